@@ -1,0 +1,156 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{names, record, request};
+use crate::{Id, Millis, Timestamp};
+
+/// What a courier is doing apart from offers and jobs, from most to least available.
+#[apply(names!)]
+#[derive(PartialOrd, Ord, Default)]
+pub enum BaseStatus {
+    /// Open to offers.
+    #[default]
+    Available = 0,
+    /// Busy with work that the server does not know.
+    OnTrip = 1,
+    /// Not working.
+    Offline = 2,
+}
+
+/// The status that reads show: `assigned` with jobs, else `offered` with an offer, else the base.
+#[apply(names!)]
+#[derive(PartialOrd, Ord)]
+pub enum Status {
+    /// Open to offers.
+    Available = 0,
+    /// Busy with work that the server does not know.
+    OnTrip = 1,
+    /// Not working.
+    Offline = 2,
+    /// Has a live offer and no jobs.
+    Offered = 3,
+    /// Has jobs.
+    Assigned = 4,
+}
+
+impl Status {
+    /// Every status, for a search that leaves none out.
+    pub const ALL: &[Self] =
+        &[Self::Available, Self::OnTrip, Self::Offline, Self::Offered, Self::Assigned];
+}
+
+impl From<BaseStatus> for Status {
+    fn from(base: BaseStatus) -> Self {
+        match base {
+            BaseStatus::Available => Self::Available,
+            BaseStatus::OnTrip => Self::OnTrip,
+            BaseStatus::Offline => Self::Offline,
+        }
+    }
+}
+
+/// A courier's record.
+#[apply(record!)]
+pub struct Courier {
+    /// Whose record it is.
+    pub courier_id: Id,
+    /// The status shown.
+    pub status: Status,
+    /// The status beneath any offer or jobs.
+    pub base_status: BaseStatus,
+    /// Rises with each change of status, offer, jobs, tags or block, and never repeats.
+    pub version: u64,
+    /// The jobs that the courier has.
+    #[builder(default)]
+    pub jobs: Vec<Id>,
+    /// How many jobs the courier may have at once.
+    pub max_jobs: u8,
+    /// The live offer.
+    pub offer_id: Option<u64>,
+    /// The tags last reported.
+    #[builder(default)]
+    pub tags: Vec<Id>,
+    /// The area in whose queue the courier stands.
+    pub area_id: Option<Id>,
+    /// An operator's block.
+    pub block: Option<Box<Block>>,
+    /// The position, while it is visible. Replies to commands leave it out.
+    pub position: Option<Fix>,
+    /// The `event_ts` of the last applied ping. Replies to commands leave it out.
+    pub last_ping_at: Option<Timestamp>,
+}
+
+/// A position and its age.
+#[apply(record!)]
+#[derive(Copy)]
+pub struct Fix {
+    /// Latitude.
+    pub lat: f64,
+    /// Longitude.
+    pub lng: f64,
+    /// Time since the earlier of its `event_ts` and its arrival.
+    pub age_ms: u64,
+}
+
+/// An operator's bar on a courier's searches, offers and queues.
+#[apply(record!)]
+pub struct Block {
+    /// Who set it.
+    pub author: Id,
+    /// Why.
+    pub reason: String,
+    /// When it ends by itself.
+    pub expires_at: Option<Timestamp>,
+}
+
+/// Reads a courier's record.
+#[apply(request!)]
+pub struct GetCourier {
+    /// The courier.
+    pub courier_id: Id,
+}
+
+/// Sets the base status by compare-and-set. At least one expectation must be given.
+#[apply(request!)]
+pub struct SetStatus {
+    /// The courier.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Id,
+    /// The new base status.
+    pub status: BaseStatus,
+    /// Refuse unless the courier has this version.
+    pub expected_version: Option<u64>,
+    /// Refuse unless the courier shows this status.
+    pub expected_status: Option<Status>,
+}
+
+/// Sets how many jobs a courier may have at once. Lowering it takes no job away.
+#[apply(request!)]
+pub struct SetMaxJobs {
+    /// The courier.
+    pub courier_id: Id,
+    /// From 1 to 255.
+    pub max_jobs: u8,
+}
+
+/// Bars a courier from searches, offers and queues, replacing any earlier block.
+#[apply(request!)]
+pub struct BlockCourier {
+    /// The courier.
+    pub courier_id: Id,
+    /// Who asks for it.
+    pub author: Id,
+    /// Why.
+    pub reason: String,
+    /// How long it lasts; until lifted if absent.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Option<Millis>,
+}
+
+/// Lifts a block.
+#[apply(request!)]
+pub struct UnblockCourier {
+    /// The courier.
+    pub courier_id: Id,
+    /// Who asks for it.
+    pub author: Id,
+}

@@ -1,0 +1,176 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{choice, names, record, request};
+use crate::{Id, Status, Timestamp};
+
+/// One durable change. Which of the optional fields it has depends on its kind.
+#[apply(record!)]
+pub struct Event {
+    /// Counts from 1 without gaps.
+    pub seq: u64,
+    /// The `event_ts` of the ping behind it, the deadline that passed, or else the server's clock.
+    pub at: Timestamp,
+    /// What changed.
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    /// Why.
+    pub reason: Reason,
+    /// Who caused it.
+    pub by: Actor,
+    /// The courier concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub courier_id: Option<Id>,
+    /// The area concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub area_id: Option<Id>,
+    /// The offer concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offer_id: Option<u64>,
+    /// The jobs concerned.
+    #[builder(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<Id>,
+    /// The hold, counter or lease concerned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Id>,
+    /// The courier's status afterwards, in a `courier` event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<Status>,
+    /// The courier's version, the queue's version or the lease's token afterwards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<u64>,
+}
+
+/// What an [`Event`] is about.
+#[apply(names!)]
+pub enum EventKind {
+    /// A courier's version rose.
+    Courier = 0,
+    /// A courier with jobs went offline or fell silent.
+    CourierLost = 1,
+    /// A courier joined a queue.
+    Joined = 2,
+    /// A courier left a queue.
+    Left = 3,
+    /// A member of a queue went beyond the margin, or came back.
+    Member = 4,
+    /// An offer was made or ended.
+    Offer = 5,
+    /// A job ended.
+    Job = 6,
+    /// A hold was placed, confirmed or ended.
+    Hold = 7,
+    /// A counter was set, raised, reconciled or deleted.
+    Counter = 8,
+    /// A lease was granted, renewed or ended.
+    Lease = 9,
+    /// An area was created, replaced or deleted.
+    Area = 10,
+}
+
+/// Why an [`Event`] happened.
+#[apply(names!)]
+pub enum Reason {
+    /// It came into being.
+    Created = 0,
+    /// It was set, raised or replaced.
+    Changed = 1,
+    /// It was deleted, or the courier was forgotten.
+    Deleted = 2,
+    /// Its life ran out, or the courier fell silent.
+    Expired = 3,
+    /// A ping reported a new status or new tags.
+    Reported = 4,
+    /// An operator blocked the courier.
+    Blocked = 5,
+    /// The block ended.
+    Unblocked = 6,
+    /// The courier dwelt in the area for long enough.
+    Dwelled = 7,
+    /// The courier came back to a place lost to silence.
+    Restored = 8,
+    /// The member went beyond the margin.
+    Leaving = 9,
+    /// The member came back within the grace.
+    Returned = 10,
+    /// The member moved away.
+    LeftArea = 11,
+    /// The courier went offline.
+    Offline = 12,
+    /// The member went on a trip or accepted an offer.
+    Matched = 13,
+    /// The member was blocked.
+    Ineligible = 14,
+    /// An operator removed the member.
+    Manual = 15,
+    /// The area was deleted.
+    AreaRemoved = 16,
+    /// An offer was made.
+    Offered = 17,
+    /// The offer was accepted.
+    Accepted = 18,
+    /// The offer was declined.
+    Declined = 19,
+    /// The offer was cancelled.
+    Cancelled = 20,
+    /// The offer was withdrawn.
+    Withdrawn = 21,
+    /// The job was completed.
+    Completed = 22,
+    /// The job, hold or lease was released.
+    Released = 23,
+    /// The hold was confirmed.
+    Confirmed = 24,
+    /// The hold was consumed.
+    Consumed = 25,
+    /// The counter was reconciled.
+    Reconciled = 26,
+    /// The lease was renewed.
+    Renewed = 27,
+}
+
+/// Who caused an [`Event`].
+#[apply(choice!)]
+#[serde(tag = "actor")]
+pub enum Actor {
+    /// The server, at a deadline.
+    Server = 0,
+    /// A ping.
+    Ping {
+        /// The ping's `event_id`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        event_id: Option<Id>,
+    } = 1,
+    /// A command.
+    Caller = 2,
+    /// A command that names its author.
+    Operator {
+        /// Who gave it.
+        author: Id,
+        /// The reason that they gave.
+        note: String,
+    } = 3,
+}
+
+/// Reads the events that follow a sequence number.
+#[apply(request!)]
+#[derive(Default)]
+pub struct ListEvents {
+    /// The last event already seen, or the `event_seq` of a list; 0 for all that are kept.
+    #[builder(default)]
+    #[serde(default)]
+    pub after: u64,
+    /// How many to return at most; 100 if absent.
+    pub limit: Option<u32>,
+}
+
+/// The answer to [`ListEvents`].
+#[apply(record!)]
+pub struct Events {
+    /// Oldest first.
+    pub events: Vec<Event>,
+    /// How many events between `after` and the first of these are no longer kept.
+    pub missed: u64,
+    /// The server's latest event.
+    pub event_seq: u64,
+}

@@ -1,0 +1,82 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{record, request};
+use crate::{Id, Millis, Timestamp};
+
+/// A lease's record.
+#[apply(record!)]
+pub struct Lease {
+    /// What is leased.
+    pub name: Id,
+    /// Who has it.
+    pub holder: Id,
+    /// The fencing token: higher than that of any earlier grant, of any lease.
+    pub token: u64,
+    /// When it runs out unless renewed.
+    pub expires_at: Timestamp,
+}
+
+/// Proof of holding a lease, to pass with an offer.
+#[apply(request!)]
+pub struct Fence {
+    /// The lease.
+    pub name: Id,
+    /// The token of the caller's grant.
+    pub token: u64,
+}
+
+impl From<&Lease> for Fence {
+    fn from(lease: &Lease) -> Self {
+        Self { name: lease.name.clone(), token: lease.token }
+    }
+}
+
+/// Takes a free lease. If `holder` has it already, it is renewed and keeps its token.
+#[apply(request!)]
+pub struct AcquireLease {
+    /// The lease.
+    pub name: Id,
+    /// The caller, by a name that no other running process uses.
+    pub holder: Id,
+    /// How long it lasts unless renewed.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Millis,
+}
+
+/// Gives a lease that has not run out a new life, counted from now.
+#[apply(request!)]
+pub struct RenewLease {
+    /// The lease.
+    pub name: Id,
+    /// The token of the caller's grant.
+    pub token: u64,
+    /// The new life.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Millis,
+}
+
+/// Gives a lease up.
+#[apply(request!)]
+pub struct ReleaseLease {
+    /// The lease.
+    pub name: Id,
+    /// The token of the caller's grant.
+    pub token: u64,
+}
+
+/// Reads a lease that is held.
+#[apply(request!)]
+pub struct GetLease {
+    /// The lease.
+    pub name: Id,
+}
+
+/// Lists the leases that are held, in order of name.
+#[apply(request!)]
+#[derive(Default)]
+pub struct ListLeases {
+    /// The `next` of the page before.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}

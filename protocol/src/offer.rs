@@ -1,0 +1,166 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{names, record, request};
+use crate::{Amounts, Fence, Id, Millis, Timestamp};
+
+/// Offers work to one courier. It takes effect whole, or is refused with the condition that failed.
+#[apply(request!)]
+pub struct MakeOffer {
+    /// The courier.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Id,
+    /// Up to three jobs. With none, accepting sets the courier `on_trip`.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub jobs: Vec<Id>,
+    /// The life of the offer; the server's default if absent.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Option<Millis>,
+    /// Refuse unless the courier has this version.
+    pub expected_version: Option<u64>,
+    /// Refuse unless this lease is still held under this token.
+    pub lease: Option<Fence>,
+    /// Capacity to hold with the offer.
+    #[builder(default, into)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
+    pub capacity: Amounts,
+}
+
+/// An offer's record.
+#[apply(record!)]
+pub struct Offer {
+    /// Higher than that of any earlier offer.
+    pub offer_id: u64,
+    /// To whom it was made.
+    pub courier_id: Id,
+    /// What was offered.
+    pub jobs: Vec<Id>,
+    /// What became of it.
+    pub state: OfferState,
+    /// The area, if it is a reservation.
+    pub area_id: Option<Id>,
+    /// The capacity that it took.
+    #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
+    pub capacity: Amounts,
+    /// When it lapses unless answered.
+    pub expires_at: Timestamp,
+}
+
+/// What became of an offer. Every state but `live` is final.
+#[apply(names!)]
+pub enum OfferState {
+    /// Not yet answered.
+    Live = 0,
+    /// The courier took it.
+    Accepted = 1,
+    /// The courier turned it down.
+    Declined = 2,
+    /// The dispatcher took it back.
+    Cancelled = 3,
+    /// Its life ran out.
+    Expired = 4,
+    /// The courier stopped being available, or left the queue that it was reserved from.
+    Withdrawn = 5,
+}
+
+/// Accepts a live offer, giving the courier its jobs.
+#[apply(request!)]
+pub struct AcceptOffer {
+    /// The offer.
+    pub offer_id: u64,
+}
+
+/// Declines a live offer for the courier.
+#[apply(request!)]
+pub struct DeclineOffer {
+    /// The offer.
+    pub offer_id: u64,
+}
+
+/// Takes a live offer back.
+#[apply(request!)]
+pub struct CancelOffer {
+    /// The offer.
+    pub offer_id: u64,
+}
+
+/// Reads an offer.
+#[apply(request!)]
+pub struct GetOffer {
+    /// The offer.
+    pub offer_id: u64,
+}
+
+/// Lists the live offers, oldest first.
+#[apply(request!)]
+#[derive(Default)]
+pub struct ListOffers {
+    /// The `next` of the page before.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}
+
+/// A job's record.
+#[apply(record!)]
+pub struct Job {
+    /// The caller's id for it.
+    pub job_id: Id,
+    /// How far it has come.
+    pub state: JobState,
+    /// Who has, had or is offered it.
+    pub courier_id: Id,
+    /// The offer that carried it.
+    pub offer_id: u64,
+}
+
+/// How far a job has come.
+#[apply(names!)]
+pub enum JobState {
+    /// In a live offer.
+    Offered = 0,
+    /// With a courier.
+    Assigned = 1,
+    /// Done.
+    Completed = 2,
+    /// Given back.
+    Released = 3,
+}
+
+/// Reads a job.
+#[apply(request!)]
+pub struct GetJob {
+    /// The job.
+    pub job_id: Id,
+}
+
+/// Ends an assigned job as done.
+#[apply(request!)]
+pub struct CompleteJob {
+    /// The job.
+    pub job_id: Id,
+    /// Refuse unless this courier has it.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Option<Id>,
+}
+
+/// Takes an assigned job from its courier, so that it can be offered again.
+#[apply(request!)]
+pub struct ReleaseJob {
+    /// The job.
+    pub job_id: Id,
+    /// Refuse unless this courier has it.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Option<Id>,
+}
+
+/// Lists the offered and assigned jobs in order of id.
+#[apply(request!)]
+#[derive(Default)]
+pub struct ListJobs {
+    /// The `next` of the page before.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}

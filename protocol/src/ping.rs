@@ -1,0 +1,164 @@
+use std::io;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use macro_rules_attribute::apply;
+
+use crate::derives::{choice, names, value};
+use crate::{BaseStatus, Id, Timestamp};
+
+/// A place in WGS 84 degrees. The server checks the range, and keeps seven decimals.
+#[apply(value!)]
+#[derive(Copy)]
+pub struct Position {
+    /// Latitude, from -90 to 90.
+    #[borsh(serialize_with = "write_float", deserialize_with = "read_float")]
+    pub lat: f64,
+    /// Longitude, from -180 to 180.
+    #[borsh(serialize_with = "write_float", deserialize_with = "read_float")]
+    pub lng: f64,
+}
+
+impl Position {
+    /// Latitude first, as on a map and unlike GeoJSON.
+    pub const fn new(lat: f64, lng: f64) -> Self {
+        Self { lat, lng }
+    }
+}
+
+/// What a courier's phone, or a trip system, reports. What is absent is unchanged.
+///
+/// ```
+/// use hexrank_protocol::{BaseStatus, Id, Ping, Timestamp};
+///
+/// let courier = Id::new("drv_1")?;
+/// let fix = Ping::new(&courier, Timestamp::now()).at(37.616, -122.386);
+/// let sign_off = Ping::new(&courier, Timestamp::now()).status(BaseStatus::Offline);
+/// # Ok::<(), hexrank_protocol::InvalidId>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct Ping {
+    /// Whose ping it is.
+    pub courier_id: Id,
+    /// When it was made, by the sender's clock. It orders one courier's pings.
+    pub event_ts: Timestamp,
+    /// Where the courier was.
+    pub position: Option<Position>,
+    /// The status that the sender reports.
+    pub availability_status: Option<BaseStatus>,
+    /// How far off the position may be.
+    #[borsh(serialize_with = "write_optional_float", deserialize_with = "read_optional_float")]
+    pub accuracy_m: Option<f64>,
+    /// All of the courier's tags, replacing the earlier ones.
+    pub tags: Option<Vec<Id>>,
+    /// The sender's name for this ping, repeated in the events that it causes.
+    pub event_id: Option<Id>,
+}
+
+impl Ping {
+    /// A bare heartbeat.
+    pub fn new(courier_id: impl Into<Id>, event_ts: Timestamp) -> Self {
+        Self {
+            courier_id: courier_id.into(),
+            event_ts,
+            position: None,
+            availability_status: None,
+            accuracy_m: None,
+            tags: None,
+            event_id: None,
+        }
+    }
+
+    /// Adds a position.
+    #[must_use]
+    pub fn at(self, lat: f64, lng: f64) -> Self {
+        Self { position: Some(Position::new(lat, lng)), ..self }
+    }
+
+    /// Adds a status.
+    #[must_use]
+    pub fn status(self, status: BaseStatus) -> Self {
+        Self { availability_status: Some(status), ..self }
+    }
+
+    /// Adds the accuracy of the position.
+    #[must_use]
+    pub fn accuracy_m(self, accuracy_m: f64) -> Self {
+        Self { accuracy_m: Some(accuracy_m), ..self }
+    }
+
+    /// Adds the courier's tags.
+    #[must_use]
+    pub fn tags(self, tags: impl IntoIterator<Item = Id>) -> Self {
+        Self { tags: Some(tags.into_iter().collect()), ..self }
+    }
+}
+
+/// What became of one [`Ping`].
+#[apply(choice!)]
+#[derive(Copy, Eq)]
+#[serde(tag = "result")]
+pub enum PingResult {
+    /// It was taken, and every read now sees its effects.
+    Applied {
+        /// Its position had expired before it arrived: the sender's clock may be slow.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        late: bool,
+    } = 0,
+    /// It is older than the courier's last ping, and changed nothing.
+    Stale = 1,
+    /// It has the time of the courier's last ping, and changed nothing.
+    Duplicate = 2,
+    /// It is wrong, and left no trace.
+    Refused {
+        /// What is wrong with it.
+        cause: PingRefusal,
+    } = 3,
+    /// It was shed under overload, and may be sent again.
+    Busy = 4,
+}
+
+impl PingResult {
+    /// Whether the ping was taken, late or not.
+    pub fn is_applied(self) -> bool {
+        matches!(self, Self::Applied { .. })
+    }
+}
+
+/// Why a ping was refused.
+#[apply(names!)]
+#[derive(PartialOrd, Ord)]
+pub enum PingRefusal {
+    /// A coordinate or the accuracy is NaN or infinite.
+    NotFinite = 0,
+    /// The latitude or longitude is out of range.
+    OffGlobe = 1,
+    /// An id or a tag is not 1 to 64 bytes of UTF-8.
+    BadId = 2,
+    /// It is dated too far ahead of the server's clock.
+    InFuture = 3,
+    /// Its tags would take the server past 64 distinct names.
+    TooManyTags = 4,
+    /// A field is missing or cannot be read.
+    Malformed = 5,
+    /// The courier is new, and the server holds as many as it can.
+    FleetFull = 6,
+}
+
+// Borsh will not carry a NaN, but a ping that holds one must reach the server to be refused and
+// counted there.
+fn write_float<W: io::Write>(value: &f64, writer: &mut W) -> io::Result<()> {
+    value.to_bits().serialize(writer)
+}
+
+fn read_float<R: io::Read>(reader: &mut R) -> io::Result<f64> {
+    u64::deserialize_reader(reader).map(f64::from_bits)
+}
+
+fn write_optional_float<W: io::Write>(value: &Option<f64>, writer: &mut W) -> io::Result<()> {
+    value.map(f64::to_bits).serialize(writer)
+}
+
+fn read_optional_float<R: io::Read>(reader: &mut R) -> io::Result<Option<f64>> {
+    Ok(Option::<u64>::deserialize_reader(reader)?.map(f64::from_bits))
+}

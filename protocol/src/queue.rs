@@ -1,0 +1,112 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{names, record, request};
+use crate::{Amounts, Fence, Id, Millis, Timestamp};
+
+/// A stretch of an area's queue, as of one `queue_version`.
+#[apply(record!)]
+pub struct Queue {
+    /// The area.
+    pub area_id: Id,
+    /// Rises with every change to what a read shows, and never falls.
+    pub queue_version: u64,
+    /// When the server read it.
+    pub generated_at: Timestamp,
+    /// The length of the whole queue.
+    pub queue_length: u32,
+    /// The members asked for, in order.
+    pub couriers: Vec<Member>,
+}
+
+/// A courier in a queue.
+#[apply(record!)]
+pub struct Member {
+    /// The courier.
+    pub courier_id: Id,
+    /// 1 for the head.
+    pub position: u32,
+    /// The `event_ts` of the fix with which the courier joined.
+    pub joined_at: Timestamp,
+    /// What the member is doing.
+    pub state: MemberState,
+}
+
+/// What a member of a queue is doing.
+#[apply(names!)]
+pub enum MemberState {
+    /// Standing in line.
+    Waiting = 0,
+    /// Has a live reservation.
+    Reserved = 1,
+    /// Beyond the area's margin, with the grace running.
+    Leaving = 2,
+}
+
+/// Reads an area's queue.
+#[apply(request!)]
+pub struct ReadQueue {
+    /// The area.
+    pub area_id: Id,
+    /// How many members to return at most; 100 if absent.
+    pub limit: Option<u32>,
+    /// How many to skip from the head.
+    #[builder(default)]
+    #[serde(default)]
+    pub offset: u32,
+}
+
+/// Makes an offer to the first waiting member who is not cooling down and not excluded.
+#[apply(request!)]
+pub struct ReserveNext {
+    /// The area.
+    pub area_id: Id,
+    /// Couriers to pass over.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub exclude: Vec<Id>,
+    /// Up to three jobs.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub jobs: Vec<Id>,
+    /// The life of the reservation; the area's `reservation_s` if absent.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Option<Millis>,
+    /// Refuse unless the chosen courier has this version.
+    pub expected_version: Option<u64>,
+    /// Refuse unless this lease is still held under this token.
+    pub lease: Option<Fence>,
+    /// Capacity to hold with the offer.
+    #[builder(default, into)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
+    pub capacity: Amounts,
+}
+
+/// The answer to [`ReserveNext`].
+#[apply(record!)]
+pub struct Reservation {
+    /// The area.
+    pub area_id: Id,
+    /// The queue's version with the reservation in it.
+    pub queue_version: u64,
+    /// Who was reserved.
+    pub courier_id: Id,
+    /// The offer to accept, decline or cancel.
+    pub offer_id: u64,
+    /// When the offer lapses.
+    pub reservation_expires_at: Timestamp,
+}
+
+/// Takes a member out of a queue, and keeps them out until they have been outside the area.
+#[apply(request!)]
+pub struct RemoveMember {
+    /// The area.
+    pub area_id: Id,
+    /// The member.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Id,
+    /// Who asks for it.
+    pub author: Id,
+    /// Why.
+    pub reason: String,
+}

@@ -1,0 +1,84 @@
+use macro_rules_attribute::apply;
+
+use crate::Courier;
+use crate::derives::{names, value};
+
+/// The server's reason for not doing something. Nothing was changed.
+#[apply(value!)]
+#[derive(thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    /// Which condition failed, for programs.
+    pub code: Code,
+    /// The same for people. Its wording may change.
+    pub message: String,
+    /// The courier's current record, if the condition was about a courier.
+    pub current: Option<Box<Courier>>,
+}
+
+impl Refusal {
+    /// A refusal without a courier's record.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), current: None }
+    }
+}
+
+/// Which condition failed.
+#[apply(names!)]
+pub enum Code {
+    /// The request is wrong in itself. Correct it.
+    Invalid = 0,
+    /// The request is past a stated limit. Split it.
+    TooLarge = 1,
+    /// There is no such courier, area, offer, job, counter, hold or lease.
+    NotFound = 2,
+    /// The courier's version is not the expected one. Decide again from the current record.
+    VersionMismatch = 3,
+    /// The courier's status is not the expected one. Decide again from the current record.
+    StatusMismatch = 4,
+    /// The courier's base status is not `available`. Try another.
+    CourierUnavailable = 5,
+    /// The courier is blocked. Try another.
+    CourierBlocked = 6,
+    /// The courier has a live offer. Try another.
+    CourierHasOffer = 7,
+    /// The jobs would take the courier past `max_jobs`. Try another.
+    NoRoom = 8,
+    /// A job is in another live offer or assignment. Look it up.
+    JobTaken = 9,
+    /// The lease has run out or has a newer token. Stop acting under it.
+    LeaseLost = 10,
+    /// Somebody else holds the lease. Try after it runs out.
+    LeaseHeld = 11,
+    /// A counter has too little left.
+    NoCapacity = 12,
+    /// No member of the queue can be reserved now.
+    NobodyFree = 13,
+    /// The area is paused.
+    AreaPaused = 14,
+    /// The offer has ended in another way.
+    OfferEnded = 15,
+    /// The job is not assigned, or not to the named courier.
+    JobNotAssigned = 16,
+    /// The hold exists with other amounts.
+    HoldMismatch = 17,
+    /// The hold has ended. Use a new id.
+    HoldEnded = 18,
+    /// The courier is not in that queue.
+    NotQueued = 19,
+    /// The idempotency key was used for another request.
+    KeyReused = 20,
+    /// The session has already confirmed this request, so it is a stray copy.
+    AlreadyConfirmed = 21,
+    /// The server has too much waiting. Retry after a pause.
+    Overloaded = 22,
+    /// The server is stopping, or cannot write its log. Retry after a pause.
+    Unavailable = 23,
+}
+
+impl Code {
+    /// Whether the same request may be taken later. The server does not remember such refusals.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Overloaded | Self::Unavailable)
+    }
+}
