@@ -1,0 +1,29 @@
+//! The write-ahead log and snapshot files of hexrank. It stores bytes and knows nothing of couriers.
+//!
+//! Nothing here starts a thread or reads a clock, and every file is reached through [`Disk`].
+//! `docs/storage.md` in the repository describes the files.
+//!
+//! ```
+//! use std::sync::Arc;
+//! use hexrank_persistence::{Backend, Entry, Log, OsDisk};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let disk = Arc::new(OsDisk::lock(folder.path(), Backend::Auto)?);
+//! let mut log = Log::open(disk, "example", 1 << 16)?;
+//! log.append(&[Entry::new(log.next_index(), 1, b"on disk when this returns")])?;
+//! log.seal()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod disk;
+mod error;
+mod log;
+mod snapshot;
+
+pub use disk::{Backend, Disk, File, OsDisk};
+pub use error::Error;
+pub use log::{Entry, Log, Purged, Spare, Tear};
+pub use snapshot::{LogId, Snapshot};
+
+/// The version of the file formats that this release writes, and the newest that it reads.
+pub const FORMAT_VERSION: u16 = 1;

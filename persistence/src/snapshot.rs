@@ -1,0 +1,119 @@
+//! Snapshot files. Numbers are little-endian, and checksums are CRC-32.
+//!
+//! ```text
+//! "HXRKSNAP" | u16 format | u64 term | u64 leader | u64 index | u32 state crc | u32 crc | state
+//! ```
+//!
+//! The format version stands outside the state, whose encoding cannot describe itself.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use crate::disk::{CHUNK_LEN, numbered, write_new};
+use crate::{Disk, Error, FORMAT_VERSION};
+
+const MAGIC: [u8; 8] = *b"HXRKSNAP";
+const HEADER_LEN: usize = 42;
+const UNFINISHED: &str = "snapshot.unfinished";
+
+/// Names one entry of the log.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[non_exhaustive]
+pub struct LogId {
+    /// The Raft term; 0 on a single node.
+    pub term: u64,
+    /// The Raft leader's node id; 0 on a single node.
+    pub leader: u64,
+    /// The entry's index.
+    pub index: u64,
+}
+
+impl LogId {
+    /// The entry at `index` of a single node's log.
+    pub fn new(index: u64) -> Self {
+        Self { index, ..Self::default() }
+    }
+}
+
+/// The state as it stood after some entry of the log.
+#[derive(Debug)]
+pub struct Snapshot {
+    last_entry: LogId,
+    format: u16,
+    name: String,
+    bytes: Vec<u8>,
+}
+
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Header {
+    magic: [u8; 8],
+    format: u16,
+    last_entry: LogId,
+    state_crc: u32,
+}
+
+fn file_name(index: u64) -> String {
+    format!("snapshot-{index:020}.snap")
+}
+
+impl Snapshot {
+    /// Writes a snapshot, and once it is safe deletes the earlier ones.
+    pub fn save(disk: &dyn Disk, last_entry: LogId, state: &[u8]) -> Result<(), Error> {
+        let state_crc = crc32fast::hash(state);
+        let header = Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc };
+        let mut header = borsh::to_vec(&header).expect("integers can always be written to memory");
+        header.extend(crc32fast::hash(&header).to_le_bytes());
+        write_new(disk, UNFINISHED, [&header[..]].into_iter().chain(state.chunks(CHUNK_LEN)))?;
+
+        let name = file_name(last_entry.index);
+        let placed = disk.rename(UNFINISHED, &name).and_then(|()| disk.sync_folder());
+        placed.map_err(Error::io(disk.path(&name)))?;
+        let indexes = numbered(disk, "snapshot", "snap")?;
+        let mut earlier =
+            indexes.into_iter().filter(|index| *index < last_entry.index).map(file_name);
+        earlier.try_for_each(|name| disk.remove(&name).map_err(Error::io(disk.path(&name))))
+    }
+
+    /// Reads and checks the newest snapshot, if there is one.
+    pub fn load(disk: &dyn Disk) -> Result<Option<Self>, Error> {
+        let Some(index) = numbered(disk, "snapshot", "snap")?.pop() else { return Ok(None) };
+        let name = file_name(index);
+        let path = disk.path(&name);
+        let bytes = disk.read(&name).map_err(Error::io(path.clone()))?;
+        let Some(Header { format, last_entry, state_crc, .. }) = read_header(&bytes) else {
+            return Err(Error::damaged(path, 0, "its header fails its checksum"));
+        };
+        if format > FORMAT_VERSION {
+            return Err(Error::NewerFormat { path, version: format });
+        }
+        if crc32fast::hash(&bytes[HEADER_LEN..]) != state_crc {
+            return Err(Error::damaged(path, HEADER_LEN, "the state fails its checksum"));
+        }
+        Ok(Some(Self { last_entry, format, name, bytes }))
+    }
+
+    /// The last entry that the state includes.
+    pub fn last_entry(&self) -> LogId {
+        self.last_entry
+    }
+
+    /// The format version of the state.
+    pub fn format(&self) -> u16 {
+        self.format
+    }
+
+    /// The caller's bytes.
+    pub fn state(&self) -> &[u8] {
+        &self.bytes[HEADER_LEN..]
+    }
+
+    /// The error for a state that passes its checksum but makes no sense to the caller.
+    pub fn damaged(&self, disk: &dyn Disk, cause: String) -> Error {
+        Error::damaged(disk.path(&self.name), HEADER_LEN, cause)
+    }
+}
+
+fn read_header(file: &[u8]) -> Option<Header> {
+    let (fields, crc) = file.get(..HEADER_LEN)?.split_last_chunk()?;
+    let header: Header = borsh::from_slice(fields).ok()?;
+    (header.magic == MAGIC && crc32fast::hash(fields).to_le_bytes() == *crc).then_some(header)
+}
