@@ -1,0 +1,109 @@
+//! Engine time, which deadlines use, and wall time, which people read.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_protocol::{Millis, Timestamp};
+
+/// Milliseconds for which the store has been served. It never falls, and stands still while the
+/// server is down.
+pub type Tick = i64;
+
+/// A checked duration as a number of ticks.
+pub fn ticks(duration: Millis) -> Tick {
+    duration.get() as Tick
+}
+
+/// One moment on every clock. Each log entry starts with one.
+#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Now {
+    pub tick: Tick,
+    pub wall: Timestamp,
+    /// How much of `tick` the server spent in trouble.
+    pub excused: Tick,
+}
+
+impl Now {
+    pub const START: Self = Self { tick: 0, wall: Timestamp::from_unix_ms(0), excused: 0 };
+
+    /// What the wall clock shows, or will, at `tick`.
+    pub fn wall_at(self, tick: Tick) -> Timestamp {
+        Timestamp::from_unix_ms(self.wall.unix_ms() + (tick - self.tick))
+    }
+
+    /// How long ago `time` was; negative if it is still to come.
+    pub fn age_of(self, time: Timestamp) -> Tick {
+        self.wall.unix_ms().saturating_sub(time.unix_ms())
+    }
+
+    /// Engine time without the server's trouble, on which kept places run out.
+    pub fn healthy_tick(self) -> Tick {
+        self.tick - self.excused
+    }
+}
+
+pub struct Clock {
+    started: Instant,
+    first_tick: Tick,
+    /// Wall time less engine time.
+    offset: AtomicI64,
+    excused: AtomicI64,
+    troubled_at: AtomicI64,
+}
+
+impl Clock {
+    /// Goes on from the last logged moment. A start counts as trouble, so silence starts afresh.
+    pub fn resume(last: Now) -> Self {
+        Self {
+            started: Instant::now(),
+            first_tick: last.tick,
+            offset: AtomicI64::new(Timestamp::now().unix_ms() - last.tick),
+            excused: AtomicI64::new(last.excused),
+            troubled_at: AtomicI64::new(last.tick),
+        }
+    }
+
+    pub fn now(&self) -> Now {
+        // Below this the two clocks differ only by rounding. Following that would make one deadline
+        // show as different times in different replies.
+        const LEAP_MS: i64 = 20;
+        let tick = self.first_tick + self.started.elapsed().as_millis() as Tick;
+        let measured = Timestamp::now().unix_ms() - tick;
+        if (measured - self.offset.load(Relaxed)).abs() > LEAP_MS {
+            self.offset.store(measured, Relaxed);
+        }
+        let wall = Timestamp::from_unix_ms(tick + self.offset.load(Relaxed));
+        Now { tick, wall, excused: self.excused.load(Relaxed) }
+    }
+
+    /// Notes that pings may have gone unheard from `since` until `until`.
+    pub fn note_trouble(&self, since: Tick, until: Tick) {
+        // Troubles this close together are one, with no healthy time between them.
+        const SPELL_MS: Tick = 1000;
+        let before = self.troubled_at.fetch_max(until, Relaxed);
+        let from = if since - before <= SPELL_MS { before } else { since };
+        self.excused.fetch_add((until - from).max(0), Relaxed);
+    }
+
+    /// No courier's silence is counted from before this.
+    pub fn troubled_at(&self) -> Tick {
+        self.troubled_at.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn close_troubles_are_excused_as_one_spell() {
+        let clock = Clock::resume(Now::START);
+        for at in [5000, 5400, 5400, 6000] {
+            clock.note_trouble(at, at);
+        }
+        clock.note_trouble(20_000, 23_000);
+        assert_eq!((clock.now().excused, clock.troubled_at()), (4000, 23_000));
+    }
+}

@@ -1,0 +1,261 @@
+//! The server's settings. `examples/hexrank.toml` explains each one.
+
+use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
+
+use hexrank_persistence::Backend;
+use hexrank_protocol::{Millis, Policy};
+use serde::Deserialize;
+
+use crate::engine::{Rules, Settings};
+use crate::{Error, limits};
+
+/// Declares a section in which every key has a default and an unknown key is an error.
+macro_rules! section {
+    ($(#[$meta:meta])* $visibility:vis struct $name:ident {
+        $($(#[$field_meta:meta])* $field_visibility:vis $field:ident: $kind:ty = $default:expr,)*
+    }) => {
+        $(#[$meta])*
+        #[derive(Debug, Clone, PartialEq, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        #[non_exhaustive]
+        $visibility struct $name {
+            $($(#[$field_meta])* $field_visibility $field: $kind,)*
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+    };
+}
+
+macro_rules! positive {
+    ($number:expr) => {
+        const { std::num::NonZero::new($number).unwrap() }
+    };
+}
+
+section! {
+    /// How to run a server. What has no public field is set through [`Config::from_toml`].
+    pub struct Config {
+        /// The folder for the log and snapshots.
+        pub data_dir: PathBuf = "hexrank-data".into(),
+        /// The address of the binary protocol.
+        pub listen: String = "127.0.0.1:7440".to_owned(),
+        /// The address of the HTTP API.
+        pub http: String = "127.0.0.1:7441".to_owned(),
+        /// What the program that runs the server should log, and how.
+        pub log: Logging = Logging::default(),
+        pub(crate) io_threads: Option<NonZeroU8> = None,
+        pub(crate) pings: Pings = Pings::default(),
+        pub(crate) couriers: Couriers = Couriers::default(),
+        pub(crate) areas: Policy = Policy::default(),
+        pub(crate) offers: Offers = Offers::default(),
+        pub(crate) remember: Remember = Remember::default(),
+        pub(crate) storage: Storage = Storage::default(),
+        pub(crate) limits: Limits = Limits::default(),
+    }
+}
+
+section! {
+    /// The `[log]` section.
+    pub struct Logging {
+        /// The least severe level to write.
+        #[serde(deserialize_with = "level")]
+        pub level: tracing::Level = tracing::Level::INFO,
+        /// How to write it.
+        pub format: LogFormat = LogFormat::Text,
+    }
+}
+
+/// How log lines are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LogFormat {
+    /// A message and `key=value` fields.
+    Text,
+    /// One JSON object a line.
+    Json,
+}
+
+section! {
+    pub(crate) struct Pings {
+        #[serde(rename = "position_ttl_s")]
+        pub position_ttl: Millis = Millis::from_secs(30),
+        #[serde(rename = "max_ahead_s")]
+        pub max_ahead: Millis = Millis::from_secs(30),
+    }
+}
+
+section! {
+    pub(crate) struct Couriers {
+        pub max_jobs: NonZeroU8 = positive!(1),
+        #[serde(rename = "lost_after_s")]
+        pub lost_after: Millis = Millis::from_secs(30),
+        #[serde(rename = "forget_after_s")]
+        pub forget_after: Millis = Millis::from_secs(86_400),
+    }
+}
+
+section! {
+    pub(crate) struct Offers {
+        #[serde(rename = "ttl_s")]
+        pub ttl: Millis = Millis::from_secs(15),
+        pub max_jobs: NonZeroU8 = positive!(3),
+    }
+}
+
+section! {
+    pub(crate) struct Remember {
+        #[serde(rename = "ended_offers_s")]
+        pub ended_offers: Millis = Millis::from_secs(3600),
+        #[serde(rename = "ended_holds_s")]
+        pub ended_holds: Millis = Millis::from_secs(86_400),
+        #[serde(rename = "idempotency_keys_s")]
+        pub idempotency_keys: Millis = Millis::from_secs(600),
+        #[serde(rename = "sessions_s")]
+        pub sessions: Millis = Millis::from_secs(3600),
+        pub events_kb: NonZeroU32 = positive!(8192),
+    }
+}
+
+section! {
+    pub(crate) struct Storage {
+        pub io: Io = Io::Auto,
+        pub segment_kb: NonZeroU32 = positive!(8192),
+        pub snapshot_after_kb: NonZeroU32 = positive!(32_768),
+        #[serde(rename = "save_positions_every_s")]
+        pub save_positions_every: Millis = Millis::new(500),
+    }
+}
+
+section! {
+    pub(crate) struct Limits {
+        pub connections: NonZeroU32 = positive!(10_000),
+        pub in_flight_per_connection: NonZeroU16 = positive!(4096),
+        pub backlog: NonZeroU32 = positive!(131_072),
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Io {
+    Auto,
+    #[allow(clippy::enum_variant_names, reason = "it is the interface's name")]
+    IoUring,
+    Syscalls,
+}
+
+fn level<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<tracing::Level, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+}
+
+impl Config {
+    /// The defaults, on loopback ports that the system picks: for tests and demonstrations.
+    pub fn ephemeral(data_dir: &Path) -> Self {
+        let any_port = || "127.0.0.1:0".to_owned();
+        Self {
+            data_dir: data_dir.to_owned(),
+            listen: any_port(),
+            http: any_port(),
+            ..Self::default()
+        }
+    }
+
+    /// Reads and checks the text of a config file. An unknown key is an error.
+    pub fn from_toml(text: &str) -> Result<Self, Error> {
+        let config: Self = toml::from_str(text).map_err(|error| {
+            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+            let line = before.matches('\n').count();
+            let source = text.lines().nth(line).unwrap_or_default().trim();
+            Error::Config(format!("line {} ({source}): {}", line + 1, error.message()))
+        })?;
+        config.check().map_err(Error::Config)?;
+        Ok(config)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        limits::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
+        limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;
+        let lives = [
+            ("pings.position_ttl_s", self.pings.position_ttl),
+            ("couriers.lost_after_s", self.couriers.lost_after),
+            ("couriers.forget_after_s", self.couriers.forget_after),
+            ("offers.ttl_s", self.offers.ttl),
+            ("remember.ended_offers_s", self.remember.ended_offers),
+            ("remember.ended_holds_s", self.remember.ended_holds),
+            ("remember.idempotency_keys_s", self.remember.idempotency_keys),
+            ("remember.sessions_s", self.remember.sessions),
+            ("storage.save_positions_every_s", self.storage.save_positions_every),
+        ];
+        lives.into_iter().try_for_each(|(name, life)| limits::check_life(name, life))
+    }
+
+    pub(crate) fn engine_settings(&self) -> Settings {
+        Settings {
+            max_jobs: self.couriers.max_jobs.get(),
+            lost_after: self.couriers.lost_after,
+            offer_ttl: self.offers.ttl,
+            remember_offers: self.remember.ended_offers,
+            remember_holds: self.remember.ended_holds,
+            remember_keys: self.remember.idempotency_keys,
+            remember_sessions: self.remember.sessions,
+            event_bytes: u64::from(self.remember.events_kb.get()) << 10,
+            area_defaults: Rules::DEFAULT.overridden_by(&self.areas),
+        }
+    }
+
+    /// One core is left for the writer.
+    pub(crate) fn io_threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        self.io_threads.map_or_else(|| (cores() - 1).clamp(1, 16), |count| count.get().into())
+    }
+}
+
+impl Storage {
+    pub fn backend(&self) -> Backend {
+        match self.io {
+            Io::Auto => Backend::Auto,
+            Io::IoUring => Backend::IoUring,
+            Io::Syscalls => Backend::Syscalls,
+        }
+    }
+
+    pub fn segment_len(&self) -> usize {
+        (self.segment_kb.get() as usize) << 10
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wrong_key_or_value_is_named_with_its_line() {
+        for (text, expected) in [
+            (
+                "\n[pings]\nposition_ttl = 5",
+                "line 3 (position_ttl = 5): unknown field `position_ttl`",
+            ),
+            ("listne = 'x'", "line 1 (listne = 'x'): unknown field `listne`"),
+            ("[areas]\ndwell_s = -1", "line 2 (dwell_s = -1): -1 is not a number of seconds"),
+            ("[couriers]\nmax_jobs = 0", "line 2 (max_jobs = 0)"),
+            ("[areas]\nheartbeat_s = 0", "areas.heartbeat_s must be"),
+            ("[areas]\nexit_margin_m = nan", "areas.exit_margin_m must be"),
+            ("[offers]\nttl_s = 0", "offers.ttl_s must be"),
+        ] {
+            let message = Config::from_toml(text).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let plain = Config::from_toml("[offers]\nttl_s = 2.5\n").unwrap();
+        assert_eq!(plain.offers.ttl, Millis::new(2500));
+        assert_eq!(Config::from_toml("\u{feff}[offers]\r\nttl_s = 2.5\r\n").unwrap(), plain);
+    }
+}

@@ -1,0 +1,186 @@
+use std::sync::Arc;
+
+use borsh::BorshDeserialize;
+use hexrank_protocol::{Area, Id, OfferState, Timestamp};
+use rkyv::rancor;
+
+use super::v1;
+use crate::engine::blocks::BlockState;
+use crate::engine::counters::{Claim, CounterState};
+use crate::engine::couriers::{CourierState, Details};
+use crate::engine::holds::HoldRecord;
+use crate::engine::jobs::JobRecord;
+use crate::engine::journal::Journal;
+use crate::engine::leases::Grant;
+use crate::engine::offers::OfferRecord;
+use crate::engine::queues::{Seat, Waiting};
+use crate::engine::retries::{KeyedOutcome, Session};
+use crate::engine::{AreaKey, AreaState, Line, State, TagNames};
+use crate::positions::Roster;
+
+type Loaded<T> = Result<T, Box<dyn std::error::Error>>;
+
+/// Validates a snapshot and builds the state, adding its couriers to `roster`.
+pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
+    let image = rkyv::from_bytes::<v1::Image, rancor::Error>(bytes)?;
+    let mut state = State {
+        now: wire(&image.now)?,
+        settings: wire(&image.settings)?,
+        tag_names: TagNames(all(image.tag_names, optional_id)?),
+        journal: Journal::starting_after(image.events_dropped_through),
+        ..State::default()
+    };
+    state.couriers.version_floor = image.courier_version_floor;
+    state.areas.last_key = image.last_area_key;
+    state.areas.version_floor = image.queue_version_floor;
+    state.offers.last_id = image.last_offer_id;
+    state.counters.last_generation = image.last_counter_generation;
+    state.leases.last_token = image.last_lease_token;
+
+    image.couriers.into_iter().try_for_each(|it| add_courier(&mut state, roster, it))?;
+    image.areas.into_iter().try_for_each(|it| add_area(&mut state, it))?;
+    image.offers.into_iter().try_for_each(|it| add_offer(&mut state, it))?;
+    for v1::Job { id: job_id, state: stage, courier_id, offer_id, remembered_until } in image.jobs {
+        let job = JobRecord { state: wire(&[stage])?, courier_id: id(courier_id)?, offer_id };
+        match remembered_until {
+            Some(until) => state.jobs.ended.insert(id(job_id)?, job, until),
+            None => drop(state.jobs.open.insert(id(job_id)?, job)),
+        }
+    }
+    for v1::Counter { id: counter_id, generation, limit, held, confirmed } in image.counters {
+        state
+            .counters
+            .by_id
+            .insert(id(counter_id)?, CounterState { generation, limit, held, confirmed });
+    }
+    for v1::Hold { id: hold_id, state: stage, claims, deadline, remembered_until } in image.holds {
+        let hold = HoldRecord { state: wire(&[stage])?, claims: all(claims, claim)?, deadline };
+        match remembered_until {
+            Some(until) => state.holds.ended.insert(id(hold_id)?, hold, until),
+            None => drop(state.holds.open.insert(id(hold_id)?, hold)),
+        }
+    }
+    for v1::Lease { name, holder, token, deadline } in image.leases {
+        state.leases.held.insert(id(name)?, Grant { holder: id(holder)?, token, deadline });
+    }
+    for v1::Session { id, confirmed, outcomes, remembered_until } in image.sessions {
+        let outcomes = all(outcomes, |(sequence, reply)| Ok((sequence, wire(&reply)?)))?;
+        state.retries.sessions.insert(
+            id,
+            Arc::new(Session { confirmed, outcomes }),
+            remembered_until,
+        );
+    }
+    for v1::Key { key, fingerprint, reply, remembered_until } in image.keys {
+        let outcome = KeyedOutcome { fingerprint, reply: wire(&reply)? };
+        state.retries.keys.insert(key.into(), Arc::new(outcome), remembered_until);
+    }
+    for event in image.events {
+        state.journal.push(u64::MAX, |bytes| bytes.extend(event));
+    }
+    Ok(state)
+}
+
+fn add_courier(state: &mut State, roster: &Roster, courier: v1::Courier) -> Loaded<()> {
+    let slot = roster.find_or_add(&roster.key(&id(courier.id)?)).ok_or("too many couriers")?;
+    *state.couriers.table.get_mut(slot) = CourierState {
+        version: courier.version,
+        base: wire(&[courier.base])?,
+        reported: wire(&[courier.reported])?,
+        reported_at: courier.reported_at,
+        tags: courier.tags,
+        details: courier.details.map(|it| details(*it)).transpose()?.map(Arc::new),
+    };
+    state.couriers.len += 1;
+    Ok(())
+}
+
+fn details(details: v1::Details) -> Loaded<Details> {
+    let block = |v1::Block { author, reason, deadline }| {
+        id(author).map(|author| Box::new(BlockState { author, reason, deadline }))
+    };
+    let seat = |seat| match seat {
+        v1::Seat::Member { area, ticket, leaving_since } => Seat::Member {
+            area: AreaKey(area),
+            ticket,
+            leaving_since: leaving_since.map(Timestamp::from_unix_ms),
+        },
+        v1::Seat::Kept { area, ticket, joined_at, cooling_until, until } => Seat::Kept {
+            area: AreaKey(area),
+            ticket,
+            joined_at: Timestamp::from_unix_ms(joined_at),
+            cooling_until,
+            until,
+        },
+    };
+    Ok(Details {
+        offer_id: details.offer_id,
+        jobs: all(details.jobs, |(job_id, offer_id)| Ok((id(job_id)?, offer_id)))?,
+        trip: details.trip,
+        max_jobs: details.max_jobs,
+        lost: details.lost,
+        block: details.block.map(block).transpose()?,
+        seat: details.seat.map(seat),
+        barred_from: details.barred_from.map(AreaKey),
+    })
+}
+
+fn add_area(state: &mut State, area: v1::Area) -> Loaded<()> {
+    let member =
+        |v1::Member { ticket, courier_id, joined_at, cooling_until, is_reserved, is_leaving }| {
+            let (courier_id, joined_at) = (id(courier_id)?, Timestamp::from_unix_ms(joined_at));
+            Ok((ticket, Waiting { courier_id, joined_at, cooling_until, is_reserved, is_leaving }))
+        };
+    let line = Line {
+        members: all(area.members, member)?,
+        last_ticket: area.last_ticket,
+        version: area.queue_version,
+    };
+    let definition: Arc<Area> = Arc::new(wire(&area.definition)?);
+    let (key, rules) =
+        (AreaKey(area.key), state.settings.area_defaults.overridden_by(&definition.policy));
+    state.areas.queued += line.members.len();
+    state.areas.keys.insert(definition.area_id.clone(), key);
+    state
+        .areas
+        .by_key
+        .insert(key, Arc::new(AreaState { definition, rules, resumed_at: area.resumed_at, line }));
+    Ok(())
+}
+
+fn add_offer(state: &mut State, offer: v1::Offer) -> Loaded<()> {
+    let record = Arc::new(OfferRecord {
+        courier_id: id(offer.courier_id)?,
+        jobs: all(offer.jobs, id)?,
+        state: wire(&[offer.state])?,
+        area_id: optional_id(offer.area_id)?,
+        claims: all(offer.claims, claim)?,
+        deadline: offer.deadline,
+    });
+    match (offer.remembered_until, record.state) {
+        (Some(until), _) => state.offers.ended.insert(offer.id, record, until),
+        (None, OfferState::Live) => drop(state.offers.live.insert(offer.id, record)),
+        (None, _) => drop(state.offers.underway.insert(offer.id, record)),
+    }
+    Ok(())
+}
+
+fn claim(v1::Claim { counter_id, generation, amount }: v1::Claim) -> Loaded<Claim> {
+    Ok(Claim { counter_id: id(counter_id)?, generation, amount })
+}
+
+fn all<T, U, C: FromIterator<U>>(items: Vec<T>, convert: impl FnMut(T) -> Loaded<U>) -> Loaded<C> {
+    items.into_iter().map(convert).collect()
+}
+
+fn id(text: String) -> Loaded<Id> {
+    Ok(Id::new(text)?)
+}
+
+fn optional_id(text: Option<String>) -> Loaded<Option<Id>> {
+    text.map(id).transpose()
+}
+
+fn wire<T: BorshDeserialize>(bytes: &[u8]) -> Loaded<T> {
+    Ok(borsh::from_slice(bytes)?)
+}

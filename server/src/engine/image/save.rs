@@ -1,0 +1,196 @@
+use borsh::BorshSerialize;
+use hexrank_protocol::{Id, Timestamp};
+
+use super::v1;
+use crate::clock::Tick;
+use crate::engine::counters::Claim;
+use crate::engine::couriers::Details;
+use crate::engine::expiring::Expiring;
+use crate::engine::queues::Seat;
+use crate::engine::{AreaKey, AreaState, State};
+use crate::positions::Roster;
+
+/// No courier of `state` may be forgotten while this runs, since their ids are read from `roster`.
+pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
+    let now = state.now.tick;
+    let image = v1::Image {
+        now: wire(&state.now),
+        settings: wire(&state.settings),
+        tag_names: state.tag_names.0.iter().map(|name| name.as_ref().map(text)).collect(),
+        couriers: couriers(state, roster),
+        courier_version_floor: state.couriers.version_floor,
+        areas: state.areas.by_key.iter().map(|(key, it)| area(*key, it)).collect(),
+        last_area_key: state.areas.last_key,
+        queue_version_floor: state.areas.version_floor,
+        offers: offers(state),
+        last_offer_id: state.offers.last_id,
+        jobs: open_and_ended(state.jobs.open.iter(), &state.jobs.ended, now)
+            .map(|(id, job, remembered_until)| v1::Job {
+                id: text(id),
+                state: job.state as u8,
+                courier_id: text(&job.courier_id),
+                offer_id: job.offer_id,
+                remembered_until,
+            })
+            .collect(),
+        counters: (state.counters.by_id.iter())
+            .map(|(id, it)| v1::Counter {
+                id: text(id),
+                generation: it.generation,
+                limit: it.limit,
+                held: it.held,
+                confirmed: it.confirmed,
+            })
+            .collect(),
+        last_counter_generation: state.counters.last_generation,
+        holds: open_and_ended(state.holds.open.iter(), &state.holds.ended, now)
+            .map(|(id, hold, remembered_until)| v1::Hold {
+                id: text(id),
+                state: hold.state as u8,
+                claims: claims(&hold.claims),
+                deadline: hold.deadline,
+                remembered_until,
+            })
+            .collect(),
+        leases: (state.leases.held.iter())
+            .map(|(name, it)| v1::Lease {
+                name: text(name),
+                holder: text(&it.holder),
+                token: it.token,
+                deadline: it.deadline,
+            })
+            .collect(),
+        last_lease_token: state.leases.last_token,
+        sessions: (state.retries.sessions.unexpired(now))
+            .map(|(id, session, remembered_until)| v1::Session {
+                id: *id,
+                confirmed: session.confirmed,
+                outcomes: session
+                    .outcomes
+                    .iter()
+                    .map(|(sequence, reply)| (*sequence, wire(reply)))
+                    .collect(),
+                remembered_until,
+            })
+            .collect(),
+        keys: (state.retries.keys.unexpired(now))
+            .map(|(key, it, remembered_until)| v1::Key {
+                key: key.to_string(),
+                fingerprint: it.fingerprint,
+                reply: wire(&it.reply),
+                remembered_until,
+            })
+            .collect(),
+        events_dropped_through: state.journal.dropped_through(),
+        events: state.journal.encoded_after(0).map(<[u8]>::to_vec).collect(),
+    };
+    rkyv::to_bytes::<rkyv::rancor::Panic>(&image).unwrap_or_else(|never| match never {})
+}
+
+fn couriers(state: &State, roster: &Roster) -> Vec<v1::Courier> {
+    let courier = |slot| {
+        let courier = state.couriers.table.get(slot);
+        v1::Courier {
+            id: text(&roster.id(slot).expect("nobody is forgotten during a snapshot")),
+            version: courier.version,
+            base: courier.base as u8,
+            reported: courier.reported as u8,
+            reported_at: courier.reported_at,
+            tags: courier.tags,
+            details: courier.details.as_deref().map(details).map(Box::new),
+        }
+    };
+    state.couriers.slots().map(courier).collect()
+}
+
+fn details(details: &Details) -> v1::Details {
+    let seat = |seat: &Seat| match *seat {
+        Seat::Member { area, ticket, leaving_since } => v1::Seat::Member {
+            area: area.0,
+            ticket,
+            leaving_since: leaving_since.map(Timestamp::unix_ms),
+        },
+        Seat::Kept { area, ticket, joined_at, cooling_until, until } => v1::Seat::Kept {
+            area: area.0,
+            ticket,
+            joined_at: joined_at.unix_ms(),
+            cooling_until,
+            until,
+        },
+    };
+    v1::Details {
+        offer_id: details.offer_id,
+        jobs: details.jobs.iter().map(|(job_id, offer_id)| (text(job_id), *offer_id)).collect(),
+        trip: details.trip,
+        max_jobs: details.max_jobs,
+        lost: details.lost,
+        block: details.block.as_deref().map(|it| v1::Block {
+            author: text(&it.author),
+            reason: it.reason.clone(),
+            deadline: it.deadline,
+        }),
+        seat: details.seat.as_ref().map(seat),
+        barred_from: details.barred_from.map(|area| area.0),
+    }
+}
+
+fn area(key: AreaKey, area: &AreaState) -> v1::Area {
+    let members = area.line.members.iter().map(|(ticket, member)| v1::Member {
+        ticket: *ticket,
+        courier_id: text(&member.courier_id),
+        joined_at: member.joined_at.unix_ms(),
+        cooling_until: member.cooling_until,
+        is_reserved: member.is_reserved,
+        is_leaving: member.is_leaving,
+    });
+    v1::Area {
+        key: key.0,
+        definition: wire(&*area.definition),
+        resumed_at: area.resumed_at,
+        members: members.collect(),
+        last_ticket: area.line.last_ticket,
+        queue_version: area.line.version,
+    }
+}
+
+fn offers(state: &State) -> Vec<v1::Offer> {
+    let open = state.offers.live.iter().chain(&state.offers.underway);
+    open_and_ended(open, &state.offers.ended, state.now.tick)
+        .map(|(id, offer, remembered_until)| v1::Offer {
+            id: *id,
+            courier_id: text(&offer.courier_id),
+            jobs: offer.jobs.iter().map(text).collect(),
+            state: offer.state as u8,
+            area_id: offer.area_id.as_ref().map(text),
+            claims: claims(&offer.claims),
+            deadline: offer.deadline,
+            remembered_until,
+        })
+        .collect()
+}
+
+fn claims(claims: &[Claim]) -> Vec<v1::Claim> {
+    let claim = |it: &Claim| v1::Claim {
+        counter_id: text(&it.counter_id),
+        generation: it.generation,
+        amount: it.amount,
+    };
+    claims.iter().map(claim).collect()
+}
+
+fn open_and_ended<'a, K: Ord + Clone, V: Clone>(
+    open: impl Iterator<Item = (&'a K, &'a V)>,
+    ended: &'a Expiring<K, V>,
+    now: Tick,
+) -> impl Iterator<Item = (&'a K, &'a V, Option<Tick>)> {
+    let ended = ended.unexpired(now).map(|(key, value, until)| (key, value, Some(until)));
+    open.map(|(key, value)| (key, value, None)).chain(ended)
+}
+
+fn text(id: &Id) -> String {
+    id.as_str().to_owned()
+}
+
+fn wire(value: &impl BorshSerialize) -> v1::Wire {
+    borsh::to_vec(value).expect("the state holds no NaN")
+}

@@ -1,0 +1,160 @@
+//! The state as a snapshot of format 1 holds it.
+//!
+//! rkyv has no schema evolution, so these types are frozen: a change of the state gets a `v2.rs`
+//! and a conversion from this one. Fields that are `Wire` hold a value in version 1 of the wire
+//! encoding, as the log does.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+pub type Wire = Vec<u8>;
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Image {
+    pub now: Wire,
+    pub settings: Wire,
+    pub tag_names: Vec<Option<String>>,
+    pub couriers: Vec<Courier>,
+    pub courier_version_floor: u64,
+    pub areas: Vec<Area>,
+    pub last_area_key: u64,
+    pub queue_version_floor: u64,
+    pub offers: Vec<Offer>,
+    pub last_offer_id: u64,
+    pub jobs: Vec<Job>,
+    pub counters: Vec<Counter>,
+    pub last_counter_generation: u64,
+    pub holds: Vec<Hold>,
+    pub leases: Vec<Lease>,
+    pub last_lease_token: u64,
+    pub sessions: Vec<Session>,
+    pub keys: Vec<Key>,
+    pub events_dropped_through: u64,
+    pub events: Vec<Wire>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Courier {
+    pub id: String,
+    pub version: u64,
+    pub base: u8,
+    pub reported: u8,
+    pub reported_at: i64,
+    pub tags: u64,
+    #[rkyv(with = rkyv::with::Niche)]
+    pub details: Option<Box<Details>>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Details {
+    pub offer_id: Option<u64>,
+    pub jobs: Vec<(String, u64)>,
+    pub trip: Option<u64>,
+    pub max_jobs: Option<u8>,
+    pub lost: bool,
+    pub block: Option<Block>,
+    pub seat: Option<Seat>,
+    pub barred_from: Option<u64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Block {
+    pub author: String,
+    pub reason: String,
+    pub deadline: Option<i64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub enum Seat {
+    Member { area: u64, ticket: u64, leaving_since: Option<i64> },
+    Kept { area: u64, ticket: u64, joined_at: i64, cooling_until: i64, until: i64 },
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Area {
+    pub key: u64,
+    pub definition: Wire,
+    pub resumed_at: i64,
+    pub members: Vec<Member>,
+    pub last_ticket: u64,
+    pub queue_version: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Member {
+    pub ticket: u64,
+    pub courier_id: String,
+    pub joined_at: i64,
+    pub cooling_until: i64,
+    pub is_reserved: bool,
+    pub is_leaving: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Offer {
+    pub id: u64,
+    pub courier_id: String,
+    pub jobs: Vec<String>,
+    pub state: u8,
+    pub area_id: Option<String>,
+    pub claims: Vec<Claim>,
+    pub deadline: i64,
+    pub remembered_until: Option<i64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Job {
+    pub id: String,
+    pub state: u8,
+    pub courier_id: String,
+    pub offer_id: u64,
+    pub remembered_until: Option<i64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Counter {
+    pub id: String,
+    pub generation: u64,
+    pub limit: u64,
+    pub held: u64,
+    pub confirmed: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Claim {
+    pub counter_id: String,
+    pub generation: u64,
+    pub amount: u64,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Hold {
+    pub id: String,
+    pub state: u8,
+    pub claims: Vec<Claim>,
+    pub deadline: Option<i64>,
+    pub remembered_until: Option<i64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Lease {
+    pub name: String,
+    pub holder: String,
+    pub token: u64,
+    pub deadline: i64,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Session {
+    pub id: u128,
+    pub confirmed: u64,
+    pub outcomes: Vec<(u64, Wire)>,
+    pub remembered_until: i64,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Key {
+    pub key: String,
+    pub fingerprint: u128,
+    pub reply: Wire,
+    pub remembered_until: i64,
+}

@@ -1,0 +1,303 @@
+//! The state machine that makes every decision.
+//!
+//! It takes logged operations in order and returns their outcomes. It reads no clock, socket,
+//! random source or live position, does no trigonometry and never depends on hash order, so the
+//! same log always gives the same state. An operation checks everything first and then changes
+//! things, so a refusal needs no rollback.
+
+mod areas;
+mod blocks;
+mod counters;
+mod couriers;
+mod expiring;
+mod holds;
+pub mod image;
+mod jobs;
+mod journal;
+mod leases;
+mod offers;
+mod op;
+mod queries;
+mod queues;
+mod reports;
+mod reservations;
+mod retries;
+mod settings;
+mod standing;
+mod table;
+mod tags;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestamp};
+
+pub use areas::{AreaKey, AreaState};
+pub use op::{Attempt, Call, Entering, Exit, Moves, Op, Report, Silence};
+pub use queues::{Line, Place, Ties};
+pub use settings::{Rules, Settings};
+pub use standing::Standing;
+pub use tags::TagNames;
+
+use crate::clock::{Now, Tick};
+use crate::positions::{Roster, Slot};
+
+/// Everything that is decided. Its collections share structure, so a clone is cheap, and a
+/// snapshot is written from one while the engine goes on.
+#[derive(Clone)]
+pub struct State {
+    pub now: Now,
+    settings: Settings,
+    tag_names: TagNames,
+    couriers: couriers::Couriers,
+    areas: areas::Areas,
+    offers: offers::Offers,
+    jobs: jobs::Jobs,
+    counters: counters::Counters,
+    holds: holds::Holds,
+    leases: leases::Leases,
+    retries: retries::Retries,
+    journal: journal::Journal,
+}
+
+pub struct Engine {
+    state: State,
+    roster: Arc<Roster>,
+    /// Every live deadline. It follows from the state, so it is not stored.
+    timers: BTreeSet<(Tick, Timer)>,
+    /// When and by whom the current operation's events happen.
+    cause: (Timestamp, Actor),
+    changes: Vec<Change>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    Offer(u64),
+    Hold(Id),
+    Lease(Id),
+    Block(Id),
+}
+
+/// Something that lock-free readers can see has changed.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Change {
+    Courier(Slot),
+    Queue(Id),
+    Area(AreaKey),
+    Counter(Id),
+    TagNames,
+}
+
+/// How much the engine holds.
+pub struct Census {
+    pub couriers: usize,
+    pub areas: usize,
+    pub queued: usize,
+    pub live_offers: usize,
+    pub open_jobs: usize,
+    pub open_holds: usize,
+}
+
+type Outcome<T> = Result<T, Refusal>;
+
+fn refuse<T>(code: Code, message: String) -> Outcome<T> {
+    Err(Refusal::new(code, message))
+}
+
+pub fn not_found(kind: &str, id: impl std::fmt::Debug) -> Refusal {
+    Refusal::new(Code::NotFound, format!("there is no {kind} {id:?}"))
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            now: Now::START,
+            settings: Settings::default(),
+            tag_names: TagNames::default(),
+            couriers: Default::default(),
+            areas: Default::default(),
+            offers: Default::default(),
+            jobs: Default::default(),
+            counters: Default::default(),
+            holds: Default::default(),
+            leases: Default::default(),
+            retries: Default::default(),
+            journal: Default::default(),
+        }
+    }
+}
+
+impl Engine {
+    /// `roster` must hold the couriers of `state`.
+    pub fn new(state: State, roster: Arc<Roster>) -> Self {
+        let cause = (state.now.wall, Actor::Server);
+        let timers = (state.offers.timers())
+            .chain(state.holds.timers())
+            .chain(state.leases.timers())
+            .chain(state.couriers.timers(&roster))
+            .collect();
+        Self { state, roster, timers, cause, changes: Vec::new() }
+    }
+
+    /// Counts everything as changed, for readers who have seen none of it.
+    pub fn change_everything(&mut self) {
+        self.changes = (self.state.areas.changes())
+            .chain(self.state.counters.ids().cloned().map(Change::Counter))
+            .chain([Change::TagNames])
+            .chain(self.roster.slots().map(Change::Courier))
+            .collect();
+    }
+
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn tag_names(&self) -> &TagNames {
+        &self.state.tag_names
+    }
+
+    pub fn next_deadline(&self) -> Option<Tick> {
+        self.timers.first().map(|(deadline, _)| *deadline)
+    }
+
+    /// Moves time on to a new log entry's. Whatever has run out by then ends before the entry's
+    /// operations are applied, so none of them can use it.
+    pub fn advance(&mut self, now: Now) {
+        self.state.now = now;
+        while self.next_deadline().is_some_and(|deadline| deadline <= now.tick) {
+            let Some((deadline, timer)) = self.timers.pop_first() else { break };
+            self.cause = (now.wall_at(deadline), Actor::Server);
+            match timer {
+                Timer::Offer(offer_id) => self.expire_offer(offer_id),
+                Timer::Hold(hold_id) => self.expire_hold(&hold_id),
+                Timer::Lease(name) => self.expire_lease(&name),
+                Timer::Block(courier_id) => self.expire_block(&courier_id),
+            }
+        }
+    }
+
+    /// The reply is `None` if the operation has nothing to say.
+    pub fn apply(&mut self, op: &Op) -> Option<Reply> {
+        self.cause = (self.state.now.wall, Actor::Server);
+        match op {
+            Op::Start(settings) => self.start(settings),
+            Op::Report(report) => return self.report(report).err().map(Reply::from),
+            Op::Silence(silence) => self.fall_silent(silence),
+            Op::Forget(courier_id) => self.forget(courier_id),
+            Op::Call(call) => return Some(self.call_once(call)),
+        }
+        None
+    }
+
+    /// Hands over what has changed since the last call, in the order in which it did.
+    pub fn take_changes(&mut self, into: &mut Vec<Change>) {
+        std::mem::swap(&mut self.changes, into);
+    }
+
+    /// Frees memory that has outlived its use, looking at `extra` more records of each kind than
+    /// is needed to keep up. No outcome depends on when this is called.
+    pub fn sweep(&mut self, now: Tick, extra: usize) {
+        self.state.offers.ended.sweep(now, extra);
+        self.state.jobs.ended.sweep(now, extra);
+        self.state.holds.ended.sweep(now, extra);
+        self.state.retries.sweep(now, extra);
+    }
+
+    pub fn census(&self) -> Census {
+        let state = &self.state;
+        Census {
+            couriers: state.couriers.len,
+            areas: state.areas.by_key.len(),
+            queued: state.areas.queued,
+            live_offers: state.offers.live.len(),
+            open_jobs: state.jobs.open.len(),
+            open_holds: state.holds.open.len(),
+        }
+    }
+
+    /// The courier that a command is about without naming it.
+    pub fn courier_behind(&self, command: &Command) -> Option<Slot> {
+        let of_offer = |offer_id| self.state.offers.live.get(offer_id).map(|it| &it.courier_id);
+        let of_job = |job_id| self.state.jobs.open.get::<Id>(job_id).map(|it| &it.courier_id);
+        let courier_id = match command {
+            Command::AcceptOffer(it) => of_offer(&it.offer_id),
+            Command::DeclineOffer(it) => of_offer(&it.offer_id),
+            Command::CancelOffer(it) => of_offer(&it.offer_id),
+            Command::CompleteJob(it) => of_job(&it.job_id),
+            Command::ReleaseJob(it) => of_job(&it.job_id),
+            _ => None,
+        };
+        self.find_courier(courier_id?).ok()
+    }
+
+    fn start(&mut self, settings: &Settings) {
+        self.release_unused_tags();
+        if self.state.settings != *settings {
+            self.state.settings = settings.clone();
+            self.apply_area_defaults();
+            self.changes.extend(self.state.couriers.slots().map(Change::Courier));
+        }
+    }
+
+    fn execute(&mut self, command: &Command) -> Reply {
+        self.cause.1 = Actor::Caller;
+        match command {
+            Command::SetStatus(it) => self.set_status(it).into(),
+            Command::SetMaxJobs(it) => self.set_max_jobs(it).into(),
+            Command::BlockCourier(it) => self.block(it).into(),
+            Command::UnblockCourier(it) => self.unblock(it).into(),
+            Command::PutAreas(it) => self.put_areas(it).into(),
+            Command::DeleteArea(it) => self.delete_area(it).into(),
+            Command::ReserveNext(it) => self.reserve_next(it).into(),
+            Command::RemoveMember(it) => self.remove_member(it).into(),
+            Command::MakeOffer(it) => self.make_offer(it).into(),
+            Command::AcceptOffer(it) => self.accept_offer(it).into(),
+            Command::DeclineOffer(it) => self.decline_offer(it).into(),
+            Command::CancelOffer(it) => self.cancel_offer(it).into(),
+            Command::CompleteJob(it) => self.complete_job(it).into(),
+            Command::ReleaseJob(it) => self.release_job(it).into(),
+            Command::SetCounter(it) => self.set_counter(it).into(),
+            Command::RaiseCounter(it) => self.raise_counter(it).into(),
+            Command::ReconcileCounter(it) => self.reconcile_counter(it).into(),
+            Command::DeleteCounter(it) => self.delete_counter(it).into(),
+            Command::PlaceHold(it) => self.place_hold(it).into(),
+            Command::ConfirmHold(it) => self.confirm_hold(it).into(),
+            Command::ReleaseHold(it) => self.release_hold(it).into(),
+            Command::ConsumeHold(it) => self.consume_hold(it).into(),
+            Command::AcquireLease(it) => self.acquire_lease(it).into(),
+            Command::RenewLease(it) => self.renew_lease(it).into(),
+            Command::ReleaseLease(it) => self.release_lease(it).into(),
+            _ => unsupported(),
+        }
+    }
+
+    /// Answers the reads that are not served from published memory.
+    pub fn query(&self, query: &Query) -> Reply {
+        match query {
+            Query::GetCourier(it) => self.get_courier(&it.courier_id).into(),
+            Query::GetArea(it) => self.get_area(&it.area_id).into(),
+            Query::ListAreas(it) => self.list_areas(it).into(),
+            Query::GetOffer(it) => self.get_offer(it.offer_id).into(),
+            Query::ListOffers(it) => self.list_offers(it).into(),
+            Query::GetJob(it) => self.get_job(&it.job_id).into(),
+            Query::ListJobs(it) => self.list_jobs(it).into(),
+            Query::ListCounters(it) => self.list_counters(it).into(),
+            Query::GetHold(it) => self.get_hold(&it.hold_id).into(),
+            Query::ListHolds(it) => self.list_holds(it).into(),
+            Query::GetLease(it) => self.get_lease(&it.name).into(),
+            Query::ListLeases(it) => self.list_leases(it).into(),
+            Query::ListEvents(it) => self.list_events(it).into(),
+            _ => unsupported(),
+        }
+    }
+
+    fn note(&mut self, change: Change) {
+        if self.changes.last() != Some(&change) {
+            self.changes.push(change);
+        }
+    }
+}
+
+pub fn unsupported() -> Reply {
+    Refusal::new(Code::Invalid, "this server does not know the operation").into()
+}

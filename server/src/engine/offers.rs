@@ -1,0 +1,265 @@
+//! Offers: the guard that gives a courier, or a job, to one taker at a time.
+
+use std::sync::Arc;
+
+use hexrank_protocol::{
+    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, EventKind, Fence, Id,
+    JobState, MakeOffer, Millis, Offer, OfferState, Reason,
+};
+use imbl::OrdMap;
+
+use super::counters::{Claim, Shift, amounts};
+use super::expiring::Expiring;
+use super::{Engine, Outcome, Timer, not_found, refuse};
+use crate::clock::{Tick, ticks};
+use crate::positions::Slot;
+
+#[derive(Clone, Default)]
+pub struct Offers {
+    pub live: OrdMap<u64, Arc<OfferRecord>>,
+    /// Accepted, with work that has not ended, so their capacity is still in use.
+    pub underway: OrdMap<u64, Arc<OfferRecord>>,
+    pub ended: Expiring<u64, Arc<OfferRecord>>,
+    pub last_id: u64,
+}
+
+#[derive(Clone)]
+pub struct OfferRecord {
+    pub courier_id: Id,
+    pub jobs: Vec<Id>,
+    pub state: OfferState,
+    pub area_id: Option<Id>,
+    pub claims: Vec<Claim>,
+    pub deadline: Tick,
+}
+
+/// What an offer asks for, whichever way its courier was chosen.
+pub(super) struct Terms<'a> {
+    pub jobs: &'a [Id],
+    pub ttl: Millis,
+    pub expected_version: Option<u64>,
+    pub lease: Option<&'a Fence>,
+    pub capacity: &'a Amounts,
+}
+
+impl Offers {
+    pub(super) fn timers(&self) -> impl Iterator<Item = (Tick, Timer)> {
+        self.live.iter().map(|(offer_id, offer)| (offer.deadline, Timer::Offer(*offer_id)))
+    }
+}
+
+fn reason(state: OfferState) -> Reason {
+    match state {
+        OfferState::Live => Reason::Offered,
+        OfferState::Accepted => Reason::Accepted,
+        OfferState::Declined => Reason::Declined,
+        OfferState::Cancelled => Reason::Cancelled,
+        OfferState::Expired => Reason::Expired,
+        _ => Reason::Withdrawn,
+    }
+}
+
+impl Engine {
+    pub(super) fn make_offer(&mut self, command: &MakeOffer) -> Outcome<Offer> {
+        let MakeOffer { courier_id, jobs, ttl, expected_version, lease, capacity, .. } = command;
+        let ttl = ttl.unwrap_or(self.state.settings.offer_ttl);
+        let terms = Terms {
+            jobs,
+            ttl,
+            expected_version: *expected_version,
+            lease: lease.as_ref(),
+            capacity,
+        };
+        self.offer(self.find_courier(courier_id)?, &terms, None)
+    }
+
+    pub(super) fn offer(
+        &mut self,
+        slot: Slot,
+        terms: &Terms<'_>,
+        area_id: Option<&Id>,
+    ) -> Outcome<Offer> {
+        self.guard(slot, terms)?;
+        let claims = self.take_capacity(terms.capacity)?;
+
+        self.state.offers.last_id += 1;
+        let offer_id = self.state.offers.last_id;
+        let offer = OfferRecord {
+            courier_id: self.courier_id(slot),
+            jobs: terms.jobs.to_vec(),
+            state: OfferState::Live,
+            area_id: area_id.cloned(),
+            claims,
+            deadline: self.state.now.tick + ticks(terms.ttl),
+        };
+        self.open_jobs(offer_id, &offer, JobState::Offered);
+        self.timers.insert((offer.deadline, Timer::Offer(offer_id)));
+        self.edit(slot, |details| details.offer_id = Some(offer_id));
+        self.emit_about_offer(offer_id, &offer);
+        self.bump(slot, Reason::Offered);
+        let description = self.describe_offer(offer_id, &offer);
+        self.state.offers.live.insert(offer_id, Arc::new(offer));
+        Ok(description)
+    }
+
+    /// The conditions that no other courier could meet either come first, so that a caller going
+    /// down a list of candidates learns at once that it should stop.
+    fn guard(&self, slot: Slot, terms: &Terms<'_>) -> Outcome<()> {
+        if let Some(fence) = terms.lease {
+            self.held_lease(&fence.name, fence.token)?;
+        }
+        if let Some((job_id, job)) =
+            terms.jobs.iter().find_map(|id| Some((id, self.state.jobs.open.get(id)?)))
+        {
+            return refuse(
+                Code::JobTaken,
+                format!("job {job_id:?} is {} to courier {:?}", job.state, job.courier_id),
+            );
+        }
+        self.expect_version(slot, terms.expected_version)?;
+        let (standing, details) = (self.standing(slot), self.details(slot));
+        if standing.is_blocked() {
+            self.conflict(slot, Code::CourierBlocked, "is blocked")
+        } else if standing.base() != BaseStatus::Available {
+            self.conflict(slot, Code::CourierUnavailable, &format!("is {}", standing.base()))
+        } else if let Some(offer_id) = details.offer_id {
+            self.conflict(
+                slot,
+                Code::CourierHasOffer,
+                &format!("has yet to answer offer {offer_id}"),
+            )
+        } else if self.room_for_jobs(slot) < terms.jobs.len().max(1) {
+            let (held, max) = (details.jobs.len(), self.max_jobs(slot));
+            self.conflict(
+                slot,
+                Code::NoRoom,
+                &format!("has no room for the offer: jobs {held}, max_jobs {max}"),
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn accept_offer(&mut self, command: &AcceptOffer) -> Outcome<Offer> {
+        self.answer(command.offer_id, OfferState::Accepted)
+    }
+
+    pub(super) fn decline_offer(&mut self, command: &DeclineOffer) -> Outcome<Offer> {
+        self.answer(command.offer_id, OfferState::Declined)
+    }
+
+    pub(super) fn cancel_offer(&mut self, command: &CancelOffer) -> Outcome<Offer> {
+        self.answer(command.offer_id, OfferState::Cancelled)
+    }
+
+    pub(super) fn expire_offer(&mut self, offer_id: u64) {
+        let slot = self.drop_offer(offer_id, OfferState::Expired);
+        self.bump(slot, Reason::Expired);
+    }
+
+    fn answer(&mut self, offer_id: u64, answer: OfferState) -> Outcome<Offer> {
+        let mut offer = self.get_offer(offer_id)?;
+        if offer.state == OfferState::Live {
+            let slot = match answer {
+                OfferState::Accepted => self.take_up_offer(offer_id),
+                _ => self.drop_offer(offer_id, answer),
+            };
+            self.bump(slot, reason(answer));
+            offer.state = answer;
+        }
+        if offer.state == answer {
+            Ok(offer)
+        } else {
+            refuse(Code::OfferEnded, format!("offer {offer_id} has ended as {}", offer.state))
+        }
+    }
+
+    fn take_up_offer(&mut self, offer_id: u64) -> Slot {
+        let (slot, offer) = self.close_offer(offer_id, OfferState::Accepted);
+        self.shift_capacity(&offer.claims, Shift::Confirm);
+        self.open_jobs(offer_id, &offer, JobState::Assigned);
+        self.give_up_seat(slot, Reason::Matched);
+        let jobs = offer.jobs.iter().map(|job_id| (job_id.clone(), offer_id));
+        self.edit(slot, |details| details.jobs.extend(jobs));
+        if offer.jobs.is_empty() {
+            self.set_base(slot, BaseStatus::OnTrip);
+            self.edit(slot, |details| details.trip = Some(offer_id));
+        }
+        self.state.offers.underway.insert(offer_id, offer);
+        slot
+    }
+
+    /// Ends a live offer in any way but acceptance. The caller raises the courier's version.
+    pub(super) fn drop_offer(&mut self, offer_id: u64, outcome: OfferState) -> Slot {
+        let (slot, offer) = self.close_offer(offer_id, outcome);
+        self.shift_capacity(&offer.claims, Shift::ReleaseHeld);
+        for job_id in &offer.jobs {
+            self.state.jobs.open.remove(job_id);
+        }
+        if offer.area_id.is_some() {
+            self.end_reservation(slot, outcome, offer.deadline);
+        }
+        self.remember_offer(offer_id, offer);
+        slot
+    }
+
+    fn close_offer(&mut self, offer_id: u64, outcome: OfferState) -> (Slot, Arc<OfferRecord>) {
+        let mut offer = self.state.offers.live.remove(&offer_id).expect("the offer is live");
+        Arc::make_mut(&mut offer).state = outcome;
+        self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
+        let slot = self.engaged_courier(&offer.courier_id);
+        self.edit(slot, |details| details.offer_id = None);
+        self.emit_about_offer(offer_id, &offer);
+        (slot, offer)
+    }
+
+    /// Ends the work of an accepted offer without jobs, if the courier has one.
+    pub(super) fn end_trip(&mut self, slot: Slot) {
+        if let Some(offer_id) = self.details(slot).trip {
+            self.edit(slot, |details| details.trip = None);
+            self.finish_offer(offer_id);
+        }
+    }
+
+    /// Frees the capacity of an accepted offer whose work has all ended.
+    pub(super) fn finish_offer(&mut self, offer_id: u64) {
+        let offer = self.state.offers.underway.remove(&offer_id).expect("the offer is underway");
+        self.shift_capacity(&offer.claims, Shift::ReleaseConfirmed);
+        self.remember_offer(offer_id, offer);
+    }
+
+    fn remember_offer(&mut self, offer_id: u64, offer: Arc<OfferRecord>) {
+        let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
+        self.state.offers.ended.insert(offer_id, offer, until);
+    }
+
+    pub(super) fn get_offer(&self, offer_id: u64) -> Outcome<Offer> {
+        let Offers { live, underway, ended, .. } = &self.state.offers;
+        let offer = live.get(&offer_id).or_else(|| underway.get(&offer_id));
+        let offer = offer.or_else(|| ended.get(&offer_id, self.state.now.tick));
+        offer
+            .map(|offer| self.describe_offer(offer_id, offer))
+            .ok_or_else(|| not_found("offer", offer_id))
+    }
+
+    pub(super) fn describe_offer(&self, offer_id: u64, offer: &OfferRecord) -> Offer {
+        Offer::builder()
+            .offer_id(offer_id)
+            .courier_id(&offer.courier_id)
+            .jobs(offer.jobs.clone())
+            .state(offer.state)
+            .maybe_area_id(offer.area_id.clone())
+            .capacity(amounts(&offer.claims))
+            .expires_at(self.state.now.wall_at(offer.deadline))
+            .build()
+    }
+
+    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) {
+        self.emit(EventKind::Offer, reason(offer.state), |event| {
+            event.offer_id = Some(offer_id);
+            event.courier_id = Some(offer.courier_id.clone());
+            event.area_id = offer.area_id.clone();
+            event.jobs = offer.jobs.clone();
+        });
+    }
+}

@@ -1,0 +1,82 @@
+//! What the log holds. An entry's payload is a [`Now`](crate::clock::Now) and then any number of
+//! [`Op`]s, in the encoding of the wire protocol. These types are part of storage format 1.
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_protocol::{BaseStatus, Command, Id, Timestamp};
+
+use super::{AreaKey, Settings};
+use crate::clock::Tick;
+
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub enum Op {
+    /// The server started. Its settings are logged because outcomes depend on them.
+    Start(Box<Settings>),
+    Report(Report),
+    Silence(Silence),
+    /// The courier has not pinged for a long time.
+    Forget(Id),
+    Call(Call),
+}
+
+/// The part of a ping that is a decision.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Report {
+    pub courier_id: Id,
+    pub event_ts: Timestamp,
+    pub event_id: Option<Id>,
+    /// Only if it differs from the one reported before.
+    pub status: Option<BaseStatus>,
+    /// Only if they differ.
+    pub tags: Option<Vec<Id>>,
+    pub moves: Moves,
+}
+
+/// What the geofence proposes. The engine checks status and area again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+pub struct Moves {
+    pub left_barred_area: bool,
+    pub exit: Option<Exit>,
+    pub entering: Option<Entering>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub enum Exit {
+    /// The member went beyond the margin.
+    Begin,
+    /// The member came back in time.
+    Return,
+    /// The grace ran out.
+    Leave,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+pub enum Entering {
+    Join(AreaKey),
+    Restore(AreaKey),
+}
+
+/// The deadlines for a ping that a courier has missed.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Silence {
+    pub courier_id: Id,
+    /// The one for keeping its place in a queue.
+    pub expired_at: Option<Tick>,
+    /// The one for a courier with jobs.
+    pub lost_at: Option<Tick>,
+}
+
+/// A command, with what makes it safe to retry.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Call {
+    pub attempt: Option<Attempt>,
+    pub key: Option<String>,
+    pub command: Command,
+}
+
+#[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]
+pub struct Attempt {
+    pub session: u128,
+    pub sequence: u64,
+    /// The client needs no outcome below this sequence number any more.
+    pub confirmed: u64,
+}

@@ -1,0 +1,80 @@
+//! What a courier's pings decide, and what the lack of them does.
+
+use hexrank_protocol::{Actor, Id, PingRefusal, PingResult, Reason, Timestamp};
+
+use super::{Engine, Report, Silence};
+use crate::clock::{Tick, ticks};
+use crate::positions::Slot;
+
+impl Engine {
+    /// No ping older than this may be applied, even if the position plane has lost track.
+    pub fn reported_at(&self, slot: Slot) -> Timestamp {
+        Timestamp::from_unix_ms(self.courier(slot).reported_at)
+    }
+
+    /// For how long the courier may be silent before its jobs are reported lost.
+    pub fn lost_after(&self, slot: Slot) -> Option<Tick> {
+        let details = self.details(slot);
+        (!details.jobs.is_empty() && !details.lost).then(|| ticks(self.state.settings.lost_after))
+    }
+
+    pub(super) fn report(&mut self, report: &Report) -> Result<(), PingResult> {
+        self.cause = (report.event_ts, Actor::Ping { event_id: report.event_id.clone() });
+        let refused = |cause| PingResult::Refused { cause };
+        let learn =
+            |names: &Vec<Id>| self.learn_tags(names).ok_or(refused(PingRefusal::TooManyTags));
+        let tags = report.tags.as_ref().map(learn).transpose()?;
+        let slot = self.roster.find_or_add(&self.roster.key(&report.courier_id));
+        let slot = slot.ok_or(refused(PingRefusal::FleetFull))?;
+
+        let floor = self.state.couriers.version_floor;
+        let courier = self.courier_mut(slot);
+        let is_new = courier.version == 0;
+        let base = report.status.filter(|status| *status != courier.base);
+        let tags = tags.filter(|tags| *tags != courier.tags);
+        courier.reported = report.status.unwrap_or(courier.reported);
+        courier.reported_at = report.event_ts.unix_ms();
+        courier.tags = tags.unwrap_or(courier.tags);
+        if is_new {
+            courier.version = floor;
+            self.state.couriers.len += 1;
+        }
+        if self.details(slot).lost {
+            self.edit(slot, |details| details.lost = false);
+        }
+        if let Some(base) = base {
+            self.set_base(slot, base);
+        }
+        if is_new || base.is_some() || tags.is_some() {
+            self.bump(slot, if is_new { Reason::Created } else { Reason::Reported });
+        }
+        self.apply_moves(slot, report);
+        Ok(())
+    }
+
+    pub(super) fn fall_silent(&mut self, silence: &Silence) {
+        let Ok(slot) = self.find_courier(&silence.courier_id) else { return };
+        if let Some(deadline) = silence.expired_at {
+            self.cause.0 = self.state.now.wall_at(deadline);
+            self.expire_member(slot, deadline);
+        }
+        if let Some(deadline) = silence.lost_at.filter(|_| self.lost_after(slot).is_some()) {
+            self.cause.0 = self.state.now.wall_at(deadline);
+            self.edit(slot, |details| details.lost = true);
+            self.announce_loss(slot, Reason::Expired);
+        }
+    }
+
+    pub(super) fn forget(&mut self, courier_id: &Id) {
+        let Ok(slot) = self.find_courier(courier_id) else { return };
+        if self.standing(slot).is_engaged() || self.has_kept_place(slot) {
+            return;
+        }
+        self.end_trip(slot);
+        self.bump(slot, Reason::Deleted);
+        let version = std::mem::take(self.courier_mut(slot)).version;
+        let couriers = &mut self.state.couriers;
+        couriers.version_floor = couriers.version_floor.max(version);
+        couriers.len -= 1;
+    }
+}

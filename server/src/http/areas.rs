@@ -1,0 +1,64 @@
+//! `POST /v1/pickup-areas`.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use hexrank_protocol::{AreasLoaded, Id, PutAreas};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Backend;
+use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, read_body, with_key};
+use super::problem::Problem;
+use crate::input::{AreaOptions, read_areas};
+
+/// Creates or replaces the areas of a GeoJSON document, all or none.
+#[derive(ToSchema)]
+#[schema(value_type = Object)]
+#[allow(dead_code, reason = "it documents the body")]
+pub struct GeoJson(serde_json::Value);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LoadOptions {
+    /// The property to take ids from first.
+    id_property: Option<String>,
+    /// Load the sound features even if others are not.
+    skip_invalid: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LoadReport {
+    #[serde(flatten)]
+    loaded: AreasLoaded,
+    /// In the order of the features.
+    area_ids: Vec<Id>,
+    /// What is wrong with each feature that was left out.
+    skipped: Vec<String>,
+}
+
+pub async fn post(
+    State(backend): State<Backend>,
+    request: Request,
+) -> Result<Json<LoadReport>, Problem> {
+    let (parts, body) = request.into_parts();
+    let LoadOptions { id_property, skip_invalid } =
+        parse(Fields::Query(parts.uri.query().unwrap_or_default().to_owned()))?;
+    let body = read_body(&parts, body, MAX_BULK_LEN).await?;
+    let options = AreaOptions { id_property, file_stem: None };
+    let file = tokio::task::block_in_place(|| read_areas(&body[..], &options));
+    let file = file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
+    if let Some(first) = file.invalid.first().filter(|_| skip_invalid != Some(true)) {
+        return Err(Problem::invalid(format!(
+            "{first} (nothing was loaded; invalid features: {})",
+            file.invalid.len()
+        )));
+    }
+    let area_ids = file.areas.iter().map(|area| area.area_id.clone()).collect();
+    let command = with_key(PutAreas::builder().areas(file.areas).build().into(), &parts)?;
+    let loaded = output(backend.call(command).await)?;
+    Ok(Json(LoadReport {
+        loaded,
+        area_ids,
+        skipped: file.invalid.iter().map(ToString::to_string).collect(),
+    }))
+}

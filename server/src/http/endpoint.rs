@@ -1,0 +1,142 @@
+//! What every route does: fields from the path and the query or body become an operation, and its
+//! reply becomes JSON.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::request::Parts;
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Response};
+use hexrank_protocol::{Code, Refusal, Reply, Request};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use super::Backend;
+use super::problem::Problem;
+
+/// For every route but those that take pings or areas.
+const MAX_BODY_LEN: usize = 1 << 20;
+pub const MAX_BULK_LEN: usize = hexrank_protocol::wire::MAX_FRAME_LEN;
+
+/// A request's fields, wherever they came from.
+pub enum Fields {
+    Query(String),
+    Body(Map<String, Value>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    /// The field that the path's parameter fills.
+    pub path_field: Option<&'static str>,
+    pub parse: fn(Fields) -> Result<Request, Problem>,
+    pub render: fn(Reply) -> Result<Response, Problem>,
+}
+
+impl Endpoint {
+    pub async fn serve(
+        self,
+        backend: Backend,
+        request: axum::extract::Request,
+    ) -> Result<Response, Problem> {
+        let (mut parts, body) = request.into_parts();
+        let parameters = RawPathParams::from_request_parts(&mut parts, &()).await;
+        let parameters =
+            parameters.map_err(|rejection| Problem::malformed(rejection.body_text()))?;
+        let from_path = self.path_field.zip(parameters.iter().next().map(|(_, value)| value));
+        let query = parts.uri.query().unwrap_or_default();
+
+        let fields = if [Method::GET, Method::HEAD].contains(&parts.method) {
+            let mut query = form_urlencoded::Serializer::for_suffix(query.to_owned(), 0);
+            Fields::Query(query.extend_pairs(from_path).finish())
+        } else if query.is_empty() {
+            Fields::Body(body_fields(&read_body(&parts, body, MAX_BODY_LEN).await?, from_path)?)
+        } else {
+            return Err(Problem::malformed(
+                "this route takes its fields in a JSON body, not in the query",
+            ));
+        };
+        (self.render)(backend.call(with_key((self.parse)(fields)?, &parts)?).await)
+    }
+}
+
+fn body_fields(
+    body: &[u8],
+    from_path: Option<(&str, &str)>,
+) -> Result<Map<String, Value>, Problem> {
+    let mut fields: Map<String, Value> =
+        if body.trim_ascii().is_empty() { Map::new() } else { json(body)? };
+    if let Some((name, text)) = from_path {
+        let value = match name {
+            "offer_id" => {
+                text.parse::<u64>().map_err(|_| crate::engine::not_found("offer", text))?.into()
+            }
+            _ => Value::from(text),
+        };
+        if fields.insert(name.to_owned(), value.clone()).is_some_and(|in_body| in_body != value) {
+            return Err(Problem::invalid(format!("{name} in the body differs from the path")));
+        }
+    }
+    Ok(fields)
+}
+
+pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+    serde_json::from_slice(body)
+        .map_err(|error| Problem::malformed(format!("cannot read the body: {error}")))
+}
+
+pub async fn read_body(
+    parts: &Parts,
+    body: axum::body::Body,
+    max_len: usize,
+) -> Result<Bytes, Problem> {
+    let too_large = || {
+        Refusal::new(Code::TooLarge, format!("the body must be whole, and at most {max_len} bytes"))
+    };
+    let declared =
+        parts.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
+    if declared.is_some_and(|len: usize| len > max_len) {
+        return Err(too_large().into());
+    }
+    Ok(axum::body::to_bytes(body, max_len).await.map_err(|_| too_large())?)
+}
+
+pub fn with_key(request: Request, parts: &Parts) -> Result<Request, Problem> {
+    match (request, parts.headers.get("idempotency-key")) {
+        (Request::Command(_, command), Some(key)) => {
+            let key = str::from_utf8(key.as_bytes())
+                .map_err(|_| Problem::malformed("Idempotency-Key must be UTF-8"))?;
+            Ok(Request::Command(Some(key.to_owned()), command))
+        }
+        (request, _) => Ok(request),
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(fields: Fields) -> Result<T, Problem> {
+    fn explain<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Problem {
+        Problem::invalid(error.to_string())
+    }
+    match fields {
+        Fields::Query(query) => serde_path_to_error::deserialize(
+            serde_html_form::Deserializer::from_bytes(query.as_bytes()),
+        )
+        .map_err(explain),
+        Fields::Body(fields) => {
+            serde_path_to_error::deserialize(Value::Object(fields)).map_err(explain)
+        }
+    }
+}
+
+pub fn output<T: TryFrom<Reply, Error = Reply>>(reply: Reply) -> Result<T, Problem> {
+    T::try_from(reply).map_err(|other| match other {
+        Reply::Refused(refusal) => refusal.into(),
+        other => unreachable!("an operation was answered with {other:?}"),
+    })
+}
+
+pub fn render<T: Serialize + TryFrom<Reply, Error = Reply>>(
+    reply: Reply,
+) -> Result<Response, Problem> {
+    Ok(Json(output::<T>(reply)?).into_response())
+}

@@ -1,0 +1,55 @@
+//! `GET /v1/nearby`, whose query is flatter than the operation.
+
+use hexrank_protocol::{Filter, Id, Millis, Nearby, Position, Request, Status};
+use serde::Deserialize;
+use utoipa::ToSchema;
+
+use super::endpoint::{Fields, parse};
+use super::problem::Problem;
+
+/// Finds the nearest matching couriers by great-circle distance, ties by id.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NearbyQuery {
+    lat: f64,
+    lng: f64,
+    radius_m: f64,
+    /// 10 if absent.
+    limit: Option<u32>,
+    /// Any of these, between commas, or `any`; `available` if absent.
+    status: Option<String>,
+    /// All of these, between commas.
+    tags: Option<String>,
+    /// The oldest position that will do.
+    max_age_s: Option<Millis>,
+    /// Only those who stand in a queue, or only those who do not.
+    queued: Option<bool>,
+    /// Only those who could be offered one more job now.
+    with_room: Option<bool>,
+}
+
+fn list<T: std::str::FromStr<Err: std::fmt::Display>>(
+    name: &str,
+    text: Option<&str>,
+) -> Result<Vec<T>, Problem> {
+    let items = text.unwrap_or_default().split_terminator(',').map(str::parse);
+    items.collect::<Result<_, _>>().map_err(|error| Problem::invalid(format!("{name}: {error}")))
+}
+
+pub fn request(fields: Fields) -> Result<Request, Problem> {
+    let query: NearbyQuery = parse(fields)?;
+    let status = match query.status.as_deref() {
+        Some("any") => Status::ALL.to_vec(),
+        named => list("status", named)?,
+    };
+    let filter = Filter::builder()
+        .status(status)
+        .tags(list::<Id>("tags", query.tags.as_deref())?)
+        .maybe_max_age(query.max_age_s)
+        .maybe_queued(query.queued)
+        .maybe_with_room(query.with_room)
+        .build();
+    let nearby =
+        Nearby::builder().position(Position::new(query.lat, query.lng)).radius_m(query.radius_m);
+    Ok(nearby.maybe_limit(query.limit).filter(filter).build().into())
+}

@@ -1,0 +1,101 @@
+//! The OpenAPI document, built from the same table as the routes, so that they cannot differ.
+
+use axum::http::Method;
+use serde_json::{Map, Value, json};
+use utoipa::ToSchema;
+
+use super::problem::Problem;
+
+#[derive(Default)]
+pub struct Document {
+    paths: Map<String, Value>,
+    schemas: Map<String, Value>,
+}
+
+/// One route, with its schemas as JSON.
+pub struct Description<'a> {
+    pub method: &'a Method,
+    pub path: &'a str,
+    pub path_field: Option<&'a str>,
+    pub query: Option<Value>,
+    pub body: Option<Value>,
+    pub reply: Value,
+}
+
+impl Document {
+    /// The schema of `T`. Those that it refers to are added to the document.
+    pub fn schema<T: ToSchema>(&mut self) -> Value {
+        let mut referred = Vec::new();
+        T::schemas(&mut referred);
+        self.schemas.extend(referred.into_iter().map(|(name, schema)| (name, json!(schema))));
+        json!(T::schema())
+    }
+
+    pub fn add(
+        &mut self,
+        Description { method, path, path_field, mut query, mut body, reply }: Description<'_>,
+    ) {
+        let summary = body
+            .iter()
+            .chain(&query)
+            .find_map(|schema| schema["description"].as_str()?.split("\n\n").next());
+        let mut operation = json!({
+            "summary": summary.unwrap_or_default().replace('\n', " "),
+            "responses": {
+                "200": { "description": "Done", "content": { "application/json": { "schema": reply } } },
+                "default": {
+                    "description": "Not done",
+                    "content": { "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" } } },
+                },
+            },
+        });
+
+        let mut parameters = Vec::new();
+        if let Some((field, name)) = path_field.zip(path.split(['{', '}']).nth(1)) {
+            let schema =
+                body.iter_mut().chain(&mut query).find_map(|schema| take_field(schema, field));
+            parameters
+                .push(json!({ "name": name, "in": "path", "required": true, "schema": schema }));
+        }
+        if let Some(query) = &query {
+            for (name, schema) in query["properties"].as_object().into_iter().flatten() {
+                let required = required(query).any(|it| it == name);
+                parameters.push(
+                    json!({ "name": name, "in": "query", "required": required, "schema": schema }),
+                );
+            }
+        }
+        if let Some(body) = body {
+            parameters.push(json!({ "name": "Idempotency-Key", "in": "header", "schema": { "type": "string" } }));
+            if method != Method::DELETE {
+                let is_required =
+                    required(&body).next().is_some() || body.get("properties").is_none();
+                operation["requestBody"] = json!({ "required": is_required, "content": { "application/json": { "schema": body } } });
+            }
+        }
+        operation["parameters"] = parameters.into();
+        self.paths.entry(path).or_insert(json!({}))[method.as_str().to_lowercase()] = operation;
+    }
+
+    pub fn add_plain(&mut self, path: &str, summary: &str) {
+        let operation =
+            json!({ "summary": summary, "responses": { "200": { "description": summary } } });
+        self.paths.insert(path.to_owned(), json!({ "get": operation }));
+    }
+
+    pub fn finish(mut self) -> String {
+        let problem = self.schema::<Problem>();
+        self.schemas.insert("Problem".to_owned(), problem);
+        let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
+        json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": { "schemas": self.schemas } }).to_string()
+    }
+}
+
+fn required(schema: &Value) -> impl Iterator<Item = &Value> {
+    schema["required"].as_array().into_iter().flatten()
+}
+
+fn take_field(schema: &mut Value, field: &str) -> Option<Value> {
+    schema["required"].as_array_mut()?.retain(|name| name != field);
+    schema["properties"].as_object_mut()?.remove(field)
+}

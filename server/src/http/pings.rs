@@ -1,0 +1,80 @@
+//! `POST /v1/pings`.
+
+use axum::Json;
+use axum::extract::{Request, State};
+use hexrank_protocol::{BaseStatus, Id, PingResult, Timestamp};
+use serde::Serialize;
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use super::Backend;
+use super::endpoint::{MAX_BULK_LEN, json, output, read_body};
+use super::problem::Problem;
+use crate::input::ping_from_json;
+
+/// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
+const PORTION_LEN: usize = 1024;
+
+/// What a courier's phone, or a trip system, reports. What is absent is unchanged.
+#[derive(ToSchema)]
+#[allow(dead_code, reason = "it documents what `ping_from_json` reads")]
+pub struct Ping {
+    courier_id: Id,
+    /// RFC 3339, or Unix seconds or milliseconds.
+    event_ts: Timestamp,
+    lat: Option<f64>,
+    lng: Option<f64>,
+    availability_status: Option<BaseStatus>,
+    accuracy_m: Option<f64>,
+    tags: Option<Vec<Id>>,
+    event_id: Option<Id>,
+}
+
+/// Applies pings in order. Each gets its own result, and a bad one does not fail the rest.
+#[derive(ToSchema)]
+#[allow(dead_code, reason = "it documents the body")]
+pub struct Pings(Vec<Ping>);
+
+#[derive(Serialize, ToSchema)]
+pub struct PingResults {
+    results: Vec<Explained>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = ExplainedPingResult)]
+struct Explained {
+    #[serde(flatten)]
+    result: PingResult,
+    /// What is wrong with a ping that could not be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
+}
+
+pub async fn post(
+    State(backend): State<Backend>,
+    request: Request,
+) -> Result<Json<PingResults>, Problem> {
+    let (parts, body) = request.into_parts();
+    let body = read_body(&parts, body, MAX_BULK_LEN).await?;
+    // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
+    let pings: Vec<Box<serde_json::value::RawValue>> = json(&body)?;
+    let mut results = Vec::with_capacity(pings.len());
+    for portion in pings.chunks(PORTION_LEN) {
+        let read =
+            |text: &str| ping_from_json(&serde_json::from_str(text).unwrap_or(Value::Null), None);
+        let (requests, details): (Vec<_>, Vec<_>) = (portion.iter())
+            .map(|text| match read(text.get()) {
+                Ok(ping) => (Ok(ping.into()), None),
+                Err(bad) => (
+                    Err(Box::new(PingResult::Refused { cause: bad.cause }.into())),
+                    Some(bad.detail),
+                ),
+            })
+            .unzip();
+        for (reply, detail) in backend.call_all(requests).await.into_iter().zip(details) {
+            results.push(Explained { result: output(reply)?, detail });
+        }
+        tokio::task::yield_now().await;
+    }
+    Ok(Json(PingResults { results }))
+}

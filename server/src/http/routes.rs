@@ -1,0 +1,193 @@
+//! The table of routes.
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{Method, StatusCode, header};
+use axum::routing::{MethodFilter, get, on, post};
+use hexrank_protocol::{self as protocol, Code, Operation, Refusal};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use utoipa::ToSchema;
+
+use super::endpoint::{Endpoint, parse, render};
+use super::openapi::{Description, Document};
+use super::problem::Problem;
+use super::{Backend, areas, nearby, pings};
+
+pub fn router(backend: Backend) -> axum::Router {
+    let mut api = Api::default();
+    api.at("/v1/couriers/{id}", "courier_id")
+        .get::<protocol::GetCourier>("")
+        .post::<protocol::SetStatus>("/status")
+        .post::<protocol::SetMaxJobs>("/max-jobs")
+        .post::<protocol::BlockCourier>("/block")
+        .post::<protocol::UnblockCourier>("/unblock");
+    api.at("/v1/pickup-areas/{id}", "area_id")
+        .get::<protocol::GetArea>("")
+        .add::<protocol::DeleteArea>(Method::DELETE, "")
+        .get::<protocol::ReadQueue>("/queue")
+        .post::<protocol::ReserveNext>("/reserve-next")
+        .post::<protocol::RemoveMember>("/remove");
+    api.at("/v1/offers/{id}", "offer_id")
+        .get::<protocol::GetOffer>("")
+        .post::<protocol::AcceptOffer>("/accept")
+        .post::<protocol::DeclineOffer>("/decline")
+        .post::<protocol::CancelOffer>("/cancel");
+    api.at("/v1/jobs/{id}", "job_id")
+        .get::<protocol::GetJob>("")
+        .post::<protocol::CompleteJob>("/complete")
+        .post::<protocol::ReleaseJob>("/release");
+    api.at("/v1/counters/{id}", "counter_id")
+        .get::<protocol::GetCounter>("")
+        .add::<protocol::SetCounter>(Method::PUT, "")
+        .add::<protocol::DeleteCounter>(Method::DELETE, "")
+        .post::<protocol::RaiseCounter>("/raise")
+        .post::<protocol::ReconcileCounter>("/reconcile");
+    api.at("/v1/holds/{id}", "hold_id")
+        .get::<protocol::GetHold>("")
+        .add::<protocol::PlaceHold>(Method::PUT, "")
+        .post::<protocol::ConfirmHold>("/confirm")
+        .post::<protocol::ReleaseHold>("/release")
+        .post::<protocol::ConsumeHold>("/consume");
+    api.at("/v1/leases/{name}", "name")
+        .get::<protocol::GetLease>("")
+        .post::<protocol::AcquireLease>("/acquire")
+        .post::<protocol::RenewLease>("/renew")
+        .post::<protocol::ReleaseLease>("/release");
+    api.at_root()
+        .post::<protocol::CouriersWithin>("/within")
+        .post::<protocol::CountCouriers>("/counts")
+        .get::<protocol::ListAreas>("/pickup-areas")
+        .get::<protocol::ListOffers>("/offers")
+        .post::<protocol::MakeOffer>("/offers")
+        .get::<protocol::ListJobs>("/jobs")
+        .get::<protocol::ListCounters>("/counters")
+        .get::<protocol::ListHolds>("/holds")
+        .get::<protocol::ListLeases>("/leases")
+        .get::<protocol::ListEvents>("/event-log");
+    let nearby =
+        Endpoint { path_field: None, parse: nearby::request, render: render::<protocol::Nearest> };
+    api.serve::<nearby::NearbyQuery, protocol::Nearest>(Method::GET, "/v1/nearby", nearby);
+
+    api.describe::<pings::Pings, pings::PingResults>(&Method::POST, "/v1/pings", None, None);
+    let options = api.document.schema::<areas::LoadOptions>();
+    api.describe::<areas::GeoJson, areas::LoadReport>(
+        &Method::POST,
+        "/v1/pickup-areas",
+        None,
+        Some(options),
+    );
+    api.document.add_plain("/healthz", "The process is serving");
+    api.document.add_plain("/readyz", "The server can take decisions");
+    api.document.add_plain("/metrics", "Metrics for Prometheus");
+    api.document.add_plain("/openapi.json", "This document");
+    let document = Bytes::from(api.document.finish());
+
+    (api.router)
+        .route("/v1/pings", post(pings::post))
+        .route("/v1/pickup-areas", post(areas::post))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
+        .fallback(async || {
+            Problem::from(Refusal::new(Code::NotFound, "there is no such route; see /openapi.json"))
+        })
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                Code::Invalid,
+                "the route does not take this method",
+            )
+        })
+        .with_state(backend)
+}
+
+async fn readiness(State(Backend { node, .. }): State<Backend>) -> Result<&'static str, Problem> {
+    let not_ready = |cause| Err(Refusal::new(Code::Unavailable, cause).into());
+    if node.is_stopping() {
+        not_ready("the server is stopping")
+    } else if node.metrics.log_writable.get() == 0 {
+        not_ready("the log cannot be written")
+    } else {
+        Ok("ready\n")
+    }
+}
+
+async fn metrics(State(backend): State<Backend>) -> impl axum::response::IntoResponse {
+    const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    ([(header::CONTENT_TYPE, OPEN_METRICS)], backend.node.metrics.render())
+}
+
+#[derive(Default)]
+struct Api {
+    router: axum::Router<Backend>,
+    document: Document,
+}
+
+/// Routes that share the start of their path.
+struct Group<'a> {
+    api: &'a mut Api,
+    prefix: &'static str,
+    path_field: Option<&'static str>,
+}
+
+trait Routable: Operation<Output: Serialize + ToSchema> + DeserializeOwned + ToSchema {}
+
+impl<O: Operation<Output: Serialize + ToSchema> + DeserializeOwned + ToSchema> Routable for O {}
+
+impl Api {
+    /// The parameter in `prefix` fills the operation's `path_field`.
+    fn at(&mut self, prefix: &'static str, path_field: &'static str) -> Group<'_> {
+        Group { api: self, prefix, path_field: Some(path_field) }
+    }
+
+    fn at_root(&mut self) -> Group<'_> {
+        Group { api: self, prefix: "/v1", path_field: None }
+    }
+
+    fn serve<In: ToSchema, Out: ToSchema>(
+        &mut self,
+        method: Method,
+        path: &str,
+        endpoint: Endpoint,
+    ) {
+        self.describe::<In, Out>(&method, path, endpoint.path_field, None);
+        self.mount(method, path, endpoint);
+    }
+
+    fn mount(&mut self, method: Method, path: &str, endpoint: Endpoint) {
+        let filter = MethodFilter::try_from(method).expect("only common methods are routed");
+        let handler = move |State(backend), request| endpoint.serve(backend, request);
+        self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
+    }
+
+    fn describe<In: ToSchema, Out: ToSchema>(
+        &mut self,
+        method: &Method,
+        path: &str,
+        path_field: Option<&str>,
+        options: Option<serde_json::Value>,
+    ) {
+        let (input, reply) = (Some(self.document.schema::<In>()), self.document.schema::<Out>());
+        let (query, body) = if method == Method::GET { (input, None) } else { (options, input) };
+        self.document.add(Description { method, path, path_field, query, body, reply });
+    }
+}
+
+impl Group<'_> {
+    fn get<O: Routable>(self, suffix: &str) -> Self {
+        self.add::<O>(Method::GET, suffix)
+    }
+
+    fn post<O: Routable>(self, suffix: &str) -> Self {
+        self.add::<O>(Method::POST, suffix)
+    }
+
+    fn add<O: Routable>(self, method: Method, suffix: &str) -> Self {
+        let parse = |fields| parse::<O>(fields).map(Into::into);
+        let endpoint = Endpoint { path_field: self.path_field, parse, render: render::<O::Output> };
+        self.api.serve::<O, O::Output>(method, &format!("{}{suffix}", self.prefix), endpoint);
+        self
+    }
+}

@@ -1,0 +1,224 @@
+//! A ping from named fields, be they a CSV row's or a JSON object's.
+
+use std::borrow::Cow;
+
+use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, Position, Timestamp};
+use jiff::tz::TimeZone;
+use serde_json::Value;
+
+use super::excerpt;
+use crate::sphere::Point;
+
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    CourierId,
+    EventTs,
+    Lat,
+    Lng,
+    Status,
+    Accuracy,
+    Tags,
+    EventId,
+}
+
+const FIELD_COUNT: usize = 8;
+
+/// Each field's name, and its spellings without case or punctuation. A spelling in a later group is
+/// taken for an extra column if one from an earlier group is there too.
+const SPELLINGS: [(&str, &[&[&str]]); FIELD_COUNT] = [
+    ("courier_id", &[&["courierid", "driverid"], &["courier", "driver"], &["id"]]),
+    ("event_ts", &[&["eventts"], &["timestamp", "ts", "eventtime"], &["time", "datetime"]]),
+    ("lat", &[&["lat", "latitude"], &["y"]]),
+    ("lng", &[&["lng", "lon", "long", "longitude"], &["x"]]),
+    ("availability_status", &[&["availabilitystatus"], &["status", "availability"]]),
+    ("accuracy_m", &[&["accuracym"], &["accuracy"]]),
+    ("tags", &[&["tags"]]),
+    ("event_id", &[&["eventid"]]),
+];
+
+/// Why a row is no ping.
+#[derive(Debug)]
+pub struct BadPing {
+    pub cause: PingRefusal,
+    pub detail: String,
+}
+
+pub(super) fn malformed(detail: impl Into<String>) -> BadPing {
+    BadPing { cause: PingRefusal::Malformed, detail: detail.into() }
+}
+
+/// Which column holds which field.
+pub(super) struct Columns([Option<usize>; FIELD_COUNT]);
+
+fn spelling(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).map(|it| it.to_ascii_lowercase()).collect()
+}
+
+impl Columns {
+    /// Fails if two columns have an equal claim to one field.
+    pub fn find(names: &[&str]) -> Result<Self, String> {
+        let spelt: Vec<String> = names.iter().map(|name| spelling(name)).collect();
+        let mut columns = [None; FIELD_COUNT];
+        for (column, (field, groups)) in columns.iter_mut().zip(SPELLINGS) {
+            for group in groups {
+                let mut matching =
+                    (0..names.len()).filter(|at| group.contains(&spelt[*at].as_str()));
+                *column = matching.next();
+                match column.zip(matching.next()) {
+                    Some((first, second)) => {
+                        let [first, second] = [first, second].map(|at| excerpt(names[at]));
+                        return Err(format!("both {first:?} and {second:?} could be {field}"));
+                    }
+                    None if column.is_some() => break,
+                    None => {}
+                }
+            }
+        }
+        Ok(Self(columns))
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.0[field as usize].is_some()
+    }
+
+    /// `cell` gives the text in a column, or `None` if it is empty.
+    pub fn ping<'a>(
+        &self,
+        cell: impl Fn(usize) -> Result<Option<Cow<'a, str>>, BadPing>,
+        zone: Option<&TimeZone>,
+    ) -> Result<Ping, BadPing> {
+        let name = |field: Field| SPELLINGS[field as usize].0;
+        let text = |field: Field| self.0[field as usize].map_or(Ok(None), &cell);
+        let optional = |field| Ok(text(field)?.filter(|text| !is_null_marker(text)));
+        let number = |field| optional(field)?.map(|text| number(name(field), &text)).transpose();
+
+        let courier_id = id("courier_id", &text(Field::CourierId)?.unwrap_or_default())?;
+        let event_ts = optional(Field::EventTs)?.ok_or_else(|| malformed("event_ts is missing"))?;
+        let mut ping = Ping::new(courier_id, time(&event_ts, zone)?);
+        ping.position = match (number(Field::Lat)?, number(Field::Lng)?) {
+            (Some(lat), Some(lng)) => Some(position(lat, lng)?),
+            (None, None) => None,
+            _ => return Err(malformed("lat and lng must come together")),
+        };
+        ping.availability_status =
+            optional(Field::Status)?.map(|text| status(&text)).transpose()?;
+        ping.accuracy_m = number(Field::Accuracy)?;
+        ping.tags = optional(Field::Tags)?.map(|text| tags(&text)).transpose()?;
+        ping.event_id = optional(Field::EventId)?.map(|text| id("event_id", &text)).transpose()?;
+        Ok(ping)
+    }
+}
+
+pub fn ping_from_json(json: &Value, zone: Option<&TimeZone>) -> Result<Ping, BadPing> {
+    let object = json.as_object().ok_or_else(|| malformed("a ping must be a JSON object"))?;
+    let (names, values): (Vec<&str>, Vec<&Value>) =
+        object.iter().map(|(name, value)| (name.as_str(), value)).unzip();
+    let columns = Columns::find(&names).map_err(malformed)?;
+    let cell = |at: usize| match values[at] {
+        Value::Null => Ok(None),
+        Value::String(text) => {
+            Ok(Some(Cow::Borrowed(text.as_str())).filter(|text| !text.is_empty()))
+        }
+        other => Ok(Some(Cow::Owned(other.to_string()))),
+    };
+    let is_scalar =
+        |at: &usize| !matches!(values[*at], Value::Bool(_) | Value::Array(_) | Value::Object(_));
+    let scalars = [Field::CourierId, Field::EventId].map(|field| columns.0[field as usize]);
+    if let Some(at) = scalars.into_iter().flatten().find(|at| !is_scalar(at)) {
+        return Err(BadPing {
+            cause: PingRefusal::BadId,
+            detail: format!("{} must be text or a number", names[at]),
+        });
+    }
+    let ping = columns.ping(cell, zone)?;
+
+    // Taking such a ping as a bare heartbeat would lose its position without a word.
+    let hides_position = |value: &Value| {
+        let inner = value.as_object().into_iter().flatten().map(|(name, _)| spelling(name));
+        inner.into_iter().any(|name| ["lat", "latitude", "coordinates"].contains(&name.as_str()))
+    };
+    match object.iter().find(|(_, value)| ping.position.is_none() && hides_position(value)) {
+        Some((name, _)) => Err(malformed(format!(
+            "lat and lng must be fields of the ping, not of {:?}",
+            excerpt(name)
+        ))),
+        None => Ok(ping),
+    }
+}
+
+fn is_null_marker(text: &str) -> bool {
+    ["null", "na", "n/a", "\\n"].iter().any(|marker| text.eq_ignore_ascii_case(marker))
+}
+
+fn id(name: &str, text: &str) -> Result<Id, BadPing> {
+    Id::new(text)
+        .map_err(|error| BadPing { cause: PingRefusal::BadId, detail: format!("{name}: {error}") })
+}
+
+fn number(name: &str, text: &str) -> Result<f64, BadPing> {
+    // A comma is a decimal comma, unless it could as well be grouping thousands of metres.
+    if name == "accuracy_m" && text.split_once(',').is_some_and(|(_, after)| after.len() == 3) {
+        return Err(malformed(format!(
+            "{name} {:?} is ambiguous; use a decimal point",
+            excerpt(text)
+        )));
+    }
+    match text.trim().replace(',', ".").parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(number),
+        Ok(_) => {
+            Err(BadPing { cause: PingRefusal::NotFinite, detail: format!("{name} is not finite") })
+        }
+        Err(_) => Err(malformed(format!("{name} {:?} is not a number", excerpt(text)))),
+    }
+}
+
+fn position(lat: f64, lng: f64) -> Result<Position, BadPing> {
+    Point::new(lat, lng).map(|_| Position::new(lat, lng)).map_err(|cause| {
+        let hint = if Point::new(lng, lat).is_ok() { "; they look swapped" } else { "" };
+        BadPing { cause, detail: format!("lat {lat:?} and lng {lng:?} are off the globe{hint}") }
+    })
+}
+
+fn time(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, BadPing> {
+    let wrong =
+        |cause: &dyn std::fmt::Display| malformed(format!("event_ts {:?}: {cause}", excerpt(text)));
+    let pointed = text.trim().replace(',', ".");
+    let is_number = pointed.parse::<f64>().is_ok();
+    if is_number && pointed.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() <= 10) {
+        return Err(wrong(&"a spreadsheet has rounded it; format the column as a whole number"));
+    }
+    let explicit =
+        pointed.strip_suffix(" UTC").map_or(Cow::Borrowed(&*pointed), |it| format!("{it}Z").into());
+    explicit.parse().or_else(|error| match (pointed.parse::<jiff::civil::DateTime>(), zone) {
+        (Ok(_), _) if !pointed.contains(':') => Err(wrong(&error)),
+        (Ok(local), Some(zone)) => match zone.to_ambiguous_timestamp(local).unambiguous() {
+            Ok(time) => Ok(Timestamp::from_unix_ms(time.as_millisecond())),
+            Err(_) => Err(wrong(&"the clocks changed then, so it needs its offset")),
+        },
+        (Ok(_), None) => {
+            Err(wrong(&"it has no offset; add one, or give a file's zone with --time-zone"))
+        }
+        (Err(_), _) => Err(wrong(&error)),
+    })
+}
+
+fn status(text: &str) -> Result<BaseStatus, BadPing> {
+    let name = text.trim().to_ascii_lowercase().replace([' ', '-'], "_");
+    name.parse().map_err(|_| {
+        malformed(format!("status {:?} is not available, on_trip or offline", excerpt(text)))
+    })
+}
+
+/// A JSON array, or names between `|`, `;` or `,`.
+fn tags(text: &str) -> Result<Vec<Id>, BadPing> {
+    if text.starts_with(['[', '{']) {
+        let names: Vec<String> =
+            serde_json::from_str(text).map_err(|_| malformed("tags must be an array of text"))?;
+        return names.iter().map(|name| id("tags", name)).collect();
+    }
+    text.split(['|', ';', ','])
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(|name| id("tags", name))
+        .collect()
+}

@@ -1,0 +1,32 @@
+//! Reading areas and pings from files as people have them.
+
+mod areas;
+mod fields;
+mod pings;
+#[cfg(test)]
+mod tests;
+
+use std::io::Read;
+
+pub use areas::{AreaFile, AreaOptions, read_areas, set_policy};
+pub(crate) use fields::ping_from_json;
+pub use pings::{PingReader, Row};
+
+/// What is wrong with some input, and where in it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InputError(String);
+
+/// UTF-8 without its byte-order mark; UTF-16 if its mark says so.
+fn text(bytes: impl Read) -> impl Read {
+    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// The start of a value that may be long, for a message.
+fn excerpt(value: impl std::fmt::Display) -> String {
+    const MAX_CHARS: usize = 120;
+    let text = value.to_string();
+    text.char_indices()
+        .nth(MAX_CHARS)
+        .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+}

@@ -1,0 +1,243 @@
+//! Pings from CSV or JSON Lines, one row at a time, so that a pipe or a huge file will do.
+
+use std::borrow::Cow;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use hexrank_protocol::Ping;
+use jiff::tz::TimeZone;
+
+use super::fields::{BadPing, Columns, Field, malformed, ping_from_json};
+use super::{InputError, text};
+
+/// How many lines with text may stand above the header: a title, a date, a `sep=;`.
+const MAX_TITLE_LINES: usize = 10;
+const DELIMITERS: [u8; 4] = *b",;\t|";
+
+type Source = Box<dyn BufRead + Send>;
+
+/// An iterator over the rows of a file of pings. It ends after an `Err`; a bad row is no `Err`.
+pub struct PingReader {
+    format: Format,
+    zone: Option<TimeZone>,
+    notes: Vec<String>,
+}
+
+enum Format {
+    JsonLines { source: Source, lines_read: u64 },
+    Csv(Box<Table>),
+    Ended,
+}
+
+struct Table {
+    rows: csv::Reader<Box<dyn Read + Send>>,
+    record: csv::ByteRecord,
+    columns: Columns,
+    width: usize,
+    header_line: u64,
+}
+
+/// One row that is not blank.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Row {
+    /// Where it starts, counting from 1.
+    pub line: u64,
+    /// Its ping, or what is wrong with it.
+    pub ping: Result<Ping, InputError>,
+}
+
+impl PingReader {
+    /// Reads as far as it must to know the format. `time_zone` is for times without an offset,
+    /// which are otherwise bad rows: `UTC`, or a name such as `America/Los_Angeles`.
+    pub fn new(
+        input: impl Read + Send + 'static,
+        time_zone: Option<&str>,
+    ) -> Result<Self, InputError> {
+        let unknown = |error| InputError(format!("cannot use the time zone: {error}"));
+        let zone = time_zone.map(TimeZone::get).transpose().map_err(unknown)?;
+        let mut notes = Vec::new();
+        let format =
+            recognise(Box::new(BufReader::new(text(input))), &mut notes).map_err(InputError)?;
+        Ok(Self { format, zone, notes })
+    }
+
+    /// What the user should be told about how the file is being read.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    fn next_row(&mut self) -> io::Result<Option<(u64, Result<Ping, BadPing>)>> {
+        let zone = self.zone.as_ref();
+        match &mut self.format {
+            Format::JsonLines { source, lines_read } => {
+                Ok(next_line(source, lines_read)?.map(|line| {
+                    let not_json = |error: serde_json::Error| {
+                        malformed(format!(
+                            "it is not a whole JSON object (column {})",
+                            error.column()
+                        ))
+                    };
+                    let json = serde_json::from_slice(line.trim_ascii_end()).map_err(not_json);
+                    (*lines_read, json.and_then(|json| ping_from_json(&json, zone)))
+                }))
+            }
+            Format::Csv(table) => Ok(table.advance()?.map(|line| (line, table.ping(zone)))),
+            Format::Ended => Ok(None),
+        }
+    }
+}
+
+impl Iterator for PingReader {
+    type Item = Result<Row, InputError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        match self.next_row().transpose()? {
+            Ok((line, ping)) => {
+                Some(Ok(Row { line, ping: ping.map_err(|bad| InputError(bad.detail)) }))
+            }
+            Err(error) => {
+                self.format = Format::Ended;
+                Some(Err(InputError(format!("cannot read it: {error}"))))
+            }
+        }
+    }
+}
+
+/// The next line that is not blank.
+fn next_line(source: &mut Source, lines_read: &mut u64) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    while line.trim_ascii().is_empty() {
+        line.clear();
+        if source.read_until(b'\n', &mut line)? == 0 {
+            return Ok(None);
+        }
+        *lines_read += 1;
+    }
+    Ok(Some(line))
+}
+
+fn recognise(mut source: Source, notes: &mut Vec<String>) -> Result<Format, String> {
+    let mut lines_read = 0;
+    while notes.len() <= MAX_TITLE_LINES
+        && let Some(line) = next_line(&mut source, &mut lines_read)
+            .map_err(|error| format!("cannot read it: {error}"))?
+    {
+        let at_line = |cause: &str| format!("line {lines_read}: {cause}");
+        match line.trim_ascii() {
+            [b'{', ..] => {
+                let source = Box::new(Cursor::new(line).chain(source));
+                return Ok(Format::JsonLines { source, lines_read: lines_read - 1 });
+            }
+            [b'['] | [b'[', b'{' | b' ', ..] => {
+                return Err(at_line(
+                    "this is one JSON array; give one object a line, as `jq -c '.[]'` prints",
+                ));
+            }
+            text if text.contains(&b'\r') => {
+                return Err(at_line("lines end in a bare CR; save it with LF or CRLF"));
+            }
+            _ => {}
+        }
+        if let Some((delimiter, columns, width)) = header(&line).map_err(|cause| at_line(&cause))? {
+            if !columns.has(Field::Lat) {
+                notes.push(at_line(
+                    "no column is named lat or lng, so these pings have no positions",
+                ));
+            }
+            // The added line ends make every row end alike, and show up in a quote left open.
+            let rows =
+                csv_reader(delimiter, Box::new(source.chain(&b"\n\n"[..])) as Box<dyn Read + Send>);
+            return Ok(Format::Csv(Box::new(Table {
+                rows,
+                record: csv::ByteRecord::new(),
+                columns,
+                width,
+                header_line: lines_read,
+            })));
+        }
+        notes.push(at_line("skipped, as it stands above the header"));
+    }
+    if notes.is_empty() {
+        return Ok(Format::Ended);
+    }
+    Err("found no header: it needs a column named courier_id or driver_id, and one named event_ts or timestamp".to_owned())
+}
+
+/// The delimiter, the columns and how many of them are named, if `line` is a header.
+fn header(line: &[u8]) -> Result<Option<(u8, Columns, usize)>, String> {
+    for delimiter in DELIMITERS {
+        let Some(Ok(cells)) = csv_reader(delimiter, line).into_byte_records().next() else {
+            continue;
+        };
+        let cells = csv::StringRecord::from_byte_record_lossy(cells);
+        let names: Vec<&str> = cells.iter().map(str::trim).collect();
+        let columns = Columns::find(&names)?;
+        if columns.has(Field::CourierId) && columns.has(Field::EventTs) {
+            if columns.has(Field::Lat) != columns.has(Field::Lng) {
+                return Err(
+                    "the header needs both a lat (latitude) and a lng (lon, longitude) column"
+                        .to_owned(),
+                );
+            }
+            let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+            return Ok(Some((delimiter, columns, width)));
+        }
+    }
+    Ok(None)
+}
+
+/// Rows end at LF alone, which keeps the count of lines exact. Trimming takes off a CR.
+fn csv_reader<R: Read>(delimiter: u8, source: R) -> csv::Reader<R> {
+    let mut builder = csv::ReaderBuilder::new();
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .terminator(csv::Terminator::Any(b'\n'));
+    builder.from_reader(source)
+}
+
+impl Table {
+    /// Reads the next row that is not blank, and returns the line on which it starts.
+    fn advance(&mut self) -> io::Result<Option<u64>> {
+        while self.rows.read_byte_record(&mut self.record)? {
+            if !self.record.as_slice().trim_ascii().is_empty() {
+                let inner_ends =
+                    self.record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
+                let own_end = u64::from(!self.has_open_quote());
+                return Ok(Some(
+                    self.header_line + self.rows.position().line() - inner_ends - own_end,
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_open_quote(&self) -> bool {
+        self.record.as_slice().ends_with(b"\n\n")
+    }
+
+    fn ping(&self, zone: Option<&TimeZone>) -> Result<Ping, BadPing> {
+        let (record, width) = (&self.record, self.width);
+        if self.has_open_quote() {
+            return Err(malformed(
+                "a quote opens here and never closes, so the rest of the file is in this row",
+            ));
+        }
+        if record.len() < width
+            || record.iter().skip(width).any(|cell| !cell.trim_ascii().is_empty())
+        {
+            return Err(malformed(format!(
+                "it has {} fields, and the header has {width}",
+                record.len()
+            )));
+        }
+        let cell = |at: usize| match str::from_utf8(&record[at]).map(str::trim) {
+            Ok(text) => Ok(Some(Cow::Borrowed(text)).filter(|text| !text.is_empty())),
+            Err(_) => {
+                Err(malformed(format!("field {} is not UTF-8; save the file as UTF-8", at + 1)))
+            }
+        };
+        self.columns.ping(cell, zone)
+    }
+}

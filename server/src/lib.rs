@@ -1,0 +1,47 @@
+//! The hexrank dispatch state server, as a library.
+//!
+//! ```text
+//!  sockets ─► I/O threads ─► positions, geofence ─► reply        (a ping that decides nothing)
+//!  HTTP    ─►      │    └──► published state ─────► reply        (searches, queues, counters)
+//!                  │ batches              ▲
+//!                  ▼                      │ publishes
+//!               writer: log ─► sync ─► engine ────► reply        (every decision)
+//!                  │
+//!                  ├─► snapshot thread, while one is being written
+//!                  └─► log chores: preallocates and deletes segments
+//!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
+//! ```
+//!
+//! ```
+//! use hexrank_server::{Config, Server};
+//!
+//! let folder = tempfile::tempdir()?;
+//! let server = Server::start(Config::ephemeral(folder.path()))?;
+//! println!("listening on {}", server.listen_address());
+//! server.shut_down()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod clock;
+mod config;
+mod engine;
+mod fatal;
+mod geofence;
+mod http;
+pub mod input;
+mod limits;
+mod metrics;
+mod net;
+mod node;
+mod positions;
+mod replay;
+#[cfg(test)]
+mod scenarios;
+mod server;
+mod sphere;
+mod storage;
+mod writer;
+
+pub use config::{Config, LogFormat, Logging};
+pub use replay::Replay;
+pub use server::{Error, Server};

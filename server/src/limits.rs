@@ -1,0 +1,211 @@
+//! Checks a request before it can reach the log, so that the engine meets only sound ones.
+
+use std::collections::BTreeSet;
+
+use hexrank_protocol::{
+    Amounts, Area, Code, Command, Filter, Id, Millis, Outline, Policy, Query, Refusal,
+};
+
+use crate::Config;
+use crate::geofence::Shape;
+
+/// The greatest integer that a JSON reader in any language takes exactly.
+pub const MAX_AMOUNT: u64 = (1 << 53) - 1;
+/// Ten years: longer than any real deadline, and far from overflowing a sum of times.
+const MAX_DURATION: Millis = Millis::from_secs(10 * 366 * 86_400);
+/// Items in one reply, which then stays near 10 MB.
+const MAX_PAGE_LEN: u32 = 100_000;
+const DEFAULT_PAGE_LEN: u32 = 100;
+/// Counters in one hold, or exclusions in one reservation.
+const MAX_LIST_LEN: usize = 1000;
+const MAX_VERTICES: usize = 1_000_000;
+const MAX_TEXT_LEN: usize = 1024;
+const MAX_KEY_LEN: usize = 255;
+/// The margin is measured on a flat map, which holds only near the point.
+const MAX_MARGIN_M: f64 = 100_000.0;
+
+type Check = Result<(), Refusal>;
+
+pub fn invalid(message: impl Into<String>) -> Refusal {
+    Refusal::new(Code::Invalid, message)
+}
+
+pub fn page_len(limit: Option<u32>) -> usize {
+    limit.unwrap_or(DEFAULT_PAGE_LEN) as usize
+}
+
+pub fn check_query(query: &Query) -> Check {
+    let page = |limit: Option<u32>| match limit {
+        Some(0) => Err(invalid("limit must be at least 1")),
+        _ => reply_len(limit),
+    };
+    match query {
+        Query::Nearby(it) if it.radius_m < 0.0 || it.radius_m.is_nan() => {
+            Err(invalid("radius_m must be a number from 0 up"))
+        }
+        Query::Nearby(it) => reply_len(it.limit).and(filter(&it.filter)),
+        Query::CouriersWithin(it) => page(it.limit).and(filter(&it.filter)),
+        Query::ReadQueue(it) => reply_len(it.limit),
+        Query::ListAreas(it) => page(it.limit),
+        Query::ListOffers(it) => page(it.limit),
+        Query::ListJobs(it) => page(it.limit),
+        Query::ListCounters(it) => page(it.limit),
+        Query::ListHolds(it) => page(it.limit),
+        Query::ListLeases(it) => page(it.limit),
+        Query::ListEvents(it) => reply_len(it.limit),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> Check {
+    if key.is_some_and(|key| !(1..=MAX_KEY_LEN).contains(&key.len())) {
+        return Err(invalid(format!("an idempotency key must be 1 to {MAX_KEY_LEN} bytes long")));
+    }
+    match command {
+        Command::SetStatus(it) if it.expected_version.is_none() && it.expected_status.is_none() => {
+            Err(invalid("give expected_version, expected_status or both"))
+        }
+        Command::SetMaxJobs(it) if it.max_jobs == 0 => Err(invalid("max_jobs must be at least 1")),
+        Command::BlockCourier(it) => reason(&it.reason).and(ttl(it.ttl)),
+        Command::RemoveMember(it) => reason(&it.reason),
+        Command::PutAreas(it) => areas(&it.areas),
+        Command::MakeOffer(it) => {
+            jobs(&it.jobs, config).and(ttl(it.ttl)).and(amounts(&it.capacity))
+        }
+        Command::ReserveNext(it) => jobs(&it.jobs, config)
+            .and(ttl(it.ttl))
+            .and(amounts(&it.capacity))
+            .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
+        Command::SetCounter(it) => amount("limit", it.limit),
+        Command::RaiseCounter(it) => amount("amount", it.amount),
+        Command::ReconcileCounter(it) => amount("confirmed", it.confirmed),
+        Command::PlaceHold(it) if it.amounts.is_empty() => {
+            Err(invalid("amounts must name a counter"))
+        }
+        Command::PlaceHold(it) => amounts(&it.amounts).and(ttl(it.ttl)),
+        Command::AcquireLease(it) => ttl(Some(it.ttl)),
+        Command::RenewLease(it) => ttl(Some(it.ttl)),
+        _ => Ok(()),
+    }
+}
+
+pub fn check_area(area: &Area) -> Check {
+    at_most("the bytes of name", area.name.as_ref().map_or(0, String::len), MAX_TEXT_LEN)?;
+    check_policy(&area.policy).map_err(invalid)?;
+    compile(&area.outline).map(drop)
+}
+
+pub fn compile(outline: &Outline) -> Result<Shape, Refusal> {
+    let vertices = match outline {
+        Outline::Polygon { coordinates } => coordinates.iter().map(Vec::len).sum(),
+        Outline::MultiPolygon { coordinates } => coordinates.iter().flatten().map(Vec::len).sum(),
+        _ => 0,
+    };
+    at_most("the vertices of an outline", vertices, MAX_VERTICES)?;
+    Shape::new(outline).map_err(invalid)
+}
+
+pub fn check_policy(policy: &Policy) -> Result<(), String> {
+    let durations = [
+        ("dwell_s", policy.dwell),
+        ("exit_grace_s", policy.exit_grace),
+        ("rejoin_s", policy.rejoin),
+        ("cooldown_s", policy.cooldown),
+    ];
+    for (name, duration) in durations {
+        duration.map_or(Ok(()), |duration| check_duration(name, duration))?;
+    }
+    for (name, life) in [("heartbeat_s", policy.heartbeat), ("reservation_s", policy.reservation)] {
+        life.map_or(Ok(()), |life| check_life(name, life))?;
+    }
+    if policy.exit_margin_m.is_some_and(|metres| !(0.0..=MAX_MARGIN_M).contains(&metres)) {
+        return Err(format!("exit_margin_m must be from 0 to {MAX_MARGIN_M}"));
+    }
+    if policy.max_accuracy_m.is_some_and(|metres| !(0.0..=f64::MAX).contains(&metres)) {
+        return Err("max_accuracy_m must be a number from 0 up".to_owned());
+    }
+    Ok(())
+}
+
+pub fn check_duration(name: &str, duration: Millis) -> Result<(), String> {
+    if duration <= MAX_DURATION { Ok(()) } else { Err(format!("{name} must be at most ten years")) }
+}
+
+pub fn check_life(name: &str, life: Millis) -> Result<(), String> {
+    if life.get() == 0 {
+        Err(format!("{name} must be at least 0.001"))
+    } else {
+        check_duration(name, life)
+    }
+}
+
+fn at_most(what: &str, count: usize, max: usize) -> Check {
+    if count <= max {
+        return Ok(());
+    }
+    Err(Refusal::new(Code::TooLarge, format!("{what}: {count} is over the limit of {max}")))
+}
+
+fn reply_len(limit: Option<u32>) -> Check {
+    match limit {
+        Some(limit) if limit > MAX_PAGE_LEN => {
+            Err(invalid(format!("limit must be at most {MAX_PAGE_LEN}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn filter(filter: &Filter) -> Check {
+    filter.max_age.map_or(Ok(()), |age| check_duration("max_age_s", age).map_err(invalid))
+}
+
+fn ttl(ttl: Option<Millis>) -> Check {
+    ttl.map_or(Ok(()), |ttl| check_life("ttl_s", ttl).map_err(invalid))
+}
+
+fn reason(text: &str) -> Check {
+    if text.trim().is_empty() {
+        return Err(invalid("reason must not be empty"));
+    }
+    at_most("the bytes of reason", text.len(), MAX_TEXT_LEN)
+}
+
+fn amount(name: &str, amount: u64) -> Check {
+    if amount <= MAX_AMOUNT {
+        Ok(())
+    } else {
+        Err(invalid(format!("{name} must be at most {MAX_AMOUNT}")))
+    }
+}
+
+fn amounts(amounts: &Amounts) -> Check {
+    at_most("counters", amounts.len(), MAX_LIST_LEN)?;
+    amounts.iter().try_for_each(|(counter_id, wanted)| match *wanted {
+        0 => Err(invalid(format!("the amount for counter {counter_id:?} must be at least 1"))),
+        wanted => amount("an amount", wanted),
+    })
+}
+
+fn jobs(jobs: &[Id], config: &Config) -> Check {
+    let max = usize::from(config.offers.max_jobs.get());
+    if jobs.len() > max {
+        return Err(invalid(format!("jobs: an offer carries at most {max}")));
+    }
+    repeated(jobs.iter())
+        .map_or(Ok(()), |job_id| Err(invalid(format!("job {job_id:?} is named twice"))))
+}
+
+fn areas(areas: &[Area]) -> Check {
+    if let Some(area_id) = repeated(areas.iter().map(|area| &area.area_id)) {
+        return Err(invalid(format!("area {area_id:?} is given twice")));
+    }
+    areas.iter().try_for_each(|area| {
+        check_area(area)
+            .map_err(|it| Refusal::new(it.code, format!("area {:?}: {it}", area.area_id)))
+    })
+}
+
+fn repeated<'a>(mut ids: impl Iterator<Item = &'a Id>) -> Option<&'a Id> {
+    let mut seen = BTreeSet::new();
+    ids.find(|id| !seen.insert(*id))
+}

@@ -1,0 +1,152 @@
+//! What `/metrics` reports. No label holds text that a user chose.
+
+use hexrank_protocol::{PingResult, Reply};
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::engine::Census;
+
+type Labelled = Family<Vec<(&'static str, String)>, Counter>;
+
+const PING_RESULTS: [&str; 5] = ["applied", "stale", "duplicate", "refused", "busy"];
+
+pub struct Metrics {
+    registry: Registry,
+    pings: [Counter; PING_RESULTS.len()],
+    late_pings: Counter,
+    refused_pings: Labelled,
+    queries: Counter,
+    commands: Counter,
+    refusals: Labelled,
+    census: [Gauge; 6],
+    pub connections: Gauge,
+    pub backlog: Gauge,
+    pub log_writable: Gauge,
+    pub log_bytes: Counter,
+    pub log_sync_seconds: Histogram,
+    pub snapshots: Counter,
+}
+
+/// One thread's counts for one batch. Threads would contend if each ping touched a shared counter.
+#[derive(Default)]
+pub struct Tally {
+    pings: [u64; PING_RESULTS.len()],
+    late_pings: u64,
+    pub queries: u64,
+    pub commands: u64,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut registry = Registry::with_prefix("hexrank");
+        let all = &mut registry;
+        let pings = add(all, "pings", "Pings by result", Labelled::default());
+        let census = [
+            ("couriers", "Couriers known"),
+            ("areas", "Pickup areas"),
+            ("queued_couriers", "Members of all queues"),
+            ("live_offers", "Offers not yet answered"),
+            ("open_jobs", "Jobs offered or assigned"),
+            ("open_holds", "Holds held or confirmed"),
+        ];
+        let sync_buckets = Histogram::new(exponential_buckets(0.000_062_5, 2.0, 16));
+        Self {
+            pings: PING_RESULTS
+                .map(|result| pings.get_or_create(&vec![("result", result.to_owned())]).clone()),
+            late_pings: add(
+                all,
+                "late_pings",
+                "Applied pings whose position had expired",
+                Counter::default(),
+            ),
+            refused_pings: add(all, "refused_pings", "Refused pings by cause", Labelled::default()),
+            queries: add(all, "queries", "Reads received", Counter::default()),
+            commands: add(all, "commands", "Commands received", Counter::default()),
+            refusals: add(
+                all,
+                "refusals",
+                "Refused reads and commands by code",
+                Labelled::default(),
+            ),
+            census: census.map(|(name, help)| add(all, name, help, Gauge::default())),
+            connections: add(all, "connections", "Open binary connections", Gauge::default()),
+            backlog: add(all, "backlog", "Operations waiting for the writer", Gauge::default()),
+            log_writable: add(all, "log_writable", "0 while the disk is full", Gauge::default()),
+            log_bytes: add(all, "log_bytes", "Bytes of decisions logged", Counter::default()),
+            log_sync_seconds: add(
+                all,
+                "log_sync_seconds",
+                "Time to write and sync a batch",
+                sync_buckets,
+            ),
+            snapshots: add(all, "snapshots", "Snapshots written", Counter::default()),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    #[inline]
+    pub fn count(&self, tally: &mut Tally, reply: &Reply) {
+        match reply {
+            Reply::Ping(result) => self.count_ping(tally, *result),
+            Reply::Refused(refusal) => {
+                self.refusals.get_or_create(&vec![("code", refusal.code.to_string())]).inc();
+            }
+            _ => {}
+        }
+    }
+
+    #[inline]
+    fn count_ping(&self, tally: &mut Tally, result: PingResult) {
+        let position = match result {
+            PingResult::Applied { late } => {
+                tally.late_pings += u64::from(late);
+                0
+            }
+            PingResult::Stale => 1,
+            PingResult::Duplicate => 2,
+            PingResult::Refused { cause } => {
+                self.refused_pings.get_or_create(&vec![("cause", cause.to_string())]).inc();
+                3
+            }
+            _ => 4,
+        };
+        tally.pings[position] += 1;
+    }
+
+    pub fn flush(&self, tally: &mut Tally) {
+        let Tally { pings, late_pings, queries, commands } = std::mem::take(tally);
+        let others =
+            [(&self.late_pings, late_pings), (&self.queries, queries), (&self.commands, commands)];
+        for (counter, count) in self.pings.iter().zip(pings).chain(others) {
+            if count > 0 {
+                counter.inc_by(count);
+            }
+        }
+    }
+
+    pub fn record_census(&self, census: &Census) {
+        let Census { couriers, areas, queued, live_offers, open_jobs, open_holds } = *census;
+        for (gauge, count) in
+            self.census.iter().zip([couriers, areas, queued, live_offers, open_jobs, open_holds])
+        {
+            gauge.set(count as i64);
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to a string cannot fail");
+        text
+    }
+}

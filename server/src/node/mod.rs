@@ -1,0 +1,76 @@
+//! What all threads share, and how a request is answered from it or handed to the writer.
+
+mod reads;
+mod route;
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use arc_swap::ArcSwap;
+use hexrank_protocol::{Counter, Id};
+
+pub use route::{Caller, Router};
+pub use work::{ReplyTo, Task, Work};
+
+use crate::Config;
+use crate::clock::{Clock, Now, Tick, ticks};
+use crate::engine::{Line, TagNames};
+use crate::geofence::Fences;
+use crate::metrics::Metrics;
+use crate::positions::{Fleet, Roster};
+
+pub struct Node {
+    pub config: Config,
+    pub clock: Clock,
+    pub fleet: Fleet,
+    pub board: Board,
+    pub metrics: Metrics,
+    stopping: AtomicBool,
+}
+
+/// Decisions as the writer has published them, after they were synced. Reading takes no lock.
+#[derive(Default)]
+pub struct Board {
+    pub fences: ArcSwap<Fences>,
+    pub tag_names: ArcSwap<TagNames>,
+    pub queues: papaya::HashMap<Id, Line, foldhash::fast::RandomState>,
+    pub counters: papaya::HashMap<Id, Counter, foldhash::fast::RandomState>,
+    pub event_seq: AtomicU64,
+}
+
+impl Node {
+    /// `last` is the time of the last log entry.
+    pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
+        Self {
+            config,
+            clock: Clock::resume(last),
+            fleet: Fleet::new(roster),
+            board: Board::default(),
+            metrics: Metrics::default(),
+            stopping: AtomicBool::new(false),
+        }
+    }
+
+    pub fn position_ttl(&self) -> Tick {
+        ticks(self.config.pings.position_ttl)
+    }
+
+    pub fn begin_stopping(&self) {
+        self.stopping.store(true, Release);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Acquire)
+    }
+
+    /// Pings are shed from half the backlog on, which leaves the other half for commands.
+    pub fn has_room_for_pings(&self) -> bool {
+        self.metrics.backlog.get() < i64::from(self.config.limits.backlog.get().div_ceil(2))
+    }
+
+    pub fn has_room_for_commands(&self) -> bool {
+        self.metrics.backlog.get() < i64::from(self.config.limits.backlog.get())
+    }
+}

@@ -1,0 +1,144 @@
+//! The reads that take no lock and never wait for the writer.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Acquire;
+
+use hexrank_protocol::{
+    CellCount, CellCounts, CountCouriers, Counter, Courier, CouriersWithin, Filter, Fix, Id,
+    Located, Nearby, NearbyCourier, Nearest, Page, Queue, ReadQueue, Refusal, Status,
+};
+
+use super::{Node, Router};
+use crate::clock::Now;
+use crate::engine::not_found;
+use crate::limits::{invalid, page_len};
+use crate::positions::region::Extent;
+use crate::positions::search::{Criteria, Found, Sighting};
+use crate::positions::{Record, TimedPoint};
+use crate::sphere::{Haversine, Point};
+
+const DEFAULT_NEARBY_LIMIT: u32 = 10;
+
+/// A ping on another thread may be a moment newer than `now`.
+fn age_ms(fix: TimedPoint, now: Now) -> u64 {
+    (now.tick - fix.at).max(0) as u64
+}
+
+impl Node {
+    /// Adds what the engine does not know to a courier's record.
+    pub fn add_position(&self, courier: &mut Courier, record: &Record, now: Now) {
+        let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl());
+        courier.position = visible.map(|fix| {
+            Fix::builder()
+                .lat(fix.point.lat())
+                .lng(fix.point.lng())
+                .age_ms(age_ms(fix, now))
+                .build()
+        });
+        courier.last_ping_at = Some(record.event_ts()).filter(|time| time.unix_ms() >= 0);
+    }
+}
+
+impl Router<'_> {
+    pub(super) fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
+        let from = Point::from_position(query.position)
+            .map_err(|_| invalid("lat must be from -90 to 90, and lng from -180 to 180"))?;
+        let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
+        let radius = Haversine::from_metres(query.radius_m);
+        let found = self.node.fleet.nearest(from, radius, limit, &self.criteria(&query.filter));
+        let couriers = found.into_iter().map(|Found { distance, courier }| {
+            NearbyCourier::builder()
+                .courier_id(courier.id)
+                .lat(courier.fix.point.lat())
+                .lng(courier.fix.point.lng())
+                .distance_m(distance.metres())
+                .status(courier.standing.status())
+                .version(courier.standing.version())
+                .age_ms(age_ms(courier.fix, self.now))
+                .build()
+        });
+        Ok(Nearest::builder().couriers(couriers.collect()).build())
+    }
+
+    pub(super) fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
+        let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
+        let event_seq = self.node.board.event_seq.load(Acquire);
+        // One more than the page holds, to tell whether another follows.
+        let mut first: BTreeMap<Id, Sighting> = BTreeMap::new();
+        self.node.fleet.within(&extent, &self.criteria(&query.filter), |courier| {
+            let is_beyond = first.len() > limit
+                && first.last_key_value().is_some_and(|(last, _)| *last < courier.id);
+            if !is_beyond && query.after.as_ref().is_none_or(|after| *after < courier.id) {
+                first.insert(courier.id.clone(), courier);
+                if first.len() > limit + 1 {
+                    first.pop_last();
+                }
+            }
+        });
+        let next = first.keys().nth(limit - 1).filter(|_| first.len() > limit).cloned();
+        let items = first.into_values().take(limit).map(|Sighting { id, standing, fix }| {
+            Located::builder()
+                .courier_id(id)
+                .lat(fix.point.lat())
+                .lng(fix.point.lng())
+                .status(standing.status())
+                .version(standing.version())
+                .age_ms(age_ms(fix, self.now))
+                .build()
+        });
+        Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
+    }
+
+    pub(super) fn count_couriers(&self, query: &CountCouriers) -> Result<CellCounts, Refusal> {
+        let resolution =
+            query.resolution.try_into().map_err(|_| invalid("resolution must be from 0 to 15"))?;
+        let extent = query.region.as_ref().map_or(Ok(Extent::Everywhere), Extent::new)?;
+        let everybody = self.criteria(&Filter::builder().status(Status::ALL).build());
+        let mut counts = BTreeMap::new();
+        self.node.fleet.within(&extent, &everybody, |courier| {
+            *counts
+                .entry((courier.fix.point.to_cell(resolution), courier.standing.status()))
+                .or_insert(0) += 1;
+        });
+        let counts = counts.into_iter().map(|((cell, status), couriers)| {
+            CellCount::builder().cell(cell.to_string()).status(status).couriers(couriers).build()
+        });
+        Ok(CellCounts::builder().counts(counts.collect()).build())
+    }
+
+    pub(super) fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
+        let queues = self.node.board.queues.pin();
+        let line = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
+        Ok(line.read(query.area_id.clone(), query.offset, page_len(query.limit), self.now.wall))
+    }
+
+    pub(super) fn get_counter(&self, counter_id: &Id) -> Result<Counter, Refusal> {
+        let counters = self.node.board.counters.pin();
+        counters.get(counter_id).cloned().ok_or_else(|| not_found("counter", counter_id))
+    }
+
+    /// `None` if the courier is unknown; `Some(None)` if only the engine has all of its record.
+    pub(super) fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
+        let node = self.node;
+        let (id, standing, courier) =
+            node.fleet.read(node.fleet.find(courier_id)?, |standing, record| {
+                let tags = record.tags();
+                let mut courier = Courier::builder()
+                    .courier_id(courier_id)
+                    .status(standing.status())
+                    .base_status(standing.base())
+                    .version(standing.version())
+                    .max_jobs(node.config.couriers.max_jobs.get())
+                    // Names are published before the bits that stand for them, and so are read after.
+                    .tags(node.board.tag_names.load().names(tags))
+                    .build();
+                node.add_position(&mut courier, record, self.now);
+                standing.is_known().then_some(courier)
+            })?;
+        (id == *courier_id).then(|| Some(courier).filter(|_| !standing.has_details()))
+    }
+
+    fn criteria(&self, filter: &Filter) -> Criteria {
+        Criteria::new(filter, &self.tag_names, self.now.tick, self.node.position_ttl())
+    }
+}

@@ -1,0 +1,185 @@
+//! Answers a request on the thread that read it, if that can be done without the writer.
+
+use std::sync::Arc;
+
+use arc_swap::Guard;
+use hexrank_protocol::{
+    Code, Command, Id, Ping, PingRefusal, PingResult, Query, Refusal, Reply, Request,
+};
+
+use super::{Node, ReplyTo, Task, Work};
+use crate::clock::{Now, ticks};
+use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
+use crate::geofence::Fences;
+use crate::limits;
+use crate::metrics::Tally;
+use crate::positions::Slot;
+use crate::positions::ping::{Checked, Verdict};
+
+/// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
+/// to see whatever their senders had been told before.
+pub struct Router<'a> {
+    pub(super) node: &'a Node,
+    pub(super) now: Now,
+    fences: Guard<Arc<Fences>>,
+    pub(super) tag_names: Guard<Arc<TagNames>>,
+    tally: Tally,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Caller {
+    pub attempt: Option<Attempt>,
+    /// An earlier request of the same connection is still with the writer.
+    pub is_waiting: bool,
+}
+
+pub enum Routed {
+    Answered(Reply),
+    /// It must reach the writer, or its courier stays held.
+    Deferred(Task, Option<Slot>),
+}
+
+impl Routed {
+    /// The reply, or else nothing, with the work added to `batch`.
+    #[inline]
+    pub fn or_defer(
+        self,
+        batch: &mut Vec<Work>,
+        reply_to: impl FnOnce() -> ReplyTo,
+    ) -> Option<Reply> {
+        match self {
+            Self::Answered(reply) => return Some(reply),
+            Self::Deferred(task, held) => batch.push(Work { task, held, reply_to: reply_to() }),
+        }
+        None
+    }
+}
+
+fn answer(reply: impl Into<Reply>) -> Routed {
+    Routed::Answered(reply.into())
+}
+
+impl<'a> Router<'a> {
+    pub fn new(node: &'a Node, now: Now) -> Self {
+        let (fences, tag_names) = (node.board.fences.load(), node.board.tag_names.load());
+        Self { node, now, fences, tag_names, tally: Tally::default() }
+    }
+
+    /// `request` is `Err` with its reply if it could not be read.
+    #[inline]
+    pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed {
+        let routed = match request {
+            Ok(Request::Ping(ping)) => self.ping(ping),
+            Ok(Request::Query(query)) => {
+                self.tally.queries += 1;
+                self.query(query, caller).unwrap_or_else(answer)
+            }
+            Ok(Request::Command(key, command)) => {
+                self.tally.commands += 1;
+                self.command(Call { attempt: caller.attempt, key, command }).unwrap_or_else(answer)
+            }
+            Ok(_) => answer(unsupported()),
+            Err(reply) => answer(*reply),
+        };
+        if let Routed::Answered(reply) = &routed {
+            self.node.metrics.count(&mut self.tally, reply);
+        }
+        routed
+    }
+
+    #[inline]
+    fn ping(&self, ping: Ping) -> Routed {
+        let node = self.node;
+        let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
+            Ok(ping) => ping,
+            Err(cause) => return answer(PingResult::Refused { cause }),
+        };
+        let courier_id = &ping.ping().courier_id;
+        if let Some(mut courier) = node.fleet.lock_known(courier_id).filter(|it| !it.is_pending()) {
+            match ping.judge(&courier, &self.fences, &self.tag_names) {
+                Verdict::Ignore(result) => return answer(result),
+                Verdict::Commit(trace) => {
+                    courier.commit(trace, self.now.tick - node.position_ttl());
+                    return answer(trace.result(node.position_ttl()));
+                }
+                Verdict::Propose(..) => {}
+            }
+        }
+        if !node.has_room_for_pings() {
+            node.clock.note_trouble(self.now.tick, self.now.tick);
+            return answer(PingResult::Busy);
+        }
+        match self.hold(courier_id) {
+            Some(slot) => self.defer(Task::Ping(ping), Some(slot)),
+            None => answer(PingResult::Refused { cause: PingRefusal::FleetFull }),
+        }
+    }
+
+    fn query(&self, query: Query, caller: Caller) -> Result<Routed, Refusal> {
+        limits::check_query(&query)?;
+        let courier_id = match &query {
+            Query::Nearby(it) => return self.nearby(it).map(answer),
+            Query::CouriersWithin(it) => return self.couriers_within(it).map(answer),
+            Query::CountCouriers(it) => return self.count_couriers(it).map(answer),
+            Query::ReadQueue(it) => return self.read_queue(it).map(answer),
+            Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),
+            Query::GetCourier(it) => Some(&it.courier_id),
+            _ => None,
+        };
+        if let Some(courier_id) = courier_id {
+            let is_pending =
+                || self.node.fleet.lock_known(courier_id).is_some_and(|it| it.is_pending());
+            if !(caller.is_waiting && is_pending())
+                && let Some(courier) = self
+                    .plain_courier(courier_id)
+                    .ok_or_else(|| not_found("courier", courier_id))?
+            {
+                return Ok(answer(courier));
+            }
+        }
+        self.admit()?;
+        let held = courier_id.and_then(|courier_id| self.hold(courier_id));
+        Ok(self.defer(Task::Query(query), held))
+    }
+
+    fn command(&self, call: Call) -> Result<Routed, Refusal> {
+        limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
+        self.admit()?;
+        let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));
+        Ok(self.defer(Task::Op(Op::Call(call)), held))
+    }
+
+    fn admit(&self) -> Result<(), Refusal> {
+        if self.node.has_room_for_commands() {
+            return Ok(());
+        }
+        Err(Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly"))
+    }
+
+    fn hold(&self, courier_id: &Id) -> Option<Slot> {
+        self.node.fleet.lock_or_add(courier_id).map(|mut courier| courier.hold())
+    }
+
+    fn defer(&self, task: Task, held: Option<Slot>) -> Routed {
+        self.node.metrics.backlog.inc();
+        Routed::Deferred(task, held)
+    }
+}
+
+impl Drop for Router<'_> {
+    fn drop(&mut self) {
+        self.node.metrics.flush(&mut self.tally);
+    }
+}
+
+fn named_courier(command: &Command) -> Option<&Id> {
+    match command {
+        Command::SetStatus(it) => Some(&it.courier_id),
+        Command::SetMaxJobs(it) => Some(&it.courier_id),
+        Command::BlockCourier(it) => Some(&it.courier_id),
+        Command::UnblockCourier(it) => Some(&it.courier_id),
+        Command::RemoveMember(it) => Some(&it.courier_id),
+        Command::MakeOffer(it) => Some(&it.courier_id),
+        _ => None,
+    }
+}

@@ -1,0 +1,326 @@
+//! The spatial index: a tree of H3 cells that subdivides where couriers crowd.
+//!
+//! H3 decides where a courier is filed, but no answer depends on it, because a cell does not
+//! contain its children. Each node has a ball instead, a little larger than its cell, and the tree
+//! keeps two rules: a child's ball lies inside its parent's, and an entry lies inside its node's.
+//! A courier therefore changes node, and pays for an H3 look-up, only on leaving the ball.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use h3o::{CellIndex, Resolution};
+
+use super::arena::{Arena, Indexes};
+use super::blocks::{Blocks, Chain, EntryId};
+use super::moves::{MoveLog, Overrun};
+use super::roster::Slot;
+use crate::sphere::{Haversine, Point, Vector};
+
+/// A cell with more couriers than this subdivides.
+const CROWD: u32 = 63;
+/// Cells 4 m across. Any crowd that is denser still is scanned whole.
+const FINEST: Resolution = Resolution::Thirteen;
+const FAMILY_LEN: u32 = 7;
+const ROOTS: u32 = 122;
+/// Once these are used up, cells stop subdividing: searches slow down and stay exact.
+const MAX_FAMILIES: u32 = 1 << 21;
+/// The roots fill the first families, so family 0 is nobody's children.
+const CHILDLESS: u32 = 0;
+/// The cell of a node that is not part of the tree.
+const RETIRED: u64 = 0;
+/// At a million cell changes a second, a search must take 65 ms to overrun it.
+const MOVE_LOG_LEN: usize = 1 << 16;
+/// Covers rounding in the balls' arithmetic; 6 mm on the ground.
+const SLACK: f64 = 1e-9;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Ball {
+    pub centre: Vector,
+    /// As a chord of the unit sphere.
+    pub radius: f64,
+}
+
+impl Ball {
+    /// A ball that holds `cell` and all its descendants.
+    pub fn around(cell: CellIndex) -> Self {
+        let centre = Vector::from(h3o::LatLng::from(cell));
+        let boundary = cell.boundary();
+        let corners = boundary.iter().map(|corner| centre.chord_to((*corner).into()));
+        // On a plane, descendants reach 1.053 times as far as the corners. Coarse cells are bent.
+        let overhang = 1.08 + 0.4 / f64::from(1 << u8::from(cell.resolution()));
+        Self { centre, radius: corners.fold(0.0, f64::max) * overhang }
+    }
+
+    /// How far `point` is outside; negative inside.
+    #[inline]
+    fn gap_to(&self, point: Vector) -> f64 {
+        self.centre.chord_to(point) - self.radius
+    }
+}
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Node {
+    ball: [AtomicU64; 4],
+    cell: AtomicU64,
+    children: AtomicU32,
+    chain: Chain,
+}
+
+impl Node {
+    #[inline]
+    fn ball(&self) -> Ball {
+        let [x, y, z, radius] = self.ball.each_ref().map(|it| f64::from_bits(it.load(Relaxed)));
+        Ball { centre: Vector([x, y, z]), radius }
+    }
+
+    fn set_ball(&self, Ball { centre: Vector([x, y, z]), radius }: Ball) {
+        for (field, value) in self.ball.iter().zip([x, y, z, radius]) {
+            field.store(value.to_bits(), Relaxed);
+        }
+    }
+
+    #[inline]
+    fn family(&self) -> Option<u32> {
+        Some(self.children.load(Acquire)).filter(|family| *family != CHILDLESS)
+    }
+
+    #[inline]
+    fn is_bare(&self) -> bool {
+        self.chain.is_empty() && self.family().is_none()
+    }
+}
+
+/// What a search does with the couriers that the index finds.
+pub trait Visitor {
+    /// Nothing farther away is of interest. It may shrink as the search goes on.
+    fn reach(&self) -> Haversine;
+    /// An entry of the node being scanned. `hint` is where the courier was a moment ago.
+    fn entry(&mut self, slot: Slot, hint: Point);
+    /// That node has no more entries.
+    fn end_of_node(&mut self) {}
+    /// A courier that the scan may have missed.
+    fn mover(&mut self, slot: Slot);
+}
+
+pub struct Cells {
+    families: Arena<[Node; FAMILY_LEN as usize]>,
+    family_indexes: Indexes,
+    /// A bit for each root that ever had an entry.
+    used_roots: [AtomicU64; 2],
+    blocks: Blocks,
+    moves: MoveLog,
+}
+
+impl Default for Cells {
+    fn default() -> Self {
+        let cells = Self {
+            families: Arena::new(MAX_FAMILIES),
+            family_indexes: Indexes::new(ROOTS.div_ceil(FAMILY_LEN), MAX_FAMILIES),
+            used_roots: Default::default(),
+            blocks: Blocks::default(),
+            moves: MoveLog::new(MOVE_LOG_LEN),
+        };
+        for cell in CellIndex::base_cells() {
+            let root = cells.node(u8::from(cell.base_cell()).into());
+            root.set_ball(Ball::around(cell));
+            root.cell.store(cell.into(), Release);
+        }
+        cells
+    }
+}
+
+impl Cells {
+    /// Files a courier, whose lock the caller holds, at `point`.
+    ///
+    /// If that subdivides a cell, the couriers in it are added to `displaced`. They are still found
+    /// where they are, but searches are quicker once they have been placed again.
+    #[inline]
+    pub fn place(
+        &self,
+        entry: &mut Option<EntryId>,
+        slot: Slot,
+        point: Point,
+        displaced: &mut Vec<Slot>,
+    ) {
+        let vector = point.to_vector();
+        if let Some(entry) = *entry {
+            let node = self.node(self.blocks.owner(entry));
+            if node.family().is_none() && node.ball().gap_to(vector) <= 0.0 {
+                return self.blocks.update(entry, point);
+            }
+        }
+        if let Some(old) = entry.replace(self.insert(slot, point, vector, displaced)) {
+            self.moves.note(slot);
+            self.remove(old);
+        }
+    }
+
+    pub fn remove(&self, entry: EntryId) {
+        self.blocks.remove(&mut self.node(self.blocks.owner(entry)).chain.lock(), entry);
+    }
+
+    /// Shows `visitor` every courier within its reach of `origin`, nearest cells first, and some
+    /// others too. After an overrun some may be missing.
+    pub fn search(&self, origin: Vector, visitor: &mut impl Visitor) -> Result<(), Overrun> {
+        let mark = self.moves.mark();
+        let mut reach = visitor.reach().chord() + SLACK;
+        // Gaps are above -4, and floats that are positive sort like their bits.
+        let key = |gap: f64| Reverse((gap + 4.0).to_bits());
+        let mut waiting = BinaryHeap::with_capacity(32);
+        let consider = |waiting: &mut BinaryHeap<_>, id: u32, node: &Node, reach: f64| {
+            if !node.is_bare()
+                && let gap = node.ball().gap_to(origin)
+                && gap <= reach
+            {
+                waiting.push((key(gap), id));
+            }
+        };
+        self.roots_in_use().for_each(|id| consider(&mut waiting, id, self.node(id), reach));
+        while let Some((_, id)) = waiting.pop().filter(|(gap, _)| *gap >= key(reach)) {
+            let node = self.node(id);
+            if !node.chain.is_empty() {
+                self.blocks.scan(&node.chain, |slot, hint| visitor.entry(slot, hint));
+                visitor.end_of_node();
+                reach = visitor.reach().chord() + SLACK;
+            }
+            if let Some(family) = node.family() {
+                for (id, child) in (family * FAMILY_LEN..).zip(self.families.get(family)) {
+                    consider(&mut waiting, id, child, reach);
+                }
+            }
+        }
+        self.moves.visit_since(mark, |slot| visitor.mover(slot))
+    }
+
+    /// Takes back the subdivisions that have emptied. Only one thread may call it.
+    pub fn prune(&self) {
+        self.roots_in_use().for_each(|root| self.prune_below(self.node(root)));
+    }
+
+    fn prune_below(&self, node: &Node) {
+        let Some(family) = node.family() else { return };
+        let children = self.families.get(family);
+        children.iter().for_each(|child| self.prune_below(child));
+        if !children.iter().all(Node::is_bare) {
+            return;
+        }
+        // No other thread waits for a second node while it holds one, so this cannot deadlock.
+        let _locks = children.each_ref().map(|child| child.chain.lock());
+        if children.iter().all(Node::is_bare) {
+            node.children.store(CHILDLESS, Release);
+            children.iter().for_each(|child| child.cell.store(RETIRED, Release));
+            self.family_indexes.give_back(family);
+        }
+    }
+
+    fn insert(
+        &self,
+        slot: Slot,
+        point: Point,
+        vector: Vector,
+        displaced: &mut Vec<Slot>,
+    ) -> EntryId {
+        let finest = point.to_cell(FINEST);
+        let root = u32::from(u8::from(finest.base_cell()));
+        let (roots, bit) = (&self.used_roots[root as usize / 64], 1 << (root % 64));
+        if roots.load(Acquire) & bit == 0 {
+            roots.fetch_or(bit, AcqRel);
+        }
+        loop {
+            let (id, cell) = self.descend(root, finest, vector);
+            let node = self.node(id);
+            let mut chain = node.chain.lock();
+            // The way down took no lock, so the node may have been pruned, and even reused.
+            let holds_point = id == root || node.ball().gap_to(vector) <= 0.0;
+            if node.cell.load(Acquire) != u64::from(cell) || !holds_point {
+                drop(chain);
+                std::thread::yield_now();
+                continue;
+            }
+            let entry = self.blocks.add(&mut chain, id, slot, point);
+            if chain.len() > CROWD
+                && cell != finest
+                && node.family().is_none()
+                && self.subdivide(node, cell)
+            {
+                self.blocks.scan(&node.chain, |slot, _| displaced.push(slot));
+            }
+            return entry;
+        }
+    }
+
+    /// The deepest node on the way to `finest` whose ball holds the point, and the cell it should be.
+    fn descend(&self, root: u32, finest: CellIndex, point: Vector) -> (u32, CellIndex) {
+        let (mut id, mut resolution) = (root, Resolution::Zero);
+        while let Some(family) = self.node(id).family()
+            && let Some(finer) = resolution.succ()
+            && let Some(direction) = finest.direction_at(finer)
+            && let child = family * FAMILY_LEN + u32::from(u8::from(direction))
+            && self.node(child).ball().gap_to(point) <= 0.0
+        {
+            (id, resolution) = (child, finer);
+        }
+        (id, finest.parent(resolution).expect("the way down ends at the finest cell"))
+    }
+
+    /// The caller holds the node's lock.
+    fn subdivide(&self, node: &Node, cell: CellIndex) -> bool {
+        let Some(finer) = cell.resolution().succ() else { return false };
+        let Some(family) = self.family_indexes.take() else { return false };
+        let node_of = |child: CellIndex| {
+            let direction = child.direction_at(finer).expect("a child has its own resolution");
+            &self.families.get(family)[usize::from(u8::from(direction))]
+        };
+        for child in cell.children(finer) {
+            let Ball { centre, radius } = Ball::around(child);
+            node_of(child)
+                .set_ball(Ball { centre, radius: radius.min(-node.ball().gap_to(centre)) });
+        }
+        node.children.store(family, Release);
+        // Only now may they take entries: one that was added before the link could not be found.
+        cell.children(finer).for_each(|child| node_of(child).cell.store(child.into(), Release));
+        true
+    }
+
+    fn roots_in_use(&self) -> impl Iterator<Item = u32> {
+        let [low, high] = self.used_roots.each_ref().map(|bits| u128::from(bits.load(Acquire)));
+        let without_lowest = |bits: &u128| Some(bits & bits.wrapping_sub(1));
+        let remaining = std::iter::successors(Some(high << 64 | low), without_lowest);
+        remaining.take_while(|bits| *bits != 0).map(u128::trailing_zeros)
+    }
+
+    #[inline]
+    fn node(&self, id: u32) -> &Node {
+        &self.families.get(id / FAMILY_LEN)[(id % FAMILY_LEN) as usize]
+    }
+
+    /// How many families and blocks were ever in use at once.
+    #[cfg(test)]
+    pub fn high_water(&self) -> (u32, u32) {
+        (self.family_indexes.end(), self.blocks.high_water())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A root's ball is the one that is not checked on insertion, so exactness rests on this. For
+    /// the others it keeps couriers from piling up above the leaves.
+    #[test]
+    fn a_ball_holds_all_descendants_of_its_cell() {
+        for root in CellIndex::base_cells() {
+            for cell in Resolution::range(Resolution::Zero, Resolution::Two)
+                .flat_map(|it| root.children(it))
+            {
+                let (ball, finer) = (Ball::around(cell), cell.resolution().succ().unwrap());
+                for child in cell.children(finer).map(Ball::around) {
+                    assert!(ball.gap_to(child.centre) + child.radius <= 0.0, "{cell}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Judging a ping: what it changes here, and what the engine has to decide.
+
+use hexrank_protocol::{BaseStatus, Ping, PingRefusal, PingResult};
+
+use super::{Locked, TimedPoint, Trace};
+use crate::clock::{Now, Tick};
+use crate::engine::{Moves, Report, TagNames};
+use crate::geofence::Fences;
+use crate::geofence::tracker::{Sample, track};
+use crate::sphere::Point;
+
+/// A ping that is sound in itself.
+pub struct Checked {
+    ping: Ping,
+    point: Option<Point>,
+    arrival: Now,
+}
+
+pub enum Verdict {
+    /// It changes nothing.
+    Ignore(PingResult),
+    /// It changes only the position plane.
+    Commit(Trace),
+    /// The engine must apply the report first. Until then the ping leaves no trace, so that a
+    /// crash or a full disk cannot keep its time and lose its status.
+    Propose(Trace, Report),
+}
+
+impl Checked {
+    #[inline]
+    pub fn new(ping: Ping, arrival: Now, max_ahead: Tick) -> Result<Self, PingRefusal> {
+        let point = ping.position.map(Point::from_position).transpose()?;
+        match ping.accuracy_m {
+            Some(accuracy_m) if !accuracy_m.is_finite() => return Err(PingRefusal::NotFinite),
+            _ if ping.event_ts.unix_ms() < 0 => return Err(PingRefusal::Malformed),
+            _ if arrival.age_of(ping.event_ts) < -max_ahead => return Err(PingRefusal::InFuture),
+            _ if ping.tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) => {
+                return Err(PingRefusal::TooManyTags);
+            }
+            _ => {}
+        }
+        Ok(Self { ping, point, arrival })
+    }
+
+    pub fn ping(&self) -> &Ping {
+        &self.ping
+    }
+
+    /// The courier must have nothing pending that comes before this ping.
+    #[inline]
+    pub fn judge(&self, courier: &Locked<'_>, fences: &Fences, tag_names: &TagNames) -> Verdict {
+        let (ping, standing) = (&self.ping, courier.record.standing());
+        let previous_ts = courier.record.event_ts();
+        let heard_at = self.arrival.tick.max(courier.heard_at());
+        let status = ping.availability_status.filter(|status| *status != standing.reported());
+        let report = |tags, moves| Report {
+            courier_id: ping.courier_id.clone(),
+            event_ts: ping.event_ts,
+            event_id: ping.event_id.clone(),
+            status,
+            tags,
+            moves,
+        };
+
+        if ping.event_ts < previous_ts {
+            return Verdict::Ignore(PingResult::Stale);
+        }
+        if ping.event_ts == previous_ts {
+            return match status.filter(|status| *status > standing.reported()) {
+                Some(_) => {
+                    let trace = Trace { event_ts: ping.event_ts, heard_at, fix: None, run: None };
+                    Verdict::Propose(trace, report(None, Moves::default()))
+                }
+                None => Verdict::Ignore(PingResult::Duplicate),
+            };
+        }
+
+        let sample = Sample {
+            event_ts: ping.event_ts,
+            previous_ts,
+            arrival: self.arrival,
+            point: self.point,
+            // Phones report an unknown accuracy as a negative number; it counts as not given.
+            accuracy_m: ping.accuracy_m.unwrap_or(0.0),
+            available: status.unwrap_or(standing.base()) == BaseStatus::Available
+                && standing.is_unbound(),
+        };
+        let (run, moves) = track(fences, &courier.track.presence(), &sample);
+        let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
+        let fix = self.point.map(|point| TimedPoint { point, at });
+        let trace = Trace { event_ts: ping.event_ts, heard_at, fix, run };
+
+        let tags =
+            ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.record.tags()));
+        let is_news = status.is_some() || tags.is_some() || moves != Moves::default();
+        if is_news || !standing.is_known() || standing.is_lost() {
+            Verdict::Propose(trace, report(tags.cloned(), moves))
+        } else {
+            Verdict::Commit(trace)
+        }
+    }
+}
+
+impl Trace {
+    /// The result of the ping that left this trace.
+    pub fn result(&self, position_ttl: Tick) -> PingResult {
+        let late = self.fix.is_some_and(|fix| fix.at <= self.heard_at - position_ttl);
+        PingResult::Applied { late }
+    }
+}

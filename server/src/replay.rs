@@ -1,0 +1,94 @@
+//! The server's own ping path and engine, run offline on a clock that the pings set.
+
+use std::sync::Arc;
+
+use hexrank_protocol::{
+    Area, Event, Ping, PingResult, PutAreas, Queue, Refusal, Reply, Request, Timestamp,
+};
+
+use crate::Config;
+use crate::clock::{Now, Tick};
+use crate::engine::{Engine, State};
+use crate::node::{Caller, Node, ReplyTo, Router};
+use crate::positions::Roster;
+use crate::positions::ping::Checked;
+use crate::writer::Decider;
+
+/// Shows what a server would have made of a history of pings. Nothing is stored.
+///
+/// The clock, and each ping's arrival, is the greatest `event_ts` so far.
+pub struct Replay {
+    node: Arc<Node>,
+    decider: Decider,
+    now: Now,
+    events: Vec<Event>,
+    events_taken_through: u64,
+}
+
+impl Replay {
+    /// Starts with no couriers and these areas.
+    pub fn new(config: Config, areas: Vec<Area>) -> Result<Self, Refusal> {
+        let roster = Arc::new(Roster::default());
+        let node = Arc::new(Node::new(config, roster.clone(), Now::START));
+        let mut decider = Decider::new(node.clone(), Engine::new(State::default(), roster));
+        decider.start(Now::START, |_| true);
+        let mut replay =
+            Self { node, decider, now: Now::START, events: Vec::new(), events_taken_through: 0 };
+        match replay.call(PutAreas::builder().areas(areas).build().into()) {
+            Reply::Refused(refusal) => Err(refusal),
+            _ => {
+                replay.events.clear();
+                Ok(replay)
+            }
+        }
+    }
+
+    /// Runs the expiries that are overdue at the ping's time, and then the ping.
+    pub fn ping(&mut self, ping: Ping) -> PingResult {
+        // A ping that is refused leaves no trace, not even on the clock.
+        if ping.event_ts > self.now.wall && Checked::new(ping.clone(), self.now, Tick::MAX).is_ok()
+        {
+            self.advance_to(ping.event_ts);
+        }
+        self.call(ping.into()).try_into().expect("a ping is answered with its result")
+    }
+
+    /// The events since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Every queue that has members, whole, in order of area id.
+    pub fn queues(&self) -> Vec<Queue> {
+        let areas = self.decider.engine().areas().filter(|area| !area.line.members.is_empty());
+        areas
+            .map(|area| {
+                area.line.read(area.definition.area_id.clone(), 0, usize::MAX, self.now.wall)
+            })
+            .collect()
+    }
+
+    fn advance_to(&mut self, wall: Timestamp) {
+        self.now = Now { tick: wall.unix_ms(), wall, excused: 0 };
+        while self.decider.next_wake().is_some_and(|wake| wake <= self.now.tick) {
+            self.decider.round(self.now, &mut Vec::new(), |_| true);
+            self.collect_events();
+        }
+    }
+
+    fn call(&mut self, request: Request) -> Reply {
+        let mut works = Vec::new();
+        let routed = Router::new(&self.node, self.now).route(Ok(request), Caller::default());
+        routed.or_defer(&mut works, || ReplyTo::Driver).unwrap_or_else(|| {
+            self.decider.round(self.now, &mut works, |_| true);
+            self.collect_events();
+            self.decider.replies.pop().expect("nothing was ahead of it").1
+        })
+    }
+
+    fn collect_events(&mut self) {
+        let engine = self.decider.engine();
+        self.events.extend(engine.events_after(self.events_taken_through));
+        self.events_taken_through = engine.last_event_seq();
+    }
+}

@@ -1,0 +1,155 @@
+//! Starting the threads, and stopping them in an order that loses nothing.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use crossbeam_channel::Sender;
+use hexrank_persistence::{Disk, OsDisk};
+
+use crate::net::{self, Mail, Mailbox, Worker};
+use crate::node::Node;
+use crate::storage::{self, Housekeeper, Recovered, TraceLog};
+use crate::writer::Writer;
+use crate::{Config, fatal, http};
+
+/// Why a server could not start or stop.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The configuration is wrong.
+    #[error("{0}")]
+    Config(String),
+    /// An address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// The address as it was given.
+        address: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The data folder cannot be used.
+    #[error(transparent)]
+    Storage(#[from] hexrank_persistence::Error),
+    /// The system would not provide something.
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+/// A running server. Dropping it shuts it down.
+pub struct Server {
+    listen_address: SocketAddr,
+    http_address: SocketAddr,
+    threads: Option<Threads>,
+}
+
+struct Threads {
+    node: Arc<Node>,
+    http: http::Service,
+    workers: Vec<(Mailbox, JoinHandle<()>)>,
+    housekeeper: (Sender<()>, JoinHandle<TraceLog>),
+    writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
+}
+
+impl Server {
+    /// Recovers what the data folder holds, and returns once both ports are being served.
+    pub fn start(config: Config) -> Result<Self, Error> {
+        let disk = OsDisk::lock(&config.data_dir, config.storage.backend())?;
+        tracing::info!(data_dir = %config.data_dir.display(), io = ?disk.backend(), "opening the store");
+        Self::start_on(config, Arc::new(disk))
+    }
+
+    pub(crate) fn start_on(config: Config, disk: Arc<dyn Disk>) -> Result<Self, Error> {
+        let began = Instant::now();
+        let (listener, http_listener) = (bind(&config.listen)?, bind(&config.http)?);
+        let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
+        let (mailboxes, inboxes): (Vec<_>, Vec<_>) =
+            (0..config.io_threads()).map(|_| net::mailbox()).collect::<io::Result<_>>()?;
+
+        let Recovered { node, decider, decisions, traces } = storage::recover(config, disk)?;
+        let census = decider.engine().census();
+        let writer = Writer::new(node.clone(), decider, decisions, mailboxes.clone())?;
+        // It is bounded all the same: the router refuses work past `limits.backlog`.
+        let (to_writer, work) = crossbeam_channel::unbounded();
+        let mut workers: Vec<Worker> = (0..)
+            .zip(inboxes)
+            .map(|(number, inbox)| Worker::new(number, node.clone(), inbox, to_writer.clone()))
+            .collect();
+        workers[0].accept_from(listener, mailboxes.clone())?;
+        let http = http::Service::start(http_listener, node.clone(), to_writer.clone())?;
+
+        let (stop_housekeeper, stopped) = crossbeam_channel::bounded(0);
+        let housekeeper = Housekeeper::new(node.clone(), traces, to_writer);
+        let workers = workers.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
+        let threads = Threads {
+            node,
+            http,
+            workers: mailboxes.into_iter().zip(workers).collect(),
+            housekeeper: (
+                stop_housekeeper,
+                fatal::spawn("housekeeper", move || housekeeper.run(&stopped)),
+            ),
+            writer: fatal::spawn("writer", move || writer.run(&work)),
+        };
+        tracing::info!(
+            listen = %listen_address,
+            http = %http_address,
+            couriers = census.couriers,
+            areas = census.areas,
+            recovery_ms = began.elapsed().as_millis() as u64,
+            "serving"
+        );
+        Ok(Self { listen_address, http_address, threads: Some(threads) })
+    }
+
+    /// Where the binary protocol is served.
+    pub fn listen_address(&self) -> SocketAddr {
+        self.listen_address
+    }
+
+    /// Where the HTTP API is served.
+    pub fn http_address(&self) -> SocketAddr {
+        self.http_address
+    }
+
+    /// Answers what has been received, saves every position, seals the log and writes a snapshot.
+    pub fn shut_down(mut self) -> Result<(), Error> {
+        self.threads.take().map_or(Ok(()), Threads::stop)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.threads.take().map(Threads::stop) {
+            tracing::error!(%error, "did not stop cleanly");
+        }
+    }
+}
+
+impl Threads {
+    fn stop(self) -> Result<(), Error> {
+        self.node.begin_stopping();
+        self.workers.iter().for_each(|(mailbox, _)| mailbox.send(Mail::Stop));
+        self.http.stop();
+        self.workers.into_iter().for_each(|(_, thread)| fatal::join(thread));
+        drop(self.housekeeper.0);
+        let traces = fatal::join(self.housekeeper.1);
+        // Its senders are all gone now, so the writer finishes its work and ends.
+        let sealed = fatal::join(self.writer);
+        traces.close().and(sealed)?;
+        tracing::info!("stopped cleanly");
+        Ok(())
+    }
+}
+
+fn bind(address: &str) -> Result<TcpListener, Error> {
+    let mut bound = Err(io::Error::from(io::ErrorKind::AddrNotAvailable));
+    let failed = |cause| Error::Listen { address: address.to_owned(), cause };
+    for resolved in address.to_socket_addrs().map_err(failed)? {
+        // mio's listener is non-blocking, and has a longer queue than the standard library's.
+        bound = bound.or_else(|_| mio::net::TcpListener::bind(resolved));
+    }
+    bound.map(TcpListener::from).map_err(failed)
+}

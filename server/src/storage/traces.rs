@@ -1,0 +1,149 @@
+//! Positions, written behind: the latest of each courier that has pinged since the last save.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_persistence::{Entry, Error, Log};
+use hexrank_protocol::{Id, Timestamp};
+
+use super::{TRACES, payload};
+use crate::clock::{Now, Tick};
+use crate::engine::{AreaKey, Engine};
+use crate::geofence::tracker::Run;
+use crate::node::Node;
+use crate::positions::{Locked, TimedPoint, Trace};
+use crate::sphere::Point;
+
+/// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
+const ENTRY_LEN: usize = 256 << 10;
+
+/// Part of storage format 1. An entry's payload is any number of these.
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Saved {
+    courier_id: Id,
+    event_ts: Timestamp,
+    heard_at: Tick,
+    /// The point, and its time by the wall clock: a position ages while the server is down.
+    fix: Option<(u64, Timestamp)>,
+    run: Option<(AreaKey, Timestamp)>,
+}
+
+pub struct TraceLog {
+    log: Log,
+    node: Arc<Node>,
+    /// Bytes in the log, and what one record for each courier would take.
+    len: usize,
+    live_len: usize,
+    /// A save failed, so it is not known who is unsaved.
+    must_rewrite: bool,
+}
+
+impl Saved {
+    fn new(courier: &Locked<'_>, now: Now) -> Option<Self> {
+        let Trace { event_ts, heard_at, fix, run } = courier.trace();
+        Some(Self {
+            courier_id: courier.id().filter(|_| courier.record.standing().is_known())?,
+            event_ts,
+            heard_at,
+            fix: fix.map(|fix| (fix.point.to_bits(), now.wall_at(fix.at))),
+            run: run.map(|run| (run.area, run.since)),
+        })
+    }
+
+    fn trace(&self, now: Now) -> Trace {
+        let fix = |(bits, at)| TimedPoint {
+            point: Point::from_bits(bits),
+            at: now.tick - now.age_of(at).max(0),
+        };
+        Trace {
+            event_ts: self.event_ts,
+            heard_at: self.heard_at.min(now.tick),
+            fix: self.fix.map(fix),
+            run: self.run.map(|(area, since)| Run { area, since }),
+        }
+    }
+}
+
+impl TraceLog {
+    /// Gives every courier that the engine knows its last saved trace.
+    pub(super) fn recover(log: Log, node: Arc<Node>, engine: &Engine) -> Result<Self, Error> {
+        let (fleet, now) = (&node.fleet, node.clock.now());
+        let mut latest: Vec<Option<Trace>> = vec![None; fleet.slots().len()];
+        let (mut len, mut count) = (0, 0);
+        log.read(log.first_index(), |entry| {
+            let mut records = payload(&entry, TRACES)?;
+            len += records.len();
+            while !records.is_empty() {
+                let saved = Saved::deserialize(&mut records).map_err(|error| error.to_string())?;
+                count += 1;
+                if let Some(slot) = fleet.find(&saved.courier_id) {
+                    latest[slot.0 as usize] = Some(saved.trace(now));
+                }
+            }
+            Ok(())
+        })?;
+
+        for (slot, saved) in
+            fleet.slots().zip(latest).filter(|(slot, _)| engine.standing(*slot).is_known())
+        {
+            // A ping that was logged as a decision stays the latest, even if its position was lost.
+            let logged = Trace {
+                event_ts: engine.reported_at(slot),
+                heard_at: now.tick,
+                fix: None,
+                run: None,
+            };
+            let trace = match saved {
+                Some(saved) if saved.event_ts >= logged.event_ts => saved,
+                older => Trace { fix: older.and_then(|it| it.fix), ..logged },
+            };
+            fleet.lock(slot).restore(trace, now.tick - node.position_ttl());
+        }
+        let live_len = len / count.max(1) * engine.census().couriers;
+        Ok(Self { log, node, len, live_len, must_rewrite: false })
+    }
+
+    /// Saves what has changed or, once the log is mostly old records, everything in place of them.
+    pub(super) fn save(&mut self) -> Result<(), Error> {
+        let is_bloated = self.len > self.node.config.storage.segment_len().max(4 * self.live_len);
+        let rewrite = std::mem::replace(&mut self.must_rewrite, true) || is_bloated;
+        let (fleet, now, first_index) =
+            (&self.node.fleet, self.node.clock.now(), self.log.next_index());
+
+        let unsaved = fleet.take_unsaved();
+        let mut slots: Box<dyn Iterator<Item = _>> =
+            if rewrite { Box::new(fleet.slots()) } else { Box::new(unsaved) };
+        let (mut entry, mut written) = (Vec::new(), 0);
+        loop {
+            while entry.len() < ENTRY_LEN
+                && let Some(slot) = slots.next()
+            {
+                let saved = Saved::new(&fleet.lock(slot), now);
+                saved
+                    .iter()
+                    .try_for_each(|it| it.serialize(&mut entry))
+                    .expect("it holds no floats");
+            }
+            if entry.is_empty() {
+                break;
+            }
+            self.log.append(&[Entry::new(self.log.next_index(), TRACES, &entry)])?;
+            written += entry.len();
+            entry.clear();
+        }
+
+        self.len += written;
+        if rewrite {
+            self.log.purge(first_index - 1).delete()?;
+            (self.len, self.live_len) = (written, written);
+        }
+        self.must_rewrite = false;
+        Ok(())
+    }
+
+    /// No ping may be applied any more.
+    pub fn close(mut self) -> Result<(), Error> {
+        self.save()?;
+        self.log.seal()
+    }
+}

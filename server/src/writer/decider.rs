@@ -1,0 +1,270 @@
+//! One round of the writer, free of threads, sockets and clocks, so that the server, `replay` and
+//! the tests all run the same code.
+//!
+//! A ping must be judged against all that came before it for its courier. So if an earlier
+//! operation on the courier is in this round's log entry, the ping is parked until the next round,
+//! and so is everything behind it for that courier. Other couriers are not held up.
+
+use std::sync::Arc;
+
+use borsh::BorshSerialize;
+use foldhash::HashMap;
+use hexrank_protocol::{Code, PingResult, Query, Refusal, Reply};
+
+use super::publisher::Publisher;
+use super::watch::{Watch, deadlines};
+use crate::clock::{Now, Tick, ticks};
+use crate::engine::{Engine, Op, Silence};
+use crate::metrics::Tally;
+use crate::node::{Node, ReplyTo, Task, Work};
+use crate::positions::ping::Verdict;
+use crate::positions::{Slot, Trace};
+
+/// An entry takes no more operations once it is this long.
+const FULL_ENTRY_LEN: usize = 4 << 20;
+/// Half a fleet may fall silent at once. Commands are served between these portions.
+const SILENCES_PER_ROUND: usize = 1024;
+
+pub struct Decider {
+    node: Arc<Node>,
+    engine: Engine,
+    publisher: Publisher,
+    watch: Watch,
+    parked: Vec<Work>,
+    /// The couriers with an operation in this round, and whether one of theirs is parked.
+    touched: HashMap<Slot, bool>,
+    steps: Vec<Step>,
+    entry: Vec<u8>,
+    tally: Tally,
+    /// False while a snapshot is reading ids from the roster.
+    pub may_forget: bool,
+    /// For the driver to deliver after each round.
+    pub replies: Vec<(ReplyTo, Reply)>,
+}
+
+struct Step {
+    action: Action,
+    held: Option<Slot>,
+    reply_to: ReplyTo,
+}
+
+enum Action {
+    /// With the trace of the ping behind it, if it is a report.
+    Apply(Op, Option<Trace>),
+    Query(Query),
+}
+
+impl Decider {
+    /// Publishes all of the engine's state to `node`.
+    pub fn new(node: Arc<Node>, mut engine: Engine) -> Self {
+        let (mut publisher, mut watch) = (Publisher::default(), Watch::default());
+        engine.change_everything();
+        publisher.publish(&mut engine, &node, &mut watch);
+        publisher.finish_round(&engine, &node);
+        Self {
+            node,
+            engine,
+            publisher,
+            watch,
+            parked: Vec::new(),
+            touched: HashMap::default(),
+            steps: Vec::new(),
+            entry: Vec::new(),
+            tally: Tally::default(),
+            may_forget: true,
+            replies: Vec::new(),
+        }
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    pub fn has_parked(&self) -> bool {
+        !self.parked.is_empty()
+    }
+
+    /// When a round is due even if no work arrives.
+    pub fn next_wake(&self) -> Option<Tick> {
+        self.engine.next_deadline().into_iter().chain(self.watch.next_due()).min()
+    }
+
+    pub fn sweep(&mut self, now: Tick, extra: usize) {
+        self.engine.sweep(now, extra);
+    }
+
+    /// Logs and applies the node's settings.
+    pub fn start(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+        self.begin(now);
+        let op = Op::Start(Box::new(self.node.config.engine_settings()));
+        self.add(op, None, None, ReplyTo::Driver);
+        self.conclude(now, true, log);
+    }
+
+    /// Logs the time alone, so that a restart goes on from it.
+    pub fn mark_time(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+        self.begin(now);
+        self.conclude(now, true, log);
+    }
+
+    /// Does `works` and whatever is due. `log` makes an entry durable, or says that it cannot.
+    pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
+        let empty_len = self.begin(now);
+        let silent = self.watch.take_due(&self.engine, &self.node, now.tick, SILENCES_PER_ROUND);
+        let checks = silent.into_iter().map(|slot| Work {
+            task: Task::CheckSilence,
+            held: Some(slot),
+            reply_to: ReplyTo::Driver,
+        });
+        for work in
+            std::mem::take(&mut self.parked).into_iter().chain(works.drain(..)).chain(checks)
+        {
+            self.admit(work, now);
+        }
+        let is_due = self.engine.next_deadline().is_some_and(|deadline| deadline <= now.tick);
+        self.conclude(now, is_due || self.entry.len() > empty_len, log);
+    }
+
+    fn begin(&mut self, now: Now) -> usize {
+        self.touched.clear();
+        self.entry.clear();
+        self.entry.shrink_to(2 * FULL_ENTRY_LEN);
+        now.serialize(&mut self.entry).expect("a time holds no floats");
+        self.entry.len()
+    }
+
+    fn admit(&mut self, work: Work, now: Now) {
+        let (subject, is_command) = match &work.task {
+            Task::Op(Op::Call(call)) => {
+                (work.held.or_else(|| self.engine.courier_behind(&call.command)), true)
+            }
+            _ => (work.held, false),
+        };
+        let must_wait = self.entry.len() >= FULL_ENTRY_LEN
+            || subject
+                .and_then(|slot| self.touched.get(&slot))
+                .is_some_and(|is_parked| *is_parked || !is_command);
+        if must_wait {
+            self.touched.extend(subject.map(|slot| (slot, true)));
+            return self.parked.push(work);
+        }
+
+        let Work { task, held, reply_to } = work;
+        let (op, trace) = match (task, held) {
+            (Task::Op(op), _) => (Some(op), None),
+            (Task::Query(query), None) => {
+                return self.steps.push(Step { action: Action::Query(query), held, reply_to });
+            }
+            (Task::Query(query), Some(slot)) => {
+                let mut reply = self.engine.query(&query);
+                if let Reply::Courier(courier) = &mut reply {
+                    self.node.add_position(courier, self.node.fleet.lock(slot).record, now);
+                }
+                return self.finish(held, reply_to, Some(reply));
+            }
+            (Task::Ping(ping), Some(slot)) => {
+                let fences = self.node.board.fences.load();
+                let verdict =
+                    ping.judge(&self.node.fleet.lock(slot), &fences, self.engine.tag_names());
+                match verdict {
+                    Verdict::Ignore(result) => {
+                        return self.finish(held, reply_to, Some(result.into()));
+                    }
+                    Verdict::Commit(trace) => {
+                        let reply = self.commit(slot, trace, now);
+                        return self.finish(held, reply_to, Some(reply));
+                    }
+                    Verdict::Propose(trace, report) => (Some(Op::Report(report)), Some(trace)),
+                }
+            }
+            (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), None),
+            (Task::CheckAbsence, Some(slot)) => (self.absence(slot, now), None),
+            (_, None) => unreachable!("work on a courier holds that courier"),
+        };
+        match op {
+            Some(op) => {
+                self.touched.extend(subject.map(|slot| (slot, false)));
+                self.add(op, trace, held, reply_to);
+            }
+            None => self.finish(held, reply_to, None),
+        }
+    }
+
+    fn silence(&self, slot: Slot, now: Now) -> Option<Op> {
+        let courier = self.node.fleet.lock(slot);
+        let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
+            .map(|deadline| deadline.filter(|it| *it < now.tick));
+        expired_at.or(lost_at)?;
+        Some(Op::Silence(Silence { courier_id: courier.id()?, expired_at, lost_at }))
+    }
+
+    fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
+        let courier = self.node.fleet.lock(slot);
+        let is_absent =
+            now.tick - courier.heard_at() >= ticks(self.node.config.couriers.forget_after);
+        courier.id().filter(|_| is_absent && self.may_forget).map(Op::Forget)
+    }
+
+    fn add(&mut self, op: Op, trace: Option<Trace>, held: Option<Slot>, reply_to: ReplyTo) {
+        op.serialize(&mut self.entry).expect("a checked operation holds no NaN");
+        self.steps.push(Step { action: Action::Apply(op, trace), held, reply_to });
+    }
+
+    /// Log, sync, apply, publish, reply: nothing is shown that a crash could undo.
+    fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&[u8]) -> bool) {
+        let is_durable = must_log && log(&self.entry);
+        if is_durable {
+            self.engine.advance(now);
+            self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+        }
+        let mut steps = std::mem::take(&mut self.steps);
+        for Step { action, held, reply_to } in steps.drain(..) {
+            let reply = match action {
+                Action::Query(query) => Some(self.engine.query(&query)),
+                Action::Apply(op, _) if !is_durable => unlogged(&op),
+                Action::Apply(op, trace) => {
+                    let reply = self.engine.apply(&op);
+                    self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+                    reply.or_else(|| Some(self.commit(held?, trace?, now)))
+                }
+            };
+            self.finish(held, reply_to, reply);
+        }
+        self.steps = steps;
+        self.publisher.finish_round(&self.engine, &self.node);
+        self.node.metrics.backlog.dec_by(self.replies.len() as i64);
+        self.node.metrics.flush(&mut self.tally);
+    }
+
+    fn commit(&self, slot: Slot, trace: Trace, now: Now) -> Reply {
+        let position_ttl = self.node.position_ttl();
+        self.node.fleet.lock(slot).commit(trace, now.tick - position_ttl);
+        trace.result(position_ttl).into()
+    }
+
+    fn finish(&mut self, held: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
+        if let Some(slot) = held {
+            let mut courier = self.node.fleet.lock(slot);
+            // A check has taken the courier off the watch.
+            if reply.is_none() {
+                self.watch.arm(&self.engine, &self.node, &courier);
+            }
+            courier.release();
+        }
+        if let Some(reply) = reply {
+            self.node.metrics.count(&mut self.tally, &reply);
+            self.replies.push((reply_to, reply));
+        }
+    }
+}
+
+fn unlogged(op: &Op) -> Option<Reply> {
+    match op {
+        Op::Report(_) => Some(PingResult::Busy.into()),
+        Op::Call(_) => Some(
+            Refusal::new(Code::Unavailable, "the server cannot write its log; is its disk full?")
+                .into(),
+        ),
+        Op::Start(_) | Op::Silence(_) | Op::Forget(_) => None,
+    }
+}

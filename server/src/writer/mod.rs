@@ -1,0 +1,126 @@
+//! The one thread that decides: it gathers what is waiting, logs it with one sync, applies it,
+//! publishes the changes and replies.
+
+mod decider;
+mod publisher;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+use hexrank_persistence::Error;
+
+pub use decider::Decider;
+
+use crate::clock::{Now, Tick};
+use crate::net::{Answer, Mail, Mailbox};
+use crate::node::{Node, ReplyTo, Work};
+use crate::storage::DecisionLog;
+
+/// A round stops gathering at this many operations, which bounds the wait of the first.
+const ROUND_LEN: usize = 4096;
+/// An idle writer wakes this often, to notice a stall or a disk with room again.
+const IDLE_MS: Tick = 250;
+/// A longer gap between rounds means that the process or its disk stood still.
+const STALL_MS: Tick = 2000;
+
+pub struct Writer {
+    node: Arc<Node>,
+    decider: Decider,
+    log: DecisionLog,
+    workers: Vec<Mailbox>,
+    last_round: Tick,
+}
+
+impl Writer {
+    /// Logs the start with the current settings, which comes before any request is served.
+    pub fn new(
+        node: Arc<Node>,
+        mut decider: Decider,
+        mut log: DecisionLog,
+        workers: Vec<Mailbox>,
+    ) -> Result<Self, Error> {
+        let now = node.clock.now();
+        let mut logged = Ok(());
+        decider.start(now, |entry| {
+            logged = log.append(entry);
+            logged.is_ok()
+        });
+        logged.map(|()| Self { node, decider, log, workers, last_round: now.tick })
+    }
+
+    /// Serves until every sender is gone and all work is done, and then closes the log.
+    pub fn run(mut self, inbox: &Receiver<Vec<Work>>) -> Result<(), Error> {
+        let mut works = Vec::new();
+        loop {
+            let is_idle = match inbox.recv_timeout(self.patience()) {
+                Ok(batch) => {
+                    works.extend(batch);
+                    false
+                }
+                Err(RecvTimeoutError::Disconnected) if !self.decider.has_parked() => break,
+                Err(_) => !self.decider.has_parked(),
+            };
+            while works.len() < ROUND_LEN
+                && let Ok(batch) = inbox.try_recv()
+            {
+                works.extend(batch);
+            }
+            self.round(&mut works, is_idle);
+        }
+        let now = self.now();
+        self.decider.mark_time(now, |entry| self.log.try_append(entry));
+        self.log.close(self.decider.engine())
+    }
+
+    fn patience(&self) -> Duration {
+        let wait = match self.decider.next_wake().filter(|_| self.log.is_writable()) {
+            _ if self.decider.has_parked() => 0,
+            Some(wake) => (wake - self.node.clock.now().tick).clamp(0, IDLE_MS),
+            None => IDLE_MS,
+        };
+        Duration::from_millis(wait as u64)
+    }
+
+    fn now(&mut self) -> Now {
+        let mut now = self.node.clock.now();
+        if now.tick - self.last_round > STALL_MS || !self.log.is_writable() {
+            self.node.clock.note_trouble(self.last_round, now.tick);
+            now = self.node.clock.now();
+        }
+        self.last_round = now.tick;
+        now
+    }
+
+    fn round(&mut self, works: &mut Vec<Work>, is_idle: bool) {
+        let now = self.now();
+        self.decider.may_forget = !self.log.is_snapshotting();
+        self.decider.round(now, works, |entry| self.log.try_append(entry));
+        self.deliver();
+        self.decider.sweep(now.tick, if is_idle { 1024 } else { 0 });
+        self.log.maintain(self.decider.engine());
+    }
+
+    /// One message and one wake-up for each I/O thread.
+    fn deliver(&mut self) {
+        let mut answers: Vec<Vec<Answer>> = self.workers.iter().map(|_| Vec::new()).collect();
+        let share = self.decider.replies.len() / self.workers.len();
+        for (reply_to, reply) in self.decider.replies.drain(..) {
+            match reply_to {
+                ReplyTo::Socket { worker, connection, request_id } => {
+                    if answers[worker].is_empty() {
+                        answers[worker].reserve(share);
+                    }
+                    answers[worker].push(Answer { connection, request_id, reply });
+                }
+                // The caller may have hung up.
+                ReplyTo::Http(sender) => drop(sender.send(reply)),
+                ReplyTo::Driver => {}
+            }
+        }
+        for (worker, answers) in self.workers.iter().zip(answers).filter(|(_, it)| !it.is_empty()) {
+            worker.send(Mail::Answers(answers));
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Copies the engine's changes to where readers find them without a lock.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use foldhash::HashMap;
+
+use super::watch::Watch;
+use crate::engine::{AreaKey, AreaState, Change, Engine};
+use crate::geofence::{Fence, Fences, Shape};
+use crate::node::Node;
+
+#[derive(Default)]
+pub struct Publisher {
+    changes: Vec<Change>,
+    fences: HashMap<AreaKey, Arc<Fence>>,
+    fences_changed: bool,
+}
+
+impl Publisher {
+    /// Called after each operation, and keeps its order: a courier who changes queue is seen to
+    /// leave before being seen to join.
+    pub fn publish(&mut self, engine: &mut Engine, node: &Node, watch: &mut Watch) {
+        const KEPT_CAPACITY: usize = 4096;
+        engine.take_changes(&mut self.changes);
+        let board = &node.board;
+        for change in self.changes.drain(..) {
+            match change {
+                Change::Courier(slot) => {
+                    let mut courier = node.fleet.lock(slot);
+                    courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
+                    watch.arm(engine, node, &courier);
+                }
+                Change::Queue(area_id) => match engine.find_area(&area_id) {
+                    Ok((_, area)) => drop(board.queues.pin().insert(area_id, area.line.clone())),
+                    Err(_) => drop(board.queues.pin().remove(&area_id)),
+                },
+                Change::Counter(counter_id) => match engine.get_counter(&counter_id) {
+                    Ok(counter) => drop(board.counters.pin().insert(counter_id, counter)),
+                    Err(_) => drop(board.counters.pin().remove(&counter_id)),
+                },
+                Change::Area(key) => {
+                    self.fences.remove(&key);
+                    self.fences.extend(engine.area(key).map(|area| (key, fence(key, area))));
+                    self.fences_changed = true;
+                }
+                Change::TagNames => board.tag_names.store(Arc::new(engine.tag_names().clone())),
+            }
+        }
+        self.changes.shrink_to(KEPT_CAPACITY);
+    }
+
+    /// Publishes what is too costly to do after each operation. It still comes before the replies.
+    pub fn finish_round(&mut self, engine: &Engine, node: &Node) {
+        if std::mem::take(&mut self.fences_changed) {
+            node.board.fences.store(Arc::new(Fences::new(self.fences.clone())));
+        }
+        node.board.event_seq.store(engine.last_event_seq(), Release);
+        node.metrics.record_census(&engine.census());
+    }
+}
+
+fn fence(key: AreaKey, area: &AreaState) -> Arc<Fence> {
+    let shape =
+        Shape::new(&area.definition.outline).expect("outlines are checked before they are logged");
+    Arc::new(Fence { key, id: area.definition.area_id.clone(), rules: area.rules, shape })
+}

@@ -1,0 +1,72 @@
+//! Notices when a member of a queue, or a courier with jobs, falls silent.
+//!
+//! Pings do not touch the watch. A courier is looked at when its last known deadline comes, and is
+//! usually just given a later one, so the cost is one look per heartbeat and not one per ping.
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+use crate::clock::{Tick, ticks};
+use crate::engine::Engine;
+use crate::node::Node;
+use crate::positions::{Locked, Slot};
+
+#[derive(Default)]
+pub struct Watch {
+    by_time: BTreeSet<(Tick, Slot)>,
+    by_slot: HashMap<Slot, Tick>,
+}
+
+/// The last moments at which a ping still keeps the courier's place, and its jobs from being
+/// reported lost.
+pub fn deadlines(engine: &Engine, node: &Node, courier: &Locked<'_>) -> [Option<Tick>; 2] {
+    let silent_since = courier.heard_at().max(node.clock.troubled_at());
+    let area = engine.queued_in(courier.slot).filter(|area| !area.rules.paused);
+    [
+        area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
+        engine.lost_after(courier.slot).map(|patience| silent_since + patience),
+    ]
+}
+
+fn due(engine: &Engine, node: &Node, courier: &Locked<'_>) -> Option<Tick> {
+    let watched =
+        courier.record.standing().is_watched().then(|| deadlines(engine, node, courier))?;
+    watched.into_iter().flatten().min().map(|deadline| deadline + 1)
+}
+
+impl Watch {
+    pub fn next_due(&self) -> Option<Tick> {
+        self.by_time.first().map(|(due, _)| *due)
+    }
+
+    /// Makes sure that the courier is looked at no later than its silence would matter.
+    pub fn arm(&mut self, engine: &Engine, node: &Node, courier: &Locked<'_>) {
+        let (Some(due), slot) = (due(engine, node, courier), courier.slot) else { return };
+        if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
+            if let Some(later) = self.by_slot.insert(slot, due) {
+                self.by_time.remove(&(later, slot));
+            }
+            self.by_time.insert((due, slot));
+        }
+    }
+
+    /// Looks at up to `limit` couriers, and returns the silent ones, held, in order of deadline.
+    pub fn take_due(&mut self, engine: &Engine, node: &Node, now: Tick, limit: usize) -> Vec<Slot> {
+        let mut silent = Vec::new();
+        for _ in 0..limit {
+            let Some(&(armed, slot)) = self.by_time.first().filter(|(due, _)| *due <= now) else {
+                break;
+            };
+            self.by_time.pop_first();
+            self.by_slot.remove(&slot);
+            let mut courier = node.fleet.lock(slot);
+            if due(engine, node, &courier).is_some_and(|due| due <= armed) {
+                silent.push(courier.hold());
+            } else {
+                self.arm(engine, node, &courier);
+            }
+        }
+        silent
+    }
+}
