@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hexrank_client::{AreasLoaded, DeleteArea, GetArea, Id, ListAreas, PutAreas};
+
+use crate::files::AreaFlags;
+use crate::output;
+use crate::remote::{Paging, Remote};
+
+#[derive(clap::Subcommand)]
+pub enum Areas {
+    /// Create or replace the areas of a GeoJSON file, all or none
+    Load {
+        /// The file, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        flags: AreaFlags,
+    },
+    /// List areas with the lengths of their queues
+    List {
+        /// Only those of this city
+        #[arg(long)]
+        city: Option<Id>,
+        #[command(flatten)]
+        page: Paging,
+    },
+    /// Show an area's policy and outline
+    Show { area: Id },
+    /// Delete an area and its queue
+    Delete { area: Id },
+}
+
+#[derive(serde::Serialize)]
+struct Loaded {
+    #[serde(flatten)]
+    loaded: AreasLoaded,
+    skipped: usize,
+}
+
+impl Areas {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Load { file, flags } => {
+                let (areas, skipped) = flags.read(&file)?;
+                let loaded = remote.call_once(PutAreas::builder().areas(areas).build())?;
+                output::print(&Loaded { loaded, skipped }, remote.json)
+            }
+            Self::List { city, page } => remote.show(
+                ListAreas::builder()
+                    .maybe_city_id(city)
+                    .maybe_after(page.after)
+                    .limit(page.limit)
+                    .build(),
+            ),
+            Self::Show { area } => remote.show(GetArea::builder().area_id(area).build()),
+            Self::Delete { area } => remote.change(DeleteArea::builder().area_id(area).build()),
+        }
+    }
+}

@@ -1,0 +1,62 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use hexrank_client::{Client, Ping, PingResult};
+
+use crate::files::{PingFlags, RowCounts};
+use crate::remote::Remote;
+use crate::{output, runtime};
+
+const BATCH_LEN: usize = 4096;
+/// A ping that is shed is sent again for up to ten seconds.
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
+const BUSY_ATTEMPTS: u32 = 100;
+
+#[derive(clap::Args)]
+pub struct Ingest {
+    /// The file, or - for standard input
+    file: PathBuf,
+    #[command(flatten)]
+    flags: PingFlags,
+}
+
+impl Ingest {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        runtime::block_on(async {
+            let client = remote.connect().await?;
+            let (mut rows, mut counts) = self.flags.open(&self.file)?;
+            // Reading has its own thread, so that a slow pipe's rows are sent as they come.
+            let (sender, mut read) = tokio::sync::mpsc::channel(2 * BATCH_LEN);
+            std::thread::spawn(move || rows.try_for_each(|row| sender.blocking_send(row).ok()));
+
+            let mut batch = Vec::new();
+            while read.recv_many(&mut batch, BATCH_LEN).await > 0 {
+                let rows = batch.drain(..).collect::<Result<Vec<_>>>()?;
+                let pings = rows.into_iter().filter_map(|row| counts.accept(row)).collect();
+                send(&client, pings, &mut counts).await?;
+            }
+            output::print(&counts, remote.json)?;
+            counts.conclude()
+        })
+    }
+}
+
+async fn send(client: &Client, mut pings: Vec<(u64, Ping)>, counts: &mut RowCounts) -> Result<()> {
+    for attempt in 1..=BUSY_ATTEMPTS {
+        let results = client.ping_all(pings.iter().map(|(_, ping)| ping.clone())).await;
+        for ((line, ping), result) in std::mem::take(&mut pings).into_iter().zip(results) {
+            match result.with_context(|| {
+                format!("stopped at line {line}; it is safe to send the file again")
+            })? {
+                PingResult::Busy if attempt < BUSY_ATTEMPTS => pings.push((line, ping)),
+                result => counts.count(line, result),
+            }
+        }
+        if pings.is_empty() {
+            break;
+        }
+        tokio::time::sleep(BUSY_PAUSE).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! The commands, in the order in which `--help` lists them.
+
+mod areas;
+mod counter;
+mod courier;
+#[cfg(feature = "loadgen")]
+mod demo;
+mod events;
+mod hold;
+mod ingest;
+mod job;
+mod lease;
+#[cfg(feature = "loadgen")]
+mod load;
+mod offer;
+mod ping;
+mod queue;
+mod replay;
+mod search;
+mod serve;
+
+use anyhow::Result;
+
+use crate::remote::Remote;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a server with a simulated fleet and an airport queue
+    #[cfg(feature = "loadgen")]
+    Demo(demo::Demo),
+    /// Run the state server
+    Serve(serve::Serve),
+    /// Load, list, show and delete pickup areas
+    #[command(subcommand)]
+    Areas(areas::Areas),
+    /// Send the pings of a CSV or JSON Lines file
+    Ingest(ingest::Ingest),
+    /// Run a file of pings through the engine offline, and print the queues' history
+    Replay(replay::Replay),
+    /// Put load on a server and measure it
+    #[cfg(feature = "loadgen")]
+    Load(load::Load),
+    /// Send one ping
+    Ping(ping::SendPing),
+    /// Find the nearest couriers
+    Nearby(search::FindNearby),
+    /// List the couriers in a cell, a box or an outline
+    Within(search::Within),
+    /// Count couriers by H3 cell and status
+    Counts(search::Counts),
+    /// Show and change a courier
+    #[command(subcommand)]
+    Courier(courier::Courier),
+    /// Show an area's queue
+    Queue(queue::Queue),
+    /// Make an offer to the head of a queue
+    ReserveNext(queue::Reserve),
+    /// Take a courier out of a queue
+    Remove(queue::Remove),
+    /// Make, answer, show and list offers
+    #[command(subcommand)]
+    Offer(offer::Offer),
+    /// End, show and list jobs
+    #[command(subcommand)]
+    Job(job::Job),
+    /// Set, show and list capacity counters
+    #[command(subcommand)]
+    Counter(counter::Counter),
+    /// Place, end, show and list holds on capacity
+    #[command(subcommand)]
+    Hold(hold::Hold),
+    /// Acquire, renew, release, show and list leases
+    #[command(subcommand)]
+    Lease(lease::Lease),
+    /// List recent events
+    Events(events::Events),
+}
+
+impl Command {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            #[cfg(feature = "loadgen")]
+            Self::Demo(it) => it.run(remote),
+            Self::Serve(it) => it.run(remote),
+            Self::Areas(it) => it.run(remote),
+            Self::Ingest(it) => it.run(remote),
+            Self::Replay(it) => it.run(remote),
+            #[cfg(feature = "loadgen")]
+            Self::Load(it) => it.run(remote),
+            Self::Ping(it) => it.run(remote),
+            Self::Nearby(it) => it.run(remote),
+            Self::Within(it) => it.run(remote),
+            Self::Counts(it) => it.run(remote),
+            Self::Courier(it) => it.run(remote),
+            Self::Queue(it) => it.run(remote),
+            Self::ReserveNext(it) => it.run(remote),
+            Self::Remove(it) => it.run(remote),
+            Self::Offer(it) => it.run(remote),
+            Self::Job(it) => it.run(remote),
+            Self::Counter(it) => it.run(remote),
+            Self::Hold(it) => it.run(remote),
+            Self::Lease(it) => it.run(remote),
+            Self::Events(it) => it.run(remote),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+use anyhow::Result;
+use hexrank_client::{
+    AcceptOffer, CancelOffer, DeclineOffer, Fence, GetOffer, Id, ListOffers, MakeOffer, Millis,
+};
+
+use super::hold::{amounts, named_number};
+use crate::remote::{Paging, Remote};
+
+#[derive(clap::Subcommand)]
+pub enum Offer {
+    /// Offer work to a courier
+    Make {
+        courier: Id,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Accept an offer or a reservation
+    Accept { offer: u64 },
+    /// Decline it for the courier
+    Decline { offer: u64 },
+    /// Take it back
+    Cancel { offer: u64 },
+    /// Show an offer
+    Show { offer: u64 },
+    /// List the live offers
+    List(Paging),
+}
+
+#[derive(clap::Args)]
+pub struct Terms {
+    /// A job to offer; may be repeated
+    #[arg(long = "job", value_name = "JOB")]
+    pub jobs: Vec<Id>,
+    /// The life of the offer
+    #[arg(long, value_name = "SECONDS")]
+    pub ttl_s: Option<Millis>,
+    /// Refuse unless the courier has this version
+    #[arg(long, value_name = "VERSION")]
+    pub expected_version: Option<u64>,
+    /// Refuse unless this lease is held under this token
+    #[arg(long, value_name = "NAME=TOKEN", value_parser = fence)]
+    pub lease: Option<Fence>,
+    /// Capacity to hold with the offer; may be repeated
+    #[arg(long, value_name = "COUNTER=AMOUNT", value_parser = named_number)]
+    pub capacity: Vec<(Id, u64)>,
+}
+
+fn fence(text: &str) -> Result<Fence> {
+    named_number(text).map(|(name, token)| Fence::builder().name(name).token(token).build())
+}
+
+impl Offer {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Make { courier, terms } => {
+                let offer = MakeOffer::builder()
+                    .courier_id(courier)
+                    .jobs(terms.jobs)
+                    .maybe_ttl(terms.ttl_s);
+                let guarded =
+                    offer.maybe_expected_version(terms.expected_version).maybe_lease(terms.lease);
+                remote.change(guarded.capacity(amounts(terms.capacity)?).build())
+            }
+            Self::Accept { offer } => remote.change(AcceptOffer::builder().offer_id(offer).build()),
+            Self::Decline { offer } => {
+                remote.change(DeclineOffer::builder().offer_id(offer).build())
+            }
+            Self::Cancel { offer } => remote.change(CancelOffer::builder().offer_id(offer).build()),
+            Self::Show { offer } => remote.show(GetOffer::builder().offer_id(offer).build()),
+            Self::List(page) => {
+                remote.show(ListOffers::builder().maybe_after(page.after).limit(page.limit).build())
+            }
+        }
+    }
+}

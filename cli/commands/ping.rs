@@ -1,0 +1,42 @@
+use anyhow::{Result, bail};
+use hexrank_client::{BaseStatus, Id, Ping, PingResult, Position, Timestamp};
+
+use crate::output;
+use crate::remote::Remote;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct SendPing {
+    courier: Id,
+    #[arg(requires = "lng")]
+    lat: Option<f64>,
+    lng: Option<f64>,
+    /// available, on_trip or offline
+    #[arg(long)]
+    status: Option<BaseStatus>,
+    /// How far off the position may be
+    #[arg(long, value_name = "METRES")]
+    accuracy_m: Option<f64>,
+    /// All of the courier's tags, between commas; give none to clear them
+    #[arg(long, value_delimiter = ',', num_args = 0..=1)]
+    tags: Option<Vec<Id>>,
+    /// RFC 3339, or Unix seconds or milliseconds [default: now]
+    #[arg(long, value_name = "TIME")]
+    event_ts: Option<Timestamp>,
+}
+
+impl SendPing {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        let mut ping = Ping::new(self.courier, self.event_ts.unwrap_or_else(Timestamp::now));
+        ping.position = self.lat.zip(self.lng).map(|(lat, lng)| Position::new(lat, lng));
+        (ping.availability_status, ping.accuracy_m, ping.tags) =
+            (self.status, self.accuracy_m, self.tags);
+        let result = remote.call(ping)?;
+        output::print(&result, remote.json)?;
+        match result {
+            PingResult::Refused { cause } => bail!("the ping was refused as {cause}"),
+            PingResult::Busy => bail!("the server is too busy for the ping; send it again"),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hexrank_server::{LogFormat, Server};
+
+use crate::remote::Remote;
+use crate::{files, runtime};
+
+#[derive(clap::Args)]
+pub struct Serve {
+    /// The folder for the log and snapshots [default: hexrank-data]
+    #[arg(long, value_name = "FOLDER")]
+    data_dir: Option<PathBuf>,
+    /// The address of the binary protocol [default: 127.0.0.1:7440]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address of the HTTP API [default: 127.0.0.1:7441]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// A TOML file of settings; these flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Serve {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        let mut config = files::config(self.config.as_ref())?;
+        config.data_dir = self.data_dir.unwrap_or(config.data_dir);
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.http = self.http.unwrap_or(config.http);
+        if remote.json {
+            config.log.format = LogFormat::Json;
+        }
+        runtime::start_logging(&config.log);
+        runtime::block_on(async {
+            let stop = runtime::stop_signal()?;
+            let server = Server::start(config)?;
+            stop.await;
+            Ok(server.shut_down()?)
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! Opening the files that commands read, and telling the user what is wrong in them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use hexrank_client::{Area, Ping, PingResult};
+use hexrank_server::Config;
+use hexrank_server::input::{AreaOptions, PingReader, Row, read_areas};
+use serde::Serialize;
+
+use crate::output::note;
+
+/// Problems past this many are only counted.
+const MAX_SHOWN: u64 = 20;
+
+fn is_stdin(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn label(path: &Path) -> String {
+    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if is_stdin(path) {
+        return Ok(Box::new(io::stdin()));
+    }
+    Ok(Box::new(File::open(path).with_context(|| label(path))?))
+}
+
+pub fn config(path: Option<&PathBuf>) -> Result<Config> {
+    let Some(path) = path else { return Ok(Config::default()) };
+    let text = std::fs::read_to_string(path).with_context(|| label(path))?;
+    Config::from_toml(&text).with_context(|| label(path))
+}
+
+#[derive(clap::Args, Default)]
+pub struct AreaFlags {
+    /// Take each area's id from this property
+    #[arg(long, value_name = "NAME")]
+    id_property: Option<String>,
+    /// Leave out the features that are not sound areas, and use the rest
+    #[arg(long)]
+    skip_invalid: bool,
+}
+
+impl AreaFlags {
+    /// The areas, and how many features were left out.
+    pub fn read(&self, path: &Path) -> Result<(Vec<Area>, usize)> {
+        let mut options = AreaOptions::default();
+        options.id_property = self.id_property.clone();
+        options.file_stem = path
+            .file_stem()
+            .filter(|_| !is_stdin(path))
+            .map(|stem| stem.to_string_lossy().into_owned());
+        let file = read_areas(open(path)?, &options).with_context(|| label(path))?;
+        match file.invalid.as_slice() {
+            [only] if !self.skip_invalid && file.areas.is_empty() => {
+                bail!("{}: {only}", label(path))
+            }
+            [first, ..] if !self.skip_invalid => bail!(
+                "{}: {first} (invalid features: {} of {}; --skip-invalid lists them and uses the rest)",
+                label(path),
+                file.invalid.len(),
+                file.invalid.len() + file.areas.len(),
+            ),
+            invalid => invalid
+                .iter()
+                .for_each(|cause| note(format_args!("{}: skipped {cause}", label(path)))),
+        }
+        Ok((file.areas, file.invalid.len()))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct PingFlags {
+    /// The zone of times that have no offset, such as UTC or America/Los_Angeles
+    #[arg(long, value_name = "ZONE")]
+    time_zone: Option<String>,
+    /// Fail at the end if any row was refused
+    #[arg(long)]
+    strict: bool,
+}
+
+impl PingFlags {
+    pub fn open(
+        &self,
+        path: &Path,
+    ) -> Result<(impl Iterator<Item = Result<Row>> + Send + use<>, RowCounts)> {
+        let file = label(path);
+        let reader = PingReader::new(open(path)?, self.time_zone.as_deref())
+            .with_context(|| file.clone())?;
+        reader.notes().iter().for_each(|text| note(format_args!("{file}: {text}")));
+        let counts = RowCounts { file: file.clone(), strict: self.strict, ..RowCounts::default() };
+        Ok((reader.map(move |row| row.with_context(|| file.clone())), counts))
+    }
+}
+
+/// What became of a file's rows.
+#[derive(Default, Serialize)]
+pub struct RowCounts {
+    #[serde(skip)]
+    file: String,
+    #[serde(skip)]
+    strict: bool,
+    rows: u64,
+    applied: u64,
+    /// Of those applied.
+    late: u64,
+    stale: u64,
+    duplicate: u64,
+    refused: u64,
+}
+
+impl Display for RowCounts {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { rows, applied, late, stale, duplicate, refused, .. } = self;
+        write!(
+            formatter,
+            "{rows} rows: {applied} applied ({late} late), {stale} stale, {duplicate} duplicate, {refused} refused"
+        )
+    }
+}
+
+impl RowCounts {
+    /// The row's line and ping, unless it is bad.
+    pub fn accept(&mut self, row: Row) -> Option<(u64, Ping)> {
+        self.rows += 1;
+        row.ping.map(|ping| (row.line, ping)).map_err(|cause| self.refuse(row.line, cause)).ok()
+    }
+
+    pub fn count(&mut self, line: u64, result: PingResult) {
+        match result {
+            PingResult::Applied { late } => {
+                (self.applied, self.late) = (self.applied + 1, self.late + u64::from(late))
+            }
+            PingResult::Stale => self.stale += 1,
+            PingResult::Duplicate => self.duplicate += 1,
+            PingResult::Refused { cause } => self.refuse(line, format_args!("refused as {cause}")),
+            _ => self.refuse(line, "the server stayed too busy for it"),
+        }
+    }
+
+    /// Some bad rows are part of real data. Nothing but bad rows is a failure.
+    pub fn conclude(&self) -> Result<()> {
+        let summary = format!("{}: {} of {} rows refused", self.file, self.refused, self.rows);
+        if self.refused > 0 {
+            ensure!(!self.strict && self.refused < self.rows, summary);
+            note(summary);
+        }
+        Ok(())
+    }
+
+    fn refuse(&mut self, line: u64, cause: impl Display) {
+        self.refused += 1;
+        if self.refused <= MAX_SHOWN {
+            note(format_args!("{}: line {line}: {cause}", self.file));
+        } else if self.refused == MAX_SHOWN + 1 {
+            note(format_args!("{}: further bad rows are only counted", self.file));
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The `hexrank` program: argument parsing and printing, one file for each command.
+
+mod commands;
+mod files;
+mod output;
+mod remote;
+mod runtime;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A dispatch state server: courier positions and states, pickup queues, offers and capacity.
+#[derive(Parser)]
+#[command(name = "hexrank", version, max_term_width = 100)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    remote: remote::Remote,
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, remote } = Arguments::parse();
+    match command.run(&remote) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever was reading has seen enough, as `head` has.
+        Err(error)
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            output::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

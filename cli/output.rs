@@ -1,0 +1,110 @@
+//! Printing any reply as JSON or as tables.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+use serde_json::Value;
+
+/// An outline is not worth a screenful; `--json` has all of it.
+const MAX_CELL_CHARS: usize = 1100;
+
+/// Fields are printed one to a line, and then each list of records as a table.
+pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
+    let (reply, mut out) = (serde_json::to_value(reply)?, io::stdout().lock());
+    let Some(fields) = reply.as_object().filter(|_| !json) else {
+        return Ok(writeln!(out, "{reply}")?);
+    };
+
+    let is_list = |name: &str, value: &Value| {
+        value[0].is_object()
+            || (value.is_array() && ["couriers", "items", "counts", "events"].contains(&name))
+    };
+    let (lists, plain): (Vec<_>, Vec<_>) =
+        fields.iter().partition(|(name, value)| is_list(name, value));
+    let plain: Vec<_> = plain
+        .into_iter()
+        .map(|(name, value)| (name, cell(name, value)))
+        .filter(|(_, text)| !text.is_empty())
+        .collect();
+    let width = plain.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
+    let mut blocks: Vec<String> = Vec::new();
+    if !plain.is_empty() {
+        blocks.push(
+            plain
+                .iter()
+                .map(|(name, text)| format!("{name:width$}  {text}"))
+                .collect::<Vec<_>>()
+                .join("\n"),
+        );
+    }
+    blocks.extend(lists.into_iter().map(|(name, list)| {
+        match list.as_array().filter(|rows| !rows.is_empty()) {
+            Some(rows) => table(rows),
+            None => format!("no {name}"),
+        }
+    }));
+    Ok(writeln!(out, "{}", blocks.join("\n\n"))?)
+}
+
+/// A line on standard error.
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", harmless(message));
+}
+
+/// Ids and names are users' text, and must not be able to drive the terminal.
+pub fn harmless(text: impl Display) -> String {
+    let escape =
+        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.to_string() };
+    text.to_string().chars().map(escape).collect()
+}
+
+fn table(rows: &[Value]) -> String {
+    let mut names: Vec<&String> = Vec::new();
+    for (name, value) in rows.iter().filter_map(Value::as_object).flatten() {
+        if !names.contains(&name) && !cell(name, value).is_empty() {
+            names.push(name);
+        }
+    }
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(&names);
+    table.add_rows(
+        rows.iter().map(|row| names.iter().map(|name| cell(name, &row[name])).collect::<Vec<_>>()),
+    );
+    for (column, name) in table.column_iter_mut().zip(&names) {
+        column.set_padding((0, 2));
+        if rows.iter().any(|row| row[name].is_number()) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
+}
+
+fn cell(name: &str, value: &Value) -> String {
+    let text = match value {
+        Value::Null => String::new(),
+        Value::String(text) => harmless(text),
+        Value::Number(number) => match (number.as_f64().filter(|_| number.is_f64()), name) {
+            (Some(degrees), "lat" | "lng") => format!("{degrees:.6}"),
+            (Some(amount), "distance_m" | "seconds") => format!("{amount:.1}"),
+            (Some(millis), _) if name.ends_with("_ms") => format!("{millis:.2}"),
+            _ => number.to_string(),
+        },
+        Value::Array(items) if !value[0].is_array() => {
+            items.iter().map(|item| cell(name, item)).collect::<Vec<_>>().join(", ")
+        }
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(_, value)| !value.is_null());
+            given
+                .map(|(name, value)| format!("{}={}", harmless(name), cell(name, value)))
+                .collect::<Vec<_>>()
+                .join(" ")
+        }
+        other => other.to_string(),
+    };
+    text.char_indices()
+        .nth(MAX_CELL_CHARS)
+        .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+}

@@ -1,0 +1,83 @@
+//! The options that all commands share, and calling a server with them.
+
+use anyhow::{Result, bail};
+use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options};
+use serde::Serialize;
+
+use crate::{output, runtime};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Remote {
+    /// The server's binary port
+    #[arg(
+        long,
+        global = true,
+        env = "HEXRANK_SERVER",
+        default_value = "127.0.0.1:7440",
+        value_name = "HOST:PORT"
+    )]
+    pub server: String,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How long a call may take, retries included
+    #[arg(long, global = true, default_value = "10", value_name = "SECONDS")]
+    timeout_s: Millis,
+    /// Repeating a change under this key within 10 minutes gets its first outcome
+    #[arg(long, global = true, value_name = "KEY")]
+    idempotency_key: Option<String>,
+}
+
+/// Which page of a list.
+#[derive(clap::Args)]
+pub struct Paging {
+    /// Start after this id: the `next` of the page before
+    #[arg(long)]
+    pub after: Option<Id>,
+    /// The size of the page
+    #[arg(long, default_value_t = 100)]
+    pub limit: u32,
+}
+
+impl Remote {
+    pub async fn connect(&self) -> Result<Client> {
+        let mut options = Options::default();
+        options.timeout = self.timeout_s.into();
+        Ok(Client::connect_with(&self.server, options).await?)
+    }
+
+    pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        runtime::block_on(async {
+            match self.connect().await?.call(operation).await {
+                Err(Error::Refused(refusal)) => {
+                    if self.json {
+                        output::print(&refusal, true)?;
+                    }
+                    bail!("{refusal} ({})", refusal.code)
+                }
+                outcome => Ok(outcome?),
+            }
+        })
+    }
+
+    pub fn call_once<C: Operation + Into<Command>>(&self, command: C) -> Result<C::Output> {
+        match &self.idempotency_key {
+            Some(key) => self.call(Keyed::new(key, command)),
+            None => self.call(command),
+        }
+    }
+
+    /// Prints the answer to a read.
+    pub fn show<Q: Operation<Output: Serialize>>(&self, query: Q) -> Result<()> {
+        output::print(&self.call(query)?, self.json)
+    }
+
+    /// Prints the outcome of a command.
+    pub fn change<C: Operation<Output: Serialize> + Into<Command>>(
+        &self,
+        command: C,
+    ) -> Result<()> {
+        output::print(&self.call_once(command)?, self.json)
+    }
+}

@@ -1,0 +1,36 @@
+//! The async runtime, signals and logging of the program.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use hexrank_server::{LogFormat, Logging};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+}
+
+/// Catches Ctrl-C and SIGTERM from this call on; the future ends at the first of them.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+pub fn start_logging(logging: &Logging) {
+    let logger = tracing_subscriber::fmt()
+        .with_max_level(logging.level)
+        .with_target(false)
+        .with_writer(io::stderr);
+    // A closed standard error must not bring the server down.
+    let logger = logger.log_internal_errors(false);
+    match logging.format {
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+        _ => logger.with_ansi(io::stderr().is_terminal()).init(),
+    }
+}

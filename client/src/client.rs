@@ -1,0 +1,175 @@
+//! The handle that callers hold.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hexrank_protocol::{
+    AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, GetCourier, Id, Job, Nearby,
+    NearbyCourier, Offer, Operation, Ping, PingResult, Position, Queue, ReadQueue, Reply, Request,
+};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Error;
+use crate::calls::Call;
+use crate::driver::Driver;
+use crate::link::Link;
+
+/// Retries must end well before the server forgets a session's outcomes, which takes an hour.
+const MAX_TIMEOUT: Duration = Duration::from_secs(600);
+/// The server keeps at most 65,536 unconfirmed outcomes for a session.
+const MAX_IN_FLIGHT: usize = 32_768;
+
+/// How a [`Client`] behaves. Start from [`Options::default`] and set what differs.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// How long a call may take, retries included: 10 s, and at most 10 minutes.
+    pub timeout: Duration,
+    /// A connection that owes replies and is silent for this long is replaced: 3 s.
+    pub stall_timeout: Duration,
+    /// Calls beyond this many wait their turn: 8,192, and at most 32,768.
+    pub max_in_flight: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_secs(10),
+            stall_timeout: Duration::from_secs(3),
+            max_in_flight: 8192,
+        }
+    }
+}
+
+/// A connection to a server. It closes when the last clone is dropped.
+#[derive(Debug, Clone)]
+pub struct Client {
+    driver: mpsc::UnboundedSender<Call>,
+    /// One permit for each call that may be with the driver, which is what bounds its queue.
+    places: Arc<Semaphore>,
+    timeout: Duration,
+}
+
+type Pending = oneshot::Receiver<Result<Reply, Error>>;
+
+impl Client {
+    /// Connects to `host:port`. It must be called inside a tokio runtime.
+    pub async fn connect(address: impl Into<String>) -> Result<Self, Error> {
+        Self::connect_with(address, Options::default()).await
+    }
+
+    /// Connects with other than the default options.
+    pub async fn connect_with(address: impl Into<String>, options: Options) -> Result<Self, Error> {
+        let (address, session) = (address.into(), rand::random_range(1..=u128::MAX));
+        let (timeout, stall_timeout) =
+            (options.timeout.min(MAX_TIMEOUT), options.stall_timeout.min(MAX_TIMEOUT));
+        let link = Link::open(&address, session, timeout).await.map_err(Error::NotApplied)?;
+        let (driver, calls) = mpsc::unbounded_channel();
+        tokio::spawn(Driver::new(address, session, stall_timeout, calls).run(link));
+        let places = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
+        Ok(Self { driver, places, timeout })
+    }
+
+    /// A clone whose calls have another time limit.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(MAX_TIMEOUT), ..self.clone() }
+    }
+
+    /// Performs any operation. Calls reach the server in the order in which they are first polled.
+    ///
+    /// Dropping the future does not take the operation back.
+    pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
+        output(self.send(operation.into()).await?).await
+    }
+
+    /// Reports a position, a status or tags.
+    pub async fn ping(&self, ping: Ping) -> Result<PingResult, Error> {
+        self.call(ping).await
+    }
+
+    /// Sends pings in order without waiting between them, and returns the result of each.
+    pub async fn ping_all(
+        &self,
+        pings: impl IntoIterator<Item = Ping>,
+    ) -> Vec<Result<PingResult, Error>> {
+        let mut sent = Vec::new();
+        for ping in pings {
+            sent.push(self.send(ping.into()).await);
+        }
+        let mut results = Vec::with_capacity(sent.len());
+        for pending in sent {
+            results.push(async { output(pending?).await }.await);
+        }
+        results
+    }
+
+    /// The nearest available couriers, nearest first. [`Nearby`] has more filters.
+    pub async fn nearby(
+        &self,
+        position: Position,
+        radius_m: f64,
+        limit: u32,
+    ) -> Result<Vec<NearbyCourier>, Error> {
+        let search = Nearby::builder().position(position).radius_m(radius_m).limit(limit).build();
+        Ok(self.call(search).await?.couriers)
+    }
+
+    /// A courier's record.
+    pub async fn courier(&self, courier_id: impl Into<Id>) -> Result<Courier, Error> {
+        self.call(GetCourier::builder().courier_id(courier_id).build()).await
+    }
+
+    /// The first `limit` members of an area's queue.
+    pub async fn queue(&self, area_id: impl Into<Id>, limit: u32) -> Result<Queue, Error> {
+        self.call(ReadQueue::builder().area_id(area_id).limit(limit).build()).await
+    }
+
+    /// Accepts an offer or a reservation.
+    pub async fn accept(&self, offer_id: u64) -> Result<Offer, Error> {
+        self.call(AcceptOffer::builder().offer_id(offer_id).build()).await
+    }
+
+    /// Declines an offer or a reservation.
+    pub async fn decline(&self, offer_id: u64) -> Result<Offer, Error> {
+        self.call(DeclineOffer::builder().offer_id(offer_id).build()).await
+    }
+
+    /// Takes an offer or a reservation back.
+    pub async fn cancel(&self, offer_id: u64) -> Result<Offer, Error> {
+        self.call(CancelOffer::builder().offer_id(offer_id).build()).await
+    }
+
+    /// Ends a job as done.
+    pub async fn complete(&self, job_id: impl Into<Id>) -> Result<Job, Error> {
+        self.call(CompleteJob::builder().job_id(job_id).build()).await
+    }
+
+    async fn send(&self, request: Request) -> Result<Pending, Error> {
+        let deadline = Instant::now() + self.timeout;
+        let place = match self.places.clone().try_acquire_owned() {
+            Ok(place) => Some(place),
+            Err(_) => timeout_at(deadline, self.places.clone().acquire_owned())
+                .await
+                .ok()
+                .and_then(Result::ok),
+        };
+        let place =
+            place.ok_or_else(|| Error::NotApplied("timed out behind earlier calls".to_owned()))?;
+        let (reply, pending) = oneshot::channel();
+        let sent = self.driver.send(Call::new(request, deadline, reply, place));
+        sent.map(|()| pending)
+            .map_err(|_| Error::NotApplied("the client's runtime has stopped".to_owned()))
+    }
+}
+
+async fn output<T: TryFrom<Reply, Error = Reply>>(pending: Pending) -> Result<T, Error> {
+    let reply = pending
+        .await
+        .map_err(|_| Error::Unknown("the client's runtime has stopped".to_owned()))??;
+    T::try_from(reply).map_err(|other| match other {
+        Reply::Refused(refusal) => Error::Refused(refusal),
+        _ => Error::Unknown("the server's reply is of the wrong kind".to_owned()),
+    })
+}

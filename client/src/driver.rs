@@ -1,0 +1,130 @@
+//! The task that owns the connection, and replaces it when it breaks.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::sync::mpsc::UnboundedReceiver;
+use tokio::time::{Instant, Interval, MissedTickBehavior};
+
+use crate::calls::{Call, Calls, pause_after};
+use crate::link::{Link, Moved};
+
+/// How often time limits are checked while calls are waiting. One timer serves them all.
+const TICK: Duration = Duration::from_millis(10);
+/// Calls taken in before the socket is looked at again.
+const INTAKE_LEN: usize = 1024;
+
+pub struct Driver {
+    address: String,
+    session: u128,
+    stall_timeout: Duration,
+    /// `None` once every client has been dropped.
+    inbox: Option<UnboundedReceiver<Call>>,
+    calls: Calls,
+    ticks: Interval,
+}
+
+impl Driver {
+    pub fn new(
+        address: String,
+        session: u128,
+        stall_timeout: Duration,
+        inbox: UnboundedReceiver<Call>,
+    ) -> Self {
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { address, session, stall_timeout, inbox: Some(inbox), calls: Calls::default(), ticks }
+    }
+
+    pub async fn run(mut self, mut link: Link) {
+        while let Err(error) = self.serve(link).await {
+            self.calls.connection_lost();
+            match self.reconnect(format!("lost the connection to {}: {error}", self.address)).await
+            {
+                Some(next) => link = next,
+                None => return,
+            }
+        }
+    }
+
+    fn is_needed(&self) -> bool {
+        self.inbox.is_some() || !self.calls.is_empty()
+    }
+
+    async fn serve(&mut self, mut link: Link) -> io::Result<()> {
+        let (mut intake, mut alive_at) = (Vec::new(), Instant::now());
+        self.calls.send_due(alive_at, &mut link.output);
+        // A call that timed out is owed its reply too, or short time limits would hide a dead peer.
+        let mut is_owed = self.calls.expects_reply();
+        while self.is_needed() {
+            tokio::select! {
+                () = receive(&mut self.inbox, &mut intake) => {
+                    intake.drain(..).for_each(|call| self.calls.add(call, Some(&mut link.output)));
+                }
+                moved = link.exchange() => match moved? {
+                    Moved::In => {
+                        link.take_replies(|request_id, reply| self.calls.answer(request_id, reply))?;
+                        is_owed = false;
+                    }
+                    Moved::PartOut => alive_at = Instant::now(),
+                    Moved::Out => {}
+                },
+                _ = self.ticks.tick(), if !self.calls.is_empty() => {
+                    let now = Instant::now();
+                    self.calls.expire(now, None);
+                    self.calls.send_due(now, &mut link.output);
+                    if is_owed && now - alive_at > self.stall_timeout {
+                        return Err(io::Error::other("the server has gone silent"));
+                    }
+                }
+            }
+            if !is_owed && self.calls.expects_reply() {
+                (is_owed, alive_at) = (true, Instant::now());
+            }
+        }
+        Ok(())
+    }
+
+    /// Tries for as long as calls are waiting. `None` once the client is no longer needed.
+    async fn reconnect(&mut self, mut trouble: String) -> Option<Link> {
+        let (address, session, patience) = (self.address.clone(), self.session, self.stall_timeout);
+        let attempt = |failures| {
+            let address = &address;
+            Box::pin(async move {
+                tokio::time::sleep(pause_after(failures)).await;
+                Link::open(address, session, patience).await
+            })
+        };
+        let (mut intake, mut failures, mut opening) = (Vec::new(), 0, attempt(0));
+        let mut needed_at = Instant::now();
+        while self.is_needed() {
+            tokio::select! {
+                () = receive(&mut self.inbox, &mut intake) => {
+                    // An attempt that was left while nobody waited has gone stale.
+                    if self.calls.is_empty() && needed_at.elapsed() > patience {
+                        (failures, opening) = (0, attempt(0));
+                    }
+                    needed_at = Instant::now();
+                    intake.drain(..).for_each(|call| self.calls.add(call, None));
+                }
+                opened = &mut opening, if !self.calls.is_empty() => match opened {
+                    Ok(link) => {
+                        self.calls.expire(Instant::now(), Some(&trouble));
+                        return Some(link);
+                    }
+                    Err(cause) => (trouble, failures, opening) = (cause, failures + 1, attempt(failures + 1)),
+                },
+                _ = self.ticks.tick(), if !self.calls.is_empty() => self.calls.expire(Instant::now(), Some(&trouble)),
+            }
+        }
+        None
+    }
+}
+
+/// Waits for calls, or for the last client to be dropped; after that, for ever.
+async fn receive(inbox: &mut Option<UnboundedReceiver<Call>>, intake: &mut Vec<Call>) {
+    let Some(receiver) = inbox else { return std::future::pending().await };
+    if receiver.recv_many(intake, INTAKE_LEN).await == 0 {
+        *inbox = None;
+    }
+}

@@ -1,0 +1,181 @@
+//! The demonstration: cabs queue at an airport, and a dispatcher sends the head to each passenger.
+//!
+//! Cabs drive at many times their real speed, so that something happens every few seconds.
+
+use std::time::Duration;
+
+use hexrank_client::{
+    Area, Client, Code, Error, Id, Ping, Policy, Position, PutAreas, ReserveNext, Timestamp,
+};
+use rand::{RngExt, SeedableRng};
+
+use crate::id;
+use crate::map::{Random, Spot};
+
+const LOT: Spot = Spot::new(0.0, 0.0);
+const TOWN: Spot = Spot::new(-2500.0, 4000.0);
+const CABS: usize = 40;
+const STEP_M: f64 = 250.0;
+const STEP: Duration = Duration::from_secs(1);
+const STEPS_BETWEEN_PASSENGERS: u64 = 4;
+/// Longer than the lot's heartbeat, so that the cab loses its place and then has it restored.
+const DEAD_SPOT_STEPS: u32 = 9;
+
+/// A simulated airport with its cabs.
+pub struct Airport {
+    client: Client,
+    random: Random,
+    cabs: Vec<Cab>,
+    rides: u64,
+}
+
+struct Cab {
+    id: Id,
+    spot: Spot,
+    goal: Spot,
+    errand: Errand,
+    silent_steps: u32,
+}
+
+#[derive(PartialEq)]
+enum Errand {
+    Cruising,
+    Queueing,
+    Carrying(Id),
+}
+
+impl Airport {
+    /// The id of the pickup area.
+    pub const AREA: &str = "airport";
+
+    /// The middle of the pickup area.
+    pub fn position() -> Position {
+        LOT.position()
+    }
+
+    /// Creates the pickup area.
+    pub async fn open(client: Client, seed: u64) -> Result<Self, Error> {
+        let seconds = Duration::from_secs;
+        let policy =
+            Policy::builder().dwell(seconds(2)).heartbeat(seconds(5)).cooldown(seconds(10)).build();
+        let area = Area::builder().area_id(area_id()).name("Airport taxi rank").policy(policy);
+        client
+            .call(PutAreas::builder().areas([area.outline(LOT.polygon(6, 100.0)).build()]).build())
+            .await?;
+
+        let mut random = Random::seed_from_u64(seed);
+        let cab = |number: usize| {
+            let (errand, spot, goal) = match number {
+                ..8 => (
+                    Errand::Queueing,
+                    LOT.scattered(120.0 * number as f64, &mut random),
+                    LOT.scattered(60.0, &mut random),
+                ),
+                _ => (
+                    Errand::Cruising,
+                    TOWN.scattered(3000.0, &mut random),
+                    TOWN.scattered(3000.0, &mut random),
+                ),
+            };
+            Cab {
+                id: id(format_args!("cab_{:02}", number + 1)),
+                spot,
+                goal,
+                errand,
+                silent_steps: 0,
+            }
+        };
+        let cabs = (0..CABS).map(cab).collect();
+        Ok(Self { client, random, cabs, rides: 0 })
+    }
+
+    /// Runs until the future is dropped or the server fails.
+    pub async fn run(mut self) -> Result<std::convert::Infallible, Error> {
+        let (mut steps, mut step) = (tokio::time::interval(STEP), 0u64);
+        steps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            steps.tick().await;
+            step += 1;
+            self.drive().await?;
+            if step.is_multiple_of(STEPS_BETWEEN_PASSENGERS) {
+                self.serve_passenger().await.or_else(tolerate_refusal)?;
+                self.mind_the_rank(step);
+            }
+        }
+    }
+
+    async fn drive(&mut self) -> Result<(), Error> {
+        let mut pings = Vec::new();
+        for cab in &mut self.cabs {
+            cab.spot = cab.spot.toward(cab.goal, STEP_M);
+            if cab.spot == cab.goal && cab.errand != Errand::Queueing {
+                if let Errand::Carrying(ride) = std::mem::replace(&mut cab.errand, Errand::Cruising)
+                {
+                    self.client.complete(ride).await.map(drop).or_else(tolerate_refusal)?;
+                }
+                cab.goal = TOWN.scattered(3000.0, &mut self.random);
+            }
+            cab.silent_steps = cab.silent_steps.saturating_sub(1);
+            let fix = cab.spot.scattered(8.0, &mut self.random).position();
+            pings.extend(
+                (cab.silent_steps == 0)
+                    .then(|| Ping::new(&cab.id, Timestamp::now()).at(fix.lat, fix.lng)),
+            );
+        }
+        self.client.ping_all(pings).await.into_iter().try_for_each(|result| result.map(drop))
+    }
+
+    /// Offers the ride down the queue until a cab takes it.
+    async fn serve_passenger(&mut self) -> Result<(), Error> {
+        self.rides += 1;
+        let ride = id(format_args!("ride_{}", self.rides));
+        loop {
+            let reserved = self
+                .client
+                .call(ReserveNext::builder().area_id(area_id()).jobs([ride.clone()]).build())
+                .await?;
+            let cab = self
+                .cabs
+                .iter_mut()
+                .find(|cab| cab.id == reserved.courier_id && cab.silent_steps == 0);
+            match cab.filter(|_| self.random.random_bool(0.8)) {
+                Some(cab) => {
+                    self.client.accept(reserved.offer_id).await?;
+                    (cab.errand, cab.goal) =
+                        (Errand::Carrying(ride), TOWN.scattered(2000.0, &mut self.random));
+                    return Ok(());
+                }
+                None => drop(self.client.decline(reserved.offer_id).await?),
+            }
+        }
+    }
+
+    /// Keeps cabs coming, and now and then takes a waiting cab's signal away.
+    fn mind_the_rank(&mut self, step: u64) {
+        let is_waiting = |cab: &&mut Cab| cab.errand == Errand::Queueing && cab.spot == cab.goal;
+        if step % (8 * STEPS_BETWEEN_PASSENGERS) == 2 * STEPS_BETWEEN_PASSENGERS
+            && let Some(cab) = self.cabs.iter_mut().rfind(is_waiting)
+        {
+            cab.silent_steps = DEAD_SPOT_STEPS;
+        }
+        let is_short = self.cabs.iter().filter(|cab| cab.errand == Errand::Queueing).count() < 12;
+        let first = self.random.random_range(0..CABS);
+        if let Some(cab) =
+            self.cabs[first..].iter_mut().find(|cab| is_short && cab.errand == Errand::Cruising)
+        {
+            (cab.errand, cab.goal) = (Errand::Queueing, LOT.scattered(60.0, &mut self.random));
+        }
+    }
+}
+
+fn area_id() -> Id {
+    id(format_args!("{}", Airport::AREA))
+}
+
+/// The queue may be empty, and the user is invited to meddle: neither should end the show.
+fn tolerate_refusal(error: Error) -> Result<(), Error> {
+    match error.code() {
+        None | Some(Code::Invalid) => Err(error),
+        Some(_) => Ok(()),
+    }
+}

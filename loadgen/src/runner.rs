@@ -1,0 +1,249 @@
+//! Sends a schedule of operations, and times each from when it was due.
+//!
+//! In open loop the schedule never waits for the server, so a stall shows in the latency of all
+//! that should have been sent during it, and not just of the one operation that met it.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, Instant};
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use hexrank_client::{
+    Client, Code, Error, Id, ListAreas, MakeOffer, Ping, PingResult, Position, Refusal, Timestamp,
+};
+use tokio::sync::mpsc;
+
+use crate::fleet::{Fleet, FleetLoad};
+use crate::report::{Outcome, Progress, Recorder, Report};
+use crate::trace;
+
+/// tokio's timers are a millisecond coarse, which would be most of the latency measured.
+const BEAT: Duration = Duration::from_micros(200);
+const PROGRESS_EVERY: Duration = Duration::from_millis(250);
+/// Past this many unanswered operations, later ones wait. Their wait still counts as latency.
+const MAX_OUTSTANDING: usize = 100_000;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Scheduled {
+    pub at: Duration,
+    pub action: Action,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Action {
+    Ping(Ping),
+    Churn(Ping),
+    ReadQueue(Id),
+    Search(Position),
+    Offer { courier_id: Id, job_id: Id },
+    Accept { offer_id: u64, job_id: Id },
+    Complete(Id),
+}
+
+/// When operations are sent.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Pace {
+    /// At their times, whether or not earlier ones have been answered.
+    OpenLoop,
+    /// In the same mix, as fast as the server answers with this many in flight on each connection.
+    FlatOut(usize),
+}
+
+/// Connections to a server, and the terms of a run.
+pub struct Runner {
+    clients: Vec<Client>,
+    pace: Pace,
+    duration: Option<Duration>,
+}
+
+pub(crate) fn after(start: Timestamp, offset: Duration) -> Timestamp {
+    Timestamp::from_unix_ms(start.unix_ms() + offset.as_millis() as i64)
+}
+
+fn invalid(cause: &str) -> Error {
+    Error::Refused(Refusal::new(Code::Invalid, cause))
+}
+
+impl Runner {
+    /// A run ends after `duration`, or at the end of its trace.
+    pub async fn connect(
+        address: &str,
+        connections: usize,
+        pace: Pace,
+        duration: Option<Duration>,
+    ) -> Result<Self, Error> {
+        let mut clients = Vec::new();
+        for _ in 0..connections.max(1) {
+            clients.push(Client::connect(address).await?);
+        }
+        Ok(Self { clients, pace, duration })
+    }
+
+    /// Puts a simulated fleet and its areas on the server, and then measures.
+    pub async fn run_fleet(
+        &self,
+        load: FleetLoad,
+        progress: impl FnMut(Progress),
+    ) -> Result<Report, Error> {
+        load.check().map_err(invalid)?;
+        let fleet = Fleet::new(load);
+        fleet.prepare(&self.clients[0]).await?;
+        self.run(|start| fleet.schedule(start), progress).await
+    }
+
+    /// Sends recorded pings as if they began now and went `speed` times as fast.
+    pub async fn run_trace(
+        &self,
+        pings: impl Iterator<Item = Ping>,
+        speed: f64,
+        progress: impl FnMut(Progress),
+    ) -> Result<Report, Error> {
+        if !(speed > 0.0 && speed.is_finite()) {
+            return Err(invalid("the speed must be above 0"));
+        }
+        self.run(|start| trace::schedule(pings, speed, start), progress).await
+    }
+
+    async fn run<S: Iterator<Item = Scheduled>>(
+        &self,
+        schedule: impl FnOnce(Timestamp) -> S,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<Report, Error> {
+        let versions_before = self.sum_of_queue_versions().await?;
+        let (start, mut schedule) = (Instant::now(), schedule(Timestamp::now()).peekable());
+        let (mut outstanding, mut recorder) = (FuturesUnordered::new(), Recorder::default());
+        let (window, mut beats) = match self.pace {
+            Pace::OpenLoop => (MAX_OUTSTANDING, metronome(BEAT)),
+            Pace::FlatOut(in_flight) => {
+                (in_flight.max(1) * self.clients.len(), metronome(PROGRESS_EVERY))
+            }
+        };
+        let (hasher, mut shown) = (RandomState::new(), Duration::ZERO);
+        let launch = |due: Duration, action: Action| {
+            // One courier's pings keep to one connection, and so to their order.
+            let client = &self.clients[action.spread(&hasher) as usize % self.clients.len()];
+            async move { (due, action.name(), action.perform(client).await) }
+        };
+
+        loop {
+            let now = start.elapsed();
+            let due =
+                |next: &Scheduled| if matches!(self.pace, Pace::OpenLoop) { next.at } else { now };
+            let is_in_run = |next: &Scheduled| self.duration.is_none_or(|end| due(next) < end);
+            while outstanding.len() < window
+                && let Some(mut next) = schedule.next_if(|next| due(next) <= now && is_in_run(next))
+            {
+                if let (Pace::FlatOut(_), Action::Ping(ping) | Action::Churn(ping)) =
+                    (self.pace, &mut next.action)
+                {
+                    ping.event_ts = Timestamp::now();
+                }
+                outstanding.push(launch(due(&next), next.action));
+            }
+            if outstanding.is_empty() && !schedule.peek().is_some_and(is_in_run) {
+                break;
+            }
+            if now - shown >= PROGRESS_EVERY {
+                shown = now;
+                progress(recorder.progress(now));
+            }
+            tokio::select! {
+                biased;
+                Some((due, name, (outcome, sequel))) = outstanding.next() => {
+                    let now = start.elapsed();
+                    recorder.record(name, now - due, outcome);
+                    outstanding.extend(sequel.map(|action| launch(now, action)));
+                }
+                _ = beats.recv() => {}
+            }
+        }
+        let elapsed = start.elapsed();
+        // If the server has gone, the errors in the report say so.
+        let versions_after = self.sum_of_queue_versions().await.unwrap_or(versions_before);
+        Ok(recorder.finish(elapsed, versions_after.saturating_sub(versions_before)))
+    }
+
+    async fn sum_of_queue_versions(&self) -> Result<u64, Error> {
+        let (mut sum, mut after) = (0, None);
+        loop {
+            let page = self.clients[0]
+                .call(ListAreas::builder().maybe_after(after).limit(10_000).build())
+                .await?;
+            sum += page.items.iter().map(|area| area.queue_version).sum::<u64>();
+            after = page.next;
+            if after.is_none() {
+                return Ok(sum);
+            }
+        }
+    }
+}
+
+/// The thread ends when the receiver is dropped.
+fn metronome(period: Duration) -> mpsc::Receiver<()> {
+    let (beat, beats) = mpsc::channel(1);
+    std::thread::spawn(move || {
+        while beat.blocking_send(()).is_ok() {
+            std::thread::sleep(period);
+        }
+    });
+    beats
+}
+
+impl Action {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Ping(_) => "ping",
+            Self::Churn(_) => "join or leave",
+            Self::ReadQueue(_) => "queue read",
+            Self::Search(_) => "search",
+            Self::Offer { .. } => "offer",
+            Self::Accept { .. } => "accept",
+            Self::Complete(_) => "complete",
+        }
+    }
+
+    fn spread(&self, hasher: &RandomState) -> u64 {
+        match self {
+            Self::Ping(ping) | Self::Churn(ping) => hasher.hash_one(&ping.courier_id),
+            Self::ReadQueue(id) | Self::Complete(id) => hasher.hash_one(id),
+            Self::Offer { job_id, .. } | Self::Accept { job_id, .. } => hasher.hash_one(job_id),
+            Self::Search(position) => position.lat.to_bits(),
+        }
+    }
+
+    /// What came of it, and what is to follow.
+    async fn perform(self, client: &Client) -> (Outcome, Option<Self>) {
+        let performed = match self {
+            Self::Ping(ping) | Self::Churn(ping) => match client.ping(ping).await {
+                Ok(PingResult::Applied { .. }) => Ok(None),
+                Ok(PingResult::Stale | PingResult::Duplicate) => return (Outcome::NoEffect, None),
+                Ok(PingResult::Refused { cause }) => {
+                    return (Outcome::Failed(format!("refused as {cause}")), None);
+                }
+                Ok(_) => return (Outcome::Failed("shed as busy".to_owned()), None),
+                Err(error) => Err(error),
+            },
+            Self::ReadQueue(area_id) => client.queue(area_id, 20).await.map(|_| None),
+            Self::Search(position) => client.nearby(position, 2000.0, 10).await.map(|_| None),
+            Self::Offer { courier_id, job_id } => {
+                let offer =
+                    MakeOffer::builder().courier_id(courier_id).jobs([job_id.clone()]).build();
+                client
+                    .call(offer)
+                    .await
+                    .map(|offer| Some(Self::Accept { offer_id: offer.offer_id, job_id }))
+            }
+            Self::Accept { offer_id, job_id } => {
+                client.accept(offer_id).await.map(|_| Some(Self::Complete(job_id)))
+            }
+            Self::Complete(job_id) => client.complete(job_id).await.map(|_| None),
+        };
+        match performed {
+            Ok(sequel) => (Outcome::Done, sequel),
+            Err(error) if matches!(error.code(), Some(Code::CourierHasOffer | Code::NoRoom)) => {
+                (Outcome::NoEffect, None)
+            }
+            Err(error) => (Outcome::Failed(error.to_string()), None),
+        }
+    }
+}
