@@ -1,0 +1,22 @@
+//! The bytes on the wire, against golden vectors and against the specification.
+
+mod framing;
+mod golden;
+mod specification;
+
+fn unhex(text: &str) -> Vec<u8> {
+    let digits: Vec<u8> = text.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    digits
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).unwrap(), 16).unwrap())
+        .collect()
+}
+
+/// The name, JSON and bytes of each golden vector.
+fn vectors() -> impl Iterator<Item = (&'static str, &'static str, Vec<u8>)> {
+    include_str!("../vectors.txt").split("\n\n").skip(1).map(|vector| {
+        let (value, bytes) = vector.split_once('\n').unwrap();
+        let (name, json) = value.split_once(' ').unwrap();
+        (name, json, unhex(bytes))
+    })
+}
