@@ -1,6 +1,7 @@
 //! The OpenAPI document, built from the same table as the routes, so that they cannot differ.
 
 use axum::http::Method;
+use hexrank_protocol::{AreaSummary, Counter, Hold, Job, Lease, Located, Offer};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
@@ -77,6 +78,11 @@ impl Document {
         self.paths.entry(path).or_insert(json!({}))[method.as_str().to_lowercase()] = operation;
     }
 
+    fn define<T: ToSchema>(&mut self) {
+        let schema = self.schema::<T>();
+        self.schemas.insert(T::name().into_owned(), schema);
+    }
+
     pub fn add_plain(&mut self, path: &str, summary: &str) {
         let operation =
             json!({ "summary": summary, "responses": { "200": { "description": summary } } });
@@ -84,8 +90,15 @@ impl Document {
     }
 
     pub fn finish(mut self) -> String {
-        let problem = self.schema::<Problem>();
-        self.schemas.insert("Problem".to_owned(), problem);
+        self.define::<Problem>();
+        // A page refers to its items' schema without bringing it along.
+        self.define::<Located>();
+        self.define::<AreaSummary>();
+        self.define::<Offer>();
+        self.define::<Job>();
+        self.define::<Counter>();
+        self.define::<Hold>();
+        self.define::<Lease>();
         let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
         json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": { "schemas": self.schemas } }).to_string()
     }

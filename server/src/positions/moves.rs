@@ -5,20 +5,42 @@
 //! search ends by looking at everybody noted since it began. If the note came before the search
 //! began, the search sees the new entry. If not, and the old entry was gone, it sees the note.
 
-#[cfg(not(hexrank_loom))]
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire};
 
 use crossbeam_utils::CachePadded;
-#[cfg(hexrank_loom)]
-use loom::sync::atomic::AtomicU64;
 
 use super::roster::{MAX_COURIERS, Slot};
 
-pub struct MoveLog {
-    count: CachePadded<AtomicU64>,
+/// The atomic operations that the ring uses, so that the test can run it on loom's atomics.
+pub trait Word: Default {
+    fn load(&self, order: Ordering) -> u64;
+    fn fetch_add(&self, value: u64, order: Ordering) -> u64;
+    fn fetch_max(&self, value: u64, order: Ordering) -> u64;
+}
+
+macro_rules! word {
+    ($atomic:ty) => {
+        impl Word for $atomic {
+            fn load(&self, order: Ordering) -> u64 {
+                self.load(order)
+            }
+            fn fetch_add(&self, value: u64, order: Ordering) -> u64 {
+                self.fetch_add(value, order)
+            }
+            fn fetch_max(&self, value: u64, order: Ordering) -> u64 {
+                self.fetch_max(value, order)
+            }
+        }
+    };
+}
+
+word!(AtomicU64);
+
+pub struct MoveLog<W = AtomicU64> {
+    count: CachePadded<W>,
     /// Each holds the lap on which it was written, above the slot.
-    notes: Box<[AtomicU64]>,
+    notes: Box<[W]>,
 }
 
 /// More couriers moved during a search than the ring holds.
@@ -27,10 +49,10 @@ pub struct Overrun;
 
 const SLOTS: u64 = MAX_COURIERS as u64;
 
-impl MoveLog {
+impl<W: Word> MoveLog<W> {
     pub fn new(len: usize) -> Self {
-        let notes = std::iter::repeat_with(|| AtomicU64::new(0)).take(len).collect();
-        Self { count: CachePadded::new(AtomicU64::new(0)), notes }
+        let notes = std::iter::repeat_with(W::default).take(len).collect();
+        Self { count: CachePadded::default(), notes }
     }
 
     pub fn note(&self, slot: Slot) {
@@ -57,27 +79,32 @@ impl MoveLog {
         Ok(())
     }
 
-    fn locate(&self, number: u64) -> (&AtomicU64, u64) {
+    fn locate(&self, number: u64) -> (&W, u64) {
         let len = self.notes.len() as u64;
         (&self.notes[(number % len) as usize], number / len + 1)
     }
 }
 
-#[cfg(all(test, hexrank_loom))]
-mod loom_tests {
+#[cfg(test)]
+mod tests {
     use std::sync::atomic::Ordering::Release;
 
     use loom::sync::Arc;
-    use loom::sync::atomic::AtomicBool;
+    use loom::sync::atomic::{AtomicBool, AtomicU64};
 
     use super::*;
+
+    word!(AtomicU64);
 
     /// One courier moves against the direction of the scan while another fills the ring.
     #[test]
     fn a_search_sees_a_moving_courier_or_learns_of_the_overrun() {
         for ring_len in [1, 4] {
             loom::model(move || {
-                let shared = Arc::new((MoveLog::new(ring_len), [false, true].map(AtomicBool::new)));
+                let shared = Arc::new((
+                    MoveLog::<AtomicU64>::new(ring_len),
+                    [false, true].map(AtomicBool::new),
+                ));
                 let (mover, other) = (shared.clone(), shared.clone());
                 loom::thread::spawn(move || {
                     let (log, cells) = &*mover;

@@ -1,1 +1,205 @@
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use geo::{Destination, Distance};
+use hexrank_protocol::{Bounds, Filter, Id, Region, Timestamp};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+
+use super::region::Extent;
+use super::search::Criteria;
+use super::{Fleet, TimedPoint, Trace};
+use crate::engine::{Standing, TagNames, Ties};
+use crate::sphere::{Haversine, Point};
+
+/// Version 1, and available or on a trip.
+const FREE: u64 = 1 << 16;
+const BUSY: u64 = FREE | 1;
+
+fn put(fleet: &Fleet, number: u64, point: Point, standing: u64) {
+    let mut courier = fleet.lock_or_add(&number.into()).unwrap();
+    courier.publish(Standing::from_bits(standing), 0, Ties::default());
+    let fix = Some(TimedPoint { point, at: 0 });
+    courier.commit(Trace { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None }, -1);
+}
+
+fn available() -> Criteria {
+    Criteria::new(&Filter::default(), &TagNames::default(), 0, 1)
+}
+
+fn nearest(fleet: &Fleet, from: Point, radius_m: f64, limit: usize) -> Vec<(Id, f64)> {
+    let found = fleet.nearest(from, Haversine::from_metres(radius_m), limit, &available());
+    found.into_iter().map(|it| (it.courier.id, it.distance.metres())).collect()
+}
+
+fn geo_point(point: Point) -> geo::Point {
+    geo::Point::new(point.lng(), point.lat())
+}
+
+fn around(centre: Point, metres: f64, random: &mut StdRng) -> Point {
+    let (bearing, distance) =
+        (random.random_range(0.0..360.0), metres * random.random::<f64>().sqrt());
+    let there = geo::Haversine.destination(geo_point(centre), bearing, distance);
+    Point::new(there.y(), there.x()).unwrap_or(centre)
+}
+
+/// The poles, the antimeridian, the twelve pentagons, corners of base cells, and anywhere.
+fn hard_places(random: &mut StdRng) -> Vec<Point> {
+    let pentagons = h3o::Resolution::Zero.pentagons().map(h3o::LatLng::from);
+    let corners = h3o::CellIndex::base_cells().step_by(10).map(|cell| cell.boundary()[0]);
+    let anywhere: Vec<_> = (0..10)
+        .map(|_| (random.random_range(-90.0..90.0), random.random_range(-180.0..180.0)))
+        .collect();
+    let fixed = [(90.0, 0.0), (-90.0, 0.0), (0.0, 180.0), (65.0, -180.0), (0.0, 0.0)];
+    let places =
+        pentagons.chain(corners).map(|it| (it.lat(), it.lng())).chain(fixed).chain(anywhere);
+    places.map(|(lat, lng)| Point::new(lat, lng).unwrap()).collect()
+}
+
+#[test]
+fn nearest_agrees_with_brute_force_over_the_whole_globe() {
+    for seed in 0..4 {
+        let (mut random, fleet) = (StdRng::seed_from_u64(seed), Fleet::new(Default::default()));
+        let places = hard_places(&mut random);
+        let somewhere = |random: &mut StdRng| {
+            around(
+                *places.choose(random).unwrap(),
+                10f64.powf(random.random_range(0.0..7.3)),
+                random,
+            )
+        };
+        let mut model = vec![None; 12_000];
+        // Most are placed more than once, so that cells have also been left and pruned.
+        for step in 0..30_000 {
+            let (number, is_free) = (random.random_range(0..model.len()), random.random_bool(0.7));
+            let point = match model[number] {
+                Some((before, _)) if random.random_bool(0.5) => around(before, 30.0, &mut random),
+                _ => somewhere(&mut random),
+            };
+            put(&fleet, number as u64, point, if is_free { FREE } else { BUSY });
+            model[number] = Some((point, is_free));
+            if step % 5000 == 0 {
+                fleet.prune();
+            }
+        }
+        for _ in 0..150 {
+            let (from, radius_m) =
+                (somewhere(&mut random), 10f64.powf(random.random_range(1.0..7.5)));
+            let limit = *[1, 10, 300, 20_000].choose(&mut random).unwrap();
+            let free = (0..)
+                .zip(&model)
+                .filter_map(|(number, it)| Some((Id::from(number), it.filter(|it| it.1)?.0)));
+            let mut expected: Vec<(Id, f64)> = free
+                .map(|(id, point)| (id, geo::Haversine.distance(geo_point(from), geo_point(point))))
+                .filter(|(_, metres)| *metres <= radius_m)
+                .collect();
+            let by_id: std::collections::HashMap<_, _> = expected.iter().cloned().collect();
+            expected.sort_by(|a, b| a.1.total_cmp(&b.1));
+            expected.truncate(limit);
+
+            let found = nearest(&fleet, from, radius_m, limit);
+            let case = format!("seed {seed}: {limit} within {radius_m} m of {from:?}");
+            assert_eq!(found.len(), expected.len(), "{case}");
+            assert_eq!(
+                found.len(),
+                found.iter().map(|it| &it.0).collect::<std::collections::HashSet<_>>().len(),
+                "{case}"
+            );
+            for ((id, metres), (_, expected)) in found.iter().zip(&expected) {
+                // Either formula resolves only decimetres at the far side of the globe.
+                let tolerance = if *expected > 2e7 { 0.3 } else { 1e-4 };
+                assert!(
+                    (metres - expected).abs() < tolerance
+                        && (by_id[id] - expected).abs() < tolerance,
+                    "{case}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn regions_agree_with_brute_force() {
+    let (mut random, fleet) = (StdRng::seed_from_u64(1), Fleet::new(Default::default()));
+    let places = hard_places(&mut random);
+    let points: Vec<Point> = (0..8000)
+        .map(|n| around(places[n % places.len()], 10f64.powi(n as i32 % 7), &mut random))
+        .collect();
+    (0..).zip(&points).for_each(|(number, point)| put(&fleet, number, *point, FREE));
+    for _ in 0..150 {
+        let (centre, size) =
+            (*points.choose(&mut random).unwrap(), 10f64.powf(random.random_range(-4.0..2.2)));
+        let cell = centre.to_cell(random.random_range(0..=15u8).try_into().unwrap());
+        let wrap = |lng: f64| (lng + 540.0) % 360.0 - 180.0;
+        let (south, north) = ((centre.lat() - size).max(-90.0), (centre.lat() + size).min(90.0));
+        let bounds = Bounds::builder()
+            .south(south)
+            .north(north)
+            .west(wrap(centre.lng() - size))
+            .east(wrap(centre.lng() + size));
+        let in_box = |it: &Point| {
+            (south..=north).contains(&it.lat()) && wrap(it.lng() - centre.lng()).abs() <= size
+        };
+        let in_cell = |it: &Point| it.to_cell(cell.resolution()) == cell;
+        let check = |region: Region, is_inside: &dyn Fn(&Point) -> bool| {
+            let mut found = 0;
+            fleet.within(&Extent::new(&region).unwrap(), &available(), |courier| {
+                assert!(is_inside(&courier.fix.point), "{region:?}");
+                found += 1;
+            });
+            assert_eq!(found, points.iter().filter(|it| is_inside(it)).count(), "{region:?}");
+        };
+        check(Region::Box(bounds.build()), &in_box);
+        check(Region::Cell(cell.to_string()), &in_cell);
+    }
+}
+
+#[test]
+fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
+    let (fleet, stadium) = (Fleet::new(Default::default()), Point::new(51.556, -0.2796).unwrap());
+    (0..20_000).for_each(|number| put(&fleet, number, stadium, FREE));
+    let ids: Vec<Id> = nearest(&fleet, stadium, 1.0, 4).into_iter().map(|(id, _)| id).collect();
+    assert_eq!(ids, ["0", "1", "10", "100"]);
+
+    let after_each_move = (1..=20).map(|tour| {
+        let next = Point::new(f64::from(tour), 10.0).unwrap();
+        (0..20_000).for_each(|number| put(&fleet, number, next, FREE));
+        fleet.prune();
+        fleet.cells.high_water()
+    });
+    let high_water: Vec<_> = after_each_move.collect();
+    assert_eq!(high_water[1], high_water[19]);
+}
+
+#[test]
+fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
+    const COURIERS: u64 = 300;
+    let (fleet, centre) = (Fleet::new(Default::default()), Point::new(48.85, 2.35).unwrap());
+    (0..COURIERS).for_each(|number| put(&fleet, number, centre, FREE));
+    let is_done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        for seed in 0..2 {
+            let (fleet, is_done) = (&fleet, &is_done);
+            // The crowd gathers and scatters, so that cells subdivide and are pruned all the time.
+            scope.spawn(move || {
+                let mut random = StdRng::seed_from_u64(seed);
+                while !is_done.load(Ordering::Relaxed) {
+                    let (crowd, spread) = (
+                        around(centre, 4000.0, &mut random),
+                        10f64.powf(random.random_range(0.0..3.5)),
+                    );
+                    (0..COURIERS).for_each(|number| {
+                        put(fleet, number, around(crowd, spread, &mut random), FREE)
+                    });
+                    if seed == 0 {
+                        fleet.prune();
+                    }
+                }
+            });
+        }
+        let counts: Vec<usize> =
+            (0..10_000).map(|_| nearest(&fleet, centre, 8000.0, 1000).len()).collect();
+        is_done.store(true, Ordering::Relaxed);
+        assert_eq!(counts.iter().find(|count| **count != COURIERS as usize), None);
+    });
+}

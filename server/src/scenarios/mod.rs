@@ -1,1 +1,305 @@
+//! The rules as short scenarios, run through the real router, decider and engine on a clock that
+//! the test sets. Each also checks, as it ends, that its log and its snapshot give the same state.
 
+mod capacity;
+mod couriers;
+mod offers;
+mod ordering;
+mod pings;
+mod queues;
+mod random;
+mod retries;
+mod searches;
+mod trouble;
+
+use std::sync::Arc;
+
+use hexrank_protocol::{
+    BaseStatus, Code, Courier, Event, EventKind, GetCourier, Id, Operation, Ping, PingResult,
+    PutAreas, Queue, ReadQueue, Refusal, Reply, Request, Timestamp,
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::Config;
+use crate::clock::Now;
+use crate::engine::{Engine, State, image};
+use crate::input::{AreaOptions, read_areas};
+use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::positions::Roster;
+use crate::storage::replay_entry;
+use crate::writer::Decider;
+
+type Spot = (f64, f64);
+
+/// The middle of lot L, 9 m outside it, and far from it.
+const IN: Spot = (37.616, -122.386);
+const EDGE: Spot = (37.61708, -122.386);
+const FAR: Spot = (37.620, -122.386);
+/// South, west, north and east.
+const LOT: [f64; 4] = [37.615, -122.387, 37.617, -122.385];
+const EPOCH_MS: i64 = 1_700_000_000_000;
+
+const APPLIED: PingResult = PingResult::Applied { late: false };
+
+fn id(text: &str) -> Id {
+    Id::new(text).unwrap()
+}
+
+fn time(seconds: f64) -> Timestamp {
+    Timestamp::from_unix_ms(EPOCH_MS + (seconds * 1e3).round() as i64)
+}
+
+fn op<O: DeserializeOwned>(fields: Value) -> O {
+    serde_json::from_value(fields).unwrap()
+}
+
+fn boxed(area_id: &str, [south, west, north, east]: [f64; 4], policy: Value) -> Value {
+    let ring = [[west, south], [east, south], [east, north], [west, north], [west, south]];
+    json!({ "type": "Feature", "id": area_id, "properties": policy, "geometry": { "type": "Polygon", "coordinates": [ring] } })
+}
+
+struct World {
+    node: Arc<Node>,
+    roster: Arc<Roster>,
+    decider: Decider,
+    now: Now,
+    log: Vec<Vec<u8>>,
+    disk_is_full: bool,
+    told_through: u64,
+}
+
+impl World {
+    fn new() -> Self {
+        Self::configured("")
+    }
+
+    fn configured(toml: &str) -> Self {
+        let now = Now { tick: 0, wall: time(0.0), excused: 0 };
+        Self::start(
+            Config::from_toml(toml).unwrap(),
+            State::default(),
+            Arc::default(),
+            now,
+            Vec::new(),
+        )
+    }
+
+    fn start(
+        config: Config,
+        state: State,
+        roster: Arc<Roster>,
+        now: Now,
+        mut log: Vec<Vec<u8>>,
+    ) -> Self {
+        let node = Arc::new(Node::new(config, roster.clone(), now));
+        let mut decider = Decider::new(node.clone(), Engine::new(state, roster.clone()));
+        decider.start(now, |entry| {
+            log.push(entry.to_vec());
+            true
+        });
+        let told_through = decider.engine().last_event_seq();
+        Self { node, roster, decider, now, log, disk_is_full: false, told_through }
+    }
+
+    /// With lot L, under this policy.
+    fn with_lot(policy: Value) -> Self {
+        let mut world = Self::new();
+        world.load(boxed("L", LOT, policy));
+        world
+    }
+
+    /// With these couriers in L's queue, in this order, at 5 s.
+    fn with_queue(couriers: &[&str]) -> Self {
+        let mut world = Self::with_lot(json!({}));
+        for seconds in [0.0, 5.0] {
+            couriers.iter().for_each(|courier| world.at(seconds).fix(courier, IN));
+        }
+        assert_eq!(world.story().len(), couriers.len());
+        world
+    }
+
+    /// With these couriers available, outside any area.
+    fn with_couriers(couriers: &[&str]) -> Self {
+        let mut world = Self::new();
+        couriers.iter().for_each(|courier| world.fix(courier, FAR));
+        world
+    }
+
+    /// Stops, and starts again from a snapshot after `down_s` of wall time. Positions are lost.
+    fn restart(&mut self, down_s: f64, toml: &str) {
+        self.decider.mark_time(self.now, |entry| {
+            self.log.push(entry.to_vec());
+            true
+        });
+        let roster = Arc::new(Roster::default());
+        let state = image::load(&image::save(self.decider.engine().state(), &self.roster), &roster)
+            .unwrap();
+        let wall = Timestamp::from_unix_ms(self.now.wall.unix_ms() + (down_s * 1e3) as i64);
+        *self = Self::start(
+            Config::from_toml(toml).unwrap(),
+            state,
+            roster,
+            Now { wall, ..self.now },
+            self.log.clone(),
+        );
+    }
+
+    /// Lets time pass until `seconds` on the wall clock.
+    fn at(&mut self, seconds: f64) -> &mut Self {
+        let wall = time(seconds);
+        assert!(wall >= self.now.wall);
+        self.now = Now {
+            tick: self.now.tick - self.now.age_of(wall),
+            wall,
+            excused: self.node.clock.now().excused,
+        };
+        while self.decider.next_wake().is_some_and(|wake| wake <= self.now.tick)
+            && !self.disk_is_full
+        {
+            self.round(&mut Vec::new());
+        }
+        self
+    }
+
+    fn round(&mut self, works: &mut Vec<Work>) {
+        self.decider.round(self.now, works, |entry| {
+            self.log.extend((!self.disk_is_full).then(|| entry.to_vec()));
+            !self.disk_is_full
+        });
+    }
+
+    /// Sends requests down one connection without waiting between them.
+    fn pipeline(&mut self, requests: impl IntoIterator<Item = (Request, Caller)>) -> Vec<Reply> {
+        let (mut works, mut replies) = (Vec::new(), Vec::new());
+        for (request_id, (request, caller)) in (0..).zip(requests) {
+            let caller = Caller { is_waiting: !works.is_empty(), ..caller };
+            let routed = Router::new(&self.node, self.now).route(Ok(request), caller);
+            replies.push(routed.or_defer(&mut works, || ReplyTo::Socket {
+                worker: 0,
+                connection: mio::Token(0),
+                request_id,
+            }));
+        }
+        while !works.is_empty() || self.decider.has_parked() {
+            self.round(&mut works);
+            for (reply_to, reply) in self.decider.replies.drain(..) {
+                let ReplyTo::Socket { request_id, .. } = reply_to else { unreachable!() };
+                replies[request_id as usize] = Some(reply);
+            }
+        }
+        replies.into_iter().map(Option::unwrap).collect()
+    }
+
+    fn call<O: Operation>(&mut self, operation: O) -> Result<O::Output, Refusal> {
+        let reply = self.pipeline([(operation.into(), Caller::default())]).remove(0);
+        reply.try_into().map_err(|other: Reply| other.try_into().unwrap())
+    }
+
+    #[track_caller]
+    fn ok<O: Operation + DeserializeOwned>(&mut self, fields: Value) -> O::Output {
+        self.call(op::<O>(fields)).unwrap()
+    }
+
+    #[track_caller]
+    fn refused<O: Operation<Output: std::fmt::Debug> + DeserializeOwned>(
+        &mut self,
+        fields: Value,
+    ) -> Code {
+        self.call(op::<O>(fields)).unwrap_err().code
+    }
+
+    fn load(&mut self, geojson: Value) -> (u32, u32, u32) {
+        let file = read_areas(geojson.to_string().as_bytes(), &AreaOptions::default()).unwrap();
+        assert_eq!(file.invalid, []);
+        let loaded = self.call(PutAreas::builder().areas(file.areas).build()).unwrap();
+        (loaded.created, loaded.replaced, loaded.unchanged)
+    }
+
+    /// A ping dated now, for the test to fill in.
+    fn ping(&self, courier: &str) -> Ping {
+        Ping::new(id(courier), self.now.wall)
+    }
+
+    fn send(&mut self, ping: Ping) -> PingResult {
+        self.call(ping).unwrap()
+    }
+
+    #[track_caller]
+    fn fix(&mut self, courier: &str, (lat, lng): Spot) {
+        assert_eq!(self.send(self.ping(courier).at(lat, lng)), APPLIED);
+    }
+
+    #[track_caller]
+    fn report(&mut self, courier: &str, status: BaseStatus) {
+        assert_eq!(self.send(self.ping(courier).status(status)), APPLIED);
+    }
+
+    #[track_caller]
+    fn courier(&mut self, courier: &str) -> Courier {
+        self.ok::<GetCourier>(json!({ "courier_id": courier }))
+    }
+
+    fn read_queue(&mut self, area: &str) -> Queue {
+        self.ok::<ReadQueue>(json!({ "area_id": area }))
+    }
+
+    /// Members in order, each with its state unless that is `waiting`.
+    fn queue(&mut self, area: &str) -> String {
+        let members = self.read_queue(area).couriers.into_iter();
+        let shown =
+            members.map(|it| format!("{}:{}", it.courier_id, it.state).replace(":waiting", ""));
+        shown.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The events since the last call.
+    fn events(&mut self) -> Vec<Event> {
+        let engine = self.decider.engine();
+        engine
+            .events_after(std::mem::replace(&mut self.told_through, engine.last_event_seq()))
+            .collect()
+    }
+
+    /// The joins and departures since the last call, as in `a left L: expired at 35`.
+    fn story(&mut self) -> Vec<String> {
+        let moves = self
+            .events()
+            .into_iter()
+            .filter(|it| matches!(it.kind, EventKind::Joined | EventKind::Left));
+        let tell = |event: Event| {
+            let seconds = (event.at.unix_ms() - EPOCH_MS) as f64 / 1e3;
+            format!(
+                "{} {} {}: {} at {seconds}",
+                event.courier_id.unwrap(),
+                event.kind,
+                event.area_id.unwrap(),
+                event.reason
+            )
+        };
+        moves.map(tell).collect()
+    }
+}
+
+const NOTHING: [&str; 0] = [];
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            return;
+        }
+        let state = self.decider.engine().state();
+        let live = image::canonical(state, &self.roster);
+
+        let roster = Arc::new(Roster::default());
+        let mut replayed = Engine::new(State::default(), roster.clone());
+        self.log.iter().for_each(|entry| replay_entry(&mut replayed, entry).unwrap());
+        assert!(image::canonical(replayed.state(), &roster) == live, "the log gives another state");
+
+        let roster = Roster::default();
+        let loaded = image::load(&image::save(state, &self.roster), &roster).unwrap();
+        assert!(image::canonical(&loaded, &roster) == live, "the snapshot gives another state");
+
+        assert_eq!(self.node.metrics.backlog.get(), 0);
+        assert!(self.node.fleet.slots().all(|slot| !self.node.fleet.lock(slot).is_pending()));
+    }
+}

@@ -45,6 +45,11 @@ struct Snapshotting {
     thread: JoinHandle<Result<usize, Error>>,
 }
 
+/// Roughly. Small entries are mostly headers, which must count toward the next snapshot too.
+pub(super) fn stored_len(payload: &[u8]) -> usize {
+    payload.len() + 64
+}
+
 impl DecisionLog {
     pub(super) fn new(
         log: Log,
@@ -93,8 +98,7 @@ impl DecisionLog {
         self.log.append(&[Entry::new(self.log.next_index(), DECISIONS, payload)])?;
         self.node.metrics.log_sync_seconds.observe(started.elapsed().as_secs_f64());
         self.node.metrics.log_bytes.inc_by(payload.len() as u64);
-        // Small entries are mostly header, and must count toward the next snapshot too.
-        let len = payload.len() + 64;
+        let len = stored_len(payload);
         self.progress.logged_len += len;
         self.unchecked_len += len;
         Ok(())

@@ -47,7 +47,7 @@ pub fn recover(config: Config, disk: Arc<dyn Disk>) -> Result<Recovered, Error> 
     let mut engine = Engine::new(state, roster.clone());
     let mut logged_len = 0;
     log.read(snapshot_index + 1, |entry| {
-        logged_len += entry.payload.len();
+        logged_len += decisions::stored_len(entry.payload);
         replay_entry(&mut engine, payload(&entry, DECISIONS)?).map_err(|error| error.to_string())
     })?;
 

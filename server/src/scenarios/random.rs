@@ -1,0 +1,145 @@
+//! Seeded random traffic, with restarts, under the invariants that no scenario may break.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hexrank_protocol::{self as protocol, BaseStatus, EventKind, Id, Reason, Request, Status};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+
+use super::{EDGE, EPOCH_MS, FAR, IN, LOT, World, boxed, op};
+
+const COURIERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+const LIMIT: u64 = 4;
+
+fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
+    let courier_id = *COURIERS.choose(random).unwrap();
+    let (job_id, hold_id) =
+        (random.random_range(0..8u64), format!("h{}", random.random_range(0..300)));
+    let (offer_id, area_id) =
+        (last_offer.saturating_sub(random.random_range(0..3)), *["L", "M"].choose(random).unwrap());
+    let (jobs, capacity) =
+        (if random.random_bool(0.9) { vec![job_id] } else { vec![] }, json!({ "c": 1 }));
+    let status =
+        *[BaseStatus::Available, BaseStatus::Available, BaseStatus::OnTrip, BaseStatus::Offline]
+            .choose(random)
+            .unwrap();
+    match random.random_range(0..40) {
+        0 => world.ping(courier_id).status(status).into(),
+        1 | 2 => op::<protocol::SetStatus>(json!({ "courier_id": courier_id, "status": "available", "expected_status": Status::from(status) })).into(),
+        3 => op::<protocol::MakeOffer>(json!({ "courier_id": courier_id, "jobs": jobs, "capacity": capacity })).into(),
+        4 | 5 => op::<protocol::ReserveNext>(json!({ "area_id": area_id, "jobs": jobs, "capacity": capacity })).into(),
+        6 => op::<protocol::AcceptOffer>(json!({ "offer_id": offer_id })).into(),
+        7 => op::<protocol::DeclineOffer>(json!({ "offer_id": offer_id })).into(),
+        8..=10 => op::<protocol::CompleteJob>(json!({ "job_id": job_id })).into(),
+        11 => op::<protocol::PlaceHold>(json!({ "hold_id": hold_id, "amounts": capacity, "ttl_s": 9 })).into(),
+        12 => op::<protocol::BlockCourier>(json!({ "courier_id": courier_id, "author": "x", "reason": "y", "ttl_s": 3 })).into(),
+        13 => op::<protocol::RemoveMember>(json!({ "area_id": area_id, "courier_id": courier_id, "author": "x", "reason": "y" })).into(),
+        14 => op::<protocol::SetMaxJobs>(json!({ "courier_id": courier_id, "max_jobs": random.random_range(1..3) })).into(),
+        _ => {
+            let (lat, lng) = *[IN, IN, IN, EDGE, FAR, FAR].choose(random).unwrap();
+            world.ping(courier_id).at(lat, lng).into()
+        }
+    }
+}
+
+fn check(world: &mut World, members: &BTreeMap<Id, Id>, versions: &mut BTreeMap<Id, u64>) {
+    let mut queued = BTreeMap::new();
+    for area in ["L", "M"] {
+        let queue = world.read_queue(area);
+        assert!(
+            versions
+                .insert(queue.area_id.clone(), queue.queue_version)
+                .is_none_or(|it| it <= queue.queue_version)
+        );
+        for member in queue.couriers {
+            assert!(
+                queued.insert(member.courier_id, queue.area_id.clone()).is_none(),
+                "in two queues"
+            );
+        }
+    }
+    assert_eq!(&queued, members, "the events tell another story");
+
+    let offers = world.ok::<protocol::ListOffers>(json!({})).items;
+    let mut jobs: Vec<Id> = offers.iter().flat_map(|offer| offer.jobs.clone()).collect();
+    for courier in COURIERS.map(|courier| world.courier(courier)) {
+        assert!(
+            versions
+                .insert(courier.courier_id.clone(), courier.version)
+                .is_none_or(|it| it <= courier.version)
+        );
+        let own: Vec<u64> = offers
+            .iter()
+            .filter(|it| it.courier_id == courier.courier_id)
+            .map(|it| it.offer_id)
+            .collect();
+        assert_eq!(own, Vec::from_iter(courier.offer_id));
+        assert_eq!(courier.area_id.as_ref(), queued.get(&courier.courier_id));
+        let is_free = courier.base_status == BaseStatus::Available && courier.block.is_none();
+        assert!(is_free || own.is_empty());
+        assert!((is_free && courier.jobs.is_empty()) || courier.area_id.is_none());
+        jobs.extend(courier.jobs);
+    }
+    assert_eq!(jobs.len(), BTreeSet::from_iter(&jobs).len(), "a job is with two couriers");
+    assert_eq!(jobs.len(), world.ok::<protocol::ListJobs>(json!({})).items.len());
+
+    let counter = world.ok::<protocol::GetCounter>(json!({ "counter_id": "c" }));
+    assert_eq!(
+        counter.held as usize,
+        offers.len() + world.ok::<protocol::ListHolds>(json!({})).items.len()
+    );
+    assert!(counter.used <= LIMIT);
+}
+
+#[test]
+fn random_traffic_keeps_the_invariants() {
+    let mut reasons = BTreeSet::new();
+    for seed in 0..20 {
+        println!("seed {seed}");
+        let mut random = StdRng::seed_from_u64(seed);
+        let policy = json!({ "dwell_s": 2, "exit_grace_s": 3, "heartbeat_s": 8, "cooldown_s": 2 });
+        let mut world = World::with_couriers(&COURIERS);
+        world.load(boxed("L", LOT, policy.clone()));
+        world.load(boxed("M", [37.619, -122.387, 37.621, -122.385], policy));
+        world.ok::<protocol::SetCounter>(json!({ "counter_id": "c", "limit": LIMIT }));
+        let (mut members, mut versions, mut last_offer) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for _ in 0..400 {
+            let seconds =
+                (world.now.wall.unix_ms() - EPOCH_MS + random.random_range(1..2000)) as f64 / 1e3;
+            world.at(seconds);
+            let burst: Vec<_> = (0..4)
+                .map(|_| (request(&world, &mut random, last_offer), Default::default()))
+                .collect();
+            world.pipeline(burst);
+            for event in world.events() {
+                reasons.insert(event.reason as u8);
+                last_offer = last_offer.max(event.offer_id.unwrap_or(0));
+                match (event.kind, event.courier_id, event.area_id) {
+                    (EventKind::Joined, Some(courier), Some(area)) => {
+                        assert_eq!(members.insert(courier, area), None)
+                    }
+                    (EventKind::Left, Some(courier), area) => {
+                        assert_eq!(members.remove(&courier), area)
+                    }
+                    _ => {}
+                }
+            }
+            if random.random_bool(0.01) {
+                world.restart(100.0, "");
+            }
+            check(&mut world, &members, &mut versions);
+        }
+    }
+    for reason in [
+        Reason::Restored,
+        Reason::LeftArea,
+        Reason::Manual,
+        Reason::Matched,
+        Reason::Withdrawn,
+        Reason::Completed,
+    ] {
+        assert!(reasons.contains(&(reason as u8)), "the traffic never led to {reason}");
+    }
+}

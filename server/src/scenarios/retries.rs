@@ -1,0 +1,72 @@
+use hexrank_protocol::{Code, Counter, Keyed, RaiseCounter, Refusal, Reply, SetCounter};
+use serde_json::json;
+
+use super::{World, op};
+use crate::engine::Attempt;
+use crate::node::Caller;
+
+fn raise(amount: u64) -> RaiseCounter {
+    op(json!({ "counter_id": "c", "amount": amount }))
+}
+
+impl World {
+    /// The limit after raising it by 1.
+    fn attempt(&mut self, session: u128, sequence: u64, confirmed: u64) -> Result<u64, Code> {
+        let caller =
+            Caller { attempt: Some(Attempt { session, sequence, confirmed }), is_waiting: false };
+        let reply = self.pipeline([(raise(1).into(), caller)]).remove(0);
+        Counter::try_from(reply)
+            .map(|it| it.limit)
+            .map_err(|other: Reply| Refusal::try_from(other).unwrap().code)
+    }
+}
+
+#[test]
+fn a_retried_command_gets_its_first_outcome_across_a_restart() {
+    let mut world = World::new();
+    assert_eq!(world.attempt(7, 1, 1), Err(Code::NotFound));
+    world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
+    assert_eq!(
+        [world.attempt(7, 3, 1), world.attempt(7, 2, 1), world.attempt(8, 2, 1)],
+        [Ok(1), Ok(2), Ok(3)]
+    );
+    world.restart(5.0, "");
+    assert_eq!(
+        [1, 2, 3, 4].map(|sequence| world.attempt(7, sequence, 1)),
+        [Err(Code::NotFound), Ok(2), Ok(1), Ok(4)]
+    );
+}
+
+#[test]
+fn a_stray_copy_of_a_confirmed_command_is_not_applied_again() {
+    let mut world = World::new();
+    world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
+    assert_eq!([world.attempt(7, 1, 1), world.attempt(7, 2, 2)], [Ok(1), Ok(2)]);
+    assert_eq!(
+        [world.attempt(7, 1, 1), world.attempt(7, 2, 1)],
+        [Err(Code::AlreadyConfirmed), Ok(2)]
+    );
+}
+
+#[test]
+fn a_refusal_for_a_full_disk_is_not_remembered() {
+    let mut world = World::new();
+    world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
+    world.disk_is_full = true;
+    assert_eq!(world.attempt(7, 1, 1), Err(Code::Unavailable));
+    world.disk_is_full = false;
+    assert_eq!(world.attempt(7, 1, 1), Ok(1));
+}
+
+#[test]
+fn a_callers_key_lasts_ten_minutes_and_fits_one_request() {
+    let mut world = World::new();
+    world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
+    let keyed = |world: &mut World, amount| {
+        world.call(Keyed::new("k", raise(amount))).map(|it| it.limit).map_err(|it| it.code)
+    };
+    assert_eq!(keyed(&mut world, 1), Ok(1));
+    world.restart(0.0, "");
+    assert_eq!([keyed(world.at(599.0), 1), keyed(&mut world, 2)], [Ok(1), Err(Code::KeyReused)]);
+    assert_eq!(keyed(world.at(600.0), 2), Ok(3));
+}
