@@ -154,10 +154,14 @@ impl RowCounts {
         Ok(())
     }
 
+    pub fn note(&self, line: u64, remark: impl Display) {
+        note(format_args!("{}: line {line}: {remark}", self.file));
+    }
+
     fn refuse(&mut self, line: u64, cause: impl Display) {
         self.refused += 1;
         if self.refused <= MAX_SHOWN {
-            note(format_args!("{}: line {line}: {cause}", self.file));
+            self.note(line, cause);
         } else if self.refused == MAX_SHOWN + 1 {
             note(format_args!("{}: further bad rows are only counted", self.file));
         }

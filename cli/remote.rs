@@ -1,13 +1,18 @@
 //! The options that all commands share, and calling a server with them.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Result, bail};
 use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options};
 use serde::Serialize;
 
 use crate::{output, runtime};
 
+/// A script may have started the server on the line before.
+const START_UP: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
-#[command(next_help_heading = "Common options")]
+#[command(next_help_heading = "For commands that call a server")]
 pub struct Remote {
     /// The server's binary port
     #[arg(
@@ -19,7 +24,7 @@ pub struct Remote {
     )]
     pub server: String,
     /// Print JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
     /// How long a call may take, retries included
     #[arg(long, global = true, default_value = "10", value_name = "SECONDS")]
@@ -44,7 +49,13 @@ impl Remote {
     pub async fn connect(&self) -> Result<Client> {
         let mut options = Options::default();
         options.timeout = self.timeout_s.into();
-        Ok(Client::connect_with(&self.server, options).await?)
+        let started = Instant::now();
+        loop {
+            match Client::connect_with(&self.server, options.clone()).await {
+                Err(_) if started.elapsed() < START_UP => tokio::time::sleep(START_UP / 20).await,
+                connected => return Ok(connected?),
+            }
+        }
     }
 
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {

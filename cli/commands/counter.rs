@@ -12,7 +12,11 @@ pub enum Counter {
     /// Raise its limit by an amount
     Raise { counter: Id, amount: u64 },
     /// Adjust its confirmed use to an outside figure, and report the drift
-    Reconcile { counter: Id, confirmed: u64 },
+    Reconcile {
+        counter: Id,
+        /// The true confirmed use
+        confirmed: u64,
+    },
     /// Delete a counter
     Delete { counter: Id },
     /// Show a counter

@@ -10,6 +10,7 @@ pub enum Hold {
     /// Take amounts from counters, from all or from none
     Place {
         hold: Id,
+        /// What to take from each counter
         #[arg(required = true, value_name = "COUNTER=AMOUNT", value_parser = named_number)]
         amounts: Vec<(Id, u64)>,
         /// How long it lasts unless confirmed [default: until released]

@@ -31,7 +31,7 @@ pub struct Terms {
     /// A job to offer; may be repeated
     #[arg(long = "job", value_name = "JOB")]
     pub jobs: Vec<Id>,
-    /// The life of the offer
+    /// The life of the offer [default: the server's, or the area's for a reservation]
     #[arg(long, value_name = "SECONDS")]
     pub ttl_s: Option<Millis>,
     /// Refuse unless the courier has this version

@@ -8,8 +8,10 @@ use crate::remote::Remote;
 #[command(allow_negative_numbers = true)]
 pub struct SendPing {
     courier: Id,
+    /// Latitude in degrees
     #[arg(requires = "lng")]
     lat: Option<f64>,
+    /// Longitude in degrees
     lng: Option<f64>,
     /// available, on_trip or offline
     #[arg(long)]

@@ -10,6 +10,9 @@ use crate::files::{self, AreaFlags, PingFlags, RowCounts};
 use crate::output::harmless;
 use crate::remote::Remote;
 
+/// A row this far behind cannot join a queue under the default policy.
+const DISORDER_MS: i64 = 30_000;
+
 #[derive(clap::Args)]
 pub struct Replay {
     /// The pickup areas, as GeoJSON
@@ -17,7 +20,7 @@ pub struct Replay {
     areas: PathBuf,
     #[command(flatten)]
     area_flags: AreaFlags,
-    /// Override a policy property for all areas, as in dwell_s=10
+    /// Change every area's policy, as in dwell_s=10; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// A server's config file, for its defaults
@@ -60,8 +63,15 @@ impl Replay {
                 if remote.json { serde_json::to_string(&line)? } else { harmless(line.to_text()) };
             Ok(writeln!(out, "{text}")?)
         };
+        let mut has_warned = false;
         for row in rows {
             if let Some((line, ping)) = counts.accept(row?) {
+                if let Some(clock) = replay.clock().filter(|clock| {
+                    !has_warned && clock.unix_ms() - ping.event_ts.unix_ms() > DISORDER_MS
+                }) {
+                    counts.note(line, format_args!("{} is far behind the clock at {clock}; replay needs rows in order of time", ping.event_ts));
+                    has_warned = true;
+                }
                 counts.count(line, replay.ping(ping));
                 replay
                     .take_events()

@@ -11,7 +11,9 @@ use crate::remote::{Paging, Remote};
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct FindNearby {
+    /// Latitude in degrees
     lat: f64,
+    /// Longitude in degrees
     lng: f64,
     /// How far to look
     #[arg(long, default_value_t = 5000.0, value_name = "METRES")]

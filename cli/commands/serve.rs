@@ -32,6 +32,7 @@ impl Serve {
             config.log.format = LogFormat::Json;
         }
         runtime::start_logging(&config.log);
+        runtime::raise_descriptor_limit();
         runtime::block_on(async {
             let stop = runtime::stop_signal()?;
             let server = Server::start(config)?;

@@ -27,21 +27,15 @@ struct Progress {
     deadline: Instant,
     reply: oneshot::Sender<Result<Reply, Error>>,
     _place: OwnedSemaphorePermit,
-    stage: Stage,
+    is_sent: bool,
     /// An earlier attempt went unanswered, and may have been applied.
     is_in_doubt: bool,
-    refusals: u32,
 }
 
-#[derive(Debug)]
-enum Stage {
-    Unsent,
-    Sent,
-    /// The server could not take it just now.
-    Paused {
-        until: Instant,
-        cause: String,
-    },
+/// The server could not take a request just now.
+struct Pause {
+    until: Instant,
+    cause: String,
 }
 
 impl Call {
@@ -51,15 +45,13 @@ impl Call {
         reply: oneshot::Sender<Result<Reply, Error>>,
         place: OwnedSemaphorePermit,
     ) -> Self {
-        let stage = Stage::Unsent;
         Self(Box::new(Progress {
             request,
             deadline,
             reply,
             _place: place,
-            stage,
+            is_sent: false,
             is_in_doubt: false,
-            refusals: 0,
         }))
     }
 
@@ -69,14 +61,9 @@ impl Call {
     }
 
     fn time_out(self, trouble: Option<&str>) {
-        let Progress { request, stage, is_in_doubt, .. } = &*self.0;
-        let cause = match (stage, trouble) {
-            (_, Some(trouble)) => format!("timed out: {trouble}"),
-            (Stage::Paused { cause, .. }, None) => format!("timed out: {cause}"),
-            _ => "timed out waiting for the server".to_owned(),
-        };
-        let may_have_applied =
-            (*is_in_doubt || matches!(stage, Stage::Sent)) && !matches!(request, Request::Query(_));
+        let Progress { request, is_sent, is_in_doubt, .. } = &*self.0;
+        let cause = format!("timed out: {}", trouble.unwrap_or("the server has not answered"));
+        let may_have_applied = (*is_in_doubt || *is_sent) && !matches!(request, Request::Query(_));
         self.finish(Err(if may_have_applied {
             Error::Unknown(cause)
         } else {
@@ -91,6 +78,9 @@ pub struct Calls {
     waiting: BTreeMap<u64, Call>,
     last_id: u64,
     sent: usize,
+    /// One for all calls. New commands wait for it too, and then all go in their first order.
+    pause: Option<Pause>,
+    pauses_in_a_row: u32,
 }
 
 impl Calls {
@@ -104,9 +94,10 @@ impl Calls {
 
     /// Takes a new call, and sends it if there is a connection.
     pub fn add(&mut self, call: Call, output: Option<&mut FrameWriter>) {
+        let must_wait = self.pause.is_some() && matches!(call.0.request, Request::Command(..));
         self.last_id += 1;
         self.waiting.insert(self.last_id, call);
-        if let Some(output) = output {
+        if let Some(output) = output.filter(|_| !must_wait) {
             self.send(self.last_id, output);
         }
     }
@@ -114,43 +105,48 @@ impl Calls {
     pub fn answer(&mut self, request_id: u64, reply: Reply) {
         // It is gone if it has timed out.
         let Some(mut call) = self.waiting.remove(&request_id) else { return };
-        self.sent -= usize::from(matches!(call.0.stage, Stage::Sent));
+        self.sent -= usize::from(std::mem::take(&mut call.0.is_sent));
         match reply {
             Reply::Refused(refusal) if refusal.code.is_transient() => {
-                let until = Instant::now() + pause_after(call.0.refusals);
-                call.0.stage = Stage::Paused { until, cause: refusal.message };
-                call.0.refusals += 1;
                 self.waiting.insert(request_id, call);
+                if self.pause.is_none() {
+                    let until = Instant::now() + pause_after(self.pauses_in_a_row);
+                    self.pause = Some(Pause { until, cause: refusal.message });
+                    self.pauses_in_a_row += 1;
+                }
             }
-            reply => call.finish(Ok(reply)),
+            reply => {
+                if matches!(call.0.request, Request::Command(..)) {
+                    self.pauses_in_a_row = 0;
+                }
+                call.finish(Ok(reply));
+            }
         }
     }
 
     pub fn connection_lost(&mut self) {
-        for Call(call) in
-            self.waiting.values_mut().filter(|call| matches!(call.0.stage, Stage::Sent))
-        {
-            (call.stage, call.is_in_doubt) = (Stage::Unsent, true);
+        for Call(call) in self.waiting.values_mut() {
+            call.is_in_doubt |= std::mem::take(&mut call.is_sent);
         }
-        self.sent = 0;
+        (self.sent, self.pause) = (0, None);
     }
 
-    /// Sends, in their first order, all that are due to be sent or sent again.
+    /// Sends, in their first order, all that are to be sent or sent again, unless there is a pause.
     pub fn send_due(&mut self, now: Instant, output: &mut FrameWriter) {
-        let due = self.waiting.iter().filter(|(_, call)| match call.0.stage {
-            Stage::Unsent => true,
-            Stage::Sent => false,
-            Stage::Paused { until, .. } => until <= now,
-        });
-        for request_id in due.map(|(request_id, _)| *request_id).collect::<Vec<_>>() {
-            self.send(request_id, output);
+        self.pause.take_if(|pause| pause.until <= now);
+        if self.pause.is_none() && self.sent < self.waiting.len() {
+            let unsent = self.waiting.iter().filter(|(_, call)| !call.0.is_sent);
+            for request_id in unsent.map(|(request_id, _)| *request_id).collect::<Vec<_>>() {
+                self.send(request_id, output);
+            }
         }
     }
 
     /// `trouble` is why there is no connection, if there is none.
     pub fn expire(&mut self, now: Instant, trouble: Option<&str>) {
+        let trouble = trouble.or(self.pause.as_ref().map(|pause| pause.cause.as_str()));
         for (_, call) in self.waiting.extract_if(.., |_, call| call.0.deadline <= now) {
-            self.sent -= usize::from(matches!(call.0.stage, Stage::Sent));
+            self.sent -= usize::from(call.0.is_sent);
             call.time_out(trouble);
         }
     }
@@ -159,8 +155,41 @@ impl Calls {
         let confirmed = self.waiting.first_key_value().map_or(request_id, |(oldest, _)| *oldest);
         let Some(Call(call)) = self.waiting.get_mut(&request_id) else { return };
         match output.push(confirmed, request_id, &call.request) {
-            Ok(()) => (call.stage, self.sent) = (Stage::Sent, self.sent + 1),
+            Ok(()) => (call.is_sent, self.sent) = (true, self.sent + 1),
             Err(refusal) => self.answer(request_id, refusal.into()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use hexrank_protocol::wire::FrameReader;
+    use hexrank_protocol::{AcceptOffer, Code, GetOffer, Refusal};
+    use tokio::sync::Semaphore;
+
+    use super::*;
+
+    fn call(request: impl Into<Request>) -> Call {
+        let place = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+        Call::new(request.into(), Instant::now() + LONGEST_PAUSE, oneshot::channel().0, place)
+    }
+
+    #[test]
+    fn refused_commands_go_again_in_order_and_reads_do_not_wait_for_them() {
+        let (mut calls, mut output) = (Calls::default(), FrameWriter::default());
+        let command = || call(AcceptOffer::builder().offer_id(1).build());
+        (0..3).for_each(|_| calls.add(command(), Some(&mut output)));
+        for request_id in [3, 1, 2] {
+            calls.answer(request_id, Refusal::new(Code::Overloaded, "").into());
+        }
+        calls.add(command(), Some(&mut output));
+        calls.add(call(GetOffer::builder().offer_id(1).build()), Some(&mut output));
+        calls.send_due(Instant::now() + LONGEST_PAUSE, &mut output);
+
+        let (mut bytes, mut reader) = (output.unsent(), FrameReader::default());
+        let sent = std::iter::from_fn(|| Some(reader.next_item(&mut bytes).unwrap()?.request_id));
+        assert_eq!(sent.collect::<Vec<_>>(), [1, 2, 3, 5, 1, 2, 3, 4]);
     }
 }

@@ -77,8 +77,10 @@ impl Client {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self.clone() }
     }
 
-    /// Performs any operation. Calls reach the server in the order in which they are first polled.
+    /// Performs any operation. Calls are sent in the order in which they are first polled.
     ///
+    /// A command that an overloaded server turns away is sent again, and a call that was already on
+    /// its way may overtake it: where order matters, wait for one reply before the next call.
     /// Dropping the future does not take the operation back.
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
         output(self.send(operation.into()).await?).await

@@ -75,7 +75,7 @@ impl FleetLoad {
             }
             rates if rates == [0.0; 5] => Err("every rate is 0"),
             _ if self.couriers == 0 || (offers > 0.0 && self.couriers < 2) => {
-                Err("the fleet is too small")
+                Err("the fleet needs a courier, and two for offers")
             }
             _ if self.areas == 0 && queue_reads + churn > 0.0 => {
                 Err("queue reads and churn need areas")

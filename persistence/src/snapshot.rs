@@ -67,7 +67,8 @@ impl Snapshot {
         let name = file_name(last_entry.index);
         let placed = disk.rename(UNFINISHED, &name).and_then(|()| disk.sync_folder());
         placed.map_err(Error::io(disk.path(&name)))?;
-        let indexes = numbered(disk, "snapshot", "snap")?;
+        // If the folder cannot be listed just now, the next snapshot deletes them.
+        let indexes = numbered(disk, "snapshot", "snap").unwrap_or_default();
         let mut earlier =
             indexes.into_iter().filter(|index| *index < last_entry.index).map(file_name);
         earlier.try_for_each(|name| disk.remove(&name).map_err(Error::io(disk.path(&name))))

@@ -6,7 +6,7 @@ use crate::{Id, Millis};
 /// A closed line of `[longitude, latitude]` pairs, in GeoJSON's order.
 pub type Ring = Vec<[f64; 2]>;
 
-/// A shape on the ground. Edges are straight in longitude and latitude, and count as inside.
+/// A shape on the ground. It is drawn on the flat longitude-latitude map, edges included.
 #[apply(choice!)]
 #[serde(tag = "type")]
 pub enum Outline {
@@ -41,7 +41,7 @@ pub enum Outline {
 pub enum AreaStatus {
     /// It runs.
     Active = 0,
-    /// Nobody joins, expires or is reserved.
+    /// Joining, expiry and reservation are suspended.
     Paused = 1,
 }
 
@@ -49,29 +49,29 @@ pub enum AreaStatus {
 #[apply(request!)]
 #[derive(Default)]
 pub struct Policy {
-    /// Time inside before joining.
+    /// How long a courier must be inside to join.
     #[serde(rename = "dwell_s")]
     pub dwell: Option<Millis>,
-    /// A member this close to the area still counts as in it.
+    /// How far outside a member may stray without starting to leave.
     pub exit_margin_m: Option<f64>,
-    /// Time beyond the margin before removal.
+    /// How long a member may stay past the margin.
     #[serde(rename = "exit_grace_s")]
     pub exit_grace: Option<Millis>,
-    /// Silence that removes a member.
+    /// How long a member may go without a ping.
     #[serde(rename = "heartbeat_s")]
     pub heartbeat: Option<Millis>,
-    /// How long a place lost to silence is kept for its owner.
+    /// The time in which an expired member can return to the same place.
     #[serde(rename = "rejoin_s")]
     pub rejoin: Option<Millis>,
-    /// A vaguer fix is a heartbeat only.
+    /// A less accurate fix shows that the courier is alive, but not where.
     pub max_accuracy_m: Option<f64>,
     /// The life of a reservation.
     #[serde(rename = "reservation_s")]
     pub reservation: Option<Millis>,
-    /// How long a member who declined or let a reservation lapse is passed over.
+    /// Reserve-next skips a member for this long after a declined or lapsed reservation.
     #[serde(rename = "cooldown_s")]
     pub cooldown: Option<Millis>,
-    /// Where active areas overlap the highest wins, then the smallest, then the lowest id.
+    /// Decides between overlapping areas, higher first. Ties go to the smaller, and then by id.
     pub priority: Option<i32>,
     /// Whether the queue runs.
     pub status: Option<AreaStatus>,

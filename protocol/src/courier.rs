@@ -10,19 +10,19 @@ pub enum BaseStatus {
     /// Open to offers.
     #[default]
     Available = 0,
-    /// Busy with work that the server does not know.
+    /// On work that was booked elsewhere.
     OnTrip = 1,
     /// Not working.
     Offline = 2,
 }
 
-/// The status that reads show: `assigned` with jobs, else `offered` with an offer, else the base.
+/// The status that reads show. Jobs hide an offer, and either hides the base status.
 #[apply(names!)]
 #[derive(PartialOrd, Ord)]
 pub enum Status {
     /// Open to offers.
     Available = 0,
-    /// Busy with work that the server does not know.
+    /// On work that was booked elsewhere.
     OnTrip = 1,
     /// Not working.
     Offline = 2,
@@ -87,7 +87,7 @@ pub struct Fix {
     pub lat: f64,
     /// Longitude.
     pub lng: f64,
-    /// Time since the earlier of its `event_ts` and its arrival.
+    /// Time since it was taken, or since it arrived if that is longer.
     pub age_ms: u64,
 }
 
@@ -132,7 +132,7 @@ pub struct SetMaxJobs {
     pub max_jobs: u8,
 }
 
-/// Bars a courier from searches, offers and queues, replacing any earlier block.
+/// Takes a courier out of dispatch altogether, replacing any earlier block.
 #[apply(request!)]
 pub struct BlockCourier {
     /// The courier.

@@ -139,7 +139,7 @@ pub enum PingRefusal {
     InFuture = 3,
     /// Its tags would take the server past 64 distinct names.
     TooManyTags = 4,
-    /// A field is missing or cannot be read.
+    /// A field is missing or cannot be read, the accuracy is negative, or the time is before 1970.
     Malformed = 5,
     /// The courier is new, and the server holds as many as it can.
     FleetFull = 6,

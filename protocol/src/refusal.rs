@@ -44,7 +44,7 @@ pub enum Code {
     CourierHasOffer = 7,
     /// The jobs would take the courier past `max_jobs`. Try another.
     NoRoom = 8,
-    /// A job is in another live offer or assignment. Look it up.
+    /// A job is already offered or assigned. Look it up.
     JobTaken = 9,
     /// The lease has run out or has a newer token. Stop acting under it.
     LeaseLost = 10,

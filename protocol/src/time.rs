@@ -14,7 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 ///
 /// let time: Timestamp = "1211454000.5".parse()?;
 /// assert_eq!(time, "1211454000500".parse()?);
-/// assert_eq!(time.to_string(), "2008-05-22T11:00:00.5Z");
+/// assert_eq!(time.to_string(), "2008-05-22T11:00:00.500Z");
 /// # Ok::<(), hexrank_protocol::InvalidTime>(())
 /// ```
 #[derive(
@@ -81,7 +81,9 @@ impl FromStr for Timestamp {
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match jiff::Timestamp::from_millisecond(self.0) {
-            Ok(time) => time.fmt(formatter),
+            Ok(time) if self.0 % 1000 == 0 => time.fmt(formatter),
+            // Some parsers take a fraction of three or six digits only.
+            Ok(time) => formatter.pad(&format!("{time:.3}")),
             Err(_) => self.0.fmt(formatter),
         }
     }

@@ -65,11 +65,15 @@ impl Clock {
         }
     }
 
+    pub fn tick(&self) -> Tick {
+        self.first_tick + self.started.elapsed().as_millis() as Tick
+    }
+
     pub fn now(&self) -> Now {
         // Below this the two clocks differ only by rounding. Following that would make one deadline
         // show as different times in different replies.
         const LEAP_MS: i64 = 20;
-        let tick = self.first_tick + self.started.elapsed().as_millis() as Tick;
+        let tick = self.tick();
         let measured = Timestamp::now().unix_ms() - tick;
         if (measured - self.offset.load(Relaxed)).abs() > LEAP_MS {
             self.offset.store(measured, Relaxed);
@@ -85,6 +89,15 @@ impl Clock {
         let before = self.troubled_at.fetch_max(until, Relaxed);
         let from = if since - before <= SPELL_MS { before } else { since };
         self.excused.fetch_add((until - from).max(0), Relaxed);
+    }
+
+    /// For a thread that should have come round again by now, and was last seen at `since`.
+    pub fn note_if_stalled(&self, since: Tick) {
+        const STALL_MS: Tick = 2000;
+        let now = self.tick();
+        if now - since > STALL_MS {
+            self.note_trouble(since, now);
+        }
     }
 
     /// No courier's silence is counted from before this.

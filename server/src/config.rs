@@ -8,6 +8,7 @@ use hexrank_protocol::{Millis, Policy};
 use serde::Deserialize;
 
 use crate::engine::{Rules, Settings};
+use crate::input::excerpt;
 use crate::{Error, limits};
 
 /// Declares a section in which every key has a default and an unknown key is an error.
@@ -170,7 +171,7 @@ impl Config {
         let config: Self = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let line = before.matches('\n').count();
-            let source = text.lines().nth(line).unwrap_or_default().trim();
+            let source = excerpt(text.lines().nth(line).unwrap_or_default().trim());
             Error::Config(format!("line {} ({source}): {}", line + 1, error.message()))
         })?;
         config.check().map_err(Error::Config)?;

@@ -18,6 +18,8 @@ const MAX_PAGE_LEN: u32 = 100_000;
 const DEFAULT_PAGE_LEN: u32 = 100;
 /// Counters in one hold, or exclusions in one reservation.
 const MAX_LIST_LEN: usize = 1000;
+/// Pings or areas in one HTTP body, or areas in one file.
+pub const MAX_BATCH_LEN: usize = 1_000_000;
 const MAX_VERTICES: usize = 1_000_000;
 const MAX_TEXT_LEN: usize = 1024;
 const MAX_KEY_LEN: usize = 255;
@@ -32,6 +34,22 @@ pub fn invalid(message: impl Into<String>) -> Refusal {
 
 pub fn page_len(limit: Option<u32>) -> usize {
     limit.unwrap_or(DEFAULT_PAGE_LEN) as usize
+}
+
+/// Roughly how many bytes the writer may build for a read.
+pub fn likely_reply_len(query: &Query) -> usize {
+    const ITEM_LEN: usize = 256;
+    match query {
+        Query::ListAreas(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListOffers(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListJobs(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListCounters(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListHolds(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListLeases(it) => ITEM_LEN * page_len(it.limit),
+        Query::ListEvents(it) => ITEM_LEN * page_len(it.limit),
+        Query::GetArea(_) => MAX_VERTICES,
+        _ => ITEM_LEN,
+    }
 }
 
 pub fn check_query(query: &Query) -> Check {
@@ -139,7 +157,7 @@ pub fn check_life(name: &str, life: Millis) -> Result<(), String> {
     }
 }
 
-fn at_most(what: &str, count: usize, max: usize) -> Check {
+pub fn at_most(what: &str, count: usize, max: usize) -> Check {
     if count <= max {
         return Ok(());
     }

@@ -53,6 +53,11 @@ impl Replay {
         self.call(ping.into()).try_into().expect("a ping is answered with its result")
     }
 
+    /// The greatest `event_ts` so far, if there has been a ping.
+    pub fn clock(&self) -> Option<Timestamp> {
+        Some(self.now.wall).filter(|_| self.now != Now::START)
+    }
+
     /// The events since the last call.
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)

@@ -47,6 +47,12 @@ fn replay_tells_the_history_of_the_example_also_with_every_row_twice() {
     assert_eq!(story(&replay(&[], &format!("{header}\n{doubled}")).lines()), expected);
     let what_if = replay(&["--set", "rejoin_s=0", "--set", "dwell_s=0"], &pings);
     assert_eq!(story(&what_if.lines()).last().unwrap(), "queue cy,ben");
+    let newest_first: String = rows.lines().rev().map(|row| format!("{row}\n")).collect();
+    assert!(
+        replay(&[], &format!("{header}\n{newest_first}"))
+            .err
+            .contains("line 6: 2026-03-02T08:00:30Z is far behind")
+    );
     replay(&["--set", "dwel_s=0"], &pings)
         .assert_failed_with("\"dwel_s\" is not a policy property");
 }

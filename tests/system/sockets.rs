@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
-use hexrank_protocol::{Code, ReadQueue, Reply, Request, SetCounter};
+use hexrank_protocol::{Code, CountCouriers, ListEvents, ReadQueue, Reply, Request, SetCounter};
 
 use crate::{Served, eventually, id, load_lot, ping_in_lot};
 
@@ -90,4 +90,23 @@ async fn a_client_that_never_reads_is_not_read_from_and_harms_no_other() {
     assert_eq!(client.queue(id("lot"), 1).await.unwrap().queue_length, 100);
     drop(deaf);
     eventually(async || server.metric("hexrank_connections") == 1.0).await;
+}
+
+#[tokio::test]
+async fn a_pile_of_costly_reads_is_served_a_little_at_a_time() {
+    let server = Served::configured("io_threads = 1");
+    let client = server.client().await;
+    client.ping_all((0..5000).map(ping_in_lot)).await;
+    let scan = Request::from(CountCouriers::builder().resolution(0).build());
+    let long_list = Request::from(ListEvents::builder().limit(100_000).build());
+    for request in [long_list, scan] {
+        let before = server.metric("hexrank_queries_total");
+        let mut writer = FrameWriter::after_handshake(&Hello::new(0));
+        (1..=3000).for_each(|request_id| writer.push(0, request_id, &request).unwrap());
+        let mut greedy = TcpStream::connect(&server.listen).unwrap();
+        greedy.write_all(writer.unsent()).unwrap();
+        eventually(async || server.metric("hexrank_queries_total") > before).await;
+        client.ping(ping_in_lot(0)).await.unwrap();
+        assert!(server.metric("hexrank_queries_total") - before < 1500.0);
+    }
 }

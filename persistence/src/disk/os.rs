@@ -25,6 +25,8 @@ pub enum Backend {
 pub struct OsDisk {
     folder: PathBuf,
     backend: Backend,
+    /// Kept open, so that running out of descriptors cannot fail a sync.
+    handle: fs::File,
     _lock: fs::File,
 }
 
@@ -43,7 +45,8 @@ impl OsDisk {
             Backend::IoUring => probe_uring().map(|()| backend).map_err(failed())?,
             Backend::Syscalls => backend,
         };
-        Ok(Self { folder: folder.to_owned(), backend, _lock: lock })
+        let handle = fs::File::open(folder).map_err(failed())?;
+        Ok(Self { folder: folder.to_owned(), backend, handle, _lock: lock })
     }
 
     /// The backend in use, which is never [`Backend::Auto`].
@@ -54,6 +57,9 @@ impl OsDisk {
 
 /// A new folder's own name must be synced too, or a power cut takes the whole store with it.
 fn create_durably(folder: &Path) -> io::Result<()> {
+    if folder.is_file() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
     let missing: Vec<&Path> = folder.ancestors().take_while(|path| !path.exists()).collect();
     fs::create_dir_all(folder)?;
     let mut parents = missing.iter().filter_map(|path| path.parent());
@@ -104,7 +110,7 @@ impl Disk for OsDisk {
     }
 
     fn sync_folder(&self) -> io::Result<()> {
-        fs::File::open(&self.folder)?.sync_all()
+        self.handle.sync_all()
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Details {
     pub lost: bool,
     pub block: Option<Box<BlockState>>,
     pub seat: Option<Seat>,
-    pub barred_from: Option<AreaKey>,
+    pub barred_from: Vec<AreaKey>,
 }
 
 static NO_DETAILS: Details = Details {
@@ -58,7 +58,7 @@ static NO_DETAILS: Details = Details {
     lost: false,
     block: None,
     seat: None,
-    barred_from: None,
+    barred_from: Vec::new(),
 };
 
 impl CourierState {

@@ -1,9 +1,9 @@
 //! The state machine that makes every decision.
 //!
-//! It takes logged operations in order and returns their outcomes. It reads no clock, socket,
-//! random source or live position, does no trigonometry and never depends on hash order, so the
-//! same log always gives the same state. An operation checks everything first and then changes
-//! things, so a refusal needs no rollback.
+//! It takes logged operations in order and returns their outcomes. The same log must always give
+//! the same state, so nothing here may consult a clock, a position or chance, compute with floats,
+//! or let the order of a hash map or of slots show. An operation checks everything first and then
+//! changes things, so a refusal needs no rollback.
 
 mod areas;
 mod blocks;

@@ -129,11 +129,12 @@ impl Engine {
                 &format!("has yet to answer offer {offer_id}"),
             )
         } else if self.room_for_jobs(slot) < terms.jobs.len().max(1) {
-            let (held, max) = (details.jobs.len(), self.max_jobs(slot));
+            let (more, held, max) =
+                (terms.jobs.len().max(1), details.jobs.len(), self.max_jobs(slot));
             self.conflict(
                 slot,
                 Code::NoRoom,
-                &format!("has no room for the offer: jobs {held}, max_jobs {max}"),
+                &format!("has {held} jobs and max_jobs {max}, so no room for {more}"),
             )
         } else {
             Ok(())

@@ -32,9 +32,10 @@ pub struct Report {
 }
 
 /// What the geofence proposes. The engine checks status and area again.
-#[derive(Debug, Clone, Copy, Default, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Moves {
-    pub left_barred_area: bool,
+    /// Areas that an operator removed the courier from, and that it has now been outside.
+    pub unbarred: Vec<AreaKey>,
     pub exit: Option<Exit>,
     pub entering: Option<Entering>,
 }

@@ -54,15 +54,15 @@ pub enum Place {
 }
 
 /// What the engine has decided about a courier and the areas.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Ties {
     pub place: Option<Place>,
-    /// An operator removed the courier from here, and it has not been outside since.
-    pub barred_from: Option<AreaKey>,
+    /// An operator removed the courier from these, and it has not been outside them since.
+    pub barred_from: Vec<AreaKey>,
 }
 
 impl Place {
-    pub fn queue(self) -> Option<AreaKey> {
+    fn queue(self) -> Option<AreaKey> {
         match self {
             Self::Member { area, .. } => Some(area),
             Self::Kept { .. } => None,
@@ -72,8 +72,8 @@ impl Place {
 
 impl Ties {
     /// Whether dwelling in `area` can lead nowhere.
-    pub fn closes(self, area: AreaKey) -> bool {
-        self.barred_from == Some(area) || self.place.and_then(Place::queue) == Some(area)
+    pub fn closes(&self, area: AreaKey) -> bool {
+        self.barred_from.contains(&area) || self.place.and_then(Place::queue) == Some(area)
     }
 }
 
@@ -116,7 +116,7 @@ impl Engine {
             Seat::Member { area, leaving_since, .. } => Place::Member { area, leaving_since },
             Seat::Kept { area, until, .. } => Place::Kept { area, until },
         });
-        Ties { place, barred_from: details.barred_from }
+        Ties { place, barred_from: details.barred_from.clone() }
     }
 
     pub fn queued_in(&self, slot: Slot) -> Option<&AreaState> {
@@ -129,8 +129,8 @@ impl Engine {
     }
 
     pub(super) fn apply_moves(&mut self, slot: Slot, Report { moves, event_ts, .. }: &Report) {
-        if moves.left_barred_area {
-            self.edit(slot, |details| details.barred_from = None);
+        if !moves.unbarred.is_empty() {
+            self.edit(slot, |it| it.barred_from.retain(|area| !moves.unbarred.contains(area)));
         }
         match moves.exit {
             Some(Exit::Begin) => self.set_leaving(slot, Some(*event_ts)),
@@ -179,7 +179,7 @@ impl Engine {
         self.cause.1 =
             Actor::Operator { author: command.author.clone(), note: command.reason.clone() };
         self.give_up_seat(slot, Reason::Manual);
-        self.edit(slot, |details| details.barred_from = Some(key));
+        self.edit(slot, |details| details.barred_from.push(key));
         Ok(self.describe_courier(slot))
     }
 

@@ -109,9 +109,14 @@ impl Standing {
         self.is_queued() || (self.has(Flag::HasJobs) && !self.is_lost())
     }
 
-    /// Has a job, an offer, a place in a queue or a block.
+    /// Has a job or an offer.
+    pub fn has_work(self) -> bool {
+        self.has(Flag::HasJobs) || self.has(Flag::HasOffer)
+    }
+
+    /// Has work, a place in a queue or a block.
     pub fn is_engaged(self) -> bool {
-        !self.is_unbound() || self.is_queued() || self.has(Flag::HasOffer)
+        self.has_work() || self.is_queued() || self.is_blocked()
     }
 
     fn has(self, flag: Flag) -> bool {

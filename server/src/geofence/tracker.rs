@@ -14,12 +14,15 @@ pub struct Run {
     pub since: Timestamp,
 }
 
-/// What the tracker knows of a courier. Most couriers, most of the time, have the default.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+/// What the tracker knows of a courier. Most couriers, most of the time, are [`NOWHERE`].
+#[derive(Debug, PartialEq)]
 pub struct Presence {
     pub run: Option<Run>,
     pub ties: Ties,
 }
+
+pub static NOWHERE: Presence =
+    Presence { run: None, ties: Ties { place: None, barred_from: Vec::new() } };
 
 /// A ping that is newer than the courier's last.
 pub struct Sample {
@@ -54,23 +57,21 @@ impl Sample {
 /// The run after this sample, and what the engine should do about it.
 #[inline]
 pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<Run>, Moves) {
-    let Ties { place, barred_from } = presence.ties;
-    let mut moves = Moves::default();
+    let (ties, mut moves) = (&presence.ties, Moves::default());
     let mut run = presence.run.filter(|run| {
         sample.available && fences.get(run.area).is_some_and(|it| !sample.follows_a_gap_for(it))
     });
     let Some(point) = sample.point else { return (run, moves) };
 
-    moves.left_barred_area = barred_from.is_some_and(|area| {
-        fences.get(area).is_none_or(|fence| sample.is_sharp_for(fence) && is_beyond(fence, point))
-    });
+    moves.unbarred.extend(ties.barred_from.iter().filter(|area| {
+        fences.get(**area).is_none_or(|fence| sample.is_sharp_for(fence) && is_beyond(fence, point))
+    }));
     if !sample.available {
         return (None, moves);
     }
 
     let winner = fences.winner(point);
-    let own_area = place.and_then(Place::queue);
-    let open = winner.filter(|fence| ![own_area, barred_from].contains(&Some(fence.key)));
+    let open = winner.filter(|fence| !ties.closes(fence.key));
     let too_vague = |area| fences.get(area).is_some_and(|fence| !sample.is_sharp_for(fence));
     if !run.is_some_and(|run| too_vague(run.area)) {
         run = open.filter(|fence| sample.is_sharp_for(fence)).map(|fence| {
@@ -84,7 +85,7 @@ pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<R
         run.is_some_and(dwelt) && sample.is_sharp_for(fence) && sample.is_fresh_for(fence)
     });
 
-    match place {
+    match ties.place {
         Some(Place::Member { area, leaving_since }) => {
             let Some(own) = fences.get(area) else {
                 // These fences are older than the membership. The writer's are not.

@@ -45,6 +45,7 @@ pub async fn post(
         parse(Fields::Query(parts.uri.query().unwrap_or_default().to_owned()))?;
     let body = read_body(&parts, body, MAX_BULK_LEN).await?;
     let options = AreaOptions { id_property, file_stem: None };
+    let _turn = backend.parsing_areas.lock().await;
     let file = tokio::task::block_in_place(|| read_areas(&body[..], &options));
     let file = file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
     if let Some(first) = file.invalid.first().filter(|_| skip_invalid != Some(true)) {

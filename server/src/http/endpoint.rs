@@ -80,7 +80,7 @@ fn body_fields(
     Ok(fields)
 }
 
-pub fn json<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
+pub fn json<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     serde_json::from_slice(body)
         .map_err(|error| Problem::malformed(format!("cannot read the body: {error}")))
@@ -91,14 +91,14 @@ pub async fn read_body(
     body: axum::body::Body,
     max_len: usize,
 ) -> Result<Bytes, Problem> {
-    let too_large = || {
-        Refusal::new(Code::TooLarge, format!("the body must be whole, and at most {max_len} bytes"))
-    };
+    let too_large =
+        || Refusal::new(Code::TooLarge, format!("the body is over the limit of {max_len} bytes"));
     let declared =
         parts.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
     if declared.is_some_and(|len: usize| len > max_len) {
         return Err(too_large().into());
     }
+    // It also fails if the caller hangs up, but then nobody reads the answer.
     Ok(axum::body::to_bytes(body, max_len).await.map_err(|_| too_large())?)
 }
 

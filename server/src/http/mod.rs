@@ -33,6 +33,8 @@ pub struct Service {
 struct Backend {
     node: Arc<Node>,
     writer: Sender<Vec<Work>>,
+    /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
+    parsing_areas: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Service {
@@ -43,7 +45,7 @@ impl Service {
     ) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(Backend { node, writer });
+        let app = routes::router(Backend { node, writer, parsing_areas: Arc::default() });
         let (stop, stopped) = oneshot::channel();
         // The runtime lives on a thread of its own, since the caller may be inside another one.
         let (report, started) = crossbeam_channel::bounded(1);

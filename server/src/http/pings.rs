@@ -4,13 +4,15 @@ use axum::Json;
 use axum::extract::{Request, State};
 use hexrank_protocol::{BaseStatus, Id, PingResult, Timestamp};
 use serde::Serialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Backend;
 use super::endpoint::{MAX_BULK_LEN, json, output, read_body};
 use super::problem::Problem;
 use crate::input::ping_from_json;
+use crate::limits::{MAX_BATCH_LEN, at_most};
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
 const PORTION_LEN: usize = 1024;
@@ -56,14 +58,16 @@ pub async fn post(
 ) -> Result<Json<PingResults>, Problem> {
     let (parts, body) = request.into_parts();
     let body = read_body(&parts, body, MAX_BULK_LEN).await?;
+    if body.trim_ascii_start().starts_with(b"{") {
+        return Err(Problem::malformed("the body must be an array of pings, even of one"));
+    }
+    at_most("pings", json::<Vec<IgnoredAny>>(&body)?.len(), MAX_BATCH_LEN)?;
     // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
-    let pings: Vec<Box<serde_json::value::RawValue>> = json(&body)?;
+    let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());
     for portion in pings.chunks(PORTION_LEN) {
-        let read =
-            |text: &str| ping_from_json(&serde_json::from_str(text).unwrap_or(Value::Null), None);
         let (requests, details): (Vec<_>, Vec<_>) = (portion.iter())
-            .map(|text| match read(text.get()) {
+            .map(|text| match ping_from_json(text.get().as_bytes(), None) {
                 Ok(ping) => (Ok(ping.into()), None),
                 Err(bad) => (
                     Err(Box::new(PingResult::Refused { cause: bad.cause }.into())),

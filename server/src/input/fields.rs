@@ -77,6 +77,10 @@ impl Columns {
         Ok(Self(columns))
     }
 
+    pub fn position(&self, field: Field) -> Option<usize> {
+        self.0[field as usize]
+    }
+
     pub fn has(&self, field: Field) -> bool {
         self.0[field as usize].is_some()
     }
@@ -109,7 +113,21 @@ impl Columns {
     }
 }
 
-pub fn ping_from_json(json: &Value, zone: Option<&TimeZone>) -> Result<Ping, BadPing> {
+fn parse_json(text: &[u8]) -> Result<Value, BadPing> {
+    const MAX_LEN: usize = 64 << 10;
+    if text.len() > MAX_LEN {
+        return Err(malformed(format!("a ping must be at most {MAX_LEN} bytes long")));
+    }
+    serde_json::from_slice(text).map_err(|error| match error.to_string() {
+        cause if cause.starts_with("number out of range") => {
+            BadPing { cause: PingRefusal::NotFinite, detail: "a number is not finite".to_owned() }
+        }
+        _ => malformed(format!("it is not one whole JSON object (column {})", error.column())),
+    })
+}
+
+pub fn ping_from_json(text: &[u8], zone: Option<&TimeZone>) -> Result<Ping, BadPing> {
+    let json = parse_json(text)?;
     let object = json.as_object().ok_or_else(|| malformed("a ping must be a JSON object"))?;
     let (names, values): (Vec<&str>, Vec<&Value>) =
         object.iter().map(|(name, value)| (name.as_str(), value)).unzip();
@@ -119,7 +137,8 @@ pub fn ping_from_json(json: &Value, zone: Option<&TimeZone>) -> Result<Ping, Bad
         Value::String(text) => {
             Ok(Some(Cow::Borrowed(text.as_str())).filter(|text| !text.is_empty()))
         }
-        other => Ok(Some(Cow::Owned(other.to_string()))),
+        // Data frames write a column of ids with a gap in it as 1.0, 2.0.
+        other => Ok(Some(other.to_string().trim_end_matches(".0").to_owned().into())),
     };
     let is_scalar =
         |at: &usize| !matches!(values[*at], Value::Bool(_) | Value::Array(_) | Value::Object(_));
@@ -133,16 +152,24 @@ pub fn ping_from_json(json: &Value, zone: Option<&TimeZone>) -> Result<Ping, Bad
     let ping = columns.ping(cell, zone)?;
 
     // Taking such a ping as a bare heartbeat would lose its position without a word.
-    let hides_position = |value: &Value| {
-        let inner = value.as_object().into_iter().flatten().map(|(name, _)| spelling(name));
-        inner.into_iter().any(|name| ["lat", "latitude", "coordinates"].contains(&name.as_str()))
-    };
-    match object.iter().find(|(_, value)| ping.position.is_none() && hides_position(value)) {
+    let is_bare =
+        ping.position.is_none() && ping.availability_status.is_none() && ping.tags.is_none();
+    match object.iter().find(|(name, value)| is_bare && hides_position(name, value)) {
         Some((name, _)) => Err(malformed(format!(
-            "lat and lng must be fields of the ping, not of {:?}",
+            "a position must be in the fields lat and lng, not in {:?}",
             excerpt(name)
         ))),
         None => Ok(ping),
+    }
+}
+
+fn hides_position(name: &str, value: &Value) -> bool {
+    let name = spelling(name);
+    match value {
+        Value::Object(inner) => inner.iter().any(|(name, value)| hides_position(name, value)),
+        Value::Array(_) => ["position", "location", "coordinates"].contains(&name.as_str()),
+        Value::Number(_) => name.ends_with("lat") || name.ends_with("latitude"),
+        _ => false,
     }
 }
 
@@ -187,6 +214,12 @@ fn time(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, BadPing> {
     if is_number && pointed.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() <= 10) {
         return Err(wrong(&"a spreadsheet has rounded it; format the column as a whole number"));
     }
+    let is_day_count = pointed.parse().is_ok_and(|days: f64| (25_569.0..73_051.0).contains(&days));
+    if is_day_count && pointed.split_once('.').is_some_and(|(_, fraction)| fraction.len() > 3) {
+        return Err(wrong(
+            &"it looks like a spreadsheet's count of days; format the column as a date",
+        ));
+    }
     let explicit =
         pointed.strip_suffix(" UTC").map_or(Cow::Borrowed(&*pointed), |it| format!("{it}Z").into());
     explicit.parse().or_else(|error| match (pointed.parse::<jiff::civil::DateTime>(), zone) {
@@ -196,7 +229,7 @@ fn time(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, BadPing> {
             Err(_) => Err(wrong(&"the clocks changed then, so it needs its offset")),
         },
         (Ok(_), None) => {
-            Err(wrong(&"it has no offset; add one, or give a file's zone with --time-zone"))
+            Err(wrong(&"it has no offset, such as Z or -07:00 (for a file, --time-zone will do)"))
         }
         (Err(_), _) => Err(wrong(&error)),
     })

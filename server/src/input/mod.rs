@@ -23,7 +23,7 @@ fn text(bytes: impl Read) -> impl Read {
 }
 
 /// The start of a value that may be long, for a message.
-fn excerpt(value: impl std::fmt::Display) -> String {
+pub(crate) fn excerpt(value: impl std::fmt::Display) -> String {
     const MAX_CHARS: usize = 120;
     let text = value.to_string();
     text.char_indices()

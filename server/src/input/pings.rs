@@ -69,18 +69,8 @@ impl PingReader {
     fn next_row(&mut self) -> io::Result<Option<(u64, Result<Ping, BadPing>)>> {
         let zone = self.zone.as_ref();
         match &mut self.format {
-            Format::JsonLines { source, lines_read } => {
-                Ok(next_line(source, lines_read)?.map(|line| {
-                    let not_json = |error: serde_json::Error| {
-                        malformed(format!(
-                            "it is not a whole JSON object (column {})",
-                            error.column()
-                        ))
-                    };
-                    let json = serde_json::from_slice(line.trim_ascii_end()).map_err(not_json);
-                    (*lines_read, json.and_then(|json| ping_from_json(&json, zone)))
-                }))
-            }
+            Format::JsonLines { source, lines_read } => Ok(next_line(source, lines_read)?
+                .map(|line| (*lines_read, ping_from_json(line.trim_ascii_end(), zone)))),
             Format::Csv(table) => Ok(table.advance()?.map(|line| (line, table.ping(zone)))),
             Format::Ended => Ok(None),
         }
@@ -124,6 +114,10 @@ fn recognise(mut source: Source, notes: &mut Vec<String>) -> Result<Format, Stri
     {
         let at_line = |cause: &str| format!("line {lines_read}: {cause}");
         match line.trim_ascii() {
+            text if text.contains(&b'\r') => {
+                return Err(at_line("lines end in a bare CR; save it with LF or CRLF"));
+            }
+            [b'{'] => return Err(at_line("this JSON spans several lines; give one ping a line")),
             [b'{', ..] => {
                 let source = Box::new(Cursor::new(line).chain(source));
                 return Ok(Format::JsonLines { source, lines_read: lines_read - 1 });
@@ -133,12 +127,17 @@ fn recognise(mut source: Source, notes: &mut Vec<String>) -> Result<Format, Stri
                     "this is one JSON array; give one object a line, as `jq -c '.[]'` prints",
                 ));
             }
-            text if text.contains(&b'\r') => {
-                return Err(at_line("lines end in a bare CR; save it with LF or CRLF"));
-            }
             _ => {}
         }
-        if let Some((delimiter, columns, width)) = header(&line).map_err(|cause| at_line(&cause))? {
+        if let Some((delimiter, columns, names)) = header(&line).map_err(|cause| at_line(&cause))? {
+            let width = names.len() - names.iter().rev().take_while(|name| name.is_empty()).count();
+            if columns
+                .position(Field::CourierId)
+                .is_some_and(|at| names[at].eq_ignore_ascii_case("id"))
+            {
+                notes
+                    .push(at_line("no column is named courier_id, so id is taken for the courier"));
+            }
             if !columns.has(Field::Lat) {
                 notes.push(at_line(
                     "no column is named lat or lng, so these pings have no positions",
@@ -158,20 +157,21 @@ fn recognise(mut source: Source, notes: &mut Vec<String>) -> Result<Format, Stri
         notes.push(at_line("skipped, as it stands above the header"));
     }
     if notes.is_empty() {
+        notes.push("it is empty".to_owned());
         return Ok(Format::Ended);
     }
     Err("found no header: it needs a column named courier_id or driver_id, and one named event_ts or timestamp".to_owned())
 }
 
-/// The delimiter, the columns and how many of them are named, if `line` is a header.
-fn header(line: &[u8]) -> Result<Option<(u8, Columns, usize)>, String> {
+/// The delimiter, the columns and their names, if `line` is a header.
+fn header(line: &[u8]) -> Result<Option<(u8, Columns, csv::StringRecord)>, String> {
     for delimiter in DELIMITERS {
         let Some(Ok(cells)) = csv_reader(delimiter, line).into_byte_records().next() else {
             continue;
         };
-        let cells = csv::StringRecord::from_byte_record_lossy(cells);
-        let names: Vec<&str> = cells.iter().map(str::trim).collect();
-        let columns = Columns::find(&names)?;
+        let mut names = csv::StringRecord::from_byte_record_lossy(cells);
+        names.trim();
+        let columns = Columns::find(&names.iter().collect::<Vec<_>>())?;
         if columns.has(Field::CourierId) && columns.has(Field::EventTs) {
             if columns.has(Field::Lat) != columns.has(Field::Lng) {
                 return Err(
@@ -179,8 +179,7 @@ fn header(line: &[u8]) -> Result<Option<(u8, Columns, usize)>, String> {
                         .to_owned(),
                 );
             }
-            let width = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-            return Ok(Some((delimiter, columns, width)));
+            return Ok(Some((delimiter, columns, names)));
         }
     }
     Ok(None)

@@ -50,7 +50,7 @@ fn tags_and_numeric_ids_are_read_from_both_formats() {
         .accuracy_m(12.5);
     for text in [
         "courier_id,event_ts,tags,accuracy\n17,5,van | cold,12.5",
-        r#"{"courier_id":17,"event_ts":5,"tags":["van","cold"],"accuracy_m":12.5}"#,
+        r#"{"courier_id":17.0,"event_ts":5,"tags":["van","cold"],"accuracy_m":12.5}"#,
     ] {
         assert_eq!(rows(text, None).unwrap()[0].1, Ok(expected.clone()));
     }
@@ -72,6 +72,7 @@ fn a_bad_row_is_reported_with_its_line_and_the_rest_go_on() {
             ("a,1211454000000000,1,2,", "a time must be RFC 3339"),
             ("a,2024-02-01 10:00,1,2,", "it has no offset"),
             ("a,1.21145E+09,1,2,", "a spreadsheet has rounded it"),
+            ("a,46083.3333,1,2,", "count of days"),
             ("a,1,1,2,busy", "status \"busy\" is not available, on_trip or offline"),
             ("a,1,1,2,\"offline", "a quote opens here"),
         ];
@@ -96,10 +97,10 @@ fn a_bad_row_is_reported_with_its_line_and_the_rest_go_on() {
 fn a_bad_json_line_is_reported_too() {
     let text = "{\"courier_id\":\"a\",\"event_ts\":1\n\n[1]\n{\"courier_id\":true,\"event_ts\":1}\n{\"courier_id\":\"a\",\"event_ts\":1,\"at\":{\"lat\":1}}";
     let expected = [
-        (1, "not a whole JSON object"),
+        (1, "not one whole JSON object"),
         (3, "must be a JSON object"),
         (4, "must be text or a number"),
-        (5, "not of \"at\""),
+        (5, "not in \"at\""),
     ];
     let read = rows(text, None).unwrap();
     assert_eq!(read.len(), expected.len());
@@ -109,6 +110,17 @@ fn a_bad_json_line_is_reported_too() {
             "{line}: {ping:?}"
         );
     }
+}
+
+#[test]
+fn a_position_under_another_name_is_not_passed_over() {
+    let read = |fields: &str| {
+        rows(format!("{{\"driver_id\":1,\"ts\":1,{fields}}}"), None).unwrap().remove(0).1
+    };
+    for fields in [r#""gps_lat":1,"gps_lng":2"#, r#""position":[1,2]"#, r#""lat":1e999,"lng":2"#] {
+        assert!(read(fields).is_err(), "{fields}");
+    }
+    assert!(read(r#""status":"on_trip","dropoff":{"lat":1,"lng":2}"#).is_ok());
 }
 
 #[test]

@@ -1,21 +1,25 @@
 //! One client's socket and buffers.
 
 use std::io::{self, Read, Write};
+use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, WireError, read_handshake};
-use hexrank_protocol::{Code, Refusal, Reply};
+use hexrank_protocol::{Code, Refusal, Reply, Request};
 use mio::Token;
 use mio::event::Event;
 use mio::net::TcpStream;
 
 use crate::engine::Attempt;
+use crate::limits::likely_reply_len;
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 
 /// A client that has left this much unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
-/// Nor is one with this many bytes of requests waiting for the writer.
+/// Nor is one whose requests with the writer, and their likely replies, come to this many bytes.
 const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
+/// A read of a few bytes may scan the whole fleet, so a turn is bounded in time as well.
+const MAX_TURN: Duration = Duration::from_millis(2);
 
 pub struct Connection {
     stream: TcpStream,
@@ -26,7 +30,7 @@ pub struct Connection {
     /// `None` before the handshake.
     session: Option<u128>,
     in_flight: usize,
-    /// The size of the requests deferred since there were last none in flight.
+    /// The weight of the requests deferred since there were last none in flight.
     in_flight_len: usize,
     is_readable: bool,
     /// `input` may hold whole requests, left there when a limit was reached.
@@ -173,7 +177,7 @@ impl Connection {
         }
         let Some(session) = self.session else { return Ok(()) };
 
-        let mut router = Router::new(turn.node, turn.node.clock.now());
+        let (mut router, started) = (Router::new(turn.node, turn.node.clock.now()), Instant::now());
         while self.may_serve(turn.node) {
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else { return Ok(()) };
@@ -183,8 +187,12 @@ impl Connection {
                 sequence: request_id,
                 confirmed: item.confirmed,
             });
-            let routed =
-                router.route(item.request(), Caller { attempt, is_waiting: self.in_flight > 0 });
+            let request = item.request();
+            let reply_len = match &request {
+                Ok(Request::Query(query)) => Some(likely_reply_len(query)),
+                _ => None,
+            };
+            let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
             let reply_to =
                 || ReplyTo::Socket { worker: turn.worker, connection: turn.token, request_id };
             match routed.or_defer(turn.batch, reply_to) {
@@ -192,8 +200,12 @@ impl Connection {
                 None => {
                     self.in_flight += 1;
                     // Small requests are bounded by their number.
-                    self.in_flight_len += (len_before - input.len()).saturating_sub(1024);
+                    let len = len_before - input.len() + reply_len.unwrap_or(0);
+                    self.in_flight_len += len.saturating_sub(1024);
                 }
+            }
+            if reply_len.is_some() && started.elapsed() > MAX_TURN {
+                break;
             }
         }
         self.is_stalled = true;

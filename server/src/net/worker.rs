@@ -84,7 +84,9 @@ impl Worker {
             }
             self.accept();
             self.read_mail();
+            let began = self.node.clock.tick();
             self.serve(&mut scratch);
+            self.node.clock.note_if_stalled(began);
         }
     }
 

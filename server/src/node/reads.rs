@@ -41,8 +41,9 @@ impl Node {
 
 impl Router<'_> {
     pub(super) fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
-        let from = Point::from_position(query.position)
-            .map_err(|_| invalid("lat must be from -90 to 90, and lng from -180 to 180"))?;
+        let from = Point::from_position(query.position).map_err(|_| {
+            invalid("lat must be from -90 to 90, and lng from -180 to 180; are they swapped?")
+        })?;
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
         let found = self.node.fleet.nearest(from, radius, limit, &self.criteria(&query.filter));

@@ -13,8 +13,8 @@ use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
 use crate::geofence::Fences;
 use crate::limits;
 use crate::metrics::Tally;
-use crate::positions::Slot;
 use crate::positions::ping::{Checked, Verdict};
+use crate::positions::{Locked, Slot};
 
 /// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
 /// to see whatever their senders had been told before.
@@ -69,7 +69,7 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed {
         let routed = match request {
-            Ok(Request::Ping(ping)) => self.ping(ping),
+            Ok(Request::Ping(ping)) => self.ping(ping, caller),
             Ok(Request::Query(query)) => {
                 self.tally.queries += 1;
                 self.query(query, caller).unwrap_or_else(answer)
@@ -88,14 +88,18 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn ping(&self, ping: Ping) -> Routed {
+    fn ping(&self, ping: Ping, caller: Caller) -> Routed {
         let node = self.node;
         let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
             Err(cause) => return answer(PingResult::Refused { cause }),
         };
         let courier_id = &ping.ping().courier_id;
-        if let Some(mut courier) = node.fleet.lock_known(courier_id).filter(|it| !it.is_pending()) {
+        // Commands on an offer or a job do not name its courier, and so cannot hold it.
+        let must_follow = |it: &Locked<'_>| {
+            it.is_pending() || (caller.is_waiting && it.record.standing().has_work())
+        };
+        if let Some(mut courier) = node.fleet.lock_known(courier_id).filter(|it| !must_follow(it)) {
             match ping.judge(&courier, &self.fences, &self.tag_names) {
                 Verdict::Ignore(result) => return answer(result),
                 Verdict::Commit(trace) => {

@@ -26,7 +26,7 @@ pub use roster::{Roster, Slot};
 
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
-use crate::geofence::tracker::{Presence, Run};
+use crate::geofence::tracker::Run;
 use arena::Arena;
 use cells::Cells;
 use record::Track;
@@ -153,6 +153,11 @@ impl Locked<'_> {
         self.track.pending > 0
     }
 
+    /// Whether anything is pending besides the caller's own hold.
+    pub fn is_held_by_others(&self) -> bool {
+        self.track.pending > 1
+    }
+
     /// Sends every later operation on the courier through the writer, until the matching release.
     pub fn hold(&mut self) -> Slot {
         self.track.pending += 1;
@@ -182,9 +187,7 @@ impl Locked<'_> {
     pub fn restore(&mut self, trace: Trace, visible_after: Tick) {
         self.record.set_event_ts(trace.event_ts);
         self.track.heard_at = trace.heard_at;
-        let presence = self.track.presence();
-        let run = self.surviving(trace.run, presence.ties);
-        self.track.set_presence(Presence { run, ..presence });
+        self.track.set_run(trace.run, self.record.standing());
         let Some(fix) = trace.fix else { return };
         self.record.set_fix(fix);
         if fix.at <= visible_after {
@@ -200,8 +203,9 @@ impl Locked<'_> {
     /// Shows what the engine has decided about the courier.
     pub fn publish(&mut self, standing: Standing, tags: u64, ties: Ties) {
         self.record.set_standing(standing, tags);
-        let run = self.surviving(self.track.presence().run, ties);
-        self.track.set_presence(Presence { run, ties });
+        self.track.set_ties(ties);
+        let run = self.track.presence().run;
+        self.track.set_run(run, standing);
         if !standing.is_known() {
             self.unindex();
             self.record.clear();
@@ -214,12 +218,6 @@ impl Locked<'_> {
         if self.record.fix().is_some_and(|fix| fix.at <= visible_after) {
             self.unindex();
         }
-    }
-
-    /// A run ends when the courier stops being available, and when it has served its purpose.
-    #[inline]
-    fn surviving(&self, run: Option<Run>, ties: Ties) -> Option<Run> {
-        run.filter(|run| self.record.standing().is_available() && !ties.closes(run.area))
     }
 
     fn unindex(&mut self) {

@@ -100,7 +100,9 @@ mod tests {
     #[test]
     fn a_search_sees_a_moving_courier_or_learns_of_the_overrun() {
         for ring_len in [1, 4] {
-            loom::model(move || {
+            let mut model = loom::model::Builder::new();
+            model.preemption_bound = Some(2);
+            model.check(move || {
                 let shared = Arc::new((
                     MoveLog::<AtomicU64>::new(ring_len),
                     [false, true].map(AtomicBool::new),

@@ -32,6 +32,7 @@ impl Checked {
         let point = ping.position.map(Point::from_position).transpose()?;
         match ping.accuracy_m {
             Some(accuracy_m) if !accuracy_m.is_finite() => return Err(PingRefusal::NotFinite),
+            Some(accuracy_m) if accuracy_m < 0.0 => return Err(PingRefusal::Malformed),
             _ if ping.event_ts.unix_ms() < 0 => return Err(PingRefusal::Malformed),
             _ if arrival.age_of(ping.event_ts) < -max_ahead => return Err(PingRefusal::InFuture),
             _ if ping.tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) => {
@@ -80,12 +81,12 @@ impl Checked {
             previous_ts,
             arrival: self.arrival,
             point: self.point,
-            // Phones report an unknown accuracy as a negative number; it counts as not given.
+
             accuracy_m: ping.accuracy_m.unwrap_or(0.0),
             available: status.unwrap_or(standing.base()) == BaseStatus::Available
                 && standing.is_unbound(),
         };
-        let (run, moves) = track(fences, &courier.track.presence(), &sample);
+        let (run, moves) = track(fences, courier.track.presence(), &sample);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
         let trace = Trace { event_ts: ping.event_ts, heard_at, fix, run };

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::blocks::EntryId;
 use crate::clock::Tick;
-use crate::engine::Standing;
-use crate::geofence::tracker::Presence;
+use crate::engine::{Standing, Ties};
+use crate::geofence::tracker::{NOWHERE, Presence, Run};
 use crate::sphere::Point;
 
 const NEVER: i64 = i64::MIN;
@@ -105,16 +105,29 @@ impl Record {
 
 impl Track {
     #[inline]
-    pub fn presence(&self) -> Presence {
-        self.presence.as_deref().copied().unwrap_or_default()
+    pub fn presence(&self) -> &Presence {
+        self.presence.as_deref().unwrap_or(&NOWHERE)
     }
 
-    #[inline]
-    pub fn set_presence(&mut self, presence: Presence) {
-        match &mut self.presence {
-            stored if presence == Presence::default() => *stored = None,
-            Some(stored) => **stored = presence,
-            stored => *stored = Some(Box::new(presence)),
+    pub fn set_ties(&mut self, ties: Ties) {
+        if self.presence().ties != ties {
+            self.edit_presence(|presence| presence.ties = ties);
         }
+    }
+
+    /// A run ends when the courier stops being available, and when it has served its purpose.
+    #[inline]
+    pub fn set_run(&mut self, run: Option<Run>, standing: Standing) {
+        let run =
+            run.filter(|run| standing.is_available() && !self.presence().ties.closes(run.area));
+        if self.presence().run != run {
+            self.edit_presence(|presence| presence.run = run);
+        }
+    }
+
+    fn edit_presence(&mut self, change: impl FnOnce(&mut Presence)) {
+        let nowhere = || Box::new(Presence { run: None, ties: Ties::default() });
+        change(self.presence.get_or_insert_with(nowhere));
+        self.presence.take_if(|presence| **presence == NOWHERE);
     }
 }

@@ -123,6 +123,12 @@ impl Roster {
         (0..key.word_count).all(|at| self.word(slot, at).load(Acquire) == key.words[at])
     }
 
+    /// For bringing an id into the cache ahead of its use.
+    #[inline]
+    pub fn first_word(&self, slot: Slot) -> u64 {
+        self.word(slot, 0).load(Acquire)
+    }
+
     /// `None` if the slot is free.
     #[inline]
     pub fn id(&self, slot: Slot) -> Option<Id> {

@@ -183,6 +183,13 @@ impl Visitor for NearestSearch<'_> {
     /// Each record is a cache miss, so the nearest go first and shrink the reach for the rest.
     fn end_of_node(&mut self) {
         self.in_node.sort_unstable_by_key(|(distance, _)| distance.sort_key());
+        // Asking for them together lets the misses overlap.
+        for (_, slot) in self.in_node.iter().take(self.limit) {
+            std::hint::black_box((
+                self.fleet.records.get(slot.0).standing(),
+                self.fleet.roster.first_word(*slot),
+            ));
+        }
         for at in 0..self.in_node.len() {
             let (distance, slot) = self.in_node[at];
             if distance > self.reach {

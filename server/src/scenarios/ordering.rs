@@ -1,12 +1,14 @@
-//! One connection's operations on one courier apply in order, though it waits for no reply.
+//! Pipelining about one courier has the effect of waiting for each reply.
 
 use hexrank_protocol::BaseStatus::{Available, Offline, OnTrip};
 use hexrank_protocol::{
-    AcceptOffer, Code, Courier, GetCourier, MakeOffer, Ping, Reply, Request, SetStatus, Status,
+    AcceptOffer, Code, CompleteJob, Courier, GetCourier, MakeOffer, Ping, Reply, Request,
+    SetStatus, Status,
 };
 use serde_json::json;
 
-use super::{APPLIED, FAR, IN, World, id, op, time};
+use super::{APPLIED, FAR, IN, NOTHING, World, id, op, time};
+use crate::node::{ReplyTo, Router};
 
 impl World {
     fn burst<const N: usize>(&mut self, requests: [Request; N]) -> [Reply; N] {
@@ -82,4 +84,27 @@ fn many_couriers_share_one_log_entry_and_plain_moves_need_none() {
         );
         assert_eq!(world.log.len(), entries + 1);
     }
+}
+
+#[test]
+fn a_ping_follows_the_end_of_its_couriers_job() {
+    let mut world = World::with_lot(json!({ "dwell_s": 0 }));
+    world.fix("a", FAR);
+    world.ok::<MakeOffer>(json!({ "courier_id": "a", "jobs": ["j"] }));
+    world.ok::<AcceptOffer>(json!({ "offer_id": 1 }));
+    let inside = Ping::new(id("a"), time(1.0)).at(IN.0, IN.1);
+    world.burst([op::<CompleteJob>(json!({ "job_id": "j" })).into(), inside.into()]);
+    assert_eq!(world.queue("L"), "a");
+}
+
+#[test]
+fn silence_does_not_overtake_a_ping_that_came_in_time() {
+    let mut world = World::with_queue(&["a"]);
+    let (tagged, mut on_its_way) = (world.at(35.0).ping("a").tags([id("van")]), Vec::new());
+    let routed = Router::new(&world.node, world.now).route(Ok(tagged.into()), Default::default());
+    assert!(routed.or_defer(&mut on_its_way, || ReplyTo::Driver).is_none());
+    world.now.tick += 5;
+    world.round(&mut Vec::new());
+    world.round(&mut on_its_way);
+    assert_eq!(world.at(40.0).story(), NOTHING);
 }

@@ -330,3 +330,20 @@ fn leaving_cancels_a_reservation() {
     );
     assert_eq!(world.courier("a").offer_id, None);
 }
+
+#[test]
+fn a_removal_from_an_inner_area_does_not_lift_the_one_from_the_outer() {
+    let mut world = World::with_lot(json!({ "dwell_s": 0 }));
+    world.load(boxed("wide", [37.6, -122.4, 37.63, -122.37], json!({ "dwell_s": 0 })));
+    for (seconds, spot, area) in [(0.0, FAR, "wide"), (1.0, IN, "L")] {
+        world.at(seconds).fix("a", spot);
+        world.ok::<RemoveMember>(
+            json!({ "area_id": area, "courier_id": "a", "author": "x", "reason": "y" }),
+        );
+    }
+    world.story();
+    assert_eq!(
+        world.drive("a", &[(2.0, FAR), (3.0, FAR), (4.0, IN)]),
+        ["a joined L: dwelled at 4"]
+    );
+}

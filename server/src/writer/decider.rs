@@ -24,6 +24,8 @@ use crate::positions::{Slot, Trace};
 const FULL_ENTRY_LEN: usize = 4 << 20;
 /// Half a fleet may fall silent at once. Commands are served between these portions.
 const SILENCES_PER_ROUND: usize = 1024;
+/// A ping that arrived in time may still be on its way to the writer. Silence waits this long for it.
+const LATE_PING_MS: Tick = 500;
 
 pub struct Decider {
     node: Arc<Node>,
@@ -36,6 +38,8 @@ pub struct Decider {
     steps: Vec<Step>,
     entry: Vec<u8>,
     tally: Tally,
+    /// Requests answered in this round.
+    answered: i64,
     /// False while a snapshot is reading ids from the roster.
     pub may_forget: bool,
     /// For the driver to deliver after each round.
@@ -71,6 +75,7 @@ impl Decider {
             steps: Vec::new(),
             entry: Vec::new(),
             tally: Tally::default(),
+            answered: 0,
             may_forget: true,
             replies: Vec::new(),
         }
@@ -194,7 +199,10 @@ impl Decider {
         let courier = self.node.fleet.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
             .map(|deadline| deadline.filter(|it| *it < now.tick));
-        expired_at.or(lost_at)?;
+        let overdue = now.tick - expired_at.into_iter().chain(lost_at).min()?;
+        if courier.is_held_by_others() && overdue < LATE_PING_MS {
+            return None;
+        }
         Some(Op::Silence(Silence { courier_id: courier.id()?, expired_at, lost_at }))
     }
 
@@ -232,7 +240,7 @@ impl Decider {
         }
         self.steps = steps;
         self.publisher.finish_round(&self.engine, &self.node);
-        self.node.metrics.backlog.dec_by(self.replies.len() as i64);
+        self.node.metrics.backlog.dec_by(std::mem::take(&mut self.answered));
         self.node.metrics.flush(&mut self.tally);
     }
 
@@ -254,6 +262,7 @@ impl Decider {
         if let Some(reply) = reply {
             self.node.metrics.count(&mut self.tally, &reply);
             self.replies.push((reply_to, reply));
+            self.answered += 1;
         }
     }
 }
@@ -262,8 +271,11 @@ fn unlogged(op: &Op) -> Option<Reply> {
     match op {
         Op::Report(_) => Some(PingResult::Busy.into()),
         Op::Call(_) => Some(
-            Refusal::new(Code::Unavailable, "the server cannot write its log; is its disk full?")
-                .into(),
+            Refusal::new(
+                Code::Unavailable,
+                "the server cannot write its log, for lack of disk space or descriptors",
+            )
+            .into(),
         ),
         Op::Start(_) | Op::Silence(_) | Op::Forget(_) => None,
     }

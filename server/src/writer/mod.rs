@@ -22,8 +22,6 @@ use crate::storage::DecisionLog;
 const ROUND_LEN: usize = 4096;
 /// An idle writer wakes this often, to notice a stall or a disk with room again.
 const IDLE_MS: Tick = 250;
-/// A longer gap between rounds means that the process or its disk stood still.
-const STALL_MS: Tick = 2000;
 
 pub struct Writer {
     node: Arc<Node>,
@@ -77,19 +75,22 @@ impl Writer {
     fn patience(&self) -> Duration {
         let wait = match self.decider.next_wake().filter(|_| self.log.is_writable()) {
             _ if self.decider.has_parked() => 0,
-            Some(wake) => (wake - self.node.clock.now().tick).clamp(0, IDLE_MS),
+            Some(wake) => (wake - self.node.clock.tick()).clamp(0, IDLE_MS),
             None => IDLE_MS,
         };
         Duration::from_millis(wait as u64)
     }
 
     fn now(&mut self) -> Now {
-        let mut now = self.node.clock.now();
-        if now.tick - self.last_round > STALL_MS || !self.log.is_writable() {
-            self.node.clock.note_trouble(self.last_round, now.tick);
-            now = self.node.clock.now();
+        let clock = &self.node.clock;
+        // The round keeps the time from before the check, so that a stall just after it is not missed.
+        let mut now = clock.now();
+        if self.log.is_writable() {
+            clock.note_if_stalled(self.last_round);
+        } else {
+            clock.note_trouble(self.last_round, now.tick);
         }
-        self.last_round = now.tick;
+        (now.excused, self.last_round) = (clock.now().excused, now.tick);
         now
     }
 

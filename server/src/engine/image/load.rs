@@ -121,7 +121,7 @@ fn details(details: v1::Details) -> Loaded<Details> {
         lost: details.lost,
         block: details.block.map(block).transpose()?,
         seat: details.seat.map(seat),
-        barred_from: details.barred_from.map(AreaKey),
+        barred_from: details.barred_from.into_iter().map(AreaKey).collect(),
     })
 }
 

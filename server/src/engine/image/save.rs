@@ -130,7 +130,7 @@ fn details(details: &Details) -> v1::Details {
             deadline: it.deadline,
         }),
         seat: details.seat.as_ref().map(seat),
-        barred_from: details.barred_from.map(|area| area.0),
+        barred_from: details.barred_from.iter().map(|area| area.0).collect(),
     }
 }
 

@@ -53,7 +53,7 @@ pub struct Details {
     pub lost: bool,
     pub block: Option<Block>,
     pub seat: Option<Seat>,
-    pub barred_from: Option<u64>,
+    pub barred_from: Vec<u64>,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
