@@ -1,9 +1,11 @@
 use anyhow::Result;
 use hexrank_client::{
     AcceptOffer, CancelOffer, DeclineOffer, Fence, GetOffer, Id, ListOffers, MakeOffer, Millis,
+    OfferNearest,
 };
 
 use super::hold::{amounts, named_number};
+use super::search::FilterFlags;
 use crate::remote::{Paging, Remote};
 
 #[derive(clap::Subcommand)]
@@ -11,6 +13,27 @@ pub enum Offer {
     /// Offer work to a courier
     Make {
         courier: Id,
+        #[command(flatten)]
+        terms: Terms,
+    },
+    /// Offer work to the nearest couriers who can take it
+    #[command(allow_negative_numbers = true, mut_arg("expected_version", |it| it.hide(true).conflicts_with("lat")))]
+    Nearest {
+        /// Latitude in degrees
+        lat: f64,
+        /// Longitude in degrees
+        lng: f64,
+        /// How far to look
+        #[arg(long, default_value_t = 5000.0, value_name = "METRES")]
+        radius_m: f64,
+        /// Offer to this many at once; the first to accept wins
+        #[arg(long, default_value_t = 1)]
+        count: u8,
+        /// Pass this courier over; may be repeated
+        #[arg(long, value_name = "COURIER")]
+        exclude: Vec<Id>,
+        #[command(flatten)]
+        filter: FilterFlags,
         #[command(flatten)]
         terms: Terms,
     },
@@ -60,6 +83,18 @@ impl Offer {
                 let guarded =
                     offer.maybe_expected_version(terms.expected_version).maybe_lease(terms.lease);
                 remote.change(guarded.capacity(amounts(terms.capacity)?).build())
+            }
+            Self::Nearest { lat, lng, radius_m, count, exclude, filter, terms } => {
+                let search = OfferNearest::builder()
+                    .lat(lat)
+                    .lng(lng)
+                    .radius_m(radius_m)
+                    .filter(filter.filter());
+                let offer =
+                    search.exclude(exclude).count(count).jobs(terms.jobs).maybe_ttl(terms.ttl_s);
+                remote.change(
+                    offer.maybe_lease(terms.lease).capacity(amounts(terms.capacity)?).build(),
+                )
             }
             Self::Accept { offer } => remote.change(AcceptOffer::builder().offer_id(offer).build()),
             Self::Decline { offer } => {

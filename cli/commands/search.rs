@@ -45,7 +45,7 @@ pub struct Counts {
 }
 
 #[derive(clap::Args)]
-struct FilterFlags {
+pub struct FilterFlags {
     /// Any of available, offered, assigned, on_trip and offline, between commas; or any [default: available]
     #[arg(long, value_parser = statuses)]
     status: Option<Statuses>,
@@ -92,7 +92,7 @@ fn bounds(text: &str) -> Result<Bounds> {
 }
 
 impl FilterFlags {
-    fn filter(self) -> Filter {
+    pub fn filter(self) -> Filter {
         Filter::builder()
             .maybe_status(self.status.map(|statuses| statuses.0))
             .tags(self.tags)

@@ -50,7 +50,7 @@ pub use id::{Id, InvalidId};
 pub use lease::{AcquireLease, Fence, GetLease, Lease, ListLeases, ReleaseLease, RenewLease};
 pub use offer::{
     AcceptOffer, CancelOffer, CompleteJob, DeclineOffer, GetJob, GetOffer, Job, JobState, ListJobs,
-    ListOffers, MakeOffer, Offer, OfferState, ReleaseJob,
+    ListOffers, MakeOffer, NearestOffers, Offer, OfferMade, OfferNearest, OfferState, ReleaseJob,
 };
 pub use operation::{Command, Keyed, Operation, Query, Reply, Request};
 pub use page::Page;

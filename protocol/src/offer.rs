@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Amounts, Fence, Id, Millis, Timestamp};
+use crate::{Amounts, Fence, Filter, Id, Millis, Timestamp};
 
 /// Offers work to one courier. It takes effect whole, or is refused with the condition that failed.
 #[apply(request!)]
@@ -25,6 +25,67 @@ pub struct MakeOffer {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub capacity: Amounts,
+}
+
+/// Finds the nearest couriers who can take an offer and makes it to them, in one step.
+///
+/// With a `count` above 1 each of that many gets an offer of their own for the same jobs, and the
+/// first to accept ends the others. Their capacity is held once.
+#[apply(request!)]
+pub struct OfferNearest {
+    /// The latitude of the pickup.
+    pub lat: f64,
+    /// Its longitude.
+    pub lng: f64,
+    /// How far to look.
+    pub radius_m: f64,
+    /// To how many couriers at most, from 1 to 16; 1 if absent.
+    pub count: Option<u8>,
+    /// Which couriers count.
+    #[builder(default)]
+    #[serde(default)]
+    pub filter: Filter,
+    /// Couriers to pass over.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub exclude: Vec<Id>,
+    /// Up to three jobs.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub jobs: Vec<Id>,
+    /// The life of the offers; the server's default if absent.
+    #[serde(rename = "ttl_s")]
+    pub ttl: Option<Millis>,
+    /// Refuse unless this lease is still held under this token.
+    pub lease: Option<Fence>,
+    /// Capacity to hold until the last of the offers ends.
+    #[builder(default, into)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
+    pub capacity: Amounts,
+}
+
+/// The answer to [`OfferNearest`].
+#[apply(record!)]
+pub struct NearestOffers {
+    /// The offer to the nearest courier.
+    #[serde(flatten)]
+    pub nearest: OfferMade,
+    /// The others, nearer ones first.
+    pub others: Vec<OfferMade>,
+    /// When they lapse unless answered.
+    pub expires_at: Timestamp,
+}
+
+/// One of the offers that [`OfferNearest`] made.
+#[apply(record!)]
+pub struct OfferMade {
+    /// The offer to accept, decline or cancel.
+    pub offer_id: u64,
+    /// To whom it was made.
+    pub courier_id: Id,
+    /// How far the courier was from the pickup.
+    pub distance_m: f64,
 }
 
 /// An offer's record.
@@ -60,7 +121,8 @@ pub enum OfferState {
     Cancelled = 3,
     /// Its life ran out.
     Expired = 4,
-    /// The courier stopped being available, or left the queue that it was reserved from.
+    /// The courier stopped being available or left the queue that it was reserved from, or
+    /// another courier accepted the same jobs first.
     Withdrawn = 5,
 }
 

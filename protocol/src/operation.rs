@@ -4,7 +4,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::{
     Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, Events, Hold, Job, Lease,
-    Located, Nearest, Offer, Page, Ping, PingResult, Queue, Reconciled, Refusal, Reservation,
+    Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult, Queue, Reconciled, Refusal,
+    Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -160,6 +161,7 @@ operations! {
         22 AcquireLease -> Lease,
         23 RenewLease -> Lease,
         24 ReleaseLease -> Lease,
+        25 OfferNearest -> NearestOffers,
     }
 }
 
@@ -223,10 +225,18 @@ replies! {
     21 Lease(Lease),
     22 LeasePage(Page<Lease>),
     23 Events(Events),
+    24 NearestOffers(NearestOffers),
 }
 
 impl<T: Into<Reply>> From<Result<T, Refusal>> for Reply {
     fn from(outcome: Result<T, Refusal>) -> Self {
         outcome.map_or_else(Self::Refused, Into::into)
+    }
+}
+
+impl Reply {
+    /// Whether this is a refusal after which the same request may yet be taken.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Refused(refusal) if refusal.code.is_transient())
     }
 }

@@ -52,7 +52,7 @@ pub enum Code {
     LeaseHeld = 11,
     /// A counter has too little left.
     NoCapacity = 12,
-    /// No member of the queue can be reserved now.
+    /// Nobody in the queue, or in range, can take the offer now.
     NobodyFree = 13,
     /// The area is paused.
     AreaPaused = 14,

@@ -8,6 +8,7 @@ use hexrank_protocol::{
 
 use crate::Config;
 use crate::geofence::Shape;
+use crate::sphere::Point;
 
 /// The greatest integer that a JSON reader in any language takes exactly.
 pub const MAX_AMOUNT: u64 = (1 << 53) - 1;
@@ -16,11 +17,13 @@ const MAX_DURATION: Millis = Millis::from_secs(10 * 366 * 86_400);
 /// Items in one reply, which then stays near 10 MB.
 const MAX_PAGE_LEN: u32 = 100_000;
 const DEFAULT_PAGE_LEN: u32 = 100;
-/// Counters in one hold, or exclusions in one reservation.
+/// Counters in one hold, or exclusions in one command.
 const MAX_LIST_LEN: usize = 1000;
 /// Pings or areas in one HTTP body, or areas in one file.
 pub const MAX_BATCH_LEN: usize = 1_000_000;
 const MAX_VERTICES: usize = 1_000_000;
+/// Couriers offered one job at once. Each is kept from other offers meanwhile.
+const MAX_RIVALS: u8 = 16;
 const MAX_TEXT_LEN: usize = 1024;
 const MAX_KEY_LEN: usize = 255;
 /// The margin is measured on a flat map, which holds only near the point.
@@ -30,6 +33,12 @@ type Check = Result<(), Refusal>;
 
 pub fn invalid(message: impl Into<String>) -> Refusal {
     Refusal::new(Code::Invalid, message)
+}
+
+pub fn point(lat: f64, lng: f64) -> Result<Point, Refusal> {
+    Point::new(lat, lng).map_err(|_| {
+        invalid("lat must be from -90 to 90, and lng from -180 to 180; are they swapped?")
+    })
 }
 
 pub fn page_len(limit: Option<u32>) -> usize {
@@ -58,10 +67,7 @@ pub fn check_query(query: &Query) -> Check {
         _ => reply_len(limit),
     };
     match query {
-        Query::Nearby(it) if it.radius_m < 0.0 || it.radius_m.is_nan() => {
-            Err(invalid("radius_m must be a number from 0 up"))
-        }
-        Query::Nearby(it) => reply_len(it.limit).and(filter(&it.filter)),
+        Query::Nearby(it) => radius(it.radius_m).and(reply_len(it.limit)).and(filter(&it.filter)),
         Query::CouriersWithin(it) => page(it.limit).and(filter(&it.filter)),
         Query::ReadQueue(it) => reply_len(it.limit),
         Query::ListAreas(it) => page(it.limit),
@@ -91,6 +97,18 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
             jobs(&it.jobs, config).and(ttl(it.ttl)).and(amounts(&it.capacity))
         }
         Command::ReserveNext(it) => jobs(&it.jobs, config)
+            .and(ttl(it.ttl))
+            .and(amounts(&it.capacity))
+            .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
+        Command::OfferNearest(it)
+            if it.count.is_some_and(|count| !(1..=MAX_RIVALS).contains(&count)) =>
+        {
+            Err(invalid(format!("count must be from 1 to {MAX_RIVALS}")))
+        }
+        Command::OfferNearest(it) => point(it.lat, it.lng)
+            .and(radius(it.radius_m))
+            .and(filter(&it.filter))
+            .and(jobs(&it.jobs, config))
             .and(ttl(it.ttl))
             .and(amounts(&it.capacity))
             .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
@@ -171,6 +189,10 @@ fn reply_len(limit: Option<u32>) -> Check {
         }
         _ => Ok(()),
     }
+}
+
+fn radius(radius_m: f64) -> Check {
+    if radius_m >= 0.0 { Ok(()) } else { Err(invalid("radius_m must be a number from 0 up")) }
 }
 
 fn filter(filter: &Filter) -> Check {

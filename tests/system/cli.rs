@@ -141,6 +141,11 @@ fn every_operation_has_a_command() {
         ("offer accept 2", "/state", json!("accepted")),
         ("offer make ana --ttl-s 600", "/offer_id", json!(3)),
         ("offer cancel 3", "/state", json!("cancelled")),
+        (
+            "offer nearest 37.616 -122.386 --count 2 --queued true",
+            "/others/0/courier_id",
+            json!("ben"),
+        ),
         ("offer show 2", "/capacity/bays", json!(1)),
         ("job complete r1 --courier cy", "/state", json!("completed")),
         ("job list", "/items/0/job_id", json!("r2")),

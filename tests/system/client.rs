@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, try_join_all};
 use hexrank_client::{
-    Client, Code, Error, GetCounter, MakeOffer, Options, Ping, PingRefusal, PingResult,
-    RaiseCounter, ReserveNext, SetCounter, Timestamp,
+    Client, Code, Error, GetCounter, MakeOffer, OfferNearest, Options, Ping, PingRefusal,
+    PingResult, RaiseCounter, ReserveNext, SetCounter, Timestamp,
 };
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use crate::{Served, id, load_lot, ping_in_lot};
+use crate::{LOT, Served, id, load_lot, ping_in_lot};
 
 fn raise() -> RaiseCounter {
     RaiseCounter::builder().counter_id(id("c")).amount(1).build()
@@ -181,4 +181,20 @@ async fn racing_dispatchers_win_each_courier_and_each_job_once() {
     let reserved: Vec<_> =
         join_all(reservations).await.into_iter().flatten().map(|it| it.courier_id).collect();
     assert_eq!((reserved.len(), BTreeSet::from_iter(&reserved).len()), (49, 49));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn two_hundred_callers_racing_for_the_nearest_of_fifty_end_with_fifty_winners() {
+    let server = Served::configured("io_threads = 3");
+    let clients = join_all((0..8).map(|_| server.client())).await;
+    clients[0].ping_all((0..50).map(ping_in_lot)).await;
+    let offer = |job: u64| {
+        OfferNearest::builder().lat(LOT.0).lng(LOT.1).radius_m(100.0).jobs([job.into()]).build()
+    };
+    let outcomes = join_all((0..200).map(|job| clients[job as usize % 8].call(offer(job)))).await;
+    let winners: BTreeSet<_> = outcomes.iter().flatten().map(|it| &it.nearest.courier_id).collect();
+    let refused = outcomes
+        .iter()
+        .filter(|it| it.as_ref().is_err_and(|error| error.code() == Some(Code::NobodyFree)));
+    assert_eq!((winners.len(), refused.count()), (50, 150));
 }

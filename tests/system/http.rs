@@ -179,6 +179,13 @@ fn errors_are_problems_that_name_the_cause() {
             "unknown field `expected_verison`",
         ),
         ("POST", "/v1/offers", json!({ "courier_id": "ana", "ttl_s": -1 }), 422, "ttl_s"),
+        (
+            "POST",
+            "/v1/offers/nearest",
+            json!({ "lat": 0, "lng": 0, "radius_m": 9, "jobs": ["j"], "ttl_s": 5 }),
+            409,
+            "nobody within 9 m",
+        ),
         ("POST", "/v1/pings", json!({}), 400, "an array of pings"),
         ("POST", "/v1/pings", json!(vec![0; 1_000_001]), 413, "over the limit"),
         ("POST", "/v1/offers", json!([]), 400, "cannot read the body"),

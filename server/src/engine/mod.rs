@@ -15,6 +15,7 @@ pub mod image;
 mod jobs;
 mod journal;
 mod leases;
+mod nearest;
 mod offers;
 mod op;
 mod queries;
@@ -33,7 +34,8 @@ use std::sync::Arc;
 use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestamp};
 
 pub use areas::{AreaKey, AreaState};
-pub use op::{Attempt, Call, Entering, Exit, Moves, Op, Report, Silence};
+pub use nearest::was_outrun;
+pub use op::{Attempt, Call, Candidate, Entering, Exit, Moves, Op, Report, Silence};
 pub use queues::{Line, Place, Ties};
 pub use settings::{Rules, Settings};
 pub use standing::Standing;
@@ -239,9 +241,9 @@ impl Engine {
         }
     }
 
-    fn execute(&mut self, command: &Command) -> Reply {
+    fn execute(&mut self, call: &Call) -> Reply {
         self.cause.1 = Actor::Caller;
-        match command {
+        match &call.command {
             Command::SetStatus(it) => self.set_status(it).into(),
             Command::SetMaxJobs(it) => self.set_max_jobs(it).into(),
             Command::BlockCourier(it) => self.block(it).into(),
@@ -251,6 +253,7 @@ impl Engine {
             Command::ReserveNext(it) => self.reserve_next(it).into(),
             Command::RemoveMember(it) => self.remove_member(it).into(),
             Command::MakeOffer(it) => self.make_offer(it).into(),
+            Command::OfferNearest(it) => self.offer_nearest(it, &call.candidates).into(),
             Command::AcceptOffer(it) => self.accept_offer(it).into(),
             Command::DeclineOffer(it) => self.decline_offer(it).into(),
             Command::CancelOffer(it) => self.cancel_offer(it).into(),

@@ -1,5 +1,6 @@
 //! Offers: the guard that gives a courier, or a job, to one taker at a time.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use hexrank_protocol::{
@@ -31,6 +32,8 @@ pub struct OfferRecord {
     pub area_id: Option<Id>,
     pub claims: Vec<Claim>,
     pub deadline: Tick,
+    /// The ids of the offers made together for these jobs, its own included. They share the claims.
+    pub group: Range<u64>,
 }
 
 /// What an offer asks for, whichever way its courier was chosen.
@@ -79,43 +82,61 @@ impl Engine {
         terms: &Terms<'_>,
         area_id: Option<&Id>,
     ) -> Outcome<Offer> {
-        self.guard(slot, terms)?;
-        let claims = self.take_capacity(terms.capacity)?;
-
-        self.state.offers.last_id += 1;
-        let offer_id = self.state.offers.last_id;
-        let offer = OfferRecord {
-            courier_id: self.courier_id(slot),
-            jobs: terms.jobs.to_vec(),
-            state: OfferState::Live,
-            area_id: area_id.cloned(),
-            claims,
-            deadline: self.state.now.tick + ticks(terms.ttl),
-        };
-        self.open_jobs(offer_id, &offer, JobState::Offered);
-        self.timers.insert((offer.deadline, Timer::Offer(offer_id)));
-        self.edit(slot, |details| details.offer_id = Some(offer_id));
-        self.emit_about_offer(offer_id, &offer);
-        self.bump(slot, Reason::Offered);
-        let description = self.describe_offer(offer_id, &offer);
-        self.state.offers.live.insert(offer_id, Arc::new(offer));
-        Ok(description)
+        self.guard_jobs(terms)?;
+        self.guard_courier(slot, terms)?;
+        let offer_id = self.open_offers(&[slot], terms, area_id)?.start;
+        self.get_offer(offer_id)
     }
 
-    /// The conditions that no other courier could meet either come first, so that a caller going
-    /// down a list of candidates learns at once that it should stop.
-    fn guard(&self, slot: Slot, terms: &Terms<'_>) -> Outcome<()> {
+    /// Takes the capacity, and makes an offer to each of these couriers, who have passed the guard.
+    pub(super) fn open_offers(
+        &mut self,
+        slots: &[Slot],
+        terms: &Terms<'_>,
+        area_id: Option<&Id>,
+    ) -> Outcome<Range<u64>> {
+        let claims = self.take_capacity(terms.capacity)?;
+        let first = self.state.offers.last_id + 1;
+        let group = first..first + slots.len() as u64;
+        self.state.offers.last_id = group.end - 1;
+        for (offer_id, &slot) in group.clone().zip(slots) {
+            let offer = OfferRecord {
+                courier_id: self.courier_id(slot),
+                jobs: terms.jobs.to_vec(),
+                state: OfferState::Live,
+                area_id: area_id.cloned(),
+                claims: claims.clone(),
+                deadline: self.state.now.tick + ticks(terms.ttl),
+                group: group.clone(),
+            };
+            if offer_id == first {
+                self.open_jobs(offer_id, &offer, JobState::Offered);
+            }
+            self.timers.insert((offer.deadline, Timer::Offer(offer_id)));
+            self.edit(slot, |details| details.offer_id = Some(offer_id));
+            self.emit_about_offer(offer_id, &offer);
+            self.bump(slot, Reason::Offered);
+            self.state.offers.live.insert(offer_id, Arc::new(offer));
+        }
+        Ok(group)
+    }
+
+    /// The conditions that no other courier could meet either. They come first, so that a caller
+    /// going down a list of candidates learns at once that it should stop.
+    pub(super) fn guard_jobs(&self, terms: &Terms<'_>) -> Outcome<()> {
         if let Some(fence) = terms.lease {
             self.held_lease(&fence.name, fence.token)?;
         }
-        if let Some((job_id, job)) =
-            terms.jobs.iter().find_map(|id| Some((id, self.state.jobs.open.get(id)?)))
-        {
-            return refuse(
+        match terms.jobs.iter().find_map(|id| Some((id, self.state.jobs.open.get(id)?))) {
+            Some((job_id, job)) => refuse(
                 Code::JobTaken,
                 format!("job {job_id:?} is {} to courier {:?}", job.state, job.courier_id),
-            );
+            ),
+            None => Ok(()),
         }
+    }
+
+    fn guard_courier(&self, slot: Slot, terms: &Terms<'_>) -> Outcome<()> {
         self.expect_version(slot, terms.expected_version)?;
         let (standing, details) = (self.standing(slot), self.details(slot));
         if standing.is_blocked() {
@@ -176,6 +197,12 @@ impl Engine {
     }
 
     fn take_up_offer(&mut self, offer_id: u64) -> Slot {
+        for rival in self.state.offers.live[&offer_id].group.clone() {
+            if rival != offer_id && self.state.offers.live.contains_key(&rival) {
+                let slot = self.drop_offer(rival, OfferState::Withdrawn);
+                self.bump(slot, Reason::Withdrawn);
+            }
+        }
         let (slot, offer) = self.close_offer(offer_id, OfferState::Accepted);
         self.shift_capacity(&offer.claims, Shift::Confirm);
         self.open_jobs(offer_id, &offer, JobState::Assigned);
@@ -193,9 +220,14 @@ impl Engine {
     /// Ends a live offer in any way but acceptance. The caller raises the courier's version.
     pub(super) fn drop_offer(&mut self, offer_id: u64, outcome: OfferState) -> Slot {
         let (slot, offer) = self.close_offer(offer_id, outcome);
-        self.shift_capacity(&offer.claims, Shift::ReleaseHeld);
-        for job_id in &offer.jobs {
-            self.state.jobs.open.remove(job_id);
+        let rival = self.state.offers.live.range(offer.group.clone()).next();
+        if let Some((rival_id, rival)) = rival.map(|(rival_id, rival)| (*rival_id, rival.clone())) {
+            self.open_jobs(rival_id, &rival, JobState::Offered);
+        } else {
+            self.shift_capacity(&offer.claims, Shift::ReleaseHeld);
+            for job_id in &offer.jobs {
+                self.state.jobs.open.remove(job_id);
+            }
         }
         if offer.area_id.is_some() {
             self.end_reservation(slot, outcome, offer.deadline);

@@ -72,6 +72,16 @@ pub struct Call {
     pub attempt: Option<Attempt>,
     pub key: Option<String>,
     pub command: Command,
+    /// For a command that depends on positions: whom the writer found, best first.
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Candidate {
+    pub courier_id: Id,
+    /// If it is still this, the courier still matches the filter.
+    pub version: u64,
+    pub distance_m: f64,
 }
 
 #[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]

@@ -84,6 +84,9 @@ impl Engine {
             return reply;
         }
         let reply = self.call_under_key(call);
+        if reply.is_transient() {
+            return reply;
+        }
         let until = now + ticks(self.state.settings.remember_sessions);
         self.state.retries.sessions.renew(attempt.session, now, until, |session| {
             Arc::make_mut(session).remember(attempt, reply.clone());
@@ -91,9 +94,11 @@ impl Engine {
         reply
     }
 
-    fn call_under_key(&mut self, Call { key, command, .. }: &Call) -> Reply {
-        let Some(key) = key.as_deref().map(Arc::<str>::from) else { return self.execute(command) };
-        let (now, fingerprint) = (self.state.now.tick, fingerprint(command));
+    fn call_under_key(&mut self, call: &Call) -> Reply {
+        let Some(key) = call.key.as_deref().map(Arc::<str>::from) else {
+            return self.execute(call);
+        };
+        let (now, fingerprint) = (self.state.now.tick, fingerprint(&call.command));
         match self.state.retries.keys.get(&key, now) {
             Some(first) if first.fingerprint == fingerprint => first.reply.clone(),
             Some(_) => {
@@ -101,7 +106,10 @@ impl Engine {
                 Refusal::new(Code::KeyReused, message).into()
             }
             None => {
-                let reply = self.execute(command);
+                let reply = self.execute(call);
+                if reply.is_transient() {
+                    return reply;
+                }
                 let outcome = Arc::new(KeyedOutcome { fingerprint, reply: reply.clone() });
                 let until = now + ticks(self.state.settings.remember_keys);
                 self.state.retries.keys.insert(key, outcome, until);

@@ -60,6 +60,7 @@ pub fn router(backend: Backend) -> axum::Router {
         .get::<protocol::ListAreas>("/pickup-areas")
         .get::<protocol::ListOffers>("/offers")
         .post::<protocol::MakeOffer>("/offers")
+        .post::<protocol::OfferNearest>("/offers/nearest")
         .get::<protocol::ListJobs>("/jobs")
         .get::<protocol::ListCounters>("/counters")
         .get::<protocol::ListHolds>("/holds")

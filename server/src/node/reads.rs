@@ -11,11 +11,11 @@ use hexrank_protocol::{
 use super::{Node, Router};
 use crate::clock::Now;
 use crate::engine::not_found;
-use crate::limits::{invalid, page_len};
+use crate::limits::{invalid, page_len, point};
 use crate::positions::region::Extent;
 use crate::positions::search::{Criteria, Found, Sighting};
 use crate::positions::{Record, TimedPoint};
-use crate::sphere::{Haversine, Point};
+use crate::sphere::Haversine;
 
 const DEFAULT_NEARBY_LIMIT: u32 = 10;
 
@@ -41,12 +41,13 @@ impl Node {
 
 impl Router<'_> {
     pub(super) fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
-        let from = Point::from_position(query.position).map_err(|_| {
-            invalid("lat must be from -90 to 90, and lng from -180 to 180; are they swapped?")
-        })?;
+        let from = point(query.position.lat, query.position.lng)?;
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
-        let found = self.node.fleet.nearest(from, radius, limit, &self.criteria(&query.filter));
+        let found =
+            self.node
+                .fleet
+                .nearest(from, radius, limit, &self.criteria(&query.filter), |_, _| true);
         let couriers = found.into_iter().map(|Found { distance, courier }| {
             NearbyCourier::builder()
                 .courier_id(courier.id)
@@ -77,16 +78,17 @@ impl Router<'_> {
             }
         });
         let next = first.keys().nth(limit - 1).filter(|_| first.len() > limit).cloned();
-        let items = first.into_values().take(limit).map(|Sighting { id, standing, fix }| {
-            Located::builder()
-                .courier_id(id)
-                .lat(fix.point.lat())
-                .lng(fix.point.lng())
-                .status(standing.status())
-                .version(standing.version())
-                .age_ms(age_ms(fix, self.now))
-                .build()
-        });
+        let items =
+            first.into_values().take(limit).map(|Sighting { id, standing, fix, .. }| {
+                Located::builder()
+                    .courier_id(id)
+                    .lat(fix.point.lat())
+                    .lng(fix.point.lng())
+                    .status(standing.status())
+                    .version(standing.version())
+                    .age_ms(age_ms(fix, self.now))
+                    .build()
+            });
         Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
     }
 

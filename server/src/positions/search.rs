@@ -56,6 +56,7 @@ impl Criteria {
 /// A courier as one search saw it.
 #[derive(Debug)]
 pub struct Sighting {
+    pub slot: Slot,
     pub id: Id,
     pub standing: Standing,
     pub fix: TimedPoint,
@@ -89,7 +90,7 @@ impl Fleet {
     pub(super) fn sight(&self, slot: Slot, criteria: &Criteria) -> Option<Sighting> {
         let (id, standing, fix) =
             self.read(slot, |standing, record| criteria.admit(standing, record))?;
-        Some(Sighting { id, standing, fix })
+        Some(Sighting { slot, id, standing, fix })
     }
 
     /// Shows `visitor` at least every courier within its reach of `origin`.
@@ -99,13 +100,14 @@ impl Fleet {
         }
     }
 
-    /// The `limit` nearest within `radius`, nearest first and ties by id.
+    /// The `limit` nearest within `radius` that `is_wanted` takes, nearest first and ties by id.
     pub fn nearest(
         &self,
         from: Point,
         radius: Haversine,
         limit: usize,
         criteria: &Criteria,
+        is_wanted: impl FnMut(Slot, &Id) -> bool,
     ) -> Vec<Found> {
         if limit == 0 || criteria.statuses == 0 {
             return Vec::new();
@@ -113,6 +115,7 @@ impl Fleet {
         let mut search = NearestSearch {
             fleet: self,
             criteria,
+            is_wanted,
             origin: Origin::new(from),
             reach: radius,
             limit,
@@ -154,9 +157,10 @@ impl PartialEq for Found {
 
 impl Eq for Found {}
 
-struct NearestSearch<'a> {
+struct NearestSearch<'a, F> {
     fleet: &'a Fleet,
     criteria: &'a Criteria,
+    is_wanted: F,
     origin: Origin,
     reach: Haversine,
     limit: usize,
@@ -167,7 +171,7 @@ struct NearestSearch<'a> {
     in_node: Vec<(Haversine, Slot)>,
 }
 
-impl Visitor for NearestSearch<'_> {
+impl<F: FnMut(Slot, &Id) -> bool> Visitor for NearestSearch<'_, F> {
     fn reach(&self) -> Haversine {
         self.reach
     }
@@ -203,7 +207,8 @@ impl Visitor for NearestSearch<'_> {
     fn mover(&mut self, slot: Slot) {
         let Some(courier) = self.fleet.sight(slot, self.criteria) else { return };
         let distance = self.origin.distance_to(courier.fix.point);
-        if distance > self.reach || !self.seen.insert(slot) {
+        if distance > self.reach || !(self.is_wanted)(slot, &courier.id) || !self.seen.insert(slot)
+        {
             return;
         }
         self.best.push(Found { distance, courier });

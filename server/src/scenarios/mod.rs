@@ -3,6 +3,7 @@
 
 mod capacity;
 mod couriers;
+mod nearest;
 mod offers;
 mod ordering;
 mod pings;

@@ -9,12 +9,13 @@ use std::sync::Arc;
 
 use borsh::BorshSerialize;
 use foldhash::HashMap;
-use hexrank_protocol::{Code, PingResult, Query, Refusal, Reply};
+use hexrank_protocol::{Code, Command, PingResult, Query, Refusal, Reply};
 
 use super::publisher::Publisher;
+use super::scout::Scout;
 use super::watch::{Watch, deadlines};
 use crate::clock::{Now, Tick, ticks};
-use crate::engine::{Engine, Op, Silence};
+use crate::engine::{Engine, Op, Silence, was_outrun};
 use crate::metrics::Tally;
 use crate::node::{Node, ReplyTo, Task, Work};
 use crate::positions::ping::Verdict;
@@ -32,6 +33,7 @@ pub struct Decider {
     engine: Engine,
     publisher: Publisher,
     watch: Watch,
+    scout: Scout,
     parked: Vec<Work>,
     /// The couriers with an operation in this round, and whether one of theirs is parked.
     touched: HashMap<Slot, bool>,
@@ -52,6 +54,7 @@ struct Step {
     reply_to: ReplyTo,
 }
 
+#[allow(clippy::large_enum_variant, reason = "nearly every step is the large one")]
 enum Action {
     /// With the trace of the ping behind it, if it is a report.
     Apply(Op, Option<Trace>),
@@ -70,6 +73,7 @@ impl Decider {
             engine,
             publisher,
             watch,
+            scout: Scout::default(),
             parked: Vec::new(),
             touched: HashMap::default(),
             steps: Vec::new(),
@@ -132,13 +136,14 @@ impl Decider {
 
     fn begin(&mut self, now: Now) -> usize {
         self.touched.clear();
+        self.scout.begin_round();
         self.entry.clear();
         self.entry.shrink_to(2 * FULL_ENTRY_LEN);
         now.serialize(&mut self.entry).expect("a time holds no floats");
         self.entry.len()
     }
 
-    fn admit(&mut self, work: Work, now: Now) {
+    fn admit(&mut self, mut work: Work, now: Now) {
         let (subject, is_command) = match &work.task {
             Task::Op(Op::Call(call)) => {
                 (work.held.or_else(|| self.engine.courier_behind(&call.command)), true)
@@ -152,6 +157,19 @@ impl Decider {
         if must_wait {
             self.touched.extend(subject.map(|slot| (slot, true)));
             return self.parked.push(work);
+        }
+
+        if let Task::Op(Op::Call(call)) = &mut work.task
+            && let Command::OfferNearest(command) = &call.command
+        {
+            let Some(found) = self.scout.find(command, &self.engine, &self.node, now) else {
+                return self.parked.push(work);
+            };
+            call.candidates.clear();
+            for (slot, candidate) in found {
+                self.touched.entry(slot).or_insert(false);
+                call.candidates.push(candidate);
+            }
         }
 
         let Work { task, held, reply_to } = work;
@@ -233,6 +251,10 @@ impl Decider {
                 Action::Apply(op, trace) => {
                     let reply = self.engine.apply(&op);
                     self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+                    if reply.as_ref().is_some_and(was_outrun) {
+                        self.parked.push(Work { task: Task::Op(op), held, reply_to });
+                        continue;
+                    }
                     reply.or_else(|| Some(self.commit(held?, trace?, now)))
                 }
             };

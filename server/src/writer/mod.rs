@@ -3,6 +3,7 @@
 
 mod decider;
 mod publisher;
+mod scout;
 mod watch;
 
 use std::sync::Arc;

@@ -156,6 +156,7 @@ fn add_offer(state: &mut State, offer: v1::Offer) -> Loaded<()> {
         area_id: optional_id(offer.area_id)?,
         claims: all(offer.claims, claim)?,
         deadline: offer.deadline,
+        group: offer.group.0..offer.group.1,
     });
     match (offer.remembered_until, record.state) {
         (Some(until), _) => state.offers.ended.insert(offer.id, record, until),

@@ -164,6 +164,7 @@ fn offers(state: &State) -> Vec<v1::Offer> {
             area_id: offer.area_id.as_ref().map(text),
             claims: claims(&offer.claims),
             deadline: offer.deadline,
+            group: (offer.group.start, offer.group.end),
             remembered_until,
         })
         .collect()

@@ -98,6 +98,7 @@ pub struct Offer {
     pub area_id: Option<String>,
     pub claims: Vec<Claim>,
     pub deadline: i64,
+    pub group: (u64, u64),
     pub remembered_until: Option<i64>,
 }
 

@@ -1,0 +1,130 @@
+use hexrank_protocol::BaseStatus::Offline;
+use hexrank_protocol::{
+    AcceptOffer, Code, DeclineOffer, GetCounter, GetJob, Keyed, MakeOffer, NearestOffers,
+    OfferNearest, Reply, Request, ReserveNext, SetCounter, SetMaxJobs, Status,
+};
+use serde_json::{Value, json};
+
+use super::{IN, World, id, op};
+
+fn nearest(fields: Value) -> OfferNearest {
+    let mut all = json!({ "lat": IN.0, "lng": IN.1, "radius_m": 10_000 });
+    all.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    op(all)
+}
+
+impl World {
+    /// Couriers `c0` and up, each 111 m farther north than the last.
+    fn with_row(count: u32) -> Self {
+        let mut world = Self::new();
+        (0..count).for_each(|n| world.fix(&format!("c{n}"), (IN.0 + f64::from(n) / 1000.0, IN.1)));
+        world
+    }
+
+    /// Who was offered to, or why nobody was, for each of these sent at once.
+    fn race(&mut self, requests: impl IntoIterator<Item = Request>) -> Vec<String> {
+        let tell = |reply| match reply {
+            Reply::NearestOffers(NearestOffers { nearest, others, .. }) => {
+                let names: Vec<_> = [nearest]
+                    .into_iter()
+                    .chain(others)
+                    .map(|it| it.courier_id.to_string())
+                    .collect();
+                names.join(" ")
+            }
+            Reply::Refused(refusal) => refusal.code.to_string(),
+            _ => "done".to_owned(),
+        };
+        self.pipeline(requests.into_iter().map(|it| (it, Default::default())))
+            .into_iter()
+            .map(tell)
+            .collect()
+    }
+
+    fn held(&mut self) -> (u64, u64) {
+        let counter = self.ok::<GetCounter>(json!({ "counter_id": "slots" }));
+        (counter.held, counter.confirmed)
+    }
+}
+
+#[test]
+fn the_nearest_who_matches_and_can_be_won_gets_the_offer() {
+    let mut world = World::with_row(6);
+    world.at(1.0).report("c0", Offline);
+    world.ok::<MakeOffer>(json!({ "courier_id": "c1" }));
+    world.ok::<SetMaxJobs>(json!({ "courier_id": "c4", "max_jobs": 2 }));
+    world.send(world.ping("c5").tags([id("van")]));
+    for (fields, expected) in [
+        (json!({ "radius_m": 200, "filter": { "status": Status::ALL } }), "nobody_free"),
+        (json!({ "filter": { "max_age_s": 0.5 } }), "nobody_free"),
+        (json!({ "jobs": ["j", "k"] }), "c4"),
+        (json!({ "jobs": ["j"] }), "job_taken"),
+        (json!({ "filter": { "tags": ["van"] } }), "c5"),
+        (json!({ "lease": { "name": "zone", "token": 1 } }), "lease_lost"),
+        (json!({ "count": 0 }), "invalid"),
+        (json!({ "lat": 91 }), "invalid"),
+        (json!({ "exclude": ["c2"] }), "c3"),
+        (json!({ "count": 3 }), "c2"),
+    ] {
+        assert_eq!(world.race([nearest(fields.clone()).into()]), [expected], "{fields}");
+    }
+}
+
+#[test]
+fn two_hundred_callers_win_fifty_couriers_in_two_log_entries() {
+    let mut world = World::with_row(50);
+    let entries = world.log.len();
+    let outcomes = world.race((0..200).map(|job| nearest(json!({ "jobs": [job] })).into()));
+    assert_eq!(outcomes[..50], (0..50).map(|n| format!("c{n}")).collect::<Vec<_>>());
+    assert!(outcomes[50..].iter().all(|outcome| outcome == "nobody_free"));
+    assert_eq!(world.log.len(), entries + 2);
+}
+
+#[test]
+fn a_caller_is_not_refused_for_a_courier_whom_another_fails_to_take() {
+    let mut world = World::with_row(1);
+    let doomed = nearest(json!({ "capacity": { "unknown": 1 } }));
+    assert_eq!(world.race([doomed.into(), nearest(json!({})).into()]), ["not_found", "c0"]);
+}
+
+#[test]
+fn a_courier_taken_earlier_in_the_batch_leads_to_the_next_and_one_outcome() {
+    let mut world = World::with_queue(&["queued"]);
+    world.fix("next", (IN.0 + 0.01, IN.1));
+    let keyed = || Keyed::new("k", nearest(json!({ "jobs": ["j"] }))).into();
+    let reservation = op::<ReserveNext>(json!({ "area_id": "L" }));
+    assert_eq!(world.race([reservation.into(), keyed()]), ["done", "next"]);
+    assert_eq!(world.race([keyed()]), ["next"]);
+}
+
+#[test]
+fn the_first_acceptance_withdraws_the_other_offers() {
+    let mut world = World::with_row(4);
+    world.ok::<SetCounter>(json!({ "counter_id": "slots", "limit": 1 }));
+    let to_three = nearest(json!({ "count": 3, "jobs": ["j"], "capacity": { "slots": 1 } }));
+    assert_eq!(world.race([to_three.into()]), ["c0 c1 c2"]);
+    world.ok::<DeclineOffer>(json!({ "offer_id": 1 }));
+    world.restart(0.0, "");
+    assert_eq!(
+        (world.held(), world.ok::<GetJob>(json!({ "job_id": "j" })).courier_id),
+        ((1, 0), id("c1"))
+    );
+
+    let accepts = [3, 2].map(|offer_id| op::<AcceptOffer>(json!({ "offer_id": offer_id })).into());
+    assert_eq!(world.race(accepts), ["done", "offer_ended"]);
+    let statuses = ["c0", "c1", "c2"].map(|courier| world.courier(courier).status);
+    assert_eq!(
+        (statuses, world.held()),
+        ([Status::Available, Status::Available, Status::Assigned], (0, 1))
+    );
+    assert_eq!(world.ok::<GetJob>(json!({ "job_id": "j" })).offer_id, 3);
+}
+
+#[test]
+fn when_all_the_offers_lapse_the_job_and_its_capacity_are_free() {
+    let mut world = World::with_row(2);
+    world.ok::<SetCounter>(json!({ "counter_id": "slots", "limit": 1 }));
+    world.call(nearest(json!({ "count": 2, "jobs": ["j"], "capacity": { "slots": 1 } }))).unwrap();
+    assert_eq!(world.at(15.0).held(), (0, 0));
+    assert_eq!(world.refused::<GetJob>(json!({ "job_id": "j" })), Code::NotFound);
+}
