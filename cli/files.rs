@@ -86,20 +86,26 @@ pub struct PingFlags {
 }
 
 impl PingFlags {
+    pub fn counts(&self) -> RowCounts {
+        RowCounts { strict: self.strict, ..RowCounts::default() }
+    }
+
+    /// The file's rows. `counts` reports on this file from here on.
     pub fn open(
         &self,
         path: &Path,
-    ) -> Result<(impl Iterator<Item = Result<Row>> + Send + use<>, RowCounts)> {
+        counts: &mut RowCounts,
+    ) -> Result<impl Iterator<Item = Result<Row>> + Send + use<>> {
         let file = label(path);
         let reader = PingReader::new(open(path)?, self.time_zone.as_deref())
             .with_context(|| file.clone())?;
         reader.notes().iter().for_each(|text| note(format_args!("{file}: {text}")));
-        let counts = RowCounts { file: file.clone(), strict: self.strict, ..RowCounts::default() };
-        Ok((reader.map(move |row| row.with_context(|| file.clone())), counts))
+        counts.file = file.clone();
+        Ok(reader.map(move |row| row.with_context(|| file.clone())))
     }
 }
 
-/// What became of a file's rows.
+/// What became of the rows read.
 #[derive(Default, Serialize)]
 pub struct RowCounts {
     #[serde(skip)]
@@ -146,7 +152,7 @@ impl RowCounts {
 
     /// Some bad rows are part of real data. Nothing but bad rows is a failure.
     pub fn conclude(&self) -> Result<()> {
-        let summary = format!("{}: {} of {} rows refused", self.file, self.refused, self.rows);
+        let summary = format!("{} of {} rows refused", self.refused, self.rows);
         if self.refused > 0 {
             ensure!(!self.strict && self.refused < self.rows, summary);
             note(summary);

@@ -61,7 +61,7 @@ pub fn harmless(text: impl Display) -> String {
     text.to_string().chars().map(escape).collect()
 }
 
-fn table(rows: &[Value]) -> String {
+pub fn table(rows: &[Value]) -> String {
     let mut names: Vec<&String> = Vec::new();
     for (name, value) in rows.iter().filter_map(Value::as_object).flatten() {
         if !names.contains(&name) && !cell(name, value).is_empty() {

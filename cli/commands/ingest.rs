@@ -25,7 +25,8 @@ impl Ingest {
     pub fn run(self, remote: &Remote) -> Result<()> {
         runtime::block_on(async {
             let client = remote.connect().await?;
-            let (mut rows, mut counts) = self.flags.open(&self.file)?;
+            let mut counts = self.flags.counts();
+            let mut rows = self.flags.open(&self.file, &mut counts)?;
             // Reading has its own thread, so that a slow pipe's rows are sent as they come.
             let (sender, mut read) = tokio::sync::mpsc::channel(2 * BATCH_LEN);
             std::thread::spawn(move || rows.try_for_each(|row| sender.blocking_send(row).ok()));

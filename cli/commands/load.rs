@@ -98,7 +98,8 @@ impl Load {
             return Ok(runner.run_fleet(self.fleet.load(), progress).await?);
         };
 
-        let (rows, mut counts) = self.trace_flags.open(trace)?;
+        let mut counts = self.trace_flags.counts();
+        let rows = self.trace_flags.open(trace, &mut counts)?;
         let mut read = Ok(());
         let rows = rows.map_while(|row| row.map_err(|error| read = Err(error)).ok());
         let pings = rows.filter_map(|row| counts.accept(row)).map(|(_, ping)| ping);

@@ -17,6 +17,9 @@ pub struct Serve {
     /// The address of the HTTP API [default: 127.0.0.1:7441]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
+    /// Record the pings that arrive in this folder, for `replay`
+    #[arg(long, value_name = "FOLDER")]
+    record_pings: Option<PathBuf>,
     /// A TOML file of settings; these flags override it
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -28,6 +31,7 @@ impl Serve {
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
         config.listen = self.listen.unwrap_or(config.listen);
         config.http = self.http.unwrap_or(config.http);
+        config.record.folder = self.record_pings.or(config.record.folder);
         if remote.json {
             config.log.format = LogFormat::Json;
         }

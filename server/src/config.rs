@@ -49,6 +49,8 @@ section! {
         pub http: String = "127.0.0.1:7441".to_owned(),
         /// What the program that runs the server should log, and how.
         pub log: Logging = Logging::default(),
+        /// Whether and where to record pings.
+        pub record: Record = Record::default(),
         pub(crate) io_threads: Option<NonZeroU8> = None,
         pub(crate) pings: Pings = Pings::default(),
         pub(crate) couriers: Couriers = Couriers::default(),
@@ -68,6 +70,16 @@ section! {
         pub level: tracing::Level = tracing::Level::INFO,
         /// How to write it.
         pub format: LogFormat = LogFormat::Text,
+    }
+}
+
+section! {
+    /// The `[record]` section.
+    pub struct Record {
+        /// The folder to record pings in, for `replay`. Nothing is recorded without one.
+        pub folder: Option<PathBuf> = None,
+        pub(crate) file_kb: NonZeroU32 = positive!(262_144),
+        pub(crate) files: NonZeroU16 = positive!(16),
     }
 }
 

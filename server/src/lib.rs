@@ -10,6 +10,7 @@
 //!                  ├─► snapshot thread, while one is being written
 //!                  └─► log chores: preallocates and deletes segments
 //!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
+//!  recorder, if asked for: writes the pings that arrive to files
 //! ```
 //!
 //! ```
@@ -34,7 +35,7 @@ mod metrics;
 mod net;
 mod node;
 mod positions;
-mod replay;
+pub mod replay;
 #[cfg(test)]
 mod scenarios;
 mod server;
@@ -42,6 +43,6 @@ mod sphere;
 mod storage;
 mod writer;
 
-pub use config::{Config, LogFormat, Logging};
-pub use replay::Replay;
+pub use config::{Config, LogFormat, Logging, Record};
+
 pub use server::{Error, Server};

@@ -29,6 +29,7 @@ pub struct Metrics {
     pub log_bytes: Counter,
     pub log_sync_seconds: Histogram,
     pub snapshots: Counter,
+    pub unrecorded_pings: Counter,
 }
 
 /// One thread's counts for one batch. Threads would contend if each ping touched a shared counter.
@@ -89,6 +90,12 @@ impl Default for Metrics {
                 sync_buckets,
             ),
             snapshots: add(all, "snapshots", "Snapshots written", Counter::default()),
+            unrecorded_pings: add(
+                all,
+                "unrecorded_pings",
+                "Pings left out of the record",
+                Counter::default(),
+            ),
             registry,
         }
     }

@@ -11,7 +11,7 @@ use hexrank_persistence::{Disk, OsDisk};
 
 use crate::net::{self, Mail, Mailbox, Worker};
 use crate::node::Node;
-use crate::storage::{self, Housekeeper, Recovered, TraceLog};
+use crate::storage::{self, Housekeeper, Recorder, Recovered, TraceLog};
 use crate::writer::Writer;
 use crate::{Config, fatal, http};
 
@@ -50,6 +50,7 @@ struct Threads {
     http: http::Service,
     workers: Vec<(Mailbox, JoinHandle<()>)>,
     housekeeper: (Sender<()>, JoinHandle<TraceLog>),
+    recorder: Option<JoinHandle<()>>,
     writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
 }
 
@@ -70,6 +71,7 @@ impl Server {
 
         let Recovered { node, decider, decisions, traces } = storage::recover(config, disk)?;
         let census = decider.engine().census();
+        let recorder = start_recorder(&node)?;
         let writer = Writer::new(node.clone(), decider, decisions, mailboxes.clone())?;
         // It is bounded all the same: the router refuses work past `limits.backlog`.
         let (to_writer, work) = crossbeam_channel::unbounded();
@@ -86,6 +88,7 @@ impl Server {
         let threads = Threads {
             node,
             http,
+            recorder,
             workers: mailboxes.into_iter().zip(workers).collect(),
             housekeeper: (
                 stop_housekeeper,
@@ -134,14 +137,25 @@ impl Threads {
         self.workers.iter().for_each(|(mailbox, _)| mailbox.send(Mail::Stop));
         self.http.stop();
         self.workers.into_iter().for_each(|(_, thread)| fatal::join(thread));
+        self.node.recorder.get().inspect(|recorder| recorder.stop());
         drop(self.housekeeper.0);
         let traces = fatal::join(self.housekeeper.1);
         // Its senders are all gone now, so the writer finishes its work and ends.
         let sealed = fatal::join(self.writer);
         traces.close().and(sealed)?;
+        self.recorder.into_iter().for_each(fatal::join);
         tracing::info!("stopped cleanly");
         Ok(())
     }
+}
+
+fn start_recorder(node: &Node) -> io::Result<Option<JoinHandle<()>>> {
+    let settings = node.config.record.clone();
+    let Some(folder) = settings.folder.clone() else { return Ok(None) };
+    let (recorder, thread) =
+        Recorder::start(folder, settings, node.metrics.unrecorded_pings.clone())?;
+    node.recorder.get_or_init(|| recorder);
+    Ok(Some(thread))
 }
 
 fn bind(address: &str) -> Result<TcpListener, Error> {

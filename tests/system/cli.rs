@@ -201,3 +201,14 @@ fn the_example_config_holds_the_defaults_and_an_unknown_key_stops_the_server() {
     run(&["serve", "--config", &path], "")
         .assert_failed_with("typo.toml: line 2 (ttl = 5): unknown field `ttl`");
 }
+
+#[test]
+fn a_summary_gives_each_areas_departures_and_waits() {
+    let pings = std::fs::read_to_string(example("pings.csv")).unwrap();
+    let left = |reason, wait: f64| json!({ "reason": reason, "count": 1, "median_wait_s": wait, "p90_wait_s": wait, "max_wait_s": wait });
+    let departures = [left("expired", 30.0), left("matched", 44.0)];
+    let expected = json!({ "type": "summary", "area_id": "airport", "joins": 3, "restored": 1, "departures": departures });
+    assert_eq!(replay(&["--summary"], &pings).lines()[1..], [expected]);
+    let text = run(&["replay", "--summary", "--areas", &example("areas.geojson"), "-"], &pings).out;
+    assert!(text.contains("airport: 3 joins, 1 restored\nreason "), "{text}");
+}

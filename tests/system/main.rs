@@ -7,6 +7,7 @@ mod http;
 #[cfg(feature = "loadgen")]
 mod load;
 mod public_data;
+mod record;
 mod sockets;
 mod storage;
 

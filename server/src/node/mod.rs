@@ -4,9 +4,9 @@ mod reads;
 mod route;
 mod work;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use hexrank_protocol::{Counter, Id};
@@ -20,6 +20,7 @@ use crate::engine::{Line, TagNames};
 use crate::geofence::Fences;
 use crate::metrics::Metrics;
 use crate::positions::{Fleet, Roster};
+use crate::storage::Recorder;
 
 pub struct Node {
     pub config: Config,
@@ -27,6 +28,7 @@ pub struct Node {
     pub fleet: Fleet,
     pub board: Board,
     pub metrics: Metrics,
+    pub recorder: OnceLock<Recorder>,
     stopping: AtomicBool,
 }
 
@@ -49,6 +51,7 @@ impl Node {
             fleet: Fleet::new(roster),
             board: Board::default(),
             metrics: Metrics::default(),
+            recorder: OnceLock::new(),
             stopping: AtomicBool::new(false),
         }
     }

@@ -24,6 +24,7 @@ pub struct Router<'a> {
     fences: Guard<Arc<Fences>>,
     pub(super) tag_names: Guard<Arc<TagNames>>,
     tally: Tally,
+    to_record: Vec<Ping>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,7 +63,7 @@ fn answer(reply: impl Into<Reply>) -> Routed {
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node, now: Now) -> Self {
         let (fences, tag_names) = (node.board.fences.load(), node.board.tag_names.load());
-        Self { node, now, fences, tag_names, tally: Tally::default() }
+        Self { node, now, fences, tag_names, tally: Tally::default(), to_record: Vec::new() }
     }
 
     /// `request` is `Err` with its reply if it could not be read.
@@ -89,12 +90,16 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn ping(&self, ping: Ping, caller: Caller) -> Routed {
+    fn ping(&mut self, ping: Ping, caller: Caller) -> Routed {
         let node = self.node;
         let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
             Err(cause) => return answer(PingResult::Refused { cause }),
         };
+        // Not before the check: one ping from the future would carry the clock of a replay with it.
+        if node.recorder.get().is_some() {
+            self.to_record.push(ping.ping().clone());
+        }
         let courier_id = &ping.ping().courier_id;
         // Commands on an offer or a job do not name its courier, and so cannot hold it.
         let must_follow = |it: &Locked<'_>| {
@@ -174,6 +179,9 @@ impl<'a> Router<'a> {
 impl Drop for Router<'_> {
     fn drop(&mut self) {
         self.node.metrics.flush(&mut self.tally);
+        if let Some(recorder) = self.node.recorder.get().filter(|_| !self.to_record.is_empty()) {
+            recorder.record(std::mem::take(&mut self.to_record));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod decisions;
 mod housekeeper;
+mod recorder;
 mod traces;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION, Log, Snapshot};
 
 pub use decisions::DecisionLog;
 pub use housekeeper::Housekeeper;
+pub use recorder::Recorder;
 pub use traces::TraceLog;
 
 use crate::Config;

@@ -1,10 +1,14 @@
 //! The server's own ping path and engine, run offline on a clock that the pings set.
 
+mod summary;
+
 use std::sync::Arc;
 
 use hexrank_protocol::{
     Area, Event, Ping, PingResult, PutAreas, Queue, Refusal, Reply, Request, Timestamp,
 };
+
+pub use summary::{AreaFigures, Departures, Summary};
 
 use crate::Config;
 use crate::clock::{Now, Tick};

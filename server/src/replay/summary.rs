@@ -1,0 +1,134 @@
+//! A history of queues boiled down to figures, for comparing one policy with another.
+
+use std::collections::{BTreeMap, HashMap};
+
+use hexrank_protocol::{Event, EventKind, Id, Reason, Timestamp};
+use serde::Serialize;
+
+/// Adds up joins and departures, area by area.
+#[derive(Debug, Default)]
+pub struct Summary {
+    areas: BTreeMap<Id, Tally>,
+    /// When each courier last joined a queue by dwelling. A restored place keeps its time.
+    joined_at: HashMap<Id, Timestamp>,
+}
+
+#[derive(Debug, Default)]
+struct Tally {
+    joins: u64,
+    restored: u64,
+    waits_ms: HashMap<Reason, Vec<i64>>,
+}
+
+/// What happened in one area's queue.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct AreaFigures {
+    /// The area.
+    pub area_id: Id,
+    /// Couriers who joined at the tail.
+    pub joins: u64,
+    /// Places given back after a silence.
+    pub restored: u64,
+    /// One for each reason that occurred, the most common first.
+    pub departures: Vec<Departures>,
+}
+
+/// The departures for one reason, and how long after joining they came.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Departures {
+    /// Why they left.
+    pub reason: Reason,
+    /// How many did.
+    pub count: u64,
+    /// Half waited no longer.
+    pub median_wait_s: f64,
+    /// Nine in ten waited no longer.
+    pub p90_wait_s: f64,
+    /// The longest wait.
+    pub max_wait_s: f64,
+}
+
+impl Summary {
+    /// Takes the next event. Any but a join or a departure is passed over.
+    pub fn add(&mut self, event: &Event) {
+        let (Some(area_id), Some(courier_id)) = (&event.area_id, &event.courier_id) else { return };
+        if !matches!(event.kind, EventKind::Joined | EventKind::Left) {
+            return;
+        }
+        let tally = self.areas.entry(area_id.clone()).or_default();
+        match (event.kind, event.reason) {
+            (EventKind::Joined, Reason::Restored) => tally.restored += 1,
+            (EventKind::Joined, _) => {
+                tally.joins += 1;
+                self.joined_at.insert(courier_id.clone(), event.at);
+            }
+            (_, reason) => {
+                let since = self.joined_at.get(courier_id).unwrap_or(&event.at);
+                tally
+                    .waits_ms
+                    .entry(reason)
+                    .or_default()
+                    .push(event.at.unix_ms() - since.unix_ms());
+            }
+        }
+    }
+
+    /// The areas that anybody joined, in order of id.
+    pub fn finish(self) -> Vec<AreaFigures> {
+        let figures = |(area_id, Tally { joins, restored, waits_ms })| {
+            let mut departures: Vec<Departures> = waits_ms.into_iter().map(departures).collect();
+            departures.sort_by_key(|it| (std::cmp::Reverse(it.count), it.reason as u8));
+            AreaFigures { area_id, joins, restored, departures }
+        };
+        self.areas.into_iter().map(figures).collect()
+    }
+}
+
+fn departures((reason, mut waits_ms): (Reason, Vec<i64>)) -> Departures {
+    waits_ms.sort_unstable();
+    let [median_wait_s, p90_wait_s, max_wait_s] = [50, 90, 100]
+        .map(|percent| waits_ms[(waits_ms.len() * percent).div_ceil(100) - 1] as f64 / 1e3);
+    Departures { reason, count: waits_ms.len() as u64, median_wait_s, p90_wait_s, max_wait_s }
+}
+
+#[cfg(test)]
+mod tests {
+    use hexrank_protocol::Actor;
+
+    use super::*;
+
+    #[test]
+    fn a_wait_runs_from_the_join_through_a_restored_place() {
+        let mut summary = Summary::default();
+        let mut add = |courier: u64, seconds: i64, kind, reason| {
+            let event = Event::builder()
+                .seq(0)
+                .at(Timestamp::from_unix_ms(seconds * 1000))
+                .kind(kind)
+                .reason(reason);
+            summary.add(
+                &event.by(Actor::Server).area_id(Id::from(1)).courier_id(Id::from(courier)).build(),
+            );
+        };
+        (1..=10).for_each(|courier| add(courier, 100, EventKind::Joined, Reason::Dwelled));
+        add(10, 130, EventKind::Left, Reason::Expired);
+        add(10, 150, EventKind::Joined, Reason::Restored);
+        add(10, 160, EventKind::Member, Reason::Leaving);
+        (1..=10).for_each(|courier| {
+            add(courier, 100 + 60 * courier as i64, EventKind::Left, Reason::Matched)
+        });
+
+        let [area] = &summary.finish()[..] else { panic!() };
+        let rows = area
+            .departures
+            .iter()
+            .map(|it| (it.reason, it.count, it.median_wait_s, it.p90_wait_s, it.max_wait_s));
+        assert_eq!((area.joins, area.restored), (10, 1));
+        assert_eq!(
+            rows.collect::<Vec<_>>(),
+            [(Reason::Matched, 10, 300.0, 540.0, 600.0), (Reason::Expired, 1, 30.0, 30.0, 30.0)]
+        );
+    }
+}
