@@ -49,6 +49,11 @@ pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
     Ok(writeln!(out, "{}", blocks.join("\n\n"))?)
 }
 
+/// One item of a stream, on one line.
+pub fn print_line(item: &Value, json: bool) -> Result<()> {
+    Ok(writeln!(io::stdout(), "{}", if json { item.to_string() } else { cell("", item) })?)
+}
+
 /// A line on standard error.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", harmless(message));

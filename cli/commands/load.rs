@@ -46,6 +46,9 @@ struct Fleet {
     /// Pickup areas, named lot_000000 and up
     #[arg(long, default_value_t = 100, value_name = "N")]
     areas: usize,
+    /// Subscriptions to keep open meanwhile, one of them stalled
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    subscriptions: usize,
     /// The same seed gives the same places and moves
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -112,6 +115,7 @@ impl Fleet {
     fn load(&self) -> FleetLoad {
         let mut load = FleetLoad::default();
         (load.couriers, load.areas, load.seed) = (self.couriers, self.areas, self.seed);
+        load.subscriptions = self.subscriptions;
         let rates = &mut load.rates;
         (rates.pings, rates.queue_reads, rates.searches) =
             (self.pings, self.queue_reads, self.searches);

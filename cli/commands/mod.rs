@@ -18,6 +18,7 @@ mod queue;
 mod replay;
 mod search;
 mod serve;
+mod watch;
 
 use anyhow::Result;
 
@@ -74,6 +75,8 @@ pub enum Command {
     Lease(lease::Lease),
     /// List recent events
     Events(events::Events),
+    /// Follow events, or a courier's position, as they happen
+    Watch(watch::Watch),
 }
 
 impl Command {
@@ -101,6 +104,7 @@ impl Command {
             Self::Hold(it) => it.run(remote),
             Self::Lease(it) => it.run(remote),
             Self::Events(it) => it.run(remote),
+            Self::Watch(it) => it.run(remote),
         }
     }
 }

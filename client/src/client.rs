@@ -7,13 +7,14 @@ use hexrank_protocol::{
     AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, GetCourier, Id, Job, Nearby,
     NearbyCourier, Offer, Operation, Ping, PingResult, Position, Queue, ReadQueue, Reply, Request,
 };
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Error;
 use crate::calls::Call;
 use crate::driver::Driver;
 use crate::link::Link;
+use crate::streams::WAIT;
 
 /// Retries must end well before the server forgets a session's outcomes, which takes an hour.
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
@@ -49,6 +50,8 @@ pub struct Client {
     /// One permit for each call that may be with the driver, which is what bounds its queue.
     places: Arc<Semaphore>,
     timeout: Duration,
+    address: Arc<str>,
+    subscriber: Arc<OnceCell<Client>>,
 }
 
 type Pending = oneshot::Receiver<Result<Reply, Error>>;
@@ -66,9 +69,9 @@ impl Client {
             (options.timeout.min(MAX_TIMEOUT), options.stall_timeout.min(MAX_TIMEOUT));
         let link = Link::open(&address, session, timeout).await.map_err(Error::NotApplied)?;
         let (driver, calls) = mpsc::unbounded_channel();
-        tokio::spawn(Driver::new(address, session, stall_timeout, calls).run(link));
+        tokio::spawn(Driver::new(address.clone(), session, stall_timeout, calls).run(link));
         let places = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
-        Ok(Self { driver, places, timeout })
+        Ok(Self { driver, places, timeout, address: address.into(), subscriber: Arc::default() })
     }
 
     /// A clone whose calls have another time limit.
@@ -146,6 +149,17 @@ impl Client {
     /// Ends a job as done.
     pub async fn complete(&self, job_id: impl Into<Id>) -> Result<Job, Error> {
         self.call(CompleteJob::builder().job_id(job_id).build()).await
+    }
+
+    /// Requests for events wait for seconds by design. On the main connection they would look like a
+    /// stall, use up its places and keep outcomes from being confirmed, so they have their own.
+    pub(crate) async fn for_subscriptions(&self) -> Result<Self, Error> {
+        let Options { timeout, stall_timeout, .. } = Options::default();
+        let options =
+            Options { timeout, stall_timeout: WAIT + stall_timeout, max_in_flight: MAX_IN_FLIGHT };
+        let subscriber =
+            self.subscriber.get_or_try_init(|| Self::connect_with(&*self.address, options)).await?;
+        Ok(subscriber.with_timeout(WAIT + timeout))
     }
 
     async fn send(&self, request: Request) -> Result<Pending, Error> {

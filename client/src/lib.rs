@@ -38,7 +38,8 @@
 //! # }
 //! ```
 //!
-//! [`Client::call`] takes any [`Operation`]; the other methods are short ways to the common ones.
+//! [`Client::call`] takes any [`Operation`]; most other methods are short ways to the common ones.
+//! [`Client::subscribe`] and [`Client::positions`] return streams.
 //!
 //! A [`Client`] is cheap to clone, and its clones share one connection. Calls that are under way at
 //! the same time go out in one write and share one sync on the server, so there is nothing to
@@ -51,7 +52,9 @@ mod client;
 mod driver;
 mod error;
 mod link;
+mod streams;
 
 pub use client::{Client, Options};
 pub use error::Error;
 pub use hexrank_protocol::*;
+pub use streams::{Notice, Subscription};

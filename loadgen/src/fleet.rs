@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use hexrank_client::{
-    Area, BaseStatus, Client, Error, Id, Millis, Ping, Policy, PutAreas, Timestamp,
+    Area, BaseStatus, Client, Error, EventFilter, Id, Millis, Ping, Policy, PutAreas, Timestamp,
 };
 use rand::{RngExt, SeedableRng};
+use tokio::task::JoinSet;
 
 use crate::id;
 use crate::map::{Random, Spot};
@@ -42,6 +44,8 @@ pub struct FleetLoad {
     pub couriers: usize,
     /// How many pickup areas.
     pub areas: usize,
+    /// Subscriptions to keep open, to couriers and areas in turn. One is to everything, and stalls.
+    pub subscriptions: usize,
     /// The same seed gives the same places and moves.
     pub seed: u64,
     /// How much of each operation.
@@ -163,6 +167,29 @@ impl Fleet {
         Ok(())
     }
 
+    /// Opens the subscriptions. They are read until the set is dropped.
+    pub async fn subscribe(&self, client: &Client) -> Result<JoinSet<()>, Error> {
+        let mut readers = JoinSet::new();
+        for number in 0..self.load.subscriptions {
+            let filter = match self.areas.get(number / 2).filter(|_| number % 2 == 1) {
+                _ if number == 0 => EventFilter::default(),
+                Some(area_id) => EventFilter::builder().area_ids([area_id.clone()]).build(),
+                None => EventFilter::builder()
+                    .courier_ids([self.couriers[number % self.couriers.len()].id.clone()])
+                    .build(),
+            };
+            let mut subscription = client.subscribe(filter, None).await?;
+            readers.spawn(async move {
+                while subscription.next().await.is_some() {
+                    if number == 0 {
+                        std::future::pending().await
+                    }
+                }
+            });
+        }
+        Ok(readers)
+    }
+
     /// The operations in order of time, without end.
     pub fn schedule(mut self, start: Timestamp) -> impl Iterator<Item = Scheduled> {
         let rates = self.load.rates.all();
@@ -225,7 +252,7 @@ mod tests {
     fn operations(seed: u64) -> Vec<Scheduled> {
         let rates =
             Rates { pings: 300.0, queue_reads: 50.0, searches: 10.0, offers: 40.0, churn: 0.0 };
-        let fleet = Fleet::new(FleetLoad { couriers: 25, areas: 5, seed, rates });
+        let fleet = Fleet::new(FleetLoad { couriers: 25, areas: 5, subscriptions: 0, seed, rates });
         fleet
             .schedule(Timestamp::from_unix_ms(0))
             .take_while(|it| it.at < Duration::from_secs(1))

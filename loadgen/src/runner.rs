@@ -88,6 +88,7 @@ impl Runner {
         load.check().map_err(invalid)?;
         let fleet = Fleet::new(load);
         fleet.prepare(&self.clients[0]).await?;
+        let _readers = fleet.subscribe(&self.clients[0]).await?;
         self.run(|start| fleet.schedule(start), progress).await
     }
 

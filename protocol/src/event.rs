@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{choice, names, record, request};
-use crate::{Id, Status, Timestamp};
+use crate::{Id, Millis, Status, Timestamp};
 
 /// One durable change. Which of the optional fields it has depends on its kind.
 #[apply(record!)]
@@ -173,4 +173,59 @@ pub struct Events {
     pub missed: u64,
     /// The server's latest event.
     pub event_seq: u64,
+}
+
+/// Which events a subscriber wants. An event must match one item of each list that is not empty.
+#[apply(request!)]
+#[derive(Default)]
+#[serde(default)]
+pub struct EventFilter {
+    /// What they are about.
+    #[builder(default, into)]
+    pub kinds: Vec<EventKind>,
+    /// Their area.
+    #[builder(default, into)]
+    pub area_ids: Vec<Id>,
+    /// Their courier.
+    #[builder(default, into)]
+    pub courier_ids: Vec<Id>,
+}
+
+impl EventFilter {
+    /// Whether the event passes.
+    pub fn matches(&self, event: &Event) -> bool {
+        fn allows<T: PartialEq>(wanted: &[T], value: Option<&T>) -> bool {
+            wanted.is_empty() || value.is_some_and(|value| wanted.contains(value))
+        }
+        allows(&self.kinds, Some(&event.kind))
+            && allows(&self.area_ids, event.area_id.as_ref())
+            && allows(&self.courier_ids, event.courier_id.as_ref())
+    }
+}
+
+/// One step of a subscription: it is answered when there are matching events, or after `wait`.
+#[apply(request!)]
+pub struct AwaitEvents {
+    /// The `cursor` of the last answer, or an event's `seq`; the latest event if absent.
+    pub after: Option<u64>,
+    /// Which events count.
+    #[builder(default)]
+    #[serde(default)]
+    pub filter: EventFilter,
+    /// How many to return at most, up to 1,000; 100 if absent.
+    pub limit: Option<u32>,
+    /// How long the server may wait for one, up to a minute.
+    #[serde(rename = "wait_s")]
+    pub wait: Millis,
+}
+
+/// The answer to [`AwaitEvents`].
+#[apply(record!)]
+pub struct EventBatch {
+    /// Oldest first. There may be none.
+    pub events: Vec<Event>,
+    /// How many events before these, matching or not, are no longer kept.
+    pub missed: u64,
+    /// The `after` to ask with next.
+    pub cursor: u64,
 }

@@ -45,7 +45,9 @@ pub use courier::{
     BaseStatus, Block, BlockCourier, Courier, Fix, GetCourier, SetMaxJobs, SetStatus, Status,
     UnblockCourier,
 };
-pub use event::{Actor, Event, EventKind, Events, ListEvents, Reason};
+pub use event::{
+    Actor, AwaitEvents, Event, EventBatch, EventFilter, EventKind, Events, ListEvents, Reason,
+};
 pub use id::{Id, InvalidId};
 pub use lease::{AcquireLease, Fence, GetLease, Lease, ListLeases, ReleaseLease, RenewLease};
 pub use offer::{

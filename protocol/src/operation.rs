@@ -3,9 +3,9 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::{
-    Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, Events, Hold, Job, Lease,
-    Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult, Queue, Reconciled, Refusal,
-    Reservation,
+    Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, EventBatch, Events, Hold, Job,
+    Lease, Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult, Queue, Reconciled,
+    Refusal, Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -130,6 +130,7 @@ operations! {
         15 GetLease -> Lease,
         16 ListLeases -> Page<Lease>,
         17 ListEvents -> Events,
+        18 AwaitEvents -> EventBatch,
     }
 }
 
@@ -226,6 +227,7 @@ replies! {
     22 LeasePage(Page<Lease>),
     23 Events(Events),
     24 NearestOffers(NearestOffers),
+    25 EventBatch(EventBatch),
 }
 
 impl<T: Into<Reply>> From<Result<T, Refusal>> for Reply {

@@ -149,6 +149,7 @@ section! {
     pub(crate) struct Limits {
         pub connections: NonZeroU32 = positive!(10_000),
         pub in_flight_per_connection: NonZeroU16 = positive!(4096),
+        pub subscriptions: NonZeroU32 = positive!(100_000),
         pub backlog: NonZeroU32 = positive!(131_072),
     }
 }

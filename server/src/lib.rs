@@ -10,6 +10,7 @@
 //!                  ├─► snapshot thread, while one is being written
 //!                  └─► log chores: preallocates and deletes segments
 //!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
+//!  feed: answers subscribers from the published events
 //!  recorder, if asked for: writes the pings that arrive to files
 //! ```
 //!
@@ -27,6 +28,7 @@ mod clock;
 mod config;
 mod engine;
 mod fatal;
+mod feed;
 mod geofence;
 mod http;
 pub mod input;

@@ -14,10 +14,12 @@ use crate::sphere::Point;
 pub const MAX_AMOUNT: u64 = (1 << 53) - 1;
 /// Ten years: longer than any real deadline, and far from overflowing a sum of times.
 const MAX_DURATION: Millis = Millis::from_secs(10 * 366 * 86_400);
+/// A subscriber that has gone is noticed no later than this.
+const MAX_WAIT: Millis = Millis::from_secs(60);
 /// Items in one reply, which then stays near 10 MB.
 const MAX_PAGE_LEN: u32 = 100_000;
 const DEFAULT_PAGE_LEN: u32 = 100;
-/// Counters in one hold, or exclusions in one command.
+/// Counters in one hold, exclusions in one command, or a subscriber's filter or batch.
 const MAX_LIST_LEN: usize = 1000;
 /// Pings or areas in one HTTP body, or areas in one file.
 pub const MAX_BATCH_LEN: usize = 1_000_000;
@@ -77,6 +79,16 @@ pub fn check_query(query: &Query) -> Check {
         Query::ListHolds(it) => page(it.limit),
         Query::ListLeases(it) => page(it.limit),
         Query::ListEvents(it) => reply_len(it.limit),
+        Query::AwaitEvents(it) if it.wait > MAX_WAIT => Err(invalid("wait_s must be at most 60")),
+        Query::AwaitEvents(it) => {
+            let named =
+                it.filter.kinds.len() + it.filter.area_ids.len() + it.filter.courier_ids.len();
+            page(it.limit).and(at_most("limit", page_len(it.limit), MAX_LIST_LEN)).and(at_most(
+                "the items of a filter",
+                named,
+                MAX_LIST_LEN,
+            ))
+        }
         _ => Ok(()),
     }
 }

@@ -9,6 +9,7 @@ use std::time::Instant;
 use crossbeam_channel::Sender;
 use hexrank_persistence::{Disk, OsDisk};
 
+use crate::feed::Feed;
 use crate::net::{self, Mail, Mailbox, Worker};
 use crate::node::Node;
 use crate::storage::{self, Housekeeper, Recorder, Recovered, TraceLog};
@@ -48,6 +49,7 @@ pub struct Server {
 struct Threads {
     node: Arc<Node>,
     http: http::Service,
+    feed: JoinHandle<()>,
     workers: Vec<(Mailbox, JoinHandle<()>)>,
     housekeeper: (Sender<()>, JoinHandle<TraceLog>),
     recorder: Option<JoinHandle<()>>,
@@ -85,8 +87,10 @@ impl Server {
         let (stop_housekeeper, stopped) = crossbeam_channel::bounded(0);
         let housekeeper = Housekeeper::new(node.clone(), traces, to_writer);
         let workers = workers.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
+        let feed = Feed::new(node.clone(), mailboxes.clone());
         let threads = Threads {
             node,
+            feed: fatal::spawn("feed", || feed.run()),
             http,
             recorder,
             workers: mailboxes.into_iter().zip(workers).collect(),
@@ -134,6 +138,8 @@ impl Drop for Server {
 impl Threads {
     fn stop(self) -> Result<(), Error> {
         self.node.begin_stopping();
+        self.node.feed.stop();
+        fatal::join(self.feed);
         self.workers.iter().for_each(|(mailbox, _)| mailbox.send(Mail::Stop));
         self.http.stop();
         self.workers.into_iter().for_each(|(_, thread)| fatal::join(thread));

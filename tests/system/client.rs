@@ -27,7 +27,7 @@ async fn with_counter(server: &Served) -> Client {
 }
 
 /// Passes connections on to wherever `target` points, and cuts each after `reply_bytes`.
-async fn proxy(
+pub async fn proxy(
     target: tokio::sync::watch::Receiver<String>,
     reply_bytes: u64,
 ) -> (String, Arc<AtomicUsize>) {

@@ -258,8 +258,9 @@ fn every_route_of_the_openapi_document_is_served_and_in_the_manual() {
     assert!(paths.len() > 40);
     for (path, operations) in paths {
         for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
-            let (status, reply) =
-                server.send(&method, &path.replace("{id}", "1").replace("{name}", "1"), json!({}));
+            // The unknown field keeps a stream from opening.
+            let target = format!("{}?unknown=1", path.replace("{id}", "1").replace("{name}", "1"));
+            let (status, reply) = server.send(&method, &target, json!({}));
             assert!(
                 status < 500 && status != 405 && !reply.to_string().contains("no such route"),
                 "{method} {path}"

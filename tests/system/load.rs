@@ -22,7 +22,12 @@ fn an_open_loop_sends_exactly_what_the_rates_ask_for() {
     assert_eq!(counts, [1000, 100, 50, 20, 20, 20]);
     assert_eq!((server.metric("hexrank_couriers"), server.metric("hexrank_areas")), (500.0, 9.0));
     assert!(server.metric("hexrank_queued_couriers") >= 50.0);
-    assert!(count(&server.json("load --couriers 500 --flat-out --duration-s 0.3"), "ping") > 0);
+    assert!(
+        count(
+            &server.json("load --couriers 500 --subscriptions 20 --flat-out --duration-s 0.3"),
+            "ping"
+        ) > 0
+    );
     server.run("load --areas 0 --queue-reads 5").assert_failed_with("need areas");
 }
 

@@ -10,6 +10,7 @@ mod public_data;
 mod record;
 mod sockets;
 mod storage;
+mod subscriptions;
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};

@@ -17,7 +17,7 @@ pub fn request(name: &str, json: &str) -> Option<Request> {
         ListLeases ListEvents SetStatus SetMaxJobs BlockCourier UnblockCourier PutAreas
         DeleteArea ReserveNext RemoveMember MakeOffer AcceptOffer DeclineOffer CancelOffer
         CompleteJob ReleaseJob SetCounter RaiseCounter ReconcileCounter DeleteCounter PlaceHold
-        ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest
+        ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest AwaitEvents
     }
 }
 
@@ -33,7 +33,7 @@ pub fn reply(name: &str, json: &str) -> Reply {
     }
     parse! {
         Refusal PingResult Nearest CellCounts Courier Queue Reservation Area AreaSummary
-        AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers;
+        AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch;
         LocatedPage of Located AreaPage of AreaSummary OfferPage of Offer JobPage of Job
         CounterPage of Counter HoldPage of Hold LeasePage of Lease
     }

@@ -13,7 +13,8 @@ const CHUNK_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default)]
 pub struct Journal {
-    closed: VecDeque<Arc<Chunk>>,
+    /// Shared, since the journal is cloned for readers after every round.
+    closed: Arc<VecDeque<Arc<Chunk>>>,
     open: Chunk,
     closed_bytes: u64,
     pub last_seq: u64,
@@ -61,9 +62,10 @@ impl Journal {
             ends: Vec::with_capacity(self.open.ends.len()),
         };
         self.closed_bytes += self.open.bytes.len() as u64;
-        self.closed.push_back(Arc::new(std::mem::replace(&mut self.open, next)));
+        let closed = Arc::make_mut(&mut self.closed);
+        closed.push_back(Arc::new(std::mem::replace(&mut self.open, next)));
         while self.closed_bytes > max_bytes
-            && let Some(oldest) = self.closed.pop_front()
+            && let Some(oldest) = closed.pop_front()
         {
             self.closed_bytes -= oldest.bytes.len() as u64;
         }
@@ -72,6 +74,12 @@ impl Journal {
     /// The sequence number of the newest event that is no longer kept.
     pub fn dropped_through(&self) -> u64 {
         self.closed.front().map_or(self.open.after_seq, |chunk| chunk.after_seq)
+    }
+
+    /// The events after `seq` that are still kept.
+    pub fn events_after(&self, seq: u64) -> impl Iterator<Item = Event> {
+        let decode = |bytes| borsh::from_slice(bytes).expect("the journal holds what `emit` wrote");
+        self.encoded_after(seq).map(decode)
     }
 
     pub fn encoded_after(&self, seq: u64) -> impl Iterator<Item = &[u8]> {
@@ -102,9 +110,7 @@ impl Engine {
         self.state.journal.last_seq
     }
 
-    /// The events after `seq` that are still kept.
-    pub fn events_after(&self, seq: u64) -> impl Iterator<Item = Event> {
-        let decode = |bytes| borsh::from_slice(bytes).expect("the journal holds what `emit` wrote");
-        self.state.journal.encoded_after(seq).map(decode)
+    pub fn journal(&self) -> &Journal {
+        &self.state.journal
     }
 }

@@ -34,6 +34,7 @@ use std::sync::Arc;
 use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestamp};
 
 pub use areas::{AreaKey, AreaState};
+pub use journal::Journal;
 pub use nearest::was_outrun;
 pub use op::{Attempt, Call, Candidate, Entering, Exit, Moves, Op, Report, Silence};
 pub use queues::{Line, Place, Ties};
@@ -59,7 +60,7 @@ pub struct State {
     holds: holds::Holds,
     leases: leases::Leases,
     retries: retries::Retries,
-    journal: journal::Journal,
+    journal: Journal,
 }
 
 pub struct Engine {

@@ -75,7 +75,7 @@ impl Engine {
 
     pub(super) fn list_events(&self, query: &ListEvents) -> Events {
         Events::builder()
-            .events(self.events_after(query.after).take(page_len(query.limit)).collect())
+            .events(self.journal().events_after(query.after).take(page_len(query.limit)).collect())
             .missed(self.state.journal.dropped_through().saturating_sub(query.after))
             .event_seq(self.last_event_seq())
             .build()

@@ -8,6 +8,7 @@ mod openapi;
 mod pings;
 mod problem;
 mod routes;
+mod streams;
 
 use std::io;
 use std::sync::Arc;

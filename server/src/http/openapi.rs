@@ -55,6 +55,7 @@ impl Document {
         if let Some((field, name)) = path_field.zip(path.split(['{', '}']).nth(1)) {
             let schema =
                 body.iter_mut().chain(&mut query).find_map(|schema| take_field(schema, field));
+            let schema = schema.unwrap_or(json!({ "type": "string" }));
             parameters
                 .push(json!({ "name": name, "in": "path", "required": true, "schema": schema }));
         }
@@ -83,6 +84,20 @@ impl Document {
         self.schemas.insert(T::name().into_owned(), schema);
     }
 
+    /// A route of server-sent events, with `Q` as its query.
+    pub fn add_stream<Q: ToSchema>(&mut self, path: &str) {
+        let (query, reply) = (Some(self.schema::<Q>()), Value::Null);
+        self.add(Description {
+            method: &Method::GET,
+            path,
+            path_field: Some("id"),
+            query,
+            body: None,
+            reply,
+        });
+        self.paths[path]["get"]["responses"]["200"]["content"] = json!({ "text/event-stream": {} });
+    }
+
     pub fn add_plain(&mut self, path: &str, summary: &str) {
         let operation =
             json!({ "summary": summary, "responses": { "200": { "description": summary } } });
@@ -109,6 +124,6 @@ fn required(schema: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn take_field(schema: &mut Value, field: &str) -> Option<Value> {
-    schema["required"].as_array_mut()?.retain(|name| name != field);
+    schema.get_mut("required")?.as_array_mut()?.retain(|name| name != field);
     schema["properties"].as_object_mut()?.remove(field)
 }

@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::endpoint::{Endpoint, parse, render};
 use super::openapi::{Description, Document};
 use super::problem::Problem;
-use super::{Backend, areas, nearby, pings};
+use super::{Backend, areas, nearby, pings, streams};
 
 pub fn router(backend: Backend) -> axum::Router {
     let mut api = Api::default();
@@ -78,6 +78,8 @@ pub fn router(backend: Backend) -> axum::Router {
         None,
         Some(options),
     );
+    api.document.add_stream::<streams::EventsQuery>("/v1/events");
+    api.document.add_stream::<streams::PositionsQuery>("/v1/couriers/{id}/positions");
     api.document.add_plain("/healthz", "The process is serving");
     api.document.add_plain("/readyz", "The server can take decisions");
     api.document.add_plain("/metrics", "Metrics for Prometheus");
@@ -87,6 +89,8 @@ pub fn router(backend: Backend) -> axum::Router {
     (api.router)
         .route("/v1/pings", post(pings::post))
         .route("/v1/pickup-areas", post(areas::post))
+        .route("/v1/events", get(streams::events))
+        .route("/v1/couriers/{id}/positions", get(streams::positions))
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, WireError, read_handshake};
-use hexrank_protocol::{Code, Refusal, Reply, Request};
+use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use mio::Token;
 use mio::event::Event;
 use mio::net::TcpStream;
@@ -79,6 +79,16 @@ impl Connection {
     }
 
     pub fn answer(&mut self, request_id: u64, reply: &Reply) {
+        if let Reply::EventBatch(_) = reply {
+            // Subscriptions are not counted as in flight, so their answers need a bound of their own.
+            if self.output.unsent_len() >= 16 * MAX_UNSENT_LEN {
+                return self.send(
+                    request_id,
+                    &Refusal::new(Code::Overloaded, "earlier replies are still unread").into(),
+                );
+            }
+            return self.send(request_id, reply);
+        }
         self.in_flight -= 1;
         if self.in_flight == 0 {
             self.in_flight_len = 0;
@@ -192,11 +202,14 @@ impl Connection {
                 Ok(Request::Query(query)) => Some(likely_reply_len(query)),
                 _ => None,
             };
+            // These wait for news and not for the writer, and have a limit of their own.
+            let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
             let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
             let reply_to =
                 || ReplyTo::Socket { worker: turn.worker, connection: turn.token, request_id };
             match routed.or_defer(turn.batch, reply_to) {
                 Some(reply) => self.send(request_id, &reply),
+                None if is_subscription => {}
                 None => {
                     self.in_flight += 1;
                     // Small requests are bounded by their number.

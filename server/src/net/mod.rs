@@ -13,6 +13,8 @@ use mio::{Poll, Token, Waker};
 
 pub use worker::Worker;
 
+use crate::node::ReplyTo;
+
 const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);
 const FIRST_CONNECTION: Token = Token(2);
@@ -55,5 +57,27 @@ impl Mailbox {
         if self.sender.send(mail).is_ok() {
             let _ = self.waker.wake();
         }
+    }
+}
+
+/// Hands over all of `replies`, with one message and one wake-up for each I/O thread.
+pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, workers: &[Mailbox]) {
+    let mut answers: Vec<Vec<Answer>> = workers.iter().map(|_| Vec::new()).collect();
+    let share = replies.len() / workers.len();
+    for (reply_to, reply) in replies.drain(..) {
+        match reply_to {
+            ReplyTo::Socket { worker, connection, request_id } => {
+                if answers[worker].is_empty() {
+                    answers[worker].reserve(share);
+                }
+                answers[worker].push(Answer { connection, request_id, reply });
+            }
+            // The caller may have hung up.
+            ReplyTo::Http(sender) => drop(sender.send(reply)),
+            ReplyTo::Driver => {}
+        }
+    }
+    for (worker, answers) in workers.iter().zip(answers).filter(|(_, it)| !it.is_empty()) {
+        worker.send(Mail::Answers(answers));
     }
 }

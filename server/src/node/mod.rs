@@ -4,8 +4,8 @@ mod reads;
 mod route;
 mod work;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -16,7 +16,8 @@ pub use work::{ReplyTo, Task, Work};
 
 use crate::Config;
 use crate::clock::{Clock, Now, Tick, ticks};
-use crate::engine::{Line, TagNames};
+use crate::engine::{Journal, Line, TagNames};
+use crate::feed::FeedDoor;
 use crate::geofence::Fences;
 use crate::metrics::Metrics;
 use crate::positions::{Fleet, Roster};
@@ -27,6 +28,7 @@ pub struct Node {
     pub clock: Clock,
     pub fleet: Fleet,
     pub board: Board,
+    pub feed: FeedDoor,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
     stopping: AtomicBool,
@@ -39,7 +41,7 @@ pub struct Board {
     pub tag_names: ArcSwap<TagNames>,
     pub queues: papaya::HashMap<Id, Line, foldhash::fast::RandomState>,
     pub counters: papaya::HashMap<Id, Counter, foldhash::fast::RandomState>,
-    pub event_seq: AtomicU64,
+    pub journal: ArcSwap<Journal>,
 }
 
 impl Node {
@@ -50,6 +52,7 @@ impl Node {
             clock: Clock::resume(last),
             fleet: Fleet::new(roster),
             board: Board::default(),
+            feed: FeedDoor::default(),
             metrics: Metrics::default(),
             recorder: OnceLock::new(),
             stopping: AtomicBool::new(false),

@@ -1,7 +1,6 @@
 //! The reads that take no lock and never wait for the writer.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Acquire;
 
 use hexrank_protocol::{
     CellCount, CellCounts, CountCouriers, Counter, Courier, CouriersWithin, Filter, Fix, Id,
@@ -64,7 +63,7 @@ impl Router<'_> {
 
     pub(super) fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
-        let event_seq = self.node.board.event_seq.load(Acquire);
+        let event_seq = self.node.board.journal.load().last_seq;
         // One more than the page holds, to tell whether another follows.
         let mut first: BTreeMap<Id, Sighting> = BTreeMap::new();
         self.node.fleet.within(&extent, &self.criteria(&query.filter), |courier| {

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arc_swap::Guard;
 use hexrank_protocol::{
-    Code, Command, Id, Ping, PingRefusal, PingResult, Query, Refusal, Reply, Request,
+    AwaitEvents, Code, Command, Id, Ping, PingRefusal, PingResult, Query, Refusal, Reply, Request,
 };
 
 use super::{Node, ReplyTo, Task, Work};
 use crate::clock::{Now, ticks};
 use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
+use crate::feed::FeedDoor;
 use crate::geofence::Fences;
 use crate::limits;
 use crate::metrics::Tally;
@@ -34,14 +35,15 @@ pub struct Caller {
     pub is_waiting: bool,
 }
 
-pub enum Routed {
+pub enum Routed<'a> {
     Answered(Reply),
     /// It must reach the writer, or its courier stays held.
     Deferred(Task, Option<Slot>),
+    Subscribed(&'a FeedDoor, AwaitEvents),
 }
 
-impl Routed {
-    /// The reply, or else nothing, with the work added to `batch`.
+impl Routed<'_> {
+    /// The reply, or else nothing, with the work added to `batch` or handed to the feed.
     #[inline]
     pub fn or_defer(
         self,
@@ -50,13 +52,14 @@ impl Routed {
     ) -> Option<Reply> {
         match self {
             Self::Answered(reply) => return Some(reply),
+            Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
             Self::Deferred(task, held) => batch.push(Work { task, held, reply_to: reply_to() }),
         }
         None
     }
 }
 
-fn answer(reply: impl Into<Reply>) -> Routed {
+fn answer<'a>(reply: impl Into<Reply>) -> Routed<'a> {
     Routed::Answered(reply.into())
 }
 
@@ -68,7 +71,7 @@ impl<'a> Router<'a> {
 
     /// `request` is `Err` with its reply if it could not be read.
     #[inline]
-    pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed {
+    pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed<'a> {
         let routed = match request {
             Ok(Request::Ping(ping)) => self.ping(ping, caller),
             Ok(Request::Query(query)) => {
@@ -90,7 +93,7 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn ping(&mut self, ping: Ping, caller: Caller) -> Routed {
+    fn ping(&mut self, ping: Ping, caller: Caller) -> Routed<'a> {
         let node = self.node;
         let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
@@ -125,8 +128,11 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn query(&self, query: Query, caller: Caller) -> Result<Routed, Refusal> {
+    fn query(&self, query: Query, caller: Caller) -> Result<Routed<'a>, Refusal> {
         limits::check_query(&query)?;
+        if let Query::AwaitEvents(request) = query {
+            return self.subscribe(request);
+        }
         let courier_id = match &query {
             Query::Nearby(it) => return self.nearby(it).map(answer),
             Query::CouriersWithin(it) => return self.couriers_within(it).map(answer),
@@ -152,7 +158,24 @@ impl<'a> Router<'a> {
         Ok(self.defer(Task::Query(query), held))
     }
 
-    fn command(&self, call: Call) -> Result<Routed, Refusal> {
+    fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
+        let (node, latest) = (self.node, self.node.board.journal.load().last_seq);
+        if request.after.is_some_and(|after| after > latest) {
+            return Err(limits::invalid(format!(
+                "the latest event is {latest}; is the cursor from another server?"
+            )));
+        }
+        if node.is_stopping() {
+            return Err(Refusal::new(Code::Unavailable, "the server is stopping"));
+        }
+        if node.metrics.subscriptions.get() >= node.config.limits.subscriptions.get().into() {
+            return Err(Refusal::new(Code::Overloaded, "limits.subscriptions is reached"));
+        }
+        node.metrics.subscriptions.inc();
+        Ok(Routed::Subscribed(&node.feed, request))
+    }
+
+    fn command(&self, call: Call) -> Result<Routed<'a>, Refusal> {
         limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
         self.admit()?;
         let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));
@@ -170,7 +193,7 @@ impl<'a> Router<'a> {
         self.node.fleet.lock_or_add(courier_id).map(|mut courier| courier.hold())
     }
 
-    fn defer(&self, task: Task, held: Option<Slot>) -> Routed {
+    fn defer(&self, task: Task, held: Option<Slot>) -> Routed<'a> {
         self.node.metrics.backlog.inc();
         Routed::Deferred(task, held)
     }

@@ -97,7 +97,7 @@ impl Replay {
 
     fn collect_events(&mut self) {
         let engine = self.decider.engine();
-        self.events.extend(engine.events_after(self.events_taken_through));
+        self.events.extend(engine.journal().events_after(self.events_taken_through));
         self.events_taken_through = engine.last_event_seq();
     }
 }

@@ -257,6 +257,7 @@ impl World {
     fn events(&mut self) -> Vec<Event> {
         let engine = self.decider.engine();
         engine
+            .journal()
             .events_after(std::mem::replace(&mut self.told_through, engine.last_event_seq()))
             .collect()
     }

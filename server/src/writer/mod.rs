@@ -15,8 +15,8 @@ use hexrank_persistence::Error;
 pub use decider::Decider;
 
 use crate::clock::{Now, Tick};
-use crate::net::{Answer, Mail, Mailbox};
-use crate::node::{Node, ReplyTo, Work};
+use crate::net::{Mailbox, deliver};
+use crate::node::{Node, Work};
 use crate::storage::DecisionLog;
 
 /// A round stops gathering at this many operations, which bounds the wait of the first.
@@ -99,30 +99,8 @@ impl Writer {
         let now = self.now();
         self.decider.may_forget = !self.log.is_snapshotting();
         self.decider.round(now, works, |entry| self.log.try_append(entry));
-        self.deliver();
+        deliver(&mut self.decider.replies, &self.workers);
         self.decider.sweep(now.tick, if is_idle { 1024 } else { 0 });
         self.log.maintain(self.decider.engine());
-    }
-
-    /// One message and one wake-up for each I/O thread.
-    fn deliver(&mut self) {
-        let mut answers: Vec<Vec<Answer>> = self.workers.iter().map(|_| Vec::new()).collect();
-        let share = self.decider.replies.len() / self.workers.len();
-        for (reply_to, reply) in self.decider.replies.drain(..) {
-            match reply_to {
-                ReplyTo::Socket { worker, connection, request_id } => {
-                    if answers[worker].is_empty() {
-                        answers[worker].reserve(share);
-                    }
-                    answers[worker].push(Answer { connection, request_id, reply });
-                }
-                // The caller may have hung up.
-                ReplyTo::Http(sender) => drop(sender.send(reply)),
-                ReplyTo::Driver => {}
-            }
-        }
-        for (worker, answers) in self.workers.iter().zip(answers).filter(|(_, it)| !it.is_empty()) {
-            worker.send(Mail::Answers(answers));
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! Copies the engine's changes to where readers find them without a lock.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
 
 use foldhash::HashMap;
 
@@ -55,7 +54,10 @@ impl Publisher {
         if std::mem::take(&mut self.fences_changed) {
             node.board.fences.store(Arc::new(Fences::new(self.fences.clone())));
         }
-        node.board.event_seq.store(engine.last_event_seq(), Release);
+        if node.board.journal.load().last_seq != engine.last_event_seq() {
+            node.board.journal.store(Arc::new(engine.journal().clone()));
+            node.feed.announce_events();
+        }
         node.metrics.record_census(&engine.census());
     }
 }

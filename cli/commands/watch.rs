@@ -1,0 +1,63 @@
+use anyhow::Result;
+use futures_util::TryStreamExt;
+use hexrank_client::{EventFilter, EventKind, Id, Millis, Notice};
+use serde_json::json;
+
+use crate::remote::Remote;
+use crate::{output, runtime};
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// Only events about this area; may be repeated
+    #[arg(long = "area", value_name = "AREA")]
+    areas: Vec<Id>,
+    /// Only events about this courier; may be repeated
+    #[arg(long = "courier", value_name = "COURIER")]
+    couriers: Vec<Id>,
+    /// Only events of these types, between commas
+    #[arg(long = "type", value_delimiter = ',', value_name = "TYPE")]
+    kinds: Vec<EventKind>,
+    /// Start after this sequence number [default: from now]
+    #[arg(long, value_name = "SEQ")]
+    after: Option<u64>,
+    /// Follow this courier's position instead of events
+    #[arg(long, value_name = "COURIER", conflicts_with_all = ["areas", "couriers", "kinds", "after"])]
+    positions: Option<Id>,
+    /// How often to show the position
+    #[arg(long, default_value = "1", requires = "positions", value_name = "SECONDS")]
+    interval_s: Millis,
+}
+
+impl Watch {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        runtime::block_on(async {
+            let client = remote.connect().await?;
+            if let Some(courier_id) = self.positions {
+                let mut fixes = client.positions(&courier_id, self.interval_s.into());
+                while let Some(position) = fixes.try_next().await? {
+                    output::print_line(
+                        &json!({ "courier_id": courier_id, "position": position }),
+                        remote.json,
+                    )?;
+                }
+                return Ok(());
+            }
+            let filter = EventFilter::builder()
+                .kinds(self.kinds)
+                .area_ids(self.areas)
+                .courier_ids(self.couriers);
+            let mut notices = client.subscribe(filter.build(), self.after).await?;
+            while let Some(notice) = notices.try_next().await? {
+                match notice {
+                    Notice::Event(event) => output::print_line(&json!(event), remote.json)?,
+                    Notice::Gap(missed) => output::print_line(
+                        &json!({ "type": "gap", "missed": missed }),
+                        remote.json,
+                    )?,
+                    _ => {}
+                }
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! The thread that serves subscriptions.
+//!
+//! A subscription is a series of requests, each answered as soon as there is a matching event after
+//! its cursor. A subscriber that stalls just stops asking, so nothing is buffered for it and it can
+//! slow nobody; and resuming after a reconnect is no different from asking again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, Sender};
+use foldhash::{HashMap, HashSet};
+use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, Id, Reply};
+
+use crate::engine::Journal;
+use crate::limits::page_len;
+use crate::net::{Mailbox, deliver};
+use crate::node::{Node, ReplyTo};
+
+/// One request looks at no more events than this, about a millisecond's worth. A subscriber far
+/// behind gets a later cursor and asks again, behind everybody else.
+const MAX_SCAN_LEN: usize = 10_000;
+/// Waits end this much late at most, which lets many end together.
+const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
+
+enum Message {
+    Request(AwaitEvents, ReplyTo),
+    NewEvents,
+    Stop,
+}
+
+/// How other threads reach the feed. The router bounds what waits in it.
+pub struct FeedDoor {
+    sender: Sender<Message>,
+    receiver: Receiver<Message>,
+    /// The feed has waiters, and has not been told of new events since it last looked.
+    wants_news: AtomicBool,
+}
+
+impl Default for FeedDoor {
+    fn default() -> Self {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        Self { sender, receiver, wants_news: AtomicBool::new(false) }
+    }
+}
+
+impl FeedDoor {
+    pub fn submit(&self, request: AwaitEvents, reply_to: ReplyTo) {
+        self.send(Message::Request(request, reply_to));
+    }
+
+    /// For the writer, once it has published them.
+    pub fn announce_events(&self) {
+        if self.wants_news.swap(false, SeqCst) {
+            self.send(Message::NewEvents);
+        }
+    }
+
+    /// The feed answers everybody who is waiting, and ends.
+    pub fn stop(&self) {
+        self.send(Message::Stop);
+    }
+
+    fn send(&self, message: Message) {
+        self.sender.send(message).expect("the door holds a receiver");
+    }
+}
+
+struct Waiter {
+    filter: EventFilter,
+    limit: usize,
+    reply_to: ReplyTo,
+}
+
+/// A waiter's deadline and number.
+type Ticket = (Instant, u64);
+
+/// What a waiter is filed under, so that an event meets only those whom it may concern.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Topic {
+    Courier(Id),
+    Area(Id),
+    Anything,
+}
+
+fn topics(filter: &EventFilter) -> Vec<Topic> {
+    match (&filter.courier_ids[..], &filter.area_ids[..]) {
+        ([], []) => vec![Topic::Anything],
+        ([], areas) => areas.iter().cloned().map(Topic::Area).collect(),
+        (couriers, _) => couriers.iter().cloned().map(Topic::Courier).collect(),
+    }
+}
+
+pub struct Feed {
+    node: Arc<Node>,
+    workers: Vec<Mailbox>,
+    waiters: BTreeMap<Ticket, Waiter>,
+    by_topic: HashMap<Topic, HashSet<Ticket>>,
+    last_number: u64,
+    /// No waiter has a match up to this event.
+    seen: u64,
+    replies: Vec<(ReplyTo, Reply)>,
+}
+
+impl Feed {
+    pub fn new(node: Arc<Node>, workers: Vec<Mailbox>) -> Self {
+        let (waiters, by_topic) = Default::default();
+        Self { node, workers, waiters, by_topic, last_number: 0, seen: 0, replies: Vec::new() }
+    }
+
+    pub fn run(mut self) {
+        let node = self.node.clone();
+        let door = &node.feed;
+        let mut is_stopping = false;
+        while !is_stopping {
+            let first = match self.waiters.first_key_value() {
+                Some(((deadline, _), _)) => {
+                    door.receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok()
+                }
+                None => door.receiver.recv().ok(),
+            };
+            let messages: Vec<Message> =
+                first.into_iter().chain(door.receiver.try_iter().take(1024)).collect();
+            // Set before the journal is read, so that any later event is announced.
+            let has_requests = messages.iter().any(|it| matches!(it, Message::Request(..)));
+            door.wants_news.store(has_requests || !self.waiters.is_empty(), SeqCst);
+            let journal = node.board.journal.load_full();
+
+            self.catch_up(&journal);
+            for message in messages {
+                match message {
+                    Message::Request(request, reply_to) => self.serve(request, reply_to, &journal),
+                    Message::NewEvents => {}
+                    Message::Stop => is_stopping = true,
+                }
+            }
+            let now = Instant::now();
+            while let Some((&ticket, _)) = self
+                .waiters
+                .first_key_value()
+                .filter(|((deadline, _), _)| is_stopping || *deadline <= now)
+            {
+                self.answer(ticket, Vec::new(), 0, self.seen);
+            }
+            node.metrics.subscriptions.dec_by(self.replies.len() as i64);
+            deliver(&mut self.replies, &self.workers);
+        }
+    }
+
+    /// Answers the waiters whom the events since the last look concern.
+    fn catch_up(&mut self, journal: &Journal) {
+        let (from, head) = (std::mem::replace(&mut self.seen, journal.last_seq), journal.last_seq);
+        let dropped_through = journal.dropped_through();
+        if from < dropped_through {
+            while let Some(&ticket) = self.waiters.keys().next() {
+                self.answer(ticket, Vec::new(), dropped_through - from, dropped_through);
+            }
+        }
+        if self.waiters.is_empty() {
+            return;
+        }
+        let mut found: HashMap<Ticket, Vec<Event>> = HashMap::default();
+        for event in journal.events_after(from) {
+            let topics = [
+                event.courier_id.clone().map(Topic::Courier),
+                event.area_id.clone().map(Topic::Area),
+                Some(Topic::Anything),
+            ];
+            for ticket in
+                topics.iter().flatten().filter_map(|topic| self.by_topic.get(topic)).flatten()
+            {
+                let waiter = &self.waiters[ticket];
+                if waiter.filter.matches(&event)
+                    && found.get(ticket).is_none_or(|events| events.len() < waiter.limit)
+                {
+                    found.entry(*ticket).or_default().push(event.clone());
+                }
+            }
+        }
+        for (ticket, events) in found {
+            let is_full = events.len() == self.waiters[&ticket].limit;
+            let cursor = events.last().filter(|_| is_full).map_or(head, |last| last.seq);
+            self.answer(ticket, events, 0, cursor);
+        }
+    }
+
+    fn serve(&mut self, request: AwaitEvents, reply_to: ReplyTo, journal: &Journal) {
+        let (after, limit) = (request.after.unwrap_or(journal.last_seq), page_len(request.limit));
+        let (missed, mut cursor) =
+            (journal.dropped_through().saturating_sub(after), after.max(journal.dropped_through()));
+        let scanned =
+            journal.events_after(after).take(MAX_SCAN_LEN).inspect(|event| cursor = event.seq);
+        let events: Vec<Event> =
+            scanned.filter(|event| request.filter.matches(event)).take(limit).collect();
+        if !events.is_empty() || missed > 0 || cursor < journal.last_seq || request.wait.get() == 0
+        {
+            return self.replies.push((reply_to, batch(events, missed, cursor)));
+        }
+        self.last_number += 1;
+        let ticket = (Instant::now() + request.wait.into(), self.last_number);
+        for topic in topics(&request.filter) {
+            self.by_topic.entry(topic).or_default().insert(ticket);
+        }
+        self.waiters.insert(ticket, Waiter { filter: request.filter, limit, reply_to });
+    }
+
+    fn answer(&mut self, ticket: Ticket, events: Vec<Event>, missed: u64, cursor: u64) {
+        let Some(waiter) = self.waiters.remove(&ticket) else { return };
+        for topic in topics(&waiter.filter) {
+            if self
+                .by_topic
+                .get_mut(&topic)
+                .is_some_and(|filed| filed.remove(&ticket) && filed.is_empty())
+            {
+                self.by_topic.remove(&topic);
+            }
+        }
+        self.replies.push((waiter.reply_to, batch(events, missed, cursor)));
+    }
+}
+
+fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Reply {
+    EventBatch::builder().events(events).missed(missed).cursor(cursor).build().into()
+}
