@@ -12,6 +12,7 @@ use crate::{Client, Error};
 /// How long the server may hold a request for events. After that it answers with none, which shows
 /// that it is still there.
 pub const WAIT: Duration = Duration::from_secs(10);
+const MIN_INTERVAL: Duration = Duration::from_millis(100);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 
 /// What a subscription to events yields.
@@ -73,14 +74,15 @@ impl Client {
         ))
     }
 
-    /// Follows a courier's latest position, at once and then every `interval`. An item is `None`
-    /// while the courier has no visible position.
+    /// Follows a courier's latest position, at once and then every `interval`, of 100 ms at least.
+    /// An item is `None` while the courier has no visible position.
     pub fn positions(
         &self,
         courier_id: impl Into<Id>,
         interval: Duration,
     ) -> Subscription<Option<Fix>> {
         let (client, courier_id) = (self.clone(), courier_id.into());
+        let interval = interval.max(MIN_INTERVAL);
         let fixes = stream::try_unfold(Duration::ZERO, move |pause| {
             let (client, courier_id) = (client.clone(), courier_id.clone());
             async move {

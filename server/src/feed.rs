@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use foldhash::{HashMap, HashSet};
-use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, Id, Reply};
+use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, EventKind, Id, Reply};
 
 use crate::engine::Journal;
 use crate::limits::page_len;
@@ -82,12 +82,14 @@ type Ticket = (Instant, u64);
 enum Topic {
     Courier(Id),
     Area(Id),
+    Kind(EventKind),
     Anything,
 }
 
 fn topics(filter: &EventFilter) -> Vec<Topic> {
     match (&filter.courier_ids[..], &filter.area_ids[..]) {
-        ([], []) => vec![Topic::Anything],
+        ([], []) if filter.kinds.is_empty() => vec![Topic::Anything],
+        ([], []) => filter.kinds.iter().copied().map(Topic::Kind).collect(),
         ([], areas) => areas.iter().cloned().map(Topic::Area).collect(),
         (couriers, _) => couriers.iter().cloned().map(Topic::Courier).collect(),
     }
@@ -166,6 +168,7 @@ impl Feed {
             let topics = [
                 event.courier_id.clone().map(Topic::Courier),
                 event.area_id.clone().map(Topic::Area),
+                Some(Topic::Kind(event.kind)),
                 Some(Topic::Anything),
             ];
             for ticket in

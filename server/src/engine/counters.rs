@@ -117,8 +117,7 @@ impl Engine {
         Ok(last)
     }
 
-    /// Holds all of `wanted`, or nothing.
-    pub(super) fn take_capacity(&mut self, wanted: &Amounts) -> Outcome<Vec<Claim>> {
+    pub(super) fn check_capacity(&self, wanted: &Amounts) -> Outcome<Vec<Claim>> {
         let check = |(counter_id, &amount): (&Id, &u64)| {
             let counter = self.find_counter(counter_id)?;
             let left = counter.limit.saturating_sub(counter.used());
@@ -130,7 +129,12 @@ impl Engine {
             }
             Ok(Claim { counter_id: counter_id.clone(), generation: counter.generation, amount })
         };
-        let claims: Vec<Claim> = wanted.iter().map(check).collect::<Outcome<_>>()?;
+        wanted.iter().map(check).collect()
+    }
+
+    /// Holds all of `wanted`, or nothing.
+    pub(super) fn take_capacity(&mut self, wanted: &Amounts) -> Outcome<Vec<Claim>> {
+        let claims = self.check_capacity(wanted)?;
         self.change_counters(&claims, |counter, amount| counter.held += amount);
         Ok(claims)
     }

@@ -22,14 +22,25 @@ impl Engine {
         standing.has_room() && !standing.is_blocked() && self.room_for_jobs(slot) >= jobs
     }
 
+    /// Whether the command would be refused now, whoever was found for it.
+    pub fn is_doomed(&self, command: &OfferNearest) -> bool {
+        self.guard_jobs(&self.terms(command)).is_err()
+            || self.check_capacity(&command.capacity).is_err()
+    }
+
+    fn terms<'a>(&self, command: &'a OfferNearest) -> Terms<'a> {
+        let OfferNearest { jobs, ttl, lease, capacity, .. } = command;
+        let ttl = ttl.unwrap_or(self.state.settings.offer_ttl);
+        Terms { jobs, ttl, expected_version: None, lease: lease.as_ref(), capacity }
+    }
+
     pub(super) fn offer_nearest(
         &mut self,
         command: &OfferNearest,
         candidates: &[Candidate],
     ) -> Outcome<NearestOffers> {
-        let OfferNearest { jobs, ttl, lease, capacity, radius_m, .. } = command;
-        let ttl = ttl.unwrap_or(self.state.settings.offer_ttl);
-        let terms = Terms { jobs, ttl, expected_version: None, lease: lease.as_ref(), capacity };
+        let (terms, radius_m) = (self.terms(command), command.radius_m);
+        let Terms { jobs, ttl, .. } = terms;
         self.guard_jobs(&terms)?;
         if candidates.is_empty() {
             return refuse(

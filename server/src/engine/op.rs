@@ -74,6 +74,9 @@ pub struct Call {
     pub command: Command,
     /// For a command that depends on positions: whom the writer found, best first.
     pub candidates: Vec<Candidate>,
+    /// The writer has already put its search off for a round.
+    #[borsh(skip)]
+    pub has_waited: bool,
 }
 
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]

@@ -108,6 +108,7 @@ pub async fn positions(
     if !INTERVALS.contains(&interval) {
         return Err(Problem::invalid("interval_s must be from 0.1 to 3600"));
     }
+    let node = backend.node.clone();
     let read = move || {
         let (backend, request) =
             (backend.clone(), GetCourier::builder().courier_id(&courier_id).build());
@@ -117,7 +118,8 @@ pub async fn positions(
     let later = stream::unfold(read, move |read| async move {
         tokio::time::sleep(Duration::from(interval)).await;
         Some((read().await.ok()?, read))
-    });
+    })
+    .take_while(move |_| std::future::ready(!node.is_stopping()));
     let message = |it: Courier| json!({ "courier_id": it.courier_id, "status": it.status, "position": it.position });
     Ok(Sse::new(
         stream::iter([first])

@@ -80,8 +80,14 @@ impl<'a> Router<'a> {
             }
             Ok(Request::Command(key, command)) => {
                 self.tally.commands += 1;
-                self.command(Call { attempt: caller.attempt, key, command, candidates: Vec::new() })
-                    .unwrap_or_else(answer)
+                self.command(Call {
+                    attempt: caller.attempt,
+                    key,
+                    command,
+                    candidates: Vec::new(),
+                    has_waited: false,
+                })
+                .unwrap_or_else(answer)
             }
             Ok(_) => answer(unsupported()),
             Err(reply) => answer(*reply),

@@ -83,8 +83,13 @@ fn two_hundred_callers_win_fifty_couriers_in_two_log_entries() {
 #[test]
 fn a_caller_is_not_refused_for_a_courier_whom_another_fails_to_take() {
     let mut world = World::with_row(1);
-    let doomed = nearest(json!({ "capacity": { "unknown": 1 } }));
-    assert_eq!(world.race([doomed.into(), nearest(json!({})).into()]), ["not_found", "c0"]);
+    world.ok::<SetCounter>(json!({ "counter_id": "slots", "limit": 1 }));
+    let close = op::<SetCounter>(json!({ "counter_id": "slots", "limit": 0 }));
+    let [first, second] = [json!({ "capacity": { "slots": 1 } }), json!({})].map(nearest);
+    assert_eq!(
+        world.race([close.into(), first.into(), second.into()]),
+        ["done", "no_capacity", "c0"]
+    );
 }
 
 #[test]
@@ -127,4 +132,24 @@ fn when_all_the_offers_lapse_the_job_and_its_capacity_are_free() {
     world.call(nearest(json!({ "count": 2, "jobs": ["j"], "capacity": { "slots": 1 } }))).unwrap();
     assert_eq!(world.at(15.0).held(), (0, 0));
     assert_eq!(world.refused::<GetJob>(json!({ "job_id": "j" })), Code::NotFound);
+}
+
+#[test]
+fn a_courier_freed_earlier_in_the_batch_is_found() {
+    let mut world = World::with_row(1);
+    world.ok::<MakeOffer>(json!({ "courier_id": "c0", "jobs": ["j"] }));
+    let decline = op::<DeclineOffer>(json!({ "offer_id": 1 }));
+    assert_eq!(
+        world.race([decline.into(), nearest(json!({ "jobs": ["j"] })).into()]),
+        ["done", "c0"]
+    );
+}
+
+#[test]
+fn calls_that_are_bound_to_fail_share_one_log_entry() {
+    let mut world = World::with_row(1);
+    let entries = world.log.len();
+    let doomed = nearest(json!({ "lease": { "name": "zone", "token": 1 } }));
+    assert_eq!(world.race(vec![doomed.into(); 100]), ["lease_lost"; 100]);
+    assert_eq!(world.log.len(), entries + 1);
 }

@@ -130,8 +130,11 @@ impl Decider {
         {
             self.admit(work, now);
         }
-        let is_due = self.engine.next_deadline().is_some_and(|deadline| deadline <= now.tick);
-        self.conclude(now, is_due || self.entry.len() > empty_len, log);
+        self.conclude(now, self.is_timer_due(now) || self.entry.len() > empty_len, log);
+    }
+
+    fn is_timer_due(&self, now: Now) -> bool {
+        self.engine.next_deadline().is_some_and(|deadline| deadline <= now.tick)
     }
 
     fn begin(&mut self, now: Now) -> usize {
@@ -162,7 +165,13 @@ impl Decider {
         if let Task::Op(Op::Call(call)) = &mut work.task
             && let Command::OfferNearest(command) = &call.command
         {
-            let Some(found) = self.scout.find(command, &self.engine, &self.node, now) else {
+            // What this round is yet to apply may free a courier. Waiting once lets the search see it.
+            let more_may_come =
+                !call.has_waited && (!self.steps.is_empty() || self.is_timer_due(now));
+            let Some(found) =
+                self.scout.find(command, &self.engine, &self.node, now, more_may_come)
+            else {
+                call.has_waited = true;
                 return self.parked.push(work);
             };
             call.candidates.clear();

@@ -26,21 +26,24 @@ impl Scout {
     }
 
     /// `None` if the answer must wait for the next round: too few are left, and one who was dealt
-    /// to another caller may turn out to be free after all.
+    /// to another caller may turn out to be free after all, or `more_may_come`.
     pub fn find(
         &mut self,
         command: &OfferNearest,
         engine: &Engine,
         node: &Node,
         now: Now,
+        more_may_come: bool,
     ) -> Option<Vec<(Slot, Candidate)>> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
         let criteria =
             Criteria::new(&command.filter, engine.tag_names(), now.tick, node.position_ttl());
         let (count, mut met_dealt) = (command.count.unwrap_or(1).into(), false);
+        // One that will be refused anyway takes nobody from the others, and need not wait for them.
+        let competes = !engine.is_doomed(command);
         let is_wanted = |slot, id: &Id| {
             let is_fit = engine.can_take(slot, command.jobs.len()) && !command.exclude.contains(id);
-            let is_dealt = is_fit && self.dealt.contains(&slot);
+            let is_dealt = competes && is_fit && self.dealt.contains(&slot);
             met_dealt |= is_dealt;
             is_fit && !is_dealt
         };
@@ -51,10 +54,10 @@ impl Scout {
             &criteria,
             is_wanted,
         );
-        if found.len() < count && met_dealt {
+        if found.len() < count && (met_dealt || more_may_come) {
             return None;
         }
-        self.dealt.extend(found.iter().map(|found| found.courier.slot));
+        self.dealt.extend(found.iter().filter(|_| competes).map(|found| found.courier.slot));
         let candidate = |Found { distance, courier }| {
             let version = courier.standing.version();
             (
