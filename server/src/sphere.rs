@@ -67,6 +67,12 @@ impl Point {
         self.lng.into()
     }
 
+    /// The longitude, and the same a turn either way, for shapes that run past the antimeridian.
+    #[inline]
+    pub fn unwrapped_lngs(self) -> impl Iterator<Item = i64> {
+        [0, TURN, -TURN].map(|turn| self.lng_units() + turn).into_iter()
+    }
+
     /// Taken as the sine of the way to the pole, so that it is exactly 0 there.
     pub fn cos_lat(self) -> f64 {
         ((QUARTER_TURN - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()

@@ -163,11 +163,15 @@ impl Engine {
         self.timers.first().map(|(deadline, _)| *deadline)
     }
 
+    pub fn is_timer_due(&self, now: Now) -> bool {
+        self.next_deadline().is_some_and(|deadline| deadline <= now.tick)
+    }
+
     /// Moves time on to a new log entry's. Whatever has run out by then ends before the entry's
     /// operations are applied, so none of them can use it.
     pub fn advance(&mut self, now: Now) {
         self.state.now = now;
-        while self.next_deadline().is_some_and(|deadline| deadline <= now.tick) {
+        while self.is_timer_due(now) {
             let Some((deadline, timer)) = self.timers.pop_first() else { break };
             self.cause = (now.wall_at(deadline), Actor::Server);
             match timer {

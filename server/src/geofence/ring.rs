@@ -95,7 +95,7 @@ impl Ring {
     #[inline]
     pub fn side(&self, point: Point) -> Side {
         let y = point.lat_units();
-        let turns = [0, TURN, -TURN].map(|turn| point.lng_units() + turn).into_iter();
+        let turns = point.unwrapped_lngs();
         let sides = turns.filter(|x| self.bounds.contains(*x, y)).map(|x| self.side_of(x, y));
         sides.max().unwrap_or(Side::Outside)
     }
@@ -105,7 +105,7 @@ impl Ring {
         let (reach, squeeze) = (metres / METRES_PER_UNIT, point.cos_lat());
         let y = point.lat_units();
         let edges = self.edges_between(y - reach.ceil() as i64, y + reach.ceil() as i64);
-        [0, TURN, -TURN].map(|turn| point.lng_units() + turn).into_iter().any(|x| {
+        point.unwrapped_lngs().any(|x| {
             let clear_by = (self.bounds.west - x).max(x - self.bounds.east) as f64 * squeeze;
             let project = |[vx, vy]: Vertex| [(vx - x) as f64 * squeeze, (vy - y) as f64];
             clear_by <= reach

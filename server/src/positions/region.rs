@@ -38,9 +38,7 @@ impl Extent {
         match self {
             Self::Everywhere => true,
             Self::Cell(cell) => point.to_cell(cell.resolution()) == *cell,
-            Self::Box(rect) => [0, TURN, -TURN]
-                .into_iter()
-                .any(|turn| rect.contains(point.lng_units() + turn, point.lat_units())),
+            Self::Box(rect) => point.unwrapped_lngs().any(|x| rect.contains(x, point.lat_units())),
             Self::Shape(shape) => shape.contains(point),
         }
     }

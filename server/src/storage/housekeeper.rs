@@ -57,7 +57,7 @@ impl Housekeeper {
     /// Reads check expiry themselves. This only keeps the index small and memory bounded.
     fn tidy(&mut self) {
         let node = &*self.node;
-        let (now, end) = (node.clock.now().tick, node.fleet.slots().len() as u32);
+        let (now, end) = (node.clock.tick(), node.fleet.slots().len() as u32);
         let absent_since = now - ticks(node.config.couriers.forget_after);
         let turn = self.next_slot..end.min(self.next_slot + TURN_LEN);
         // Forgetting can wait, and must not add to what is waiting.

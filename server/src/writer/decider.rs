@@ -130,11 +130,7 @@ impl Decider {
         {
             self.admit(work, now);
         }
-        self.conclude(now, self.is_timer_due(now) || self.entry.len() > empty_len, log);
-    }
-
-    fn is_timer_due(&self, now: Now) -> bool {
-        self.engine.next_deadline().is_some_and(|deadline| deadline <= now.tick)
+        self.conclude(now, self.engine.is_timer_due(now) || self.entry.len() > empty_len, log);
     }
 
     fn begin(&mut self, now: Now) -> usize {
@@ -167,7 +163,7 @@ impl Decider {
         {
             // What this round is yet to apply may free a courier. Waiting once lets the search see it.
             let more_may_come =
-                !call.has_waited && (!self.steps.is_empty() || self.is_timer_due(now));
+                !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
             let Some(found) =
                 self.scout.find(command, &self.engine, &self.node, now, more_may_come)
             else {
