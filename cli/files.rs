@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use hexrank_client::{Area, Ping, PingResult};
 use hexrank_server::Config;
-use hexrank_server::input::{AreaOptions, PingReader, Row, read_areas};
+use hexrank_server::input::{AreaOptions, PingReader, Row, Step, read_areas, read_script};
 use serde::Serialize;
 
 use crate::output::note;
@@ -35,6 +35,10 @@ pub fn config(path: Option<&PathBuf>) -> Result<Config> {
     let Some(path) = path else { return Ok(Config::default()) };
     let text = std::fs::read_to_string(path).with_context(|| label(path))?;
     Config::from_toml(&text).with_context(|| label(path))
+}
+
+pub fn script(path: &Path) -> Result<Vec<Step>> {
+    read_script(open(path)?).with_context(|| label(path))
 }
 
 #[derive(clap::Args, Default)]

@@ -87,7 +87,7 @@ pub fn table(rows: &[Value]) -> String {
     table.trim_fmt()
 }
 
-fn cell(name: &str, value: &Value) -> String {
+pub fn cell(name: &str, value: &Value) -> String {
     let text = match value {
         Value::Null => String::new(),
         Value::String(text) => harmless(text),

@@ -59,17 +59,20 @@ impl Remote {
     }
 
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
-        runtime::block_on(async {
-            match self.connect().await?.call(operation).await {
-                Err(Error::Refused(refusal)) => {
-                    if self.json {
-                        output::print(&refusal, true)?;
-                    }
-                    bail!("{refusal} ({})", refusal.code)
+        runtime::block_on(async { self.explain(self.connect().await?.call(operation).await) })
+    }
+
+    /// Gives a refusal its code, and with `--json` prints it for the script that asked.
+    pub fn explain<T>(&self, outcome: Result<T, Error>) -> Result<T> {
+        match outcome {
+            Err(Error::Refused(refusal)) => {
+                if self.json {
+                    output::print(&refusal, true)?;
                 }
-                outcome => Ok(outcome?),
+                bail!("{refusal} ({})", refusal.code)
             }
-        })
+            outcome => Ok(outcome?),
+        }
     }
 
     pub fn call_once<C: Operation + Into<Command>>(&self, command: C) -> Result<C::Output> {

@@ -3,6 +3,7 @@ use hexrank_client::{
     BaseStatus, BlockCourier, GetCourier, Id, Millis, SetMaxJobs, SetStatus, Status, UnblockCourier,
 };
 
+use super::operator::Signature;
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -27,12 +28,8 @@ pub enum Courier {
     /// Bar a courier from searches, offers and queues
     Block {
         courier: Id,
-        /// Who asks for it
-        #[arg(long)]
-        author: Id,
-        /// Why
-        #[arg(long)]
-        reason: String,
+        #[command(flatten)]
+        by: Signature,
         /// How long it lasts [default: until lifted]
         #[arg(long, value_name = "SECONDS")]
         ttl_s: Option<Millis>,
@@ -64,7 +61,7 @@ impl Courier {
             Self::MaxJobs { courier, max_jobs } => {
                 remote.change(SetMaxJobs::builder().courier_id(courier).max_jobs(max_jobs).build())
             }
-            Self::Block { courier, author, reason, ttl_s } => remote.change(
+            Self::Block { courier, by: Signature { author, reason }, ttl_s } => remote.change(
                 BlockCourier::builder()
                     .courier_id(courier)
                     .author(author)

@@ -58,6 +58,9 @@ struct Fleet {
     /// Reads of a queue's first 20, a second
     #[arg(long, default_value_t = 0.0, value_name = "RATE")]
     queue_reads: f64,
+    /// Reads of a queued courier's place, a second
+    #[arg(long, default_value_t = 0.0, value_name = "RATE")]
+    place_reads: f64,
     /// Searches for the nearest 10 within 2 km, a second
     #[arg(long, default_value_t = 0.0, value_name = "RATE")]
     searches: f64,
@@ -119,7 +122,8 @@ impl Fleet {
         let rates = &mut load.rates;
         (rates.pings, rates.queue_reads, rates.searches) =
             (self.pings, self.queue_reads, self.searches);
-        (rates.offers, rates.churn) = (self.offers, self.churn);
+        (rates.offers, rates.churn, rates.place_reads) =
+            (self.offers, self.churn, self.place_reads);
         load
     }
 }

@@ -13,6 +13,7 @@ mod lease;
 #[cfg(feature = "loadgen")]
 mod load;
 mod offer;
+mod operator;
 mod ping;
 mod queue;
 mod replay;
@@ -56,8 +57,13 @@ pub enum Command {
     Queue(queue::Queue),
     /// Make an offer to the head of a queue
     ReserveNext(queue::Reserve),
-    /// Take a courier out of a queue
-    Remove(queue::Remove),
+    /// Show where a courier stands, and why they last left a queue
+    Place(queue::Place),
+    /// List a courier's or an area's latest queue events
+    #[command(subcommand)]
+    History(queue::History),
+    #[command(flatten)]
+    Operator(operator::Action),
     /// Make, answer, show and list offers
     #[command(subcommand)]
     Offer(offer::Offer),
@@ -97,7 +103,9 @@ impl Command {
             Self::Courier(it) => it.run(remote),
             Self::Queue(it) => it.run(remote),
             Self::ReserveNext(it) => it.run(remote),
-            Self::Remove(it) => it.run(remote),
+            Self::Place(it) => it.run(remote),
+            Self::History(it) => it.run(remote),
+            Self::Operator(it) => it.run(remote),
             Self::Offer(it) => it.run(remote),
             Self::Job(it) => it.run(remote),
             Self::Counter(it) => it.run(remote),

@@ -1,9 +1,10 @@
 use anyhow::Result;
-use hexrank_client::{Id, ReadQueue, RemoveMember, ReserveNext};
+use hexrank_client::{AreaHistory, CourierHistory, GetPlace, Id, ReadQueue, ReserveNext};
 
 use super::hold::amounts;
 use super::offer::Terms;
-use crate::remote::Remote;
+use crate::remote::{Paging, Remote};
+use crate::{output, runtime};
 
 #[derive(clap::Args)]
 pub struct Queue {
@@ -14,6 +15,12 @@ pub struct Queue {
     /// How many to skip from the head
     #[arg(long, default_value_t = 0)]
     offset: u32,
+    /// Export all of it, as of one version
+    #[arg(long, conflicts_with_all = ["limit", "offset"])]
+    all: bool,
+    /// Show those waiting for room instead of the members
+    #[arg(long)]
+    waitlist: bool,
 }
 
 #[derive(clap::Args)]
@@ -22,27 +29,48 @@ pub struct Reserve {
     /// Pass this courier over; may be repeated
     #[arg(long, value_name = "COURIER")]
     exclude: Vec<Id>,
+    /// Only a member who has all of these, between commas
+    #[arg(long, value_delimiter = ',')]
+    tags: Vec<Id>,
     #[command(flatten)]
     terms: Terms,
 }
 
 #[derive(clap::Args)]
-pub struct Remove {
-    area: Id,
+pub struct Place {
     courier: Id,
-    /// Who asks for it
-    #[arg(long)]
-    author: Id,
-    /// Why
-    #[arg(long)]
-    reason: String,
+}
+
+#[derive(clap::Subcommand)]
+pub enum History {
+    /// What has lately happened to a courier in queues
+    Courier {
+        courier: Id,
+        #[command(flatten)]
+        page: Paging,
+    },
+    /// What has lately happened to an area and its queue
+    Area {
+        area: Id,
+        #[command(flatten)]
+        page: Paging,
+    },
 }
 
 impl Queue {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        remote.show(
-            ReadQueue::builder().area_id(self.area).limit(self.limit).offset(self.offset).build(),
-        )
+        if !self.all {
+            let read = ReadQueue::builder().area_id(self.area).waitlist(self.waitlist);
+            return remote.show(read.limit(self.limit).offset(self.offset).build());
+        }
+        runtime::block_on(async {
+            let client = remote.connect().await?;
+            let whole = match self.waitlist {
+                true => client.export_waitlist(self.area).await,
+                false => client.export_queue(self.area).await,
+            };
+            output::print(&remote.explain(whole)?, remote.json)
+        })
     }
 }
 
@@ -52,6 +80,7 @@ impl Reserve {
         let command = ReserveNext::builder()
             .area_id(self.area)
             .exclude(self.exclude)
+            .tags(self.tags)
             .jobs(jobs)
             .maybe_ttl(ttl_s);
         remote.change(
@@ -64,9 +93,29 @@ impl Reserve {
     }
 }
 
-impl Remove {
+impl Place {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let command = RemoveMember::builder().area_id(self.area).courier_id(self.courier);
-        remote.change(command.author(self.author).reason(self.reason).build())
+        remote.show(GetPlace::builder().courier_id(self.courier).build())
+    }
+}
+
+impl History {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Courier { courier, page } => remote.show(
+                CourierHistory::builder()
+                    .courier_id(courier)
+                    .maybe_after(page.after)
+                    .limit(page.limit)
+                    .build(),
+            ),
+            Self::Area { area, page } => remote.show(
+                AreaHistory::builder()
+                    .area_id(area)
+                    .maybe_after(page.after)
+                    .limit(page.limit)
+                    .build(),
+            ),
+        }
     }
 }

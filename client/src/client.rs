@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hexrank_protocol::{
-    AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, GetCourier, Id, Job, Nearby,
-    NearbyCourier, Offer, Operation, Ping, PingResult, Position, Queue, ReadQueue, Reply, Request,
+    AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, ExportQueue, GetCourier,
+    GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping, PingResult, Place, Position,
+    Queue, ReadQueue, Reply, Request,
 };
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -131,6 +132,21 @@ impl Client {
         self.call(ReadQueue::builder().area_id(area_id).limit(limit).build()).await
     }
 
+    /// All of an area's queue as of one `queue_version`, however long it is and however it moves.
+    pub async fn export_queue(&self, area_id: impl Into<Id>) -> Result<Queue, Error> {
+        self.export(ExportQueue::builder().area_id(area_id).build()).await
+    }
+
+    /// All of an area's waitlist, likewise.
+    pub async fn export_waitlist(&self, area_id: impl Into<Id>) -> Result<Queue, Error> {
+        self.export(ExportQueue::builder().area_id(area_id).waitlist(true).build()).await
+    }
+
+    /// Where a courier stands, the wait to expect, and why they last left a queue.
+    pub async fn place(&self, courier_id: impl Into<Id>) -> Result<Place, Error> {
+        self.call(GetPlace::builder().courier_id(courier_id).build()).await
+    }
+
     /// Accepts an offer or a reservation.
     pub async fn accept(&self, offer_id: u64) -> Result<Offer, Error> {
         self.call(AcceptOffer::builder().offer_id(offer_id).build()).await
@@ -160,6 +176,19 @@ impl Client {
         let subscriber =
             self.subscriber.get_or_try_init(|| Self::connect_with(&*self.address, options)).await?;
         Ok(subscriber.with_timeout(WAIT + timeout))
+    }
+
+    async fn export(&self, mut page: ExportQueue) -> Result<Queue, Error> {
+        const PAGE_LEN: u32 = 5000;
+        page.limit = Some(PAGE_LEN);
+        let mut whole = self.call(page.clone()).await?;
+        page.queue_version = Some(whole.queue_version);
+        let len = if page.waitlist { whole.waitlist_length } else { whole.queue_length };
+        for offset in (PAGE_LEN..len).step_by(PAGE_LEN as usize) {
+            page.offset = offset;
+            whole.couriers.extend(self.call(page.clone()).await?.couriers);
+        }
+        Ok(whole)
     }
 
     async fn send(&self, request: Request) -> Result<Pending, Error> {

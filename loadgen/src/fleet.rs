@@ -34,6 +34,8 @@ pub struct Rates {
     pub offers: f64,
     /// Further pings that each join or leave a queue. With any, dwell and grace are 0.
     pub churn: f64,
+    /// Reads of a queued courier's place.
+    pub place_reads: f64,
 }
 
 /// What to simulate. Start from [`FleetLoad::default`] and set what differs.
@@ -58,7 +60,7 @@ pub(crate) struct Fleet {
     couriers: Vec<Mover>,
     areas: Vec<Id>,
     /// How many of each kind of operation have been made, in the order of `Rates`.
-    made: [u64; 5],
+    made: [u64; 6],
 }
 
 struct Mover {
@@ -77,7 +79,7 @@ impl FleetLoad {
             rates if !rates.iter().all(|rate| rate.is_finite() && *rate >= 0.0) => {
                 Err("a rate must be a number from 0 up")
             }
-            rates if rates == [0.0; 5] => Err("every rate is 0"),
+            rates if rates == [0.0; 6] => Err("every rate is 0"),
             _ if self.couriers == 0 || (offers > 0.0 && self.couriers < 2) => {
                 Err("the fleet needs a courier, and two for offers")
             }
@@ -107,8 +109,8 @@ impl FleetLoad {
 }
 
 impl Rates {
-    fn all(self) -> [f64; 5] {
-        [self.pings, self.queue_reads, self.searches, self.offers, self.churn]
+    fn all(self) -> [f64; 6] {
+        [self.pings, self.queue_reads, self.searches, self.offers, self.churn, self.place_reads]
     }
 }
 
@@ -134,7 +136,7 @@ impl Fleet {
         };
         let couriers = (0..load.couriers).map(mover).collect();
         let areas = (0..load.areas).map(|number| id(format_args!("lot_{number:06}"))).collect();
-        Self { load, random, couriers, areas, made: [0; 5] }
+        Self { load, random, couriers, areas, made: [0; 6] }
     }
 
     /// Loads the areas, and has every courier known and the queues filled before the clock starts.
@@ -206,7 +208,11 @@ impl Fleet {
                 ),
                 2 => Action::Search(anywhere(&mut self.random).position()),
                 3 => self.offer(number, start),
-                _ => Action::Churn(self.toggle(number, after(start, at))),
+                4 => Action::Churn(self.toggle(number, after(start, at))),
+                _ => {
+                    let any = self.random.random_range(0..self.couriers.len());
+                    Action::ReadPlace(self.couriers[any - any % QUEUED_EVERY].id.clone())
+                }
             };
             Some(Scheduled { at, action })
         })
@@ -250,8 +256,13 @@ mod tests {
     use super::*;
 
     fn operations(seed: u64) -> Vec<Scheduled> {
-        let rates =
-            Rates { pings: 300.0, queue_reads: 50.0, searches: 10.0, offers: 40.0, churn: 0.0 };
+        let rates = Rates {
+            pings: 300.0,
+            queue_reads: 50.0,
+            searches: 10.0,
+            offers: 40.0,
+            ..Rates::default()
+        };
         let fleet = Fleet::new(FleetLoad { couriers: 25, areas: 5, subscriptions: 0, seed, rates });
         fleet
             .schedule(Timestamp::from_unix_ms(0))

@@ -33,6 +33,7 @@ pub(crate) enum Action {
     Ping(Ping),
     Churn(Ping),
     ReadQueue(Id),
+    ReadPlace(Id),
     Search(Position),
     Offer { courier_id: Id, job_id: Id },
     Accept { offer_id: u64, job_id: Id },
@@ -196,6 +197,7 @@ impl Action {
             Self::Ping(_) => "ping",
             Self::Churn(_) => "join or leave",
             Self::ReadQueue(_) => "queue read",
+            Self::ReadPlace(_) => "place read",
             Self::Search(_) => "search",
             Self::Offer { .. } => "offer",
             Self::Accept { .. } => "accept",
@@ -206,7 +208,7 @@ impl Action {
     fn spread(&self, hasher: &RandomState) -> u64 {
         match self {
             Self::Ping(ping) | Self::Churn(ping) => hasher.hash_one(&ping.courier_id),
-            Self::ReadQueue(id) | Self::Complete(id) => hasher.hash_one(id),
+            Self::ReadQueue(id) | Self::ReadPlace(id) | Self::Complete(id) => hasher.hash_one(id),
             Self::Offer { job_id, .. } | Self::Accept { job_id, .. } => hasher.hash_one(job_id),
             Self::Search(position) => position.lat.to_bits(),
         }
@@ -225,6 +227,7 @@ impl Action {
                 Err(error) => Err(error),
             },
             Self::ReadQueue(area_id) => client.queue(area_id, 20).await.map(|_| None),
+            Self::ReadPlace(courier_id) => client.place(courier_id).await.map(|_| None),
             Self::Search(position) => client.nearby(position, 2000.0, 10).await.map(|_| None),
             Self::Offer { courier_id, job_id } => {
                 let offer =

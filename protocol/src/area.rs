@@ -45,6 +45,17 @@ pub enum AreaStatus {
     Paused = 1,
 }
 
+/// What becomes of a member's place after a declined or lapsed reservation.
+#[apply(names!)]
+pub enum OnMiss {
+    /// It stays as it is.
+    Keep = 0,
+    /// The member goes back by `back_places`.
+    Back = 1,
+    /// The member goes behind everybody.
+    Tail = 2,
+}
+
 /// The rules of an area's queue. What is absent follows the server's defaults.
 #[apply(request!)]
 #[derive(Default)]
@@ -75,6 +86,19 @@ pub struct Policy {
     pub priority: Option<i32>,
     /// Whether the queue runs.
     pub status: Option<AreaStatus>,
+    /// What a declined or lapsed reservation does to the member's place.
+    pub on_miss: Option<OnMiss>,
+    /// How far [`OnMiss::Back`] goes.
+    pub back_places: Option<u32>,
+    /// So many misses in a row remove the member.
+    pub max_misses: Option<u32>,
+    /// A member must have all of these.
+    #[builder(into)]
+    pub required_tags: Option<Vec<Id>>,
+    /// With this many members, later arrivals go on a waitlist.
+    pub max_length: Option<u32>,
+    /// Offer-nearest reaches members only through the queue, and never by their distance.
+    pub queue_only: Option<bool>,
 }
 
 /// A pickup area: a place with a queue.
@@ -92,6 +116,8 @@ pub struct Area {
     pub policy: Policy,
     /// Its shape.
     pub outline: Outline,
+    /// Where the pickups are that its queue supplies. Offer-nearest there tries its head first.
+    pub serves: Option<Outline>,
 }
 
 /// An area in a list.

@@ -39,6 +39,12 @@ pub struct Event {
     /// The courier's version, the queue's version or the lease's token afterwards.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<u64>,
+    /// The position in the queue or waitlist that the courier took, holds or gave up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
+    /// When that courier arrived.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub joined_at: Option<Timestamp>,
 }
 
 /// What an [`Event`] is about.
@@ -52,7 +58,7 @@ pub enum EventKind {
     Joined = 2,
     /// A courier left a queue.
     Left = 3,
-    /// A member of a queue went beyond the margin, or came back.
+    /// A courier in a queue or waitlist went beyond the margin, came back, or was moved.
     Member = 4,
     /// An offer was made or ended.
     Offer = 5,
@@ -64,8 +70,16 @@ pub enum EventKind {
     Counter = 8,
     /// A lease was granted, renewed or ended.
     Lease = 9,
-    /// An area was created, replaced or deleted.
+    /// An area was created, replaced, paused, resumed or deleted.
     Area = 10,
+    /// A courier found a queue full, and went on its waitlist.
+    Waitlisted = 11,
+    /// A courier left a waitlist without being admitted.
+    LeftWaitlist = 12,
+    /// A priority pass was granted or ended.
+    Pass = 13,
+    /// Expiry was frozen or thawed.
+    Expiry = 14,
 }
 
 /// Why an [`Event`] happened.
@@ -99,9 +113,9 @@ pub enum Reason {
     Offline = 12,
     /// The member went on a trip or accepted an offer.
     Matched = 13,
-    /// The member was blocked.
+    /// The member was blocked, or lacks a required tag.
     Ineligible = 14,
-    /// An operator removed the member.
+    /// An operator removed or moved the member.
     Manual = 15,
     /// The area was deleted.
     AreaRemoved = 16,
@@ -111,7 +125,7 @@ pub enum Reason {
     Accepted = 18,
     /// The offer was declined.
     Declined = 19,
-    /// The offer was cancelled.
+    /// The offer was cancelled, or the pass revoked.
     Cancelled = 20,
     /// The offer was withdrawn.
     Withdrawn = 21,
@@ -121,12 +135,26 @@ pub enum Reason {
     Released = 23,
     /// The hold was confirmed.
     Confirmed = 24,
-    /// The hold was consumed.
+    /// The hold was consumed, or the pass used.
     Consumed = 25,
     /// The counter was reconciled.
     Reconciled = 26,
     /// The lease was renewed.
     Renewed = 27,
+    /// The courier dwelt in the area, and had a pass.
+    WithPass = 28,
+    /// There was room for the first on the waitlist.
+    Admitted = 29,
+    /// The member declined a reservation or let it lapse, and was moved back or removed.
+    Missed = 30,
+    /// An operator paused the area.
+    Paused = 31,
+    /// An operator resumed it.
+    Resumed = 32,
+    /// Expiry was frozen.
+    Frozen = 33,
+    /// The freeze ended.
+    Thawed = 34,
 }
 
 /// Who caused an [`Event`].

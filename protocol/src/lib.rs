@@ -24,8 +24,10 @@ mod id;
 mod lease;
 mod offer;
 mod operation;
+mod operator;
 mod page;
 mod ping;
+mod place;
 mod queue;
 mod refusal;
 mod search;
@@ -33,8 +35,8 @@ mod time;
 pub mod wire;
 
 pub use area::{
-    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, GetArea, ListAreas, Outline, Policy,
-    PutAreas, Ring,
+    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, GetArea, ListAreas, OnMiss, Outline,
+    Policy, PutAreas, Ring,
 };
 pub use capacity::{
     Amounts, ConfirmHold, ConsumeHold, Counter, DeleteCounter, GetCounter, GetHold, Hold,
@@ -55,9 +57,14 @@ pub use offer::{
     ListOffers, MakeOffer, NearestOffers, Offer, OfferMade, OfferNearest, OfferState, ReleaseJob,
 };
 pub use operation::{Command, Keyed, Operation, Query, Reply, Request};
+pub use operator::{
+    Expiry, FreezeExpiry, GetExpiry, GrantPass, MoveMember, PauseArea, RemoveMember, ResumeArea,
+    RevokePass, ThawExpiry,
+};
 pub use page::Page;
 pub use ping::{Ping, PingRefusal, PingResult, Position};
-pub use queue::{Member, MemberState, Queue, ReadQueue, RemoveMember, Reservation, ReserveNext};
+pub use place::{AreaHistory, CourierHistory, GetPlace, Pass, Place, PlaceState};
+pub use queue::{ExportQueue, Member, MemberState, Queue, ReadQueue, Reservation, ReserveNext};
 pub use refusal::{Code, Refusal};
 pub use search::{
     Bounds, CellCount, CellCounts, CountCouriers, CouriersWithin, Filter, Located, Nearby,

@@ -31,6 +31,8 @@ pub struct MakeOffer {
 ///
 /// With a `count` above 1 each of that many gets an offer of their own for the same jobs, and the
 /// first to accept ends the others. Their capacity is held once.
+///
+/// Where a queue serves the pickup and has somebody free, its head alone is reserved instead.
 #[apply(request!)]
 pub struct OfferNearest {
     /// The latitude of the pickup.
@@ -73,6 +75,8 @@ pub struct NearestOffers {
     pub nearest: OfferMade,
     /// The others, nearer ones first.
     pub others: Vec<OfferMade>,
+    /// The area, if the offer is a reservation from its queue.
+    pub area_id: Option<Id>,
     /// When they lapse unless answered.
     pub expires_at: Timestamp,
 }
@@ -84,8 +88,8 @@ pub struct OfferMade {
     pub offer_id: u64,
     /// To whom it was made.
     pub courier_id: Id,
-    /// How far the courier was from the pickup.
-    pub distance_m: f64,
+    /// How far the courier was from the pickup. Absent only for a member with no position.
+    pub distance_m: Option<f64>,
 }
 
 /// An offer's record.

@@ -1,11 +1,12 @@
 //! The table of operations: each one's code on the wire and the type of its answer.
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, EventBatch, Events, Hold, Job,
-    Lease, Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult, Queue, Reconciled,
-    Refusal, Reservation,
+    Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, Event, EventBatch, Events,
+    Expiry, Hold, Job, Lease, Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult,
+    Place, Queue, Reconciled, Refusal, Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -78,7 +79,10 @@ impl<C: Operation + Into<Command>> Operation for Keyed<C> {
 macro_rules! operations {
     ($(#[$meta:meta])* $class:ident { $($code:literal $name:ident -> $output:ty,)* }) => {
         $(#[$meta])*
-        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+        ///
+        /// In JSON it is an object with one field: the operation's name in snake case.
+        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
         #[repr(u8)]
         #[borsh(use_discriminant = true)]
         #[non_exhaustive]
@@ -131,6 +135,11 @@ operations! {
         16 ListLeases -> Page<Lease>,
         17 ListEvents -> Events,
         18 AwaitEvents -> EventBatch,
+        19 ExportQueue -> Queue,
+        20 GetPlace -> Place,
+        21 CourierHistory -> Page<Event>,
+        22 AreaHistory -> Page<Event>,
+        23 GetExpiry -> Expiry,
     }
 }
 
@@ -163,13 +172,21 @@ operations! {
         23 RenewLease -> Lease,
         24 ReleaseLease -> Lease,
         25 OfferNearest -> NearestOffers,
+        26 MoveMember -> Place,
+        27 PauseArea -> AreaSummary,
+        28 ResumeArea -> AreaSummary,
+        29 GrantPass -> Place,
+        30 RevokePass -> Place,
+        31 FreezeExpiry -> Expiry,
+        32 ThawExpiry -> Expiry,
     }
 }
 
 macro_rules! replies {
     ($($code:literal $name:ident($output:ty),)*) => {
-        /// The answer to any [`Request`].
-        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+        /// The answer to any [`Request`]. In JSON it is just what it holds.
+        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+        #[serde(untagged)]
         #[repr(u8)]
         #[borsh(use_discriminant = true)]
         #[non_exhaustive]
@@ -228,6 +245,9 @@ replies! {
     23 Events(Events),
     24 NearestOffers(NearestOffers),
     25 EventBatch(EventBatch),
+    26 Place(Place),
+    27 EventPage(Page<Event>),
+    28 Expiry(Expiry),
 }
 
 impl<T: Into<Reply>> From<Result<T, Refusal>> for Reply {

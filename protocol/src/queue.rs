@@ -14,6 +14,9 @@ pub struct Queue {
     pub generated_at: Timestamp,
     /// The length of the whole queue.
     pub queue_length: u32,
+    /// How many more are waiting for room in it.
+    #[builder(default)]
+    pub waitlist_length: u32,
     /// The members asked for, in order.
     pub couriers: Vec<Member>,
 }
@@ -25,10 +28,13 @@ pub struct Member {
     pub courier_id: Id,
     /// 1 for the head.
     pub position: u32,
-    /// The `event_ts` of the fix with which the courier joined.
+    /// The `event_ts` of the fix with which the courier joined the queue or its waitlist.
     pub joined_at: Timestamp,
     /// What the member is doing.
     pub state: MemberState,
+    /// Whether the member joined with a priority pass.
+    #[builder(default)]
+    pub with_pass: bool,
 }
 
 /// What a member of a queue is doing.
@@ -53,9 +59,34 @@ pub struct ReadQueue {
     #[builder(default)]
     #[serde(default)]
     pub offset: u32,
+    /// Return those on the waitlist instead of the members.
+    #[builder(default)]
+    #[serde(default)]
+    pub waitlist: bool,
 }
 
-/// Makes an offer to the first waiting member who is not cooling down and not excluded.
+/// Reads a page of a queue, such that all pages show one version however the queue moves.
+///
+/// The server holds that version for a minute after each page.
+#[apply(request!)]
+pub struct ExportQueue {
+    /// The area.
+    pub area_id: Id,
+    /// That of the first page; absent when asking for the first.
+    pub queue_version: Option<u64>,
+    /// How many members to return at most; 100 if absent.
+    pub limit: Option<u32>,
+    /// How many to skip from the head.
+    #[builder(default)]
+    #[serde(default)]
+    pub offset: u32,
+    /// Return those on the waitlist instead of the members.
+    #[builder(default)]
+    #[serde(default)]
+    pub waitlist: bool,
+}
+
+/// Makes an offer to the first waiting member who has the tags, and is not cooling down or excluded.
 #[apply(request!)]
 pub struct ReserveNext {
     /// The area.
@@ -64,6 +95,10 @@ pub struct ReserveNext {
     #[builder(default, into)]
     #[serde(default)]
     pub exclude: Vec<Id>,
+    /// Only a member who has all of these.
+    #[builder(default, into)]
+    #[serde(default)]
+    pub tags: Vec<Id>,
     /// Up to three jobs.
     #[builder(default, into)]
     #[serde(default)]
@@ -95,18 +130,4 @@ pub struct Reservation {
     pub offer_id: u64,
     /// When the offer lapses.
     pub reservation_expires_at: Timestamp,
-}
-
-/// Takes a member out of a queue, and keeps them out until they have been outside the area.
-#[apply(request!)]
-pub struct RemoveMember {
-    /// The area.
-    pub area_id: Id,
-    /// The member.
-    #[serde(alias = "driver_id")]
-    pub courier_id: Id,
-    /// Who asks for it.
-    pub author: Id,
-    /// Why.
-    pub reason: String,
 }

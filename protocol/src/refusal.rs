@@ -74,6 +74,8 @@ pub enum Code {
     Overloaded = 22,
     /// The server is stopping, or cannot write its log. Retry after a pause.
     Unavailable = 23,
+    /// The server no longer holds that version of the queue. Start the export again.
+    ExportEnded = 24,
 }
 
 impl Code {

@@ -51,6 +51,7 @@ pub struct Clock {
     offset: AtomicI64,
     excused: AtomicI64,
     troubled_at: AtomicI64,
+    heard_at: AtomicI64,
 }
 
 impl Clock {
@@ -62,6 +63,7 @@ impl Clock {
             offset: AtomicI64::new(Timestamp::now().unix_ms() - last.tick),
             excused: AtomicI64::new(last.excused),
             troubled_at: AtomicI64::new(last.tick),
+            heard_at: AtomicI64::new(Tick::MIN),
         }
     }
 
@@ -79,7 +81,23 @@ impl Clock {
             self.offset.store(measured, Relaxed);
         }
         let wall = Timestamp::from_unix_ms(tick + self.offset.load(Relaxed));
-        Now { tick, wall, excused: self.excused.load(Relaxed) }
+        Now { tick, wall, excused: self.excused() }
+    }
+
+    pub fn excused(&self) -> Tick {
+        self.excused.load(Relaxed)
+    }
+
+    /// Notes that a ping was applied.
+    pub fn note_heard(&self, now: Tick) {
+        if self.heard_at() < now {
+            self.heard_at.fetch_max(now, Relaxed);
+        }
+    }
+
+    /// When any courier was last heard from, since the start.
+    pub fn heard_at(&self) -> Tick {
+        self.heard_at.load(Relaxed)
     }
 
     /// Notes that pings may have gone unheard from `since` until `until`.

@@ -110,6 +110,7 @@ section! {
         pub lost_after: Millis = Millis::from_secs(30),
         #[serde(rename = "forget_after_s")]
         pub forget_after: Millis = Millis::from_secs(86_400),
+        pub outage_over: u32 = 1000,
     }
 }
 
@@ -132,6 +133,8 @@ section! {
         #[serde(rename = "sessions_s")]
         pub sessions: Millis = Millis::from_secs(3600),
         pub events_kb: NonZeroU32 = positive!(8192),
+        pub courier_history: NonZeroU16 = positive!(20),
+        pub area_history: NonZeroU16 = positive!(500),
     }
 }
 
@@ -218,6 +221,8 @@ impl Config {
             remember_keys: self.remember.idempotency_keys,
             remember_sessions: self.remember.sessions,
             event_bytes: u64::from(self.remember.events_kb.get()) << 10,
+            courier_history: self.remember.courier_history.get().into(),
+            area_history: self.remember.area_history.get().into(),
             area_defaults: Rules::DEFAULT.overridden_by(&self.areas),
         }
     }

@@ -7,6 +7,7 @@ use hexrank_protocol::{
 };
 
 use crate::Config;
+use crate::engine::TagNames;
 use crate::geofence::Shape;
 use crate::sphere::Point;
 
@@ -58,6 +59,8 @@ pub fn likely_reply_len(query: &Query) -> usize {
         Query::ListHolds(it) => ITEM_LEN * page_len(it.limit),
         Query::ListLeases(it) => ITEM_LEN * page_len(it.limit),
         Query::ListEvents(it) => ITEM_LEN * page_len(it.limit),
+        Query::CourierHistory(it) => ITEM_LEN * page_len(it.limit),
+        Query::AreaHistory(it) => ITEM_LEN * page_len(it.limit),
         Query::GetArea(_) => MAX_VERTICES,
         _ => ITEM_LEN,
     }
@@ -72,6 +75,9 @@ pub fn check_query(query: &Query) -> Check {
         Query::Nearby(it) => radius(it.radius_m).and(reply_len(it.limit)).and(filter(&it.filter)),
         Query::CouriersWithin(it) => page(it.limit).and(filter(&it.filter)),
         Query::ReadQueue(it) => reply_len(it.limit),
+        Query::ExportQueue(it) => page(it.limit),
+        Query::CourierHistory(it) => page(it.limit),
+        Query::AreaHistory(it) => page(it.limit),
         Query::ListAreas(it) => page(it.limit),
         Query::ListOffers(it) => page(it.limit),
         Query::ListJobs(it) => page(it.limit),
@@ -104,11 +110,22 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
         Command::SetMaxJobs(it) if it.max_jobs == 0 => Err(invalid("max_jobs must be at least 1")),
         Command::BlockCourier(it) => reason(&it.reason).and(ttl(it.ttl)),
         Command::RemoveMember(it) => reason(&it.reason),
+        Command::MoveMember(it) if it.position == 0 => {
+            Err(invalid("position must be at least 1, which is the head"))
+        }
+        Command::MoveMember(it) => reason(&it.reason),
+        Command::PauseArea(it) => reason(&it.reason),
+        Command::ResumeArea(it) => reason(&it.reason),
+        Command::GrantPass(it) => reason(&it.reason).and(ttl(Some(it.ttl))),
+        Command::RevokePass(it) => reason(&it.reason),
+        Command::FreezeExpiry(it) => reason(&it.reason).and(ttl(it.ttl)),
+        Command::ThawExpiry(it) => reason(&it.reason),
         Command::PutAreas(it) => areas(&it.areas),
         Command::MakeOffer(it) => {
             jobs(&it.jobs, config).and(ttl(it.ttl)).and(amounts(&it.capacity))
         }
         Command::ReserveNext(it) => jobs(&it.jobs, config)
+            .and(at_most("tags", it.tags.len(), TagNames::MAX))
             .and(ttl(it.ttl))
             .and(amounts(&it.capacity))
             .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
@@ -140,6 +157,8 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
 pub fn check_area(area: &Area) -> Check {
     at_most("the bytes of name", area.name.as_ref().map_or(0, String::len), MAX_TEXT_LEN)?;
     check_policy(&area.policy).map_err(invalid)?;
+    let served = area.serves.as_ref().map(compile).transpose();
+    served.map_err(|it| Refusal::new(it.code, format!("serves: {it}")))?;
     compile(&area.outline).map(drop)
 }
 
@@ -165,6 +184,17 @@ pub fn check_policy(policy: &Policy) -> Result<(), String> {
     }
     for (name, life) in [("heartbeat_s", policy.heartbeat), ("reservation_s", policy.reservation)] {
         life.map_or(Ok(()), |life| check_life(name, life))?;
+    }
+    let counts = [
+        ("back_places", policy.back_places),
+        ("max_misses", policy.max_misses),
+        ("max_length", policy.max_length),
+    ];
+    if let Some((name, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
+        return Err(format!("{name} must be at least 1, or be left out"));
+    }
+    if policy.required_tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) {
+        return Err(format!("required_tags must be at most {} names", TagNames::MAX));
     }
     if policy.exit_margin_m.is_some_and(|metres| !(0.0..=MAX_MARGIN_M).contains(&metres)) {
         return Err(format!("exit_margin_m must be from 0 to {MAX_MARGIN_M}"));

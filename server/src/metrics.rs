@@ -22,7 +22,7 @@ pub struct Metrics {
     queries: Counter,
     commands: Counter,
     refusals: Labelled,
-    census: [Gauge; 6],
+    census: [Gauge; 7],
     pub connections: Gauge,
     pub subscriptions: Gauge,
     pub backlog: Gauge,
@@ -59,6 +59,7 @@ impl Default for Metrics {
             ("live_offers", "Offers not yet answered"),
             ("open_jobs", "Jobs offered or assigned"),
             ("open_holds", "Holds held or confirmed"),
+            ("expiry_frozen", "1 while silence costs nobody a place"),
         ];
         let sync_buckets = Histogram::new(exponential_buckets(0.000_062_5, 2.0, 16));
         Self {
@@ -150,10 +151,11 @@ impl Metrics {
     }
 
     pub fn record_census(&self, census: &Census) {
-        let Census { couriers, areas, queued, live_offers, open_jobs, open_holds } = *census;
-        for (gauge, count) in
-            self.census.iter().zip([couriers, areas, queued, live_offers, open_jobs, open_holds])
-        {
+        let Census { couriers, areas, queued, live_offers, open_jobs, open_holds, is_frozen } =
+            *census;
+        let counts =
+            [couriers, areas, queued, live_offers, open_jobs, open_holds, is_frozen.into()];
+        for (gauge, count) in self.census.iter().zip(counts) {
             gauge.set(count as i64);
         }
     }

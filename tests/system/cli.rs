@@ -9,16 +9,10 @@ fn replay(extra: &[&str], pings: &str) -> crate::Ran {
 /// As in `joined ana`, `left ana expired` and `queue ana,ben`.
 fn story(lines: &[Value]) -> Vec<String> {
     let tell = |line: &Value| {
-        let parts = ["type", "courier_id", "reason", "couriers"]
-            .map(|field| line.get(field).map(Value::to_string));
-        let restored = (line["restored"] == true).then(|| "restored".to_owned());
-        parts
-            .into_iter()
-            .chain([restored])
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
-            .replace(['"', '[', ']'], "")
+        assert_eq!(line["restored"] == true, line["reason"] == "restored");
+        let parts = ["type", "courier_id", "reason", "couriers"].map(|field| line.get(field));
+        let parts: Vec<_> = parts.into_iter().flatten().map(Value::to_string).collect();
+        parts.join(" ").replace(['"', '[', ']'], "").replace(" dwelled", "")
     };
     lines.iter().filter(|line| line["type"] != "pings").map(tell).collect()
 }
@@ -39,7 +33,7 @@ fn replay_tells_the_history_of_the_example_also_with_every_row_twice() {
     assert_eq!(story(&lines), expected);
     assert_eq!(
         lines[3],
-        json!({ "type": "left", "area_id": "airport", "courier_id": "ben", "at": "2026-03-02T08:00:38Z", "reason": "expired" })
+        json!({ "type": "left", "area_id": "airport", "courier_id": "ben", "at": "2026-03-02T08:00:38Z", "reason": "expired", "position": 2 })
     );
 
     let (header, rows) = pings.split_once('\n').unwrap();
@@ -55,6 +49,22 @@ fn replay_tells_the_history_of_the_example_also_with_every_row_twice() {
     );
     replay(&["--set", "dwel_s=0"], &pings)
         .assert_failed_with("\"dwel_s\" is not a policy property");
+}
+
+#[test]
+fn replay_performs_a_script_among_the_pings() {
+    let pings = std::fs::read_to_string(example("pings.csv")).unwrap();
+    let scripted = ["--script", &example("script.jsonl"), "--set", "on_miss=tail"];
+    let lines = replay(&scripted, &pings).lines();
+    let expected =
+        ["joined cy", "reply", "moved ana missed", "reply", "refused", "reply", "left ben expired"];
+    assert_eq!(story(&lines)[2..9], expected);
+    assert_eq!(
+        (&lines[6]["code"], &lines[7]["reply"]["position"]),
+        (&json!("offer_ended"), &json!(3))
+    );
+    let events = replay(&[&scripted[..], &["--events"]].concat(), &pings).lines();
+    assert!(events.iter().any(|line| line["event"]["reason"] == "declined"));
 }
 
 #[test]
@@ -207,8 +217,8 @@ fn a_summary_gives_each_areas_departures_and_waits() {
     let pings = std::fs::read_to_string(example("pings.csv")).unwrap();
     let left = |reason, wait: f64| json!({ "reason": reason, "count": 1, "median_wait_s": wait, "p90_wait_s": wait, "max_wait_s": wait });
     let departures = [left("expired", 30.0), left("matched", 44.0)];
-    let expected = json!({ "type": "summary", "area_id": "airport", "joins": 3, "restored": 1, "departures": departures });
+    let expected = json!({ "type": "summary", "area_id": "airport", "joins": 3, "restored": 1, "waitlisted": 0, "departures": departures });
     assert_eq!(replay(&["--summary"], &pings).lines()[1..], [expected]);
     let text = run(&["replay", "--summary", "--areas", &example("areas.geojson"), "-"], &pings).out;
-    assert!(text.contains("airport: 3 joins, 1 restored\nreason "), "{text}");
+    assert!(text.contains("airport: 3 joins, 1 restored, 0 waitlisted\nreason "), "{text}");
 }

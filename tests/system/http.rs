@@ -24,7 +24,7 @@ impl Served {
         (response.status().as_u16(), content_type, response.body_mut().read_to_string().unwrap())
     }
 
-    fn send(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+    pub fn send(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         let (status, content_type, text) = self.request(method, path, &[], &body.to_string());
         let reply = serde_json::from_str(&text).unwrap_or(Value::String(text));
         if status != 200 {

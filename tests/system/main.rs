@@ -3,6 +3,7 @@
 mod cli;
 mod client;
 mod crash;
+mod fairness;
 mod http;
 #[cfg(feature = "loadgen")]
 mod load;

@@ -33,12 +33,11 @@ fn a_day_of_san_francisco_cabs_matches_an_independent_model() {
         for line in
             replay(&data, &until(u64::MAX)).iter().filter(|line| line.get("courier_id").is_some())
         {
-            let join = if line["restored"] == true { "restored" } else { "new" };
-            *counts.entry(line["reason"].as_str().unwrap_or(join).to_owned()).or_insert(0) += 1;
+            *counts.entry(line["reason"].as_str().unwrap().to_owned()).or_insert(0) += 1;
         }
         assert_eq!(
             json!(counts),
-            json!({ "new": 544, "restored": 44, "expired": 549, "left_area": 25, "matched": 14 })
+            json!({ "dwelled": 544, "restored": 44, "expired": 549, "left_area": 25, "matched": 14 })
         );
         let evening = replay(&data, &until(1_211_515_200)).pop().unwrap();
         assert_eq!(

@@ -18,6 +18,8 @@ pub fn request(name: &str, json: &str) -> Option<Request> {
         DeleteArea ReserveNext RemoveMember MakeOffer AcceptOffer DeclineOffer CancelOffer
         CompleteJob ReleaseJob SetCounter RaiseCounter ReconcileCounter DeleteCounter PlaceHold
         ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest AwaitEvents
+        ExportQueue GetPlace CourierHistory AreaHistory GetExpiry MoveMember PauseArea ResumeArea
+        GrantPass RevokePass FreezeExpiry ThawExpiry
     }
 }
 
@@ -33,9 +35,10 @@ pub fn reply(name: &str, json: &str) -> Reply {
     }
     parse! {
         Refusal PingResult Nearest CellCounts Courier Queue Reservation Area AreaSummary
-        AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch;
+        AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch
+        Place Expiry;
         LocatedPage of Located AreaPage of AreaSummary OfferPage of Offer JobPage of Job
-        CounterPage of Counter HoldPage of Hold LeasePage of Lease
+        CounterPage of Counter HoldPage of Hold LeasePage of Lease EventPage of Event
     }
 }
 

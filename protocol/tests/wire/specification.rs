@@ -64,6 +64,7 @@ impl Reader<'_> {
             "u8" | "bool" => self.skip(1),
             "u32" | "i32" => self.skip(4),
             "u64" | "i64" | "f64" | "time" | "millis" => self.skip(8),
+            "{}" => {}
             "id" => self.repeat(1, "u8"),
             "text" => self.repeat(4, "u8"),
             "Ring" => (0..self.number(4)).for_each(|_| self.skip(16)),
@@ -143,7 +144,7 @@ fn every_name_has_its_specified_code() {
             assert_eq!(known.collect::<Vec<_>>().join(" | "), definitions[stringify!($kind)]);
         )*};
     }
-    check!(PingRefusal BaseStatus Status AreaStatus MemberState OfferState JobState HoldState EventKind Reason Code);
+    check!(PingRefusal BaseStatus Status AreaStatus OnMiss MemberState PlaceState OfferState JobState HoldState EventKind Reason Code);
 }
 
 #[test]

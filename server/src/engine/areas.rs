@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use hexrank_protocol::{
-    Area, AreaSummary, AreasLoaded, DeleteArea, EventKind, Id, PutAreas, Reason,
+    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, EventKind, Id, PutAreas, Reason,
 };
 use imbl::OrdMap;
 
+use super::history::History;
+use super::pace::Pace;
 use super::{Change, Engine, Line, Outcome, Rules, not_found};
 use crate::clock::Tick;
 
@@ -33,9 +35,13 @@ pub struct Areas {
 pub struct AreaState {
     pub definition: Arc<Area>,
     pub rules: Rules,
+    /// An operator's pause or resume. It holds until the definition's own status changes.
+    pub status_by_hand: Option<AreaStatus>,
     /// When its last pause ended. Silence is not counted from before.
     pub resumed_at: Tick,
     pub line: Line,
+    pub pace: Pace,
+    pub history: History,
 }
 
 impl Areas {
@@ -45,6 +51,22 @@ impl Areas {
 }
 
 impl AreaState {
+    pub(super) fn new(definition: Arc<Area>, defaults: &Rules, line: Line) -> Self {
+        let rules = defaults.overridden_by(&definition.policy);
+        let (status_by_hand, resumed_at, pace, history) = Default::default();
+        Self { definition, rules, status_by_hand, resumed_at, line, pace, history }
+    }
+
+    pub(super) fn rules_under(&self, defaults: &Rules) -> Rules {
+        let mut rules = defaults.overridden_by(&self.definition.policy);
+        rules.paused = self.status_by_hand.unwrap_or(rules.status()) == AreaStatus::Paused;
+        rules
+    }
+
+    pub(super) fn has_room(&self) -> bool {
+        self.rules.max_length.is_none_or(|max| self.line.members.len() < max as usize)
+    }
+
     pub(super) fn summary(&self) -> AreaSummary {
         AreaSummary::builder()
             .area_id(&self.definition.area_id)
@@ -63,8 +85,12 @@ impl Engine {
     }
 
     pub fn find_area(&self, area_id: &Id) -> Outcome<(AreaKey, &AreaState)> {
-        let key = self.state.areas.keys.get(area_id);
-        key.and_then(|key| Some((*key, self.area(*key)?))).ok_or_else(|| not_found("area", area_id))
+        let found = self.area_key(area_id).and_then(|key| Some((key, self.area(key)?)));
+        found.ok_or_else(|| not_found("area", area_id))
+    }
+
+    pub(super) fn area_key(&self, area_id: &Id) -> Option<AreaKey> {
+        self.state.areas.keys.get(area_id).copied()
     }
 
     /// In order of id.
@@ -79,31 +105,25 @@ impl Engine {
     pub(super) fn put_areas(&mut self, command: &PutAreas) -> AreasLoaded {
         let mut loaded = AreasLoaded::builder().created(0).replaced(0).unchanged(0).build();
         for area in &command.areas {
-            let reason = match self.find_area(&area.area_id) {
-                Ok((_, known)) if *known.definition == *area => {
-                    loaded.unchanged += 1;
-                    continue;
-                }
+            match self.find_area(&area.area_id) {
+                Ok((_, known)) if *known.definition == *area => loaded.unchanged += 1,
                 Ok((key, _)) => {
                     loaded.replaced += 1;
                     self.redefine(key, Arc::new(area.clone()));
-                    Reason::Changed
                 }
                 Err(_) => {
                     loaded.created += 1;
                     self.create(Arc::new(area.clone()));
-                    Reason::Created
                 }
-            };
-            self.emit(EventKind::Area, reason, |event| event.area_id = Some(area.area_id.clone()));
+            }
         }
         loaded
     }
 
     pub(super) fn delete_area(&mut self, command: &DeleteArea) -> Outcome<AreaSummary> {
         let (key, area) = self.find_area(&command.area_id)?;
-        let (summary, members) = (area.summary(), area.line.members.clone());
-        for member in members.values() {
+        let summary = area.summary();
+        for member in area.line.clone().everybody() {
             self.give_up_seat(self.engaged_courier(&member.courier_id), Reason::AreaRemoved);
         }
         let version = self.area_mut(key).line.version;
@@ -118,37 +138,58 @@ impl Engine {
         Ok(summary)
     }
 
-    /// Resolves every area's policy again, after the server's defaults have changed.
+    /// For when the server's defaults have changed.
     pub(super) fn apply_area_defaults(&mut self) {
-        for (key, area) in self.state.areas.by_key.clone() {
-            self.redefine(key, area.definition.clone());
+        for key in self.state.areas.keys.clone().values() {
+            self.resolve_rules(*key);
         }
     }
 
+    /// Works out the area's rules again, and brings its queue in line with them.
+    pub(super) fn resolve_rules(&mut self, key: AreaKey) {
+        let (defaults, now) = (self.state.settings.area_defaults.clone(), self.state.now.tick);
+        let area = self.area_mut(key);
+        let rules = area.rules_under(&defaults);
+        if area.rules.paused && !rules.paused {
+            area.resumed_at = now;
+        }
+        let requires_other_tags = rules.required_tags != area.rules.required_tags;
+        area.rules = rules;
+        for member in area.line.clone().everybody() {
+            let slot = self.engaged_courier(&member.courier_id);
+            // Its deadline for silence may have moved.
+            self.note(Change::Courier(slot));
+            if requires_other_tags {
+                self.review_tags(slot);
+            }
+        }
+        self.admit_waitlisted(key);
+        self.note(Change::Area(key));
+    }
+
+    pub(super) fn announce_area(&mut self, key: AreaKey, reason: Reason) {
+        let area_id = self.area_mut(key).definition.area_id.clone();
+        let event = self.emit(EventKind::Area, reason, |event| event.area_id = Some(area_id));
+        self.add_to_history(&event, None, Some(key));
+    }
+
     fn create(&mut self, definition: Arc<Area>) {
-        let rules = self.state.settings.area_defaults.overridden_by(&definition.policy);
         let (area_id, areas) = (definition.area_id.clone(), &mut self.state.areas);
         areas.last_key += 1;
         let (key, line) =
             (AreaKey(areas.last_key), Line { version: areas.version_floor, ..Line::default() });
+        let area = AreaState::new(definition, &self.state.settings.area_defaults, line);
         areas.keys.insert(area_id.clone(), key);
-        areas.by_key.insert(key, Arc::new(AreaState { definition, rules, resumed_at: 0, line }));
+        areas.by_key.insert(key, Arc::new(area));
         self.changes.extend([Change::Area(key), Change::Queue(area_id)]);
+        self.announce_area(key, Reason::Created);
     }
 
     fn redefine(&mut self, key: AreaKey, definition: Arc<Area>) {
-        let rules = self.state.settings.area_defaults.overridden_by(&definition.policy);
-        let now = self.state.now.tick;
         let area = self.area_mut(key);
-        if area.rules.paused && !rules.paused {
-            area.resumed_at = now;
-        }
-        (area.definition, area.rules) = (definition, rules);
-        // Their deadlines for silence may have moved.
-        let members = area.line.members.clone();
-        for member in members.values() {
-            self.note(Change::Courier(self.engaged_courier(&member.courier_id)));
-        }
-        self.note(Change::Area(key));
+        area.status_by_hand.take_if(|_| area.definition.policy.status != definition.policy.status);
+        area.definition = definition;
+        self.announce_area(key, Reason::Changed);
+        self.resolve_rules(key);
     }
 }

@@ -1,6 +1,6 @@
 //! Operators' blocks on couriers.
 
-use hexrank_protocol::{Actor, BlockCourier, Courier, Id, Reason, UnblockCourier};
+use hexrank_protocol::{BlockCourier, Courier, Id, Reason, UnblockCourier};
 
 use super::{Engine, Outcome, Timer};
 use crate::clock::{Tick, ticks};
@@ -17,7 +17,7 @@ impl Engine {
     pub(super) fn block(&mut self, command: &BlockCourier) -> Outcome<Courier> {
         let BlockCourier { courier_id, author, reason, ttl, .. } = command.clone();
         let slot = self.find_courier(&courier_id)?;
-        self.cause.1 = Actor::Operator { author: author.clone(), note: reason.clone() };
+        self.sign(&author, &reason);
         self.take_block(slot);
         let deadline = ttl.map(|ttl| self.state.now.tick + ticks(ttl));
         self.timers.extend(deadline.map(|deadline| (deadline, Timer::Block(courier_id))));
@@ -32,7 +32,7 @@ impl Engine {
 
     pub(super) fn unblock(&mut self, command: &UnblockCourier) -> Outcome<Courier> {
         let slot = self.find_courier(&command.courier_id)?;
-        self.cause.1 = Actor::Operator { author: command.author.clone(), note: String::new() };
+        self.sign(&command.author, "");
         if self.take_block(slot) {
             self.bump(slot, Reason::Unblocked);
         }

@@ -8,10 +8,12 @@ use hexrank_protocol::{
 };
 
 use super::blocks::BlockState;
-use super::queues::Seat;
+use super::history::History;
+use super::passes::PassState;
+use super::seats::Seat;
 use super::standing::Flag;
 use super::table::Table;
-use super::{AreaKey, Change, Engine, Outcome, Standing, Timer, not_found};
+use super::{AreaKey, Change, Engine, List, Outcome, Standing, Timer, not_found};
 use crate::clock::Tick;
 use crate::positions::{Roster, Slot};
 
@@ -33,6 +35,7 @@ pub struct CourierState {
     pub reported_at: i64,
     pub tags: u64,
     pub details: Option<Arc<Details>>,
+    pub history: Option<Arc<History>>,
 }
 
 /// What most couriers, most of the time, do not have.
@@ -48,6 +51,7 @@ pub struct Details {
     pub block: Option<Box<BlockState>>,
     pub seat: Option<Seat>,
     pub barred_from: Vec<AreaKey>,
+    pub passes: Vec<PassState>,
 }
 
 static NO_DETAILS: Details = Details {
@@ -59,6 +63,7 @@ static NO_DETAILS: Details = Details {
     block: None,
     seat: None,
     barred_from: Vec::new(),
+    passes: Vec::new(),
 };
 
 impl CourierState {
@@ -79,8 +84,19 @@ impl Couriers {
     }
 
     pub(super) fn timers(&self, roster: &Roster) -> impl Iterator<Item = (Tick, Timer)> {
-        self.table.iter().filter_map(|(slot, courier)| {
-            Some((courier.details().block.as_ref()?.deadline?, Timer::Block(roster.id(slot)?)))
+        let detailed = self
+            .table
+            .iter()
+            .filter_map(|(slot, it)| Some((it.details.as_deref()?, roster.id(slot)?)));
+        detailed.flat_map(|(details, courier_id)| {
+            let block = details
+                .block
+                .as_ref()
+                .and_then(|block| Some((block.deadline?, Timer::Block(courier_id.clone()))));
+            let pass = move |it: &PassState| {
+                (it.deadline, Timer::Pass(courier_id.clone(), it.area_id.clone()))
+            };
+            details.passes.iter().map(pass).chain(block)
         })
     }
 }
@@ -92,13 +108,15 @@ impl Engine {
         if courier.version == 0 {
             return Standing::UNKNOWN;
         }
-        let details = courier.details();
+        let (details, list) = (courier.details(), self.taken_seat(slot).map(|taken| taken.list));
         let is_open = courier.base == BaseStatus::Available && details.offer_id.is_none();
         Standing::new(courier.version, courier.base, courier.reported)
             .with(Flag::Blocked, details.block.is_some())
             .with(Flag::HasOffer, details.offer_id.is_some())
             .with(Flag::HasJobs, !details.jobs.is_empty())
-            .with(Flag::Queued, matches!(details.seat, Some(Seat::Member { .. })))
+            .with(Flag::Queued, list == Some(List::Members))
+            .with(Flag::Waitlisted, list == Some(List::Waitlist))
+            .with(Flag::HasPass, !details.passes.is_empty())
             .with(Flag::HasRoom, is_open && self.room_for_jobs(slot) > 0)
             .with(Flag::HasDetails, courier.details.is_some())
             .with(Flag::Lost, details.lost)
@@ -205,6 +223,7 @@ impl Engine {
                 .maybe_expires_at(expires_at)
                 .build()
         });
+        let queue = self.waiting_in(slot).filter(|_| standing.is_queued());
         Courier::builder()
             .courier_id(self.courier_id(slot))
             .status(standing.status())
@@ -214,7 +233,7 @@ impl Engine {
             .max_jobs(self.max_jobs(slot))
             .maybe_offer_id(details.offer_id)
             .tags(self.state.tag_names.names(self.tags(slot)))
-            .maybe_area_id(self.queued_in(slot).map(|area| area.definition.area_id.clone()))
+            .maybe_area_id(queue.map(|area| area.definition.area_id.clone()))
             .maybe_block(block.map(Box::new))
             .build()
     }

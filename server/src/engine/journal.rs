@@ -96,7 +96,7 @@ impl Engine {
         kind: EventKind,
         reason: Reason,
         describe: impl FnOnce(&mut Event),
-    ) {
+    ) -> Event {
         let (at, by) = self.cause.clone();
         let seq = self.state.journal.last_seq + 1;
         let mut event = Event::builder().seq(seq).at(at).kind(kind).reason(reason).by(by).build();
@@ -104,6 +104,7 @@ impl Engine {
         self.state.journal.push(self.state.settings.event_bytes, |bytes| {
             event.serialize(bytes).expect("an event holds no floats");
         });
+        event
     }
 
     pub fn last_event_seq(&self) -> u64 {

@@ -10,19 +10,27 @@ mod blocks;
 mod counters;
 mod couriers;
 mod expiring;
+mod freeze;
+mod history;
 mod holds;
 pub mod image;
 mod jobs;
 mod journal;
 mod leases;
+mod line;
 mod nearest;
 mod offers;
 mod op;
+mod operators;
+mod pace;
+mod passes;
+mod places;
 mod queries;
 mod queues;
 mod reports;
 mod reservations;
 mod retries;
+mod seats;
 mod settings;
 mod standing;
 mod table;
@@ -35,9 +43,10 @@ use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestam
 
 pub use areas::{AreaKey, AreaState};
 pub use journal::Journal;
+pub use line::{Line, List};
 pub use nearest::was_outrun;
-pub use op::{Attempt, Call, Candidate, Entering, Exit, Moves, Op, Report, Silence};
-pub use queues::{Line, Place, Ties};
+pub use op::{Attempt, Call, Candidate, Entering, Exit, Findings, Moves, Op, Report, Silence};
+pub use seats::{Foothold, Ties};
 pub use settings::{Rules, Settings};
 pub use standing::Standing;
 pub use tags::TagNames;
@@ -50,6 +59,9 @@ use crate::positions::{Roster, Slot};
 #[derive(Clone)]
 pub struct State {
     pub now: Now,
+    /// The last log entry's time that showed the server to have been in trouble, or started.
+    troubled_at: Tick,
+    freeze: Option<freeze::Freeze>,
     settings: Settings,
     tag_names: TagNames,
     couriers: couriers::Couriers,
@@ -79,6 +91,9 @@ enum Timer {
     Hold(Id),
     Lease(Id),
     Block(Id),
+    /// The courier, and the area.
+    Pass(Id, Id),
+    Freeze,
 }
 
 /// Something that lock-free readers can see has changed.
@@ -99,6 +114,7 @@ pub struct Census {
     pub live_offers: usize,
     pub open_jobs: usize,
     pub open_holds: usize,
+    pub is_frozen: bool,
 }
 
 type Outcome<T> = Result<T, Refusal>;
@@ -115,6 +131,8 @@ impl Default for State {
     fn default() -> Self {
         Self {
             now: Now::START,
+            troubled_at: 0,
+            freeze: None,
             settings: Settings::default(),
             tag_names: TagNames::default(),
             couriers: Default::default(),
@@ -138,6 +156,7 @@ impl Engine {
             .chain(state.holds.timers())
             .chain(state.leases.timers())
             .chain(state.couriers.timers(&roster))
+            .chain(state.freeze.as_ref().and_then(freeze::Freeze::timer))
             .collect();
         Self { state, roster, timers, cause, changes: Vec::new() }
     }
@@ -170,6 +189,9 @@ impl Engine {
     /// Moves time on to a new log entry's. Whatever has run out by then ends before the entry's
     /// operations are applied, so none of them can use it.
     pub fn advance(&mut self, now: Now) {
+        if now.excused > self.state.now.excused {
+            self.state.troubled_at = now.tick;
+        }
         self.state.now = now;
         while self.is_timer_due(now) {
             let Some((deadline, timer)) = self.timers.pop_first() else { break };
@@ -179,6 +201,8 @@ impl Engine {
                 Timer::Hold(hold_id) => self.expire_hold(&hold_id),
                 Timer::Lease(name) => self.expire_lease(&name),
                 Timer::Block(courier_id) => self.expire_block(&courier_id),
+                Timer::Pass(courier_id, area_id) => self.expire_pass(&courier_id, &area_id),
+                Timer::Freeze => self.thaw(),
             }
         }
     }
@@ -191,6 +215,7 @@ impl Engine {
             Op::Report(report) => return self.report(report).err().map(Reply::from),
             Op::Silence(silence) => self.fall_silent(silence),
             Op::Forget(courier_id) => self.forget(courier_id),
+            Op::Outage(is_on) => self.set_outage(*is_on),
             Op::Call(call) => return Some(self.call_once(call)),
         }
         None
@@ -219,6 +244,7 @@ impl Engine {
             live_offers: state.offers.live.len(),
             open_jobs: state.jobs.open.len(),
             open_holds: state.holds.open.len(),
+            is_frozen: self.is_frozen(),
         }
     }
 
@@ -238,6 +264,7 @@ impl Engine {
     }
 
     fn start(&mut self, settings: &Settings) {
+        self.state.troubled_at = self.state.now.tick;
         self.release_unused_tags();
         if self.state.settings != *settings {
             self.state.settings = settings.clone();
@@ -257,8 +284,17 @@ impl Engine {
             Command::DeleteArea(it) => self.delete_area(it).into(),
             Command::ReserveNext(it) => self.reserve_next(it).into(),
             Command::RemoveMember(it) => self.remove_member(it).into(),
+            Command::MoveMember(it) => self.move_member(it).into(),
+            Command::PauseArea(it) => self.pause_area(it).into(),
+            Command::ResumeArea(it) => self.resume_area(it).into(),
+            Command::GrantPass(it) => self.grant_pass(it).into(),
+            Command::RevokePass(it) => self.revoke_pass(it).into(),
+            Command::FreezeExpiry(it) => self.freeze_expiry(it).into(),
+            Command::ThawExpiry(it) => self.thaw_expiry(it).into(),
             Command::MakeOffer(it) => self.make_offer(it).into(),
-            Command::OfferNearest(it) => self.offer_nearest(it, &call.candidates).into(),
+            Command::OfferNearest(it) => self
+                .offer_nearest(it, call.findings.as_ref().expect("the writer has searched"))
+                .into(),
             Command::AcceptOffer(it) => self.accept_offer(it).into(),
             Command::DeclineOffer(it) => self.decline_offer(it).into(),
             Command::CancelOffer(it) => self.cancel_offer(it).into(),
@@ -279,12 +315,17 @@ impl Engine {
         }
     }
 
-    /// Answers the reads that are not served from published memory.
-    pub fn query(&self, query: &Query) -> Reply {
+    /// Answers the reads that are not served from published memory. On a quiet server, `now` may be
+    /// long after the last log entry.
+    pub fn query(&self, query: &Query, now: Now) -> Reply {
         match query {
             Query::GetCourier(it) => self.get_courier(&it.courier_id).into(),
             Query::GetArea(it) => self.get_area(&it.area_id).into(),
             Query::ListAreas(it) => self.list_areas(it).into(),
+            Query::GetPlace(it) => self.get_place(&it.courier_id, now).into(),
+            Query::CourierHistory(it) => self.courier_history(it).into(),
+            Query::AreaHistory(it) => self.area_history(it).into(),
+            Query::GetExpiry(_) => self.describe_expiry().into(),
             Query::GetOffer(it) => self.get_offer(it.offer_id).into(),
             Query::ListOffers(it) => self.list_offers(it).into(),
             Query::GetJob(it) => self.get_job(&it.job_id).into(),

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hexrank_protocol::{
-    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, EventKind, Fence, Id,
+    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, Event, EventKind, Fence, Id,
     JobState, MakeOffer, Millis, Offer, OfferState, Reason,
 };
 use imbl::OrdMap;
@@ -31,6 +31,7 @@ pub struct OfferRecord {
     pub state: OfferState,
     pub area_id: Option<Id>,
     pub claims: Vec<Claim>,
+    pub made_at: Tick,
     pub deadline: Tick,
     /// The ids of the offers made together for these jobs, its own included. They share the claims.
     pub group: Range<u64>,
@@ -43,6 +44,12 @@ pub(super) struct Terms<'a> {
     pub expected_version: Option<u64>,
     pub lease: Option<&'a Fence>,
     pub capacity: &'a Amounts,
+}
+
+impl OfferRecord {
+    pub(super) fn was_missed(&self) -> bool {
+        matches!(self.state, OfferState::Declined | OfferState::Expired)
+    }
 }
 
 impl Offers {
@@ -106,6 +113,7 @@ impl Engine {
                 state: OfferState::Live,
                 area_id: area_id.cloned(),
                 claims: claims.clone(),
+                made_at: self.state.now.tick,
                 deadline: self.state.now.tick + ticks(terms.ttl),
                 group: group.clone(),
             };
@@ -230,7 +238,7 @@ impl Engine {
             }
         }
         if offer.area_id.is_some() {
-            self.end_reservation(slot, outcome, offer.deadline);
+            self.end_reservation(slot, &offer);
         }
         self.remember_offer(offer_id, offer);
         slot
@@ -242,7 +250,10 @@ impl Engine {
         self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
         let slot = self.engaged_courier(&offer.courier_id);
         self.edit(slot, |details| details.offer_id = None);
-        self.emit_about_offer(offer_id, &offer);
+        let event = self.emit_about_offer(offer_id, &offer);
+        if let Some(area_id) = offer.area_id.as_ref().filter(|_| offer.was_missed()) {
+            self.add_to_history(&event, Some(slot), self.area_key(area_id));
+        }
         (slot, offer)
     }
 
@@ -287,12 +298,12 @@ impl Engine {
             .build()
     }
 
-    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) {
+    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) -> Event {
         self.emit(EventKind::Offer, reason(offer.state), |event| {
             event.offer_id = Some(offer_id);
             event.courier_id = Some(offer.courier_id.clone());
             event.area_id = offer.area_id.clone();
             event.jobs = offer.jobs.clone();
-        });
+        })
     }
 }

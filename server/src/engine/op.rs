@@ -16,6 +16,8 @@ pub enum Op {
     /// The courier has not pinged for a long time.
     Forget(Id),
     Call(Call),
+    /// The whole fleet has fallen silent, or has been heard from again.
+    Outage(bool),
 }
 
 /// The part of a ping that is a decision.
@@ -34,7 +36,7 @@ pub struct Report {
 /// What the geofence proposes. The engine checks status and area again.
 #[derive(Debug, Clone, Default, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Moves {
-    /// Areas that an operator removed the courier from, and that it has now been outside.
+    /// Areas that the courier was removed from, and that it has now been outside.
     pub unbarred: Vec<AreaKey>,
     pub exit: Option<Exit>,
     pub entering: Option<Entering>,
@@ -72,11 +74,19 @@ pub struct Call {
     pub attempt: Option<Attempt>,
     pub key: Option<String>,
     pub command: Command,
-    /// For a command that depends on positions: whom the writer found, best first.
-    pub candidates: Vec<Candidate>,
+    pub findings: Option<Box<Findings>>,
     /// The writer has already put its search off for a round.
     #[borsh(skip)]
     pub has_waited: bool,
+}
+
+/// What the writer found out for a command that depends on positions.
+#[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
+pub struct Findings {
+    /// The areas whose queues supply the pickup, best first.
+    pub serving: Vec<AreaKey>,
+    /// The head of one of those, or else the nearest couriers.
+    pub candidates: Vec<Candidate>,
 }
 
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
@@ -84,7 +94,9 @@ pub struct Candidate {
     pub courier_id: Id,
     /// If it is still this, the courier still matches the filter.
     pub version: u64,
-    pub distance_m: f64,
+    pub distance_m: Option<f64>,
+    /// It was chosen for its turn, and not for its distance.
+    pub is_supplier: bool,
 }
 
 #[derive(Debug, Clone, Copy, BorshSerialize, BorshDeserialize)]

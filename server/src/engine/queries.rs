@@ -3,8 +3,9 @@
 use std::ops::Bound;
 
 use hexrank_protocol::{
-    Area, AreaSummary, Code, Counter, Courier, Events, Hold, Id, Job, Lease, ListAreas,
-    ListCounters, ListEvents, ListHolds, ListJobs, ListLeases, ListOffers, Offer, Page, Refusal,
+    Area, AreaHistory, AreaSummary, Code, Counter, Courier, CourierHistory, Event, Events, Hold,
+    Id, Job, Lease, ListAreas, ListCounters, ListEvents, ListHolds, ListJobs, ListLeases,
+    ListOffers, Offer, Page, Refusal,
 };
 use imbl::OrdMap;
 
@@ -16,6 +17,11 @@ fn after<'a, K: Ord + Clone, V>(
     cursor: Option<&K>,
 ) -> impl Iterator<Item = (&'a K, &'a V)> + use<'a, K, V> {
     map.range((cursor.cloned().map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded))
+}
+
+fn number(cursor: Option<&Id>, what: &str) -> Outcome<Option<u64>> {
+    let parsed = cursor.map(|cursor| cursor.as_str().parse()).transpose();
+    parsed.map_err(|_| Refusal::new(Code::Invalid, format!("after must be {what}")))
 }
 
 impl Engine {
@@ -39,9 +45,7 @@ impl Engine {
     }
 
     pub(super) fn list_offers(&self, query: &ListOffers) -> Outcome<Page<Offer>> {
-        let cursor = query.after.as_ref().map(|cursor| cursor.as_str().parse()).transpose();
-        let cursor =
-            cursor.map_err(|_| Refusal::new(Code::Invalid, "after must be an offer id"))?;
+        let cursor = number(query.after.as_ref(), "an offer id")?;
         let offers = after(&self.state.offers.live, cursor.as_ref());
         let offers = offers.map(|(offer_id, offer)| self.describe_offer(*offer_id, offer));
         Ok(self.page(offers, query.limit, |offer| offer.offer_id.into()))
@@ -79,6 +83,27 @@ impl Engine {
             .missed(self.state.journal.dropped_through().saturating_sub(query.after))
             .event_seq(self.last_event_seq())
             .build()
+    }
+
+    pub(super) fn courier_history(&self, query: &CourierHistory) -> Outcome<Page<Event>> {
+        let events = self.courier_events(self.find_courier(&query.courier_id)?);
+        self.page_of_events(events, query.after.as_ref(), query.limit)
+    }
+
+    pub(super) fn area_history(&self, query: &AreaHistory) -> Outcome<Page<Event>> {
+        let (_, area) = self.find_area(&query.area_id)?;
+        self.page_of_events(area.history.events(), query.after.as_ref(), query.limit)
+    }
+
+    fn page_of_events(
+        &self,
+        events: impl Iterator<Item = Event>,
+        after: Option<&Id>,
+        limit: Option<u32>,
+    ) -> Outcome<Page<Event>> {
+        let after = number(after, "an event's seq")?.unwrap_or(0);
+        Ok(self
+            .page(events.skip_while(|event| event.seq <= after), limit, |event| event.seq.into()))
     }
 
     fn page<T>(

@@ -1,133 +1,14 @@
-//! Joining and leaving pickup queues.
+//! Joining and leaving pickup queues and their waitlists.
 
-use hexrank_protocol::{
-    Actor, Code, Courier, EventKind, Id, Member, MemberState, OfferState, Queue, Reason,
-    RemoveMember, Timestamp,
-};
-use imbl::OrdMap;
+use hexrank_protocol::{Actor, EventKind, OfferState, Reason, Timestamp};
 
-use super::{AreaKey, AreaState, Change, Engine, Entering, Exit, Outcome, Report};
+use super::line::{Line, List, Waiting};
+use super::seats::{Seat, Taken};
+use super::{AreaKey, Change, Engine, Entering, Exit, Report};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
 
-/// One area's queue. A clone is cheap, so readers are given the whole of each version.
-#[derive(Clone, Default)]
-pub struct Line {
-    /// By ticket: the number given at joining, which alone decides the order.
-    pub members: OrdMap<u64, Waiting>,
-    pub last_ticket: u64,
-    pub version: u64,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Waiting {
-    pub courier_id: Id,
-    pub joined_at: Timestamp,
-    pub cooling_until: Tick,
-    pub is_reserved: bool,
-    pub is_leaving: bool,
-}
-
-/// A courier's claim to a place.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Seat {
-    Member {
-        area: AreaKey,
-        ticket: u64,
-        leaving_since: Option<Timestamp>,
-    },
-    /// Lost to silence, and kept until a healthy tick.
-    Kept {
-        area: AreaKey,
-        ticket: u64,
-        joined_at: Timestamp,
-        cooling_until: Tick,
-        until: Tick,
-    },
-}
-
-/// As much of a [`Seat`] as the geofence needs.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Place {
-    Member { area: AreaKey, leaving_since: Option<Timestamp> },
-    Kept { area: AreaKey, until: Tick },
-}
-
-/// What the engine has decided about a courier and the areas.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Ties {
-    pub place: Option<Place>,
-    /// An operator removed the courier from these, and it has not been outside them since.
-    pub barred_from: Vec<AreaKey>,
-}
-
-impl Place {
-    fn queue(self) -> Option<AreaKey> {
-        match self {
-            Self::Member { area, .. } => Some(area),
-            Self::Kept { .. } => None,
-        }
-    }
-}
-
-impl Ties {
-    /// Whether dwelling in `area` can lead nowhere.
-    pub fn closes(&self, area: AreaKey) -> bool {
-        self.barred_from.contains(&area) || self.place.and_then(Place::queue) == Some(area)
-    }
-}
-
-impl Waiting {
-    pub fn state(&self) -> MemberState {
-        match self {
-            Self { is_reserved: true, .. } => MemberState::Reserved,
-            Self { is_leaving: true, .. } => MemberState::Leaving,
-            _ => MemberState::Waiting,
-        }
-    }
-}
-
-impl Line {
-    pub fn read(&self, area_id: Id, offset: u32, limit: usize, now: Timestamp) -> Queue {
-        let wanted = (1..).zip(self.members.values()).skip(offset as usize).take(limit);
-        let mut couriers = Vec::with_capacity(limit.min(self.members.len()));
-        couriers.extend(wanted.map(|(position, member)| {
-            Member::builder()
-                .courier_id(&member.courier_id)
-                .position(position)
-                .joined_at(member.joined_at)
-                .state(member.state())
-                .build()
-        }));
-        Queue::builder()
-            .area_id(area_id)
-            .queue_version(self.version)
-            .generated_at(now)
-            .queue_length(self.members.len() as u32)
-            .couriers(couriers)
-            .build()
-    }
-}
-
 impl Engine {
-    pub fn ties(&self, slot: Slot) -> Ties {
-        let details = self.details(slot);
-        let place = details.seat.as_ref().map(|seat| match *seat {
-            Seat::Member { area, leaving_since, .. } => Place::Member { area, leaving_since },
-            Seat::Kept { area, until, .. } => Place::Kept { area, until },
-        });
-        Ties { place, barred_from: details.barred_from.clone() }
-    }
-
-    pub fn queued_in(&self, slot: Slot) -> Option<&AreaState> {
-        self.area(self.membership(slot)?.0)
-    }
-
-    pub(super) fn has_kept_place(&self, slot: Slot) -> bool {
-        let now = self.state.now.healthy_tick();
-        matches!(self.details(slot).seat, Some(Seat::Kept { until, .. }) if now <= until)
-    }
-
     pub(super) fn apply_moves(&mut self, slot: Slot, Report { moves, event_ts, .. }: &Report) {
         if !moves.unbarred.is_empty() {
             self.edit(slot, |it| it.barred_from.retain(|area| !moves.unbarred.contains(area)));
@@ -148,131 +29,171 @@ impl Engine {
     }
 
     pub(super) fn expire_member(&mut self, slot: Slot, deadline: Tick) {
-        let Some(rules) = self.queued_in(slot).map(|area| area.rules).filter(|it| !it.paused)
-        else {
-            return;
-        };
-        let Some((area, ticket, member)) = self.leave(slot, Reason::Expired) else { return };
-        let Waiting { joined_at, cooling_until, .. } = member;
-        let until = deadline - self.state.now.excused + ticks(rules.rejoin);
-        self.edit(slot, |it| {
-            it.seat = Some(Seat::Kept { area, ticket, joined_at, cooling_until, until })
-        });
+        let running = self.waiting_in(slot).filter(|area| !area.rules.paused);
+        let Some(rejoin) = running.map(|area| area.rules.rejoin) else { return };
+        let Some((area, member)) = self.leave(slot, Reason::Expired) else { return };
+        let member = Box::new(Waiting { is_reserved: false, is_leaving: false, ..member });
+        let until = deadline - self.state.now.excused + ticks(rejoin);
+        self.edit(slot, |it| it.seat = Some(Seat::Kept { area, member, until }));
     }
 
-    pub(super) fn remove_member(&mut self, command: &RemoveMember) -> Outcome<Courier> {
-        let (key, _) = self.find_area(&command.area_id)?;
-        let slot = self.find_courier(&command.courier_id)?;
-        // A kept place counts, or a member could dodge removal by being silent for a moment.
-        let has_place = match self.details(slot).seat {
-            Some(Seat::Member { area, .. }) => area == key,
-            Some(Seat::Kept { area, .. }) => area == key && self.has_kept_place(slot),
-            None => false,
-        };
-        if !has_place {
-            return self.conflict(
-                slot,
-                Code::NotQueued,
-                &format!("is not in the queue of {:?}", command.area_id),
-            );
+    /// For when the courier's tags, or those that its area requires, have changed.
+    pub(super) fn review_tags(&mut self, slot: Slot) {
+        if self.claimed_area(slot).is_some_and(|area| !self.has_tags_for(slot, area)) {
+            return self.give_up_seat(slot, Reason::Ineligible);
         }
-        self.cause.1 =
-            Actor::Operator { author: command.author.clone(), note: command.reason.clone() };
-        self.give_up_seat(slot, Reason::Manual);
-        self.edit(slot, |details| details.barred_from.push(key));
-        Ok(self.describe_courier(slot))
+        // No read shows the copy, so the version stays.
+        let tags = self.tags(slot);
+        if let Some(Taken { area, list, turn, .. }) = self.taken_seat(slot).cloned()
+            && let Some(member) = self.area_mut(area).line.list_mut(list).get_mut(&turn)
+        {
+            member.tags = tags;
+        }
     }
 
-    /// Ends the courier's membership or kept place, if it has either.
+    /// Ends the courier's place or kept place, if it has either.
     pub(super) fn give_up_seat(&mut self, slot: Slot, reason: Reason) {
         if self.leave(slot, reason).is_none() && self.details(slot).seat.is_some() {
             self.edit(slot, |details| details.seat = None);
         }
     }
 
-    /// Changes what a read shows of a member, and returns the queue's new version.
-    pub(super) fn update_member(
+    /// Ends the courier's place in `area`, and keeps it from joining again by just staying there.
+    pub(super) fn expel(&mut self, slot: Slot, area: AreaKey, reason: Reason) {
+        self.give_up_seat(slot, reason);
+        self.edit(slot, |details| details.barred_from.push(area));
+    }
+
+    /// Moves a courier within its list. `to` turns the number now ahead of it into the number wanted.
+    pub(super) fn move_in_line(
         &mut self,
         slot: Slot,
-        change: impl FnOnce(&mut Waiting),
-    ) -> Option<u64> {
-        let (area, ticket) = self.membership(slot)?;
-        let line = self.line_mut(area);
-        change(line.members.get_mut(&ticket)?);
-        Some(line.version)
+        reason: Reason,
+        to: impl FnOnce(usize) -> usize,
+    ) {
+        let Some(taken) = self.taken_seat(slot).cloned() else { return };
+        let (ahead, mut member) = self.take_out(&taken);
+        member.turn = self.area_mut(taken.area).line.draw_turn_behind(taken.list, to(ahead));
+        self.put_in(
+            slot,
+            Taken { turn: member.turn.clone(), ..taken },
+            member,
+            EventKind::Member,
+            reason,
+        );
+    }
+
+    /// The courier's entry in its list, with the queue's version raised for the change to it.
+    pub(super) fn member_mut(&mut self, slot: Slot) -> Option<&mut Waiting> {
+        let Taken { area, list, turn, .. } = self.taken_seat(slot)?.clone();
+        self.line_mut(area).list_mut(list).get_mut(&turn)
+    }
+
+    /// Fills whatever room the queue has from its waitlist.
+    pub(super) fn admit_waitlisted(&mut self, key: AreaKey) {
+        while let Some(slot) = self.next_to_admit(key) {
+            let taken = self.taken_seat(slot).expect("a waitlisted courier has a seat").clone();
+            let (_, member) = self.take_out(&taken);
+            // What made the room concerns another courier, and has no place in this one's history.
+            let cause = std::mem::replace(&mut self.cause, (self.state.now.wall, Actor::Server));
+            let taken = Taken { list: List::Members, ..taken };
+            self.put_in(slot, taken, member, EventKind::Joined, Reason::Admitted);
+            self.cause = cause;
+        }
+    }
+
+    fn next_to_admit(&self, key: AreaKey) -> Option<Slot> {
+        let area = self.area(key).filter(|area| area.has_room() && !area.rules.paused)?;
+        Some(self.engaged_courier(&area.line.waitlist.iter().next()?.courier_id))
     }
 
     fn may_enter(&self, slot: Slot, area: AreaKey) -> bool {
         self.area(area).is_some_and(|area| !area.rules.paused)
             && self.standing(slot).is_available()
+            && self.has_tags_for(slot, area)
             && !self.ties(slot).closes(area)
+    }
+
+    fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
+        let has = |required| self.tag_names().includes(self.tags(slot), required);
+        self.area(area).is_some_and(|area| has(&area.rules.required_tags))
     }
 
     fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
         self.leave(slot, Reason::LeftArea);
-        let line = &mut self.area_mut(area).line;
-        line.last_ticket += 1;
-        let ticket = line.last_ticket;
-        self.seat(slot, area, ticket, joined_at, 0, Reason::Dwelled);
+        let with_pass = self.use_pass(slot, area);
+        let turn = self.area_mut(area).line.draw_turn(with_pass);
+        let member =
+            Waiting::new(turn, self.courier_id(slot), joined_at, self.tags(slot), with_pass);
+        self.arrive(slot, area, member, if with_pass { Reason::WithPass } else { Reason::Dwelled });
     }
 
     fn restore(&mut self, slot: Slot, to: AreaKey) {
-        if let Some(Seat::Kept { area, ticket, joined_at, cooling_until, .. }) =
-            self.details(slot).seat
-            && area == to
+        if let Some(Seat::Kept { area, member, .. }) = &self.details(slot).seat
+            && *area == to
         {
-            self.seat(slot, area, ticket, joined_at, cooling_until, Reason::Restored);
+            let member = Waiting { tags: self.tags(slot), ..Waiting::clone(member) };
+            self.arrive(slot, to, member, Reason::Restored);
         }
     }
 
-    fn seat(
-        &mut self,
-        slot: Slot,
-        area: AreaKey,
-        ticket: u64,
-        joined_at: Timestamp,
-        cooling_until: Tick,
-        reason: Reason,
-    ) {
-        let courier_id = self.courier_id(slot);
-        let member =
-            Waiting { courier_id, joined_at, cooling_until, is_reserved: false, is_leaving: false };
-        self.line_mut(area).members.insert(ticket, member);
-        self.state.areas.queued += 1;
-        self.edit(slot, |details| {
-            details.seat = Some(Seat::Member { area, ticket, leaving_since: None })
-        });
-        self.emit_about_member(EventKind::Joined, reason, slot, area);
+    fn arrive(&mut self, slot: Slot, area: AreaKey, member: Waiting, reason: Reason) {
+        let (list, kind) = match self.area_mut(area).has_room() {
+            true => (List::Members, EventKind::Joined),
+            false => (List::Waitlist, EventKind::Waitlisted),
+        };
+        let taken = Taken { area, list, turn: member.turn.clone(), leaving_since: None };
+        self.put_in(slot, taken, member, kind, reason);
     }
 
-    fn leave(&mut self, slot: Slot, reason: Reason) -> Option<(AreaKey, u64, Waiting)> {
-        let (area, ticket) = self.membership(slot)?;
-        let member = self.line_mut(area).members.remove(&ticket)?;
-        self.state.areas.queued -= 1;
+    fn leave(&mut self, slot: Slot, reason: Reason) -> Option<(AreaKey, Waiting)> {
+        let taken = self.taken_seat(slot)?.clone();
+        let (area, (ahead, member)) = (taken.area, self.take_out(&taken));
         self.edit(slot, |details| details.seat = None);
-        self.emit_about_member(EventKind::Left, reason, slot, area);
+        let kind = match taken.list {
+            List::Members => {
+                let now = self.state.now.healthy_tick();
+                self.area_mut(area).pace.note_departure(now, ahead, reason);
+                EventKind::Left
+            }
+            List::Waitlist => EventKind::LeftWaitlist,
+        };
+        self.announce_change(kind, reason, slot, area, (ahead, member.joined_at));
         if let Some(offer_id) = self.details(slot).offer_id.filter(|_| member.is_reserved) {
             self.drop_offer(offer_id, OfferState::Withdrawn);
             self.bump(slot, Reason::Withdrawn);
         }
-        Some((area, ticket, member))
+        self.admit_waitlisted(area);
+        Some((area, member))
+    }
+
+    fn put_in(
+        &mut self,
+        slot: Slot,
+        taken: Taken,
+        member: Waiting,
+        kind: EventKind,
+        reason: Reason,
+    ) {
+        let (area, joined_at) = (taken.area, member.joined_at);
+        let ahead = self.area_mut(area).line.list_mut(taken.list).insert(member);
+        self.state.areas.queued += usize::from(taken.list == List::Members);
+        self.edit(slot, |details| details.seat = Some(Seat::Taken(taken)));
+        self.announce_change(kind, reason, slot, area, (ahead, joined_at));
+    }
+
+    /// Half of a move. Nothing shows until the courier has been put somewhere, or has left.
+    fn take_out(&mut self, Taken { area, list, turn, .. }: &Taken) -> (usize, Waiting) {
+        self.state.areas.queued -= usize::from(*list == List::Members);
+        self.area_mut(*area).line.list_mut(*list).remove(turn).expect("a seat is in its list")
     }
 
     fn set_leaving(&mut self, slot: Slot, leaving_since: Option<Timestamp>) {
-        let Some((area, ticket)) = self.membership(slot) else { return };
-        self.update_member(slot, |member| member.is_leaving = leaving_since.is_some());
-        self.edit(slot, |details| {
-            details.seat = Some(Seat::Member { area, ticket, leaving_since })
-        });
-        let reason = if leaving_since.is_some() { Reason::Leaving } else { Reason::Returned };
-        self.emit_about_member(EventKind::Member, reason, slot, area);
-    }
-
-    fn membership(&self, slot: Slot) -> Option<(AreaKey, u64)> {
-        match self.details(slot).seat {
-            Some(Seat::Member { area, ticket, .. }) => Some((area, ticket)),
-            _ => None,
-        }
+        let Some(taken) = self.taken_seat(slot).cloned() else { return };
+        let (_, member) = self.take_out(&taken);
+        let member = Waiting { is_leaving: leaving_since.is_some(), ..member };
+        let reason = if member.is_leaving { Reason::Leaving } else { Reason::Returned };
+        self.put_in(slot, Taken { leaving_since, ..taken }, member, EventKind::Member, reason);
     }
 
     /// The queue, with its version raised for the change that follows.
@@ -284,12 +205,25 @@ impl Engine {
         line
     }
 
-    fn emit_about_member(&mut self, kind: EventKind, reason: Reason, slot: Slot, key: AreaKey) {
-        let courier_id = self.courier_id(slot);
-        let area = self.area(key).map(|area| (area.definition.area_id.clone(), area.line.version));
-        self.emit(kind, reason, |event| {
-            event.courier_id = Some(courier_id);
-            (event.area_id, event.version) = area.unzip();
+    /// Raises the queue's version for a change that has been made, and tells of it.
+    fn announce_change(
+        &mut self,
+        kind: EventKind,
+        reason: Reason,
+        slot: Slot,
+        key: AreaKey,
+        (ahead, joined_at): (usize, Timestamp),
+    ) {
+        let (courier_id, version) = (self.courier_id(slot), self.line_mut(key).version);
+        let area_id = self.area_mut(key).definition.area_id.clone();
+        let event = self.emit(kind, reason, |event| {
+            (event.courier_id, event.area_id) = (Some(courier_id), Some(area_id));
+            (event.position, event.joined_at) = (Some(ahead as u32 + 1), Some(joined_at));
+            event.version = Some(version);
         });
+        // A member on the edge of the margin would soon have nothing else in its history.
+        if !matches!(reason, Reason::Leaving | Reason::Returned) {
+            self.add_to_history(&event, Some(slot), Some(key));
+        }
     }
 }

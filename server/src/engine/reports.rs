@@ -45,6 +45,9 @@ impl Engine {
         if let Some(base) = base {
             self.set_base(slot, base);
         }
+        if tags.is_some() {
+            self.review_tags(slot);
+        }
         if is_new || base.is_some() || tags.is_some() {
             self.bump(slot, if is_new { Reason::Created } else { Reason::Reported });
         }
@@ -54,6 +57,10 @@ impl Engine {
 
     pub(super) fn fall_silent(&mut self, silence: &Silence) {
         let Ok(slot) = self.find_courier(&silence.courier_id) else { return };
+        // A freeze may have come earlier in the same entry.
+        if self.is_frozen() {
+            return;
+        }
         if let Some(deadline) = silence.expired_at {
             self.cause.0 = self.state.now.wall_at(deadline);
             self.expire_member(slot, deadline);
@@ -67,7 +74,8 @@ impl Engine {
 
     pub(super) fn forget(&mut self, courier_id: &Id) {
         let Ok(slot) = self.find_courier(courier_id) else { return };
-        if self.standing(slot).is_engaged() || self.has_kept_place(slot) {
+        if self.standing(slot).is_engaged() || self.claimed_area(slot).is_some() || self.is_frozen()
+        {
             return;
         }
         self.end_trip(slot);

@@ -1,70 +1,110 @@
-//! Offering to the head of a queue.
+//! Offering to the head of a queue, and what turning that down costs.
 
 use std::collections::BTreeSet;
 
-use hexrank_protocol::{Code, Id, MemberState, OfferState, Reservation, ReserveNext};
+use hexrank_protocol::{
+    Code, Id, MemberState, Offer, OfferState, OnMiss, Reason, Reservation, ReserveNext,
+};
 
-use super::offers::Terms;
-use super::queues::Waiting;
-use super::{Engine, Outcome, refuse};
+use super::line::Waiting;
+use super::offers::{OfferRecord, Terms};
+use super::{AreaKey, AreaState, Engine, Outcome, refuse};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
 
 impl Engine {
     pub(super) fn reserve_next(&mut self, command: &ReserveNext) -> Outcome<Reservation> {
-        let ReserveNext { area_id, exclude, jobs, ttl, expected_version, lease, capacity, .. } =
-            command;
-        let (_, area) = self.find_area(area_id)?;
+        let ReserveNext { area_id, exclude, tags, jobs, ttl, lease, capacity, .. } = command;
+        let (key, area) = self.find_area(area_id)?;
         if area.rules.paused {
             return refuse(Code::AreaPaused, format!("area {area_id:?} is paused"));
         }
-        let excluded: BTreeSet<&Id> = exclude.iter().collect();
-        let is_due = |member: &&Waiting| {
-            member.state() == MemberState::Waiting
-                && member.cooling_until <= self.state.now.tick
-                && !excluded.contains(&member.courier_id)
+        let Some(slot) = self.free_members(area, tags, exclude, self.state.now.tick).next() else {
+            let with = if tags.is_empty() { String::new() } else { format!(" with {tags:?}") };
+            let message = format!("nobody{with} in the queue of {area_id:?} is free");
+            return refuse(Code::NobodyFree, message);
         };
-        let mut slots = area
-            .line
-            .members
-            .values()
-            .filter(is_due)
-            .map(|it| self.engaged_courier(&it.courier_id));
-        // A member with an offer from elsewhere would fail the guard, and hold up everyone behind.
-        let Some(slot) = slots.find(|slot| self.details(*slot).offer_id.is_none()) else {
-            return refuse(Code::NobodyFree, format!("nobody in the queue of {area_id:?} is free"));
-        };
-
-        let ttl = ttl.unwrap_or(area.rules.reservation);
         let terms = Terms {
             jobs,
-            ttl,
-            expected_version: *expected_version,
+            ttl: ttl.unwrap_or(area.rules.reservation),
+            expected_version: command.expected_version,
             lease: lease.as_ref(),
             capacity,
         };
-        let offer = self.offer(slot, &terms, Some(area_id))?;
-        let queue_version = self.update_member(slot, |member| member.is_reserved = true);
+        let offer = self.reserve(slot, &terms, area_id)?;
         Ok(Reservation::builder()
             .area_id(area_id)
-            .queue_version(queue_version.expect("the courier was taken from the queue"))
+            .queue_version(self.area_mut(key).line.version)
             .courier_id(offer.courier_id)
             .offer_id(offer.offer_id)
             .reservation_expires_at(offer.expires_at)
             .build())
     }
 
-    /// Puts a reserved member back to waiting, if it is still a member.
-    pub(super) fn end_reservation(&mut self, slot: Slot, outcome: OfferState, deadline: Tick) {
-        let Some(cooldown) = self.queued_in(slot).map(|area| ticks(area.rules.cooldown)) else {
-            return;
-        };
-        let ended_at = self.state.now.tick.min(deadline);
-        self.update_member(slot, |member| {
-            member.is_reserved = false;
-            if matches!(outcome, OfferState::Declined | OfferState::Expired) {
-                member.cooling_until = ended_at + cooldown;
-            }
+    /// The members who could be reserved at `now`, from the head on.
+    pub(super) fn free_members<'a>(
+        &'a self,
+        area: &'a AreaState,
+        tags: &[Id],
+        exclude: &'a [Id],
+        now: Tick,
+    ) -> impl Iterator<Item = Slot> + use<'a> {
+        let excluded: BTreeSet<&Id> = exclude.iter().collect();
+        // Nobody has a tag that the server has never heard of.
+        let with_tags = self.tag_names().mask(tags).into_iter().flat_map(|wanted| {
+            area.line.members.iter().filter(move |member| member.tags & wanted == wanted)
         });
+        let is_due = move |member: &&Waiting| {
+            member.state() == MemberState::Waiting
+                && member.cooling_until <= now
+                && !excluded.contains(&member.courier_id)
+        };
+        let slots = with_tags.filter(is_due).map(|member| self.engaged_courier(&member.courier_id));
+        // A member with an offer from elsewhere would fail the guard, and hold up everyone behind.
+        slots.filter(|slot| self.details(*slot).offer_id.is_none())
+    }
+
+    pub(super) fn reserve(
+        &mut self,
+        slot: Slot,
+        terms: &Terms<'_>,
+        area_id: &Id,
+    ) -> Outcome<Offer> {
+        let offer = self.offer(slot, terms, Some(area_id))?;
+        self.member_mut(slot).expect("the courier was taken from the queue").is_reserved = true;
+        Ok(offer)
+    }
+
+    /// Puts a reserved member back to waiting, if it is still a member.
+    pub(super) fn end_reservation(&mut self, slot: Slot, offer: &OfferRecord) {
+        let Some(key) = self.taken_seat(slot).map(|taken| taken.area) else { return };
+        let rules = &self.area_mut(key).rules;
+        let (cooldown, ended_at) = (ticks(rules.cooldown), self.state.now.tick.min(offer.deadline));
+        // An answer may have been given and not heard.
+        let is_excused =
+            offer.state == OfferState::Expired && self.has_had_trouble_since(offer.made_at);
+        let Some(member) = self.member_mut(slot) else { return };
+        member.is_reserved = false;
+        if offer.was_missed() {
+            member.cooling_until = ended_at + cooldown;
+            if !is_excused {
+                member.misses = member.misses.saturating_add(1);
+                let misses = member.misses;
+                self.penalise(slot, key, misses);
+            }
+        }
+    }
+
+    fn penalise(&mut self, slot: Slot, key: AreaKey, misses: u32) {
+        let rules = &self.area_mut(key).rules;
+        let back_places = rules.back_places as usize;
+        match rules.on_miss {
+            _ if rules.max_misses.is_some_and(|max| misses >= max) => {
+                self.expel(slot, key, Reason::Missed)
+            }
+            OnMiss::Back => self.move_in_line(slot, Reason::Missed, |ahead| ahead + back_places),
+            OnMiss::Tail => self.move_in_line(slot, Reason::Missed, |_| usize::MAX),
+            _ => {}
+        }
     }
 }

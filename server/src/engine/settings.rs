@@ -1,7 +1,7 @@
 //! The part of the configuration on which the engine's outcomes depend.
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use hexrank_protocol::{AreaStatus, Millis, Policy};
+use hexrank_protocol::{AreaStatus, Id, Millis, OnMiss, Policy};
 
 #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Settings {
@@ -13,6 +13,8 @@ pub struct Settings {
     pub remember_keys: Millis,
     pub remember_sessions: Millis,
     pub event_bytes: u64,
+    pub courier_history: u32,
+    pub area_history: u32,
     pub area_defaults: Rules,
 }
 
@@ -23,7 +25,7 @@ impl Default for Settings {
 }
 
 /// A [`Policy`] with nothing left open.
-#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Rules {
     pub dwell: Millis,
     pub exit_margin_m: f64,
@@ -35,6 +37,12 @@ pub struct Rules {
     pub cooldown: Millis,
     pub priority: i32,
     pub paused: bool,
+    pub on_miss: OnMiss,
+    pub back_places: u32,
+    pub max_misses: Option<u32>,
+    pub required_tags: Vec<Id>,
+    pub max_length: Option<u32>,
+    pub queue_only: bool,
 }
 
 impl Rules {
@@ -49,9 +57,15 @@ impl Rules {
         cooldown: Millis::from_secs(30),
         priority: 0,
         paused: false,
+        on_miss: OnMiss::Keep,
+        back_places: 1,
+        max_misses: None,
+        required_tags: Vec::new(),
+        max_length: None,
+        queue_only: false,
     };
 
-    pub fn overridden_by(self, policy: &Policy) -> Self {
+    pub fn overridden_by(&self, policy: &Policy) -> Self {
         Self {
             dwell: policy.dwell.unwrap_or(self.dwell),
             exit_margin_m: policy.exit_margin_m.unwrap_or(self.exit_margin_m),
@@ -63,14 +77,20 @@ impl Rules {
             cooldown: policy.cooldown.unwrap_or(self.cooldown),
             priority: policy.priority.unwrap_or(self.priority),
             paused: policy.status.map_or(self.paused, |status| status == AreaStatus::Paused),
+            on_miss: policy.on_miss.unwrap_or(self.on_miss),
+            back_places: policy.back_places.unwrap_or(self.back_places),
+            max_misses: policy.max_misses.or(self.max_misses),
+            required_tags: policy.required_tags.as_ref().unwrap_or(&self.required_tags).clone(),
+            max_length: policy.max_length.or(self.max_length),
+            queue_only: policy.queue_only.unwrap_or(self.queue_only),
         }
     }
 
-    pub fn status(self) -> AreaStatus {
+    pub fn status(&self) -> AreaStatus {
         if self.paused { AreaStatus::Paused } else { AreaStatus::Active }
     }
 
-    pub fn to_policy(self) -> Policy {
+    pub fn to_policy(&self) -> Policy {
         Policy::builder()
             .dwell(self.dwell)
             .exit_margin_m(self.exit_margin_m)
@@ -82,6 +102,12 @@ impl Rules {
             .cooldown(self.cooldown)
             .priority(self.priority)
             .status(self.status())
+            .on_miss(self.on_miss)
+            .back_places(self.back_places)
+            .maybe_max_misses(self.max_misses)
+            .required_tags(self.required_tags.clone())
+            .maybe_max_length(self.max_length)
+            .queue_only(self.queue_only)
             .build()
     }
 }

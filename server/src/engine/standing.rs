@@ -1,8 +1,8 @@
 //! A courier's version and status in one word, so that a reader always sees a matching pair.
 //!
 //! ```text
-//! bit   63..16    10     9         8      7       6     5      4        3..2      1..0
-//!       version   lost   details   room   queued  jobs  offer  blocked  reported  base
+//! bit   63..16    12     11           10     9         8      7       6     5      4        3..2      1..0
+//!       version   pass   waitlisted   lost   details   room   queued  jobs  offer  blocked  reported  base
 //! ```
 
 use hexrank_protocol::{BaseStatus, Status};
@@ -19,6 +19,8 @@ pub(super) enum Flag {
     HasRoom,
     HasDetails,
     Lost,
+    Waitlisted,
+    HasPass,
 }
 
 const VERSION_SHIFT: u32 = 16;
@@ -106,7 +108,9 @@ impl Standing {
 
     /// Silence would have consequences.
     pub fn is_watched(self) -> bool {
-        self.is_queued() || (self.has(Flag::HasJobs) && !self.is_lost())
+        self.is_queued()
+            || self.has(Flag::Waitlisted)
+            || (self.has(Flag::HasJobs) && !self.is_lost())
     }
 
     /// Has a job or an offer.
@@ -114,9 +118,9 @@ impl Standing {
         self.has(Flag::HasJobs) || self.has(Flag::HasOffer)
     }
 
-    /// Has work, a place in a queue or a block.
+    /// Has work, a place, a pass or a block.
     pub fn is_engaged(self) -> bool {
-        self.has_work() || self.is_queued() || self.is_blocked()
+        self.has_work() || self.is_watched() || self.has(Flag::HasPass) || self.is_blocked()
     }
 
     fn has(self, flag: Flag) -> bool {

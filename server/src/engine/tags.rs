@@ -16,6 +16,12 @@ impl TagNames {
         names.iter().try_fold(0, |mask, name| Some(mask | 1 << self.bit(name)?))
     }
 
+    /// Whether the tags in `held` cover all of `names`.
+    #[inline]
+    pub fn includes(&self, held: u64, names: &[Id]) -> bool {
+        self.mask(names).is_some_and(|wanted| held & wanted == wanted)
+    }
+
     /// In alphabetical order.
     pub fn names(&self, mask: u64) -> Vec<Id> {
         if mask == 0 {

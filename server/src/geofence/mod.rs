@@ -26,6 +26,8 @@ pub struct Fence {
     pub id: Id,
     pub rules: Rules,
     pub shape: Shape,
+    /// Where the pickups are that its queue supplies.
+    pub serves: Option<Shape>,
 }
 
 impl Fence {
@@ -46,28 +48,47 @@ pub struct Fences {
     /// The active ones, best first.
     ranked: Vec<Arc<Fence>>,
     grid: Grid,
+    /// Those that serve somewhere, paused or not, best first.
+    suppliers: Vec<Arc<Fence>>,
+    served: Grid,
 }
 
 impl Fences {
     pub fn new(by_key: HashMap<AreaKey, Arc<Fence>>) -> Self {
-        let mut ranked: Vec<_> =
-            by_key.values().filter(|fence| !fence.rules.paused).cloned().collect();
+        let mut ranked: Vec<_> = by_key.values().cloned().collect();
         ranked.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
-        let boxes = (0..).zip(&ranked).flat_map(|(rank, fence)| {
-            fence.shape.boxes().into_iter().map(move |bounds| (bounds, rank))
-        });
-        Self { grid: Grid::new(boxes), by_key, ranked }
+        let suppliers: Vec<_> = ranked.iter().filter(|it| it.serves.is_some()).cloned().collect();
+        ranked.retain(|fence| !fence.rules.paused);
+        let grid = index(ranked.iter().map(|fence| &fence.shape));
+        let served = index(suppliers.iter().flat_map(|fence| &fence.serves));
+        Self { by_key, ranked, grid, suppliers, served }
     }
 
     pub fn get(&self, key: AreaKey) -> Option<&Arc<Fence>> {
         self.by_key.get(&key)
     }
 
-    /// The best active area that contains `point`.
+    /// The best active area that contains `point`, of those that are open to the courier.
     #[inline]
-    pub fn winner(&self, point: Point) -> Option<&Fence> {
-        let rank =
-            self.grid.lowest(point, |rank| self.ranked[rank as usize].shape.contains(point))?;
-        Some(&self.ranked[rank as usize])
+    pub fn winner(&self, point: Point, is_open: impl Fn(&Fence) -> bool) -> Option<&Fence> {
+        let fence = |rank| &*self.ranked[rank as usize];
+        let wins = |rank| is_open(fence(rank)) && fence(rank).shape.contains(point);
+        self.grid.lowest(point, wins).map(fence)
     }
+
+    /// The areas whose queues supply a pickup at `point`, best first.
+    pub fn serving(&self, point: Point) -> Vec<AreaKey> {
+        let fence = |rank| &self.suppliers[rank as usize];
+        let serves = |rank| fence(rank).serves.as_ref().is_some_and(|it| it.contains(point));
+        let first_from = |least| self.served.lowest(point, |rank| rank >= least && serves(rank));
+        let ranks = std::iter::successors(first_from(0), |rank| first_from(rank + 1));
+        ranks.map(|rank| fence(rank).key).collect()
+    }
+}
+
+/// Labels each shape with its number.
+fn index<'a>(shapes: impl Iterator<Item = &'a Shape>) -> Grid {
+    let boxes =
+        |(label, shape): (u32, &Shape)| shape.boxes().into_iter().map(move |it| (it, label));
+    Grid::new((0..).zip(shapes).flat_map(boxes))
 }

@@ -22,7 +22,16 @@ fn polygon(rings: &[&[[f64; 2]]]) -> Result<Shape, String> {
 fn fences(outlines: &[Outline]) -> Fences {
     let fence = |(number, outline)| {
         let (key, shape) = (AreaKey(number), Shape::new(outline).unwrap());
-        (key, Arc::new(Fence { key, id: Id::from(number), rules: Rules::DEFAULT, shape }))
+        (
+            key,
+            Arc::new(Fence {
+                key,
+                id: Id::from(number),
+                rules: Rules::DEFAULT,
+                shape,
+                serves: None,
+            }),
+        )
     };
     Fences::new((0..).zip(outlines).map(fence).collect())
 }
@@ -75,7 +84,7 @@ fn compare_with_geo(outline: &Outline, samples: usize, random: &mut StdRng) -> u
             rings.any(|ring| geo::Euclidean.distance(&place, ring) < 1e-7)
         };
         assert!(
-            ours.winner(spot).is_some() == expected || is_on_edge(),
+            ours.winner(spot, |_| true).is_some() == expected || is_on_edge(),
             "{place:?} is inside: {expected}"
         );
     }
@@ -148,7 +157,10 @@ fn the_grid_finds_the_same_winner_as_trying_every_area() {
     let mut won = 0;
     for (lat, lng) in (0..20_000).map(|_| spot(&mut random)) {
         let expected = fences.ranked.iter().find(|fence| fence.shape.contains(point(lat, lng)));
-        assert_eq!(fences.winner(point(lat, lng)).map(|it| it.key), expected.map(|it| it.key));
+        assert_eq!(
+            fences.winner(point(lat, lng), |_| true).map(|it| it.key),
+            expected.map(|it| it.key)
+        );
         won += usize::from(expected.is_some());
     }
     assert!(won > 10_000, "{won}");

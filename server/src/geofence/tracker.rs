@@ -1,10 +1,12 @@
 //! Turns one courier's fixes into proposals for the engine: dwell, margin, grace and overlap.
 
-use hexrank_protocol::{Millis, Timestamp};
+use std::sync::Arc;
+
+use hexrank_protocol::{Id, Millis, Timestamp};
 
 use super::{Fence, Fences};
 use crate::clock::{Now, ticks};
-use crate::engine::{AreaKey, Entering, Exit, Moves, Place, Ties};
+use crate::engine::{AreaKey, Entering, Exit, Foothold, Moves, Ties};
 use crate::sphere::Point;
 
 /// An unbroken run of fixes for which one area wins.
@@ -22,7 +24,7 @@ pub struct Presence {
 }
 
 pub static NOWHERE: Presence =
-    Presence { run: None, ties: Ties { place: None, barred_from: Vec::new() } };
+    Presence { run: None, ties: Ties { foothold: None, barred_from: Vec::new() } };
 
 /// A ping that is newer than the courier's last.
 pub struct Sample {
@@ -54,13 +56,20 @@ impl Sample {
     }
 }
 
-/// The run after this sample, and what the engine should do about it.
+/// The run after this sample, and what the engine should do about it. An area that requires tags
+/// which the courier lacks is as good as not there.
 #[inline]
-pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<Run>, Moves) {
+pub fn track(
+    fences: &Fences,
+    presence: &Presence,
+    sample: &Sample,
+    has_tags: impl Fn(&[Id]) -> bool,
+) -> (Option<Run>, Moves) {
     let (ties, mut moves) = (&presence.ties, Moves::default());
-    let mut run = presence.run.filter(|run| {
-        sample.available && fences.get(run.area).is_some_and(|it| !sample.follows_a_gap_for(it))
-    });
+    let is_eligible = |fence: &Fence| has_tags(&fence.rules.required_tags);
+    let goes_on = |fence: &Arc<Fence>| is_eligible(fence) && !sample.follows_a_gap_for(fence);
+    let mut run =
+        presence.run.filter(|run| sample.available && fences.get(run.area).is_some_and(goes_on));
     let Some(point) = sample.point else { return (run, moves) };
 
     moves.unbarred.extend(ties.barred_from.iter().filter(|area| {
@@ -70,7 +79,7 @@ pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<R
         return (None, moves);
     }
 
-    let winner = fences.winner(point);
+    let winner = fences.winner(point, is_eligible);
     let open = winner.filter(|fence| !ties.closes(fence.key));
     let too_vague = |area| fences.get(area).is_some_and(|fence| !sample.is_sharp_for(fence));
     if !run.is_some_and(|run| too_vague(run.area)) {
@@ -85,15 +94,17 @@ pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<R
         run.is_some_and(dwelt) && sample.is_sharp_for(fence) && sample.is_fresh_for(fence)
     });
 
-    match ties.place {
-        Some(Place::Member { area, leaving_since }) => {
+    match ties.foothold {
+        Some(Foothold::Taken { area, leaving_since }) => {
             let Some(own) = fences.get(area) else {
                 // These fences are older than the membership. The writer's are not.
                 moves.exit = Some(Exit::Leave);
                 return (run, moves);
             };
             let is_winner = winner.is_some_and(|fence| fence.key == area);
-            if !sample.is_sharp_for(own) {
+            if !is_eligible(own) {
+                // This very ping drops a required tag, and the engine will end the membership.
+            } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
             } else if is_winner || !is_beyond(own, point) {
                 moves.exit = leaving_since.map(|_| Exit::Return);
@@ -107,10 +118,10 @@ pub fn track(fences: &Fences, presence: &Presence, sample: &Sample) -> (Option<R
                 dwelt_in = None;
             }
         }
-        Some(Place::Kept { area, until }) if sample.arrival.healthy_tick() <= until => {
+        Some(Foothold::Kept { area, until }) if sample.arrival.healthy_tick() <= until => {
             let is_back = fences.get(area).is_some_and(|fence| {
                 let usable = sample.is_sharp_for(fence) && sample.is_fresh_for(fence);
-                usable && !fence.rules.paused && fence.shape.contains(point)
+                usable && is_eligible(fence) && !fence.rules.paused && fence.shape.contains(point)
             });
             if is_back {
                 moves.entering = Some(Entering::Restore(area));

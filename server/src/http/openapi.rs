@@ -1,7 +1,7 @@
 //! The OpenAPI document, built from the same table as the routes, so that they cannot differ.
 
 use axum::http::Method;
-use hexrank_protocol::{AreaSummary, Counter, Hold, Job, Lease, Located, Offer};
+use hexrank_protocol::{AreaSummary, Counter, Event, Hold, Job, Lease, Located, Offer};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
@@ -114,6 +114,7 @@ impl Document {
         self.define::<Counter>();
         self.define::<Hold>();
         self.define::<Lease>();
+        self.define::<Event>();
         let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
         json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": { "schemas": self.schemas } }).to_string()
     }

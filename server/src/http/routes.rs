@@ -18,6 +18,8 @@ pub fn router(backend: Backend) -> axum::Router {
     let mut api = Api::default();
     api.at("/v1/couriers/{id}", "courier_id")
         .get::<protocol::GetCourier>("")
+        .get::<protocol::GetPlace>("/place")
+        .get::<protocol::CourierHistory>("/history")
         .post::<protocol::SetStatus>("/status")
         .post::<protocol::SetMaxJobs>("/max-jobs")
         .post::<protocol::BlockCourier>("/block")
@@ -26,8 +28,15 @@ pub fn router(backend: Backend) -> axum::Router {
         .get::<protocol::GetArea>("")
         .add::<protocol::DeleteArea>(Method::DELETE, "")
         .get::<protocol::ReadQueue>("/queue")
+        .get::<protocol::ExportQueue>("/queue/export")
+        .get::<protocol::AreaHistory>("/history")
         .post::<protocol::ReserveNext>("/reserve-next")
-        .post::<protocol::RemoveMember>("/remove");
+        .post::<protocol::RemoveMember>("/remove")
+        .post::<protocol::MoveMember>("/move")
+        .post::<protocol::PauseArea>("/pause")
+        .post::<protocol::ResumeArea>("/resume")
+        .post::<protocol::GrantPass>("/grant-pass")
+        .post::<protocol::RevokePass>("/revoke-pass");
     api.at("/v1/offers/{id}", "offer_id")
         .get::<protocol::GetOffer>("")
         .post::<protocol::AcceptOffer>("/accept")
@@ -65,6 +74,9 @@ pub fn router(backend: Backend) -> axum::Router {
         .get::<protocol::ListCounters>("/counters")
         .get::<protocol::ListHolds>("/holds")
         .get::<protocol::ListLeases>("/leases")
+        .get::<protocol::GetExpiry>("/expiry")
+        .post::<protocol::FreezeExpiry>("/expiry/freeze")
+        .post::<protocol::ThawExpiry>("/expiry/thaw")
         .get::<protocol::ListEvents>("/event-log");
     let nearby =
         Endpoint { path_field: None, parse: nearby::request, render: render::<protocol::Nearest> };

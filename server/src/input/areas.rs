@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use geojson::{Geometry, GeometryValue};
-use hexrank_protocol::{Area, Id, Outline, Policy, Ring};
+use hexrank_protocol::{Area, Id};
 use serde_json::{Map, Value};
 
+use super::geometry::{outline, served_outline};
+use super::properties::{as_text, id, is_given, property, read_policy};
 use super::{InputError, excerpt, text};
 use crate::limits;
 
@@ -73,20 +74,6 @@ pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, I
     Ok(file)
 }
 
-/// Sets one property of a policy from text, as in `dwell_s` and `10`.
-pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), InputError> {
-    let mut properties = policy_properties(policy);
-    if !properties.contains_key(name) {
-        let known = properties.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        return Err(InputError(format!("{name:?} is not a policy property; they are {known}")));
-    }
-    properties.insert(name.to_owned(), value.into());
-    let changed = read_policy(&properties).map_err(InputError)?;
-    limits::check_policy(&changed).map_err(InputError)?;
-    *policy = changed;
-    Ok(())
-}
-
 fn features(json: &str) -> Result<Vec<Value>, String> {
     if json.trim().is_empty() {
         return Err("it is empty".to_owned());
@@ -142,8 +129,7 @@ fn area(area_id: Id, mut feature: Value) -> Result<Area, String> {
         Some(_) => return Err("its properties are not an object".to_owned()),
     };
     let geometry = feature.remove("geometry").filter(is_given).ok_or("it has no geometry")?;
-    let geometry: Geometry = serde_json::from_value(geometry)
-        .map_err(|error| format!("its geometry is malformed: {}", excerpt(error)))?;
+    let serves = property(&properties, "serves").map(served_outline).transpose();
     let area = Area::builder()
         .area_id(area_id)
         .maybe_name(property(&properties, "name").and_then(as_text))
@@ -151,111 +137,9 @@ fn area(area_id: Id, mut feature: Value) -> Result<Area, String> {
             property(&properties, "city_id").map(|value| id("city_id", value)).transpose()?,
         )
         .policy(read_policy(&properties)?)
-        .outline(outline(geometry.value, &properties)?)
+        .outline(outline(geometry, &properties)?)
+        .maybe_serves(serves.map_err(|cause| format!("property serves: {cause}"))?)
         .build();
     limits::check_area(&area).map_err(|refusal| refusal.message)?;
     Ok(area)
-}
-
-fn outline(geometry: GeometryValue, properties: &Map<String, Value>) -> Result<Outline, String> {
-    match geometry {
-        GeometryValue::Point { coordinates } => {
-            let radius =
-                property(properties, "radius_m").ok_or("a Point needs the property radius_m")?;
-            let radius_m = as_number(radius).as_f64().ok_or("radius_m is not a number")?;
-            let [lng, lat] = vertex(&coordinates)?;
-            Ok(Outline::Circle { lat, lng, radius_m })
-        }
-        GeometryValue::Polygon { coordinates } => {
-            Ok(Outline::Polygon { coordinates: rings(&coordinates)? })
-        }
-        several => Ok(Outline::MultiPolygon { coordinates: polygons(several)? }),
-    }
-}
-
-fn polygons(geometry: GeometryValue) -> Result<Vec<Vec<Ring>>, String> {
-    match geometry {
-        GeometryValue::Polygon { coordinates } => Ok(vec![rings(&coordinates)?]),
-        GeometryValue::MultiPolygon { coordinates } => {
-            coordinates.iter().map(|it| rings(it)).collect()
-        }
-        GeometryValue::GeometryCollection { geometries } => {
-            let parts = geometries
-                .into_iter()
-                .map(|part| polygons(part.value))
-                .collect::<Result<Vec<_>, _>>();
-            Ok(parts.map_err(|cause| format!("in its GeometryCollection, {cause}"))?.concat())
-        }
-        other => Err(format!(
-            "a {} encloses no area; use a Polygon, a MultiPolygon, or a lone Point with radius_m",
-            other.type_name()
-        )),
-    }
-}
-
-fn rings(polygon: &[Vec<geojson::Position>]) -> Result<Vec<Ring>, String> {
-    polygon.iter().map(|ring| ring.iter().map(vertex).collect()).collect()
-}
-
-/// Height, and anything after it, is dropped.
-fn vertex(position: &geojson::Position) -> Result<[f64; 2], String> {
-    position
-        .as_slice()
-        .first_chunk()
-        .copied()
-        .ok_or_else(|| "a position needs a longitude and a latitude".to_owned())
-}
-
-fn policy_properties(policy: &Policy) -> Map<String, Value> {
-    match serde_json::to_value(policy) {
-        Ok(Value::Object(properties)) => properties,
-        _ => unreachable!("a policy is a struct of numbers and names"),
-    }
-}
-
-fn read_policy(properties: &Map<String, Value>) -> Result<Policy, String> {
-    let mut wanted = policy_properties(&Policy::default());
-    for (name, value) in &mut wanted {
-        *value = property(properties, name).map_or(Value::Null, as_number);
-    }
-    serde_path_to_error::deserialize(Value::Object(wanted))
-        .map_err(|error| format!("property {}: {}", error.path(), excerpt(error.inner())))
-}
-
-/// Formats that began as database tables write names in capitals. `status` and `priority` must
-/// match exactly, since in other spellings they are usually somebody else's columns.
-fn property<'a>(properties: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
-    let in_any_case = || {
-        let found = properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
-        found.filter(|_| !matches!(name, "status" | "priority")).map(|(_, value)| value)
-    };
-    properties.get(name).or_else(in_any_case).filter(|value| is_given(value))
-}
-
-/// Editors write an empty cell as null or as an empty string.
-fn is_given(value: &Value) -> bool {
-    !value.is_null() && value != ""
-}
-
-/// Editors also write `5` as `"5"` or `5.0`. Anything that is no number is left as it is.
-fn as_number(value: &Value) -> Value {
-    match value.as_str().map_or(value.as_f64(), |text| text.trim().parse().ok()) {
-        Some(number) if number.fract() == 0.0 && number.abs() < 1e15 => (number as i64).into(),
-        Some(number) if number.is_finite() => number.into(),
-        _ => value.clone(),
-    }
-}
-
-fn as_text(value: &Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text.clone()),
-        Value::Number(number) if number.is_f64() => Some(as_number(value).to_string()),
-        Value::Number(number) => Some(number.to_string()),
-        _ => None,
-    }
-}
-
-fn id(what: &str, value: &Value) -> Result<Id, String> {
-    let text = as_text(value).ok_or_else(|| format!("{what} is neither text nor a number"))?;
-    Id::new(text).map_err(|error| format!("{what} is too long: {error}"))
 }

@@ -243,7 +243,7 @@ fn status(text: &str) -> Result<BaseStatus, BadPing> {
 }
 
 /// A JSON array, or names between `|`, `;` or `,`.
-fn tags(text: &str) -> Result<Vec<Id>, BadPing> {
+pub(super) fn tags(text: &str) -> Result<Vec<Id>, BadPing> {
     if text.starts_with(['[', '{']) {
         let names: Vec<String> =
             serde_json::from_str(text).map_err(|_| malformed("tags must be an array of text"))?;

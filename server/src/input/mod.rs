@@ -1,16 +1,21 @@
-//! Reading areas and pings from files as people have them.
+//! Reading areas, pings and scripts from files as people have them.
 
 mod areas;
 mod fields;
+mod geometry;
 mod pings;
+mod properties;
+mod script;
 #[cfg(test)]
 mod tests;
 
 use std::io::Read;
 
-pub use areas::{AreaFile, AreaOptions, read_areas, set_policy};
+pub use areas::{AreaFile, AreaOptions, read_areas};
 pub(crate) use fields::ping_from_json;
 pub use pings::{PingReader, Row};
+pub use properties::set_policy;
+pub use script::{Step, read_script};
 
 /// What is wrong with some input, and where in it.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@ use std::io::Cursor;
 use hexrank_protocol::{BaseStatus, Id, Millis, Outline, Ping, Policy, Timestamp};
 use serde_json::{Value, json};
 
-use super::{AreaOptions, PingReader, read_areas, set_policy};
+use super::{AreaOptions, PingReader, read_areas, read_script, set_policy};
 
 type NumberedRow = (u64, Result<Ping, String>);
 
@@ -250,4 +250,61 @@ fn a_policy_property_is_set_from_text() {
             && set_policy(&mut policy, "heartbeat_s", "0").is_err()
     );
     assert_eq!(policy, Policy::builder().priority(2).dwell(Millis::new(500)).build());
+}
+
+fn area_with(properties: Value) -> Result<hexrank_protocol::Area, String> {
+    let mut feature = json!({ "type": "Feature", "properties": properties, "geometry": { "type": "Point", "coordinates": [1, 2] } });
+    (feature["id"], feature["properties"]["radius_m"]) = ("lot".into(), 50.into());
+    let mut file = read_areas(feature.to_string().as_bytes(), &AreaOptions::default()).unwrap();
+    file.areas.pop().ok_or_else(|| file.invalid[0].to_string())
+}
+
+#[test]
+fn fairness_reads_the_same_from_an_editor_with_only_flat_properties() {
+    let terminal = json!({ "type": "Feature", "properties": { "radius_m": 90 }, "geometry": { "type": "Point", "coordinates": [3, 4] } });
+    let clean = json!({ "on_miss": "tail", "max_length": 9, "required_tags": ["van", "7"], "queue_only": true, "serves": terminal });
+    let flat = json!({ "ON_MISS": "Tail ", "max_length": "9.0", "required_tags": "van; 7", "queue_only": 1, "serves": terminal.to_string() });
+    let area = area_with(clean).unwrap();
+    assert_eq!(area.serves, Some(Outline::Circle { lat: 4.0, lng: 3.0, radius_m: 90.0 }));
+    assert_eq!(area_with(json!({ "serves": area.serves })).unwrap().serves, area.serves);
+    assert_eq!(area_with(flat), Ok(area));
+}
+
+#[test]
+fn a_bad_policy_value_is_refused_by_name() {
+    let open_ring = json!({ "type": "Polygon", "coordinates": [[[0, 0], [1, 0], [1, 1], [0, 1]]] });
+    for (name, values) in [
+        ("on_miss", json!(["front", 2])),
+        ("back_places", json!([0, -1, 1.5])),
+        ("max_misses", json!([0, "often"])),
+        ("max_length", json!([0, 1e12])),
+        ("required_tags", json!([[""], true, "x".repeat(65)])),
+        ("queue_only", json!(["maybe", 2])),
+        ("serves", json!(["terminal 2", 7, { "type": "Point", "coordinates": [1, 2] }, open_ring])),
+    ] {
+        for value in values.as_array().unwrap() {
+            let message = area_with(json!({ name: value })).unwrap_err();
+            assert!(message.contains(name), "{value}: {message}");
+        }
+    }
+}
+
+#[test]
+fn a_script_is_sorted_by_time_and_a_bad_line_is_named() {
+    let script = "\u{feff}{\"at\":9,\"get_expiry\":{}}\r\n\r\n{\"accept_offer\":{\"offer_id\":1},\"at\":\"8\"}";
+    assert_eq!(
+        read_script(script.as_bytes()).unwrap().iter().map(|it| it.line).collect::<Vec<_>>(),
+        [3, 1]
+    );
+    for (line, cause) in [
+        (r#"{"get_expiry":{}}"#, "it needs a time"),
+        (r#"{"at":1}"#, "exactly one field"),
+        (r#"{"at":1,"reserve":{}}"#, "no operation \"reserve\""),
+        (r#"{"at":1,"reserve_next":{}}"#, "missing field `area_id`"),
+        (r#"{"at":1,"get_place":{"courier":"a"}}"#, "unknown field `courier`"),
+        ("[", "not one whole JSON object"),
+    ] {
+        let message = read_script(format!("\n{line}").as_bytes()).unwrap_err().to_string();
+        assert!(message.starts_with("line 2: ") && message.contains(cause), "{message}");
+    }
 }

@@ -1,5 +1,6 @@
 //! What all threads share, and how a request is answered from it or handed to the writer.
 
+mod exports;
 mod reads;
 mod route;
 mod work;
@@ -28,6 +29,7 @@ pub struct Node {
     pub clock: Clock,
     pub fleet: Fleet,
     pub board: Board,
+    pub exports: exports::Exports,
     pub feed: FeedDoor,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
@@ -52,6 +54,7 @@ impl Node {
             clock: Clock::resume(last),
             fleet: Fleet::new(roster),
             board: Board::default(),
+            exports: Default::default(),
             feed: FeedDoor::default(),
             metrics: Metrics::default(),
             recorder: OnceLock::new(),

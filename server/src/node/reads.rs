@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use hexrank_protocol::{
-    CellCount, CellCounts, CountCouriers, Counter, Courier, CouriersWithin, Filter, Fix, Id,
-    Located, Nearby, NearbyCourier, Nearest, Page, Queue, ReadQueue, Refusal, Status,
+    CellCount, CellCounts, Code, CountCouriers, Counter, Courier, CouriersWithin, ExportQueue,
+    Filter, Fix, Id, Located, Nearby, NearbyCourier, Nearest, Page, Queue, ReadQueue, Refusal,
+    Status,
 };
 
 use super::{Node, Router};
 use crate::clock::Now;
-use crate::engine::not_found;
+use crate::engine::{List, not_found};
 use crate::limits::{invalid, page_len, point};
 use crate::positions::region::Extent;
 use crate::positions::search::{Criteria, Found, Sighting};
@@ -111,7 +112,30 @@ impl Router<'_> {
     pub(super) fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
         let queues = self.node.board.queues.pin();
         let line = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
-        Ok(line.read(query.area_id.clone(), query.offset, page_len(query.limit), self.now.wall))
+        let (list, limit) = (List::chosen(query.waitlist), page_len(query.limit));
+        Ok(line.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
+    }
+
+    /// The one read here that takes a lock, to find and hold the version.
+    pub(super) fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
+        let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.node.exports);
+        let current = self.node.board.queues.pin().get(area_id).cloned();
+        let line = match query.queue_version {
+            None => current.ok_or_else(|| not_found("area", area_id))?,
+            Some(version) => {
+                let held = exports.find(area_id, version, self.now.tick);
+                held.or(current.filter(|line| line.version == version)).ok_or_else(|| {
+                    let message = format!("version {version} of {area_id:?} is not held; start again without queue_version");
+                    Refusal::new(Code::ExportEnded, message)
+                })?
+            }
+        };
+        let list = List::chosen(query.waitlist);
+        let page = line.read(area_id.clone(), list, *offset, page_len(query.limit), self.now.wall);
+        if page.couriers.len() < line.members.len() + line.waitlist.len() {
+            exports.hold(area_id.clone(), line, self.now.tick);
+        }
+        Ok(page)
     }
 
     pub(super) fn get_counter(&self, counter_id: &Id) -> Result<Counter, Refusal> {

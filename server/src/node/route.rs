@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arc_swap::Guard;
 use hexrank_protocol::{
-    AwaitEvents, Code, Command, Id, Ping, PingRefusal, PingResult, Query, Refusal, Reply, Request,
+    AwaitEvents, Code, Command, GetCourier, Id, Ping, PingRefusal, PingResult, Query, Refusal,
+    Reply, Request,
 };
 
 use super::{Node, ReplyTo, Task, Work};
@@ -84,7 +85,7 @@ impl<'a> Router<'a> {
                     attempt: caller.attempt,
                     key,
                     command,
-                    candidates: Vec::new(),
+                    findings: None,
                     has_waited: false,
                 })
                 .unwrap_or_else(answer)
@@ -119,6 +120,7 @@ impl<'a> Router<'a> {
                 Verdict::Ignore(result) => return answer(result),
                 Verdict::Commit(trace) => {
                     courier.commit(trace, self.now.tick - node.position_ttl());
+                    node.clock.note_heard(self.now.tick);
                     return answer(trace.result(node.position_ttl()));
                 }
                 Verdict::Propose(..) => {}
@@ -144,11 +146,14 @@ impl<'a> Router<'a> {
             Query::CouriersWithin(it) => return self.couriers_within(it).map(answer),
             Query::CountCouriers(it) => return self.count_couriers(it).map(answer),
             Query::ReadQueue(it) => return self.read_queue(it).map(answer),
+            Query::ExportQueue(it) => return self.export_queue(it).map(answer),
             Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),
             Query::GetCourier(it) => Some(&it.courier_id),
+            Query::GetPlace(it) => Some(&it.courier_id),
+            Query::CourierHistory(it) => Some(&it.courier_id),
             _ => None,
         };
-        if let Some(courier_id) = courier_id {
+        if let Query::GetCourier(GetCourier { courier_id, .. }) = &query {
             let is_pending =
                 || self.node.fleet.lock_known(courier_id).is_some_and(|it| it.is_pending());
             if !(caller.is_waiting && is_pending())
@@ -221,6 +226,9 @@ fn named_courier(command: &Command) -> Option<&Id> {
         Command::BlockCourier(it) => Some(&it.courier_id),
         Command::UnblockCourier(it) => Some(&it.courier_id),
         Command::RemoveMember(it) => Some(&it.courier_id),
+        Command::MoveMember(it) => Some(&it.courier_id),
+        Command::GrantPass(it) => Some(&it.courier_id),
+        Command::RevokePass(it) => Some(&it.courier_id),
         Command::MakeOffer(it) => Some(&it.courier_id),
         _ => None,
     }

@@ -1,6 +1,6 @@
 //! Judging a ping: what it changes here, and what the engine has to decide.
 
-use hexrank_protocol::{BaseStatus, Ping, PingRefusal, PingResult};
+use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult};
 
 use super::{Locked, TimedPoint, Trace};
 use crate::clock::{Now, Tick};
@@ -81,12 +81,15 @@ impl Checked {
             previous_ts,
             arrival: self.arrival,
             point: self.point,
-
             accuracy_m: ping.accuracy_m.unwrap_or(0.0),
             available: status.unwrap_or(standing.base()) == BaseStatus::Available
                 && standing.is_unbound(),
         };
-        let (run, moves) = track(fences, courier.track.presence(), &sample);
+        let has_tags = |required: &[Id]| match &ping.tags {
+            Some(tags) => required.iter().all(|name| tags.contains(name)),
+            None => tag_names.includes(courier.record.tags(), required),
+        };
+        let (run, moves) = track(fences, courier.track.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
         let trace = Trace { event_ts: ping.event_ts, heard_at, fix, run };

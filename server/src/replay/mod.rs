@@ -5,14 +5,15 @@ mod summary;
 use std::sync::Arc;
 
 use hexrank_protocol::{
-    Area, Event, Ping, PingResult, PutAreas, Queue, Refusal, Reply, Request, Timestamp,
+    Area, Event, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
 };
 
 pub use summary::{AreaFigures, Departures, Summary};
 
 use crate::Config;
 use crate::clock::{Now, Tick};
-use crate::engine::{Engine, State};
+use crate::engine::{Engine, List, State};
+use crate::limits::invalid;
 use crate::node::{Caller, Node, ReplyTo, Router};
 use crate::positions::Roster;
 use crate::positions::ping::Checked;
@@ -57,7 +58,16 @@ impl Replay {
         self.call(ping.into()).try_into().expect("a ping is answered with its result")
     }
 
-    /// The greatest `event_ts` so far, if there has been a ping.
+    /// Performs a command or a read at `at`, or at the clock's time if that is later.
+    pub fn perform(&mut self, at: Timestamp, request: Request) -> Reply {
+        if matches!(request, Request::Query(Query::AwaitEvents(_))) {
+            return invalid("a replay cannot wait; use list_events").into();
+        }
+        self.advance_to(at.max(self.now.wall));
+        self.call(request)
+    }
+
+    /// The greatest time so far, if there has been any.
     pub fn clock(&self) -> Option<Timestamp> {
         Some(self.now.wall).filter(|_| self.now != Now::START)
     }
@@ -72,26 +82,36 @@ impl Replay {
         let areas = self.decider.engine().areas().filter(|area| !area.line.members.is_empty());
         areas
             .map(|area| {
-                area.line.read(area.definition.area_id.clone(), 0, usize::MAX, self.now.wall)
+                area.line.read(
+                    area.definition.area_id.clone(),
+                    List::Members,
+                    0,
+                    usize::MAX,
+                    self.now.wall,
+                )
             })
             .collect()
     }
 
     fn advance_to(&mut self, wall: Timestamp) {
-        self.now = Now { tick: wall.unix_ms(), wall, excused: 0 };
-        while self.decider.next_wake().is_some_and(|wake| wake <= self.now.tick) {
-            self.decider.round(self.now, &mut Vec::new(), |_| true);
+        let until = Now { tick: wall.unix_ms(), wall, ..self.now };
+        while self.decider.wake_before(until, |_| true) {
             self.collect_events();
         }
+        self.now = self.decider.pass_time(until);
     }
 
     fn call(&mut self, request: Request) -> Reply {
         let mut works = Vec::new();
         let routed = Router::new(&self.node, self.now).route(Ok(request), Caller::default());
         routed.or_defer(&mut works, || ReplyTo::Driver).unwrap_or_else(|| {
-            self.decider.round(self.now, &mut works, |_| true);
-            self.collect_events();
-            self.decider.replies.pop().expect("nothing was ahead of it").1
+            loop {
+                self.decider.round(self.now, &mut works, |_| true);
+                self.collect_events();
+                if let Some((_, reply)) = self.decider.replies.pop() {
+                    return reply;
+                }
+            }
         })
     }
 

@@ -2,21 +2,20 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hexrank_protocol::{Event, EventKind, Id, Reason, Timestamp};
+use hexrank_protocol::{Event, EventKind, Id, Reason};
 use serde::Serialize;
 
 /// Adds up joins and departures, area by area.
 #[derive(Debug, Default)]
 pub struct Summary {
     areas: BTreeMap<Id, Tally>,
-    /// When each courier last joined a queue by dwelling. A restored place keeps its time.
-    joined_at: HashMap<Id, Timestamp>,
 }
 
 #[derive(Debug, Default)]
 struct Tally {
     joins: u64,
     restored: u64,
+    waitlisted: u64,
     waits_ms: HashMap<Reason, Vec<i64>>,
 }
 
@@ -26,10 +25,12 @@ struct Tally {
 pub struct AreaFigures {
     /// The area.
     pub area_id: Id,
-    /// Couriers who joined at the tail.
+    /// Couriers who joined, from the waitlist or directly.
     pub joins: u64,
     /// Places given back after a silence.
     pub restored: u64,
+    /// Couriers who found the queue full.
+    pub waitlisted: u64,
     /// One for each reason that occurred, the most common first.
     pub departures: Vec<Departures>,
 }
@@ -51,36 +52,29 @@ pub struct Departures {
 }
 
 impl Summary {
-    /// Takes the next event. Any but a join or a departure is passed over.
+    /// Takes the next event. Any but an arrival or a departure is passed over.
     pub fn add(&mut self, event: &Event) {
-        let (Some(area_id), Some(courier_id)) = (&event.area_id, &event.courier_id) else { return };
-        if !matches!(event.kind, EventKind::Joined | EventKind::Left) {
-            return;
-        }
+        let (Some(area_id), Some(joined_at)) = (&event.area_id, event.joined_at) else { return };
         let tally = self.areas.entry(area_id.clone()).or_default();
         match (event.kind, event.reason) {
-            (EventKind::Joined, Reason::Restored) => tally.restored += 1,
-            (EventKind::Joined, _) => {
-                tally.joins += 1;
-                self.joined_at.insert(courier_id.clone(), event.at);
+            (EventKind::Joined | EventKind::Waitlisted, Reason::Restored) => tally.restored += 1,
+            (EventKind::Joined, _) => tally.joins += 1,
+            (EventKind::Waitlisted, _) => tally.waitlisted += 1,
+            (EventKind::Left, reason) => {
+                // A phone's clock dates the join, and may be ahead of the server's.
+                let wait_ms = (event.at.unix_ms() - joined_at.unix_ms()).max(0);
+                tally.waits_ms.entry(reason).or_default().push(wait_ms);
             }
-            (_, reason) => {
-                let since = self.joined_at.get(courier_id).unwrap_or(&event.at);
-                tally
-                    .waits_ms
-                    .entry(reason)
-                    .or_default()
-                    .push(event.at.unix_ms() - since.unix_ms());
-            }
+            _ => {}
         }
     }
 
     /// The areas that anybody joined, in order of id.
     pub fn finish(self) -> Vec<AreaFigures> {
-        let figures = |(area_id, Tally { joins, restored, waits_ms })| {
+        let figures = |(area_id, Tally { joins, restored, waitlisted, waits_ms })| {
             let mut departures: Vec<Departures> = waits_ms.into_iter().map(departures).collect();
             departures.sort_by_key(|it| (std::cmp::Reverse(it.count), it.reason as u8));
-            AreaFigures { area_id, joins, restored, departures }
+            AreaFigures { area_id, joins, restored, waitlisted, departures }
         };
         self.areas.into_iter().map(figures).collect()
     }
@@ -95,7 +89,7 @@ fn departures((reason, mut waits_ms): (Reason, Vec<i64>)) -> Departures {
 
 #[cfg(test)]
 mod tests {
-    use hexrank_protocol::Actor;
+    use hexrank_protocol::{Actor, Timestamp};
 
     use super::*;
 
@@ -109,7 +103,12 @@ mod tests {
                 .kind(kind)
                 .reason(reason);
             summary.add(
-                &event.by(Actor::Server).area_id(Id::from(1)).courier_id(Id::from(courier)).build(),
+                &event
+                    .by(Actor::Server)
+                    .area_id(Id::from(1))
+                    .courier_id(Id::from(courier))
+                    .joined_at(Timestamp::from_unix_ms(100_000))
+                    .build(),
             );
         };
         (1..=10).for_each(|courier| add(courier, 100, EventKind::Joined, Reason::Dwelled));

@@ -3,21 +3,27 @@
 
 mod capacity;
 mod couriers;
+mod fairness;
+mod freezes;
+mod model;
 mod nearest;
 mod offers;
 mod ordering;
 mod pings;
+mod places;
 mod queues;
 mod random;
 mod retries;
 mod searches;
+mod serving;
 mod trouble;
 
 use std::sync::Arc;
 
 use hexrank_protocol::{
-    BaseStatus, Code, Courier, Event, EventKind, GetCourier, Id, Operation, Ping, PingResult,
-    PutAreas, Queue, ReadQueue, Refusal, Reply, Request, Timestamp,
+    BaseStatus, Code, Courier, DeclineOffer, Event, EventKind, GetCourier, GetPlace, Id, Operation,
+    Ping, PingResult, Place, PutAreas, Queue, ReadQueue, Refusal, Reply, Request, ReserveNext,
+    Timestamp,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -53,6 +59,11 @@ fn time(seconds: f64) -> Timestamp {
 
 fn op<O: DeserializeOwned>(fields: Value) -> O {
     serde_json::from_value(fields).unwrap()
+}
+
+fn signed(mut fields: Value) -> Value {
+    (fields["author"], fields["reason"]) = ("ops".into(), "because".into());
+    fields
 }
 
 fn boxed(area_id: &str, [south, west, north, east]: [f64; 4], policy: Value) -> Value {
@@ -112,7 +123,12 @@ impl World {
 
     /// With these couriers in L's queue, in this order, at 5 s.
     fn with_queue(couriers: &[&str]) -> Self {
-        let mut world = Self::with_lot(json!({}));
+        Self::with_policy(json!({}), couriers)
+    }
+
+    /// The same under this policy, with any who do not fit on the waitlist.
+    fn with_policy(policy: Value, couriers: &[&str]) -> Self {
+        let mut world = Self::with_lot(policy);
         for seconds in [0.0, 5.0] {
             couriers.iter().for_each(|courier| world.at(seconds).fix(courier, IN));
         }
@@ -150,16 +166,14 @@ impl World {
     fn at(&mut self, seconds: f64) -> &mut Self {
         let wall = time(seconds);
         assert!(wall >= self.now.wall);
-        self.now = Now {
-            tick: self.now.tick - self.now.age_of(wall),
-            wall,
-            excused: self.node.clock.now().excused,
-        };
-        while self.decider.next_wake().is_some_and(|wake| wake <= self.now.tick)
-            && !self.disk_is_full
-        {
-            self.round(&mut Vec::new());
-        }
+        let until = Now { tick: self.now.tick - self.now.age_of(wall), wall, ..self.now };
+        while !self.disk_is_full
+            && self.decider.wake_before(until, |entry| {
+                self.log.push(entry.to_vec());
+                true
+            })
+        {}
+        self.now = self.decider.pass_time(until);
         self
     }
 
@@ -245,6 +259,30 @@ impl World {
         self.ok::<ReadQueue>(json!({ "area_id": area }))
     }
 
+    fn waitlist(&mut self) -> String {
+        let waiting = self.ok::<ReadQueue>(json!({ "area_id": "L", "waitlist": true })).couriers;
+        waiting.iter().map(|it| it.courier_id.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    /// An operator's command, signed.
+    #[track_caller]
+    fn operate<O: Operation + DeserializeOwned>(&mut self, fields: Value) -> O::Output {
+        self.ok::<O>(signed(fields))
+    }
+
+    /// Reserves the next in L, who declines. Returns who that was.
+    #[track_caller]
+    fn miss(&mut self) -> Id {
+        let reservation = self.ok::<ReserveNext>(json!({ "area_id": "L" }));
+        self.ok::<DeclineOffer>(json!({ "offer_id": reservation.offer_id }));
+        reservation.courier_id
+    }
+
+    #[track_caller]
+    fn place(&mut self, courier: &str) -> Place {
+        self.ok::<GetPlace>(json!({ "courier_id": courier }))
+    }
+
     /// Members in order, each with its state unless that is `waiting`.
     fn queue(&mut self, area: &str) -> String {
         let members = self.read_queue(area).couriers.into_iter();
@@ -267,7 +305,7 @@ impl World {
         let moves = self
             .events()
             .into_iter()
-            .filter(|it| matches!(it.kind, EventKind::Joined | EventKind::Left));
+            .filter(|it| it.position.is_some() && it.kind != EventKind::Member);
         let tell = |event: Event| {
             let seconds = (event.at.unix_ms() - EPOCH_MS) as f64 / 1e3;
             format!(

@@ -22,7 +22,7 @@ impl World {
     }
 
     /// Who was offered to, or why nobody was, for each of these sent at once.
-    fn race(&mut self, requests: impl IntoIterator<Item = Request>) -> Vec<String> {
+    pub(super) fn race(&mut self, requests: impl IntoIterator<Item = Request>) -> Vec<String> {
         let tell = |reply| match reply {
             Reply::NearestOffers(NearestOffers { nearest, others, .. }) => {
                 let names: Vec<_> = [nearest]

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hexrank_protocol::{self as protocol, BaseStatus, EventKind, Id, Reason, Request, Status};
+use hexrank_protocol::{
+    self as protocol, BaseStatus, Event, EventKind, Id, Reason, Request, Status,
+};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 
-use super::{EDGE, EPOCH_MS, FAR, IN, LOT, World, boxed, op};
+use super::{EDGE, EPOCH_MS, FAR, IN, LOT, World, boxed, id, op, signed};
 
 const COURIERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 const LIMIT: u64 = 4;
@@ -25,7 +27,7 @@ fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
         *[BaseStatus::Available, BaseStatus::Available, BaseStatus::OnTrip, BaseStatus::Offline]
             .choose(random)
             .unwrap();
-    match random.random_range(0..40) {
+    match random.random_range(0..48) {
         0 => world.ping(courier_id).status(status).into(),
         1 | 2 => op::<protocol::SetStatus>(json!({ "courier_id": courier_id, "status": "available", "expected_status": Status::from(status) })).into(),
         3 => op::<protocol::MakeOffer>(json!({ "courier_id": courier_id, "jobs": jobs, "capacity": capacity })).into(),
@@ -37,6 +39,11 @@ fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
         12 => op::<protocol::BlockCourier>(json!({ "courier_id": courier_id, "author": "x", "reason": "y", "ttl_s": 3 })).into(),
         13 => op::<protocol::RemoveMember>(json!({ "area_id": area_id, "courier_id": courier_id, "author": "x", "reason": "y" })).into(),
         14 => op::<protocol::SetMaxJobs>(json!({ "courier_id": courier_id, "max_jobs": random.random_range(1..3) })).into(),
+        15 | 16 => op::<protocol::OfferNearest>(json!({ "lat": IN.0, "lng": IN.1 + f64::from(random.random_range(0..2)) / 100.0, "radius_m": 5000, "jobs": jobs, "capacity": capacity })).into(),
+        17 => op::<protocol::MoveMember>(signed(json!({ "area_id": area_id, "courier_id": courier_id, "position": random.random_range(1..4) }))).into(),
+        18 => op::<protocol::GrantPass>(signed(json!({ "area_id": area_id, "courier_id": courier_id, "ttl_s": 20 }))).into(),
+        19 => world.ping(courier_id).tags(random.random_bool(0.8).then(|| id("permit"))).into(),
+        20 if random.random_bool(0.1) => op::<protocol::FreezeExpiry>(signed(json!({ "ttl_s": 9 }))).into(),
         _ => {
             let (lat, lng) = *[IN, IN, IN, EDGE, FAR, FAR].choose(random).unwrap();
             world.ping(courier_id).at(lat, lng).into()
@@ -44,7 +51,38 @@ fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
     }
 }
 
-fn check(world: &mut World, members: &BTreeMap<Id, Id>, versions: &mut BTreeMap<Id, u64>) {
+/// Each area's members and its waitlist, as the events alone give them.
+#[derive(Default)]
+struct Told(BTreeMap<Id, [Vec<Id>; 2]>);
+
+impl Told {
+    fn follow(&mut self, event: Event) {
+        let (Some(area), Some(courier), Some(position)) =
+            (event.area_id, event.courier_id, event.position)
+        else {
+            return;
+        };
+        let ([members, waitlist], at) = (self.0.entry(area).or_default(), position as usize - 1);
+        match event.kind {
+            EventKind::Joined => {
+                if event.reason == Reason::Admitted {
+                    assert_eq!(waitlist.remove(0), courier);
+                }
+                members.insert(at, courier);
+            }
+            EventKind::Waitlisted => waitlist.insert(at, courier),
+            EventKind::Left => assert_eq!(members.remove(at), courier),
+            EventKind::LeftWaitlist => assert_eq!(waitlist.remove(at), courier),
+            _ => {
+                let list = if members.contains(&courier) { members } else { waitlist };
+                list.retain(|it| *it != courier);
+                list.insert(at, courier);
+            }
+        }
+    }
+}
+
+fn check(world: &mut World, told: &mut Told, versions: &mut BTreeMap<Id, u64>) {
     let mut queued = BTreeMap::new();
     for area in ["L", "M"] {
         let queue = world.read_queue(area);
@@ -53,6 +91,11 @@ fn check(world: &mut World, members: &BTreeMap<Id, Id>, versions: &mut BTreeMap<
                 .insert(queue.area_id.clone(), queue.queue_version)
                 .is_none_or(|it| it <= queue.queue_version)
         );
+        let waitlist =
+            world.ok::<protocol::ReadQueue>(json!({ "area_id": area, "waitlist": true }));
+        let lists = [&queue, &waitlist]
+            .map(|list| list.couriers.iter().map(|it| it.courier_id.clone()).collect::<Vec<_>>());
+        assert_eq!(&lists, told.0.entry(id(area)).or_default(), "the events tell another story");
         for member in queue.couriers {
             assert!(
                 queued.insert(member.courier_id, queue.area_id.clone()).is_none(),
@@ -60,7 +103,8 @@ fn check(world: &mut World, members: &BTreeMap<Id, Id>, versions: &mut BTreeMap<
             );
         }
     }
-    assert_eq!(&queued, members, "the events tell another story");
+    let placed: Vec<&Id> = told.0.values().flatten().flatten().collect();
+    assert_eq!(placed.len(), BTreeSet::from_iter(&placed).len(), "a courier has two places");
 
     let offers = world.ok::<protocol::ListOffers>(json!({})).items;
     let mut jobs: Vec<Id> = offers.iter().flat_map(|offer| offer.jobs.clone()).collect();
@@ -99,12 +143,19 @@ fn random_traffic_keeps_the_invariants() {
     for seed in 0..20 {
         println!("seed {seed}");
         let mut random = StdRng::seed_from_u64(seed);
-        let policy = json!({ "dwell_s": 2, "exit_grace_s": 3, "heartbeat_s": 8, "cooldown_s": 2 });
+        let mut policy =
+            json!({ "dwell_s": 2, "exit_grace_s": 3, "heartbeat_s": 8, "cooldown_s": 2 });
+        if seed % 2 == 1 {
+            (policy["on_miss"], policy["max_misses"], policy["max_length"]) =
+                ("back".into(), 2.into(), 2.into());
+            policy["serves"] = boxed("terminal", LOT, json!({}));
+        }
         let mut world = World::with_couriers(&COURIERS);
         world.load(boxed("L", LOT, policy.clone()));
+        policy["required_tags"] = json!((seed % 4 == 1).then_some("permit"));
         world.load(boxed("M", [37.619, -122.387, 37.621, -122.385], policy));
         world.ok::<protocol::SetCounter>(json!({ "counter_id": "c", "limit": LIMIT }));
-        let (mut members, mut versions, mut last_offer) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let (mut told, mut versions, mut last_offer) = (Told::default(), BTreeMap::new(), 0);
         for _ in 0..400 {
             let seconds =
                 (world.now.wall.unix_ms() - EPOCH_MS + random.random_range(1..2000)) as f64 / 1e3;
@@ -116,20 +167,12 @@ fn random_traffic_keeps_the_invariants() {
             for event in world.events() {
                 reasons.insert(event.reason as u8);
                 last_offer = last_offer.max(event.offer_id.unwrap_or(0));
-                match (event.kind, event.courier_id, event.area_id) {
-                    (EventKind::Joined, Some(courier), Some(area)) => {
-                        assert_eq!(members.insert(courier, area), None)
-                    }
-                    (EventKind::Left, Some(courier), area) => {
-                        assert_eq!(members.remove(&courier), area)
-                    }
-                    _ => {}
-                }
+                told.follow(event);
             }
             if random.random_bool(0.01) {
                 world.restart(100.0, "");
             }
-            check(&mut world, &members, &mut versions);
+            check(&mut world, &mut told, &mut versions);
         }
     }
     for reason in [
@@ -139,6 +182,10 @@ fn random_traffic_keeps_the_invariants() {
         Reason::Matched,
         Reason::Withdrawn,
         Reason::Completed,
+        Reason::Admitted,
+        Reason::WithPass,
+        Reason::Missed,
+        Reason::Thawed,
     ] {
         assert!(reasons.contains(&(reason as u8)), "the traffic never led to {reason}");
     }

@@ -58,6 +58,7 @@ impl Housekeeper {
     fn tidy(&mut self) {
         let node = &*self.node;
         let (now, end) = (node.clock.tick(), node.fleet.slots().len() as u32);
+        node.exports.release_expired(now);
         let absent_since = now - ticks(node.config.couriers.forget_after);
         let turn = self.next_slot..end.min(self.next_slot + TURN_LEN);
         // Forgetting can wait, and must not add to what is waiting.

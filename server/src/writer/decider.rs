@@ -11,11 +11,12 @@ use borsh::BorshSerialize;
 use foldhash::HashMap;
 use hexrank_protocol::{Code, Command, PingResult, Query, Refusal, Reply};
 
+use super::outage;
 use super::publisher::Publisher;
 use super::scout::Scout;
 use super::watch::{Watch, deadlines};
 use crate::clock::{Now, Tick, ticks};
-use crate::engine::{Engine, Op, Silence, was_outrun};
+use crate::engine::{Call, Engine, Op, Silence, was_outrun};
 use crate::metrics::Tally;
 use crate::node::{Node, ReplyTo, Task, Work};
 use crate::positions::ping::Verdict;
@@ -34,6 +35,8 @@ pub struct Decider {
     publisher: Publisher,
     watch: Watch,
     scout: Scout,
+    /// The time that was last passed to.
+    last_tick: Tick,
     parked: Vec<Work>,
     /// The couriers with an operation in this round, and whether one of theirs is parked.
     touched: HashMap<Slot, bool>,
@@ -69,6 +72,7 @@ impl Decider {
         publisher.publish(&mut engine, &node, &mut watch);
         publisher.finish_round(&engine, &node);
         Self {
+            last_tick: engine.state().now.tick,
             node,
             engine,
             publisher,
@@ -95,7 +99,31 @@ impl Decider {
 
     /// When a round is due even if no work arrives.
     pub fn next_wake(&self) -> Option<Tick> {
-        self.engine.next_deadline().into_iter().chain(self.watch.next_due()).min()
+        let due = [
+            self.engine.next_deadline(),
+            self.watch.next_due(),
+            outage::ended_at(&self.engine, &self.node),
+        ];
+        due.into_iter().flatten().min()
+    }
+
+    /// Counts the time since the last call as the server's trouble if expiry is frozen, and returns
+    /// `now` with all trouble so far.
+    pub fn pass_time(&mut self, now: Now) -> Now {
+        let since = std::mem::replace(&mut self.last_tick, now.tick);
+        if self.engine.is_frozen() {
+            self.node.clock.note_trouble(since, now.tick);
+        }
+        Now { excused: self.node.clock.excused(), ..now }
+    }
+
+    /// For a driver whose clock leaps to `until`: runs the next round that was due on the way, at
+    /// its own time, and says whether there was one.
+    pub fn wake_before(&mut self, until: Now, log: impl FnOnce(&[u8]) -> bool) -> bool {
+        let Some(wake) = self.next_wake().filter(|wake| *wake <= until.tick) else { return false };
+        let tick = wake.max(self.last_tick);
+        self.round(Now { tick, wall: until.wall_at(tick), ..until }, &mut Vec::new(), log);
+        true
     }
 
     pub fn sweep(&mut self, now: Tick, extra: usize) {
@@ -112,13 +140,18 @@ impl Decider {
 
     /// Logs the time alone, so that a restart goes on from it.
     pub fn mark_time(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+        let now = self.pass_time(now);
         self.begin(now);
         self.conclude(now, true, log);
     }
 
     /// Does `works` and whatever is due. `log` makes an entry durable, or says that it cannot.
     pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
+        let now = self.pass_time(now);
         let empty_len = self.begin(now);
+        if outage::ended_at(&self.engine, &self.node).is_some() {
+            self.add(Op::Outage(false), None, None, ReplyTo::Driver);
+        }
         let silent = self.watch.take_due(&self.engine, &self.node, now.tick, SILENCES_PER_ROUND);
         let checks = silent.into_iter().map(|slot| Work {
             task: Task::CheckSilence,
@@ -159,22 +192,9 @@ impl Decider {
         }
 
         if let Task::Op(Op::Call(call)) = &mut work.task
-            && let Command::OfferNearest(command) = &call.command
+            && !self.scout_for(call, now)
         {
-            // What this round is yet to apply may free a courier. Waiting once lets the search see it.
-            let more_may_come =
-                !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
-            let Some(found) =
-                self.scout.find(command, &self.engine, &self.node, now, more_may_come)
-            else {
-                call.has_waited = true;
-                return self.parked.push(work);
-            };
-            call.candidates.clear();
-            for (slot, candidate) in found {
-                self.touched.entry(slot).or_insert(false);
-                call.candidates.push(candidate);
-            }
+            return self.parked.push(work);
         }
 
         let Work { task, held, reply_to } = work;
@@ -184,7 +204,7 @@ impl Decider {
                 return self.steps.push(Step { action: Action::Query(query), held, reply_to });
             }
             (Task::Query(query), Some(slot)) => {
-                let mut reply = self.engine.query(&query);
+                let mut reply = self.engine.query(&query, now);
                 if let Reply::Courier(courier) = &mut reply {
                     self.node.add_position(courier, self.node.fleet.lock(slot).record, now);
                 }
@@ -218,13 +238,35 @@ impl Decider {
         }
     }
 
+    /// Adds whatever the command needs to know of positions. False if it must wait a round for that.
+    fn scout_for(&mut self, call: &mut Call, now: Now) -> bool {
+        let Command::OfferNearest(command) = &call.command else { return true };
+        // What this round is yet to apply may free a courier. Waiting once lets the search see it.
+        let more_may_come =
+            !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
+        let Some((findings, slots)) =
+            self.scout.find(command, &self.engine, &self.node, now, more_may_come)
+        else {
+            call.has_waited = true;
+            return false;
+        };
+        for slot in slots {
+            self.touched.entry(slot).or_insert(false);
+        }
+        call.findings = Some(Box::new(findings));
+        true
+    }
+
     fn silence(&self, slot: Slot, now: Now) -> Option<Op> {
         let courier = self.node.fleet.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
             .map(|deadline| deadline.filter(|it| *it < now.tick));
-        let overdue = now.tick - expired_at.into_iter().chain(lost_at).min()?;
-        if courier.is_held_by_others() && overdue < LATE_PING_MS {
+        let deadline = expired_at.into_iter().chain(lost_at).min()?;
+        if courier.is_held_by_others() && now.tick - deadline < LATE_PING_MS {
             return None;
+        }
+        if outage::explains(&self.engine, &self.node, courier.heard_at(), deadline, now.tick) {
+            return Some(Op::Outage(true));
         }
         Some(Op::Silence(Silence { courier_id: courier.id()?, expired_at, lost_at }))
     }
@@ -251,7 +293,7 @@ impl Decider {
         let mut steps = std::mem::take(&mut self.steps);
         for Step { action, held, reply_to } in steps.drain(..) {
             let reply = match action {
-                Action::Query(query) => Some(self.engine.query(&query)),
+                Action::Query(query) => Some(self.engine.query(&query, now)),
                 Action::Apply(op, _) if !is_durable => unlogged(&op),
                 Action::Apply(op, trace) => {
                     let reply = self.engine.apply(&op);
@@ -273,6 +315,7 @@ impl Decider {
 
     fn commit(&self, slot: Slot, trace: Trace, now: Now) -> Reply {
         let position_ttl = self.node.position_ttl();
+        self.node.clock.note_heard(now.tick);
         self.node.fleet.lock(slot).commit(trace, now.tick - position_ttl);
         trace.result(position_ttl).into()
     }
@@ -304,6 +347,6 @@ fn unlogged(op: &Op) -> Option<Reply> {
             )
             .into(),
         ),
-        Op::Start(_) | Op::Silence(_) | Op::Forget(_) => None,
+        Op::Start(_) | Op::Silence(_) | Op::Forget(_) | Op::Outage(_) => None,
     }
 }

@@ -2,6 +2,7 @@
 //! publishes the changes and replies.
 
 mod decider;
+mod outage;
 mod publisher;
 mod scout;
 mod watch;
@@ -91,7 +92,7 @@ impl Writer {
         } else {
             clock.note_trouble(self.last_round, now.tick);
         }
-        (now.excused, self.last_round) = (clock.now().excused, now.tick);
+        (now.excused, self.last_round) = (clock.excused(), now.tick);
         now
     }
 

@@ -62,8 +62,13 @@ impl Publisher {
     }
 }
 
-fn fence(key: AreaKey, area: &AreaState) -> Arc<Fence> {
-    let shape =
-        Shape::new(&area.definition.outline).expect("outlines are checked before they are logged");
-    Arc::new(Fence { key, id: area.definition.area_id.clone(), rules: area.rules, shape })
+fn fence(key: AreaKey, AreaState { definition, rules, .. }: &AreaState) -> Arc<Fence> {
+    let shape = |outline| Shape::new(outline).expect("outlines are checked before they are logged");
+    Arc::new(Fence {
+        key,
+        id: definition.area_id.clone(),
+        rules: rules.clone(),
+        shape: shape(&definition.outline),
+        serves: definition.serves.as_ref().map(shape),
+    })
 }

@@ -8,11 +8,11 @@ use foldhash::HashSet;
 use hexrank_protocol::{Id, OfferNearest};
 
 use crate::clock::Now;
-use crate::engine::{Candidate, Engine};
+use crate::engine::{Candidate, Engine, Findings};
 use crate::node::Node;
 use crate::positions::Slot;
 use crate::positions::search::{Criteria, Found};
-use crate::sphere::{Haversine, Point};
+use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Default)]
 pub struct Scout {
@@ -25,8 +25,9 @@ impl Scout {
         self.dealt.clear();
     }
 
-    /// `None` if the answer must wait for the next round: too few are left, and one who was dealt
-    /// to another caller may turn out to be free after all, or `more_may_come`.
+    /// What to log, and the candidates' slots. `None` if the answer must wait for the next round:
+    /// too few are left, and one who was dealt to another caller may turn out to be free after
+    /// all, or `more_may_come`.
     pub fn find(
         &mut self,
         command: &OfferNearest,
@@ -34,37 +35,60 @@ impl Scout {
         node: &Node,
         now: Now,
         more_may_come: bool,
-    ) -> Option<Vec<(Slot, Candidate)>> {
+    ) -> Option<(Findings, Vec<Slot>)> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
-        let criteria =
-            Criteria::new(&command.filter, engine.tag_names(), now.tick, node.position_ttl());
-        let (count, mut met_dealt) = (command.count.unwrap_or(1).into(), false);
+        let serving = node.board.fences.load().serving(from);
         // One that will be refused anyway takes nobody from the others, and need not wait for them.
-        let competes = !engine.is_doomed(command);
-        let is_wanted = |slot, id: &Id| {
-            let is_fit = engine.can_take(slot, command.jobs.len()) && !command.exclude.contains(id);
-            let is_dealt = competes && is_fit && self.dealt.contains(&slot);
+        let (competes, mut met_dealt) = (!engine.is_doomed(command), false);
+        let mut is_undealt = |slot| {
+            let is_dealt = competes && self.dealt.contains(&slot);
             met_dealt |= is_dealt;
-            is_fit && !is_dealt
+            !is_dealt
         };
-        let found = node.fleet.nearest(
-            from,
-            Haversine::from_metres(command.radius_m),
-            count,
-            &criteria,
-            is_wanted,
-        );
-        if found.len() < count && (met_dealt || more_may_come) {
-            return None;
-        }
-        self.dealt.extend(found.iter().filter(|_| competes).map(|found| found.courier.slot));
-        let candidate = |Found { distance, courier }| {
-            let version = courier.standing.version();
-            (
-                courier.slot,
-                Candidate { courier_id: courier.id, version, distance_m: distance.metres() },
-            )
+
+        let mut suppliers = engine.suppliers(command, &serving, now.tick).map(|(slot, _)| slot);
+        let found: Vec<(Slot, Candidate)> = match suppliers.find(|slot| is_undealt(*slot)) {
+            Some(slot) => vec![(slot, supplier(node, slot, from))],
+            None => {
+                let criteria = Criteria::new(
+                    &command.filter,
+                    engine.tag_names(),
+                    now.tick,
+                    node.position_ttl(),
+                );
+                let is_wanted = |slot, id: &Id| {
+                    engine.is_open_to(slot, command, &serving)
+                        && !command.exclude.contains(id)
+                        && is_undealt(slot)
+                };
+                let radius = Haversine::from_metres(command.radius_m);
+                let count = command.count.unwrap_or(1).into();
+                let found = node.fleet.nearest(from, radius, count, &criteria, is_wanted);
+                if found.len() < count && (met_dealt || more_may_come) {
+                    return None;
+                }
+                found.into_iter().map(neighbour).collect()
+            }
         };
-        Some(found.into_iter().map(candidate).collect())
+        drop(suppliers);
+        let (slots, candidates): (Vec<Slot>, _) = found.into_iter().unzip();
+        self.dealt.extend(slots.iter().filter(|_| competes));
+        Some((Findings { serving, candidates }, slots))
     }
+}
+
+fn supplier(node: &Node, slot: Slot, from: Point) -> Candidate {
+    let courier = node.fleet.lock(slot);
+    let distance = courier.record.fix().map(|fix| Origin::new(from).distance_to(fix.point));
+    Candidate {
+        courier_id: courier.id().expect("a member keeps its slot"),
+        version: courier.record.standing().version(),
+        distance_m: distance.map(Haversine::metres),
+        is_supplier: true,
+    }
+}
+
+fn neighbour(Found { distance, courier }: Found) -> (Slot, Candidate) {
+    let (version, distance_m) = (courier.standing.version(), Some(distance.metres()));
+    (courier.slot, Candidate { courier_id: courier.id, version, distance_m, is_supplier: false })
 }

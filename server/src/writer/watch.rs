@@ -22,7 +22,7 @@ pub struct Watch {
 /// reported lost.
 pub fn deadlines(engine: &Engine, node: &Node, courier: &Locked<'_>) -> [Option<Tick>; 2] {
     let silent_since = courier.heard_at().max(node.clock.troubled_at());
-    let area = engine.queued_in(courier.slot).filter(|area| !area.rules.paused);
+    let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
         area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
         engine.lost_after(courier.slot).map(|patience| silent_since + patience),

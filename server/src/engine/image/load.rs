@@ -8,14 +8,19 @@ use super::v1;
 use crate::engine::blocks::BlockState;
 use crate::engine::counters::{Claim, CounterState};
 use crate::engine::couriers::{CourierState, Details};
+use crate::engine::freeze::Freeze;
+use crate::engine::history::History;
 use crate::engine::holds::HoldRecord;
 use crate::engine::jobs::JobRecord;
 use crate::engine::journal::Journal;
 use crate::engine::leases::Grant;
+use crate::engine::line::{Turn, Waiting};
 use crate::engine::offers::OfferRecord;
-use crate::engine::queues::{Seat, Waiting};
+use crate::engine::pace::{Departure, Pace};
+use crate::engine::passes::PassState;
 use crate::engine::retries::{KeyedOutcome, Session};
-use crate::engine::{AreaKey, AreaState, Line, State, TagNames};
+use crate::engine::seats::{Seat, Taken};
+use crate::engine::{AreaKey, AreaState, Line, List, State, TagNames};
 use crate::positions::Roster;
 
 type Loaded<T> = Result<T, Box<dyn std::error::Error>>;
@@ -25,6 +30,8 @@ pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
     let image = rkyv::from_bytes::<v1::Image, rancor::Error>(bytes)?;
     let mut state = State {
         now: wire(&image.now)?,
+        troubled_at: image.troubled_at,
+        freeze: image.freeze.map(freeze).transpose()?,
         settings: wire(&image.settings)?,
         tag_names: TagNames(all(image.tag_names, optional_id)?),
         journal: Journal::starting_after(image.events_dropped_through),
@@ -90,6 +97,7 @@ fn add_courier(state: &mut State, roster: &Roster, courier: v1::Courier) -> Load
         reported_at: courier.reported_at,
         tags: courier.tags,
         details: courier.details.map(|it| details(*it)).transpose()?.map(Arc::new),
+        history: courier.history.map(|it| Arc::new(history(*it))),
     };
     state.couriers.len += 1;
     Ok(())
@@ -99,20 +107,6 @@ fn details(details: v1::Details) -> Loaded<Details> {
     let block = |v1::Block { author, reason, deadline }| {
         id(author).map(|author| Box::new(BlockState { author, reason, deadline }))
     };
-    let seat = |seat| match seat {
-        v1::Seat::Member { area, ticket, leaving_since } => Seat::Member {
-            area: AreaKey(area),
-            ticket,
-            leaving_since: leaving_since.map(Timestamp::from_unix_ms),
-        },
-        v1::Seat::Kept { area, ticket, joined_at, cooling_until, until } => Seat::Kept {
-            area: AreaKey(area),
-            ticket,
-            joined_at: Timestamp::from_unix_ms(joined_at),
-            cooling_until,
-            until,
-        },
-    };
     Ok(Details {
         offer_id: details.offer_id,
         jobs: all(details.jobs, |(job_id, offer_id)| Ok((id(job_id)?, offer_id)))?,
@@ -120,32 +114,73 @@ fn details(details: v1::Details) -> Loaded<Details> {
         max_jobs: details.max_jobs,
         lost: details.lost,
         block: details.block.map(block).transpose()?,
-        seat: details.seat.map(seat),
+        seat: details.seat.map(seat).transpose()?,
         barred_from: details.barred_from.into_iter().map(AreaKey).collect(),
+        passes: all(details.passes, |(area_id, deadline)| {
+            Ok(PassState { area_id: id(area_id)?, deadline })
+        })?,
     })
 }
 
-fn add_area(state: &mut State, area: v1::Area) -> Loaded<()> {
-    let member =
-        |v1::Member { ticket, courier_id, joined_at, cooling_until, is_reserved, is_leaving }| {
-            let (courier_id, joined_at) = (id(courier_id)?, Timestamp::from_unix_ms(joined_at));
-            Ok((ticket, Waiting { courier_id, joined_at, cooling_until, is_reserved, is_leaving }))
-        };
+fn seat(seat: v1::Seat) -> Loaded<Seat> {
+    Ok(match seat {
+        v1::Seat::Taken { area, is_waitlisted, turn, leaving_since } => Seat::Taken(Taken {
+            area: AreaKey(area),
+            list: List::chosen(is_waitlisted),
+            turn: Turn::from_numbers(turn.0, turn.1),
+            leaving_since: leaving_since.map(Timestamp::from_unix_ms),
+        }),
+        v1::Seat::Kept { area, member: kept, until } => {
+            Seat::Kept { area: AreaKey(area), member: Box::new(member(*kept)?), until }
+        }
+    })
+}
+
+fn add_area(state: &mut State, saved: v1::Area) -> Loaded<()> {
     let line = Line {
-        members: all(area.members, member)?,
-        last_ticket: area.last_ticket,
-        version: area.queue_version,
+        members: all(saved.members, member)?,
+        waitlist: all(saved.waitlist, member)?,
+        last_number: saved.last_number,
+        version: saved.queue_version,
     };
-    let definition: Arc<Area> = Arc::new(wire(&area.definition)?);
-    let (key, rules) =
-        (AreaKey(area.key), state.settings.area_defaults.overridden_by(&definition.policy));
-    state.areas.queued += line.members.len();
-    state.areas.keys.insert(definition.area_id.clone(), key);
-    state
-        .areas
-        .by_key
-        .insert(key, Arc::new(AreaState { definition, rules, resumed_at: area.resumed_at, line }));
+    let (definition, defaults): (Area, _) =
+        (wire(&saved.definition)?, &state.settings.area_defaults);
+    let mut area = AreaState {
+        status_by_hand: saved.status_by_hand.map(|status| wire(&[status])).transpose()?,
+        resumed_at: saved.resumed_at,
+        pace: Pace(
+            saved.departures.into_iter().map(|(at, ahead)| Departure { at, ahead }).collect(),
+        ),
+        history: history(saved.history),
+        ..AreaState::new(Arc::new(definition), defaults, line)
+    };
+    area.rules = area.rules_under(defaults);
+    state.areas.queued += area.line.members.len();
+    state.areas.keys.insert(area.definition.area_id.clone(), AreaKey(saved.key));
+    state.areas.by_key.insert(AreaKey(saved.key), Arc::new(area));
     Ok(())
+}
+
+fn member(member: v1::Member) -> Loaded<Waiting> {
+    Ok(Waiting {
+        turn: Turn::from_numbers(member.turn.0, member.turn.1),
+        courier_id: id(member.courier_id)?,
+        joined_at: Timestamp::from_unix_ms(member.joined_at),
+        tags: member.tags,
+        cooling_until: member.cooling_until,
+        misses: member.misses,
+        with_pass: member.with_pass,
+        is_reserved: member.is_reserved,
+        is_leaving: member.is_leaving,
+    })
+}
+
+fn history(v1::History { events, len }: v1::History) -> History {
+    History { bytes: events.into(), len }
+}
+
+fn freeze(v1::Freeze { by, since, deadline }: v1::Freeze) -> Loaded<Freeze> {
+    Ok(Freeze { by: wire(&by)?, since, deadline })
 }
 
 fn add_offer(state: &mut State, offer: v1::Offer) -> Loaded<()> {
@@ -155,6 +190,7 @@ fn add_offer(state: &mut State, offer: v1::Offer) -> Loaded<()> {
         state: wire(&[offer.state])?,
         area_id: optional_id(offer.area_id)?,
         claims: all(offer.claims, claim)?,
+        made_at: offer.made_at,
         deadline: offer.deadline,
         group: offer.group.0..offer.group.1,
     });

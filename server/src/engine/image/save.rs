@@ -6,8 +6,10 @@ use crate::clock::Tick;
 use crate::engine::counters::Claim;
 use crate::engine::couriers::Details;
 use crate::engine::expiring::Expiring;
-use crate::engine::queues::Seat;
-use crate::engine::{AreaKey, AreaState, State};
+use crate::engine::history::History;
+use crate::engine::line::Waiting;
+use crate::engine::seats::{Seat, Taken};
+use crate::engine::{AreaKey, AreaState, List, State};
 use crate::positions::Roster;
 
 /// No courier of `state` may be forgotten while this runs, since their ids are read from `roster`.
@@ -15,6 +17,12 @@ pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
     let now = state.now.tick;
     let image = v1::Image {
         now: wire(&state.now),
+        troubled_at: state.troubled_at,
+        freeze: (state.freeze.as_ref()).map(|it| v1::Freeze {
+            by: wire(&it.by),
+            since: it.since,
+            deadline: it.deadline,
+        }),
         settings: wire(&state.settings),
         tag_names: state.tag_names.0.iter().map(|name| name.as_ref().map(text)).collect(),
         couriers: couriers(state, roster),
@@ -98,25 +106,23 @@ fn couriers(state: &State, roster: &Roster) -> Vec<v1::Courier> {
             reported_at: courier.reported_at,
             tags: courier.tags,
             details: courier.details.as_deref().map(details).map(Box::new),
+            history: courier.history.as_deref().map(history).map(Box::new),
         }
     };
     state.couriers.slots().map(courier).collect()
 }
 
 fn details(details: &Details) -> v1::Details {
-    let seat = |seat: &Seat| match *seat {
-        Seat::Member { area, ticket, leaving_since } => v1::Seat::Member {
+    let seat = |seat: &Seat| match seat {
+        Seat::Taken(Taken { area, list, turn, leaving_since }) => v1::Seat::Taken {
             area: area.0,
-            ticket,
+            is_waitlisted: *list == List::Waitlist,
+            turn: turn.to_numbers(),
             leaving_since: leaving_since.map(Timestamp::unix_ms),
         },
-        Seat::Kept { area, ticket, joined_at, cooling_until, until } => v1::Seat::Kept {
-            area: area.0,
-            ticket,
-            joined_at: joined_at.unix_ms(),
-            cooling_until,
-            until,
-        },
+        Seat::Kept { area, member: kept, until } => {
+            v1::Seat::Kept { area: area.0, member: Box::new(member(kept)), until: *until }
+        }
     };
     v1::Details {
         offer_id: details.offer_id,
@@ -131,26 +137,41 @@ fn details(details: &Details) -> v1::Details {
         }),
         seat: details.seat.as_ref().map(seat),
         barred_from: details.barred_from.iter().map(|area| area.0).collect(),
+        passes: details.passes.iter().map(|it| (text(&it.area_id), it.deadline)).collect(),
     }
 }
 
 fn area(key: AreaKey, area: &AreaState) -> v1::Area {
-    let members = area.line.members.iter().map(|(ticket, member)| v1::Member {
-        ticket: *ticket,
-        courier_id: text(&member.courier_id),
-        joined_at: member.joined_at.unix_ms(),
-        cooling_until: member.cooling_until,
-        is_reserved: member.is_reserved,
-        is_leaving: member.is_leaving,
-    });
     v1::Area {
         key: key.0,
         definition: wire(&*area.definition),
+        status_by_hand: area.status_by_hand.map(|status| status as u8),
         resumed_at: area.resumed_at,
-        members: members.collect(),
-        last_ticket: area.line.last_ticket,
+        members: area.line.members.iter().map(member).collect(),
+        waitlist: area.line.waitlist.iter().map(member).collect(),
+        last_number: area.line.last_number,
         queue_version: area.line.version,
+        departures: area.pace.0.iter().map(|it| (it.at, it.ahead)).collect(),
+        history: history(&area.history),
     }
+}
+
+fn member(member: &Waiting) -> v1::Member {
+    v1::Member {
+        turn: member.turn.to_numbers(),
+        courier_id: text(&member.courier_id),
+        joined_at: member.joined_at.unix_ms(),
+        tags: member.tags,
+        cooling_until: member.cooling_until,
+        misses: member.misses,
+        with_pass: member.with_pass,
+        is_reserved: member.is_reserved,
+        is_leaving: member.is_leaving,
+    }
+}
+
+fn history(history: &History) -> v1::History {
+    v1::History { events: history.bytes.clone().into(), len: history.len }
 }
 
 fn offers(state: &State) -> Vec<v1::Offer> {
@@ -163,6 +184,7 @@ fn offers(state: &State) -> Vec<v1::Offer> {
             state: offer.state as u8,
             area_id: offer.area_id.as_ref().map(text),
             claims: claims(&offer.claims),
+            made_at: offer.made_at,
             deadline: offer.deadline,
             group: (offer.group.start, offer.group.end),
             remembered_until,

@@ -7,10 +7,13 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 pub type Wire = Vec<u8>;
+pub type Turn = (u64, Vec<u64>);
 
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Image {
     pub now: Wire,
+    pub troubled_at: i64,
+    pub freeze: Option<Freeze>,
     pub settings: Wire,
     pub tag_names: Vec<Option<String>>,
     pub couriers: Vec<Courier>,
@@ -42,6 +45,22 @@ pub struct Courier {
     pub tags: u64,
     #[rkyv(with = rkyv::with::Niche)]
     pub details: Option<Box<Details>>,
+    #[rkyv(with = rkyv::with::Niche)]
+    pub history: Option<Box<History>>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Freeze {
+    pub by: Wire,
+    pub since: i64,
+    pub deadline: Option<i64>,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct History {
+    /// One after another.
+    pub events: Wire,
+    pub len: u32,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
@@ -54,6 +73,8 @@ pub struct Details {
     pub block: Option<Block>,
     pub seat: Option<Seat>,
     pub barred_from: Vec<u64>,
+    /// Each an area and a deadline.
+    pub passes: Vec<(String, i64)>,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
@@ -65,26 +86,34 @@ pub struct Block {
 
 #[derive(Archive, Serialize, Deserialize)]
 pub enum Seat {
-    Member { area: u64, ticket: u64, leaving_since: Option<i64> },
-    Kept { area: u64, ticket: u64, joined_at: i64, cooling_until: i64, until: i64 },
+    Taken { area: u64, is_waitlisted: bool, turn: Turn, leaving_since: Option<i64> },
+    Kept { area: u64, member: Box<Member>, until: i64 },
 }
 
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Area {
     pub key: u64,
     pub definition: Wire,
+    pub status_by_hand: Option<u8>,
     pub resumed_at: i64,
     pub members: Vec<Member>,
-    pub last_ticket: u64,
+    pub waitlist: Vec<Member>,
+    pub last_number: u64,
     pub queue_version: u64,
+    /// Each a time, and how many were ahead.
+    pub departures: Vec<(i64, u32)>,
+    pub history: History,
 }
 
 #[derive(Archive, Serialize, Deserialize)]
 pub struct Member {
-    pub ticket: u64,
+    pub turn: Turn,
     pub courier_id: String,
     pub joined_at: i64,
+    pub tags: u64,
     pub cooling_until: i64,
+    pub misses: u32,
+    pub with_pass: bool,
     pub is_reserved: bool,
     pub is_leaving: bool,
 }
@@ -97,6 +126,7 @@ pub struct Offer {
     pub state: u8,
     pub area_id: Option<String>,
     pub claims: Vec<Claim>,
+    pub made_at: i64,
     pub deadline: i64,
     pub group: (u64, u64),
     pub remembered_until: Option<i64>,

@@ -1,0 +1,93 @@
+use macro_rules_attribute::apply;
+
+use crate::derives::{names, record, request};
+use crate::{Event, Id, Millis, Timestamp};
+
+/// Reads where a courier stands, and why they last left a queue.
+#[apply(request!)]
+pub struct GetPlace {
+    /// The courier.
+    pub courier_id: Id,
+}
+
+/// Where a courier stands.
+#[apply(record!)]
+pub struct Place {
+    /// The courier.
+    pub courier_id: Id,
+    /// What kind of place it is, if any.
+    pub state: PlaceState,
+    /// Whose queue it is in.
+    pub area_id: Option<Id>,
+    /// 1 for the head of the queue or, for a waitlisted courier, of the waitlist.
+    pub position: Option<u32>,
+    /// The members of that queue, without its waitlist.
+    pub queue_length: Option<u32>,
+    /// The version that `position` belongs to.
+    pub queue_version: Option<u64>,
+    /// When the courier arrived.
+    pub joined_at: Option<Timestamp>,
+    /// Absent if the area is paused, or too few have left it of late to tell.
+    #[serde(rename = "estimated_wait_s")]
+    pub estimated_wait: Option<Millis>,
+    /// Reservations declined or left to lapse since joining.
+    #[builder(default)]
+    pub misses: u32,
+    /// Until when reservations pass the courier over.
+    pub cooldown_until: Option<Timestamp>,
+    /// When a kept place runs out. A freeze or the server's trouble puts it off.
+    pub kept_until: Option<Timestamp>,
+    /// Unused passes, for any area.
+    #[builder(default)]
+    pub passes: Vec<Pass>,
+    /// The latest `left` or `left_waitlist` in the courier's history.
+    pub last_departure: Option<Box<Event>>,
+}
+
+/// What kind of [`Place`] a courier has.
+#[apply(names!)]
+pub enum PlaceState {
+    /// A member, standing in line.
+    Waiting = 0,
+    /// A member with a live reservation.
+    Reserved = 1,
+    /// A member beyond the area's margin, with the grace running.
+    Leaving = 2,
+    /// Waiting for room in a full queue.
+    Waitlisted = 3,
+    /// Expired, and can still get the place back.
+    Kept = 4,
+    /// None.
+    NotQueued = 5,
+}
+
+/// The right to join one queue ahead of its ordinary members, once.
+#[apply(record!)]
+pub struct Pass {
+    /// The area.
+    pub area_id: Id,
+    /// When it runs out unless used.
+    pub expires_at: Timestamp,
+}
+
+/// Lists what has lately happened to a courier in queues, oldest first.
+#[apply(request!)]
+pub struct CourierHistory {
+    /// The courier.
+    pub courier_id: Id,
+    /// The `next` of the page before, which is an event's `seq`.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}
+
+/// Lists what has lately happened to an area and in its queue, oldest first.
+#[apply(request!)]
+pub struct AreaHistory {
+    /// The area.
+    pub area_id: Id,
+    /// The `next` of the page before, which is an event's `seq`.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}

@@ -1,0 +1,56 @@
+//! How fast a queue has lately been moving.
+
+use std::collections::VecDeque;
+
+use hexrank_protocol::{Millis, Reason};
+
+use crate::clock::Tick;
+
+/// Enough to even out a bunch of arrivals, and few enough to follow the time of day.
+const MAX_DEPARTURES: usize = 32;
+/// Older departures say nothing of the present.
+const MAX_AGE_MS: Tick = 2 * 3_600_000;
+
+/// The latest departures, oldest first.
+#[derive(Clone, Default)]
+pub struct Pace(pub VecDeque<Departure>);
+
+#[derive(Clone, Copy)]
+pub struct Departure {
+    /// A healthy tick, so that an outage does not look like a slow hour.
+    pub at: Tick,
+    /// It shortened the wait of those with this many ahead, or more.
+    pub ahead: u32,
+}
+
+impl Pace {
+    pub fn note_departure(&mut self, at: Tick, ahead: usize, reason: Reason) {
+        let ahead = match reason {
+            // Most come back to their places.
+            Reason::Expired => return,
+            // Whoever it went to, it shows the demand that the head is waiting for.
+            Reason::Matched => 0,
+            _ => ahead as u32,
+        };
+        if self.0.len() == MAX_DEPARTURES {
+            self.0.pop_front();
+        }
+        self.0.push_back(Departure { at, ahead });
+    }
+
+    /// The time to get through each position from one with `ahead` others in front to the head,
+    /// and to leave. A position is got through at the rate of the departures from it or ahead of it.
+    pub fn estimate(&self, ahead: usize, now: Tick) -> Option<Millis> {
+        let mut recent = self.0.iter().skip_while(|departure| now - departure.at > MAX_AGE_MS);
+        // The first only opens the time in which the others are counted.
+        let span = (now - recent.next()?.at).max(0) as u64;
+        let steps = ahead as u64 + 1;
+        let mut bounds: Vec<u64> = recent.map(|it| u64::from(it.ahead).min(steps)).collect();
+        bounds.sort_unstable();
+        // Ahead of every departure, the queue is taken to move as it does just behind the first.
+        *bounds.first_mut()? = 0;
+        bounds.push(steps);
+        let stretches = (1..).zip(bounds.windows(2));
+        Some(Millis::new(stretches.map(|(count, ends)| (ends[1] - ends[0]) * span / count).sum()))
+    }
+}

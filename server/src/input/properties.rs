@@ -1,0 +1,98 @@
+//! A feature's properties, as map editors and spreadsheets write them.
+
+use hexrank_protocol::{Id, Policy};
+use serde_json::{Map, Value};
+
+use super::{InputError, excerpt, fields};
+use crate::limits;
+
+/// Sets one property of a policy from text, as in `dwell_s` and `10`.
+pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), InputError> {
+    let mut properties = policy_properties(policy);
+    if !properties.contains_key(name) {
+        let known = properties.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        return Err(InputError(format!("{name:?} is not a policy property; they are {known}")));
+    }
+    properties.insert(name.to_owned(), value.into());
+    let changed = read_policy(&properties).map_err(InputError)?;
+    limits::check_policy(&changed).map_err(InputError)?;
+    *policy = changed;
+    Ok(())
+}
+
+fn policy_properties(policy: &Policy) -> Map<String, Value> {
+    match serde_json::to_value(policy) {
+        Ok(Value::Object(properties)) => properties,
+        _ => unreachable!("a policy is a struct of numbers and names"),
+    }
+}
+
+pub fn read_policy(properties: &Map<String, Value>) -> Result<Policy, String> {
+    let mut wanted = policy_properties(&Policy::default());
+    for (name, value) in &mut wanted {
+        let Some(given) = property(properties, name) else { continue };
+        *value = match name.as_str() {
+            "required_tags" => {
+                as_tags(given).map_err(|cause| format!("property {name}: {cause}"))?
+            }
+            "queue_only" => as_flag(given),
+            "on_miss" => given.as_str().map_or(given.clone(), |it| it.trim().to_lowercase().into()),
+            _ => as_number(given),
+        };
+    }
+    serde_path_to_error::deserialize(Value::Object(wanted))
+        .map_err(|error| format!("property {}: {}", error.path(), excerpt(error.inner())))
+}
+
+/// Formats that began as database tables write names in capitals. `status` and `priority` must
+/// match exactly, since in other spellings they are usually somebody else's columns.
+pub fn property<'a>(properties: &'a Map<String, Value>, name: &str) -> Option<&'a Value> {
+    let in_any_case = || {
+        let found = properties.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
+        found.filter(|_| !matches!(name, "status" | "priority")).map(|(_, value)| value)
+    };
+    properties.get(name).or_else(in_any_case).filter(|value| is_given(value))
+}
+
+/// Editors write an empty cell as null or as an empty string.
+pub fn is_given(value: &Value) -> bool {
+    !value.is_null() && value != ""
+}
+
+/// Editors also write `5` as `"5"` or `5.0`. Anything that is no number is left as it is.
+pub fn as_number(value: &Value) -> Value {
+    match value.as_str().map_or(value.as_f64(), |text| text.trim().parse().ok()) {
+        Some(number) if number.fract() == 0.0 && number.abs() < 1e15 => (number as i64).into(),
+        Some(number) if number.is_finite() => number.into(),
+        _ => value.clone(),
+    }
+}
+
+/// Anything that is no yes or no is left as it is.
+fn as_flag(value: &Value) -> Value {
+    match as_text(value).unwrap_or_default().trim().to_lowercase().as_str() {
+        "true" | "yes" | "1" => true.into(),
+        "false" | "no" | "0" => false.into(),
+        _ => value.clone(),
+    }
+}
+
+/// Text is read as the tags of a ping are.
+fn as_tags(value: &Value) -> Result<Value, String> {
+    let Some(text) = as_text(value) else { return Ok(value.clone()) };
+    Ok(fields::tags(text.trim()).map_err(|bad| bad.detail)?.iter().map(Id::as_str).collect())
+}
+
+pub fn as_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(number) if number.is_f64() => Some(as_number(value).to_string()),
+        Value::Number(number) => Some(number.to_string()),
+        _ => None,
+    }
+}
+
+pub fn id(what: &str, value: &Value) -> Result<Id, String> {
+    let text = as_text(value).ok_or_else(|| format!("{what} is neither text nor a number"))?;
+    Id::new(text).map_err(|error| format!("{what} is too long: {error}"))
+}

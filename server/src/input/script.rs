@@ -1,0 +1,64 @@
+//! The commands and reads that a replay performs among its pings.
+
+use std::io::{BufRead, BufReader, Read};
+
+use hexrank_protocol::{Command, Query, Request, Timestamp};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{InputError, excerpt, text};
+
+/// One line of a script.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Step {
+    /// Its number, counting from 1.
+    pub line: u64,
+    /// When to perform it.
+    pub at: Timestamp,
+    /// What to perform.
+    pub request: Request,
+}
+
+/// Reads JSON Lines such as `{"at": 1700000000, "reserve_next": {"area_id": "lot"}}`, all or
+/// nothing, and puts them in order of time.
+pub fn read_script(input: impl Read) -> Result<Vec<Step>, InputError> {
+    let mut steps = Vec::new();
+    for (line, json) in (1..).zip(BufReader::new(text(input)).lines()) {
+        let at_line = |cause: String| InputError(format!("line {line}: {cause}"));
+        let json = json.map_err(|error| at_line(format!("cannot read it as text: {error}")))?;
+        if !json.trim().is_empty() {
+            steps.push(step(line, &json).map_err(at_line)?);
+        }
+    }
+    steps.sort_by_key(|step| step.at);
+    Ok(steps)
+}
+
+fn step(line: u64, json: &str) -> Result<Step, String> {
+    let mut fields: Map<String, Value> = serde_json::from_str(json)
+        .map_err(|error| format!("it is not one whole JSON object (column {})", error.column()))?;
+    let at = fields.remove("at").ok_or("it needs a time, named at")?;
+    let at = Timestamp::deserialize(at).map_err(|error| format!("at: {error}"))?;
+    let [name] = fields
+        .keys()
+        .cloned()
+        .collect::<Vec<_>>()
+        .try_into()
+        .map_err(|_| "beside at it needs exactly one field, named for the operation")?;
+    let operation = Value::Object(fields);
+    let request = parse::<Command>(&operation).or_else(|| parse::<Query>(&operation));
+    let request = request.ok_or_else(|| format!("there is no operation {:?}", excerpt(name)))??;
+    Ok(Step { line, at, request })
+}
+
+/// `None` if the operation is not of this class.
+fn parse<'a, T: Deserialize<'a> + Into<Request>>(
+    operation: &'a Value,
+) -> Option<Result<Request, String>> {
+    match serde_path_to_error::deserialize::<_, T>(operation) {
+        Ok(operation) => Some(Ok(operation.into())),
+        Err(error) if error.path().iter().len() == 0 => None,
+        Err(error) => Some(Err(format!("{}: {}", excerpt(error.path()), excerpt(error.inner())))),
+    }
+}

@@ -1,0 +1,45 @@
+//! The versions of queues that are being read in pages.
+
+use std::collections::VecDeque;
+
+use hexrank_protocol::Id;
+use parking_lot::Mutex;
+
+use crate::clock::Tick;
+use crate::engine::Line;
+
+/// A held version keeps alive whatever the queue has since dropped, so at worst a whole copy.
+const MAX_HELD: usize = 64;
+const HELD_FOR_MS: Tick = 60_000;
+
+/// The one read longest ago is first, and is the first to go.
+#[derive(Default)]
+pub struct Exports(Mutex<VecDeque<Held>>);
+
+struct Held {
+    area_id: Id,
+    line: Line,
+    until: Tick,
+}
+
+impl Exports {
+    pub fn find(&self, area_id: &Id, version: u64, now: Tick) -> Option<Line> {
+        self.release_expired(now);
+        let all = self.0.lock();
+        let held = all.iter().find(|held| held.area_id == *area_id && held.line.version == version);
+        held.map(|held| held.line.clone())
+    }
+
+    pub fn hold(&self, area_id: Id, line: Line, now: Tick) {
+        let mut all = self.0.lock();
+        all.retain(|held| held.area_id != area_id || held.line.version != line.version);
+        if all.len() == MAX_HELD {
+            all.pop_front();
+        }
+        all.push_back(Held { area_id, line, until: now + HELD_FOR_MS });
+    }
+
+    pub fn release_expired(&self, now: Tick) {
+        self.0.lock().retain(|held| now <= held.until);
+    }
+}

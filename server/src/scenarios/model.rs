@@ -1,0 +1,279 @@
+//! One queue under seeded random policies and commands, against a model that is a plain list.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hexrank_protocol::{self as protocol, OnMiss, Reason};
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use serde_json::json;
+
+use super::{FAR, IN, World, id, op, signed};
+
+const COURIERS: [&str; 8] = ["a", "b", "c", "d", "van1", "van2", "van3", "van4"];
+// All times are in steps of a quarter of a second.
+const HEARTBEAT: u32 = 40;
+const REJOIN: u32 = 20;
+const RESERVATION: u32 = 8;
+const COOLDOWN: u32 = 4;
+const PASS: u32 = 30;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Rank {
+    Member,
+    Waitlisted,
+    KeptUntil(u32),
+}
+
+struct Entry {
+    courier: &'static str,
+    rank: Rank,
+    is_among_pass_holders: bool,
+    heard_at: u32,
+    misses: u32,
+    cooling_until: u32,
+    /// The offer, and when it was made.
+    reservation: Option<(u64, u32)>,
+}
+
+#[derive(Default)]
+struct Model {
+    now: u32,
+    back_places: usize,
+    max_misses: Option<u32>,
+    max_length: Option<usize>,
+    /// Members, the waitlist and kept places, all in one order.
+    line: Vec<Entry>,
+    barred: BTreeSet<&'static str>,
+    passes: BTreeMap<&'static str, u32>,
+    is_paused: bool,
+    resumed_at: u32,
+    started_at: u32,
+    last_offer: u64,
+}
+
+impl Model {
+    fn find(&self, courier: &str) -> Option<usize> {
+        self.line.iter().position(|it| it.courier == courier)
+    }
+
+    fn of(&self, rank: Rank) -> Vec<usize> {
+        (0..self.line.len()).filter(|at| self.line[*at].rank == rank).collect()
+    }
+
+    fn shown(&self, rank: Rank) -> String {
+        let show =
+            |it: &Entry| format!("{}{}", it.courier, it.reservation.map_or("", |_| ":reserved"));
+        self.of(rank).into_iter().map(|at| show(&self.line[at])).collect::<Vec<_>>().join(" ")
+    }
+
+    fn vacancy(&self) -> Rank {
+        let is_full = self.max_length.is_some_and(|max| self.of(Rank::Member).len() >= max);
+        if is_full { Rank::Waitlisted } else { Rank::Member }
+    }
+
+    fn admit(&mut self) {
+        for at in
+            self.of(Rank::Waitlisted).into_iter().filter(|_| !self.is_paused).collect::<Vec<_>>()
+        {
+            self.line[at].rank = self.vacancy();
+        }
+    }
+
+    fn remove(&mut self, courier: &str) {
+        self.line.retain(|it| it.courier != courier);
+        self.admit();
+    }
+
+    fn step(&mut self) {
+        self.now += 1;
+        let (now, afresh) = (self.now, self.started_at.max(self.resumed_at));
+        self.line.retain(|it| !matches!(it.rank, Rank::KeptUntil(until) if until < now));
+        for entry in self.line.iter_mut().filter(|it| !matches!(it.rank, Rank::KeptUntil(_))) {
+            let deadline = entry.heard_at.max(afresh) + HEARTBEAT;
+            if deadline < now && !self.is_paused {
+                (entry.rank, entry.reservation) = (Rank::KeptUntil(deadline + REJOIN), None);
+            }
+        }
+        self.admit();
+        let lapses = |it: &Entry| it.reservation.is_some_and(|(_, made)| made + RESERVATION == now);
+        if let Some(at) = self.line.iter().position(lapses) {
+            self.miss(at, self.started_at + RESERVATION >= now);
+        }
+    }
+
+    fn fix_inside(&mut self, courier: &'static str) {
+        let (rank, now) = (self.vacancy(), self.now);
+        if let Some(at) = self.find(courier) {
+            let entry = &mut self.line[at];
+            entry.heard_at = now;
+            if matches!(entry.rank, Rank::KeptUntil(_)) && !self.is_paused {
+                entry.rank = rank;
+            }
+        } else if !self.is_paused && !self.barred.contains(courier) {
+            let has_pass = self.passes.remove(courier).is_some_and(|until| now < until);
+            let at =
+                self.line.iter().take_while(|it| it.is_among_pass_holders || !has_pass).count();
+            let (misses, cooling_until, reservation) = Default::default();
+            self.line.insert(
+                at,
+                Entry {
+                    courier,
+                    rank,
+                    is_among_pass_holders: has_pass,
+                    heard_at: now,
+                    misses,
+                    cooling_until,
+                    reservation,
+                },
+            );
+        }
+    }
+
+    fn fix_outside(&mut self, courier: &str) {
+        self.barred.remove(courier);
+        if self.find(courier).is_some_and(|at| !matches!(self.line[at].rank, Rank::KeptUntil(_))) {
+            self.remove(courier);
+        }
+    }
+
+    fn reserve(&mut self, prefix: &str) -> Option<&'static str> {
+        let now = self.now;
+        let entry = self.line.iter_mut().filter(|_| !self.is_paused).find(|it| {
+            it.rank == Rank::Member
+                && it.reservation.is_none()
+                && it.cooling_until <= now
+                && it.courier.starts_with(prefix)
+        })?;
+        self.last_offer += 1;
+        entry.reservation = Some((self.last_offer, now));
+        Some(entry.courier)
+    }
+
+    fn miss(&mut self, at: usize, is_excused: bool) {
+        let entry = &mut self.line[at];
+        (entry.reservation, entry.cooling_until) = (None, self.now + COOLDOWN);
+        entry.misses += u32::from(!is_excused);
+        let courier = entry.courier;
+        if !is_excused && self.max_misses == Some(entry.misses) {
+            self.barred.insert(courier);
+            self.remove(courier);
+        } else if !is_excused && self.back_places > 0 {
+            let ahead = self.of(Rank::Member).iter().filter(|other| **other < at).count();
+            self.move_behind(at, ahead + self.back_places);
+        }
+    }
+
+    fn move_behind(&mut self, from: usize, ahead: usize) {
+        let mut entry = self.line.remove(from);
+        let peers = self.of(entry.rank);
+        let next_admitted =
+            self.of(Rank::Waitlisted).into_iter().find(|at| Some(at) > peers.last());
+        let next = peers.get(ahead).copied().or(next_admitted);
+        entry.is_among_pass_holders = next.is_some_and(|at| self.line[at].is_among_pass_holders);
+        self.line.insert(next.unwrap_or(self.line.len()), entry);
+    }
+}
+
+fn act(world: &mut World, model: &mut Model, random: &mut StdRng) {
+    let courier = *COURIERS.choose(random).unwrap();
+    let mut member = json!({ "area_id": "L", "courier_id": courier });
+    let reserved = model.line.iter().enumerate().find_map(|(at, it)| Some((at, it.reservation?.0)));
+    match (random.random_range(0..100), reserved) {
+        (0..12, _) => {
+            let tags: &[&str] = if random.random() { &["van"] } else { &[] };
+            let reservation = world.call(op::<protocol::ReserveNext>(
+                json!({ "area_id": "L", "tags": tags, "jobs": [model.now] }),
+            ));
+            assert_eq!(
+                reservation.ok().map(|it| it.courier_id),
+                model.reserve(&tags.concat()).map(id)
+            );
+        }
+        (12..22, Some((at, offer_id))) => {
+            world.ok::<protocol::DeclineOffer>(json!({ "offer_id": offer_id }));
+            model.miss(at, false);
+        }
+        (22..26, Some((at, offer_id))) => {
+            let offer = world.ok::<protocol::AcceptOffer>(json!({ "offer_id": offer_id }));
+            world.ok::<protocol::CompleteJob>(json!({ "job_id": offer.jobs[0] }));
+            model.remove(model.line[at].courier);
+        }
+        (26..30, _) => {
+            member["ttl_s"] = (f64::from(PASS) / 4.0).into();
+            world.operate::<protocol::GrantPass>(member);
+            model.passes.insert(courier, model.now + PASS);
+        }
+        (30..36, _) => {
+            let ahead = random.random_range(0..6);
+            member["position"] = (ahead + 1).into();
+            let at = model
+                .find(courier)
+                .filter(|at| !matches!(model.line[*at].rank, Rank::KeptUntil(_)));
+            assert_eq!(
+                world.call(op::<protocol::MoveMember>(signed(member))).is_ok(),
+                at.is_some()
+            );
+            at.into_iter().for_each(|at| model.move_behind(at, ahead));
+        }
+        (36, _) if model.find(courier).is_some() => {
+            world.operate::<protocol::RemoveMember>(member);
+            model.barred.insert(courier);
+            model.remove(courier);
+        }
+        (37..45, _) if model.is_paused => {
+            world.operate::<protocol::ResumeArea>(json!({ "area_id": "L" }));
+            (model.is_paused, model.resumed_at) = (false, model.now);
+            model.admit();
+        }
+        (37, _) => {
+            world.operate::<protocol::PauseArea>(json!({ "area_id": "L" }));
+            model.is_paused = true;
+        }
+        (38, _) => {
+            world.restart(0.0, "");
+            model.started_at = model.now;
+        }
+        (45..52, _) => {
+            world.fix(courier, FAR);
+            model.fix_outside(courier);
+        }
+        _ => {
+            world.fix(courier, IN);
+            model.fix_inside(courier);
+        }
+    }
+}
+
+#[test]
+fn the_queue_does_what_a_plain_list_does() {
+    let mut reasons = BTreeSet::new();
+    for seed in 0..60 {
+        println!("seed {seed}");
+        let mut random = StdRng::seed_from_u64(seed);
+        let (on_miss, back_places) = *[(OnMiss::Keep, 0), (OnMiss::Back, 2), (OnMiss::Tail, 99)]
+            .choose(&mut random)
+            .unwrap();
+        let max_misses = *[None, Some(2), Some(3)].choose(&mut random).unwrap();
+        let max_length = *[None, Some(1), Some(3), Some(5)].choose(&mut random).unwrap();
+        let mut world = World::with_lot(json!({
+            "dwell_s": 0, "exit_grace_s": 0, "heartbeat_s": HEARTBEAT / 4, "rejoin_s": REJOIN / 4,
+            "reservation_s": RESERVATION / 4, "cooldown_s": COOLDOWN / 4, "on_miss": on_miss,
+            "back_places": 2, "max_misses": max_misses, "max_length": max_length,
+        }));
+        for courier in COURIERS {
+            world.send(world.ping(courier).tags(courier.starts_with("van").then(|| id("van"))));
+        }
+        let mut model = Model { back_places, max_misses, max_length, ..Model::default() };
+        for _ in 0..1000 {
+            model.step();
+            act(world.at(f64::from(model.now) / 4.0), &mut model, &mut random);
+            let expected = [Rank::Member, Rank::Waitlisted].map(|rank| model.shown(rank));
+            assert_eq!([world.queue("L"), world.waitlist()], expected, "at step {}", model.now);
+            reasons.extend(world.events().iter().map(|it| it.reason as u8));
+        }
+    }
+    for reason in [Reason::Restored, Reason::WithPass, Reason::Admitted, Reason::Missed] {
+        assert!(reasons.contains(&(reason as u8)), "the commands never led to {reason}");
+    }
+}
