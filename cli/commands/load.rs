@@ -49,6 +49,9 @@ struct Fleet {
     /// Subscriptions to keep open meanwhile, one of them stalled
     #[arg(long, default_value_t = 0, value_name = "N")]
     subscriptions: usize,
+    /// Half the fleet pings once before the run and never again, and so expires all together
+    #[arg(long)]
+    half_silent: bool,
     /// The same seed gives the same places and moves
     #[arg(long, default_value_t = 1)]
     seed: u64,
@@ -118,7 +121,7 @@ impl Fleet {
     fn load(&self) -> FleetLoad {
         let mut load = FleetLoad::default();
         (load.couriers, load.areas, load.seed) = (self.couriers, self.areas, self.seed);
-        load.subscriptions = self.subscriptions;
+        (load.subscriptions, load.half_silent) = (self.subscriptions, self.half_silent);
         let rates = &mut load.rates;
         (rates.pings, rates.queue_reads, rates.searches) =
             (self.pings, self.queue_reads, self.searches);

@@ -1,6 +1,8 @@
 //! The commands, in the order in which `--help` lists them.
 
 mod areas;
+#[cfg(feature = "loadgen")]
+mod bench;
 mod counter;
 mod courier;
 #[cfg(feature = "loadgen")]
@@ -42,6 +44,9 @@ pub enum Command {
     /// Put load on a server and measure it
     #[cfg(feature = "loadgen")]
     Load(load::Load),
+    /// Compare speed with Valkey or Redis, or measure how costs grow
+    #[cfg(feature = "loadgen")]
+    Bench(bench::RunBench),
     /// Send one ping
     Ping(ping::SendPing),
     /// Find the nearest couriers
@@ -96,6 +101,8 @@ impl Command {
             Self::Replay(it) => it.run(remote),
             #[cfg(feature = "loadgen")]
             Self::Load(it) => it.run(remote),
+            #[cfg(feature = "loadgen")]
+            Self::Bench(it) => it.run(remote),
             Self::Ping(it) => it.run(remote),
             Self::Nearby(it) => it.run(remote),
             Self::Within(it) => it.run(remote),

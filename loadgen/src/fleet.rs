@@ -1,24 +1,15 @@
-//! A seeded fleet moving over a square city with pickup areas on a grid.
+//! A mix of operations on a simulated city, each at its own rate.
 
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use hexrank_client::{
-    Area, BaseStatus, Client, Error, EventFilter, Id, Millis, Ping, Policy, PutAreas, Timestamp,
-};
-use rand::{RngExt, SeedableRng};
+use hexrank_client::{Client, Error, EventFilter, Ping, Policy, PutAreas, Timestamp};
+use rand::RngExt;
 use tokio::task::JoinSet;
 
+use crate::city::{CITY_SIDE_M, City, Layout, QUEUED_EVERY};
 use crate::id;
-use crate::map::{Random, Spot};
 use crate::runner::{Action, Scheduled, after};
-
-const CITY_SIDE_M: f64 = 30_000.0;
-const STEP_M: f64 = 30.0;
-const LOT_RADIUS_M: f64 = 40.0;
-const DWELL: Millis = Millis::from_secs(5);
-/// Every tenth courier stands in a queue.
-const QUEUED_EVERY: usize = 10;
 
 /// Operations a second.
 #[derive(Debug, Clone, Copy, Default)]
@@ -48,6 +39,9 @@ pub struct FleetLoad {
     pub areas: usize,
     /// Subscriptions to keep open, to couriers and areas in turn. One is to everything, and stalls.
     pub subscriptions: usize,
+    /// Every second ten couriers send one ping before the run and no more, so that half the fleet
+    /// expires at once.
+    pub half_silent: bool,
     /// The same seed gives the same places and moves.
     pub seed: u64,
     /// How much of each operation.
@@ -56,20 +50,9 @@ pub struct FleetLoad {
 
 pub(crate) struct Fleet {
     load: FleetLoad,
-    random: Random,
-    couriers: Vec<Mover>,
-    areas: Vec<Id>,
+    city: City,
     /// How many of each kind of operation have been made, in the order of `Rates`.
     made: [u64; 6],
-}
-
-struct Mover {
-    id: Id,
-    spot: Spot,
-    /// The middle of the lot that it stays in.
-    lot: Option<Spot>,
-    /// Churn has taken it out of its lot.
-    is_away: bool,
 }
 
 impl FleetLoad {
@@ -89,23 +72,6 @@ impl FleetLoad {
             _ => Ok(()),
         }
     }
-
-    fn lots_per_row(&self) -> usize {
-        (self.areas.max(1) - 1).isqrt() + 1
-    }
-
-    fn pitch_m(&self) -> f64 {
-        CITY_SIDE_M / self.lots_per_row() as f64
-    }
-
-    fn lot(&self, number: usize) -> Spot {
-        let along = |index: usize| (index as f64 + 0.5) * self.pitch_m();
-        Spot::new(along(number % self.lots_per_row()), along(number / self.lots_per_row()))
-    }
-
-    fn lot_radius_m(&self) -> f64 {
-        LOT_RADIUS_M.min(self.pitch_m() / 4.0)
-    }
 }
 
 impl Rates {
@@ -114,29 +80,11 @@ impl Rates {
     }
 }
 
-fn anywhere(random: &mut Random) -> Spot {
-    Spot::new(random.random_range(0.0..CITY_SIDE_M), random.random_range(0.0..CITY_SIDE_M))
-}
-
-impl Mover {
-    fn ping(&self, event_ts: Timestamp) -> Ping {
-        let position = self.spot.position();
-        Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(BaseStatus::Available)
-    }
-}
-
 impl Fleet {
     pub fn new(load: FleetLoad) -> Self {
-        let mut random = Random::seed_from_u64(load.seed);
-        let mover = |number: usize| {
-            let is_queued = load.areas > 0 && number.is_multiple_of(QUEUED_EVERY);
-            let lot = is_queued.then(|| load.lot(random.random_range(0..load.areas)));
-            let spot = lot.unwrap_or_else(|| anywhere(&mut random));
-            Mover { id: id(format_args!("drv_{number:07}")), spot, lot, is_away: false }
-        };
-        let couriers = (0..load.couriers).map(mover).collect();
-        let areas = (0..load.areas).map(|number| id(format_args!("lot_{number:06}"))).collect();
-        Self { load, random, couriers, areas, made: [0; 6] }
+        let FleetLoad { couriers, areas, seed, .. } = load;
+        let layout = Layout { couriers, areas, side_m: CITY_SIDE_M, first_queue: 0, seed };
+        Self { load, city: City::new(layout), made: [0; 6] }
     }
 
     /// Loads the areas, and has every courier known and the queues filled before the clock starts.
@@ -145,24 +93,11 @@ impl Fleet {
             true => Policy::builder().dwell(Duration::ZERO).exit_grace(Duration::ZERO).build(),
             false => Policy::default(),
         };
-        let area = |(number, area_id): (usize, &Id)| {
-            let outline =
-                self.load.lot(number).polygon(4 + number as u32 % 5, self.load.lot_radius_m());
-            Area::builder().area_id(area_id).policy(policy.clone()).outline(outline).build()
-        };
-        client
-            .call(
-                PutAreas::builder()
-                    .areas(self.areas.iter().enumerate().map(area).collect::<Vec<_>>())
-                    .build(),
-            )
-            .await?;
+        client.call(PutAreas::builder().areas(self.city.areas(&policy)).build()).await?;
 
-        for movers in self.couriers.chunks(4096) {
+        for movers in self.city.couriers.chunks(4096) {
             let now = Timestamp::now();
-            let earlier = Timestamp::from_unix_ms(now.unix_ms() - DWELL.get() as i64);
-            let arrivals =
-                movers.iter().filter(|mover| mover.lot.is_some()).map(|mover| mover.ping(earlier));
+            let arrivals = movers.iter().filter_map(|mover| mover.arrival(now));
             let pings = arrivals.chain(movers.iter().map(|mover| mover.ping(now)));
             client.ping_all(pings).await.into_iter().try_for_each(|result| result.map(drop))?;
         }
@@ -173,11 +108,11 @@ impl Fleet {
     pub async fn subscribe(&self, client: &Client) -> Result<JoinSet<()>, Error> {
         let mut readers = JoinSet::new();
         for number in 0..self.load.subscriptions {
-            let filter = match self.areas.get(number / 2).filter(|_| number % 2 == 1) {
+            let filter = match self.city.area_ids.get(number / 2).filter(|_| number % 2 == 1) {
                 _ if number == 0 => EventFilter::default(),
                 Some(area_id) => EventFilter::builder().area_ids([area_id.clone()]).build(),
                 None => EventFilter::builder()
-                    .courier_ids([self.couriers[number % self.couriers.len()].id.clone()])
+                    .courier_ids([self.city.couriers[number % self.load.couriers].id.clone()])
                     .build(),
             };
             let mut subscription = client.subscribe(filter, None).await?;
@@ -204,14 +139,14 @@ impl Fleet {
             let action = match kind {
                 0 => Action::Ping(self.step(number, after(start, at))),
                 1 => Action::ReadQueue(
-                    self.areas[self.random.random_range(0..self.areas.len())].clone(),
+                    self.city.area_ids[self.city.random.random_range(0..self.load.areas)].clone(),
                 ),
-                2 => Action::Search(anywhere(&mut self.random).position()),
+                2 => Action::Search(self.city.anywhere().position()),
                 3 => self.offer(number, start),
                 4 => Action::Churn(self.toggle(number, after(start, at))),
                 _ => {
-                    let any = self.random.random_range(0..self.couriers.len());
-                    Action::ReadPlace(self.couriers[any - any % QUEUED_EVERY].id.clone())
+                    let any = self.city.random.random_range(0..self.load.couriers);
+                    Action::ReadPlace(self.city.couriers[any - any % QUEUED_EVERY].id.clone())
                 }
             };
             Some(Scheduled { at, action })
@@ -219,23 +154,21 @@ impl Fleet {
     }
 
     fn step(&mut self, number: usize, event_ts: Timestamp) -> Ping {
-        let count = self.couriers.len();
-        let mover = &mut self.couriers[number % count];
-        mover.spot = match mover.lot {
-            Some(_) if mover.is_away => mover.spot,
-            Some(lot) => {
-                lot.scattered(self.load.lot_radius_m().min(STEP_M) / 2.0, &mut self.random)
+        let index = match self.load.half_silent {
+            true => {
+                let tens = self.load.couriers.div_ceil(2 * QUEUED_EVERY);
+                number / QUEUED_EVERY % tens * 2 * QUEUED_EVERY + number % QUEUED_EVERY
             }
-            None => mover.spot.scattered(STEP_M, &mut self.random),
+            false => number,
         };
-        mover.ping(event_ts)
+        self.city.step(index % self.load.couriers).ping(event_ts)
     }
 
     /// Moves the next queued courier out to where four lots meet, or back in.
     fn toggle(&mut self, number: usize, event_ts: Timestamp) -> Ping {
         let (queued, half) =
-            (self.couriers.len().div_ceil(QUEUED_EVERY), self.load.pitch_m() / 2.0);
-        let mover = &mut self.couriers[number % queued * QUEUED_EVERY];
+            (self.load.couriers.div_ceil(QUEUED_EVERY), self.city.layout.pitch_m() / 2.0);
+        let mover = &mut self.city.couriers[number % queued * QUEUED_EVERY];
         let lot = mover.lot.unwrap_or(mover.spot);
         mover.is_away = !mover.is_away;
         mover.spot = if mover.is_away { lot.shifted(half, half) } else { lot };
@@ -244,9 +177,9 @@ impl Fleet {
 
     /// Goes round the couriers who are not there to queue, so that the queues keep their length.
     fn offer(&self, number: usize, start: Timestamp) -> Action {
-        let count = self.couriers.len();
+        let count = self.load.couriers;
         let nth = number % (count - count.div_ceil(QUEUED_EVERY));
-        let courier_id = self.couriers[nth + nth / (QUEUED_EVERY - 1) + 1].id.clone();
+        let courier_id = self.city.couriers[nth + nth / (QUEUED_EVERY - 1) + 1].id.clone();
         Action::Offer { courier_id, job_id: id(format_args!("job_{:x}_{number}", start.unix_ms())) }
     }
 }
@@ -263,7 +196,8 @@ mod tests {
             offers: 40.0,
             ..Rates::default()
         };
-        let fleet = Fleet::new(FleetLoad { couriers: 25, areas: 5, subscriptions: 0, seed, rates });
+        let fleet =
+            Fleet::new(FleetLoad { couriers: 25, areas: 5, seed, rates, ..FleetLoad::default() });
         fleet
             .schedule(Timestamp::from_unix_ms(0))
             .take_while(|it| it.at < Duration::from_secs(1))

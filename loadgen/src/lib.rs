@@ -1,8 +1,11 @@
-//! Traffic for a hexrank server: seeded fleets, recorded traces, and the demonstration's airport.
+//! Traffic for a hexrank server: seeded fleets, recorded traces, the demonstration's airport, and
+//! the comparison with a peer.
 //!
 //! It reaches the server through the client crate alone, as any user's program does.
 
 mod airport;
+mod bench;
+mod city;
 mod fleet;
 mod map;
 mod report;
@@ -10,6 +13,7 @@ mod runner;
 mod trace;
 
 pub use airport::Airport;
+pub use bench::{Bench, Comparison, Cost, Growth, Workload};
 pub use fleet::{FleetLoad, Rates};
 pub use report::{Line, Progress, Report};
 pub use runner::{Pace, Runner};

@@ -228,7 +228,12 @@ fn read_header(input: &[u8]) -> Result<Option<(usize, u64)>, WireError> {
     Ok(rest.first_chunk().map(|number| (len, u64::from_le_bytes(*number))))
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
+    /// The request or reply as it is encoded.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.body
+    }
+
     /// Decodes a request, or gives the reply that tells its sender why not.
     #[inline]
     pub fn request(&self) -> Result<Request, Box<Reply>> {

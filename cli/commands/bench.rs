@@ -1,0 +1,55 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hexrank_loadgen::Bench;
+use indicatif::ProgressBar;
+
+use crate::files::AreaFlags;
+use crate::remote::Remote;
+use crate::{output, runtime};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("kind").required(true).args(["peer", "growth"]))]
+pub struct RunBench {
+    /// Compare with this valkey-server or redis-server program
+    #[arg(long, value_name = "PROGRAM")]
+    peer: Option<PathBuf>,
+    /// Instead, measure how costs grow with the fleet, its density, areas and connections
+    #[arg(long)]
+    growth: bool,
+    /// Fewer and shorter rounds
+    #[arg(long)]
+    quick: bool,
+    /// Run only these workloads or series
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    only: Vec<String>,
+    /// Also draw the growth, as SVG
+    #[arg(long, value_name = "FILE", conflicts_with = "peer")]
+    chart: Option<PathBuf>,
+    /// Also measure the growth with the most intricate outline of this GeoJSON file
+    #[arg(long, value_name = "FILE", conflicts_with = "peer")]
+    areas: Option<PathBuf>,
+    #[command(flatten)]
+    area_flags: AreaFlags,
+}
+
+impl RunBench {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        runtime::raise_descriptor_limit();
+        let mut bench = Bench::new(std::env::current_exe()?);
+        (bench.quick, bench.only) = (self.quick, self.only);
+        let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
+        let progress = move |name: &str| spinner.set_message(name.to_owned());
+        if let Some(peer) = &self.peer {
+            return output::print(&bench.compare(peer, progress)?, remote.json);
+        }
+
+        let areas = self.areas.map(|path| self.area_flags.read(&path)).transpose()?;
+        let outlines: Vec<_> = areas.into_iter().flat_map(|it| it.0).map(|it| it.outline).collect();
+        let growth = bench.grow(&outlines, progress)?;
+        output::print(&growth, remote.json)?;
+        let Some(path) = self.chart else { return Ok(()) };
+        std::fs::write(&path, growth.chart()?)
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+}

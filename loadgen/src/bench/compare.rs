@@ -1,0 +1,177 @@
+//! The workloads on which hexrank and a peer take turns.
+
+use std::io;
+use std::path::Path;
+
+use hexrank_client::Policy;
+use serde::Serialize;
+
+use super::driver::{Fan, Round};
+use super::hexrank::Hexrank;
+use super::peer::Peer;
+use super::process::Cores;
+use super::side::{RADIUS_M, Side, Work};
+use super::{Bench, FLEET, summarise, to_hundredths};
+use crate::city::{City, Layout};
+
+/// Compare-and-set comes last, since it leaves couriers on trips.
+const RATES: [(&str, Work, Fan); 7] = [
+    ("ping", Work::Ping { is_guarded: true }, Fan::PIPELINED),
+    ("ping_bare", Work::Ping { is_guarded: false }, Fan::PIPELINED),
+    ("ping_single", Work::Ping { is_guarded: true }, Fan { connections: 50, in_flight: 1 }),
+    ("nearby", Work::Nearby { radius_m: RADIUS_M }, Fan::PIPELINED),
+    ("nearby_tuned", Work::Nearby { radius_m: 250.0 }, Fan::PIPELINED),
+    ("queue_read", Work::QueueRead, Fan::PIPELINED),
+    ("cas", Work::CompareAndSet, Fan::PIPELINED),
+];
+const LARGE_FLEET: Layout = Layout { couriers: 1_000_000, ..FLEET };
+
+/// The results of [`Bench::compare`].
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The peer's name and version.
+    pub peer: String,
+    /// In the order in which they ran.
+    pub workloads: Vec<Workload>,
+}
+
+/// Both sides' medians on one workload.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Workload {
+    /// Which one.
+    pub name: &'static str,
+    /// Of the next two.
+    pub unit: &'static str,
+    /// Hexrank's figure.
+    pub hexrank: f64,
+    /// The peer's.
+    pub peer: f64,
+    /// Above 1 if hexrank is better.
+    pub ratio: f64,
+    /// The range of hexrank's rounds, as a percentage of their median.
+    pub hexrank_spread: f64,
+    /// The same for the peer.
+    pub peer_spread: f64,
+    /// Microseconds of hexrank's processor time for an operation.
+    pub hexrank_cpu_us: Option<f64>,
+    /// The same for the peer.
+    pub peer_cpu_us: Option<f64>,
+}
+
+impl Workload {
+    /// For a figure of which less is better.
+    fn of_cost(name: &'static str, unit: &'static str, samples: [Vec<f64>; 2]) -> Self {
+        let [(hexrank, hexrank_spread), (peer, peer_spread)] = samples.map(summarise);
+        Self {
+            name,
+            unit,
+            hexrank: hexrank.round(),
+            peer: peer.round(),
+            ratio: to_hundredths(peer / hexrank),
+            hexrank_spread,
+            peer_spread,
+            hexrank_cpu_us: None,
+            peer_cpu_us: None,
+        }
+    }
+
+    fn of_rate(name: &'static str, rounds: &[Vec<Round>; 2]) -> Self {
+        let rate = |round: &Round| round.operations as f64 / round.elapsed.as_secs_f64();
+        let rates =
+            Self::of_cost(name, "ops/s", rounds.each_ref().map(|it| it.iter().map(rate).collect()));
+        let [hexrank_cpu_us, peer_cpu_us] = rounds.each_ref().map(|it| Some(Round::cpu_us(it)));
+        Self {
+            ratio: to_hundredths(rates.hexrank / rates.peer),
+            hexrank_cpu_us,
+            peer_cpu_us,
+            ..rates
+        }
+    }
+}
+
+/// Hexrank and the peer. Only the one whose turn it is runs.
+struct Pair([Box<dyn Side>; 2]);
+
+impl Pair {
+    fn take_turns<T>(
+        &mut self,
+        rounds: usize,
+        mut turn: impl FnMut(&mut dyn Side) -> io::Result<T>,
+    ) -> io::Result<[Vec<T>; 2]> {
+        let mut results = [Vec::new(), Vec::new()];
+        for at in [0, 1].repeat(rounds) {
+            self.0[1 - at].process().hold()?;
+            self.0[at].process().release()?;
+            results[at].push(turn(&mut *self.0[at])?);
+        }
+        Ok(results)
+    }
+}
+
+impl Bench {
+    /// Runs hexrank and `peer`, a Valkey or Redis server program, in turns. `progress` is told the
+    /// name of each workload as it begins.
+    pub fn compare(&self, peer: &Path, mut progress: impl FnMut(&str)) -> io::Result<Comparison> {
+        self.check_names(&[&RATES.map(|(name, ..)| name)[..], &["memory", "restart"]].concat())?;
+        let (cores, mut comparison) = (Cores::take()?, Comparison::default());
+        let mut start = |layout| {
+            let mut peer = Peer::start(peer, cores, City::new(layout))?;
+            comparison.peer = peer.describe()?;
+            let city = City::new(layout);
+            let areas = city.areas(&Policy::default());
+            let hexrank = Hexrank::start(&self.program, cores, city, areas)?;
+            io::Result::Ok(Pair([Box::new(hexrank), Box::new(peer)]))
+        };
+        let mut workloads = Vec::new();
+        if RATES.iter().any(|(name, ..)| self.wants(name)) {
+            workloads
+                .extend(self.rates(start(Layout { first_queue: 1000, ..FLEET })?, &mut progress)?);
+        }
+        if self.wants("memory") || self.wants("restart") {
+            workloads.extend(self.costs(start(LARGE_FLEET)?, &mut progress)?);
+        }
+        Ok(Comparison { workloads, ..comparison })
+    }
+
+    fn rates(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
+        pair.take_turns(1, |side| side.populate())?;
+        let (rounds, time) = self.rounds();
+        let measure = |(name, work, fan)| {
+            progress(name);
+            let rounds = pair.take_turns(rounds, |side| {
+                let round = side.run(work, fan, time)?;
+                if let Work::Nearby { .. } = work {
+                    let from = side.city().anywhere().position();
+                    side.nearest(from).and_then(|found| side.audit(from, &found))?;
+                }
+                Ok(round)
+            })?;
+            Ok(Workload::of_rate(name, &rounds))
+        };
+        RATES.into_iter().filter(|(name, ..)| self.wants(name)).map(measure).collect()
+    }
+
+    fn costs(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
+        progress("memory");
+        let bytes = pair.take_turns(1, |side| {
+            let before = side.process().resident_memory()?;
+            side.populate()?;
+            Ok((side.process().resident_memory()? - before) / LARGE_FLEET.couriers as f64)
+        })?;
+        let mut workloads = vec![Workload::of_cost("memory", "B/courier", bytes)];
+        if self.wants("restart") {
+            progress("restart");
+            let times = pair.take_turns(if self.quick { 1 } else { 3 }, |side| {
+                side.prepare_to_stop()?;
+                let (from, began) = (side.city().anywhere().position(), side.process().restart()?);
+                let (found, time) = (side.nearest(from)?, began.elapsed());
+                side.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
+            })?;
+            workloads.push(Workload::of_cost("restart", "ms", times));
+        }
+        workloads.retain(|workload| self.wants(workload.name));
+        Ok(workloads)
+    }
+}

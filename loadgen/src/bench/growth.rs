@@ -1,0 +1,156 @@
+//! What a ping and a search cost as one thing at a time grows.
+
+use std::io;
+
+use hexrank_client::{Area, Outline, Policy};
+use serde::Serialize;
+
+use super::driver::{Fan, Round};
+use super::hexrank::Hexrank;
+use super::process::Cores;
+use super::side::{RADIUS_M, Side, Work};
+use super::{Bench, FLEET};
+use crate::city::{City, Layout};
+use crate::map::Spot;
+
+/// The results of [`Bench::grow`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Growth {
+    /// Series after series.
+    pub costs: Vec<Cost>,
+}
+
+/// The server's processor time for an operation, at one size.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Cost {
+    /// What grows.
+    pub series: &'static str,
+    /// How much of it there is.
+    pub size: f64,
+    /// Microseconds for a ping.
+    pub ping_us: f64,
+    /// Microseconds for a search for the nearest 10.
+    pub nearby_us: f64,
+}
+
+#[derive(Clone)]
+struct Setting {
+    layout: Layout,
+    fan: Fan,
+    radius_m: f64,
+    tagged_every: Option<usize>,
+    /// One area that spans the city, in place of the lots.
+    outline: Option<Outline>,
+}
+
+const USUAL: Setting = Setting {
+    layout: FLEET,
+    fan: Fan::PIPELINED,
+    radius_m: RADIUS_M,
+    tagged_every: None,
+    outline: None,
+};
+
+fn settings(outlines: &[Outline]) -> Vec<(&'static str, f64, Setting)> {
+    let laid_out = |layout| Setting { layout, ..USUAL };
+    let fleets = [10_000, 100_000, 1_000_000, 5_000_000].map(|couriers| {
+        let setting =
+            Setting { radius_m: 2.0 * RADIUS_M, ..laid_out(Layout { couriers, ..FLEET }) };
+        ("couriers", couriers as f64, setting)
+    });
+    // From a countryside to a stadium that fits in one cell of resolution 8.
+    let densities = [500_000.0, 50_000.0, 5000.0, 500.0].map(|side_m| {
+        let layout = Layout { couriers: 20_000, areas: 0, side_m, ..FLEET };
+        (
+            "per_km2",
+            20_000.0 * 1e6 / (side_m * side_m),
+            Setting { radius_m: side_m, ..laid_out(layout) },
+        )
+    });
+    let filters = [1, 10, 100].map(|every| {
+        let setting = Setting { tagged_every: Some(every), radius_m: 5.0 * RADIUS_M, ..USUAL };
+        ("one_match_in", every as f64, setting)
+    });
+    let areas = [10, 1000, 10_000, 100_000]
+        .map(|areas| ("areas", areas as f64, laid_out(Layout { areas, ..FLEET })));
+    let square = Spot::new(0.0, 0.0).polygon(4, 1000.0);
+    let intricate = outlines.iter().max_by_key(|outline| vertices(&mut (*outline).clone()).len());
+    let outlines = intricate.into_iter().flat_map(|it| [square.clone(), it.clone()]).map(|it| {
+        let (mut outline, layout) = (it, Layout { areas: 0, ..FLEET });
+        let count = stretch_over_city(&mut outline);
+        ("vertices", count as f64, Setting { outline: Some(outline), ..laid_out(layout) })
+    });
+    let connections = [1, 50, 500, 5000].map(|connections| {
+        (
+            "connections",
+            connections as f64,
+            Setting { fan: Fan { connections, in_flight: 8 }, ..USUAL },
+        )
+    });
+    let first = fleets.into_iter().chain(densities).chain(filters).chain(areas);
+    first.chain(outlines).chain(connections).collect()
+}
+
+fn vertices(outline: &mut Outline) -> Vec<&mut [f64; 2]> {
+    match outline {
+        Outline::Polygon { coordinates } => coordinates.iter_mut().flatten().collect(),
+        Outline::MultiPolygon { coordinates } => {
+            coordinates.iter_mut().flatten().flatten().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// Returns the number of vertices.
+fn stretch_over_city(outline: &mut Outline) -> usize {
+    let mut vertices = vertices(outline);
+    let [from, to] = [0.0, FLEET.side_m].map(|metres| Spot::new(metres, metres).position());
+    for (axis, from, to) in [(0, from.lng, to.lng), (1, from.lat, to.lat)] {
+        let extreme =
+            |pick: fn(f64, f64) -> f64| vertices.iter().map(|it| it[axis]).fold(f64::NAN, pick);
+        let (least, most) = (extreme(f64::min), extreme(f64::max));
+        for vertex in &mut vertices {
+            vertex[axis] = from + (to - from) * (vertex[axis] - least) / (most - least);
+        }
+    }
+    vertices.len()
+}
+
+impl Bench {
+    /// Measures hexrank alone, on a new server for each size. The most intricate of `outlines`, if
+    /// there are any, makes a series of its own. `progress` is told of each size as it begins.
+    pub fn grow(&self, outlines: &[Outline], mut progress: impl FnMut(&str)) -> io::Result<Growth> {
+        let mut settings = settings(outlines);
+        let mut names: Vec<&str> = settings.iter().map(|(series, ..)| *series).collect();
+        names.dedup();
+        self.check_names(&names)?;
+        settings.retain(|(series, ..)| self.wants(series));
+        let cores = Cores::take()?;
+        let costs = settings.into_iter().map(|(series, size, setting)| {
+            progress(&format!("{series} {size}"));
+            let [ping_us, nearby_us] = self.measure(cores, setting)?;
+            Ok(Cost { series, size, ping_us, nearby_us })
+        });
+        Ok(Growth { costs: costs.collect::<io::Result<_>>()? })
+    }
+
+    fn measure(&self, cores: Cores, setting: Setting) -> io::Result<[f64; 2]> {
+        let city = City::new(setting.layout);
+        let mut areas = city.areas(&Policy::default());
+        let zone = Area::builder().area_id(crate::id(format_args!("zone")));
+        areas.extend(setting.outline.map(|outline| zone.outline(outline).build()));
+        let mut side = Hexrank::start(&self.program, cores, city, areas)?;
+        (side.radius_m, side.tagged_every) = (setting.radius_m, setting.tagged_every);
+        side.populate()?;
+
+        let mut cost = |work| {
+            let rounds = (0..3).map(|_| side.run(work, setting.fan, self.rounds().1));
+            rounds.collect::<io::Result<Vec<_>>>().map(|rounds| Round::cpu_us(&rounds))
+        };
+        // Searches come first, before the pings have spread the fleet.
+        let nearby_us = cost(Work::Nearby { radius_m: setting.radius_m })?;
+        Ok([cost(Work::Ping { is_guarded: true })?, nearby_us])
+    }
+}

@@ -1,0 +1,263 @@
+//! Hexrank's side of a benchmark: default settings, its log on, and safe retries.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use hexrank_client::wire::{FrameReader, FrameWriter, Hello, Item, Welcome, read_handshake};
+use hexrank_client::{
+    Area, BaseStatus, Courier, Filter, GetCourier, Id, Nearby, Nearest, PingResult, Position,
+    PutAreas, Queue, ReadQueue, Reply, Request, SetStatus, Timestamp,
+};
+
+use super::driver::{Fan, Round, Until, Wire, drive};
+use super::ensure;
+use super::process::{Cores, Process};
+use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings};
+use crate::city::City;
+
+pub struct Hexrank {
+    process: Process,
+    city: City,
+    pub radius_m: f64,
+    /// Only one courier in so many has the tag that searches then ask for.
+    pub tagged_every: Option<usize>,
+}
+
+struct Frames {
+    writer: FrameWriter,
+    reader: FrameReader,
+    is_welcome: bool,
+    first_id: u64,
+    next_id: u64,
+    /// When the batch was begun.
+    now: Timestamp,
+}
+
+impl Default for Frames {
+    fn default() -> Self {
+        Self {
+            writer: FrameWriter::after_handshake(&Hello::new(rand::random::<u128>() | 1)),
+            reader: FrameReader::default(),
+            is_welcome: false,
+            first_id: 0,
+            next_id: 0,
+            now: Timestamp::now(),
+        }
+    }
+}
+
+impl Frames {
+    fn add(&mut self, request: impl Into<Request>) {
+        let pushed = self.writer.push(self.first_id, self.next_id, &request.into());
+        pushed.expect("a benchmark's requests are sound");
+        self.next_id += 1;
+    }
+}
+
+impl Wire for Frames {
+    type Reply<'a> = Item<'a>;
+
+    fn begin_batch(&mut self, first: usize) {
+        let first_id = first as u64 + 1;
+        (self.first_id, self.next_id, self.now) = (first_id, first_id, Timestamp::now());
+    }
+
+    fn send(&mut self, write: impl FnOnce(&[u8]) -> io::Result<usize>) -> io::Result<()> {
+        write(self.writer.unsent()).map(|len| self.writer.mark_sent(len))
+    }
+
+    fn receive<'a>(&mut self, input: &mut &'a [u8]) -> io::Result<Option<(usize, Item<'a>)>> {
+        if !self.is_welcome {
+            let welcome = read_handshake::<Welcome>(input).map_err(io::Error::other)?;
+            let Some(_) = welcome else { return Ok(None) };
+            self.is_welcome = true;
+        }
+        let item = self.reader.next_item(input).map_err(io::Error::other)?;
+        Ok(item.map(|item| (item.request_id.saturating_sub(1) as usize, item)))
+    }
+}
+
+/// The reply, if it is of the type and `is_right`.
+fn expect<T>(item: Item<'_>, is_right: impl FnOnce(&T) -> bool) -> io::Result<T>
+where
+    T: TryFrom<Reply, Error = Reply> + Into<Reply>,
+{
+    let wrong = match T::try_from(item.reply()?) {
+        Ok(reply) if is_right(&reply) => return Ok(reply),
+        Ok(reply) => reply.into(),
+        Err(reply) => reply,
+    };
+    Err(io::Error::other(format!("hexrank has answered {wrong:?}")))
+}
+
+fn tag() -> Id {
+    crate::id(format_args!("van"))
+}
+
+impl Hexrank {
+    pub fn start(program: &Path, cores: Cores, city: City, areas: Vec<Area>) -> io::Result<Self> {
+        let process = Process::start(cores, |port| {
+            let mut command = Command::new(program);
+            command.args(["serve", "--http", "127.0.0.1:0", "--listen"]);
+            command.arg(format!("127.0.0.1:{port}"));
+            command
+        })?;
+        let mut side = Self { process, city, radius_m: RADIUS_M, tagged_every: None };
+        side.call::<hexrank_client::AreasLoaded>(PutAreas::builder().areas(areas).build())?;
+        Ok(side)
+    }
+
+    fn call<T>(&mut self, request: impl Into<Request>) -> io::Result<T>
+    where
+        T: TryFrom<Reply, Error = Reply> + Into<Reply>,
+    {
+        let (request, mut reply) = (request.into(), None);
+        let ask = |_, wire: &mut Frames| wire.add(request.clone());
+        drive(&mut self.process, Fan::BULK, Until::Sent(1), ask, |_, item| {
+            expect(item, |_| true).map(|it| reply = Some(it))
+        })?;
+        Ok(reply.expect("it has been answered"))
+    }
+
+    fn ping(
+        &mut self,
+        fan: Fan,
+        until: Until,
+        mut ask: impl FnMut(&mut City, usize, &mut Frames),
+    ) -> io::Result<Round> {
+        let mut applied = 0;
+        let ask = |number: usize, wire: &mut Frames| ask(&mut self.city, number, wire);
+        let round = drive(&mut self.process, fan, until, ask, |_, item| {
+            let is_sound = |it: &PingResult| !matches!(it, PingResult::Refused { .. });
+            expect(item, is_sound).map(|result| applied += usize::from(result.is_applied()))
+        })?;
+        check_pings(round, applied)
+    }
+
+    /// Positions and places in queues last for 30 s.
+    fn refresh(&mut self) -> io::Result<()> {
+        // No ping may have the millisecond of the courier's last.
+        let next_millisecond = || std::thread::sleep(Duration::from_millis(2));
+        next_millisecond();
+        self.ping(Fan::PIPELINED, Until::Sent(self.city.couriers.len()), |city, number, wire| {
+            wire.add(city.couriers[number].ping(wire.now));
+        })?;
+        next_millisecond();
+        Ok(())
+    }
+
+    fn search(&self, from: Position) -> Nearby {
+        let filter = Filter::builder().tags(Vec::from_iter(self.tagged_every.map(|_| tag())));
+        let search = Nearby::builder().position(from).radius_m(self.radius_m);
+        search.limit(NEAREST as u32).filter(filter.build()).build()
+    }
+
+    fn run_searches(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+        let mut search = self.search(Position::new(0.0, 0.0));
+        let ask = |_, wire: &mut Frames| {
+            search.position = self.city.anywhere().position();
+            wire.add(search.clone());
+        };
+        let is_right = |Nearest { couriers, .. }: &Nearest| {
+            couriers.len() == NEAREST && couriers.is_sorted_by_key(|it| it.distance_m)
+        };
+        drive(&mut self.process, fan, until, ask, |_, item| expect(item, is_right).map(drop))
+    }
+
+    /// Takes those who have no lot on and off trips, each time naming the version that they have.
+    fn run_swaps(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+        let roaming = self.city.couriers.iter().filter(|mover| mover.lot.is_none());
+        let mut couriers: Vec<(Id, u64)> = roaming.map(|mover| (mover.id.clone(), 0)).collect();
+        let ids: Vec<Id> = couriers.iter().map(|(id, _)| id.clone()).collect();
+        let ask = |number: usize, wire: &mut Frames| {
+            wire.add(GetCourier::builder().courier_id(&ids[number]).build());
+        };
+        drive(&mut self.process, Fan::PIPELINED, Until::Sent(ids.len()), ask, |number, item| {
+            expect(item, |_: &Courier| true).map(|courier| couriers[number].1 = courier.version)
+        })?;
+
+        let swap = |number: usize| {
+            let (courier_id, first_version) = &couriers[number % couriers.len()];
+            let version = first_version + (number / couriers.len()) as u64;
+            (courier_id, version, [BaseStatus::Available, BaseStatus::OnTrip][version as usize % 2])
+        };
+        let ask = |number: usize, wire: &mut Frames| {
+            let (courier_id, version, status) = swap(number);
+            let command = SetStatus::builder().courier_id(courier_id).status(status);
+            wire.add(command.expected_version(version).build());
+        };
+        drive(&mut self.process, fan, until, ask, |number, item| {
+            let (courier_id, version, status) = swap(number);
+            let expected = (courier_id, version + 1, status);
+            expect(item, |it: &Courier| (&it.courier_id, it.version, it.base_status) == expected)
+                .map(drop)
+        })
+    }
+
+    fn run_queue_reads(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+        let read = ReadQueue::builder().area_id(&self.city.area_ids[0]).limit(QUEUE_HEAD as u32);
+        let (read, length) = (read.build(), self.city.layout.first_queue);
+        let is_right =
+            |it: &Queue| it.couriers.len() == QUEUE_HEAD && it.queue_length as usize >= length;
+        // Decoding costs more than serving, so only a reply unlike the last one is decoded.
+        let mut checked = Vec::new();
+        let ask = |_, wire: &mut Frames| wire.add(read.clone());
+        drive(&mut self.process, fan, until, ask, |_, item| {
+            if item.bytes() != checked {
+                expect(item, is_right)?;
+                item.bytes().clone_into(&mut checked);
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Side for Hexrank {
+    fn process(&mut self) -> &mut Process {
+        &mut self.process
+    }
+
+    fn city(&mut self) -> &mut City {
+        &mut self.city
+    }
+
+    fn enrol(&mut self) -> io::Result<()> {
+        let tagged_every = self.tagged_every;
+        // Those with a lot arrive first, and join with the ping after.
+        self.ping(Fan::BULK, Until::Sent(self.city.couriers.len()), |city, number, wire| {
+            let mover = &city.couriers[number];
+            let mut ping = mover.arrival(wire.now).unwrap_or_else(|| mover.ping(wire.now));
+            // Not the first of each so many, who all stand in lots.
+            ping.tags = tagged_every.filter(|it| (number + 1) % it == 0).map(|_| vec![tag()]);
+            wire.add(ping);
+        })?;
+        self.refresh()
+    }
+
+    fn run(&mut self, work: Work, fan: Fan, time: Duration) -> io::Result<Round> {
+        self.refresh()?;
+        let until = Until::Elapsed(time);
+        match work {
+            Work::Ping { .. } => self.ping(fan, until, |city, number, wire| {
+                wire.add(city.step(number % city.couriers.len()).ping(wire.now));
+            }),
+            Work::Nearby { .. } => self.run_searches(fan, until),
+            Work::CompareAndSet => self.run_swaps(fan, until),
+            Work::QueueRead => self.run_queue_reads(fan, until),
+        }
+    }
+
+    fn nearest(&mut self, from: Position) -> io::Result<Vec<String>> {
+        let Nearest { couriers, .. } = self.call(self.search(from))?;
+        ensure(!couriers.is_empty(), || {
+            "every position has expired; is this a debug build?".into()
+        })?;
+        Ok(couriers.iter().map(|it| it.courier_id.to_string()).collect())
+    }
+
+    fn prepare_to_stop(&mut self) -> io::Result<()> {
+        self.refresh()
+    }
+}

@@ -1,0 +1,152 @@
+//! A server on a core of its own, and what it uses.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::ensure;
+
+const START_PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub struct Cores {
+    server: usize,
+    driver: usize,
+}
+
+impl Cores {
+    /// Takes the first and the last core that are allowed, and moves this thread to the first.
+    #[cfg(target_os = "linux")]
+    pub fn take() -> io::Result<Self> {
+        let set = rustix::thread::sched_getaffinity(None)?;
+        let mut allowed = (0..rustix::thread::CpuSet::MAX_CPU).filter(|core| set.is_set(*core));
+        let (driver, server) = (allowed.next().zip(allowed.next_back()))
+            .ok_or_else(|| io::Error::other("a benchmark needs two cores"))?;
+        pin(driver).map(|()| Self { server, driver })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn take() -> io::Result<Self> {
+        Err(io::Error::other("a benchmark needs Linux, to pin the servers and read their use"))
+    }
+}
+
+fn pin(core: usize) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    {
+        let mut set = rustix::thread::CpuSet::new();
+        set.set(core);
+        rustix::thread::sched_setaffinity(None, &set)?;
+    }
+    Ok(())
+}
+
+/// It is killed, and its folder deleted, when this is dropped.
+pub struct Process {
+    command: Command,
+    cores: Cores,
+    child: Child,
+    address: SocketAddr,
+    folder: TempDir,
+}
+
+impl Process {
+    /// `command` is given a free port, and is run in an empty folder.
+    pub fn start(cores: Cores, command: impl FnOnce(u16) -> Command) -> io::Result<Self> {
+        let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+        let (folder, mut command) = (tempfile::tempdir()?, command(address.port()));
+        let output = fs::File::create(folder.path().join("output"))?;
+        command.current_dir(folder.path()).stdout(output.try_clone()?).stderr(output);
+        Ok(Self { child: spawn(&mut command, cores)?, command, cores, address, folder })
+    }
+
+    /// Waits for the port to open.
+    pub fn connect(&mut self) -> io::Result<TcpStream> {
+        let began = Instant::now();
+        loop {
+            match TcpStream::connect(self.address) {
+                Err(_) if began.elapsed() < START_PATIENCE => {
+                    ensure(self.child.try_wait()?.is_none(), || self.obituary())?;
+                    thread::sleep(Duration::from_millis(1));
+                }
+                connected => return connected,
+            }
+        }
+    }
+
+    /// Stops the server cleanly and starts it again. Returns the moment of the start.
+    pub fn restart(&mut self) -> io::Result<Instant> {
+        self.signal(Signal::TERM)?;
+        ensure(self.child.wait()?.success(), || self.obituary())?;
+        let began = Instant::now();
+        self.child = spawn(&mut self.command, self.cores)?;
+        Ok(began)
+    }
+
+    /// The servers share a core. Holding the idle one makes each pay for its own background work.
+    pub fn hold(&self) -> io::Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    pub fn release(&self) -> io::Result<()> {
+        self.signal(Signal::CONT)
+    }
+
+    /// Of all its threads, in user space and in the kernel.
+    pub fn cpu_time(&self) -> io::Result<Duration> {
+        // Its name comes first and may hold spaces. Then utime and stime are the 12th and 13th.
+        let stat = self.read("stat")?;
+        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+        let ticks: f64 = fields.skip(11).take(2).flat_map(str::parse::<f64>).sum();
+        Ok(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
+    }
+
+    /// In bytes, once background work has died down.
+    pub fn resident_memory(&self) -> io::Result<f64> {
+        const SPELL: Duration = Duration::from_millis(600);
+        for _ in 0..5 {
+            let before = self.cpu_time()?;
+            thread::sleep(SPELL);
+            if self.cpu_time()? - before < SPELL / 4 {
+                break;
+            }
+        }
+        let statm = self.read("statm")?;
+        let pages = statm.split_whitespace().nth(1).unwrap_or_default().parse::<f64>();
+        Ok(pages.map_err(io::Error::other)? * rustix::param::page_size() as f64)
+    }
+
+    fn read(&self, name: &str) -> io::Result<String> {
+        fs::read_to_string(format!("/proc/{}/{name}", self.child.id()))
+    }
+
+    fn signal(&self, signal: Signal) -> io::Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+
+    fn obituary(&self) -> String {
+        let output = fs::read_to_string(self.folder.path().join("output")).unwrap_or_default();
+        let last_line = output.lines().next_back().unwrap_or_default();
+        format!("{} has ended, saying {last_line:?}", self.command.get_program().display())
+    }
+}
+
+/// A child inherits the affinity of the thread that starts it.
+fn spawn(command: &mut Command, cores: Cores) -> io::Result<Child> {
+    pin(cores.server)?;
+    let child = command.spawn().map_err(|error| {
+        io::Error::other(format!("cannot run {}: {error}", command.get_program().display()))
+    });
+    pin(cores.driver).and(child)
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

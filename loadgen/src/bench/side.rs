@@ -1,0 +1,77 @@
+//! What a benchmark asks of either server.
+
+use std::io;
+use std::time::Duration;
+
+use hexrank_client::Position;
+use rand::seq::SliceRandom;
+
+use super::driver::{Fan, Round};
+use super::ensure;
+use super::process::Process;
+use crate::city::City;
+
+/// How many couriers a search asks for.
+pub const NEAREST: usize = 10;
+pub const RADIUS_M: f64 = 2000.0;
+/// How many members a queue read asks for.
+pub const QUEUE_HEAD: usize = 20;
+
+/// Hexrank has one way to do each of these. The fields choose among the peer's.
+#[derive(Clone, Copy)]
+pub enum Work {
+    Ping { is_guarded: bool },
+    Nearby { radius_m: f64 },
+    CompareAndSet,
+    QueueRead,
+}
+
+pub trait Side {
+    fn process(&mut self) -> &mut Process;
+    fn city(&mut self) -> &mut City;
+    /// Makes every courier known, in order of id.
+    fn enrol(&mut self) -> io::Result<()>;
+    fn run(&mut self, work: Work, fan: Fan, time: Duration) -> io::Result<Round>;
+    /// The ids of the nearest available couriers. It waits for a server that is starting.
+    fn nearest(&mut self, from: Position) -> io::Result<Vec<String>>;
+    /// Leaves the data fresh, and in the form that is quickest to start from.
+    fn prepare_to_stop(&mut self) -> io::Result<()>;
+
+    /// Afterwards couriers take turns in an order that has nothing to do with their place in memory.
+    fn populate(&mut self) -> io::Result<()> {
+        self.enrol()?;
+        let city = self.city();
+        city.couriers.shuffle(&mut city.random);
+        Ok(())
+    }
+
+    /// Compares the answer to a search with brute force.
+    fn audit(&mut self, from: Position, found: &[String]) -> io::Result<()> {
+        // The peer keeps positions to within about half a metre.
+        const TOLERANCE_M: f64 = 2.0;
+        let couriers = self.city().couriers.iter();
+        let mut all: Vec<_> =
+            couriers.map(|it| (metres_between(from, it.spot.position()), &it.id)).collect();
+        let reach = all.select_nth_unstable_by(NEAREST - 1, |a, b| a.0.total_cmp(&b.0)).1.0;
+        all.retain(|(metres, _)| *metres <= reach + TOLERANCE_M);
+        let right = all.iter().filter(|(_, id)| found.iter().any(|it| it == id.as_str()));
+        ensure(found.len() == NEAREST && right.count() == NEAREST, || {
+            format!("a search from {from:?} has found {found:?}, and should have found {all:?}")
+        })
+    }
+}
+
+/// On a flat map, which is close enough for neighbours.
+fn metres_between(a: Position, b: Position) -> f64 {
+    const METRES_PER_DEGREE: f64 = 111_195.0;
+    let (north, east) = (a.lat - b.lat, (a.lng - b.lng) * a.lat.to_radians().cos());
+    (north * north + east * east).sqrt() * METRES_PER_DEGREE
+}
+
+/// `took_effect` of the round's pings changed the courier's position.
+pub fn check_pings(round: Round, took_effect: usize) -> io::Result<Round> {
+    ensure(took_effect * 100 >= round.operations * 99, || {
+        format!("only {took_effect} of {} pings were applied", round.operations)
+    })?;
+    Ok(round)
+}

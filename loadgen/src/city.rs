@@ -1,0 +1,121 @@
+//! A seeded fleet moving over a square city with pickup areas on a grid.
+
+use hexrank_client::{Area, BaseStatus, Id, Ping, Policy, Timestamp};
+use rand::{RngExt, SeedableRng};
+
+use crate::id;
+use crate::map::{Random, Spot};
+
+pub const CITY_SIDE_M: f64 = 30_000.0;
+/// Every tenth courier stands in a queue.
+pub const QUEUED_EVERY: usize = 10;
+const STEP_M: f64 = 30.0;
+const LOT_RADIUS_M: f64 = 40.0;
+const DWELL_MS: i64 = 5000;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Layout {
+    pub couriers: usize,
+    pub areas: usize,
+    pub side_m: f64,
+    /// So many of those who queue do it in the first area. The others choose at random.
+    pub first_queue: usize,
+    pub seed: u64,
+}
+
+pub struct City {
+    pub layout: Layout,
+    pub random: Random,
+    pub couriers: Vec<Mover>,
+    pub area_ids: Vec<Id>,
+}
+
+pub struct Mover {
+    pub id: Id,
+    pub spot: Spot,
+    /// The middle of the lot that it stays in.
+    pub lot: Option<Spot>,
+    /// Churn has taken it out of its lot.
+    pub is_away: bool,
+}
+
+impl Layout {
+    pub fn pitch_m(&self) -> f64 {
+        self.side_m / self.lots_per_row() as f64
+    }
+
+    fn lots_per_row(&self) -> usize {
+        (self.areas.max(1) - 1).isqrt() + 1
+    }
+
+    fn lot(&self, number: usize) -> Spot {
+        let along = |index: usize| (index as f64 + 0.5) * self.pitch_m();
+        Spot::new(along(number % self.lots_per_row()), along(number / self.lots_per_row()))
+    }
+
+    fn lot_radius_m(&self) -> f64 {
+        LOT_RADIUS_M.min(self.pitch_m() / 4.0)
+    }
+
+    fn anywhere(&self, random: &mut Random) -> Spot {
+        Spot::new(random.random_range(0.0..self.side_m), random.random_range(0.0..self.side_m))
+    }
+}
+
+impl Mover {
+    pub fn ping(&self, event_ts: Timestamp) -> Ping {
+        let position = self.spot.position();
+        Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(BaseStatus::Available)
+    }
+
+    /// The ping after which one at `now` puts the courier in its queue.
+    pub fn arrival(&self, now: Timestamp) -> Option<Ping> {
+        self.lot.map(|_| self.ping(Timestamp::from_unix_ms(now.unix_ms() - DWELL_MS)))
+    }
+}
+
+impl City {
+    pub fn new(layout: Layout) -> Self {
+        let mut random = Random::seed_from_u64(layout.seed);
+        let first_random_lot = layout.first_queue.min(1);
+        let mover = |number: usize| {
+            let is_queued = layout.areas > 0 && number.is_multiple_of(QUEUED_EVERY);
+            let lot = is_queued.then(|| match number / QUEUED_EVERY < layout.first_queue {
+                true => layout.lot(0),
+                false => layout.lot(random.random_range(first_random_lot..layout.areas)),
+            });
+            let spot = lot.unwrap_or_else(|| layout.anywhere(&mut random));
+            Mover { id: id(format_args!("drv_{number:07}")), spot, lot, is_away: false }
+        };
+        let couriers = (0..layout.couriers).map(mover).collect();
+        let area_ids =
+            (0..layout.areas).map(|number| id(format_args!("lot_{number:06}"))).collect();
+        Self { layout, random, couriers, area_ids }
+    }
+
+    pub fn areas(&self, policy: &Policy) -> Vec<Area> {
+        let area = |(number, area_id): (usize, &Id)| {
+            let corners = 4 + number as u32 % 5;
+            let outline = self.layout.lot(number).polygon(corners, self.layout.lot_radius_m());
+            Area::builder().area_id(area_id).policy(policy.clone()).outline(outline).build()
+        };
+        self.area_ids.iter().enumerate().map(area).collect()
+    }
+
+    pub fn anywhere(&mut self) -> Spot {
+        self.layout.anywhere(&mut self.random)
+    }
+
+    /// Moves a courier on by up to 30 m. One who has a lot stays in it.
+    pub fn step(&mut self, index: usize) -> &Mover {
+        let mover = &mut self.couriers[index];
+        mover.spot = match mover.lot {
+            Some(_) if mover.is_away => mover.spot,
+            Some(lot) => {
+                lot.scattered(self.layout.lot_radius_m().min(STEP_M) / 2.0, &mut self.random)
+            }
+            None => mover.spot.scattered(STEP_M, &mut self.random),
+        };
+        mover
+    }
+}
