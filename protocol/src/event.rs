@@ -80,6 +80,8 @@ pub enum EventKind {
     Pass = 13,
     /// Expiry was frozen or thawed.
     Expiry = 14,
+    /// A courier lost a place that was still being kept for it.
+    Forfeited = 15,
 }
 
 /// Why an [`Event`] happened.

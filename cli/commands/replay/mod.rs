@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hexrank_client::{Area, Timestamp};
+use hexrank_client::{Area, EventKind, Timestamp};
 use hexrank_server::input::{Step, set_policy};
 use hexrank_server::replay::{self, Summary};
 
@@ -116,8 +116,10 @@ impl Player {
         {
             let reply = self.replay.perform(at, request);
             self.tell_events()?;
-            if self.summary.is_none() {
-                self.print(Line::from_reply(line, at, reply))?;
+            match Line::from_reply(line, at, reply) {
+                line if self.summary.is_none() => self.print(line)?,
+                line @ Line::Refused { .. } => crate::output::note(line.to_text()),
+                _ => {}
             }
         }
         Ok(())
@@ -127,7 +129,10 @@ impl Player {
         for event in self.replay.take_events() {
             match &mut self.summary {
                 Some(summary) => summary.add(&event),
-                None if self.shows_events => self.print(Line::Event { event })?,
+                // Without these, it would be a riddle why nobody expires.
+                None if self.shows_events || event.kind == EventKind::Expiry => {
+                    self.print(Line::Event { event })?
+                }
                 None => Line::from_event(&event).map_or(Ok(()), |line| self.print(line))?,
             }
         }

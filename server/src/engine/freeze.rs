@@ -3,7 +3,7 @@
 //! The engine only records a freeze. The writer counts its time as the server's own trouble, which
 //! is what makes silence start afresh and kept places last.
 
-use hexrank_protocol::{Actor, EventKind, Expiry, FreezeExpiry, Reason, ThawExpiry};
+use hexrank_protocol::{Actor, EventKind, Expiry, FreezeExpiry, Reason, ThawExpiry, Timestamp};
 
 use super::{Engine, Timer};
 use crate::clock::{Tick, ticks};
@@ -12,6 +12,7 @@ use crate::clock::{Tick, ticks};
 pub struct Freeze {
     pub by: Actor,
     pub since: Tick,
+    pub frozen_at: Timestamp,
     pub deadline: Option<Tick>,
 }
 
@@ -67,14 +68,15 @@ impl Engine {
         Expiry::builder()
             .frozen(freeze.is_some())
             .maybe_by(freeze.map(|it| it.by.clone()))
-            .maybe_frozen_at(freeze.map(|it| now.wall_at(it.since)))
+            .maybe_frozen_at(freeze.map(|it| it.frozen_at))
             .maybe_thaws_at(freeze.and_then(|it| Some(now.wall_at(it.deadline?))))
             .build()
     }
 
     fn freeze(&mut self, deadline: Option<Tick>) {
         self.take_freeze();
-        let freeze = Freeze { by: self.cause.1.clone(), since: self.state.now.tick, deadline };
+        let (by, now) = (self.cause.1.clone(), self.state.now);
+        let freeze = Freeze { by, since: now.tick, frozen_at: now.wall, deadline };
         self.timers.extend(freeze.timer());
         self.state.freeze = Some(freeze);
         self.emit(EventKind::Expiry, Reason::Frozen, |_| {});

@@ -10,6 +10,8 @@ use crate::clock::Tick;
 const MAX_DEPARTURES: usize = 32;
 /// Older departures say nothing of the present.
 const MAX_AGE_MS: Tick = 2 * 3_600_000;
+/// A bunch of departures just now says nothing of the gaps between bunches.
+const MIN_SPAN_MS: Tick = 60_000;
 
 /// The latest departures, oldest first.
 #[derive(Clone, Default)]
@@ -43,7 +45,7 @@ impl Pace {
     pub fn estimate(&self, ahead: usize, now: Tick) -> Option<Millis> {
         let mut recent = self.0.iter().skip_while(|departure| now - departure.at > MAX_AGE_MS);
         // The first only opens the time in which the others are counted.
-        let span = (now - recent.next()?.at).max(0) as u64;
+        let span = Some(now - recent.next()?.at).filter(|span| *span >= MIN_SPAN_MS)? as u64;
         let steps = ahead as u64 + 1;
         let mut bounds: Vec<u64> = recent.map(|it| u64::from(it.ahead).min(steps)).collect();
         bounds.sort_unstable();

@@ -27,10 +27,12 @@ impl Engine {
     }
 
     pub(super) fn revoke_pass(&mut self, command: &RevokePass) -> Outcome<Place> {
-        self.find_area(&command.area_id)?;
         let slot = self.find_courier(&command.courier_id)?;
         self.sign(&command.author, &command.reason);
-        self.end_pass(slot, &command.area_id, Reason::Cancelled);
+        // A pass may have outlived its area.
+        if !self.end_pass(slot, &command.area_id, Reason::Cancelled) {
+            self.find_area(&command.area_id)?;
+        }
         Ok(self.describe_place(slot, self.state.now))
     }
 

@@ -18,8 +18,9 @@ impl Engine {
         let passes = details.passes.iter().map(|pass| {
             Pass::builder().area_id(&pass.area_id).expires_at(now.wall_at(pass.deadline)).build()
         });
-        let departures = (self.courier_events(slot))
-            .filter(|event| matches!(event.kind, EventKind::Left | EventKind::LeftWaitlist));
+        let departures = (self.courier_events(slot)).filter(|event| {
+            matches!(event.kind, EventKind::Left | EventKind::LeftWaitlist | EventKind::Forfeited)
+        });
         let mut place = Place::builder()
             .courier_id(self.courier_id(slot))
             .state(PlaceState::NotQueued)

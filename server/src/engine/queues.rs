@@ -20,7 +20,7 @@ impl Engine {
             None => {}
         }
         match moves.entering {
-            Some(Entering::Join(area)) if self.may_enter(slot, area) => {
+            Some(Entering::Join(area)) if self.may_enter(slot, area) && !self.is_paused(area) => {
                 self.join(slot, area, *event_ts)
             }
             Some(Entering::Restore(area)) if self.may_enter(slot, area) => self.restore(slot, area),
@@ -53,8 +53,18 @@ impl Engine {
 
     /// Ends the courier's place or kept place, if it has either.
     pub(super) fn give_up_seat(&mut self, slot: Slot, reason: Reason) {
-        if self.leave(slot, reason).is_none() && self.details(slot).seat.is_some() {
-            self.edit(slot, |details| details.seat = None);
+        if self.leave(slot, reason).is_some() || self.details(slot).seat.is_none() {
+            return;
+        }
+        let still_kept = self.claimed_area(slot).filter(|key| self.area(*key).is_some());
+        self.edit(slot, |details| details.seat = None);
+        if let Some(key) = still_kept {
+            let (courier_id, area_id) =
+                (self.courier_id(slot), self.area_mut(key).definition.area_id.clone());
+            let event = self.emit(EventKind::Forfeited, reason, |event| {
+                (event.courier_id, event.area_id) = (Some(courier_id), Some(area_id));
+            });
+            self.add_to_history(&event, Some(slot), Some(key));
         }
     }
 
@@ -74,6 +84,7 @@ impl Engine {
         let Some(taken) = self.taken_seat(slot).cloned() else { return };
         let (ahead, mut member) = self.take_out(&taken);
         member.turn = self.area_mut(taken.area).line.draw_turn_behind(taken.list, to(ahead));
+        member.has_borrowed_turn = taken.list == List::Waitlist;
         self.put_in(
             slot,
             Taken { turn: member.turn.clone(), ..taken },
@@ -94,9 +105,11 @@ impl Engine {
         while let Some(slot) = self.next_to_admit(key) {
             let taken = self.taken_seat(slot).expect("a waitlisted courier has a seat").clone();
             let (_, member) = self.take_out(&taken);
+            let turn = self.area_mut(key).line.turn_on_admission(&member);
+            let member = Waiting { turn: turn.clone(), has_borrowed_turn: false, ..member };
             // What made the room concerns another courier, and has no place in this one's history.
             let cause = std::mem::replace(&mut self.cause, (self.state.now.wall, Actor::Server));
-            let taken = Taken { list: List::Members, ..taken };
+            let taken = Taken { list: List::Members, turn, ..taken };
             self.put_in(slot, taken, member, EventKind::Joined, Reason::Admitted);
             self.cause = cause;
         }
@@ -107,9 +120,12 @@ impl Engine {
         Some(self.engaged_courier(&area.line.waitlist.iter().next()?.courier_id))
     }
 
+    fn is_paused(&self, area: AreaKey) -> bool {
+        self.area(area).is_some_and(|area| area.rules.paused)
+    }
+
     fn may_enter(&self, slot: Slot, area: AreaKey) -> bool {
-        self.area(area).is_some_and(|area| !area.rules.paused)
-            && self.standing(slot).is_available()
+        self.standing(slot).is_available()
             && self.has_tags_for(slot, area)
             && !self.ties(slot).closes(area)
     }
@@ -120,7 +136,7 @@ impl Engine {
     }
 
     fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
-        self.leave(slot, Reason::LeftArea);
+        self.give_up_seat(slot, Reason::LeftArea);
         let with_pass = self.use_pass(slot, area);
         let turn = self.area_mut(area).line.draw_turn(with_pass);
         let member =
@@ -163,7 +179,9 @@ impl Engine {
             self.drop_offer(offer_id, OfferState::Withdrawn);
             self.bump(slot, Reason::Withdrawn);
         }
-        self.admit_waitlisted(area);
+        if taken.list == List::Members {
+            self.admit_waitlisted(area);
+        }
         Some((area, member))
     }
 

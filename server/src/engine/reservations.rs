@@ -8,7 +8,7 @@ use hexrank_protocol::{
 
 use super::line::Waiting;
 use super::offers::{OfferRecord, Terms};
-use super::{AreaKey, AreaState, Engine, Outcome, refuse};
+use super::{AreaKey, AreaState, Engine, Outcome, Timer, refuse};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
 
@@ -73,6 +73,16 @@ impl Engine {
         let offer = self.offer(slot, terms, Some(area_id))?;
         self.member_mut(slot).expect("the courier was taken from the queue").is_reserved = true;
         Ok(offer)
+    }
+
+    /// When the first reservation that has lapsed by `now` was made.
+    pub fn lapsed_reservation(&self, now: Tick) -> Option<Tick> {
+        let mut due = self.timers.iter().take_while(|(deadline, _)| *deadline <= now);
+        due.find_map(|(_, timer)| {
+            let Timer::Offer(offer_id) = timer else { return None };
+            let offer = self.state.offers.live.get(offer_id)?;
+            offer.area_id.is_some().then_some(offer.made_at)
+        })
     }
 
     /// Puts a reserved member back to waiting, if it is still a member.

@@ -121,7 +121,7 @@ pub fn track(
         Some(Foothold::Kept { area, until }) if sample.arrival.healthy_tick() <= until => {
             let is_back = fences.get(area).is_some_and(|fence| {
                 let usable = sample.is_sharp_for(fence) && sample.is_fresh_for(fence);
-                usable && is_eligible(fence) && !fence.rules.paused && fence.shape.contains(point)
+                usable && is_eligible(fence) && fence.shape.contains(point)
             });
             if is_back {
                 moves.entering = Some(Entering::Restore(area));

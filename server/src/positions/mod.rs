@@ -69,6 +69,11 @@ impl Fleet {
     }
 
     #[inline]
+    pub fn record(&self, slot: Slot) -> &Record {
+        self.records.get(slot.0)
+    }
+
+    #[inline]
     pub fn lock(&self, slot: Slot) -> Locked<'_> {
         let record = self.records.get(slot.0);
         Locked { fleet: self, slot, record, track: record.track.lock() }

@@ -215,3 +215,36 @@ fn an_operators_pause_outlasts_a_reload_and_a_restart() {
     assert_eq!(world.at(135.0).queue("L"), "a b c");
     assert_eq!(world.at(135.001).queue("L"), "");
 }
+
+#[test]
+fn a_move_ahead_of_a_pass_holder_on_the_waitlist_passes_no_member() {
+    let mut world = World::with_policy(json!({ "max_length": 3 }), &["a", "b", "c", "w"]);
+    world.fix("p", FAR);
+    world.grant("p", 60);
+    world.dwell(6.0, &["p"]);
+    world.move_to("w", 1);
+    world.restart(0.0, "");
+    world.at(12.0).report("c", OnTrip);
+    assert_eq!((world.queue("L"), world.waitlist()), ("a b w".into(), "p".into()));
+}
+
+#[test]
+fn a_kept_place_is_restored_in_a_pause_and_its_loss_is_on_record() {
+    let mut world = World::with_queue(&["a", "b", "c"]);
+    world.at(30.0).fix("c", IN);
+    world.at(40.0).operate::<PauseArea>(json!({ "area_id": "L" }));
+    world.fix("a", IN);
+    assert_eq!(world.queue("L"), "a c");
+    world.operate::<hexrank_protocol::RemoveMember>(json!({ "area_id": "L", "courier_id": "b" }));
+    let lost = world.place("b").last_departure.unwrap();
+    assert_eq!((lost.kind.to_string(), lost.reason), ("forfeited".into(), Reason::Manual));
+    assert!(matches!(lost.by, Actor::Operator { .. }));
+}
+
+#[test]
+fn a_reload_that_makes_room_admits_nobody_whom_it_makes_ineligible() {
+    let mut world = World::with_policy(json!({ "max_length": 1 }), &["a", "b", "c"]);
+    world.load(boxed("L", LOT, json!({ "max_length": 9, "required_tags": ["van"] })));
+    let story = world.story();
+    assert!(story.len() == 3 && story.iter().all(|it| it.contains("ineligible")), "{story:?}");
+}

@@ -68,3 +68,26 @@ fn a_ping_does_not_end_an_operators_freeze() {
     world.at(101.0).fix("c2", FAR);
     assert_eq!(world.at(500.0).queue("L"), "a b");
 }
+
+#[test]
+fn couriers_who_are_offline_or_long_gone_make_no_large_fleet() {
+    let mut world = fleet(1001);
+    world.at(6.0).report("c2", hexrank_protocol::BaseStatus::Offline);
+    assert_eq!(world.at(40.0).queue("L"), "");
+
+    let mut world = fleet(1001);
+    for step in 1..20 {
+        world.at(20.0 * f64::from(step)).fix("a", IN);
+    }
+    assert_eq!(world.at(500.0).queue("L"), "");
+}
+
+#[test]
+fn a_reservation_made_in_an_outage_is_no_miss() {
+    let mut world = World::with_policy(json!({ "max_misses": 1 }), &["a"]);
+    (0..1000).for_each(|n| world.fix(&format!("c{n}"), FAR));
+    world.at(6.0).ok::<ReserveNext>(json!({ "area_id": "L" }));
+    assert_eq!(world.at(17.0).queue("L"), "a");
+    world.restart(60.0, "");
+    assert_eq!(world.ok::<GetExpiry>(json!({})).frozen_at, Some(time(16.0)));
+}

@@ -29,6 +29,8 @@ struct Entry {
     courier: &'static str,
     rank: Rank,
     is_among_pass_holders: bool,
+    came_with_pass: bool,
+    was_moved_on_waitlist: bool,
     heard_at: u32,
     misses: u32,
     cooling_until: u32,
@@ -73,10 +75,19 @@ impl Model {
     }
 
     fn admit(&mut self) {
-        for at in
-            self.of(Rank::Waitlisted).into_iter().filter(|_| !self.is_paused).collect::<Vec<_>>()
+        while let Some(&at) = self.of(Rank::Waitlisted).first()
+            && self.vacancy() == Rank::Member
+            && !self.is_paused
         {
-            self.line[at].rank = self.vacancy();
+            let would_overtake = self.of(Rank::Member).last() > Some(&at);
+            let entry = &mut self.line[at];
+            entry.rank = Rank::Member;
+            if std::mem::take(&mut entry.was_moved_on_waitlist)
+                && !entry.came_with_pass
+                && would_overtake
+            {
+                self.move_behind(at, usize::MAX);
+            }
         }
     }
 
@@ -107,7 +118,7 @@ impl Model {
         if let Some(at) = self.find(courier) {
             let entry = &mut self.line[at];
             entry.heard_at = now;
-            if matches!(entry.rank, Rank::KeptUntil(_)) && !self.is_paused {
+            if matches!(entry.rank, Rank::KeptUntil(_)) {
                 entry.rank = rank;
             }
         } else if !self.is_paused && !self.barred.contains(courier) {
@@ -121,6 +132,8 @@ impl Model {
                     courier,
                     rank,
                     is_among_pass_holders: has_pass,
+                    came_with_pass: has_pass,
+                    was_moved_on_waitlist: false,
                     heard_at: now,
                     misses,
                     cooling_until,
@@ -166,6 +179,7 @@ impl Model {
 
     fn move_behind(&mut self, from: usize, ahead: usize) {
         let mut entry = self.line.remove(from);
+        entry.was_moved_on_waitlist = entry.rank == Rank::Waitlisted;
         let peers = self.of(entry.rank);
         let next_admitted =
             self.of(Rank::Waitlisted).into_iter().find(|at| Some(at) > peers.last());

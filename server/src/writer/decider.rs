@@ -11,7 +11,7 @@ use borsh::BorshSerialize;
 use foldhash::HashMap;
 use hexrank_protocol::{Code, Command, PingResult, Query, Refusal, Reply};
 
-use super::outage;
+use super::outage::{self, Outages};
 use super::publisher::Publisher;
 use super::scout::Scout;
 use super::watch::{Watch, deadlines};
@@ -35,6 +35,7 @@ pub struct Decider {
     publisher: Publisher,
     watch: Watch,
     scout: Scout,
+    outages: Outages,
     /// The time that was last passed to.
     last_tick: Tick,
     parked: Vec<Work>,
@@ -78,6 +79,7 @@ impl Decider {
             publisher,
             watch,
             scout: Scout::default(),
+            outages: Outages::default(),
             parked: Vec::new(),
             touched: HashMap::default(),
             steps: Vec::new(),
@@ -101,7 +103,7 @@ impl Decider {
     pub fn next_wake(&self) -> Option<Tick> {
         let due = [
             self.engine.next_deadline(),
-            self.watch.next_due(),
+            self.watch.next_due().filter(|_| !self.engine.is_frozen()),
             outage::ended_at(&self.engine, &self.node),
         ];
         due.into_iter().flatten().min()
@@ -147,12 +149,17 @@ impl Decider {
 
     /// Does `works` and whatever is due. `log` makes an entry durable, or says that it cannot.
     pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
+        // Nobody misses a reservation that was made when the fleet had already fallen silent.
+        let lapsed = self.engine.lapsed_reservation(now.tick).filter(|_| !self.engine.is_frozen());
+        let is_outage = lapsed
+            .is_some_and(|made_at| self.outages.explain(&self.node, made_at, made_at, now.tick));
         let now = self.pass_time(now);
         let empty_len = self.begin(now);
-        if outage::ended_at(&self.engine, &self.node).is_some() {
-            self.add(Op::Outage(false), None, None, ReplyTo::Driver);
+        if is_outage || outage::ended_at(&self.engine, &self.node).is_some() {
+            self.add(Op::Outage(is_outage), None, None, ReplyTo::Driver);
         }
-        let silent = self.watch.take_due(&self.engine, &self.node, now.tick, SILENCES_PER_ROUND);
+        let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
+        let silent = self.watch.take_due(&self.engine, &self.node, now.tick, limit);
         let checks = silent.into_iter().map(|slot| Work {
             task: Task::CheckSilence,
             held: Some(slot),
@@ -257,7 +264,7 @@ impl Decider {
         true
     }
 
-    fn silence(&self, slot: Slot, now: Now) -> Option<Op> {
+    fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
         let courier = self.node.fleet.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
             .map(|deadline| deadline.filter(|it| *it < now.tick));
@@ -265,7 +272,7 @@ impl Decider {
         if courier.is_held_by_others() && now.tick - deadline < LATE_PING_MS {
             return None;
         }
-        if outage::explains(&self.engine, &self.node, courier.heard_at(), deadline, now.tick) {
+        if self.outages.explain(&self.node, courier.heard_at(), deadline, now.tick) {
             return Some(Op::Outage(true));
         }
         Some(Op::Silence(Silence { courier_id: courier.id()?, expired_at, lost_at }))

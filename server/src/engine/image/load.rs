@@ -172,6 +172,7 @@ fn member(member: v1::Member) -> Loaded<Waiting> {
         with_pass: member.with_pass,
         is_reserved: member.is_reserved,
         is_leaving: member.is_leaving,
+        has_borrowed_turn: member.has_borrowed_turn,
     })
 }
 
@@ -179,8 +180,8 @@ fn history(v1::History { events, len }: v1::History) -> History {
     History { bytes: events.into(), len }
 }
 
-fn freeze(v1::Freeze { by, since, deadline }: v1::Freeze) -> Loaded<Freeze> {
-    Ok(Freeze { by: wire(&by)?, since, deadline })
+fn freeze(v1::Freeze { by, since, frozen_at, deadline }: v1::Freeze) -> Loaded<Freeze> {
+    Ok(Freeze { by: wire(&by)?, since, frozen_at: Timestamp::from_unix_ms(frozen_at), deadline })
 }
 
 fn add_offer(state: &mut State, offer: v1::Offer) -> Loaded<()> {

@@ -21,6 +21,7 @@ pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
         freeze: (state.freeze.as_ref()).map(|it| v1::Freeze {
             by: wire(&it.by),
             since: it.since,
+            frozen_at: it.frozen_at.unix_ms(),
             deadline: it.deadline,
         }),
         settings: wire(&state.settings),
@@ -167,6 +168,7 @@ fn member(member: &Waiting) -> v1::Member {
         with_pass: member.with_pass,
         is_reserved: member.is_reserved,
         is_leaving: member.is_leaving,
+        has_borrowed_turn: member.has_borrowed_turn,
     }
 }
 

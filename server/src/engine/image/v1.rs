@@ -53,6 +53,7 @@ pub struct Courier {
 pub struct Freeze {
     pub by: Wire,
     pub since: i64,
+    pub frozen_at: i64,
     pub deadline: Option<i64>,
 }
 
@@ -116,6 +117,7 @@ pub struct Member {
     pub with_pass: bool,
     pub is_reserved: bool,
     pub is_leaving: bool,
+    pub has_borrowed_turn: bool,
 }
 
 #[derive(Archive, Serialize, Deserialize)]

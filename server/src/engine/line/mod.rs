@@ -37,6 +37,8 @@ pub struct Waiting {
     pub with_pass: bool,
     pub is_reserved: bool,
     pub is_leaving: bool,
+    /// Its turn comes from a move within the waitlist, which must not get it past the members.
+    pub has_borrowed_turn: bool,
 }
 
 impl List {
@@ -64,6 +66,7 @@ impl Waiting {
             with_pass,
             is_reserved,
             is_leaving,
+            has_borrowed_turn: false,
         }
     }
 
@@ -110,6 +113,16 @@ impl Line {
             self.waitlist.iter().skip_while(|it| last.is_some_and(|last| it.turn <= last.turn));
         let next = list.iter_from(ahead).next().or_else(|| to_come.next());
         next.map_or(at_the_end, |next| next.turn.just_ahead(self.last_number))
+    }
+
+    /// The turn with which one who has been taken off the waitlist stands among the members.
+    pub fn turn_on_admission(&mut self, admitted: &Waiting) -> Turn {
+        let last = self.members.iter_from(self.members.len().saturating_sub(1)).next();
+        let would_overtake = last.is_some_and(|last| admitted.turn < last.turn);
+        match admitted.has_borrowed_turn && !admitted.with_pass && would_overtake {
+            true => self.draw_turn_behind(List::Members, usize::MAX),
+            false => admitted.turn.clone(),
+        }
     }
 
     pub fn read(
