@@ -11,6 +11,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
+/// It frees across threads without a lock, and asks for huge pages, which a large fleet needs.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A dispatch state server: courier positions and states, pickup queues, offers and capacity.
 #[derive(Parser)]
 #[command(name = "hexrank", version, max_term_width = 100)]

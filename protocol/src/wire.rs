@@ -181,7 +181,7 @@ impl FrameWriter {
 }
 
 /// Splits a stream of frames into items, without waiting for a frame to be complete.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct FrameReader {
     left_in_frame: usize,
     confirmed: u64,

@@ -1,6 +1,7 @@
 //! Points and distances on a sphere of the Earth's mean radius.
 
 use std::f64::consts::PI;
+use std::sync::LazyLock;
 
 use hexrank_protocol::{PingRefusal, Position};
 
@@ -78,9 +79,9 @@ impl Point {
         ((QUARTER_TURN - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()
     }
 
+    #[inline]
     pub fn to_vector(self) -> Vector {
-        let radians = |units: i32| f64::from(units) * RADIANS_PER_UNIT;
-        Vector::from_radians(radians(self.lat), radians(self.lng))
+        Vector::from_sin_cos(sin_cos(self.lat), sin_cos(self.lng))
     }
 
     pub fn to_cell(self, resolution: h3o::Resolution) -> h3o::CellIndex {
@@ -94,8 +95,7 @@ impl Point {
 pub struct Vector(pub [f64; 3]);
 
 impl Vector {
-    fn from_radians(lat: f64, lng: f64) -> Self {
-        let ((sin_lat, cos_lat), (sin_lng, cos_lng)) = (lat.sin_cos(), lng.sin_cos());
+    fn from_sin_cos((sin_lat, cos_lat): (f64, f64), (sin_lng, cos_lng): (f64, f64)) -> Self {
         Self([cos_lat * cos_lng, cos_lat * sin_lng, sin_lat])
     }
 
@@ -108,7 +108,7 @@ impl Vector {
 
 impl From<h3o::LatLng> for Vector {
     fn from(place: h3o::LatLng) -> Self {
-        Self::from_radians(place.lat_radians(), place.lng_radians())
+        Self::from_sin_cos(place.lat_radians().sin_cos(), place.lng_radians().sin_cos())
     }
 }
 
@@ -162,10 +162,23 @@ fn sine(angle: f64) -> f64 {
     angle * (1.0 + square * (-1.0 / 6.0 + square * (1.0 / 120.0 - square * (1.0 / 5040.0))))
 }
 
+/// The nearest of 256 known angles, turned on by a small one.
+#[inline]
+fn sin_cos(units: i32) -> (f64, f64) {
+    const STEP_BITS: u32 = 24;
+    static KNOWN: LazyLock<[(f64, f64); 256]> = LazyLock::new(|| {
+        std::array::from_fn(|at| (f64::from((at as i32) << STEP_BITS) * RADIANS_PER_UNIT).sin_cos())
+    });
+    let steps = (units + (1 << (STEP_BITS - 1))) >> STEP_BITS;
+    let (sin, cos) = KNOWN[usize::from(steps as u8)];
+    let rest = f64::from(units - (steps << STEP_BITS)) * RADIANS_PER_UNIT;
+    let (sin_rest, cos_rest) = (sine(rest), 1.0 - 2.0 * sine(rest / 2.0).powi(2));
+    (sin * cos_rest + cos * sin_rest, cos * cos_rest - sin * sin_rest)
+}
+
 impl Origin {
     pub fn new(point: Point) -> Self {
-        let sin_lat = (point.lat_units() as f64 * RADIANS_PER_UNIT).sin();
-        Self { point, sin_lat, cos_lat: point.cos_lat() }
+        Self { point, sin_lat: sin_cos(point.lat).0, cos_lat: point.cos_lat() }
     }
 
     /// Within a city this calls no trigonometric function.
@@ -208,6 +221,8 @@ mod tests {
             assert!((ours - theirs).abs() < 1e-4, "{a:?} to {b:?}: {ours} against {theirs}");
             assert!((a.lat() - lat).abs() < 0.6e-7 && (a.lng() - lng).abs() < 0.6e-7);
             assert_eq!(Point::from_bits(a.to_bits()), a);
+            let exact = Vector::from(h3o::LatLng::new(a.lat(), a.lng()).unwrap());
+            assert!(a.to_vector().chord_to(exact) < 1e-14, "{a:?}");
         }
     }
 

@@ -46,7 +46,7 @@ impl Bench {
 
     /// How many rounds each side gets, and how long they are.
     fn rounds(&self) -> (usize, Duration) {
-        if self.quick { (3, Duration::from_millis(250)) } else { (7, Duration::from_secs(1)) }
+        if self.quick { (3, Duration::from_millis(200)) } else { (7, Duration::from_secs(1)) }
     }
 
     fn wants(&self, name: &str) -> bool {

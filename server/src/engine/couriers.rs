@@ -14,12 +14,15 @@ use super::seats::Seat;
 use super::standing::Flag;
 use super::table::Table;
 use super::{AreaKey, Change, Engine, List, Outcome, Standing, Timer, not_found};
+use crate::cache::prefetch;
 use crate::clock::Tick;
-use crate::positions::{Roster, Slot};
+use crate::positions::{Key, Roster, Slot};
 
 #[derive(Clone, Default)]
 pub struct Couriers {
     pub table: Table<CourierState>,
+    /// Apart, so that a fleet without tags does not pay for them.
+    pub tags: Table<u64>,
     pub len: usize,
     /// The highest version of any forgotten courier. New ones start above it, so none repeats.
     pub version_floor: u64,
@@ -27,15 +30,17 @@ pub struct Couriers {
 
 #[derive(Clone, Default)]
 pub struct CourierState {
-    /// 0 if the slot has no courier.
-    pub version: u64,
-    pub base: BaseStatus,
-    pub reported: BaseStatus,
+    /// Without the flags, which follow from the details. Its version is 0 if the slot is free.
+    pub standing: Standing,
     /// The `event_ts` of the last logged ping, in milliseconds.
     pub reported_at: i64,
-    pub tags: u64,
-    pub details: Option<Arc<Details>>,
-    pub history: Option<Arc<History>>,
+    pub extras: Option<Arc<Extras>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub details: Option<Box<Details>>,
+    pub history: History,
 }
 
 /// What most couriers, most of the time, do not have.
@@ -67,8 +72,13 @@ static NO_DETAILS: Details = Details {
 };
 
 impl CourierState {
-    pub fn details(&self) -> &Details {
-        self.details.as_deref().unwrap_or(&NO_DETAILS)
+    #[inline]
+    pub fn details(&self) -> Option<&Details> {
+        self.extras.as_ref()?.details.as_deref()
+    }
+
+    pub fn extras_mut(&mut self) -> &mut Extras {
+        Arc::make_mut(self.extras.get_or_insert_default())
     }
 }
 
@@ -80,14 +90,12 @@ impl Details {
 
 impl Couriers {
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.table.iter().filter(|(_, courier)| courier.version != 0).map(|(slot, _)| slot)
+        self.table.iter().filter(|(_, courier)| courier.standing.is_known()).map(|(slot, _)| slot)
     }
 
     pub(super) fn timers(&self, roster: &Roster) -> impl Iterator<Item = (Tick, Timer)> {
-        let detailed = self
-            .table
-            .iter()
-            .filter_map(|(slot, it)| Some((it.details.as_deref()?, roster.id(slot)?)));
+        let detailed =
+            self.table.iter().filter_map(|(slot, it)| Some((it.details()?, roster.id(slot)?)));
         detailed.flat_map(|(details, courier_id)| {
             let block = details
                 .block
@@ -105,12 +113,14 @@ impl Engine {
     #[inline]
     pub fn standing(&self, slot: Slot) -> Standing {
         let courier = self.courier(slot);
-        if courier.version == 0 {
-            return Standing::UNKNOWN;
-        }
-        let (details, list) = (courier.details(), self.taken_seat(slot).map(|taken| taken.list));
-        let is_open = courier.base == BaseStatus::Available && details.offer_id.is_none();
-        Standing::new(courier.version, courier.base, courier.reported)
+        let plain = courier.standing.with(Flag::HasTags, self.tags(slot) != 0);
+        let is_available = plain.is_known() && plain.base() == BaseStatus::Available;
+        let Some(details) = courier.details() else {
+            return plain.with(Flag::HasRoom, is_available);
+        };
+        let list = self.taken_seat(slot).map(|taken| taken.list);
+        let is_open = is_available && details.offer_id.is_none();
+        plain
             .with(Flag::Blocked, details.block.is_some())
             .with(Flag::HasOffer, details.offer_id.is_some())
             .with(Flag::HasJobs, !details.jobs.is_empty())
@@ -118,12 +128,23 @@ impl Engine {
             .with(Flag::Waitlisted, list == Some(List::Waitlist))
             .with(Flag::HasPass, !details.passes.is_empty())
             .with(Flag::HasRoom, is_open && self.room_for_jobs(slot) > 0)
-            .with(Flag::HasDetails, courier.details.is_some())
+            .with(Flag::HasDetails, true)
             .with(Flag::Lost, details.lost)
     }
 
+    #[inline]
     pub fn tags(&self, slot: Slot) -> u64 {
-        self.courier(slot).tags
+        *self.state.couriers.tags.get(slot)
+    }
+
+    /// Names the courier that the next operation is probably about.
+    pub fn expect(&mut self, slot: Option<Slot>) {
+        self.likely_slot = slot;
+    }
+
+    #[inline]
+    pub fn prefetch(&self, slot: Slot) {
+        prefetch(self.courier(slot));
     }
 
     pub(super) fn set_status(&mut self, command: &SetStatus) -> Outcome<Courier> {
@@ -152,8 +173,10 @@ impl Engine {
 
     /// Sets the base status with all that follows from it. The caller raises the version.
     pub(super) fn set_base(&mut self, slot: Slot, base: BaseStatus) {
-        let before = std::mem::replace(&mut self.courier_mut(slot).base, base);
-        if before == base || self.courier(slot).details.is_none() {
+        let courier = self.courier_mut(slot);
+        let before = courier.standing;
+        courier.standing = Standing::new(before.version(), base, before.reported());
+        if before.base() == base || courier.details().is_none() {
             return;
         }
         self.end_trip(slot);
@@ -183,7 +206,7 @@ impl Engine {
 
     /// Raises the version, once all of a change has been made.
     pub(super) fn bump(&mut self, slot: Slot, reason: Reason) {
-        self.courier_mut(slot).version += 1;
+        self.courier_mut(slot).standing.raise_version();
         let (courier_id, standing) = (self.courier_id(slot), self.standing(slot));
         self.emit(EventKind::Courier, reason, |event| {
             event.courier_id = Some(courier_id);
@@ -193,7 +216,7 @@ impl Engine {
     }
 
     pub(super) fn expect_version(&self, slot: Slot, expected: Option<u64>) -> Outcome<()> {
-        let version = self.courier(slot).version;
+        let version = self.courier(slot).standing.version();
         match expected.filter(|expected| *expected != version) {
             Some(expected) => self.conflict(
                 slot,
@@ -247,8 +270,10 @@ impl Engine {
     }
 
     pub(super) fn find_courier(&self, courier_id: &Id) -> Outcome<Slot> {
-        let slot = self.roster.find(&self.roster.key(courier_id));
-        slot.filter(|slot| self.courier(*slot).version != 0)
+        let key = Key::of(courier_id);
+        let likely = self.likely_slot.filter(|slot| self.roster.holds(*slot, &key));
+        (likely.or_else(|| self.roster.find(&key)))
+            .filter(|slot| self.courier(*slot).standing.is_known())
             .ok_or_else(|| not_found("courier", courier_id))
     }
 
@@ -271,13 +296,15 @@ impl Engine {
     }
 
     pub(super) fn details(&self, slot: Slot) -> &Details {
-        self.courier(slot).details()
+        self.courier(slot).details().unwrap_or(&NO_DETAILS)
     }
 
     pub(super) fn edit<T>(&mut self, slot: Slot, change: impl FnOnce(&mut Details) -> T) -> T {
-        let details = &mut self.courier_mut(slot).details;
-        let result = change(Arc::make_mut(details.get_or_insert_default()));
+        let courier = self.courier_mut(slot);
+        let details = &mut courier.extras_mut().details;
+        let result = change(details.get_or_insert_default());
         details.take_if(|details| **details == NO_DETAILS);
+        courier.extras.take_if(|extras| extras.details.is_none() && extras.history.len == 0);
         result
     }
 }

@@ -3,7 +3,6 @@
 //! The journal holds them too, but there a busy hour elsewhere would push them out.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use hexrank_protocol::Event;
@@ -50,8 +49,7 @@ impl Engine {
         let settings = &self.state.settings;
         let (for_courier, for_area) = (settings.courier_history, settings.area_history);
         if let Some(slot) = slot {
-            let history = self.courier_mut(slot).history.get_or_insert_default();
-            Arc::make_mut(history).add(&encoded, for_courier);
+            self.courier_mut(slot).extras_mut().history.add(&encoded, for_courier);
         }
         if let Some(area) = area {
             self.area_mut(area).history.add(&encoded, for_area);
@@ -59,6 +57,6 @@ impl Engine {
     }
 
     pub(super) fn courier_events(&self, slot: Slot) -> impl Iterator<Item = Event> {
-        self.courier(slot).history.iter().flat_map(|history| history.events())
+        self.courier(slot).extras.iter().flat_map(|extras| extras.history.events())
     }
 }

@@ -83,6 +83,8 @@ pub struct Engine {
     /// When and by whom the current operation's events happen.
     cause: (Timestamp, Actor),
     changes: Vec<Change>,
+    /// Tried before the roster is searched. It changes no outcome.
+    likely_slot: Option<Slot>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,6 +102,7 @@ enum Timer {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
     Courier(Slot),
+    AllCouriers,
     Queue(Id),
     Area(AreaKey),
     Counter(Id),
@@ -158,15 +161,14 @@ impl Engine {
             .chain(state.couriers.timers(&roster))
             .chain(state.freeze.as_ref().and_then(freeze::Freeze::timer))
             .collect();
-        Self { state, roster, timers, cause, changes: Vec::new() }
+        Self { state, roster, timers, cause, changes: Vec::new(), likely_slot: None }
     }
 
     /// Counts everything as changed, for readers who have seen none of it.
     pub fn change_everything(&mut self) {
         self.changes = (self.state.areas.changes())
             .chain(self.state.counters.ids().cloned().map(Change::Counter))
-            .chain([Change::TagNames])
-            .chain(self.roster.slots().map(Change::Courier))
+            .chain([Change::TagNames, Change::AllCouriers])
             .collect();
     }
 
@@ -269,7 +271,7 @@ impl Engine {
         if self.state.settings != *settings {
             self.state.settings = settings.clone();
             self.apply_area_defaults();
-            self.changes.extend(self.state.couriers.slots().map(Change::Courier));
+            self.note(Change::AllCouriers);
         }
     }
 

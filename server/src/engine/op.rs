@@ -11,11 +11,11 @@ use crate::clock::Tick;
 pub enum Op {
     /// The server started. Its settings are logged because outcomes depend on them.
     Start(Box<Settings>),
-    Report(Report),
-    Silence(Silence),
+    Report(Box<Report>),
+    Silence(Box<Silence>),
     /// The courier has not pinged for a long time.
     Forget(Id),
-    Call(Call),
+    Call(Box<Call>),
     /// The whole fleet has fallen silent, or has been heard from again.
     Outage(bool),
 }

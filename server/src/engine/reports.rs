@@ -2,9 +2,9 @@
 
 use hexrank_protocol::{Actor, Id, PingRefusal, PingResult, Reason, Timestamp};
 
-use super::{Engine, Report, Silence};
+use super::{Engine, Report, Silence, Standing};
 use crate::clock::{Tick, ticks};
-use crate::positions::Slot;
+use crate::positions::{Key, Slot};
 
 impl Engine {
     /// No ping older than this may be applied, even if the position plane has lost track.
@@ -24,20 +24,21 @@ impl Engine {
         let learn =
             |names: &Vec<Id>| self.learn_tags(names).ok_or(refused(PingRefusal::TooManyTags));
         let tags = report.tags.as_ref().map(learn).transpose()?;
-        let slot = self.roster.find_or_add(&self.roster.key(&report.courier_id));
+        let slot = self.roster.find_or_add(&Key::of(&report.courier_id));
         let slot = slot.ok_or(refused(PingRefusal::FleetFull))?;
 
         let floor = self.state.couriers.version_floor;
+        let tags = tags.filter(|tags| *tags != self.tags(slot));
         let courier = self.courier_mut(slot);
-        let is_new = courier.version == 0;
-        let base = report.status.filter(|status| *status != courier.base);
-        let tags = tags.filter(|tags| *tags != courier.tags);
-        courier.reported = report.status.unwrap_or(courier.reported);
+        let (before, is_new) = (courier.standing, !courier.standing.is_known());
+        let base = report.status.filter(|status| *status != before.base());
+        let version = if is_new { floor } else { before.version() };
+        courier.standing =
+            Standing::new(version, before.base(), report.status.unwrap_or(before.reported()));
         courier.reported_at = report.event_ts.unix_ms();
-        courier.tags = tags.unwrap_or(courier.tags);
-        if is_new {
-            courier.version = floor;
-            self.state.couriers.len += 1;
+        self.state.couriers.len += usize::from(is_new);
+        if let Some(tags) = tags {
+            *self.state.couriers.tags.get_mut(slot) = tags;
         }
         if self.details(slot).lost {
             self.edit(slot, |details| details.lost = false);
@@ -80,8 +81,11 @@ impl Engine {
         }
         self.end_trip(slot);
         self.bump(slot, Reason::Deleted);
-        let version = std::mem::take(self.courier_mut(slot)).version;
+        let version = std::mem::take(self.courier_mut(slot)).standing.version();
         let couriers = &mut self.state.couriers;
+        if *couriers.tags.get(slot) != 0 {
+            *couriers.tags.get_mut(slot) = 0;
+        }
         couriers.version_floor = couriers.version_floor.max(version);
         couriers.len -= 1;
     }

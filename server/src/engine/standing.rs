@@ -1,13 +1,13 @@
 //! A courier's version and status in one word, so that a reader always sees a matching pair.
 //!
 //! ```text
-//! bit   63..16    12     11           10     9         8      7       6     5      4        3..2      1..0
-//!       version   pass   waitlisted   lost   details   room   queued  jobs  offer  blocked  reported  base
+//! bit  63..16   13    12    11          10    9        8     7       6     5      4        3..2      1..0
+//!      version  tags  pass  waitlisted  lost  details  room  queued  jobs  offer  blocked  reported  base
 //! ```
 
 use hexrank_protocol::{BaseStatus, Status};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Standing(u64);
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,7 @@ pub(super) enum Flag {
     Lost,
     Waitlisted,
     HasPass,
+    HasTags,
 }
 
 const VERSION_SHIFT: u32 = 16;
@@ -32,6 +33,10 @@ impl Standing {
 
     pub(super) fn new(version: u64, base: BaseStatus, reported: BaseStatus) -> Self {
         Self(version << VERSION_SHIFT | (reported as u64) << REPORTED_SHIFT | base as u64)
+    }
+
+    pub(super) fn raise_version(&mut self) {
+        self.0 += 1 << VERSION_SHIFT;
     }
 
     pub(super) fn with(self, flag: Flag, is_set: bool) -> Self {
@@ -94,6 +99,10 @@ impl Standing {
     /// Could be offered one more job now.
     pub fn has_room(self) -> bool {
         self.has(Flag::HasRoom)
+    }
+
+    pub fn has_tags(self) -> bool {
+        self.has(Flag::HasTags)
     }
 
     /// There is more to the record than this word and the tags.

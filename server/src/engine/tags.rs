@@ -61,8 +61,7 @@ impl Engine {
 
     /// A bit may change its meaning only at start-up, when no reader can be holding the old one.
     pub(super) fn release_unused_tags(&mut self) {
-        let used =
-            self.state.couriers.table.iter().fold(0, |used, (_, courier)| used | courier.tags);
+        let used = self.state.couriers.tags.iter().fold(0, |used, (_, tags)| used | tags);
         for (bit, name) in self.state.tag_names.0.iter_mut().enumerate() {
             name.take_if(|_| used >> bit & 1 == 0);
         }

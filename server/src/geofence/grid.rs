@@ -3,7 +3,7 @@
 //! The grid is square in latitude and longitude, not H3: finding an H3 cell would cost more than
 //! all the rest of a ping.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use foldhash::HashMap;
 
@@ -17,9 +17,23 @@ const FINEST_SHIFT: u32 = 14;
 pub struct Grid {
     /// The cell sizes in use, as powers of two.
     shifts: Vec<u32>,
-    cells: HashMap<u64, Range<u32>>,
+    cells: HashMap<u64, Cell>,
     /// Grouped by cell, and within one in ascending order of label.
     entries: Vec<(Rect, u32)>,
+}
+
+struct Cell {
+    /// A bit for each of its 8 by 8 squares that a box touches. Most points stop here.
+    squares: u64,
+    entries: Range<u32>,
+}
+
+const SQUARE_BITS: u32 = 3;
+
+/// The squares of a cell's row or column that lie from `from` to `to`.
+fn squares(shift: u32, number: i64, from: i64, to: i64) -> RangeInclusive<i64> {
+    let square = |units| (line(shift - SQUARE_BITS, units) - (number << SQUARE_BITS)).clamp(0, 7);
+    square(from)..=square(to)
 }
 
 fn cell(shift: u32, column: i64, row: i64) -> u64 {
@@ -42,13 +56,21 @@ impl Grid {
                 grid.shifts.push(shift);
             }
             for column in line(shift, rect.west)..=line(shift, rect.east) {
-                let rows = line(shift, rect.south)..=line(shift, rect.north);
-                filed.extend(rows.map(|row| (cell(shift, column, row), label, rect)));
+                for row in line(shift, rect.south)..=line(shift, rect.north) {
+                    let in_row: u64 =
+                        squares(shift, column, rect.west, rect.east).map(|x| 1 << x).sum();
+                    let touched: u64 = squares(shift, row, rect.south, rect.north)
+                        .map(|y| in_row << (8 * y))
+                        .sum();
+                    filed.push((cell(shift, column, row), label, rect, touched));
+                }
             }
         }
-        filed.sort_unstable_by_key(|(cell, label, _)| (*cell, *label));
-        for (at, (cell, label, rect)) in (0..).zip(filed) {
-            grid.cells.entry(cell).or_insert(at..at).end += 1;
+        filed.sort_unstable_by_key(|(cell, label, ..)| (*cell, *label));
+        for (at, (cell, label, rect, touched)) in (0..).zip(filed) {
+            let cell = grid.cells.entry(cell).or_insert(Cell { squares: 0, entries: at..at });
+            cell.squares |= touched;
+            cell.entries.end += 1;
             grid.entries.push((rect, label));
         }
         grid
@@ -60,9 +82,10 @@ impl Grid {
         let (x, y) = (point.lng_units(), point.lat_units());
         let mut lowest = None;
         for &shift in &self.shifts {
-            let Some(range) = self.cells.get(&cell(shift, line(shift, x), line(shift, y))) else {
-                continue;
-            };
+            let square = |units| line(shift - SQUARE_BITS, units) % 8;
+            let found = self.cells.get(&cell(shift, line(shift, x), line(shift, y)));
+            let touched = found.filter(|it| it.squares >> (8 * square(y) + square(x)) & 1 == 1);
+            let Some(Cell { entries: range, .. }) = touched else { continue };
             let entries = self.entries[range.start as usize..range.end as usize].iter();
             let mut better =
                 entries.take_while(|(_, label)| lowest.is_none_or(|best| *label < best));

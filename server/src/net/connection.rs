@@ -1,8 +1,8 @@
 //! One client's socket and buffers.
 
 use std::io::{self, Read, Write};
-use std::time::{Duration, Instant};
 
+use borsh::BorshSerialize;
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, WireError, read_handshake};
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
@@ -10,16 +10,20 @@ use mio::Token;
 use mio::event::Event;
 use mio::net::TcpStream;
 
+use super::Encoded;
+use super::foresight::look_ahead;
+use crate::clock::Tick;
 use crate::engine::Attempt;
 use crate::limits::likely_reply_len;
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::positions::Upcoming;
 
 /// A client that has left this much unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
 /// Nor is one whose requests with the writer, and their likely replies, come to this many bytes.
 const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
 /// A read of a few bytes may scan the whole fleet, so a turn is bounded in time as well.
-const MAX_TURN: Duration = Duration::from_millis(2);
+const MAX_TURN_MS: Tick = 2;
 
 pub struct Connection {
     stream: TcpStream,
@@ -78,13 +82,16 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub fn answer(&mut self, request_id: u64, reply: &Reply) {
-        if let Reply::EventBatch(_) = reply {
+    pub(super) fn answer(&mut self, request_id: u64, reply: &Encoded<'_>) {
+        if reply.is_event_batch {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             if self.output.unsent_len() >= 16 * MAX_UNSENT_LEN {
                 return self.send(
                     request_id,
-                    &Refusal::new(Code::Overloaded, "earlier replies are still unread").into(),
+                    &Reply::from(Refusal::new(
+                        Code::Overloaded,
+                        "earlier replies are still unread",
+                    )),
                 );
             }
             return self.send(request_id, reply);
@@ -171,7 +178,7 @@ impl Connection {
             if self.session.is_some() {
                 let code =
                     if error == WireError::FrameTooLong { Code::TooLarge } else { Code::Invalid };
-                self.send(0, &Refusal::new(code, error.to_string()).into());
+                self.send(0, &Reply::from(Refusal::new(code, error.to_string())));
             }
             self.is_closing = true;
         }
@@ -187,8 +194,15 @@ impl Connection {
         }
         let Some(session) = self.session else { return Ok(()) };
 
-        let (mut router, started) = (Router::new(turn.node, turn.node.clock.now()), Instant::now());
-        while self.may_serve(turn.node) {
+        let now = turn.node.clock.now();
+        let mut router = Router::new(turn.node, now);
+        for served in 0.. {
+            if !self.may_serve(turn.node) {
+                break;
+            }
+            if served % Upcoming::MAX == 0 {
+                look_ahead(self.reader.clone(), input, &turn.node.fleet);
+            }
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else { return Ok(()) };
             let request_id = item.request_id;
@@ -202,6 +216,8 @@ impl Connection {
                 Ok(Request::Query(query)) => Some(likely_reply_len(query)),
                 _ => None,
             };
+            let may_be_slow =
+                reply_len.is_some() && !matches!(request, Ok(Request::Query(Query::ReadQueue(_))));
             // These wait for news and not for the writer, and have a limit of their own.
             let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
             let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
@@ -217,7 +233,7 @@ impl Connection {
                     self.in_flight_len += len.saturating_sub(1024);
                 }
             }
-            if reply_len.is_some() && started.elapsed() > MAX_TURN {
+            if may_be_slow && turn.node.clock.tick() - now.tick >= MAX_TURN_MS {
                 break;
             }
         }
@@ -226,7 +242,7 @@ impl Connection {
     }
 
     #[inline]
-    fn send(&mut self, request_id: u64, reply: &Reply) {
+    fn send(&mut self, request_id: u64, reply: &impl BorshSerialize) {
         if let Err(too_large) = self.output.push(0, request_id, reply) {
             self.output.push(0, request_id, &Reply::from(too_large)).expect("a refusal is small");
         }

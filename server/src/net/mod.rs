@@ -1,11 +1,14 @@
 //! The binary protocol's sockets: a few mio threads, each serving its own connections.
 
 mod connection;
+mod foresight;
 mod worker;
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
+use borsh::BorshSerialize;
 use crossbeam_channel::{Receiver, Sender};
 use hexrank_protocol::Reply;
 use mio::net::TcpStream;
@@ -21,15 +24,34 @@ const FIRST_CONNECTION: Token = Token(2);
 
 pub enum Mail {
     Accepted(TcpStream),
-    Answers(Vec<Answer>),
+    Answers(Answers),
     /// Read no more, send what is owed, and end.
     Stop,
 }
 
-pub struct Answer {
-    pub connection: Token,
-    pub request_id: u64,
-    pub reply: Reply,
+/// Replies, encoded: far smaller than as values, and with nothing for another thread to free.
+#[derive(Default)]
+pub struct Answers {
+    bytes: Vec<u8>,
+    list: Vec<Answer>,
+}
+
+struct Answer {
+    connection: Token,
+    request_id: u64,
+    bytes: Range<usize>,
+    is_event_batch: bool,
+}
+
+struct Encoded<'a> {
+    bytes: &'a [u8],
+    is_event_batch: bool,
+}
+
+impl BorshSerialize for Encoded<'_> {
+    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
+        writer.write_all(self.bytes)
+    }
 }
 
 /// Reaches one I/O thread. What waits in it is bounded by the limits on connections and backlog.
@@ -62,22 +84,31 @@ impl Mailbox {
 
 /// Hands over all of `replies`, with one message and one wake-up for each I/O thread.
 pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, workers: &[Mailbox]) {
-    let mut answers: Vec<Vec<Answer>> = workers.iter().map(|_| Vec::new()).collect();
+    let mut answers: Vec<Answers> = workers.iter().map(|_| Answers::default()).collect();
     let share = replies.len() / workers.len();
     for (reply_to, reply) in replies.drain(..) {
         match reply_to {
             ReplyTo::Socket { worker, connection, request_id } => {
-                if answers[worker].is_empty() {
-                    answers[worker].reserve(share);
+                let Answers { bytes, list } = &mut answers[worker];
+                if list.is_empty() {
+                    list.reserve(share);
+                    bytes.reserve(64 * share);
                 }
-                answers[worker].push(Answer { connection, request_id, reply });
+                let (start, is_event_batch) = (bytes.len(), matches!(reply, Reply::EventBatch(_)));
+                reply.serialize(bytes).expect("the state holds no NaN");
+                list.push(Answer {
+                    connection,
+                    request_id,
+                    bytes: start..bytes.len(),
+                    is_event_batch,
+                });
             }
             // The caller may have hung up.
             ReplyTo::Http(sender) => drop(sender.send(reply)),
             ReplyTo::Driver => {}
         }
     }
-    for (worker, answers) in workers.iter().zip(answers).filter(|(_, it)| !it.is_empty()) {
+    for (worker, answers) in workers.iter().zip(answers).filter(|(_, it)| !it.list.is_empty()) {
         worker.send(Mail::Answers(answers));
     }
 }

@@ -10,7 +10,7 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Token};
 
 use super::connection::{Connection, Turn, Wish};
-use super::{FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, WAKER};
+use super::{Answers, Encoded, FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, WAKER};
 use crate::node::{Node, Work};
 
 /// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
@@ -125,10 +125,15 @@ impl Worker {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
                 Mail::Accepted(stream) => self.adopt(stream),
-                Mail::Answers(answers) => {
-                    for answer in &answers {
-                        self.wake(answer.connection, |it| {
-                            it.answer(answer.request_id, &answer.reply)
+                Mail::Answers(Answers { bytes, list }) => {
+                    for run in list.chunk_by(|a, b| a.connection == b.connection) {
+                        self.wake(run[0].connection, |connection| {
+                            for answer in run {
+                                let (bytes, is_event_batch) =
+                                    (&bytes[answer.bytes.clone()], answer.is_event_batch);
+                                connection
+                                    .answer(answer.request_id, &Encoded { bytes, is_event_batch });
+                            }
                         });
                     }
                 }

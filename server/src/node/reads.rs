@@ -45,9 +45,7 @@ impl Router<'_> {
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
         let found =
-            self.node
-                .fleet
-                .nearest(from, radius, limit, &self.criteria(&query.filter), |_, _| true);
+            self.node.fleet.nearest(from, radius, limit, &self.criteria(&query.filter), |_| true);
         let couriers = found.into_iter().map(|Found { distance, courier }| {
             NearbyCourier::builder()
                 .courier_id(courier.id)
@@ -146,21 +144,21 @@ impl Router<'_> {
     /// `None` if the courier is unknown; `Some(None)` if only the engine has all of its record.
     pub(super) fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
         let node = self.node;
-        let (id, standing, courier) =
-            node.fleet.read(node.fleet.find(courier_id)?, |standing, record| {
-                let tags = record.tags();
-                let mut courier = Courier::builder()
-                    .courier_id(courier_id)
-                    .status(standing.status())
-                    .base_status(standing.base())
-                    .version(standing.version())
-                    .max_jobs(node.config.couriers.max_jobs.get())
-                    // Names are published before the bits that stand for them, and so are read after.
-                    .tags(node.board.tag_names.load().names(tags))
-                    .build();
-                node.add_position(&mut courier, record, self.now);
-                standing.is_known().then_some(courier)
-            })?;
+        let slot = node.fleet.find(courier_id)?;
+        let (id, standing, courier) = node.fleet.read(slot, |standing, record| {
+            let tags = node.fleet.tags(slot, standing);
+            let mut courier = Courier::builder()
+                .courier_id(courier_id)
+                .status(standing.status())
+                .base_status(standing.base())
+                .version(standing.version())
+                .max_jobs(node.config.couriers.max_jobs.get())
+                // Names are published before the bits that stand for them, and so are read after.
+                .tags(node.board.tag_names.load().names(tags))
+                .build();
+            node.add_position(&mut courier, record, self.now);
+            standing.is_known().then_some(courier)
+        })?;
         (id == *courier_id).then(|| Some(courier).filter(|_| !standing.has_details()))
     }
 

@@ -81,13 +81,13 @@ impl<'a> Router<'a> {
             }
             Ok(Request::Command(key, command)) => {
                 self.tally.commands += 1;
-                self.command(Call {
+                self.command(Box::new(Call {
                     attempt: caller.attempt,
                     key,
                     command,
                     findings: None,
                     has_waited: false,
-                })
+                }))
                 .unwrap_or_else(answer)
             }
             Ok(_) => answer(unsupported()),
@@ -131,7 +131,7 @@ impl<'a> Router<'a> {
             return answer(PingResult::Busy);
         }
         match self.hold(courier_id) {
-            Some(slot) => self.defer(Task::Ping(ping), Some(slot)),
+            Some(slot) => self.defer(Task::Ping(Box::new(ping)), Some(slot)),
             None => answer(PingResult::Refused { cause: PingRefusal::FleetFull }),
         }
     }
@@ -166,7 +166,7 @@ impl<'a> Router<'a> {
         }
         self.admit()?;
         let held = courier_id.and_then(|courier_id| self.hold(courier_id));
-        Ok(self.defer(Task::Query(query), held))
+        Ok(self.defer(Task::Query(Box::new(query)), held))
     }
 
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
@@ -186,7 +186,7 @@ impl<'a> Router<'a> {
         Ok(Routed::Subscribed(&node.feed, request))
     }
 
-    fn command(&self, call: Call) -> Result<Routed<'a>, Refusal> {
+    fn command(&self, call: Box<Call>) -> Result<Routed<'a>, Refusal> {
         limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
         self.admit()?;
         let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));

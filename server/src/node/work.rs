@@ -16,8 +16,8 @@ pub struct Work {
 
 pub enum Task {
     /// It needs a decision, or follows something that does. The writer judges it afresh.
-    Ping(Checked),
-    Query(Query),
+    Ping(Box<Checked>),
+    Query(Box<Query>),
     /// To be logged as it is.
     Op(Op),
     /// The held courier may have been silent for too long.

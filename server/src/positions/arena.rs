@@ -21,11 +21,16 @@ impl<T: Default> Arena<T> {
 
     #[inline]
     pub fn get(&self, index: u32) -> &T {
-        let chunk = self.chunks[index as usize / CHUNK_LEN].get_or_init(|| {
+        let chunk = &self.chunks[index as usize / CHUNK_LEN];
+        &chunk.get().map_or_else(|| Self::fill(chunk), Box::as_ref)[index as usize % CHUNK_LEN]
+    }
+
+    #[cold]
+    fn fill(chunk: &OnceLock<Box<[T; CHUNK_LEN]>>) -> &[T; CHUNK_LEN] {
+        chunk.get_or_init(|| {
             let items: Box<[T]> = std::iter::repeat_with(T::default).take(CHUNK_LEN).collect();
             items.try_into().ok().expect("it has just been given this length")
-        });
-        &chunk[index as usize % CHUNK_LEN]
+        })
     }
 }
 

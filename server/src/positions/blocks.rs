@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::arena::{Arena, Indexes};
 use super::roster::{MAX_COURIERS, Slot};
+use crate::cache::prefetch;
 use crate::sphere::Point;
 
 const BLOCK_LEN: u32 = 16;
@@ -22,7 +23,7 @@ const MAX_BLOCKS: u32 = 4 * MAX_COURIERS;
 
 /// Where a courier's entry is.
 #[derive(Debug, Clone, Copy)]
-pub struct EntryId(std::num::NonZeroU32);
+pub struct EntryId(pub(super) std::num::NonZeroU32);
 
 impl EntryId {
     fn split(self) -> (u32, usize) {
@@ -31,6 +32,7 @@ impl EntryId {
 }
 
 #[derive(Default)]
+#[repr(C)]
 struct Block {
     used: AtomicU32,
     next: AtomicU32,
@@ -149,6 +151,23 @@ impl Blocks {
     pub fn update(&self, entry: EntryId, point: Point) {
         let (index, at) = entry.split();
         self.arena.get(index).points[at].store(point.to_bits(), Release);
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, entry: EntryId) {
+        let (index, at) = entry.split();
+        let block = self.arena.get(index);
+        prefetch(&block.owner);
+        prefetch(&block.points[at]);
+    }
+
+    /// Its first block.
+    #[inline]
+    pub fn prefetch_chain(&self, chain: &Chain) {
+        let block = self.arena.get(chain.first.load(Acquire));
+        prefetch(block);
+        [6, 14].into_iter().for_each(|at| prefetch(&block.points[at]));
+        prefetch(&block.slots[15]);
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 //! A ping takes only its own courier's lock, and the locks of two cells if it changes cell.
 
 mod arena;
+mod ball;
 mod blocks;
 mod cells;
 mod moves;
@@ -13,28 +14,34 @@ mod roster;
 pub mod search;
 #[cfg(test)]
 mod tests;
+mod warming;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use h3o::CellIndex;
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
 pub use record::{Record, TimedPoint};
-pub use roster::{Roster, Slot};
+pub use roster::{Key, Roster, Slot};
+pub use warming::Upcoming;
 
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
 use crate::geofence::tracker::Run;
+use crate::sphere::Point;
 use arena::Arena;
-use cells::Cells;
+use cells::{Cells, Filing};
 use record::Track;
 use roster::MAX_COURIERS;
 
 pub struct Fleet {
     roster: Arc<Roster>,
     records: Arena<Record>,
+    /// Read only for a courier whose standing says that it has some.
+    tags: Arena<AtomicU64>,
     cells: Cells,
     /// A bit for each courier whose last ping is not yet written behind.
     unsaved: Arena<AtomicU64>,
@@ -61,7 +68,8 @@ pub struct Trace {
 impl Fleet {
     pub fn new(roster: Arc<Roster>) -> Self {
         let unsaved = Arena::new(MAX_COURIERS / u64::BITS);
-        Self { roster, records: Arena::new(MAX_COURIERS), cells: Cells::default(), unsaved }
+        let (records, tags) = (Arena::new(MAX_COURIERS), Arena::new(MAX_COURIERS));
+        Self { roster, records, tags, cells: Cells::default(), unsaved }
     }
 
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<> {
@@ -73,6 +81,12 @@ impl Fleet {
         self.records.get(slot.0)
     }
 
+    /// `standing` must have been read first.
+    #[inline]
+    pub fn tags(&self, slot: Slot, standing: Standing) -> u64 {
+        if standing.has_tags() { self.tags.get(slot.0).load(Acquire) } else { 0 }
+    }
+
     #[inline]
     pub fn lock(&self, slot: Slot) -> Locked<'_> {
         let record = self.records.get(slot.0);
@@ -80,6 +94,7 @@ impl Fleet {
     }
 
     /// Locks the courier with this id, if it has a slot.
+    #[inline]
     pub fn lock_known(&self, id: &Id) -> Option<Locked<'_>> {
         self.lock_found(id, Roster::find)
     }
@@ -95,9 +110,9 @@ impl Fleet {
     fn lock_found(
         &self,
         id: &Id,
-        find: impl Fn(&Roster, &roster::Key) -> Option<Slot>,
+        find: impl Fn(&Roster, &Key) -> Option<Slot>,
     ) -> Option<Locked<'_>> {
-        let key = self.roster.key(id);
+        let key = Key::of(id);
         loop {
             let locked = self.lock(find(&self.roster, &key)?);
             if self.roster.holds(locked.slot, &key) {
@@ -123,17 +138,45 @@ impl Fleet {
         self.cells.prune();
     }
 
-    /// Places again the couriers of cells that have subdivided. One whose lock is taken is skipped,
-    /// since waiting could deadlock; its next ping does the same.
+    /// Gives an idle fleet that has no positions its traces, each with the cell that
+    /// [`Locked::cell`] gave. A position is indexed only if it is from after `visible_after`.
+    pub fn load(
+        &self,
+        traces: impl Iterator<Item = (Slot, Trace, Option<CellIndex>)>,
+        visible_after: Tick,
+    ) {
+        let mut visible = Vec::with_capacity(self.slots().len());
+        for (slot, trace, cell) in traces {
+            self.lock(slot).store(trace);
+            let fix = trace.fix.filter(|fix| fix.at > visible_after);
+            visible.extend(fix.map(|fix| Filing::new(slot, fix.point, cell)));
+        }
+        let mut strays = Vec::new();
+        self.cells.load(visible, |slot, entry| match entry {
+            Some(_) => self.record(slot).set_entry(entry),
+            None => strays.push(slot),
+        });
+        for mut courier in strays.into_iter().map(|slot| self.lock(slot)) {
+            courier.index(courier.record.fix().expect("it is visible").point);
+        }
+    }
+
+    /// Places again the couriers of cells that have subdivided. One whose lock is taken, by another
+    /// than the caller, is skipped, since waiting could deadlock; its next ping does the same.
     #[cold]
-    fn settle(&self, mut displaced: Vec<Slot>, mover: &mut Locked<'_>) {
+    fn settle(&self, mut displaced: Vec<Slot>, locked: Slot) {
         while let Some(slot) = displaced.pop() {
             let record = self.records.get(slot.0);
-            let mut other = record.track.try_lock();
-            let track =
-                if slot == mover.slot { Some(&mut *mover.track) } else { other.as_deref_mut() };
-            if let Some((track, fix)) = track.filter(|it| it.entry.is_some()).zip(record.fix()) {
-                self.cells.place(&mut track.entry, slot, fix.point, &mut displaced);
+            let lock = record.track.try_lock();
+            if (lock.is_some() || slot == locked)
+                && let Some((entry, fix)) = record.entry().zip(record.fix())
+            {
+                record.set_entry(Some(self.cells.place(
+                    Some(entry),
+                    slot,
+                    fix.point,
+                    &mut displaced,
+                )));
             }
         }
     }
@@ -142,6 +185,16 @@ impl Fleet {
 impl Locked<'_> {
     pub fn id(&self) -> Option<Id> {
         self.fleet.roster.id(self.slot)
+    }
+
+    #[inline]
+    pub fn tags(&self) -> u64 {
+        self.fleet.tags(self.slot, self.record.standing())
+    }
+
+    /// Where the courier is filed.
+    pub fn cell(&self) -> Option<CellIndex> {
+        self.fleet.cells.cell_of(self.record.entry()?).try_into().ok()
     }
 
     pub fn heard_at(&self) -> Tick {
@@ -155,30 +208,36 @@ impl Locked<'_> {
 
     #[inline]
     pub fn is_pending(&self) -> bool {
-        self.track.pending > 0
+        self.record.pending() > 0
     }
 
     /// Whether anything is pending besides the caller's own hold.
     pub fn is_held_by_others(&self) -> bool {
-        self.track.pending > 1
+        self.record.pending() > 1
     }
 
     /// Sends every later operation on the courier through the writer, until the matching release.
     pub fn hold(&mut self) -> Slot {
-        self.track.pending += 1;
+        self.record.set_pending(self.record.pending() + 1);
         self.slot
     }
 
     /// Only the writer calls it.
     pub fn release(&mut self) {
-        self.track.pending -= 1;
+        self.record.set_pending(self.record.pending() - 1);
         self.free_if_unknown();
     }
 
-    /// Stores an applied ping, and has it written behind.
+    /// Stores an applied ping, and has it written behind. A position is indexed only if it is from
+    /// after `visible_after`.
     #[inline]
     pub fn commit(&mut self, trace: Trace, visible_after: Tick) {
-        self.restore(trace, visible_after);
+        self.store(trace);
+        match trace.fix {
+            Some(fix) if fix.at > visible_after => self.index(fix.point),
+            Some(_) => self.unindex(),
+            None => {}
+        }
         let (word, bit) =
             (self.fleet.unsaved.get(self.slot.0 / u64::BITS), 1 << (self.slot.0 % u64::BITS));
         // The courier's lock orders this against the thread that saves it.
@@ -187,27 +246,32 @@ impl Locked<'_> {
         }
     }
 
-    /// Stores a trace. A position is indexed only if it is from after `visible_after`.
     #[inline]
-    pub fn restore(&mut self, trace: Trace, visible_after: Tick) {
+    fn store(&mut self, trace: Trace) {
         self.record.set_event_ts(trace.event_ts);
         self.track.heard_at = trace.heard_at;
         self.track.set_run(trace.run, self.record.standing());
-        let Some(fix) = trace.fix else { return };
-        self.record.set_fix(fix);
-        if fix.at <= visible_after {
-            return self.unindex();
-        }
+        trace.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
+    }
+
+    #[inline]
+    fn index(&mut self, point: Point) {
         let mut displaced = Vec::new();
-        self.fleet.cells.place(&mut self.track.entry, self.slot, fix.point, &mut displaced);
+        let entry = self.fleet.cells.place(self.record.entry(), self.slot, point, &mut displaced);
+        self.record.set_entry(Some(entry));
         if !displaced.is_empty() {
-            self.fleet.settle(displaced, self);
+            self.fleet.settle(displaced, self.slot);
         }
     }
 
     /// Shows what the engine has decided about the courier.
+    #[inline]
     pub fn publish(&mut self, standing: Standing, tags: u64, ties: Ties) {
-        self.record.set_standing(standing, tags);
+        // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
+        if standing.has_tags() {
+            self.fleet.tags.get(self.slot.0).store(tags, Release);
+        }
+        self.record.set_standing(standing);
         self.track.set_ties(ties);
         let run = self.track.presence().run;
         self.track.set_run(run, standing);
@@ -226,7 +290,8 @@ impl Locked<'_> {
     }
 
     fn unindex(&mut self) {
-        if let Some(entry) = self.track.entry.take() {
+        if let Some(entry) = self.record.entry() {
+            self.record.set_entry(None);
             self.fleet.cells.remove(entry);
         }
     }

@@ -23,7 +23,7 @@ pub enum Verdict {
     Commit(Trace),
     /// The engine must apply the report first. Until then the ping leaves no trace, so that a
     /// crash or a full disk cannot keep its time and lose its status.
-    Propose(Trace, Report),
+    Propose(Trace, Box<Report>),
 }
 
 impl Checked {
@@ -54,13 +54,15 @@ impl Checked {
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
         let status = ping.availability_status.filter(|status| *status != standing.reported());
-        let report = |tags, moves| Report {
-            courier_id: ping.courier_id.clone(),
-            event_ts: ping.event_ts,
-            event_id: ping.event_id.clone(),
-            status,
-            tags,
-            moves,
+        let report = |tags, moves| {
+            Box::new(Report {
+                courier_id: ping.courier_id.clone(),
+                event_ts: ping.event_ts,
+                event_id: ping.event_id.clone(),
+                status,
+                tags,
+                moves,
+            })
         };
 
         if ping.event_ts < previous_ts {
@@ -87,15 +89,14 @@ impl Checked {
         };
         let has_tags = |required: &[Id]| match &ping.tags {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
-            None => tag_names.includes(courier.record.tags(), required),
+            None => tag_names.includes(courier.tags(), required),
         };
         let (run, moves) = track(fences, courier.track.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
         let trace = Trace { event_ts: ping.event_ts, heard_at, fix, run };
 
-        let tags =
-            ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.record.tags()));
+        let tags = ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.tags()));
         let is_news = status.is_some() || tags.is_some() || moves != Moves::default();
         if is_news || !standing.is_known() || standing.is_lost() {
             Verdict::Propose(trace, report(tags.cloned(), moves))

@@ -1,7 +1,7 @@
 //! What the position plane keeps for each courier.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use hexrank_protocol::Timestamp;
 use parking_lot::Mutex;
@@ -14,25 +14,27 @@ use crate::sphere::Point;
 
 const NEVER: i64 = i64::MIN;
 
-/// Anybody may read the atomics. They are written only under the `track` lock.
+/// One cache line. Anybody may read the atomics. They are written only under the `track` lock.
+#[repr(align(64))]
 pub struct Record {
     standing: AtomicU64,
-    tags: AtomicU64,
     point: AtomicU64,
     fixed_at: AtomicI64,
     event_ts: AtomicI64,
+    entry: AtomicU32,
+    /// How many operations on the courier are with the writer. While there are any, later ones
+    /// must follow them there.
+    pending: AtomicU32,
     pub(super) track: Mutex<Track>,
 }
+
+const _: () = assert!(size_of::<Record>() == 64);
 
 /// The part that only pings and the writer need.
 #[derive(Default)]
 pub struct Track {
     /// When the last applied ping arrived.
     pub heard_at: Tick,
-    pub entry: Option<EntryId>,
-    /// How many operations on the courier are with the writer. While there are any, later ones
-    /// must follow them there.
-    pub pending: u32,
     presence: Option<Box<Presence>>,
 }
 
@@ -47,10 +49,12 @@ impl Default for Record {
     fn default() -> Self {
         Self {
             standing: AtomicU64::new(Standing::UNKNOWN.to_bits()),
-            tags: AtomicU64::new(0),
+
             point: AtomicU64::new(0),
             fixed_at: AtomicI64::new(NEVER),
             event_ts: AtomicI64::new(NEVER),
+            entry: AtomicU32::new(0),
+            pending: AtomicU32::new(0),
             track: Mutex::default(),
         }
     }
@@ -60,11 +64,6 @@ impl Record {
     #[inline]
     pub fn standing(&self) -> Standing {
         Standing::from_bits(self.standing.load(Acquire))
-    }
-
-    #[inline]
-    pub fn tags(&self) -> u64 {
-        self.tags.load(Acquire)
     }
 
     #[inline]
@@ -91,10 +90,26 @@ impl Record {
         self.event_ts.store(event_ts.unix_ms(), Release);
     }
 
-    /// Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
-    pub(super) fn set_standing(&self, standing: Standing, tags: u64) {
-        self.tags.store(tags, Release);
+    pub(super) fn set_standing(&self, standing: Standing) {
         self.standing.store(standing.to_bits(), Release);
+    }
+
+    #[inline]
+    pub(super) fn entry(&self) -> Option<EntryId> {
+        self.entry.load(Relaxed).try_into().ok().map(EntryId)
+    }
+
+    pub(super) fn set_entry(&self, entry: Option<EntryId>) {
+        self.entry.store(entry.map_or(0, |it| it.0.get()), Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn pending(&self) -> u32 {
+        self.pending.load(Relaxed)
+    }
+
+    pub(super) fn set_pending(&self, pending: u32) {
+        self.pending.store(pending, Relaxed);
     }
 
     pub(super) fn clear(&self) {

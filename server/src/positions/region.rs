@@ -4,7 +4,8 @@ use foldhash::HashSet;
 use h3o::CellIndex;
 use hexrank_protocol::{Bounds, Refusal, Region};
 
-use super::cells::{Ball, Visitor};
+use super::ball::Ball;
+use super::cells::Visitor;
 use super::search::{Criteria, Sighting};
 use super::{Fleet, Slot};
 use crate::geofence::{Rect, Shape};

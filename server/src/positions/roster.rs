@@ -2,8 +2,8 @@
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use arc_swap::ArcSwap;
 use foldhash::quality::RandomState;
@@ -11,105 +11,150 @@ use hexrank_protocol::Id;
 use parking_lot::Mutex;
 
 use super::arena::{Arena, Indexes};
+use crate::cache::prefetch;
 
 /// A courier's index in every table. It is reused once the courier is forgotten, and differs from
 /// one run to the next, so it is never stored and never decides anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub u32);
 
-/// A slot must fit in the 24 bits that the log of moves has for it.
+/// A slot must fit in the 24 bits that a bucket, and the log of moves, have for it.
 pub const MAX_COURIERS: u32 = 1 << 24;
 
 /// Enough that growing one takes well under a millisecond at a million couriers.
-const SHARDS: usize = 64;
+const SHARDS: usize = 256;
 
 const HEAD_WORDS: usize = 2;
 const TAIL_WORDS: usize = 7;
+const WORDS: usize = HEAD_WORDS + TAIL_WORDS;
 
-const EMPTY: u64 = 0;
-const REMOVED: u64 = 1;
-/// Set in every used bucket, beside 31 bits of the hash and the slot.
-const USED: u64 = 1 << 63;
+/// A bucket in use has a mark from the hash, which is never 0, above the slot.
+const EMPTY: u32 = 0;
+const REMOVED: u32 = 1;
 
 pub struct Roster {
     hasher: RandomState,
-    shards: Box<[Shard]>,
+    shards: Box<[Shard; SHARDS]>,
     /// An id's length and first 15 bytes.
     heads: Arena<[AtomicU64; HEAD_WORDS]>,
     /// The rest. A fleet with short ids never touches it, so it takes no memory.
     tails: Arena<[AtomicU64; TAIL_WORDS]>,
     slots: Indexes,
+    removals: AtomicU64,
 }
 
 struct Shard {
     /// Open addressing with linear probing; always has an empty bucket.
-    buckets: ArcSwap<Box<[AtomicU64]>>,
+    buckets: ArcSwap<Box<[AtomicU32]>>,
     /// How many are not empty. Writers hold this lock.
     filled: Mutex<usize>,
 }
 
-/// An id as words, to compare with the stored ones.
-pub struct Key {
-    words: [u64; HEAD_WORDS + TAIL_WORDS],
-    word_count: usize,
-    hash: u64,
-}
+/// An id as it is stored: a byte for the length, the text, and zeros.
+pub struct Key([[u8; 8]; WORDS]);
+
+#[derive(Clone, Copy, Default)]
+pub struct Hash(u64);
 
 impl Key {
-    fn mark(&self) -> u64 {
-        (USED | self.hash) & !u64::from(u32::MAX)
+    /// `text` is at most as long as an id.
+    #[inline]
+    pub fn new(text: impl AsRef<[u8]>) -> Self {
+        let (text, mut key) = (text.as_ref(), Self([[0; 8]; WORDS]));
+        let bytes = key.0.as_flattened_mut();
+        bytes[0] = text.len() as u8;
+        bytes[1..=text.len()].copy_from_slice(text);
+        key
+    }
+
+    #[inline]
+    pub fn of(id: &Id) -> Self {
+        Self::new(id.as_str())
+    }
+
+    #[inline]
+    fn text(&self) -> &[u8] {
+        &self.0.as_flattened()[1..=usize::from(self.0[0][0])]
+    }
+
+    #[inline]
+    fn words(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
+        (0..self.text().len() / 8 + 1).map(|at| (at, u64::from_le_bytes(self.0[at])))
     }
 }
 
-fn probe(buckets: &[AtomicU64], mark: u64) -> impl Iterator<Item = &AtomicU64> {
-    let mask = buckets.len() - 1;
-    ((mark >> 32) as usize..).map(move |at| &buckets[at & mask])
+impl Hash {
+    fn shard(self) -> usize {
+        self.0 as usize % SHARDS
+    }
+
+    fn entry(self, slot: Slot) -> u32 {
+        u32::from((self.0 >> 56) as u8).max(1) * MAX_COURIERS + slot.0
+    }
+
+    #[inline]
+    fn probe(self, buckets: &[AtomicU32]) -> impl Iterator<Item = &AtomicU32> {
+        let mask = buckets.len() - 1;
+        (self.0 as usize / SHARDS % (1 << 24)..).map(move |at| &buckets[at & mask])
+    }
+
+    /// The slots whose ids may have this hash.
+    #[inline]
+    fn candidates(self, buckets: &[AtomicU32]) -> impl Iterator<Item = Slot> {
+        let entries = self.probe(buckets).map(|it| it.load(Acquire)).take_while(|it| *it != EMPTY);
+        entries.filter(move |entry| *entry == self.entry(slot_in(*entry))).map(slot_in)
+    }
+
+    fn place(self, buckets: &[AtomicU32], slot: Slot) {
+        let free = self.probe(buckets).find(|bucket| bucket.load(Relaxed) == EMPTY);
+        free.expect("probing is endless").store(self.entry(slot), Release);
+    }
 }
 
-fn empty_buckets(len: usize) -> Box<[AtomicU64]> {
-    std::iter::repeat_with(AtomicU64::default).take(len).collect()
+fn slot_in(entry: u32) -> Slot {
+    Slot(entry % MAX_COURIERS)
 }
 
-fn place(buckets: &[AtomicU64], entry: u64) {
-    let free = probe(buckets, entry).find(|bucket| bucket.load(Acquire) == EMPTY);
-    free.expect("probing is endless").store(entry, Release);
+impl Shard {
+    /// Replaces the buckets with ones that are at most half full. Returns how many are filled.
+    fn rebuild(&self, entries: &[(Hash, Slot)]) -> usize {
+        let len = (entries.len() * 2).next_power_of_two().max(8);
+        let buckets: Box<[_]> = std::iter::repeat_with(AtomicU32::default).take(len).collect();
+        entries.iter().for_each(|(hash, slot)| hash.place(&buckets, *slot));
+        self.buckets.store(Arc::new(buckets));
+        entries.len()
+    }
 }
 
 impl Default for Roster {
     fn default() -> Self {
-        let shard =
-            || Shard { buckets: ArcSwap::from_pointee(empty_buckets(8)), filled: Mutex::new(0) };
-        Self {
+        let shard = |_| Shard { buckets: ArcSwap::default(), filled: Mutex::new(0) };
+        let roster = Self {
             hasher: RandomState::default(),
-            shards: std::iter::repeat_with(shard).take(SHARDS).collect(),
+            shards: Box::new(std::array::from_fn(shard)),
             heads: Arena::new(MAX_COURIERS),
             tails: Arena::new(MAX_COURIERS),
             slots: Indexes::new(0, MAX_COURIERS),
-        }
+            removals: AtomicU64::new(0),
+        };
+        roster.finish_loading();
+        roster
     }
 }
 
 impl Roster {
     #[inline]
-    pub fn key(&self, id: &Id) -> Key {
-        let text = id.as_str().as_bytes();
-        let mut bytes = [[0; 8]; HEAD_WORDS + TAIL_WORDS];
-        let flat = bytes.as_flattened_mut();
-        flat[0] = text.len() as u8;
-        flat[1..=text.len()].copy_from_slice(text);
-        let hash = self.hasher.hash_one(id.as_str());
-        Key { words: bytes.map(u64::from_le_bytes), word_count: text.len() / 8 + 1, hash }
+    pub fn hash(&self, text: &[u8]) -> Hash {
+        Hash(self.hasher.hash_one(text))
     }
 
     /// Only the writer removes ids. Any other thread must check the answer with
     /// [`holds`](Self::holds) once it has the courier's lock.
     #[inline]
     pub fn find(&self, key: &Key) -> Option<Slot> {
-        let buckets = self.shard(key).buckets.load();
-        let entries = probe(&buckets, key.mark()).map(|bucket| bucket.load(Acquire));
-        let marked =
-            entries.take_while(|entry| *entry != EMPTY).filter(|it| it >> 32 == key.mark() >> 32);
-        marked.map(|entry| Slot(entry as u32)).find(|slot| self.holds(*slot, key))
+        let hash = self.hash(key.text());
+        let buckets = self.shards[hash.shard()].buckets.load();
+        hash.candidates(&buckets).find(|slot| self.holds(*slot, key))
     }
 
     /// Finds the id or adds it. `None` if the roster is full.
@@ -120,34 +165,47 @@ impl Roster {
 
     #[inline]
     pub fn holds(&self, slot: Slot, key: &Key) -> bool {
-        (0..key.word_count).all(|at| self.word(slot, at).load(Acquire) == key.words[at])
+        key.words().all(|(at, word)| self.word(slot, at).load(Acquire) == word)
     }
 
-    /// For bringing an id into the cache ahead of its use.
     #[inline]
-    pub fn first_word(&self, slot: Slot) -> u64 {
-        self.word(slot, 0).load(Acquire)
+    pub fn prefetch_bucket(&self, hash: Hash) {
+        hash.probe(&self.shards[hash.shard()].buckets.load()).take(1).for_each(prefetch);
+    }
+
+    /// Nearly always the slot of the id with this hash. It reads no id.
+    #[inline]
+    pub fn guess(&self, hash: Hash) -> Option<Slot> {
+        hash.candidates(&self.shards[hash.shard()].buckets.load()).next()
+    }
+
+    #[inline]
+    pub fn prefetch_id(&self, slot: Slot) {
+        prefetch(self.heads.get(slot.0));
     }
 
     /// `None` if the slot is free.
     #[inline]
     pub fn id(&self, slot: Slot) -> Option<Id> {
-        let mut bytes = [[0; 8]; HEAD_WORDS + TAIL_WORDS];
-        bytes[0] = self.word(slot, 0).load(Acquire).to_le_bytes();
-        let len = usize::from(bytes[0][0]);
-        for (at, word) in bytes.iter_mut().enumerate().take(len / 8 + 1).skip(1) {
-            *word = self.word(slot, at).load(Acquire).to_le_bytes();
-        }
-        Id::new(str::from_utf8(&bytes.as_flattened()[1..=len]).ok()?).ok()
+        Id::new(str::from_utf8(self.key(slot).text()).ok()?).ok()
+    }
+
+    /// While this stays the same, no slot passes to another courier.
+    pub fn removals(&self) -> u64 {
+        self.removals.load(Acquire)
     }
 
     /// The caller holds the courier's lock.
     pub fn remove(&self, slot: Slot) {
-        let Some(key) = self.id(slot).map(|id| self.key(&id)) else { return };
-        let shard = self.shard(&key);
-        let _writing = shard.filled.lock();
-        let (buckets, entry) = (shard.buckets.load(), key.mark() | u64::from(slot.0));
-        let bucket = probe(&buckets, entry).find(|bucket| bucket.load(Acquire) == entry);
+        let key = self.key(slot);
+        if key.text().is_empty() {
+            return;
+        }
+        self.removals.fetch_add(1, AcqRel);
+        let hash = self.hash(key.text());
+        let shard = &self.shards[hash.shard()];
+        let (_writing, buckets) = (shard.filled.lock(), shard.buckets.load());
+        let bucket = hash.probe(&buckets).find(|bucket| bucket.load(Acquire) == hash.entry(slot));
         bucket.expect("probing is endless").store(REMOVED, Release);
         self.word(slot, 0).store(0, Release);
         self.slots.give_back(slot.0);
@@ -158,34 +216,61 @@ impl Roster {
         (0..self.slots.end()).map(Slot)
     }
 
+    /// Gives a slot to an id that has none. It is not found before
+    /// [`finish_loading`](Self::finish_loading).
+    #[inline]
+    pub fn load(&self, key: &Key) -> Option<Slot> {
+        let slot = Slot(self.slots.take()?);
+        // The word with the length goes last, so a half-written id matches nothing.
+        key.words().rev().for_each(|(at, word)| self.word(slot, at).store(word, Release));
+        Some(slot)
+    }
+
+    /// No slot may have been freed yet, and no other thread be at work.
+    pub fn finish_loading(&self) {
+        let share = self.slots().len() / SHARDS * 9 / 8;
+        let mut entries: [_; SHARDS] = std::array::from_fn(|_| Vec::with_capacity(share));
+        for (hash, slot) in self.slots().map(|slot| self.hashed(slot)) {
+            entries[hash.shard()].push((hash, slot));
+        }
+        for (shard, entries) in self.shards.iter().zip(entries) {
+            *shard.filled.lock() = shard.rebuild(&entries);
+        }
+    }
+
     #[cold]
     fn add(&self, key: &Key) -> Option<Slot> {
-        let shard = self.shard(key);
+        let hash = self.hash(key.text());
+        let shard = &self.shards[hash.shard()];
         let mut filled = shard.filled.lock();
         if let Some(slot) = self.find(key) {
             return Some(slot);
         }
-        let slot = Slot(self.slots.take()?);
-        // The word with the length goes last, so a half-written id matches nothing.
-        for at in (0..key.word_count).rev() {
-            self.word(slot, at).store(key.words[at], Release);
-        }
-        let buckets = shard.buckets.load_full();
-        place(&buckets, key.mark() | u64::from(slot.0));
+        let (slot, buckets) = (self.load(key)?, shard.buckets.load_full());
+        hash.place(&buckets, slot);
         *filled += 1;
         if *filled * 4 > buckets.len() * 3 {
-            let entries = buckets.iter().map(|bucket| bucket.load(Acquire));
-            let used: Vec<u64> = entries.filter(|entry| entry & USED != 0).collect();
-            let roomier = empty_buckets((used.len() * 2).next_power_of_two().max(8));
-            used.iter().for_each(|entry| place(&roomier, *entry));
-            shard.buckets.store(Arc::new(roomier));
-            *filled = used.len();
+            let used = buckets.iter().map(|it| it.load(Acquire)).filter(|it| *it > REMOVED);
+            *filled = shard.rebuild(&Vec::from_iter(used.map(|it| self.hashed(slot_in(it)))));
         }
         Some(slot)
     }
 
-    fn shard(&self, key: &Key) -> &Shard {
-        &self.shards[key.hash as usize % SHARDS]
+    #[inline]
+    fn hashed(&self, slot: Slot) -> (Hash, Slot) {
+        (self.hash(self.key(slot).text()), slot)
+    }
+
+    #[inline]
+    fn key(&self, slot: Slot) -> Key {
+        let mut key = Key([[0; 8]; WORDS]);
+        for (word, stored) in key.0.iter_mut().zip(self.heads.get(slot.0)) {
+            *word = stored.load(Acquire).to_le_bytes();
+        }
+        for at in HEAD_WORDS..=key.text().len() / 8 {
+            key.0[at] = self.word(slot, at).load(Acquire).to_le_bytes();
+        }
+        key
     }
 
     #[inline]
@@ -212,7 +297,7 @@ mod tests {
         for _ in 0..200_000 {
             let (number, width) = (random.random_range(0..100), random.random_range(1..=64));
             let id = Id::new(format!("{number:\0>width$}")).unwrap();
-            let key = roster.key(&id);
+            let key = Key::of(&id);
             assert_eq!(roster.find(&key), model.get(&id).copied());
             if let Some(slot) = model.remove(&id) {
                 assert_eq!(roster.id(slot), Some(id));
@@ -228,7 +313,7 @@ mod tests {
     fn threads_that_add_the_same_ids_get_the_same_slots() {
         let roster = Roster::default();
         let add_all =
-            || (0..20_000).map(|n| roster.find_or_add(&roster.key(&n.into()))).collect::<Vec<_>>();
+            || (0..20_000).map(|n| roster.find_or_add(&Key::of(&n.into()))).collect::<Vec<_>>();
         let (first, second) = std::thread::scope(|scope| {
             let other = scope.spawn(add_all);
             (add_all(), other.join().unwrap())

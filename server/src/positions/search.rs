@@ -1,12 +1,10 @@
 //! Exact nearest-courier search, without a lock.
 
-use std::collections::BinaryHeap;
-
-use foldhash::{HashSet, HashSetExt};
 use hexrank_protocol::{Filter, Id, Status};
 
 use super::cells::Visitor;
-use super::{Fleet, Record, Slot, TimedPoint};
+use super::{Fleet, Key, Record, Slot, TimedPoint};
+use crate::cache::prefetch;
 use crate::clock::{Tick, ticks};
 use crate::engine::{Standing, TagNames};
 use crate::sphere::{Haversine, Origin, Point};
@@ -42,11 +40,17 @@ impl Criteria {
     }
 
     #[inline]
-    fn admit(&self, standing: Standing, record: &Record) -> Option<TimedPoint> {
+    fn admit(
+        &self,
+        fleet: &Fleet,
+        slot: Slot,
+        standing: Standing,
+        record: &Record,
+    ) -> Option<TimedPoint> {
         let matches = standing.is_known()
             && !standing.is_blocked()
             && self.statuses & 1 << standing.status() as u32 != 0
-            && record.tags() & self.tags == self.tags
+            && (self.tags == 0 || fleet.tags(slot, standing) & self.tags == self.tags)
             && self.queued.is_none_or(|queued| queued == standing.is_queued())
             && (!self.with_room || standing.has_room());
         record.fix().filter(|fix| matches && fix.at > self.fixed_after)
@@ -83,13 +87,20 @@ impl Fleet {
     }
 
     pub fn find(&self, id: &Id) -> Option<Slot> {
-        self.roster.find(&self.roster.key(id))
+        self.roster.find(&Key::of(id))
+    }
+
+    /// Quicker than [`find`](Self::find) if the courier has the slot `likely`.
+    pub fn find_near(&self, id: &Id, likely: Slot) -> Option<Slot> {
+        let key = Key::of(id);
+        let is_there = (likely.0 as usize) < self.slots().len() && self.roster.holds(likely, &key);
+        is_there.then_some(likely).or_else(|| self.roster.find(&key))
     }
 
     #[inline]
     pub(super) fn sight(&self, slot: Slot, criteria: &Criteria) -> Option<Sighting> {
         let (id, standing, fix) =
-            self.read(slot, |standing, record| criteria.admit(standing, record))?;
+            self.read(slot, |standing, record| criteria.admit(self, slot, standing, record))?;
         Some(Sighting { slot, id, standing, fix })
     }
 
@@ -107,26 +118,41 @@ impl Fleet {
         radius: Haversine,
         limit: usize,
         criteria: &Criteria,
-        is_wanted: impl FnMut(Slot, &Id) -> bool,
+        mut is_wanted: impl FnMut(Slot) -> bool,
     ) -> Vec<Found> {
         if limit == 0 || criteria.statuses == 0 {
             return Vec::new();
         }
-        let mut search = NearestSearch {
-            fleet: self,
-            criteria,
-            is_wanted,
-            origin: Origin::new(from),
-            reach: radius,
-            limit,
-            best: BinaryHeap::with_capacity(limit.min(64) + 1),
-            seen: HashSet::with_capacity(28),
-            in_node: Vec::with_capacity(64),
-        };
-        self.visit_around(from.to_vector(), &mut search);
-        let mut found = search.best.into_vec();
-        found.sort_unstable();
-        found
+        loop {
+            let removals = self.roster.removals();
+            let mut search = NearestSearch {
+                fleet: self,
+                criteria,
+                is_wanted: &mut is_wanted,
+                origin: Origin::new(from),
+                reach: radius,
+                limit,
+                best: Vec::with_capacity(limit.min(64) + 1),
+                seen: [0; _],
+                in_node: Vec::with_capacity(64),
+            };
+            self.visit_around(from.to_vector(), &mut search);
+            let mut found = Vec::with_capacity(search.best.len());
+            found.extend(search.best.iter().map_while(|it| self.name(it, removals)));
+            if found.len() == search.best.len() {
+                return found;
+            }
+        }
+    }
+
+    /// Ids are read last, and only for the answer. `None` if the slot may have passed to another
+    /// courier since there were so many `removals`.
+    #[inline]
+    fn name(&self, candidate: &Candidate, removals: u64) -> Option<Found> {
+        let Candidate { distance, slot, standing, fix } = *candidate;
+        let id = self.roster.id(slot)?;
+        (self.roster.removals() == removals || self.record(slot).standing() == standing)
+            .then_some(Found { distance, courier: Sighting { slot, id, standing, fix } })
     }
 }
 
@@ -136,26 +162,13 @@ pub struct Found {
     pub courier: Sighting,
 }
 
-impl Ord for Found {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        let by_distance = self.distance.sort_key().cmp(&other.distance.sort_key());
-        by_distance.then_with(|| self.courier.id.cmp(&other.courier.id))
-    }
+#[derive(Clone, Copy)]
+struct Candidate {
+    distance: Haversine,
+    slot: Slot,
+    standing: Standing,
+    fix: TimedPoint,
 }
-
-impl PartialOrd for Found {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Found {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Found {}
 
 struct NearestSearch<'a, F> {
     fleet: &'a Fleet,
@@ -164,14 +177,43 @@ struct NearestSearch<'a, F> {
     origin: Origin,
     reach: Haversine,
     limit: usize,
-    /// The farthest is on top.
-    best: BinaryHeap<Found>,
-    /// A courier who moves may have two entries for a moment.
-    seen: HashSet<Slot>,
+    /// Nearest first.
+    best: Vec<Candidate>,
+    /// A courier who moves may have two entries for a moment. A clear bit here, which slots share,
+    /// saves looking for it among the best.
+    seen: [u64; 64],
     in_node: Vec<(Haversine, Slot)>,
 }
 
-impl<F: FnMut(Slot, &Id) -> bool> Visitor for NearestSearch<'_, F> {
+impl<F: FnMut(Slot) -> bool> NearestSearch<'_, F> {
+    #[inline]
+    fn is_among_best(&mut self, slot: Slot) -> bool {
+        let (word, bit) = (&mut self.seen[slot.0 as usize / 64 % 64], 1 << (slot.0 % 64));
+        std::mem::replace(word, *word | bit) & bit != 0
+            && self.best.iter().any(|it| it.slot == slot)
+    }
+
+    #[inline]
+    fn rank(&mut self, new: Candidate) {
+        let id = |it: &Candidate| self.fleet.roster.id(it.slot);
+        let comes_after = |it: &Candidate| {
+            it.distance > new.distance || (it.distance == new.distance && id(it) > id(&new))
+        };
+        let mut at = self.best.len();
+        self.best.push(new);
+        while at > 0 && comes_after(&self.best[at - 1]) {
+            self.best[at] = self.best[at - 1];
+            at -= 1;
+        }
+        self.best[at] = new;
+        self.best.truncate(self.limit);
+        if let Some(farthest) = self.best.get(self.limit - 1) {
+            self.reach = farthest.distance;
+        }
+    }
+}
+
+impl<F: FnMut(Slot) -> bool> Visitor for NearestSearch<'_, F> {
     fn reach(&self) -> Haversine {
         self.reach
     }
@@ -180,43 +222,34 @@ impl<F: FnMut(Slot, &Id) -> bool> Visitor for NearestSearch<'_, F> {
     fn entry(&mut self, slot: Slot, hint: Point) {
         let distance = self.origin.distance_to(hint);
         if distance <= self.reach {
+            prefetch(self.fleet.record(slot));
             self.in_node.push((distance, slot));
         }
     }
 
-    /// Each record is a cache miss, so the nearest go first and shrink the reach for the rest.
     fn end_of_node(&mut self) {
-        self.in_node.sort_unstable_by_key(|(distance, _)| distance.sort_key());
-        // Asking for them together lets the misses overlap.
-        for (_, slot) in self.in_node.iter().take(self.limit) {
-            std::hint::black_box((
-                self.fleet.records.get(slot.0).standing(),
-                self.fleet.roster.first_word(*slot),
-            ));
+        // In a crowd, the nearest go first and shrink the reach for the rest.
+        if self.in_node.len() > 2 * self.limit.min(32) {
+            self.in_node.sort_unstable_by_key(|(distance, _)| distance.sort_key());
         }
         for at in 0..self.in_node.len() {
             let (distance, slot) = self.in_node[at];
-            if distance > self.reach {
-                break;
+            if distance <= self.reach {
+                self.mover(slot);
             }
-            self.mover(slot);
         }
         self.in_node.clear();
     }
 
+    #[inline]
     fn mover(&mut self, slot: Slot) {
-        let Some(courier) = self.fleet.sight(slot, self.criteria) else { return };
-        let distance = self.origin.distance_to(courier.fix.point);
-        if distance > self.reach || !(self.is_wanted)(slot, &courier.id) || !self.seen.insert(slot)
-        {
-            return;
-        }
-        self.best.push(Found { distance, courier });
-        if self.best.len() > self.limit {
-            self.best.pop();
-        }
-        if let Some(farthest) = self.best.peek().filter(|_| self.best.len() == self.limit) {
-            self.reach = farthest.distance;
+        let record = self.fleet.record(slot);
+        let standing = record.standing();
+        let Some(fix) = self.criteria.admit(self.fleet, slot, standing, record) else { return };
+        let distance = self.origin.distance_to(fix.point);
+        if distance <= self.reach && (self.is_wanted)(slot) && !self.is_among_best(slot) {
+            self.fleet.roster.prefetch_id(slot);
+            self.rank(Candidate { distance, slot, standing, fix });
         }
     }
 }

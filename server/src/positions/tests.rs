@@ -29,7 +29,7 @@ fn available() -> Criteria {
 
 fn nearest(fleet: &Fleet, from: Point, radius_m: f64, limit: usize) -> Vec<(Id, f64)> {
     let found =
-        fleet.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_, _| true);
+        fleet.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
     found.into_iter().map(|it| (it.courier.id, it.distance.metres())).collect()
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use h3o::CellIndex;
 use hexrank_persistence::{Entry, Error, Log};
 use hexrank_protocol::{Id, Timestamp};
 
@@ -11,7 +12,7 @@ use crate::clock::{Now, Tick};
 use crate::engine::{AreaKey, Engine};
 use crate::geofence::tracker::Run;
 use crate::node::Node;
-use crate::positions::{Locked, TimedPoint, Trace};
+use crate::positions::{Locked, Slot, TimedPoint, Trace};
 use crate::sphere::Point;
 
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
@@ -26,6 +27,8 @@ struct Saved {
     /// The point, and its time by the wall clock: a position ages while the server is down.
     fix: Option<(u64, Timestamp)>,
     run: Option<(AreaKey, Timestamp)>,
+    /// The H3 cell under which it was filed, which spares a start most of its work.
+    cell: Option<u64>,
 }
 
 pub struct TraceLog {
@@ -39,7 +42,7 @@ pub struct TraceLog {
 }
 
 impl Saved {
-    fn new(courier: &Locked<'_>, now: Now) -> Option<Self> {
+    fn new(courier: &Locked<'_>, now: Now, with_cell: bool) -> Option<Self> {
         let Trace { event_ts, heard_at, fix, run } = courier.trace();
         Some(Self {
             courier_id: courier.id().filter(|_| courier.record.standing().is_known())?,
@@ -47,6 +50,7 @@ impl Saved {
             heard_at,
             fix: fix.map(|fix| (fix.point.to_bits(), now.wall_at(fix.at))),
             run: run.map(|run| (run.area, run.since)),
+            cell: with_cell.then(|| courier.cell()).flatten().map(u64::from),
         })
     }
 
@@ -68,24 +72,28 @@ impl TraceLog {
     /// Gives every courier that the engine knows its last saved trace.
     pub(super) fn recover(log: Log, node: Arc<Node>, engine: &Engine) -> Result<Self, Error> {
         let (fleet, now) = (&node.fleet, node.clock.now());
-        let mut latest: Vec<Option<Trace>> = vec![None; fleet.slots().len()];
-        let (mut len, mut count) = (0, 0);
+        let mut latest: Vec<Option<(Trace, Option<CellIndex>)>> = vec![None; fleet.slots().len()];
+        let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
         log.read(log.first_index(), |entry| {
             let mut records = payload(&entry, TRACES)?;
             len += records.len();
             while !records.is_empty() {
                 let saved = Saved::deserialize(&mut records).map_err(|error| error.to_string())?;
                 count += 1;
-                if let Some(slot) = fleet.find(&saved.courier_id) {
-                    latest[slot.0 as usize] = Some(saved.trace(now));
+                // Traces and snapshots are both written in order of slot.
+                if let Some(slot) = fleet.find_near(&saved.courier_id, next_slot) {
+                    let cell = saved.cell.and_then(|cell| cell.try_into().ok());
+                    latest[slot.0 as usize] = Some((saved.trace(now), cell));
+                    next_slot = Slot(slot.0 + 1);
                 }
             }
             Ok(())
         })?;
 
-        for (slot, saved) in
-            fleet.slots().zip(latest).filter(|(slot, _)| engine.standing(*slot).is_known())
-        {
+        let known =
+            fleet.slots().zip(latest).filter(|(slot, _)| fleet.record(*slot).standing().is_known());
+        let traces = known.map(|(slot, saved)| {
+            let (saved, cell) = saved.unzip();
             // A ping that was logged as a decision stays the latest, even if its position was lost.
             let logged = Trace {
                 event_ts: engine.reported_at(slot),
@@ -97,8 +105,9 @@ impl TraceLog {
                 Some(saved) if saved.event_ts >= logged.event_ts => saved,
                 older => Trace { fix: older.and_then(|it| it.fix), ..logged },
             };
-            fleet.lock(slot).restore(trace, now.tick - node.position_ttl());
-        }
+            (slot, trace, cell.flatten())
+        });
+        fleet.load(traces, now.tick - node.position_ttl());
         let live_len = len / count.max(1) * engine.census().couriers;
         Ok(Self { log, node, len, live_len, must_rewrite: false })
     }
@@ -118,7 +127,7 @@ impl TraceLog {
             while entry.len() < ENTRY_LEN
                 && let Some(slot) = slots.next()
             {
-                let saved = Saved::new(&fleet.lock(slot), now);
+                let saved = Saved::new(&fleet.lock(slot), now, rewrite);
                 saved
                     .iter()
                     .try_for_each(|it| it.serialize(&mut entry))
@@ -141,9 +150,14 @@ impl TraceLog {
         Ok(())
     }
 
-    /// No ping may be applied any more.
+    /// No ping may be applied any more. If the disk has room, it leaves what is quickest to start from.
     pub fn close(mut self) -> Result<(), Error> {
         self.save()?;
+        self.must_rewrite = true;
+        match self.save() {
+            Ok(()) | Err(Error::NoRoom { .. }) => {}
+            Err(error) => return Err(error),
+        }
         self.log.seal()
     }
 }

@@ -29,6 +29,9 @@ const SILENCES_PER_ROUND: usize = 1024;
 /// A ping that arrived in time may still be on its way to the writer. Silence waits this long for it.
 const LATE_PING_MS: Tick = 500;
 
+/// Far enough ahead for memory to answer before the step comes.
+const PREFETCH_AHEAD: usize = 4;
+
 pub struct Decider {
     node: Arc<Node>,
     engine: Engine,
@@ -58,11 +61,10 @@ struct Step {
     reply_to: ReplyTo,
 }
 
-#[allow(clippy::large_enum_variant, reason = "nearly every step is the large one")]
 enum Action {
     /// With the trace of the ping behind it, if it is a report.
-    Apply(Op, Option<Trace>),
-    Query(Query),
+    Apply(Op, Option<Box<Trace>>),
+    Query(Box<Query>),
 }
 
 impl Decider {
@@ -275,7 +277,7 @@ impl Decider {
         if self.outages.explain(&self.node, courier.heard_at(), deadline, now.tick) {
             return Some(Op::Outage(true));
         }
-        Some(Op::Silence(Silence { courier_id: courier.id()?, expired_at, lost_at }))
+        Some(Op::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
     }
 
     fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
@@ -287,7 +289,7 @@ impl Decider {
 
     fn add(&mut self, op: Op, trace: Option<Trace>, held: Option<Slot>, reply_to: ReplyTo) {
         op.serialize(&mut self.entry).expect("a checked operation holds no NaN");
-        self.steps.push(Step { action: Action::Apply(op, trace), held, reply_to });
+        self.steps.push(Step { action: Action::Apply(op, trace.map(Box::new)), held, reply_to });
     }
 
     /// Log, sync, apply, publish, reply: nothing is shown that a crash could undo.
@@ -298,7 +300,13 @@ impl Decider {
             self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
         }
         let mut steps = std::mem::take(&mut self.steps);
-        for Step { action, held, reply_to } in steps.drain(..) {
+        let mut rest = steps.drain(..);
+        while let Some(Step { action, held, reply_to }) = rest.next() {
+            if let Some(slot) = rest.as_slice().get(PREFETCH_AHEAD).and_then(|step| step.held) {
+                self.node.fleet.prefetch(slot);
+                self.engine.prefetch(slot);
+            }
+            self.engine.expect(held);
             let reply = match action {
                 Action::Query(query) => Some(self.engine.query(&query, now)),
                 Action::Apply(op, _) if !is_durable => unlogged(&op),
@@ -309,11 +317,12 @@ impl Decider {
                         self.parked.push(Work { task: Task::Op(op), held, reply_to });
                         continue;
                     }
-                    reply.or_else(|| Some(self.commit(held?, trace?, now)))
+                    reply.or_else(|| Some(self.commit(held?, *trace?, now)))
                 }
             };
             self.finish(held, reply_to, reply);
         }
+        drop(rest);
         self.steps = steps;
         self.publisher.finish_round(&self.engine, &self.node);
         self.node.metrics.backlog.dec_by(std::mem::take(&mut self.answered));

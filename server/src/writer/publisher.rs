@@ -8,6 +8,7 @@ use super::watch::Watch;
 use crate::engine::{AreaKey, AreaState, Change, Engine};
 use crate::geofence::{Fence, Fences, Shape};
 use crate::node::Node;
+use crate::positions::Slot;
 
 #[derive(Default)]
 pub struct Publisher {
@@ -25,10 +26,9 @@ impl Publisher {
         let board = &node.board;
         for change in self.changes.drain(..) {
             match change {
-                Change::Courier(slot) => {
-                    let mut courier = node.fleet.lock(slot);
-                    courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
-                    watch.arm(engine, node, &courier);
+                Change::Courier(slot) => publish_courier(slot, engine, node, watch),
+                Change::AllCouriers => {
+                    node.fleet.slots().for_each(|slot| publish_courier(slot, engine, node, watch))
                 }
                 Change::Queue(area_id) => match engine.find_area(&area_id) {
                     Ok((_, area)) => drop(board.queues.pin().insert(area_id, area.line.clone())),
@@ -60,6 +60,13 @@ impl Publisher {
         }
         node.metrics.record_census(&engine.census());
     }
+}
+
+#[inline]
+fn publish_courier(slot: Slot, engine: &Engine, node: &Node, watch: &mut Watch) {
+    let mut courier = node.fleet.lock(slot);
+    courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
+    watch.arm(engine, node, &courier);
 }
 
 fn fence(key: AreaKey, AreaState { definition, rules, .. }: &AreaState) -> Arc<Fence> {

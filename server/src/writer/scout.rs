@@ -5,7 +5,7 @@
 //! would have them all pick the same few.
 
 use foldhash::HashSet;
-use hexrank_protocol::{Id, OfferNearest};
+use hexrank_protocol::OfferNearest;
 
 use crate::clock::Now;
 use crate::engine::{Candidate, Engine, Findings};
@@ -56,9 +56,11 @@ impl Scout {
                     now.tick,
                     node.position_ttl(),
                 );
-                let is_wanted = |slot, id: &Id| {
+                let excluded: HashSet<Slot> =
+                    command.exclude.iter().filter_map(|id| node.fleet.find(id)).collect();
+                let is_wanted = |slot| {
                     engine.is_open_to(slot, command, &serving)
-                        && !command.exclude.contains(id)
+                        && !excluded.contains(&slot)
                         && is_undealt(slot)
                 };
                 let radius = Haversine::from_metres(command.radius_m);

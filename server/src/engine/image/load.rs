@@ -7,7 +7,7 @@ use rkyv::rancor;
 use super::v1;
 use crate::engine::blocks::BlockState;
 use crate::engine::counters::{Claim, CounterState};
-use crate::engine::couriers::{CourierState, Details};
+use crate::engine::couriers::{CourierState, Couriers, Details, Extras};
 use crate::engine::freeze::Freeze;
 use crate::engine::history::History;
 use crate::engine::holds::HoldRecord;
@@ -20,14 +20,32 @@ use crate::engine::pace::{Departure, Pace};
 use crate::engine::passes::PassState;
 use crate::engine::retries::{KeyedOutcome, Session};
 use crate::engine::seats::{Seat, Taken};
-use crate::engine::{AreaKey, AreaState, Line, List, State, TagNames};
-use crate::positions::Roster;
+use crate::engine::{AreaKey, AreaState, Line, List, Standing, State, TagNames};
+use crate::positions::{Key, Roster, Slot};
 
 type Loaded<T> = Result<T, Box<dyn std::error::Error>>;
 
-/// Validates a snapshot and builds the state, adding its couriers to `roster`.
-pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
+/// Validates a snapshot and builds the state, adding its couriers to `roster`, which must be new.
+pub fn load(mut bytes: &[u8], roster: &Roster) -> Loaded<State> {
+    let (mut couriers, mut with_extras) = (Couriers::default(), Vec::new());
+    for _ in 0..u32::deserialize(&mut bytes)? {
+        with_extras.extend(add_courier(
+            &mut couriers,
+            roster,
+            v1::Courier::deserialize(&mut bytes)?,
+        )?);
+    }
+    roster.finish_loading();
     let image = rkyv::from_bytes::<v1::Image, rancor::Error>(bytes)?;
+    if image.extras.len() != with_extras.len() {
+        return Err("its couriers and their details do not match".into());
+    }
+    for (slot, saved) in with_extras.into_iter().zip(image.extras) {
+        let details = saved.details.map(|it| details(*it)).transpose()?.map(Box::new);
+        couriers.table.get_mut(slot).extras =
+            Some(Arc::new(Extras { details, history: history(saved.history) }));
+    }
+
     let mut state = State {
         now: wire(&image.now)?,
         troubled_at: image.troubled_at,
@@ -35,6 +53,7 @@ pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
         settings: wire(&image.settings)?,
         tag_names: TagNames(all(image.tag_names, optional_id)?),
         journal: Journal::starting_after(image.events_dropped_through),
+        couriers,
         ..State::default()
     };
     state.couriers.version_floor = image.courier_version_floor;
@@ -44,7 +63,6 @@ pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
     state.counters.last_generation = image.last_counter_generation;
     state.leases.last_token = image.last_lease_token;
 
-    image.couriers.into_iter().try_for_each(|it| add_courier(&mut state, roster, it))?;
     image.areas.into_iter().try_for_each(|it| add_area(&mut state, it))?;
     image.offers.into_iter().try_for_each(|it| add_offer(&mut state, it))?;
     for v1::Job { id: job_id, state: stage, courier_id, offer_id, remembered_until } in image.jobs {
@@ -88,19 +106,22 @@ pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
     Ok(state)
 }
 
-fn add_courier(state: &mut State, roster: &Roster, courier: v1::Courier) -> Loaded<()> {
-    let slot = roster.find_or_add(&roster.key(&id(courier.id)?)).ok_or("too many couriers")?;
-    *state.couriers.table.get_mut(slot) = CourierState {
-        version: courier.version,
-        base: wire(&[courier.base])?,
-        reported: wire(&[courier.reported])?,
-        reported_at: courier.reported_at,
-        tags: courier.tags,
-        details: courier.details.map(|it| details(*it)).transpose()?.map(Arc::new),
-        history: courier.history.map(|it| Arc::new(history(*it))),
-    };
-    state.couriers.len += 1;
-    Ok(())
+/// Returns the slot if the image has more for it.
+#[inline]
+fn add_courier(
+    couriers: &mut Couriers,
+    roster: &Roster,
+    saved: v1::Courier,
+) -> Loaded<Option<Slot>> {
+    let slot = roster.load(&Key::of(&saved.id)).ok_or("too many couriers")?;
+    let standing = Standing::new(saved.version, saved.base, saved.reported);
+    *couriers.table.get_mut(slot) =
+        CourierState { standing, reported_at: saved.reported_at, extras: None };
+    if let Some(tags) = saved.tags {
+        *couriers.tags.get_mut(slot) = tags;
+    }
+    couriers.len += 1;
+    Ok(saved.has_extras.then_some(slot))
 }
 
 fn details(details: v1::Details) -> Loaded<Details> {

@@ -4,17 +4,26 @@ use hexrank_protocol::{Id, Timestamp};
 use super::v1;
 use crate::clock::Tick;
 use crate::engine::counters::Claim;
-use crate::engine::couriers::Details;
+use crate::engine::couriers::{CourierState, Details};
 use crate::engine::expiring::Expiring;
 use crate::engine::history::History;
 use crate::engine::line::Waiting;
 use crate::engine::seats::{Seat, Taken};
 use crate::engine::{AreaKey, AreaState, List, State};
-use crate::positions::Roster;
+use crate::positions::{Roster, Slot};
 
 /// No courier of `state` may be forgotten while this runs, since their ids are read from `roster`.
-pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
-    let now = state.now.tick;
+pub fn save(state: &State, roster: &Roster) -> Vec<u8> {
+    save_in_order(state, roster, state.couriers.slots())
+}
+
+pub(super) fn save_in_order(
+    state: &State,
+    roster: &Roster,
+    slots: impl Iterator<Item = Slot>,
+) -> Vec<u8> {
+    let (now, mut bytes) = (state.now.tick, wire(&(state.couriers.len as u32)));
+    let extras = slots.filter_map(|slot| courier(state, roster, slot, &mut bytes)).collect();
     let image = v1::Image {
         now: wire(&state.now),
         troubled_at: state.troubled_at,
@@ -26,7 +35,7 @@ pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
         }),
         settings: wire(&state.settings),
         tag_names: state.tag_names.0.iter().map(|name| name.as_ref().map(text)).collect(),
-        couriers: couriers(state, roster),
+        extras,
         courier_version_floor: state.couriers.version_floor,
         areas: state.areas.by_key.iter().map(|(key, it)| area(*key, it)).collect(),
         last_area_key: state.areas.last_key,
@@ -93,24 +102,27 @@ pub fn save(state: &State, roster: &Roster) -> rkyv::util::AlignedVec {
         events_dropped_through: state.journal.dropped_through(),
         events: state.journal.encoded_after(0).map(<[u8]>::to_vec).collect(),
     };
-    rkyv::to_bytes::<rkyv::rancor::Panic>(&image).unwrap_or_else(|never| match never {})
+    let written = rkyv::api::high::to_bytes_in::<_, rkyv::rancor::Panic>(&image, bytes);
+    written.unwrap_or_else(|never| match never {})
 }
 
-fn couriers(state: &State, roster: &Roster) -> Vec<v1::Courier> {
-    let courier = |slot| {
-        let courier = state.couriers.table.get(slot);
-        v1::Courier {
-            id: text(&roster.id(slot).expect("nobody is forgotten during a snapshot")),
-            version: courier.version,
-            base: courier.base as u8,
-            reported: courier.reported as u8,
-            reported_at: courier.reported_at,
-            tags: courier.tags,
-            details: courier.details.as_deref().map(details).map(Box::new),
-            history: courier.history.as_deref().map(history).map(Box::new),
-        }
+/// Adds the courier to `bytes`, and returns what is left for the image.
+fn courier(state: &State, roster: &Roster, slot: Slot, bytes: &mut Vec<u8>) -> Option<v1::Extras> {
+    let CourierState { standing, reported_at, extras } = state.couriers.table.get(slot);
+    let courier = v1::Courier {
+        id: roster.id(slot).expect("nobody is forgotten during a snapshot"),
+        version: standing.version(),
+        base: standing.base(),
+        reported: standing.reported(),
+        reported_at: *reported_at,
+        tags: Some(*state.couriers.tags.get(slot)).filter(|tags| *tags != 0),
+        has_extras: extras.is_some(),
     };
-    state.couriers.slots().map(courier).collect()
+    courier.serialize(bytes).expect("it holds no floats");
+    extras.as_ref().map(|extras| v1::Extras {
+        details: extras.details.as_deref().map(details).map(Box::new),
+        history: history(&extras.history),
+    })
 }
 
 fn details(details: &Details) -> v1::Details {

@@ -1,9 +1,14 @@
 //! The state as a snapshot of format 1 holds it.
 //!
+//! It is a `u32` count and so many [`Courier`]s in borsh, and then an [`Image`] in rkyv. Couriers
+//! are nearly all of a large state, and so are written and read one at a time, without a copy.
+//!
 //! rkyv has no schema evolution, so these types are frozen: a change of the state gets a `v2.rs`
 //! and a conversion from this one. Fields that are `Wire` hold a value in version 1 of the wire
 //! encoding, as the log does.
 
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_protocol::{BaseStatus, Id};
 use rkyv::{Archive, Deserialize, Serialize};
 
 pub type Wire = Vec<u8>;
@@ -16,7 +21,8 @@ pub struct Image {
     pub freeze: Option<Freeze>,
     pub settings: Wire,
     pub tag_names: Vec<Option<String>>,
-    pub couriers: Vec<Courier>,
+    /// For the couriers that have some, in their order.
+    pub extras: Vec<Extras>,
     pub courier_version_floor: u64,
     pub areas: Vec<Area>,
     pub last_area_key: u64,
@@ -35,18 +41,22 @@ pub struct Image {
     pub events: Vec<Wire>,
 }
 
-#[derive(Archive, Serialize, Deserialize)]
+#[derive(BorshSerialize, BorshDeserialize)]
 pub struct Courier {
-    pub id: String,
+    pub id: Id,
     pub version: u64,
-    pub base: u8,
-    pub reported: u8,
+    pub base: BaseStatus,
+    pub reported: BaseStatus,
     pub reported_at: i64,
-    pub tags: u64,
+    pub tags: Option<u64>,
+    pub has_extras: bool,
+}
+
+#[derive(Archive, Serialize, Deserialize)]
+pub struct Extras {
     #[rkyv(with = rkyv::with::Niche)]
     pub details: Option<Box<Details>>,
-    #[rkyv(with = rkyv::with::Niche)]
-    pub history: Option<Box<History>>,
+    pub history: History,
 }
 
 #[derive(Archive, Serialize, Deserialize)]

@@ -5,17 +5,21 @@
 //! keeps two rules: a child's ball lies inside its parent's, and an entry lies inside its node's.
 //! A courier therefore changes node, and pays for an H3 look-up, only on leaving the ball.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+mod loading;
+
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use h3o::{CellIndex, Resolution};
 
+pub use loading::Filing;
+
 use super::arena::{Arena, Indexes};
+use super::ball::Ball;
 use super::blocks::{Blocks, Chain, EntryId};
 use super::moves::{MoveLog, Overrun};
 use super::roster::Slot;
+use crate::cache::prefetch;
 use crate::sphere::{Haversine, Point, Vector};
 
 /// A cell with more couriers than this subdivides.
@@ -34,31 +38,6 @@ const RETIRED: u64 = 0;
 const MOVE_LOG_LEN: usize = 1 << 16;
 /// Covers rounding in the balls' arithmetic; 6 mm on the ground.
 const SLACK: f64 = 1e-9;
-
-#[derive(Debug, Clone, Copy)]
-pub struct Ball {
-    pub centre: Vector,
-    /// As a chord of the unit sphere.
-    pub radius: f64,
-}
-
-impl Ball {
-    /// A ball that holds `cell` and all its descendants.
-    pub fn around(cell: CellIndex) -> Self {
-        let centre = Vector::from(h3o::LatLng::from(cell));
-        let boundary = cell.boundary();
-        let corners = boundary.iter().map(|corner| centre.chord_to((*corner).into()));
-        // On a plane, descendants reach 1.053 times as far as the corners. Coarse cells are bent.
-        let overhang = 1.08 + 0.4 / f64::from(1 << u8::from(cell.resolution()));
-        Self { centre, radius: corners.fold(0.0, f64::max) * overhang }
-    }
-
-    /// How far `point` is outside; negative inside.
-    #[inline]
-    fn gap_to(&self, point: Vector) -> f64 {
-        self.centre.chord_to(point) - self.radius
-    }
-}
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -133,66 +112,95 @@ impl Default for Cells {
 }
 
 impl Cells {
-    /// Files a courier, whose lock the caller holds, at `point`.
+    /// Files a courier, whose lock the caller holds, at `point`, and returns its entry.
     ///
     /// If that subdivides a cell, the couriers in it are added to `displaced`. They are still found
     /// where they are, but searches are quicker once they have been placed again.
     #[inline]
     pub fn place(
         &self,
-        entry: &mut Option<EntryId>,
+        old: Option<EntryId>,
         slot: Slot,
         point: Point,
         displaced: &mut Vec<Slot>,
-    ) {
+    ) -> EntryId {
         let vector = point.to_vector();
-        if let Some(entry) = *entry {
-            let node = self.node(self.blocks.owner(entry));
+        if let Some(entry) = old {
+            let node = self.node_of(entry);
             if node.family().is_none() && node.ball().gap_to(vector) <= 0.0 {
-                return self.blocks.update(entry, point);
+                self.blocks.update(entry, point);
+                return entry;
             }
         }
-        if let Some(old) = entry.replace(self.insert(slot, point, vector, displaced)) {
+        let entry = self.insert(slot, point, vector, displaced);
+        if let Some(old) = old {
             self.moves.note(slot);
             self.remove(old);
         }
+        entry
+    }
+
+    /// The cell under which an entry is filed.
+    pub fn cell_of(&self, entry: EntryId) -> u64 {
+        self.node_of(entry).cell.load(Acquire)
+    }
+
+    #[inline]
+    pub fn prefetch_entry(&self, entry: EntryId) {
+        self.blocks.prefetch_entry(entry);
+    }
+
+    #[inline]
+    pub fn prefetch_node(&self, entry: EntryId) {
+        prefetch(self.node_of(entry));
     }
 
     pub fn remove(&self, entry: EntryId) {
-        self.blocks.remove(&mut self.node(self.blocks.owner(entry)).chain.lock(), entry);
+        self.blocks.remove(&mut self.node_of(entry).chain.lock(), entry);
     }
 
     /// Shows `visitor` every courier within its reach of `origin`, nearest cells first, and some
     /// others too. After an overrun some may be missing.
     pub fn search(&self, origin: Vector, visitor: &mut impl Visitor) -> Result<(), Overrun> {
         let mark = self.moves.mark();
+        let mut roots: Vec<_> =
+            self.roots_in_use().map(|id| self.gap(self.node(id), origin)).collect();
+        self.visit_nearest_first(&mut roots, origin, visitor);
+        self.moves.visit_since(mark, |slot| visitor.mover(slot))
+    }
+
+    #[inline]
+    fn gap<'a>(&self, node: &'a Node, origin: Vector) -> (f64, &'a Node) {
+        (if node.is_bare() { f64::INFINITY } else { node.ball().gap_to(origin) }, node)
+    }
+
+    /// Depth first. The first leaves shrink the reach, and few others are then within it.
+    fn visit_nearest_first(
+        &self,
+        nodes: &mut [(f64, &Node)],
+        origin: Vector,
+        visitor: &mut impl Visitor,
+    ) {
         let mut reach = visitor.reach().chord() + SLACK;
-        // Gaps are above -4, and floats that are positive sort like their bits.
-        let key = |gap: f64| Reverse((gap + 4.0).to_bits());
-        let mut waiting = BinaryHeap::with_capacity(32);
-        let consider = |waiting: &mut BinaryHeap<_>, id: u32, node: &Node, reach: f64| {
-            if !node.is_bare()
-                && let gap = node.ball().gap_to(origin)
-                && gap <= reach
-            {
-                waiting.push((key(gap), id));
+        for (_, node) in nodes.iter().filter(|(gap, node)| *gap <= reach && !node.chain.is_empty())
+        {
+            self.blocks.prefetch_chain(&node.chain);
+        }
+        while let Some((gap, node)) = nodes.iter_mut().reduce(|a, b| if b.0 < a.0 { b } else { a })
+            && *gap <= reach
+        {
+            *gap = f64::INFINITY;
+            if let Some(family) = node.family() {
+                let mut children =
+                    self.families.get(family).each_ref().map(|it| self.gap(it, origin));
+                self.visit_nearest_first(&mut children, origin, visitor);
             }
-        };
-        self.roots_in_use().for_each(|id| consider(&mut waiting, id, self.node(id), reach));
-        while let Some((_, id)) = waiting.pop().filter(|(gap, _)| *gap >= key(reach)) {
-            let node = self.node(id);
             if !node.chain.is_empty() {
                 self.blocks.scan(&node.chain, |slot, hint| visitor.entry(slot, hint));
                 visitor.end_of_node();
-                reach = visitor.reach().chord() + SLACK;
             }
-            if let Some(family) = node.family() {
-                for (id, child) in (family * FAMILY_LEN..).zip(self.families.get(family)) {
-                    consider(&mut waiting, id, child, reach);
-                }
-            }
+            reach = visitor.reach().chord() + SLACK;
         }
-        self.moves.visit_since(mark, |slot| visitor.mover(slot))
     }
 
     /// Takes back the subdivisions that have emptied. Only one thread may call it.
@@ -224,11 +232,7 @@ impl Cells {
         displaced: &mut Vec<Slot>,
     ) -> EntryId {
         let finest = point.to_cell(FINEST);
-        let root = u32::from(u8::from(finest.base_cell()));
-        let (roots, bit) = (&self.used_roots[root as usize / 64], 1 << (root % 64));
-        if roots.load(Acquire) & bit == 0 {
-            roots.fetch_or(bit, AcqRel);
-        }
+        let root = self.root_for(finest);
         loop {
             let (id, cell) = self.descend(root, finest, vector);
             let node = self.node(id);
@@ -250,6 +254,15 @@ impl Cells {
             }
             return entry;
         }
+    }
+
+    fn root_for(&self, cell: CellIndex) -> u32 {
+        let root = u32::from(u8::from(cell.base_cell()));
+        let (roots, bit) = (&self.used_roots[root as usize / 64], 1 << (root % 64));
+        if roots.load(Acquire) & bit == 0 {
+            roots.fetch_or(bit, AcqRel);
+        }
+        root
     }
 
     /// The deepest node on the way to `finest` whose ball holds the point, and the cell it should be.
@@ -274,11 +287,8 @@ impl Cells {
             let direction = child.direction_at(finer).expect("a child has its own resolution");
             &self.families.get(family)[usize::from(u8::from(direction))]
         };
-        for child in cell.children(finer) {
-            let Ball { centre, radius } = Ball::around(child);
-            node_of(child)
-                .set_ball(Ball { centre, radius: radius.min(-node.ball().gap_to(centre)) });
-        }
+        cell.children(finer)
+            .for_each(|child| node_of(child).set_ball(node.ball().for_child(child)));
         node.children.store(family, Release);
         // Only now may they take entries: one that was added before the link could not be found.
         cell.children(finer).for_each(|child| node_of(child).cell.store(child.into(), Release));
@@ -293,6 +303,11 @@ impl Cells {
     }
 
     #[inline]
+    fn node_of(&self, entry: EntryId) -> &Node {
+        self.node(self.blocks.owner(entry))
+    }
+
+    #[inline]
     fn node(&self, id: u32) -> &Node {
         &self.families.get(id / FAMILY_LEN)[(id % FAMILY_LEN) as usize]
     }
@@ -301,26 +316,5 @@ impl Cells {
     #[cfg(test)]
     pub fn high_water(&self) -> (u32, u32) {
         (self.family_indexes.end(), self.blocks.high_water())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A root's ball is the one that is not checked on insertion, so exactness rests on this. For
-    /// the others it keeps couriers from piling up above the leaves.
-    #[test]
-    fn a_ball_holds_all_descendants_of_its_cell() {
-        for root in CellIndex::base_cells() {
-            for cell in Resolution::range(Resolution::Zero, Resolution::Two)
-                .flat_map(|it| root.children(it))
-            {
-                let (ball, finer) = (Ball::around(cell), cell.resolution().succ().unwrap());
-                for child in cell.children(finer).map(Ball::around) {
-                    assert!(ball.gap_to(child.centre) + child.radius <= 0.0, "{cell}");
-                }
-            }
-        }
     }
 }
