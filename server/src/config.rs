@@ -142,7 +142,7 @@ section! {
     pub(crate) struct Storage {
         pub io: Io = Io::Auto,
         pub segment_kb: NonZeroU32 = positive!(8192),
-        pub snapshot_after_kb: NonZeroU32 = positive!(32_768),
+        pub snapshot_after_kb: NonZeroU32 = positive!(131_072),
         #[serde(rename = "save_positions_every_s")]
         pub save_positions_every: Millis = Millis::new(500),
     }

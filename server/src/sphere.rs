@@ -140,6 +140,10 @@ impl Haversine {
     pub fn sort_key(self) -> u64 {
         self.0.to_bits()
     }
+
+    pub fn from_sort_key(key: u64) -> Self {
+        Self(f64::from_bits(key))
+    }
 }
 
 /// A point made ready for measuring many distances from.

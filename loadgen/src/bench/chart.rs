@@ -50,8 +50,9 @@ fn draw_series(panel: &DrawingArea<SVGBackend<'_>, Shift>, costs: &[Cost]) -> Dr
         .x_label_formatter(&|size| format!("{}", *size as f32))
         .y_label_formatter(&|cost| format!("{}", *cost as f32))
         .draw()?;
-    let lines: [(_, _, fn(&Cost) -> f64); 2] = [
-        ("nearest 10", RGBColor(213, 94, 0), |cost| cost.nearby_us),
+    let nearby_us: fn(&Cost) -> f64 = |cost| cost.nearby_us;
+    let lines = [
+        ("nearest 10", RGBColor(213, 94, 0), nearby_us),
         ("ping", RGBColor(0, 114, 178), |cost| cost.ping_us),
     ];
     for (name, colour, cost) in lines {

@@ -72,6 +72,9 @@ impl Segment {
             return damaged("the segment that follows it is missing");
         }
         let tail = self.bytes.get(end.offset..).unwrap_or_default();
+        // Most of a segment is zeros, and a whole page of them is quick to compare.
+        let blank_pages = tail.rchunks_exact(4096).take_while(|page| *page == [0; 4096]).count();
+        let tail = &tail[..tail.len() - blank_pages * 4096];
         let Some(last) = tail.iter().rposition(|byte| *byte != 0) else { return Ok(None) };
         let torn = end.offset..end.offset + last + 1;
         let mut later = torn.clone().step_by(ALIGNMENT).skip(1);

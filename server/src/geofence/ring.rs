@@ -17,6 +17,20 @@ impl Rect {
         (self.west..=self.east).contains(&x) && (self.south..=self.north).contains(&y)
     }
 
+    /// The same box with `sixteenths` of its width and height taken off each side.
+    pub fn inset(self, sixteenths: i64) -> Self {
+        let (x, y) = (
+            (self.east - self.west) * sixteenths / 16,
+            (self.north - self.south) * sixteenths / 16,
+        );
+        Self {
+            west: self.west + x,
+            south: self.south + y,
+            east: self.east - x,
+            north: self.north - y,
+        }
+    }
+
     /// The same ground as boxes that stay within -180 to 180 degrees.
     pub fn split_at_antimeridian(self) -> impl Iterator<Item = Self> {
         let shifted = [0, -TURN, TURN].into_iter().map(move |shift| Self {
@@ -98,6 +112,31 @@ impl Ring {
         let turns = point.unwrapped_lngs();
         let sides = turns.filter(|x| self.bounds.contains(*x, y)).map(|x| self.side_of(x, y));
         sides.max().unwrap_or(Side::Outside)
+    }
+
+    /// The side that all of `rect` is on, unless an edge meets it.
+    pub fn side_of_all(&self, rect: Rect) -> Side {
+        let Rect { west, south, east, north } = rect;
+        let meets = |&[[ax, ay], [bx, by]]: &Edge| {
+            let turn = |[x, y]: Vertex| {
+                (i128::from(bx - ax) * i128::from(y - ay))
+                    .cmp(&(i128::from(x - ax) * i128::from(by - ay)))
+            };
+            let turns = [[west, south], [west, north], [east, south], [east, north]].map(turn);
+            let passes_by = turns[0].is_ne() && turns.iter().all(|turn| *turn == turns[0]);
+            let overlaps = ax.min(bx) <= east
+                && ax.max(bx) >= west
+                && ay.min(by) <= north
+                && ay.max(by) >= south;
+            overlaps && !passes_by
+        };
+        if self.edges_between(south, north).iter().any(meets) {
+            Side::OnEdge
+        } else if self.bounds.contains(west, south) {
+            self.side_of(west, south)
+        } else {
+            Side::Outside
+        }
     }
 
     /// Whether any edge comes within `metres`, measured on a flat map centred on `point`.

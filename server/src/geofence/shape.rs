@@ -16,8 +16,16 @@ pub struct Shape {
 }
 
 enum Parts {
-    Circle { centre: Origin, radius_m: f64, radius: Haversine },
-    Polygons(Vec<Polygon>),
+    Circle {
+        centre: Origin,
+        radius_m: f64,
+        radius: Haversine,
+    },
+    /// `core` lies wholly inside, and answers for most points there without a look at any edge.
+    Polygons {
+        polygons: Vec<Polygon>,
+        core: Option<Rect>,
+    },
 }
 
 struct Polygon {
@@ -60,7 +68,8 @@ impl Shape {
             return Err("the outline has no polygon".to_owned());
         }
         let size_m2 = polygons.iter().map(Polygon::size_m2).sum();
-        Ok(Self { parts: Parts::Polygons(polygons), size_m2 })
+        let core = polygons.iter().max_by_key(|it| it.size_m2().to_bits()).and_then(Polygon::core);
+        Ok(Self { parts: Parts::Polygons { polygons, core }, size_m2 })
     }
 
     pub fn size_m2(&self) -> f64 {
@@ -71,7 +80,10 @@ impl Shape {
     pub fn contains(&self, point: Point) -> bool {
         match &self.parts {
             Parts::Circle { centre, radius, .. } => centre.distance_to(point) <= *radius,
-            Parts::Polygons(polygons) => polygons.iter().any(|polygon| polygon.contains(point)),
+            Parts::Polygons { polygons, core } => {
+                core.is_some_and(|core| core.contains(point.lng_units(), point.lat_units()))
+                    || polygons.iter().any(|polygon| polygon.contains(point))
+            }
         }
     }
 
@@ -82,7 +94,7 @@ impl Shape {
                 Parts::Circle { centre, radius_m, .. } => {
                     centre.distance_to(point).metres() <= radius_m + margin_m
                 }
-                Parts::Polygons(polygons) => {
+                Parts::Polygons { polygons, .. } => {
                     let mut rings = polygons.iter().flat_map(Polygon::rings);
                     rings.any(|ring| ring.passes_within(point, margin_m))
                 }
@@ -95,7 +107,7 @@ impl Shape {
             Parts::Circle { centre, radius_m, .. } => {
                 circle_bounds(centre.point, *radius_m).split_at_antimeridian().collect()
             }
-            Parts::Polygons(polygons) => {
+            Parts::Polygons { polygons, .. } => {
                 polygons.iter().flat_map(|it| it.outer.bounds.split_at_antimeridian()).collect()
             }
         }
@@ -117,6 +129,13 @@ impl Polygon {
 
     fn size_m2(&self) -> f64 {
         (self.outer.size_m2 - self.holes.iter().map(|hole| hole.size_m2).sum::<f64>()).abs()
+    }
+
+    /// A box inside, around the middle. A hole may be unwrapped to another turn of the globe than
+    /// its outline, so polygons with holes go without.
+    fn core(&self) -> Option<Rect> {
+        let mut boxes = [1, 2, 3, 4, 6].into_iter().map(|inset| self.outer.bounds.inset(inset));
+        boxes.find(|rect| self.holes.is_empty() && self.outer.side_of_all(*rect) == Side::Inside)
     }
 
     #[inline]

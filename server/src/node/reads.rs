@@ -12,8 +12,9 @@ use super::{Node, Router};
 use crate::clock::Now;
 use crate::engine::{List, not_found};
 use crate::limits::{invalid, page_len, point};
+use crate::positions::nearest::Found;
 use crate::positions::region::Extent;
-use crate::positions::search::{Criteria, Found, Sighting};
+use crate::positions::search::{Criteria, Sighting};
 use crate::positions::{Record, TimedPoint};
 use crate::sphere::Haversine;
 

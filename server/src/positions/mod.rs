@@ -7,11 +7,13 @@ mod ball;
 mod blocks;
 mod cells;
 mod moves;
+pub mod nearest;
 pub mod ping;
 mod record;
 pub mod region;
 mod roster;
 pub mod search;
+mod shortlist;
 #[cfg(test)]
 mod tests;
 mod warming;

@@ -11,7 +11,8 @@ use crate::clock::Now;
 use crate::engine::{Candidate, Engine, Findings};
 use crate::node::Node;
 use crate::positions::Slot;
-use crate::positions::search::{Criteria, Found};
+use crate::positions::nearest::Found;
+use crate::positions::search::Criteria;
 use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Default)]

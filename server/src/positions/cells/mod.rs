@@ -7,6 +7,7 @@
 
 mod loading;
 
+use std::hint::select_unpredictable;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -38,6 +39,8 @@ const RETIRED: u64 = 0;
 const MOVE_LOG_LEN: usize = 1 << 16;
 /// Covers rounding in the balls' arithmetic; 6 mm on the ground.
 const SLACK: f64 = 1e-9;
+/// Enough to number the roots.
+const SIBLING_BITS: u64 = 127;
 
 #[derive(Default)]
 #[repr(align(64))]
@@ -68,8 +71,22 @@ impl Node {
 
     #[inline]
     fn is_bare(&self) -> bool {
-        self.chain.is_empty() && self.family().is_none()
+        self.chain.is_empty() & self.family().is_none()
     }
+
+    /// How far its ball is from `origin`, with its place among its siblings in the lowest bits.
+    /// The nearest sibling is then found without a branch.
+    #[inline]
+    fn gap_key(&self, origin: Vector, sibling: u32) -> u64 {
+        let key = sortable(self.ball().gap_to(origin)) & !SIBLING_BITS | u64::from(sibling);
+        select_unpredictable(self.is_bare(), u64::MAX, key)
+    }
+}
+
+/// No gap is below -2, and the bits of positive floats sort as they do.
+#[inline]
+fn sortable(gap: f64) -> u64 {
+    (gap + 2.0).to_bits()
 }
 
 /// What a search does with the couriers that the index finds.
@@ -164,42 +181,40 @@ impl Cells {
     pub fn search(&self, origin: Vector, visitor: &mut impl Visitor) -> Result<(), Overrun> {
         let mark = self.moves.mark();
         let mut roots: Vec<_> =
-            self.roots_in_use().map(|id| self.gap(self.node(id), origin)).collect();
-        self.visit_nearest_first(&mut roots, origin, visitor);
+            self.roots_in_use().map(|id| self.node(id).gap_key(origin, id)).collect();
+        self.visit_nearest_first(0, &mut roots, origin, visitor);
         self.moves.visit_since(mark, |slot| visitor.mover(slot))
-    }
-
-    #[inline]
-    fn gap<'a>(&self, node: &'a Node, origin: Vector) -> (f64, &'a Node) {
-        (if node.is_bare() { f64::INFINITY } else { node.ball().gap_to(origin) }, node)
     }
 
     /// Depth first. The first leaves shrink the reach, and few others are then within it.
     fn visit_nearest_first(
         &self,
-        nodes: &mut [(f64, &Node)],
+        first_id: u32,
+        gaps: &mut [u64],
         origin: Vector,
         visitor: &mut impl Visitor,
     ) {
-        let mut reach = visitor.reach().chord() + SLACK;
-        for (_, node) in nodes.iter().filter(|(gap, node)| *gap <= reach && !node.chain.is_empty())
-        {
+        let within = |reach: Haversine| sortable(reach.chord() + SLACK) | SIBLING_BITS;
+        let node_of = |gap: u64| self.node(first_id + (gap & SIBLING_BITS) as u32);
+        let mut reach = within(visitor.reach());
+        for node in gaps.iter().filter(|gap| **gap <= reach).map(|gap| node_of(*gap)) {
             self.blocks.prefetch_chain(&node.chain);
         }
-        while let Some((gap, node)) = nodes.iter_mut().reduce(|a, b| if b.0 < a.0 { b } else { a })
-            && *gap <= reach
-        {
-            *gap = f64::INFINITY;
+        while let Some(nearest) = gaps.iter().copied().min().filter(|gap| *gap <= reach) {
+            gaps.iter_mut()
+                .for_each(|gap| *gap = select_unpredictable(*gap == nearest, u64::MAX, *gap));
+            let node = node_of(nearest);
             if let Some(family) = node.family() {
-                let mut children =
-                    self.families.get(family).each_ref().map(|it| self.gap(it, origin));
-                self.visit_nearest_first(&mut children, origin, visitor);
+                let children = self.families.get(family);
+                let mut gaps: [u64; FAMILY_LEN as usize] =
+                    std::array::from_fn(|at| children[at].gap_key(origin, at as u32));
+                self.visit_nearest_first(family * FAMILY_LEN, &mut gaps, origin, visitor);
             }
             if !node.chain.is_empty() {
                 self.blocks.scan(&node.chain, |slot, hint| visitor.entry(slot, hint));
                 visitor.end_of_node();
             }
-            reach = visitor.reach().chord() + SLACK;
+            reach = within(visitor.reach());
         }
     }
 

@@ -1,0 +1,97 @@
+//! The first stage of a nearest search: who is nearest by the index alone, whatever their state.
+//!
+//! It reads no record and hardly branches, which is why it is worth a stage of its own.
+
+use super::cells::Visitor;
+use super::roster::MAX_COURIERS;
+use super::{Fleet, Slot};
+use crate::sphere::{Haversine, Origin, Point};
+
+/// A key is a distance with a slot in its lowest bits, so that one comparison orders two couriers.
+const SLOT_BITS: u64 = MAX_COURIERS as u64 - 1;
+/// Up to this length, keeping the list sorted costs less than selecting from it.
+const SHORT: usize = 48;
+
+pub struct Shortlist<'a> {
+    fleet: &'a Fleet,
+    origin: Origin,
+    len: usize,
+    /// No greater key is of interest.
+    bound: u64,
+    keys: Vec<u64>,
+    /// Keys within the bound that have yet to join the others.
+    arrivals: [u64; 32],
+    arrived: usize,
+}
+
+impl<'a> Shortlist<'a> {
+    /// The `len` nearest within `radius`.
+    pub fn new(fleet: &'a Fleet, origin: Origin, radius: Haversine, len: usize) -> Self {
+        let keys = if len <= SHORT { vec![u64::MAX; len] } else { Vec::new() };
+        let bound = radius.sort_key() | SLOT_BITS;
+        let mut list = Self { fleet, origin, len, bound, keys, arrivals: [0; _], arrived: 0 };
+        fleet.visit_around(origin.point.to_vector(), &mut list);
+        list.end_of_node();
+        if len > SHORT {
+            list.keys.sort_unstable();
+        }
+        list.keys.truncate(list.keys.partition_point(|key| *key != u64::MAX).min(len));
+        list
+    }
+
+    /// Nearest first, each with a distance that is rounded down. A courier who is moving may be
+    /// there twice.
+    pub fn iter(&self) -> impl Iterator<Item = (Haversine, Slot)> {
+        self.keys.iter().map(|key| (distance_of(*key), Slot((key & SLOT_BITS) as u32)))
+    }
+
+    /// Whoever was left out for want of room is at least this far away.
+    pub fn horizon(&self) -> Option<Haversine> {
+        self.keys.get(self.len - 1).copied().map(distance_of)
+    }
+}
+
+fn distance_of(key: u64) -> Haversine {
+    Haversine::from_sort_key(key & !SLOT_BITS)
+}
+
+impl Visitor for Shortlist<'_> {
+    #[inline]
+    fn reach(&self) -> Haversine {
+        Haversine::from_sort_key(self.bound | SLOT_BITS)
+    }
+
+    #[inline]
+    fn entry(&mut self, slot: Slot, hint: Point) {
+        let key = self.origin.distance_to(hint).sort_key() & !SLOT_BITS | u64::from(slot.0);
+        self.arrivals[self.arrived] = key;
+        self.arrived += usize::from(key <= self.bound);
+        if self.arrived == self.arrivals.len() {
+            self.end_of_node();
+        }
+    }
+
+    fn end_of_node(&mut self) {
+        let arrivals = &self.arrivals[..std::mem::take(&mut self.arrived)];
+        if self.len <= SHORT {
+            for mut key in arrivals.iter().copied() {
+                for kept in &mut self.keys {
+                    (*kept, key) = (key.min(*kept), key.max(*kept));
+                }
+            }
+            self.bound = self.bound.min(self.keys[self.len - 1]);
+        } else {
+            self.keys.extend_from_slice(arrivals);
+            if self.keys.len() > self.len.saturating_add(self.len / 4) {
+                self.bound = *self.keys.select_nth_unstable(self.len - 1).1;
+                self.keys.truncate(self.len);
+            }
+        }
+    }
+
+    fn mover(&mut self, slot: Slot) {
+        if let Some(fix) = self.fleet.record(slot).fix() {
+            self.entry(slot, fix.point);
+        }
+    }
+}
