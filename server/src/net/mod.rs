@@ -14,6 +14,8 @@ use hexrank_protocol::Reply;
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
+#[cfg(feature = "rig")]
+pub use foresight::look_ahead;
 pub use worker::Worker;
 
 use crate::node::ReplyTo;

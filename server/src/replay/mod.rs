@@ -1,5 +1,8 @@
 //! The server's own ping path and engine, run offline on a clock that the pings set.
 
+#[cfg(feature = "rig")]
+#[doc(hidden)]
+pub mod rig;
 mod summary;
 
 use std::sync::Arc;

@@ -1,0 +1,76 @@
+//! What the I/O threads do by themselves, from a frame's bytes to the reply.
+
+use std::cell::LazyCell;
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, Throughput};
+use hexrank_protocol::{Nearby, Reply};
+use hexrank_server::replay::rig::Port;
+
+use crate::city::{COURIERS, City, frames};
+
+const SEARCHES: usize = 20_000;
+
+/// How long it takes a thread for each of `shares` to give `expected` right replies in all.
+fn serve(
+    port: Port<'_>,
+    shares: &[Vec<u8>],
+    expected: usize,
+    is_right: fn(Reply) -> bool,
+) -> Duration {
+    let started = Instant::now();
+    let right: usize = std::thread::scope(|scope| {
+        let count = |share| {
+            let mut right = 0;
+            port.serve(share, |reply| right += usize::from(is_right(reply)));
+            right
+        };
+        let threads: Vec<_> = shares.iter().map(|it| scope.spawn(move || count(it))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).sum()
+    });
+    assert_eq!(right, expected);
+    started.elapsed()
+}
+
+/// Runs `lap` for one thread and for two, on one city.
+fn scale(criterion: &mut Criterion, name: &str, len: usize, lap: fn(&mut City, usize) -> Duration) {
+    let (mut group, mut city) = (criterion.benchmark_group(name), LazyCell::new(City::new));
+    group.throughput(Throughput::Elements(len as u64));
+    for threads in [1, 2] {
+        group.bench_function(format!("threads/{threads}"), |bencher| {
+            bencher.iter_custom(|laps| (0..laps).map(|_| lap(&mut city, threads)).sum());
+        });
+    }
+}
+
+pub fn ping(criterion: &mut Criterion) {
+    scale(criterion, "ping", COURIERS, |city, threads| {
+        city.pass(1);
+        let share =
+            |thread| city.pings(thread * COURIERS / threads..(thread + 1) * COURIERS / threads);
+        let shares: Vec<_> = (0..threads).map(share).collect();
+        let is_applied = |reply| matches!(reply, Reply::Ping(result) if result.is_applied());
+        serve(city.rig.port(), &shares, COURIERS, is_applied)
+    });
+}
+
+pub fn nearest(criterion: &mut Criterion) {
+    scale(criterion, "nearest", SEARCHES, |city, threads| {
+        let mut search = || Nearby::builder().position(city.anywhere()).radius_m(2000.0).build();
+        let share = |_| frames(1, std::iter::repeat_with(&mut search).take(SEARCHES / threads));
+        let shares: Vec<_> = (0..threads).map(share).collect();
+        let has_ten = |reply| matches!(reply, Reply::Nearest(it) if it.couriers.len() == 10);
+        serve(city.rig.port(), &shares, SEARCHES, has_ten)
+    });
+}
+
+pub fn geofence(criterion: &mut Criterion) {
+    let (mut group, mut city) = (criterion.benchmark_group("geofence"), LazyCell::new(City::new));
+    group.throughput(Throughput::Elements(COURIERS as u64));
+    group.bench_function("look_up", |bencher| {
+        let positions: Vec<_> = (0..COURIERS).map(|_| city.anywhere()).collect();
+        // The lots cover 3.6% of the city.
+        bencher
+            .iter(|| assert!((3300..3900).contains(&city.rig.port().count_in_areas(&positions))));
+    });
+}

@@ -1,0 +1,75 @@
+//! The server's stages one at a time, without sockets or a disk, for the benchmarks.
+
+use hexrank_protocol::wire::FrameReader;
+use hexrank_protocol::{Position, Reply, Timestamp};
+
+use super::Replay;
+use crate::clock::Now;
+use crate::engine::Attempt;
+use crate::net::look_ahead;
+use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::positions::Upcoming;
+use crate::sphere::Point;
+
+/// A [`Replay`] that is fed frames. It is no part of the stable interface.
+pub struct Rig(pub Replay);
+
+/// The side of a [`Rig`] that any number of threads may use.
+#[derive(Clone, Copy)]
+pub struct Port<'a> {
+    node: &'a Node,
+    now: Now,
+}
+
+/// Requests that wait for [`Rig::decide`].
+pub struct Deferred(Vec<Work>);
+
+impl Rig {
+    /// Sets the clock.
+    pub fn advance_to(&mut self, wall: Timestamp) {
+        self.0.advance_to(wall);
+    }
+
+    /// The way in.
+    pub fn port(&self) -> Port<'_> {
+        Port { node: &self.0.node, now: self.0.now }
+    }
+
+    /// Does what the writer does, but for the disk.
+    pub fn decide(&mut self, Deferred(mut works): Deferred, mut answer: impl FnMut(Reply)) {
+        let Replay { decider, now, .. } = &mut self.0;
+        while !works.is_empty() || decider.has_parked() {
+            decider.round(*now, &mut works, |_| true);
+            decider.replies.drain(..).for_each(|(_, reply)| answer(reply));
+        }
+    }
+}
+
+impl Port<'_> {
+    /// Does what an I/O thread does with whole, well-formed frames from a client with safe retries.
+    pub fn serve(self, mut frames: &[u8], mut answer: impl FnMut(Reply)) -> Deferred {
+        let (mut reader, mut works) = (FrameReader::default(), Vec::new());
+        let mut router = Router::new(self.node, self.now);
+        for served in 0.. {
+            if served % Upcoming::MAX == 0 {
+                look_ahead(reader.clone(), frames, &self.node.fleet);
+            }
+            let Ok(Some(item)) = reader.next_item(&mut frames) else { break };
+            let attempt =
+                Attempt { session: 1, sequence: item.request_id, confirmed: item.confirmed };
+            let caller = Caller { attempt: Some(attempt), is_waiting: !works.is_empty() };
+            let routed = router.route(item.request(), caller);
+            if let Some(reply) = routed.or_defer(&mut works, || ReplyTo::Driver) {
+                answer(reply);
+            }
+        }
+        Deferred(works)
+    }
+
+    /// How many of the positions are in a pickup area.
+    pub fn count_in_areas(self, positions: &[Position]) -> usize {
+        let fences = self.node.board.fences.load();
+        let points = positions.iter().filter_map(|it| Point::from_position(*it).ok());
+        points.filter(|point| fences.winner(*point, |_| true).is_some()).count()
+    }
+}
