@@ -84,7 +84,7 @@ impl City {
             let deferred = city.rig.port().serve(&pings, drop);
             city.rig.decide(deferred, drop);
         }
-        let queued: usize = city.rig.0.queues().iter().map(|queue| queue.members.len()).sum();
+        let queued: usize = city.rig.0.queues().iter().map(|queue| queue.couriers.len()).sum();
         assert_eq!(queued, COURIERS / 10);
         city.couriers.shuffle(&mut city.random);
         city

@@ -227,7 +227,7 @@ replies! {
     5 Courier(Courier),
     6 Queue(Queue),
     7 Reservation(Reservation),
-    8 Area(Area),
+    8 Area(Box<Area>),
     9 AreaSummary(AreaSummary),
     10 AreaPage(Page<AreaSummary>),
     11 AreasLoaded(AreasLoaded),
@@ -248,6 +248,21 @@ replies! {
     26 Place(Place),
     27 EventPage(Page<Event>),
     28 Expiry(Expiry),
+}
+
+// An area is boxed, since it would make every reply nearly twice as large to move.
+impl From<Area> for Reply {
+    fn from(area: Area) -> Self {
+        Box::new(area).into()
+    }
+}
+
+impl TryFrom<Reply> for Area {
+    type Error = Reply;
+
+    fn try_from(reply: Reply) -> Result<Self, Reply> {
+        Box::<Self>::try_from(reply).map(|area| *area)
+    }
 }
 
 impl<T: Into<Reply>> From<Result<T, Refusal>> for Reply {

@@ -44,6 +44,13 @@ impl Point {
         Self::new(position.lat, position.lng)
     }
 
+    /// How far `other` is to the north, and how far to the east or west by the shorter way.
+    #[inline]
+    fn units_to(self, other: Self) -> [f64; 2] {
+        let east = (other.lng_units() - self.lng_units()).abs();
+        [other.lat_units() - self.lat_units(), east.min(TURN - east)].map(|units| units as f64)
+    }
+
     pub fn from_bits(bits: u64) -> Self {
         Self { lat: (bits >> 32) as i32, lng: bits as i32 }
     }
@@ -185,12 +192,20 @@ impl Origin {
         Self { point, sin_lat: sin_cos(point.lat).0, cos_lat: point.cos_lat() }
     }
 
+    /// `None` if the radius is too great, or a pole too near, for a flat map to be of use.
+    pub fn flat_map(&self, radius: Haversine) -> Option<FlatMap> {
+        // Within the radius a parallel shrinks by no more than this share. Twice that also covers
+        // the curve of the sines, and rounding.
+        let shrinkage = (radius.chord() + 1e-6) / self.cos_lat.abs();
+        let north = (1.0 - 2.0 * shrinkage) * (RADIANS_PER_UNIT / 2.0).powi(2);
+        let weights = [north, north * self.cos_lat.powi(2)];
+        (shrinkage < SMALL_ANGLE).then_some(FlatMap { middle: self.point, weights })
+    }
+
     /// Within a city this calls no trigonometric function.
     #[inline]
     pub fn distance_to(&self, other: Point) -> Haversine {
-        let north = (other.lat_units() - self.point.lat_units()) as f64 * RADIANS_PER_UNIT;
-        let east = (other.lng_units() - self.point.lng_units()).abs();
-        let east = east.min(TURN - east) as f64 * RADIANS_PER_UNIT;
+        let [north, east] = self.point.units_to(other).map(|units| units * RADIANS_PER_UNIT);
         let along = sine(north / 2.0).powi(2);
         let other_cos_lat = if north.abs() > SMALL_ANGLE {
             other.cos_lat()
@@ -201,12 +216,50 @@ impl Origin {
     }
 }
 
+/// Cheap distances from a point. For whatever is within its radius, they are never too great.
+#[derive(Debug, Clone, Copy)]
+pub struct FlatMap {
+    middle: Point,
+    weights: [f64; 2],
+}
+
+impl FlatMap {
+    #[inline]
+    pub fn least_distance_to(&self, other: Point) -> Haversine {
+        let [north, east] = self.middle.units_to(other);
+        Haversine(self.weights[0] * north * north + self.weights[1] * east * east)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use geo::Distance;
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
+
+    #[test]
+    fn a_flat_map_never_overstates_a_distance_and_is_near_the_truth() {
+        let (mut random, mut mapped) = (StdRng::seed_from_u64(1), 0);
+        for _ in 0..300_000 {
+            let lat = (90.0 - 10f64.powf(random.random_range(-3.0..1.96)))
+                .copysign(random.random_range(-1.0..1.0));
+            let lng = if random.random() { 180.0 } else { random.random_range(-180.0..180.0) };
+            let [north, east] = [(); 2].map(|()| {
+                10f64.powf(random.random_range(-8.0..0.5)).copysign(random.random_range(-1.0..1.0))
+            });
+            let other_lng = (lng + east + 540.0) % 360.0 - 180.0;
+            let other = Point::new((lat + north).clamp(-90.0, 90.0), other_lng).unwrap();
+            let origin = Origin::new(Point::new(lat, lng).unwrap());
+            let exact = origin.distance_to(other);
+            if let Some(map) = origin.flat_map(exact) {
+                let least = map.least_distance_to(other).0;
+                assert!((0.9 * exact.0..=exact.0).contains(&least), "{origin:?} {other:?}");
+                mapped += 1;
+            }
+        }
+        assert!(mapped > 150_000, "{mapped}");
+    }
 
     #[test]
     fn distances_agree_with_geo_at_every_scale() {

@@ -8,6 +8,7 @@ use std::ops::{Range, RangeInclusive};
 use foldhash::HashMap;
 
 use super::Rect;
+use crate::cache::prefetch;
 use crate::sphere::{HALF_TURN, Point};
 
 /// The finest cells are 2^14 units, or 180 m, a side.
@@ -74,6 +75,16 @@ impl Grid {
             grid.entries.push((rect, label));
         }
         grid
+    }
+
+    /// Brings what [`lowest`](Self::lowest) reads first into the cache.
+    #[inline]
+    pub fn warm(&self, point: Point) {
+        let (x, y) = (point.lng_units(), point.lat_units());
+        let cell_at = |shift: &u32| self.cells.get(&cell(*shift, line(*shift, x), line(*shift, y)));
+        for cell in self.shifts.iter().filter_map(cell_at) {
+            prefetch(&self.entries[cell.entries.start as usize]);
+        }
     }
 
     /// The lowest label whose box holds `point` and that `confirm` accepts.

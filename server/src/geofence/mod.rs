@@ -76,6 +76,12 @@ impl Fences {
         self.grid.lowest(point, wins).map(fence)
     }
 
+    /// Prepares the cache for a look-up near `point`.
+    #[inline]
+    pub fn warm(&self, point: Point) {
+        self.grid.warm(point);
+    }
+
     /// The areas whose queues supply a pickup at `point`, best first.
     pub fn serving(&self, point: Point) -> Vec<AreaKey> {
         let fence = |rank| &self.suppliers[rank as usize];

@@ -2,10 +2,11 @@
 
 use hexrank_protocol::wire::FrameReader;
 
-use crate::positions::{Fleet, Upcoming};
+use crate::node::Node;
+use crate::positions::Upcoming;
 
 /// Warms the cache for the next [`Upcoming::MAX`] requests.
-pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], fleet: &Fleet) {
+pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], node: &Node) {
     // A lone request has nothing to overlap with.
     const LEAST_LEN: usize = 128;
     if input.len() < LEAST_LEN {
@@ -14,10 +15,11 @@ pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], fleet: &Fleet) {
     let (mut upcoming, mut has_pings) = (Upcoming::default(), false);
     let items = std::iter::from_fn(|| reader.next_item(&mut input).ok()?).take(Upcoming::MAX);
     for (id, is_ping) in items.filter_map(|item| courier_in(item.bytes())) {
-        fleet.expect(&mut upcoming, id);
+        node.fleet.expect(&mut upcoming, id);
         has_pings |= is_ping;
     }
-    fleet.warm(&upcoming, has_pings);
+    let fences = node.board.fences.load();
+    node.fleet.warm(&upcoming, has_pings.then_some(&fences));
 }
 
 /// The courier of one of the frequent requests, and whether that is a ping. Nothing is checked, so

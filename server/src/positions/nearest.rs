@@ -56,7 +56,7 @@ impl Fleet {
 /// How long the next shortlist should be, when one of `len` had only so many `matches`.
 fn longer(len: usize, matches: usize, limit: usize) -> usize {
     if matches == limit {
-        // The last place is tied, and the radius is now that of the tie.
+        // The last place is tied or nearly so, and the radius is now that of the tie.
         return usize::MAX;
     }
     len.saturating_mul(limit.max(4) * 2).div_ceil(matches + 1)

@@ -5,7 +5,7 @@
 use super::cells::Visitor;
 use super::roster::MAX_COURIERS;
 use super::{Fleet, Slot};
-use crate::sphere::{Haversine, Origin, Point};
+use crate::sphere::{FlatMap, Haversine, Origin, Point};
 
 /// A key is a distance with a slot in its lowest bits, so that one comparison orders two couriers.
 const SLOT_BITS: u64 = MAX_COURIERS as u64 - 1;
@@ -15,6 +15,7 @@ const SHORT: usize = 48;
 pub struct Shortlist<'a> {
     fleet: &'a Fleet,
     origin: Origin,
+    map: Option<FlatMap>,
     len: usize,
     /// No greater key is of interest.
     bound: u64,
@@ -29,7 +30,8 @@ impl<'a> Shortlist<'a> {
     pub fn new(fleet: &'a Fleet, origin: Origin, radius: Haversine, len: usize) -> Self {
         let keys = if len <= SHORT { vec![u64::MAX; len] } else { Vec::new() };
         let bound = radius.sort_key() | SLOT_BITS;
-        let mut list = Self { fleet, origin, len, bound, keys, arrivals: [0; _], arrived: 0 };
+        let map = origin.flat_map(radius);
+        let mut list = Self { fleet, origin, map, len, bound, keys, arrivals: [0; _], arrived: 0 };
         fleet.visit_around(origin.point.to_vector(), &mut list);
         list.end_of_node();
         if len > SHORT {
@@ -51,6 +53,13 @@ impl<'a> Shortlist<'a> {
     }
 }
 
+/// Out of line, so that the usual scan keeps its values in registers.
+#[cold]
+#[inline(never)]
+fn on_the_globe(origin: &Origin, point: Point) -> Haversine {
+    origin.distance_to(point)
+}
+
 fn distance_of(key: u64) -> Haversine {
     Haversine::from_sort_key(key & !SLOT_BITS)
 }
@@ -63,7 +72,11 @@ impl Visitor for Shortlist<'_> {
 
     #[inline]
     fn entry(&mut self, slot: Slot, hint: Point) {
-        let key = self.origin.distance_to(hint).sort_key() & !SLOT_BITS | u64::from(slot.0);
+        let at_least = match &self.map {
+            Some(map) => map.least_distance_to(hint),
+            None => on_the_globe(&self.origin, hint),
+        };
+        let key = at_least.sort_key() & !SLOT_BITS | u64::from(slot.0);
         self.arrivals[self.arrived] = key;
         self.arrived += usize::from(key <= self.bound);
         if self.arrived == self.arrivals.len() {

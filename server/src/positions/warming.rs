@@ -6,6 +6,7 @@
 use super::roster::Hash;
 use super::{Fleet, Slot};
 use crate::cache::prefetch;
+use crate::geofence::Fences;
 
 /// The couriers that the next requests name.
 #[derive(Default)]
@@ -29,18 +30,22 @@ impl Fleet {
         upcoming.len += 1;
     }
 
-    /// Fetches the records and, if the couriers are to move, their places in the index.
-    pub fn warm(&self, upcoming: &Upcoming, will_move: bool) {
+    /// Fetches the records and, if the couriers are to move `among` fences, all that a move reads.
+    pub fn warm(&self, upcoming: &Upcoming, among: Option<&Fences>) {
         let mut slots = [None; Upcoming::MAX];
         for (slot, hash) in slots.iter_mut().zip(&upcoming.hashes[..upcoming.len]) {
             *slot = self.roster.guess(*hash).inspect(|slot| self.prefetch(*slot));
         }
-        if will_move {
-            let entries = slots.map(|slot| {
-                self.record(slot?).entry().inspect(|entry| self.cells.prefetch_entry(*entry))
-            });
-            entries.into_iter().flatten().for_each(|entry| self.cells.prefetch_node(entry));
+        let Some(fences) = among else { return };
+        let records = slots.map(|slot| Some(self.record(slot?)));
+        let records = || records.iter().flatten();
+        let entries = || records().filter_map(|record| record.entry());
+        entries().for_each(|entry| self.cells.prefetch_entry(entry));
+        records().filter_map(|record| record.fix()).for_each(|fix| fences.warm(fix.point));
+        for record in records().filter(|record| record.standing().is_queued()) {
+            record.track.try_lock().inspect(|track| prefetch(track.presence()));
         }
+        entries().for_each(|entry| self.cells.prefetch_node(entry));
     }
 
     /// A courier's record and id.
