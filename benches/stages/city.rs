@@ -72,7 +72,7 @@ impl City {
             let across = random.random_range(1.5 * LOT_RADIUS_M..PITCH_M - 1.5 * LOT_RADIUS_M);
             let (east, north) =
                 if is_queued { (east, north) } else { (east + along, north + across) };
-            Courier { id: Id::new(&format!("drv_{number:07}")).unwrap(), is_queued, east, north }
+            Courier { id: Id::new(format!("drv_{number:07}")).unwrap(), is_queued, east, north }
         };
         let couriers = (0..COURIERS).map(courier).collect();
         let areas = (0..LOTS_PER_ROW.pow(2)).map(lot).collect();

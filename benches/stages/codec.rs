@@ -12,7 +12,7 @@ const BATCH: u64 = 64;
 
 pub fn codec(criterion: &mut Criterion) {
     let ping = |number| {
-        let id = Id::new(&format!("drv_{number:07}")).unwrap();
+        let id = Id::new(format!("drv_{number:07}")).unwrap();
         Ping::new(id, Timestamp::now()).at(37.6, -122.4).status(BaseStatus::Available).into()
     };
     let pings: Vec<Request> = (0..BATCH).map(ping).collect();

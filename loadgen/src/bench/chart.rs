@@ -43,7 +43,7 @@ fn draw_series(panel: &DrawingArea<SVGBackend<'_>, Shift>, costs: &[Cost]) -> Dr
         .margin(12)
         .x_label_area_size(36)
         .y_label_area_size(44)
-        .build_cartesian_2d(sizes.log_scale(), (0.1..100.0).log_scale())?;
+        .build_cartesian_2d(sizes.log_scale(), (0.1..300.0).log_scale())?;
     (chart.configure_mesh().max_light_lines(0).x_labels(5))
         .x_desc(costs[0].series.replace('_', " "))
         .y_desc("µs of CPU")

@@ -24,7 +24,6 @@ const RATES: [(&str, Work, Fan); 7] = [
     ("queue_read", Work::QueueRead, Fan::PIPELINED),
     ("cas", Work::CompareAndSet, Fan::PIPELINED),
 ];
-const LARGE_FLEET: Layout = Layout { couriers: 1_000_000, ..FLEET };
 
 /// The results of [`Bench::compare`].
 #[derive(Debug, Clone, Default, Serialize)]
@@ -130,7 +129,9 @@ impl Bench {
                 .extend(self.rates(start(Layout { first_queue: 1000, ..FLEET })?, &mut progress)?);
         }
         if self.wants("memory") || self.wants("restart") {
-            workloads.extend(self.costs(start(LARGE_FLEET)?, &mut progress)?);
+            // Giving the peer a million couriers would take most of a quick run's time.
+            let couriers = if self.quick { 500_000 } else { 1_000_000 };
+            workloads.extend(self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?);
         }
         Ok(Comparison { workloads, ..comparison })
     }
@@ -158,7 +159,7 @@ impl Bench {
         let bytes = pair.take_turns(1, |side| {
             let before = side.process().resident_memory()?;
             side.populate()?;
-            Ok((side.process().resident_memory()? - before) / LARGE_FLEET.couriers as f64)
+            Ok((side.process().resident_memory()? - before) / side.city().couriers.len() as f64)
         })?;
         let mut workloads = vec![Workload::of_cost("memory", "B/courier", bytes)];
         if self.wants("restart") {

@@ -32,7 +32,7 @@ const FLEET: Layout =
 pub struct Bench {
     /// The `hexrank` program.
     pub program: PathBuf,
-    /// Fewer and shorter rounds.
+    /// Fewer and shorter rounds, and half the fleet for memory and restart.
     pub quick: bool,
     /// The names of the workloads or series to run; all if empty.
     pub only: Vec<String>,

@@ -1,7 +1,7 @@
 //! Exact nearest-courier search, without a lock.
 
 use super::search::{Criteria, Sighting};
-use super::shortlist::Shortlist;
+use super::shortlist::{Shortlist, Sieve};
 use super::{Fleet, Slot, TimedPoint};
 use crate::engine::Standing;
 use crate::sphere::{Haversine, Origin, Point};
@@ -20,46 +20,47 @@ impl Fleet {
         mut radius: Haversine,
         limit: usize,
         criteria: &Criteria,
-        mut is_wanted: impl FnMut(Slot) -> bool,
+        is_wanted: impl Fn(Slot) -> bool,
     ) -> Vec<Found> {
         if limit == 0 || criteria.admit_nobody() {
             return Vec::new();
         }
-        let (origin, mut len) = (Origin::new(from), limit + 1);
+        let admit = |slot| {
+            let record = self.record(slot);
+            let standing = record.standing();
+            let fix = criteria.admit(self, slot, standing, record).filter(|_| is_wanted(slot))?;
+            Some((standing, fix))
+        };
+        let is_admitted = |slot| admit(slot).is_some();
+        // The first try hopes that the very nearest will do, which spares reading other records.
+        let (origin, mut len, mut sieve) = (Origin::new(from), limit + 1, None::<Sieve<'_>>);
         loop {
             let removals = self.roster.removals();
-            let shortlist = Shortlist::new(self, origin, radius, len);
+            let shortlist = Shortlist::new(self, origin, radius, len, sieve);
             shortlist.iter().take(2 * limit).for_each(|(_, slot)| self.prefetch(slot));
             let mut ranking = Ranking::new(self, radius, limit);
             for (at_least, slot) in shortlist.iter() {
                 if at_least > ranking.reach {
                     break;
                 }
-                let record = self.record(slot);
-                let standing = record.standing();
-                if let Some(fix) = criteria.admit(self, slot, standing, record)
-                    && is_wanted(slot)
-                {
+                if let Some((standing, fix)) = admit(slot) {
                     let distance = origin.distance_to(fix.point);
                     ranking.consider(Candidate { distance, slot, standing, fix });
                 }
             }
             if shortlist.horizon().is_some_and(|horizon| horizon <= ranking.reach) {
-                (radius, len) = (ranking.reach, longer(len, ranking.best.len(), limit));
+                if ranking.best.len() == limit {
+                    // The last place is tied or nearly so: take everybody up to it.
+                    (radius, len) = (ranking.reach, usize::MAX);
+                } else if sieve.is_some() {
+                    len = len.saturating_mul(2);
+                }
+                sieve = Some(&is_admitted);
             } else if let Some(found) = ranking.named(removals) {
                 return found;
             }
         }
     }
-}
-
-/// How long the next shortlist should be, when one of `len` had only so many `matches`.
-fn longer(len: usize, matches: usize, limit: usize) -> usize {
-    if matches == limit {
-        // The last place is tied or nearly so, and the radius is now that of the tie.
-        return usize::MAX;
-    }
-    len.saturating_mul(limit.max(4) * 2).div_ceil(matches + 1)
 }
 
 #[derive(Clone, Copy)]

@@ -1,10 +1,11 @@
-//! The first stage of a nearest search: who is nearest by the index alone, whatever their state.
+//! The first stage of a nearest search: who is nearest by the index.
 //!
-//! It reads no record and hardly branches, which is why it is worth a stage of its own.
+//! Without a sieve it reads no record and hardly branches, which is why it is worth a stage of its own.
 
 use super::cells::Visitor;
 use super::roster::MAX_COURIERS;
 use super::{Fleet, Slot};
+use crate::cache::prefetch;
 use crate::sphere::{FlatMap, Haversine, Origin, Point};
 
 /// A key is a distance with a slot in its lowest bits, so that one comparison orders two couriers.
@@ -12,8 +13,12 @@ const SLOT_BITS: u64 = MAX_COURIERS as u64 - 1;
 /// Up to this length, keeping the list sorted costs less than selecting from it.
 const SHORT: usize = 48;
 
+/// Says from a courier's record whether it may be listed.
+pub type Sieve<'a> = &'a dyn Fn(Slot) -> bool;
+
 pub struct Shortlist<'a> {
     fleet: &'a Fleet,
+    sieve: Option<Sieve<'a>>,
     origin: Origin,
     map: Option<FlatMap>,
     len: usize,
@@ -27,11 +32,18 @@ pub struct Shortlist<'a> {
 
 impl<'a> Shortlist<'a> {
     /// The `len` nearest within `radius`.
-    pub fn new(fleet: &'a Fleet, origin: Origin, radius: Haversine, len: usize) -> Self {
+    pub fn new(
+        fleet: &'a Fleet,
+        origin: Origin,
+        radius: Haversine,
+        len: usize,
+        sieve: Option<Sieve<'a>>,
+    ) -> Self {
         let keys = if len <= SHORT { vec![u64::MAX; len] } else { Vec::new() };
         let bound = radius.sort_key() | SLOT_BITS;
         let map = origin.flat_map(radius);
-        let mut list = Self { fleet, origin, map, len, bound, keys, arrivals: [0; _], arrived: 0 };
+        let mut list =
+            Self { fleet, sieve, origin, map, len, bound, keys, arrivals: [0; _], arrived: 0 };
         fleet.visit_around(origin.point.to_vector(), &mut list);
         list.end_of_node();
         if len > SHORT {
@@ -44,12 +56,21 @@ impl<'a> Shortlist<'a> {
     /// Nearest first, each with a distance that is rounded down. A courier who is moving may be
     /// there twice.
     pub fn iter(&self) -> impl Iterator<Item = (Haversine, Slot)> {
-        self.keys.iter().map(|key| (distance_of(*key), Slot((key & SLOT_BITS) as u32)))
+        self.keys.iter().map(|key| (distance_of(*key), slot_of(*key)))
     }
 
     /// Whoever was left out for want of room is at least this far away.
     pub fn horizon(&self) -> Option<Haversine> {
         self.keys.get(self.len - 1).copied().map(distance_of)
+    }
+
+    fn sift_arrivals(&mut self, sieve: Sieve<'_>) {
+        let arrivals = &mut self.arrivals[..std::mem::take(&mut self.arrived)];
+        arrivals.iter().for_each(|key| prefetch(self.fleet.record(slot_of(*key))));
+        for at in 0..arrivals.len() {
+            arrivals[self.arrived] = arrivals[at];
+            self.arrived += usize::from(sieve(slot_of(arrivals[at])));
+        }
     }
 }
 
@@ -58,6 +79,10 @@ impl<'a> Shortlist<'a> {
 #[inline(never)]
 fn on_the_globe(origin: &Origin, point: Point) -> Haversine {
     origin.distance_to(point)
+}
+
+fn slot_of(key: u64) -> Slot {
+    Slot((key & SLOT_BITS) as u32)
 }
 
 fn distance_of(key: u64) -> Haversine {
@@ -85,6 +110,9 @@ impl Visitor for Shortlist<'_> {
     }
 
     fn end_of_node(&mut self) {
+        if let Some(sieve) = self.sieve {
+            self.sift_arrivals(sieve);
+        }
         let arrivals = &self.arrivals[..std::mem::take(&mut self.arrived)];
         if self.len <= SHORT {
             for mut key in arrivals.iter().copied() {

@@ -156,6 +156,45 @@ fn regions_agree_with_brute_force() {
 }
 
 #[test]
+fn a_filter_that_few_pass_finds_those_few_and_ties_among_them_go_by_id() {
+    let (fleet, from) = (Fleet::new(Default::default()), Point::new(48.0, 2.0).unwrap());
+    // In pairs on one spot, each pair farther north than the last. One pair in 100 is free.
+    for number in 10_000..30_000 {
+        let pair = (number - 10_000) / 2;
+        let point = Point::new(48.0 + pair as f64 * 1e-5, 2.0).unwrap();
+        put(&fleet, number, point, if pair % 100 == 99 { FREE } else { BUSY });
+    }
+    let free = (10_198..30_000).step_by(200).flat_map(|first| [first, first + 1]).map(Id::from);
+    for (limit, radius_m) in [(1, 2e4), (5, 2e4), (61, 2e4), (61, 2e6), (500, 2e4)] {
+        let found = nearest(&fleet, from, radius_m, limit).into_iter().map(|(id, _)| id);
+        assert_eq!(Vec::from_iter(found), Vec::from_iter(free.clone().take(limit)));
+    }
+}
+
+#[test]
+fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
+    let mut random = StdRng::seed_from_u64(1);
+    let (places, [pinged, loaded]) =
+        (hard_places(&mut random), [(); 2].map(|()| Fleet::new(Default::default())));
+    let somewhere = |random: &mut StdRng| around(*places.choose(random).unwrap(), 3000.0, random);
+    (0..20_000).for_each(|number| put(&pinged, number, somewhere(&mut random), FREE));
+    let traces = Vec::from_iter(pinged.slots().map(|slot| {
+        let original = pinged.lock(slot);
+        let mut copy = loaded.lock_or_add(&original.id().unwrap()).unwrap();
+        copy.publish(Standing::from_bits(FREE), 0, Ties::default());
+        let wrong = Some(somewhere(&mut random).to_cell(h3o::Resolution::Nine));
+        let cells = [original.cell(), original.cell(), original.cell(), wrong, None];
+        (copy.slot, original.trace(), *cells.choose(&mut random).unwrap())
+    }));
+    loaded.load(traces.into_iter(), -1);
+    for limit in [10; 200].into_iter().chain([20_000]) {
+        let from = somewhere(&mut random);
+        let found = nearest(&loaded, from, 3e7, limit);
+        assert!(found.len() == limit && found == nearest(&pinged, from, 3e7, limit));
+    }
+}
+
+#[test]
 fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
     let (fleet, stadium) = (Fleet::new(Default::default()), Point::new(51.556, -0.2796).unwrap());
     (0..20_000).for_each(|number| put(&fleet, number, stadium, FREE));

@@ -4,6 +4,8 @@
 //! couriers are then dealt different ones in a single round, where searching on their own threads
 //! would have them all pick the same few.
 
+use std::cell::Cell;
+
 use foldhash::HashSet;
 use hexrank_protocol::OfferNearest;
 
@@ -40,10 +42,10 @@ impl Scout {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
         let serving = node.board.fences.load().serving(from);
         // One that will be refused anyway takes nobody from the others, and need not wait for them.
-        let (competes, mut met_dealt) = (!engine.is_doomed(command), false);
-        let mut is_undealt = |slot| {
+        let (competes, met_dealt) = (!engine.is_doomed(command), Cell::new(false));
+        let is_undealt = |slot| {
             let is_dealt = competes && self.dealt.contains(&slot);
-            met_dealt |= is_dealt;
+            met_dealt.update(|met| met | is_dealt);
             !is_dealt
         };
 
@@ -67,7 +69,7 @@ impl Scout {
                 let radius = Haversine::from_metres(command.radius_m);
                 let count = command.count.unwrap_or(1).into();
                 let found = node.fleet.nearest(from, radius, count, &criteria, is_wanted);
-                if found.len() < count && (met_dealt || more_may_come) {
+                if found.len() < count && (met_dealt.get() || more_may_come) {
                     return None;
                 }
                 found.into_iter().map(neighbour).collect()

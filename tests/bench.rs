@@ -1,0 +1,65 @@
+//! `hexrank bench` runs and reports. No test looks at how fast anything was.
+//!
+//! These keep both cores busy, so they do not run beside the system tests.
+#![cfg(all(feature = "loadgen", target_os = "linux"))]
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The report, or the complaint.
+fn bench(arguments: &[&str]) -> Result<Value, String> {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_hexrank"));
+    let output = command.args(["bench", "--quick", "--json"]).args(arguments).output().unwrap();
+    if output.status.success() {
+        return Ok(serde_json::from_slice(&output.stdout).unwrap());
+    }
+    Err(String::from_utf8(output.stderr).unwrap())
+}
+
+fn has_two_cores() -> bool {
+    let has_two = std::thread::available_parallelism().unwrap().get() > 1;
+    if !has_two {
+        eprintln!("skipped: a benchmark needs two cores");
+    }
+    has_two
+}
+
+#[test]
+fn a_bad_peer_or_an_unknown_workload_is_named() {
+    let complaint = |peer, only| bench(&["--peer", peer, "--only", only]).unwrap_err();
+    assert!(complaint("false", "pong").contains("\"pong\" is none of ping,"));
+    if has_two_cores() {
+        assert!(complaint("/no/such/server", "ping").contains("/no/such/server"));
+        assert!(complaint("false", "ping").contains("false has ended"));
+    }
+}
+
+#[test]
+fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
+    let Ok(peer) = std::env::var("HEXRANK_TEST_PEER") else {
+        return eprintln!("skipped: HEXRANK_TEST_PEER names no Valkey or Redis server");
+    };
+    let names = ["ping", "nearby_tuned", "queue_read", "cas"];
+    let report = bench(&["--peer", &peer, "--only", &names.join(",")]).unwrap();
+    let workloads = report["workloads"].as_array().unwrap();
+    assert_eq!(Vec::from_iter(workloads.iter().map(|it| &it["name"])), names);
+    for workload in workloads {
+        let [hexrank, peer, ratio] =
+            ["hexrank", "peer", "ratio"].map(|key| workload[key].as_f64().unwrap());
+        assert!((hexrank / peer - ratio).abs() < 0.01, "{workload}");
+    }
+}
+
+#[test]
+fn a_series_of_growth_is_measured_and_drawn() {
+    if !has_two_cores() {
+        return;
+    }
+    let chart = tempfile::NamedTempFile::new().unwrap();
+    let path = chart.path().to_str().unwrap();
+    let report = bench(&["--growth", "--only", "per_km2", "--chart", path]).unwrap();
+    let sizes = report["costs"].as_array().unwrap().iter().map(|cost| cost["size"].as_f64());
+    assert!(sizes.eq([0.08, 8.0, 800.0, 80_000.0].map(Some)), "{report}");
+    assert!(std::fs::read_to_string(path).unwrap().contains("<polyline"));
+}
