@@ -80,9 +80,12 @@ impl City {
         let mut city = Self { rig, couriers, random, now_ms: 1_800_000_000_000 };
         for _ in ["arrive", "join"] {
             city.pass(DWELL_MS);
-            let pings = city.pings(0..COURIERS);
-            let deferred = city.rig.port().serve(&pings, drop);
-            city.rig.decide(deferred, drop);
+            // All at once, some would be shed.
+            for first in (0..COURIERS).step_by(1000) {
+                let pings = city.pings(first..first + 1000);
+                let deferred = city.rig.port().serve(&pings, drop);
+                city.rig.decide(deferred, drop);
+            }
         }
         let queued: usize = city.rig.0.queues().iter().map(|queue| queue.couriers.len()).sum();
         assert_eq!(queued, COURIERS / 10);
