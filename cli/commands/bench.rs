@@ -17,7 +17,7 @@ pub struct RunBench {
     /// Instead, measure how costs grow with the fleet, its density, areas and connections
     #[arg(long)]
     growth: bool,
-    /// Fewer and shorter rounds
+    /// Fewer and shorter rounds, and half the fleet for memory and restart
     #[arg(long)]
     quick: bool,
     /// Run only these workloads or series

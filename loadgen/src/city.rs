@@ -31,6 +31,7 @@ pub struct City {
 }
 
 pub struct Mover {
+    pub number: usize,
     pub id: Id,
     pub spot: Spot,
     /// The middle of the lot that it stays in.
@@ -85,7 +86,7 @@ impl City {
                 false => layout.lot(random.random_range(first_random_lot..layout.areas)),
             });
             let spot = lot.unwrap_or_else(|| layout.anywhere(&mut random));
-            Mover { id: id(format_args!("drv_{number:07}")), spot, lot, is_away: false }
+            Mover { number, id: id(format_args!("drv_{number:07}")), spot, lot, is_away: false }
         };
         let couriers = (0..layout.couriers).map(mover).collect();
         let area_ids =

@@ -41,6 +41,8 @@ pub struct Comparison {
 pub struct Workload {
     /// Which one.
     pub name: &'static str,
+    /// The size of the fleet.
+    pub couriers: usize,
     /// Of the next two.
     pub unit: &'static str,
     /// Hexrank's figure.
@@ -65,6 +67,7 @@ impl Workload {
         let [(hexrank, hexrank_spread), (peer, peer_spread)] = samples.map(summarise);
         Self {
             name,
+            couriers: FLEET.couriers,
             unit,
             hexrank: hexrank.round(),
             peer: peer.round(),
@@ -131,7 +134,8 @@ impl Bench {
         if self.wants("memory") || self.wants("restart") {
             // Giving the peer a million couriers would take most of a quick run's time.
             let couriers = if self.quick { 500_000 } else { 1_000_000 };
-            workloads.extend(self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?);
+            let costs = self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?;
+            workloads.extend(costs.into_iter().map(|cost| Workload { couriers, ..cost }));
         }
         Ok(Comparison { workloads, ..comparison })
     }
@@ -144,8 +148,7 @@ impl Bench {
             let rounds = pair.take_turns(rounds, |side| {
                 let round = side.run(work, fan, time)?;
                 if let Work::Nearby { .. } = work {
-                    let from = side.city().anywhere().position();
-                    side.nearest(from).and_then(|found| side.audit(from, &found))?;
+                    side.spot_check()?;
                 }
                 Ok(round)
             })?;

@@ -144,6 +144,7 @@ impl Bench {
         let mut side = Hexrank::start(&self.program, cores, city, areas)?;
         (side.radius_m, side.tagged_every) = (setting.radius_m, setting.tagged_every);
         side.populate()?;
+        side.spot_check()?;
 
         let mut cost = |work| {
             let rounds = (0..3).map(|_| side.run(work, setting.fan, self.rounds().1));

@@ -1,5 +1,6 @@
 //! Hexrank's side of a benchmark: default settings, its log on, and safe retries.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::Path;
 use std::process::Command;
@@ -14,8 +15,8 @@ use hexrank_client::{
 use super::driver::{Fan, Round, Until, Wire, drive};
 use super::ensure;
 use super::process::{Cores, Process};
-use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings};
-use crate::city::City;
+use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings, is_tagged};
+use crate::city::{City, QUEUED_EVERY};
 
 pub struct Hexrank {
     process: Process,
@@ -199,8 +200,14 @@ impl Hexrank {
     fn run_queue_reads(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
         let read = ReadQueue::builder().area_id(&self.city.area_ids[0]).limit(QUEUE_HEAD as u32);
         let (read, length) = (read.build(), self.city.layout.first_queue);
-        let is_right =
-            |it: &Queue| it.couriers.len() == QUEUE_HEAD && it.queue_length as usize >= length;
+        let in_lots = self.city.couriers.iter().filter(|mover| mover.lot.is_some());
+        let first_queue = in_lots.filter(|mover| mover.number < length * QUEUED_EVERY);
+        let members: HashSet<&Id> = first_queue.map(|mover| &mover.id).collect();
+        let is_right = |it: &Queue| {
+            it.couriers.iter().map(|member| member.position as usize).eq(1..=QUEUE_HEAD)
+                && it.couriers.iter().all(|member| members.contains(&member.courier_id))
+                && it.queue_length as usize >= length
+        };
         // Decoding costs more than serving, so only a reply unlike the last one is decoded.
         let mut checked = Vec::new();
         let ask = |_, wire: &mut Frames| wire.add(read.clone());
@@ -223,14 +230,17 @@ impl Side for Hexrank {
         &mut self.city
     }
 
+    fn tagged_every(&self) -> Option<usize> {
+        self.tagged_every
+    }
+
     fn enrol(&mut self) -> io::Result<()> {
         let tagged_every = self.tagged_every;
         // Those with a lot arrive first, and join with the ping after.
         self.ping(Fan::BULK, Until::Sent(self.city.couriers.len()), |city, number, wire| {
             let mover = &city.couriers[number];
             let mut ping = mover.arrival(wire.now).unwrap_or_else(|| mover.ping(wire.now));
-            // Not the first of each so many, who all stand in lots.
-            ping.tags = tagged_every.filter(|it| (number + 1) % it == 0).map(|_| vec![tag()]);
+            ping.tags = tagged_every.filter(|every| is_tagged(mover, *every)).map(|_| vec![tag()]);
             wire.add(ping);
         })?;
         self.refresh()

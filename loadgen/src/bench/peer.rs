@@ -10,6 +10,7 @@ use std::time::Duration;
 use hexrank_client::{Position, Timestamp};
 
 use super::driver::{Fan, Round, Until, drive};
+use super::ensure;
 use super::process::{Cores, Process};
 use super::resp::{Answer, Resp};
 use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings};
@@ -201,19 +202,32 @@ impl Side for Peer {
             Work::Nearby { radius_m } => {
                 let ask =
                     |_, wire: &mut Resp| search(wire, self.city.anywhere().position(), radius_m);
-                // The price of a small radius is that some searches come back short.
-                let counts = if radius_m < RADIUS_M { 0 } else { NEAREST }..=NEAREST;
-                drive(&mut self.process, fan, until, ask, |_, answer| {
-                    answer.expect(answer.0[0] == b'*' && counts.contains(&answer.words().count()))
-                })
+                let mut short = 0;
+                let round = drive(&mut self.process, fan, until, ask, |_, answer| {
+                    let count = answer.words().count();
+                    short += usize::from(count < NEAREST);
+                    answer.expect(answer.0[0] == b'*' && count <= NEAREST)
+                })?;
+                // The price of a small radius is that a few searches come back short.
+                let allowed = if radius_m < RADIUS_M { round.operations / 10 } else { 0 };
+                ensure(short <= allowed, || format!("{short} of the peer's searches were short"))?;
+                Ok(round)
             }
             Work::QueueRead => {
                 let last = QUEUE_HEAD - 1;
                 let ask = |_, wire: &mut Resp| {
                     wire.command(&[&"ZRANGE", &"queue", &0, &last, &"WITHSCORES"])
                 };
+                let mut checked = Vec::new();
                 drive(&mut self.process, fan, until, ask, |_, answer| {
-                    answer.expect(answer.words().count() == 2 * QUEUE_HEAD)
+                    if answer.0 != checked {
+                        let times = answer.words().skip(1).step_by(2);
+                        answer.expect(
+                            answer.words().count() == 2 * QUEUE_HEAD && times.is_sorted(),
+                        )?;
+                        answer.0.clone_into(&mut checked);
+                    }
+                    Ok(())
                 })
             }
         }

@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use super::driver::{Fan, Round};
 use super::ensure;
 use super::process::Process;
-use crate::city::City;
+use crate::city::{City, Mover};
 
 /// How many couriers a search asks for.
 pub const NEAREST: usize = 10;
@@ -37,6 +37,11 @@ pub trait Side {
     /// Leaves the data fresh, and in the form that is quickest to start from.
     fn prepare_to_stop(&mut self) -> io::Result<()>;
 
+    /// Searches ask for a tag that only one courier in so many has.
+    fn tagged_every(&self) -> Option<usize> {
+        None
+    }
+
     /// Afterwards couriers take turns in an order that has nothing to do with their place in memory.
     fn populate(&mut self) -> io::Result<()> {
         self.enrol()?;
@@ -45,11 +50,18 @@ pub trait Side {
         Ok(())
     }
 
+    /// Makes one search and audits it.
+    fn spot_check(&mut self) -> io::Result<()> {
+        let from = self.city().anywhere().position();
+        self.nearest(from).and_then(|found| self.audit(from, &found))
+    }
+
     /// Compares the answer to a search with brute force.
     fn audit(&mut self, from: Position, found: &[String]) -> io::Result<()> {
         // The peer keeps positions to within about half a metre.
         const TOLERANCE_M: f64 = 2.0;
-        let couriers = self.city().couriers.iter();
+        let every = self.tagged_every().unwrap_or(1);
+        let couriers = self.city().couriers.iter().filter(|mover| is_tagged(mover, every));
         let mut all: Vec<_> =
             couriers.map(|it| (metres_between(from, it.spot.position()), &it.id)).collect();
         let reach = all.select_nth_unstable_by(NEAREST - 1, |a, b| a.0.total_cmp(&b.0)).1.0;
@@ -61,10 +73,15 @@ pub trait Side {
     }
 }
 
+/// Not the first of each so many, who all stand in lots.
+pub fn is_tagged(mover: &Mover, every: usize) -> bool {
+    (mover.number + 1).is_multiple_of(every)
+}
+
 /// On a flat map, which is close enough for neighbours.
 fn metres_between(a: Position, b: Position) -> f64 {
     const METRES_PER_DEGREE: f64 = 111_195.0;
-    let (north, east) = (a.lat - b.lat, (a.lng - b.lng) * a.lat.to_radians().cos());
+    let (north, east) = (a.lat - b.lat, (a.lng - b.lng) * a.lat.midpoint(b.lat).to_radians().cos());
     (north * north + east * east).sqrt() * METRES_PER_DEGREE
 }
 

@@ -12,57 +12,6 @@ pub struct Found {
     pub courier: Sighting,
 }
 
-impl Fleet {
-    /// The `limit` nearest within `radius` that `is_wanted` takes, nearest first and ties by id.
-    pub fn nearest(
-        &self,
-        from: Point,
-        mut radius: Haversine,
-        limit: usize,
-        criteria: &Criteria,
-        is_wanted: impl Fn(Slot) -> bool,
-    ) -> Vec<Found> {
-        if limit == 0 || criteria.admit_nobody() {
-            return Vec::new();
-        }
-        let admit = |slot| {
-            let record = self.record(slot);
-            let standing = record.standing();
-            let fix = criteria.admit(self, slot, standing, record).filter(|_| is_wanted(slot))?;
-            Some((standing, fix))
-        };
-        let is_admitted = |slot| admit(slot).is_some();
-        // The first try hopes that the very nearest will do, which spares reading other records.
-        let (origin, mut len, mut sieve) = (Origin::new(from), limit + 1, None::<Sieve<'_>>);
-        loop {
-            let removals = self.roster.removals();
-            let shortlist = Shortlist::new(self, origin, radius, len, sieve);
-            shortlist.iter().take(2 * limit).for_each(|(_, slot)| self.prefetch(slot));
-            let mut ranking = Ranking::new(self, radius, limit);
-            for (at_least, slot) in shortlist.iter() {
-                if at_least > ranking.reach {
-                    break;
-                }
-                if let Some((standing, fix)) = admit(slot) {
-                    let distance = origin.distance_to(fix.point);
-                    ranking.consider(Candidate { distance, slot, standing, fix });
-                }
-            }
-            if shortlist.horizon().is_some_and(|horizon| horizon <= ranking.reach) {
-                if ranking.best.len() == limit {
-                    // The last place is tied or nearly so: take everybody up to it.
-                    (radius, len) = (ranking.reach, usize::MAX);
-                } else if sieve.is_some() {
-                    len = len.saturating_mul(2);
-                }
-                sieve = Some(&is_admitted);
-            } else if let Some(found) = ranking.named(removals) {
-                return found;
-            }
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Candidate {
     distance: Haversine,
@@ -71,56 +20,92 @@ struct Candidate {
     fix: TimedPoint,
 }
 
-struct Ranking<'a> {
-    fleet: &'a Fleet,
-    reach: Haversine,
-    limit: usize,
-    /// Nearest first.
-    best: Vec<Candidate>,
-    /// A clear bit here, which slots share, saves looking for a courier among the best.
-    seen: [u64; 16],
-}
-
-impl<'a> Ranking<'a> {
-    fn new(fleet: &'a Fleet, reach: Haversine, limit: usize) -> Self {
-        Self { fleet, reach, limit, best: Vec::with_capacity(limit.min(64) + 1), seen: [0; _] }
-    }
-
-    #[inline]
-    fn consider(&mut self, new: Candidate) {
-        if new.distance > self.reach || self.is_among_best(new.slot) {
-            return;
+impl Fleet {
+    /// The `limit` nearest within `radius` that `is_wanted` takes, nearest first and ties by id.
+    pub fn nearest(
+        &self,
+        from: Point,
+        radius: Haversine,
+        limit: usize,
+        criteria: &Criteria,
+        is_wanted: impl Fn(Slot) -> bool,
+    ) -> Vec<Found> {
+        if limit == 0 || criteria.admit_nobody() {
+            return Vec::new();
         }
-        let id = |it: &Candidate| self.fleet.roster.id(it.slot);
-        let comes_after = |it: &&Candidate| {
-            it.distance > new.distance || (it.distance == new.distance && id(it) > id(&new))
+        let origin = Origin::new(from);
+        let admit = |slot| {
+            let record = self.record(slot);
+            let standing = record.standing();
+            let fix = criteria.admit(self, slot, standing, record).filter(|_| is_wanted(slot))?;
+            let distance = origin.distance_to(fix.point);
+            (distance <= radius).then_some(Candidate { distance, slot, standing, fix })
         };
-        let behind = self.best.iter().rev().take_while(comes_after).count();
-        self.best.insert(self.best.len() - behind, new);
-        self.best.truncate(self.limit);
-        if let Some(farthest) = self.best.get(self.limit - 1) {
-            self.reach = farthest.distance;
+        let is_admitted = |slot| admit(slot).is_some();
+        // The first try hopes that the very nearest will do, which spares reading other records.
+        let (mut len, mut sieve) = (limit + 1, None::<Sieve<'_>>);
+        loop {
+            let removals = self.roster.removals();
+            let shortlist = Shortlist::new(self, origin, radius, len, sieve);
+            shortlist.slots().take(64).for_each(|slot| self.prefetch(slot));
+            let mut best = Vec::with_capacity(shortlist.slots().len());
+            best.extend(shortlist.slots().filter_map(admit));
+            drop_repeats(&mut best);
+            best.sort_unstable_by_key(|it| it.distance.sort_key());
+
+            let reach = best.get(limit - 1).map_or(radius, |last| last.distance);
+            if shortlist.horizon().is_some_and(|horizon| horizon <= reach) {
+                // With the sieve, it takes a tie or a race to come here.
+                if sieve.replace(&is_admitted).is_some() {
+                    len = len.saturating_mul(4);
+                }
+                continue;
+            }
+            best.truncate(best.partition_point(|it| it.distance <= reach));
+            if let Some(found) = self.named(&best, removals) {
+                return first(limit, found);
+            }
         }
     }
 
-    #[inline]
-    fn is_among_best(&mut self, slot: Slot) -> bool {
-        let (word, bit) = (&mut self.seen[slot.0 as usize / 64 % 16], 1 << (slot.0 % 64));
-        std::mem::replace(word, *word | bit) & bit != 0
-            && self.best.iter().any(|it| it.slot == slot)
-    }
-
-    /// Ids are read last, and only for the answer. `None` if a slot may have passed to another
-    /// courier since there were so many `removals`.
-    fn named(&self, removals: u64) -> Option<Vec<Found>> {
-        let (fleet, mut found) = (self.fleet, Vec::with_capacity(self.best.len()));
-        for &Candidate { distance, slot, standing, fix } in &self.best {
-            let id = fleet.roster.id(slot)?;
-            if fleet.roster.removals() != removals && fleet.record(slot).standing() != standing {
+    /// Ids are read last, and only for the answer and its ties. `None` if a slot may have passed to
+    /// another courier since there were so many `removals`.
+    fn named(&self, best: &[Candidate], removals: u64) -> Option<Vec<Found>> {
+        let mut found = Vec::with_capacity(best.len());
+        for &Candidate { distance, slot, standing, fix } in best {
+            let id = self.roster.id(slot)?;
+            if self.roster.removals() != removals && self.record(slot).standing() != standing {
                 return None;
             }
             found.push(Found { distance, courier: Sighting { slot, id, standing, fix } });
         }
         Some(found)
     }
+}
+
+/// A courier who is changing cell may have been listed twice.
+fn drop_repeats(candidates: &mut Vec<Candidate>) {
+    // Slots share these bits, but in a short list seldom do.
+    let mut seen = [0u64; 32];
+    let may_repeat = candidates.iter().any(|Candidate { slot, .. }| {
+        let (word, bit) = (&mut seen[slot.0 as usize / 64 % 32], 1 << (slot.0 % 64));
+        std::mem::replace(word, *word | bit) & bit != 0
+    });
+    if may_repeat {
+        candidates.sort_unstable_by_key(|it| it.slot);
+        candidates.dedup_by_key(|it| it.slot);
+    }
+}
+
+fn first(limit: usize, mut found: Vec<Found>) -> Vec<Found> {
+    let order = |a: &Found, b: &Found| {
+        let by_distance = a.distance.sort_key().cmp(&b.distance.sort_key());
+        by_distance.then_with(|| a.courier.id.cmp(&b.courier.id))
+    };
+    if found.len() > limit {
+        found.select_nth_unstable_by(limit, order);
+        found.truncate(limit);
+    }
+    found.sort_unstable_by(order);
+    found
 }

@@ -53,15 +53,14 @@ impl<'a> Shortlist<'a> {
         list
     }
 
-    /// Nearest first, each with a distance that is rounded down. A courier who is moving may be
-    /// there twice.
-    pub fn iter(&self) -> impl Iterator<Item = (Haversine, Slot)> {
-        self.keys.iter().map(|key| (distance_of(*key), slot_of(*key)))
+    /// A courier who is moving may be there twice.
+    pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> {
+        self.keys.iter().copied().map(slot_of)
     }
 
     /// Whoever was left out for want of room is at least this far away.
     pub fn horizon(&self) -> Option<Haversine> {
-        self.keys.get(self.len - 1).copied().map(distance_of)
+        self.keys.get(self.len - 1).map(|key| Haversine::from_sort_key(key & !SLOT_BITS))
     }
 
     fn sift_arrivals(&mut self, sieve: Sieve<'_>) {
@@ -83,10 +82,6 @@ fn on_the_globe(origin: &Origin, point: Point) -> Haversine {
 
 fn slot_of(key: u64) -> Slot {
     Slot((key & SLOT_BITS) as u32)
-}
-
-fn distance_of(key: u64) -> Haversine {
-    Haversine::from_sort_key(key & !SLOT_BITS)
 }
 
 impl Visitor for Shortlist<'_> {

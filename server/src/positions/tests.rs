@@ -243,3 +243,25 @@ fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
         assert_eq!(counts.iter().find(|count| **count != COURIERS as usize), None);
     });
 }
+
+#[test]
+fn the_next_courier_is_found_when_the_best_moves_off_or_is_taken_during_the_search() {
+    let north = |metres: f64| Point::new(48.0 + metres / 111_195.0, 2.0).unwrap();
+    for (moves_to, standing) in [(101.0, FREE), (300.0, FREE), (100.0, BUSY)] {
+        for at_look in 0..6 {
+            let (fleet, looks) = (Fleet::new(Default::default()), std::cell::Cell::new(0));
+            put(&fleet, 1, north(50.0), BUSY);
+            put(&fleet, 2, north(100.0), FREE);
+            put(&fleet, 3, north(200.0), FREE);
+            let interfere = |_| {
+                if looks.replace(looks.get() + 1) == at_look {
+                    put(&fleet, 2, north(moves_to), standing);
+                }
+                true
+            };
+            let radius = Haversine::from_metres(1000.0);
+            let found = fleet.nearest(north(0.0), radius, 1, &available(), interfere);
+            assert_eq!(found.len(), 1, "{moves_to} m at look {at_look}");
+        }
+    }
+}
