@@ -7,9 +7,7 @@ use crate::positions::Upcoming;
 
 /// Warms the cache for the next [`Upcoming::MAX`] requests.
 pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], node: &Node) {
-    // A lone request has nothing to overlap with.
-    const LEAST_LEN: usize = 128;
-    if input.len() < LEAST_LEN {
+    if input.is_empty() {
         return;
     }
     let (mut upcoming, mut has_pings) = (Upcoming::default(), false);

@@ -164,10 +164,15 @@ impl Blocks {
     /// Its first block.
     #[inline]
     pub fn prefetch_chain(&self, chain: &Chain) {
-        let block = self.arena.get(chain.first.load(Acquire));
+        self.prefetch_block(chain.first.load(Acquire));
+    }
+
+    #[inline]
+    fn prefetch_block(&self, index: u32) {
+        let block = self.arena.get(index);
         prefetch(block);
         [6, 14].into_iter().for_each(|at| prefetch(&block.points[at]));
-        prefetch(&block.slots[15]);
+        [12, 15].into_iter().for_each(|at| prefetch(&block.slots[at]));
     }
 
     #[inline]
@@ -175,6 +180,7 @@ impl Blocks {
         let mut index = chain.first.load(Acquire);
         while index != END {
             let block = self.arena.get(index);
+            self.prefetch_block(block.next.load(Relaxed));
             let mut used = block.used.load(Acquire);
             while used != 0 {
                 let at = (used.trailing_zeros() % BLOCK_LEN) as usize;

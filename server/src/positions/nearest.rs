@@ -34,22 +34,24 @@ impl Fleet {
             return Vec::new();
         }
         let origin = Origin::new(from);
-        let admit = |slot| {
+        let candidate = |slot| {
             let record = self.record(slot);
             let standing = record.standing();
             let fix = criteria.admit(self, slot, standing, record).filter(|_| is_wanted(slot))?;
             let distance = origin.distance_to(fix.point);
             (distance <= radius).then_some(Candidate { distance, slot, standing, fix })
         };
-        let is_admitted = |slot| admit(slot).is_some();
+        let is_admitted = |slot| {
+            let record = self.record(slot);
+            criteria.admit(self, slot, record.standing(), record).is_some() && is_wanted(slot)
+        };
         // The first try hopes that the very nearest will do, which spares reading other records.
         let (mut len, mut sieve) = (limit + 1, None::<Sieve<'_>>);
         loop {
             let removals = self.roster.removals();
             let shortlist = Shortlist::new(self, origin, radius, len, sieve);
-            shortlist.slots().take(64).for_each(|slot| self.prefetch(slot));
             let mut best = Vec::with_capacity(shortlist.slots().len());
-            best.extend(shortlist.slots().filter_map(admit));
+            best.extend(shortlist.slots().filter_map(candidate));
             drop_repeats(&mut best);
             best.sort_unstable_by_key(|it| it.distance.sort_key());
 

@@ -2,6 +2,8 @@
 //!
 //! Without a sieve it reads no record and hardly branches, which is why it is worth a stage of its own.
 
+use std::hint::select_unpredictable;
+
 use super::cells::Visitor;
 use super::roster::MAX_COURIERS;
 use super::{Fleet, Slot};
@@ -116,6 +118,10 @@ impl Visitor for Shortlist<'_> {
                 }
             }
             self.bound = self.bound.min(self.keys[self.len - 1]);
+            // Most who get this far stay, and their records arrive while the search goes on.
+            for key in arrivals {
+                self.fleet.prefetch(slot_of(select_unpredictable(*key <= self.bound, *key, 0)));
+            }
         } else {
             self.keys.extend_from_slice(arrivals);
             if self.keys.len() > self.len.saturating_add(self.len / 4) {
