@@ -164,11 +164,14 @@ impl Fleet {
         self.city.step(index % self.load.couriers).ping(event_ts)
     }
 
-    /// Moves the next queued courier out to where four lots meet, or back in.
+    /// Moves the next queued courier out to where four lots meet, or back in. Each group comes back
+    /// before the next one leaves, so the queues keep nearly their length.
     fn toggle(&mut self, number: usize, event_ts: Timestamp) -> Ping {
         let (queued, half) =
             (self.load.couriers.div_ceil(QUEUED_EVERY), self.city.layout.pitch_m() / 2.0);
-        let mover = &mut self.city.couriers[number % queued * QUEUED_EVERY];
+        let group = queued.min(1000);
+        let nth = number / (2 * group) * group + number % group;
+        let mover = &mut self.city.couriers[nth % queued * QUEUED_EVERY];
         let lot = mover.lot.unwrap_or(mover.spot);
         mover.is_away = !mover.is_away;
         mover.spot = if mover.is_away { lot.shifted(half, half) } else { lot };
