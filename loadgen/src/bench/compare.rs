@@ -63,11 +63,16 @@ pub struct Workload {
 
 impl Workload {
     /// For a figure of which less is better.
-    fn of_cost(name: &'static str, unit: &'static str, samples: [Vec<f64>; 2]) -> Self {
+    fn of_cost(
+        name: &'static str,
+        couriers: usize,
+        unit: &'static str,
+        samples: [Vec<f64>; 2],
+    ) -> Self {
         let [(hexrank, hexrank_spread), (peer, peer_spread)] = samples.map(summarise);
         Self {
             name,
-            couriers: FLEET.couriers,
+            couriers,
             unit,
             hexrank: hexrank.round(),
             peer: peer.round(),
@@ -81,8 +86,12 @@ impl Workload {
 
     fn of_rate(name: &'static str, rounds: &[Vec<Round>; 2]) -> Self {
         let rate = |round: &Round| round.operations as f64 / round.elapsed.as_secs_f64();
-        let rates =
-            Self::of_cost(name, "ops/s", rounds.each_ref().map(|it| it.iter().map(rate).collect()));
+        let rates = Self::of_cost(
+            name,
+            FLEET.couriers,
+            "ops/s",
+            rounds.each_ref().map(|it| it.iter().map(rate).collect()),
+        );
         let [hexrank_cpu_us, peer_cpu_us] = rounds.each_ref().map(|it| Some(Round::cpu_us(it)));
         Self {
             ratio: to_hundredths(rates.hexrank / rates.peer),
@@ -134,8 +143,7 @@ impl Bench {
         if self.wants("memory") || self.wants("restart") {
             // Giving the peer a million couriers would take most of a quick run's time.
             let couriers = if self.quick { 500_000 } else { 1_000_000 };
-            let costs = self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?;
-            workloads.extend(costs.into_iter().map(|cost| Workload { couriers, ..cost }));
+            workloads.extend(self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?);
         }
         Ok(Comparison { workloads, ..comparison })
     }
@@ -159,12 +167,13 @@ impl Bench {
 
     fn costs(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
         progress("memory");
+        let couriers = pair.0[0].city().couriers.len();
         let bytes = pair.take_turns(1, |side| {
             let before = side.process().resident_memory()?;
             side.populate()?;
-            Ok((side.process().resident_memory()? - before) / side.city().couriers.len() as f64)
+            Ok((side.process().resident_memory()? - before) / couriers as f64)
         })?;
-        let mut workloads = vec![Workload::of_cost("memory", "B/courier", bytes)];
+        let mut workloads = vec![Workload::of_cost("memory", couriers, "B/courier", bytes)];
         if self.wants("restart") {
             progress("restart");
             let times = pair.take_turns(if self.quick { 1 } else { 3 }, |side| {
@@ -173,7 +182,7 @@ impl Bench {
                 let (found, time) = (side.nearest(from)?, began.elapsed());
                 side.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
             })?;
-            workloads.push(Workload::of_cost("restart", "ms", times));
+            workloads.push(Workload::of_cost("restart", couriers, "ms", times));
         }
         workloads.retain(|workload| self.wants(workload.name));
         Ok(workloads)

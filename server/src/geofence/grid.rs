@@ -77,12 +77,15 @@ impl Grid {
         grid
     }
 
+    #[inline]
+    fn cell_at(&self, shift: u32, point: Point) -> Option<&Cell> {
+        self.cells.get(&cell(shift, line(shift, point.lng_units()), line(shift, point.lat_units())))
+    }
+
     /// Brings what [`lowest`](Self::lowest) reads first into the cache.
     #[inline]
     pub fn warm(&self, point: Point) {
-        let (x, y) = (point.lng_units(), point.lat_units());
-        let cell_at = |shift: &u32| self.cells.get(&cell(*shift, line(*shift, x), line(*shift, y)));
-        for cell in self.shifts.iter().filter_map(cell_at) {
+        for cell in self.shifts.iter().filter_map(|shift| self.cell_at(*shift, point)) {
             prefetch(&self.entries[cell.entries.start as usize]);
         }
     }
@@ -94,7 +97,7 @@ impl Grid {
         let mut lowest = None;
         for &shift in &self.shifts {
             let square = |units| line(shift - SQUARE_BITS, units) % 8;
-            let found = self.cells.get(&cell(shift, line(shift, x), line(shift, y)));
+            let found = self.cell_at(shift, point);
             let touched = found.filter(|it| it.squares >> (8 * square(y) + square(x)) & 1 == 1);
             let Some(Cell { entries: range, .. }) = touched else { continue };
             let entries = self.entries[range.start as usize..range.end as usize].iter();

@@ -114,15 +114,13 @@ impl Ring {
         sides.max().unwrap_or(Side::Outside)
     }
 
-    /// The side that all of `rect` is on, unless an edge meets it.
+    /// The side that all of `rect`, a box within the bounds, is on, unless an edge meets it.
     pub fn side_of_all(&self, rect: Rect) -> Side {
         let Rect { west, south, east, north } = rect;
-        let meets = |&[[ax, ay], [bx, by]]: &Edge| {
-            let turn = |[x, y]: Vertex| {
-                (i128::from(bx - ax) * i128::from(y - ay))
-                    .cmp(&(i128::from(x - ax) * i128::from(by - ay)))
-            };
-            let turns = [[west, south], [west, north], [east, south], [east, north]].map(turn);
+        let corners = [[west, south], [west, north], [east, south], [east, north]];
+        let meets = |&edge: &Edge| {
+            let [[ax, ay], [bx, by]] = edge;
+            let turns = corners.map(|corner| turn(edge, corner));
             let passes_by = turns[0].is_ne() && turns.iter().all(|turn| *turn == turns[0]);
             let overlaps = ax.min(bx) <= east
                 && ax.max(bx) >= west
@@ -132,10 +130,8 @@ impl Ring {
         };
         if self.edges_between(south, north).iter().any(meets) {
             Side::OnEdge
-        } else if self.bounds.contains(west, south) {
-            self.side_of(west, south)
         } else {
-            Side::Outside
+            self.side_of(west, south)
         }
     }
 
@@ -165,12 +161,12 @@ impl Ring {
     /// By winding number, so that either direction and a line that crosses itself both work.
     fn side_of(&self, x: i64, y: i64) -> Side {
         let mut winding = 0;
-        for &[[ax, ay], [bx, by]] in self.edges_between(y, y) {
+        for &edge in self.edges_between(y, y) {
+            let [[ax, ay], [bx, by]] = edge;
             if y < ay.min(by) || y > ay.max(by) {
                 continue;
             }
-            // Each product is at most a turn times half a turn, which fits.
-            let turn = ((bx - ax) * (y - ay)).cmp(&((x - ax) * (by - ay)));
+            let turn = turn(edge, [x, y]);
             if turn.is_eq() && (ax.min(bx)..=ax.max(bx)).contains(&x) {
                 return Side::OnEdge;
             }
@@ -178,6 +174,13 @@ impl Ring {
         }
         if winding == 0 { Side::Outside } else { Side::Inside }
     }
+}
+
+/// `Greater` if a point within the ring's bounds is to the left of the edge.
+#[inline]
+fn turn([[ax, ay], [bx, by]]: Edge, [x, y]: Vertex) -> std::cmp::Ordering {
+    // Each product is at most a turn times half a turn, which fits.
+    ((bx - ax) * (y - ay)).cmp(&((x - ax) * (by - ay)))
 }
 
 /// Lets longitude run on past 180 degrees, so that a ring across the antimeridian is in one piece.

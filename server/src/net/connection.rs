@@ -201,7 +201,7 @@ impl Connection {
                 break;
             }
             if served % Upcoming::MAX == 0 {
-                look_ahead(self.reader.clone(), input, turn.node);
+                look_ahead(self.reader.clone(), input, &router);
             }
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else { return Ok(()) };

@@ -2,22 +2,22 @@
 
 use hexrank_protocol::wire::FrameReader;
 
-use crate::node::Node;
+use crate::node::Router;
 use crate::positions::Upcoming;
 
 /// Warms the cache for the next [`Upcoming::MAX`] requests.
-pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], node: &Node) {
+pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], router: &Router<'_>) {
     if input.is_empty() {
         return;
     }
+    let (fleet, fences) = router.positions();
     let (mut upcoming, mut has_pings) = (Upcoming::default(), false);
     let items = std::iter::from_fn(|| reader.next_item(&mut input).ok()?).take(Upcoming::MAX);
     for (id, is_ping) in items.filter_map(|item| courier_in(item.bytes())) {
-        node.fleet.expect(&mut upcoming, id);
+        fleet.expect(&mut upcoming, id);
         has_pings |= is_ping;
     }
-    let fences = node.board.fences.load();
-    node.fleet.warm(&upcoming, has_pings.then_some(&fences));
+    fleet.warm(&upcoming, has_pings.then_some(fences));
 }
 
 /// The courier of one of the frequent requests, and whether that is a ping. Nothing is checked, so

@@ -16,7 +16,7 @@ use crate::geofence::Fences;
 use crate::limits;
 use crate::metrics::Tally;
 use crate::positions::ping::{Checked, Verdict};
-use crate::positions::{Locked, Slot};
+use crate::positions::{Fleet, Locked, Slot};
 
 /// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
 /// to see whatever their senders had been told before.
@@ -68,6 +68,11 @@ impl<'a> Router<'a> {
     pub fn new(node: &'a Node, now: Now) -> Self {
         let (fences, tag_names) = (node.board.fences.load(), node.board.tag_names.load());
         Self { node, now, fences, tag_names, tally: Tally::default(), to_record: Vec::new() }
+    }
+
+    /// What this batch's pings are judged against.
+    pub fn positions(&self) -> (&Fleet, &Fences) {
+        (&self.node.fleet, &self.fences)
     }
 
     /// `request` is `Err` with its reply if it could not be read.

@@ -48,14 +48,15 @@ impl<'a> Shortlist<'a> {
             Self { fleet, sieve, origin, map, len, bound, keys, arrivals: [0; _], arrived: 0 };
         fleet.visit_around(origin.point.to_vector(), &mut list);
         list.end_of_node();
-        if len > SHORT {
-            list.keys.sort_unstable();
+        if len <= SHORT {
+            list.keys.truncate(list.keys.partition_point(|key| *key != u64::MAX));
+        } else if list.keys.len() >= len {
+            list.cut_to_len();
         }
-        list.keys.truncate(list.keys.partition_point(|key| *key != u64::MAX).min(len));
         list
     }
 
-    /// A courier who is moving may be there twice.
+    /// In no order. A courier who is moving may be there twice.
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> {
         self.keys.iter().copied().map(slot_of)
     }
@@ -63,6 +64,12 @@ impl<'a> Shortlist<'a> {
     /// Whoever was left out for want of room is at least this far away.
     pub fn horizon(&self) -> Option<Haversine> {
         self.keys.get(self.len - 1).map(|key| Haversine::from_sort_key(key & !SLOT_BITS))
+    }
+
+    /// Keeps the least keys, with the greatest of them last.
+    fn cut_to_len(&mut self) {
+        self.bound = *self.keys.select_nth_unstable(self.len - 1).1;
+        self.keys.truncate(self.len);
     }
 
     fn sift_arrivals(&mut self, sieve: Sieve<'_>) {
@@ -125,8 +132,7 @@ impl Visitor for Shortlist<'_> {
         } else {
             self.keys.extend_from_slice(arrivals);
             if self.keys.len() > self.len.saturating_add(self.len / 4) {
-                self.bound = *self.keys.select_nth_unstable(self.len - 1).1;
-                self.keys.truncate(self.len);
+                self.cut_to_len();
             }
         }
     }

@@ -52,7 +52,7 @@ impl Port<'_> {
         let mut router = Router::new(self.node, self.now);
         for served in 0.. {
             if served % Upcoming::MAX == 0 {
-                look_ahead(reader.clone(), frames, self.node);
+                look_ahead(reader.clone(), frames, &router);
             }
             let Ok(Some(item)) = reader.next_item(&mut frames) else { break };
             let attempt =
