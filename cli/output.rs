@@ -15,7 +15,7 @@ const MAX_CELL_CHARS: usize = 1100;
 pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
     let (reply, mut out) = (serde_json::to_value(reply)?, io::stdout().lock());
     let Some(fields) = reply.as_object().filter(|_| !json) else {
-        return Ok(writeln!(out, "{reply}")?);
+        return Ok(writeln!(out, "{}", harmless_json(&reply.to_string()))?);
     };
 
     let is_list = |name: &str, value: &Value| {
@@ -51,7 +51,11 @@ pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
 
 /// One item of a stream, on one line.
 pub fn print_line(item: &Value, json: bool) -> Result<()> {
-    Ok(writeln!(io::stdout(), "{}", if json { item.to_string() } else { cell("", item) })?)
+    Ok(writeln!(
+        io::stdout(),
+        "{}",
+        if json { harmless_json(&item.to_string()) } else { cell("", item) }
+    )?)
 }
 
 /// A line on standard error.
@@ -59,11 +63,30 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", harmless(message));
 }
 
-/// Ids and names are users' text, and must not be able to drive the terminal.
+/// Ids and names are users' text, and must not be able to drive the terminal or reorder a line.
+fn is_harmful(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub fn harmless(text: impl Display) -> String {
-    let escape =
-        |it: char| if it.is_control() { it.escape_default().to_string() } else { it.to_string() };
-    text.to_string().chars().map(escape).collect()
+    escape_harmful(&text.to_string(), |it| it.escape_default().to_string())
+}
+
+/// The same JSON. It has such characters only inside strings, where they can be escaped.
+pub fn harmless_json(json: &str) -> String {
+    escape_harmful(json, |it| format!("\\u{:04x}", u32::from(it)))
+}
+
+fn escape_harmful(text: &str, escape: impl Fn(char) -> String) -> String {
+    text.chars().fold(String::with_capacity(text.len()), |mut out, character| {
+        if is_harmful(character) {
+            out += &escape(character)
+        } else {
+            out.push(character)
+        }
+        out
+    })
 }
 
 pub fn table(rows: &[Value]) -> String {
@@ -107,7 +130,7 @@ pub fn cell(name: &str, value: &Value) -> String {
                 .collect::<Vec<_>>()
                 .join(" ")
         }
-        other => other.to_string(),
+        other => harmless(other),
     };
     text.char_indices()
         .nth(MAX_CELL_CHARS)

@@ -1,9 +1,11 @@
 //! The options that all commands share, and calling a server with them.
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
-use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options};
+use anyhow::{Context, Result, bail};
+use clap::builder::FalseyValueParser;
+use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options, Tls, Token};
 use serde::Serialize;
 
 use crate::{output, runtime};
@@ -23,6 +25,15 @@ pub struct Remote {
         value_name = "HOST:PORT"
     )]
     pub server: String,
+    /// A bearer token. Prefer the variable, since other users can see arguments
+    #[arg(long, global = true, env = "HEXRANK_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Use TLS, and trust the system's authorities
+    #[arg(long, global = true, env = "HEXRANK_TLS", value_parser = FalseyValueParser::new())]
+    tls: bool,
+    /// Use TLS, and trust only the certificates in this PEM file
+    #[arg(long, global = true, env = "HEXRANK_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
     /// Print JSON
     #[arg(long, global = true, help_heading = "Output")]
     pub json: bool,
@@ -46,14 +57,33 @@ pub struct Paging {
 }
 
 impl Remote {
+    pub fn has_token(&self) -> bool {
+        self.token.as_ref().is_some_and(|token| !token.is_empty())
+    }
+
+    pub fn wants_tls(&self) -> bool {
+        self.tls || self.tls_ca.is_some()
+    }
+
     pub async fn connect(&self) -> Result<Client> {
         let mut options = Options::default();
         options.timeout = self.timeout_s.into();
+        options.token =
+            self.token.as_ref().filter(|_| self.has_token()).map(Token::new).transpose()?;
+        options.tls = match &self.tls_ca {
+            Some(path) => {
+                let trusted = std::fs::read(path).and_then(|pem| Tls::trusting(&pem));
+                Some(trusted.with_context(|| path.display().to_string())?)
+            }
+            None => self.tls.then(Tls::system).transpose()?,
+        };
         let started = Instant::now();
         loop {
             match Client::connect_with(&self.server, options.clone()).await {
-                Err(_) if started.elapsed() < START_UP => tokio::time::sleep(START_UP / 20).await,
-                connected => return Ok(connected?),
+                Err(Error::NotApplied(_)) if started.elapsed() < START_UP => {
+                    tokio::time::sleep(START_UP / 20).await
+                }
+                connected => return self.explain(connected),
             }
         }
     }

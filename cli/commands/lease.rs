@@ -20,7 +20,7 @@ pub enum Lease {
         name: Id,
         /// The token of the grant
         #[arg(long)]
-        token: u64,
+        fencing_token: u64,
         /// The new life, from now
         #[arg(long, value_name = "SECONDS")]
         ttl_s: Millis,
@@ -30,7 +30,7 @@ pub enum Lease {
         name: Id,
         /// The token of the grant
         #[arg(long)]
-        token: u64,
+        fencing_token: u64,
     },
     /// Show a lease
     Show { name: Id },
@@ -44,11 +44,10 @@ impl Lease {
             Self::Acquire { name, holder, ttl_s } => {
                 remote.change(AcquireLease::builder().name(name).holder(holder).ttl(ttl_s).build())
             }
-            Self::Renew { name, token, ttl_s } => {
-                remote.change(RenewLease::builder().name(name).token(token).ttl(ttl_s).build())
-            }
-            Self::Release { name, token } => {
-                remote.change(ReleaseLease::builder().name(name).token(token).build())
+            Self::Renew { name, fencing_token, ttl_s } => remote
+                .change(RenewLease::builder().name(name).token(fencing_token).ttl(ttl_s).build()),
+            Self::Release { name, fencing_token } => {
+                remote.change(ReleaseLease::builder().name(name).token(fencing_token).build())
             }
             Self::Show { name } => remote.show(GetLease::builder().name(name).build()),
             Self::List(page) => {

@@ -102,7 +102,11 @@ impl Load {
         let pace = if self.flat_out { Pace::FlatOut(self.in_flight) } else { Pace::OpenLoop };
         let duration =
             self.duration_s.map(Duration::from).or(self.trace.is_none().then_some(FLEET_DURATION));
-        let runner = Runner::connect(&remote.server, self.connections, pace, duration).await?;
+        let mut clients = Vec::new();
+        for _ in 0..self.connections.max(1) {
+            clients.push(remote.connect().await?);
+        }
+        let runner = Runner::new(clients, pace, duration);
         let Some(trace) = &self.trace else {
             return Ok(runner.run_fleet(self.fleet.load(), progress).await?);
         };

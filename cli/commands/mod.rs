@@ -21,6 +21,8 @@ mod queue;
 mod replay;
 mod search;
 mod serve;
+mod store;
+mod token;
 mod watch;
 
 use anyhow::Result;
@@ -34,6 +36,10 @@ pub enum Command {
     Demo(demo::Demo),
     /// Run the state server
     Serve(serve::Serve),
+    /// Make a bearer token, add its digest to a config file, and print it
+    Token(token::NewToken),
+    #[command(flatten)]
+    Store(store::Store),
     /// Load, list, show and delete pickup areas
     #[command(subcommand)]
     Areas(areas::Areas),
@@ -96,6 +102,8 @@ impl Command {
             #[cfg(feature = "loadgen")]
             Self::Demo(it) => it.run(remote),
             Self::Serve(it) => it.run(remote),
+            Self::Token(it) => it.run(remote),
+            Self::Store(it) => it.run(remote),
             Self::Areas(it) => it.run(remote),
             Self::Ingest(it) => it.run(remote),
             Self::Replay(it) => it.run(remote),

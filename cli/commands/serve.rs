@@ -17,6 +17,15 @@ pub struct Serve {
     /// The address of the HTTP API [default: 127.0.0.1:7441]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
+    /// Serve both ports over TLS, with the certificates in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls_certificate: Option<PathBuf>,
+    /// The PEM file of the certificate's private key
+    #[arg(long, value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+    /// Listen beyond loopback without tokens, and so let anybody who can connect do anything
+    #[arg(long)]
+    allow_no_tokens: bool,
     /// Record the pings that arrive in this folder, for `replay`
     #[arg(long, value_name = "FOLDER")]
     record_pings: Option<PathBuf>,
@@ -32,10 +41,21 @@ impl Serve {
         config.listen = self.listen.unwrap_or(config.listen);
         config.http = self.http.unwrap_or(config.http);
         config.record.folder = self.record_pings.or(config.record.folder);
+        config.tls.certificate = self.tls_certificate.or(config.tls.certificate);
+        config.tls.key = self.tls_key.or(config.tls.key);
+        config.access.allow_no_tokens |= self.allow_no_tokens;
         if remote.json {
             config.log.format = LogFormat::Json;
         }
         runtime::start_logging(&config.log);
+        if remote.wants_tls() && config.tls.certificate.is_none() {
+            tracing::warn!(
+                "serving without TLS: --tls and --tls-ca are for clients; see --tls-certificate"
+            );
+        }
+        if remote.has_token() && !config.access.has_tokens() {
+            tracing::warn!("asking for no token: --token is for clients; see `hexrank token`");
+        }
         runtime::raise_descriptor_limit();
         runtime::block_on(async {
             let stop = runtime::stop_signal()?;

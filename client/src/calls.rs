@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hexrank_protocol::wire::FrameWriter;
-use hexrank_protocol::{Reply, Request};
+use hexrank_protocol::{Code, Refusal, Reply, Request};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
@@ -58,6 +58,15 @@ impl Call {
     fn finish(self, outcome: Result<Reply, Error>) {
         // The caller may have stopped waiting.
         let _ = self.0.reply.send(outcome);
+    }
+
+    /// For a refusal that says nothing of what became of an earlier attempt.
+    fn turn_away(self, refusal: Refusal) {
+        let may_have_applied = self.0.is_in_doubt && !matches!(self.0.request, Request::Query(_));
+        self.finish(Err(match may_have_applied {
+            true => Error::Unknown(refusal.message),
+            false => Error::Refused(refusal),
+        }));
     }
 
     fn time_out(self, trouble: Option<&str>) {
@@ -115,6 +124,7 @@ impl Calls {
                     self.pauses_in_a_row += 1;
                 }
             }
+            Reply::Refused(refusal) if refusal.code == Code::Forbidden => call.turn_away(refusal),
             reply => {
                 if matches!(call.0.request, Request::Command(..)) {
                     self.pauses_in_a_row = 0;
@@ -122,6 +132,13 @@ impl Calls {
                 call.finish(Ok(reply));
             }
         }
+    }
+
+    /// The server will not have this client, and there is no connection.
+    pub fn refuse_all(&mut self, refusal: &Refusal) {
+        std::mem::take(&mut self.waiting)
+            .into_values()
+            .for_each(|it| it.turn_away(refusal.clone()));
     }
 
     pub fn connection_lost(&mut self) {
@@ -166,7 +183,7 @@ mod tests {
     use std::sync::Arc;
 
     use hexrank_protocol::wire::FrameReader;
-    use hexrank_protocol::{AcceptOffer, Code, GetOffer, Refusal};
+    use hexrank_protocol::{AcceptOffer, GetOffer};
     use tokio::sync::Semaphore;
 
     use super::*;

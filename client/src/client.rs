@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use hexrank_protocol::wire::Hello;
 use hexrank_protocol::{
     AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, ExportQueue, GetCourier,
     GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping, PingResult, Place, Position,
-    Queue, ReadQueue, Reply, Request,
+    Queue, ReadBackup, ReadQueue, Reply, Request, Token,
 };
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use crate::Error;
 use crate::calls::Call;
 use crate::driver::Driver;
-use crate::link::Link;
+use crate::link::{Link, Target};
 use crate::streams::WAIT;
+use crate::{Error, Tls};
 
 /// Retries must end well before the server forgets a session's outcomes, which takes an hour.
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
@@ -32,6 +33,10 @@ pub struct Options {
     pub stall_timeout: Duration,
     /// Calls beyond this many wait their turn: 8,192, and at most 32,768.
     pub max_in_flight: usize,
+    /// For a server that has tokens. Without TLS it crosses the network in the clear.
+    pub token: Option<Token>,
+    /// For a server that has a certificate.
+    pub tls: Option<Tls>,
 }
 
 impl Default for Options {
@@ -40,6 +45,8 @@ impl Default for Options {
             timeout: Duration::from_secs(10),
             stall_timeout: Duration::from_secs(3),
             max_in_flight: 8192,
+            token: None,
+            tls: None,
         }
     }
 }
@@ -51,7 +58,8 @@ pub struct Client {
     /// One permit for each call that may be with the driver, which is what bounds its queue.
     places: Arc<Semaphore>,
     timeout: Duration,
-    address: Arc<str>,
+    /// The address and the options that it was made with.
+    origin: Arc<(String, Options)>,
     subscriber: Arc<OnceCell<Client>>,
 }
 
@@ -65,14 +73,22 @@ impl Client {
 
     /// Connects with other than the default options.
     pub async fn connect_with(address: impl Into<String>, options: Options) -> Result<Self, Error> {
-        let (address, session) = (address.into(), rand::random_range(1..=u128::MAX));
+        let (address, mut hello) = (address.into(), Hello::new(rand::random_range(1..=u128::MAX)));
+        hello.token = options.token.clone();
+        let target = Target { address: address.clone(), hello, tls: options.tls.clone() };
         let (timeout, stall_timeout) =
             (options.timeout.min(MAX_TIMEOUT), options.stall_timeout.min(MAX_TIMEOUT));
-        let link = Link::open(&address, session, timeout).await.map_err(Error::NotApplied)?;
+        let link = Link::open(&target, timeout).await?;
         let (driver, calls) = mpsc::unbounded_channel();
-        tokio::spawn(Driver::new(address.clone(), session, stall_timeout, calls).run(link));
+        tokio::spawn(Driver::new(target, stall_timeout, calls).run(link));
         let places = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
-        Ok(Self { driver, places, timeout, address: address.into(), subscriber: Arc::default() })
+        Ok(Self {
+            driver,
+            places,
+            timeout,
+            origin: Arc::new((address, options)),
+            subscriber: Arc::default(),
+        })
     }
 
     /// A clone whose calls have another time limit.
@@ -167,14 +183,31 @@ impl Client {
         self.call(CompleteJob::builder().job_id(job_id).build()).await
     }
 
+    /// A file for `hexrank restore`, with every decision that was acknowledged before this call.
+    pub async fn backup(&self) -> Result<Vec<u8>, Error> {
+        const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
+        let (backup_id, mut file) = (rand::random(), Vec::new());
+        loop {
+            let next = ReadBackup::builder().backup_id(backup_id).offset(file.len() as u64);
+            let part = self.call(next.build()).await?;
+            file.extend(part.bytes);
+            match part.len {
+                Some(len) if file.len() as u64 >= len => return Ok(file),
+                Some(_) => {}
+                None => tokio::time::sleep(ASK_AGAIN_AFTER).await,
+            }
+        }
+    }
+
     /// Requests for events wait for seconds by design. On the main connection they would look like a
     /// stall, use up its places and keep outcomes from being confirmed, so they have their own.
     pub(crate) async fn for_subscriptions(&self) -> Result<Self, Error> {
         let Options { timeout, stall_timeout, .. } = Options::default();
-        let options =
-            Options { timeout, stall_timeout: WAIT + stall_timeout, max_in_flight: MAX_IN_FLIGHT };
+        let ((address, options), stall_timeout) =
+            (Arc::unwrap_or_clone(self.origin.clone()), WAIT + stall_timeout);
+        let options = Options { timeout, stall_timeout, max_in_flight: MAX_IN_FLIGHT, ..options };
         let subscriber =
-            self.subscriber.get_or_try_init(|| Self::connect_with(&*self.address, options)).await?;
+            self.subscriber.get_or_try_init(|| Self::connect_with(address, options)).await?;
         Ok(subscriber.with_timeout(WAIT + timeout))
     }
 

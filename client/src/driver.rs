@@ -6,8 +6,9 @@ use std::time::Duration;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
+use crate::Error;
 use crate::calls::{Call, Calls, pause_after};
-use crate::link::{Link, Moved};
+use crate::link::{Link, Moved, Target};
 
 /// How often time limits are checked while calls are waiting. One timer serves them all.
 const TICK: Duration = Duration::from_millis(10);
@@ -15,8 +16,7 @@ const TICK: Duration = Duration::from_millis(10);
 const INTAKE_LEN: usize = 1024;
 
 pub struct Driver {
-    address: String,
-    session: u128,
+    target: Target,
     stall_timeout: Duration,
     /// `None` once every client has been dropped.
     inbox: Option<UnboundedReceiver<Call>>,
@@ -25,22 +25,17 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(
-        address: String,
-        session: u128,
-        stall_timeout: Duration,
-        inbox: UnboundedReceiver<Call>,
-    ) -> Self {
+    pub fn new(target: Target, stall_timeout: Duration, inbox: UnboundedReceiver<Call>) -> Self {
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { address, session, stall_timeout, inbox: Some(inbox), calls: Calls::default(), ticks }
+        Self { target, stall_timeout, inbox: Some(inbox), calls: Calls::default(), ticks }
     }
 
     pub async fn run(mut self, mut link: Link) {
         while let Err(error) = self.serve(link).await {
             self.calls.connection_lost();
-            match self.reconnect(format!("lost the connection to {}: {error}", self.address)).await
-            {
+            let trouble = format!("lost the connection to {}: {error}", self.target.address);
+            match self.reconnect(trouble).await {
                 Some(next) => link = next,
                 None => return,
             }
@@ -87,12 +82,12 @@ impl Driver {
 
     /// Tries for as long as calls are waiting. `None` once the client is no longer needed.
     async fn reconnect(&mut self, mut trouble: String) -> Option<Link> {
-        let (address, session, patience) = (self.address.clone(), self.session, self.stall_timeout);
+        let (target, patience) = (self.target.clone(), self.stall_timeout);
         let attempt = |failures| {
-            let address = &address;
+            let target = &target;
             Box::pin(async move {
                 tokio::time::sleep(pause_after(failures)).await;
-                Link::open(address, session, patience).await
+                Link::open(target, patience).await
             })
         };
         let (mut intake, mut failures, mut opening) = (Vec::new(), 0, attempt(0));
@@ -112,7 +107,13 @@ impl Driver {
                         self.calls.expire(Instant::now(), Some(&trouble));
                         return Some(link);
                     }
-                    Err(cause) => (trouble, failures, opening) = (cause, failures + 1, attempt(failures + 1)),
+                    Err(error) => {
+                        if let Error::Refused(refusal) = &error {
+                            self.calls.refuse_all(refusal);
+                        }
+                        failures += 1;
+                        (trouble, opening) = (error.to_string(), attempt(failures));
+                    }
                 },
                 _ = self.ticks.tick(), if !self.calls.is_empty() => self.calls.expire(Instant::now(), Some(&trouble)),
             }

@@ -53,8 +53,10 @@ mod driver;
 mod error;
 mod link;
 mod streams;
+mod tls;
 
 pub use client::{Client, Options};
 pub use error::Error;
 pub use hexrank_protocol::*;
 pub use streams::{Notice, Subscription};
+pub use tls::Tls;

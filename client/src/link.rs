@@ -1,74 +1,105 @@
-//! One TCP connection: the handshake, and bytes in and out.
+//! One connection: the handshake, and bytes in and out.
 
 use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::Reply;
 use hexrank_protocol::wire::{self, FrameReader, FrameWriter, Hello, Welcome};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+
+use crate::{Error, Tls};
 
 const READ_LEN: usize = 64 << 10;
 
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
+
+/// All that it takes to connect, and to connect again.
+#[derive(Clone)]
+pub struct Target {
+    pub address: String,
+    pub hello: Hello,
+    pub tls: Option<Tls>,
+}
+
 pub struct Link {
-    stream: TcpStream,
+    stream: Box<dyn Stream>,
     input: BytesMut,
     reader: FrameReader,
     pub output: FrameWriter,
 }
 
 impl Link {
-    /// The error is a message for the caller.
-    pub async fn open(address: &str, session: u128, patience: Duration) -> Result<Self, String> {
-        let opened = tokio::time::timeout(patience, Self::shake_hands(address, session)).await;
-        let opened = opened.unwrap_or_else(|_| Err(io::Error::other("it does not answer")));
-        opened.map_err(|cause| format!("cannot reach a hexrank server at {address}: {cause}"))
+    /// The error is a refusal only if trying again would not help.
+    pub async fn open(target: &Target, patience: Duration) -> Result<Self, Error> {
+        let opened = tokio::time::timeout(patience, Self::shake_hands(target)).await;
+        let cause = match opened {
+            Ok(Ok((link, Welcome { version: wire::VERSION, .. }))) => return Ok(link),
+            Ok(Ok((_, Welcome { refusal: Some(refusal), .. }))) => {
+                match refusal.code.is_transient() {
+                    true => refusal.message,
+                    false => return Err(Error::Refused(refusal)),
+                }
+            }
+            Ok(Ok(_)) => format!("it does not speak protocol version {}", wire::VERSION),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "it does not answer".to_owned(),
+        };
+        let address = &target.address;
+        Err(Error::NotApplied(format!("cannot reach a hexrank server at {address}: {cause}")))
     }
 
-    async fn shake_hands(address: &str, session: u128) -> io::Result<Self> {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
-        let (mut hello, mut input) = (Vec::new(), BytesMut::new());
-        wire::write_handshake(&mut hello, &Hello::new(session));
-        stream.write_all(&hello).await?;
+    async fn shake_hands(Target { address, hello, tls }: &Target) -> io::Result<(Self, Welcome)> {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let mut stream: Box<dyn Stream> = match tls {
+            Some(tls) => Box::new(tls.start(address, socket).await.map_err(explain_tls)?),
+            None => Box::new(socket),
+        };
+        stream.write_all(FrameWriter::after_handshake(hello).unsent()).await?;
+        stream.flush().await?;
+        let mut input = BytesMut::new();
         let (welcome, len) = loop {
             let mut rest = &input[..];
-            if let Some(welcome) =
-                wire::read_handshake::<Welcome>(&mut rest).map_err(io::Error::other)?
-            {
+            let welcome = wire::read_handshake(&mut rest);
+            if let Some(welcome) = welcome.map_err(|error| explain_stranger(&input, error))? {
                 break (welcome, input.len() - rest.len());
             }
             if stream.read_buf(&mut input).await? == 0 {
                 return Err(io::Error::other("it closed the connection"));
             }
         };
-        if welcome.version != wire::VERSION {
-            return Err(io::Error::other(format!(
-                "it does not speak protocol version {}",
-                wire::VERSION
-            )));
-        }
         input.advance(len);
-        Ok(Self { stream, input, reader: FrameReader::default(), output: FrameWriter::default() })
+        let (reader, output) = Default::default();
+        Ok((Self { stream, input, reader, output }, welcome))
     }
 
     /// Waits until some bytes have moved either way. It can be cancelled without losing any.
     pub async fn exchange(&mut self) -> io::Result<Moved> {
-        let (mut incoming, mut outgoing) = self.stream.split();
-        self.input.reserve(READ_LEN);
-        let has_output = self.output.unsent_len() > 0;
-        tokio::select! {
-            biased;
-            written = outgoing.write(self.output.unsent()), if has_output => {
-                self.output.mark_sent(written?);
-                Ok(if self.output.unsent_len() > 0 { Moved::PartOut } else { Moved::Out })
-            }
-            read = incoming.read_buf(&mut self.input) => match read? {
-                0 => Err(io::Error::other("the server closed the connection")),
-                _ => Ok(Moved::In),
-            },
+        std::future::poll_fn(|context| self.poll_exchange(context)).await
+    }
+
+    fn poll_exchange(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Moved>> {
+        if self.output.unsent_len() > 0
+            && let Poll::Ready(len) =
+                Pin::new(&mut self.stream).poll_write(context, self.output.unsent())?
+        {
+            self.output.mark_sent(len);
+            let moved = if self.output.unsent_len() > 0 { Moved::PartOut } else { Moved::Out };
+            return Poll::Ready(Ok(moved));
         }
+        // TLS may hold bytes back that the socket would not take.
+        let _ = Pin::new(&mut self.stream).poll_flush(context)?;
+        self.input.reserve(READ_LEN);
+        Poll::Ready(match ready!(pin!(self.stream.read_buf(&mut self.input)).poll(context))? {
+            0 => Err(io::Error::other("the server closed the connection")),
+            _ => Ok(Moved::In),
+        })
     }
 
     /// Hands over each reply that has arrived whole.
@@ -89,4 +120,18 @@ pub enum Moved {
     Out,
     /// Part of a long output did, so the server is taking it.
     PartOut,
+}
+
+fn explain_tls(error: io::Error) -> io::Error {
+    let is_from_tls = error.get_ref().is_some_and(|inner| inner.is::<rustls::Error>());
+    let hint = if is_from_tls { "" } else { "; does the server use TLS?" };
+    io::Error::other(format!("TLS failed: {error}{hint}"))
+}
+
+fn explain_stranger(input: &[u8], error: wire::WireError) -> io::Error {
+    const TLS_ALERT: [u8; 2] = [21, 3];
+    match input.starts_with(&TLS_ALERT) {
+        true => io::Error::other("it uses TLS, and the client does not"),
+        false => io::Error::other(error),
+    }
 }

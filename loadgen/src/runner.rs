@@ -66,18 +66,13 @@ fn invalid(cause: &str) -> Error {
 }
 
 impl Runner {
-    /// A run ends after `duration`, or at the end of its trace.
-    pub async fn connect(
-        address: &str,
-        connections: usize,
-        pace: Pace,
-        duration: Option<Duration>,
-    ) -> Result<Self, Error> {
-        let mut clients = Vec::new();
-        for _ in 0..connections.max(1) {
-            clients.push(Client::connect(address).await?);
-        }
-        Ok(Self { clients, pace, duration })
+    /// A run is spread over `clients`, and ends after `duration` or at the end of its trace.
+    ///
+    /// # Panics
+    /// If there are no clients.
+    pub fn new(clients: Vec<Client>, pace: Pace, duration: Option<Duration>) -> Self {
+        assert!(!clients.is_empty());
+        Self { clients, pace, duration }
     }
 
     /// Puts a simulated fleet and its areas on the server, and then measures.

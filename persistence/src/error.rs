@@ -34,6 +34,12 @@ pub enum Error {
         /// What is wrong there.
         cause: String,
     },
+    /// The folder has been a store, and a whole log is gone from it.
+    #[error("{} is missing", .path.display())]
+    Missing {
+        /// What its files would be called.
+        path: PathBuf,
+    },
     /// A later release wrote the file.
     #[error("{} has format {version}, and this release reads up to {FORMAT_VERSION}", .path.display())]
     NewerFormat {

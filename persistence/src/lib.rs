@@ -22,7 +22,7 @@ mod snapshot;
 
 pub use disk::{Backend, Disk, File, OsDisk};
 pub use error::Error;
-pub use log::{Entry, Log, Purged, Spare, Tear};
+pub use log::{Entry, Log, Purged, Spare, Survey, Tear};
 pub use snapshot::{LogId, Snapshot};
 
 /// The version of the file formats that this release writes, and the newest that it reads.

@@ -6,6 +6,8 @@
 //!
 //! The format version stands outside the state, whose encoding cannot describe itself.
 
+use std::path::PathBuf;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::disk::{CHUNK_LEN, numbered, write_new};
@@ -39,7 +41,7 @@ impl LogId {
 pub struct Snapshot {
     last_entry: LogId,
     format: u16,
-    name: String,
+    path: PathBuf,
     bytes: Vec<u8>,
 }
 
@@ -58,10 +60,7 @@ fn file_name(index: u64) -> String {
 impl Snapshot {
     /// Writes a snapshot, and once it is safe deletes the earlier ones.
     pub fn save(disk: &dyn Disk, last_entry: LogId, state: &[u8]) -> Result<(), Error> {
-        let state_crc = crc32fast::hash(state);
-        let header = Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc };
-        let mut header = borsh::to_vec(&header).expect("integers can always be written to memory");
-        header.extend(crc32fast::hash(&header).to_le_bytes());
+        let header = header(last_entry, state);
         write_new(disk, UNFINISHED, [&header[..]].into_iter().chain(state.chunks(CHUNK_LEN)))?;
 
         let name = file_name(last_entry.index);
@@ -77,11 +76,24 @@ impl Snapshot {
     /// Reads and checks the newest snapshot, if there is one.
     pub fn load(disk: &dyn Disk) -> Result<Option<Self>, Error> {
         let Some(index) = numbered(disk, "snapshot", "snap")?.pop() else { return Ok(None) };
-        let name = file_name(index);
-        let path = disk.path(&name);
+        let (name, path) = (file_name(index), disk.path(&file_name(index)));
         let bytes = disk.read(&name).map_err(Error::io(path.clone()))?;
+        Self::from_file(path, bytes).map(Some)
+    }
+
+    /// The bytes of a snapshot file, for keeping elsewhere.
+    pub fn to_file(last_entry: LogId, state: &[u8]) -> Vec<u8> {
+        [&header(last_entry, state), state].concat()
+    }
+
+    /// Checks the bytes of a snapshot file. `path` is for messages.
+    pub fn from_file(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Error> {
         let Some(Header { format, last_entry, state_crc, .. }) = read_header(&bytes) else {
-            return Err(Error::damaged(path, 0, "its header fails its checksum"));
+            let cause = match bytes.starts_with(&MAGIC) {
+                true => "its header fails its checksum",
+                false => "it does not start as a hexrank snapshot or backup does",
+            };
+            return Err(Error::damaged(path, 0, cause));
         };
         if format > FORMAT_VERSION {
             return Err(Error::NewerFormat { path, version: format });
@@ -89,7 +101,7 @@ impl Snapshot {
         if crc32fast::hash(&bytes[HEADER_LEN..]) != state_crc {
             return Err(Error::damaged(path, HEADER_LEN, "the state fails its checksum"));
         }
-        Ok(Some(Self { last_entry, format, name, bytes }))
+        Ok(Self { last_entry, format, path, bytes })
     }
 
     /// The last entry that the state includes.
@@ -108,9 +120,17 @@ impl Snapshot {
     }
 
     /// The error for a state that passes its checksum but makes no sense to the caller.
-    pub fn damaged(&self, disk: &dyn Disk, cause: String) -> Error {
-        Error::damaged(disk.path(&self.name), HEADER_LEN, cause)
+    pub fn damaged(&self, cause: String) -> Error {
+        Error::damaged(self.path.clone(), HEADER_LEN, cause)
     }
+}
+
+fn header(last_entry: LogId, state: &[u8]) -> Vec<u8> {
+    let state_crc = crc32fast::hash(state);
+    let header = Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc };
+    let mut header = borsh::to_vec(&header).expect("integers can always be written to memory");
+    header.extend(crc32fast::hash(&header).to_le_bytes());
+    header
 }
 
 fn read_header(file: &[u8]) -> Option<Header> {

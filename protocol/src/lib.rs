@@ -16,6 +16,7 @@
 //! ```
 
 mod area;
+mod backup;
 mod capacity;
 mod courier;
 mod derives;
@@ -32,12 +33,14 @@ mod queue;
 mod refusal;
 mod search;
 mod time;
+mod token;
 pub mod wire;
 
 pub use area::{
     Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, GetArea, ListAreas, OnMiss, Outline,
     Policy, PutAreas, Ring,
 };
+pub use backup::{BackupPart, ReadBackup};
 pub use capacity::{
     Amounts, ConfirmHold, ConsumeHold, Counter, DeleteCounter, GetCounter, GetHold, Hold,
     HoldState, ListCounters, ListHolds, PlaceHold, RaiseCounter, ReconcileCounter, Reconciled,
@@ -71,3 +74,4 @@ pub use search::{
     NearbyCourier, Nearest, Region,
 };
 pub use time::{InvalidTime, Millis, Timestamp};
+pub use token::{InvalidToken, Token};

@@ -4,9 +4,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Area, AreaSummary, AreasLoaded, CellCounts, Counter, Courier, Event, EventBatch, Events,
-    Expiry, Hold, Job, Lease, Located, Nearest, NearestOffers, Offer, Page, Ping, PingResult,
-    Place, Queue, Reconciled, Refusal, Reservation,
+    Area, AreaSummary, AreasLoaded, BackupPart, CellCounts, Counter, Courier, Event, EventBatch,
+    Events, Expiry, Hold, Job, Lease, Located, Nearest, NearestOffers, Offer, Page, Ping,
+    PingResult, Place, Queue, Reconciled, Refusal, Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -140,6 +140,7 @@ operations! {
         21 CourierHistory -> Page<Event>,
         22 AreaHistory -> Page<Event>,
         23 GetExpiry -> Expiry,
+        24 ReadBackup -> BackupPart,
     }
 }
 
@@ -248,6 +249,7 @@ replies! {
     26 Place(Place),
     27 EventPage(Page<Event>),
     28 Expiry(Expiry),
+    29 BackupPart(BackupPart),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

@@ -74,8 +74,12 @@ pub enum Code {
     Overloaded = 22,
     /// The server is stopping, or cannot write its log. Retry after a pause.
     Unavailable = 23,
-    /// The server no longer holds that version of the queue. Start the export again.
+    /// The server no longer holds that version of the queue, or that backup. Start again.
     ExportEnded = 24,
+    /// The token is missing, or the server does not know it.
+    Unauthenticated = 25,
+    /// The token lacks the role, or a web page of another origin is asking.
+    Forbidden = 26,
 }
 
 impl Code {

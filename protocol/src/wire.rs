@@ -12,7 +12,7 @@ use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::{Code, InvalidId, PingRefusal, PingResult, Refusal, Reply, Request};
+use crate::{Code, InvalidId, PingRefusal, PingResult, Refusal, Reply, Request, Token};
 
 /// The protocol version that this crate speaks.
 pub const VERSION: u16 = 1;
@@ -41,7 +41,7 @@ pub enum WireError {
 }
 
 /// The client's first message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Hello {
     /// The oldest version that the client speaks.
@@ -50,32 +50,49 @@ pub struct Hello {
     pub max_version: u16,
     /// A random number that the client keeps across reconnects, or 0 to go without safe retries.
     pub session: u128,
+    /// For a server that has tokens.
+    pub token: Option<Token>,
 }
 
 impl Hello {
-    /// Offers this crate's version.
+    /// Offers this crate's version, without a token.
     pub fn new(session: u128) -> Self {
-        Self { min_version: VERSION, max_version: VERSION, session }
+        Self { min_version: VERSION, max_version: VERSION, session, token: None }
     }
 
-    /// The server's answer.
+    /// The answer of a server that has no other reason to refuse.
     pub fn welcome(&self) -> Welcome {
-        let shared = (self.min_version..=self.max_version).contains(&VERSION);
-        Welcome { version: if shared { VERSION } else { 0 } }
+        let Self { min_version, max_version, .. } = *self;
+        if (min_version..=max_version).contains(&VERSION) {
+            return Welcome { version: VERSION, refusal: None };
+        }
+        let message = format!(
+            "the server speaks protocol version {VERSION}, and the client {min_version} to {max_version}"
+        );
+        Welcome::refusing(Refusal::new(Code::Invalid, message))
     }
 }
 
 /// The server's first message.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
 #[non_exhaustive]
 pub struct Welcome {
-    /// The version that both will speak, or 0 if they share none.
+    /// The version that both will speak, or 0 if the server is closing the connection.
     pub version: u16,
+    /// Why it is.
+    pub refusal: Option<Refusal>,
+}
+
+impl Welcome {
+    /// Turns a client away.
+    pub fn refusing(refusal: Refusal) -> Self {
+        Self { version: 0, refusal: Some(refusal) }
+    }
 }
 
 /// Appends a [`Hello`] or a [`Welcome`].
 pub fn write_handshake(out: &mut Vec<u8>, message: &impl BorshSerialize) {
-    let fields = borsh::to_vec(message).expect("a handshake holds only integers");
+    let fields = borsh::to_vec(message).expect("a handshake holds no floats");
     out.extend(MAGIC);
     out.extend((fields.len() as u16).to_le_bytes());
     out.extend(fields);

@@ -44,6 +44,20 @@ impl Now {
     }
 }
 
+#[cfg(test)]
+thread_local! {
+    /// The process's age in milliseconds and the wall time, in place of the system's clocks.
+    pub static SIMULATED: std::cell::Cell<Option<(Tick, Timestamp)>> = const { std::cell::Cell::new(None) };
+}
+
+fn wall_ms() -> i64 {
+    #[cfg(test)]
+    if let Some((_, wall)) = SIMULATED.get() {
+        return wall.unix_ms();
+    }
+    Timestamp::now().unix_ms()
+}
+
 pub struct Clock {
     started: Instant,
     first_tick: Tick,
@@ -60,7 +74,7 @@ impl Clock {
         Self {
             started: Instant::now(),
             first_tick: last.tick,
-            offset: AtomicI64::new(Timestamp::now().unix_ms() - last.tick),
+            offset: AtomicI64::new(wall_ms() - last.tick),
             excused: AtomicI64::new(last.excused),
             troubled_at: AtomicI64::new(last.tick),
             heard_at: AtomicI64::new(Tick::MIN),
@@ -68,6 +82,10 @@ impl Clock {
     }
 
     pub fn tick(&self) -> Tick {
+        #[cfg(test)]
+        if let Some((age, _)) = SIMULATED.get() {
+            return self.first_tick + age;
+        }
         self.first_tick + self.started.elapsed().as_millis() as Tick
     }
 
@@ -76,7 +94,7 @@ impl Clock {
         // show as different times in different replies.
         const LEAP_MS: i64 = 20;
         let tick = self.tick();
-        let measured = Timestamp::now().unix_ms() - tick;
+        let measured = wall_ms() - tick;
         if (measured - self.offset.load(Relaxed)).abs() > LEAP_MS {
             self.offset.store(measured, Relaxed);
         }
@@ -110,12 +128,14 @@ impl Clock {
     }
 
     /// For a thread that should have come round again by now, and was last seen at `since`.
-    pub fn note_if_stalled(&self, since: Tick) {
+    /// Returns the time.
+    pub fn note_if_stalled(&self, since: Tick) -> Tick {
         const STALL_MS: Tick = 2000;
         let now = self.tick();
         if now - since > STALL_MS {
             self.note_trouble(since, now);
         }
+        now
     }
 
     /// No courier's silence is counted from before this.

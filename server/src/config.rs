@@ -1,5 +1,6 @@
 //! The server's settings. `examples/hexrank.toml` explains each one.
 
+use std::collections::BTreeSet;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
@@ -7,8 +8,10 @@ use hexrank_persistence::Backend;
 use hexrank_protocol::{Millis, Policy};
 use serde::Deserialize;
 
+use crate::access::Grant;
 use crate::engine::{Rules, Settings};
 use crate::input::excerpt;
+use crate::positions::MAX_COURIERS;
 use crate::{Error, limits};
 
 /// Declares a section in which every key has a default and an unknown key is an error.
@@ -51,6 +54,10 @@ section! {
         pub log: Logging = Logging::default(),
         /// Whether and where to record pings.
         pub record: Record = Record::default(),
+        /// Who may use the server.
+        pub access: Access = Access::default(),
+        /// The certificate of both ports.
+        pub tls: Tls = Tls::default(),
         pub(crate) io_threads: Option<NonZeroU8> = None,
         pub(crate) pings: Pings = Pings::default(),
         pub(crate) couriers: Couriers = Couriers::default(),
@@ -80,6 +87,25 @@ section! {
         pub folder: Option<PathBuf> = None,
         pub(crate) file_kb: NonZeroU32 = positive!(262_144),
         pub(crate) files: NonZeroU16 = positive!(16),
+    }
+}
+
+section! {
+    /// The `[access]` section.
+    pub struct Access {
+        /// Listen beyond loopback, and answer to any host name, even without tokens.
+        pub allow_no_tokens: bool = false,
+        pub(crate) tokens: Vec<Grant> = Vec::new(),
+    }
+}
+
+section! {
+    /// The `[tls]` section. With both files given, neither port takes a connection without TLS.
+    pub struct Tls {
+        /// A PEM file of the server's certificate, and then any that link it to an authority.
+        pub certificate: Option<PathBuf> = None,
+        /// A PEM file of its private key.
+        pub key: Option<PathBuf> = None,
     }
 }
 
@@ -154,6 +180,15 @@ section! {
         pub in_flight_per_connection: NonZeroU16 = positive!(4096),
         pub subscriptions: NonZeroU32 = positive!(100_000),
         pub backlog: NonZeroU32 = positive!(131_072),
+        pub buffers_mb: NonZeroU32 = positive!(1024),
+        #[serde(rename = "request_s")]
+        pub request: Millis = Millis::from_secs(30),
+        #[serde(rename = "idle_s")]
+        pub idle: Millis = Millis::from_secs(600),
+        pub couriers: NonZeroU32 = positive!(10_000_000),
+        pub areas: NonZeroU32 = positive!(1_000_000),
+        pub records: NonZeroU32 = positive!(10_000_000),
+        pub idempotency_records: NonZeroU32 = positive!(10_000_000),
     }
 }
 
@@ -170,6 +205,24 @@ fn level<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<tracing::L
     String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }
 
+/// Names the line of a mistake and quotes it, unless somebody may have pasted a secret there.
+fn explain(text: &str, error: &toml::de::Error) -> Error {
+    let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+    let line = before.matches('\n').count();
+    let source = text.lines().nth(line).unwrap_or_default().trim();
+    let section = before.lines().rfind(|line| line.trim_start().starts_with('['));
+    let is_sensitive = [source, section.unwrap_or_default()]
+        .map(str::to_lowercase)
+        .iter()
+        .any(|text| ["access", "token", "hxr_", "tls"].iter().any(|word| text.contains(word)));
+    let message = error.message();
+    Error::Config(match message.split_once(", expected") {
+        _ if !is_sensitive => format!("line {} ({}): {message}", line + 1, excerpt(source)),
+        Some((_, wanted)) => format!("line {}: expected{wanted}", line + 1),
+        None => format!("line {}: {message}", line + 1),
+    })
+}
+
 impl Config {
     /// The defaults, on loopback ports that the system picks: for tests and demonstrations.
     pub fn ephemeral(data_dir: &Path) -> Self {
@@ -184,17 +237,23 @@ impl Config {
 
     /// Reads and checks the text of a config file. An unknown key is an error.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
-        let config: Self = toml::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let line = before.matches('\n').count();
-            let source = excerpt(text.lines().nth(line).unwrap_or_default().trim());
-            Error::Config(format!("line {} ({source}): {}", line + 1, error.message()))
-        })?;
+        let config: Self = toml::from_str(text).map_err(|error| explain(text, &error))?;
         config.check().map_err(Error::Config)?;
         Ok(config)
     }
 
     fn check(&self) -> Result<(), String> {
+        if self.limits.couriers.get() > MAX_COURIERS {
+            return Err(format!("limits.couriers must be at most {MAX_COURIERS}"));
+        }
+        let mut names = BTreeSet::new();
+        for Grant { name, roles, .. } in &self.access.tokens {
+            if !names.insert(name) {
+                return Err(format!("access.tokens has {name:?} twice"));
+            } else if roles.is_empty() {
+                return Err(format!("access.tokens gives {name:?} no role"));
+            }
+        }
         limits::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
         limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;
         let lives = [
@@ -207,6 +266,8 @@ impl Config {
             ("remember.idempotency_keys_s", self.remember.idempotency_keys),
             ("remember.sessions_s", self.remember.sessions),
             ("storage.save_positions_every_s", self.storage.save_positions_every),
+            ("limits.request_s", self.limits.request),
+            ("limits.idle_s", self.limits.idle),
         ];
         lives.into_iter().try_for_each(|(name, life)| limits::check_life(name, life))
     }
@@ -231,6 +292,13 @@ impl Config {
     pub(crate) fn io_threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         self.io_threads.map_or_else(|| (cores() - 1).clamp(1, 16), |count| count.get().into())
+    }
+}
+
+impl Access {
+    /// Whether callers need a token.
+    pub fn has_tokens(&self) -> bool {
+        !self.tokens.is_empty()
     }
 }
 
@@ -268,6 +336,21 @@ mod tests {
         ] {
             let message = Config::from_toml(text).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_near_a_secret_does_not_repeat_it() {
+        for (text, expected) in [
+            ("[[access.tokens]]\nname = 'a'\nsecret = 'hunter2'", "line 3: expected one of `name`"),
+            ("[[access.tokens]]\nsha256 = 'hunter22'", "line 2: "),
+            ("[[access.tokens]]\nroles = ['hunter2']", "line 2: expected one of `read`"),
+            ("[access]\ntokens = ['hunter2']", "line 2: expected struct"),
+            ("[access]\nhunter2", "line 2: "),
+            ("token = 'hunter2'", "line 1: expected one of"),
+        ] {
+            let message = Config::from_toml(text).unwrap_err().to_string();
+            assert!(message.contains(expected) && !message.contains("hunter2"), "{message}");
         }
     }
 

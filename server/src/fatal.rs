@@ -7,6 +7,9 @@ use std::thread::{self, JoinHandle};
 /// for data that the kernel has already dropped.
 pub fn untrustworthy_disk(error: &hexrank_persistence::Error) -> ! {
     tracing::error!(%error, "stopping: the disk cannot be trusted");
+    #[cfg(test)]
+    std::panic::resume_unwind(Box::new(hexrank_testkit::Halt("a failed sync".to_owned())));
+    #[cfg(not(test))]
     std::process::exit(74)
 }
 

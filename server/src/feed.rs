@@ -4,20 +4,22 @@
 //! its cursor. A subscriber that stalls just stops asking, so nothing is buffered for it and it can
 //! slow nobody; and resuming after a reconnect is no different from asking again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use foldhash::{HashMap, HashSet};
-use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, EventKind, Id, Reply};
+use hexrank_protocol::{
+    AwaitEvents, Event, EventBatch, EventFilter, EventKind, Id, Refusal, Reply,
+};
 
 use crate::engine::Journal;
-use crate::limits::page_len;
+use crate::limits::{Budget, Claim, page_len};
 use crate::net::{Mailbox, deliver};
 use crate::node::{Node, ReplyTo};
+use crate::sync::AtomicBool;
 
 /// One request looks at no more events than this, about a millisecond's worth. A subscriber far
 /// behind gets a later cursor and asks again, behind everybody else.
@@ -25,8 +27,19 @@ const MAX_SCAN_LEN: usize = 10_000;
 /// Waits end this much late at most, which lets many end together.
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 
+/// A request for events, with the memory that it will take while it waits.
+pub struct Subscriber(AwaitEvents, Claim);
+
+impl Subscriber {
+    pub fn new(request: AwaitEvents, budget: &Budget) -> Result<Self, Refusal> {
+        const ID_LEN: usize = 256;
+        let ids = request.filter.area_ids.len() + request.filter.courier_ids.len();
+        Ok(Self(request, budget.reserve(ids * ID_LEN, 8 * ID_LEN)?))
+    }
+}
+
 enum Message {
-    Request(AwaitEvents, ReplyTo),
+    Request(Subscriber, ReplyTo),
     NewEvents,
     Stop,
 }
@@ -47,7 +60,7 @@ impl Default for FeedDoor {
 }
 
 impl FeedDoor {
-    pub fn submit(&self, request: AwaitEvents, reply_to: ReplyTo) {
+    pub fn submit(&self, request: Subscriber, reply_to: ReplyTo) {
         self.send(Message::Request(request, reply_to));
     }
 
@@ -72,6 +85,7 @@ struct Waiter {
     filter: EventFilter,
     limit: usize,
     reply_to: ReplyTo,
+    _claim: Claim,
 }
 
 /// A waiter's deadline and number.
@@ -113,42 +127,47 @@ impl Feed {
     }
 
     pub fn run(mut self) {
-        let node = self.node.clone();
-        let door = &node.feed;
-        let mut is_stopping = false;
-        while !is_stopping {
+        loop {
+            let receiver = &self.node.feed.receiver;
             let first = match self.waiters.first_key_value() {
-                Some(((deadline, _), _)) => {
-                    door.receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok()
-                }
-                None => door.receiver.recv().ok(),
+                Some(((deadline, _), _)) => receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok(),
+                None => receiver.recv().ok(),
             };
-            let messages: Vec<Message> =
-                first.into_iter().chain(door.receiver.try_iter().take(1024)).collect();
-            // Set before the journal is read, so that any later event is announced.
-            let has_requests = messages.iter().any(|it| matches!(it, Message::Request(..)));
-            door.wants_news.store(has_requests || !self.waiters.is_empty(), SeqCst);
-            let journal = node.board.journal.load_full();
-
-            self.catch_up(&journal);
-            for message in messages {
-                match message {
-                    Message::Request(request, reply_to) => self.serve(request, reply_to, &journal),
-                    Message::NewEvents => {}
-                    Message::Stop => is_stopping = true,
-                }
+            if self.take_turn(first).is_break() {
+                return;
             }
-            let now = Instant::now();
-            while let Some((&ticket, _)) = self
-                .waiters
-                .first_key_value()
-                .filter(|((deadline, _), _)| is_stopping || *deadline <= now)
-            {
-                self.answer(ticket, Vec::new(), 0, self.seen);
-            }
-            node.metrics.subscriptions.dec_by(self.replies.len() as i64);
-            deliver(&mut self.replies, &self.workers);
         }
+    }
+
+    fn take_turn(&mut self, first: Option<Message>) -> ControlFlow<()> {
+        let (node, mut is_stopping) = (self.node.clone(), false);
+        let door = &node.feed;
+        let messages: Vec<Message> =
+            first.into_iter().chain(door.receiver.try_iter().take(1024)).collect();
+        // Set before the journal is read, so that any later event is announced.
+        let has_requests = messages.iter().any(|it| matches!(it, Message::Request(..)));
+        door.wants_news.store(has_requests || !self.waiters.is_empty(), SeqCst);
+        let journal = node.board.journal.load_full();
+
+        self.catch_up(&journal);
+        for message in messages {
+            match message {
+                Message::Request(request, reply_to) => self.serve(request, reply_to, &journal),
+                Message::NewEvents => {}
+                Message::Stop => is_stopping = true,
+            }
+        }
+        let now = Instant::now();
+        while let Some((&ticket, _)) = self
+            .waiters
+            .first_key_value()
+            .filter(|((deadline, _), _)| is_stopping || *deadline <= now)
+        {
+            self.answer(ticket, Vec::new(), 0, self.seen);
+        }
+        node.metrics.subscriptions.dec_by(self.replies.len() as i64);
+        deliver(&mut self.replies, &self.workers);
+        if is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     /// Answers the waiters whom the events since the last look concern.
@@ -189,7 +208,8 @@ impl Feed {
         }
     }
 
-    fn serve(&mut self, request: AwaitEvents, reply_to: ReplyTo, journal: &Journal) {
+    fn serve(&mut self, subscriber: Subscriber, reply_to: ReplyTo, journal: &Journal) {
+        let Subscriber(request, _claim) = subscriber;
         let (after, limit) = (request.after.unwrap_or(journal.last_seq), page_len(request.limit));
         let (missed, mut cursor) =
             (journal.dropped_through().saturating_sub(after), after.max(journal.dropped_through()));
@@ -206,7 +226,7 @@ impl Feed {
         for topic in topics(&request.filter) {
             self.by_topic.entry(topic).or_default().insert(ticket);
         }
-        self.waiters.insert(ticket, Waiter { filter: request.filter, limit, reply_to });
+        self.waiters.insert(ticket, Waiter { filter: request.filter, limit, reply_to, _claim });
     }
 
     fn answer(&mut self, ticket: Ticket, events: Vec<Event>, missed: u64, cursor: u64) {
@@ -226,4 +246,48 @@ impl Feed {
 
 fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Reply {
     EventBatch::builder().events(events).missed(missed).cursor(cursor).build().into()
+}
+
+#[cfg(test)]
+mod races {
+    use hexrank_protocol::{Actor, Reason, Timestamp};
+    use parking_lot::Mutex;
+
+    use super::*;
+    use crate::clock::Now;
+    use crate::sync::explore;
+
+    #[test]
+    fn an_event_that_is_published_as_a_subscriber_arrives_wakes_it() {
+        explore(
+            || {
+                let node = Arc::new(Node::new(Default::default(), Arc::default(), Now::START));
+                let request = AwaitEvents::builder()
+                    .filter(EventFilter::default())
+                    .after(0)
+                    .wait(Duration::from_secs(60));
+                node.feed.submit(
+                    Subscriber::new(request.build(), &node.budget).unwrap(),
+                    ReplyTo::Driver,
+                );
+                (node.clone(), Mutex::new(Feed::new(node, Vec::new())))
+            },
+            &[
+                |(_, feed): &(Arc<Node>, Mutex<Feed>)| {
+                    assert!(feed.lock().take_turn(None).is_continue())
+                },
+                |(node, _)| {
+                    let event = Event::builder().seq(1).at(Timestamp::now()).kind(EventKind::Area);
+                    let event = event.reason(Reason::Created).by(Actor::Server).build();
+                    let mut journal = Journal::default();
+                    journal.push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
+                    node.board.journal.store(Arc::new(journal));
+                    node.feed.announce_events();
+                },
+            ],
+            |(node, feed)| {
+                assert!(feed.lock().waiters.is_empty() || !node.feed.receiver.is_empty())
+            },
+        );
+    }
 }

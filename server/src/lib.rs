@@ -7,8 +7,8 @@
 //!                  ▼                      │ publishes
 //!               writer: log ─► sync ─► engine ────► reply        (every decision)
 //!                  │
-//!                  ├─► snapshot thread, while one is being written
-//!                  └─► log chores: preallocates and deletes segments
+//!                  ├─► chores: snapshots and backups
+//!                  └─► chores: preallocating and deleting segments
 //!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
 //!  feed: answers subscribers from the published events
 //!  recorder, if asked for: writes the pings that arrive to files
@@ -24,6 +24,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod access;
 mod cache;
 mod clock;
 mod config;
@@ -42,10 +43,14 @@ pub mod replay;
 #[cfg(test)]
 mod scenarios;
 mod server;
+#[cfg(test)]
+mod simulation;
 mod sphere;
 mod storage;
+mod sync;
 mod writer;
 
-pub use config::{Config, LogFormat, Logging, Record};
-
+pub use access::{Role, new_token};
+pub use config::{Access, Config, LogFormat, Logging, Record, Tls};
 pub use server::{Error, Server};
+pub use storage::offline;

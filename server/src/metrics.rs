@@ -1,6 +1,6 @@
 //! What `/metrics` reports. No label holds text that a user chose.
 
-use hexrank_protocol::{PingResult, Reply};
+use hexrank_protocol::{Code, PingResult, Reply};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -24,6 +24,8 @@ pub struct Metrics {
     refusals: Labelled,
     census: [Gauge; 7],
     pub connections: Gauge,
+    pub http_connections: Gauge,
+    pub buffered_bytes: Gauge,
     pub subscriptions: Gauge,
     pub backlog: Gauge,
     pub log_writable: Gauge,
@@ -77,11 +79,23 @@ impl Default for Metrics {
             refusals: add(
                 all,
                 "refusals",
-                "Refused reads and commands by code",
+                "Refused requests and connections by code",
                 Labelled::default(),
             ),
             census: census.map(|(name, help)| add(all, name, help, Gauge::default())),
             connections: add(all, "connections", "Open binary connections", Gauge::default()),
+            http_connections: add(
+                all,
+                "http_connections",
+                "Open HTTP connections",
+                Gauge::default(),
+            ),
+            buffered_bytes: add(
+                all,
+                "buffered_bytes",
+                "What counts toward limits.buffers_mb",
+                Gauge::default(),
+            ),
             subscriptions: add(
                 all,
                 "subscriptions",
@@ -114,11 +128,13 @@ impl Metrics {
     pub fn count(&self, tally: &mut Tally, reply: &Reply) {
         match reply {
             Reply::Ping(result) => self.count_ping(tally, *result),
-            Reply::Refused(refusal) => {
-                self.refusals.get_or_create(&vec![("code", refusal.code.to_string())]).inc();
-            }
+            Reply::Refused(refusal) => self.count_refusal(refusal.code),
             _ => {}
         }
+    }
+
+    pub fn count_refusal(&self, code: Code) {
+        self.refusals.get_or_create(&vec![("code", code.to_string())]).inc();
     }
 
     #[inline]

@@ -7,22 +7,25 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use hexrank_persistence::{Disk, OsDisk};
+use hexrank_persistence::OsDisk;
 
 use crate::feed::Feed;
 use crate::net::{self, Mail, Mailbox, Worker};
 use crate::node::Node;
-use crate::storage::{self, Housekeeper, Recorder, Recovered, TraceLog};
+use crate::storage::{self, Chores, Housekeeper, Recorder, Recovered, TraceLog};
 use crate::writer::Writer;
-use crate::{Config, fatal, http};
+use crate::{Config, access, fatal, http};
 
-/// Why a server could not start or stop.
+/// Why a server could not start or stop, or its data could not be checked or restored.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// The configuration is wrong.
     #[error("{0}")]
     Config(String),
+    /// A backup or a folder cannot be used as asked.
+    #[error("{0}")]
+    Refused(String),
     /// An address cannot be listened on.
     #[error("cannot listen on {address}: {cause}")]
     Listen {
@@ -50,6 +53,7 @@ struct Threads {
     node: Arc<Node>,
     http: http::Service,
     feed: JoinHandle<()>,
+    chores: [JoinHandle<()>; 2],
     workers: Vec<(Mailbox, JoinHandle<()>)>,
     housekeeper: (Sender<()>, JoinHandle<TraceLog>),
     recorder: Option<JoinHandle<()>>,
@@ -59,19 +63,18 @@ struct Threads {
 impl Server {
     /// Recovers what the data folder holds, and returns once both ports are being served.
     pub fn start(config: Config) -> Result<Self, Error> {
-        let disk = OsDisk::lock(&config.data_dir, config.storage.backend())?;
+        let (began, tls) = (Instant::now(), access::tls::load(&config.tls)?);
+        let (listener, http_listener) =
+            (bind(&config.listen, &config)?, bind(&config.http, &config)?);
+        let disk = Arc::new(OsDisk::lock(&config.data_dir, config.storage.backend())?);
         tracing::info!(data_dir = %config.data_dir.display(), io = ?disk.backend(), "opening the store");
-        Self::start_on(config, Arc::new(disk))
-    }
-
-    pub(crate) fn start_on(config: Config, disk: Arc<dyn Disk>) -> Result<Self, Error> {
-        let began = Instant::now();
-        let (listener, http_listener) = (bind(&config.listen)?, bind(&config.http)?);
         let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
         let (mailboxes, inboxes): (Vec<_>, Vec<_>) =
             (0..config.io_threads()).map(|_| net::mailbox()).collect::<io::Result<_>>()?;
 
-        let Recovered { node, decider, decisions, traces } = storage::recover(config, disk)?;
+        let (chores, queues) = Chores::new();
+        let Recovered { node, decider, decisions, traces } =
+            storage::recover(config, disk, chores)?;
         let census = decider.engine().census();
         let recorder = start_recorder(&node)?;
         let writer = Writer::new(node.clone(), decider, decisions, mailboxes.clone())?;
@@ -79,10 +82,12 @@ impl Server {
         let (to_writer, work) = crossbeam_channel::unbounded();
         let mut workers: Vec<Worker> = (0..)
             .zip(inboxes)
-            .map(|(number, inbox)| Worker::new(number, node.clone(), inbox, to_writer.clone()))
+            .map(|(number, inbox)| {
+                Worker::new(number, node.clone(), inbox, to_writer.clone(), tls.clone())
+            })
             .collect();
         workers[0].accept_from(listener, mailboxes.clone())?;
-        let http = http::Service::start(http_listener, node.clone(), to_writer.clone())?;
+        let http = http::Service::start(http_listener, node.clone(), to_writer.clone(), tls)?;
 
         let (stop_housekeeper, stopped) = crossbeam_channel::bounded(0);
         let housekeeper = Housekeeper::new(node.clone(), traces, to_writer);
@@ -91,6 +96,8 @@ impl Server {
         let threads = Threads {
             node,
             feed: fatal::spawn("feed", || feed.run()),
+            chores: queues
+                .map(|queue| fatal::spawn("chores", || queue.into_iter().for_each(|run| run()))),
             http,
             recorder,
             workers: mailboxes.into_iter().zip(workers).collect(),
@@ -148,6 +155,7 @@ impl Threads {
         let traces = fatal::join(self.housekeeper.1);
         // Its senders are all gone now, so the writer finishes its work and ends.
         let sealed = fatal::join(self.writer);
+        self.chores.into_iter().for_each(fatal::join);
         traces.close().and(sealed)?;
         self.recorder.into_iter().for_each(fatal::join);
         tracing::info!("stopped cleanly");
@@ -164,12 +172,31 @@ fn start_recorder(node: &Node) -> io::Result<Option<JoinHandle<()>>> {
     Ok(Some(thread))
 }
 
-fn bind(address: &str) -> Result<TcpListener, Error> {
+fn bind(address: &str, config: &Config) -> Result<TcpListener, Error> {
     let mut bound = Err(io::Error::from(io::ErrorKind::AddrNotAvailable));
     let failed = |cause| Error::Listen { address: address.to_owned(), cause };
     for resolved in address.to_socket_addrs().map_err(failed)? {
+        check_exposure(resolved, config)?;
         // mio's listener is non-blocking, and has a longer queue than the standard library's.
         bound = bound.or_else(|_| mio::net::TcpListener::bind(resolved));
     }
     bound.map(TcpListener::from).map_err(failed)
+}
+
+fn check_exposure(address: SocketAddr, Config { access, tls, .. }: &Config) -> Result<(), Error> {
+    if address.ip().to_canonical().is_loopback() {
+        return Ok(());
+    }
+    if access.tokens.is_empty() && !access.allow_no_tokens {
+        return Err(Error::Config(format!(
+            "{address} is not loopback, and there are no tokens: add one with `hexrank token`, \
+             or let anybody in with --allow-no-tokens"
+        )));
+    }
+    if access.tokens.is_empty() {
+        tracing::warn!(%address, "anybody who can reach this address may read and change everything");
+    } else if tls.certificate.is_none() {
+        tracing::warn!(%address, "without TLS, tokens and positions cross the network in the clear");
+    }
+    Ok(())
 }

@@ -139,7 +139,7 @@ fn every_operation_has_a_command() {
         ("counter raise bays 2 --idempotency-key k", "/limit", json!(5)),
         ("counter raise bays 2 --idempotency-key k", "/limit", json!(5)),
         ("lease acquire zone --holder d1 --ttl-s 600", "/token", json!(1)),
-        ("lease renew zone --token 1 --ttl-s 600", "/holder", json!("d1")),
+        ("lease renew zone --fencing-token 1 --ttl-s 600", "/holder", json!("d1")),
         (
             "reserve-next airport --exclude ana --job r1 --ttl-s 600 --lease zone=1",
             "/courier_id",
@@ -172,7 +172,7 @@ fn every_operation_has_a_command() {
         ("counter delete bays", "/used", json!(1)),
         ("lease list", "/items/0/name", json!("zone")),
         ("lease show zone", "/token", json!(1)),
-        ("lease release zone --token 1", "/name", json!("zone")),
+        ("lease release zone --fencing-token 1", "/name", json!("zone")),
         ("remove airport ana --author ops --reason touting", "/area_id", json!(null)),
         ("events --limit 1", "/events/0/by/note", json!("touting")),
         ("areas delete airport", "/queue_length", json!(1)),

@@ -5,7 +5,7 @@ use crate::{Served, example};
 
 impl Served {
     /// The status, the content type and the body.
-    fn request(
+    pub fn request(
         &self,
         method: &str,
         path: &str,

@@ -1,12 +1,19 @@
 //! The real program, over real sockets and files.
 
+mod access;
+mod backup;
 mod cli;
 mod client;
 mod crash;
+mod damage;
 mod fairness;
+mod formats;
 mod http;
+mod limits;
+mod linearizable;
 #[cfg(feature = "loadgen")]
 mod load;
+mod overload;
 mod public_data;
 mod record;
 mod sockets;
@@ -16,6 +23,7 @@ mod subscriptions;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hexrank_client::{Area, Client, Id, Outline, Ping, Policy, PutAreas, Timestamp};
@@ -34,8 +42,18 @@ fn example(name: &str) -> String {
 
 fn hexrank() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hexrank"));
-    command.env_remove("HEXRANK_SERVER");
+    without_settings(&mut command);
     command
+}
+
+fn without_settings(command: &mut Command) {
+    for name in ["HEXRANK_SERVER", "HEXRANK_TOKEN", "HEXRANK_TLS", "HEXRANK_TLS_CA"] {
+        command.env_remove(name);
+    }
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().unwrap()
 }
 
 /// What a run of the program printed.
@@ -79,6 +97,10 @@ struct Served {
     http: String,
     /// What it logged up to being ready.
     start_log: String,
+    /// The rest, once it has ended.
+    later_log: Option<JoinHandle<String>>,
+    /// Options for the shell's `ulimit`.
+    ulimit: &'static str,
 }
 
 impl Served {
@@ -87,11 +109,52 @@ impl Served {
     }
 
     fn configured(toml: &str) -> Self {
+        Self::constrained(toml, "")
+    }
+
+    fn constrained(toml: &str, ulimit: &'static str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("hexrank.toml"), toml).unwrap();
-        let (process, started) = spawn(folder.path());
-        let (listen, http, start_log) = started.unwrap();
-        Self { folder, process, listen, http, start_log }
+        Self::start_in(folder, ulimit)
+    }
+
+    /// The folder has `hexrank.toml`, and perhaps `data`.
+    fn start_in(folder: tempfile::TempDir, ulimit: &'static str) -> Self {
+        let (process, (listen, http, start_log, later_log)) =
+            (spawn(folder.path(), ulimit), Default::default());
+        let mut served = Self { folder, process, listen, http, start_log, later_log, ulimit };
+        served.await_start().unwrap();
+        served
+    }
+
+    fn await_start(&mut self) -> Result<(), String> {
+        let mut lines = BufReader::new(self.process.stderr.take().unwrap()).lines();
+        self.start_log.clear();
+        while let Some(Ok(line)) = lines.next() {
+            self.start_log += &line;
+            let entry: Value = serde_json::from_str(&line).unwrap_or_default();
+            if let Some((listen, http)) = entry["listen"].as_str().zip(entry["http"].as_str()) {
+                (self.listen, self.http) = (listen.to_owned(), http.to_owned());
+                self.later_log = Some(std::thread::spawn(|| lines.map_while(Result::ok).collect()));
+                return Ok(());
+            }
+        }
+        assert!(!self.process.wait().unwrap().success());
+        Err(self.start_log.clone())
+    }
+
+    /// Stops it, and returns all that it logged.
+    fn whole_log(mut self) -> String {
+        assert!(self.stop(Signal::TERM).success());
+        self.start_log.clone() + &self.later_log.take().unwrap().join().unwrap()
+    }
+
+    /// A figure such as `VmRSS`.
+    #[cfg(target_os = "linux")]
+    fn memory_kb(&self, name: &str) -> u64 {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        status.split(name).nth(1).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     fn data(&self) -> PathBuf {
@@ -120,10 +183,8 @@ impl Served {
 
     /// Starts again, on new ports. The error is what it printed.
     fn resume(&mut self) -> Result<(), String> {
-        let started;
-        (self.process, started) = spawn(self.folder.path());
-        (self.listen, self.http, self.start_log) = started?;
-        Ok(())
+        self.process = spawn(self.folder.path(), self.ulimit);
+        self.await_start()
     }
 
     async fn client(&self) -> Client {
@@ -148,23 +209,21 @@ impl Drop for Served {
     }
 }
 
-fn spawn(folder: &Path) -> (Child, Result<(String, String, String), String>) {
-    let mut command = hexrank();
+fn spawn(folder: &Path, ulimit: &str) -> Child {
+    let mut command = Command::new("sh");
+    let script = if ulimit.is_empty() { String::new() } else { format!("ulimit {ulimit} && ") }
+        + r#"exec "$@""#;
+    without_settings(command.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_hexrank")]));
     command.args(["serve", "--json", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
     command.args(["--config", "hexrank.toml", "--data-dir", "data"]).current_dir(folder);
-    let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
-    let (mut lines, mut log) =
-        (BufReader::new(process.stderr.take().unwrap()).lines(), String::new());
-    while let Some(Ok(line)) = lines.next() {
-        log += &line;
-        let entry: Value = serde_json::from_str(&line).unwrap_or_default();
-        if let Some((listen, http)) = entry["listen"].as_str().zip(entry["http"].as_str()) {
-            std::thread::spawn(|| lines.count());
-            return (process, Ok((listen.to_owned(), http.to_owned(), log)));
-        }
+    command.stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
     }
-    assert!(!process.wait().unwrap().success());
-    (process, Err(log))
 }
 
 /// A circle of 100 m around `LOT`, which is joined without dwelling.

@@ -10,7 +10,7 @@ use hexrank_protocol::{Code, CountCouriers, ListEvents, ReadQueue, Reply, Reques
 use crate::{Served, eventually, id, load_lot, ping_in_lot};
 
 /// Sends `bytes`, hangs up its own side, and returns all that comes back.
-fn exchange(server: &Served, bytes: &[u8], piece_len: usize) -> Vec<u8> {
+pub fn exchange(server: &Served, bytes: &[u8], piece_len: usize) -> Vec<u8> {
     let (mut stream, mut received) = (TcpStream::connect(&server.listen).unwrap(), Vec::new());
     stream.set_nodelay(true).unwrap();
     bytes.chunks(piece_len).for_each(|piece| stream.write_all(piece).unwrap());
@@ -19,7 +19,7 @@ fn exchange(server: &Served, bytes: &[u8], piece_len: usize) -> Vec<u8> {
     received
 }
 
-fn replies(mut bytes: &[u8]) -> Vec<(u64, Reply)> {
+pub fn replies(mut bytes: &[u8]) -> Vec<(u64, Reply)> {
     assert_eq!(read_handshake::<Welcome>(&mut bytes).unwrap().unwrap().version, 1);
     let mut reader = FrameReader::default();
     std::iter::from_fn(|| {
@@ -61,10 +61,9 @@ fn what_is_not_the_protocol_is_turned_away() {
     assert_eq!(exchange(&server, b"GET / HTTP/1.1\r\n\r\n", 100), b"");
     let mut from_the_future = Hello::new(0);
     (from_the_future.min_version, from_the_future.max_version) = (7, 9);
-    assert_eq!(
-        exchange(&server, FrameWriter::after_handshake(&from_the_future).unsent(), 100),
-        b"HXRK\x02\0\0\0"
-    );
+    let answer = exchange(&server, FrameWriter::after_handshake(&from_the_future).unsent(), 100);
+    let Welcome { version, refusal, .. } = read_handshake(&mut &answer[..]).unwrap().unwrap();
+    assert!(version == 0 && refusal.unwrap().message.contains("version 1, and the client 7 to 9"));
     let too_long = [FrameWriter::after_handshake(&Hello::new(0)).unsent(), &[0xff; 4]].concat();
     assert!(
         matches!(&replies(&exchange(&server, &too_long, 100))[..], [(0, Reply::Refused(it))] if it.code == Code::TooLarge)

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use crate::{LOT, Served, eventually, id, load_lot, ping_in_lot, run};
 
-async fn count_to(client: &Client, from: u64, to: u64) {
+pub async fn count_to(client: &Client, from: u64, to: u64) {
     if from == 0 {
         client.call(SetCounter::builder().counter_id(id("c")).limit(0).build()).await.unwrap();
     }
@@ -227,18 +227,6 @@ async fn the_log_compacts_itself() {
 async fn ten_million_pings_from_twenty_couriers_leave_memory_and_disk_flat() {
     let server = Served::configured("[storage]\nsegment_kb = 16\nsave_positions_every_s = 0.01");
     let client = server.client().await;
-    let resident_kb = || {
-        let status = fs::read_to_string(format!("/proc/{}/status", server.process.id())).unwrap();
-        status
-            .split("VmRSS:")
-            .nth(1)
-            .unwrap()
-            .split_whitespace()
-            .next()
-            .unwrap()
-            .parse::<u64>()
-            .unwrap()
-    };
     let (start, mut resident) = (Timestamp::now().unix_ms() - 500_000, Vec::new());
     for million in 0..10 {
         for batch in million * 250..(million + 1) * 250 {
@@ -250,7 +238,7 @@ async fn ten_million_pings_from_twenty_couriers_leave_memory_and_disk_flat() {
                 client.ping_all(pings).await.into_iter().all(|result| result.unwrap().is_applied())
             );
         }
-        resident.push(resident_kb());
+        resident.push(server.memory_kb("VmRSS"));
         assert!(server.files("").len() <= 8, "{:?}", server.files(""));
     }
     assert!(resident[9] < resident[0] + 2048, "{resident:?}");

@@ -10,6 +10,7 @@ use hexrank_server::input::{Step, set_policy};
 use hexrank_server::replay::{self, Summary};
 
 use crate::files::{self, AreaFlags, PingFlags, RowCounts};
+use crate::output;
 use crate::remote::Remote;
 use lines::Line;
 
@@ -118,7 +119,7 @@ impl Player {
             self.tell_events()?;
             match Line::from_reply(line, at, reply) {
                 line if self.summary.is_none() => self.print(line)?,
-                line @ Line::Refused { .. } => crate::output::note(line.to_text()),
+                line @ Line::Refused { .. } => output::note(line.to_text()),
                 _ => {}
             }
         }
@@ -151,7 +152,11 @@ impl Player {
     }
 
     fn print(&mut self, line: Line<'_>) -> Result<()> {
-        let text = if self.json { serde_json::to_string(&line)? } else { line.to_text() };
+        let text = if self.json {
+            output::harmless_json(&serde_json::to_string(&line)?)
+        } else {
+            line.to_text()
+        };
         Ok(writeln!(self.out, "{text}")?)
     }
 }

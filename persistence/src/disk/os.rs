@@ -25,9 +25,8 @@ pub enum Backend {
 pub struct OsDisk {
     folder: PathBuf,
     backend: Backend,
-    /// Kept open, so that running out of descriptors cannot fail a sync.
+    /// It bears the lock, and serves for syncs, which a lack of descriptors then cannot fail.
     handle: fs::File,
-    _lock: fs::File,
 }
 
 impl OsDisk {
@@ -35,23 +34,39 @@ impl OsDisk {
     pub fn lock(folder: &Path, backend: Backend) -> Result<Self, Error> {
         let failed = || Error::io(folder.to_owned());
         create_durably(&std::path::absolute(folder).map_err(failed())?).map_err(failed())?;
-        let lock = fs::File::create(folder.join("lock")).map_err(failed())?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => Error::Locked { path: folder.to_owned() },
-            TryLockError::Error(cause) => failed()(cause),
-        })?;
         let backend = match backend {
             Backend::Auto => probe_uring().map_or(Backend::Syscalls, |()| Backend::IoUring),
             Backend::IoUring => probe_uring().map(|()| backend).map_err(failed())?,
             Backend::Syscalls => backend,
         };
+        Self::hold(folder, backend)
+    }
+
+    /// Takes the lock of a folder that is there already, and which need not be writable.
+    pub fn lock_existing(folder: &Path) -> Result<Self, Error> {
+        Self::hold(folder, Backend::Syscalls)
+    }
+
+    fn hold(folder: &Path, backend: Backend) -> Result<Self, Error> {
+        let failed = || Error::io(folder.to_owned());
         let handle = fs::File::open(folder).map_err(failed())?;
-        Ok(Self { folder: folder.to_owned(), backend, handle, _lock: lock })
+        handle.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => Error::Locked { path: folder.to_owned() },
+            TryLockError::Error(cause) => failed()(cause),
+        })?;
+        Ok(Self { folder: folder.to_owned(), backend, handle })
     }
 
     /// The backend in use, which is never [`Backend::Auto`].
     pub fn backend(&self) -> Backend {
         self.backend
+    }
+}
+
+impl Drop for OsDisk {
+    /// Closing would not do while a child that another thread has forked shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.handle.unlock();
     }
 }
 

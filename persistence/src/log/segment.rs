@@ -17,6 +17,8 @@ pub(super) struct End {
     pub offset: usize,
     pub next_index: u64,
     pub last_kind: Option<RecordKind>,
+    /// Where the last of them starts.
+    pub last_offset: usize,
 }
 
 impl Segment {
@@ -42,7 +44,8 @@ impl Segment {
         mut visit: impl FnMut(Entry<'_>) -> Result<(), String>,
     ) -> Result<End, Error> {
         let next_index = self.header.first_index;
-        let mut end = End { offset: SEGMENT_HEADER_LEN, next_index, last_kind: None };
+        let (offset, last_offset) = (SEGMENT_HEADER_LEN, SEGMENT_HEADER_LEN);
+        let mut end = End { offset, next_index, last_kind: None, last_offset };
         while let Some(record) = self.header.read_record(&self.bytes, end.offset)
             && let Some(mut body) = record.body
         {
@@ -56,10 +59,14 @@ impl Segment {
             if record.next_index != end.next_index {
                 return Err(damaged("its entries are out of sequence".to_owned()));
             }
-            end.offset = record.end;
+            (end.last_offset, end.offset) = (end.offset, record.end);
             end.last_kind = Some(record.kind);
         }
         Ok(end)
+    }
+
+    pub fn last_record(&self, end: &End) -> &[u8] {
+        &self.bytes[end.last_offset..end.offset.min(self.bytes.len())]
     }
 
     /// The bytes that an interrupted write left after `end`, in the last segment.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hexrank_protocol::wire::{FrameWriter, Hello, write_handshake};
+use hexrank_protocol::wire::{FrameWriter, Hello, Welcome, write_handshake};
 use hexrank_protocol::{
-    self as protocol, BaseStatus, Counter, Id, Ping, PingResult, Reply, Request, SetCounter,
-    Timestamp,
+    self as protocol, BaseStatus, Code, Counter, Id, Ping, PingResult, Refusal, Reply, Request,
+    SetCounter, Timestamp,
 };
 
 use crate::golden::{reply, request};
@@ -154,9 +154,12 @@ fn the_worked_examples_are_right() {
         blocks(label).flat_map(str::lines).flat_map(|line| unhex(&line[..52])).collect::<Vec<u8>>()
     };
     let mut handshakes = Vec::new();
-    write_handshake(&mut handshakes, &Hello::new(7));
-    write_handshake(&mut handshakes, &Hello::new(7).welcome());
-    assert_eq!(handshakes, [example("hello"), example("welcome")].concat());
+    let mut hello = Hello::new(7);
+    hello.token = protocol::Token::new("key").ok();
+    write_handshake(&mut handshakes, &hello);
+    write_handshake(&mut handshakes, &hello.welcome());
+    write_handshake(&mut handshakes, &Welcome::refusing(Refusal::new(Code::Unauthenticated, "no")));
+    assert_eq!(handshakes, [example("hello"), example("welcome"), example("refusal")].concat());
 
     let (mut requests, mut replies) = (FrameWriter::default(), FrameWriter::default());
     let (courier, vans) = (Id::new("c1").unwrap(), Id::new("vans").unwrap());

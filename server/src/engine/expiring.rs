@@ -27,6 +27,11 @@ impl<K: Ord + Clone, V: Clone> Expiring<K, V> {
         self.entries.get(key).filter(|(until, _)| now < *until).map(|(_, value)| value)
     }
 
+    /// With the expired entries that are not yet swept.
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
     pub fn insert(&mut self, key: K, value: V, until: Tick) {
         self.entries.insert(key, (until, value));
         self.added_since_sweep += 1;

@@ -9,8 +9,10 @@ mod areas;
 mod blocks;
 mod counters;
 mod couriers;
+mod epoch;
 mod expiring;
 mod freeze;
+mod growth;
 mod history;
 mod holds;
 pub mod image;
@@ -42,6 +44,8 @@ use std::sync::Arc;
 use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestamp};
 
 pub use areas::{AreaKey, AreaState};
+pub use epoch::{LAST_EPOCH, epoch_at};
+pub use growth::Kind;
 pub use journal::Journal;
 pub use line::{Line, List};
 pub use nearest::was_outrun;
@@ -174,6 +178,11 @@ impl Engine {
 
     pub fn state(&self) -> &State {
         &self.state
+    }
+
+    /// The state as a snapshot holds it.
+    pub fn image(&self) -> Vec<u8> {
+        image::save(&self.state, &self.roster)
     }
 
     pub fn tag_names(&self) -> &TagNames {

@@ -41,7 +41,7 @@ impl Retries {
 
 impl Session {
     /// The reply for an attempt that must not be executed.
-    fn recall(&self, attempt: &Attempt) -> Option<Reply> {
+    pub(super) fn recall(&self, attempt: &Attempt) -> Option<Reply> {
         if attempt.sequence < self.confirmed {
             return Some(
                 Refusal::new(Code::AlreadyConfirmed, "this session has confirmed that request")

@@ -1,14 +1,15 @@
 //! `POST /v1/pickup-areas`.
 
-use axum::Json;
-use axum::extract::{Request, State};
+use axum::extract::{Extension, Request};
+use axum::response::Response;
 use hexrank_protocol::{AreasLoaded, Id, PutAreas};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Backend;
-use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, read_body, with_key};
+use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, with_key};
 use super::problem::Problem;
+use crate::access::Role;
 use crate::input::{AreaOptions, read_areas};
 
 /// Creates or replaces the areas of a GeoJSON document, all or none.
@@ -37,13 +38,14 @@ pub struct LoadReport {
 }
 
 pub async fn post(
-    State(backend): State<Backend>,
+    Extension(backend): Extension<Backend>,
     request: Request,
-) -> Result<Json<LoadReport>, Problem> {
+) -> Result<Response, Problem> {
+    backend.rights.require(Role::Admin)?;
     let (parts, body) = request.into_parts();
     let LoadOptions { id_property, skip_invalid } =
         parse(Fields::Query(parts.uri.query().unwrap_or_default().to_owned()))?;
-    let body = read_body(&parts, body, MAX_BULK_LEN).await?;
+    let body = backend.read_body(&parts, body, MAX_BULK_LEN).await?;
     let options = AreaOptions { id_property, file_stem: None };
     let _turn = backend.parsing_areas.lock().await;
     let file = tokio::task::block_in_place(|| read_areas(&body[..], &options));
@@ -57,7 +59,7 @@ pub async fn post(
     let area_ids = file.areas.iter().map(|area| area.area_id.clone()).collect();
     let command = with_key(PutAreas::builder().areas(file.areas).build().into(), &parts)?;
     let loaded = output(backend.call(command).await)?;
-    Ok(Json(LoadReport {
+    Ok(backend.respond(&LoadReport {
         loaded,
         area_ids,
         skipped: file.invalid.iter().map(ToString::to_string).collect(),

@@ -1,22 +1,20 @@
 //! What every route does: fields from the path and the query or body become an operation, and its
 //! reply becomes JSON.
 
-use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{FromRequestParts, RawPathParams};
+use axum::http::Method;
 use axum::http::request::Parts;
-use axum::http::{Method, header};
-use axum::response::{IntoResponse, Response};
-use hexrank_protocol::{Code, Refusal, Reply, Request};
+use axum::response::Response;
+use hexrank_protocol::{Reply, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::Backend;
 use super::problem::Problem;
+use crate::limits::MAX_REQUEST_LEN;
 
-/// For every route but those that take pings or areas.
-const MAX_BODY_LEN: usize = 1 << 20;
+/// For the routes that take pings or areas.
 pub const MAX_BULK_LEN: usize = hexrank_protocol::wire::MAX_FRAME_LEN;
 
 /// A request's fields, wherever they came from.
@@ -30,7 +28,7 @@ pub struct Endpoint {
     /// The field that the path's parameter fills.
     pub path_field: Option<&'static str>,
     pub parse: fn(Fields) -> Result<Request, Problem>,
-    pub render: fn(Reply) -> Result<Response, Problem>,
+    pub render: fn(&Backend, Reply) -> Result<Response, Problem>,
 }
 
 impl Endpoint {
@@ -50,13 +48,16 @@ impl Endpoint {
             let mut query = form_urlencoded::Serializer::for_suffix(query.to_owned(), 0);
             Fields::Query(query.extend_pairs(from_path).finish())
         } else if query.is_empty() {
-            Fields::Body(body_fields(&read_body(&parts, body, MAX_BODY_LEN).await?, from_path)?)
+            Fields::Body(body_fields(
+                &backend.read_body(&parts, body, MAX_REQUEST_LEN).await?,
+                from_path,
+            )?)
         } else {
             return Err(Problem::malformed(
                 "this route takes its fields in a JSON body, not in the query",
             ));
         };
-        (self.render)(backend.call(with_key((self.parse)(fields)?, &parts)?).await)
+        (self.render)(&backend, backend.call(with_key((self.parse)(fields)?, &parts)?).await)
     }
 }
 
@@ -84,22 +85,6 @@ pub fn json<'a, T: serde::Deserialize<'a>>(body: &'a [u8]) -> Result<T, Problem>
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     serde_json::from_slice(body)
         .map_err(|error| Problem::malformed(format!("cannot read the body: {error}")))
-}
-
-pub async fn read_body(
-    parts: &Parts,
-    body: axum::body::Body,
-    max_len: usize,
-) -> Result<Bytes, Problem> {
-    let too_large =
-        || Refusal::new(Code::TooLarge, format!("the body is over the limit of {max_len} bytes"));
-    let declared =
-        parts.headers.get(header::CONTENT_LENGTH).and_then(|it| it.to_str().ok()?.parse().ok());
-    if declared.is_some_and(|len: usize| len > max_len) {
-        return Err(too_large().into());
-    }
-    // It also fails if the caller hangs up, but then nobody reads the answer.
-    Ok(axum::body::to_bytes(body, max_len).await.map_err(|_| too_large())?)
 }
 
 pub fn with_key(request: Request, parts: &Parts) -> Result<Request, Problem> {
@@ -136,7 +121,8 @@ pub fn output<T: TryFrom<Reply, Error = Reply>>(reply: Reply) -> Result<T, Probl
 }
 
 pub fn render<T: Serialize + TryFrom<Reply, Error = Reply>>(
+    backend: &Backend,
     reply: Reply,
 ) -> Result<Response, Problem> {
-    Ok(Json(output::<T>(reply)?).into_response())
+    Ok(backend.respond(&output::<T>(reply)?))
 }

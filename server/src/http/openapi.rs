@@ -5,6 +5,7 @@ use hexrank_protocol::{AreaSummary, Counter, Event, Hold, Job, Lease, Located, O
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
+use super::guard::OPEN_ROUTES;
 use super::problem::Problem;
 
 #[derive(Default)]
@@ -99,8 +100,11 @@ impl Document {
     }
 
     pub fn add_plain(&mut self, path: &str, summary: &str) {
-        let operation =
+        let mut operation =
             json!({ "summary": summary, "responses": { "200": { "description": summary } } });
+        if OPEN_ROUTES.contains(&path) {
+            operation["security"] = json!([]);
+        }
         self.paths.insert(path.to_owned(), json!({ "get": operation }));
     }
 
@@ -116,7 +120,10 @@ impl Document {
         self.define::<Lease>();
         self.define::<Event>();
         let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
-        json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": { "schemas": self.schemas } }).to_string()
+        let token = json!({ "type": "http", "scheme": "bearer", "description": "If the server has tokens" });
+        let components = json!({ "schemas": self.schemas, "securitySchemes": { "token": token } });
+        let security = json!([{ "token": [] }, {}]);
+        json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": components, "security": security }).to_string()
     }
 }
 

@@ -1,7 +1,7 @@
 //! `POST /v1/pings`.
 
-use axum::Json;
-use axum::extract::{Request, State};
+use axum::extract::{Extension, Request};
+use axum::response::Response;
 use hexrank_protocol::{BaseStatus, Id, PingResult, Timestamp};
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -9,13 +9,16 @@ use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
 use super::Backend;
-use super::endpoint::{MAX_BULK_LEN, json, output, read_body};
+use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
+use crate::access::Role;
 use crate::input::ping_from_json;
-use crate::limits::{MAX_BATCH_LEN, at_most};
+use crate::limits::{ALLOWANCE, MAX_BATCH_LEN, at_most};
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
 const PORTION_LEN: usize = 1024;
+/// The memory for one result, which for a bad ping can be far more than the ping.
+const RESULT_LEN: usize = 128;
 
 /// What a courier's phone, or a trip system, reports. What is absent is unchanged.
 #[derive(ToSchema)]
@@ -53,15 +56,18 @@ struct Explained {
 }
 
 pub async fn post(
-    State(backend): State<Backend>,
+    Extension(backend): Extension<Backend>,
     request: Request,
-) -> Result<Json<PingResults>, Problem> {
+) -> Result<Response, Problem> {
+    backend.rights.require(Role::Ingest)?;
     let (parts, body) = request.into_parts();
-    let body = read_body(&parts, body, MAX_BULK_LEN).await?;
+    let body = backend.read_body(&parts, body, MAX_BULK_LEN).await?;
     if body.trim_ascii_start().starts_with(b"{") {
         return Err(Problem::malformed("the body must be an array of pings, even of one"));
     }
-    at_most("pings", json::<Vec<IgnoredAny>>(&body)?.len(), MAX_BATCH_LEN)?;
+    let count = json::<Vec<IgnoredAny>>(&body)?.len();
+    at_most("pings", count, MAX_BATCH_LEN)?;
+    let _results = backend.node.budget.reserve(count * RESULT_LEN, ALLOWANCE)?;
     // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
     let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());
@@ -80,5 +86,5 @@ pub async fn post(
         }
         tokio::task::yield_now().await;
     }
-    Ok(Json(PingResults { results }))
+    Ok(backend.respond(&PingResults { results }))
 }

@@ -49,6 +49,8 @@ impl From<Refusal> for Problem {
         let status = match refusal.code {
             Code::Invalid | Code::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             code if code.is_transient() => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::CONFLICT,
@@ -61,7 +63,15 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.status).expect("it came from a status code");
         let retry = self.code.is_transient().then_some([(header::RETRY_AFTER, "1")]);
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], retry, axum::Json(self))
+        let challenge =
+            (self.code == Code::Unauthenticated).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (
+            status,
+            [(header::CONTENT_TYPE, "application/problem+json")],
+            retry,
+            challenge,
+            axum::Json(self),
+        )
             .into_response()
     }
 }

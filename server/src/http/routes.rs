@@ -1,8 +1,10 @@
 //! The table of routes.
 
 use axum::body::Bytes;
-use axum::extract::State;
+use axum::extract::Extension;
 use axum::http::{Method, StatusCode, header};
+use axum::middleware::from_fn_with_state;
+use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, get, on, post};
 use hexrank_protocol::{self as protocol, Code, Operation, Refusal};
 use serde::Serialize;
@@ -10,9 +12,11 @@ use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
 use super::endpoint::{Endpoint, parse, render};
+use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
 use super::{Backend, areas, nearby, pings, streams};
+use crate::access::Role;
 
 pub fn router(backend: Backend) -> axum::Router {
     let mut api = Api::default();
@@ -117,10 +121,12 @@ pub fn router(backend: Backend) -> axum::Router {
                 "the route does not take this method",
             )
         })
-        .with_state(backend)
+        .layer(from_fn_with_state(backend, guard))
 }
 
-async fn readiness(State(Backend { node, .. }): State<Backend>) -> Result<&'static str, Problem> {
+async fn readiness(
+    Extension(Backend { node, .. }): Extension<Backend>,
+) -> Result<&'static str, Problem> {
     let not_ready = |cause| Err(Refusal::new(Code::Unavailable, cause).into());
     if node.is_stopping() {
         not_ready("the server is stopping")
@@ -131,14 +137,15 @@ async fn readiness(State(Backend { node, .. }): State<Backend>) -> Result<&'stat
     }
 }
 
-async fn metrics(State(backend): State<Backend>) -> impl axum::response::IntoResponse {
+async fn metrics(Extension(backend): Extension<Backend>) -> Result<impl IntoResponse, Problem> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    ([(header::CONTENT_TYPE, OPEN_METRICS)], backend.node.metrics.render())
+    backend.rights.require(Role::Read)?;
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], backend.node.metrics.render()))
 }
 
 #[derive(Default)]
 struct Api {
-    router: axum::Router<Backend>,
+    router: axum::Router,
     document: Document,
 }
 
@@ -175,7 +182,7 @@ impl Api {
 
     fn mount(&mut self, method: Method, path: &str, endpoint: Endpoint) {
         let filter = MethodFilter::try_from(method).expect("only common methods are routed");
-        let handler = move |State(backend), request| endpoint.serve(backend, request);
+        let handler = move |Extension(backend), request| endpoint.serve(backend, request);
         self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
     }
 

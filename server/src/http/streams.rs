@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::{Path, RawQuery, State};
+use axum::extract::{Extension, Path, RawQuery};
 use axum::http::HeaderMap;
 use axum::response::sse::{self, Sse};
 use futures_util::stream::{self, Stream, StreamExt};
@@ -46,7 +46,7 @@ pub struct PositionsQuery {
 }
 
 pub async fn events(
-    State(backend): State<Backend>,
+    Extension(backend): Extension<Backend>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
@@ -95,7 +95,7 @@ fn messages(EventBatch { events, missed, cursor, .. }: EventBatch) -> Vec<sse::E
 }
 
 pub async fn positions(
-    State(backend): State<Backend>,
+    Extension(backend): Extension<Backend>,
     courier_id: Result<Path<String>, axum::extract::rejection::PathRejection>,
     RawQuery(query): RawQuery,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {

@@ -1,20 +1,24 @@
 //! One client's socket and buffers.
 
-use std::io::{self, Read, Write};
+use std::io;
 
-use borsh::BorshSerialize;
+use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{Buf, BytesMut};
-use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, WireError, read_handshake};
+use hexrank_protocol::wire::{
+    FrameReader, FrameWriter, Hello, Item, Welcome, WireError, read_handshake,
+};
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use mio::Token;
 use mio::event::Event;
-use mio::net::TcpStream;
 
 use super::Encoded;
 use super::foresight::look_ahead;
+use super::patience::{Overdue, Patience, Wait};
+use super::transport::Transport;
+use crate::access::{Rights, Role, authenticate};
 use crate::clock::Tick;
 use crate::engine::Attempt;
-use crate::limits::likely_reply_len;
+use crate::limits::{ALLOWANCE, Claim, MAX_REQUEST_LEN, Pass, at_most, likely_reply_len};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 use crate::positions::Upcoming;
 
@@ -24,18 +28,27 @@ const MAX_UNSENT_LEN: usize = 1 << 20;
 const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
 /// A read of a few bytes may scan the whole fleet, so a turn is bounded in time as well.
 const MAX_TURN_MS: Tick = 2;
+/// A connection that has waited this long for so many turns in a row has its pings shed. One late
+/// turn may be the doing of a large request, or of the machine.
+const LATE_TURN_MS: Tick = 100;
+const LATE_TURNS: u8 = 3;
 
 pub struct Connection {
-    stream: TcpStream,
+    stream: Transport,
+    pass: Pass,
+    claim: Claim,
+    patience: Patience,
     /// Bytes that were read and not yet served. It is nearly always empty.
     input: BytesMut,
     reader: FrameReader,
     output: FrameWriter,
     /// `None` before the handshake.
     session: Option<u128>,
+    rights: Rights,
     in_flight: usize,
     /// The weight of the requests deferred since there were last none in flight.
     in_flight_len: usize,
+    late_turns: u8,
     is_readable: bool,
     /// `input` may hold whole requests, left there when a limit was reached.
     is_stalled: bool,
@@ -48,6 +61,8 @@ pub struct Turn<'a> {
     pub node: &'a Node,
     pub worker: usize,
     pub token: Token,
+    /// How long the connection has waited for it.
+    pub waited_ms: Tick,
     /// What is for the writer.
     pub batch: &'a mut Vec<Work>,
 }
@@ -60,15 +75,20 @@ pub enum Wish {
 }
 
 impl Connection {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: Transport, pass: Pass, node: &Node) -> Self {
         Self {
             stream,
+            pass,
+            claim: node.budget.charge(0),
+            patience: Patience::new(node.clock.tick()),
             input: BytesMut::new(),
             reader: FrameReader::default(),
             output: FrameWriter::default(),
             session: None,
+            rights: Rights::NONE,
             in_flight: 0,
             in_flight_len: 0,
+            late_turns: 0,
             is_readable: false,
             is_stalled: false,
             has_hung_up: false,
@@ -107,12 +127,39 @@ impl Connection {
         self.is_closing = true;
     }
 
+    /// Ends the connection if the client has kept the server waiting for too long.
+    pub fn check_patience(&mut self, node: &Node, now: Tick) -> Wish {
+        if self.patience.is_quiet() && self.is_flushed() {
+            // Gives back the memory of its last burst.
+            self.output = FrameWriter::default();
+        }
+        let has_part = !self.input.is_empty() && !self.is_stalled && self.may_serve(node);
+        let wait = Wait {
+            is_incomplete: !self.is_closing && (self.session.is_none() || has_part),
+            has_unread: !self.is_flushed(),
+            is_owed: self.in_flight > 0,
+        };
+        match self.patience.look(wait, &node.config.limits, now) {
+            Some(Overdue::Request(refusal)) => self.close_with(refusal, node),
+            Some(Overdue::Client) => return Wish::Close,
+            None => return Wish::Wait,
+        }
+        Wish::Again
+    }
+
     pub fn take_turn(&mut self, turn: &mut Turn<'_>, scratch: &mut [u8]) -> Wish {
         if let Err(error) = self.receive(turn, scratch).and_then(|()| self.flush()) {
             tracing::debug!(%error, "lost a connection");
             return Wish::Close;
         }
-        if self.is_closing && self.in_flight == 0 && self.output.unsent_len() == 0 {
+        if !self.is_stalled
+            && let Err(refusal) = turn.node.budget.check(self.input.len())
+        {
+            self.close_with(refusal, turn.node);
+            return Wish::Again;
+        }
+        self.claim.set(self.input.len() + self.in_flight_len + self.output.unsent_len());
+        if self.is_closing && self.in_flight == 0 && self.is_flushed() {
             Wish::Close
         } else if self.may_serve(turn.node) && (self.is_readable || self.is_stalled) {
             Wish::Again
@@ -126,6 +173,20 @@ impl Connection {
             && self.in_flight < node.config.limits.in_flight_per_connection.get().into()
             && self.in_flight_len < MAX_IN_FLIGHT_LEN
             && self.output.unsent_len() < MAX_UNSENT_LEN
+            && node.budget.has_room_for(self.in_flight_len + self.output.unsent_len())
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.output.unsent_len() == 0 && self.stream.is_flushed()
+    }
+
+    fn close_with(&mut self, refusal: Refusal, node: &Node) {
+        tracing::debug!(cause = %refusal, "closing a connection");
+        node.metrics.count_refusal(refusal.code);
+        if self.session.is_some() {
+            self.send(0, &Reply::from(refusal));
+        }
+        (self.input, self.is_closing) = (BytesMut::new(), true);
     }
 
     fn receive(&mut self, turn: &mut Turn<'_>, scratch: &mut [u8]) -> io::Result<()> {
@@ -141,8 +202,11 @@ impl Connection {
             input.extend_from_slice(fresh);
             let mut rest = &input[..];
             self.serve(turn, &mut rest);
-            if !rest.is_empty() {
-                input.advance(input.len() - rest.len());
+            let served_len = input.len() - rest.len();
+            if rest.is_empty() || served_len > ALLOWANCE {
+                self.input = rest.into();
+            } else {
+                input.advance(served_len);
                 self.input = input;
             }
         }
@@ -154,10 +218,9 @@ impl Connection {
             return Ok(&[]);
         }
         match self.stream.read(scratch) {
-            Ok(0) => self.is_closing = true,
-            Ok(len) => {
-                // A short read has emptied the socket, which saves asking again to be told so.
-                self.is_readable = len == scratch.len() || self.has_hung_up;
+            Ok((0, _)) => self.is_closing = true,
+            Ok((len, may_have_more)) => {
+                self.is_readable = may_have_more || self.has_hung_up;
                 return Ok(&scratch[..len]);
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.is_readable = false,
@@ -174,28 +237,42 @@ impl Connection {
             return;
         }
         if let Err(error) = self.try_serve(turn, input) {
-            tracing::debug!(%error, "closing a connection");
-            if self.session.is_some() {
-                let code =
-                    if error == WireError::FrameTooLong { Code::TooLarge } else { Code::Invalid };
-                self.send(0, &Reply::from(Refusal::new(code, error.to_string())));
+            let code =
+                if error == WireError::FrameTooLong { Code::TooLarge } else { Code::Invalid };
+            self.close_with(Refusal::new(code, error.to_string()), turn.node);
+        }
+    }
+
+    fn greet(&mut self, hello: &Hello, node: &Node) {
+        let token = hello.token.as_ref().map(|token| token.expose());
+        let welcome = match self.pass.check().and(authenticate(&node.config.access.tokens, token)) {
+            Ok(rights) => {
+                self.rights = rights;
+                hello.welcome()
             }
-            self.is_closing = true;
+            Err(refusal) => Welcome::refusing(refusal),
+        };
+        self.output = FrameWriter::after_handshake(&welcome);
+        self.patience.has_served = true;
+        match welcome.refusal {
+            Some(refusal) => self.close_with(refusal, node),
+            None => self.session = Some(hello.session),
         }
     }
 
     fn try_serve(&mut self, turn: &mut Turn<'_>, input: &mut &[u8]) -> Result<(), WireError> {
         if self.session.is_none()
-            && let Some(hello) = read_handshake::<Hello>(input)?
+            && let Some(hello) = read_handshake(input)?
         {
-            self.output = FrameWriter::after_handshake(&hello.welcome());
-            self.is_closing = hello.welcome().version == 0;
-            self.session = Some(hello.session);
+            self.greet(&hello, turn.node);
         }
         let Some(session) = self.session else { return Ok(()) };
 
         let now = turn.node.clock.now();
-        let mut router = Router::new(turn.node, now);
+        let mut router = Router::new(turn.node, now, self.rights);
+        let is_late = turn.waited_ms > LATE_TURN_MS;
+        self.late_turns = if is_late { self.late_turns.saturating_add(1) } else { 0 };
+        router.sheds_pings = self.late_turns >= LATE_TURNS;
         for served in 0.. {
             if !self.may_serve(turn.node) {
                 break;
@@ -211,7 +288,11 @@ impl Connection {
                 sequence: request_id,
                 confirmed: item.confirmed,
             });
-            let request = item.request();
+            self.patience.has_served = true;
+            let request = match item.bytes().len() > MAX_REQUEST_LEN {
+                true => read_long(&item, self.rights),
+                false => item.request(),
+            };
             let reply_len = match &request {
                 Ok(Request::Query(query)) => Some(likely_reply_len(query)),
                 _ => None,
@@ -249,9 +330,13 @@ impl Connection {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while self.output.unsent_len() > 0 {
-            match self.stream.write(self.output.unsent()) {
-                Ok(len) => self.output.mark_sent(len),
+        while !self.is_flushed() {
+            let sent = match self.output.unsent_len() {
+                0 => self.stream.flush(),
+                _ => self.stream.write(self.output.unsent()).map(|len| self.output.mark_sent(len)),
+            };
+            match sent {
+                Ok(()) => self.patience.has_sent = true,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),
@@ -259,4 +344,16 @@ impl Connection {
         }
         Ok(())
     }
+}
+
+/// Decodes a request over the usual limit only if it is a load of areas, from one who may send it.
+#[cold]
+fn read_long(item: &Item<'_>, rights: Rights) -> Result<Request, Box<Reply>> {
+    const COMMAND: u8 = 2;
+    const PUT_AREAS: u8 = 4;
+    let allowed = match <(u8, Option<String>, u8)>::deserialize(&mut item.bytes()) {
+        Ok((COMMAND, _, PUT_AREAS)) => rights.require(Role::Admin),
+        _ => at_most("the bytes of a request", item.bytes().len(), MAX_REQUEST_LEN),
+    };
+    allowed.map_err(|refusal| Box::new(refusal.into())).and_then(|()| item.request())
 }

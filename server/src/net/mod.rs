@@ -2,6 +2,8 @@
 
 mod connection;
 mod foresight;
+mod patience;
+mod transport;
 mod worker;
 
 use std::io;
@@ -18,6 +20,7 @@ use mio::{Poll, Token, Waker};
 pub use foresight::look_ahead;
 pub use worker::Worker;
 
+use crate::limits::Pass;
 use crate::node::ReplyTo;
 
 const WAKER: Token = Token(0);
@@ -25,7 +28,7 @@ const LISTENER: Token = Token(1);
 const FIRST_CONNECTION: Token = Token(2);
 
 pub enum Mail {
-    Accepted(TcpStream),
+    Accepted(TcpStream, Pass),
     Answers(Answers),
     /// Read no more, send what is owed, and end.
     Stop,
@@ -87,7 +90,7 @@ impl Mailbox {
 /// Hands over all of `replies`, with one message and one wake-up for each I/O thread.
 pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, workers: &[Mailbox]) {
     let mut answers: Vec<Answers> = workers.iter().map(|_| Answers::default()).collect();
-    let share = replies.len() / workers.len();
+    let share = replies.len() / workers.len().max(1);
     for (reply_to, reply) in replies.drain(..) {
         match reply_to {
             ReplyTo::Socket { worker, connection, request_id } => {

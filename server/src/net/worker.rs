@@ -1,16 +1,22 @@
 //! One I/O thread's event loop.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use foldhash::HashMap;
+use hexrank_protocol::Code;
 use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Token};
+use rustls::ServerConfig;
 
 use super::connection::{Connection, Turn, Wish};
+use super::transport::Transport;
 use super::{Answers, Encoded, FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, WAKER};
+use crate::clock::Tick;
+use crate::limits::{Gate, Pass};
 use crate::node::{Node, Work};
 
 /// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
@@ -19,40 +25,59 @@ const READ_LEN: usize = 64 << 10;
 const STOP_GRACE: Duration = Duration::from_secs(2);
 /// A failed accept, for lack of descriptors say, raises no new event.
 const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
+/// How often the connections' time limits are checked.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// After so long at its connections a thread looks for news again, and hands the writer its work.
+const SLICE_MS: Tick = 10;
 
 pub struct Worker {
     number: usize,
     node: Arc<Node>,
     inbox: Inbox,
     writer: Sender<Vec<Work>>,
+    tls: Option<Arc<ServerConfig>>,
     door: Option<Door>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
-    /// The connections that want a turn.
-    ready: Vec<Token>,
+    /// The connections that have just come to want a turn. They go first, so that a caller who asks
+    /// for little does not wait behind all who ask for much.
+    woken: Vec<Token>,
+    /// Those that want another, or that a slice had no time for, and since when.
+    waiting: VecDeque<(Token, Tick)>,
     stop_by: Option<Instant>,
+    checked_at: Tick,
 }
 
 /// The first thread also accepts connections, and deals them out in turn.
 struct Door {
     listener: TcpListener,
+    gate: Gate,
     workers: Vec<Mailbox>,
     accepted: usize,
     has_visitors: bool,
 }
 
 impl Worker {
-    pub fn new(number: usize, node: Arc<Node>, inbox: Inbox, writer: Sender<Vec<Work>>) -> Self {
+    pub fn new(
+        number: usize,
+        node: Arc<Node>,
+        inbox: Inbox,
+        writer: Sender<Vec<Work>>,
+        tls: Option<Arc<ServerConfig>>,
+    ) -> Self {
         Self {
             number,
             node,
             inbox,
             writer,
+            tls,
             door: None,
             connections: HashMap::default(),
             next_token: FIRST_CONNECTION,
-            ready: Vec::new(),
+            woken: Vec::new(),
+            waiting: VecDeque::new(),
             stop_by: None,
+            checked_at: 0,
         }
     }
 
@@ -63,7 +88,14 @@ impl Worker {
     ) -> io::Result<()> {
         let mut listener = TcpListener::from_std(listener);
         self.inbox.poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        self.door = Some(Door { listener, workers, accepted: 0, has_visitors: true });
+        let gate = Gate::new(self.node.metrics.connections.clone(), &self.node.config);
+        if gate.limit() < self.node.config.limits.connections.get().into() {
+            tracing::warn!(
+                connections = gate.limit(),
+                "the limit on open files lowers limits.connections"
+            );
+        }
+        self.door = Some(Door { listener, gate, workers, accepted: 0, has_visitors: true });
         Ok(())
     }
 
@@ -85,34 +117,50 @@ impl Worker {
             self.accept();
             self.read_mail();
             let began = self.node.clock.tick();
-            self.serve(&mut scratch);
-            self.node.clock.note_if_stalled(began);
+            self.serve(began, &mut scratch);
+            let now = self.node.clock.note_if_stalled(began);
+            if now - self.checked_at >= CHECK_EVERY.as_millis() as Tick {
+                self.check_patience(now);
+            }
         }
+    }
+
+    fn check_patience(&mut self, now: Tick) {
+        self.checked_at = now;
+        let Self { node, connections, woken, .. } = self;
+        connections.retain(|token, connection| {
+            let wish = connection.check_patience(node, now);
+            if wish == Wish::Again && !std::mem::replace(&mut connection.is_scheduled, true) {
+                woken.push(*token);
+            }
+            wish != Wish::Close
+        });
     }
 
     fn patience(&self) -> Option<Duration> {
         let must_look_again =
             self.stop_by.is_some() || self.door.as_ref().is_some_and(|it| it.has_visitors);
-        if self.ready.is_empty() {
-            must_look_again.then_some(RETRY_ACCEPT_AFTER)
-        } else {
+        if !self.woken.is_empty() || !self.waiting.is_empty() {
             Some(Duration::ZERO)
+        } else if must_look_again {
+            Some(RETRY_ACCEPT_AFTER)
+        } else {
+            (!self.connections.is_empty()).then_some(CHECK_EVERY)
         }
     }
 
     fn accept(&mut self) {
         let Some(door) = &mut self.door else { return };
-        let open = &self.node.metrics.connections;
         while door.has_visitors {
             match door.listener.accept() {
-                Ok((_, peer)) if open.get() >= self.node.config.limits.connections.get().into() => {
-                    tracing::warn!(%peer, "turned a connection away: limits.connections is reached");
-                }
-                Ok((stream, _)) => {
-                    open.inc();
-                    door.accepted += 1;
-                    door.workers[door.accepted % door.workers.len()].send(Mail::Accepted(stream));
-                }
+                Ok((stream, _)) => match door.gate.enter() {
+                    Some(pass) => {
+                        door.accepted += 1;
+                        let worker = &door.workers[door.accepted % door.workers.len()];
+                        worker.send(Mail::Accepted(stream, pass));
+                    }
+                    None => self.node.metrics.count_refusal(Code::Overloaded),
+                },
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     door.has_visitors = false
                 }
@@ -124,7 +172,7 @@ impl Worker {
     fn read_mail(&mut self) {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
-                Mail::Accepted(stream) => self.adopt(stream),
+                Mail::Accepted(stream, pass) => self.adopt(stream, pass),
                 Mail::Answers(Answers { bytes, list }) => {
                     for run in list.chunk_by(|a, b| a.connection == b.connection) {
                         self.wake(run[0].connection, |connection| {
@@ -146,17 +194,17 @@ impl Worker {
         }
     }
 
-    fn adopt(&mut self, mut stream: TcpStream) {
+    fn adopt(&mut self, mut stream: TcpStream, pass: Pass) {
         let token = self.next_token;
         self.next_token.0 += 1;
         let interests = Interest::READABLE | Interest::WRITABLE;
         let registered = stream
             .set_nodelay(true)
             .and_then(|()| self.inbox.poll.registry().register(&mut stream, token, interests));
-        if registered.is_ok() && self.stop_by.is_none() {
-            self.connections.insert(token, Connection::new(stream));
-        } else {
-            self.node.metrics.connections.dec();
+        if let Ok(transport) = registered.and_then(|()| Transport::new(stream, self.tls.clone()))
+            && self.stop_by.is_none()
+        {
+            self.connections.insert(token, Connection::new(transport, pass, &self.node));
         }
     }
 
@@ -165,25 +213,39 @@ impl Worker {
         if let Some(connection) = self.connections.get_mut(&token) {
             tell(connection);
             if !std::mem::replace(&mut connection.is_scheduled, true) {
-                self.ready.push(token);
+                self.woken.push(token);
             }
         }
     }
 
-    fn serve(&mut self, scratch: &mut [u8]) {
-        let mut batch = Vec::new();
-        let Self { number, node, connections, ready, .. } = self;
-        ready.retain(|token| {
-            let Some(connection) = connections.get_mut(token) else { return false };
-            let mut turn = Turn { node, worker: *number, token: *token, batch: &mut batch };
+    fn serve(&mut self, began: Tick, scratch: &mut [u8]) {
+        let Self { number, node, connections, woken, waiting, .. } = self;
+        let (mut batch, mut now, waited) = (Vec::new(), began, waiting.len());
+        let mut take_turn = |token, waited_ms| {
+            let connection = connections.get_mut(&token)?;
+            let mut turn = Turn { node, worker: *number, token, waited_ms, batch: &mut batch };
             let wish = connection.take_turn(&mut turn, scratch);
             connection.is_scheduled = wish == Wish::Again;
             if wish == Wish::Close {
-                connections.remove(token);
-                node.metrics.connections.dec();
+                connections.remove(&token);
             }
-            wish == Wish::Again
-        });
+            (wish == Wish::Again).then_some(token)
+        };
+        for token in woken.drain(..) {
+            let unserved = if now - began < SLICE_MS { take_turn(token, 0) } else { Some(token) };
+            now = node.clock.tick();
+            waiting.extend(unserved.map(|token| (token, now)));
+        }
+        // One of these is served in any case, so that none waits for ever.
+        for _ in 0..waited {
+            let again =
+                waiting.pop_front().and_then(|(token, since)| take_turn(token, now - since));
+            now = node.clock.tick();
+            waiting.extend(again.map(|token| (token, now)));
+            if now - began >= SLICE_MS {
+                break;
+            }
+        }
         if !batch.is_empty() {
             self.writer.send(batch).expect("the writer outlives its senders");
         }

@@ -1,5 +1,6 @@
 //! What all threads share, and how a request is answered from it or handed to the writer.
 
+mod backups;
 mod exports;
 mod reads;
 mod route;
@@ -20,6 +21,7 @@ use crate::clock::{Clock, Now, Tick, ticks};
 use crate::engine::{Journal, Line, TagNames};
 use crate::feed::FeedDoor;
 use crate::geofence::Fences;
+use crate::limits::Budget;
 use crate::metrics::Metrics;
 use crate::positions::{Fleet, Roster};
 use crate::storage::Recorder;
@@ -29,6 +31,8 @@ pub struct Node {
     pub clock: Clock,
     pub fleet: Fleet,
     pub board: Board,
+    pub backups: backups::Backups,
+    pub budget: Budget,
     pub exports: exports::Exports,
     pub feed: FeedDoor,
     pub metrics: Metrics,
@@ -41,22 +45,25 @@ pub struct Node {
 pub struct Board {
     pub fences: ArcSwap<Fences>,
     pub tag_names: ArcSwap<TagNames>,
-    pub queues: papaya::HashMap<Id, Line, foldhash::fast::RandomState>,
-    pub counters: papaya::HashMap<Id, Counter, foldhash::fast::RandomState>,
+    pub queues: papaya::HashMap<Id, Line>,
+    pub counters: papaya::HashMap<Id, Counter>,
     pub journal: ArcSwap<Journal>,
 }
 
 impl Node {
     /// `last` is the time of the last log entry.
     pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
+        let metrics = Metrics::default();
         Self {
+            backups: Default::default(),
+            budget: Budget::new(metrics.buffered_bytes.clone(), config.limits.buffers_mb.get()),
             config,
             clock: Clock::resume(last),
             fleet: Fleet::new(roster),
             board: Board::default(),
             exports: Default::default(),
             feed: FeedDoor::default(),
-            metrics: Metrics::default(),
+            metrics,
             recorder: OnceLock::new(),
             stopping: AtomicBool::new(false),
         }

@@ -9,9 +9,10 @@ use hexrank_protocol::{
 };
 
 use super::{Node, ReplyTo, Task, Work};
+use crate::access::{Rights, Role};
 use crate::clock::{Now, ticks};
 use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
-use crate::feed::FeedDoor;
+use crate::feed::{FeedDoor, Subscriber};
 use crate::geofence::Fences;
 use crate::limits;
 use crate::metrics::Tally;
@@ -23,6 +24,9 @@ use crate::positions::{Fleet, Locked, Slot};
 pub struct Router<'a> {
     pub(super) node: &'a Node,
     pub(super) now: Now,
+    rights: Rights,
+    /// The thread is too far behind to take pings.
+    pub sheds_pings: bool,
     fences: Guard<Arc<Fences>>,
     pub(super) tag_names: Guard<Arc<TagNames>>,
     tally: Tally,
@@ -40,7 +44,7 @@ pub enum Routed<'a> {
     Answered(Reply),
     /// It must reach the writer, or its courier stays held.
     Deferred(Task, Option<Slot>),
-    Subscribed(&'a FeedDoor, AwaitEvents),
+    Subscribed(&'a FeedDoor, Subscriber),
 }
 
 impl Routed<'_> {
@@ -65,9 +69,18 @@ fn answer<'a>(reply: impl Into<Reply>) -> Routed<'a> {
 }
 
 impl<'a> Router<'a> {
-    pub fn new(node: &'a Node, now: Now) -> Self {
+    pub fn new(node: &'a Node, now: Now, rights: Rights) -> Self {
         let (fences, tag_names) = (node.board.fences.load(), node.board.tag_names.load());
-        Self { node, now, fences, tag_names, tally: Tally::default(), to_record: Vec::new() }
+        Self {
+            node,
+            now,
+            rights,
+            sheds_pings: false,
+            fences,
+            tag_names,
+            tally: Tally::default(),
+            to_record: Vec::new(),
+        }
     }
 
     /// What this batch's pings are judged against.
@@ -107,6 +120,12 @@ impl<'a> Router<'a> {
     #[inline]
     fn ping(&mut self, ping: Ping, caller: Caller) -> Routed<'a> {
         let node = self.node;
+        if let Err(refusal) = self.rights.require(Role::Ingest) {
+            return answer(refusal);
+        }
+        if self.sheds_pings {
+            return self.shed();
+        }
         let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
             Err(cause) => return answer(PingResult::Refused { cause }),
@@ -132,8 +151,7 @@ impl<'a> Router<'a> {
             }
         }
         if !node.has_room_for_pings() {
-            node.clock.note_trouble(self.now.tick, self.now.tick);
-            return answer(PingResult::Busy);
+            return self.shed();
         }
         match self.hold(courier_id) {
             Some(slot) => self.defer(Task::Ping(Box::new(ping)), Some(slot)),
@@ -141,8 +159,15 @@ impl<'a> Router<'a> {
         }
     }
 
+    fn shed(&self) -> Routed<'a> {
+        self.node.clock.note_trouble(self.now.tick, self.now.tick);
+        answer(PingResult::Busy)
+    }
+
     fn query(&self, query: Query, caller: Caller) -> Result<Routed<'a>, Refusal> {
+        self.rights.require(Role::for_query(&query))?;
         limits::check_query(&query)?;
+        self.node.budget.check(limits::likely_reply_len(&query))?;
         if let Query::AwaitEvents(request) = query {
             return self.subscribe(request);
         }
@@ -153,6 +178,7 @@ impl<'a> Router<'a> {
             Query::ReadQueue(it) => return self.read_queue(it).map(answer),
             Query::ExportQueue(it) => return self.export_queue(it).map(answer),
             Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),
+            Query::ReadBackup(it) => return self.node.backups.read(it, self.now.tick).map(answer),
             Query::GetCourier(it) => Some(&it.courier_id),
             Query::GetPlace(it) => Some(&it.courier_id),
             Query::CourierHistory(it) => Some(&it.courier_id),
@@ -187,11 +213,13 @@ impl<'a> Router<'a> {
         if node.metrics.subscriptions.get() >= node.config.limits.subscriptions.get().into() {
             return Err(Refusal::new(Code::Overloaded, "limits.subscriptions is reached"));
         }
+        let subscriber = Subscriber::new(request, &node.budget)?;
         node.metrics.subscriptions.inc();
-        Ok(Routed::Subscribed(&node.feed, request))
+        Ok(Routed::Subscribed(&node.feed, subscriber))
     }
 
     fn command(&self, call: Box<Call>) -> Result<Routed<'a>, Refusal> {
+        self.rights.require(Role::for_command(&call.command))?;
         limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
         self.admit()?;
         let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));

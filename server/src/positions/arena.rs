@@ -1,10 +1,9 @@
 //! Arrays that grow without moving, so that readers need no lock and no reclamation scheme.
 
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use parking_lot::Mutex;
+use crate::sync::{AtomicU32, Mutex};
 
 const CHUNK_LEN: usize = 1024;
 

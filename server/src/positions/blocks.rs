@@ -5,14 +5,14 @@
 //! harmless: an entry only tells a search whose record to look at.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 
 use super::arena::{Arena, Indexes};
 use super::roster::{MAX_COURIERS, Slot};
 use crate::cache::prefetch;
 use crate::sphere::Point;
+use crate::sync::{AtomicU32, AtomicU64, Mutex};
 
 const BLOCK_LEN: u32 = 16;
 const FULL: u32 = (1 << BLOCK_LEN) - 1;

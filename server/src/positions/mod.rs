@@ -9,6 +9,8 @@ mod cells;
 mod moves;
 pub mod nearest;
 pub mod ping;
+#[cfg(test)]
+mod races;
 mod record;
 pub mod region;
 mod roster;
@@ -19,7 +21,6 @@ mod tests;
 mod warming;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use h3o::CellIndex;
@@ -27,17 +28,17 @@ use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
 pub use record::{Record, TimedPoint};
-pub use roster::{Key, Roster, Slot};
+pub use roster::{Key, MAX_COURIERS, Roster, Slot};
 pub use warming::Upcoming;
 
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
 use crate::geofence::tracker::Run;
 use crate::sphere::Point;
+use crate::sync::AtomicU64;
 use arena::Arena;
 use cells::{Cells, Filing};
 use record::Track;
-use roster::MAX_COURIERS;
 
 pub struct Fleet {
     roster: Arc<Roster>,

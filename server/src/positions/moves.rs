@@ -5,12 +5,13 @@
 //! search ends by looking at everybody noted since it began. If the note came before the search
 //! began, the search sees the new entry. If not, and the old entry was gone, it sees the note.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::AtomicU64 as Plain;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire};
 
 use crossbeam_utils::CachePadded;
 
 use super::roster::{MAX_COURIERS, Slot};
+use crate::sync::AtomicU64;
 
 /// The atomic operations that the ring uses, so that the test can run it on loom's atomics.
 pub trait Word: Default {
@@ -20,22 +21,22 @@ pub trait Word: Default {
 }
 
 macro_rules! word {
-    ($atomic:ty) => {
+    ($atomic:ty as $plain:ty) => {
         impl Word for $atomic {
             fn load(&self, order: Ordering) -> u64 {
-                self.load(order)
+                <$plain>::load(self, order)
             }
             fn fetch_add(&self, value: u64, order: Ordering) -> u64 {
-                self.fetch_add(value, order)
+                <$plain>::fetch_add(self, value, order)
             }
             fn fetch_max(&self, value: u64, order: Ordering) -> u64 {
-                self.fetch_max(value, order)
+                <$plain>::fetch_max(self, value, order)
             }
         }
     };
 }
 
-word!(AtomicU64);
+word!(AtomicU64 as Plain);
 
 pub struct MoveLog<W = AtomicU64> {
     count: CachePadded<W>,
@@ -94,7 +95,7 @@ mod tests {
 
     use super::*;
 
-    word!(AtomicU64);
+    word!(AtomicU64 as AtomicU64);
 
     /// One courier moves against the direction of the scan while another fills the ring.
     #[test]

@@ -1,16 +1,15 @@
 //! What the position plane keeps for each courier.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
 
 use hexrank_protocol::Timestamp;
-use parking_lot::Mutex;
 
 use super::blocks::EntryId;
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
 use crate::geofence::tracker::{NOWHERE, Presence, Run};
 use crate::sphere::Point;
+use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};
 
 const NEVER: i64 = i64::MIN;
 

@@ -1,17 +1,17 @@
 //! The table of courier ids that both planes share. Looking an id up takes no lock.
 
 use std::hash::BuildHasher;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
-use foldhash::quality::RandomState;
+use foldhash::SharedSeed;
+use foldhash::quality::SeedableRandomState;
 use hexrank_protocol::Id;
-use parking_lot::Mutex;
 
 use super::arena::{Arena, Indexes};
 use crate::cache::prefetch;
+use crate::sync::{AtomicU32, AtomicU64, Mutex};
 
 /// A courier's index in every table. It is reused once the courier is forgotten, and differs from
 /// one run to the next, so it is never stored and never decides anything.
@@ -33,7 +33,7 @@ const EMPTY: u32 = 0;
 const REMOVED: u32 = 1;
 
 pub struct Roster {
-    hasher: RandomState,
+    hasher: SeedableRandomState,
     shards: Box<[Shard; SHARDS]>,
     /// An id's length and first 15 bytes.
     heads: Arena<[AtomicU64; HEAD_WORDS]>,
@@ -84,7 +84,7 @@ impl Key {
 }
 
 impl Hash {
-    fn shard(self) -> usize {
+    pub(super) fn shard(self) -> usize {
         self.0 as usize % SHARDS
     }
 
@@ -111,6 +111,13 @@ impl Hash {
     }
 }
 
+/// Callers choose the ids, so they must not be able to tell which ones collide. foldhash's own
+/// seeds come from addresses and the clock, and SipHash is too slow for every ping.
+fn secret_hasher() -> SeedableRandomState {
+    static SHARED: LazyLock<SharedSeed> = LazyLock::new(|| SharedSeed::from_u64(rand::random()));
+    SeedableRandomState::with_seed(rand::random(), &SHARED)
+}
+
 fn slot_in(entry: u32) -> Slot {
     Slot(entry % MAX_COURIERS)
 }
@@ -130,7 +137,7 @@ impl Default for Roster {
     fn default() -> Self {
         let shard = |_| Shard { buckets: ArcSwap::default(), filled: Mutex::new(0) };
         let roster = Self {
-            hasher: RandomState::default(),
+            hasher: secret_hasher(),
             shards: Box::new(std::array::from_fn(shard)),
             heads: Arena::new(MAX_COURIERS),
             tails: Arena::new(MAX_COURIERS),
@@ -307,6 +314,16 @@ mod tests {
             }
         }
         assert!(roster.slots().len() <= 6400, "freed slots are reused");
+    }
+
+    #[test]
+    fn ids_chosen_to_crowd_one_roster_are_spread_out_in_the_next() {
+        let [studied, attacked] = [(); 2].map(|()| Roster::default());
+        let shard = |roster: &Roster, id: &String| roster.hash(id.as_bytes()).shard();
+        let crowd = (0..).map(|n| format!("c{n}")).filter(|id| shard(&studied, id) == 0).take(2560);
+        let mut counts = [0; SHARDS];
+        crowd.for_each(|id| counts[shard(&attacked, &id)] += 1);
+        assert!(counts.iter().all(|count| *count < 100), "{counts:?}");
     }
 
     #[test]

@@ -13,10 +13,10 @@ use crate::engine::{Standing, TagNames, Ties};
 use crate::sphere::{Haversine, Point};
 
 /// Version 1, and available or on a trip.
-const FREE: u64 = 1 << 16;
+pub(super) const FREE: u64 = 1 << 16;
 const BUSY: u64 = FREE | 1;
 
-fn put(fleet: &Fleet, number: u64, point: Point, standing: u64) {
+pub(super) fn put(fleet: &Fleet, number: u64, point: Point, standing: u64) {
     let mut courier = fleet.lock_or_add(&number.into()).unwrap();
     courier.publish(Standing::from_bits(standing), 0, Ties::default());
     let fix = Some(TimedPoint { point, at: 0 });
@@ -27,7 +27,7 @@ fn available() -> Criteria {
     Criteria::new(&Filter::default(), &TagNames::default(), 0, 1)
 }
 
-fn nearest(fleet: &Fleet, from: Point, radius_m: f64, limit: usize) -> Vec<(Id, f64)> {
+pub(super) fn nearest(fleet: &Fleet, from: Point, radius_m: f64, limit: usize) -> Vec<(Id, f64)> {
     let found =
         fleet.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
     found.into_iter().map(|it| (it.courier.id, it.distance.metres())).collect()

@@ -14,6 +14,7 @@ use hexrank_protocol::{
 pub use summary::{AreaFigures, Departures, Summary};
 
 use crate::Config;
+use crate::access::Rights;
 use crate::clock::{Now, Tick};
 use crate::engine::{Engine, List, State};
 use crate::limits::invalid;
@@ -106,7 +107,8 @@ impl Replay {
 
     fn call(&mut self, request: Request) -> Reply {
         let mut works = Vec::new();
-        let routed = Router::new(&self.node, self.now).route(Ok(request), Caller::default());
+        let routed =
+            Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), Caller::default());
         routed.or_defer(&mut works, || ReplyTo::Driver).unwrap_or_else(|| {
             loop {
                 self.decider.round(self.now, &mut works, |_| true);

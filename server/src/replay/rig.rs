@@ -1,14 +1,16 @@
-//! The server's stages one at a time, without sockets or a disk, for the benchmarks.
+//! The server's stages one at a time, without sockets or a disk, for the benchmarks and the fuzzers.
 
+use borsh::BorshDeserialize;
 use hexrank_protocol::wire::FrameReader;
 use hexrank_protocol::{Position, Reply, Timestamp};
 
 use super::Replay;
+use crate::access::Rights;
 use crate::clock::Now;
-use crate::engine::Attempt;
+use crate::engine::{Attempt, Op, image};
 use crate::net::look_ahead;
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
-use crate::positions::Upcoming;
+use crate::positions::{Roster, Upcoming};
 use crate::sphere::Point;
 
 /// A [`Replay`] that is fed frames. It is no part of the stable interface.
@@ -30,6 +32,11 @@ impl Rig {
         self.0.advance_to(wall);
     }
 
+    /// The state as a snapshot holds it.
+    pub fn snapshot(&self) -> Vec<u8> {
+        self.0.decider.engine().image()
+    }
+
     /// The way in.
     pub fn port(&self) -> Port<'_> {
         Port { node: &self.0.node, now: self.0.now }
@@ -45,11 +52,25 @@ impl Rig {
     }
 }
 
+/// Reads the state of a snapshot.
+pub fn read_snapshot(state: &[u8]) -> Result<(), String> {
+    image::load(state, &Roster::default()).map(drop).map_err(|error| error.to_string())
+}
+
+/// Reads the payload of a log entry.
+pub fn read_decisions(mut payload: &[u8]) -> std::io::Result<()> {
+    Now::deserialize(&mut payload)?;
+    while !payload.is_empty() {
+        Op::deserialize(&mut payload)?;
+    }
+    Ok(())
+}
+
 impl Port<'_> {
     /// Does what an I/O thread does with whole, well-formed frames from a client with safe retries.
     pub fn serve(self, mut frames: &[u8], mut answer: impl FnMut(Reply)) -> Deferred {
         let (mut reader, mut works) = (FrameReader::default(), Vec::new());
-        let mut router = Router::new(self.node, self.now);
+        let mut router = Router::new(self.node, self.now, Rights::ALL);
         for served in 0.. {
             if served % Upcoming::MAX == 0 {
                 look_ahead(reader.clone(), frames, &router);

@@ -29,6 +29,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::Config;
+use crate::access::Rights;
 use crate::clock::Now;
 use crate::engine::{Engine, State, image};
 use crate::input::{AreaOptions, read_areas};
@@ -189,7 +190,7 @@ impl World {
         let (mut works, mut replies) = (Vec::new(), Vec::new());
         for (request_id, (request, caller)) in (0..).zip(requests) {
             let caller = Caller { is_waiting: !works.is_empty(), ..caller };
-            let routed = Router::new(&self.node, self.now).route(Ok(request), caller);
+            let routed = Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), caller);
             replies.push(routed.or_defer(&mut works, || ReplyTo::Socket {
                 worker: 0,
                 connection: mio::Token(0),

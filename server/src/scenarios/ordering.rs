@@ -8,6 +8,7 @@ use hexrank_protocol::{
 use serde_json::json;
 
 use super::{APPLIED, FAR, IN, NOTHING, World, id, op, time};
+use crate::access::Rights;
 use crate::node::{ReplyTo, Router};
 
 impl World {
@@ -101,7 +102,8 @@ fn a_ping_follows_the_end_of_its_couriers_job() {
 fn silence_does_not_overtake_a_ping_that_came_in_time() {
     let mut world = World::with_queue(&["a"]);
     let (tagged, mut on_its_way) = (world.at(35.0).ping("a").tags([id("van")]), Vec::new());
-    let routed = Router::new(&world.node, world.now).route(Ok(tagged.into()), Default::default());
+    let routed = Router::new(&world.node, world.now, Rights::ALL)
+        .route(Ok(tagged.into()), Default::default());
     assert!(routed.or_defer(&mut on_its_way, || ReplyTo::Driver).is_none());
     world.now.tick += 5;
     world.round(&mut Vec::new());

@@ -1,21 +1,21 @@
 //! The log of decisions, kept short by snapshots. All slow work happens off the writer's thread.
 
 use std::sync::Arc;
-use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crossbeam_channel::Sender;
-use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Purged, Snapshot};
+use crossbeam_channel::Receiver;
+use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Snapshot};
 
-use super::DECISIONS;
+use super::{Chores, DECISIONS};
+use crate::clock::Tick;
 use crate::engine::{Engine, State, image};
 use crate::fatal;
 use crate::node::Node;
 use crate::positions::Roster;
 
 /// Each attempt on a full disk writes up to a segment, or a snapshot, before it fails.
-const RETRY_LOG_AFTER: Duration = Duration::from_millis(250);
-const RETRY_SNAPSHOT_AFTER: Duration = Duration::from_secs(5);
+const RETRY_LOG_AFTER_MS: Tick = 250;
+const RETRY_SNAPSHOT_AFTER_MS: Tick = 5000;
 
 pub struct DecisionLog {
     log: Log,
@@ -24,14 +24,15 @@ pub struct DecisionLog {
     roster: Arc<Roster>,
     progress: Progress,
     /// When the disk was last found full.
-    full_at: Option<Instant>,
+    full_at: Option<Tick>,
     snapshot: Option<Snapshotting>,
-    snapshot_failed_at: Option<Instant>,
+    snapshot_failed_at: Option<Tick>,
     /// Bytes logged since the spare segment was last seen to.
     unchecked_len: usize,
-    chores: (Sender<Option<Purged>>, JoinHandle<()>),
+    chores: Chores,
 }
 
+#[derive(Default)]
 pub(super) struct Progress {
     pub snapshot_index: u64,
     pub snapshot_len: usize,
@@ -42,7 +43,8 @@ pub(super) struct Progress {
 struct Snapshotting {
     index: u64,
     logged_len: usize,
-    thread: JoinHandle<Result<usize, Error>>,
+    /// Its length.
+    outcome: Receiver<Result<usize, Error>>,
 }
 
 /// Roughly. Small entries are mostly headers, which must count toward the next snapshot too.
@@ -57,21 +59,10 @@ impl DecisionLog {
         node: Arc<Node>,
         roster: Arc<Roster>,
         progress: Progress,
+        chores: Chores,
     ) -> Self {
-        let (sender, chores) = crossbeam_channel::bounded::<Option<Purged>>(16);
-        let spare = log.spare();
-        let thread = fatal::spawn("log chores", move || {
-            for purged in [None].into_iter().chain(chores) {
-                if let Err(error) = purged.map_or(Ok(()), Purged::delete) {
-                    fatal::untrustworthy_disk(&error);
-                }
-                if let Err(error) = spare.prepare() {
-                    tracing::warn!(%error, "the next log segment is not ready");
-                }
-            }
-        });
         node.metrics.log_writable.set(1);
-        Self {
+        let decisions = Self {
             log,
             disk,
             node,
@@ -81,16 +72,19 @@ impl DecisionLog {
             snapshot: None,
             snapshot_failed_at: None,
             unchecked_len: 0,
-            chores: (sender, thread),
-        }
+            chores,
+        };
+        decisions.prepare_spare();
+        decisions
     }
 
     pub fn is_writable(&self) -> bool {
         self.full_at.is_none()
     }
 
-    pub fn is_snapshotting(&self) -> bool {
-        self.snapshot.is_some()
+    /// A snapshot or a backup is reading couriers' ids.
+    pub fn is_reading_roster(&self) -> bool {
+        self.snapshot.is_some() || self.node.backups.is_making()
     }
 
     pub fn append(&mut self, payload: &[u8]) -> Result<(), Error> {
@@ -121,7 +115,8 @@ impl DecisionLog {
 
     /// Does what is due between rounds. `engine` has applied every entry.
     pub fn maintain(&mut self, engine: &Engine) {
-        if self.full_at.is_some_and(|since| since.elapsed() >= RETRY_LOG_AFTER) {
+        let now = self.node.clock.tick();
+        if self.full_at.is_some_and(|since| now - since >= RETRY_LOG_AFTER_MS) {
             self.set_full(self.log.spare().prepare().is_err());
             if self.is_writable() {
                 tracing::info!("the log can be written again");
@@ -129,19 +124,23 @@ impl DecisionLog {
         }
         if self.unchecked_len >= self.node.config.storage.segment_len() / 8 {
             self.unchecked_len = 0;
-            // If the queue is full, so many reminders are waiting already.
-            let _ = self.chores.0.try_send(None);
+            self.prepare_spare();
         }
-        if let Some(finished) = self.snapshot.take_if(|it| it.thread.is_finished()) {
+        if let Some(finished) = self.snapshot.take_if(|it| !it.outcome.is_empty()) {
             self.adopt(finished);
+        }
+        if self.node.backups.begin() {
+            self.make_backup(engine.state().clone());
         }
         // Twice the last snapshot, so that snapshots are at most a third of what is written.
         let enough = ((self.node.config.storage.snapshot_after_kb.get() as usize) << 10)
             .max(2 * self.progress.snapshot_len);
         let may_retry =
-            self.snapshot_failed_at.is_none_or(|at| at.elapsed() >= RETRY_SNAPSHOT_AFTER);
-        if self.progress.logged_len >= enough && may_retry && !self.is_snapshotting() {
-            self.snapshot = Some(self.begin_snapshot(engine.state().clone()));
+            self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
+        if self.progress.logged_len >= enough && may_retry && self.snapshot.is_none() {
+            let (snapshot, write) = self.plan_snapshot(engine.state().clone());
+            self.chores.images.push(write);
+            self.snapshot = Some(snapshot);
         }
     }
 
@@ -152,46 +151,69 @@ impl DecisionLog {
             self.adopt(running);
         }
         if self.progress.snapshot_index + 1 < self.log.next_index() {
-            self.adopt(self.begin_snapshot(engine.state().clone()));
+            let (snapshot, write) = self.plan_snapshot(engine.state().clone());
+            write();
+            self.adopt(snapshot);
         }
-        let (sender, thread) = self.chores;
-        drop(sender);
-        fatal::join(thread);
         Ok(())
     }
 
     fn set_full(&mut self, is_full: bool) {
-        self.full_at = is_full.then(Instant::now);
+        self.full_at = is_full.then(|| self.node.clock.tick());
         self.node.metrics.log_writable.set((!is_full).into());
     }
 
-    fn begin_snapshot(&self, state: State) -> Snapshotting {
+    fn prepare_spare(&self) {
+        let spare = self.log.spare();
+        if self.chores.segments.is_empty() {
+            self.chores.segments.push(move || {
+                if let Err(error) = spare.prepare() {
+                    tracing::warn!(%error, "the next log segment is not ready");
+                }
+            });
+        }
+    }
+
+    fn make_backup(&self, state: State) {
+        let (node, roster, index) =
+            (self.node.clone(), self.roster.clone(), self.log.next_index() - 1);
+        self.chores.images.push(move || {
+            let file = Snapshot::to_file(LogId::new(index), &image::save(&state, &roster));
+            tracing::info!(index, bytes = file.len(), "made a backup");
+            node.backups.finish(file);
+        });
+    }
+
+    fn plan_snapshot(&self, state: State) -> (Snapshotting, impl FnOnce() + Send + use<>) {
         let (disk, roster, index) =
             (self.disk.clone(), self.roster.clone(), self.log.next_index() - 1);
-        let thread = fatal::spawn("snapshot", move || {
+        let (report, outcome) = crossbeam_channel::bounded(1);
+        let write = move || {
             let bytes = image::save(&state, &roster);
             drop(state);
-            Snapshot::save(&*disk, LogId::new(index), &bytes).map(|()| bytes.len())
-        });
-        Snapshotting { index, logged_len: self.progress.logged_len, thread }
+            let saved = Snapshot::save(&*disk, LogId::new(index), &bytes);
+            // The writer is gone only if it has failed.
+            let _ = report.send(saved.map(|()| bytes.len()));
+        };
+        (Snapshotting { index, logged_len: self.progress.logged_len, outcome }, write)
     }
 
     /// Waits for a snapshot, and lets go of the log that it covers.
-    fn adopt(&mut self, Snapshotting { index, logged_len, thread }: Snapshotting) {
-        match fatal::join(thread) {
+    fn adopt(&mut self, Snapshotting { index, logged_len, outcome }: Snapshotting) {
+        match outcome.recv().expect("every chore is done") {
             Ok(snapshot_len) => {
                 tracing::info!(index, bytes = snapshot_len, "wrote a snapshot");
                 self.node.metrics.snapshots.inc();
                 let logged_len = self.progress.logged_len - logged_len;
                 self.progress = Progress { snapshot_index: index, snapshot_len, logged_len };
-                self.chores
-                    .0
-                    .send(Some(self.log.purge(index)))
-                    .expect("the thread outlives its sender");
+                let purged = self.log.purge(index);
+                self.chores.segments.push(|| {
+                    purged.delete().unwrap_or_else(|error| fatal::untrustworthy_disk(&error))
+                });
             }
             Err(error @ Error::NoRoom { .. }) => {
                 tracing::warn!(%error, "cannot write a snapshot; the log keeps everything meanwhile");
-                self.snapshot_failed_at = Some(Instant::now());
+                self.snapshot_failed_at = Some(self.node.clock.tick());
             }
             Err(error) => fatal::untrustworthy_disk(&error),
         }

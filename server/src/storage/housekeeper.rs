@@ -34,9 +34,17 @@ impl Housekeeper {
         let mut started = Instant::now();
         while stop.recv_deadline(started + period) == Err(RecvTimeoutError::Timeout) {
             started = Instant::now();
-            self.save();
-            self.tidy();
+            self.take_turn();
         }
+        self.into_traces()
+    }
+
+    pub fn take_turn(&mut self) {
+        self.save();
+        self.tidy();
+    }
+
+    pub fn into_traces(self) -> TraceLog {
         self.traces
     }
 
@@ -59,6 +67,7 @@ impl Housekeeper {
         let node = &*self.node;
         let (now, end) = (node.clock.tick(), node.fleet.slots().len() as u32);
         node.exports.release_expired(now);
+        node.backups.release_expired(now);
         let absent_since = now - ticks(node.config.couriers.forget_after);
         let turn = self.next_slot..end.min(self.next_slot + TURN_LEN);
         // Forgetting can wait, and must not add to what is waiting.

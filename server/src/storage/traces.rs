@@ -68,6 +68,19 @@ impl Saved {
     }
 }
 
+/// Shows `visit` each record of an entry.
+fn read_entry(entry: &Entry<'_>, mut visit: impl FnMut(Saved)) -> Result<(), String> {
+    let mut records = payload(entry, TRACES)?;
+    while !records.is_empty() {
+        visit(Saved::deserialize(&mut records).map_err(|error| error.to_string())?);
+    }
+    Ok(())
+}
+
+pub(super) fn check_entry(entry: Entry<'_>) -> Result<(), String> {
+    read_entry(&entry, drop)
+}
+
 impl TraceLog {
     /// Gives every courier that the engine knows its last saved trace.
     pub(super) fn recover(log: Log, node: Arc<Node>, engine: &Engine) -> Result<Self, Error> {
@@ -75,10 +88,8 @@ impl TraceLog {
         let mut latest: Vec<Option<(Trace, Option<CellIndex>)>> = vec![None; fleet.slots().len()];
         let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
         log.read(log.first_index(), |entry| {
-            let mut records = payload(&entry, TRACES)?;
-            len += records.len();
-            while !records.is_empty() {
-                let saved = Saved::deserialize(&mut records).map_err(|error| error.to_string())?;
+            len += entry.payload.len();
+            read_entry(&entry, |saved| {
                 count += 1;
                 // Traces and snapshots are both written in order of slot.
                 if let Some(slot) = fleet.find_near(&saved.courier_id, next_slot) {
@@ -86,8 +97,7 @@ impl TraceLog {
                     latest[slot.0 as usize] = Some((saved.trace(now), cell));
                     next_slot = Slot(slot.0 + 1);
                 }
-            }
-            Ok(())
+            })
         })?;
 
         let known =

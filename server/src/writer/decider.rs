@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use borsh::BorshSerialize;
 use foldhash::HashMap;
-use hexrank_protocol::{Code, Command, PingResult, Query, Refusal, Reply};
+use hexrank_protocol::{Code, Command, PingRefusal, PingResult, Query, Refusal, Reply};
 
 use super::outage::{self, Outages};
 use super::publisher::Publisher;
+use super::quota::Quota;
 use super::scout::Scout;
 use super::watch::{Watch, deadlines};
 use crate::clock::{Now, Tick, ticks};
@@ -38,6 +39,7 @@ pub struct Decider {
     publisher: Publisher,
     watch: Watch,
     scout: Scout,
+    quota: Quota,
     outages: Outages,
     /// The time that was last passed to.
     last_tick: Tick,
@@ -81,6 +83,7 @@ impl Decider {
             publisher,
             watch,
             scout: Scout::default(),
+            quota: Quota::default(),
             outages: Outages::default(),
             parked: Vec::new(),
             touched: HashMap::default(),
@@ -130,8 +133,9 @@ impl Decider {
         true
     }
 
-    pub fn sweep(&mut self, now: Tick, extra: usize) {
-        self.engine.sweep(now, extra);
+    /// Frees expired records, more of them if there is time to spare or a limit is reached.
+    pub fn sweep(&mut self, now: Tick, is_idle: bool) {
+        self.engine.sweep(now, if is_idle || self.quota.is_pinched { 1024 } else { 0 });
     }
 
     /// Logs and applies the node's settings.
@@ -178,6 +182,7 @@ impl Decider {
     fn begin(&mut self, now: Now) -> usize {
         self.touched.clear();
         self.scout.begin_round();
+        self.quota = Quota::default();
         self.entry.clear();
         self.entry.shrink_to(2 * FULL_ENTRY_LEN);
         now.serialize(&mut self.entry).expect("a time holds no floats");
@@ -200,10 +205,13 @@ impl Decider {
             return self.parked.push(work);
         }
 
-        if let Task::Op(Op::Call(call)) = &mut work.task
-            && !self.scout_for(call, now)
-        {
-            return self.parked.push(work);
+        if let Task::Op(Op::Call(call)) = &mut work.task {
+            if !self.scout_for(call, now) {
+                return self.parked.push(work);
+            }
+            if let Err(refusal) = self.quota.admit(call, &self.engine, &self.node.config.limits) {
+                return self.finish(work.held, work.reply_to, Some(refusal.into()));
+            }
         }
 
         let Work { task, held, reply_to } = work;
@@ -231,6 +239,10 @@ impl Decider {
                         let reply = self.commit(slot, trace, now);
                         return self.finish(held, reply_to, Some(reply));
                     }
+                    Verdict::Propose(..) if !self.has_room_for(slot) => {
+                        let result = PingResult::Refused { cause: PingRefusal::FleetFull };
+                        return self.finish(held, reply_to, Some(result.into()));
+                    }
                     Verdict::Propose(trace, report) => (Some(Op::Report(report)), Some(trace)),
                 }
             }
@@ -245,6 +257,11 @@ impl Decider {
             }
             None => self.finish(held, reply_to, None),
         }
+    }
+
+    fn has_room_for(&mut self, slot: Slot) -> bool {
+        self.engine.standing(slot).is_known()
+            || self.quota.admit_courier(&self.engine, &self.node.config.limits)
     }
 
     /// Adds whatever the command needs to know of positions. False if it must wait a round for that.
@@ -359,7 +376,7 @@ fn unlogged(op: &Op) -> Option<Reply> {
         Op::Call(_) => Some(
             Refusal::new(
                 Code::Unavailable,
-                "the server cannot write its log, for lack of disk space or descriptors",
+                "the server cannot write its log, most likely for lack of disk space",
             )
             .into(),
         ),

@@ -4,6 +4,7 @@
 mod decider;
 mod outage;
 mod publisher;
+mod quota;
 mod scout;
 mod watch;
 
@@ -69,6 +70,10 @@ impl Writer {
             }
             self.round(&mut works, is_idle);
         }
+        self.close()
+    }
+
+    pub fn close(mut self) -> Result<(), Error> {
         let now = self.now();
         self.decider.mark_time(now, |entry| self.log.try_append(entry));
         self.log.close(self.decider.engine())
@@ -96,12 +101,12 @@ impl Writer {
         now
     }
 
-    fn round(&mut self, works: &mut Vec<Work>, is_idle: bool) {
+    pub fn round(&mut self, works: &mut Vec<Work>, is_idle: bool) {
         let now = self.now();
-        self.decider.may_forget = !self.log.is_snapshotting();
+        self.decider.may_forget = !self.log.is_reading_roster();
         self.decider.round(now, works, |entry| self.log.try_append(entry));
         deliver(&mut self.decider.replies, &self.workers);
-        self.decider.sweep(now.tick, if is_idle { 1024 } else { 0 });
+        self.decider.sweep(now.tick, is_idle);
         self.log.maintain(self.decider.engine());
     }
 }

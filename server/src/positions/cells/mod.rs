@@ -9,7 +9,6 @@ mod loading;
 
 use std::hint::select_unpredictable;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use h3o::{CellIndex, Resolution};
 
@@ -22,6 +21,7 @@ use super::moves::{MoveLog, Overrun};
 use super::roster::Slot;
 use crate::cache::prefetch;
 use crate::sphere::{Haversine, Point, Vector};
+use crate::sync::{AtomicU32, AtomicU64, yield_now};
 
 /// A cell with more couriers than this subdivides.
 const CROWD: u32 = 63;
@@ -256,7 +256,7 @@ impl Cells {
             let holds_point = id == root || node.ball().gap_to(vector) <= 0.0;
             if node.cell.load(Acquire) != u64::from(cell) || !holds_point {
                 drop(chain);
-                std::thread::yield_now();
+                yield_now();
                 continue;
             }
             let entry = self.blocks.add(&mut chain, id, slot, point);

@@ -1,10 +1,16 @@
 //! Checks a request before it can reach the log, so that the engine meets only sound ones.
 
+mod budget;
+mod gate;
+
 use std::collections::BTreeSet;
 
 use hexrank_protocol::{
     Amounts, Area, Code, Command, Filter, Id, Millis, Outline, Policy, Query, Refusal,
 };
+
+pub use budget::{ALLOWANCE, Budget, Claim};
+pub use gate::{Gate, Pass};
 
 use crate::Config;
 use crate::engine::TagNames;
@@ -22,6 +28,8 @@ const MAX_PAGE_LEN: u32 = 100_000;
 const DEFAULT_PAGE_LEN: u32 = 100;
 /// Counters in one hold, exclusions in one command, or a subscriber's filter or batch.
 const MAX_LIST_LEN: usize = 1000;
+/// Decoded, a request may take many times its bytes. Only a load of areas may be longer than this.
+pub const MAX_REQUEST_LEN: usize = 1 << 20;
 /// Pings or areas in one HTTP body, or areas in one file.
 pub const MAX_BATCH_LEN: usize = 1_000_000;
 const MAX_VERTICES: usize = 1_000_000;
@@ -48,10 +56,14 @@ pub fn page_len(limit: Option<u32>) -> usize {
     limit.unwrap_or(DEFAULT_PAGE_LEN) as usize
 }
 
-/// Roughly how many bytes the writer may build for a read.
+/// Roughly how many bytes a read may be answered with.
 pub fn likely_reply_len(query: &Query) -> usize {
     const ITEM_LEN: usize = 256;
     match query {
+        Query::Nearby(it) => ITEM_LEN * page_len(it.limit),
+        Query::CouriersWithin(it) => ITEM_LEN * page_len(it.limit),
+        Query::ReadQueue(it) => ITEM_LEN * page_len(it.limit),
+        Query::ExportQueue(it) => ITEM_LEN * page_len(it.limit),
         Query::ListAreas(it) => ITEM_LEN * page_len(it.limit),
         Query::ListOffers(it) => ITEM_LEN * page_len(it.limit),
         Query::ListJobs(it) => ITEM_LEN * page_len(it.limit),
@@ -61,7 +73,7 @@ pub fn likely_reply_len(query: &Query) -> usize {
         Query::ListEvents(it) => ITEM_LEN * page_len(it.limit),
         Query::CourierHistory(it) => ITEM_LEN * page_len(it.limit),
         Query::AreaHistory(it) => ITEM_LEN * page_len(it.limit),
-        Query::GetArea(_) => MAX_VERTICES,
+        Query::GetArea(_) | Query::CountCouriers(_) | Query::ReadBackup(_) => 1 << 20,
         _ => ITEM_LEN,
     }
 }
@@ -238,6 +250,8 @@ fn radius(radius_m: f64) -> Check {
 }
 
 fn filter(filter: &Filter) -> Check {
+    at_most("tags", filter.tags.len(), TagNames::MAX)?;
+    at_most("status", filter.status.len(), MAX_LIST_LEN)?;
     filter.max_age.map_or(Ok(()), |age| check_duration("max_age_s", age).map_err(invalid))
 }
 

@@ -1,0 +1,127 @@
+//! Checking a log without changing it.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Entry;
+use super::format::{RecordKind, SegmentHeader};
+use super::segment::{End, Segment};
+use super::series::{SegmentId, Series};
+use crate::disk::numbered;
+use crate::{Disk, Error};
+
+/// What the files of a log hold. [`Log::resume`](crate::Log::resume) goes on from it.
+pub struct Survey {
+    /// As far as the segments are sound.
+    pub(super) series: Series,
+    pub(super) last: Option<(Segment, End)>,
+    /// The segment before the last, if a crash kept it from being marked as continued.
+    pub(super) unlinked: Option<(u64, SegmentHeader, End)>,
+    pub(super) tear: Option<Tear>,
+    pub(super) damage: Option<Error>,
+}
+
+/// A last write that is not whole. Unless the disk has spoilt it since, it was never acknowledged.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tear {
+    /// The segment.
+    pub path: PathBuf,
+    /// The bytes that opening the log zeroes.
+    pub bytes: Range<usize>,
+}
+
+impl Survey {
+    /// Checks every record of the log whose files start with `name`. Damage ends the entries that
+    /// can be read, unless it lies in a segment wholly before index `needed_from`.
+    pub fn take(disk: Arc<dyn Disk>, name: &str, needed_from: u64) -> Result<Self, Error> {
+        let numbers = numbered(&*disk, name, "log")?;
+        let series = Series { disk, name: name.to_owned(), ids: Vec::new(), next_index: 1 };
+        let mut survey = Self { series, last: None, unlinked: None, tear: None, damage: None };
+        let mut is_broken = false;
+        for number in numbers {
+            let added = Segment::read(&*survey.series.disk, &survey.series.file_name(number))
+                .and_then(|segment| survey.add(number, segment, needed_from, &mut is_broken));
+            if let Err(error) = added {
+                is_broken = true;
+                survey.damage.get_or_insert(error);
+            }
+        }
+        if let Some((segment, end)) = survey.last.as_ref().filter(|_| survey.damage.is_none()) {
+            match segment.torn_bytes(end) {
+                Ok(torn) => {
+                    survey.tear = torn.map(|bytes| Tear { path: segment.path.clone(), bytes })
+                }
+                Err(error) => survey.damage = Some(error),
+            }
+        }
+        Ok(survey)
+    }
+
+    /// Whether the log has no files.
+    pub fn is_absent(&self) -> bool {
+        self.last.is_none() && self.damage.is_none()
+    }
+
+    /// The first thing that is wrong, other than a tear.
+    pub fn damage(&self) -> Option<&Error> {
+        self.damage.as_ref()
+    }
+
+    /// Itself, unless there is damage.
+    pub fn into_sound(mut self) -> Result<Self, Error> {
+        self.damage.take().map_or(Ok(self), Err)
+    }
+
+    /// An interrupted last write.
+    pub fn tear(&self) -> Option<&Tear> {
+        self.tear.as_ref()
+    }
+
+    /// The indexes of the entries that can be read.
+    pub fn indexes(&self) -> Range<u64> {
+        self.series.first_index()..self.series.next_index
+    }
+
+    /// As [`Log::read`](crate::Log::read), as far as the log is sound.
+    pub fn read(
+        &self,
+        from: u64,
+        visit: impl FnMut(Entry<'_>) -> Result<(), String>,
+    ) -> Result<(), Error> {
+        self.series.read(from, visit)
+    }
+
+    fn add(
+        &mut self,
+        number: u64,
+        segment: Segment,
+        needed_from: u64,
+        is_broken: &mut bool,
+    ) -> Result<(), Error> {
+        let first_index = segment.header.first_index;
+        if let Some((earlier, end)) =
+            self.last.as_ref().filter(|(_, end)| end.next_index < first_index)
+        {
+            let cause = format!("entries {} to {} are lost", end.next_index, first_index - 1);
+            self.damage.get_or_insert(Error::damaged(earlier.path.clone(), end.offset, cause));
+            *is_broken = true;
+        }
+        if *is_broken && first_index > needed_from {
+            return Ok(());
+        }
+        let end = segment.walk(|_| Ok(()))?;
+        if std::mem::take(is_broken) {
+            self.series.ids.clear();
+        }
+        let unlinked =
+            self.last.take().filter(|(_, end)| end.last_kind != Some(RecordKind::Continued));
+        self.unlinked =
+            unlinked.map(|(earlier, end)| (self.series.last_number(), earlier.header, end));
+        self.series.ids.push(SegmentId { number, first_index });
+        self.series.next_index = end.next_index;
+        self.last = Some((segment, end));
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+//! Who may connect, and what they may ask.
+
+mod roles;
+pub mod tls;
+
+use hexrank_protocol::{Code, Id, Refusal, Token};
+use serde::{Deserialize, Serialize};
+use subtle::{ConditionallySelectable, ConstantTimeEq};
+
+pub use roles::{Rights, Role};
+
+/// What the server knows of a token. It has only a digest, so a config file holds no secret.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Grant {
+    pub name: Id,
+    pub roles: Vec<Role>,
+    #[serde(with = "hex")]
+    sha256: [u8; 32],
+}
+
+fn digest(token: &str) -> [u8; 32] {
+    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes());
+    digest.as_ref().try_into().expect("SHA-256 is 32 bytes long")
+}
+
+/// Makes a random token, and the text that admits it when added to the end of a config file.
+pub fn new_token(name: Id, roles: Vec<Role>) -> (Token, String) {
+    let token = format!("hxr_{}", hex::encode(rand::random::<[u8; 32]>()));
+    let grant = toml::to_string(&Grant { name, roles, sha256: digest(&token) });
+    let text = format!("\n[[access.tokens]]\n{}", grant.expect("a grant is a flat table"));
+    (Token::new(token).expect("it is ASCII"), text)
+}
+
+/// A server without tokens lets anybody do anything.
+pub fn authenticate(grants: &[Grant], token: Option<&str>) -> Result<Rights, Refusal> {
+    if grants.is_empty() {
+        return Ok(Rights::ALL);
+    }
+    let refusal = |message| Refusal::new(Code::Unauthenticated, message);
+    let presented = digest(token.ok_or_else(|| refusal("the server needs a token"))?);
+    // Every digest is compared, whole, so the time taken says nothing of which one matched.
+    let bits = grants.iter().fold(0, |bits, grant| {
+        let granted = Rights::of(&grant.roles).0;
+        u8::conditional_select(&bits, &granted, grant.sha256.ct_eq(&presented))
+    });
+    (bits != 0).then_some(Rights(bits)).ok_or_else(|| refusal("the server does not know the token"))
+}

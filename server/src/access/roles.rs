@@ -1,0 +1,101 @@
+//! Which role each operation needs.
+
+use hexrank_protocol::{Code, Command, Query, Refusal};
+use serde::{Deserialize, Serialize};
+
+/// What a token is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Searches, reads, subscriptions and metrics.
+    Read,
+    /// Pings, and nothing else.
+    Ingest,
+    /// All that `read` may, and states, offers, jobs, counters, holds and leases.
+    Dispatch,
+    /// Everything, including areas, an operator's actions and backups.
+    Admin,
+}
+
+/// A bit for each role held.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Rights(pub(super) u8);
+
+impl std::fmt::Display for Role {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl std::str::FromStr for Role {
+    type Err = serde::de::value::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(text))
+    }
+}
+
+impl Role {
+    pub(crate) fn for_query(query: &Query) -> Self {
+        if matches!(query, Query::ReadBackup(_)) { Self::Admin } else { Self::Read }
+    }
+
+    /// A new command needs `admin` until it is listed here.
+    #[inline]
+    pub(crate) fn for_command(command: &Command) -> Self {
+        match command {
+            Command::SetStatus(_)
+            | Command::SetMaxJobs(_)
+            | Command::ReserveNext(_)
+            | Command::MakeOffer(_)
+            | Command::OfferNearest(_)
+            | Command::AcceptOffer(_)
+            | Command::DeclineOffer(_)
+            | Command::CancelOffer(_)
+            | Command::CompleteJob(_)
+            | Command::ReleaseJob(_)
+            | Command::SetCounter(_)
+            | Command::RaiseCounter(_)
+            | Command::ReconcileCounter(_)
+            | Command::DeleteCounter(_)
+            | Command::PlaceHold(_)
+            | Command::ConfirmHold(_)
+            | Command::ReleaseHold(_)
+            | Command::ConsumeHold(_)
+            | Command::AcquireLease(_)
+            | Command::RenewLease(_)
+            | Command::ReleaseLease(_) => Self::Dispatch,
+            _ => Self::Admin,
+        }
+    }
+
+    #[inline]
+    fn bit(self) -> u8 {
+        1 << self as u8
+    }
+}
+
+impl Rights {
+    pub const ALL: Self = Self(u8::MAX);
+    pub const NONE: Self = Self(0);
+
+    pub(super) fn of(roles: &[Role]) -> Self {
+        let implied = |role: &Role| match role {
+            Role::Admin => Self::ALL.0,
+            Role::Dispatch => role.bit() | Role::Read.bit(),
+            Role::Read | Role::Ingest => role.bit(),
+        };
+        Self(roles.iter().map(implied).fold(0, |all, bits| all | bits))
+    }
+
+    #[inline]
+    pub fn require(self, role: Role) -> Result<(), Refusal> {
+        if self.0 & role.bit() != 0 { Ok(()) } else { Err(lacking(role)) }
+    }
+}
+
+#[cold]
+fn lacking(role: Role) -> Refusal {
+    Refusal::new(Code::Forbidden, format!("this needs a token with the role {role}"))
+}

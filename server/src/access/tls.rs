@@ -1,0 +1,47 @@
+//! The certificate that both ports present.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::ServerConfig;
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+
+use crate::{Error, Tls};
+
+/// `None` if the server is to go without TLS.
+pub fn load(Tls { certificate, key }: &Tls) -> Result<Option<Arc<ServerConfig>>, Error> {
+    let (certificate, key) = match (certificate, key) {
+        (Some(certificate), Some(key)) => (certificate, key),
+        (None, None) => return Ok(None),
+        _ => return Err(Error::Config("TLS needs both a certificate and a key".to_owned())),
+    };
+    let chain = read(certificate, "certificate", |text| {
+        CertificateDer::from_pem_slice(text)?;
+        CertificateDer::pem_slice_iter(text).collect()
+    })?;
+    let secret = read(key, "unencrypted private key", PrivateKeyDer::from_pem_slice)?;
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
+    config.map(|config| Some(Arc::new(config))).map_err(|error| {
+        Error::Config(format!(
+            "cannot use {} with {}: {error}",
+            certificate.display(),
+            key.display()
+        ))
+    })
+}
+
+fn read<T>(
+    path: &Path,
+    what: &str,
+    parse: impl FnOnce(&[u8]) -> Result<T, pem::Error>,
+) -> Result<T, Error> {
+    let failed = |cause: String| Error::Config(format!("{}: {cause}", path.display()));
+    let bytes = std::fs::read(path).map_err(|error| failed(error.to_string()))?;
+    // The parser's own message may quote a line of the key.
+    parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
+        .map_err(|_| failed(format!("it holds no {what} in PEM form")))
+}

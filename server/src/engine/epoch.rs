@@ -1,0 +1,59 @@
+//! Going on from a backup without reusing a number that was handed out after it was taken.
+//!
+//! Nobody knows how many were, nor whether the same backup has been restored before. So an epoch is
+//! a second of the wall clock, and numbers start from a floor that rises faster than they are used.
+
+use hexrank_protocol::{Actor, OfferState, Reason, Timestamp};
+
+use super::{Engine, Journal, Standing};
+use crate::clock::Now;
+
+/// 2026-01-01 UTC.
+const FIRST_SECOND: i64 = 1_767_225_600;
+/// A courier's version has 48 bits, and other numbers must stay within the 53 that JSON keeps exact.
+/// That leaves 65,536 and 2,097,152 numbers for each second of 136 years.
+const VERSION_BITS: u32 = 16;
+const NUMBER_BITS: u32 = 21;
+pub const LAST_EPOCH: u64 = 4_290_000_000;
+
+pub fn epoch_at(time: Timestamp) -> u64 {
+    (time.unix_ms().div_euclid(1000) - FIRST_SECOND).max(0) as u64
+}
+
+impl Engine {
+    /// The latest epoch that any number has reached.
+    pub fn epoch(&self) -> u64 {
+        let couriers = &self.state.couriers;
+        let versions = couriers.slots().map(|slot| self.courier(slot).standing.version());
+        let version = versions.fold(couriers.version_floor, u64::max);
+        // Every other number rises only with an event.
+        (version >> VERSION_BITS).max(self.last_event_seq() >> NUMBER_BITS)
+    }
+
+    /// Raises every number to the floor of `epoch`. Leases and live offers end, since the state
+    /// that has been lost may have given them to others.
+    pub fn begin_epoch(&mut self, epoch: u64, wall: Timestamp) {
+        let (version, number) = (epoch << VERSION_BITS, epoch << NUMBER_BITS);
+        for slot in Vec::from_iter(self.state.couriers.slots()) {
+            let standing = &mut self.courier_mut(slot).standing;
+            *standing = Standing::new(version, standing.base(), standing.reported());
+        }
+        for key in self.state.areas.keys.clone().values() {
+            self.area_mut(*key).line.version = number;
+        }
+        let state = &mut self.state;
+        (state.couriers.version_floor, state.areas.version_floor) = (version, number);
+        (state.offers.last_id, state.leases.last_token) = (number, number);
+        state.journal = Journal::starting_after(number);
+        state.now = Now { wall, ..state.now };
+
+        self.cause = (wall, Actor::Server);
+        for name in self.state.leases.held.clone().keys() {
+            self.expire_lease(name);
+        }
+        for offer_id in self.state.offers.live.clone().keys() {
+            let slot = self.drop_offer(*offer_id, OfferState::Withdrawn);
+            self.bump(slot, Reason::Withdrawn);
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! How a route reaches the rest of the server.
+
+use std::sync::Arc;
+
+use axum::body::{Body, Bytes};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use crossbeam_channel::Sender;
+use futures_util::StreamExt;
+use hexrank_protocol::{Code, Refusal, Reply, Request};
+use serde::Serialize;
+use tokio::sync::oneshot;
+
+use super::problem::Problem;
+use crate::access::Rights;
+use crate::limits::Claim;
+use crate::node::{Caller, Node, ReplyTo, Router, Work};
+
+/// The guard gives each request one, with the rights of its token.
+#[derive(Clone)]
+pub struct Backend {
+    pub node: Arc<Node>,
+    pub rights: Rights,
+    writer: Sender<Vec<Work>>,
+    /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
+    pub parsing_areas: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Bytes that count toward the budget until they are dropped.
+struct Charged(Vec<u8>, Claim);
+
+impl AsRef<[u8]> for Charged {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Backend {
+    pub fn new(node: Arc<Node>, writer: Sender<Vec<Work>>) -> Self {
+        Self { node, rights: Rights::NONE, writer, parsing_areas: Arc::default() }
+    }
+
+    pub async fn read_body(
+        &self,
+        parts: &Parts,
+        body: Body,
+        max_len: usize,
+    ) -> Result<Bytes, Problem> {
+        let check = |len: usize| match len <= max_len {
+            true => self.node.budget.check(len),
+            false => Err(Refusal::new(
+                Code::TooLarge,
+                format!("the body is over the limit of {max_len} bytes"),
+            )),
+        };
+        let declared = parts.headers.get(header::CONTENT_LENGTH);
+        check(declared.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0))?;
+        let read = async {
+            let (mut chunks, mut all) = (body.into_data_stream(), self.charge(Vec::new()));
+            while let Some(chunk) = chunks.next().await {
+                let chunk = chunk.map_err(|_| Problem::malformed("the body is cut short"))?;
+                check(all.0.len() + chunk.len())?;
+                all.0.extend_from_slice(&chunk);
+                all.1.set(all.0.len());
+            }
+            Ok(Bytes::from_owner(all))
+        };
+        let read = tokio::time::timeout(self.node.config.limits.request.into(), read).await;
+        read.unwrap_or_else(|_| {
+            let detail = "the body took longer than limits.request_s to arrive";
+            Err(Problem::new(StatusCode::REQUEST_TIMEOUT, Code::Invalid, detail))
+        })
+    }
+
+    pub fn respond(&self, reply: &impl Serialize) -> Response {
+        let json = serde_json::to_vec(reply).expect("a reply's keys are text");
+        ([(header::CONTENT_TYPE, "application/json")], Bytes::from_owner(self.charge(json)))
+            .into_response()
+    }
+
+    fn charge(&self, bytes: Vec<u8>) -> Charged {
+        let claim = self.node.budget.charge(bytes.len());
+        Charged(bytes, claim)
+    }
+
+    pub async fn call(&self, request: Request) -> Reply {
+        self.call_all([Ok(request)]).await.pop().expect("each request has a reply")
+    }
+
+    /// Routes all before it waits for any, so that they share a sync.
+    pub async fn call_all(
+        &self,
+        requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
+    ) -> Vec<Reply> {
+        let mut replies = Vec::new();
+        for outcome in self.route(requests) {
+            let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
+            replies.push(match outcome {
+                Ok(reply) => reply,
+                Err(later) => later.await.unwrap_or_else(gone),
+            });
+        }
+        replies
+    }
+
+    fn route(
+        &self,
+        requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
+    ) -> Vec<Result<Reply, oneshot::Receiver<Reply>>> {
+        let mut router = Router::new(&self.node, self.node.clock.now(), self.rights);
+        let mut batch = Vec::new();
+        let route = |request| {
+            let (sender, later) = oneshot::channel();
+            router
+                .route(request, Caller::default())
+                .or_defer(&mut batch, || ReplyTo::Http(sender))
+                .ok_or(later)
+        };
+        let outcomes = requests.into_iter().map(route).collect();
+        if !batch.is_empty() {
+            self.writer.send(batch).expect("the writer outlives its senders");
+        }
+        outcomes
+    }
+}

@@ -1,0 +1,81 @@
+//! What every request passes first: its token or, on a server without tokens, its origin.
+
+use std::net::IpAddr;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use hexrank_protocol::{Code, Refusal};
+
+use super::Backend;
+use super::problem::Problem;
+use crate::Access;
+use crate::access::{Rights, authenticate};
+
+/// They tell nothing of the state, and a load balancer has no token.
+pub const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/openapi.json"];
+
+pub async fn guard(
+    State(mut backend): State<Backend>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let mut response = match admit(&backend.node.config.access, &request) {
+        Ok(rights) => {
+            backend.rights = rights;
+            request.extensions_mut().insert(backend);
+            next.run(request).await
+        }
+        Err(refusal) => {
+            backend.node.metrics.count_refusal(refusal.code);
+            Problem::from(refusal).into_response()
+        }
+    };
+    // Nor may another page load a reply as a script or an image.
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
+    response
+}
+
+fn admit(access: &Access, request: &Request) -> Result<Rights, Refusal> {
+    if OPEN_ROUTES.contains(&request.uri().path()) {
+        return Ok(Rights::NONE);
+    }
+    if access.tokens.is_empty() {
+        check_origin(request.headers(), access.allow_no_tokens)?;
+    }
+    let credentials = text(request.headers(), "authorization").and_then(|it| it.split_once(' '));
+    let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    authenticate(&access.tokens, bearer.map(|(_, token)| token.trim()))
+}
+
+/// Any page that a person on this machine opens can send requests to loopback. A browser says so,
+/// unless the page's own name has been pointed at loopback, and then the `Host` gives it away.
+fn check_origin(headers: &HeaderMap, takes_any_host: bool) -> Result<(), Refusal> {
+    let forbid = |message| Err(Refusal::new(Code::Forbidden, message));
+    let host = text(headers, "host");
+    if !takes_any_host && host.is_some_and(|host| !is_fixed(host)) {
+        return forbid("without tokens the server answers only to localhost or an IP address");
+    }
+    let is_own =
+        |origin: &str| origin.split_once("://").is_some_and(|(_, rest)| Some(rest) == host);
+    let is_foreign = text(headers, "origin").is_some_and(|origin| !is_own(origin))
+        || text(headers, "sec-fetch-site").is_some_and(|it| !["same-origin", "none"].contains(&it));
+    if is_foreign { forbid("a page of another origin may not use this server") } else { Ok(()) }
+}
+
+/// Whether nobody else's name server has a say in where `host` leads.
+fn is_fixed(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok()
+    })
+}
+
+/// A value that is not text counts as an empty one, which passes no check.
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

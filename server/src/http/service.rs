@@ -1,0 +1,146 @@
+//! The HTTP port: its runtime, its connections and their limits.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::header;
+use axum::response::IntoResponse;
+use crossbeam_channel::Sender;
+use hexrank_protocol::Code;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Runtime;
+use tokio::sync::oneshot;
+use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+
+use super::problem::Problem;
+use super::{Backend, routes};
+use crate::fatal;
+use crate::limits::{Gate, Pass};
+use crate::node::{Node, Work};
+
+/// How long a stop waits for requests that are under way.
+const STOP_GRACE: Duration = Duration::from_secs(2);
+const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
+/// The request line and the headers.
+const MAX_HEAD_LEN: usize = 64 << 10;
+
+pub struct Service {
+    stop: oneshot::Sender<()>,
+    thread: std::thread::JoinHandle<()>,
+}
+
+#[derive(Clone)]
+struct Port {
+    node: Arc<Node>,
+    app: axum::Router,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Service {
+    pub fn start(
+        listener: std::net::TcpListener,
+        node: Arc<Node>,
+        writer: Sender<Vec<Work>>,
+        tls: Option<Arc<ServerConfig>>,
+    ) -> io::Result<Self> {
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
+        let app = routes::router(Backend::new(node.clone(), writer));
+        let port = Port { node, app, tls: tls.map(TlsAcceptor::from) };
+        let (stop, stopped) = oneshot::channel();
+        // The runtime lives on a thread of its own, since the caller may be inside another one.
+        let (report, started) = crossbeam_channel::bounded(1);
+        let thread = fatal::spawn("http", move || match prepare(&mut runtime, listener) {
+            Ok((runtime, listener)) => {
+                let _ = report.send(Ok(()));
+                runtime.block_on(port.serve(listener, stopped));
+            }
+            Err(error) => drop(report.send(Err(error))),
+        });
+        started.recv().map_err(io::Error::other)?.map(|()| Self { stop, thread })
+    }
+
+    pub fn stop(self) {
+        drop(self.stop);
+        fatal::join(self.thread);
+    }
+}
+
+fn prepare(
+    runtime: &mut tokio::runtime::Builder,
+    listener: std::net::TcpListener,
+) -> io::Result<(Runtime, TcpListener)> {
+    let runtime = runtime.build()?;
+    let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
+    Ok((runtime, listener))
+}
+
+impl Port {
+    async fn serve(self, listener: TcpListener, mut stopped: oneshot::Receiver<()>) {
+        let gate = Gate::new(self.node.metrics.http_connections.clone(), &self.node.config);
+        let open = GracefulShutdown::new();
+        loop {
+            let accepted = tokio::select! {
+                accepted = listener.accept() => accepted,
+                _ = &mut stopped => break,
+            };
+            match accepted.map(|(socket, _)| (socket, gate.enter())) {
+                Ok((socket, Some(pass))) => {
+                    tokio::spawn(self.clone().admit(socket, pass, open.watcher()));
+                }
+                Ok((_, None)) => self.node.metrics.count_refusal(Code::Overloaded),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
+                }
+            }
+        }
+        drop(listener);
+        let _ = tokio::time::timeout(STOP_GRACE, open.shutdown()).await;
+    }
+
+    async fn admit(mut self, socket: TcpStream, pass: Pass, watcher: Watcher) -> io::Result<()> {
+        if let Err(refusal) = pass.check() {
+            self.node.metrics.count_refusal(refusal.code);
+            let turn_away =
+                async || ([(header::CONNECTION, "close")], Problem::from(refusal)).into_response();
+            self.app = axum::Router::new().fallback(turn_away);
+        }
+        socket.set_nodelay(true)?;
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(self.patience()));
+        let socket = Box::pin(socket);
+        match &self.tls {
+            Some(tls) => {
+                let stream = tokio::time::timeout(self.patience(), tls.accept(socket)).await??;
+                self.converse(stream, watcher).await
+            }
+            None => self.converse(socket, watcher).await,
+        }
+    }
+
+    async fn converse(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        watcher: Watcher,
+    ) -> io::Result<()> {
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.patience())
+            .max_buf_size(MAX_HEAD_LEN)
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.app.clone()));
+        watcher.watch(connection).await.map_err(io::Error::other)
+    }
+
+    fn patience(&self) -> Duration {
+        self.node.config.limits.request.into()
+    }
+}

@@ -1,0 +1,78 @@
+//! The memory that all callers together may tie up with half-sent requests, unread replies and
+//! subscribers' filters.
+//!
+//! Only what is over a holder's allowance counts. So those who use it all up stop large requests
+//! until their time runs out, and never an ordinary one.
+
+use hexrank_protocol::{Code, Refusal};
+use prometheus_client::metrics::gauge::Gauge;
+
+/// What a connection may hold in any case.
+pub const ALLOWANCE: usize = 128 << 10;
+
+pub struct Budget {
+    used: Gauge,
+    limit: i64,
+}
+
+/// One holder's share, which is given back when this is dropped.
+pub struct Claim {
+    used: Gauge,
+    allowance: usize,
+    charged: i64,
+}
+
+impl Budget {
+    pub fn new(used: Gauge, limit_mb: u32) -> Self {
+        Self { used, limit: i64::from(limit_mb) << 20 }
+    }
+
+    /// Whether a connection may come to hold `len` bytes.
+    #[inline]
+    pub fn has_room_for(&self, len: usize) -> bool {
+        len <= ALLOWANCE || self.used.get() < self.limit
+    }
+
+    #[inline]
+    pub fn check(&self, len: usize) -> Result<(), Refusal> {
+        if self.has_room_for(len) { Ok(()) } else { Err(spent()) }
+    }
+
+    /// A connection's claim to `len` bytes that it already holds.
+    pub fn charge(&self, len: usize) -> Claim {
+        let mut claim = Claim { used: self.used.clone(), allowance: ALLOWANCE, charged: 0 };
+        claim.set(len);
+        claim
+    }
+
+    /// A claim to `len` bytes that are yet to be taken.
+    pub fn reserve(&self, len: usize, allowance: usize) -> Result<Claim, Refusal> {
+        if len > allowance && self.used.get() >= self.limit {
+            return Err(spent());
+        }
+        let mut claim = Claim { used: self.used.clone(), allowance, charged: 0 };
+        claim.set(len);
+        Ok(claim)
+    }
+}
+
+#[cold]
+fn spent() -> Refusal {
+    Refusal::new(Code::Overloaded, "limits.buffers_mb is reached; only small requests are taken")
+}
+
+impl Claim {
+    #[inline]
+    pub fn set(&mut self, len: usize) {
+        let charged = len.saturating_sub(self.allowance) as i64;
+        if charged != self.charged {
+            self.used.inc_by(charged - std::mem::replace(&mut self.charged, charged));
+        }
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}

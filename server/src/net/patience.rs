@@ -1,0 +1,61 @@
+//! How long a connection may keep the server waiting.
+
+use hexrank_protocol::{Code, Refusal};
+
+use crate::clock::{Tick, ticks};
+use crate::config::Limits;
+
+/// It is looked at about once a second, so that serving a request reads no clock for it.
+pub struct Patience {
+    /// A request or the handshake was completed since the last look.
+    pub has_served: bool,
+    /// The client has taken some bytes since then.
+    pub has_sent: bool,
+    active_at: Tick,
+    incomplete_since: Option<Tick>,
+    unread_since: Option<Tick>,
+}
+
+/// What a connection is waiting for.
+pub struct Wait {
+    pub is_incomplete: bool,
+    pub has_unread: bool,
+    pub is_owed: bool,
+}
+
+pub enum Overdue {
+    Request(Refusal),
+    /// The client is idle, or not reading, and so there is nothing to tell it.
+    Client,
+}
+
+impl Patience {
+    pub fn new(now: Tick) -> Self {
+        let (has_served, has_sent, incomplete_since, unread_since) =
+            (false, false, Some(now), None);
+        Self { has_served, has_sent, active_at: now, incomplete_since, unread_since }
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        !self.has_served && !self.has_sent
+    }
+
+    pub fn look(&mut self, wait: Wait, limits: &Limits, now: Tick) -> Option<Overdue> {
+        if !self.is_quiet() || wait.is_owed {
+            self.active_at = now;
+        }
+        let has_lasted = |since: &mut Option<Tick>, is_waiting: bool, has_moved: &mut bool| {
+            let earlier = since.filter(|_| !*has_moved);
+            (*since, *has_moved) = (is_waiting.then(|| earlier.unwrap_or(now)), false);
+            since.is_some_and(|since| now - since >= ticks(limits.request))
+        };
+        let is_slow =
+            has_lasted(&mut self.incomplete_since, wait.is_incomplete, &mut self.has_served);
+        let is_deaf = has_lasted(&mut self.unread_since, wait.has_unread, &mut self.has_sent);
+        if is_deaf || now - self.active_at >= ticks(limits.idle) {
+            return Some(Overdue::Client);
+        }
+        let message = "a request took longer than limits.request_s to arrive";
+        is_slow.then(|| Overdue::Request(Refusal::new(Code::Invalid, message)))
+    }
+}

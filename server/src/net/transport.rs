@@ -1,0 +1,83 @@
+//! A socket that never blocks, with or without TLS.
+
+use std::io::{self, Read, Write};
+use std::sync::Arc;
+
+use mio::net::TcpStream;
+use rustls::{ServerConfig, ServerConnection};
+
+pub struct Transport {
+    socket: TcpStream,
+    tls: Option<Box<ServerConnection>>,
+}
+
+impl Transport {
+    pub fn new(socket: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Self> {
+        let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
+        Ok(Self { socket, tls: tls.map(Box::new) })
+    }
+
+    /// The length read, which is 0 at the end, and whether there may be more already.
+    #[inline]
+    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
+        match &mut self.tls {
+            // A short read has emptied the socket, which saves asking again to be told so.
+            None => self.socket.read(buffer).map(|len| (len, len == buffer.len())),
+            Some(tls) => decrypt(tls, &mut self.socket, buffer),
+        }
+    }
+
+    #[inline]
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.flush()?;
+        match &mut self.tls {
+            None => self.socket.write(bytes),
+            Some(tls) => tls.writer().write(bytes),
+        }
+    }
+
+    /// Sends what TLS has made ready.
+    #[inline]
+    pub fn flush(&mut self) -> io::Result<()> {
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+            tls.write_tls(&mut self.socket)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.tls.as_ref().is_none_or(|tls| !tls.wants_write())
+    }
+}
+
+impl Drop for Transport {
+    /// Tells the peer of an error in TLS, or else that the end is meant, if the socket has room.
+    fn drop(&mut self) {
+        self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
+        let _ = self.flush();
+    }
+}
+
+fn decrypt(
+    tls: &mut ServerConnection,
+    socket: &mut TcpStream,
+    buffer: &mut [u8],
+) -> io::Result<(usize, bool)> {
+    // Records may hold no data, so a turn is bounded by the reads too.
+    const MAX_READS: usize = 32;
+    let mut len = 0;
+    for _ in 0..MAX_READS {
+        match tls.reader().read(&mut buffer[len..]) {
+            Ok(0) => return Ok((len, true)),
+            Ok(more) => len += more,
+            // A request says how long it is, so an end without notice cuts none short unseen.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok((len, true)),
+            Err(_) => match tls.read_tls(socket) {
+                Ok(_) => tls.process_new_packets().map(|_| ()).map_err(io::Error::other)?,
+                Err(error) if len == 0 => return Err(error),
+                Err(error) => return Ok((len, error.kind() != io::ErrorKind::WouldBlock)),
+            },
+        }
+    }
+    if len == 0 { Err(io::ErrorKind::Interrupted.into()) } else { Ok((len, true)) }
+}

@@ -1,0 +1,76 @@
+//! The backup that is being made or read. There is one at a time, since it is held in memory.
+
+use hexrank_protocol::{BackupPart, Code, ReadBackup, Refusal};
+use parking_lot::Mutex;
+
+use crate::clock::Tick;
+
+const PART_LEN: usize = 1 << 20;
+const HELD_FOR_MS: Tick = 10_000;
+
+#[derive(Default)]
+pub struct Backups(Mutex<Option<Backup>>);
+
+struct Backup {
+    id: u64,
+    stage: Stage,
+    read_at: Tick,
+}
+
+enum Stage {
+    Wanted,
+    Making,
+    Made { file: Vec<u8>, is_read: bool },
+}
+
+impl Backups {
+    pub fn read(&self, request: &ReadBackup, now: Tick) -> Result<BackupPart, Refusal> {
+        let mut held = self.0.lock();
+        held.take_if(|it| {
+            it.id != request.backup_id && matches!(it.stage, Stage::Made { is_read: true, .. })
+        });
+        let backup = match &mut *held {
+            Some(backup) if backup.id == request.backup_id => backup,
+            _ if request.offset > 0 => {
+                return Err(Refusal::new(
+                    Code::ExportEnded,
+                    "that backup is not held; start again",
+                ));
+            }
+            Some(_) => return Err(Refusal::new(Code::Overloaded, "another backup is under way")),
+            none => {
+                none.insert(Backup { id: request.backup_id, stage: Stage::Wanted, read_at: now })
+            }
+        };
+        backup.read_at = now;
+        let Stage::Made { file, is_read } = &mut backup.stage else {
+            return Ok(BackupPart::builder().bytes(Vec::new()).build());
+        };
+        let rest = file.get(request.offset as usize..).unwrap_or_default();
+        *is_read = rest.len() <= PART_LEN;
+        let bytes = rest[..rest.len().min(PART_LEN)].to_vec();
+        Ok(BackupPart::builder().len(file.len() as u64).bytes(bytes).build())
+    }
+
+    /// Whether the writer should start on one. It must then see to [`finish`](Self::finish).
+    pub fn begin(&self) -> bool {
+        let mut held = self.0.lock();
+        let wanted = held.as_mut().filter(|it| matches!(it.stage, Stage::Wanted));
+        wanted.map(|it| it.stage = Stage::Making).is_some()
+    }
+
+    pub fn is_making(&self) -> bool {
+        matches!(*self.0.lock(), Some(Backup { stage: Stage::Making, .. }))
+    }
+
+    pub fn finish(&self, file: Vec<u8>) {
+        if let Some(backup) = &mut *self.0.lock() {
+            backup.stage = Stage::Made { file, is_read: false };
+        }
+    }
+
+    pub fn release_expired(&self, now: Tick) {
+        let is_left = |it: &Backup| now - it.read_at > HELD_FOR_MS;
+        self.0.lock().take_if(|it| !matches!(it.stage, Stage::Making) && is_left(it));
+    }
+}

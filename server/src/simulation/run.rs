@@ -1,0 +1,298 @@
+//! One seed's history: a client, the faults that befall the server, and the model that it must match.
+
+use std::collections::BTreeSet;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use hexrank_persistence::Error;
+use hexrank_protocol::{Code, PingRefusal, PingResult, Reply, Request, Timestamp};
+use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Outcome, SimulatedDisk, Step, Town};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::process::Process;
+use crate::clock::{SIMULATED, Tick};
+use crate::engine::Attempt;
+
+const TOWN: Town = Town(0);
+pub const DAY_MS: i64 = 86_400_000;
+
+/// A command that the client will send until it has a reply.
+#[derive(Clone)]
+struct Sent {
+    sequence: u64,
+    step: Step,
+    /// Once the model has applied it.
+    outcome: Option<Outcome>,
+}
+
+/// How things stand if a round is logged.
+struct Logged {
+    tick: Tick,
+    model: Model,
+    commands: Vec<Sent>,
+}
+
+pub struct Run {
+    pub random: StdRng,
+    pub disk: SimulatedDisk,
+    /// How far the server's wall clock is from the truth, which phones have.
+    pub skew_ms: i64,
+    /// The chance that the power goes when the process ends.
+    pub power_cuts: f64,
+    /// The kinds of thing that have happened.
+    pub seen: BTreeSet<String>,
+    process: Option<Process>,
+    true_ms: i64,
+    process_age: Tick,
+    tick: Tick,
+    dispatcher: Dispatcher,
+    sequence: u64,
+    /// As of the last round that is known to be logged. Its commands await a reply.
+    sure: Logged,
+    /// The round in which the process ended, if it gave no reply.
+    in_doubt: Option<Logged>,
+    /// The time of each courier's last applied ping, and of the last that has been saved.
+    pinged: [i64; COURIERS],
+    saved: [i64; COURIERS],
+    /// The disk's failures when a command was last taken.
+    failures_outlived: u64,
+}
+
+/// `Err` if the simulated process ended on the way.
+fn survive<T>(work: impl FnOnce() -> T) -> Result<T, Box<Halt>> {
+    catch_unwind(AssertUnwindSafe(work))
+        .map_err(|panic| panic.downcast().unwrap_or_else(|bug| resume_unwind(bug)))
+}
+
+impl Run {
+    pub fn new(seed: u64) -> Self {
+        let mut run = Self {
+            random: StdRng::seed_from_u64(seed),
+            disk: SimulatedDisk::new(seed),
+            skew_ms: 0,
+            power_cuts: 0.5,
+            seen: BTreeSet::new(),
+            process: None,
+            true_ms: 1_800_000_000_000,
+            process_age: 0,
+            tick: 0,
+            dispatcher: Dispatcher::new(0, 0, 1..20_000),
+            sequence: 0,
+            sure: Logged { tick: 0, model: Model::new(0, 0), commands: Vec::new() },
+            in_doubt: None,
+            pinged: [0; COURIERS],
+            saved: [0; COURIERS],
+            failures_outlived: 0,
+        };
+        // The very first start may be cut short too.
+        run.disk.halt_in(Some(run.random.random_range(0..40)));
+        run.start();
+        run.disk.halt_in(None);
+        TOWN.founding(Timestamp::from_unix_ms(run.true_ms))
+            .into_iter()
+            .for_each(|it| drop(run.ask(it)));
+        run.seen.clear();
+        run
+    }
+
+    /// Every round comes after this, so no two have the same time.
+    pub fn pass_time(&mut self) {
+        let ms = self.random.random_range(1..1500);
+        (self.true_ms, self.process_age, self.tick) =
+            (self.true_ms + ms, self.process_age + ms, self.tick + ms);
+        self.set_clocks();
+    }
+
+    /// Sends some pings and commands, and says whether the commands were taken.
+    pub fn round(&mut self) -> bool {
+        let at = Timestamp::from_unix_ms(self.true_ms);
+        let arriving: Vec<usize> = (0..COURIERS).filter(|_| self.random.random_bool(0.2)).collect();
+        let pings = arriving.iter().map(|&courier| Step::Arrive { courier, at });
+        self.make_up_commands();
+        let logged = self.predict(pings.clone());
+
+        let confirmed = self.sure.commands[0].sequence;
+        let commands = self.sure.commands.iter().map(|it| {
+            (TOWN.request(it.step), Some(Attempt { session: 1, sequence: it.sequence, confirmed }))
+        });
+        let requests = pings.map(|step| (TOWN.request(step), None)).chain(commands);
+        let (process, mut awaited) = (self.process.as_mut().unwrap(), Vec::new());
+        let lived = survive(|| process.serve(requests, &mut awaited));
+        let mut replies: Vec<Option<Reply>> =
+            awaited.iter_mut().map(|it| it.try_recv().ok()).collect();
+
+        let answers: Vec<Reply> = replies.split_off(arriving.len()).into_iter().flatten().collect();
+        let is_taken = answers.iter().any(|reply| !reply.is_transient());
+        for (courier, reply) in arriving.into_iter().zip(replies) {
+            reply.into_iter().for_each(|reply| self.check_ping(courier, &reply, is_taken));
+        }
+        if is_taken {
+            self.check_answers(logged, &answers);
+        } else if answers.is_empty() {
+            assert!(lived.is_err(), "no reply came");
+            self.in_doubt = Some(logged);
+        } else {
+            assert!(
+                answers.iter().all(|it| Outcome::from(it) == Outcome::Refused(Code::Unavailable))
+            );
+            assert!(self.disk.failures() > self.failures_outlived, "refused for no cause");
+            self.seen.insert("refused for lack of room".to_owned());
+        }
+        lived.unwrap_or_else(|halt| self.crash(&halt.0));
+        is_taken
+    }
+
+    pub fn do_chore(&mut self, queue: usize) {
+        let process = self.process.as_ref().unwrap();
+        if process.snapshots() > 0 {
+            self.seen.insert("a snapshot".to_owned());
+        }
+        survive(|| process.do_chore(queue)).unwrap_or_else(|halt| self.crash(&halt.0));
+    }
+
+    pub fn save_positions(&mut self) {
+        let (process, failures) = (self.process.as_mut().unwrap(), self.disk.failures());
+        match survive(|| process.save_positions()) {
+            Ok(()) if self.disk.failures() == failures => self.saved = self.pinged,
+            Ok(()) => {}
+            Err(halt) => self.crash(&halt.0),
+        }
+    }
+
+    pub fn stop_cleanly(&mut self) {
+        let (process, failures) = (self.process.take().unwrap(), self.disk.failures());
+        match survive(|| process.stop()) {
+            Ok(Ok(())) => self.saved = self.pinged,
+            Ok(Err(error)) => assert!(self.disk.failures() > failures, "cannot stop: {error}"),
+            Err(halt) => return self.crash(&halt.0),
+        }
+        self.crash("a stop");
+    }
+
+    /// Ends the process, starts another, and checks all that it knows.
+    pub fn crash(&mut self, cause: &str) {
+        self.process = None;
+        self.end(cause);
+        let resumed = self.start();
+        assert!(resumed >= self.sure.tick, "acknowledged commands were lost");
+        assert!(resumed <= self.tick, "engine time ran on while the server was down");
+        if let Some(round) = self.in_doubt.take() {
+            let is_kept = round.tick == resumed;
+            self.seen
+                .insert(format!("a round in doubt was {}", if is_kept { "kept" } else { "lost" }));
+            if is_kept {
+                self.sure = round;
+            }
+        }
+        (self.tick, self.sure.tick) = (resumed, resumed);
+        self.sure.model.advance(resumed);
+
+        for step in self.sure.model.audit() {
+            let reply = self.ask(TOWN.request(step));
+            assert_eq!(
+                Outcome::from(&reply),
+                self.sure.model.apply(step),
+                "{step:?} after {cause}"
+            );
+            if let (Step::ReadCourier(courier), Reply::Courier(record)) = (step, reply) {
+                let last_ping = record.last_ping_at.unwrap().unix_ms();
+                assert!(last_ping >= self.saved[courier], "a saved position was lost");
+                (self.pinged[courier], self.saved[courier]) = (last_ping, last_ping);
+            }
+        }
+    }
+
+    fn end(&mut self, cause: &str) {
+        self.seen.insert(format!("ended at {cause}"));
+        if self.random.random_bool(self.power_cuts) {
+            self.disk.cut_power();
+        }
+    }
+
+    /// Tries until a process is serving, and returns the engine time from which it goes on.
+    fn start(&mut self) -> Tick {
+        loop {
+            (self.true_ms, self.process_age) =
+                (self.true_ms + self.random.random_range(1..60_000), 0);
+            self.set_clocks();
+            let failures = self.disk.failures();
+            match survive(|| Process::start(&self.disk)) {
+                Ok(Ok(process)) => return self.process.insert(process).tick(),
+                Ok(Err(Error::NoRoom { .. } | Error::Io { .. }))
+                    if self.disk.failures() > failures =>
+                {
+                    self.disk.set_full(false);
+                    self.end("a failed start");
+                }
+                Ok(Err(error)) => panic!("cannot start: {error}"),
+                Err(_) => self.end("a start"),
+            }
+        }
+    }
+
+    fn set_clocks(&self) {
+        SIMULATED
+            .set(Some((self.process_age, Timestamp::from_unix_ms(self.true_ms + self.skew_ms))));
+    }
+
+    /// For a request that meets no fault.
+    fn ask(&mut self, request: Request) -> Reply {
+        let mut awaited = Vec::new();
+        self.process.as_mut().unwrap().serve([(request, None)], &mut awaited);
+        awaited[0].try_recv().unwrap()
+    }
+
+    fn make_up_commands(&mut self) {
+        let unanswered = self.sure.commands.len();
+        for _ in unanswered..self.random.random_range(1..8) {
+            self.sequence += 1;
+            let step = self.dispatcher.command(&mut self.random);
+            self.sure.commands.push(Sent { sequence: self.sequence, step, outcome: None });
+        }
+    }
+
+    fn predict(&self, pings: impl Iterator<Item = Step>) -> Logged {
+        let (mut model, mut commands) = (self.sure.model.clone(), self.sure.commands.clone());
+        model.advance(self.tick);
+        // To a clock that is a day out, a ping is from the future or too old to join with.
+        pings.filter(|_| self.skew_ms.abs() < DAY_MS).for_each(|step| drop(model.apply(step)));
+        for command in &mut commands {
+            command.outcome.get_or_insert_with(|| model.apply(command.step));
+        }
+        Logged { tick: self.tick, model, commands }
+    }
+
+    fn check_ping(&mut self, courier: usize, reply: &Reply, is_logged: bool) {
+        let expected = match self.skew_ms {
+            skew if skew <= -DAY_MS => PingResult::Refused { cause: PingRefusal::InFuture },
+            _ if !is_logged && *reply == PingResult::Busy.into() => return,
+            skew => PingResult::Applied { late: skew >= DAY_MS },
+        };
+        assert_eq!(*reply, expected.into());
+        if expected.is_applied() {
+            self.pinged[courier] = self.true_ms;
+        }
+    }
+
+    fn check_answers(&mut self, logged: Logged, answers: &[Reply]) {
+        assert_eq!(answers.len(), logged.commands.len());
+        for (command, reply) in logged.commands.iter().zip(answers) {
+            assert_eq!(Some(reply.into()), command.outcome, "{:?}", command.step);
+            self.dispatcher.learn(reply);
+            if let Reply::Refused(refusal) = reply {
+                self.seen.insert(refusal.code.to_string());
+            }
+        }
+        (self.sure, self.failures_outlived) = (logged, self.disk.failures());
+        // Now and then the replies are lost on the way.
+        if self.random.random_bool(0.9) {
+            self.sure.commands.clear();
+        }
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        SIMULATED.set(None);
+    }
+}

@@ -1,0 +1,7 @@
+//! Checking and restoring a data folder or a backup file, with no server running on it.
+
+mod restore;
+mod verify;
+
+pub use restore::{RestoreOptions, Restored, restore};
+pub use verify::{Contents, Problem, Report, verify};

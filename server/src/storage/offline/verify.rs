@@ -1,0 +1,180 @@
+//! Reading all that a folder or a backup holds, as a start would, and changing nothing.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use hexrank_persistence::{self as persistence, Disk, OsDisk, Snapshot, Survey, Tear};
+use hexrank_protocol::Timestamp;
+use serde::Serialize;
+
+use crate::Error;
+use crate::storage::recovery::{Loaded, missing};
+use crate::storage::{DECISION_LOG, TRACE_LOG, traces};
+
+/// What [`verify`] found.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The decisions, as far as they are sound. `None` if none can be read.
+    #[serde(flatten)]
+    pub contents: Option<Contents>,
+    /// What would stop a start, or a restore.
+    pub problems: Vec<Problem>,
+    /// What a start would log, and go on.
+    pub warnings: Vec<String>,
+}
+
+/// How much a store holds.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The time of the last decision.
+    pub as_of: Timestamp,
+    /// Couriers known.
+    pub couriers: usize,
+    /// Pickup areas.
+    pub areas: usize,
+    /// The sequence number of the last event.
+    pub event_seq: u64,
+}
+
+/// Something that is wrong, and what can be done about it.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Problem {
+    /// With the file and the offset.
+    pub cause: String,
+    /// For people.
+    pub remedy: String,
+}
+
+#[derive(Default)]
+pub(super) struct Examined {
+    pub loaded: Option<Loaded>,
+    /// What is wrong with the decisions.
+    pub damage: Vec<Damage>,
+    traces_damage: Option<Damage>,
+    warnings: Vec<String>,
+}
+
+pub(super) struct Damage {
+    pub cause: String,
+    /// Set if the bytes may well be sound.
+    pub other_remedy: Option<&'static str>,
+}
+
+/// Checks a data folder or a backup file. It is an error if a server is using the folder.
+pub fn verify(source: &Path) -> Result<Report, Error> {
+    Ok(examine(source)?.into_report())
+}
+
+pub(super) fn examine(source: &Path) -> Result<Examined, Error> {
+    if source.is_dir() {
+        return examine_folder(Arc::new(OsDisk::lock_existing(source)?));
+    }
+    let unreadable = |cause| persistence::Error::Io { path: source.to_owned(), cause };
+    let snapshot =
+        Snapshot::from_file(source.to_owned(), std::fs::read(source).map_err(unreadable)?);
+    let mut examined = Examined::default();
+    examined.loaded = examined.note(snapshot.and_then(|snapshot| Loaded::new(Some(snapshot))));
+    Ok(examined)
+}
+
+fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
+    let mut examined = Examined::default();
+    let loaded = examined.note(Snapshot::load(&*disk).and_then(Loaded::new));
+    // Without its snapshot, a log that has never been compacted still has everything.
+    let mut loaded = loaded.map_or_else(|| Loaded::new(None), Ok)?;
+    let log = Survey::take(disk.clone(), DECISION_LOG, loaded.needed_from())?;
+    let traces = Survey::take(disk.clone(), TRACE_LOG, 0)?;
+    let has_snapshot = loaded.needed_from() > 1;
+
+    if log.is_absent() && traces.is_absent() && !has_snapshot && examined.damage.is_empty() {
+        let folder = disk.path("");
+        return Err(Error::Refused(format!("{} holds no hexrank data", folder.display())));
+    } else if log.is_absent() {
+        examined.damage.push(Damage::new(&missing(&*disk, DECISION_LOG)));
+    }
+    examined.damage.extend(log.damage().map(Damage::new));
+    // Other damage may well leave the log out of step with the snapshot, and is the better message.
+    if let Err(error) = loaded.replay(&log)
+        && examined.damage.is_empty()
+    {
+        examined.damage.push(Damage::new(&error));
+    }
+    examined.loaded = Some(loaded)
+        .filter(|it| has_snapshot || it.progress.logged_len > 0 || examined.damage.is_empty());
+
+    let unreadable = || traces.read(traces.indexes().start, traces::check_entry).err();
+    examined.traces_damage =
+        traces.damage().map(Damage::new).or_else(|| unreadable().as_ref().map(Damage::new));
+    // A later release may keep more there than positions.
+    let is_newer = matches!(traces.damage(), Some(persistence::Error::NewerFormat { .. }));
+    examined.damage.extend(examined.traces_damage.take_if(|_| is_newer));
+    examined.warnings.extend([log.tear(), traces.tear()].into_iter().flatten().map(torn));
+    if traces.is_absent() {
+        examined.warnings.push(missing(&*disk, TRACE_LOG).to_string());
+    }
+    Ok(examined)
+}
+
+fn torn(Tear { path, bytes, .. }: &Tear) -> String {
+    format!(
+        "{} ends in a torn write of {} bytes at offset {}, which a start drops; after a crash that is \
+         normal, and it was never acknowledged",
+        path.display(),
+        bytes.len(),
+        bytes.start
+    )
+}
+
+impl Damage {
+    fn new(error: &persistence::Error) -> Self {
+        let other_remedy = match error {
+            persistence::Error::NewerFormat { .. } => {
+                Some("use the release that wrote it, or a later one")
+            }
+            persistence::Error::Io { .. } => Some("check the file's permissions, and the disk"),
+            _ => None,
+        };
+        Self { cause: error.to_string(), other_remedy }
+    }
+
+    fn with(self, remedy: &str) -> Problem {
+        Problem { cause: self.cause, remedy: self.other_remedy.unwrap_or(remedy).to_owned() }
+    }
+}
+
+impl Examined {
+    fn note<T>(&mut self, outcome: Result<T, persistence::Error>) -> Option<T> {
+        outcome.inspect_err(|error| self.damage.push(Damage::new(error))).ok()
+    }
+
+    fn into_report(self) -> Report {
+        let contents = self.loaded.as_ref().map(Contents::of);
+        let remedy = match &contents {
+            Some(Contents { as_of, .. }) => format!(
+                "`hexrank restore --salvage` copies the decisions up to {as_of} from here into a new \
+                 folder; restore a backup instead if you have a later one"
+            ),
+            None => "nothing can be saved from here; `hexrank restore` a sound backup".to_owned(),
+        };
+        let for_traces =
+            "delete every positions-*.log file; couriers are found again at their next ping";
+        let problems = self.damage.into_iter().map(|damage| damage.with(&remedy));
+        let problems = problems.chain(self.traces_damage.map(|damage| damage.with(for_traces)));
+        Report { contents, problems: problems.collect(), warnings: self.warnings }
+    }
+}
+
+impl Contents {
+    pub(super) fn of(Loaded { engine, .. }: &Loaded) -> Self {
+        let (census, as_of) = (engine.census(), engine.state().now.wall);
+        Self {
+            as_of,
+            couriers: census.couriers,
+            areas: census.areas,
+            event_seq: engine.last_event_seq(),
+        }
+    }
+}

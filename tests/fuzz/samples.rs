@@ -1,0 +1,81 @@
+//! Sound inputs for each target, from which the fuzzers start.
+
+use std::fs;
+use std::path::Path;
+
+use hexrank_protocol::wire::{FrameWriter, Hello};
+use hexrank_protocol::{Request, Timestamp};
+use hexrank_testkit::{Dispatcher, Step, Town};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+
+fn file(path: &str) -> Vec<u8> {
+    fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
+}
+
+fn vectors() -> Vec<(String, Vec<u8>)> {
+    let text = String::from_utf8(file("protocol/tests/vectors.txt")).unwrap();
+    let pairs = text.split("\n\n").skip(1).map(|vector| vector.split_once('\n').unwrap());
+    pairs.map(|(value, digits)| (value.to_owned(), hex::decode(digits.trim()).unwrap())).collect()
+}
+
+fn busy_town() -> Vec<Request> {
+    let (at, mut random) =
+        (|ms: i64| Timestamp::from_unix_ms(1_700_000_000_000 + ms), StdRng::seed_from_u64(0));
+    let mut dispatcher = Dispatcher::new(0, 0, 1000..9000);
+    let arrivals = (0..3).map(|courier| Step::Arrive { courier, at: at(1) });
+    let steps = arrivals.chain((0..12).map(|_| dispatcher.command(&mut random)));
+    Town(0).founding(at(0)).into_iter().chain(steps.map(|step| Town(0).request(step))).collect()
+}
+
+fn with_lengths(requests: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
+    requests
+        .flat_map(|bytes| Some([vec![bytes.len().try_into().ok()?, 0], bytes].concat()))
+        .flatten()
+        .collect()
+}
+
+fn frame(body: &[u8]) -> Vec<u8> {
+    let header = |len: usize| [&(len as u32 + 8).to_le_bytes()[..], &[1; 8]].concat();
+    [&header(body.len() + 12), &header(body.len()), body].concat()
+}
+
+pub fn samples(target: &str) -> Vec<Vec<u8>> {
+    let encoded = || vectors().into_iter().map(|(_, bytes)| bytes);
+    match target {
+        "frames" => {
+            let hello = FrameWriter::after_handshake(&Hello::new(7)).unsent().to_vec();
+            encoded().map(|bytes| frame(&bytes).repeat(2)).chain([hello]).collect()
+        }
+        "requests" => {
+            let town = with_lengths(busy_town().iter().map(|request| borsh::to_vec(request).unwrap()));
+            let requests = || encoded().filter(|bytes| borsh::from_slice::<Request>(bytes).is_ok());
+            let alone = requests().map(|bytes| with_lengths([bytes].into_iter()));
+            alone.chain([with_lengths(requests().chain(requests())), town]).collect()
+        }
+        "log" => {
+            let call = |bytes: Vec<u8>| [&[0; 24][..], &[4, 0], &bytes[1..], &[0]].concat();
+            let entries = encoded().filter(|bytes| bytes[0] == 2).map(call);
+            entries.chain([file("tests/fixtures/format-1/killed/decisions-0000000001.log"), vec![3, 50, 1]]).collect()
+        }
+        "snapshot" => {
+            let backup = file("tests/fixtures/format-1/backup");
+            vec![backup[42..].to_vec(), backup[..100].to_vec()]
+        }
+        "pings" => vec![
+            file("examples/pings.csv"),
+            b"driver_id;event_ts;lat;lng;tags\r\n\"a\";2024-03-10 02:30:00;1,5;2;van\r\n".to_vec(),
+            br#"{"courier_id":7,"event_ts":"2024-01-01T00:00:00.5+02:00","lat":1,"lng":2e1,"tags":["a"],"accuracy_m":3}"#.to_vec(),
+        ],
+        "areas" => vec![file("examples/areas.geojson"), file("tests/fixtures/format-1/areas.geojson")],
+        "script" => {
+            let line = |(value, _): (String, _)| {
+                let (name, json) = value.split_once(' ').unwrap();
+                let snake = name.chars().flat_map(|it| it.is_uppercase().then_some('_').into_iter().chain(it.to_lowercase()));
+                format!(r#"{{"at":1700000000,"{}":{json}}}"#, String::from_iter(snake.skip(1))).into_bytes()
+            };
+            vectors().into_iter().map(line).chain([file("examples/script.jsonl")]).collect()
+        }
+        _ => vec![file("examples/hexrank.toml")],
+    }
+}

@@ -1,0 +1,17 @@
+//! What the simulation and the tests of real processes share. It knows nothing of the server's code.
+#![allow(missing_docs, reason = "it is never published")]
+
+mod disk;
+mod dispatcher;
+mod model;
+mod town;
+
+pub use disk::{Halt, SimulatedDisk};
+pub use dispatcher::Dispatcher;
+pub use model::Model;
+pub use town::{COURIERS, Outcome, Step, Town};
+
+/// `quick`, unless the environment variable `name` asks for another amount of testing.
+pub fn effort(name: &str, quick: u64) -> u64 {
+    std::env::var(name).map_or(quick, |text| text.parse().expect("it must be a whole number"))
+}

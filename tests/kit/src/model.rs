@@ -1,0 +1,321 @@
+//! What a town's steps should lead to, one at a time.
+//!
+//! Where the server keeps tallies and indexes, this works each answer out afresh from plain lists.
+
+use std::collections::BTreeMap;
+
+use hexrank_protocol::{BaseStatus, Code, HoldState, JobState, OfferState};
+
+use crate::town::{FIRST_LIMIT, JOBS};
+use crate::{COURIERS, Outcome, Step};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Model {
+    now: i64,
+    /// Each a version and a base status.
+    couriers: [(u64, BaseStatus); COURIERS],
+    queue: Vec<usize>,
+    offers: BTreeMap<u64, Offer>,
+    holds: BTreeMap<u64, Hold>,
+    limit: u64,
+    lease: Option<Lease>,
+    last_offer: u64,
+    last_token: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Offer {
+    courier: usize,
+    job: u64,
+    state: OfferState,
+    deadline: i64,
+    is_reservation: bool,
+    is_done: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+struct Hold {
+    amount: u64,
+    state: HoldState,
+    deadline: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+struct Lease {
+    holder: u64,
+    token: u64,
+    deadline: i64,
+}
+
+fn require(holds: bool, otherwise: Code) -> Result<(), Code> {
+    if holds { Ok(()) } else { Err(otherwise) }
+}
+
+impl Offer {
+    fn is_live(&self) -> bool {
+        self.state == OfferState::Live
+    }
+
+    fn is_underway(&self) -> bool {
+        self.state == OfferState::Accepted && !self.is_done
+    }
+}
+
+impl Model {
+    /// A town just founded, on a server that has handed out these numbers.
+    pub fn new(last_offer: u64, last_token: u64) -> Self {
+        let (now, queue, offers, holds, lease) = Default::default();
+        let couriers = [(1, BaseStatus::Available); COURIERS];
+        Self {
+            now,
+            couriers,
+            queue,
+            offers,
+            holds,
+            limit: FIRST_LIMIT,
+            lease,
+            last_offer,
+            last_token,
+        }
+    }
+
+    /// Moves on to a later engine time.
+    pub fn advance(&mut self, now: i64) {
+        self.now = now;
+        for offer in self.offers.values_mut().filter(|it| it.is_live() && it.deadline <= now) {
+            offer.state = OfferState::Expired;
+            self.couriers[offer.courier].0 += 1;
+        }
+        for hold in
+            self.holds.values_mut().filter(|it| it.state == HoldState::Held && it.deadline <= now)
+        {
+            hold.state = HoldState::Expired;
+        }
+        self.lease.take_if(|lease| lease.deadline <= now);
+    }
+
+    pub fn apply(&mut self, step: Step) -> Outcome {
+        self.try_apply(step).unwrap_or_else(Outcome::Refused)
+    }
+
+    /// Reads of all that there is.
+    pub fn audit(&self) -> Vec<Step> {
+        (0..COURIERS)
+            .map(Step::ReadCourier)
+            .chain(self.offers.keys().copied().chain([self.last_offer + 1]).map(Step::ReadOffer))
+            .chain((0..JOBS).map(Step::ReadJob))
+            .chain(self.holds.keys().copied().map(Step::ReadHold))
+            .chain([Step::ReadCounter, Step::ReadLease, Step::ReadQueue])
+            .collect()
+    }
+
+    fn try_apply(&mut self, step: Step) -> Result<Outcome, Code> {
+        match step {
+            Step::Arrive { courier, .. } => {
+                let is_free = self.couriers[courier].1 == BaseStatus::Available
+                    && self.job_of(courier).is_none();
+                if is_free && !self.queue.contains(&courier) {
+                    self.queue.push(courier);
+                }
+                Ok(Outcome::Pinged)
+            }
+            Step::SetStatus { courier, status, version } => {
+                require(self.couriers[courier].0 == version, Code::VersionMismatch)?;
+                self.couriers[courier] = (version + 1, status);
+                if status != BaseStatus::Available {
+                    self.queue.retain(|member| *member != courier);
+                    let live =
+                        self.offers.values_mut().filter(|it| it.is_live() && it.courier == courier);
+                    live.for_each(|offer| offer.state = OfferState::Withdrawn);
+                }
+                self.read(Step::ReadCourier(courier))
+            }
+            Step::Offer { courier, job, life_ms, version, token } => {
+                require(
+                    token.is_none() || token == self.lease.map(|it| it.token),
+                    Code::LeaseLost,
+                )?;
+                self.offer(courier, job, life_ms, version, false)
+            }
+            Step::Reserve { job, life_ms } => {
+                let head = self.queue.iter().find(|member| self.offer_to(**member).is_none());
+                self.offer(*head.ok_or(Code::NobodyFree)?, job, life_ms, None, true)
+            }
+            Step::Accept(id) => self.answer(id, OfferState::Accepted),
+            Step::Decline(id) => self.answer(id, OfferState::Declined),
+            Step::Complete(job) => {
+                require(
+                    !self.offers.values().any(|it| it.job == job && it.is_live()),
+                    Code::JobNotAssigned,
+                )?;
+                if let Some(offer) =
+                    self.offers.values_mut().find(|it| it.job == job && it.is_underway())
+                {
+                    offer.is_done = true;
+                    self.couriers[offer.courier].0 += 1;
+                }
+                self.read(Step::ReadJob(job))
+            }
+            Step::Hold { hold, amount, life_ms } => {
+                if let Some(known) = self.holds.get(&hold) {
+                    require(
+                        matches!(known.state, HoldState::Held | HoldState::Confirmed),
+                        Code::HoldEnded,
+                    )?;
+                    require(known.amount == amount, Code::HoldMismatch)?;
+                } else {
+                    self.require_capacity(amount)?;
+                    self.holds.insert(
+                        hold,
+                        Hold { amount, state: HoldState::Held, deadline: self.now + life_ms },
+                    );
+                }
+                self.read(Step::ReadHold(hold))
+            }
+            Step::Confirm(hold) => {
+                let hold = self.holds.get_mut(&hold).ok_or(Code::NotFound)?;
+                require(
+                    matches!(hold.state, HoldState::Held | HoldState::Confirmed),
+                    Code::HoldEnded,
+                )?;
+                hold.state = HoldState::Confirmed;
+                Ok(Outcome::Hold(hold.state))
+            }
+            Step::Release(hold) => {
+                let hold = self.holds.entry(hold).or_insert(Hold {
+                    amount: 0,
+                    state: HoldState::Held,
+                    deadline: 0,
+                });
+                if hold.state != HoldState::Expired {
+                    hold.state = HoldState::Released;
+                }
+                Ok(Outcome::Hold(hold.state))
+            }
+            Step::Raise => {
+                self.limit += 1;
+                self.read(Step::ReadCounter)
+            }
+            Step::Acquire { holder, life_ms } => {
+                require(self.lease.is_none_or(|lease| lease.holder == holder), Code::LeaseHeld)?;
+                self.last_token += u64::from(self.lease.is_none());
+                self.lease =
+                    Some(Lease { holder, token: self.last_token, deadline: self.now + life_ms });
+                self.read(Step::ReadLease)
+            }
+            Step::Resign { token } => {
+                self.lease.take_if(|lease| lease.token == token).ok_or(Code::LeaseLost)?;
+                Ok(Outcome::Token(token))
+            }
+            read => self.read(read),
+        }
+    }
+
+    fn read(&self, step: Step) -> Result<Outcome, Code> {
+        let found = match step {
+            Step::ReadCourier(courier) => {
+                let (version, status) = self.couriers[courier];
+                let offer = self.offer_to(courier).map(|(id, _)| *id);
+                Some(Outcome::Courier {
+                    version,
+                    status,
+                    offer,
+                    jobs: Vec::from_iter(self.job_of(courier)),
+                })
+            }
+            Step::ReadOffer(id) => self.offers.get(&id).map(|it| Outcome::Offer {
+                id,
+                courier: it.courier,
+                state: it.state,
+            }),
+            Step::ReadJob(job) => {
+                self.offers.values().rev().filter(|it| it.job == job).find_map(|it| {
+                    let state = match it.state {
+                        OfferState::Live => JobState::Offered,
+                        OfferState::Accepted if it.is_done => JobState::Completed,
+                        OfferState::Accepted => JobState::Assigned,
+                        _ => return None,
+                    };
+                    Some(Outcome::Job { state, courier: it.courier })
+                })
+            }
+            Step::ReadHold(hold) => self.holds.get(&hold).map(|it| Outcome::Hold(it.state)),
+            Step::ReadCounter => {
+                let [held, confirmed] = self.usage();
+                Some(Outcome::Counter { limit: self.limit, held, confirmed })
+            }
+            Step::ReadLease => self.lease.map(|lease| Outcome::Token(lease.token)),
+            Step::ReadQueue => {
+                let is_reserved =
+                    |member| self.offer_to(member).is_some_and(|(_, it)| it.is_reservation);
+                Some(Outcome::Queue(self.queue.iter().map(|it| (*it, is_reserved(*it))).collect()))
+            }
+            change => unreachable!("{change:?} is not a read"),
+        };
+        found.ok_or(Code::NotFound)
+    }
+
+    fn offer(
+        &mut self,
+        courier: usize,
+        job: u64,
+        life_ms: i64,
+        expected_version: Option<u64>,
+        is_reservation: bool,
+    ) -> Result<Outcome, Code> {
+        let (version, status) = self.couriers[courier];
+        let is_taken =
+            self.offers.values().any(|it| it.job == job && (it.is_live() || it.is_underway()));
+        require(!is_taken, Code::JobTaken)?;
+        require(
+            expected_version.is_none_or(|expected| expected == version),
+            Code::VersionMismatch,
+        )?;
+        require(status == BaseStatus::Available, Code::CourierUnavailable)?;
+        require(self.offer_to(courier).is_none(), Code::CourierHasOffer)?;
+        require(self.job_of(courier).is_none(), Code::NoRoom)?;
+        self.require_capacity(1)?;
+
+        let (state, deadline) = (OfferState::Live, self.now + life_ms);
+        self.last_offer += 1;
+        self.offers.insert(
+            self.last_offer,
+            Offer { courier, job, state, deadline, is_reservation, is_done: false },
+        );
+        self.couriers[courier].0 += 1;
+        self.read(Step::ReadOffer(self.last_offer))
+    }
+
+    fn answer(&mut self, id: u64, answer: OfferState) -> Result<Outcome, Code> {
+        let offer = self.offers.get_mut(&id).ok_or(Code::NotFound)?;
+        if offer.is_live() {
+            offer.state = answer;
+            self.couriers[offer.courier].0 += 1;
+            self.queue.retain(|member| *member != offer.courier || answer != OfferState::Accepted);
+        }
+        require(offer.state == answer, Code::OfferEnded)?;
+        self.read(Step::ReadOffer(id))
+    }
+
+    fn offer_to(&self, courier: usize) -> Option<(&u64, &Offer)> {
+        self.offers.iter().find(|(_, it)| it.courier == courier && it.is_live())
+    }
+
+    fn job_of(&self, courier: usize) -> Option<u64> {
+        self.offers.values().find(|it| it.courier == courier && it.is_underway()).map(|it| it.job)
+    }
+
+    /// Held, and confirmed.
+    fn usage(&self) -> [u64; 2] {
+        let sum = |state, counts: fn(&Offer) -> bool| {
+            let by_holds: u64 =
+                self.holds.values().filter(|it| it.state == state).map(|it| it.amount).sum();
+            by_holds + self.offers.values().filter(|it| counts(it)).count() as u64
+        };
+        [sum(HoldState::Held, Offer::is_live), sum(HoldState::Confirmed, Offer::is_underway)]
+    }
+
+    fn require_capacity(&self, amount: u64) -> Result<(), Code> {
+        require(self.usage().iter().sum::<u64>() + amount <= self.limit, Code::NoCapacity)
+    }
+}
