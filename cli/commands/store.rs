@@ -70,7 +70,7 @@ fn report(report: &Report, json: bool) -> Result<()> {
         let warnings = report.warnings.iter().map(|it| format!("warning: {it}"));
         let problems = (report.problems.iter())
             .flat_map(|it| [format!("problem: {}", it.cause), format!("remedy: {}", it.remedy)]);
-        let verdict = report.problems.is_empty().then(|| "nothing is damaged".to_owned());
+        let verdict = report.problems.is_empty().then(|| "it can be used".to_owned());
         for line in warnings.chain(problems).chain(verdict) {
             writeln!(io::stdout(), "{}", output::harmless(line))?;
         }

@@ -231,6 +231,19 @@ impl FrameReader {
         (self.left_in_frame, *input) = (left, rest);
         Ok(Some(Item { request_id, confirmed: self.confirmed, body: &item[HEADER_LEN..] }))
     }
+
+    /// After [`next_item`](Self::next_item) has found none: the request id and the whole length of
+    /// the item at the front of `input`, if its header is there.
+    pub fn awaited(&self, input: &[u8]) -> Option<(u64, usize)> {
+        let (len, request_id) =
+            read_header(input).ok().flatten().filter(|_| self.left_in_frame > 0)?;
+        Some((request_id, HEADER_LEN + len))
+    }
+
+    /// Passes over the [`awaited`](Self::awaited) item, whose `len` bytes the caller will drop.
+    pub fn skip(&mut self, len: usize) {
+        self.left_in_frame = self.left_in_frame.saturating_sub(len);
+    }
 }
 
 /// The length of what follows the header, and the header's number.

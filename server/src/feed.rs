@@ -24,6 +24,9 @@ use crate::sync::AtomicBool;
 /// One request looks at no more events than this, about a millisecond's worth. A subscriber far
 /// behind gets a later cursor and asks again, behind everybody else.
 const MAX_SCAN_LEN: usize = 10_000;
+/// The events that one turn hands out, to all subscribers together. When there are many, each gets
+/// fewer than it asked for, and asks again.
+const TURN_EVENTS: usize = 1 << 16;
 /// Waits end this much late at most, which lets many end together.
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 
@@ -145,14 +148,16 @@ impl Feed {
         let messages: Vec<Message> =
             first.into_iter().chain(door.receiver.try_iter().take(1024)).collect();
         // Set before the journal is read, so that any later event is announced.
-        let has_requests = messages.iter().any(|it| matches!(it, Message::Request(..)));
-        door.wants_news.store(has_requests || !self.waiters.is_empty(), SeqCst);
+        let requests = messages.iter().filter(|it| matches!(it, Message::Request(..))).count();
+        door.wants_news.store(requests > 0 || !self.waiters.is_empty(), SeqCst);
         let journal = node.board.journal.load_full();
 
         self.catch_up(&journal);
         for message in messages {
             match message {
-                Message::Request(request, reply_to) => self.serve(request, reply_to, &journal),
+                Message::Request(request, reply_to) => {
+                    self.serve(request, reply_to, &journal, TURN_EVENTS / requests)
+                }
                 Message::NewEvents => {}
                 Message::Stop => is_stopping = true,
             }
@@ -182,6 +187,7 @@ impl Feed {
         if self.waiters.is_empty() {
             return;
         }
+        let share = (TURN_EVENTS / self.waiters.len()).max(1);
         let mut found: HashMap<Ticket, Vec<Event>> = HashMap::default();
         for event in journal.events_after(from) {
             let topics = [
@@ -195,20 +201,26 @@ impl Feed {
             {
                 let waiter = &self.waiters[ticket];
                 if waiter.filter.matches(&event)
-                    && found.get(ticket).is_none_or(|events| events.len() < waiter.limit)
+                    && found.get(ticket).is_none_or(|events| events.len() < waiter.limit.min(share))
                 {
                     found.entry(*ticket).or_default().push(event.clone());
                 }
             }
         }
         for (ticket, events) in found {
-            let is_full = events.len() == self.waiters[&ticket].limit;
+            let is_full = events.len() == self.waiters[&ticket].limit.min(share);
             let cursor = events.last().filter(|_| is_full).map_or(head, |last| last.seq);
             self.answer(ticket, events, 0, cursor);
         }
     }
 
-    fn serve(&mut self, subscriber: Subscriber, reply_to: ReplyTo, journal: &Journal) {
+    fn serve(
+        &mut self,
+        subscriber: Subscriber,
+        reply_to: ReplyTo,
+        journal: &Journal,
+        share: usize,
+    ) {
         let Subscriber(request, _claim) = subscriber;
         let (after, limit) = (request.after.unwrap_or(journal.last_seq), page_len(request.limit));
         let (missed, mut cursor) =
@@ -216,7 +228,7 @@ impl Feed {
         let scanned =
             journal.events_after(after).take(MAX_SCAN_LEN).inspect(|event| cursor = event.seq);
         let events: Vec<Event> =
-            scanned.filter(|event| request.filter.matches(event)).take(limit).collect();
+            scanned.filter(|event| request.filter.matches(event)).take(limit.min(share)).collect();
         if !events.is_empty() || missed > 0 || cursor < journal.last_seq || request.wait.get() == 0
         {
             return self.replies.push((reply_to, batch(events, missed, cursor)));

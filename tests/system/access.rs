@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use hexrank_client::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
 use hexrank_client::{
-    Area, Client, Code, EventFilter, Notice, Options, Outline, PutAreas, Reply, Request,
-    SetCounter, Tls, Token,
+    Area, Client, Code, EventFilter, ListCounters, Notice, Options, Outline, PutAreas, Reply,
+    Request, SetCounter, Tls, Token,
 };
 use rustix::process::Signal;
 
@@ -101,6 +101,18 @@ fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
     server
         .run(&format!("counter set c 1 --token {read}"))
         .assert_failed_with("the role dispatch (forbidden)");
+    // A long request is refused on its header, and the connection goes on after it.
+    let mut writer = hello(&dispatch);
+    writer.push(0, 1, &vec![0u8; 2 << 20]).unwrap();
+    writer.push(0, 2, &Request::from(ListCounters::builder().build())).unwrap();
+    for (len, count) in [(1000, 1), (writer.unsent_len(), 2)] {
+        let replies = replies(&exchange(&server, &writer.unsent()[..len], 1 << 20));
+        assert!(matches!(&replies[0], (1, Reply::Refused(it)) if it.code == Code::TooLarge));
+        assert!(
+            replies.len() == count
+                && replies[1..].iter().all(|it| matches!(it, (2, Reply::CounterPage(_))))
+        );
+    }
     let listed = hexrank()
         .args(["counter", "list", "--server", &server.listen])
         .env("HEXRANK_TOKEN", &read)
@@ -247,6 +259,11 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
         )
     };
     serve(&[]).assert_failed_with("TLS needs both a certificate and a key");
+    let pasted = serve(&[&format!("--tls-key={}", own.signing_key.serialize_pem())]);
+    assert_eq!(
+        pasted.err,
+        "error: TLS takes the paths of a certificate and a key, not their text\n"
+    );
     serve(&["--tls-key", &wrong_key]).assert_failed_with("cannot use");
     serve(&["--tls-key", &certificate])
         .assert_failed_with("own.pem: it holds no unencrypted private key");

@@ -151,4 +151,8 @@ fn a_restore_overwrites_nothing_and_takes_no_damaged_backup() {
     assert!(restore(&new, &["--epoch", "4000000000"]).succeeded);
     run(&["restore", text(&new), "--data-dir", text(&new.join("again"))], "")
         .assert_failed_with("give an --epoch above 4000000000");
+
+    // The snapshot is written last, so this is what an interrupted restore leaves.
+    fs::remove_file(new.join(format!("snapshot-{:020}.snap", 1))).unwrap();
+    run(&["verify", text(&new)], "").assert_failed_with("a file is missing");
 }

@@ -11,7 +11,8 @@ use rustix::process::Signal;
 use crate::storage::count_to;
 use crate::{LOT, Served, copy_folder, eventually, id, ping_in_lot, run, text};
 
-const SETTINGS: &str = "[storage]\nsegment_kb = 1\n[pings]\nposition_ttl_s = 86400";
+const SETTINGS: &str =
+    "[storage]\nsegment_kb = 1\nsave_positions_every_s = 3600\n[pings]\nposition_ttl_s = 86400";
 const COUNT: u64 = 30;
 
 /// With a snapshot, several segments after it and a saved position, and ended by `signal`.
@@ -123,11 +124,40 @@ async fn a_lost_or_shortened_file_of_decisions_stops_the_start() {
 }
 
 #[tokio::test]
+async fn an_end_of_the_log_that_is_lost_after_the_next_save_is_no_tear() {
+    let mut server =
+        Served::configured("[storage]\nsegment_kb = 64\nsave_positions_every_s = 0.05");
+    let client = server.client().await;
+    client.ping(ping_in_lot(id("a"))).await.unwrap();
+    count_to(&client, 0, COUNT).await;
+    // The first save to change the file may have begun before the last command.
+    for _ in 0..2 {
+        let saved = || fs::read(&server.files("positions-")[0]).unwrap();
+        let before = saved();
+        eventually(async || client.ping(ping_in_lot(id("a"))).await.is_ok() && saved() != before)
+            .await;
+    }
+    server.stop(Signal::KILL);
+    let segment = server.files("decisions-").remove(0);
+    let sound = fs::read(&segment).unwrap();
+    let end = sound.iter().rposition(|byte| *byte != 0).unwrap() + 1;
+    for zeroed_len in [1, 128, 512, 1024] {
+        fs::write(
+            &segment,
+            [&sound[..end - zeroed_len], &vec![0; zeroed_len], &sound[end..]].concat(),
+        )
+        .unwrap();
+        assert!(server.resume().unwrap_err().contains("were synced, and are lost"));
+        run(&["verify", text(&server.data())], "").assert_failed_with("were synced, and are lost");
+    }
+}
+
+#[tokio::test]
 async fn what_verify_advises_works() {
     let mut server = stored(Signal::KILL).await;
     let (data, saved) = (server.data(), server.folder.path().join("saved"));
     let verify = || run(&["verify", text(&data)], "");
-    assert!(verify().out.ends_with("nothing is damaged\n"));
+    assert!(verify().out.ends_with("it can be used\n"));
 
     flip(&server.files("positions-")[0], 50);
     assert!(!verify().succeeded && verify().out.contains("remedy: delete every positions-*.log"));

@@ -98,7 +98,13 @@ fn the_golden_folders_open_whole_and_take_more() {
 #[test]
 fn the_golden_backup_is_restored() {
     let restore = |data: &Path| {
-        assert!(run(&["restore", text(&fixture("backup")), "--data-dir", text(data)], "").succeeded)
+        assert!(
+            run(
+                &["restore", text(&fixture("backup")), "--epoch", "9", "--data-dir", text(data)],
+                ""
+            )
+            .succeeded
+        )
     };
     let server = Served::start_in(folder_with(restore), "");
     for (line, field) in [

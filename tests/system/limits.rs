@@ -266,7 +266,7 @@ async fn a_client_that_is_silent_slow_or_idle_is_let_go_and_harms_no_other() {
 
 #[tokio::test]
 async fn hogs_share_one_budget_are_let_go_and_leave_small_requests_alone() {
-    let server = capped("buffers_mb = 100\nrequest_s = 4");
+    let server = capped("buffers_mb = 100\nrequest_s = 4\n[pings]\nposition_ttl_s = 3600");
     let client = server.client().await.with_timeout(Duration::from_secs(60));
     client.ping_all((0..100_000).map(ping_in_lot)).await;
     let buffered = || server.metric("hexrank_buffered_bytes");
@@ -301,4 +301,47 @@ async fn hogs_share_one_budget_are_let_go_and_leave_small_requests_alone() {
     assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
     eventually(async || buffered() == 0.0).await;
     assert_eq!(client.call(search).await.unwrap().couriers.len(), 100_000);
+}
+
+#[tokio::test]
+async fn a_large_request_that_meets_a_spent_budget_is_told_so_and_was_not_applied() {
+    let server = capped("buffers_mb = 1");
+    let client = server.client().await.with_timeout(Duration::from_secs(1));
+    let mut hog = greeted(&server);
+    hog.write_all(&[[0, 0, 0, 2], [0; 4], [0; 4], [0, 0, 0, 1], [0; 4], [0; 4]].concat()).unwrap();
+    eventually(async || server.metric("hexrank_buffered_bytes") > 0.0).await;
+    let areas = PutAreas::builder().areas(Vec::from_iter((0..5000).map(circle))).build();
+    let refused = client.call(areas.clone()).await;
+    assert!(
+        matches!(&refused, Err(Error::NotApplied(cause)) if cause.contains("limits.buffers_mb")),
+        "{refused:?}"
+    );
+    drop(hog);
+    assert_eq!(
+        client.with_timeout(Duration::from_secs(60)).call(areas).await.unwrap().created,
+        5000
+    );
+}
+
+#[tokio::test]
+async fn many_subscribers_who_each_want_many_events_do_not_get_them_all_at_once() {
+    let server = capped("buffers_mb = 100");
+    let client = server.client().await.with_timeout(Duration::from_secs(60));
+    let wait = AwaitEvents::builder()
+        .filter(EventFilter::default())
+        .after(0)
+        .limit(1000)
+        .wait(Duration::from_secs(60));
+    let (wait, mut waits) = (Request::from(wait.build()), FrameWriter::default());
+    (1..=10_000).for_each(|request_id| waits.push(0, request_id, &wait).unwrap());
+    let [mut early, mut late] = [greeted(&server), greeted(&server)];
+    early.write_all(waits.unsent()).unwrap();
+    eventually(async || server.metric("hexrank_subscriptions") == 10_000.0).await;
+    client
+        .call(PutAreas::builder().areas(Vec::from_iter((0..1000).map(circle))).build())
+        .await
+        .unwrap();
+    late.write_all(waits.unsent()).unwrap();
+    eventually(async || server.metric("hexrank_subscriptions") == 0.0).await;
+    assert!(client.ping(ping_in_lot(1)).await.unwrap().is_applied());
 }

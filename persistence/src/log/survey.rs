@@ -79,6 +79,16 @@ impl Survey {
         self.tear.as_ref()
     }
 
+    /// Fails if the log ends before `index`, which the caller knows to have been synced.
+    pub fn require(&self, index: u64) -> Result<(), Error> {
+        let Some((segment, end)) = self.last.as_ref().filter(|(_, end)| end.next_index <= index)
+        else {
+            return Ok(());
+        };
+        let cause = format!("entries {} to {index} were synced, and are lost", end.next_index);
+        Err(Error::damaged(segment.path.clone(), end.offset, cause))
+    }
+
     /// The indexes of the entries that can be read.
     pub fn indexes(&self) -> Range<u64> {
         self.series.first_index()..self.series.next_index

@@ -16,6 +16,11 @@ pub fn load(Tls { certificate, key }: &Tls) -> Result<Option<Arc<ServerConfig>>,
         (None, None) => return Ok(None),
         _ => return Err(Error::Config("TLS needs both a certificate and a key".to_owned())),
     };
+    if [certificate, key].iter().any(|path| path.to_string_lossy().contains("-----")) {
+        return Err(Error::Config(
+            "TLS takes the paths of a certificate and a key, not their text".to_owned(),
+        ));
+    }
     let chain = read(certificate, "certificate", |text| {
         CertificateDer::from_pem_slice(text)?;
         CertificateDer::pem_slice_iter(text).collect()

@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::problem::Problem;
 use crate::access::Rights;
-use crate::limits::Claim;
+use crate::limits::{Claim, likely_reply_len};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 
 /// The guard gives each request one, with the rights of its token.
@@ -85,7 +85,11 @@ impl Backend {
     }
 
     pub async fn call(&self, request: Request) -> Reply {
-        self.call_all([Ok(request)]).await.pop().expect("each request has a reply")
+        let likely_len =
+            if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
+        let outcome = self.route([Ok(request)]).pop().expect("each request has an outcome");
+        let _being_built = self.node.budget.charge(likely_len);
+        settle(outcome).await
     }
 
     /// Routes all before it waits for any, so that they share a sync.
@@ -95,11 +99,7 @@ impl Backend {
     ) -> Vec<Reply> {
         let mut replies = Vec::new();
         for outcome in self.route(requests) {
-            let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
-            replies.push(match outcome {
-                Ok(reply) => reply,
-                Err(later) => later.await.unwrap_or_else(gone),
-            });
+            replies.push(settle(outcome).await);
         }
         replies
     }
@@ -122,5 +122,13 @@ impl Backend {
             self.writer.send(batch).expect("the writer outlives its senders");
         }
         outcomes
+    }
+}
+
+async fn settle(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {
+    let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
+    match outcome {
+        Ok(reply) => reply,
+        Err(later) => later.await.unwrap_or_else(gone),
     }
 }

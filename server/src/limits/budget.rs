@@ -1,8 +1,8 @@
 //! The memory that all callers together may tie up with half-sent requests, unread replies and
 //! subscribers' filters.
 //!
-//! Only what is over a holder's allowance counts. So those who use it all up stop large requests
-//! until their time runs out, and never an ordinary one.
+//! Only what is over a holder's allowance counts. So those who use it all up stop large requests,
+//! and reads whose replies may be large, until their time runs out, but nothing else.
 
 use hexrank_protocol::{Code, Refusal};
 use prometheus_client::metrics::gauge::Gauge;

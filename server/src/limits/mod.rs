@@ -73,7 +73,7 @@ pub fn likely_reply_len(query: &Query) -> usize {
         Query::ListEvents(it) => ITEM_LEN * page_len(it.limit),
         Query::CourierHistory(it) => ITEM_LEN * page_len(it.limit),
         Query::AreaHistory(it) => ITEM_LEN * page_len(it.limit),
-        Query::GetArea(_) | Query::CountCouriers(_) | Query::ReadBackup(_) => 1 << 20,
+        Query::GetArea(_) | Query::CountCouriers(_) => 1 << 20,
         _ => ITEM_LEN,
     }
 }

@@ -2,23 +2,21 @@
 
 use std::io;
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::BorshSerialize;
 use bytes::{Buf, BytesMut};
-use hexrank_protocol::wire::{
-    FrameReader, FrameWriter, Hello, Item, Welcome, WireError, read_handshake,
-};
+use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, WireError, read_handshake};
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use mio::Token;
 use mio::event::Event;
 
-use super::Encoded;
 use super::foresight::look_ahead;
 use super::patience::{Overdue, Patience, Wait};
 use super::transport::Transport;
-use crate::access::{Rights, Role, authenticate};
+use super::{Encoded, long};
+use crate::access::{Rights, authenticate};
 use crate::clock::Tick;
 use crate::engine::Attempt;
-use crate::limits::{ALLOWANCE, Claim, MAX_REQUEST_LEN, Pass, at_most, likely_reply_len};
+use crate::limits::{ALLOWANCE, Claim, MAX_REQUEST_LEN, Pass, likely_reply_len};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 use crate::positions::Upcoming;
 
@@ -40,6 +38,10 @@ pub struct Connection {
     patience: Patience,
     /// Bytes that were read and not yet served. It is nearly always empty.
     input: BytesMut,
+    /// The length of a long request that is on its way, if there is room for it.
+    admitted_len: usize,
+    /// What is yet to come of one that has been refused.
+    refused_len: usize,
     reader: FrameReader,
     output: FrameWriter,
     /// `None` before the handshake.
@@ -82,6 +84,8 @@ impl Connection {
             claim: node.budget.charge(0),
             patience: Patience::new(node.clock.tick()),
             input: BytesMut::new(),
+            admitted_len: 0,
+            refused_len: 0,
             reader: FrameReader::default(),
             output: FrameWriter::default(),
             session: None,
@@ -102,10 +106,12 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub(super) fn answer(&mut self, request_id: u64, reply: &Encoded<'_>) {
+    pub(super) fn answer(&mut self, request_id: u64, reply: &Encoded<'_>, node: &Node) {
         if reply.is_event_batch {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
-            if self.output.unsent_len() >= 16 * MAX_UNSENT_LEN {
+            let unsent_len = self.output.unsent_len();
+            self.claim.set(self.admitted_len + self.in_flight_len + unsent_len);
+            if unsent_len >= 16 * MAX_UNSENT_LEN || !node.budget.has_room_for(unsent_len) {
                 return self.send(
                     request_id,
                     &Reply::from(Refusal::new(
@@ -133,7 +139,8 @@ impl Connection {
             // Gives back the memory of its last burst.
             self.output = FrameWriter::default();
         }
-        let has_part = !self.input.is_empty() && !self.is_stalled && self.may_serve(node);
+        let has_part =
+            self.input.len() + self.refused_len > 0 && !self.is_stalled && self.may_serve(node);
         let wait = Wait {
             is_incomplete: !self.is_closing && (self.session.is_none() || has_part),
             has_unread: !self.is_flushed(),
@@ -152,13 +159,8 @@ impl Connection {
             tracing::debug!(%error, "lost a connection");
             return Wish::Close;
         }
-        if !self.is_stalled
-            && let Err(refusal) = turn.node.budget.check(self.input.len())
-        {
-            self.close_with(refusal, turn.node);
-            return Wish::Again;
-        }
-        self.claim.set(self.input.len() + self.in_flight_len + self.output.unsent_len());
+        let input_len = self.input.len().max(self.admitted_len);
+        self.claim.set(input_len + self.in_flight_len + self.output.unsent_len());
         if self.is_closing && self.in_flight == 0 && self.is_flushed() {
             Wish::Close
         } else if self.may_serve(turn.node) && (self.is_readable || self.is_stalled) {
@@ -186,7 +188,7 @@ impl Connection {
         if self.session.is_some() {
             self.send(0, &Reply::from(refusal));
         }
-        (self.input, self.is_closing) = (BytesMut::new(), true);
+        (self.input, self.admitted_len, self.is_closing) = (BytesMut::new(), 0, true);
     }
 
     fn receive(&mut self, turn: &mut Turn<'_>, scratch: &mut [u8]) -> io::Result<()> {
@@ -268,6 +270,8 @@ impl Connection {
         }
         let Some(session) = self.session else { return Ok(()) };
 
+        self.drop_refused(input);
+
         let now = turn.node.clock.now();
         let mut router = Router::new(turn.node, now, self.rights);
         let is_late = turn.waited_ms > LATE_TURN_MS;
@@ -281,16 +285,19 @@ impl Connection {
                 look_ahead(self.reader.clone(), input, &router);
             }
             let len_before = input.len();
-            let Some(item) = self.reader.next_item(input)? else { return Ok(()) };
+            let Some(item) = self.reader.next_item(input)? else {
+                self.weigh_awaited(input, turn.node);
+                return Ok(());
+            };
             let request_id = item.request_id;
             let attempt = (session != 0).then_some(Attempt {
                 session,
                 sequence: request_id,
                 confirmed: item.confirmed,
             });
-            self.patience.has_served = true;
+            (self.patience.has_served, self.admitted_len) = (true, 0);
             let request = match item.bytes().len() > MAX_REQUEST_LEN {
-                true => read_long(&item, self.rights),
+                true => long::read(&item),
                 false => item.request(),
             };
             let reply_len = match &request {
@@ -322,6 +329,28 @@ impl Connection {
         Ok(())
     }
 
+    /// Makes room for a long request as soon as its length is known, or else refuses it then.
+    fn weigh_awaited(&mut self, input: &mut &[u8], node: &Node) {
+        let awaited =
+            self.reader.awaited(input).filter(|(_, len)| *len > self.admitted_len.max(ALLOWANCE));
+        let Some((request_id, len)) = awaited else { return };
+        match long::admit(len, self.rights, &node.budget) {
+            Ok(()) => self.admitted_len = len,
+            Err(refusal) => {
+                node.metrics.count_refusal(refusal.code);
+                self.send(request_id, &Reply::from(refusal));
+                self.reader.skip(len);
+                self.refused_len = len;
+                self.drop_refused(input);
+            }
+        }
+    }
+
+    fn drop_refused(&mut self, input: &mut &[u8]) {
+        let len = self.refused_len.min(input.len());
+        (self.refused_len, *input) = (self.refused_len - len, &input[len..]);
+    }
+
     #[inline]
     fn send(&mut self, request_id: u64, reply: &impl BorshSerialize) {
         if let Err(too_large) = self.output.push(0, request_id, reply) {
@@ -344,16 +373,4 @@ impl Connection {
         }
         Ok(())
     }
-}
-
-/// Decodes a request over the usual limit only if it is a load of areas, from one who may send it.
-#[cold]
-fn read_long(item: &Item<'_>, rights: Rights) -> Result<Request, Box<Reply>> {
-    const COMMAND: u8 = 2;
-    const PUT_AREAS: u8 = 4;
-    let allowed = match <(u8, Option<String>, u8)>::deserialize(&mut item.bytes()) {
-        Ok((COMMAND, _, PUT_AREAS)) => rights.require(Role::Admin),
-        _ => at_most("the bytes of a request", item.bytes().len(), MAX_REQUEST_LEN),
-    };
-    allowed.map_err(|refusal| Box::new(refusal.into())).and_then(|()| item.request())
 }

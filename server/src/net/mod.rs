@@ -2,6 +2,7 @@
 
 mod connection;
 mod foresight;
+mod long;
 mod patience;
 mod transport;
 mod worker;

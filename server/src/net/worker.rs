@@ -174,13 +174,17 @@ impl Worker {
             match mail {
                 Mail::Accepted(stream, pass) => self.adopt(stream, pass),
                 Mail::Answers(Answers { bytes, list }) => {
+                    let node = self.node.clone();
                     for run in list.chunk_by(|a, b| a.connection == b.connection) {
                         self.wake(run[0].connection, |connection| {
                             for answer in run {
                                 let (bytes, is_event_batch) =
                                     (&bytes[answer.bytes.clone()], answer.is_event_batch);
-                                connection
-                                    .answer(answer.request_id, &Encoded { bytes, is_event_batch });
+                                connection.answer(
+                                    answer.request_id,
+                                    &Encoded { bytes, is_event_batch },
+                                    &node,
+                                );
                             }
                         });
                     }

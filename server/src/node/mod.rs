@@ -6,8 +6,8 @@ mod reads;
 mod route;
 mod work;
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -35,6 +35,8 @@ pub struct Node {
     pub budget: Budget,
     pub exports: exports::Exports,
     pub feed: FeedDoor,
+    /// The index of the last decision that has been synced.
+    pub logged_through: AtomicU64,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
     stopping: AtomicBool,
@@ -63,6 +65,7 @@ impl Node {
             board: Board::default(),
             exports: Default::default(),
             feed: FeedDoor::default(),
+            logged_through: AtomicU64::new(0),
             metrics,
             recorder: OnceLock::new(),
             stopping: AtomicBool::new(false),

@@ -1,6 +1,7 @@
 //! The log of decisions, kept short by snapshots. All slow work happens off the writer's thread.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
@@ -89,7 +90,9 @@ impl DecisionLog {
 
     pub fn append(&mut self, payload: &[u8]) -> Result<(), Error> {
         let started = Instant::now();
-        self.log.append(&[Entry::new(self.log.next_index(), DECISIONS, payload)])?;
+        let index = self.log.next_index();
+        self.log.append(&[Entry::new(index, DECISIONS, payload)])?;
+        self.node.logged_through.store(index, Release);
         self.node.metrics.log_sync_seconds.observe(started.elapsed().as_secs_f64());
         self.node.metrics.log_bytes.inc_by(payload.len() as u64);
         let len = stored_len(payload);

@@ -28,6 +28,7 @@ const TRACE_LOG: &str = "positions";
 /// The kinds of log entry.
 const DECISIONS: u16 = 1;
 const TRACES: u16 = 2;
+const WITNESS: u16 = 3;
 
 fn payload<'a>(entry: &Entry<'a>, kind: u16) -> Result<&'a [u8], String> {
     if (entry.format, entry.kind) == (FORMAT_VERSION, kind) {

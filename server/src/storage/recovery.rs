@@ -73,10 +73,13 @@ pub fn recover(config: Config, disk: Arc<dyn Disk>, chores: Chores) -> Result<Re
         tracing::warn!("starting without positions: {}", missing(&*disk, TRACE_LOG));
     }
 
-    let (log, traces) = (resume(decisions, &config)?, resume(traces, &config)?);
     let node = Arc::new(Node::new(config, roster.clone(), engine.state().now));
     let decider = Decider::new(node.clone(), engine);
-    let traces = TraceLog::recover(traces, node.clone(), decider.engine())?;
+    let found = TraceLog::recover(&traces, &node, decider.engine())?;
+    decisions.require(found.witnessed)?;
+
+    let log = resume(decisions, &node.config)?;
+    let traces = TraceLog::new(resume(traces, &node.config)?, node.clone(), found);
     let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, chores);
     Ok(Recovered { node, decider, decisions, traces })
 }

@@ -1,13 +1,18 @@
 //! Positions, written behind: the latest of each courier that has pinged since the last save.
+//!
+//! Each save also notes how far the decisions have been synced. Their own log cannot show that its
+//! end has been lost, since that looks just like a crash before it was written.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Acquire;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use h3o::CellIndex;
-use hexrank_persistence::{Entry, Error, Log};
+use hexrank_persistence::{Entry, Error, Log, Survey};
 use hexrank_protocol::{Id, Timestamp};
 
-use super::{TRACES, payload};
+use super::decisions::stored_len;
+use super::{TRACES, WITNESS, payload};
 use crate::clock::{Now, Tick};
 use crate::engine::{AreaKey, Engine};
 use crate::geofence::tracker::Run;
@@ -34,6 +39,7 @@ struct Saved {
 pub struct TraceLog {
     log: Log,
     node: Arc<Node>,
+    witnessed: u64,
     /// Bytes in the log, and what one record for each courier would take.
     len: usize,
     live_len: usize,
@@ -68,36 +74,61 @@ impl Saved {
     }
 }
 
-/// Shows `visit` each record of an entry.
-fn read_entry(entry: &Entry<'_>, mut visit: impl FnMut(Saved)) -> Result<(), String> {
-    let mut records = payload(entry, TRACES)?;
-    while !records.is_empty() {
-        visit(Saved::deserialize(&mut records).map_err(|error| error.to_string())?);
-    }
-    Ok(())
+/// Shows `visit` each record, and returns the index of the last decision that is known to have been synced.
+fn read(log: &Survey, mut visit: impl FnMut(Saved, usize)) -> Result<u64, Error> {
+    let mut witnessed = 0;
+    log.read(log.indexes().start, |entry| {
+        if entry.kind == WITNESS {
+            witnessed =
+                borsh::from_slice(payload(&entry, WITNESS)?).map_err(|it| it.to_string())?;
+            return Ok(());
+        }
+        let mut records = payload(&entry, TRACES)?;
+        while let len @ 1.. = records.len() {
+            visit(
+                Saved::deserialize(&mut records).map_err(|it| it.to_string())?,
+                len - records.len(),
+            );
+        }
+        Ok(())
+    })?;
+    Ok(witnessed)
 }
 
-pub(super) fn check_entry(entry: Entry<'_>) -> Result<(), String> {
-    read_entry(&entry, drop)
+pub(super) fn witnessed(log: &Survey) -> Result<u64, Error> {
+    read(log, |_, _| {})
+}
+
+/// What was found in the log.
+pub(super) struct Found {
+    pub witnessed: u64,
+    len: usize,
+    live_len: usize,
 }
 
 impl TraceLog {
+    pub(super) fn new(
+        log: Log,
+        node: Arc<Node>,
+        Found { witnessed, len, live_len }: Found,
+    ) -> Self {
+        Self { log, node, witnessed, len, live_len, must_rewrite: false }
+    }
+
     /// Gives every courier that the engine knows its last saved trace.
-    pub(super) fn recover(log: Log, node: Arc<Node>, engine: &Engine) -> Result<Self, Error> {
+    pub(super) fn recover(log: &Survey, node: &Node, engine: &Engine) -> Result<Found, Error> {
         let (fleet, now) = (&node.fleet, node.clock.now());
         let mut latest: Vec<Option<(Trace, Option<CellIndex>)>> = vec![None; fleet.slots().len()];
         let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
-        log.read(log.first_index(), |entry| {
-            len += entry.payload.len();
-            read_entry(&entry, |saved| {
-                count += 1;
-                // Traces and snapshots are both written in order of slot.
-                if let Some(slot) = fleet.find_near(&saved.courier_id, next_slot) {
-                    let cell = saved.cell.and_then(|cell| cell.try_into().ok());
-                    latest[slot.0 as usize] = Some((saved.trace(now), cell));
-                    next_slot = Slot(slot.0 + 1);
-                }
-            })
+        let witnessed = read(log, |saved, saved_len| {
+            len += saved_len;
+            count += 1;
+            // Traces and snapshots are both written in order of slot.
+            if let Some(slot) = fleet.find_near(&saved.courier_id, next_slot) {
+                let cell = saved.cell.and_then(|cell| cell.try_into().ok());
+                latest[slot.0 as usize] = Some((saved.trace(now), cell));
+                next_slot = Slot(slot.0 + 1);
+            }
         })?;
 
         let known =
@@ -119,7 +150,7 @@ impl TraceLog {
         });
         fleet.load(traces, now.tick - node.position_ttl());
         let live_len = len / count.max(1) * engine.census().couriers;
-        Ok(Self { log, node, len, live_len, must_rewrite: false })
+        Ok(Found { witnessed, len, live_len })
     }
 
     /// Saves what has changed or, once the log is mostly old records, everything in place of them.
@@ -129,6 +160,9 @@ impl TraceLog {
         let (fleet, now, first_index) =
             (&self.node.fleet, self.node.clock.now(), self.log.next_index());
 
+        let logged = self.node.logged_through.load(Acquire).to_le_bytes();
+        let mut witness =
+            Some(&logged).filter(|_| rewrite || logged != self.witnessed.to_le_bytes());
         let unsaved = fleet.take_unsaved();
         let mut slots: Box<dyn Iterator<Item = _>> =
             if rewrite { Box::new(fleet.slots()) } else { Box::new(unsaved) };
@@ -143,15 +177,22 @@ impl TraceLog {
                     .try_for_each(|it| it.serialize(&mut entry))
                     .expect("it holds no floats");
             }
-            if entry.is_empty() {
+            let parts = [(WITNESS, witness.take().map_or(&[][..], |it| it)), (TRACES, &entry)];
+            let parts = parts.into_iter().filter(|(_, payload)| !payload.is_empty());
+            let batch = Vec::from_iter(
+                (self.log.next_index()..)
+                    .zip(parts)
+                    .map(|(index, (kind, it))| Entry::new(index, kind, it)),
+            );
+            if batch.is_empty() {
                 break;
             }
-            self.log.append(&[Entry::new(self.log.next_index(), TRACES, &entry)])?;
-            written += entry.len();
+            self.log.append(&batch)?;
+            written += batch.iter().map(|it| stored_len(it.payload)).sum::<usize>();
             entry.clear();
         }
 
-        self.len += written;
+        (self.len, self.witnessed) = (self.len + written, u64::from_le_bytes(logged));
         if rewrite {
             self.log.purge(first_index - 1).delete()?;
             (self.len, self.live_len) = (written, written);

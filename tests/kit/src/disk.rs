@@ -148,7 +148,7 @@ impl SimulatedDisk {
         self.0.lock().fail_sync_in = syncs;
     }
 
-    /// While it is full, no file can grow.
+    /// While it is full, no file can grow, and making one may fail.
     pub fn set_full(&self, is_full: bool) {
         self.0.lock().is_full = is_full;
     }
@@ -197,6 +197,8 @@ impl Disk for SimulatedDisk {
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
         let mut machine = self.step("create", name);
+        let lacks_room = machine.is_full && machine.random.random();
+        machine.fail_if(lacks_room, io::ErrorKind::StorageFull)?;
         // A file of that name is emptied in place, under whatever other name a power cut gives it.
         let inode = machine.find(name).unwrap_or_else(|_| {
             let inode = machine.inodes.len();

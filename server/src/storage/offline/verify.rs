@@ -97,7 +97,8 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     }
     examined.damage.extend(log.damage().map(Damage::new));
     // Other damage may well leave the log out of step with the snapshot, and is the better message.
-    if let Err(error) = loaded.replay(&log)
+    let witnessed = traces::witnessed(&traces);
+    if let Err(error) = loaded.replay(&log).and(log.require(*witnessed.as_ref().unwrap_or(&0)))
         && examined.damage.is_empty()
     {
         examined.damage.push(Damage::new(&error));
@@ -105,9 +106,7 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     examined.loaded = Some(loaded)
         .filter(|it| has_snapshot || it.progress.logged_len > 0 || examined.damage.is_empty());
 
-    let unreadable = || traces.read(traces.indexes().start, traces::check_entry).err();
-    examined.traces_damage =
-        traces.damage().map(Damage::new).or_else(|| unreadable().as_ref().map(Damage::new));
+    examined.traces_damage = traces.damage().or(witnessed.as_ref().err()).map(Damage::new);
     // A later release may keep more there than positions.
     let is_newer = matches!(traces.damage(), Some(persistence::Error::NewerFormat { .. }));
     examined.damage.extend(examined.traces_damage.take_if(|_| is_newer));
@@ -120,8 +119,9 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
 
 fn torn(Tear { path, bytes, .. }: &Tear) -> String {
     format!(
-        "{} ends in a torn write of {} bytes at offset {}, which a start drops; after a crash that is \
-         normal, and it was never acknowledged",
+        "{} ends in a torn write of {} bytes at offset {}, which a start drops; that is normal after \
+         a crash, and it was never acknowledged unless the disk has spoilt it since; if you suspect \
+         the disk, `hexrank restore` this folder instead, so that no number is used twice",
         path.display(),
         bytes.len(),
         bytes.start

@@ -1,0 +1,34 @@
+//! Requests that are too long to take on trust.
+
+use borsh::BorshDeserialize;
+use hexrank_protocol::wire::Item;
+use hexrank_protocol::{Code, Refusal, Reply, Request};
+
+use crate::access::{Rights, Role};
+use crate::limits::{Budget, MAX_REQUEST_LEN};
+
+/// Whether to keep the bytes of a request of this length as they arrive.
+pub fn admit(len: usize, rights: Rights, budget: &Budget) -> Result<(), Refusal> {
+    if len > MAX_REQUEST_LEN && rights.require(Role::Admin).is_err() {
+        return Err(too_long(len));
+    }
+    budget.check(len)
+}
+
+/// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas.
+#[cold]
+pub fn read(item: &Item<'_>) -> Result<Request, Box<Reply>> {
+    const COMMAND: u8 = 2;
+    const PUT_AREAS: u8 = 4;
+    match <(u8, Option<String>, u8)>::deserialize(&mut item.bytes()) {
+        Ok((COMMAND, _, PUT_AREAS)) => item.request(),
+        _ => Err(Box::new(too_long(item.bytes().len()).into())),
+    }
+}
+
+fn too_long(len: usize) -> Refusal {
+    let message = format!(
+        "the bytes of a request: {len} is over the limit of {MAX_REQUEST_LEN}, which only an admin's load of areas may pass"
+    );
+    Refusal::new(Code::TooLarge, message)
+}
