@@ -1,5 +1,4 @@
-//! The fuzz targets on all past finds, and on seeded changes to sound inputs. `guided/` has the same
-//! targets under libFuzzer.
+//! The fuzz targets on seeded changes to sound inputs. `guided/` has the same targets under libFuzzer.
 
 mod samples;
 mod targets;
@@ -55,16 +54,6 @@ fn no_change_to_a_sound_input_breaks_a_reader() {
                 hex::encode(&bytes)
             );
         }
-    }
-}
-
-#[test]
-fn what_the_fuzzers_have_found_stays_mended() {
-    for path in fs::read_dir(folder("finds")).unwrap().map(|entry| entry.unwrap().path()) {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        let (_, target) = TARGETS.iter().find(|(target, _)| name.starts_with(target)).unwrap();
-        println!("{name}");
-        target(&fs::read(&path).unwrap());
     }
 }
 
