@@ -20,11 +20,11 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn label(path: &Path) -> String {
+fn label(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if is_stdin(path) {
         return Ok(Box::new(io::stdin()));
     }

@@ -65,7 +65,7 @@ impl Remote {
         self.tls || self.tls_ca.is_some()
     }
 
-    pub fn options(&self) -> Result<Options> {
+    pub async fn connect(&self) -> Result<Client> {
         let mut options = Options::default();
         options.timeout = self.timeout_s.into();
         options.token =
@@ -77,11 +77,7 @@ impl Remote {
             }
             None => self.tls.then(Tls::system).transpose()?,
         };
-        Ok(options)
-    }
-
-    pub async fn connect(&self) -> Result<Client> {
-        let (options, started) = (self.options()?, Instant::now());
+        let started = Instant::now();
         loop {
             match Client::connect_with(&self.server, options.clone()).await {
                 Err(Error::NotApplied(_)) if started.elapsed() < START_UP => {
