@@ -30,7 +30,7 @@ impl Budget {
     /// Whether a connection may come to hold `len` bytes.
     #[inline]
     pub fn has_room_for(&self, len: usize) -> bool {
-        len <= ALLOWANCE || self.used.get() < self.limit
+        self.admits(len, ALLOWANCE)
     }
 
     #[inline]
@@ -40,19 +40,23 @@ impl Budget {
 
     /// A connection's claim to `len` bytes that it already holds.
     pub fn charge(&self, len: usize) -> Claim {
-        let mut claim = Claim { used: self.used.clone(), allowance: ALLOWANCE, charged: 0 };
-        claim.set(len);
-        claim
+        self.claim(len, ALLOWANCE)
     }
 
     /// A claim to `len` bytes that are yet to be taken.
     pub fn reserve(&self, len: usize, allowance: usize) -> Result<Claim, Refusal> {
-        if len > allowance && self.used.get() >= self.limit {
-            return Err(spent());
-        }
+        if self.admits(len, allowance) { Ok(self.claim(len, allowance)) } else { Err(spent()) }
+    }
+
+    #[inline]
+    fn admits(&self, len: usize, allowance: usize) -> bool {
+        len <= allowance || self.used.get() < self.limit
+    }
+
+    fn claim(&self, len: usize, allowance: usize) -> Claim {
         let mut claim = Claim { used: self.used.clone(), allowance, charged: 0 };
         claim.set(len);
-        Ok(claim)
+        claim
     }
 }
 

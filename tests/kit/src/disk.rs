@@ -111,27 +111,16 @@ impl Machine {
 
 impl SimulatedDisk {
     pub fn new(seed: u64) -> Self {
-        let (
-            inodes,
-            names,
-            durable_names,
-            unsynced_names,
-            halt_in,
-            fail_sync_in,
-            is_full,
-            failures,
-        ) = Default::default();
-        let random = StdRng::seed_from_u64(seed);
         Self(Arc::new(Mutex::new(Machine {
-            random,
-            inodes,
-            names,
-            durable_names,
-            unsynced_names,
-            halt_in,
-            fail_sync_in,
-            is_full,
-            failures,
+            random: StdRng::seed_from_u64(seed),
+            inodes: Default::default(),
+            names: Default::default(),
+            durable_names: Default::default(),
+            unsynced_names: Default::default(),
+            halt_in: None,
+            fail_sync_in: None,
+            is_full: false,
+            failures: Default::default(),
         })))
     }
 
