@@ -20,11 +20,11 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn label(path: &Path) -> String {
+pub fn label(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     if is_stdin(path) {
         return Ok(Box::new(io::stdin()));
     }

@@ -65,7 +65,7 @@ impl Remote {
         self.tls || self.tls_ca.is_some()
     }
 
-    pub async fn connect(&self) -> Result<Client> {
+    pub fn options(&self) -> Result<Options> {
         let mut options = Options::default();
         options.timeout = self.timeout_s.into();
         options.token =
@@ -77,7 +77,11 @@ impl Remote {
             }
             None => self.tls.then(Tls::system).transpose()?,
         };
-        let started = Instant::now();
+        Ok(options)
+    }
+
+    pub async fn connect(&self) -> Result<Client> {
+        let (options, started) = (self.options()?, Instant::now());
         loop {
             match Client::connect_with(&self.server, options.clone()).await {
                 Err(Error::NotApplied(_)) if started.elapsed() < START_UP => {

@@ -6,6 +6,11 @@ use anyhow::Result;
 use hexrank_server::{LogFormat, Logging};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt;
+use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::util::SubscriberInitExt;
 
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
@@ -31,14 +36,15 @@ pub fn raise_descriptor_limit() {
 }
 
 pub fn start_logging(logging: &Logging) {
-    let logger = tracing_subscriber::fmt()
-        .with_max_level(logging.level)
-        .with_target(false)
-        .with_writer(io::stderr);
+    // Libraries report their own routine work at the level `info`.
+    let filter = Targets::new()
+        .with_target("hexrank", logging.level)
+        .with_default(logging.level.min(Level::WARN));
     // A closed standard error must not bring the server down.
-    let logger = logger.log_internal_errors(false);
-    match logging.format {
-        LogFormat::Json => logger.json().flatten_event(true).init(),
-        _ => logger.with_ansi(io::stderr().is_terminal()).init(),
-    }
+    let logger = fmt::layer().with_target(false).with_writer(io::stderr).log_internal_errors(false);
+    let logger = match logging.format {
+        LogFormat::Json => logger.json().flatten_event(true).boxed(),
+        _ => logger.with_ansi(io::stderr().is_terminal()).boxed(),
+    };
+    tracing_subscriber::registry().with(logger).with(filter).init();
 }

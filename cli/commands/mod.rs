@@ -16,6 +16,8 @@ mod lease;
 mod load;
 mod offer;
 mod operator;
+#[cfg(feature = "orders")]
+mod orders;
 mod ping;
 mod queue;
 mod replay;
@@ -40,6 +42,10 @@ pub enum Command {
     Token(token::NewToken),
     #[command(flatten)]
     Store(store::Store),
+    /// Run the order API, make its tokens, and import restaurants
+    #[cfg(feature = "orders")]
+    #[command(subcommand)]
+    Orders(orders::Orders),
     /// Load, list, show and delete pickup areas
     #[command(subcommand)]
     Areas(areas::Areas),
@@ -104,6 +110,8 @@ impl Command {
             Self::Serve(it) => it.run(remote),
             Self::Token(it) => it.run(remote),
             Self::Store(it) => it.run(remote),
+            #[cfg(feature = "orders")]
+            Self::Orders(it) => it.run(remote),
             Self::Areas(it) => it.run(remote),
             Self::Ingest(it) => it.run(remote),
             Self::Replay(it) => it.run(remote),

@@ -13,6 +13,8 @@ mod limits;
 mod linearizable;
 #[cfg(feature = "loadgen")]
 mod load;
+#[cfg(feature = "orders")]
+mod orders;
 mod overload;
 mod public_data;
 mod record;
@@ -47,7 +49,9 @@ fn hexrank() -> Command {
 }
 
 fn without_settings(command: &mut Command) {
-    for name in ["HEXRANK_SERVER", "HEXRANK_TOKEN", "HEXRANK_TLS", "HEXRANK_TLS_CA"] {
+    for name in
+        ["HEXRANK_SERVER", "HEXRANK_TOKEN", "HEXRANK_TLS", "HEXRANK_TLS_CA", "HEXRANK_JWT_SECRET"]
+    {
         command.env_remove(name);
     }
 }

@@ -1,0 +1,145 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hexrank_client::{Id, Millis};
+use hexrank_orders::{Config, ImportDefaults, Role, Service};
+use hexrank_server::{LogFormat, Logging};
+use serde_json::json;
+
+use crate::remote::Remote;
+use crate::{files, output, runtime};
+
+#[derive(clap::Subcommand)]
+pub enum Orders {
+    /// Run the order API; tokens are signed with HEXRANK_JWT_SECRET
+    Serve {
+        #[command(flatten)]
+        settings: Settings,
+        /// The address of the API [default: 127.0.0.1:7442]
+        #[arg(long, value_name = "HOST:PORT")]
+        listen: Option<String>,
+    },
+    /// Print a bearer token, signed with HEXRANK_JWT_SECRET
+    Token {
+        /// customer, restaurant, courier or operator
+        #[arg(long)]
+        role: Role,
+        /// The id of the customer, restaurant, courier or operator
+        #[arg(long, value_name = "ID")]
+        subject: Id,
+        /// Its life
+        #[arg(long, default_value = "86400", value_name = "SECONDS")]
+        ttl_s: Millis,
+    },
+    /// Create or replace the restaurants of a JSON Lines file, all or none
+    Import {
+        /// `-` is standard input
+        file: PathBuf,
+        #[command(flatten)]
+        settings: Settings,
+        /// For lines without one
+        #[arg(long, value_name = "CODE")]
+        currency: Option<String>,
+        /// For lines without one, such as Europe/Copenhagen
+        #[arg(long, value_name = "NAME")]
+        time_zone: Option<String>,
+        /// For lines without one
+        #[arg(long, value_name = "METRES")]
+        delivery_radius_m: Option<f64>,
+        /// Leave out the lines that are not sound, and import the rest
+        #[arg(long)]
+        skip_invalid: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// A SQLite file or a PostgreSQL URL; repeat it to shard by customer [default: hexrank-orders.db]
+    #[arg(long = "database", value_name = "URL")]
+    databases: Vec<String>,
+    /// A TOML file of settings; flags override it
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Settings {
+    fn read(self) -> Result<Config> {
+        let read = |path: &Path| {
+            Ok::<_, anyhow::Error>(Config::from_toml(&std::fs::read_to_string(path)?)?)
+        };
+        let config =
+            self.config.map(|path| read(&path).with_context(|| path.display().to_string()));
+        let mut config = config.transpose()?.unwrap_or_default();
+        if !self.databases.is_empty() {
+            config.databases = self.databases;
+        }
+        Ok(config)
+    }
+}
+
+fn jwt_secret() -> String {
+    std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default()
+}
+
+impl Orders {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        match self {
+            Self::Serve { settings, listen } => {
+                let mut config = settings.read()?;
+                config.listen = listen.unwrap_or(config.listen);
+                serve(config, remote)
+            }
+            Self::Token { role, subject, ttl_s } => {
+                let token = hexrank_orders::token(&jwt_secret(), role, subject, ttl_s.into())?;
+                match remote.json {
+                    true => output::print(&json!({ "token": token }), true),
+                    false => Ok(writeln!(io::stdout(), "{token}")?),
+                }
+            }
+            Self::Import {
+                file,
+                settings,
+                currency,
+                time_zone,
+                delivery_radius_m,
+                skip_invalid,
+            } => {
+                let (config, mut defaults) = (settings.read()?, ImportDefaults::default());
+                (defaults.currency, defaults.time_zone) = (currency, time_zone);
+                (defaults.delivery_radius_m, defaults.skip_invalid) =
+                    (delivery_radius_m, skip_invalid);
+                let import =
+                    hexrank_orders::import(&config.databases, files::open(&file)?, &defaults);
+                let imported =
+                    runtime::block_on(async { import.await.with_context(|| files::label(&file)) })?;
+                imported
+                    .skipped
+                    .iter()
+                    .for_each(|cause| output::note(format_args!("skipped {cause}")));
+                let mut report = json!(imported);
+                report["skipped"] = imported.skipped.len().into();
+                output::print(&report, remote.json)
+            }
+        }
+    }
+}
+
+fn serve(mut config: Config, remote: &Remote) -> Result<()> {
+    (config.server, config.server_options) = (remote.server.clone(), remote.options()?);
+    config.jwt_secret = jwt_secret();
+    [config.webhook_secret, config.stripe_key, config.stripe_webhook_secret] =
+        ["HEXRANK_WEBHOOK_SECRET", "STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET"]
+            .map(|name| std::env::var(name).ok());
+    let mut logging = Logging::default();
+    logging.format = if remote.json { LogFormat::Json } else { LogFormat::Text };
+    runtime::start_logging(&logging);
+    runtime::raise_descriptor_limit();
+    tokio::runtime::Runtime::new()?.block_on(async {
+        let stop = runtime::stop_signal()?;
+        let service = Service::start(config).await?;
+        stop.await;
+        service.shut_down().await;
+        Ok(())
+    })
+}

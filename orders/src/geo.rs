@@ -1,0 +1,43 @@
+//! Places on the globe.
+
+use h3o::{CellIndex, LatLng, Resolution};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::problem::{Result, require};
+
+/// In degrees.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Place {
+    pub lat: f64,
+    pub lng: f64,
+}
+
+impl Place {
+    pub fn check(self) -> Result<Self> {
+        let is_on_globe = self.lat.abs() <= 90.0 && self.lng.abs() <= 180.0;
+        require(
+            is_on_globe,
+            "lat must be from -90 to 90, and lng from -180 to 180; are they swapped?",
+        )
+        .map(|()| self)
+    }
+
+    pub fn distance_m(self, other: Self) -> f64 {
+        self.lat_lng().distance_m(other.lat_lng())
+    }
+
+    pub fn cell(self, resolution: Resolution) -> CellIndex {
+        self.lat_lng().to_cell(resolution)
+    }
+
+    fn lat_lng(self) -> LatLng {
+        LatLng::new(self.lat, self.lng).expect("a place is checked where it comes in")
+    }
+}
+
+/// `speed_kmh` is along the straight line, and so allows for the way round.
+pub fn travel_minutes(distance_m: f64, speed_kmh: f64) -> f64 {
+    distance_m / 1000.0 / speed_kmh * 60.0
+}

@@ -1,0 +1,219 @@
+//! What a courier does.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use hexrank_client::{
+    AcceptOffer, BaseStatus, Code, DeclineOffer, GetCourier, GetOffer, Offer, Ping, PingResult,
+    Timestamp,
+};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Shared;
+use super::extract::{Body, Named};
+use super::orders::{Shown, act};
+use super::views::OrderView;
+use crate::auth::{Caller, Role};
+use crate::geo::Place;
+use crate::ordering::{Author, Input, Order, OrderId};
+use crate::problem::{Problem, Result, require};
+use crate::service::Tier;
+
+pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+    OpenApiRouter::new()
+        .routes(routes!(ping))
+        .routes(routes!(list_offers))
+        .routes(routes!(accept_offer))
+        .routes(routes!(decline_offer))
+        .routes(routes!(pick_up))
+        .routes(routes!(deliver))
+        .routes(routes!(give_back))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Report {
+    lat: Option<f64>,
+    lng: Option<f64>,
+    accuracy_m: Option<f64>,
+    availability_status: Option<BaseStatus>,
+    /// Now if absent.
+    event_ts: Option<Timestamp>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Offers {
+    offers: Vec<OfferView>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Offer)]
+struct OfferView {
+    offer_id: u64,
+    expires_at: Timestamp,
+    orders: Vec<OfferedOrder>,
+}
+
+/// The address is shown only once the offer is accepted.
+#[derive(Serialize, ToSchema)]
+struct OfferedOrder {
+    order_id: OrderId,
+    restaurant_name: String,
+    pickup: Place,
+    ready_at: Option<Timestamp>,
+    /// From the restaurant to the door.
+    distance_m: u32,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Accepted {
+    orders: Vec<OrderView>,
+}
+
+/// The offer and its orders, if it was made to the caller by this tier.
+async fn own_offer(tier: &Tier, caller: &Caller, offer_id: u64) -> Result<(Offer, Vec<Order>)> {
+    caller.require(&[Role::Courier])?;
+    let offer = tier
+        .state
+        .call_unless(GetOffer::builder().offer_id(offer_id).build(), &[Code::NotFound])
+        .await?;
+    let offer = offer
+        .filter(|it| it.courier_id == caller.id && !it.jobs.is_empty())
+        .ok_or_else(|| Problem::not_found("offer"))?;
+    let mut orders = Vec::new();
+    for job_id in &offer.jobs {
+        orders.push(tier.store.order(&job_id.as_str().parse()?).await?);
+    }
+    Ok((offer, orders))
+}
+
+fn ended() -> Problem {
+    Problem::conflict("offer_ended", "the offer has ended")
+}
+
+/// Reports the courier's position or status (courier)
+#[utoipa::path(post, path = "/v1/courier/ping", request_body = Report, responses((status = OK, body = PingResult)))]
+async fn ping(
+    State(tier): Shared,
+    caller: Caller,
+    Body(report): Body<Report>,
+) -> Result<Json<PingResult>> {
+    caller.require(&[Role::Courier])?;
+    require(report.lat.is_some() == report.lng.is_some(), "give both lat and lng, or neither")?;
+    let mut ping = Ping::new(caller.id, report.event_ts.unwrap_or_else(Timestamp::now));
+    ping.position =
+        report.lat.zip(report.lng).map(|(lat, lng)| hexrank_client::Position::new(lat, lng));
+    (ping.accuracy_m, ping.availability_status) = (report.accuracy_m, report.availability_status);
+    match tier.state.call(ping).await? {
+        PingResult::Refused { cause } => {
+            Err(Problem::invalid(format!("the ping is refused as {cause}")))
+        }
+        result => Ok(Json(result)),
+    }
+}
+
+/// Shows the courier's live offer, if there is one (courier)
+#[utoipa::path(get, path = "/v1/courier/offers", responses((status = OK, body = Offers)))]
+async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>> {
+    caller.require(&[Role::Courier])?;
+    let courier = tier
+        .state
+        .call_unless(GetCourier::builder().courier_id(&caller.id).build(), &[Code::NotFound])
+        .await?;
+    let mut offers = Vec::new();
+    if let Some(offer_id) = courier.and_then(|courier| courier.offer_id) {
+        match own_offer(&tier, &caller, offer_id).await {
+            Ok((offer, orders)) => {
+                let orders = orders.into_iter().map(
+                    |Order { order_id, restaurant_name, pickup, dropoff, ready_at, .. }| {
+                        OfferedOrder {
+                            order_id,
+                            restaurant_name,
+                            pickup,
+                            ready_at,
+                            distance_m: pickup.distance_m(dropoff).round() as u32,
+                        }
+                    },
+                );
+                offers.push(OfferView {
+                    offer_id,
+                    expires_at: offer.expires_at,
+                    orders: orders.collect(),
+                });
+            }
+            // It is from another service on the same state server.
+            Err(problem) if problem.code == "not_found" => {}
+            Err(problem) => return Err(problem),
+        }
+    }
+    Ok(Json(Offers { offers }))
+}
+
+/// Accepts an offer (courier)
+#[utoipa::path(post, path = "/v1/courier/offers/{id}/accept", params(("id" = u64, Path)), responses((status = OK, body = Accepted)))]
+async fn accept_offer(
+    State(tier): Shared,
+    caller: Caller,
+    Named(offer_id): Named<u64>,
+) -> Result<Json<Accepted>> {
+    let (_, offered) = own_offer(&tier, &caller, offer_id).await?;
+    tier.state
+        .call_unless(AcceptOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])
+        .await?
+        .ok_or_else(ended)?;
+    let mut orders = Vec::new();
+    for order in offered {
+        let assigned = Input::Assigned { courier_id: caller.id.clone(), offer_id };
+        orders.push(OrderView::new(
+            &tier.change(order, assigned, Author::Caller(&caller)).await?,
+            &caller,
+        ));
+    }
+    Ok(Json(Accepted { orders }))
+}
+
+/// Declines an offer (courier)
+#[utoipa::path(post, path = "/v1/courier/offers/{id}/decline", params(("id" = u64, Path)), responses((status = NO_CONTENT)))]
+async fn decline_offer(
+    State(tier): Shared,
+    caller: Caller,
+    Named(offer_id): Named<u64>,
+) -> Result<axum::http::StatusCode> {
+    // It is noted first, or a quick answer could be offered the same order again.
+    for order in own_offer(&tier, &caller, offer_id).await?.1 {
+        tier.change(
+            order,
+            Input::Offered { courier_id: caller.id.clone(), offer_id },
+            Author::Caller(&caller),
+        )
+        .await?;
+    }
+    tier.state
+        .call_unless(DeclineOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])
+        .await?
+        .ok_or_else(ended)?;
+    Ok(axum::http::StatusCode::NO_CONTENT)
+}
+
+/// Says that the courier has the food, whereupon the money is taken (courier)
+#[utoipa::path(post, path = "/v1/orders/{id}/pickup", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn pick_up(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    act(&tier, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
+}
+
+/// Says that the order has been delivered (courier, operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/deliver", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn deliver(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    let courier_id = Some(caller.id.clone()).filter(|_| caller.role == Role::Courier);
+    act(&tier, &caller, &[Role::Courier, Role::Operator], &id, Input::Deliver(courier_id)).await
+}
+
+/// Gives the job back: before pickup to another courier, and after it to an operator (courier)
+#[utoipa::path(post, path = "/v1/orders/{id}/give-back", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn give_back(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    act(&tier, &caller, &[Role::Courier], &id, Input::GiveBack(caller.id.clone())).await
+}

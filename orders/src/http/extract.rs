@@ -1,0 +1,141 @@
+//! Reading a request's caller, path, query and body, with a problem for whatever is wrong.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::port::PATIENCE;
+use crate::auth::{Caller, Role};
+use crate::ordering::{Order, OrderId};
+use crate::problem::{Problem, Result, require_text};
+use crate::service::Tier;
+
+const MAX_BODY_LEN: usize = 1 << 20;
+
+/// A caller whose token may be in the query, since a browser's `EventSource` cannot set headers.
+pub struct StreamCaller(pub Caller);
+
+pub struct Named<T>(pub T);
+
+pub struct Params<T>(pub T);
+
+pub struct RawBody(pub Bytes);
+
+/// An empty one counts as `{}`.
+pub struct Body<T>(pub T);
+
+fn malformed(detail: String) -> Problem {
+    Problem::new(StatusCode::BAD_REQUEST, "invalid", detail)
+}
+
+fn bearer(parts: &Parts) -> Option<&str> {
+    let (scheme, token) = parts.headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub fn idempotency_key(headers: &HeaderMap) -> Result<&str> {
+    let key = headers.get("idempotency-key").and_then(|key| str::from_utf8(key.as_bytes()).ok());
+    let key =
+        key.ok_or_else(|| malformed("this needs an Idempotency-Key header, in UTF-8".to_owned()))?;
+    require_text("Idempotency-Key", key, 255).map(|()| key)
+}
+
+/// The order, if the caller is a party to it.
+pub async fn own_order(tier: &Tier, caller: &Caller, order_id: &OrderId) -> Result<Order> {
+    let order = tier.store.order(order_id).await?;
+    let is_party = caller.role == Role::Operator
+        || caller.is(Role::Customer, &order.customer_id)
+        || caller.is(Role::Restaurant, &order.restaurant_id)
+        || order.courier_id().is_some_and(|courier_id| caller.is(Role::Courier, courier_id));
+    if is_party { Ok(order) } else { Err(Problem::not_found("order")) }
+}
+
+impl FromRequestParts<Arc<Tier>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
+        tier.auth.admit(bearer(parts))
+    }
+}
+
+impl FromRequestParts<Arc<Tier>> for StreamCaller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct InQuery {
+            access_token: Option<String>,
+        }
+        let Params(InQuery { access_token }) = Params::from_request_parts(parts, tier).await?;
+        tier.auth.admit(bearer(parts).or(access_token.as_deref())).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Named<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(name)| Self(name))
+            .map_err(|_| Problem::not_found("id as the one in the path"))
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let query = serde_html_form::Deserializer::from_bytes(
+            parts.uri.query().unwrap_or_default().as_bytes(),
+        );
+        serde_path_to_error::deserialize(query)
+            .map(Self)
+            .map_err(|error| Problem::invalid(error.to_string()))
+    }
+}
+
+impl<S: Sync> FromRequest<S> for RawBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        match tokio::time::timeout(
+            PATIENCE,
+            axum::body::to_bytes(request.into_body(), MAX_BODY_LEN),
+        )
+        .await
+        {
+            Ok(Ok(body)) => Ok(Self(body)),
+            // It also fails if the caller hangs up, but then nobody reads the answer.
+            Ok(Err(_)) => Err(Problem::new(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                "too_large",
+                "the body is over the limit of 1 MiB",
+            )),
+            Err(_) => Err(Problem::new(
+                StatusCode::REQUEST_TIMEOUT,
+                "invalid",
+                "the body took too long to arrive",
+            )),
+        }
+    }
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self> {
+        let RawBody(body) = RawBody::from_request(request, state).await?;
+        let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+        let fields: serde_json::Value =
+            serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
+                .map_err(|error| malformed(format!("cannot read the body: {error}")))?;
+        serde_path_to_error::deserialize(fields)
+            .map(Self)
+            .map_err(|error| Problem::invalid(error.to_string()))
+    }
+}

@@ -1,0 +1,123 @@
+//! Seeing and mending what has gone wrong.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use hexrank_client::Id;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Shared;
+use super::extract::{Body, Named, idempotency_key};
+use super::orders::{Shown, act};
+use super::views::OrderView;
+use crate::auth::{Caller, Role};
+use crate::ordering::worker::ALARMING_FAILURES;
+use crate::ordering::{Event, Input, OrderId};
+use crate::problem::Result;
+use crate::service::Tier;
+use crate::store::{FailingStep, Selection, Whose};
+
+const OPERATOR: &[Role] = &[Role::Operator];
+const MAX_ALERTS: usize = 200;
+
+pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+    OpenApiRouter::new()
+        .routes(routes!(alerts))
+        .routes(routes!(history))
+        .routes(routes!(reassign))
+        .routes(routes!(refund))
+        .routes(routes!(dismiss_alert))
+}
+
+/// At most 200 of each.
+#[derive(Serialize, ToSchema)]
+struct Alerts {
+    orders: Vec<OrderView>,
+    steps: Vec<FailingStep>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct History {
+    events: Vec<Event>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Reassignment {
+    /// Whom to offer it to first.
+    #[serde(alias = "driver_id")]
+    courier_id: Option<Id>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Refund {
+    /// All that is left if absent.
+    amount_minor: Option<i64>,
+}
+
+/// Lists the orders that need a person, and the steps that keep failing (operator)
+#[utoipa::path(get, path = "/v1/alerts", responses((status = OK, body = Alerts)))]
+async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
+    caller.require(OPERATOR)?;
+    let alerted = Selection { has_alert: true, limit: MAX_ALERTS, ..Selection::default() };
+    let orders = tier
+        .store
+        .orders(&Whose::Anybody, &alerted)
+        .await?
+        .iter()
+        .map(|order| OrderView::new(order, &caller))
+        .collect();
+    Ok(Json(Alerts {
+        orders,
+        steps: tier.store.failing_steps(ALARMING_FAILURES, MAX_ALERTS).await?,
+    }))
+}
+
+/// Lists every change of an order (operator)
+#[utoipa::path(get, path = "/v1/orders/{id}/events", params(("id" = String, Path)), responses((status = OK, body = History)))]
+async fn history(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<OrderId>,
+) -> Result<Json<History>> {
+    caller.require(OPERATOR)?;
+    tier.store.order(&id).await?;
+    Ok(Json(History { events: tier.store.events(&id, 0).await? }))
+}
+
+/// Takes an order from its courier, and offers it to another (operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/reassign", params(("id" = String, Path)), request_body = Reassignment, responses((status = OK, body = OrderView)))]
+async fn reassign(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<OrderId>,
+    Body(body): Body<Reassignment>,
+) -> Shown {
+    act(&tier, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
+}
+
+/// Refunds some or all of the money that was taken (operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/refund", params(("id" = String, Path), ("Idempotency-Key" = String, Header)), request_body = Refund, responses((status = OK, body = OrderView)))]
+async fn refund(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<OrderId>,
+    headers: HeaderMap,
+    Body(body): Body<Refund>,
+) -> Shown {
+    caller.require(OPERATOR)?;
+    let key = idempotency_key(&headers)?.to_owned();
+    act(&tier, &caller, OPERATOR, &id, Input::Refund { key, amount_minor: body.amount_minor }).await
+}
+
+/// Takes an order off the list of alerts (operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn dismiss_alert(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    act(&tier, &caller, OPERATOR, &id, Input::DismissAlert).await
+}

@@ -1,0 +1,180 @@
+//! Placing and reading orders, and what customers and restaurants do to them.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Shared;
+use super::extract::{Body, Named, Params, idempotency_key, own_order};
+use super::views::OrderView;
+use crate::auth::{Caller, Role};
+use crate::ordering::placement::{self, Basket};
+use crate::ordering::{self, Author, Input, OrderId, Reason};
+use crate::problem::{Problem, Result, require};
+use crate::service::Tier;
+use crate::store::{Selection, Whose};
+use crate::tracking::streams::{Whereabouts, whereabouts};
+
+pub type Shown = Result<Json<OrderView>>;
+
+pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+    OpenApiRouter::new()
+        .routes(routes!(place_order, list_orders))
+        .routes(routes!(show_order))
+        .routes(routes!(cancel))
+        .routes(routes!(accept))
+        .routes(routes!(reject))
+        .routes(routes!(mark_ready))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Listing {
+    state: Option<ordering::State>,
+    /// Only those that have not ended.
+    open: Option<bool>,
+    /// 50 if absent, and at most 200.
+    limit: Option<u8>,
+    /// The `next` of the page before.
+    after: Option<OrderId>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Orders {
+    orders: Vec<OrderView>,
+    next: Option<OrderId>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct TrackedOrder {
+    #[serde(flatten)]
+    order: OrderView,
+    /// For the customer and operators, while it is on its way.
+    position: Option<Whereabouts>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Acceptance {
+    /// At most 600. The tier's usual figure if absent.
+    prep_minutes: Option<u32>,
+}
+
+/// Applies `input` to an order of the caller's, who must have one of `roles`.
+pub async fn act(
+    tier: &Tier,
+    caller: &Caller,
+    roles: &[Role],
+    order_id: &OrderId,
+    input: Input,
+) -> Shown {
+    caller.require(roles)?;
+    let order = tier
+        .change(own_order(tier, caller, order_id).await?, input, Author::Caller(caller))
+        .await?;
+    Ok(Json(OrderView::new(&order, caller)))
+}
+
+/// Places an order (customer)
+#[utoipa::path(post, path = "/v1/orders", params(("Idempotency-Key" = String, Header)), request_body = Basket, responses((status = CREATED, body = OrderView)))]
+async fn place_order(
+    State(tier): Shared,
+    caller: Caller,
+    headers: HeaderMap,
+    Body(basket): Body<Basket>,
+) -> Result<(StatusCode, Json<OrderView>)> {
+    caller.require(&[Role::Customer])?;
+    let (key, customer_id) = (idempotency_key(&headers)?.to_owned(), caller.id.clone());
+    // A task of its own, so that a customer who hangs up leaves no hold without an order.
+    let placed =
+        tokio::spawn(async move { placement::place(&tier, &customer_id, &key, &basket).await })
+            .await;
+    let order = placed.map_err(|error| Problem::unavailable("placement", error))??;
+    Ok((StatusCode::CREATED, Json(OrderView::new(&order, &caller))))
+}
+
+/// Lists the caller's orders, newest first; an operator's list has everybody's
+#[utoipa::path(get, path = "/v1/orders", params(Listing), responses((status = OK, body = Orders)))]
+async fn list_orders(
+    State(tier): Shared,
+    caller: Caller,
+    Params(listing): Params<Listing>,
+) -> Result<Json<Orders>> {
+    let limit = usize::from(listing.limit.unwrap_or(50));
+    require((1..=200).contains(&limit), "limit must be from 1 to 200")?;
+    let whose = match caller.role {
+        Role::Customer => Whose::Customer(caller.id.clone()),
+        Role::Restaurant => Whose::Restaurant(caller.id.clone()),
+        Role::Courier => Whose::Courier(caller.id.clone()),
+        Role::Operator => Whose::Anybody,
+    };
+    let Listing { state, open, after, .. } = listing;
+    let selection =
+        Selection { state, is_open: open == Some(true), has_alert: false, after, limit: limit + 1 };
+    let orders = tier.store.orders(&whose, &selection).await?;
+    let next = (orders.len() > limit).then(|| orders[limit - 1].order_id.clone());
+    Ok(Json(Orders {
+        orders: orders.iter().take(limit).map(|order| OrderView::new(order, &caller)).collect(),
+        next,
+    }))
+}
+
+/// Shows an order (its parties, operator)
+#[utoipa::path(get, path = "/v1/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = TrackedOrder)))]
+async fn show_order(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<OrderId>,
+) -> Result<Json<TrackedOrder>> {
+    let order = own_order(&tier, &caller, &id).await?;
+    let may_see = order.state == ordering::State::PickedUp
+        && matches!(caller.role, Role::Customer | Role::Operator);
+    let position = match order.courier_id().filter(|_| may_see) {
+        Some(courier_id) => whereabouts(&tier, courier_id, order.dropoff).await,
+        None => None,
+    };
+    Ok(Json(TrackedOrder { order: OrderView::new(&order, &caller), position }))
+}
+
+/// Cancels an order and undoes its payment (customer until pickup, operator until delivery)
+#[utoipa::path(post, path = "/v1/orders/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn cancel(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    let reason = if caller.role == Role::Operator {
+        Reason::OperatorCancelled
+    } else {
+        Reason::CustomerCancelled
+    };
+    act(&tier, &caller, &[Role::Customer, Role::Operator], &id, Input::Cancel(reason)).await
+}
+
+/// Accepts an order (restaurant)
+#[utoipa::path(post, path = "/v1/orders/{id}/accept", params(("id" = String, Path)), request_body = Acceptance, responses((status = OK, body = OrderView)))]
+async fn accept(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<OrderId>,
+    Body(body): Body<Acceptance>,
+) -> Shown {
+    let prep_minutes = body.prep_minutes.unwrap_or(tier.config.admission.prep_minutes);
+    require(prep_minutes <= 600, "prep_minutes must be at most 600")?;
+    act(&tier, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes }).await
+}
+
+/// Rejects an order, at any time before pickup (restaurant)
+#[utoipa::path(post, path = "/v1/orders/{id}/reject", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn reject(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    act(&tier, &caller, &[Role::Restaurant], &id, Input::Reject).await
+}
+
+/// Says that the food is ready (restaurant)
+#[utoipa::path(post, path = "/v1/orders/{id}/ready", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn mark_ready(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+    act(&tier, &caller, &[Role::Restaurant], &id, Input::Ready).await
+}

@@ -1,0 +1,68 @@
+//! Accepting connections, and the limits on them.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio_io_timeout::TimeoutWriter;
+
+use crate::service::Tier;
+
+/// For headers or a body to arrive, for a reply to be taken, and for an idle connection.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_HEAD_LEN: usize = 16 << 10;
+/// After a restart, every stream comes back at once.
+const BACKLOG: u32 = 4096;
+
+pub async fn bind(address: &str) -> io::Result<TcpListener> {
+    let address =
+        tokio::net::lookup_host(address).await?.next().ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub async fn serve(tier: Arc<Tier>, listener: TcpListener) {
+    let (app, open, mut tasks) =
+        (super::router(tier.clone()), GracefulShutdown::new(), JoinSet::new());
+    let places = Arc::new(Semaphore::new(tier.config.limits.connections as usize));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            Some(_) = tasks.join_next() => continue,
+            () = tier.stopped() => break,
+        };
+        let socket =
+            match accepted.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
+                Ok(socket) => socket,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                    continue;
+                }
+            };
+        let Ok(place) = places.clone().try_acquire_owned() else { continue };
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(PATIENCE));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(PATIENCE)
+            .max_buf_size(MAX_HEAD_LEN)
+            .serve_connection(
+                TokioIo::new(Box::pin(socket)),
+                TowerToHyperService::new(app.clone()),
+            );
+        let connection = Box::pin(open.watch(connection));
+        tasks.spawn(async move { drop((connection.await, place)) });
+    }
+    drop(listener);
+    open.shutdown().await;
+}

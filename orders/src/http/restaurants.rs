@@ -1,0 +1,246 @@
+//! Finding restaurants, and managing them.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::future::join_all;
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::Shared;
+use super::extract::{Body, Named, Params};
+use crate::auth::{Caller, Role};
+use crate::catalog::{Entry, Listing, Menu, Restaurant};
+use crate::geo::Place;
+use crate::ordering::admission::Quote;
+use crate::problem::{Problem, Result, require};
+use crate::service::Tier;
+
+pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+    OpenApiRouter::new()
+        .routes(routes!(search))
+        .routes(routes!(show_restaurant, put_restaurant))
+        .routes(routes!(menu))
+        .routes(routes!(set_closed))
+        .routes(routes!(set_available))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Search {
+    /// A few words of a name, a cuisine or a dish. Without any, all are found.
+    q: Option<String>,
+    /// The address to deliver to.
+    lat: f64,
+    lng: f64,
+    /// 20 if absent, and at most 100.
+    limit: Option<u8>,
+    /// The `next` of the page before.
+    after: Option<u16>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Found {
+    restaurants: Vec<Hit>,
+    next: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Hit {
+    restaurant_id: Id,
+    name: String,
+    cuisine: Option<String>,
+    lat: f64,
+    lng: f64,
+    distance_m: u32,
+    currency: String,
+    #[serde(flatten)]
+    quote: Quote,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Details {
+    restaurant_id: Id,
+    #[serde(flatten)]
+    restaurant: Restaurant,
+    /// It has marked itself closed.
+    closed: bool,
+    /// It is serving now.
+    open: bool,
+    /// For an address next door.
+    #[serde(flatten)]
+    quote: Quote,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Closed {
+    closed: bool,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Available {
+    available: bool,
+}
+
+async fn details(tier: &Tier, listing: &Listing) -> Json<Details> {
+    let Entry { restaurant_id, restaurant, is_closed } = listing.entry.clone();
+    let quote = tier.browsing_quote(listing, 0.0).await;
+    Json(Details {
+        restaurant_id,
+        restaurant,
+        closed: is_closed,
+        open: listing.is_open(Timestamp::now()),
+        quote,
+    })
+}
+
+/// Finds the restaurants that are serving now and reach an address, best match first and then nearest
+#[utoipa::path(get, path = "/v1/restaurants", params(Search), responses((status = OK, body = Found)))]
+async fn search(
+    State(tier): Shared,
+    _: Caller,
+    Params(search): Params<Search>,
+) -> Result<Json<Found>> {
+    let (text, limit) = (search.q.unwrap_or_default(), usize::from(search.limit.unwrap_or(20)));
+    require(text.len() <= 200, "q must be at most 200 bytes")?;
+    require((1..=100).contains(&limit), "limit must be from 1 to 100")?;
+    let (place, start) = (
+        Place { lat: search.lat, lng: search.lng }.check()?,
+        usize::from(search.after.unwrap_or(0)),
+    );
+    let found = tier.catalog.search(&text, place, start + limit + 1)?;
+    let page = Vec::from_iter(found.iter().skip(start).take(limit));
+    let quotes = join_all(
+        page.iter().map(|(listing, distance_m)| tier.browsing_quote(listing, *distance_m)),
+    )
+    .await;
+    let hits = page.into_iter().zip(quotes).map(|((listing, distance_m), quote)| {
+        let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.entry.restaurant;
+        let (restaurant_id, distance_m) =
+            (listing.entry.restaurant_id.clone(), distance_m.round() as u32);
+        Hit {
+            restaurant_id,
+            name: name.clone(),
+            cuisine: cuisine.clone(),
+            lat: *lat,
+            lng: *lng,
+            distance_m,
+            currency: currency.clone(),
+            quote,
+        }
+    });
+    Ok(Json(Found {
+        restaurants: hits.collect(),
+        next: Some(start + limit).filter(|next| *next < found.len()),
+    }))
+}
+
+/// Shows a restaurant
+#[utoipa::path(get, path = "/v1/restaurants/{id}", params(("id" = String, Path)), responses((status = OK, body = Details)))]
+async fn show_restaurant(
+    State(tier): Shared,
+    _: Caller,
+    Named(id): Named<Id>,
+) -> Result<Json<Details>> {
+    let listing = tier.catalog.listing(&id)?;
+    Ok(details(&tier, &listing).await)
+}
+
+/// Creates or replaces a restaurant (operator)
+#[utoipa::path(put, path = "/v1/restaurants/{id}", params(("id" = String, Path)), request_body = Restaurant, responses((status = OK, body = Details)))]
+async fn put_restaurant(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<Id>,
+    Body(given): Body<Restaurant>,
+) -> Result<Json<Details>> {
+    caller.require(&[Role::Operator])?;
+    let restaurant = given.checked(&id)?;
+    let replace = |before: Option<Entry>| {
+        Ok(Entry::replacing(before.as_ref(), id.clone(), restaurant.clone()))
+    };
+    let listing = tier.catalog.edit(&tier.store, &id, replace).await?;
+    Ok(details(&tier, &listing).await)
+}
+
+/// Shows a menu, with an ETag
+#[utoipa::path(get, path = "/v1/restaurants/{id}/menu", params(("id" = String, Path)), responses((status = OK, body = Menu), (status = NOT_MODIFIED)))]
+async fn menu(
+    State(tier): Shared,
+    _: Caller,
+    Named(id): Named<Id>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let listing = tier.catalog.listing(&id)?;
+    // A cache may keep it but must ask each time, since a dish that sells out should show at once.
+    let caching = [(header::ETAG, &*listing.menu_etag), (header::CACHE_CONTROL, "no-cache")];
+    let mut known = headers
+        .get_all(header::IF_NONE_MATCH)
+        .iter()
+        .flat_map(|it| it.to_str().unwrap_or_default().split(','));
+    Ok(
+        match known
+            .any(|tag| [&*listing.menu_etag, "*"].contains(&tag.trim().trim_start_matches("W/")))
+        {
+            true => (StatusCode::NOT_MODIFIED, caching).into_response(),
+            false => {
+                (caching, [(header::CONTENT_TYPE, "application/json")], listing.menu_json.clone())
+                    .into_response()
+            }
+        },
+    )
+}
+
+/// Closes a restaurant whatever its hours, or lets them count again (that restaurant, operator)
+#[utoipa::path(put, path = "/v1/restaurants/{id}/closed", params(("id" = String, Path)), request_body = Closed, responses((status = OK, body = Details)))]
+async fn set_closed(
+    State(tier): Shared,
+    caller: Caller,
+    Named(id): Named<Id>,
+    Body(body): Body<Closed>,
+) -> Result<Json<Details>> {
+    edit_own(&tier, &caller, &id, |entry| Ok(Entry { is_closed: body.closed, ..entry })).await
+}
+
+/// Marks a dish sold out, or available again (that restaurant, operator)
+#[utoipa::path(put, path = "/v1/restaurants/{id}/menu/{item_id}/available", params(("id" = String, Path), ("item_id" = String, Path)), request_body = Available, responses((status = OK, body = Details)))]
+async fn set_available(
+    State(tier): Shared,
+    caller: Caller,
+    Named((id, item_id)): Named<(Id, Id)>,
+    Body(body): Body<Available>,
+) -> Result<Json<Details>> {
+    let mark = |mut entry: Entry| {
+        let dish = entry.restaurant.menu.iter_mut().find(|dish| dish.item_id == item_id);
+        dish.ok_or_else(|| Problem::not_found("item"))?.available = body.available;
+        Ok(entry)
+    };
+    edit_own(&tier, &caller, &id, mark).await
+}
+
+async fn edit_own(
+    tier: &Tier,
+    caller: &Caller,
+    id: &Id,
+    edit: impl Fn(Entry) -> Result<Entry>,
+) -> Result<Json<Details>> {
+    if !caller.is(Role::Restaurant, id) {
+        caller.require(&[Role::Operator])?;
+    }
+    let listing = tier
+        .catalog
+        .edit(&tier.store, id, |before| {
+            edit(before.ok_or_else(|| Problem::not_found("restaurant"))?)
+        })
+        .await?;
+    Ok(details(tier, &listing).await)
+}

@@ -1,0 +1,90 @@
+//! An order as each party may see it.
+
+use hexrank_client::{Id, Timestamp};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::auth::{Caller, Role};
+use crate::geo::Place;
+use crate::ordering::{Alert, Line, Order, OrderId, Reason, State};
+use crate::payments::Status;
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Order)]
+pub struct OrderView {
+    order_id: OrderId,
+    state: State,
+    version: i64,
+    /// Why it was cancelled.
+    reason: Option<Reason>,
+    restaurant_id: Id,
+    restaurant_name: String,
+    pickup: Place,
+    items: Vec<Line>,
+    currency: String,
+    delivery_fee_minor: i64,
+    total_minor: i64,
+    courier_id: Option<Id>,
+    created_at: Timestamp,
+    promised_at: Timestamp,
+    ready_at: Option<Timestamp>,
+    /// When it is cancelled if the payment, the restaurant's answer or a courier has not come.
+    deadline: Option<Timestamp>,
+    /// Not for the restaurant, nor for the courier once the order has ended.
+    dropoff: Option<Place>,
+    /// For the customer and operators.
+    customer_id: Option<Id>,
+    /// For the customer and operators.
+    payment: Option<PaymentView>,
+    /// For operators.
+    alert: Option<Alert>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Payment)]
+pub struct PaymentView {
+    /// `sandbox` moves no real money.
+    provider: String,
+    status: Status,
+    reference: Option<String>,
+    /// For the customer's app, to pass to the provider's, while the status is `requires_action`.
+    client_secret: Option<String>,
+    message: Option<String>,
+    refunded_minor: i64,
+}
+
+impl OrderView {
+    pub fn new(order: &Order, Caller { role, .. }: &Caller) -> Self {
+        let (sees_all, payment) = (matches!(role, Role::Customer | Role::Operator), &order.payment);
+        Self {
+            order_id: order.order_id.clone(),
+            state: order.state,
+            version: order.version,
+            reason: order.reason,
+            restaurant_id: order.restaurant_id.clone(),
+            restaurant_name: order.restaurant_name.clone(),
+            pickup: order.pickup,
+            items: order.items.clone(),
+            currency: order.currency.clone(),
+            delivery_fee_minor: order.delivery_fee_minor,
+            total_minor: order.total_minor,
+            courier_id: order.courier_id().cloned(),
+            created_at: order.created_at,
+            promised_at: order.promised_at,
+            ready_at: order.ready_at,
+            deadline: order.deadline,
+            dropoff: (sees_all || *role == Role::Courier && order.state.is_open())
+                .then_some(order.dropoff),
+            customer_id: sees_all.then(|| order.customer_id.clone()),
+            payment: sees_all.then(|| PaymentView {
+                provider: payment.provider.clone(),
+                status: payment.status,
+                reference: payment.reference.clone(),
+                client_secret: payment.client_secret.clone().filter(|_| *role == Role::Customer),
+                message: payment.message.clone(),
+                refunded_minor: payment.refunded_minor(),
+            }),
+            alert: order.alert.filter(|_| *role == Role::Operator),
+        }
+    }
+}

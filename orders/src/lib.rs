@@ -1,0 +1,31 @@
+//! The order API of hexrank: from a search for food to its delivery.
+//!
+//! ```text
+//!  HTTP ─► catalog (memory, tantivy)
+//!    └───► a transition: order + event + steps, in one transaction ─► database
+//!                                                                       │ steps that are due
+//!          payment, dispatch, capacity, timers, webhooks ◄──────────────┘
+//! ```
+//!
+//! A step looks at the order as it stands and does what is still missing, so doing one twice or
+//! late does no harm. Couriers, offers and capacity live in the state server.
+
+mod auth;
+mod catalog;
+mod config;
+mod dispatch;
+mod geo;
+mod http;
+mod ordering;
+mod payments;
+mod problem;
+mod service;
+mod signature;
+mod state;
+mod store;
+mod tracking;
+
+pub use auth::{Role, token};
+pub use catalog::import::{ImportDefaults, Imported, import};
+pub use config::Config;
+pub use service::{Error, Service};

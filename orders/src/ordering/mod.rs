@@ -1,0 +1,67 @@
+//! Orders: placing them, their saga, and the steps that carry it out.
+
+pub mod admission;
+pub mod capacity;
+mod order;
+pub mod placement;
+mod saga;
+mod step;
+pub mod worker;
+
+use hexrank_client::Timestamp;
+
+pub use order::{Alert, Delivery, Event, EventKind, Line, Order, OrderId, Reason, State};
+pub use saga::{Input, after, minutes};
+pub use step::Step;
+
+use crate::auth::Caller;
+use crate::problem::{Problem, Result};
+use crate::service::Tier;
+
+/// Who changes an order.
+#[derive(Clone, Copy)]
+pub enum Author<'a> {
+    Caller(&'a Caller),
+    /// It goes on by itself afterwards, and so is not made due again.
+    Step(Step),
+    StateServer,
+}
+
+impl Tier {
+    /// Applies `input` to the order as it now stands, and returns the result.
+    pub async fn change(
+        &self,
+        mut before: Order,
+        input: Input,
+        author: Author<'_>,
+    ) -> Result<Order> {
+        // Each lost race means that another change went through.
+        const MAX_RACES: usize = 50;
+        for _ in 0..MAX_RACES {
+            let (mut order, now) = (before.clone(), Timestamp::now());
+            order.apply(&input, &self.config, now)?;
+            if order == before {
+                return Ok(order);
+            }
+            order.version += 1;
+            let event = Event::new(Some(&before), &order, describe(&input, author), now);
+            let mut due = step::following(self, Some(&before), &order, &event);
+            due.retain(|(step, _)| !matches!(author, Author::Step(own) if own == *step));
+            if self.store.write(Some(&before), &order, &event, due).await? {
+                if event.kind == EventKind::Alert {
+                    tracing::error!(order_id = order.order_id.as_str(), alert = ?order.alert, "an order needs an operator");
+                }
+                return Ok(order);
+            }
+            before = self.store.order(&order.order_id).await?;
+        }
+        Err(Problem::unavailable("the order", "it keeps changing"))
+    }
+}
+
+fn describe(input: &Input, author: Author<'_>) -> String {
+    match author {
+        Author::Caller(caller) => format!("{input:?}, by {} {:?}", caller.role, caller.id),
+        Author::Step(_) | Author::StateServer => format!("{input:?}"),
+    }
+}

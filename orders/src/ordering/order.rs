@@ -1,0 +1,239 @@
+//! An order as it is stored. A new field needs a default, so that older records still read.
+
+use std::fmt;
+
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::geo::Place;
+use crate::payments::Payment;
+use crate::problem::Problem;
+
+/// `ord_`, and in hexadecimal the time of placement, the shard and a random number. It is also the
+/// id of the order's job on the state server.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
+#[serde(try_from = "String")]
+#[schema(value_type = String)]
+pub struct OrderId(Id);
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Created,
+    AwaitingRestaurant,
+    Preparing,
+    Ready,
+    PickedUp,
+    Delivered,
+    Cancelled,
+}
+
+/// Why an order was cancelled.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    PaymentDeclined,
+    PaymentTimeout,
+    AuthorisationExpired,
+    RestaurantRejected,
+    RestaurantTimeout,
+    NoCourier,
+    CustomerCancelled,
+    OperatorCancelled,
+}
+
+/// What an operator should look at.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Alert {
+    /// The courier has the food, and has fallen silent or given the job up.
+    CourierLost,
+    /// The food has left, and the money can no longer be taken.
+    PaymentLost,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub order_id: OrderId,
+    pub version: i64,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub alert: Option<Alert>,
+    pub customer_id: Id,
+    /// The idempotency key, and a fingerprint of the request that came with it.
+    pub key: String,
+    pub request: String,
+    pub restaurant_id: Id,
+    pub restaurant_name: String,
+    pub pickup: Place,
+    pub dropoff: Place,
+    pub items: Vec<Line>,
+    pub currency: String,
+    pub delivery_fee_minor: i64,
+    pub total_minor: i64,
+    /// The state server's counters that it takes one of.
+    pub counters: Vec<Id>,
+    pub payment: Payment,
+    pub delivery: Delivery,
+    /// The restaurant has been asked.
+    pub was_sent: bool,
+    pub created_at: Timestamp,
+    pub promised_at: Timestamp,
+    /// Set when the restaurant accepts.
+    pub ready_at: Option<Timestamp>,
+    /// When waiting for the payment, the restaurant or a courier ends.
+    pub deadline: Option<Timestamp>,
+}
+
+/// An item as it was at placement.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Line {
+    pub item_id: Id,
+    pub name: String,
+    pub quantity: u32,
+    pub price_minor: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// The courier, and the offer that they accepted.
+    pub assignment: Option<(Id, u64)>,
+    /// Assignments by this offer and earlier ones are void.
+    pub dismissed_offer: u64,
+    pub last_offer: u64,
+    /// Who has been offered it lately, and when.
+    pub tried: Vec<(Id, Timestamp)>,
+    /// Whom an operator wants it offered to next.
+    pub preferred: Option<Id>,
+}
+
+/// One change of an order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    pub order_id: OrderId,
+    pub version: i64,
+    pub at: Timestamp,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub courier_id: Option<Id>,
+    /// What happened, and who did it. Only operators see it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// The state or the courier has changed, or the customer must act on the payment.
+    Status,
+    Alert,
+    Detail,
+}
+
+impl OrderId {
+    const PREFIX: &str = "ord_";
+
+    pub fn new(now: Timestamp, shard: usize) -> Self {
+        let text = format!(
+            "{}{:012x}{shard:02x}{:016x}",
+            Self::PREFIX,
+            now.unix_ms(),
+            rand::random::<u64>()
+        );
+        text.parse().expect("it has just been given this form")
+    }
+
+    pub fn shard(&self) -> usize {
+        usize::from_str_radix(&self.as_str()[16..18], 16).expect("the form is checked")
+    }
+
+    pub fn as_str(&self) -> &str {
+        self.0.as_str()
+    }
+
+    pub fn job_id(&self) -> Id {
+        self.0.clone()
+    }
+}
+
+impl std::str::FromStr for OrderId {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self, Problem> {
+        let digits = text
+            .strip_prefix(Self::PREFIX)
+            .filter(|it| it.len() == 30 && it.bytes().all(|it| it.is_ascii_hexdigit()));
+        digits.and(Id::new(text).ok()).map(Self).ok_or_else(|| Problem::not_found("order"))
+    }
+}
+
+impl TryFrom<String> for OrderId {
+    type Error = Problem;
+
+    fn try_from(text: String) -> Result<Self, Problem> {
+        text.parse()
+    }
+}
+
+impl State {
+    pub fn is_open(self) -> bool {
+        !matches!(self, Self::Delivered | Self::Cancelled)
+    }
+
+    pub fn is_in_kitchen(self) -> bool {
+        matches!(self, Self::Preparing | Self::Ready)
+    }
+
+    pub fn has_left(self) -> bool {
+        matches!(self, Self::PickedUp | Self::Delivered)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+impl Order {
+    pub fn courier_id(&self) -> Option<&Id> {
+        self.delivery.assignment.as_ref().map(|(courier_id, _)| courier_id)
+    }
+
+    /// From the restaurant's acceptance to the end, a courier should have it or be looked for.
+    pub fn is_for_courier(&self) -> bool {
+        self.state.is_in_kitchen() || self.state == State::PickedUp
+    }
+}
+
+impl Event {
+    pub fn new(before: Option<&Order>, order: &Order, cause: String, at: Timestamp) -> Self {
+        let status =
+            |it: &Order| (it.state, it.courier_id().cloned(), it.payment.client_secret.is_some());
+        let kind = match before {
+            Some(before) if status(before) == status(order) => match order.alert {
+                Some(_) if order.alert != before.alert => EventKind::Alert,
+                _ => EventKind::Detail,
+            },
+            _ => EventKind::Status,
+        };
+        let (order_id, courier_id) = (order.order_id.clone(), order.courier_id().cloned());
+        Self {
+            kind,
+            order_id,
+            version: order.version,
+            at,
+            state: order.state,
+            reason: order.reason,
+            courier_id,
+            cause,
+        }
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.kind == EventKind::Status
+    }
+}

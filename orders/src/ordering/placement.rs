@@ -1,0 +1,214 @@
+//! From a basket to an order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use hexrank_client::{Code, Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use utoipa::ToSchema;
+
+use super::admission::{Cap, Quote};
+use super::{Delivery, Event, Line, Order, OrderId, State, after, capacity, minutes, step};
+use crate::catalog::{Listing, Restaurant};
+use crate::geo::Place;
+use crate::payments::Payment;
+use crate::problem::{Problem, Result, require, require_text};
+use crate::service::Tier;
+use crate::signature::fingerprint;
+
+const MAX_LINES: usize = 100;
+const MAX_QUANTITY: u32 = 1000;
+const RETRY_FULL_AFTER_S: u32 = 30;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Basket {
+    restaurant_id: Id,
+    items: Vec<Wanted>,
+    dropoff: Place,
+    payment_method: String,
+    /// The fee that the customer was shown. If it has risen since, the order is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    delivery_fee_minor: Option<i64>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Wanted {
+    item_id: Id,
+    quantity: u32,
+    /// The price that the customer was shown.
+    price_minor: i64,
+}
+
+/// Has taps with one key wait for each other, so that they do not each take a place under the cap.
+/// Between instances, the database's unique key decides.
+pub struct Turns(moka::sync::Cache<(Id, String), Arc<Mutex<()>>>);
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self(moka::sync::Cache::builder().time_to_idle(Duration::from_secs(10)).build())
+    }
+}
+
+/// Returns the order that the key stands for, whether this call made it or an earlier one.
+pub async fn place(tier: &Tier, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
+    let turn = tier.placing.0.get_with((customer_id.clone(), key.to_owned()), Arc::default);
+    let _turn = turn.lock().await;
+    let request =
+        format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
+    let first = match tier.store.order_by_key(customer_id, key).await? {
+        Some(first) => first,
+        None => match create(tier, customer_id, key, request.clone(), basket).await {
+            Ok(order) => order,
+            // Another instance may have been quicker, or the commit may have gone through unheard.
+            Err(problem) => tier.store.order_by_key(customer_id, key).await?.ok_or(problem)?,
+        },
+    };
+    if first.request != request {
+        return Err(Problem::new(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            "key_reused",
+            "the Idempotency-Key was used for another order",
+        ));
+    }
+    Ok(first)
+}
+
+async fn create(
+    tier: &Tier,
+    customer_id: &Id,
+    key: &str,
+    request: String,
+    basket: &Basket,
+) -> Result<Order> {
+    basket.check()?;
+    // From the database, since this instance's catalog may be a moment behind.
+    let entry = tier
+        .store
+        .restaurant(&basket.restaurant_id)
+        .await?
+        .ok_or_else(|| Problem::not_found("restaurant"))?;
+    let (listing, now) = (Listing::new(entry)?, Timestamp::now());
+    let restaurant = &listing.entry.restaurant;
+    if !listing.is_open(now) {
+        return Err(Problem::conflict("restaurant_closed", "the restaurant is closed"));
+    }
+    let distance_m = listing.reach_m(basket.dropoff).ok_or_else(|| {
+        Problem::conflict(
+            "out_of_range",
+            format!(
+                "the address is out of the restaurant's range of {} m",
+                restaurant.delivery_radius_m
+            ),
+        )
+    })?;
+    let items =
+        basket.items.iter().map(|wanted| wanted.freeze(restaurant)).collect::<Result<Vec<_>>>()?;
+
+    let caps = tier.caps(&listing).await?;
+    if let Some((_, what)) =
+        caps.iter().zip(["the restaurant", "the neighbourhood"]).find(|(cap, _)| cap.fill() == 1.0)
+    {
+        return Err(full(what));
+    }
+    let quote =
+        Quote::new(&tier.config, caps.iter().map(Cap::fill).fold(0.0, f64::max), distance_m);
+    if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
+        return Err(Problem::conflict(
+            "fee_changed",
+            format!("the delivery fee is now {}", quote.delivery_fee_minor),
+        ));
+    }
+
+    let subtotal_minor: i64 =
+        items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
+    let mut order = Order {
+        order_id: OrderId::new(now, tier.store.number_for(customer_id)),
+        version: 1,
+        state: State::Created,
+        reason: None,
+        alert: None,
+        customer_id: customer_id.clone(),
+        key: key.to_owned(),
+        request,
+        restaurant_id: basket.restaurant_id.clone(),
+        restaurant_name: restaurant.name.clone(),
+        pickup: restaurant.place(),
+        dropoff: basket.dropoff,
+        items,
+        currency: restaurant.currency.clone(),
+        delivery_fee_minor: quote.delivery_fee_minor,
+        total_minor: subtotal_minor + quote.delivery_fee_minor,
+        counters: caps.map(|cap| cap.counter_id).into(),
+        payment: Payment::new(tier.provider.name(), basket.payment_method.clone()),
+        delivery: Delivery::default(),
+        was_sent: false,
+        created_at: now,
+        promised_at: after(now, minutes(quote.quoted_minutes)),
+        ready_at: None,
+        deadline: None,
+    };
+    order.set_deadline(&tier.config, now);
+    admit(tier, &order).await.map(|()| order)
+}
+
+async fn admit(tier: &Tier, order: &Order) -> Result<()> {
+    match capacity::hold(tier, order, 0).await {
+        Err(error) if error.code() == Some(Code::NoCapacity) => {
+            return Err(full("the restaurant or its neighbourhood"));
+        }
+        held => held?,
+    }
+    let event = Event::new(None, order, "Placed".to_owned(), order.created_at);
+    if tier.store.write(None, order, &event, step::following(tier, None, order, &event)).await? {
+        return Ok(());
+    }
+    capacity::release(tier, order).await?;
+    Err(Problem::conflict("key_reused", "the Idempotency-Key has just been used"))
+}
+
+fn full(what: &str) -> Problem {
+    Problem::conflict("no_capacity", format!("{what} is too busy to take an order now"))
+        .retry_after(RETRY_FULL_AFTER_S)
+}
+
+impl Basket {
+    fn check(&self) -> Result<()> {
+        require((1..=MAX_LINES).contains(&self.items.len()), "an order has 1 to 100 items")?;
+        require(
+            self.items.iter().all(|it| (1..=MAX_QUANTITY).contains(&it.quantity)),
+            "quantity must be from 1 to 1000",
+        )?;
+        require_text("restaurant_id", self.restaurant_id.as_str(), Id::MAX_LEN)?;
+        require_text("payment_method", &self.payment_method, 255)?;
+        self.dropoff.check().map(drop)
+    }
+}
+
+impl Wanted {
+    fn freeze(&self, restaurant: &Restaurant) -> Result<Line> {
+        let Self { item_id, quantity, price_minor } = self;
+        match restaurant.menu.iter().find(|dish| dish.item_id == *item_id) {
+            None => Err(Problem::conflict(
+                "not_on_menu",
+                format!("item {item_id:?} is not on the menu"),
+            )),
+            Some(dish) if !dish.available => {
+                Err(Problem::conflict("sold_out", format!("item {item_id:?} is sold out")))
+            }
+            Some(dish) if dish.price_minor != *price_minor => Err(Problem::conflict(
+                "price_changed",
+                format!("the price of item {item_id:?} is now {}", dish.price_minor),
+            )),
+            Some(dish) => Ok(Line {
+                item_id: item_id.clone(),
+                name: dish.name.clone(),
+                quantity: *quantity,
+                price_minor: *price_minor,
+            }),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Every way in which an order can change. It reads no clock and does no I/O.
+//!
+//! Repeating an input changes nothing, so callers may retry and steps may be done twice.
+
+use hexrank_client::{Id, Millis, Timestamp};
+
+use super::{Alert, Order, Reason, State};
+use crate::Config;
+use crate::payments::{Intent, Status};
+use crate::problem::{Problem, Result};
+
+/// An order remembers no more couriers than this as having been tried.
+const MAX_TRIED: usize = 100;
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// What the payment provider says now.
+    Paid(Intent),
+    /// The provider has stored a failure under the keys used so far.
+    KeysSpent {
+        round: u32,
+    },
+    Refund {
+        key: String,
+        amount_minor: Option<i64>,
+    },
+    Refunded {
+        number: usize,
+    },
+    Accept {
+        prep_minutes: u32,
+    },
+    Reject,
+    Ready,
+    Offered {
+        courier_id: Id,
+        offer_id: u64,
+    },
+    Assigned {
+        courier_id: Id,
+        offer_id: u64,
+    },
+    GiveBack(Id),
+    Lost(Id),
+    Reassign(Option<Id>),
+    PickUp(Id),
+    /// By this courier, or on an operator's word.
+    Deliver(Option<Id>),
+    Cancel(Reason),
+    DismissAlert,
+    TimePassed,
+}
+
+pub fn after(time: Timestamp, duration: Millis) -> Timestamp {
+    Timestamp::from_unix_ms(time.unix_ms() + duration.get() as i64)
+}
+
+pub fn minutes(count: u32) -> Millis {
+    Millis::new(u64::from(count) * 60_000)
+}
+
+impl Order {
+    pub fn apply(&mut self, input: &Input, config: &Config, now: Timestamp) -> Result<()> {
+        let waited_for = self.waits_for();
+        match input {
+            Input::Paid(intent) => self.follow_payment(intent),
+            Input::KeysSpent { round } => {
+                self.payment.key_round = self.payment.key_round.max(round + 1)
+            }
+            Input::Refund { key, amount_minor } => {
+                self.payment.add_refund(key, *amount_minor, self.total_minor)?
+            }
+            Input::Refunded { number } => self.payment.refunds[*number].is_done = true,
+            Input::Accept { .. } if self.ready_at.is_some() && self.state != State::Cancelled => {}
+            Input::Accept { prep_minutes } => {
+                self.step(&[State::AwaitingRestaurant], State::Preparing)?;
+                self.ready_at = Some(after(now, minutes(*prep_minutes)));
+            }
+            Input::Reject => self.cancel(Reason::RestaurantRejected)?,
+            Input::Ready if self.state.has_left() => {}
+            Input::Ready => {
+                self.step(&[State::Preparing], State::Ready)?;
+                self.ready_at = self.ready_at.min(Some(now));
+            }
+            Input::Offered { offer_id, .. } if *offer_id <= self.delivery.last_offer => {}
+            Input::Offered { courier_id, offer_id } => {
+                (self.delivery.last_offer, self.delivery.preferred) = (*offer_id, None);
+                self.note_tried(courier_id, config, now);
+            }
+            Input::Assigned { courier_id, offer_id } => self.assign(courier_id, *offer_id)?,
+            Input::GiveBack(courier_id) => {
+                self.require_courier(courier_id)?;
+                self.require(self.is_for_courier())?;
+                self.lose_courier(config, now);
+            }
+            Input::Lost(courier_id)
+                if self.is_for_courier() && self.courier_id() == Some(courier_id) =>
+            {
+                self.lose_courier(config, now)
+            }
+            Input::Lost(_) => {}
+            Input::Reassign(preferred)
+                if preferred.is_some() && preferred.as_ref() == self.courier_id() => {}
+            Input::Reassign(preferred) => {
+                self.require(self.is_for_courier())?;
+                self.dismiss_courier(config, now);
+                self.delivery.preferred.clone_from(preferred);
+                self.alert.take_if(|alert| *alert == Alert::CourierLost);
+            }
+            Input::PickUp(courier_id) => {
+                self.require_courier(courier_id)?;
+                self.step(&[State::Preparing, State::Ready], State::PickedUp)?;
+            }
+            Input::Deliver(courier_id) => {
+                courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
+                self.step(&[State::PickedUp], State::Delivered)?;
+                self.alert.take_if(|alert| *alert == Alert::CourierLost);
+            }
+            Input::Cancel(reason) => self.cancel(*reason)?,
+            Input::DismissAlert => self.alert = None,
+            Input::TimePassed => {
+                let overdue =
+                    waited_for.filter(|_| self.deadline.is_some_and(|deadline| deadline <= now));
+                overdue.map_or(Ok(()), |reason| self.cancel(reason))?;
+            }
+        }
+        if self.state == State::Cancelled {
+            self.payment.refund_the_rest(self.total_minor);
+        }
+        if self.waits_for() != waited_for {
+            self.set_deadline(config, now);
+        }
+        Ok(())
+    }
+
+    pub fn set_deadline(&mut self, Config { saga, .. }: &Config, now: Timestamp) {
+        self.deadline = self.waits_for().map(|reason| match reason {
+            Reason::PaymentTimeout => after(now, saga.payment_s),
+            Reason::RestaurantTimeout => after(now, saga.restaurant_s),
+            _ => after(self.ready_at.unwrap_or(now).max(now), saga.courier_s),
+        });
+    }
+
+    /// The reason for which it will be cancelled if nothing happens.
+    fn waits_for(&self) -> Option<Reason> {
+        match self.state {
+            State::Created => Some(Reason::PaymentTimeout),
+            State::AwaitingRestaurant => Some(Reason::RestaurantTimeout),
+            State::Preparing | State::Ready if self.courier_id().is_none() => {
+                Some(Reason::NoCourier)
+            }
+            _ => None,
+        }
+    }
+
+    fn follow_payment(&mut self, intent: &Intent) {
+        if !self.payment.follow(intent) {
+            return;
+        }
+        let reason = match intent.status {
+            Status::Authorised | Status::Captured if self.state == State::Created => {
+                (self.state, self.was_sent) = (State::AwaitingRestaurant, true);
+                return;
+            }
+            Status::Declined => Reason::PaymentDeclined,
+            Status::Voided | Status::Expired if self.state == State::Created => {
+                Reason::PaymentDeclined
+            }
+            Status::Voided | Status::Expired => Reason::AuthorisationExpired,
+            _ => return,
+        };
+        if self.state.has_left() {
+            self.alert = Some(Alert::PaymentLost);
+        } else if self.state.is_open() {
+            (self.state, self.reason) = (State::Cancelled, Some(reason));
+        }
+    }
+
+    fn cancel(&mut self, reason: Reason) -> Result<()> {
+        let may = match reason {
+            Reason::OperatorCancelled => self.state != State::Delivered,
+            Reason::RestaurantRejected => self.was_sent && !self.state.has_left(),
+            _ => !self.state.has_left(),
+        };
+        self.require(may)?;
+        if self.state.is_open() {
+            (self.state, self.reason, self.alert) = (State::Cancelled, Some(reason), None);
+        }
+        Ok(())
+    }
+
+    fn assign(&mut self, courier_id: &Id, offer_id: u64) -> Result<()> {
+        let known = self.delivery.assignment.as_ref().map_or(0, |(_, offer_id)| *offer_id);
+        if offer_id != known {
+            self.require(self.is_for_courier())?;
+            if offer_id < known || offer_id <= self.delivery.dismissed_offer {
+                return Err(Problem::conflict(
+                    "offer_ended",
+                    "the order has been taken back since that offer",
+                ));
+            }
+            self.delivery.assignment = Some((courier_id.clone(), offer_id));
+        }
+        Ok(())
+    }
+
+    /// With the food gone, only a person can tell what to do.
+    fn lose_courier(&mut self, config: &Config, now: Timestamp) {
+        match self.state {
+            State::PickedUp => self.alert = self.alert.or(Some(Alert::CourierLost)),
+            _ => self.dismiss_courier(config, now),
+        }
+    }
+
+    fn dismiss_courier(&mut self, config: &Config, now: Timestamp) {
+        if let Some((courier_id, offer_id)) = self.delivery.assignment.take() {
+            self.delivery.dismissed_offer = offer_id;
+            self.note_tried(&courier_id, config, now);
+        }
+    }
+
+    fn note_tried(&mut self, courier_id: &Id, config: &Config, now: Timestamp) {
+        let tried = &mut self.delivery.tried;
+        tried.retain(|(other, at)| {
+            other != courier_id && now < after(*at, config.dispatch.offer_again_s)
+        });
+        tried.drain(..tried.len().saturating_sub(MAX_TRIED - 1));
+        tried.push((courier_id.clone(), now));
+    }
+
+    fn step(&mut self, from: &[State], to: State) -> Result<()> {
+        self.require(self.state == to || from.contains(&self.state))?;
+        self.state = to;
+        Ok(())
+    }
+
+    fn require(&self, holds: bool) -> Result<()> {
+        if holds {
+            Ok(())
+        } else {
+            Err(Problem::conflict("wrong_state", format!("the order is {}", self.state)))
+        }
+    }
+
+    fn require_courier(&self, courier_id: &Id) -> Result<()> {
+        if self.courier_id() == Some(courier_id) {
+            Ok(())
+        } else {
+            Err(Problem::not_found("order"))
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The kinds of step, and which of them a change calls for.
+
+use std::fmt;
+
+use super::{Event, EventKind, Order};
+use crate::service::Tier;
+use crate::signature::fingerprint;
+use crate::store::{Due, Lane};
+
+/// Its text is stored.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Step {
+    Payment,
+    Dispatch,
+    Capacity,
+    Timer,
+    /// Brings the restaurant's copy up to date.
+    Copy,
+    /// Sends the event of this version to the URL of this fingerprint.
+    Notify {
+        version: i64,
+        url: u64,
+    },
+}
+
+impl Step {
+    const PLAIN: [(Self, &str); 5] = [
+        (Self::Payment, "payment"),
+        (Self::Dispatch, "dispatch"),
+        (Self::Capacity, "capacity"),
+        (Self::Timer, "timer"),
+        (Self::Copy, "copy"),
+    ];
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let Some((version, url)) =
+            text.strip_prefix("notify/").and_then(|rest| rest.split_once('/'))
+        else {
+            return Self::PLAIN.into_iter().find(|(_, name)| *name == text).map(|(step, _)| step);
+        };
+        Some(Self::Notify {
+            version: version.parse().ok()?,
+            url: u64::from_str_radix(url, 16).ok()?,
+        })
+    }
+
+    pub fn lane(self) -> Lane {
+        match self {
+            Self::Payment => Lane::Payments,
+            Self::Notify { .. } => Lane::Webhooks,
+            _ => Lane::Internal,
+        }
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Notify { version, url } => write!(formatter, "notify/{version}/{url:x}"),
+            plain => Self::PLAIN
+                .iter()
+                .filter(|(step, _)| step == plain)
+                .try_for_each(|(_, name)| formatter.write_str(name)),
+        }
+    }
+}
+
+pub(super) fn following(
+    tier: &Tier,
+    before: Option<&Order>,
+    order: &Order,
+    event: &Event,
+) -> Vec<Due> {
+    fn differs<T: PartialEq>(
+        before: Option<&Order>,
+        order: &Order,
+        aspect: impl Fn(&Order) -> T,
+    ) -> bool {
+        before.is_none_or(|before| aspect(before) != aspect(order))
+    }
+    let need = |it: &Order| {
+        (it.is_for_courier(), it.delivery.dismissed_offer, it.delivery.preferred.clone())
+    };
+    let at_once = [
+        (
+            Step::Payment,
+            differs(before, order, Order::next_payment_action)
+                && order.next_payment_action().is_some(),
+        ),
+        (Step::Dispatch, differs(before, order, need) && order.ready_at.is_some()),
+        (Step::Capacity, differs(before, order, |it| it.state.is_open())),
+        (Step::Copy, tier.store.shards.len() > 1 && order.was_sent && event.is_status()),
+    ];
+    let notifications = tier.config.webhooks.iter().map(|url| {
+        (
+            Step::Notify { version: order.version, url: fingerprint(url) },
+            event.kind != EventKind::Detail,
+        )
+    });
+    let timer = differs(before, order, |it| it.deadline).then_some((Step::Timer, order.deadline));
+    let called_for = at_once.into_iter().chain(notifications).filter(|(_, is_needed)| *is_needed);
+    called_for.map(|(step, _)| (step, Some(event.at))).chain(timer).collect()
+}

@@ -1,0 +1,115 @@
+//! Does the steps of one lane of one database as they fall due.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hexrank_client::{Millis, Timestamp};
+use tokio::task::JoinSet;
+
+use super::{Author, Input, Step, after, capacity};
+use crate::problem::{Problem, Result};
+use crate::service::Tier;
+use crate::store::{Claimed, Finished, Lane};
+use crate::{dispatch, payments, tracking};
+
+/// Steps under way at once.
+const WIDTH: usize = 256;
+/// Timers, retries and what other instances have made due are noticed within this.
+const POLL: Duration = Duration::from_millis(100);
+/// Those that end within this of each other are recorded together.
+const GATHER: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE_MS: u64 = 300_000;
+/// A step is shown to operators from this many failures on.
+pub const ALARMING_FAILURES: i64 = 3;
+/// About a day. Only a notification is ever given up.
+const MAX_NOTIFY_FAILURES: i64 = 400;
+
+pub async fn work(tier: Arc<Tier>, shard: usize, lane: Lane) {
+    let (shard, mut running, mut finished) =
+        (&tier.store.shards[shard], JoinSet::new(), Vec::new());
+    let mut was_failing = false;
+    while !tier.is_stopping() || !running.is_empty() || !finished.is_empty() {
+        let room = if tier.is_stopping() { 0 } else { WIDTH - running.len() };
+        match shard
+            .exchange_steps(
+                &mut finished,
+                lane,
+                room,
+                after(Timestamp::now(), tier.config.saga.step_s),
+            )
+            .await
+        {
+            Ok(claimed) => {
+                (finished, was_failing) = (Vec::new(), false);
+                for step in claimed {
+                    running.spawn(attempt(tier.clone(), step));
+                }
+            }
+            Err(problem) => {
+                if !std::mem::replace(&mut was_failing, true) {
+                    tracing::warn!(cause = ?problem.to_string(), "cannot fetch steps");
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        }
+        tokio::select! {
+            () = shard.has_steps[lane as usize].notified() => {}
+            Some(Ok(done)) = running.join_next() => finished.push(done),
+            () = tokio::time::sleep(POLL) => {}
+        }
+        tokio::time::sleep(GATHER).await;
+        finished.extend(std::iter::from_fn(|| running.try_join_next()).flatten());
+    }
+}
+
+async fn attempt(tier: Arc<Tier>, step: Claimed) -> Finished {
+    // It must end before its lock does.
+    let patience = Duration::from(tier.config.saga.step_s).mul_f64(0.8);
+    let error = match tokio::time::timeout(
+        patience,
+        AssertUnwindSafe(perform(&tier, &step)).catch_unwind(),
+    )
+    .await
+    {
+        Ok(Ok(Ok(again_at))) => return Finished { step, again_at, error: None },
+        Ok(Ok(Err(problem))) => problem.to_string(),
+        Ok(Err(_)) => "it met a bug".to_owned(),
+        Err(_) => "it took too long".to_owned(),
+    };
+    let (failures, order_id, kind) = (step.failures + 1, &step.order_id, &step.kind);
+    let gives_up =
+        failures >= MAX_NOTIFY_FAILURES && matches!(Step::parse(kind), Some(Step::Notify { .. }));
+    if gives_up || failures == ALARMING_FAILURES {
+        tracing::error!(order_id, step = kind, failures, gives_up, cause = ?error, "a step keeps failing");
+    }
+    let pause_ms =
+        (tier.config.saga.first_retry_s.get() << step.failures.min(20)).min(LONGEST_PAUSE_MS);
+    let again_at =
+        after(Timestamp::now(), Millis::new(rand::random_range(pause_ms / 2..=pause_ms)));
+    Finished { step, again_at: Some(again_at).filter(|_| !gives_up), error: Some(error) }
+}
+
+/// Returns when to do it again, if ever.
+async fn perform(tier: &Tier, claimed: &Claimed) -> Result<Option<Timestamp>> {
+    let step = Step::parse(&claimed.kind)
+        .ok_or_else(|| Problem::invalid("this release does not know the step"))?;
+    let order = match tier.store.order(&claimed.order_id.parse()?).await {
+        // Only a stray event from outside names an order that is not there.
+        Err(problem) if problem.code == "not_found" => return Ok(None),
+        found => found?,
+    };
+    match step {
+        Step::Payment => payments::settle(tier, order, claimed.failures).await,
+        Step::Dispatch => dispatch::attend(tier, order).await,
+        Step::Capacity => capacity::settle(tier, &order).await.map(|()| None),
+        Step::Timer => {
+            Ok(tier.change(order, Input::TimePassed, Author::Step(step)).await?.deadline)
+        }
+        Step::Copy => tier.store.copy_for_restaurant(&order).await.map(|()| None),
+        Step::Notify { version, url } => {
+            tracking::notify(tier, &order, version, url).await.map(|()| None)
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! An order's payment as it is stored, and what should be done about it next.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Action, Intent};
+use crate::ordering::{Order, State};
+use crate::problem::{Problem, Result, require};
+
+const MAX_REFUNDS: usize = 50;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = PaymentStatus)]
+pub enum Status {
+    /// The provider has not been asked.
+    New,
+    /// The provider knows of it, and has not touched the money.
+    Opened,
+    RequiresAction,
+    Processing,
+    Declined,
+    Authorised,
+    Captured,
+    Voided,
+    Expired,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Payment {
+    pub provider: String,
+    pub method: String,
+    pub status: Status,
+    /// The provider's id for it.
+    pub reference: Option<String>,
+    /// While the customer must act.
+    pub client_secret: Option<String>,
+    /// The provider's word on a decline.
+    pub message: Option<String>,
+    /// Part of every idempotency key.
+    pub key_round: u32,
+    pub refunds: Vec<Refund>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Refund {
+    /// An operator's idempotency key, or `None` for the refund of a cancelled order.
+    pub key: Option<String>,
+    pub amount_minor: i64,
+    pub is_done: bool,
+}
+
+impl Status {
+    /// An answer that is behind what is known has been overtaken on the way.
+    fn progress(self) -> u8 {
+        match self {
+            Self::New => 0,
+            Self::Opened => 1,
+            Self::RequiresAction | Self::Processing => 2,
+            Self::Declined => 3,
+            Self::Authorised => 4,
+            Self::Captured | Self::Voided | Self::Expired => 5,
+        }
+    }
+}
+
+impl Payment {
+    pub fn new(provider: &str, method: String) -> Self {
+        let (reference, client_secret, message, key_round, refunds) = Default::default();
+        Self {
+            provider: provider.to_owned(),
+            method,
+            status: Status::New,
+            reference,
+            client_secret,
+            message,
+            key_round,
+            refunds,
+        }
+    }
+
+    /// Whether this is news.
+    pub fn follow(&mut self, intent: &Intent) -> bool {
+        // A second one that was opened for the same order is never confirmed, and holds nothing.
+        let is_own = self.reference.is_none() || self.reference == intent.reference;
+        let is_later =
+            intent.status != self.status && intent.status.progress() >= self.status.progress();
+        let is_news = is_own && is_later && self.status.progress() < Status::Captured.progress();
+        if is_news {
+            (self.status, self.reference) = (intent.status, intent.reference.clone());
+            self.client_secret =
+                intent.client_secret.clone().filter(|_| intent.status == Status::RequiresAction);
+            self.message = intent.message.clone().or(self.message.take());
+        }
+        is_news
+    }
+
+    pub fn refunded_minor(&self) -> i64 {
+        self.refunds.iter().filter(|refund| refund.is_done).map(|refund| refund.amount_minor).sum()
+    }
+
+    pub fn add_refund(
+        &mut self,
+        key: &str,
+        amount_minor: Option<i64>,
+        total_minor: i64,
+    ) -> Result<()> {
+        if let Some(first) = self.refunds.iter().find(|refund| refund.key.as_deref() == Some(key)) {
+            return require(
+                amount_minor.is_none_or(|it| it == first.amount_minor),
+                "the Idempotency-Key was used for another refund",
+            );
+        }
+        let left = self.refundable_minor(total_minor);
+        let amount_minor = amount_minor.unwrap_or(left.max(1));
+        require(amount_minor > 0, "amount_minor must be at least 1")?;
+        require(self.refunds.len() < MAX_REFUNDS, "an order has at most 50 refunds")?;
+        if amount_minor > left {
+            return Err(Problem::conflict(
+                "not_refundable",
+                format!("only {left} has been taken and not refunded"),
+            ));
+        }
+        self.refunds.push(Refund { key: Some(key.to_owned()), amount_minor, is_done: false });
+        Ok(())
+    }
+
+    pub fn refund_the_rest(&mut self, total_minor: i64) {
+        let amount_minor = self.refundable_minor(total_minor);
+        self.refunds.extend((amount_minor > 0).then_some(Refund {
+            key: None,
+            amount_minor,
+            is_done: false,
+        }));
+    }
+
+    fn refundable_minor(&self, total_minor: i64) -> i64 {
+        let promised: i64 = self.refunds.iter().map(|refund| refund.amount_minor).sum();
+        if self.status == Status::Captured { total_minor - promised } else { 0 }
+    }
+}
+
+impl Order {
+    pub fn next_payment_action(&self) -> Option<Action> {
+        let (payment, is_cancelled) = (&self.payment, self.state == State::Cancelled);
+        match payment.status {
+            Status::New => Some(Action::Open).filter(|_| !is_cancelled),
+            Status::Voided | Status::Expired => None,
+            Status::Captured => {
+                let (number, refund) =
+                    payment.refunds.iter().enumerate().find(|(_, refund)| !refund.is_done)?;
+                Some(Action::Refund { number, amount_minor: refund.amount_minor })
+            }
+            // A declined one too, which the customer could otherwise still pay with another card.
+            _ if is_cancelled => payment.reference.as_ref().map(|_| Action::Void),
+            Status::Opened => Some(Action::Confirm),
+            Status::Authorised if self.state.has_left() => Some(Action::Capture),
+            _ => Some(Action::LookUp),
+        }
+    }
+}

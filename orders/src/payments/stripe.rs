@@ -1,0 +1,281 @@
+//! Stripe's PaymentIntents, with manual capture.
+//!
+//! Stripe stores the first answer under an idempotency key, even a 500. So a request is repeated
+//! under its key until Stripe says that would not help, and then under a new one. That cannot move
+//! money twice: an intent is confirmed, captured or cancelled only once, and a refund is looked for
+//! before it is made.
+
+use async_trait::async_trait;
+use axum::http::{HeaderMap, StatusCode};
+use hexrank_client::Timestamp;
+use reqwest::{Method, Url};
+use serde_json::Value;
+
+use super::{Action, Failure, Intent, Provider, Status};
+use crate::ordering::{Order, OrderId};
+use crate::problem::{Problem, Result};
+use crate::{Config, Error, signature};
+
+/// Pinned, so that the account's own setting cannot change what the answers mean.
+const API_VERSION: &str = "2024-06-20";
+/// Other kinds of method are charged at once, and refunded if the order is cancelled.
+const HOLDABLE: [&str; 7] =
+    ["card", "link", "affirm", "afterpay_clearpay", "cashapp", "klarna", "paypal"];
+
+pub struct Stripe {
+    web: reqwest::Client,
+    base: Url,
+    key: String,
+    webhook_secret: String,
+    return_url: Option<String>,
+}
+
+/// Stripe's answer, or its final word on why not.
+type Answer = Result<Value, String>;
+
+impl Stripe {
+    pub fn new(config: &Config, web: reqwest::Client) -> Result<Self, Error> {
+        let secret = |value: &Option<String>, name| {
+            value
+                .clone()
+                .filter(|it| !it.is_empty())
+                .ok_or_else(|| Error::Config(format!("payments by Stripe need {name}")))
+        };
+        let base =
+            Url::parse(&config.payments.stripe_url).ok().filter(|url| !url.cannot_be_a_base());
+        Ok(Self {
+            web,
+            base: base
+                .ok_or_else(|| Error::Config("payments.stripe_url must be a URL".to_owned()))?,
+            key: secret(&config.stripe_key, "STRIPE_SECRET_KEY")?,
+            webhook_secret: secret(&config.stripe_webhook_secret, "STRIPE_WEBHOOK_SECRET")?,
+            return_url: config.payments.return_url.clone(),
+        })
+    }
+
+    /// A POST if it has an idempotency key, and otherwise a GET.
+    async fn send(
+        &self,
+        path: &[&str],
+        fields: &[(&str, &str)],
+        key: Option<String>,
+    ) -> Result<Answer, Failure> {
+        let mut url = self.base.clone();
+        url.path_segments_mut().expect("it is checked").pop_if_empty().push("v1").extend(path);
+        let request = match &key {
+            Some(key) => {
+                self.web.request(Method::POST, url).header("idempotency-key", key).form(fields)
+            }
+            None => self.web.get(url).query(fields),
+        };
+        let unheard = |error: reqwest::Error| Failure {
+            cause: format!("{:?}", error.without_url()),
+            is_key_spent: false,
+        };
+        let response = request
+            .bearer_auth(&self.key)
+            .header("stripe-version", API_VERSION)
+            .send()
+            .await
+            .map_err(unheard)?;
+        let (status, should_retry) = (
+            response.status(),
+            response.headers().get("stripe-should-retry").map(|it| it == "true"),
+        );
+        let body: Value =
+            serde_json::from_slice(&response.bytes().await.map_err(unheard)?).unwrap_or_default();
+        let message = body["error"]["message"].as_str().unwrap_or("no reason was given").to_owned();
+        match status.as_u16() {
+            200 if body.is_object() => Ok(Ok(body)),
+            400 | 402 | 404
+                if should_retry != Some(true) && body["error"]["type"] != "idempotency_error" =>
+            {
+                Ok(Err(message))
+            }
+            // Its message quotes part of the key.
+            401 | 403 => Err(Failure {
+                cause: format!("{status}: check STRIPE_SECRET_KEY"),
+                is_key_spent: false,
+            }),
+            code => {
+                let is_key_spent =
+                    key.is_some() && (code == 400 || code >= 500 && should_retry == Some(false));
+                Err(Failure { cause: format!("{status}: {message}"), is_key_spent })
+            }
+        }
+    }
+
+    async fn read(&self, path: &[&str], fields: &[(&str, &str)]) -> Result<Value, Failure> {
+        self.send(path, fields, None).await?.map_err(|cause| Failure { cause, is_key_spent: false })
+    }
+
+    async fn open(&self, order: &Order) -> Result<Intent, Failure> {
+        let (declined, method_id) = (
+            |message| Intent { message: Some(message), ..Intent::new(Status::Declined, None) },
+            &*order.payment.method,
+        );
+        // It goes into a path, with the secret key.
+        if !method_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Ok(declined("that is not the id of a payment method".to_owned()));
+        }
+        let method = match self.send(&["payment_methods", method_id], &[], None).await? {
+            Ok(method) => method,
+            Err(message) => return Ok(declined(message)),
+        };
+        let (kind, amount, currency) = (
+            method["type"].as_str().unwrap_or("card"),
+            order.total_minor.to_string(),
+            order.currency.to_lowercase(),
+        );
+        let mut fields = vec![
+            ("amount", &*amount),
+            ("currency", &currency),
+            ("payment_method", method_id),
+            ("payment_method_types[]", kind),
+            ("capture_method", if HOLDABLE.contains(&kind) { "manual" } else { "automatic" }),
+            ("metadata[order_id]", order.order_id.as_str()),
+        ];
+        fields.extend(method["customer"].as_str().map(|customer| ("customer", customer)));
+        self.send(&["payment_intents"], &fields, Some(key(order, "open")))
+            .await?
+            .map_or_else(|message| Ok(declined(message)), |it| intent(&it))
+    }
+
+    /// Confirms, captures or cancels. If Stripe will not, the intent itself says why.
+    async fn advance(
+        &self,
+        order: &Order,
+        verb: &str,
+        fields: &[(&str, &str)],
+    ) -> Result<Intent, Failure> {
+        match self
+            .send(&["payment_intents", reference(order), verb], fields, Some(key(order, verb)))
+            .await?
+        {
+            Ok(answer) => intent(&answer),
+            Err(message) => match self.look_up(order).await? {
+                unmoved if unmoved.status == Status::Opened && verb == "confirm" => {
+                    Ok(Intent { status: Status::Declined, message: Some(message), ..unmoved })
+                }
+                unmoved if unmoved.status == order.payment.status => {
+                    Err(Failure { cause: message, is_key_spent: true })
+                }
+                moved => Ok(moved),
+            },
+        }
+    }
+
+    async fn look_up(&self, order: &Order) -> Result<Intent, Failure> {
+        intent(&self.read(&["payment_intents", reference(order)], &[]).await?)
+    }
+
+    async fn refund(
+        &self,
+        order: &Order,
+        number: usize,
+        amount_minor: i64,
+    ) -> Result<Intent, Failure> {
+        let (name, amount) = (format!("refund-{number}"), amount_minor.to_string());
+        let stands =
+            |refund: &Value| refund["status"] != "failed" && refund["status"] != "canceled";
+        let earlier = self
+            .read(&["refunds"], &[("payment_intent", reference(order)), ("limit", "100")])
+            .await?;
+        let mut earlier = earlier["data"].as_array().into_iter().flatten();
+        if !earlier.any(|refund| refund["metadata"]["step"] == name && stands(refund)) {
+            let fields = [
+                ("payment_intent", reference(order)),
+                ("amount", &amount),
+                ("metadata[step]", &name),
+            ];
+            let made = self.send(&["refunds"], &fields, Some(key(order, &name))).await?;
+            let made = made.and_then(|refund| {
+                stands(&refund).then_some(()).ok_or("the refund failed".to_owned())
+            });
+            made.map_err(|cause| Failure { cause, is_key_spent: true })?;
+        }
+        Ok(Intent::new(Status::Captured, order.payment.reference.clone()))
+    }
+}
+
+fn key(order: &Order, step: &str) -> String {
+    format!("{}-{step}-{}", order.order_id.as_str(), order.payment.key_round)
+}
+
+fn reference(order: &Order) -> &str {
+    order.payment.reference.as_deref().expect("only an opened payment is acted on")
+}
+
+fn intent(answer: &Value) -> Result<Intent, Failure> {
+    let text = |value: &Value| value.as_str().map(str::to_owned);
+    let status =
+        match answer["status"].as_str().filter(|_| answer["id"].is_string()).unwrap_or_default() {
+            "requires_confirmation" => Status::Opened,
+            "requires_action" => Status::RequiresAction,
+            "processing" => Status::Processing,
+            "requires_payment_method" => Status::Declined,
+            "requires_capture" => Status::Authorised,
+            "succeeded" => Status::Captured,
+            "canceled"
+                if ["automatic", "expired"]
+                    .iter()
+                    .any(|it| answer["cancellation_reason"] == *it) =>
+            {
+                Status::Expired
+            }
+            "canceled" => Status::Voided,
+            other => {
+                return Err(Failure {
+                    cause: format!("an intent has the status {other:?}"),
+                    is_key_spent: false,
+                });
+            }
+        };
+    let (client_secret, message) =
+        (text(&answer["client_secret"]), text(&answer["last_payment_error"]["message"]));
+    Ok(Intent { status, reference: text(&answer["id"]), client_secret, message })
+}
+
+#[async_trait]
+impl Provider for Stripe {
+    fn name(&self) -> &'static str {
+        "stripe"
+    }
+
+    async fn perform(&self, action: Action, order: &Order, _: i64) -> Result<Intent, Failure> {
+        match action {
+            Action::Open => self.open(order).await,
+            Action::Confirm => {
+                self.advance(
+                    order,
+                    "confirm",
+                    &Vec::from_iter(self.return_url.as_deref().map(|url| ("return_url", url))),
+                )
+                .await
+            }
+            Action::LookUp => self.look_up(order).await,
+            Action::Capture => self.advance(order, "capture", &[]).await,
+            Action::Void => self.advance(order, "cancel", &[]).await,
+            Action::Refund { number, amount_minor } => {
+                self.refund(order, number, amount_minor).await
+            }
+        }
+    }
+
+    /// Events come in any order and more than once, so one only prompts a look at the intent.
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>> {
+        let header =
+            headers.get("stripe-signature").and_then(|it| it.to_str().ok()).unwrap_or_default();
+        if !signature::verify(&self.webhook_secret, header, body, Timestamp::now()) {
+            return Err(Problem::new(
+                StatusCode::BAD_REQUEST,
+                "invalid",
+                "the signature is wrong, or too old",
+            ));
+        }
+        let event: Value = serde_json::from_slice(body).unwrap_or_default();
+        Ok(event["data"]["object"]["metadata"]["order_id"]
+            .as_str()
+            .and_then(|order_id| order_id.parse().ok()))
+    }
+}

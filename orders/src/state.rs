@@ -1,0 +1,50 @@
+//! The state server, which need not be up when the tier starts.
+
+use std::time::Duration;
+
+use hexrank_client::{Client, Code, Error, Operation, Options};
+use tokio::sync::OnceCell;
+
+use crate::Config;
+
+/// A customer is waiting, or a step will be tried again.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct StateServer {
+    address: String,
+    options: Options,
+    client: OnceCell<Client>,
+}
+
+impl StateServer {
+    pub fn new(config: &Config) -> Self {
+        let mut options = config.server_options.clone();
+        options.timeout = TIMEOUT;
+        Self { address: config.server.clone(), options, client: OnceCell::new() }
+    }
+
+    pub async fn client(&self) -> Result<&Client, Error> {
+        // Callers connect side by side, since in turn each would wait out all the time-outs before it.
+        if !self.client.initialized() {
+            let _ =
+                self.client.set(Client::connect_with(&self.address, self.options.clone()).await?);
+        }
+        self.client.get().ok_or_else(|| Error::NotApplied("it is being connected to".to_owned()))
+    }
+
+    pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
+        self.client().await?.call(operation).await
+    }
+
+    /// `None` if it is refused for one of these reasons.
+    pub async fn call_unless<O: Operation>(
+        &self,
+        operation: O,
+        codes: &[Code],
+    ) -> Result<Option<O::Output>, Error> {
+        match self.call(operation).await {
+            Err(Error::Refused(refusal)) if codes.contains(&refusal.code) => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+}

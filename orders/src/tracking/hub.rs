@@ -1,0 +1,146 @@
+//! Wakes the streams that an order's change concerns, whichever instance made it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hexrank_client::Id;
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use crate::auth::{Caller, Role, too_many};
+use crate::ordering::OrderId;
+use crate::problem::Result;
+use crate::service::Tier;
+
+const POLL: Duration = Duration::from_millis(100);
+const GATHER: Duration = Duration::from_millis(10);
+/// PostgreSQL numbers an event before it commits, so a lower number can show up later, or never.
+const GAP_PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Order(OrderId),
+    Restaurant(Id),
+}
+
+#[derive(Default, Clone)]
+pub struct Hub(Arc<Mutex<Listeners>>);
+
+#[derive(Default)]
+struct Listeners {
+    topics: HashMap<Topic, broadcast::Sender<OrderId>>,
+    streams: HashMap<(Role, Id), u32>,
+}
+
+/// One stream's place, which is given up when this is dropped.
+pub struct Listener {
+    hub: Hub,
+    topic: Topic,
+    caller: (Role, Id),
+    changes: broadcast::Receiver<OrderId>,
+}
+
+impl Hub {
+    pub fn listen(&self, topic: Topic, caller: &Caller, max_streams: u32) -> Result<Listener> {
+        let (mut all, caller) = (self.0.lock(), (caller.role, caller.id.clone()));
+        let streams = all.streams.entry(caller.clone()).or_default();
+        if *streams >= max_streams && caller.0 != Role::Operator {
+            return Err(too_many("open streams"));
+        }
+        *streams += 1;
+        let backlog = if matches!(topic, Topic::Order(_)) { 1 } else { 64 };
+        let changes = all
+            .topics
+            .entry(topic.clone())
+            .or_insert_with(|| broadcast::Sender::new(backlog))
+            .subscribe();
+        Ok(Listener { hub: self.clone(), topic, caller, changes })
+    }
+
+    fn announce(&self, order_id: OrderId, restaurant_id: Id) {
+        let all = self.0.lock();
+        for topic in [Topic::Order(order_id.clone()), Topic::Restaurant(restaurant_id)] {
+            let _ = all.topics.get(&topic).map(|listeners| listeners.send(order_id.clone()));
+        }
+    }
+}
+
+impl Listener {
+    /// The next order to change, or `None` if more have than it could keep.
+    pub async fn next(&mut self) -> Option<OrderId> {
+        self.changes.recv().await.ok()
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut all = self.hub.0.lock();
+        if all.topics.get(&self.topic).is_some_and(|listeners| listeners.receiver_count() == 1) {
+            all.topics.remove(&self.topic);
+        }
+        // It must stop counting as a receiver before the lock is let go.
+        self.changes = broadcast::channel(1).1;
+        if let Some(streams) = all.streams.remove(&self.caller).filter(|streams| *streams > 1) {
+            all.streams.insert(self.caller.clone(), streams - 1);
+        }
+    }
+}
+
+/// Which of a database's events have been seen.
+struct Progress {
+    /// All up to here have, or have been given up on.
+    floor: i64,
+    above: BTreeMap<i64, Instant>,
+}
+
+impl Progress {
+    fn is_new(&mut self, seq: i64, now: Instant) -> bool {
+        let known = self.above.len();
+        self.above.entry(seq).or_insert(now);
+        self.above.len() > known
+    }
+
+    fn advance(&mut self, now: Instant) {
+        while let Some(next) = self.above.first_entry()
+            && (*next.key() == self.floor + 1 || now - *next.get() > GAP_PATIENCE)
+        {
+            self.floor = next.remove_entry().0;
+        }
+    }
+}
+
+pub async fn follow_events(tier: Arc<Tier>, shard: usize, floor: i64) {
+    let (shard, mut progress) =
+        (&tier.store.shards[shard], Progress { floor, above: BTreeMap::new() });
+    loop {
+        let _ = tokio::time::timeout(POLL, shard.has_events.notified()).await;
+        tokio::time::sleep(GATHER).await;
+        // The workers report a database that cannot be read.
+        let (events, now) =
+            (shard.events_after(progress.floor).await.unwrap_or_default(), Instant::now());
+        for (seq, concerns) in events {
+            if let (true, Some((order_id, restaurant_id))) = (progress.is_new(seq, now), concerns) {
+                tier.hub.announce(order_id, restaurant_id);
+            }
+        }
+        progress.advance(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_that_commits_late_is_waited_for_but_not_for_ever() {
+        let (mut progress, now) = (Progress { floor: 0, above: BTreeMap::new() }, Instant::now());
+        assert_eq!([1, 3, 5, 3].map(|seq| progress.is_new(seq, now)), [true, true, true, false]);
+        progress.advance(now);
+        assert!(progress.floor == 1 && progress.is_new(2, now));
+        progress.advance(now);
+        assert_eq!(progress.floor, 3);
+        progress.advance(now + 2 * GAP_PATIENCE);
+        assert_eq!(progress.floor, 5);
+    }
+}

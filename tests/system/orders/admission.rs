@@ -1,0 +1,102 @@
+//! The caps on open orders.
+
+use futures_util::future::join_all;
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::shop::{ANA, HOME, KIM, LEE, OPS, Shop, basket, deli};
+use crate::eventually;
+
+#[tokio::test]
+async fn as_a_restaurant_fills_its_quote_rises_and_at_its_cap_it_refuses() {
+    let shop = Shop::open("").await;
+    let mut small = deli();
+    small["max_open_orders"] = 5.into();
+    shop.call(OPS, "PUT /v1/restaurants/deli", small).await.ok();
+    let quote = async || {
+        let hit = &shop.get(ANA, &format!("/v1/restaurants?lat={}&lng={}", HOME.0, HOME.1)).await["restaurants"]
+            [0];
+        json!([hit["busy"], hit["quoted_minutes"], hit["delivery_fee_minor"]])
+    };
+    eventually(async || quote().await == json!([false, 15, 0])).await;
+    let mut orders = Vec::new();
+    for _ in 0..4 {
+        orders.push(shop.place("pm_card_visa").await);
+    }
+    eventually(async || quote().await == json!([true, 27, 180])).await;
+    let mut thrifty = basket("pm_card_visa");
+    thrifty["delivery_fee_minor"] = 0.into();
+    assert_eq!(shop.try_place(ANA, thrifty).await.refusal(), (409, "fee_changed"));
+
+    let rush = join_all((0..10).map(|_| shop.try_place(ANA, basket("pm_card_visa")))).await;
+    let (taken, refused): (Vec<_>, Vec<_>) = rush.iter().partition(|it| it.status == 201);
+    assert_eq!(
+        (taken.len(), &taken[0].json["total_minor"], shop.count("orders").await),
+        (1, &json!(9180), 5)
+    );
+    assert!(
+        refused.iter().all(
+            |it| it.refusal() == (409, "no_capacity") && it.headers.contains_key("retry-after")
+        )
+    );
+    shop.act(ANA, &orders[0], "cancel").await.ok();
+    eventually(async || shop.try_place(ANA, basket("pm_card_visa")).await.status == 201).await;
+}
+
+#[tokio::test]
+async fn a_zones_cap_follows_its_couriers_and_never_falls_below_the_floor() {
+    let shop = Shop::open("admission.zone_floor = 1\nadmission.orders_per_courier = 1.5").await;
+    shop.place("pm_card_visa").await;
+    assert!(
+        shop.try_place(ANA, basket("pm_card_visa")).await.json["detail"]
+            .as_str()
+            .unwrap()
+            .contains("neighbourhood")
+    );
+    shop.ping(KIM, 0).await;
+    shop.ping(LEE, 0).await;
+    eventually(async || shop.try_place(ANA, basket("pm_card_visa")).await.status == 201).await;
+    shop.place("pm_card_visa").await;
+    assert_eq!(shop.try_place(ANA, basket("pm_card_visa")).await.refusal(), (409, "no_capacity"));
+}
+
+#[tokio::test]
+async fn without_the_state_server_nothing_is_placed_and_browsing_goes_on() {
+    let mut shop = Shop::open("").await;
+    assert_eq!(Shop::send(shop.request("GET /readyz")).await.status, 200);
+    shop.server.stop(Signal::KILL);
+    let refused = shop.try_place(ANA, basket("pm_card_visa")).await;
+    assert!(
+        refused.refusal() == (503, "unavailable") && refused.headers.contains_key("retry-after")
+    );
+    assert_eq!(
+        (Shop::send(shop.request("GET /readyz")).await.status, shop.count("orders").await),
+        (503, 0)
+    );
+    assert_eq!(shop.get(ANA, "/v1/restaurants/deli").await["busy"], true);
+}
+
+#[tokio::test]
+async fn holds_are_made_to_agree_with_the_database() {
+    let shop = Shop::open("admission.reconcile_s = 0.1").await;
+    let order = shop.accepted("pm_card_visa").await;
+    let (own, stray) = (format!("order:{order}:"), format!("order:ord_{}:0", "0".repeat(30)));
+    for line in [
+        format!("hold release {own}0"),
+        format!("hold place {stray} restaurant:deli=1"),
+        format!("hold confirm {stray}"),
+    ] {
+        shop.server.json(&line);
+    }
+    let holds = || {
+        shop.server.json("hold list")["items"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["hold_id"].clone())
+            .collect::<Vec<_>>()
+    };
+    eventually(async || holds() == [json!(format!("{own}1"))]).await;
+    shop.act(ANA, &order, "cancel").await.ok();
+    shop.assert_settled().await;
+}

@@ -1,0 +1,239 @@
+//! As much of Stripe's API as the tier uses, with a ledger, stored answers and scripted trouble.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use aws_lc_rs::hmac;
+use axum::extract::{Form, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::IntoResponse;
+use serde_json::{Value, json};
+
+type Fields = BTreeMap<String, String>;
+type Reply = (u16, Value);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Trouble {
+    /// It is done, and a proxy on the way back answers 502.
+    LostAnswer,
+    /// A 500 is stored under the key, with the thing done or not.
+    StoredFailure {
+        is_done: bool,
+    },
+    RateLimit,
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub intents: Vec<Value>,
+    pub refunds: Vec<Value>,
+    /// What befalls the next POSTs whose paths end so.
+    pub troubles: VecDeque<(&'static str, Trouble)>,
+    /// The path and the key of each POST.
+    pub posts: Vec<(String, String)>,
+    answers: HashMap<String, (String, Fields, Reply)>,
+}
+
+#[derive(Clone)]
+pub struct FakeStripe {
+    pub ledger: Arc<Mutex<Ledger>>,
+    pub settings: String,
+    /// Called before each request takes effect, and after.
+    milestone: Arc<dyn Fn() + Send + Sync>,
+}
+
+pub fn signature(secret: &str, seconds: i64, body: &str) -> String {
+    let tag = hmac::sign(
+        &hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()),
+        format!("{seconds}.{body}").as_bytes(),
+    );
+    format!("t={seconds},v1={}", hex::encode(tag))
+}
+
+fn error(status: u16, kind: &str, message: &str) -> Reply {
+    (status, json!({ "error": { "type": kind, "message": message } }))
+}
+
+impl FakeStripe {
+    pub async fn start(milestone: impl Fn() + Send + Sync + 'static) -> Self {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let settings = format!(
+            "payments.provider = 'stripe'\npayments.stripe_url = 'http://{}'\n",
+            listener.local_addr().unwrap()
+        );
+        let stripe = Self { ledger: Arc::default(), settings, milestone: Arc::new(milestone) };
+        tokio::spawn(
+            axum::serve(listener, axum::Router::new().fallback(serve).with_state(stripe.clone()))
+                .into_future(),
+        );
+        stripe
+    }
+
+    /// What is held for the order, and what has been taken and not given back.
+    pub fn balance(&self, order: &str) -> (i64, i64) {
+        let ledger = self.ledger.lock().unwrap();
+        let own = || ledger.intents.iter().filter(|it| it["metadata"]["order_id"] == order);
+        let sum = |status: &str| own().filter(|it| it["status"] == status).map(amount).sum::<i64>();
+        (
+            sum("requires_capture"),
+            sum("succeeded") - own().map(|it| ledger.refunded(&it["id"])).sum::<i64>(),
+        )
+    }
+
+    /// Changes the order's intent, as the customer or time would, and returns the event.
+    pub fn move_to(&self, order: &str, status: &str, cancellation_reason: Option<&str>) -> String {
+        let mut ledger = self.ledger.lock().unwrap();
+        let intent =
+            ledger.intents.iter_mut().find(|it| it["metadata"]["order_id"] == order).unwrap();
+        (intent["status"], intent["cancellation_reason"]) =
+            (status.into(), json!(cancellation_reason));
+        json!({ "object": "event", "data": { "object": intent } }).to_string()
+    }
+}
+
+fn amount(object: &Value) -> i64 {
+    object["amount"].as_i64().unwrap()
+}
+
+async fn serve(
+    State(stripe): State<FakeStripe>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    Form(fields): Form<Fields>,
+) -> impl IntoResponse {
+    assert!(
+        headers["authorization"] == "Bearer sk_test_key" && headers.contains_key("stripe-version")
+    );
+    (stripe.milestone)();
+    let (status, body) = match method {
+        Method::GET => stripe.ledger.lock().unwrap().get(uri.path(), &fields),
+        _ => stripe.ledger.lock().unwrap().post_once(
+            uri.path(),
+            headers["idempotency-key"].to_str().unwrap(),
+            fields,
+        ),
+    };
+    (stripe.milestone)();
+    let advice = (status == 500).then_some([("stripe-should-retry", "false")]);
+    (StatusCode::from_u16(status).unwrap(), advice, axum::Json(body))
+}
+
+impl Ledger {
+    fn refunded(&self, intent_id: &Value) -> i64 {
+        self.refunds.iter().filter(|it| it["payment_intent"] == *intent_id).map(amount).sum()
+    }
+
+    fn get(&self, path: &str, fields: &Fields) -> Reply {
+        let found = match Vec::from_iter(path.split('/').skip(2))[..] {
+            ["payment_methods", id] if id.starts_with("pm_card") => {
+                Some(json!({ "id": id, "type": "card" }))
+            }
+            ["payment_methods", "pm_ideal"] => Some(json!({ "id": "pm_ideal", "type": "ideal" })),
+            ["payment_intents", id] => self.intents.iter().find(|it| it["id"] == id).cloned(),
+            ["refunds"] => Some(
+                json!({ "data": Vec::from_iter(self.refunds.iter().filter(|it| it["payment_intent"] == fields["payment_intent"])) }),
+            ),
+            _ => None,
+        };
+        found.map_or_else(
+            || error(404, "invalid_request_error", "No such object"),
+            |object| (200, object),
+        )
+    }
+
+    fn post_once(&mut self, path: &str, key: &str, fields: Fields) -> Reply {
+        self.posts.push((path.to_owned(), key.to_owned()));
+        match self.answers.get(key) {
+            Some((first_path, first, reply)) if (&**first_path, first) == (path, &fields) => {
+                return reply.clone();
+            }
+            Some(_) => {
+                return error(400, "idempotency_error", "The key was used with other parameters");
+            }
+            None => {}
+        }
+        let trouble = self
+            .troubles
+            .pop_front_if(|(ending, _)| path.ends_with(*ending))
+            .map(|(_, trouble)| trouble);
+        let reply = match trouble {
+            Some(Trouble::RateLimit) => {
+                return error(429, "invalid_request_error", "Too many requests");
+            }
+            Some(Trouble::StoredFailure { is_done }) => {
+                is_done.then(|| self.post(path, &fields));
+                error(500, "api_error", "Something went wrong")
+            }
+            _ => self.post(path, &fields),
+        };
+        self.answers.insert(key.to_owned(), (path.to_owned(), fields, reply.clone()));
+        if trouble == Some(Trouble::LostAnswer) { (502, Value::Null) } else { reply }
+    }
+
+    fn post(&mut self, path: &str, fields: &Fields) -> Reply {
+        let wanted = || fields["amount"].parse::<i64>().unwrap();
+        match Vec::from_iter(path.split('/').skip(2))[..] {
+            ["payment_intents"]
+                if (&*fields["payment_method_types[]"], &*fields["capture_method"])
+                    == ("ideal", "manual") =>
+            {
+                error(400, "invalid_request_error", "This method does not support manual capture")
+            }
+            ["payment_intents"] => {
+                assert_eq!(fields["currency"], "dkk");
+                let id = format!("pi_{}", self.intents.len());
+                self.intents.push(json!({
+                    "id": id, "amount": wanted(), "status": "requires_confirmation", "client_secret": format!("{id}_secret"),
+                    "payment_method": fields["payment_method"], "capture_method": fields["capture_method"],
+                    "metadata": { "order_id": fields["metadata[order_id]"] },
+                }));
+                (200, self.intents.last().unwrap().clone())
+            }
+            ["payment_intents", id, verb] => {
+                advance(self.intents.iter_mut().find(|it| it["id"] == id).unwrap(), verb)
+            }
+            _ => {
+                let intent =
+                    self.intents.iter().find(|it| it["id"] == fields["payment_intent"]).unwrap();
+                if intent["status"] != "succeeded"
+                    || self.refunded(&intent["id"]) + wanted() > amount(intent)
+                {
+                    return error(400, "invalid_request_error", "There is not so much to refund");
+                }
+                let metadata = json!({ "step": fields["metadata[step]"] });
+                self.refunds.push(json!({ "payment_intent": intent["id"], "amount": wanted(), "status": "succeeded", "metadata": metadata }));
+                (200, self.refunds.last().unwrap().clone())
+            }
+        }
+    }
+}
+
+fn advance(intent: &mut Value, verb: &str) -> Reply {
+    let status = match (
+        verb,
+        intent["status"].as_str().unwrap(),
+        intent["payment_method"].as_str().unwrap(),
+    ) {
+        ("confirm", "requires_confirmation", "pm_card_declined") => {
+            (intent["status"], intent["last_payment_error"]) =
+                ("requires_payment_method".into(), json!({ "message": "Your card was declined." }));
+            return error(402, "card_error", "Your card was declined.");
+        }
+        ("confirm", "requires_confirmation", "pm_card_3ds") => "requires_action",
+        ("confirm", "requires_confirmation", _) if intent["capture_method"] == "manual" => {
+            "requires_capture"
+        }
+        ("confirm", "requires_confirmation", _) | ("capture", "requires_capture", _) => "succeeded",
+        ("cancel", status, _) if status.starts_with("requires_") => "canceled",
+        _ => {
+            return error(
+                400,
+                "invalid_request_error",
+                "The PaymentIntent is in an unexpected state",
+            );
+        }
+    };
+    intent["status"] = status.into();
+    (200, intent.clone())
+}
