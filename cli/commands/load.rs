@@ -6,6 +6,7 @@ use hexrank_client::Millis;
 use hexrank_loadgen::{FleetLoad, Pace, Progress, Report, Runner};
 use indicatif::ProgressBar;
 
+use super::load_orders::LoadOrders;
 use crate::files::PingFlags;
 use crate::remote::Remote;
 use crate::{output, runtime};
@@ -13,7 +14,10 @@ use crate::{output, runtime};
 const FLEET_DURATION: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub struct Load {
+    #[command(subcommand)]
+    target: Option<Target>,
     /// How long to run [default: 10, or all of a trace]
     #[arg(long, value_name = "SECONDS")]
     duration_s: Option<Millis>,
@@ -36,6 +40,12 @@ pub struct Load {
     speed: f64,
     #[command(flatten, next_help_heading = "A recorded trace")]
     trace_flags: PingFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Target {
+    /// Put load on the order API instead
+    Orders(LoadOrders),
 }
 
 #[derive(clap::Args)]
@@ -77,6 +87,9 @@ struct Fleet {
 
 impl Load {
     pub fn run(self, remote: &Remote) -> Result<()> {
+        if let Some(Target::Orders(orders)) = self.target {
+            return orders.run(remote);
+        }
         let spinner = ProgressBar::new_spinner().with_message("preparing");
         let report = runtime::block_on(self.measure(
             remote,

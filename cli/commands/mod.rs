@@ -14,6 +14,8 @@ mod job;
 mod lease;
 #[cfg(feature = "loadgen")]
 mod load;
+#[cfg(feature = "loadgen")]
+mod load_orders;
 mod offer;
 mod operator;
 #[cfg(feature = "orders")]

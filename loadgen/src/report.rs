@@ -62,7 +62,7 @@ pub(crate) enum Outcome {
 #[derive(Default)]
 pub(crate) struct Recorder {
     kinds: Vec<Kind>,
-    first_error: Option<String>,
+    pub first_error: Option<String>,
 }
 
 struct Kind {

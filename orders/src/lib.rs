@@ -16,6 +16,7 @@ mod config;
 mod dispatch;
 mod geo;
 mod http;
+mod metrics;
 mod ordering;
 mod payments;
 mod problem;

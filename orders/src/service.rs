@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 
 use crate::auth::Auth;
 use crate::catalog::Catalog;
+use crate::metrics::Metrics;
 use crate::ordering::admission::Admission;
 use crate::ordering::{capacity, placement, worker};
 use crate::payments::{self, Provider};
@@ -56,6 +57,7 @@ pub struct Tier {
     pub placing: placement::Turns,
     pub provider: Box<dyn Provider>,
     pub hub: Hub,
+    pub metrics: Metrics,
     pub web: reqwest::Client,
     stopping: watch::Sender<bool>,
 }
@@ -159,6 +161,7 @@ impl Tier {
             placing,
             provider,
             hub,
+            metrics: Metrics::new(),
             web,
             stopping,
         })

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
 use hexrank_client::Id;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -28,6 +29,7 @@ const MAX_ALERTS: usize = 200;
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
         .routes(routes!(alerts))
+        .routes(routes!(metrics))
         .routes(routes!(history))
         .routes(routes!(reassign))
         .routes(routes!(refund))
@@ -77,6 +79,15 @@ async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
         orders,
         steps: tier.store.failing_steps(ALARMING_FAILURES, MAX_ALERTS).await?,
     }))
+}
+
+/// Gives this instance's figures in the OpenMetrics format (operator)
+#[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
+async fn metrics(State(tier): Shared, caller: Caller) -> Result<impl IntoResponse> {
+    caller.require(OPERATOR)?;
+    tier.metrics.streams.set(tier.hub.open_streams().into());
+    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, kind)], tier.metrics.render()))
 }
 
 /// Lists every change of an order (operator)

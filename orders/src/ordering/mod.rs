@@ -48,6 +48,9 @@ impl Tier {
             let mut due = step::following(self, Some(&before), &order, &event);
             due.retain(|(step, _)| !matches!(author, Author::Step(own) if own == *step));
             if self.store.write(Some(&before), &order, &event, due).await? {
+                if order.state != before.state {
+                    self.metrics.orders.count(order.state);
+                }
                 if event.kind == EventKind::Alert {
                     tracing::error!(order_id = order.order_id.as_str(), alert = ?order.alert, "an order needs an operator");
                 }

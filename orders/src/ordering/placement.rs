@@ -64,7 +64,8 @@ pub async fn place(tier: &Tier, customer_id: &Id, key: &str, basket: &Basket) ->
         None => match create(tier, customer_id, key, request.clone(), basket).await {
             Ok(order) => order,
             // Another instance may have been quicker, or the commit may have gone through unheard.
-            Err(problem) => tier.store.order_by_key(customer_id, key).await?.ok_or(problem)?,
+            Err(problem) => (tier.store.order_by_key(customer_id, key).await?.ok_or(problem))
+                .inspect_err(|problem| tier.metrics.refused_placements.count(problem.code))?,
         },
     };
     if first.request != request {
@@ -164,6 +165,7 @@ async fn admit(tier: &Tier, order: &Order) -> Result<()> {
     }
     let event = Event::new(None, order, "Placed".to_owned(), order.created_at);
     if tier.store.write(None, order, &event, step::following(tier, None, order, &event)).await? {
+        tier.metrics.orders.count(order.state);
         return Ok(());
     }
     capacity::release(tier, order).await?;

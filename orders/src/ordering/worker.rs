@@ -78,6 +78,7 @@ async fn attempt(tier: Arc<Tier>, step: Claimed) -> Finished {
         Ok(Err(_)) => "it met a bug".to_owned(),
         Err(_) => "it took too long".to_owned(),
     };
+    tier.metrics.failed_steps.inc();
     let (failures, order_id, kind) = (step.failures + 1, &step.order_id, &step.kind);
     let gives_up =
         failures >= MAX_NOTIFY_FAILURES && matches!(Step::parse(kind), Some(Step::Notify { .. }));

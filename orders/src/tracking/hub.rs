@@ -58,6 +58,10 @@ impl Hub {
         Ok(Listener { hub: self.clone(), topic, caller, changes })
     }
 
+    pub fn open_streams(&self) -> u32 {
+        self.0.lock().streams.values().sum()
+    }
+
     fn announce(&self, order_id: OrderId, restaurant_id: Id) {
         let all = self.0.lock();
         for topic in [Topic::Order(order_id.clone()), Topic::Restaurant(restaurant_id)] {

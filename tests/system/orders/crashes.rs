@@ -98,6 +98,9 @@ impl Stage {
         let mut last = Value::Null;
         eventually(async || {
             self.revive();
+            // A crash of the state server loses the last second of positions.
+            let here = json!({ "lat": HOME.0, "lng": HOME.1 });
+            self.shop.call(KIM, "POST /v1/courier/ping", here).await;
             let answer = self.shop.keyed(who, line, key, body.clone()).await;
             assert!([0, 200, 201, 503].contains(&answer.status), "{line}: {answer:?}");
             last = answer.json;
@@ -115,14 +118,6 @@ impl Stage {
         let (show, act) =
             (format!("GET /v1/orders/{order}"), |verb| format!("POST /v1/orders/{order}/{verb}"));
         self.insist(DELI, &show, key, Value::Null, |it| it["state"] == "awaiting_restaurant").await;
-        self.insist(
-            KIM,
-            "POST /v1/courier/ping",
-            key,
-            json!({ "lat": HOME.0, "lng": HOME.1 }),
-            |_| true,
-        )
-        .await;
         self.insist(DELI, &act("accept"), key, json!({ "prep_minutes": 1 }), |_| true).await;
         let offers = self
             .insist(KIM, "GET /v1/courier/offers", key, Value::Null, |it| {
@@ -162,7 +157,7 @@ async fn kill_at_each_step(victim: Victim) {
     })
     .await;
     let (retarget, target) = watch::channel(server.listen.clone());
-    let settings = "saga.step_s = 1\nadmission.reconcile_s = 0.5\ndispatch.offer_s = 60\nlimits.requests_per_s = 10000";
+    let settings = "saga.step_s = 1\nadmission.reconcile_s = 0.5\ndispatch.offer_s = 60";
     let mut shop = Shop::prepare(server, &format!("{}{settings}", stripe.settings), 1).await;
     shop.server_address = trapped_proxy(trap.clone(), target).await;
     let mut stage = Stage { shop: shop.with_deli().await, trap, retarget, kills: 0 };

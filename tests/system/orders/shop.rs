@@ -15,7 +15,7 @@ use crate::{Served, eventually, hexrank, id};
 pub const SECRET: &str = "a secret that is at least 32 bytes long";
 pub const HOME: (f64, f64) = (55.68, 12.57);
 const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.search_again_s = 0.05\ndispatch.track_s = 0.2\n\
-                        payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\n";
+                        payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n";
 
 #[derive(Clone, Copy)]
 pub struct Who<'a>(pub Role, pub &'a str);

@@ -1,0 +1,137 @@
+//! The order API, as an app calls it.
+
+use std::io::{Error, Result};
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Bytes, Incoming};
+use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::{Method, Request};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use jsonwebtoken::{EncodingKey, Header};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+/// Calls past this many wait for a connection, and their wait counts as latency.
+const CONNECTIONS: usize = 128;
+/// Under the tier's own, so that no call meets a connection as it is being closed.
+const IDLE: Duration = Duration::from_secs(20);
+const PATIENCE: Duration = Duration::from_secs(60);
+const TOKEN_LIFE_S: i64 = 7 * 86_400;
+
+pub struct Api {
+    address: String,
+    key: EncodingKey,
+    client: Client<HttpConnector, Full<Bytes>>,
+    turns: Semaphore,
+}
+
+/// The value of an `Authorization` header.
+#[derive(Clone)]
+pub struct Token(HeaderValue);
+
+/// The data of server-sent events.
+pub struct Events {
+    body: Incoming,
+    unread: Vec<u8>,
+}
+
+/// hyper's own message leaves out the cause.
+fn failed(error: impl std::error::Error) -> Error {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    Error::other(causes.last().map_or(error.to_string(), ToString::to_string))
+}
+
+impl Api {
+    pub fn new(address: &str, jwt_secret: &str) -> Result<Self> {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Ok(Self {
+            address: address.to_owned(),
+            key: EncodingKey::from_secret(jwt_secret.as_bytes()).map_err(failed)?,
+            client: Client::builder(TokioExecutor::new()).pool_idle_timeout(IDLE).build(connector),
+            turns: Semaphore::new(CONNECTIONS),
+        })
+    }
+
+    pub fn token(&self, role: &str, subject: &str) -> Token {
+        let exp = hexrank_client::Timestamp::now().unix_ms() / 1000 + TOKEN_LIFE_S;
+        let claims = json!({ "sub": subject, "role": role, "exp": exp });
+        let token = jsonwebtoken::encode(&Header::default(), &claims, &self.key);
+        let header = format!("Bearer {}", token.expect("the key is for the default algorithm"));
+        Token(header.try_into().expect("a token is ASCII"))
+    }
+
+    pub async fn read(&self, token: &Token, path: &str) -> Result<Bytes> {
+        self.exchange(token, Method::GET, path, Bytes::new()).await
+    }
+
+    pub async fn get(&self, token: &Token, path: &str) -> Result<Value> {
+        Ok(serde_json::from_slice(&self.read(token, path).await?)?)
+    }
+
+    pub async fn post(&self, token: &Token, path: &str, body: Value) -> Result<Value> {
+        let answer = self.exchange(token, Method::POST, path, body.to_string().into()).await?;
+        Ok(serde_json::from_slice(&answer)?)
+    }
+
+    pub async fn put(&self, token: &Token, path: &str, body: Value) -> Result<()> {
+        self.exchange(token, Method::PUT, path, body.to_string().into()).await.map(drop)
+    }
+
+    pub async fn listen(&self, token: &Token, path: &str) -> Result<Events> {
+        let _turn = self.turns.acquire().await;
+        let body = self.send(token, Method::GET, path, Bytes::new()).await?;
+        Ok(Events { body, unread: Vec::new() })
+    }
+
+    async fn exchange(&self, token: &Token, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
+        let _turn = self.turns.acquire().await;
+        whole(self.send(token, method, path, body).await?).await
+    }
+
+    /// Any answer but a success is an error.
+    async fn send(&self, token: &Token, method: Method, path: &str, body: Bytes) -> Result<Incoming> {
+        let mut request = Request::builder().uri(format!("http://{}{path}", self.address));
+        if method == Method::POST {
+            request = request.header("idempotency-key", rand::random::<u64>());
+        }
+        let request = request.method(method).header(AUTHORIZATION, &token.0).body(Full::new(body));
+        let response = tokio::time::timeout(PATIENCE, self.client.request(request.map_err(failed)?));
+        let response = response.await?.map_err(|error| {
+            Error::other(format!("no answer from the order API at {}: {}", self.address, failed(error)))
+        })?;
+        match response.status() {
+            status if status.is_success() => Ok(response.into_body()),
+            status => {
+                let problem = whole(response.into_body()).await?;
+                let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
+                Err(Error::other(format!("{status}: {}", problem["detail"].as_str().unwrap_or(path))))
+            }
+        }
+    }
+}
+
+async fn whole(body: Incoming) -> Result<Bytes> {
+    Ok(body.collect().await.map_err(failed)?.to_bytes())
+}
+
+impl Events {
+    /// `None` at the end of the stream.
+    pub async fn next(&mut self) -> Result<Option<Value>> {
+        loop {
+            while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+                let line = Vec::from_iter(self.unread.drain(..=end));
+                if let Some(data) = line.strip_prefix(b"data:") {
+                    return Ok(Some(serde_json::from_slice(data)?));
+                }
+            }
+            let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await? else {
+                return Ok(None);
+            };
+            self.unread.extend(frame.map_err(failed)?.data_ref().into_iter().flatten());
+        }
+    }
+}

@@ -1,0 +1,318 @@
+//! Load on the order API, over HTTP alone: orders through their whole life, browsing, and streams.
+
+mod api;
+mod people;
+mod town;
+
+use std::io::{Error, Result};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use crate::report::{Line, Outcome, Recorder};
+use api::{Api, Token};
+use people::{Courier, Placed};
+use town::Town;
+
+/// So many that none comes near a caller's rate limit.
+const CUSTOMERS: usize = 10_000;
+/// Past this many unfinished orders or reads, later ones wait. Their wait still counts as latency.
+const MAX_OUTSTANDING: usize = 10_000;
+/// Calls at once while preparing.
+const PREPARING: usize = 32;
+/// For an allocator to hand back what it no longer uses.
+const SETTLE: Duration = Duration::from_secs(2);
+
+/// What to put on an order API. Start from the default.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct OrderLoad {
+    /// The API's host and port.
+    pub api: String,
+    /// The key that it checks tokens with.
+    pub jwt_secret: String,
+    /// How long orders are placed and reads made.
+    pub duration: Duration,
+    /// Orders a second, each followed to the door.
+    pub orders: f64,
+    /// Reads a second: searches and menus, half each.
+    pub reads: f64,
+    /// Orders to keep on their way meanwhile, each with an open stream.
+    pub streams: usize,
+    /// Restaurants, over 30 by 30 km.
+    pub restaurants: usize,
+    /// Couriers who are free for new orders.
+    pub couriers: usize,
+    /// The same seed gives the same restaurants, baskets and searches.
+    pub seed: u64,
+}
+
+/// The outcome of an [`OrderLoad`].
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct OrderReport {
+    /// From the first order or read to the end of the last.
+    pub seconds: f64,
+    /// One for each kind of call, and `order` from placement until delivered and paid.
+    pub operations: Vec<Line>,
+    /// The streams that the API had open at the end, less those before.
+    pub streams: Option<u64>,
+    /// By how much its resident memory grew meanwhile, for each.
+    pub bytes_per_stream: Option<u64>,
+    /// What went wrong first, if anything did.
+    pub first_error: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    KeepingOrders,
+    Running,
+    Ending,
+}
+
+/// What everybody shares.
+struct Stage {
+    api: Api,
+    operator: Token,
+    customers: Vec<Token>,
+    town: Mutex<Town>,
+    recorder: Mutex<Recorder>,
+    phase: watch::Sender<Phase>,
+}
+
+impl Default for OrderLoad {
+    fn default() -> Self {
+        Self {
+            api: "127.0.0.1:7442".to_owned(),
+            jwt_secret: String::new(),
+            duration: Duration::from_secs(10),
+            orders: 0.0,
+            reads: 0.0,
+            streams: 0,
+            restaurants: 1000,
+            couriers: 1000,
+            seed: 1,
+        }
+    }
+}
+
+impl OrderLoad {
+    /// Puts restaurants and couriers of its own in place, and then measures. `progress` is told what it is doing.
+    pub async fn run(&self, mut progress: impl FnMut(&'static str)) -> Result<OrderReport> {
+        self.check()?;
+        let (stage, mut people) = (Arc::new(Stage::new(self)?), JoinSet::new());
+        progress("opening restaurants");
+        self.open(&stage, &mut people).await?;
+        progress("sending orders on their way");
+        let kept = stage.send_on_their_way(self.streams, self.couriers).await?;
+        let before = stage.streams_and_bytes().await?;
+        let mut followers = stage.follow(&kept).await?;
+
+        progress("measuring");
+        let start = Instant::now();
+        stage.restart_recording();
+        tokio::join!(
+            at_rate(self.orders, self.duration, |number, due| stage.clone().order(number, due)),
+            at_rate(self.reads, self.duration, |number, due| stage.clone().browse(number, due)),
+            tokio::time::sleep(self.duration),
+        );
+        let elapsed = start.elapsed();
+        let report = stage.restart_recording().finish(elapsed, 0);
+        let after = stage.streams_and_bytes().await?;
+
+        progress("delivering the last orders");
+        stage.phase.send_replace(Phase::Ending);
+        while followers.join_next().await.is_some() {}
+        let streams = Some(after.0.saturating_sub(before.0)).filter(|_| self.streams > 0);
+        Ok(OrderReport {
+            seconds: report.seconds,
+            operations: report.operations,
+            streams,
+            bytes_per_stream: streams.and_then(|it| after.1.saturating_sub(before.1).checked_div(it)),
+            first_error: report.first_error.or(stage.restart_recording().first_error),
+        })
+    }
+
+    fn check(&self) -> Result<()> {
+        let rules = [
+            (!self.jwt_secret.is_empty(), "set HEXRANK_JWT_SECRET to the order API's"),
+            ([self.orders, self.reads].iter().all(|it| (0.0..=1e7).contains(it)), "a rate must be from 0 to 10000000"),
+            ((1..=100_000).contains(&self.restaurants), "there must be 1 to 100000 restaurants"),
+            ((1..=100_000).contains(&self.couriers), "there must be 1 to 100000 couriers"),
+        ];
+        rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::other(*rule)))
+    }
+
+    async fn open(&self, stage: &Arc<Stage>, people: &mut JoinSet<()>) -> Result<()> {
+        let restaurants = Vec::from_iter(stage.town.lock().restaurants.iter().map(|it| (it.id.clone(), it.record.clone())));
+        let put = stream::iter(&restaurants).map(async |(id, record)| {
+            stage.api.put(&stage.operator, &format!("/v1/restaurants/{id}"), record.clone()).await
+        });
+        put.buffer_unordered(PREPARING).try_collect::<()>().await?;
+        if self.orders == 0.0 && self.streams == 0 {
+            return Ok(());
+        }
+        for (id, _) in restaurants {
+            let (stage, token) = (stage.clone(), stage.api.token("restaurant", &id));
+            let orders = stage.api.listen(&token, "/v1/orders/stream").await?;
+            people.spawn(async move { stage.note("restaurant", people::cook(&stage, &token, orders).await) });
+        }
+        for number in 0..self.couriers {
+            people.spawn(stage.clone().staff(number));
+        }
+        tokio::time::sleep(SETTLE).await;
+        Ok(())
+    }
+}
+
+/// Starts each piece of work when it is due, and waits for them all.
+async fn at_rate<F>(rate: f64, duration: Duration, mut work: impl FnMut(usize, Instant) -> F)
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    let (start, mut outstanding) = (Instant::now(), JoinSet::new());
+    for number in 0..(rate * duration.as_secs_f64()).round() as usize {
+        let due = start + Duration::from_secs_f64(number as f64 / rate);
+        if due > Instant::now() {
+            tokio::time::sleep_until(due.into()).await;
+        }
+        while outstanding.try_join_next().is_some() {}
+        if outstanding.len() >= MAX_OUTSTANDING {
+            outstanding.join_next().await;
+        }
+        outstanding.spawn(work(number, due));
+    }
+    outstanding.join_all().await;
+}
+
+impl Stage {
+    fn new(load: &OrderLoad) -> Result<Self> {
+        let api = Api::new(&load.api, &load.jwt_secret)?;
+        let customer = |number| api.token("customer", &format!("load_customer_{number}"));
+        Ok(Self {
+            operator: api.token("operator", "load"),
+            customers: (0..CUSTOMERS).map(customer).collect(),
+            town: Mutex::new(Town::new(load.restaurants, load.seed)),
+            recorder: Mutex::default(),
+            phase: watch::Sender::new(Phase::KeepingOrders),
+            api,
+        })
+    }
+
+    fn is_keeping_orders(&self) -> bool {
+        *self.phase.borrow() == Phase::KeepingOrders
+    }
+
+    async fn ending(&self) {
+        let _ = self.phase.subscribe().wait_for(|phase| *phase == Phase::Ending).await;
+    }
+
+    /// An error is carried over, so that none goes unreported.
+    fn restart_recording(&self) -> Recorder {
+        let mut recorder = self.recorder.lock();
+        let so_far = std::mem::take(&mut *recorder);
+        recorder.first_error.clone_from(&so_far.first_error);
+        so_far
+    }
+
+    async fn timed<T>(&self, name: &'static str, due: Instant, call: impl Future<Output = Result<T>>) -> Result<T> {
+        let result = call.await;
+        let outcome = result.as_ref().map_or_else(|it| Outcome::Failed(it.to_string()), |_| Outcome::Done);
+        self.recorder.lock().record(name, due.elapsed(), outcome);
+        result
+    }
+
+    async fn post(&self, name: &'static str, token: &Token, path: &str, body: Value) -> Result<Value> {
+        self.timed(name, Instant::now(), self.api.post(token, path, body)).await
+    }
+
+    fn note(&self, who: &str, result: Result<()>) {
+        if let Err(error) = result {
+            self.recorder.lock().first_error.get_or_insert_with(|| format!("{who}: {error}"));
+        }
+    }
+
+    /// Keeps one courier free: whoever stays on the way with an order is followed by another.
+    async fn staff(self: Arc<Self>, number: usize) {
+        let (spot, mut lingering) = (self.town.lock().somewhere(), JoinSet::new());
+        loop {
+            let name = format!("load_courier_{number}_{}", lingering.len());
+            let (stage, mut courier) = (self.clone(), Courier::new(self.api.token("courier", &name), spot));
+            // A failed call is in the report, and the courier starts again.
+            let Ok(orders) = courier.work(&stage).await else { continue };
+            lingering.spawn(async move {
+                stage.note("courier", courier.linger(&stage).await);
+                stage.note("courier", courier.deliver(&stage, &orders).await);
+            });
+        }
+    }
+
+    async fn place(&self, number: usize, due: Instant) -> Result<Placed> {
+        let basket = self.town.lock().basket();
+        Placed::new(self, self.customers[number % CUSTOMERS].clone(), basket, due).await
+    }
+
+    async fn order(self: Arc<Self>, number: usize, due: Instant) {
+        let life = async {
+            let order = self.place(number, due).await?;
+            order.follow_until(&self, "delivered").await?;
+            order.await_receipt(&self).await
+        };
+        let _ = self.timed("order", due, life).await;
+    }
+
+    async fn browse(self: Arc<Self>, number: usize, due: Instant) {
+        let (name, path) = match number % 2 {
+            0 => ("search", self.town.lock().search_path()),
+            _ => ("menu", self.town.lock().menu_path()),
+        };
+        let _ = self.timed(name, due, self.api.read(&self.customers[number % CUSTOMERS], &path)).await;
+    }
+
+    async fn send_on_their_way(&self, count: usize, couriers: usize) -> Result<Vec<Placed>> {
+        let orders = stream::iter(0..count).map(async |number| {
+            let order = self.place(number, Instant::now()).await?;
+            order.follow_until(self, "picked_up").await.map(|()| order)
+        });
+        let orders = orders.buffer_unordered(couriers.div_ceil(4)).try_collect().await;
+        self.phase.send_replace(Phase::Running);
+        tokio::time::sleep(if count > 0 { SETTLE } else { Duration::ZERO }).await;
+        orders
+    }
+
+    /// The latency of a position is its age.
+    async fn follow(self: &Arc<Self>, orders: &[Placed]) -> Result<JoinSet<()>> {
+        let mut followers = JoinSet::new();
+        for order in orders {
+            let (stage, mut events) = (self.clone(), order.track(self).await?);
+            followers.spawn(async move {
+                let read = async {
+                    while let Some(event) = events.next().await? {
+                        if let Some(age) = event["age_ms"].as_u64().map(Duration::from_millis) {
+                            stage.recorder.lock().record("position's age", age, Outcome::Done);
+                        }
+                    }
+                    Ok(())
+                };
+                stage.note("stream", read.await);
+            });
+        }
+        Ok(followers)
+    }
+
+    async fn streams_and_bytes(&self) -> Result<(u64, u64)> {
+        let metrics = self.api.read(&self.operator, "/metrics").await?;
+        let metrics = String::from_utf8_lossy(&metrics);
+        let figure = |name: &str| {
+            let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+            value.ok_or_else(|| Error::other(format!("/metrics has no {name}")))
+        };
+        Ok((figure("hexrank_orders_streams")?, figure("hexrank_orders_resident_bytes")?))
+    }
+}

@@ -1,0 +1,142 @@
+//! Customers, restaurants and couriers who never dawdle: food is ready, and delivered, at once.
+
+use std::io::{Error, Result};
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+use super::Stage;
+use super::api::{Events, Token};
+use crate::map::Spot;
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+const PING_EVERY: Duration = Duration::from_secs(5);
+const RECEIPT_AGAIN: Duration = Duration::from_millis(100);
+
+/// An order, and the customer who may follow it.
+pub struct Placed {
+    customer: Token,
+    path: String,
+}
+
+pub struct Courier {
+    token: Token,
+    spot: Spot,
+    pinged: Option<Instant>,
+}
+
+fn order_path(order: &Value) -> String {
+    format!("/v1/orders/{}", order["order_id"].as_str().unwrap_or_default())
+}
+
+impl Placed {
+    pub async fn new(stage: &Stage, customer: Token, basket: Value, due: Instant) -> Result<Self> {
+        let order = stage.timed("place", due, stage.api.post(&customer, "/v1/orders", basket)).await?;
+        Ok(Self { customer, path: order_path(&order) })
+    }
+
+    pub async fn track(&self, stage: &Stage) -> Result<Events> {
+        stage.api.listen(&self.customer, &format!("{}/track", self.path)).await
+    }
+
+    pub async fn follow_until(&self, stage: &Stage, state: &str) -> Result<()> {
+        let (mut events, mut last) = (self.track(stage).await?, Value::Null);
+        while let Some(event) = events.next().await? {
+            // The stream of a delivered order is read to its end, so that its connection serves again.
+            if event["state"] == state && state != "delivered" {
+                return Ok(());
+            }
+            last = event;
+        }
+        match last["state"] == state {
+            true => Ok(()),
+            false => Err(Error::other(format!("its stream ended with {last}"))),
+        }
+    }
+
+    pub async fn await_receipt(&self, stage: &Stage) -> Result<()> {
+        loop {
+            match stage.api.get(&self.customer, &self.path).await?["payment"]["status"].as_str() {
+                Some("captured") => return Ok(()),
+                Some("authorised") => sleep(RECEIPT_AGAIN).await,
+                other => return Err(Error::other(format!("its payment is {other:?}"))),
+            }
+        }
+    }
+}
+
+/// Accepts each order that is pushed, and marks it ready.
+pub async fn cook(stage: &Stage, token: &Token, mut orders: Events) -> Result<()> {
+    while let Some(order) = orders.next().await? {
+        if order["state"] == "awaiting_restaurant" {
+            let path = order_path(&order);
+            stage.post("accept", token, &format!("{path}/accept"), json!({ "prep_minutes": 0 })).await?;
+            stage.post("ready", token, &format!("{path}/ready"), json!({})).await?;
+        }
+    }
+    Err(Error::other("a restaurant's stream ended"))
+}
+
+impl Courier {
+    pub fn new(token: Token, spot: Spot) -> Self {
+        Self { token, spot, pinged: None }
+    }
+
+    /// Works until the load ends, or until orders are being kept on their way and one is picked up.
+    pub async fn work(&mut self, stage: &Stage) -> Result<Vec<String>> {
+        // Or all would look, and ping, in the same moment.
+        sleep(LOOK_EVERY.mul_f64(rand::random())).await;
+        self.ping(stage).await?;
+        self.pinged = Instant::now().checked_sub(PING_EVERY.mul_f64(rand::random()));
+        loop {
+            self.ping(stage).await?;
+            let orders = self.pick_up(stage).await?;
+            if !orders.is_empty() && stage.is_keeping_orders() {
+                return Ok(orders);
+            }
+            self.deliver(stage, &orders).await?;
+            sleep(LOOK_EVERY).await;
+        }
+    }
+
+    /// Stays on the way until the load ends.
+    pub async fn linger(&mut self, stage: &Stage) -> Result<()> {
+        loop {
+            self.ping(stage).await?;
+            if tokio::time::timeout(PING_EVERY, stage.ending()).await.is_ok() {
+                return Ok(());
+            }
+        }
+    }
+
+    pub async fn deliver(&self, stage: &Stage, orders: &[String]) -> Result<()> {
+        for path in orders {
+            stage.post("deliver", &self.token, &format!("{path}/deliver"), json!({})).await?;
+        }
+        Ok(())
+    }
+
+    async fn ping(&mut self, stage: &Stage) -> Result<()> {
+        if self.pinged.is_none_or(|at| at.elapsed() >= PING_EVERY) {
+            let here = self.spot.position();
+            self.pinged = Some(Instant::now());
+            stage.post("ping", &self.token, "/v1/courier/ping", json!({ "lat": here.lat, "lng": here.lng })).await?;
+        }
+        Ok(())
+    }
+
+    /// The orders of an offer, if there is one.
+    async fn pick_up(&self, stage: &Stage) -> Result<Vec<String>> {
+        let offers = stage.api.get(&self.token, "/v1/courier/offers");
+        let offers = stage.timed("look for offers", Instant::now(), offers).await?;
+        let Some(offer_id) = offers["offers"][0]["offer_id"].as_u64() else { return Ok(Vec::new()) };
+        let accept = format!("/v1/courier/offers/{offer_id}/accept");
+        let taken = stage.post("take offer", &self.token, &accept, json!({})).await?;
+        let orders = Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
+        for path in &orders {
+            stage.post("pick up", &self.token, &format!("{path}/pickup"), json!({})).await?;
+        }
+        Ok(orders)
+    }
+}

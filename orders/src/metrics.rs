@@ -1,0 +1,59 @@
+//! What `/metrics` reports of this instance. No label holds text that a user chose.
+
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::{Metric, Registry};
+
+pub struct Metrics {
+    registry: Registry,
+    pub orders: Labelled,
+    pub refused_placements: Labelled,
+    pub failed_steps: Counter,
+    pub streams: Gauge,
+    resident_bytes: Gauge,
+}
+
+/// A counter with one label.
+pub struct Labelled {
+    label: &'static str,
+    counters: Family<[(&'static str, String); 1], Counter>,
+}
+
+impl Labelled {
+    pub fn count(&self, value: impl ToString) {
+        self.counters.get_or_create(&[(self.label, value.to_string())]).inc();
+    }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn labelled(registry: &mut Registry, name: &str, help: &str, label: &'static str) -> Labelled {
+    Labelled { label, counters: add(registry, name, help, Family::default()) }
+}
+
+impl Metrics {
+    pub fn new() -> Self {
+        let mut registry = Registry::with_prefix("hexrank_orders");
+        let all = &mut registry;
+        Self {
+            orders: labelled(all, "transitions", "Orders that came into a state", "state"),
+            refused_placements: labelled(all, "refused_placements", "Orders not taken", "code"),
+            failed_steps: add(all, "failed_steps", "Attempts that failed", Counter::default()),
+            streams: add(all, "streams", "Open event streams", Gauge::default()),
+            resident_bytes: add(all, "resident_bytes", "Resident memory", Gauge::default()),
+            registry,
+        }
+    }
+
+    pub fn render(&self) -> String {
+        self.resident_bytes.set(memory_stats::memory_stats().map_or(0, |it| it.physical_mem as i64));
+        let mut text = String::new();
+        encode(&mut text, &self.registry).expect("writing to a string cannot fail");
+        text
+    }
+}
