@@ -47,7 +47,8 @@ impl LoadOrders {
         runtime::raise_descriptor_limit();
         let spinner = ProgressBar::new_spinner();
         spinner.enable_steady_tick(Duration::from_millis(250));
-        let report = runtime::block_on(async { Ok(load.run(|doing| spinner.set_message(doing)).await?) });
+        let report =
+            runtime::block_on(async { Ok(load.run(|doing| spinner.set_message(doing)).await?) });
         spinner.finish_and_clear();
         let report = report?;
         output::print(&report, remote.json)?;

@@ -16,9 +16,9 @@ CREATE TABLE orders (
     courier_id TEXT,
     state TEXT NOT NULL,
     version BIGINT NOT NULL,
-    is_open BIGINT NOT NULL,
-    was_sent BIGINT NOT NULL,
-    has_alert BIGINT NOT NULL,
+    is_open BIGINT NOT NULL DEFAULT 1,
+    was_sent BIGINT NOT NULL DEFAULT 0,
+    has_alert BIGINT NOT NULL DEFAULT 0,
     record TEXT NOT NULL,
     UNIQUE (customer_id, idempotency_key)
 );

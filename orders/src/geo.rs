@@ -14,6 +14,19 @@ pub struct Place {
     pub lng: f64,
 }
 
+/// From the centre of the globe, in metres.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Vector([f64; 3]);
+
+impl Vector {
+    /// Of the line through the ground, which needs no trigonometry and at 50 km is 13 cm under the distance.
+    #[inline]
+    pub fn square_m2(self, other: Self) -> f64 {
+        let ([x, y, z], [u, v, w]) = (self.0, other.0);
+        (x - u) * (x - u) + (y - v) * (y - v) + (z - w) * (z - w)
+    }
+}
+
 impl Place {
     pub fn check(self) -> Result<Self> {
         let is_on_globe = self.lat.abs() <= 90.0 && self.lng.abs() <= 180.0;
@@ -26,6 +39,12 @@ impl Place {
 
     pub fn distance_m(self, other: Self) -> f64 {
         self.lat_lng().distance_m(other.lat_lng())
+    }
+
+    pub fn vector(self) -> Vector {
+        let ((z, level), (y, x)) =
+            (self.lat.to_radians().sin_cos(), self.lng.to_radians().sin_cos());
+        Vector([x * level, y * level, z].map(|it| it * h3o::EARTH_RADIUS_KM * 1000.0))
     }
 
     pub fn cell(self, resolution: Resolution) -> CellIndex {

@@ -20,11 +20,13 @@ mod metrics;
 mod ordering;
 mod payments;
 mod problem;
+mod recent;
 mod service;
 mod signature;
 mod state;
 mod store;
 mod tracking;
+mod zones;
 
 pub use auth::{Role, token};
 pub use catalog::import::{ImportDefaults, Imported, import};

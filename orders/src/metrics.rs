@@ -51,7 +51,8 @@ impl Metrics {
     }
 
     pub fn render(&self) -> String {
-        self.resident_bytes.set(memory_stats::memory_stats().map_or(0, |it| it.physical_mem as i64));
+        self.resident_bytes
+            .set(memory_stats::memory_stats().map_or(0, |it| it.physical_mem as i64));
         let mut text = String::new();
         encode(&mut text, &self.registry).expect("writing to a string cannot fail");
         text

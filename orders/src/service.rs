@@ -11,13 +11,13 @@ use tokio::task::JoinSet;
 use crate::auth::Auth;
 use crate::catalog::Catalog;
 use crate::metrics::Metrics;
-use crate::ordering::admission::Admission;
 use crate::ordering::{capacity, placement, worker};
 use crate::payments::{self, Provider};
 use crate::problem::Problem;
 use crate::state::StateServer;
 use crate::store::{Lane, Store};
 use crate::tracking::{self, Hub};
+use crate::zones::Zones;
 use crate::{Config, dispatch, http};
 
 /// Why the tier could not start, or a file could not be imported.
@@ -53,7 +53,7 @@ pub struct Tier {
     pub store: Store,
     pub state: StateServer,
     pub catalog: Catalog,
-    pub admission: Admission,
+    pub zones: Zones,
     pub placing: placement::Turns,
     pub provider: Box<dyn Provider>,
     pub hub: Hub,
@@ -149,7 +149,7 @@ impl Tier {
         let (auth, provider) = (Auth::new(&config)?, payments::provider(&config, web.clone())?);
         let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new()?);
         catalog.refresh(&store).await?;
-        let (state, admission) = (StateServer::new(&config), Admission::new(&config));
+        let (state, zones) = (StateServer::new(&config), Zones::new(&config));
         let (placing, hub, stopping) = Default::default();
         Ok(Self {
             config,
@@ -157,7 +157,7 @@ impl Tier {
             store,
             state,
             catalog,
-            admission,
+            zones,
             placing,
             provider,
             hub,

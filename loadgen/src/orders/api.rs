@@ -87,28 +87,48 @@ impl Api {
         Ok(Events { body, unread: Vec::new() })
     }
 
-    async fn exchange(&self, token: &Token, method: Method, path: &str, body: Bytes) -> Result<Bytes> {
+    async fn exchange(
+        &self,
+        token: &Token,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Bytes> {
         let _turn = self.turns.acquire().await;
         whole(self.send(token, method, path, body).await?).await
     }
 
     /// Any answer but a success is an error.
-    async fn send(&self, token: &Token, method: Method, path: &str, body: Bytes) -> Result<Incoming> {
+    async fn send(
+        &self,
+        token: &Token,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> Result<Incoming> {
         let mut request = Request::builder().uri(format!("http://{}{path}", self.address));
         if method == Method::POST {
             request = request.header("idempotency-key", rand::random::<u64>());
         }
         let request = request.method(method).header(AUTHORIZATION, &token.0).body(Full::new(body));
-        let response = tokio::time::timeout(PATIENCE, self.client.request(request.map_err(failed)?));
+        let response =
+            tokio::time::timeout(PATIENCE, self.client.request(request.map_err(failed)?));
         let response = response.await?.map_err(|error| {
-            Error::other(format!("no answer from the order API at {}: {}", self.address, failed(error)))
+            Error::other(format!(
+                "no answer from the order API at {}: {}",
+                self.address,
+                failed(error)
+            ))
         })?;
         match response.status() {
             status if status.is_success() => Ok(response.into_body()),
             status => {
                 let problem = whole(response.into_body()).await?;
                 let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
-                Err(Error::other(format!("{status}: {}", problem["detail"].as_str().unwrap_or(path))))
+                Err(Error::other(format!(
+                    "{status}: {}",
+                    problem["detail"].as_str().unwrap_or(path)
+                )))
             }
         }
     }

@@ -134,7 +134,8 @@ impl OrderLoad {
             seconds: report.seconds,
             operations: report.operations,
             streams,
-            bytes_per_stream: streams.and_then(|it| after.1.saturating_sub(before.1).checked_div(it)),
+            bytes_per_stream: streams
+                .and_then(|it| after.1.saturating_sub(before.1).checked_div(it)),
             first_error: report.first_error.or(stage.restart_recording().first_error),
         })
     }
@@ -142,7 +143,10 @@ impl OrderLoad {
     fn check(&self) -> Result<()> {
         let rules = [
             (!self.jwt_secret.is_empty(), "set HEXRANK_JWT_SECRET to the order API's"),
-            ([self.orders, self.reads].iter().all(|it| (0.0..=1e7).contains(it)), "a rate must be from 0 to 10000000"),
+            (
+                [self.orders, self.reads].iter().all(|it| (0.0..=1e7).contains(it)),
+                "a rate must be from 0 to 10000000",
+            ),
             ((1..=100_000).contains(&self.restaurants), "there must be 1 to 100000 restaurants"),
             ((1..=100_000).contains(&self.couriers), "there must be 1 to 100000 couriers"),
         ];
@@ -150,7 +154,9 @@ impl OrderLoad {
     }
 
     async fn open(&self, stage: &Arc<Stage>, people: &mut JoinSet<()>) -> Result<()> {
-        let restaurants = Vec::from_iter(stage.town.lock().restaurants.iter().map(|it| (it.id.clone(), it.record.clone())));
+        let restaurants = Vec::from_iter(
+            stage.town.lock().restaurants.iter().map(|it| (it.id.clone(), it.record.clone())),
+        );
         let put = stream::iter(&restaurants).map(async |(id, record)| {
             stage.api.put(&stage.operator, &format!("/v1/restaurants/{id}"), record.clone()).await
         });
@@ -161,7 +167,9 @@ impl OrderLoad {
         for (id, _) in restaurants {
             let (stage, token) = (stage.clone(), stage.api.token("restaurant", &id));
             let orders = stage.api.listen(&token, "/v1/orders/stream").await?;
-            people.spawn(async move { stage.note("restaurant", people::cook(&stage, &token, orders).await) });
+            people.spawn(async move {
+                stage.note("restaurant", people::cook(&stage, &token, orders).await)
+            });
         }
         for number in 0..self.couriers {
             people.spawn(stage.clone().staff(number));
@@ -221,14 +229,26 @@ impl Stage {
         so_far
     }
 
-    async fn timed<T>(&self, name: &'static str, due: Instant, call: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn timed<T>(
+        &self,
+        name: &'static str,
+        due: Instant,
+        call: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
         let result = call.await;
-        let outcome = result.as_ref().map_or_else(|it| Outcome::Failed(it.to_string()), |_| Outcome::Done);
+        let outcome =
+            result.as_ref().map_or_else(|it| Outcome::Failed(it.to_string()), |_| Outcome::Done);
         self.recorder.lock().record(name, due.elapsed(), outcome);
         result
     }
 
-    async fn post(&self, name: &'static str, token: &Token, path: &str, body: Value) -> Result<Value> {
+    async fn post(
+        &self,
+        name: &'static str,
+        token: &Token,
+        path: &str,
+        body: Value,
+    ) -> Result<Value> {
         self.timed(name, Instant::now(), self.api.post(token, path, body)).await
     }
 
@@ -243,7 +263,8 @@ impl Stage {
         let (spot, mut lingering) = (self.town.lock().somewhere(), JoinSet::new());
         loop {
             let name = format!("load_courier_{number}_{}", lingering.len());
-            let (stage, mut courier) = (self.clone(), Courier::new(self.api.token("courier", &name), spot));
+            let (stage, mut courier) =
+                (self.clone(), Courier::new(self.api.token("courier", &name), spot));
             // A failed call is in the report, and the courier starts again.
             let Ok(orders) = courier.work(&stage).await else { continue };
             lingering.spawn(async move {
@@ -272,7 +293,8 @@ impl Stage {
             0 => ("search", self.town.lock().search_path()),
             _ => ("menu", self.town.lock().menu_path()),
         };
-        let _ = self.timed(name, due, self.api.read(&self.customers[number % CUSTOMERS], &path)).await;
+        let _ =
+            self.timed(name, due, self.api.read(&self.customers[number % CUSTOMERS], &path)).await;
     }
 
     async fn send_on_their_way(&self, count: usize, couriers: usize) -> Result<Vec<Placed>> {
@@ -310,7 +332,8 @@ impl Stage {
         let metrics = self.api.read(&self.operator, "/metrics").await?;
         let metrics = String::from_utf8_lossy(&metrics);
         let figure = |name: &str| {
-            let value = metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+            let value =
+                metrics.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
             value.ok_or_else(|| Error::other(format!("/metrics has no {name}")))
         };
         Ok((figure("hexrank_orders_streams")?, figure("hexrank_orders_resident_bytes")?))

@@ -32,7 +32,8 @@ fn order_path(order: &Value) -> String {
 
 impl Placed {
     pub async fn new(stage: &Stage, customer: Token, basket: Value, due: Instant) -> Result<Self> {
-        let order = stage.timed("place", due, stage.api.post(&customer, "/v1/orders", basket)).await?;
+        let order =
+            stage.timed("place", due, stage.api.post(&customer, "/v1/orders", basket)).await?;
         Ok(Self { customer, path: order_path(&order) })
     }
 
@@ -71,7 +72,9 @@ pub async fn cook(stage: &Stage, token: &Token, mut orders: Events) -> Result<()
     while let Some(order) = orders.next().await? {
         if order["state"] == "awaiting_restaurant" {
             let path = order_path(&order);
-            stage.post("accept", token, &format!("{path}/accept"), json!({ "prep_minutes": 0 })).await?;
+            stage
+                .post("accept", token, &format!("{path}/accept"), json!({ "prep_minutes": 0 }))
+                .await?;
             stage.post("ready", token, &format!("{path}/ready"), json!({})).await?;
         }
     }
@@ -121,7 +124,14 @@ impl Courier {
         if self.pinged.is_none_or(|at| at.elapsed() >= PING_EVERY) {
             let here = self.spot.position();
             self.pinged = Some(Instant::now());
-            stage.post("ping", &self.token, "/v1/courier/ping", json!({ "lat": here.lat, "lng": here.lng })).await?;
+            stage
+                .post(
+                    "ping",
+                    &self.token,
+                    "/v1/courier/ping",
+                    json!({ "lat": here.lat, "lng": here.lng }),
+                )
+                .await?;
         }
         Ok(())
     }
@@ -130,10 +140,13 @@ impl Courier {
     async fn pick_up(&self, stage: &Stage) -> Result<Vec<String>> {
         let offers = stage.api.get(&self.token, "/v1/courier/offers");
         let offers = stage.timed("look for offers", Instant::now(), offers).await?;
-        let Some(offer_id) = offers["offers"][0]["offer_id"].as_u64() else { return Ok(Vec::new()) };
+        let Some(offer_id) = offers["offers"][0]["offer_id"].as_u64() else {
+            return Ok(Vec::new());
+        };
         let accept = format!("/v1/courier/offers/{offer_id}/accept");
         let taken = stage.post("take offer", &self.token, &accept, json!({})).await?;
-        let orders = Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
+        let orders =
+            Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
         for path in &orders {
             stage.post("pick up", &self.token, &format!("{path}/pickup"), json!({})).await?;
         }

@@ -9,8 +9,9 @@ use crate::map::{Random, Spot};
 
 const RANGE_M: f64 = 5000.0;
 const MENU_LEN: usize = 20;
-const NAMES: [&str; 10] =
-    ["Golden", "Little", "Corner", "Harbour", "Mission", "Sunset", "Royal", "Happy", "Urban", "Café"];
+const NAMES: [&str; 10] = [
+    "Golden", "Little", "Corner", "Harbour", "Mission", "Sunset", "Royal", "Happy", "Urban", "Café",
+];
 const STYLES: [&str; 5] = ["Classic", "Spicy", "Smoked", "Vegan", "Crispy"];
 const CUISINES: [(&str, [&str; 4]); 8] = [
     ("pizza", ["margherita", "calzone", "focaccia", "salad"]),
@@ -83,7 +84,8 @@ impl Town {
             1 => cuisine.to_owned(),
             2 => dish.to_owned(),
             _ => {
-                let (mut letters, at) = (Vec::from_iter(dish.chars()), random.random_range(1..dish.len()));
+                let (mut letters, at) =
+                    (Vec::from_iter(dish.chars()), random.random_range(1..dish.len()));
                 letters.swap(at - 1, at);
                 String::from_iter(letters)
             }
@@ -99,7 +101,8 @@ impl Town {
 
 impl Restaurant {
     fn new(number: usize, random: &mut Random) -> Self {
-        let spot = Spot::new(random.random_range(0.0..CITY_SIDE_M), random.random_range(0.0..CITY_SIDE_M));
+        let spot =
+            Spot::new(random.random_range(0.0..CITY_SIDE_M), random.random_range(0.0..CITY_SIDE_M));
         let (cuisine, dishes) = pick(&CUISINES, random);
         let menu = (0..MENU_LEN).map(|item| {
             let name = format!("{} {}", STYLES[item / dishes.len()], dishes[item % dishes.len()]);

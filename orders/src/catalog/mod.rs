@@ -17,10 +17,12 @@ use utoipa::ToSchema;
 
 pub use restaurant::{Dish, Entry, Restaurant};
 
-use crate::geo::Place;
+use crate::geo::{Place, Vector};
 use crate::problem::{Problem, Result};
+use crate::recent::Recent;
 use crate::signature::fingerprint;
 use crate::store::Store;
+use crate::zones::Zone;
 use hours::Hours;
 use index::{Index, Question};
 
@@ -42,6 +44,8 @@ pub struct Catalog {
 struct Shelf {
     slots: HashMap<Id, u32>,
     listings: Vec<Arc<Listing>>,
+    /// Where each is and how far it delivers, side by side, since a search goes through many.
+    ranges: Vec<(Vector, f64)>,
     /// Those whose words or place the index does not have yet.
     unindexed: Vec<u32>,
     generation: u64,
@@ -52,7 +56,8 @@ pub struct Listing {
     pub entry: Entry,
     hours: Hours,
     /// For admission to fill in.
-    pub zone: OnceLock<h3o::CellIndex>,
+    pub zone: OnceLock<Arc<Zone>>,
+    pub open_orders: Recent,
     pub menu_json: Bytes,
     pub menu_etag: String,
 }
@@ -78,6 +83,7 @@ impl Listing {
             hours: entry.restaurant.parse_hours()?,
             entry,
             zone: OnceLock::new(),
+            open_orders: Recent::default(),
             menu_json,
             menu_etag,
         })
@@ -115,9 +121,13 @@ impl Shelf {
         if before != Some(indexed(listing.entry.restaurant.clone())) {
             self.unindexed.push(slot);
         }
-        match self.listings.get_mut(slot as usize) {
-            Some(known) => *known = Arc::new(listing),
-            None => self.listings.push(Arc::new(listing)),
+        let restaurant = &listing.entry.restaurant;
+        let range = (restaurant.place().vector(), restaurant.delivery_radius_m);
+        if slot == next {
+            self.listings.push(Arc::new(listing));
+            self.ranges.push(range);
+        } else {
+            (self.listings[slot as usize], self.ranges[slot as usize]) = (Arc::new(listing), range);
         }
     }
 }
@@ -195,16 +205,18 @@ impl Catalog {
             .try_get_with_by_ref(&key, || self.index.find(&key.1).map(Arc::from))
             .map_err(index_failed)?;
         let shelf = self.shelf.read();
-        let serving = found.iter().filter(|(_, slot)| shelf.listings[*slot as usize].is_open(now));
-        let mut ranked = BinaryHeap::from_iter(serving.filter_map(|&(score, slot)| {
+        let here = place.vector();
+        let mut ranked = BinaryHeap::from_iter(found.iter().filter_map(|&(score, slot)| {
+            let (there, radius_m) = shelf.ranges[slot as usize];
+            let square_m2 = here.square_m2(there);
             // The bits of positive floats sort as they do.
-            Some((score, Reverse((shelf.listings[slot as usize].reach_m(place)?.to_bits(), slot))))
+            (square_m2 <= radius_m * radius_m).then_some((score, Reverse((square_m2.to_bits(), slot))))
         }));
-        let best = std::iter::from_fn(|| ranked.pop()).take(count);
-        Ok(best
-            .map(|(_, Reverse((distance, slot)))| {
-                (shelf.listings[slot as usize].clone(), f64::from_bits(distance))
-            })
-            .collect())
+        let best = std::iter::from_fn(|| ranked.pop())
+            .map(|(_, Reverse((_, slot)))| &shelf.listings[slot as usize]);
+        let serving = best
+            .filter(|it| it.is_open(now))
+            .filter_map(|it| Some((it.clone(), it.reach_m(place)?)));
+        Ok(serving.take(count).collect())
     }
 }

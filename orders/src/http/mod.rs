@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::routing::get;
 use hexrank_client::GetExpiry;
 use serde_json::json;
@@ -32,6 +32,7 @@ use extract::RawBody;
 
 type Shared = State<Arc<Tier>>;
 
+const JSON: (HeaderName, HeaderValue) = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
 /// They take no token.
 const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/v1/payments/webhook"];
 
@@ -52,7 +53,7 @@ fn router(tier: Arc<Tier>) -> axum::Router {
         .allow_methods(Any)
         .allow_headers(AllowHeaders::mirror_request());
     router
-        .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document(&api))))
+        .route("/openapi.json", get(([JSON], document(&api))))
         .fallback(async || Problem::not_found("route; see /openapi.json"))
         .method_not_allowed_fallback(async || {
             Problem::new(

@@ -6,14 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use futures_util::future::join_all;
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
+use super::{JSON, Shared};
 use super::extract::{Body, Named, Params};
 use crate::auth::{Caller, Role};
 use crate::catalog::{Entry, Listing, Menu, Restaurant};
@@ -47,20 +46,20 @@ struct Search {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Found {
-    restaurants: Vec<Hit>,
+struct Found<'a> {
+    restaurants: Vec<Hit<'a>>,
     next: Option<usize>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Hit {
-    restaurant_id: Id,
-    name: String,
-    cuisine: Option<String>,
+struct Hit<'a> {
+    restaurant_id: &'a str,
+    name: &'a str,
+    cuisine: Option<&'a str>,
     lat: f64,
     lng: f64,
     distance_m: u32,
-    currency: String,
+    currency: &'a str,
     #[serde(flatten)]
     quote: Quote,
 }
@@ -91,9 +90,9 @@ struct Available {
     available: bool,
 }
 
-async fn details(tier: &Tier, listing: &Listing) -> Json<Details> {
+async fn details(tier: &Tier, listing: &Arc<Listing>) -> Json<Details> {
     let Entry { restaurant_id, restaurant, is_closed } = listing.entry.clone();
-    let quote = tier.browsing_quote(listing, 0.0).await;
+    let quote = tier.browsing_quotes(&[(listing.clone(), 0.0)]).await[0];
     Json(Details {
         restaurant_id,
         restaurant,
@@ -109,7 +108,7 @@ async fn search(
     State(tier): Shared,
     _: Caller,
     Params(search): Params<Search>,
-) -> Result<Json<Found>> {
+) -> Result<Response> {
     let (text, limit) = (search.q.unwrap_or_default(), usize::from(search.limit.unwrap_or(20)));
     require(text.len() <= 200, "q must be at most 200 bytes")?;
     require((1..=100).contains(&limit), "limit must be from 1 to 100")?;
@@ -118,30 +117,28 @@ async fn search(
         usize::from(search.after.unwrap_or(0)),
     );
     let found = tier.catalog.search(&text, place, start + limit + 1)?;
-    let page = Vec::from_iter(found.iter().skip(start).take(limit));
-    let quotes = join_all(
-        page.iter().map(|(listing, distance_m)| tier.browsing_quote(listing, *distance_m)),
-    )
-    .await;
-    let hits = page.into_iter().zip(quotes).map(|((listing, distance_m), quote)| {
-        let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.entry.restaurant;
-        let (restaurant_id, distance_m) =
-            (listing.entry.restaurant_id.clone(), distance_m.round() as u32);
-        Hit {
-            restaurant_id,
-            name: name.clone(),
-            cuisine: cuisine.clone(),
-            lat: *lat,
-            lng: *lng,
-            distance_m,
-            currency: currency.clone(),
-            quote,
-        }
-    });
-    Ok(Json(Found {
-        restaurants: hits.collect(),
-        next: Some(start + limit).filter(|next| *next < found.len()),
-    }))
+    let page = &found[start.min(found.len())..(start + limit).min(found.len())];
+    let hits =
+        page.iter().zip(tier.browsing_quotes(page).await).map(|((listing, distance_m), quote)| {
+            let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.entry.restaurant;
+            let (restaurant_id, distance_m) =
+                (listing.entry.restaurant_id.as_str(), distance_m.round() as u32);
+            Hit {
+                restaurant_id,
+                name,
+                cuisine: cuisine.as_deref(),
+                lat: *lat,
+                lng: *lng,
+                distance_m,
+                currency,
+                quote,
+            }
+        });
+    let next = Some(start + limit).filter(|next| *next < found.len());
+    // Much quicker than `Json`, whose buffer starts small.
+    let mut body = Vec::with_capacity(64 + 256 * page.len());
+    serde_json::to_writer(&mut body, &Found { restaurants: hits.collect(), next }).expect("its keys are text");
+    Ok(([JSON], body).into_response())
 }
 
 /// Shows a restaurant
@@ -193,7 +190,7 @@ async fn menu(
         {
             true => (StatusCode::NOT_MODIFIED, caching).into_response(),
             false => {
-                (caching, [(header::CONTENT_TYPE, "application/json")], listing.menu_json.clone())
+                (caching, [JSON], listing.menu_json.clone())
                     .into_response()
             }
         },

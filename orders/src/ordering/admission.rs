@@ -1,11 +1,10 @@
 //! How full a restaurant and its zone are, and what that does to the quote.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use futures_util::future::try_join;
-use h3o::{CellIndex, Resolution};
-use hexrank_client::{Code, CountCouriers, GetCounter, Id, Region, SetCounter, Status};
-use moka::future::Cache;
+use futures_util::future::{join_all, try_join};
+use hexrank_client::{Code, GetCounter, Id, SetCounter, Status};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -13,7 +12,9 @@ use crate::Config;
 use crate::catalog::Listing;
 use crate::geo::travel_minutes;
 use crate::problem::{Problem, Result};
+use crate::recent::Recent;
 use crate::service::Tier;
+use crate::zones::Zone;
 
 /// The quote rises from the first share of the cap to its worst at the whole.
 const RISING_FROM: f64 = 0.5;
@@ -21,14 +22,6 @@ const BUSY_FROM: f64 = 0.8;
 /// Browsing shows other instances' orders this late, and waits no longer than the second for them.
 const USE_CACHED_FOR: Duration = Duration::from_millis(500);
 const BROWSING_PATIENCE: Duration = Duration::from_millis(200);
-const CACHED: u64 = 200_000;
-
-pub struct Admission {
-    resolution: Resolution,
-    /// By counter.
-    used: Cache<Id, u64>,
-    couriers: Cache<CellIndex, u64>,
-}
 
 /// The restaurant's cap or the zone's, and how much of it is in use.
 pub struct Cap {
@@ -46,28 +39,12 @@ pub struct Quote {
     pub delivery_fee_minor: i64,
 }
 
-impl Admission {
-    pub fn new(Config { admission, .. }: &Config) -> Self {
-        Self {
-            resolution: admission.zone_resolution.try_into().expect("it is checked"),
-            used: Cache::builder().max_capacity(CACHED).time_to_live(USE_CACHED_FOR).build(),
-            couriers: Cache::builder()
-                .max_capacity(CACHED)
-                .time_to_live(admission.count_couriers_s.into())
-                .build(),
-        }
-    }
-
-    /// For counters that this instance has just changed.
-    pub async fn forget(&self, counter_ids: &[Id]) {
-        for counter_id in counter_ids {
-            self.used.invalidate(counter_id).await;
-        }
-    }
+fn counter_id(kind: &str, name: &Id) -> Id {
+    Id::new(format!("{kind}:{}", name.as_str())).expect("a name leaves room for the prefix")
 }
 
-fn counter_id(kind: &str, name: impl std::fmt::Display) -> Id {
-    Id::new(format!("{kind}:{name}")).expect("a restaurant's id leaves room for the prefix")
+fn fill(used: u64, limit: u64) -> f64 {
+    if used >= limit { 1.0 } else { used as f64 / limit as f64 }
 }
 
 impl Tier {
@@ -85,74 +62,93 @@ impl Tier {
             };
             Ok::<_, Problem>(Cap { counter_id, limit, used: counter.used })
         };
-        let [own, zone] = self.limits(listing).await?;
-        try_join(read(own), read(zone)).await.map(Into::into)
+        let (zone, own_id) = (self.zone_of(listing), &listing.entry.restaurant_id);
+        let [own, for_zone] = self.limits(listing, self.couriers_at_work(zone).await?);
+        try_join(
+            read((counter_id("restaurant", own_id), own)),
+            read((counter_id("zone", &zone.name), for_zone)),
+        )
+        .await
+        .map(Into::into)
     }
 
-    /// While the state server cannot be reached, nobody can order, so all show as busy.
-    pub async fn browsing_quote(&self, listing: &Listing, distance_m: f64) -> Quote {
-        let fill = async {
-            let mut fill: f64 = 0.0;
-            for (counter_id, limit) in self.limits(listing).await.ok()? {
-                let read = async {
-                    let get = GetCounter::builder().counter_id(&counter_id).build();
-                    self.state
-                        .call_unless(get, &[Code::NotFound])
-                        .await
-                        .map(|counter| counter.map_or(0, |it| it.used))
-                };
-                let used = self
-                    .admission
-                    .used
-                    .try_get_with_by_ref(&counter_id, Box::pin(read))
-                    .await
-                    .ok()?;
-                fill = fill.max(Cap { counter_id, limit, used }.fill());
-            }
-            Some(fill)
+    /// For restaurants at these distances. While the state server cannot be reached, nobody can
+    /// order, so all show as busy.
+    pub async fn browsing_quotes(&self, listings: &[(Arc<Listing>, f64)]) -> Vec<Quote> {
+        let now = Instant::now();
+        let mut fills =
+            Vec::from_iter(listings.iter().map(|(listing, _)| self.known_fill(listing, now)));
+        if fills.contains(&None) {
+            let unknown = listings.iter().zip(&mut fills).filter(|(_, fill)| fill.is_none());
+            let fetches = Vec::from_iter(
+                unknown.map(|((listing, _), fill)| Box::pin(self.fetch_fill(listing, fill))),
+            );
+            let _ = tokio::time::timeout(BROWSING_PATIENCE, join_all(fetches)).await;
+        }
+        let quote = |((_, distance_m), fill): (&(_, f64), Option<f64>)| {
+            Quote::new(&self.config, fill.unwrap_or(1.0), *distance_m)
         };
-        let fill = tokio::time::timeout(BROWSING_PATIENCE, fill).await.ok().flatten();
-        Quote::new(&self.config, fill.unwrap_or(1.0), distance_m)
+        listings.iter().zip(fills).map(quote).collect()
     }
 
-    async fn limits(&self, listing: &Listing) -> Result<[(Id, u64); 2]> {
-        let entry = &listing.entry;
-        let zone =
-            *listing.zone.get_or_init(|| entry.restaurant.place().cell(self.admission.resolution));
+    /// For a restaurant whose counters this instance has just changed.
+    pub fn forget_fill(&self, restaurant_id: &Id) {
+        if let Ok(listing) = self.catalog.listing(restaurant_id) {
+            listing.open_orders.forget();
+            self.zone_of(&listing).open_orders.forget();
+        }
+    }
+
+    pub fn zone_of<'a>(&self, listing: &'a Listing) -> &'a Zone {
+        listing.zone.get_or_init(|| self.zones.at(listing.entry.restaurant.place()))
+    }
+
+    fn known_fill(&self, listing: &Listing, now: Instant) -> Option<f64> {
+        let zone = self.zone_of(listing);
+        let used = [listing.open_orders.at(now)?, zone.open_orders.at(now)?];
+        Some(self.fuller(listing, used, zone.couriers_at_work.at(now)?))
+    }
+
+    async fn fetch_fill(&self, listing: &Listing, fill: &mut Option<f64>) -> Result<()> {
+        let zone = self.zone_of(listing);
+        let own = self
+            .used(&listing.open_orders, counter_id("restaurant", &listing.entry.restaurant_id))
+            .await?;
+        let in_zone = self.used(&zone.open_orders, counter_id("zone", &zone.name)).await?;
+        *fill = Some(self.fuller(listing, [own, in_zone], self.couriers_at_work(zone).await?));
+        Ok(())
+    }
+
+    async fn used(&self, known: &Recent, counter_id: Id) -> Result<u64> {
+        let fetch = async {
+            let get = GetCounter::builder().counter_id(counter_id).build();
+            Ok(self.state.call_unless(get, &[Code::NotFound]).await?.map_or(0, |it| it.used))
+        };
+        known.or_fetch(USE_CACHED_FOR, fetch).await
+    }
+
+    async fn couriers_at_work(&self, zone: &Zone) -> Result<u64> {
+        let count = zone.count_couriers(&self.state, |status| status != Status::Offline);
+        zone.couriers_at_work.or_fetch(self.config.admission.count_couriers_s.into(), count).await
+    }
+
+    fn fuller(&self, listing: &Listing, used: [u64; 2], couriers: u64) -> f64 {
+        let limits = self.limits(listing, couriers);
+        fill(used[0], limits[0]).max(fill(used[1], limits[1]))
+    }
+
+    /// The restaurant's and its zone's.
+    fn limits(&self, listing: &Listing, couriers: u64) -> [u64; 2] {
         let settings = &self.config.admission;
-        let count = async {
-            let count = CountCouriers::builder()
-                .resolution(0)
-                .region(Region::Cell(zone.to_string()))
-                .build();
-            let at_work = self
-                .state
-                .call(count)
-                .await?
-                .counts
-                .into_iter()
-                .filter(|it| it.status != Status::Offline);
-            Ok::<_, Problem>(at_work.map(|it| u64::from(it.couriers)).sum())
-        };
-        let couriers = self
-            .admission
-            .couriers
-            .try_get_with(zone, Box::pin(count))
-            .await
-            .map_err(|it| Problem::clone(&it))?;
-        let for_zone = ((couriers as f64 * settings.orders_per_courier) as u64)
-            .max(settings.zone_floor.into());
-        let own = entry.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);
-        Ok([
-            (counter_id("restaurant", &entry.restaurant_id), own.into()),
-            (counter_id("zone", zone), for_zone),
-        ])
+        let own = listing.entry.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);
+        let for_zone = (couriers as f64 * settings.orders_per_courier) as u64;
+        [own.into(), for_zone.max(settings.zone_floor.into())]
     }
 }
 
 impl Cap {
     pub fn fill(&self) -> f64 {
-        if self.used >= self.limit { 1.0 } else { self.used as f64 / self.limit as f64 }
+        fill(self.used, self.limit)
     }
 }
 

@@ -30,13 +30,13 @@ pub async fn hold(tier: &Tier, order: &Order, round: u32) -> Result<(), Error> {
     let hold =
         PlaceHold::builder().hold_id(hold_id(&order.order_id, round)).amounts(amounts).ttl(life);
     let placed = tier.state.call(hold.build()).await;
-    tier.admission.forget(&order.counters).await;
+    tier.forget_fill(&order.restaurant_id);
     placed.map(drop)
 }
 
 pub async fn release(tier: &Tier, order: &Order) -> Result<()> {
     tier.state.call(ReleaseHold::builder().hold_id(hold_id(&order.order_id, 0)).build()).await?;
-    tier.admission.forget(&order.counters).await;
+    tier.forget_fill(&order.restaurant_id);
     Ok(())
 }
 

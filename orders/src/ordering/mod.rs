@@ -47,11 +47,12 @@ impl Tier {
             let event = Event::new(Some(&before), &order, describe(&input, author), now);
             let mut due = step::following(self, Some(&before), &order, &event);
             due.retain(|(step, _)| !matches!(author, Author::Step(own) if own == *step));
-            if self.store.write(Some(&before), &order, &event, due).await? {
+            let is_alert = event.kind == EventKind::Alert;
+            if self.store.write(Some(before.state), order.clone(), event, due).await? {
                 if order.state != before.state {
                     self.metrics.orders.count(order.state);
                 }
-                if event.kind == EventKind::Alert {
+                if is_alert {
                     tracing::error!(order_id = order.order_id.as_str(), alert = ?order.alert, "an order needs an operator");
                 }
                 return Ok(order);

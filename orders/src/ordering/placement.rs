@@ -164,7 +164,8 @@ async fn admit(tier: &Tier, order: &Order) -> Result<()> {
         held => held?,
     }
     let event = Event::new(None, order, "Placed".to_owned(), order.created_at);
-    if tier.store.write(None, order, &event, step::following(tier, None, order, &event)).await? {
+    let due = step::following(tier, None, order, &event);
+    if tier.store.write(None, order.clone(), event, due).await? {
         tier.metrics.orders.count(order.state);
         return Ok(());
     }

@@ -18,8 +18,8 @@ use crate::{dispatch, payments, tracking};
 const WIDTH: usize = 256;
 /// Timers, retries and what other instances have made due are noticed within this.
 const POLL: Duration = Duration::from_millis(100);
-/// Those that end within this of each other are recorded together.
-const GATHER: Duration = Duration::from_millis(2);
+/// Those that end, or fall due, within this of each other are exchanged together.
+const GATHER: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE_MS: u64 = 300_000;
 /// A step is shown to operators from this many failures on.
 pub const ALARMING_FAILURES: i64 = 3;
@@ -34,7 +34,7 @@ pub async fn work(tier: Arc<Tier>, shard: usize, lane: Lane) {
         let room = if tier.is_stopping() { 0 } else { WIDTH - running.len() };
         match shard
             .exchange_steps(
-                &mut finished,
+                finished.clone(),
                 lane,
                 room,
                 after(Timestamp::now(), tier.config.saga.step_s),
@@ -55,7 +55,7 @@ pub async fn work(tier: Arc<Tier>, shard: usize, lane: Lane) {
             }
         }
         tokio::select! {
-            () = shard.has_steps[lane as usize].notified() => {}
+            () = shard.signals.has_steps[lane as usize].notified() => {}
             Some(Ok(done)) = running.join_next() => finished.push(done),
             () = tokio::time::sleep(POLL) => {}
         }
@@ -96,11 +96,7 @@ async fn attempt(tier: Arc<Tier>, step: Claimed) -> Finished {
 async fn perform(tier: &Tier, claimed: &Claimed) -> Result<Option<Timestamp>> {
     let step = Step::parse(&claimed.kind)
         .ok_or_else(|| Problem::invalid("this release does not know the step"))?;
-    let order = match tier.store.order(&claimed.order_id.parse()?).await {
-        // Only a stray event from outside names an order that is not there.
-        Err(problem) if problem.code == "not_found" => return Ok(None),
-        found => found?,
-    };
+    let order = tier.store.order(&claimed.order_id.parse()?).await?;
     match step {
         Step::Payment => payments::settle(tier, order, claimed.failures).await,
         Step::Dispatch => dispatch::attend(tier, order).await,
@@ -108,7 +104,7 @@ async fn perform(tier: &Tier, claimed: &Claimed) -> Result<Option<Timestamp>> {
         Step::Timer => {
             Ok(tier.change(order, Input::TimePassed, Author::Step(step)).await?.deadline)
         }
-        Step::Copy => tier.store.copy_for_restaurant(&order).await.map(|()| None),
+        Step::Copy => tier.store.copy_for_restaurant(order).await.map(|()| None),
         Step::Notify { version, url } => {
             tracking::notify(tier, &order, version, url).await.map(|()| None)
         }

@@ -1,39 +1,16 @@
 //! Each order's history.
 
 use hexrank_client::Id;
-use sqlx::AnyConnection;
 
-use super::{Shard, Store, from_json, to_json};
-use crate::ordering::{Event, Order, OrderId};
+use super::{Shard, Store, from_json};
+use crate::ordering::{Event, OrderId};
 use crate::problem::{Problem, Result};
-
-pub(super) async fn append(
-    connection: &mut AnyConnection,
-    order: &Order,
-    event: &Event,
-) -> Result<()> {
-    let insert = "INSERT INTO order_events (order_id, version, restaurant_id, is_status, record) VALUES ($1, $2, $3, $4, $5)";
-    (sqlx::query(insert).bind(order.order_id.as_str()).bind(order.version))
-        .bind(order.restaurant_id.as_str())
-        .bind(i64::from(event.is_status()))
-        .bind(to_json(event))
-        .execute(connection)
-        .await?;
-    Ok(())
-}
 
 impl Store {
     /// Those after `version`, oldest first.
     pub async fn events(&self, order_id: &OrderId, version: i64) -> Result<Vec<Event>> {
-        let select =
-            "SELECT record FROM order_events WHERE order_id = $1 AND version > $2 ORDER BY version";
-        let select = sqlx::query_scalar::<_, String>(select).bind(order_id.as_str()).bind(version);
-        select
-            .fetch_all(&self.shard_of(order_id)?.readers)
-            .await?
-            .into_iter()
-            .map(from_json)
-            .collect()
+        let lookup = &self.shard_of(order_id)?.lookups.events_after;
+        lookup.ask((order_id.clone(), version)).await?.into_iter().map(from_json).collect()
     }
 }
 

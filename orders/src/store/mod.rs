@@ -1,10 +1,15 @@
 //! The databases. One set of SQL serves SQLite and PostgreSQL.
 
+mod batches;
+mod commit;
 mod events;
+mod lookup;
 mod orders;
 mod restaurants;
+mod sql;
 mod steps;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -20,11 +25,21 @@ pub use steps::{Claimed, Due, FailingStep, Finished, Lane};
 use crate::Error;
 use crate::problem::{Problem, Result};
 use crate::signature::fingerprint;
+use batches::Batches;
+use commit::{Committer, Write, Written};
+use lookup::Lookups;
+use sql::Dialect;
 
 /// A released migration never changes; a new one is added at the end.
 const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_orders.sql")];
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
+
+/// An acknowledged order must survive a power cut, which the usual setting for WAL does not promise.
+const SQLITE_SETTINGS: &str =
+    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY";
+/// Every statement is meant for an index. A plan that was made while the tables were small would scan them.
+const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off";
 
 pub struct Store {
     pub shards: Vec<Shard>,
@@ -34,8 +49,15 @@ pub struct Shard {
     readers: AnyPool,
     /// For SQLite it has one connection, so that writers queue here and not on a busy file.
     writers: AnyPool,
-    is_postgres: bool,
-    /// This process has made a step due in a lane, or has added an event.
+    dialect: Dialect,
+    commits: Batches<Write, Written>,
+    lookups: Lookups,
+    pub signals: Arc<Signals>,
+}
+
+/// This process has made a step due in a lane, or has added an event.
+#[derive(Default)]
+pub struct Signals {
     pub has_steps: [Notify; Lane::ALL.len()],
     pub has_events: Notify,
 }
@@ -96,12 +118,7 @@ impl Shard {
                 .max_connections(connections)
                 .acquire_timeout(Duration::from_secs(5));
             pool.test_before_acquire(false).after_connect(move |connection, _| {
-                // An acknowledged order must survive a power cut, which SQLite's usual setting for WAL does not promise.
-                let set_up = if is_postgres {
-                    ""
-                } else {
-                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"
-                };
+                let set_up = if is_postgres { POSTGRES_SETTINGS } else { SQLITE_SETTINGS };
                 Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })
             })
         };
@@ -120,8 +137,20 @@ impl Shard {
         Migrator::with_migrations(migrations.collect()).run(&writers).await?;
         let readers =
             if is_postgres { writers.clone() } else { pool(4).connect_with(options).await? };
-        let (has_steps, has_events) = Default::default();
-        Ok(Self { readers, writers, is_postgres, has_steps, has_events })
+        let (dialect, signals) = (
+            if is_postgres { Dialect::Postgres } else { Dialect::Sqlite },
+            Arc::<Signals>::default(),
+        );
+        let commits =
+            Batches::start(Committer { pool: writers.clone(), dialect, signals: signals.clone() });
+        Ok(Self {
+            lookups: Lookups::start(&readers, dialect),
+            readers,
+            writers,
+            dialect,
+            commits,
+            signals,
+        })
     }
 
     /// Records where the database stands among the shards, unless that is known, and returns what is.
@@ -157,4 +186,8 @@ fn to_json(record: &impl Serialize) -> String {
 fn from_json<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T> {
     serde_json::from_str(text.as_ref())
         .map_err(|error| Problem::unavailable("a stored record", error))
+}
+
+fn first_from_json<T: DeserializeOwned>(records: Vec<String>) -> Result<Option<T>> {
+    records.first().map(from_json).transpose()
 }

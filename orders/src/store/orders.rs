@@ -4,7 +4,8 @@ use futures_util::future::try_join_all;
 use hexrank_client::Id;
 use sqlx::AssertSqlSafe;
 
-use super::{Due, Shard, Store, events, from_json, steps, to_json};
+use super::commit::{Change, Write};
+use super::{Due, Shard, Store, first_from_json, from_json};
 use crate::ordering::{Event, Order, OrderId, State};
 use crate::problem::{Problem, Result};
 
@@ -31,86 +32,32 @@ impl Store {
     }
 
     pub async fn order(&self, order_id: &OrderId) -> Result<Order> {
-        let select =
-            sqlx::query_scalar::<_, String>("SELECT record FROM orders WHERE order_id = $1");
-        let record = select
-            .bind(order_id.as_str())
-            .fetch_optional(&self.shard_of(order_id)?.readers)
-            .await?;
-        from_json(record.ok_or_else(|| Problem::not_found("order"))?)
+        let found = self.shard_of(order_id)?.lookups.order.ask((order_id.clone(),)).await?;
+        first_from_json(found)?.ok_or_else(|| Problem::not_found("order"))
     }
 
     pub async fn order_by_key(&self, customer_id: &Id, key: &str) -> Result<Option<Order>> {
-        let select = "SELECT record FROM orders WHERE customer_id = $1 AND idempotency_key = $2";
-        let select = sqlx::query_scalar::<_, String>(select).bind(customer_id.as_str()).bind(key);
-        select
-            .fetch_optional(&self.shards[self.number_for(customer_id)].readers)
-            .await?
-            .map(from_json)
-            .transpose()
+        let lookups = &self.shards[self.number_for(customer_id)].lookups;
+        first_from_json(lookups.order_by_key.ask((customer_id.clone(), key.to_owned())).await?)
     }
 
     /// Writes all in one transaction. False if the customer has used the key for another order or,
-    /// with `before`, if the order no longer has that state and version.
+    /// with `from`, if the order no longer has that state and the version before.
     pub async fn write(
         &self,
-        before: Option<&Order>,
-        order: &Order,
-        event: &Event,
+        from: Option<State>,
+        order: Order,
+        event: Event,
         due: Vec<Due>,
     ) -> Result<bool> {
-        let write = match before {
-            Some(_) => sqlx::query(
-                "UPDATE orders SET state = $1, version = $2, courier_id = $3, is_open = $4, was_sent = $5, \
-                 has_alert = $6, record = $7 WHERE order_id = $8 AND state = $9 AND version = $10",
-            ),
-            None => sqlx::query(
-                "INSERT INTO orders (state, version, courier_id, is_open, was_sent, has_alert, record, order_id, \
-                 customer_id, idempotency_key, restaurant_id) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) \
-                 ON CONFLICT (customer_id, idempotency_key) DO NOTHING",
-            ),
-        };
-        let write = (write.bind(order.state.to_string()).bind(order.version))
-            .bind(order.courier_id().map(Id::to_string))
-            .bind(i64::from(order.state.is_open()))
-            .bind(i64::from(order.was_sent))
-            .bind(i64::from(order.alert.is_some()))
-            .bind(to_json(order))
-            .bind(order.order_id.as_str());
-        let write = match before {
-            Some(before) => write.bind(before.state.to_string()).bind(before.version),
-            None => write
-                .bind(order.customer_id.as_str())
-                .bind(&*order.key)
-                .bind(order.restaurant_id.as_str()),
-        };
-
         let shard = self.shard_of(&order.order_id)?;
-        let mut transaction = shard.writers.begin().await?;
-        if write.execute(&mut *transaction).await?.rows_affected() == 0 {
-            transaction.rollback().await?;
-            return Ok(false);
-        }
-        let lanes = steps::schedule(&mut transaction, &order.order_id, due).await?;
-        events::append(&mut transaction, order, event).await?;
-        transaction.commit().await?;
-        shard.wake(lanes);
-        shard.has_events.notify_one();
-        Ok(true)
+        let change = Box::new(Change { from, order, event, due });
+        Ok(shard.commits.ask(Write::Change(change)).await?.is_changed)
     }
 
-    /// Brings the restaurant's copy up to this version, unless it is later.
-    pub async fn copy_for_restaurant(&self, order: &Order) -> Result<()> {
-        let upsert = "INSERT INTO restaurant_orders VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (order_id) \
-                      DO UPDATE SET state = $3, version = $4, is_open = $5, record = $6 WHERE restaurant_orders.version < $4";
-        (sqlx::query(upsert).bind(order.order_id.as_str()).bind(order.restaurant_id.as_str()))
-            .bind(order.state.to_string())
-            .bind(order.version)
-            .bind(i64::from(order.state.is_open()))
-            .bind(to_json(order))
-            .execute(&self.shards[self.number_for(&order.restaurant_id)].writers)
-            .await?;
-        Ok(())
+    pub async fn copy_for_restaurant(&self, order: Order) -> Result<()> {
+        let shard = &self.shards[self.number_for(&order.restaurant_id)];
+        shard.commits.ask(Write::Copy(Box::new(order))).await.map(drop)
     }
 
     pub async fn orders(&self, whose: &Whose, selection: &Selection) -> Result<Vec<Order>> {

@@ -2,7 +2,7 @@
 
 use hexrank_client::Id;
 
-use super::{Store, from_json, to_json};
+use super::{Store, first_from_json, from_json, to_json};
 use crate::catalog::Entry;
 use crate::problem::Result;
 
@@ -10,15 +10,7 @@ const PAGE_LEN: i64 = 1000;
 
 impl Store {
     pub async fn restaurant(&self, restaurant_id: &Id) -> Result<Option<Entry>> {
-        let select = sqlx::query_scalar::<_, String>(
-            "SELECT record FROM restaurants WHERE restaurant_id = $1",
-        );
-        select
-            .bind(restaurant_id.as_str())
-            .fetch_optional(&self.shards[0].readers)
-            .await?
-            .map(from_json)
-            .transpose()
+        first_from_json(self.shards[0].lookups.restaurant.ask((restaurant_id.clone(),)).await?)
     }
 
     /// The next of those that have changed since `revision`, each with its own.

@@ -118,7 +118,7 @@ pub async fn follow_events(tier: Arc<Tier>, shard: usize, floor: i64) {
     let (shard, mut progress) =
         (&tier.store.shards[shard], Progress { floor, above: BTreeMap::new() });
     loop {
-        let _ = tokio::time::timeout(POLL, shard.has_events.notified()).await;
+        let _ = tokio::time::timeout(POLL, shard.signals.has_events.notified()).await;
         tokio::time::sleep(GATHER).await;
         // The workers report a database that cannot be read.
         let (events, now) =

@@ -1,0 +1,335 @@
+//! Writing orders and their steps. All that is waiting goes into one transaction, and shares its sync.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use hexrank_client::{Id, Timestamp};
+use serde::Serialize;
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
+
+use super::batches::Answerer;
+use super::sql::Dialect;
+use super::steps::{Claimed, Due, Finished, Lane};
+use super::{Signals, to_json};
+use crate::ordering::{Event, Order, OrderId, State, Step};
+
+type Result<T> = std::result::Result<T, sqlx::Error>;
+
+pub enum Write {
+    Change(Box<Change>),
+    MakeDue(OrderId, Step),
+    /// Records what has been done, and locks up to `count` more.
+    Exchange {
+        finished: Vec<Finished>,
+        lane: Lane,
+        count: usize,
+        until: Timestamp,
+    },
+    /// Brings the restaurant's copy up to this version, unless it is later.
+    Copy(Box<Order>),
+}
+
+pub struct Change {
+    /// The state that the order must have, at the version before. `None` for a new one.
+    pub from: Option<State>,
+    pub order: Order,
+    pub event: Event,
+    pub due: Vec<Due>,
+}
+
+#[derive(Default)]
+pub struct Written {
+    pub is_changed: bool,
+    pub claimed: Vec<Claimed>,
+}
+
+pub struct Committer {
+    pub pool: AnyPool,
+    pub dialect: Dialect,
+    pub signals: Arc<Signals>,
+}
+
+struct Batch<'a, 'c> {
+    connection: &'c mut AnyConnection,
+    dialect: Dialect,
+    writes: &'a [Write],
+}
+
+impl Answerer<Write, Written> for Committer {
+    const PAUSE: Duration = Duration::from_millis(2);
+
+    async fn answer(&self, writes: &[Write]) -> Result<Vec<Written>> {
+        let mut transaction = self.pool.begin().await?;
+        let mut batch = Batch { connection: &mut transaction, dialect: self.dialect, writes };
+        batch.lock_orders().await?;
+        batch.record_finished().await?;
+        let changed = batch.write_orders().await?;
+        batch.append_events(&changed).await?;
+        let lanes = batch.schedule(&changed).await?;
+        batch.write_copies().await?;
+        let mut answers = Vec::new();
+        for write in writes {
+            answers.push(match write {
+                Write::Change(change) => Written {
+                    is_changed: changed.iter().any(|it| std::ptr::eq(*it, &**change)),
+                    ..Written::default()
+                },
+                Write::Exchange { lane, count: count @ 1.., until, .. } => Written {
+                    claimed: batch.claim(*lane, *count, *until).await?,
+                    ..Written::default()
+                },
+                _ => Written::default(),
+            });
+        }
+        transaction.commit().await?;
+        lanes.into_iter().for_each(|lane| self.signals.has_steps[lane as usize].notify_one());
+        if !changed.is_empty() {
+            self.signals.has_events.notify_one();
+        }
+        Ok(answers)
+    }
+}
+
+impl<'a> Batch<'a, '_> {
+    /// Returns the order ids that the statement does.
+    async fn run(
+        &mut self,
+        columns: &'static str,
+        statement: &'static str,
+        rows: &[impl Serialize],
+    ) -> Result<Vec<(String,)>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.dialect.with_rows(columns, statement, rows).fetch_all(&mut *self.connection).await
+    }
+
+    fn changes(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
+        self.writes
+            .iter()
+            .filter_map(|write| if let Write::Change(it) = write { Some(&**it) } else { None })
+    }
+
+    fn finished(&self) -> impl Iterator<Item = &'a Finished> + use<'a> {
+        self.writes.iter().flat_map(|write| match write {
+            Write::Exchange { finished, .. } => &finished[..],
+            _ => &[],
+        })
+    }
+
+    fn made_due(&self) -> impl Iterator<Item = (&'a OrderId, Step)> + use<'a> {
+        self.writes.iter().filter_map(|write| {
+            if let Write::MakeDue(id, step) = write { Some((id, *step)) } else { None }
+        })
+    }
+
+    /// An order's row guards its steps too. Instances take these locks in one order, and so cannot deadlock.
+    async fn lock_orders(&mut self) -> Result<()> {
+        if self.dialect == Dialect::Postgres {
+            let changed =
+                self.changes().filter(|it| it.from.is_some()).map(|it| it.order.order_id.as_str());
+            let ids = changed
+                .chain(self.finished().map(|it| &*it.step.order_id))
+                .chain(self.made_due().map(|(id, _)| id.as_str()));
+            let ids = Vec::from_iter(ids.map(|id| [id]));
+            let lock = "SELECT MAX(order_id) FROM (SELECT order_id FROM orders WHERE order_id IN (SELECT * FROM given) \
+                        ORDER BY order_id FOR NO KEY UPDATE) AS locked HAVING COUNT(*) > 0";
+            self.run("order_id", lock, &ids).await?;
+        }
+        Ok(())
+    }
+
+    /// It changes nothing of a step whose lock has run out and passed to another worker.
+    async fn record_finished(&mut self) -> Result<()> {
+        let done = self.finished().filter(|it| it.again_at.is_none()).map(|it| &it.step);
+        let done =
+            Vec::from_iter(done.map(|it| (&it.order_id, &it.kind, it.locked_until, it.generation)));
+        let delete = "DELETE FROM steps WHERE (order_id, kind, locked_until, generation) IN (SELECT * FROM given)";
+        self.run("order_id, kind, #locked_until, #generation", delete, &done).await?;
+
+        let rows = Vec::from_iter(self.finished().map(|Finished { step, again_at, error }| {
+            let failures = if error.is_some() { step.failures + 1 } else { 0 };
+            let (again_at, error) =
+                (again_at.map_or(0, Timestamp::unix_ms), error.as_deref().unwrap_or_default());
+            (
+                &step.order_id,
+                &step.kind,
+                step.locked_until,
+                step.generation,
+                again_at,
+                failures,
+                error.replace('\0', ""),
+            )
+        }));
+        let unlock = "UPDATE steps SET locked_until = 0, failures = given.failures, last_error = given.error, \
+                      due_at = CASE WHEN steps.generation = given.generation THEN given.again_at ELSE due_at END FROM given \
+                      WHERE steps.order_id = given.order_id AND steps.kind = given.kind AND steps.locked_until = given.locked_until";
+        self.run(
+            "order_id, kind, #locked_until, #generation, #again_at, #failures, error",
+            unlock,
+            &rows,
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Returns the changes that took effect. Of two to one order, the second has lost the race.
+    async fn write_orders(&mut self) -> Result<Vec<&'a Change>> {
+        let mut seen = HashSet::new();
+        let mut changes =
+            Vec::from_iter(self.changes().filter(|it| seen.insert(&it.order.order_id)));
+        // A new order waits for another instance's with the same key, so these too go in one order.
+        changes.sort_by_key(|it| (&it.order.customer_id, &it.order.key));
+
+        let old = changes.iter().filter_map(|Change { from, order, .. }| {
+            let flags =
+                [order.state.is_open(), order.was_sent, order.alert.is_some()].map(u8::from);
+            let courier_id: Option<&Id> = order.courier_id();
+            Some((
+                &order.order_id,
+                (*from)?,
+                order.state,
+                order.version,
+                courier_id,
+                flags[0],
+                flags[1],
+                flags[2],
+                to_json(order),
+            ))
+        });
+        let update = "UPDATE orders SET state = given.state, version = given.version, courier_id = given.courier_id, \
+                      is_open = given.is_open, was_sent = given.was_sent, has_alert = given.has_alert, record = given.record \
+                      FROM given WHERE orders.order_id = given.id AND orders.state = given.before \
+                      AND orders.version = given.version - 1 RETURNING order_id";
+        let columns =
+            "id, before, state, #version, courier_id, #is_open, #was_sent, #has_alert, record";
+        let mut written = self.run(columns, update, &Vec::from_iter(old)).await?;
+
+        let new = changes.iter().filter(|it| it.from.is_none()).map(|Change { order, .. }| {
+            (
+                &order.order_id,
+                &order.customer_id,
+                &order.key,
+                &order.restaurant_id,
+                order.state,
+                order.version,
+                to_json(order),
+            )
+        });
+        let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, state, version, record) \
+                      SELECT * FROM given WHERE true ON CONFLICT (customer_id, idempotency_key) DO NOTHING RETURNING order_id";
+        let columns = "order_id, customer_id, key, restaurant_id, state, #version, record";
+        written.extend(self.run(columns, insert, &Vec::from_iter(new)).await?);
+
+        let written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();
+        changes.retain(|it| written.contains(it.order.order_id.as_str()));
+        Ok(changes)
+    }
+
+    async fn append_events(&mut self, changes: &[&Change]) -> Result<()> {
+        let rows = changes.iter().map(|Change { order, event, .. }| {
+            (
+                &order.order_id,
+                order.version,
+                &order.restaurant_id,
+                u8::from(event.is_status()),
+                to_json(event),
+            )
+        });
+        let insert = "INSERT INTO order_events (order_id, version, restaurant_id, is_status, record) SELECT * FROM given";
+        self.run(
+            "order_id, #version, restaurant_id, #is_status, record",
+            insert,
+            &Vec::from_iter(rows),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// Returns the lanes that have work now.
+    async fn schedule(&mut self, changes: &[&'a Change]) -> Result<Vec<Lane>> {
+        let now = Timestamp::now();
+        let following =
+            changes.iter().flat_map(|it| it.due.iter().map(|due| (&it.order.order_id, *due)));
+        let all =
+            following.chain(self.made_due().map(|(order_id, step)| (order_id, (step, Some(now)))));
+        let all = BTreeMap::from_iter(
+            all.map(|(order_id, (step, at))| ((order_id, step.to_string()), (step.lane(), at))),
+        );
+
+        let void =
+            Vec::from_iter(all.iter().filter(|(_, (_, at))| at.is_none()).map(|(key, _)| key));
+        let delete = "DELETE FROM steps WHERE (order_id, kind) IN (SELECT * FROM given)";
+        self.run("order_id, kind", delete, &void).await?;
+
+        let due = all.iter().filter_map(|((order_id, kind), (lane, at))| {
+            Some((order_id, kind, *lane as u8, (*at)?.unix_ms()))
+        });
+        // Only a stray event from outside names an order that is not there.
+        let upsert = "INSERT INTO steps (order_id, kind, lane, due_at) SELECT * FROM given \
+                      WHERE EXISTS (SELECT 1 FROM orders WHERE orders.order_id = given.order_id) \
+                      ON CONFLICT (order_id, kind) DO UPDATE SET due_at = excluded.due_at, generation = steps.generation + 1";
+        self.run("order_id, kind, #lane, #due_at", upsert, &Vec::from_iter(due)).await?;
+        Ok(all
+            .values()
+            .filter(|(_, at)| at.is_some_and(|at| at <= now))
+            .map(|(lane, _)| *lane)
+            .collect())
+    }
+
+    async fn write_copies(&mut self) -> Result<()> {
+        let mut copies = Vec::from_iter(
+            self.writes
+                .iter()
+                .filter_map(|write| if let Write::Copy(it) = write { Some(it) } else { None }),
+        );
+        copies.sort_by_key(|it| (&it.order_id, -it.version));
+        copies.dedup_by_key(|it| it.order_id.clone());
+        let rows = copies.iter().map(|it| {
+            (
+                &it.order_id,
+                &it.restaurant_id,
+                it.state,
+                it.version,
+                u8::from(it.state.is_open()),
+                to_json(it),
+            )
+        });
+        let upsert = "INSERT INTO restaurant_orders SELECT * FROM given WHERE true ON CONFLICT (order_id) DO UPDATE \
+                      SET state = excluded.state, version = excluded.version, is_open = excluded.is_open, \
+                      record = excluded.record WHERE restaurant_orders.version < excluded.version";
+        self.run(
+            "order_id, restaurant_id, state, #version, #is_open, record",
+            upsert,
+            &Vec::from_iter(rows),
+        )
+        .await
+        .map(drop)
+    }
+
+    /// It comes last and waits for no lock.
+    async fn claim(&mut self, lane: Lane, count: usize, until: Timestamp) -> Result<Vec<Claimed>> {
+        let skip = if self.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
+        let claim = format!(
+            "WITH due AS MATERIALIZED (SELECT order_id, kind FROM steps WHERE lane = $2 AND due_at <= $3 AND \
+             locked_until <= $3 ORDER BY due_at LIMIT $4 {skip}) UPDATE steps SET locked_until = $1 \
+             WHERE (order_id, kind) IN (SELECT * FROM due) RETURNING order_id, kind, failures, generation"
+        );
+        let (locked_until, now) = (until.unix_ms(), Timestamp::now().unix_ms());
+        let claim = sqlx::query_as(AssertSqlSafe(claim))
+            .bind(locked_until)
+            .bind(lane as i64)
+            .bind(now)
+            .bind(count as i64);
+        let rows: Vec<(String, String, i64, i64)> = claim.fetch_all(&mut *self.connection).await?;
+        let claimed = |(order_id, kind, failures, generation)| Claimed {
+            order_id,
+            kind,
+            failures,
+            generation,
+            locked_until,
+        };
+        Ok(rows.into_iter().map(claimed).collect())
+    }
+}

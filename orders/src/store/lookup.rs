@@ -1,0 +1,68 @@
+//! The frequent reads by key, a batch at a time.
+
+use std::time::Duration;
+
+use hexrank_client::Id;
+use serde::Serialize;
+use sqlx::AnyPool;
+
+use super::batches::{Answerer, Batches};
+use super::sql::Dialect;
+use crate::ordering::OrderId;
+
+/// Each answers with the JSON of the records that it finds.
+pub struct Lookups {
+    pub order: Batches<(OrderId,), Vec<String>>,
+    pub order_by_key: Batches<(Id, String), Vec<String>>,
+    pub events_after: Batches<(OrderId, i64), Vec<String>>,
+    pub restaurant: Batches<(Id,), Vec<String>>,
+}
+
+struct Lookup {
+    pool: AnyPool,
+    dialect: Dialect,
+    columns: &'static str,
+    select: &'static str,
+}
+
+impl Lookups {
+    /// `CROSS JOIN` tells SQLite to start from the keys.
+    pub fn start(pool: &AnyPool, dialect: Dialect) -> Self {
+        let lookup = |columns, select| Lookup { pool: pool.clone(), dialect, columns, select };
+        Self {
+            order: Batches::start(lookup(
+                "#at, id",
+                "SELECT at, record FROM given CROSS JOIN orders WHERE order_id = id",
+            )),
+            order_by_key: Batches::start(lookup(
+                "#at, id, key",
+                "SELECT at, record FROM given CROSS JOIN orders WHERE customer_id = id AND idempotency_key = key",
+            )),
+            events_after: Batches::start(lookup(
+                "#at, id, #seen",
+                "SELECT at, record FROM given CROSS JOIN order_events WHERE order_id = id AND version > seen ORDER BY version",
+            )),
+            restaurant: Batches::start(lookup(
+                "#at, id",
+                "SELECT at, record FROM given CROSS JOIN restaurants WHERE restaurant_id = id",
+            )),
+        }
+    }
+}
+
+impl<K: Serialize + Sync> Answerer<K, Vec<String>> for Lookup {
+    const PAUSE: Duration = Duration::from_millis(1);
+
+    async fn answer(&self, keys: &[K]) -> Result<Vec<Vec<String>>, sqlx::Error> {
+        let rows = Vec::from_iter(keys.iter().enumerate().map(|(at, key)| {
+            let mut row = serde_json::json!(key);
+            row.as_array_mut().expect("a key is a tuple").insert(0, at.into());
+            row
+        }));
+        let found: Vec<(i64, String)> =
+            self.dialect.with_rows(self.columns, self.select, &rows).fetch_all(&self.pool).await?;
+        let mut answers = vec![Vec::new(); keys.len()];
+        found.into_iter().for_each(|(at, record)| answers[at as usize].push(record));
+        Ok(answers)
+    }
+}
