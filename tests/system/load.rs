@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::{Served, example, hexrank, run};
 
-fn count(report: &Value, operation: &str) -> u64 {
+pub fn count(report: &Value, operation: &str) -> u64 {
     let mut lines = report["operations"].as_array().unwrap().iter();
     lines.find(|line| line["operation"] == operation).unwrap()["count"].as_u64().unwrap()
 }

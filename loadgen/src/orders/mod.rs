@@ -112,7 +112,7 @@ impl OrderLoad {
         progress("sending orders on their way");
         let kept = stage.send_on_their_way(self.streams, self.couriers).await?;
         let before = stage.streams_and_bytes().await?;
-        let mut followers = stage.follow(&kept).await?;
+        let followers = stage.follow(&kept).await?;
 
         progress("measuring");
         let start = Instant::now();
@@ -122,13 +122,12 @@ impl OrderLoad {
             at_rate(self.reads, self.duration, |number, due| stage.clone().browse(number, due)),
             tokio::time::sleep(self.duration),
         );
-        let elapsed = start.elapsed();
-        let report = stage.restart_recording().finish(elapsed, 0);
+        let report = stage.restart_recording().finish(start.elapsed(), 0);
         let after = stage.streams_and_bytes().await?;
 
         progress("delivering the last orders");
         stage.phase.send_replace(Phase::Ending);
-        while followers.join_next().await.is_some() {}
+        followers.join_all().await;
         let streams = Some(after.0.saturating_sub(before.0)).filter(|_| self.streams > 0);
         Ok(OrderReport {
             seconds: report.seconds,

@@ -210,7 +210,8 @@ impl Catalog {
             let (there, radius_m) = shelf.ranges[slot as usize];
             let square_m2 = here.square_m2(there);
             // The bits of positive floats sort as they do.
-            (square_m2 <= radius_m * radius_m).then_some((score, Reverse((square_m2.to_bits(), slot))))
+            (square_m2 <= radius_m * radius_m)
+                .then_some((score, Reverse((square_m2.to_bits(), slot))))
         }));
         let best = std::iter::from_fn(|| ranked.pop())
             .map(|(_, Reverse((_, slot)))| &shelf.listings[slot as usize]);

@@ -12,8 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::{JSON, Shared};
 use super::extract::{Body, Named, Params};
+use super::{JSON, Shared};
 use crate::auth::{Caller, Role};
 use crate::catalog::{Entry, Listing, Menu, Restaurant};
 use crate::geo::Place;
@@ -137,7 +137,8 @@ async fn search(
     let next = Some(start + limit).filter(|next| *next < found.len());
     // Much quicker than `Json`, whose buffer starts small.
     let mut body = Vec::with_capacity(64 + 256 * page.len());
-    serde_json::to_writer(&mut body, &Found { restaurants: hits.collect(), next }).expect("its keys are text");
+    serde_json::to_writer(&mut body, &Found { restaurants: hits.collect(), next })
+        .expect("its keys are text");
     Ok(([JSON], body).into_response())
 }
 
@@ -189,10 +190,7 @@ async fn menu(
             .any(|tag| [&*listing.menu_etag, "*"].contains(&tag.trim().trim_start_matches("W/")))
         {
             true => (StatusCode::NOT_MODIFIED, caching).into_response(),
-            false => {
-                (caching, [JSON], listing.menu_json.clone())
-                    .into_response()
-            }
+            false => (caching, [JSON], listing.menu_json.clone()).into_response(),
         },
     )
 }

@@ -5,6 +5,8 @@ mod admission;
 mod catalog;
 mod crashes;
 mod fake_stripe;
+#[cfg(feature = "loadgen")]
+mod load;
 mod placement;
 mod saga;
 mod shop;
