@@ -2,6 +2,7 @@
 
 mod city;
 mod codec;
+mod dispatch;
 mod engine;
 mod log;
 mod positions;
@@ -20,5 +21,6 @@ fn main() {
     positions::geofence(&mut criterion);
     engine::apply(&mut criterion);
     log::append(&mut criterion);
+    dispatch::plan(&mut criterion);
     criterion.final_summary();
 }

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hexrank_client::{AreasLoaded, DeleteArea, GetArea, Id, ListAreas, PutAreas};
+use hexrank_client::{AreasLoaded, DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas};
 
 use crate::files::AreaFlags;
 use crate::output;
@@ -26,6 +26,9 @@ pub enum Areas {
     },
     /// Show an area's policy and outline
     Show { area: Id },
+    /// List the areas whose queues should supply a pickup
+    #[command(allow_negative_numbers = true)]
+    At { lat: f64, lng: f64 },
     /// Delete an area and its queue
     Delete { area: Id },
 }
@@ -53,6 +56,7 @@ impl Areas {
                     .build(),
             ),
             Self::Show { area } => remote.show(GetArea::builder().area_id(area).build()),
+            Self::At { lat, lng } => remote.show(FindQueues::builder().lat(lat).lng(lng).build()),
             Self::Delete { area } => remote.change(DeleteArea::builder().area_id(area).build()),
         }
     }

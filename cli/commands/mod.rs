@@ -25,6 +25,8 @@ mod queue;
 mod replay;
 mod search;
 mod serve;
+#[cfg(feature = "orders")]
+mod simulate;
 mod store;
 mod token;
 mod watch;
@@ -48,6 +50,10 @@ pub enum Command {
     #[cfg(feature = "orders")]
     #[command(subcommand)]
     Orders(orders::Orders),
+    /// Run the order API's planners offline
+    #[cfg(feature = "orders")]
+    #[command(subcommand)]
+    Simulate(simulate::Simulate),
     /// Load, list, show and delete pickup areas
     #[command(subcommand)]
     Areas(areas::Areas),
@@ -114,6 +120,8 @@ impl Command {
             Self::Store(it) => it.run(remote),
             #[cfg(feature = "orders")]
             Self::Orders(it) => it.run(remote),
+            #[cfg(feature = "orders")]
+            Self::Simulate(it) => it.run(remote),
             Self::Areas(it) => it.run(remote),
             Self::Ingest(it) => it.run(remote),
             Self::Replay(it) => it.run(remote),

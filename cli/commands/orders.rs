@@ -1,5 +1,5 @@
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hexrank_client::{Id, Millis};
@@ -63,14 +63,15 @@ pub struct Settings {
     config: Option<PathBuf>,
 }
 
+pub fn read_config(path: Option<PathBuf>) -> Result<Config> {
+    let Some(path) = path else { return Ok(Config::default()) };
+    let text = std::fs::read_to_string(&path).with_context(|| files::label(&path))?;
+    Config::from_toml(&text).with_context(|| files::label(&path))
+}
+
 impl Settings {
     fn read(self) -> Result<Config> {
-        let read = |path: &Path| {
-            Ok::<_, anyhow::Error>(Config::from_toml(&std::fs::read_to_string(path)?)?)
-        };
-        let config =
-            self.config.map(|path| read(&path).with_context(|| path.display().to_string()));
-        let mut config = config.transpose()?.unwrap_or_default();
+        let mut config = read_config(self.config)?;
         if !self.databases.is_empty() {
             config.databases = self.databases;
         }

@@ -7,13 +7,17 @@ INSERT INTO facts VALUES ('catalog_revision', 0);
 -- In the first database only.
 CREATE TABLE restaurants (restaurant_id TEXT PRIMARY KEY, revision BIGINT NOT NULL, record TEXT NOT NULL);
 CREATE INDEX restaurants_by_revision ON restaurants (revision);
+CREATE TABLE zones (zone TEXT PRIMARY KEY, record TEXT NOT NULL);
 
 CREATE TABLE orders (
     order_id TEXT PRIMARY KEY,
     customer_id TEXT NOT NULL,
     idempotency_key TEXT NOT NULL,
     restaurant_id TEXT NOT NULL,
+    zone TEXT NOT NULL,
     courier_id TEXT,
+    -- Its zone, while it is to be offered to somebody.
+    waits_in TEXT,
     state TEXT NOT NULL,
     version BIGINT NOT NULL,
     is_open BIGINT NOT NULL DEFAULT 1,
@@ -25,6 +29,8 @@ CREATE TABLE orders (
 CREATE INDEX orders_by_customer ON orders (customer_id, order_id);
 CREATE INDEX orders_by_restaurant ON orders (restaurant_id, order_id);
 CREATE INDEX orders_by_courier ON orders (courier_id, order_id) WHERE courier_id IS NOT NULL;
+CREATE INDEX orders_by_zone ON orders (zone, order_id);
+CREATE INDEX waiting_orders ON orders (waits_in, order_id) WHERE waits_in IS NOT NULL;
 CREATE INDEX open_orders ON orders (restaurant_id, order_id) WHERE is_open = 1;
 CREATE INDEX alerted_orders ON orders (order_id) WHERE has_alert = 1;
 

@@ -31,4 +31,8 @@ mod zones;
 pub use auth::{Role, token};
 pub use catalog::import::{ImportDefaults, Imported, import};
 pub use config::Config;
+#[cfg(feature = "rig")]
+#[doc(hidden)]
+pub use dispatch::crowd::Crowd;
+pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
 pub use service::{Error, Service};

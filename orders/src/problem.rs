@@ -66,6 +66,22 @@ impl Problem {
     }
 }
 
+/// For work that is done again and again. It logs only the first of a run of failures.
+#[derive(Default)]
+pub struct Failures {
+    is_failing: bool,
+}
+
+impl Failures {
+    pub fn note<T>(&mut self, what: &str, outcome: Result<T>) -> Option<T> {
+        let was_failing = std::mem::replace(&mut self.is_failing, outcome.is_err());
+        if let (Err(problem), false) = (&outcome, was_failing) {
+            tracing::warn!(cause = ?problem.to_string(), "cannot {what}");
+        }
+        outcome.ok()
+    }
+}
+
 /// Fails as invalid unless the condition holds.
 pub fn require(holds: bool, rule: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Problem::invalid(rule)) }

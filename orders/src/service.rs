@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::metrics::Metrics;
 use crate::ordering::{capacity, placement, worker};
 use crate::payments::{self, Provider};
-use crate::problem::Problem;
+use crate::problem::{Failures, Problem};
 use crate::state::StateServer;
 use crate::store::{Lane, Store};
 use crate::tracking::{self, Hub};
@@ -101,14 +101,15 @@ impl Service {
             }
         }
         following.spawn(dispatch::follow_couriers(tier.clone()));
+        finishing.spawn(dispatch::coordinate(tier.clone()));
         let reconcile_every = tier.config.admission.reconcile_s.into();
         following.spawn(repeat(
             tier.clone(),
             reconcile_every,
-            "reconcile capacity",
+            "reconcile with the state server",
             |tier| async move {
                 tier.auth.forget_idle_callers();
-                capacity::reconcile(&tier).await
+                capacity::reconcile(&tier).await.and(dispatch::reconcile(&tier).await)
             },
         ));
         following.spawn(repeat(
@@ -176,22 +177,15 @@ impl Tier {
     }
 }
 
-/// Logs only the first of a run of failures.
 async fn repeat<F: Future<Output = Result<(), Problem>>>(
     tier: Arc<Tier>,
     period: Duration,
     what: &str,
     chore: impl Fn(Arc<Tier>) -> F,
 ) {
-    let mut was_failing = false;
+    let mut failures = Failures::default();
     loop {
-        let outcome = chore(tier.clone()).await;
-        if let Err(problem) = outcome.as_ref().map_err(Problem::to_string)
-            && !was_failing
-        {
-            tracing::warn!(cause = ?problem, "cannot {what}");
-        }
-        was_failing = outcome.is_err();
+        failures.note(what, chore(tier.clone()).await);
         tokio::time::sleep(period).await;
     }
 }

@@ -181,3 +181,19 @@ pub struct ListAreas {
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
 }
+
+/// Finds the running queues that should supply a pickup.
+#[apply(request!)]
+pub struct FindQueues {
+    /// The latitude of the pickup.
+    pub lat: f64,
+    /// Its longitude.
+    pub lng: f64,
+}
+
+/// The answer to [`FindQueues`].
+#[apply(record!)]
+pub struct QueuesFound {
+    /// The areas that serve the pickup, best first, and then the best of those that contain it.
+    pub area_ids: Vec<Id>,
+}

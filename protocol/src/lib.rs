@@ -37,8 +37,8 @@ mod token;
 pub mod wire;
 
 pub use area::{
-    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, GetArea, ListAreas, OnMiss, Outline,
-    Policy, PutAreas, Ring,
+    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, FindQueues, GetArea, ListAreas, OnMiss,
+    Outline, Policy, PutAreas, QueuesFound, Ring,
 };
 pub use backup::{BackupPart, ReadBackup};
 pub use capacity::{

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Area, AreaSummary, AreasLoaded, BackupPart, CellCounts, Counter, Courier, Event, EventBatch,
     Events, Expiry, Hold, Job, Lease, Located, Nearest, NearestOffers, Offer, Page, Ping,
-    PingResult, Place, Queue, Reconciled, Refusal, Reservation,
+    PingResult, Place, Queue, QueuesFound, Reconciled, Refusal, Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -141,6 +141,7 @@ operations! {
         22 AreaHistory -> Page<Event>,
         23 GetExpiry -> Expiry,
         24 ReadBackup -> BackupPart,
+        25 FindQueues -> QueuesFound,
     }
 }
 
@@ -250,6 +251,7 @@ replies! {
     27 EventPage(Page<Event>),
     28 Expiry(Expiry),
     29 BackupPart(BackupPart),
+    30 QueuesFound(QueuesFound),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

@@ -23,7 +23,7 @@ const MOVING: [&str; 8] = [
     "estimated_wait_s",
 ];
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1").join(name)
 }
 
@@ -48,7 +48,7 @@ fn steady(value: Value) -> Value {
 }
 
 /// A later release may add fields.
-fn includes(found: &Value, expected: &Value) -> bool {
+pub fn includes(found: &Value, expected: &Value) -> bool {
     match (found, expected) {
         (Value::Array(found), Value::Array(expected)) => {
             found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| includes(a, b))

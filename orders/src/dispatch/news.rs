@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures_util::TryStreamExt;
 use hexrank_client::{Event, EventFilter, EventKind, Notice, Reason};
 
-use crate::ordering::{Author, Input, OrderId, Step};
+use super::job::report_lost;
+use crate::ordering::{OrderId, Step};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
 
@@ -43,13 +44,7 @@ async fn take_in(tier: &Tier, event: &Event) -> Result<()> {
                 Ok(())
             }
             (EventKind::CourierLost, _, Some(courier_id)) => {
-                match tier.store.order(&order_id).await {
-                    Ok(order) => tier
-                        .change(order, Input::Lost(courier_id.clone()), Author::StateServer)
-                        .await
-                        .map(drop),
-                    Err(problem) => Err(problem),
-                }
+                report_lost(tier, &order_id, courier_id).await
             }
             _ => tier.store.make_due(&order_id, Step::Dispatch).await,
         };

@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use hexrank_client::{
     AcceptOffer, BaseStatus, Code, DeclineOffer, GetCourier, GetOffer, Offer, Ping, PingResult,
-    Timestamp,
+    SetMaxJobs, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -18,14 +18,19 @@ use super::extract::{Body, Named};
 use super::orders::{Shown, act};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
+use crate::dispatch::{Stop, note_assignment, note_offer};
 use crate::geo::Place;
-use crate::ordering::{Author, Input, Order, OrderId};
+use crate::ordering::{Author, Input, Order, OrderId, Step};
 use crate::problem::{Problem, Result, require};
 use crate::service::Tier;
+
+/// A full bundle, and the next one accepted on the way.
+const MAX_JOBS: u8 = 6;
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
         .routes(routes!(ping))
+        .routes(routes!(set_capacity))
         .routes(routes!(list_offers))
         .routes(routes!(accept_offer))
         .routes(routes!(decline_offer))
@@ -45,6 +50,13 @@ struct Report {
     event_ts: Option<Timestamp>,
 }
 
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Capacity {
+    /// From 1 to 6.
+    max_jobs: u8,
+}
+
 #[derive(Serialize, ToSchema)]
 struct Offers {
     offers: Vec<OfferView>,
@@ -56,6 +68,8 @@ struct OfferView {
     offer_id: u64,
     expires_at: Timestamp,
     orders: Vec<OfferedOrder>,
+    /// With those of any orders that the courier has yet to pick up.
+    stops: Vec<Stop>,
 }
 
 /// The address is shown only once the offer is accepted.
@@ -116,6 +130,20 @@ async fn ping(
     }
 }
 
+/// Says how many orders the courier can have at once, once they have pinged (courier)
+#[utoipa::path(put, path = "/v1/courier/capacity", request_body = Capacity, responses((status = OK, body = Capacity)))]
+async fn set_capacity(
+    State(tier): Shared,
+    caller: Caller,
+    Body(capacity): Body<Capacity>,
+) -> Result<Json<Capacity>> {
+    caller.require(&[Role::Courier])?;
+    require((1..=MAX_JOBS).contains(&capacity.max_jobs), "max_jobs must be from 1 to 6")?;
+    let set = SetMaxJobs::builder().courier_id(caller.id).max_jobs(capacity.max_jobs).build();
+    let courier = tier.state.call_unless(set, &[Code::NotFound]).await?;
+    courier.map(|_| Json(capacity)).ok_or_else(|| Problem::not_found("courier; ping first"))
+}
+
 /// Shows the courier's live offer, if there is one (courier)
 #[utoipa::path(get, path = "/v1/courier/offers", responses((status = OK, body = Offers)))]
 async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>> {
@@ -128,6 +156,8 @@ async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>
     if let Some(offer_id) = courier.and_then(|courier| courier.offer_id) {
         match own_offer(&tier, &caller, offer_id).await {
             Ok((offer, orders)) => {
+                let noted = orders.iter().find(|order| order.delivery.offers.contains(&offer_id));
+                let stops = noted.map(|order| order.delivery.stops.clone()).unwrap_or_default();
                 let orders = orders.into_iter().map(
                     |Order { order_id, restaurant_name, pickup, dropoff, ready_at, .. }| {
                         OfferedOrder {
@@ -143,6 +173,7 @@ async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>
                     offer_id,
                     expires_at: offer.expires_at,
                     orders: orders.collect(),
+                    stops,
                 });
             }
             // It is from another service on the same state server.
@@ -165,15 +196,16 @@ async fn accept_offer(
         .call_unless(AcceptOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])
         .await?
         .ok_or_else(ended)?;
-    let mut orders = Vec::new();
+    let (mut orders, author) = (Vec::new(), Author::Caller(&caller));
     for order in offered {
-        let assigned = Input::Assigned { courier_id: caller.id.clone(), offer_id };
-        orders.push(OrderView::new(
-            &tier.change(order, assigned, Author::Caller(&caller)).await?,
-            &caller,
-        ));
+        let order_id = order.order_id.clone();
+        match note_assignment(&tier, order, &caller.id, offer_id, author).await? {
+            Some(order) => orders.push(OrderView::new(&order, &caller)),
+            // The rest of a bundle stands.
+            None => tier.store.make_due(&order_id, Step::Dispatch).await?,
+        }
     }
-    Ok(Json(Accepted { orders }))
+    if orders.is_empty() { Err(ended()) } else { Ok(Json(Accepted { orders })) }
 }
 
 /// Declines an offer (courier)
@@ -185,12 +217,7 @@ async fn decline_offer(
 ) -> Result<axum::http::StatusCode> {
     // It is noted first, or a quick answer could be offered the same order again.
     for order in own_offer(&tier, &caller, offer_id).await?.1 {
-        tier.change(
-            order,
-            Input::Offered { courier_id: caller.id.clone(), offer_id },
-            Author::Caller(&caller),
-        )
-        .await?;
+        note_offer(&tier, order, offer_id, Author::Caller(&caller)).await?;
     }
     tier.state
         .call_unless(DeclineOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])

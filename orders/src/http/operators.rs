@@ -8,28 +8,31 @@ use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use hexrank_client::Id;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Shared;
-use super::extract::{Body, Named, idempotency_key};
+use super::extract::{Body, Named, Params, idempotency_key};
 use super::orders::{Shown, act};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
+use crate::dispatch::ZoneReport;
 use crate::ordering::worker::ALARMING_FAILURES;
 use crate::ordering::{Event, Input, OrderId};
-use crate::problem::Result;
+use crate::problem::{Result, require_text};
 use crate::service::Tier;
 use crate::store::{FailingStep, Selection, Whose};
 
 const OPERATOR: &[Role] = &[Role::Operator];
 const MAX_ALERTS: usize = 200;
+const MAX_ZONES: usize = 200;
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
         .routes(routes!(alerts))
         .routes(routes!(metrics))
+        .routes(routes!(list_zones))
         .routes(routes!(history))
         .routes(routes!(reassign))
         .routes(routes!(refund))
@@ -41,6 +44,20 @@ pub fn routes() -> OpenApiRouter<Arc<Tier>> {
 struct Alerts {
     orders: Vec<OrderView>,
     steps: Vec<FailingStep>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ZonesWanted {
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ZoneReports {
+    zones: Vec<ZoneReport>,
+    next: Option<Id>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -88,6 +105,21 @@ async fn metrics(State(tier): Shared, caller: Caller) -> Result<impl IntoRespons
     tier.metrics.streams.set(tier.hub.open_streams().into());
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, kind)], tier.metrics.render()))
+}
+
+/// Lists the zones that have had orders, with their mode and load, 200 at a time (operator)
+#[utoipa::path(get, path = "/v1/zones", params(ZonesWanted), responses((status = OK, body = ZoneReports)))]
+async fn list_zones(
+    State(tier): Shared,
+    caller: Caller,
+    Params(ZonesWanted { after }): Params<ZonesWanted>,
+) -> Result<Json<ZoneReports>> {
+    caller.require(OPERATOR)?;
+    after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
+    let mut zones = tier.store.zone_reports(&after.unwrap_or_default(), MAX_ZONES + 1).await?;
+    let next = zones.get(MAX_ZONES).map(|report| report.zone.clone());
+    zones.truncate(MAX_ZONES);
+    Ok(Json(ZoneReports { zones, next }))
 }
 
 /// Lists every change of an order (operator)

@@ -136,8 +136,9 @@ async fn show_order(
     let order = own_order(&tier, &caller, &id).await?;
     let may_see = order.state == ordering::State::PickedUp
         && matches!(caller.role, Role::Customer | Role::Operator);
+    let speed_kmh = tier.config.dispatch_in(&order.zone).speed_kmh;
     let position = match order.courier_id().filter(|_| may_see) {
-        Some(courier_id) => whereabouts(&tier, courier_id, order.dropoff).await,
+        Some(courier_id) => whereabouts(&tier, courier_id, order.dropoff, speed_kmh).await,
         None => None,
     };
     Ok(Json(TrackedOrder { order: OrderView::new(&order, &caller), position }))

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::auth::{Caller, Role};
+use crate::dispatch::Stop;
 use crate::geo::Place;
 use crate::ordering::{Alert, Line, Order, OrderId, Reason, State};
 use crate::payments::Status;
@@ -32,6 +33,8 @@ pub struct OrderView {
     deadline: Option<Timestamp>,
     /// Not for the restaurant, nor for the courier once the order has ended.
     dropoff: Option<Place>,
+    /// For the courier and operators: the trip that it was last offered as part of.
+    stops: Option<Vec<Stop>>,
     /// For the customer and operators.
     customer_id: Option<Id>,
     /// For the customer and operators.
@@ -75,6 +78,8 @@ impl OrderView {
             deadline: order.deadline,
             dropoff: (sees_all || *role == Role::Courier && order.state.is_open())
                 .then_some(order.dropoff),
+            stops: matches!(role, Role::Courier | Role::Operator)
+                .then(|| order.delivery.stops.clone()),
             customer_id: sees_all.then(|| order.customer_id.clone()),
             payment: sees_all.then(|| PaymentView {
                 provider: payment.provider.clone(),

@@ -85,8 +85,8 @@ impl Tier {
             );
             let _ = tokio::time::timeout(BROWSING_PATIENCE, join_all(fetches)).await;
         }
-        let quote = |((_, distance_m), fill): (&(_, f64), Option<f64>)| {
-            Quote::new(&self.config, fill.unwrap_or(1.0), *distance_m)
+        let quote = |((listing, distance_m), fill): (&(Arc<Listing>, f64), Option<f64>)| {
+            Quote::new(&self.config, self.zone_of(listing), fill.unwrap_or(1.0), *distance_m)
         };
         listings.iter().zip(fills).map(quote).collect()
     }
@@ -153,10 +153,12 @@ impl Cap {
 }
 
 impl Quote {
-    pub fn new(Config { admission, dispatch, .. }: &Config, fill: f64, distance_m: f64) -> Self {
+    pub fn new(config: &Config, zone: &Zone, fill: f64, distance_m: f64) -> Self {
+        let (admission, dispatch) = (&config.admission, config.dispatch_in(&zone.name));
         let strain = ((fill - RISING_FROM) / (1.0 - RISING_FROM)).max(0.0);
         let extra = |most: u32| (f64::from(most) * strain).round();
         let minutes = f64::from(admission.prep_minutes)
+            + f64::from(admission.slack_minutes)
             + travel_minutes(distance_m, dispatch.speed_kmh)
             + extra(admission.busy_minutes);
         let delivery_fee_minor =

@@ -25,6 +25,7 @@ pub enum Author<'a> {
     /// It goes on by itself afterwards, and so is not made due again.
     Step(Step),
     StateServer,
+    Coordinator,
 }
 
 impl Tier {
@@ -44,14 +45,15 @@ impl Tier {
                 return Ok(order);
             }
             order.version += 1;
-            let event = Event::new(Some(&before), &order, describe(&input, author), now);
+            let mut event = Event::new(Some(&before), &order, describe(&input, author), now);
+            if let Input::Offered { rationale, .. } = &input {
+                event.rationale = Some(rationale.clone());
+            }
             let mut due = step::following(self, Some(&before), &order, &event);
             due.retain(|(step, _)| !matches!(author, Author::Step(own) if own == *step));
             let is_alert = event.kind == EventKind::Alert;
             if self.store.write(Some(before.state), order.clone(), event, due).await? {
-                if order.state != before.state {
-                    self.metrics.orders.count(order.state);
-                }
+                self.metrics.count_change(&before, &order);
                 if is_alert {
                     tracing::error!(order_id = order.order_id.as_str(), alert = ?order.alert, "an order needs an operator");
                 }
@@ -64,8 +66,12 @@ impl Tier {
 }
 
 fn describe(input: &Input, author: Author<'_>) -> String {
+    let what = match input {
+        Input::Offered { offers, .. } => format!("Offered {offers:?}"),
+        _ => format!("{input:?}"),
+    };
     match author {
-        Author::Caller(caller) => format!("{input:?}, by {} {:?}", caller.role, caller.id),
-        Author::Step(_) | Author::StateServer => format!("{input:?}"),
+        Author::Caller(caller) => format!("{what}, by {} {:?}", caller.role, caller.id),
+        _ => what,
     }
 }

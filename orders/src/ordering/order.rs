@@ -6,6 +6,7 @@ use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::dispatch::{Rationale, Stop};
 use crate::geo::Place;
 use crate::payments::Payment;
 use crate::problem::Problem;
@@ -66,6 +67,7 @@ pub struct Order {
     pub request: String,
     pub restaurant_id: Id,
     pub restaurant_name: String,
+    pub zone: Id,
     pub pickup: Place,
     pub dropoff: Place,
     pub items: Vec<Line>,
@@ -102,7 +104,13 @@ pub struct Delivery {
     /// Assignments by this offer and earlier ones are void.
     pub dismissed_offer: u64,
     pub last_offer: u64,
-    /// Who has been offered it lately, and when.
+    /// Those that are out, as far as is known.
+    pub offers: Vec<u64>,
+    /// The trip of the last offer.
+    pub stops: Vec<Stop>,
+    /// Set while it has neither a courier nor an offer, and should have.
+    pub waiting_since: Option<Timestamp>,
+    /// Who has turned it down lately, and when.
     pub tried: Vec<(Id, Timestamp)>,
     /// Whom an operator wants it offered to next.
     pub preferred: Option<Id>,
@@ -122,6 +130,9 @@ pub struct Event {
     /// What happened, and who did it. Only operators see it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
+    /// For an offer, why it went where it did. Only operators see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rationale: Option<Box<Rationale>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -134,16 +145,16 @@ pub enum EventKind {
 }
 
 impl OrderId {
-    const PREFIX: &str = "ord_";
+    pub const PREFIX: &str = "ord_";
 
     pub fn new(now: Timestamp, shard: usize) -> Self {
-        let text = format!(
-            "{}{:012x}{shard:02x}{:016x}",
-            Self::PREFIX,
-            now.unix_ms(),
-            rand::random::<u64>()
-        );
+        let text = format!("{}{shard:02x}{:016x}", Self::lowest_at(now), rand::random::<u64>());
         text.parse().expect("it has just been given this form")
+    }
+
+    /// It sorts after the ids of all earlier orders, and before the rest.
+    pub fn lowest_at(time: Timestamp) -> String {
+        format!("{}{:012x}", Self::PREFIX, time.unix_ms().max(0))
     }
 
     pub fn shard(&self) -> usize {
@@ -230,7 +241,12 @@ impl Event {
             reason: order.reason,
             courier_id,
             cause,
+            rationale: None,
         }
+    }
+
+    pub fn for_outsiders(self) -> Self {
+        Self { cause: String::new(), rationale: None, ..self }
     }
 
     pub fn is_status(&self) -> bool {

@@ -115,8 +115,8 @@ async fn create(
     {
         return Err(full(what));
     }
-    let quote =
-        Quote::new(&tier.config, caps.iter().map(Cap::fill).fold(0.0, f64::max), distance_m);
+    let (zone, fill) = (tier.zone_of(&listing), caps.iter().map(Cap::fill).fold(0.0, f64::max));
+    let quote = Quote::new(&tier.config, zone, fill, distance_m);
     if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
         return Err(Problem::conflict(
             "fee_changed",
@@ -137,6 +137,7 @@ async fn create(
         request,
         restaurant_id: basket.restaurant_id.clone(),
         restaurant_name: restaurant.name.clone(),
+        zone: zone.name.clone(),
         pickup: restaurant.place(),
         dropoff: basket.dropoff,
         items,

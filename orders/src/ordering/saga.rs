@@ -6,6 +6,7 @@ use hexrank_client::{Id, Millis, Timestamp};
 
 use super::{Alert, Order, Reason, State};
 use crate::Config;
+use crate::dispatch::Rationale;
 use crate::payments::{Intent, Status};
 use crate::problem::{Problem, Result};
 
@@ -32,9 +33,15 @@ pub enum Input {
     },
     Reject,
     Ready,
+    /// One offer, or several made together in rising order.
     Offered {
-        courier_id: Id,
-        offer_id: u64,
+        offers: Vec<u64>,
+        rationale: Box<Rationale>,
+    },
+    /// None was accepted.
+    OffersEnded {
+        offers: Vec<u64>,
+        missed_by: Vec<Id>,
     },
     Assigned {
         courier_id: Id,
@@ -82,11 +89,12 @@ impl Order {
                 self.step(&[State::Preparing], State::Ready)?;
                 self.ready_at = self.ready_at.min(Some(now));
             }
-            Input::Offered { offer_id, .. } if *offer_id <= self.delivery.last_offer => {}
-            Input::Offered { courier_id, offer_id } => {
-                (self.delivery.last_offer, self.delivery.preferred) = (*offer_id, None);
-                self.note_tried(courier_id, config, now);
+            Input::Offered { offers, rationale } => self.note_offers(offers, rationale),
+            Input::OffersEnded { offers, missed_by } if *offers == self.delivery.offers => {
+                self.delivery.offers.clear();
+                missed_by.iter().for_each(|courier_id| self.note_tried(courier_id, config, now));
             }
+            Input::OffersEnded { .. } => {}
             Input::Assigned { courier_id, offer_id } => self.assign(courier_id, *offer_id)?,
             Input::GiveBack(courier_id) => {
                 self.require_courier(courier_id)?;
@@ -130,6 +138,10 @@ impl Order {
         if self.waits_for() != waited_for {
             self.set_deadline(config, now);
         }
+        let is_waiting =
+            self.is_for_courier() && self.courier_id().is_none() && self.delivery.offers.is_empty();
+        self.delivery.waiting_since =
+            self.delivery.waiting_since.or(Some(now)).filter(|_| is_waiting);
         Ok(())
     }
 
@@ -189,6 +201,21 @@ impl Order {
         Ok(())
     }
 
+    /// An offer may be found on the state server a moment before its maker gives the stops.
+    fn note_offers(&mut self, offers: &[u64], rationale: &Rationale) {
+        let (delivery, last) = (&mut self.delivery, offers.last().copied().unwrap_or_default());
+        if last > delivery.last_offer {
+            (delivery.last_offer, delivery.preferred) = (last, None);
+            delivery.stops.clear();
+            if delivery.assignment.is_none() {
+                delivery.offers = offers.to_vec();
+            }
+        }
+        if last == delivery.last_offer && delivery.stops.is_empty() {
+            delivery.stops.clone_from(&rationale.stops);
+        }
+    }
+
     fn assign(&mut self, courier_id: &Id, offer_id: u64) -> Result<()> {
         let known = self.delivery.assignment.as_ref().map_or(0, |(_, offer_id)| *offer_id);
         if offer_id != known {
@@ -200,6 +227,7 @@ impl Order {
                 ));
             }
             self.delivery.assignment = Some((courier_id.clone(), offer_id));
+            self.delivery.offers.clear();
         }
         Ok(())
     }
@@ -220,10 +248,9 @@ impl Order {
     }
 
     fn note_tried(&mut self, courier_id: &Id, config: &Config, now: Timestamp) {
-        let tried = &mut self.delivery.tried;
-        tried.retain(|(other, at)| {
-            other != courier_id && now < after(*at, config.dispatch.offer_again_s)
-        });
+        let (tried, pause) =
+            (&mut self.delivery.tried, config.dispatch_in(&self.zone).offer_again_s);
+        tried.retain(|(other, at)| other != courier_id && now < after(*at, pause));
         tried.drain(..tried.len().saturating_sub(MAX_TRIED - 1));
         tried.push((courier_id.clone(), now));
     }

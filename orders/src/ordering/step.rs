@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Event, EventKind, Order};
+use hexrank_client::Millis;
+
+use super::{Event, EventKind, Order, after};
 use crate::service::Tier;
 use crate::signature::fingerprint;
 use crate::store::{Due, Lane};
@@ -78,16 +80,12 @@ pub(super) fn following(
     ) -> bool {
         before.is_none_or(|before| aspect(before) != aspect(order))
     }
-    let need = |it: &Order| {
-        (it.is_for_courier(), it.delivery.dismissed_offer, it.delivery.preferred.clone())
-    };
     let at_once = [
         (
             Step::Payment,
             differs(before, order, Order::next_payment_action)
                 && order.next_payment_action().is_some(),
         ),
-        (Step::Dispatch, differs(before, order, need) && order.ready_at.is_some()),
         (Step::Capacity, differs(before, order, |it| it.state.is_open())),
         (Step::Copy, tier.store.shards.len() > 1 && order.was_sent && event.is_status()),
     ];
@@ -99,5 +97,21 @@ pub(super) fn following(
     });
     let timer = differs(before, order, |it| it.deadline).then_some((Step::Timer, order.deadline));
     let called_for = at_once.into_iter().chain(notifications).filter(|(_, is_needed)| *is_needed);
-    called_for.map(|(step, _)| (step, Some(event.at))).chain(timer).collect()
+    let dispatch = before.and_then(|before| next_look_at_job(tier, before, order));
+    let dispatch = dispatch.map(|pause| (Step::Dispatch, Some(after(event.at, pause))));
+    called_for.map(|(step, _)| (step, Some(event.at))).chain(timer).chain(dispatch).collect()
+}
+
+/// At once if the state server may have something to undo. Otherwise its events say when, and the
+/// pause is for one that is missed.
+fn next_look_at_job(tier: &Tier, before: &Order, order: &Order) -> Option<Millis> {
+    let (settings, at_once) = (tier.config.dispatch_in(&order.zone), Millis::new(0));
+    let is_offered = order.delivery.last_offer != before.delivery.last_offer;
+    match (before.is_for_courier(), order.is_for_courier()) {
+        (false, true) => Some(settings.check_s),
+        (true, false) => Some(at_once),
+        (false, false) => is_offered.then_some(at_once),
+        _ if order.delivery.dismissed_offer != before.delivery.dismissed_offer => Some(at_once),
+        _ => (is_offered && !order.delivery.offers.is_empty()).then_some(settings.offer_s),
+    }
 }

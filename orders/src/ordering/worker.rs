@@ -9,7 +9,7 @@ use hexrank_client::{Millis, Timestamp};
 use tokio::task::JoinSet;
 
 use super::{Author, Input, Step, after, capacity};
-use crate::problem::{Problem, Result};
+use crate::problem::{Failures, Problem, Result};
 use crate::service::Tier;
 use crate::store::{Claimed, Finished, Lane};
 use crate::{dispatch, payments, tracking};
@@ -29,30 +29,19 @@ const MAX_NOTIFY_FAILURES: i64 = 400;
 pub async fn work(tier: Arc<Tier>, shard: usize, lane: Lane) {
     let (shard, mut running, mut finished) =
         (&tier.store.shards[shard], JoinSet::new(), Vec::new());
-    let mut was_failing = false;
+    let mut failures = Failures::default();
     while !tier.is_stopping() || !running.is_empty() || !finished.is_empty() {
         let room = if tier.is_stopping() { 0 } else { WIDTH - running.len() };
-        match shard
-            .exchange_steps(
-                finished.clone(),
-                lane,
-                room,
-                after(Timestamp::now(), tier.config.saga.step_s),
-            )
-            .await
-        {
-            Ok(claimed) => {
-                (finished, was_failing) = (Vec::new(), false);
+        let until = after(Timestamp::now(), tier.config.saga.step_s);
+        let exchange = shard.exchange_steps(finished.clone(), lane, room, until);
+        match failures.note("fetch steps", exchange.await) {
+            Some(claimed) => {
+                finished.clear();
                 for step in claimed {
                     running.spawn(attempt(tier.clone(), step));
                 }
             }
-            Err(problem) => {
-                if !std::mem::replace(&mut was_failing, true) {
-                    tracing::warn!(cause = ?problem.to_string(), "cannot fetch steps");
-                }
-                tokio::time::sleep(POLL).await;
-            }
+            None => tokio::time::sleep(POLL).await,
         }
         tokio::select! {
             () = shard.signals.has_steps[lane as usize].notified() => {}

@@ -192,18 +192,18 @@ impl<'a> Batch<'a, '_> {
                 order.state,
                 order.version,
                 courier_id,
+                order.delivery.waiting_since.map(|_| &order.zone),
                 flags[0],
                 flags[1],
                 flags[2],
                 to_json(order),
             ))
         });
-        let update = "UPDATE orders SET state = given.state, version = given.version, courier_id = given.courier_id, \
+        let update = "UPDATE orders SET state = given.state, version = given.version, courier_id = given.courier_id, waits_in = given.waits_in, \
                       is_open = given.is_open, was_sent = given.was_sent, has_alert = given.has_alert, record = given.record \
                       FROM given WHERE orders.order_id = given.id AND orders.state = given.before \
                       AND orders.version = given.version - 1 RETURNING order_id";
-        let columns =
-            "id, before, state, #version, courier_id, #is_open, #was_sent, #has_alert, record";
+        let columns = "id, before, state, #version, courier_id, waits_in, #is_open, #was_sent, #has_alert, record";
         let mut written = self.run(columns, update, &Vec::from_iter(old)).await?;
 
         let new = changes.iter().filter(|it| it.from.is_none()).map(|Change { order, .. }| {
@@ -212,14 +212,15 @@ impl<'a> Batch<'a, '_> {
                 &order.customer_id,
                 &order.key,
                 &order.restaurant_id,
+                &order.zone,
                 order.state,
                 order.version,
                 to_json(order),
             )
         });
-        let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, state, version, record) \
+        let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, zone, state, version, record) \
                       SELECT * FROM given WHERE true ON CONFLICT (customer_id, idempotency_key) DO NOTHING RETURNING order_id";
-        let columns = "order_id, customer_id, key, restaurant_id, state, #version, record";
+        let columns = "order_id, customer_id, key, restaurant_id, zone, state, #version, record";
         written.extend(self.run(columns, insert, &Vec::from_iter(new)).await?);
 
         let written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();

@@ -8,6 +8,7 @@ mod orders;
 mod restaurants;
 mod sql;
 mod steps;
+mod zones;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -36,17 +36,20 @@ pub struct Whereabouts {
 }
 
 /// `None` if the courier has no fresh position, or the state server cannot say.
-pub async fn whereabouts(tier: &Tier, courier_id: &Id, dropoff: Place) -> Option<Whereabouts> {
+pub async fn whereabouts(
+    tier: &Tier,
+    courier_id: &Id,
+    dropoff: Place,
+    speed_kmh: f64,
+) -> Option<Whereabouts> {
     let fix = tier
         .state
         .call(GetCourier::builder().courier_id(courier_id).build())
         .await
         .ok()?
         .position?;
-    let minutes = travel_minutes(
-        Place { lat: fix.lat, lng: fix.lng }.distance_m(dropoff),
-        tier.config.dispatch.speed_kmh,
-    );
+    let minutes =
+        travel_minutes(Place { lat: fix.lat, lng: fix.lng }.distance_m(dropoff), speed_kmh);
     let eta = after(Timestamp::now(), Millis::new((minutes * 60_000.0) as u64));
     Some(Whereabouts { lat: fix.lat, lng: fix.lng, age_ms: fix.age_ms, eta })
 }
@@ -65,6 +68,7 @@ pub struct Tracker {
     listener: Listener,
     order_id: OrderId,
     dropoff: Place,
+    speed_kmh: f64,
     /// As of the last event that has been read.
     version: i64,
     state: State,
@@ -85,6 +89,7 @@ impl Tracker {
             (order.order_id.clone(), order.state, order.courier_id().cloned());
         let version = version.min(order.version);
         Ok(Self {
+            speed_kmh: tier.config.dispatch_in(&order.zone).speed_kmh,
             tier,
             listener,
             order_id,
@@ -103,7 +108,7 @@ impl Tracker {
         if std::mem::replace(&mut self.has_begun, true) {
             self.state.is_open().then_some(())?;
             is_woken = tokio::time::timeout(
-                self.tier.config.dispatch.track_s.into(),
+                self.tier.config.tracking.position_s.into(),
                 self.listener.next(),
             )
             .await
@@ -116,17 +121,18 @@ impl Tracker {
     async fn look(&mut self) -> Result<Vec<sse::Event>> {
         let mut messages = Vec::new();
         if self.ticks_unread == 0 {
-            for mut event in self.tier.store.events(&self.order_id, self.version).await? {
+            for event in self.tier.store.events(&self.order_id, self.version).await? {
                 (self.version, self.state, self.courier_id) =
                     (event.version, event.state, event.courier_id.clone());
-                event.cause.clear();
+                let event = event.for_outsiders();
                 messages.extend(
                     event.is_status().then(|| message(&event).id(event.version.to_string())),
                 );
             }
         }
         if let Some(courier_id) = self.courier_id.as_ref().filter(|_| self.state == State::PickedUp)
-            && let Some(whereabouts) = whereabouts(&self.tier, courier_id, self.dropoff).await
+            && let Some(whereabouts) =
+                whereabouts(&self.tier, courier_id, self.dropoff, self.speed_kmh).await
         {
             let mut position = json!(whereabouts);
             position["type"] = "position".into();
@@ -160,7 +166,7 @@ impl Inbox {
         let mut changed = None;
         if std::mem::replace(&mut self.has_begun, true) {
             changed = tokio::time::timeout(
-                self.tier.config.dispatch.track_s.into(),
+                self.tier.config.tracking.position_s.into(),
                 self.listener.next(),
             )
             .await

@@ -12,11 +12,10 @@ use crate::signature::{fingerprint, sign};
 pub async fn notify(tier: &Tier, order: &Order, version: i64, url: u64) -> Result<()> {
     let url = tier.config.webhooks.iter().find(|known| fingerprint(known) == url);
     let event = tier.store.events(&order.order_id, version - 1).await?.into_iter().next();
-    let (Some(url), Some(mut event), Some(secret)) = (url, event, &tier.config.webhook_secret)
-    else {
+    let (Some(url), Some(event), Some(secret)) = (url, event, &tier.config.webhook_secret) else {
         return Ok(());
     };
-    event.cause.clear();
+    let event = event.for_outsiders();
     let mut body = json!(event);
     body["event_id"] = format!("{}-{version}", order.order_id.as_str()).into();
     (body["customer_id"], body["restaurant_id"]) =

@@ -19,7 +19,7 @@ pub fn request(name: &str, json: &str) -> Option<Request> {
         CompleteJob ReleaseJob SetCounter RaiseCounter ReconcileCounter DeleteCounter PlaceHold
         ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest AwaitEvents
         ExportQueue GetPlace CourierHistory AreaHistory GetExpiry MoveMember PauseArea ResumeArea
-        GrantPass RevokePass FreezeExpiry ThawExpiry ReadBackup
+        GrantPass RevokePass FreezeExpiry ThawExpiry ReadBackup FindQueues
     }
 }
 
@@ -36,7 +36,7 @@ pub fn reply(name: &str, json: &str) -> Reply {
     parse! {
         Refusal PingResult Nearest CellCounts Courier Queue Reservation Area AreaSummary
         AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch
-        Place Expiry BackupPart;
+        Place Expiry BackupPart QueuesFound;
         LocatedPage of Located AreaPage of AreaSummary OfferPage of Offer JobPage of Job
         CounterPage of Counter HoldPage of Hold LeasePage of Lease EventPage of Event
     }

@@ -71,6 +71,7 @@ pub fn router(backend: Backend) -> axum::Router {
         .post::<protocol::CouriersWithin>("/within")
         .post::<protocol::CountCouriers>("/counts")
         .get::<protocol::ListAreas>("/pickup-areas")
+        .get::<protocol::FindQueues>("/queues")
         .get::<protocol::ListOffers>("/offers")
         .post::<protocol::MakeOffer>("/offers")
         .post::<protocol::OfferNearest>("/offers/nearest")

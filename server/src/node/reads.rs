@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use hexrank_protocol::{
     CellCount, CellCounts, Code, CountCouriers, Counter, Courier, CouriersWithin, ExportQueue,
-    Filter, Fix, Id, Located, Nearby, NearbyCourier, Nearest, Page, Queue, ReadQueue, Refusal,
-    Status,
+    Filter, FindQueues, Fix, Id, Located, Nearby, NearbyCourier, Nearest, Page, Queue, QueuesFound,
+    ReadQueue, Refusal, Status,
 };
 
 use super::{Node, Router};
@@ -106,6 +106,15 @@ impl Router<'_> {
             CellCount::builder().cell(cell.to_string()).status(status).couriers(couriers).build()
         });
         Ok(CellCounts::builder().counts(counts.collect()).build())
+    }
+
+    pub(super) fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
+        let pickup = point(query.lat, query.lng)?;
+        let serving = self.fences.serving(pickup);
+        let around = self.fences.winner(pickup, |_| true).filter(|it| !serving.contains(&it.key));
+        let fences = serving.iter().filter_map(|key| self.fences.get(*key).map(|fence| &**fence));
+        let running = fences.chain(around).filter(|fence| !fence.rules.paused);
+        Ok(QueuesFound::builder().area_ids(running.map(|fence| fence.id.clone()).collect()).build())
     }
 
     pub(super) fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {

@@ -27,7 +27,7 @@ pub struct Router<'a> {
     rights: Rights,
     /// The thread is too far behind to take pings.
     pub sheds_pings: bool,
-    fences: Guard<Arc<Fences>>,
+    pub(super) fences: Guard<Arc<Fences>>,
     pub(super) tag_names: Guard<Arc<TagNames>>,
     tally: Tally,
     to_record: Vec<Ping>,
@@ -175,6 +175,7 @@ impl<'a> Router<'a> {
             Query::Nearby(it) => return self.nearby(it).map(answer),
             Query::CouriersWithin(it) => return self.couriers_within(it).map(answer),
             Query::CountCouriers(it) => return self.count_couriers(it).map(answer),
+            Query::FindQueues(it) => return self.find_queues(it).map(answer),
             Query::ReadQueue(it) => return self.read_queue(it).map(answer),
             Query::ExportQueue(it) => return self.export_queue(it).map(answer),
             Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),

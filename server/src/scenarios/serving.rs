@@ -1,4 +1,4 @@
-use hexrank_protocol::{Code, DeclineOffer, OfferNearest, PauseArea};
+use hexrank_protocol::{Code, DeclineOffer, FindQueues, OfferNearest, PauseArea};
 use serde_json::{Value, json};
 
 use super::{FAR, IN, Spot, World, id, op, time};
@@ -68,4 +68,19 @@ fn the_head_is_served_after_a_restart_has_lost_its_position() {
     world.restart(0.0, "");
     let head = world.call(pickup(FAR, json!({}))).unwrap().nearest;
     assert_eq!((head.courier_id, head.distance_m), (id("a"), None));
+}
+
+#[test]
+fn the_queues_for_a_pickup_are_those_running_that_serve_or_contain_it() {
+    let mut world = airport(false);
+    let found = |world: &mut World, (lat, lng): Spot| {
+        world.ok::<FindQueues>(json!({ "lat": lat, "lng": lng })).area_ids
+    };
+    let elsewhere = (FAR.0 + 1.0, FAR.1);
+    assert_eq!(
+        [FAR, IN, elsewhere].map(|it| found(&mut world, it)),
+        [vec![id("L")], vec![id("L")], vec![]]
+    );
+    world.ok::<PauseArea>(json!({ "area_id": "L", "author": "ops", "reason": "storm" }));
+    assert_eq!([FAR, IN].map(|it| found(&mut world, it).len()), [0, 0]);
 }

@@ -164,6 +164,16 @@ fn a_wrong_setting_stops_the_start_and_the_example_is_sound() {
         ("[saga]\nstep = 1", "line 2: unknown field `step`"),
         ("saga.step_s = 0", "saga.step_s must be"),
         ("webhooks = ['x']", "number 1 is not"),
+        ("dispatch.single_below = 2", "dispatch.single_below must be from 0 to 1.2"),
+        ("zones = [{ name = 'a', cells = ['x'] }]", "line 1: \"x\" is not an H3 cell"),
+        (
+            "zones = [{ name = 'a', cells = ['861f05837ffffff', '871f05831ffffff'] }]",
+            "lies within 861f05837ffffff",
+        ),
+        (
+            "dispatch.batch_from = 2\nzones = [{ name = 'a', cells = ['861f05837ffffff'], dispatch.single_below = 5 }]",
+            "zone \"a\": dispatch.single_below must be from 0 to 2",
+        ),
     ] {
         assert!(
             Config::from_toml(text).is_err_and(|error| error.to_string().contains(cause)),

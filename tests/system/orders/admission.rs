@@ -18,12 +18,12 @@ async fn as_a_restaurant_fills_its_quote_rises_and_at_its_cap_it_refuses() {
             [0];
         json!([hit["busy"], hit["quoted_minutes"], hit["delivery_fee_minor"]])
     };
-    eventually(async || quote().await == json!([false, 15, 0])).await;
+    eventually(async || quote().await == json!([false, 25, 0])).await;
     let mut orders = Vec::new();
     for _ in 0..4 {
         orders.push(shop.place("pm_card_visa").await);
     }
-    eventually(async || quote().await == json!([true, 27, 180])).await;
+    eventually(async || quote().await == json!([true, 37, 180])).await;
     let mut thrifty = basket("pm_card_visa");
     thrifty["delivery_fee_minor"] = 0.into();
     assert_eq!(shop.try_place(ANA, thrifty).await.refusal(), (409, "fee_changed"));

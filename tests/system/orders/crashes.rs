@@ -157,7 +157,7 @@ async fn kill_at_each_step(victim: Victim) {
     })
     .await;
     let (retarget, target) = watch::channel(server.listen.clone());
-    let settings = "saga.step_s = 1\nadmission.reconcile_s = 0.5\ndispatch.offer_s = 60";
+    let settings = "saga.step_s = 1\nadmission.reconcile_s = 0.5\ndispatch.offer_s = 60\ndispatch.lease_s = 0.5";
     let mut shop = Shop::prepare(server, &format!("{}{settings}", stripe.settings), 1).await;
     shop.server_address = trapped_proxy(trap.clone(), target).await;
     let mut stage = Stage { shop: shop.with_deli().await, trap, retarget, kills: 0 };

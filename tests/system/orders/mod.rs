@@ -4,11 +4,16 @@ mod access;
 mod admission;
 mod catalog;
 mod crashes;
+mod dispatch;
+mod fake_osrm;
 mod fake_stripe;
+mod formats;
 #[cfg(feature = "loadgen")]
 mod load;
 mod placement;
 mod saga;
 mod shop;
+mod simulation;
 mod stripe;
+mod takeover;
 mod tracking;

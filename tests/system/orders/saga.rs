@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::shop::{ANA, DELI, KIM, LEE, OPS, Shop};
+use super::shop::{ANA, DELI, KIM, LEE, MAX, OPS, Shop, Who};
 use crate::{Served, eventually};
 
 #[tokio::test]
@@ -88,21 +88,25 @@ async fn a_timer_outlives_a_restart_and_an_unfinished_payment_ends() {
 async fn a_courier_who_lets_it_lapse_gives_it_back_or_is_lost_is_replaced() {
     let server = Served::configured("[couriers]\nlost_after_s = 2");
     let shop = Shop::prepare(server, "dispatch.offer_s = 2", 1).await.with_deli().await;
-    let [idle, max] = ["idle", "max"].map(|name| super::shop::Who(KIM.0, name));
-    for (steps, courier) in (0..).zip([idle, KIM, LEE, max]) {
+    for (steps, courier) in (0..).zip([Who(KIM.0, "idle"), KIM, LEE, MAX]) {
         shop.ping(courier, steps).await;
     }
     let order = shop.accepted("pm_card_visa").await;
-    shop.answer_offer(KIM, "accept").await.ok();
+    let accept = async |courier, steps| {
+        shop.offer(courier).await;
+        shop.ping(courier, steps).await;
+        shop.answer_offer(courier, "accept").await.ok();
+    };
+    accept(KIM, 1).await;
     shop.act(KIM, &order, "give-back").await.ok();
     assert_eq!(shop.act(KIM, &order, "pickup").await.status, 404);
-    shop.answer_offer(LEE, "accept").await.ok();
+    accept(LEE, 2).await;
     eventually(async || {
-        shop.ping(max, 3).await;
-        shop.get(max, "/v1/courier/offers").await["offers"][0].is_object()
+        shop.ping(MAX, 3).await;
+        shop.get(MAX, "/v1/courier/offers").await["offers"][0].is_object()
     })
     .await;
-    shop.answer_offer(max, "accept").await.ok();
+    shop.answer_offer(MAX, "accept").await.ok();
     shop.act(ANA, &order, "cancel").await.ok();
     shop.assert_settled().await;
 }

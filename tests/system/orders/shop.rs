@@ -14,8 +14,9 @@ use crate::{Served, eventually, hexrank, id};
 
 pub const SECRET: &str = "a secret that is at least 32 bytes long";
 pub const HOME: (f64, f64) = (55.68, 12.57);
-const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.search_again_s = 0.05\ndispatch.track_s = 0.2\n\
-                        payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n";
+const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.round_s = 0.05\ntracking.position_s = 0.2\n\
+                        payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n\
+                        dispatch.max_age_s = 30\ndispatch.lease_s = 1\n";
 
 #[derive(Clone, Copy)]
 pub struct Who<'a>(pub Role, pub &'a str);
@@ -24,6 +25,7 @@ pub const ANA: Who = Who(Role::Customer, "ana");
 pub const DELI: Who = Who(Role::Restaurant, "deli");
 pub const KIM: Who = Who(Role::Courier, "kim");
 pub const LEE: Who = Who(Role::Courier, "lee");
+pub const MAX: Who = Who(Role::Courier, "max");
 pub const OPS: Who = Who(Role::Operator, "ops");
 
 pub struct Shop {
@@ -286,8 +288,8 @@ impl Shop {
     }
 
     /// So many steps of 111 m north of the deli.
-    pub async fn ping(&self, courier: Who<'_>, steps: u8) {
-        let report = json!({ "lat": HOME.0 + f64::from(steps) / 1000.0, "lng": HOME.1, "availability_status": "available" });
+    pub async fn ping(&self, courier: Who<'_>, steps: impl Into<f64>) {
+        let report = json!({ "lat": HOME.0 + steps.into() / 1000.0, "lng": HOME.1, "availability_status": "available" });
         eventually(async || {
             self.call(courier, "POST /v1/courier/ping", report.clone()).await.ok()["result"]
                 == "applied"
@@ -295,25 +297,66 @@ impl Shop {
         .await;
     }
 
-    /// Waits for the courier's offer, and answers it.
-    pub async fn answer_offer(&self, courier: Who<'_>, verb: &str) -> Answer {
-        let mut offer_id = Value::Null;
+    /// Null if the courier has none.
+    pub async fn live_offer(&self, courier: Who<'_>) -> Value {
+        self.get(courier, "/v1/courier/offers").await["offers"][0].clone()
+    }
+
+    /// Waits for one, and until the tier has recorded it.
+    pub async fn offer(&self, courier: Who<'_>) -> Value {
+        let mut offer = Value::Null;
         eventually(async || {
-            offer_id =
-                self.get(courier, "/v1/courier/offers").await["offers"][0]["offer_id"].clone();
-            !offer_id.is_null()
+            offer = self.live_offer(courier).await;
+            offer["stops"][0].is_object()
         })
         .await;
+        offer
+    }
+
+    /// Waits for the courier's offer, and answers it.
+    pub async fn answer_offer(&self, courier: Who<'_>, verb: &str) -> Answer {
+        let offer_id = &self.offer(courier).await["offer_id"];
         self.call(courier, &format!("POST /v1/courier/offers/{offer_id}/{verb}"), Value::Null).await
+    }
+
+    /// Why each of the order's offers was made.
+    pub async fn rationales(&self, order: &str) -> Vec<Value> {
+        let history = self.get(OPS, &format!("/v1/orders/{order}/events")).await;
+        history["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter_map(|it| it.get("rationale").cloned())
+            .collect()
+    }
+
+    /// Of the instance in front. It is 0 if there is no such line.
+    pub async fn metric(&self, name: &str) -> f64 {
+        let text = self
+            .request("GET /metrics")
+            .bearer_auth(OPS.token())
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        let name = format!("hexrank_orders_{name} ");
+        text.lines().find_map(|line| line.strip_prefix(&name)).map_or(0.0, |it| it.parse().unwrap())
     }
 
     /// A new order that the deli has accepted.
     pub async fn accepted(&self, payment_method: &str) -> String {
-        let order = self.place(payment_method).await;
+        self.cooking(basket(payment_method), 0).await
+    }
+
+    pub async fn cooking(&self, basket: Value, prep_minutes: u32) -> String {
+        let restaurant = Who(Role::Restaurant, basket["restaurant_id"].as_str().unwrap());
+        let order =
+            self.try_place(ANA, basket.clone()).await.ok()["order_id"].as_str().unwrap().to_owned();
         self.until(&order, "/state", "awaiting_restaurant").await;
-        self.call(DELI, &format!("POST /v1/orders/{order}/accept"), json!({ "prep_minutes": 0 }))
-            .await
-            .ok();
+        let accept = format!("POST /v1/orders/{order}/accept");
+        self.call(restaurant, &accept, json!({ "prep_minutes": prep_minutes })).await.ok();
         order
     }
 

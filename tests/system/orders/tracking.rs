@@ -12,7 +12,7 @@ use super::shop::{ANA, DELI, HOME, KIM, Shop};
 #[tokio::test]
 async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and_resumes() {
     // Only being woken can then bring a change in time.
-    let mut shop = Shop::open("dispatch.track_s = 600").await;
+    let mut shop = Shop::open("tracking.position_s = 600").await;
     shop.instances.push(shop.spawn().unwrap());
     shop.ping(KIM, 4).await;
     let order = shop.accepted("pm_card_visa").await;
@@ -78,7 +78,7 @@ async fn the_position_comes_again_and_again() {
 
 #[tokio::test]
 async fn a_restaurant_is_pushed_its_open_orders_and_then_each_change() {
-    let shop = Shop::open("dispatch.track_s = 600").await;
+    let shop = Shop::open("tracking.position_s = 600").await;
     let earlier = shop.accepted("pm_card_visa").await;
     let mut events = shop.listen(DELI, "/v1/orders/stream", None).await;
     let mut next = async || {

@@ -1,6 +1,6 @@
 //! The tier's settings. `examples/orders.toml` explains each one.
 
-use hexrank_client::{Millis, Options};
+use hexrank_client::{Id, Millis, Options};
 use serde::Deserialize;
 
 use crate::Error;
@@ -25,6 +25,10 @@ macro_rules! section {
         }
     };
 }
+
+mod dispatch;
+
+pub(crate) use dispatch::{Dispatch, ModeChoice, NamedZone};
 
 section! {
     /// How to run the order API. What has no public field is set through [`Config::from_toml`].
@@ -56,6 +60,8 @@ section! {
         pub(crate) saga: Saga = Saga::default(),
         pub(crate) admission: Admission = Admission::default(),
         pub(crate) dispatch: Dispatch = Dispatch::default(),
+        pub(crate) zones: Vec<NamedZone> = Vec::new(),
+        pub(crate) tracking: Tracking = Tracking::default(),
         pub(crate) limits: Limits = Limits::default(),
     }
 }
@@ -95,6 +101,7 @@ section! {
         pub orders_per_courier: f64 = 3.0,
         pub count_couriers_s: Millis = Millis::from_secs(5),
         pub prep_minutes: u32 = 15,
+        pub slack_minutes: u32 = 10,
         pub busy_minutes: u32 = 20,
         pub fee_minor: u32 = 0,
         pub busy_fee_minor: u32 = 300,
@@ -103,14 +110,8 @@ section! {
 }
 
 section! {
-    pub(crate) struct Dispatch {
-        pub radius_m: f64 = 8000.0,
-        pub offer_s: Millis = Millis::from_secs(15),
-        pub search_again_s: Millis = Millis::from_secs(2),
-        pub offer_again_s: Millis = Millis::from_secs(120),
-        pub check_s: Millis = Millis::from_secs(60),
-        pub speed_kmh: f64 = 14.0,
-        pub track_s: Millis = Millis::from_secs(10),
+    pub(crate) struct Tracking {
+        pub position_s: Millis = Millis::from_secs(10),
     }
 }
 
@@ -127,17 +128,22 @@ impl Config {
     /// Reads and checks the text of a config file. An unknown key is an error.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
         // The line is not quoted, since a database's URL may hold a password.
-        let config: Self = toml::from_str(text).map_err(|error| {
+        let unreadable = |error: toml::de::Error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             Error::Config(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
-        })?;
+        };
+        let mut config: Self = toml::from_str(text).map_err(unreadable)?;
+        dispatch::inherit(&mut config.zones, text).map_err(unreadable)?;
         config.check().map(|()| config).map_err(Error::Config)
     }
 
+    pub(crate) fn dispatch_in(&self, zone: &Id) -> &Dispatch {
+        self.zones.iter().find(|it| it.name == *zone).map_or(&self.dispatch, |it| &it.dispatch)
+    }
+
     fn check(&self) -> Result<(), String> {
-        let Self { payments, saga, admission, dispatch, limits, .. } = self;
-        let seconds = |duration: Millis| duration.get() as f64 / 1e3;
-        let amounts = [
+        let Self { payments, saga, admission, tracking, limits, .. } = self;
+        above_zero(&[
             ("payments.check_pending_s", seconds(payments.check_pending_s)),
             ("payments.check_held_s", seconds(payments.check_held_s)),
             ("saga.payment_s", seconds(saga.payment_s)),
@@ -148,30 +154,37 @@ impl Config {
             ("admission.orders_per_courier", admission.orders_per_courier),
             ("admission.count_couriers_s", seconds(admission.count_couriers_s)),
             ("admission.reconcile_s", seconds(admission.reconcile_s)),
-            ("dispatch.radius_m", dispatch.radius_m),
-            ("dispatch.offer_s", seconds(dispatch.offer_s)),
-            ("dispatch.search_again_s", seconds(dispatch.search_again_s)),
-            ("dispatch.offer_again_s", seconds(dispatch.offer_again_s)),
-            ("dispatch.check_s", seconds(dispatch.check_s)),
-            ("dispatch.speed_kmh", dispatch.speed_kmh),
-            ("dispatch.track_s", seconds(dispatch.track_s)),
+            ("tracking.position_s", seconds(tracking.position_s)),
             ("limits.connections", limits.connections.into()),
             ("limits.requests_per_s", limits.requests_per_s.into()),
             ("limits.burst", limits.burst.into()),
             ("limits.streams_per_caller", limits.streams_per_caller.into()),
-        ];
-        if let Some((name, _)) = amounts.iter().find(|(_, it)| !(*it > 0.0 && *it <= 1e7)) {
-            return Err(format!("{name} must be above 0, and at most 10000000"));
-        }
+        ])?;
+        self.dispatch.check()?;
+        dispatch::check_zones(&self.zones)?;
         if admission.zone_resolution > 15 {
             return Err("admission.zone_resolution must be from 0 to 15".to_owned());
         }
-        let is_web = |url: &String| {
-            reqwest::Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()))
-        };
         match self.webhooks.iter().position(|url| !is_web(url)) {
             Some(at) => Err(format!("webhooks: number {} is not an http or https URL", at + 1)),
             None => Ok(()),
         }
     }
+}
+
+const MAX_AMOUNT: f64 = 1e7;
+
+fn seconds(duration: Millis) -> f64 {
+    duration.get() as f64 / 1e3
+}
+
+fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
+    match amounts.iter().find(|(_, it)| !(*it > 0.0 && *it <= MAX_AMOUNT)) {
+        Some((name, _)) => Err(format!("{name} must be above 0, and at most {MAX_AMOUNT}")),
+        None => Ok(()),
+    }
+}
+
+fn is_web(url: &str) -> bool {
+    reqwest::Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()))
 }

@@ -1,0 +1,162 @@
+//! The dispatcher's settings, which each zone may have its own of.
+
+use std::collections::HashMap;
+
+use h3o::{CellIndex, Resolution};
+use hexrank_client::{Id, Millis};
+use serde::{Deserialize, Deserializer};
+
+use super::{MAX_AMOUNT, above_zero, is_web, seconds};
+use crate::dispatch::planner::{MAX_BUNDLE, MAX_CANDIDATES};
+use crate::problem::require_text;
+
+/// With a prefix, it must fit in the id of a counter.
+const MAX_NAME_LEN: usize = 48;
+/// Couriers are counted a cell at a time.
+const MAX_CELLS: usize = 500;
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ModeChoice {
+    Adaptive,
+    Single,
+    Batch,
+}
+
+section! {
+    pub(crate) struct Dispatch {
+        pub mode: ModeChoice = ModeChoice::Adaptive,
+        pub batch_from: f64 = 1.2,
+        pub single_below: f64 = 0.8,
+        pub min_orders_per_km2: f64 = 5.0,
+        pub density_s: Millis = Millis::from_secs(600),
+        pub round_s: Millis = Millis::from_secs(1),
+        pub budget_s: Millis = Millis::from_secs(1),
+        pub lease_s: Millis = Millis::from_secs(6),
+        pub radius_m: f64 = 8000.0,
+        pub candidates: u32 = 10,
+        pub max_age_s: Millis = Millis::from_secs(10),
+        pub lead_s: Millis = Millis::from_secs(180),
+        pub offer_s: Millis = Millis::from_secs(15),
+        pub offer_again_s: Millis = Millis::from_secs(120),
+        pub check_s: Millis = Millis::from_secs(60),
+        pub thin_s: Millis = Millis::from_secs(480),
+        pub thin_offers: u8 = 3,
+        pub collect_s: Millis = Millis::from_secs(30),
+        pub max_bundle: u8 = 3,
+        pub bundle_m: f64 = 500.0,
+        pub bundle_s: Millis = Millis::from_secs(300),
+        pub bundle_degrees: f64 = 90.0,
+        pub speed_kmh: f64 = 14.0,
+        pub pickup_s: Millis = Millis::from_secs(120),
+        pub dropoff_s: Millis = Millis::from_secs(120),
+        pub osrm_url: Option<String> = None,
+        pub osrm_s: Millis = Millis::new(500),
+        pub osrm_max_places: u32 = 100,
+    }
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct NamedZone {
+    pub name: Id,
+    #[serde(deserialize_with = "cells")]
+    pub cells: Vec<CellIndex>,
+    #[serde(default)]
+    pub dispatch: Dispatch,
+}
+
+fn cells<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<CellIndex>, D::Error> {
+    let parse = |text: &String| {
+        text.parse().map_err(|_| serde::de::Error::custom(format!("{text:?} is not an H3 cell")))
+    };
+    Vec::<String>::deserialize(source)?.iter().map(parse).collect()
+}
+
+/// Gives each zone the general settings where it has none of its own.
+pub(super) fn inherit(zones: &mut [NamedZone], text: &str) -> Result<(), toml::de::Error> {
+    #[derive(Deserialize, Default)]
+    #[serde(default)]
+    struct Given {
+        dispatch: toml::Table,
+        zones: Vec<Given>,
+    }
+    let general: Given = toml::from_str(text)?;
+    for (zone, own) in zones.iter_mut().zip(general.zones) {
+        let settings = general.dispatch.clone().into_iter().chain(own.dispatch);
+        zone.dispatch = toml::Table::from_iter(settings).try_into()?;
+    }
+    Ok(())
+}
+
+pub(super) fn check_zones(zones: &[NamedZone]) -> Result<(), String> {
+    let mut owners = HashMap::new();
+    for (at, NamedZone { name, cells, dispatch }) in zones.iter().enumerate() {
+        let wrong = |cause: &str| format!("zone {name:?}: {cause}");
+        require_text("name", name.as_str(), MAX_NAME_LEN).map_err(|it| wrong(&it.to_string()))?;
+        dispatch.check().map_err(|cause| wrong(&cause))?;
+        if zones[..at].iter().any(|it| it.name == *name)
+            || name.as_str().parse::<CellIndex>().is_ok()
+        {
+            return Err(wrong("the name is that of another zone, or of a cell"));
+        }
+        if !(1..=MAX_CELLS).contains(&cells.len()) {
+            return Err(wrong(&format!("it must have 1 to {MAX_CELLS} cells")));
+        }
+        if let Some(cell) = cells.iter().find(|cell| owners.insert(**cell, name).is_some()) {
+            return Err(wrong(&format!("the cell {cell} is listed twice")));
+        }
+    }
+    for (cell, name) in &owners {
+        let mut around =
+            Resolution::range(Resolution::Zero, cell.resolution()).filter_map(|it| cell.parent(it));
+        if let Some(outer) = around.find(|it| it != cell && owners.contains_key(it)) {
+            return Err(format!(
+                "zone {name:?}: the cell {cell} lies within {outer}, which is listed too"
+            ));
+        }
+    }
+    Ok(())
+}
+
+impl Dispatch {
+    pub(super) fn check(&self) -> Result<(), String> {
+        above_zero(&[
+            ("dispatch.density_s", seconds(self.density_s)),
+            ("dispatch.max_age_s", seconds(self.max_age_s)),
+            ("dispatch.offer_again_s", seconds(self.offer_again_s)),
+            ("dispatch.check_s", seconds(self.check_s)),
+            ("dispatch.speed_kmh", self.speed_kmh),
+        ])?;
+        let ranges = [
+            ("batch_from", self.batch_from, 0.0, MAX_AMOUNT),
+            ("single_below", self.single_below, 0.0, self.batch_from),
+            ("min_orders_per_km2", self.min_orders_per_km2, 0.0, MAX_AMOUNT),
+            ("round_s", seconds(self.round_s), 0.01, 20.0),
+            ("budget_s", seconds(self.budget_s), 0.001, 20.0),
+            ("osrm_s", seconds(self.osrm_s), 0.001, 30.0),
+            ("lease_s", seconds(self.lease_s), 0.1, 3600.0),
+            ("radius_m", self.radius_m, 1.0, 100_000.0),
+            ("candidates", self.candidates.into(), 1.0, 100.0),
+            ("offer_s", seconds(self.offer_s), 0.001, 3600.0),
+            ("thin_offers", self.thin_offers.into(), 1.0, MAX_CANDIDATES as f64),
+            ("max_bundle", self.max_bundle.into(), 1.0, MAX_BUNDLE as f64),
+            ("bundle_m", self.bundle_m, 0.0, MAX_AMOUNT),
+            ("bundle_degrees", self.bundle_degrees, 0.0, 180.0),
+            ("pickup_s", seconds(self.pickup_s), 0.0, 3600.0),
+            ("dropoff_s", seconds(self.dropoff_s), 0.0, 3600.0),
+            ("osrm_max_places", self.osrm_max_places.into(), 2.0, 1000.0),
+        ];
+        if let Some((name, _, least, most)) =
+            ranges.iter().find(|(_, it, least, most)| !(least..=most).contains(&it))
+        {
+            return Err(format!("dispatch.{name} must be from {least} to {most}"));
+        }
+        match &self.osrm_url {
+            Some(url) if !is_web(url) => {
+                Err("dispatch.osrm_url is not an http or https URL".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! A seeded rush for the planner's tests and benchmarks.
+
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+
+use super::density::Mode;
+use super::planner::{
+    self, Assignment, Courier, MAX_BUNDLE, Order, RECENT_PICKUPS, Rules, Situation,
+};
+use super::rules;
+use super::travel::Map;
+use crate::config::Dispatch;
+use crate::geo::Place;
+
+const METRES_PER_DEGREE: f64 = 111_195.0;
+const RANGE_M: f64 = 3000.0;
+
+/// Orders from a tenth as many restaurants, ready within 15 minutes, and idle couriers.
+pub struct Crowd {
+    pub(super) situation: Situation,
+    pub(super) rules: Rules,
+    pub(super) map: Map,
+}
+
+impl Crowd {
+    /// All are in a square of `side_m`.
+    pub fn new(orders: usize, couriers: usize, side_m: f64, seed: u64) -> Self {
+        let (settings, mut random) = (Dispatch::default(), StdRng::seed_from_u64(seed));
+        let (mut map, mut times) = (Map::new(settings.speed_kmh), StdRng::seed_from_u64(!seed));
+        let mut near = |centre: Place, side_m: f64| {
+            let mut offset = || random.random_range(-0.5..0.5) * side_m / METRES_PER_DEGREE;
+            Place { lat: centre.lat + offset(), lng: centre.lng + offset() }
+        };
+        let centre = Place { lat: 0.0, lng: 0.0 };
+        let restaurants = Vec::from_iter((0..orders.div_ceil(10)).map(|_| near(centre, side_m)));
+        let orders =
+            Vec::from_iter(restaurants.iter().cycle().take(orders).map(|restaurant| Order {
+                pickup: map.site(*restaurant),
+                dropoff: map.site(near(*restaurant, 2.0 * RANGE_M)),
+                ready_at: times.random_range(0.0..15.0),
+                promised_at: times.random_range(25.0..50.0),
+                waiting_since: -1.0,
+                barred: Vec::new(),
+            }));
+        let couriers = (0..couriers).map(|_| Courier {
+            site: map.site(near(centre, side_m)),
+            free_at: 0.0,
+            shift_end: f64::INFINITY,
+            capacity: MAX_BUNDLE,
+            load: Vec::new(),
+        });
+        let recent_pickups = orders.iter().take(RECENT_PICKUPS).map(|order| order.pickup).collect();
+        let situation = Situation { orders, couriers: couriers.collect(), recent_pickups };
+        // Everything is due, so that the whole plan is written out.
+        Self {
+            situation,
+            rules: Rules { lead_minutes: 1000.0, ..rules(&settings, Mode::Batch) },
+            map,
+        }
+    }
+
+    /// Plans a batch, fully or greedily, and returns how many orders are on first trips.
+    pub fn plan(&self, is_greedy: bool) -> usize {
+        self.assignments(|| !is_greedy).iter().map(|it| it.orders.len()).sum()
+    }
+
+    pub(super) fn assignments(&self, has_time: impl Fn() -> bool) -> Vec<Assignment> {
+        planner::plan(&self.situation, &self.rules, &self.map, has_time)
+    }
+}

@@ -1,0 +1,174 @@
+//! Keeping an order and its job on the state server in agreement.
+//!
+//! The state server decides who has the job, which bears the order's id. The step compares the two
+//! and mends whichever is behind, so a crash between them is repaired like any other difference.
+
+use std::collections::HashSet;
+
+use hexrank_client::{
+    BaseStatus, CancelOffer, Code, CompleteJob, GetCourier, GetJob, GetOffer, Id, Job, JobState,
+    ListJobs, Millis, OfferState, ReleaseJob, Timestamp,
+};
+
+use super::rationale::{Rationale, Way};
+use crate::ordering::{Author, Input, Order, OrderId, State, Step, after};
+use crate::problem::Result;
+use crate::service::Tier;
+
+const AUTHOR: Author<'_> = Author::Step(Step::Dispatch);
+const AT_ONCE: Millis = Millis::new(0);
+/// The state server reports a lost courier far sooner. This is for when that report was missed.
+const GONE_AFTER: Millis = Millis::from_secs(300);
+
+/// The step. Returns when to look again, if ever.
+pub async fn attend(tier: &Tier, order: Order) -> Result<Option<Timestamp>> {
+    let settings = tier.config.dispatch_in(&order.zone);
+    let pause = match open_job(tier, &order.order_id).await? {
+        None if !order.is_for_courier() => return Ok(None),
+        Some(job) if !order.is_for_courier() || job.offer_id <= order.delivery.dismissed_offer => {
+            // An offer may have rivals, which show only once it has ended.
+            let is_over = end(tier, &order, &job).await? && job.state == JobState::Assigned;
+            if is_over && !order.is_for_courier() {
+                return Ok(None);
+            }
+            AT_ONCE
+        }
+        Some(Job { state: JobState::Offered, offer_id, .. }) => {
+            note_offer(tier, order, offer_id, AUTHOR).await?;
+            settings.offer_s
+        }
+        Some(Job { courier_id, offer_id, .. }) => {
+            match note_assignment(tier, order, &courier_id, offer_id, AUTHOR).await? {
+                None => AT_ONCE,
+                Some(order) if is_gone(tier, &courier_id).await? => {
+                    lose(tier, order, courier_id).await?
+                }
+                Some(_) => settings.check_s,
+            }
+        }
+        None => match order.courier_id().cloned() {
+            Some(courier_id) => lose(tier, order, courier_id).await?,
+            None => note_ending(tier, order).await.map(|()| settings.check_s)?,
+        },
+    };
+    Ok(Some(after(Timestamp::now(), pause)))
+}
+
+/// Records an offer that was found on the state server, unless its maker has.
+pub async fn note_offer(
+    tier: &Tier,
+    order: Order,
+    offer_id: u64,
+    author: Author<'_>,
+) -> Result<Order> {
+    let rationale = Box::new(Rationale::new(Way::Recovered));
+    tier.change(order, Input::Offered { offers: vec![offer_id], rationale }, author).await
+}
+
+/// `None` if the order has been cancelled or taken back since the offer.
+pub async fn note_assignment(
+    tier: &Tier,
+    order: Order,
+    courier_id: &Id,
+    offer_id: u64,
+    author: Author<'_>,
+) -> Result<Option<Order>> {
+    let order = note_offer(tier, order, offer_id, author).await?;
+    match tier
+        .change(order, Input::Assigned { courier_id: courier_id.clone(), offer_id }, author)
+        .await
+    {
+        Err(problem) if problem.status == 409 => Ok(None),
+        changed => changed.map(Some),
+    }
+}
+
+/// The news can come before the courier's acceptance has been recorded.
+pub async fn report_lost(tier: &Tier, order_id: &OrderId, courier_id: &Id) -> Result<()> {
+    let (order, author) = (tier.store.order(order_id).await?, Author::StateServer);
+    if let Some(job) = open_job(tier, order_id).await?
+        && (job.state, &job.courier_id) == (JobState::Assigned, courier_id)
+        && let Some(order) = note_assignment(tier, order, courier_id, job.offer_id, author).await?
+    {
+        tier.change(order, Input::Lost(job.courier_id), author).await?;
+    }
+    Ok(())
+}
+
+async fn open_job(tier: &Tier, order_id: &OrderId) -> Result<Option<Job>> {
+    let get = GetJob::builder().job_id(order_id.job_id()).build();
+    let job = tier.state.call_unless(get, &[Code::NotFound]).await?;
+    Ok(job.filter(|job| matches!(job.state, JobState::Offered | JobState::Assigned)))
+}
+
+/// An offer that was taken back, as when another order of its bundle is cancelled, is held against nobody.
+async fn note_ending(tier: &Tier, order: Order) -> Result<()> {
+    let (offers, mut missed_by) = (order.delivery.offers.clone(), Vec::new());
+    for offer_id in &offers {
+        let get = GetOffer::builder().offer_id(*offer_id).build();
+        let offer = tier.state.call_unless(get, &[Code::NotFound]).await?;
+        let missed =
+            offer.filter(|it| matches!(it.state, OfferState::Declined | OfferState::Expired));
+        missed_by.extend(missed.map(|offer| offer.courier_id));
+    }
+    tier.change(order, Input::OffersEnded { offers, missed_by }, AUTHOR).await.map(drop)
+}
+
+/// False if the job has changed meanwhile.
+async fn end(
+    tier: &Tier,
+    order: &Order,
+    Job { job_id, courier_id, offer_id, state, .. }: &Job,
+) -> Result<bool> {
+    let (server, changed) = (&tier.state, [Code::OfferEnded, Code::JobNotAssigned]);
+    Ok(match (state, order.state) {
+        (JobState::Offered, _) => server
+            .call_unless(CancelOffer::builder().offer_id(*offer_id).build(), &changed)
+            .await?
+            .is_some(),
+        (_, State::Delivered) => server
+            .call_unless(
+                CompleteJob::builder().job_id(job_id).courier_id(courier_id).build(),
+                &changed,
+            )
+            .await?
+            .is_some(),
+        _ => server
+            .call_unless(
+                ReleaseJob::builder().job_id(job_id).courier_id(courier_id).build(),
+                &changed,
+            )
+            .await?
+            .is_some(),
+    })
+}
+
+async fn is_gone(tier: &Tier, courier_id: &Id) -> Result<bool> {
+    let courier = tier.state.call(GetCourier::builder().courier_id(courier_id).build()).await?;
+    let is_silent = courier.last_ping_at.is_some_and(|at| after(at, GONE_AFTER) < Timestamp::now());
+    Ok(is_silent || courier.base_status == BaseStatus::Offline)
+}
+
+async fn lose(tier: &Tier, order: Order, courier_id: Id) -> Result<Millis> {
+    let order = tier.change(order, Input::Lost(courier_id), AUTHOR).await?;
+    let awaits_operator = order.courier_id().is_some();
+    Ok(if awaits_operator { tier.config.dispatch_in(&order.zone).check_s } else { AT_ONCE })
+}
+
+/// Has the step look at each job whose order has ended. A coordinator may have offered it just then, and crashed.
+pub async fn reconcile(tier: &Tier) -> Result<()> {
+    let (mut jobs, mut after) = (Vec::new(), Id::new(OrderId::PREFIX).ok());
+    while after.as_ref().is_some_and(|id| id.as_str().starts_with(OrderId::PREFIX)) {
+        let page =
+            tier.state.call(ListJobs::builder().maybe_after(after).limit(500).build()).await?;
+        jobs.extend(
+            page.items.iter().filter_map(|job| job.job_id.as_str().parse::<OrderId>().ok()),
+        );
+        after = page.next;
+    }
+    let open: HashSet<OrderId> = tier.store.open_order_ids().await?.into_iter().collect();
+    for order_id in jobs.iter().filter(|it| !open.contains(it) && tier.store.shard_of(it).is_ok()) {
+        tier.store.make_due(order_id, Step::Dispatch).await?;
+    }
+    Ok(())
+}

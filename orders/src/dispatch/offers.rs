@@ -1,0 +1,271 @@
+//! Making offers. Each goes through the state server's guard under the zone's lease, and is then recorded.
+
+use std::collections::HashSet;
+
+use futures_util::future::{join_all, try_join_all};
+use hexrank_client::{
+    Code, Error, Fence, Filter, Id, MakeOffer, OfferMade, OfferNearest, Operation, Timestamp,
+};
+
+use super::density::Mode;
+use super::planner::{self, Assignment, TravelTimes};
+use super::rationale::{Candidate, Rationale, Stop, StopKind, Way, rounded};
+use super::survey::Survey;
+use super::{Clock, in_minutes};
+use crate::config::Dispatch;
+use crate::geo::travel_minutes;
+use crate::ordering::{Author, Input, Order, Step};
+use crate::problem::Result;
+use crate::service::Tier;
+
+/// Something has changed since the round looked, and the next one will see it.
+const OVERTAKEN: [Code; 9] = [
+    Code::LeaseLost,
+    Code::VersionMismatch,
+    Code::NotFound,
+    Code::NobodyFree,
+    Code::AreaPaused,
+    Code::CourierUnavailable,
+    Code::CourierBlocked,
+    Code::CourierHasOffer,
+    Code::NoRoom,
+];
+/// The state server's limit.
+const MAX_EXCLUDED: usize = 1000;
+
+/// What one round's offers have in common.
+pub struct Offering<'a> {
+    pub tier: &'a Tier,
+    pub settings: &'a Dispatch,
+    pub clock: Clock,
+    pub fence: Fence,
+}
+
+pub struct Plan {
+    pub survey: Survey,
+    pub assignments: Vec<Assignment>,
+    pub mode: Mode,
+    pub by_road: bool,
+    pub is_hurried: bool,
+}
+
+impl Offering<'_> {
+    /// `None` if the guard refuses.
+    pub async fn guard<O: Operation>(
+        &self,
+        offer: O,
+        orders: &[&Order],
+    ) -> Result<Option<O::Output>> {
+        match self.tier.state.call_unless(offer, &OVERTAKEN).await {
+            Err(Error::Refused(refusal)) if refusal.code == Code::JobTaken => {
+                let repairs =
+                    orders.iter().map(|it| self.tier.store.make_due(&it.order_id, Step::Dispatch));
+                try_join_all(repairs).await.map(|_| None)
+            }
+            outcome => Ok(outcome?),
+        }
+    }
+
+    pub async fn record(
+        &self,
+        orders: &[&Order],
+        offers: Vec<u64>,
+        mut rationale: Rationale,
+        due_at: f64,
+    ) -> Result<()> {
+        let (metrics, now) = (&self.tier.metrics, Clock(Timestamp::now()));
+        metrics.offers.count(rationale.mode);
+        metrics.bundle_size.observe(rationale.stops.len() as f64 / 2.0);
+        for order in orders {
+            let due = order.delivery.waiting_since.max(Some(self.clock.time_in(due_at)));
+            metrics
+                .time_to_offer
+                .observe(due.map_or(0.0, |due| -60.0 * now.minutes_until(due)).max(0.0));
+        }
+        rationale.lease_token = Some(self.fence.token);
+        let input = Input::Offered { offers, rationale: Box::new(rationale) };
+        let changes = orders
+            .iter()
+            .map(|it| self.tier.change((*it).clone(), input.clone(), Author::Coordinator));
+        try_join_all(changes).await.map(drop)
+    }
+
+    /// For a courier who was not chosen by the planner.
+    pub fn by_straight_line(
+        &self,
+        way: Way,
+        order: &Order,
+        courier_id: Id,
+        travel: Option<f64>,
+    ) -> Rationale {
+        let ready_at = order.ready_at.map_or(0.0, |it| self.clock.minutes_until(it));
+        let pickup_at = ready_at.max(travel.unwrap_or_default());
+        let ride = travel_minutes(order.pickup.distance_m(order.dropoff), self.settings.speed_kmh);
+        let stop = |(kind, at)| Stop {
+            kind,
+            order_id: order.order_id.clone(),
+            at: self.clock.time_in(at),
+        };
+        Rationale {
+            candidates: vec![Candidate {
+                courier_id,
+                offered: true,
+                travel_minutes: travel.and_then(rounded),
+                cost: None,
+            }],
+            stops: [(StopKind::Pickup, pickup_at), (StopKind::Dropoff, pickup_at + ride)]
+                .map(stop)
+                .into(),
+            ..Rationale::new(way)
+        }
+    }
+
+    /// Returns the orders for which an operator has named nobody, or somebody who cannot take them.
+    pub async fn to_operators_choices(&self, waiting: Vec<Order>) -> Result<Vec<Order>> {
+        let mut rest = Vec::new();
+        for order in waiting {
+            if let Some(courier_id) = &order.delivery.preferred
+                && let Some(offer_id) = self.to_courier(courier_id, None, &[&order]).await?
+            {
+                let rationale =
+                    self.by_straight_line(Way::Operator, &order, courier_id.clone(), None);
+                self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
+            } else {
+                rest.push(order);
+            }
+        }
+        Ok(rest)
+    }
+
+    /// A courier with no room yet for what is planned gets it in the round after they have.
+    pub async fn carry_out(&self, plan: &Plan) -> Result<()> {
+        let mut taken: HashSet<usize> = plan.assignments.iter().map(|it| it.courier).collect();
+        let possible = plan.assignments.iter().filter(|assignment| {
+            let courier = &plan.survey.couriers[assignment.courier];
+            (1..=usize::from(courier.max_jobs).saturating_sub(courier.jobs.len()))
+                .contains(&assignment.orders.len())
+        });
+        let offers = possible.map(|assignment| {
+            let count = if self.is_thin(plan, assignment) { self.settings.thin_offers } else { 1 };
+            let others = assignment.candidates[1..].iter().map(|it| it.courier);
+            let rivals = others.filter(|it| taken.insert(*it)).take(usize::from(count) - 1);
+            self.offer(plan, assignment, [assignment.courier].into_iter().chain(rivals).collect())
+        });
+        join_all(Vec::from_iter(offers)).await.into_iter().collect()
+    }
+
+    /// With the best courier far off, a decline or a lapse would cost more time than the order has.
+    /// Near a queue the state server would choose for itself, and might take a stale position.
+    fn is_thin(&self, plan: &Plan, Assignment { orders, candidates, .. }: &Assignment) -> bool {
+        plan.mode == Mode::Single
+            && candidates[0].travel_minutes > in_minutes(self.settings.thin_s)
+            && !plan.survey.has_queue[orders[0]]
+    }
+
+    async fn offer(
+        &self,
+        plan: &Plan,
+        assignment: &Assignment,
+        couriers: Vec<usize>,
+    ) -> Result<()> {
+        let survey = &plan.survey;
+        let orders = Vec::from_iter(assignment.orders.iter().map(|it| &survey.orders[*it]));
+        let made = match couriers[..] {
+            [only] => {
+                let courier = &survey.couriers[only];
+                let offer_id =
+                    self.to_courier(&courier.courier_id, Some(courier.version), &orders).await?;
+                Vec::from_iter(offer_id.map(|offer_id| (offer_id, courier.courier_id.clone())))
+            }
+            _ => self.to_rivals(survey, assignment.orders[0], &couriers).await?,
+        };
+        if made.is_empty() {
+            return Ok(());
+        }
+        let candidate =
+            |planner::Candidate { courier, travel_minutes, cost }: &planner::Candidate| {
+                let courier_id = survey.couriers[*courier].courier_id.clone();
+                let offered = made.iter().any(|(_, to)| *to == courier_id);
+                Candidate {
+                    courier_id,
+                    offered,
+                    travel_minutes: rounded(*travel_minutes),
+                    cost: rounded(*cost),
+                }
+            };
+        let stop = |stop: &planner::Stop| Stop {
+            kind: if stop.is_pickup { StopKind::Pickup } else { StopKind::Dropoff },
+            order_id: survey.orders[stop.order].order_id.clone(),
+            at: self.clock.time_in(stop.at),
+        };
+        let rationale = Rationale {
+            candidates: assignment.candidates.iter().map(candidate).collect(),
+            stops: assignment.stops.iter().map(stop).collect(),
+            courier_minutes: rounded(assignment.courier_minutes),
+            late_minutes: rounded(assignment.late_minutes),
+            by_road: plan.by_road,
+            hurried: plan.is_hurried,
+            ..Rationale::new(plan.mode.into())
+        };
+        let offers = made.iter().map(|(offer_id, _)| *offer_id).collect();
+        self.record(&orders, offers, rationale, assignment.due_at).await
+    }
+
+    async fn to_courier(
+        &self,
+        courier_id: &Id,
+        version: Option<u64>,
+        orders: &[&Order],
+    ) -> Result<Option<u64>> {
+        let offer = MakeOffer::builder()
+            .courier_id(courier_id)
+            .maybe_expected_version(version)
+            .jobs(Vec::from_iter(orders.iter().map(|order| order.order_id.job_id())))
+            .ttl(self.settings.offer_s)
+            .lease(self.fence.clone());
+        Ok(self.guard(offer.build(), orders).await?.map(|offer| offer.offer_id))
+    }
+
+    /// Only offer-nearest puts one job in several offers, so everybody nearer than the chosen is excluded.
+    async fn to_rivals(
+        &self,
+        survey: &Survey,
+        number: usize,
+        chosen: &[usize],
+    ) -> Result<Vec<(u64, Id)>> {
+        /// For what they have moved since the survey.
+        const MARGIN_M: f64 = 100.0;
+        let (order, Survey { situation, map, .. }) = (&survey.orders[number], survey);
+        let metres = |courier: usize| {
+            map.metres(situation.couriers[courier].site, situation.orders[number].pickup)
+        };
+        let radius_m = chosen.iter().map(|it| metres(*it)).fold(0.0, f64::max) + MARGIN_M;
+        let others = (0..survey.couriers.len())
+            .filter(|it| !chosen.contains(it) && metres(*it) <= radius_m + MARGIN_M);
+        let others = others.map(|it| &survey.couriers[it].courier_id);
+        let exclude = self.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
+        let offer = OfferNearest::builder()
+            .lat(order.pickup.lat)
+            .lng(order.pickup.lng)
+            .radius_m(radius_m)
+            .count(chosen.len() as u8)
+            .filter(Filter::builder().max_age(self.settings.max_age_s).build())
+            .exclude(Vec::from_iter(exclude))
+            .jobs([order.order_id.job_id()])
+            .ttl(self.settings.offer_s)
+            .lease(self.fence.clone());
+        let made = self.guard(offer.build(), &[order]).await?;
+        let all = made.into_iter().flat_map(|made| [made.nearest].into_iter().chain(made.others));
+        Ok(all.map(|OfferMade { offer_id, courier_id, .. }| (offer_id, courier_id)).collect())
+    }
+
+    pub fn turned_down_by<'o>(&self, order: &'o Order) -> impl Iterator<Item = &'o Id> + use<'o> {
+        let since = self.clock.time_in(-in_minutes(self.settings.offer_again_s));
+        order
+            .delivery
+            .tried
+            .iter()
+            .filter(move |(_, at)| *at > since)
+            .map(|(courier_id, _)| courier_id)
+    }
+}

@@ -1,0 +1,87 @@
+//! Which orders may share a trip, and a first choice of bundles.
+
+use super::trip::{Bundle, Trip};
+use super::{Costs, Order, Rules, TravelTimes, least};
+
+/// Orders with which each is tried.
+const PARTNERS: usize = 12;
+/// A door this near to the restaurant is on the way to anywhere.
+const NEXT_DOOR_M: f64 = 500.0;
+
+/// For each order, those with the nearest doors of all that it may share a trip with.
+pub fn partners(costs: &Costs<'_, impl TravelTimes>) -> Vec<Vec<usize>> {
+    let Costs { orders, rules, travel, .. } = *costs;
+    let of = |(number, order): (usize, &Order)| {
+        let others = orders.iter().zip(0..).filter(|(other, at)| {
+            rules.max_bundle > 1 && *at != number && go_together(order, other, rules, travel)
+        });
+        least(
+            PARTNERS,
+            others.map(|(it, at)| (travel.metres(order.dropoff, it.dropoff), at)).collect(),
+        )
+    };
+    orders.iter().enumerate().map(of).collect()
+}
+
+/// One trip for both, if they may share it.
+pub fn join(costs: &Costs<'_, impl TravelTimes>, some: &[usize], more: &[usize]) -> Option<Trip> {
+    let Costs { orders, rules, travel, .. } = *costs;
+    let suits =
+        |a: &usize| more.iter().all(|b| go_together(&orders[*a], &orders[*b], rules, travel));
+    (some.len() + more.len() <= rules.max_bundle && some.iter().all(suits))
+        .then(|| costs.trip(&Bundle::from_iter(some.iter().chain(more).copied())))
+}
+
+fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -> bool {
+    let head_the_same_way = || {
+        let from = a.pickup.min(b.pickup);
+        let [to_a, to_b] = [a, b].map(|it| travel.metres(from, it.dropoff));
+        let between = travel.metres(a.dropoff, b.dropoff);
+        // The law of cosines.
+        let cosine = (to_a * to_a + to_b * to_b - between * between) / (2.0 * to_a * to_b);
+        to_a.min(to_b) <= NEXT_DOOR_M || cosine >= rules.bundle_degrees.to_radians().cos()
+    };
+    (a.ready_at - b.ready_at).abs() <= rules.bundle_minutes
+        && (a.pickup == b.pickup || travel.metres(a.pickup, b.pickup) < rules.bundle_m)
+        && head_the_same_way()
+}
+
+/// Joins the `loose` orders into trips, the pairs that save the most first. It reckons each trip
+/// with the best of the couriers who are `nearest` to it.
+pub fn select(
+    costs: &Costs<'_, impl TravelTimes>,
+    loose: &[usize],
+    partners: &[Vec<usize>],
+    nearest: &[Vec<usize>],
+) -> Vec<Trip> {
+    let cost = |trip: &Trip| {
+        let couriers = nearest[trip.pickups[0]].iter();
+        couriers.map(|it| costs.of_route(*it, [trip])).fold(f64::INFINITY, f64::min)
+    };
+    // Each trip is kept under one of its orders, its leader.
+    let mut trips: Vec<Option<(Trip, f64)>> = vec![None; costs.orders.len()];
+    let mut leaders = Vec::from_iter(0..costs.orders.len());
+    for &order in loose {
+        let trip = costs.trip(&[order]);
+        trips[order] = Some((trip.clone(), cost(&trip)));
+    }
+    let merge = |trips: &[Option<(Trip, f64)>], a: usize, b: usize| {
+        let ((first, first_cost), (second, second_cost)) = (trips[a].as_ref()?, trips[b].as_ref()?);
+        let trip = join(costs, &first.pickups, &second.pickups)?;
+        let together = cost(&trip);
+        Some((first_cost + second_cost - together, trip, together)).filter(|it| it.0 > 0.0)
+    };
+
+    let pairs = loose.iter().flat_map(|&a| partners[a].iter().map(move |&b| (a, b)));
+    let savings = pairs.filter_map(|(a, b)| Some((merge(&trips, a, b)?.0, a, b)));
+    let mut savings = Vec::from_iter(savings);
+    savings.sort_by(|a, b| b.0.total_cmp(&a.0));
+    for (_, a, b) in savings {
+        let (a, b) = (leaders[a], leaders[b]);
+        if let Some((_, trip, cost)) = (a != b).then(|| merge(&trips, a, b)).flatten() {
+            trip.pickups.iter().for_each(|order| leaders[*order] = a);
+            (trips[a], trips[b]) = (Some((trip, cost)), None);
+        }
+    }
+    trips.into_iter().flatten().map(|(trip, _)| trip).collect()
+}

@@ -1,0 +1,83 @@
+//! What a courier's trips cost, in minutes of lateness, and which they may not make.
+
+use super::trip::{Ride, Trip};
+use super::{Courier, Order, Rules, Situation, TravelTimes};
+
+/// Of a courier's minute, with as many orders as couriers. It goes with the square of that ratio, up to 1.
+const EVEN_PRICE: f64 = 0.35;
+/// Over this last stretch of a shift a courier's time loses its worth, since no other order would get it.
+const WINDING_DOWN: f64 = 45.0;
+/// For each minute that a courier is nearer than the others to where orders have been starting.
+const CENTRALITY: f64 = 0.3;
+const FAR_AWAY: f64 = 60.0;
+/// For breaking a promise that could still be kept.
+const BROKEN_PROMISE: f64 = 10.0;
+/// For leaving an order without a courier: more than any trip, and less for each minute that it can wait.
+const UNPLANNED: f64 = 1000.0;
+const CAN_WAIT: f64 = 5.0;
+
+pub struct Costs<'a, T> {
+    pub orders: &'a [Order],
+    pub couriers: &'a [Courier],
+    pub rules: &'a Rules,
+    pub travel: &'a T,
+    pub price: f64,
+    /// Of taking each courier from where they are.
+    premiums: Vec<f64>,
+}
+
+impl<'a, T: TravelTimes> Costs<'a, T> {
+    pub fn new(situation: &'a Situation, rules: &'a Rules, travel: &'a T) -> Self {
+        let Situation { orders, couriers, recent_pickups } = situation;
+        let remoteness = Vec::from_iter(couriers.iter().map(|courier| {
+            let ways = recent_pickups.iter().map(|pickup| travel.minutes(courier.site, *pickup));
+            ways.map(|minutes| minutes.min(FAR_AWAY)).sum::<f64>()
+                / recent_pickups.len().max(1) as f64
+        }));
+        let mean = remoteness.iter().sum::<f64>() / couriers.len() as f64;
+        let premiums = remoteness.iter().map(|it| CENTRALITY * (mean - it)).collect();
+        let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
+        let price = (EVEN_PRICE * scarcity * scarcity).min(1.0);
+        Self { orders, couriers, rules, travel, price, premiums }
+    }
+
+    /// Of making these trips in turn. It is infinite if the courier may not, or cannot.
+    #[inline]
+    pub fn of_route<'t>(&self, number: usize, trips: impl IntoIterator<Item = &'t Trip>) -> f64 {
+        let courier = &self.couriers[number];
+        let (mut site, mut free_at, mut cost) = (courier.site, courier.free_at, 0.0);
+        for (at, trip) in trips.into_iter().enumerate() {
+            let ride = self.ride(trip, site, free_at);
+            let is_just_load = at == 0 && trip.pickups.len() == courier.load.len();
+            if at == self.rules.max_trips || !(is_just_load || self.is_allowed(number, trip, &ride))
+            {
+                return f64::INFINITY;
+            }
+            let worth = ((courier.shift_end - ride.start_at) / WINDING_DOWN).clamp(0.0, 1.0);
+            cost += ride.lateness + self.price * worth * (ride.end_at - ride.start_at);
+            if (trip.earliest..ride.loaded_at).contains(&trip.latest) {
+                cost += BROKEN_PROMISE;
+            }
+            if at == 0 {
+                cost += self.premiums[number];
+            }
+            (site, free_at) = (trip.end, ride.end_at);
+        }
+        cost
+    }
+
+    pub fn of_leaving(&self, trip: &Trip) -> f64 {
+        let wait = |order: &usize| self.orders[*order].ready_at.clamp(0.0, FAR_AWAY);
+        trip.pickups.iter().map(|order| UNPLANNED - CAN_WAIT * wait(order)).sum()
+    }
+
+    #[inline]
+    fn is_allowed(&self, number: usize, trip: &Trip, ride: &Ride) -> bool {
+        let Courier { capacity, shift_end, .. } = self.couriers[number];
+        ride.end_at.is_finite()
+            && trip.pickups.len() <= capacity
+            && (trip.pickups.len() == 1 || ride.loaded_at <= trip.latest)
+            && ride.loaded_at - self.rules.pickup_minutes / 2.0 <= shift_end
+            && trip.pickups.iter().all(|order| !self.orders[*order].barred.contains(&number))
+    }
+}

@@ -1,0 +1,133 @@
+//! The assignment problem, by the Hungarian method with shortest augmenting paths.
+//!
+//! It is written out here to be able to stop when its time is up, and because the `pathfinding` crate
+//! needs seconds for 2,000 by 2,000.
+
+/// Costs are rounded to whole hundredths, in which `f32` adds exactly and four at a time.
+const SCALE: f64 = 100.0;
+const LANES: usize = 16;
+
+/// What each column costs a row, infinite if forbidden, and what having none does.
+pub struct Row {
+    costs: Vec<f32>,
+    alone: f32,
+}
+
+impl Row {
+    pub fn new(costs: impl Iterator<Item = f64>, alone: f64) -> Self {
+        let round =
+            |cost: f64| if cost <= alone { (cost * SCALE) as i32 as f32 } else { f32::INFINITY };
+        let mut costs = Vec::from_iter(costs.map(round));
+        costs.resize(costs.len().next_multiple_of(LANES), f32::INFINITY);
+        Self { costs, alone: round(alone) }
+    }
+}
+
+/// Each row's column, at the least total cost. Once `has_time` says no, the remaining rows each take
+/// the cheapest column that is left.
+pub fn assign(rows: &[Row], has_time: impl Fn() -> bool) -> Vec<Option<usize>> {
+    let columns = rows.first().map_or(0, |row| row.costs.len());
+    let mut matching = Matching {
+        rows,
+        chosen: vec![None; rows.len()],
+        holders: vec![None; columns],
+        tolls: vec![0.0; columns],
+    };
+    for row in 0..rows.len() {
+        if has_time() { matching.add_optimally(row) } else { matching.add_greedily(row) }
+    }
+    matching.chosen
+}
+
+struct Matching<'a> {
+    rows: &'a [Row],
+    chosen: Vec<Option<usize>>,
+    holders: Vec<Option<usize>>,
+    /// With these added to the costs, every row has the column that it likes best.
+    tolls: Vec<f32>,
+}
+
+/// A row that the search has reached, by displacing it from its column at this `distance`.
+#[derive(Clone, Copy)]
+struct Reached {
+    row: usize,
+    distance: f32,
+    /// Add a column's cost and toll for the distance to that column through this row.
+    offset: f32,
+}
+
+impl Matching<'_> {
+    fn add_greedily(&mut self, row: usize) {
+        let costs = &self.rows[row].costs;
+        let free =
+            (0..costs.len()).filter(|it| self.holders[*it].is_none() && costs[*it].is_finite());
+        if let Some(column) = free.min_by(|a, b| costs[*a].total_cmp(&costs[*b])) {
+            (self.chosen[row], self.holders[column]) = (Some(column), Some(row));
+        }
+    }
+
+    /// Finds the cheapest chain of rows that each take the next one's column, until one takes a
+    /// free column or goes without.
+    fn add_optimally(&mut self, row: usize) {
+        // A column is taken out of the search by making both of these infinite.
+        let (mut distances, mut tolls) =
+            (vec![f32::INFINITY; self.tolls.len()], self.tolls.clone());
+        let (mut reached, mut next) = (Vec::new(), Reached { row, distance: 0.0, offset: 0.0 });
+        let mut leaver = (f32::INFINITY, 0);
+        let (length, free) = loop {
+            let Row { costs, alone } = &self.rows[next.row];
+            if next.offset + alone < leaver.0 {
+                leaver = (next.offset + alone, reached.len());
+            }
+            reached.push(next);
+            let (distance, lane) = relax(&mut distances, costs, &tolls, next.offset);
+            if leaver.0 <= distance {
+                break (leaver.0, None);
+            }
+            let nearest =
+                (lane..distances.len()).step_by(LANES).filter(|it| distances[*it] == distance);
+            let column =
+                nearest.min_by_key(|it| self.holders[*it].is_some()).expect("it is the least");
+            let Some(row) = self.holders[column] else { break (distance, Some(column)) };
+            let offset = distance - self.rows[row].costs[column] - tolls[column];
+            next = Reached { row, distance, offset };
+            (distances[column], tolls[column]) = (f32::INFINITY, f32::INFINITY);
+        };
+
+        let taker = |column: usize, earlier: &[Reached]| {
+            let through =
+                |at: &usize| earlier[*at].offset + self.rows[earlier[*at].row].costs[column];
+            (0..earlier.len())
+                .min_by(|a, b| through(a).total_cmp(&through(b)))
+                .expect("it was reached")
+        };
+        for Reached { row, distance, .. } in &reached[1..] {
+            self.tolls[self.chosen[*row].expect("it was displaced")] += length - distance;
+        }
+        let (mut at, mut taken) = (free.map_or(leaver.1, |column| taker(column, &reached)), free);
+        loop {
+            if let Some(column) = taken {
+                self.holders[column] = Some(reached[at].row);
+            }
+            let Some(given_up) = std::mem::replace(&mut self.chosen[reached[at].row], taken) else {
+                break;
+            };
+            (at, taken) = (taker(given_up, &reached[..at]), Some(given_up));
+        }
+    }
+}
+
+/// Shortens the distances through one more row. Returns the least, and the lane that it is in.
+/// Nearly all of the time goes here, so it is shaped for the compiler to vectorise.
+fn relax(distances: &mut [f32], costs: &[f32], tolls: &[f32], offset: f32) -> (f32, usize) {
+    let lesser = |a: f32, b: f32| if a < b { a } else { b };
+    let mut least = [f32::INFINITY; LANES];
+    let given = costs.as_chunks::<LANES>().0.iter().zip(tolls.as_chunks::<LANES>().0);
+    for (distances, (costs, tolls)) in distances.as_chunks_mut::<LANES>().0.iter_mut().zip(given) {
+        for lane in 0..LANES {
+            distances[lane] = lesser(distances[lane], offset + costs[lane] + tolls[lane]);
+            least[lane] = lesser(least[lane], distances[lane]);
+        }
+    }
+    least.into_iter().zip(0..).fold((f32::INFINITY, 0), |a, b| if b.0 < a.0 { b } else { a })
+}

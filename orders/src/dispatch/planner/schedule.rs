@@ -1,0 +1,186 @@
+//! Each courier's next trips, and the ways of improving them.
+
+use super::matching::{self, Row};
+use super::trip::{Bundle, Trip};
+use super::{Assignment, Candidate, Costs, TravelTimes, bundling, least};
+
+pub const MAX_CANDIDATES: usize = 5;
+/// Couriers to whom moving an order is tried.
+const NEAREST: usize = 20;
+const NEGLIGIBLE: f64 = 1e-6;
+
+pub struct Schedule<'a, T> {
+    costs: &'a Costs<'a, T>,
+    /// A courier's load is in their first trip.
+    routes: Vec<Vec<Trip>>,
+    unplanned: Vec<Trip>,
+    /// The orders that are in nobody's load.
+    loose: Vec<usize>,
+    /// For each order: whose route it is in, whom it may share a trip with, and who is soon there.
+    carriers: Vec<Option<usize>>,
+    partners: Vec<Vec<usize>>,
+    nearest: Vec<Vec<usize>>,
+}
+
+impl<'a, T: TravelTimes> Schedule<'a, T> {
+    pub fn new(costs: &'a Costs<'a, T>) -> Self {
+        let Costs { orders, couriers, travel, .. } = costs;
+        let mut carriers = vec![None; orders.len()];
+        let routes = Vec::from_iter(couriers.iter().enumerate().map(|(number, courier)| {
+            courier.load.iter().for_each(|order| carriers[*order] = Some(number));
+            Vec::from_iter((!courier.load.is_empty()).then(|| costs.trip(&courier.load)))
+        }));
+        let nearest = orders.iter().map(|order| {
+            let arrivals =
+                couriers.iter().map(|it| it.free_at + travel.minutes(it.site, order.pickup));
+            least(NEAREST, arrivals.zip(0..).collect())
+        });
+        Self {
+            costs,
+            routes,
+            unplanned: Vec::new(),
+            loose: (0..orders.len()).filter(|order| carriers[*order].is_none()).collect(),
+            carriers,
+            partners: bundling::partners(costs),
+            nearest: nearest.collect(),
+        }
+    }
+
+    pub fn bundle(&mut self) {
+        self.unplanned = bundling::select(self.costs, &self.loose, &self.partners, &self.nearest);
+    }
+
+    /// Takes each courier's last trip away, and deals those and the unplanned out again, one each at most.
+    pub fn rematch(&mut self, has_time: impl Fn() -> bool) {
+        let (costs, mut trips) = (self.costs, std::mem::take(&mut self.unplanned));
+        for (route, courier) in self.routes.iter_mut().zip(costs.couriers) {
+            if route.len() > usize::from(!courier.load.is_empty()) {
+                trips.extend(route.pop());
+            }
+        }
+        // Should time run out, the most pressing have had their pick.
+        trips.sort_by(|a, b| {
+            let ready_at = |trip: &Trip| costs.orders[trip.pickups[0]].ready_at;
+            ready_at(a).total_cmp(&ready_at(b))
+        });
+        let routes = self.routes.iter().enumerate();
+        let before = Vec::from_iter(routes.clone().map(|(at, route)| costs.of_route(at, route)));
+        let rows = Vec::from_iter(trips.iter().map(|trip| {
+            let added = |(at, route): (usize, &Vec<Trip>)| {
+                costs.of_route(at, route.iter().chain([trip])) - before[at]
+            };
+            Row::new(routes.clone().map(added), costs.of_leaving(trip))
+        }));
+        let couriers = matching::assign(&rows, has_time);
+        for (trip, courier) in trips.into_iter().zip(couriers) {
+            trip.pickups.iter().for_each(|order| self.carriers[*order] = courier);
+            courier.map_or(&mut self.unplanned, |it| &mut self.routes[it]).push(trip);
+        }
+    }
+
+    /// Takes each order out in turn and puts it where it costs least, twice over. False if none moved.
+    pub fn move_orders(&mut self, has_time: impl Fn() -> bool) -> bool {
+        let mut pass = || {
+            let orders = self.loose.clone().into_iter().take_while(|_| has_time());
+            orders.filter(|order| self.move_order(*order)).count() > 0
+        };
+        let has_moved = pass();
+        if has_moved {
+            pass();
+        }
+        has_moved
+    }
+
+    fn move_order(&mut self, order: usize) -> bool {
+        let (costs, carrier) = (self.costs, self.carriers[order]);
+        let alone = costs.trip(&[order]);
+        let rest = carrier.map(|it| self.without(&self.routes[it], order));
+        let present = carrier.zip(rest.as_ref()).map_or(costs.of_leaving(&alone), |(it, rest)| {
+            costs.of_route(it, &self.routes[it]) - costs.of_route(it, rest)
+        });
+
+        let sharers = self.partners[order].iter().filter_map(|it| self.carriers[*it]);
+        let mut best = (present - NEGLIGIBLE, None);
+        for courier in self.nearest[order].iter().copied().chain(sharers).chain(carrier) {
+            let route =
+                rest.as_ref().filter(|_| carrier == Some(courier)).unwrap_or(&self.routes[courier]);
+            let before = costs.of_route(courier, route);
+            let mut consider = |ahead: &[Trip], trip: &Trip, behind: &[Trip]| {
+                let route = ahead.iter().chain([trip]).chain(behind);
+                let added = costs.of_route(courier, route.clone()) - before;
+                if added < best.0 {
+                    best = (added, Some((courier, Vec::from_iter(route.cloned()))));
+                }
+            };
+            let first = usize::from(!costs.couriers[courier].load.is_empty());
+            for at in (first..=route.len()).filter(|_| route.len() < costs.rules.max_trips) {
+                consider(&route[..at], &alone, &route[at..]);
+            }
+            for (at, trip) in route.iter().enumerate() {
+                if let Some(joined) = bundling::join(costs, &trip.pickups, &[order]) {
+                    consider(&route[..at], &joined, &route[at + 1..]);
+                }
+            }
+        }
+
+        let Some((courier, route)) = best.1 else { return false };
+        match carrier.zip(rest) {
+            Some((carrier, rest)) => self.routes[carrier] = rest,
+            None => self.unplanned = self.without(&self.unplanned, order),
+        }
+        (self.routes[courier], self.carriers[order]) = (route, Some(courier));
+        true
+    }
+
+    fn without(&self, trips: &[Trip], order: usize) -> Vec<Trip> {
+        let rest = trips.iter().filter_map(|trip| {
+            let others = Bundle::from_iter(trip.pickups.iter().copied().filter(|it| *it != order));
+            match others.len() {
+                0 => None,
+                len if len == trip.pickups.len() => Some(trip.clone()),
+                _ => Some(self.costs.trip(&others)),
+            }
+        });
+        rest.collect()
+    }
+
+    pub fn due(&self) -> Vec<Assignment> {
+        let Costs { orders, couriers, rules, .. } = self.costs;
+        let assignments = couriers.iter().enumerate().filter_map(|(number, courier)| {
+            let trip = self.routes[number].first()?;
+            let ride = self.costs.ride(trip, courier.site, courier.free_at);
+            let new = Vec::from_iter(
+                trip.pickups.iter().copied().filter(|it| !courier.load.contains(it)),
+            );
+            let since =
+                new.iter().map(|it| orders[*it].waiting_since).reduce(f64::min).unwrap_or(f64::MIN);
+            let collected_at = (since + rules.collect_minutes).min(ride.start_at);
+            let due_at = collected_at.max(ride.start_at - rules.lead_minutes);
+            (due_at <= NEGLIGIBLE).then(|| Assignment {
+                courier: number,
+                stops: self.costs.stops(trip, &ride),
+                due_at,
+                courier_minutes: ride.end_at - ride.start_at,
+                late_minutes: ride.lateness,
+                candidates: self.candidates(number, trip, &new),
+                orders: new,
+            })
+        });
+        assignments.collect()
+    }
+
+    fn candidates(&self, chosen: usize, trip: &Trip, new: &[usize]) -> Vec<Candidate> {
+        let costs = self.costs;
+        let candidate = |courier: usize| Candidate {
+            courier,
+            travel_minutes: costs.travel.minutes(costs.couriers[courier].site, trip.start),
+            cost: costs.of_route(courier, [trip]),
+        };
+        let others = new.first().into_iter().flat_map(|order| &self.nearest[*order]);
+        let others = others.filter(|it| **it != chosen && costs.couriers[**it].load.is_empty());
+        let mut others =
+            Vec::from_iter(others.map(|it| candidate(*it)).filter(|it| it.cost.is_finite()));
+        others.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        [candidate(chosen)].into_iter().chain(others).take(MAX_CANDIDATES).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! Pickups that a pickup area contains or serves go to its queue, in order.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use futures_util::future::try_join_all;
+use hexrank_client::{Code, FindQueues, GetCourier, Id, MemberState, ReadQueue, ReserveNext};
+
+use super::in_minutes;
+use super::offers::Offering;
+use super::rationale::{Rationale, Way};
+use crate::geo::{Place, travel_minutes};
+use crate::ordering::Order;
+use crate::problem::Result;
+
+/// Members whose positions are looked at, from the head.
+const FRONT: u32 = 100;
+
+/// An order for the planner, and the queues that had nobody for it.
+pub struct Unserved {
+    pub order: Order,
+    pub area_ids: Vec<Id>,
+}
+
+/// The front of a queue, each with their position if it is fresh.
+type Front = Vec<(Id, Option<Place>)>;
+
+pub async fn serve(offering: &Offering<'_>, mut waiting: Vec<Order>) -> Result<Vec<Unserved>> {
+    waiting.sort_by_key(|order| order.ready_at);
+    let areas = try_join_all(waiting.iter().map(|Order { pickup, .. }| {
+        offering.tier.state.call(FindQueues::builder().lat(pickup.lat).lng(pickup.lng).build())
+    }));
+    let (areas, mut fronts, mut unserved) = (areas.await?, HashMap::new(), Vec::new());
+    'orders: for (order, found) in waiting.into_iter().zip(areas) {
+        for area_id in &found.area_ids {
+            let front = match fronts.entry(area_id.clone()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(unknown) => unknown.insert(read_front(offering, area_id).await?),
+            };
+            if reserve(offering, &order, area_id, front).await? {
+                continue 'orders;
+            }
+        }
+        unserved.push(Unserved { order, area_ids: found.area_ids });
+    }
+    Ok(unserved)
+}
+
+async fn read_front(Offering { tier, settings, .. }: &Offering<'_>, area_id: &Id) -> Result<Front> {
+    let read = ReadQueue::builder().area_id(area_id).limit(FRONT).build();
+    let members = tier
+        .state
+        .call_unless(read, &[Code::NotFound])
+        .await?
+        .into_iter()
+        .flat_map(|it| it.couriers);
+    let waiting = members.filter(|member| member.state == MemberState::Waiting);
+    try_join_all(waiting.map(async |member| {
+        let get = GetCourier::builder().courier_id(&member.courier_id).build();
+        let fix = tier.state.call_unless(get, &[Code::NotFound]).await?.and_then(|it| it.position);
+        let fresh = fix.filter(|fix| fix.age_ms <= settings.max_age_s.get());
+        Ok((member.courier_id, fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng })))
+    }))
+    .await
+}
+
+/// True if the queue has the order now, or should when it is due.
+async fn reserve(
+    offering: &Offering<'_>,
+    order: &Order,
+    area_id: &Id,
+    front: &mut Front,
+) -> Result<bool> {
+    let Offering { settings, clock, fence, .. } = offering;
+    let mut exclude = Vec::from_iter(offering.turned_down_by(order).cloned());
+    let mut willing = front.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
+    let Some(head) = willing.find_map(|(_, place)| *place) else { return Ok(false) };
+    let travel = travel_minutes(head.distance_m(order.pickup), settings.speed_kmh);
+    let ahead = travel + in_minutes(settings.pickup_s) / 2.0 + in_minutes(settings.lead_s);
+    let due_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it)) - ahead;
+    if due_at > 0.0 {
+        return Ok(true);
+    }
+    exclude.extend(front.iter().filter(|(_, place)| place.is_none()).map(|(it, _)| it.clone()));
+    let next =
+        ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
+    let Some(made) = offering.guard(next.lease(fence.clone()).build(), &[order]).await? else {
+        return Ok(false);
+    };
+    front.retain(|(courier_id, _)| *courier_id != made.courier_id);
+    let rationale = offering.by_straight_line(Way::Queue, order, made.courier_id, Some(travel));
+    let rationale = Rationale { area_id: Some(made.area_id), ..rationale };
+    offering.record(&[order], vec![made.offer_id], rationale, due_at).await.map(|()| true)
+}

@@ -1,0 +1,167 @@
+//! The live planner on a recorded day, a round each minute, with couriers who accept at once.
+
+mod instance;
+
+use std::fmt;
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::density::Mode;
+use super::planner::{
+    self, Assignment, Courier, Order, RECENT_PICKUPS, Rules, Situation, TravelTimes,
+};
+use super::rules;
+use crate::config::ModeChoice;
+use crate::{Config, Error};
+use instance::Instance;
+
+/// A courier whose shift starts within this is one who will soon be free.
+const COMING_ON_MINUTES: f64 = 40.0;
+/// Whatever cannot wait for the next round is due in this one.
+const LEAD_MINUTES: f64 = 0.999;
+
+/// What [`simulate_dispatch`] decided, and how that turned out.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
+pub struct DispatchDay {
+    /// All that were placed.
+    pub orders: usize,
+    /// Those for which no courier was left.
+    pub undelivered: usize,
+    /// The mean minutes from placement to the door, if any order got there.
+    pub click_to_door: Option<f64>,
+    /// In the order given.
+    pub plan: Vec<Instruction>,
+}
+
+/// It displays as `MINUTE COURIER RESTAURANT [ORDER ...]`.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// When it is given.
+    pub minute: u32,
+    /// To whom.
+    pub courier: String,
+    /// Where they are to go.
+    pub restaurant: String,
+    /// What to take from there, in the order of the doors. With none, that is said on arrival.
+    pub orders: Vec<String>,
+}
+
+/// Dispatches a day in the format of Grubhub's meal delivery benchmark, knowing no order before it is placed.
+///
+/// The day gives the speed, the time at each stop and the promise, and allows bundles from one
+/// restaurant only. The mode is batch, unless `config` says single.
+pub fn simulate_dispatch(folder: &Path, config: &Config) -> Result<DispatchDay, Error> {
+    let instance = Instance::read(folder)?;
+    let mode = if config.dispatch.mode == ModeChoice::Single { Mode::Single } else { Mode::Batch };
+    let rules = Rules {
+        bundle_m: 0.0,
+        pickup_minutes: instance.pickup_minutes,
+        dropoff_minutes: instance.dropoff_minutes,
+        lead_minutes: LEAD_MINUTES,
+        ..rules(&config.dispatch, mode)
+    };
+    let end = instance.couriers.iter().map(|(_, it)| it.shift_end).fold(0.0, f64::max);
+    let mut day =
+        Day { instance, mode, placed: 0, open: Vec::new(), waits: Vec::new(), plan: Vec::new() };
+    (0..=end as u32).for_each(|minute| day.round(minute, &rules));
+
+    let (orders, Day { waits, plan, .. }) = (day.instance.orders.len(), day);
+    let click_to_door = (!waits.is_empty()).then(|| waits.iter().sum::<f64>() / waits.len() as f64);
+    Ok(DispatchDay { orders, undelivered: orders - waits.len(), click_to_door, plan })
+}
+
+struct Day {
+    /// Its couriers are kept as they stand.
+    instance: Instance,
+    mode: Mode,
+    placed: usize,
+    /// The orders that have been placed and not picked up, in order.
+    open: Vec<usize>,
+    /// From placement to the door.
+    waits: Vec<f64>,
+    plan: Vec<Instruction>,
+}
+
+impl Day {
+    fn round(&mut self, minute: u32, rules: &Rules) {
+        let (now, Instance { orders, couriers, .. }) = (f64::from(minute), &self.instance);
+        let placed = orders.partition_point(|(_, order)| order.waiting_since <= now);
+        self.open.extend(std::mem::replace(&mut self.placed, placed)..placed);
+        if self.open.is_empty() {
+            return;
+        }
+        let is_candidate = |Courier { free_at, shift_end, load, .. }: &Courier| {
+            let patience = if self.mode == Mode::Batch { COMING_ON_MINUTES } else { 0.0 };
+            !load.is_empty() || *free_at <= now + patience && free_at.max(now) <= *shift_end
+        };
+        let candidates =
+            Vec::from_iter((0..couriers.len()).filter(|it| is_candidate(&couriers[*it].1)));
+        let open = self.open.clone();
+        for assignment in
+            planner::plan(&self.situation(now, &candidates), rules, &self.instance.plane, || true)
+        {
+            self.instruct(minute, candidates[assignment.courier], &assignment, &open);
+        }
+    }
+
+    fn situation(&self, now: f64, candidates: &[usize]) -> Situation {
+        let Instance { orders, couriers, .. } = &self.instance;
+        let order = |order: &Order| Order {
+            ready_at: order.ready_at - now,
+            promised_at: order.promised_at - now,
+            waiting_since: order.waiting_since - now,
+            ..order.clone()
+        };
+        let courier = |courier: &Courier| Courier {
+            free_at: (courier.free_at - now).max(0.0),
+            shift_end: courier.shift_end - now,
+            load: courier.load.iter().flat_map(|order| self.open.binary_search(order)).collect(),
+            ..*courier
+        };
+        let count = if self.mode == Mode::Batch { RECENT_PICKUPS } else { 0 };
+        Situation {
+            orders: self.open.iter().map(|it| order(&orders[*it].1)).collect(),
+            couriers: candidates.iter().map(|it| courier(&couriers[*it].1)).collect(),
+            recent_pickups: orders[..self.placed]
+                .iter()
+                .rev()
+                .take(count)
+                .map(|(_, it)| it.pickup)
+                .collect(),
+        }
+    }
+
+    /// The benchmark has no stacking. So a courier is first only sent, and is told there what to take.
+    fn instruct(&mut self, minute: u32, number: usize, assignment: &Assignment, open: &[usize]) {
+        let Instance { plane, orders, couriers, restaurants, dropoff_minutes, .. } =
+            &mut self.instance;
+        let (now, (name, courier)) = (f64::from(minute), &mut couriers[number]);
+        let restaurant = orders[open[assignment.stops[0].order]].1.pickup;
+        let (travel, mut taken) = (plane.minutes(courier.site, restaurant), Vec::new());
+        (courier.site, courier.free_at) = (restaurant, courier.free_at.max(now) + travel);
+        courier.load.extend(assignment.orders.iter().map(|order| open[*order]));
+        if travel == 0.0 {
+            for stop in assignment.stops.iter().filter(|stop| !stop.is_pickup) {
+                let (order_name, order) = &orders[open[stop.order]];
+                self.waits.push(now + stop.at - order.waiting_since);
+                (courier.site, courier.free_at) =
+                    (order.dropoff, now + stop.at + *dropoff_minutes / 2.0);
+                taken.push(order_name.clone());
+            }
+            self.open.retain(|order| !courier.load.contains(order));
+            courier.load.clear();
+        }
+        let (courier, restaurant) = (name.clone(), restaurants[restaurant].clone());
+        self.plan.push(Instruction { minute, courier, restaurant, orders: taken });
+    }
+}
+
+impl fmt::Display for Instruction {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {} {}", self.minute, self.courier, self.restaurant)?;
+        self.orders.iter().try_for_each(|order| write!(formatter, " {order}"))
+    }
+}

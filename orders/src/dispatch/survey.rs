@@ -1,0 +1,232 @@
+//! Who could take a zone's waiting orders, from any side of its border, as the planner needs them.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use futures_util::future::try_join_all;
+use hexrank_client::{
+    AreaStatus, BaseStatus, Code, Courier, Filter, GetArea, GetCourier, Id, Nearby, Position,
+    Status,
+};
+
+use super::density::Mode;
+use super::offers::Offering;
+use super::planner::{self, MAX_BUNDLE, Site, Situation, TravelTimes};
+use super::queues::Unserved;
+use super::rationale::StopKind;
+use super::travel::Map;
+use super::{Clock, in_minutes};
+use crate::geo::Place;
+use crate::ordering::{Order, State};
+use crate::problem::Result;
+use crate::service::Tier;
+
+/// Around one restaurant, in each search.
+const MAX_FOUND: usize = 1000;
+
+/// `orders` and `couriers` are numbered as in `situation`, with the waiting orders first.
+pub struct Survey {
+    pub situation: Situation,
+    pub map: Map,
+    pub orders: Vec<Order>,
+    pub couriers: Vec<Courier>,
+    /// For each waiting order, whether its pickup belongs to a queue.
+    pub has_queue: Vec<bool>,
+}
+
+impl Survey {
+    pub async fn take(offering: &Offering<'_>, mode: Mode, waiting: Vec<Unserved>) -> Result<Self> {
+        let mut survey = Self {
+            situation: Situation::default(),
+            map: Map::new(offering.settings.speed_kmh),
+            orders: Vec::new(),
+            couriers: Vec::new(),
+            has_queue: waiting.iter().map(|it| !it.area_ids.is_empty()).collect(),
+        };
+        let couriers = find_couriers(offering, mode, &waiting).await?;
+        let mut queues = Vec::new();
+        for Unserved { order, area_ids } in waiting {
+            survey.add_order(order, offering.clock);
+            queues.push(area_ids);
+        }
+        let jobs =
+            try_join_all(couriers.iter().map(|(courier, _)| orders_of(offering.tier, courier)));
+        for (held, (courier, place)) in jobs.await?.into_iter().zip(couriers) {
+            if let Some(held) = held {
+                survey.add_courier(offering, courier, place, held);
+            }
+        }
+
+        let numbers: HashMap<&Id, usize> =
+            survey.couriers.iter().map(|it| &it.courier_id).zip(0..).collect();
+        for ((order, planned), area_ids) in
+            survey.orders.iter().zip(&mut survey.situation.orders).zip(queues)
+        {
+            planned.barred.extend(offering.turned_down_by(order).filter_map(|it| numbers.get(it)));
+            if !area_ids.is_empty() {
+                // Being near must get nobody past a cooldown, or past those ahead.
+                let is_member = |it: &usize| {
+                    survey.couriers[*it].area_id.as_ref().is_some_and(|it| area_ids.contains(it))
+                };
+                planned.barred.extend((0..survey.couriers.len()).filter(is_member));
+            }
+        }
+        Ok(survey)
+    }
+
+    fn add_order(&mut self, order: Order, clock: Clock) -> usize {
+        let minutes = |time: Option<_>| time.map_or(0.0, |time| clock.minutes_until(time));
+        self.situation.orders.push(planner::Order {
+            pickup: self.map.site(order.pickup),
+            dropoff: self.map.site(order.dropoff),
+            ready_at: minutes(order.ready_at),
+            promised_at: clock.minutes_until(order.promised_at),
+            waiting_since: minutes(order.delivery.waiting_since),
+            barred: Vec::new(),
+        });
+        self.orders.push(order);
+        self.orders.len() - 1
+    }
+
+    /// More can be stacked on a trip until its first pickup. After that, the courier is free at its end.
+    fn add_courier(
+        &mut self,
+        offering: &Offering<'_>,
+        courier: Courier,
+        place: Place,
+        held: Vec<Order>,
+    ) {
+        let (mut site, mut free_at, mut load) = (self.map.site(place), 0.0, Vec::new());
+        if held.len() <= MAX_BUNDLE && held.iter().all(|order| order.state.is_in_kitchen()) {
+            load.extend(held.into_iter().map(|order| self.add_order(order, offering.clock)));
+        } else {
+            (site, free_at) = self.finish(offering, site, &held);
+        }
+        let capacity = courier.max_jobs.into();
+        self.situation.couriers.push(planner::Courier {
+            site,
+            free_at,
+            shift_end: f64::INFINITY,
+            capacity,
+            load,
+        });
+        self.couriers.push(courier);
+    }
+
+    /// Where and when the courier will be done. One who is behind plan is expected to lose as much
+    /// again, so that no order waits for long on somebody who is stuck.
+    fn finish(
+        &mut self,
+        Offering { settings, clock, .. }: &Offering<'_>,
+        mut site: Site,
+        held: &[Order],
+    ) -> (Site, f64) {
+        let planned = |order: &Order, kind| {
+            let mut stops = held.iter().rev().flat_map(|it| &it.delivery.stops);
+            let stop = stops.find(|stop| stop.order_id == order.order_id && stop.kind == kind);
+            clock.minutes_until(stop.map_or(order.promised_at, |stop| stop.at))
+        };
+        let mut calls = Vec::new();
+        for order in held {
+            if order.state != State::PickedUp {
+                let ready_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it));
+                calls.push((
+                    planned(order, StopKind::Pickup),
+                    order.pickup,
+                    ready_at,
+                    settings.pickup_s,
+                ));
+            }
+            calls.push((planned(order, StopKind::Dropoff), order.dropoff, 0.0, settings.dropoff_s));
+        }
+        calls.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut minutes, mut behind) = (0.0, 0.0);
+        for (planned_at, place, ready_at, stay) in calls {
+            let (next, half) = (self.map.site(place), in_minutes(stay) / 2.0);
+            let at = ready_at.max(minutes + self.map.minutes(site, next) + half);
+            (site, minutes, behind) = (next, at + half, (at - planned_at).max(0.0));
+        }
+        (site, minutes + behind)
+    }
+}
+
+/// Those nearest to each restaurant who have a fresh position and could be offered something, now or soon.
+async fn find_couriers(
+    offering: &Offering<'_>,
+    mode: Mode,
+    waiting: &[Unserved],
+) -> Result<Vec<(Courier, Place)>> {
+    let Offering { tier, settings, .. } = offering;
+    let mut wanted = BTreeMap::new();
+    for Unserved { order, .. } in waiting {
+        let (_, count) = wanted
+            .entry(&order.restaurant_id)
+            .or_insert((order.pickup, settings.candidates as usize));
+        *count += 1 + offering.turned_down_by(order).count();
+    }
+    // Each kind has its own search, so that a crowd of one does not hide the others.
+    let kinds = [(Status::Available, false), (Status::Available, true), (Status::Assigned, false)];
+    let kinds =
+        kinds.iter().filter(|(status, _)| mode == Mode::Batch || *status == Status::Available);
+    let mut searches = Vec::new();
+    for (Place { lat, lng }, count) in wanted.into_values() {
+        for (status, queued) in kinds.clone() {
+            let filter =
+                Filter::builder().status([*status]).queued(*queued).max_age(settings.max_age_s);
+            let search =
+                Nearby::builder().position(Position::new(lat, lng)).radius_m(settings.radius_m);
+            searches
+                .push(tier.state.call(
+                    search.limit(count.min(MAX_FOUND) as u32).filter(filter.build()).build(),
+                ));
+        }
+    }
+    let found = try_join_all(searches).await?.into_iter().flat_map(|it| it.couriers);
+    let places =
+        BTreeMap::from_iter(found.map(|it| (it.courier_id, Place { lat: it.lat, lng: it.lng })));
+    let records = places.keys().map(|courier_id| {
+        tier.state
+            .call_unless(GetCourier::builder().courier_id(courier_id).build(), &[Code::NotFound])
+    });
+    let records = try_join_all(records).await?.into_iter().zip(places.into_values());
+    let mut couriers =
+        Vec::from_iter(records.filter_map(|(courier, place)| Some((courier?, place))));
+
+    let kept_back =
+        queue_only(tier, couriers.iter().filter_map(|(it, _)| it.area_id.clone()).collect())
+            .await?;
+    couriers.retain(|(courier, _)| {
+        courier.base_status == BaseStatus::Available
+            && courier.offer_id.is_none()
+            && (mode == Mode::Batch || courier.jobs.is_empty())
+            && courier.area_id.as_ref().is_none_or(|area_id| !kept_back.contains(area_id))
+    });
+    Ok(couriers)
+}
+
+/// Those of the areas whose members take work only through their queue.
+async fn queue_only(tier: &Tier, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
+    let areas = area_ids.into_iter().map(|area_id| {
+        tier.state.call_unless(GetArea::builder().area_id(area_id).build(), &[Code::NotFound])
+    });
+    let areas = try_join_all(areas).await?.into_iter().flatten();
+    let closed = areas.filter(|it| {
+        it.policy.queue_only == Some(true) && it.policy.status != Some(AreaStatus::Paused)
+    });
+    Ok(closed.map(|area| area.area_id).collect())
+}
+
+/// The courier's open orders, as they were accepted. `None` if they have a job that this tier cannot account for.
+async fn orders_of(tier: &Tier, courier: &Courier) -> Result<Option<Vec<Order>>> {
+    let mut orders = Vec::new();
+    for job_id in &courier.jobs {
+        let Ok(order_id) = job_id.as_str().parse() else { return Ok(None) };
+        match tier.store.order(&order_id).await {
+            Ok(order) if !order.state.is_open() => {}
+            Ok(order) if order.courier_id() == Some(&courier.courier_id) => orders.push(order),
+            Err(problem) if problem.code != "not_found" => return Err(problem),
+            _ => return Ok(None),
+        }
+    }
+    orders.sort_by_key(|order| order.delivery.last_offer);
+    Ok(Some(orders))
+}

@@ -1,0 +1,127 @@
+//! Road times from OSRM's table service.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use serde::Deserialize;
+
+use super::Map;
+use crate::config::Dispatch;
+use crate::dispatch::planner::{Site, Situation, TravelTimes};
+use crate::problem::{Failures, Problem, Result};
+use crate::service::Tier;
+
+const AT_ONCE: usize = 8;
+/// After a failure, so that a slow server does not hold up every round.
+const REST: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Osrm {
+    failed_at: Option<Instant>,
+    failures: Failures,
+}
+
+#[derive(Deserialize)]
+struct Table {
+    code: String,
+    /// In seconds, by source and then destination. There is no route where it is null.
+    #[serde(default)]
+    durations: Vec<Vec<Option<f32>>>,
+}
+
+fn failed(cause: impl std::fmt::Display) -> Problem {
+    Problem::unavailable("OSRM", cause)
+}
+
+impl Osrm {
+    /// It adds all of the times that the planner needs or none, since a mix would favour the estimates.
+    pub async fn add_roads(
+        &mut self,
+        tier: &Tier,
+        settings: &Dispatch,
+        map: &mut Map,
+        situation: &Situation,
+    ) -> bool {
+        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < REST);
+        let is_wanted = !is_resting && !situation.couriers.is_empty();
+        let Some(url) = settings.osrm_url.as_ref().filter(|_| is_wanted) else { return false };
+        let blocks = blocks(situation, settings.osrm_max_places as usize);
+        let tables =
+            Vec::from_iter(blocks.iter().map(|(from, to)| fetch(&tier.web, url, map, from, to)));
+        let tables = stream::iter(tables).buffered(AT_ONCE).try_collect::<Vec<_>>();
+        let tables = tokio::time::timeout(settings.osrm_s.into(), tables).await;
+        let tables = tables.unwrap_or_else(|_| Err(failed("it took too long")));
+        let Some(tables) = self.failures.note("get road times", tables) else {
+            tier.metrics.osrm_failures.inc();
+            self.failed_at = Some(Instant::now());
+            return false;
+        };
+        for ((sources, destinations), table) in blocks.iter().zip(tables) {
+            for (from, row) in sources.iter().zip(table) {
+                for (to, seconds) in destinations.iter().zip(row) {
+                    map.set_road(*from, *to, seconds.map_or(f32::INFINITY, |it| it / 60.0));
+                }
+            }
+        }
+        // The order has been taken, and a door that the map has no way to still has one.
+        for order in &situation.orders {
+            if map.minutes(order.pickup, order.dropoff).is_infinite() {
+                map.set_road(order.pickup, order.dropoff, f32::NAN);
+            }
+        }
+        true
+    }
+}
+
+/// The sources and destinations of each request.
+fn blocks(
+    Situation { orders, couriers, .. }: &Situation,
+    max_places: usize,
+) -> Vec<(Vec<Site>, Vec<Site>)> {
+    let pickups = BTreeSet::from_iter(orders.iter().map(|it| it.pickup));
+    let doors = BTreeSet::from_iter(orders.iter().map(|it| it.dropoff));
+    let on_trips = &pickups | &doors;
+    let anywhere = &on_trips | &couriers.iter().map(|it| it.site).collect();
+    let mut blocks = Vec::new();
+    for (sources, destinations) in [(anywhere, pickups), (on_trips, doors)] {
+        let [sources, destinations] = [sources, destinations].map(Vec::from_iter);
+        for to in destinations.chunks(max_places / 2) {
+            blocks.extend(
+                sources.chunks(max_places - to.len()).map(|from| (from.to_vec(), to.to_vec())),
+            );
+        }
+    }
+    blocks
+}
+
+async fn fetch(
+    web: &reqwest::Client,
+    url: &str,
+    map: &Map,
+    from: &[Site],
+    to: &[Site],
+) -> Result<Vec<Vec<Option<f32>>>> {
+    fn list(items: impl Iterator<Item = impl ToString>) -> String {
+        Vec::from_iter(items.map(|it| it.to_string())).join(";")
+    }
+    let places = from.iter().chain(to).map(|site| map.places[*site]);
+    let request = web.get(format!(
+        "{}/table/v1/driving/{}?sources={}&destinations={}",
+        url.trim_end_matches('/'),
+        list(places.map(|place| format!("{:.6},{:.6}", place.lng, place.lat))),
+        list(0..from.len()),
+        list(from.len()..from.len() + to.len()),
+    ));
+    // The URL holds customers' addresses.
+    let body = async { request.send().await?.bytes().await };
+    let body = body.await.map_err(|error| failed(format!("{:?}", error.without_url())))?;
+    let Table { code, durations } = serde_json::from_slice(&body).map_err(failed)?;
+    let is_sound =
+        |row: &Vec<Option<f32>>| row.len() == to.len() && row.iter().flatten().all(|it| *it >= 0.0);
+    match &*code {
+        "Ok" if durations.len() == from.len() && durations.iter().all(is_sound) => Ok(durations),
+        "Ok" => Err(failed("its table is not the one asked for")),
+        _ => Err(failed(code)),
+    }
+}

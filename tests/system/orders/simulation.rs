@@ -1,0 +1,170 @@
+//! `hexrank simulate dispatch`, whose plans are scored here by the benchmark's rules.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use crate::{Ran, example, run, text};
+
+type Row = HashMap<String, String>;
+
+fn simulate(folder: &Path, flags: &[&str]) -> Ran {
+    run(&[&["simulate", "dispatch", text(folder)], flags].concat(), "")
+}
+
+/// By the first column.
+fn table(folder: &Path, name: &str) -> HashMap<String, Row> {
+    let text = fs::read_to_string(folder.join(format!("{name}.txt"))).unwrap();
+    let mut lines = text.lines().map(|line| Vec::from_iter(line.split('\t').map(str::to_owned)));
+    let header = lines.next().unwrap();
+    lines.map(|fields| (fields[0].clone(), header.iter().cloned().zip(fields).collect())).collect()
+}
+
+fn number(row: &Row, column: &str) -> f64 {
+    row[column].parse().unwrap()
+}
+
+/// The mean click-to-door and the share undelivered, worked out from the instructions alone.
+fn score(folder: &Path, flags: &[&str]) -> (f64, f64) {
+    let [mut orders, restaurants, couriers, parameters] =
+        ["orders", "restaurants", "couriers", "instance_parameters"]
+            .map(|name| table(folder, name));
+    let (parameters, count) = (parameters.values().next().unwrap(), orders.len() as f64);
+    let [loading, unloading] =
+        ["pickup", "dropoff"].map(|it| number(parameters, &format!("{it} service minutes")) / 2.0);
+    let travel = |a: &Row, b: &Row| {
+        let [x, y] = ["x", "y"].map(|axis| number(a, axis) - number(b, axis));
+        (x.hypot(y) / number(parameters, "meters_per_minute")).ceil()
+    };
+    let mut free: HashMap<_, _> = couriers
+        .iter()
+        .map(|(name, row)| (&**name, (number(row, "on_time"), row.clone())))
+        .collect();
+    let (ran, mut waits) = (simulate(folder, flags), Vec::new());
+    for line in ran.out.lines() {
+        let [given, courier, restaurant, bundle @ ..] = &Vec::from_iter(line.split(' '))[..] else {
+            panic!("{line}")
+        };
+        let (given, (clock, place)) =
+            (given.parse::<f64>().unwrap(), free.get_mut(courier).unwrap());
+        let is_open = |order: &Row| {
+            order["restaurant"] == *restaurant && number(order, "placement_time") <= given
+        };
+        assert!(orders.values().any(is_open), "{line}");
+        *clock = clock.max(given) + travel(place, &restaurants[*restaurant]);
+        *place = restaurants[*restaurant].clone();
+        if !bundle.is_empty() {
+            let bundle = Vec::from_iter(bundle.iter().map(|name| orders.remove(*name).unwrap()));
+            let pickup =
+                bundle.iter().map(|it| number(it, "ready_time")).fold(*clock + loading, f64::max);
+            assert!(
+                bundle.iter().all(is_open) && pickup <= number(&couriers[*courier], "off_time"),
+                "{line}"
+            );
+            *clock = pickup + loading;
+            for order in bundle {
+                *clock += travel(place, &order) + 2.0 * unloading;
+                waits.push(*clock - unloading - number(&order, "placement_time"));
+                *place = order;
+            }
+        }
+    }
+    let mean = waits.iter().sum::<f64>() / waits.len() as f64;
+    assert_eq!(
+        ran.err.trim(),
+        format!(
+            "{count} orders, {} undelivered, {mean:.2} minutes from click to door",
+            orders.len()
+        )
+    );
+    (mean, orders.len() as f64 / count)
+}
+
+fn copy_of_example() -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    crate::copy_folder(Path::new(&example("dinner")), folder.path());
+    folder
+}
+
+fn edit(folder: &Path, name: &str, change: impl Fn(String) -> String) {
+    fs::write(folder.join(name), change(fs::read_to_string(folder.join(name)).unwrap())).unwrap();
+}
+
+#[test]
+fn the_example_is_delivered_sooner_in_batches_and_whatever_the_service_times() {
+    let folder = copy_of_example();
+    let (folder, single) = (folder.path(), folder.path().join("single.toml"));
+    fs::write(&single, "dispatch.mode = 'single'").unwrap();
+    let (batch, single) = (score(folder, &[]), score(folder, &["--config", text(&single)]));
+    assert!(batch.1 == 0.0 && batch.0 < single.0, "{batch:?} {single:?}");
+    assert_eq!(simulate(folder, &["--json"]).lines()[0]["click_to_door"], batch.0);
+    edit(folder, "instance_parameters.txt", |it| it.replace("\t4\t4\t", "\t3\t1\t"));
+    assert!(score(folder, &[]).0 < batch.0);
+}
+
+#[test]
+fn no_order_is_known_before_it_is_placed() {
+    let folder = copy_of_example();
+    let early = |plan: String| {
+        Vec::from_iter(
+            plan.lines()
+                .map(str::to_owned)
+                .take_while(|it| it.split(' ').next().unwrap().parse::<u32>().unwrap() < 40),
+        )
+    };
+    let before = early(simulate(folder.path(), &[]).out);
+    edit(folder.path(), "orders.txt", |text| {
+        let is_later =
+            |line: &&str| line.split('\t').nth(3).unwrap().parse::<u32>().is_ok_and(|it| it >= 40);
+        text.lines().filter(|line| !is_later(line)).map(|line| format!("{line}\n")).collect()
+    });
+    assert!(before.len() > 5);
+    assert_eq!(early(simulate(folder.path(), &[]).out), before);
+}
+
+#[test]
+fn a_day_saved_on_windows_is_the_same_and_a_wrong_one_is_refused_by_line() {
+    let folder = copy_of_example();
+    let (folder, clean) = (folder.path(), simulate(folder.path(), &[]).out);
+    edit(folder, "couriers.txt", |it| format!("\u{feff}{}\t\t\t\t\r\n", it.replace('\n', " \r\n")));
+    assert_eq!(simulate(folder, &[]).out, clean);
+    let orders = fs::read_to_string(folder.join("orders.txt")).unwrap();
+    for (row, cause) in [
+        ("o1\t0\t0\t1\tr1\t2", "order \"o1\" must be one word, and stand once"),
+        ("new\t0\t0\t1\tr99\t2", "there is no restaurant \"r99\""),
+        ("new\t0,5\t0\t1\tr1\t2", "x must be a number"),
+        ("new\t0\t0\tNaN\tr1\t2", "placement_time must be a number"),
+        ("new,0,0,1,r1,2", "it has 1 tab-separated fields"),
+    ] {
+        edit(folder, "orders.txt", |_| format!("{orders}{row}\n"));
+        simulate(folder, &[]).assert_failed_with(&format!(
+            "orders.txt: line {}: {cause}",
+            orders.lines().count() + 1
+        ));
+    }
+}
+
+#[test]
+fn grubhubs_days_meet_their_targets() {
+    let Ok(data) = std::env::var("HEXRANK_TEST_DATA") else {
+        return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
+    };
+    let days = Vec::from_iter(
+        fs::read_dir(format!("{data}/dispatch")).unwrap().map(|it| it.unwrap().path()),
+    );
+    for (name, count, minutes, undelivered) in [
+        ("/0o50", 8, 30.4, 0.0),
+        ("/1o50t100s1p100", 1, 36.0, 0.0335),
+        ("/4o100t100s1p100", 1, 33.5, 0.003),
+        ("/7o100t100s1p100", 1, 32.0, 0.0),
+    ] {
+        let scores = Vec::from_iter(
+            days.iter().filter(|day| text(day).contains(name)).map(|day| score(day, &[])),
+        );
+        let mean = scores.iter().map(|it| it.0).sum::<f64>() / scores.len() as f64;
+        assert!(
+            scores.len() == count && mean <= minutes && scores.iter().all(|it| it.1 <= undelivered),
+            "{name}: {scores:?}"
+        );
+    }
+}
