@@ -35,6 +35,13 @@ pub fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
+/// Each connection has 16 KiB of buffers, of which a stream touches little. Huge pages would make all of it resident.
+#[cfg(feature = "orders")]
+pub fn use_small_pages() {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+}
+
 pub fn start_logging(logging: &Logging) {
     // Libraries report their own routine work at the level `info`.
     let filter = Targets::new()

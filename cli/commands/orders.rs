@@ -136,6 +136,7 @@ fn serve(mut config: Config, remote: &Remote) -> Result<()> {
     logging.format = if remote.json { LogFormat::Json } else { LogFormat::Text };
     runtime::start_logging(&logging);
     runtime::raise_descriptor_limit();
+    runtime::use_small_pages();
     tokio::runtime::Runtime::new()?.block_on(async {
         let stop = runtime::stop_signal()?;
         let service = Service::start(config).await?;

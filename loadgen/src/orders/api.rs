@@ -1,6 +1,6 @@
 //! The order API, as an app calls it.
 
-use std::io::{Error, Result};
+use std::io::{Error, ErrorKind, Result};
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full};
@@ -14,6 +14,8 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
+/// Another courier has accepted the offer first.
+pub const TAKEN: ErrorKind = ErrorKind::ResourceBusy;
 /// Calls past this many wait for a connection, and their wait counts as latency.
 const CONNECTIONS: usize = 128;
 /// Under the tier's own, so that no call meets a connection as it is being closed.
@@ -125,10 +127,11 @@ impl Api {
             status => {
                 let problem = whole(response.into_body()).await?;
                 let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
-                Err(Error::other(format!(
-                    "{status}: {}",
-                    problem["detail"].as_str().unwrap_or(path)
-                )))
+                let kind = if problem["code"] == "offer_ended" { TAKEN } else { ErrorKind::Other };
+                Err(Error::new(
+                    kind,
+                    format!("{status}: {}", problem["detail"].as_str().unwrap_or(path)),
+                ))
             }
         }
     }

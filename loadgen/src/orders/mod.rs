@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use crate::report::{Line, Outcome, Recorder};
-use api::{Api, Token};
+use api::{Api, TAKEN, Token};
 use people::{Courier, Placed};
 use town::Town;
 
@@ -65,6 +65,8 @@ pub struct OrderReport {
     pub streams: Option<u64>,
     /// By how much its resident memory grew meanwhile, for each.
     pub bytes_per_stream: Option<u64>,
+    /// All of its resident memory at the end.
+    pub resident_bytes: u64,
     /// What went wrong first, if anything did.
     pub first_error: Option<String>,
 }
@@ -135,6 +137,7 @@ impl OrderLoad {
             streams,
             bytes_per_stream: streams
                 .and_then(|it| after.1.saturating_sub(before.1).checked_div(it)),
+            resident_bytes: after.1,
             first_error: report.first_error.or(stage.restart_recording().first_error),
         })
     }
@@ -235,8 +238,11 @@ impl Stage {
         call: impl Future<Output = Result<T>>,
     ) -> Result<T> {
         let result = call.await;
-        let outcome =
-            result.as_ref().map_or_else(|it| Outcome::Failed(it.to_string()), |_| Outcome::Done);
+        let outcome = match &result {
+            Ok(_) => Outcome::Done,
+            Err(error) if error.kind() == TAKEN => Outcome::NoEffect,
+            Err(error) => Outcome::Failed(error.to_string()),
+        };
         self.recorder.lock().record(name, due.elapsed(), outcome);
         result
     }

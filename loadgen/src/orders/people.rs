@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::Stage;
-use super::api::{Events, Token};
+use super::api::{Events, TAKEN, Token};
 use crate::map::Spot;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
@@ -144,7 +144,10 @@ impl Courier {
             return Ok(Vec::new());
         };
         let accept = format!("/v1/courier/offers/{offer_id}/accept");
-        let taken = stage.post("take offer", &self.token, &accept, json!({})).await?;
+        let taken = match stage.post("take offer", &self.token, &accept, json!({})).await {
+            Err(error) if error.kind() == TAKEN => return Ok(Vec::new()),
+            taken => taken?,
+        };
         let orders =
             Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
         for path in &orders {

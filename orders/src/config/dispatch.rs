@@ -145,7 +145,7 @@ impl Dispatch {
             ("bundle_degrees", self.bundle_degrees, 0.0, 180.0),
             ("pickup_s", seconds(self.pickup_s), 0.0, 3600.0),
             ("dropoff_s", seconds(self.dropoff_s), 0.0, 3600.0),
-            ("osrm_max_places", self.osrm_max_places.into(), 2.0, 1000.0),
+            ("osrm_max_places", self.osrm_max_places.into(), 3.0, 1000.0),
         ];
         if let Some((name, _, least, most)) =
             ranges.iter().find(|(_, it, least, most)| !(least..=most).contains(&it))

@@ -88,6 +88,7 @@ section! {
         pub payment_s: Millis = Millis::from_secs(600),
         pub restaurant_s: Millis = Millis::from_secs(180),
         pub courier_s: Millis = Millis::from_secs(900),
+        pub overdue_s: Millis = Millis::from_secs(1800),
         pub step_s: Millis = Millis::from_secs(30),
         pub first_retry_s: Millis = Millis::new(500),
     }

@@ -40,6 +40,7 @@ impl Crowd {
                 ready_at: times.random_range(0.0..15.0),
                 promised_at: times.random_range(25.0..50.0),
                 waiting_since: -1.0,
+                cancelled_at: f64::INFINITY,
                 barred: Vec::new(),
             }));
         let couriers = (0..couriers).map(|_| Courier {

@@ -12,7 +12,7 @@ use hexrank_client::{
 
 use super::rationale::{Rationale, Way};
 use crate::ordering::{Author, Input, Order, OrderId, State, Step, after};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::service::Tier;
 
 const AUTHOR: Author<'_> = Author::Step(Step::Dispatch);
@@ -43,7 +43,14 @@ pub async fn attend(tier: &Tier, order: Order) -> Result<Option<Timestamp>> {
                 Some(order) if is_gone(tier, &courier_id).await? => {
                     lose(tier, order, courier_id).await?
                 }
-                Some(_) => settings.check_s,
+                Some(order) => {
+                    let expected =
+                        order.ready_at.unwrap_or(order.promised_at).max(order.promised_at);
+                    if after(expected, tier.config.saga.overdue_s) < Timestamp::now() {
+                        tier.change(order, Input::Overdue, AUTHOR).await?;
+                    }
+                    settings.check_s
+                }
             }
         }
         None => match order.courier_id().cloned() {
@@ -103,15 +110,26 @@ async fn open_job(tier: &Tier, order_id: &OrderId) -> Result<Option<Job>> {
 
 /// An offer that was taken back, as when another order of its bundle is cancelled, is held against nobody.
 async fn note_ending(tier: &Tier, order: Order) -> Result<()> {
-    let (offers, mut missed_by) = (order.delivery.offers.clone(), Vec::new());
+    let own_offer = async |offer_id| {
+        let offer = tier
+            .state
+            .call_unless(GetOffer::builder().offer_id(offer_id).build(), &[Code::NotFound]);
+        Ok::<_, Problem>(offer.await?.filter(|it| it.jobs.contains(&order.order_id.job_id())))
+    };
+    let (offers, last, mut missed_by) =
+        (order.delivery.offers.clone(), order.delivery.last_offer, Vec::new());
     for offer_id in &offers {
-        let get = GetOffer::builder().offer_id(*offer_id).build();
-        let offer = tier.state.call_unless(get, &[Code::NotFound]).await?;
+        let offer = own_offer(*offer_id).await?;
         let missed =
             offer.filter(|it| matches!(it.state, OfferState::Declined | OfferState::Expired));
         missed_by.extend(missed.map(|offer| offer.courier_id));
     }
-    tier.change(order, Input::OffersEnded { offers, missed_by }, AUTHOR).await.map(drop)
+    let is_forgotten = last > 0 && own_offer(last).await?.is_none();
+    let order = tier.change(order, Input::OffersEnded { offers, missed_by }, AUTHOR).await?;
+    if is_forgotten {
+        tier.change(order, Input::OfferForgotten(last), AUTHOR).await?;
+    }
+    Ok(())
 }
 
 /// False if the job has changed meanwhile.

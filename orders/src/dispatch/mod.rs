@@ -10,6 +10,7 @@ mod coordinator;
 #[cfg(any(test, feature = "rig"))]
 pub mod crowd;
 mod density;
+mod itinerary;
 mod job;
 mod news;
 mod offers;
@@ -24,9 +25,10 @@ use hexrank_client::{Millis, Timestamp};
 
 pub use coordinator::coordinate;
 pub use density::ZoneReport;
+pub use itinerary::minutes_to_door;
 pub use job::{attend, note_assignment, note_offer, reconcile};
 pub use news::follow_couriers;
-pub use rationale::{Rationale, Stop};
+pub use rationale::{Rationale, Stop, Way};
 
 use crate::config::Dispatch;
 use density::Mode;
@@ -38,7 +40,7 @@ fn in_minutes(duration: Millis) -> f64 {
 
 /// The planner's time: minutes from one moment.
 #[derive(Clone, Copy)]
-struct Clock(Timestamp);
+pub struct Clock(Timestamp);
 
 impl Clock {
     fn minutes_until(self, time: Timestamp) -> f64 {

@@ -50,19 +50,22 @@ pub struct Plan {
 }
 
 impl Offering<'_> {
-    /// `None` if the guard refuses.
+    /// The inner error is why the guard refused.
     pub async fn guard<O: Operation>(
         &self,
         offer: O,
         orders: &[&Order],
-    ) -> Result<Option<O::Output>> {
-        match self.tier.state.call_unless(offer, &OVERTAKEN).await {
+    ) -> Result<Result<O::Output, Code>> {
+        match self.tier.state.call(offer).await {
             Err(Error::Refused(refusal)) if refusal.code == Code::JobTaken => {
                 let repairs =
                     orders.iter().map(|it| self.tier.store.make_due(&it.order_id, Step::Dispatch));
-                try_join_all(repairs).await.map(|_| None)
+                try_join_all(repairs).await.map(|_| Err(refusal.code))
             }
-            outcome => Ok(outcome?),
+            Err(Error::Refused(refusal)) if OVERTAKEN.contains(&refusal.code) => {
+                Ok(Err(refusal.code))
+            }
+            outcome => Ok(Ok(outcome?)),
         }
     }
 
@@ -124,14 +127,18 @@ impl Offering<'_> {
     pub async fn to_operators_choices(&self, waiting: Vec<Order>) -> Result<Vec<Order>> {
         let mut rest = Vec::new();
         for order in waiting {
-            if let Some(courier_id) = &order.delivery.preferred
-                && let Some(offer_id) = self.to_courier(courier_id, None, &[&order]).await?
-            {
-                let rationale =
-                    self.by_straight_line(Way::Operator, &order, courier_id.clone(), None);
-                self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
-            } else {
+            let Some(courier_id) = order.delivery.preferred.clone() else {
                 rest.push(order);
+                continue;
+            };
+            match self.to_courier(&courier_id, None, &[&order]).await? {
+                Ok(offer_id) => {
+                    let rationale = self.by_straight_line(Way::Operator, &order, courier_id, None);
+                    self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
+                }
+                // The last courier is yet to be relieved of it.
+                Err(Code::JobTaken) => {}
+                Err(_) => rest.push(order),
             }
         }
         Ok(rest)
@@ -216,7 +223,7 @@ impl Offering<'_> {
         courier_id: &Id,
         version: Option<u64>,
         orders: &[&Order],
-    ) -> Result<Option<u64>> {
+    ) -> Result<Result<u64, Code>> {
         let offer = MakeOffer::builder()
             .courier_id(courier_id)
             .maybe_expected_version(version)

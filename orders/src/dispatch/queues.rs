@@ -74,17 +74,21 @@ async fn reserve(
     let Offering { settings, clock, fence, .. } = offering;
     let mut exclude = Vec::from_iter(offering.turned_down_by(order).cloned());
     let mut willing = front.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
-    let Some(head) = willing.find_map(|(_, place)| *place) else { return Ok(false) };
-    let travel = travel_minutes(head.distance_m(order.pickup), settings.speed_kmh);
+    let Some((head, Some(place))) = willing.find(|(_, place)| place.is_some()).cloned() else {
+        return Ok(false);
+    };
+    let travel = travel_minutes(place.distance_m(order.pickup), settings.speed_kmh);
     let ahead = travel + in_minutes(settings.pickup_s) / 2.0 + in_minutes(settings.lead_s);
     let due_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it)) - ahead;
     if due_at > 0.0 {
+        // Orders beyond the length of the queue must go to the planner in good time.
+        front.retain(|(courier_id, _)| *courier_id != head);
         return Ok(true);
     }
     exclude.extend(front.iter().filter(|(_, place)| place.is_none()).map(|(it, _)| it.clone()));
     let next =
         ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
-    let Some(made) = offering.guard(next.lease(fence.clone()).build(), &[order]).await? else {
+    let Ok(made) = offering.guard(next.lease(fence.clone()).build(), &[order]).await? else {
         return Ok(false);
     };
     front.retain(|(courier_id, _)| *courier_id != made.courier_id);

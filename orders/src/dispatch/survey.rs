@@ -10,13 +10,12 @@ use hexrank_client::{
 
 use super::density::Mode;
 use super::offers::Offering;
-use super::planner::{self, MAX_BUNDLE, Site, Situation, TravelTimes};
+use super::planner::{self, MAX_BUNDLE, Situation};
 use super::queues::Unserved;
-use super::rationale::StopKind;
 use super::travel::Map;
-use super::{Clock, in_minutes};
+use super::{Clock, itinerary};
 use crate::geo::Place;
-use crate::ordering::{Order, State};
+use crate::ordering::Order;
 use crate::problem::Result;
 use crate::service::Tier;
 
@@ -48,8 +47,9 @@ impl Survey {
             survey.add_order(order, offering.clock);
             queues.push(area_ids);
         }
-        let jobs =
-            try_join_all(couriers.iter().map(|(courier, _)| orders_of(offering.tier, courier)));
+        let jobs = try_join_all(
+            couriers.iter().map(|(courier, _)| itinerary::orders_of(offering.tier, courier)),
+        );
         for (held, (courier, place)) in jobs.await?.into_iter().zip(couriers) {
             if let Some(held) = held {
                 survey.add_courier(offering, courier, place, held);
@@ -81,6 +81,7 @@ impl Survey {
             ready_at: minutes(order.ready_at),
             promised_at: clock.minutes_until(order.promised_at),
             waiting_since: minutes(order.delivery.waiting_since),
+            cancelled_at: order.deadline.map_or(f64::INFINITY, |it| clock.minutes_until(it)),
             barred: Vec::new(),
         });
         self.orders.push(order);
@@ -95,13 +96,23 @@ impl Survey {
         place: Place,
         held: Vec<Order>,
     ) {
-        let (mut site, mut free_at, mut load) = (self.map.site(place), 0.0, Vec::new());
-        if held.len() <= MAX_BUNDLE && held.iter().all(|order| order.state.is_in_kitchen()) {
-            load.extend(held.into_iter().map(|order| self.add_order(order, offering.clock)));
-        } else {
-            (site, free_at) = self.finish(offering, site, &held);
-        }
-        let capacity = courier.max_jobs.into();
+        let calls = itinerary::calls(place, &held, offering.settings, offering.clock);
+        // One who is behind plan is expected to lose as much again, so that no order waits for long
+        // on somebody who is stuck.
+        let behind = calls.last().map_or(0.0, |call| (call.at - call.planned_at).max(0.0));
+        let can_stack =
+            held.len() <= MAX_BUNDLE && held.iter().all(|order| order.state.is_in_kitchen());
+        let (place, free_at) = match (calls.first(), calls.last()) {
+            (Some(pickup), _) if can_stack => (place, (-pickup.planned_at).max(0.0)),
+            (_, Some(last)) => (last.place, last.leaves_at + behind),
+            _ => (place, 0.0),
+        };
+        let load = held
+            .into_iter()
+            .filter(|_| can_stack)
+            .map(|order| self.add_order(order, offering.clock))
+            .collect();
+        let (site, capacity) = (self.map.site(place), courier.max_jobs.into());
         self.situation.couriers.push(planner::Courier {
             site,
             free_at,
@@ -110,42 +121,6 @@ impl Survey {
             load,
         });
         self.couriers.push(courier);
-    }
-
-    /// Where and when the courier will be done. One who is behind plan is expected to lose as much
-    /// again, so that no order waits for long on somebody who is stuck.
-    fn finish(
-        &mut self,
-        Offering { settings, clock, .. }: &Offering<'_>,
-        mut site: Site,
-        held: &[Order],
-    ) -> (Site, f64) {
-        let planned = |order: &Order, kind| {
-            let mut stops = held.iter().rev().flat_map(|it| &it.delivery.stops);
-            let stop = stops.find(|stop| stop.order_id == order.order_id && stop.kind == kind);
-            clock.minutes_until(stop.map_or(order.promised_at, |stop| stop.at))
-        };
-        let mut calls = Vec::new();
-        for order in held {
-            if order.state != State::PickedUp {
-                let ready_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it));
-                calls.push((
-                    planned(order, StopKind::Pickup),
-                    order.pickup,
-                    ready_at,
-                    settings.pickup_s,
-                ));
-            }
-            calls.push((planned(order, StopKind::Dropoff), order.dropoff, 0.0, settings.dropoff_s));
-        }
-        calls.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let (mut minutes, mut behind) = (0.0, 0.0);
-        for (planned_at, place, ready_at, stay) in calls {
-            let (next, half) = (self.map.site(place), in_minutes(stay) / 2.0);
-            let at = ready_at.max(minutes + self.map.minutes(site, next) + half);
-            (site, minutes, behind) = (next, at + half, (at - planned_at).max(0.0));
-        }
-        (site, minutes + behind)
     }
 }
 
@@ -213,20 +188,4 @@ async fn queue_only(tier: &Tier, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
         it.policy.queue_only == Some(true) && it.policy.status != Some(AreaStatus::Paused)
     });
     Ok(closed.map(|area| area.area_id).collect())
-}
-
-/// The courier's open orders, as they were accepted. `None` if they have a job that this tier cannot account for.
-async fn orders_of(tier: &Tier, courier: &Courier) -> Result<Option<Vec<Order>>> {
-    let mut orders = Vec::new();
-    for job_id in &courier.jobs {
-        let Ok(order_id) = job_id.as_str().parse() else { return Ok(None) };
-        match tier.store.order(&order_id).await {
-            Ok(order) if !order.state.is_open() => {}
-            Ok(order) if order.courier_id() == Some(&courier.courier_id) => orders.push(order),
-            Err(problem) if problem.code != "not_found" => return Err(problem),
-            _ => return Ok(None),
-        }
-    }
-    orders.sort_by_key(|order| order.delivery.last_offer);
-    Ok(Some(orders))
 }

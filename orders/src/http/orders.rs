@@ -19,7 +19,7 @@ use crate::ordering::{self, Author, Input, OrderId, Reason};
 use crate::problem::{Problem, Result, require};
 use crate::service::Tier;
 use crate::store::{Selection, Whose};
-use crate::tracking::streams::{Whereabouts, whereabouts};
+use crate::tracking::streams::{Destination, Whereabouts, whereabouts};
 
 pub type Shown = Result<Json<OrderView>>;
 
@@ -136,9 +136,8 @@ async fn show_order(
     let order = own_order(&tier, &caller, &id).await?;
     let may_see = order.state == ordering::State::PickedUp
         && matches!(caller.role, Role::Customer | Role::Operator);
-    let speed_kmh = tier.config.dispatch_in(&order.zone).speed_kmh;
     let position = match order.courier_id().filter(|_| may_see) {
-        Some(courier_id) => whereabouts(&tier, courier_id, order.dropoff, speed_kmh).await,
+        Some(courier_id) => whereabouts(&tier, courier_id, &Destination::of(&order)).await,
         None => None,
     };
     Ok(Json(TrackedOrder { order: OrderView::new(&order, &caller), position }))

@@ -52,6 +52,8 @@ pub enum Alert {
     CourierLost,
     /// The food has left, and the money can no longer be taken.
     PaymentLost,
+    /// It has a courier, and is long past its promised time.
+    Overdue,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -114,6 +116,7 @@ pub struct Delivery {
     pub tried: Vec<(Id, Timestamp)>,
     /// Whom an operator wants it offered to next.
     pub preferred: Option<Id>,
+    pub was_overdue: bool,
 }
 
 /// One change of an order.

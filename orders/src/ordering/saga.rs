@@ -6,7 +6,7 @@ use hexrank_client::{Id, Millis, Timestamp};
 
 use super::{Alert, Order, Reason, State};
 use crate::Config;
-use crate::dispatch::Rationale;
+use crate::dispatch::{Rationale, Way};
 use crate::payments::{Intent, Status};
 use crate::problem::{Problem, Result};
 
@@ -43,6 +43,10 @@ pub enum Input {
         offers: Vec<u64>,
         missed_by: Vec<Id>,
     },
+    /// The state server does not know this offer, and so may be numbering them afresh.
+    OfferForgotten(u64),
+    /// It has a courier, who is taking far too long.
+    Overdue,
     Assigned {
         courier_id: Id,
         offer_id: u64,
@@ -94,7 +98,14 @@ impl Order {
                 self.delivery.offers.clear();
                 missed_by.iter().for_each(|courier_id| self.note_tried(courier_id, config, now));
             }
-            Input::OffersEnded { .. } => {}
+            Input::OfferForgotten(offer_id) if *offer_id == self.delivery.last_offer => {
+                (self.delivery.last_offer, self.delivery.dismissed_offer) = (0, 0);
+            }
+            Input::Overdue if self.is_for_courier() && !self.delivery.was_overdue => {
+                (self.alert, self.delivery.was_overdue) =
+                    (self.alert.or(Some(Alert::Overdue)), true);
+            }
+            Input::OffersEnded { .. } | Input::OfferForgotten(_) | Input::Overdue => {}
             Input::Assigned { courier_id, offer_id } => self.assign(courier_id, *offer_id)?,
             Input::GiveBack(courier_id) => {
                 self.require_courier(courier_id)?;
@@ -112,8 +123,12 @@ impl Order {
             Input::Reassign(preferred) => {
                 self.require(self.is_for_courier())?;
                 self.dismiss_courier(config, now);
+                self.delivery.dismissed_offer = self.delivery.last_offer;
                 self.delivery.preferred.clone_from(preferred);
-                self.alert.take_if(|alert| *alert == Alert::CourierLost);
+                // It stays in sight until somebody has it again.
+                if self.state == State::PickedUp {
+                    self.lose_courier(config, now);
+                }
             }
             Input::PickUp(courier_id) => {
                 self.require_courier(courier_id)?;
@@ -122,7 +137,7 @@ impl Order {
             Input::Deliver(courier_id) => {
                 courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
                 self.step(&[State::PickedUp], State::Delivered)?;
-                self.alert.take_if(|alert| *alert == Alert::CourierLost);
+                self.alert.take_if(|alert| *alert != Alert::PaymentLost);
             }
             Input::Cancel(reason) => self.cancel(*reason)?,
             Input::DismissAlert => self.alert = None,
@@ -205,7 +220,7 @@ impl Order {
     fn note_offers(&mut self, offers: &[u64], rationale: &Rationale) {
         let (delivery, last) = (&mut self.delivery, offers.last().copied().unwrap_or_default());
         if last > delivery.last_offer {
-            (delivery.last_offer, delivery.preferred) = (last, None);
+            delivery.last_offer = last;
             delivery.stops.clear();
             if delivery.assignment.is_none() {
                 delivery.offers = offers.to_vec();
@@ -213,6 +228,7 @@ impl Order {
         }
         if last == delivery.last_offer && delivery.stops.is_empty() {
             delivery.stops.clone_from(&rationale.stops);
+            delivery.preferred.take_if(|_| rationale.mode == Way::Operator);
         }
     }
 
@@ -227,7 +243,8 @@ impl Order {
                 ));
             }
             self.delivery.assignment = Some((courier_id.clone(), offer_id));
-            self.delivery.offers.clear();
+            (self.delivery.offers, self.delivery.preferred) = (Vec::new(), None);
+            self.alert.take_if(|alert| *alert == Alert::CourierLost);
         }
         Ok(())
     }
@@ -235,7 +252,8 @@ impl Order {
     /// With the food gone, only a person can tell what to do.
     fn lose_courier(&mut self, config: &Config, now: Timestamp) {
         match self.state {
-            State::PickedUp => self.alert = self.alert.or(Some(Alert::CourierLost)),
+            State::PickedUp if self.alert == Some(Alert::PaymentLost) => {}
+            State::PickedUp => self.alert = Some(Alert::CourierLost),
             _ => self.dismiss_courier(config, now),
         }
     }

@@ -106,7 +106,7 @@ pub(super) fn following(
 /// pause is for one that is missed.
 fn next_look_at_job(tier: &Tier, before: &Order, order: &Order) -> Option<Millis> {
     let (settings, at_once) = (tier.config.dispatch_in(&order.zone), Millis::new(0));
-    let is_offered = order.delivery.last_offer != before.delivery.last_offer;
+    let is_offered = order.delivery.last_offer > before.delivery.last_offer;
     match (before.is_for_courier(), order.is_for_courier()) {
         (false, true) => Some(settings.check_s),
         (true, false) => Some(at_once),

@@ -13,6 +13,7 @@ use utoipa::ToSchema;
 
 use super::hub::{Listener, Topic};
 use crate::auth::Caller;
+use crate::dispatch::minutes_to_door;
 use crate::geo::{Place, travel_minutes};
 use crate::http::views::OrderView;
 use crate::ordering::{Order, OrderId, State, after};
@@ -31,25 +32,32 @@ pub struct Whereabouts {
     lng: f64,
     /// How old the position is.
     age_ms: u64,
-    /// By the straight line to the door.
+    /// By straight lines to the door, through any stops before it.
     eta: Timestamp,
 }
 
+/// What is needed of an order to say when it will arrive.
+pub struct Destination {
+    order_id: OrderId,
+    zone: Id,
+    door: Place,
+}
+
+impl Destination {
+    pub fn of(order: &Order) -> Self {
+        Self { order_id: order.order_id.clone(), zone: order.zone.clone(), door: order.dropoff }
+    }
+}
+
 /// `None` if the courier has no fresh position, or the state server cannot say.
-pub async fn whereabouts(
-    tier: &Tier,
-    courier_id: &Id,
-    dropoff: Place,
-    speed_kmh: f64,
-) -> Option<Whereabouts> {
-    let fix = tier
-        .state
-        .call(GetCourier::builder().courier_id(courier_id).build())
-        .await
-        .ok()?
-        .position?;
+pub async fn whereabouts(tier: &Tier, courier_id: &Id, to: &Destination) -> Option<Whereabouts> {
+    let courier =
+        tier.state.call(GetCourier::builder().courier_id(courier_id).build()).await.ok()?;
+    let (fix, settings) = (courier.position?, tier.config.dispatch_in(&to.zone));
+    let here = Place { lat: fix.lat, lng: fix.lng };
+    let minutes = minutes_to_door(tier, &courier, here, &to.order_id, settings).await;
     let minutes =
-        travel_minutes(Place { lat: fix.lat, lng: fix.lng }.distance_m(dropoff), speed_kmh);
+        minutes.unwrap_or_else(|| travel_minutes(here.distance_m(to.door), settings.speed_kmh));
     let eta = after(Timestamp::now(), Millis::new((minutes * 60_000.0) as u64));
     Some(Whereabouts { lat: fix.lat, lng: fix.lng, age_ms: fix.age_ms, eta })
 }
@@ -66,9 +74,7 @@ fn or_comment(messages: Vec<sse::Event>) -> Vec<sse::Event> {
 pub struct Tracker {
     tier: Arc<Tier>,
     listener: Listener,
-    order_id: OrderId,
-    dropoff: Place,
-    speed_kmh: f64,
+    destination: Destination,
     /// As of the last event that has been read.
     version: i64,
     state: State,
@@ -85,18 +91,13 @@ impl Tracker {
             caller,
             tier.config.limits.streams_per_caller,
         )?;
-        let (order_id, state, courier_id) =
-            (order.order_id.clone(), order.state, order.courier_id().cloned());
-        let version = version.min(order.version);
         Ok(Self {
-            speed_kmh: tier.config.dispatch_in(&order.zone).speed_kmh,
             tier,
             listener,
-            order_id,
-            dropoff: order.dropoff,
-            version,
-            state,
-            courier_id,
+            destination: Destination::of(order),
+            version: version.min(order.version),
+            state: order.state,
+            courier_id: order.courier_id().cloned(),
             ticks_unread: 0,
             has_begun: false,
         })
@@ -121,7 +122,7 @@ impl Tracker {
     async fn look(&mut self) -> Result<Vec<sse::Event>> {
         let mut messages = Vec::new();
         if self.ticks_unread == 0 {
-            for event in self.tier.store.events(&self.order_id, self.version).await? {
+            for event in self.tier.store.events(&self.destination.order_id, self.version).await? {
                 (self.version, self.state, self.courier_id) =
                     (event.version, event.state, event.courier_id.clone());
                 let event = event.for_outsiders();
@@ -131,8 +132,7 @@ impl Tracker {
             }
         }
         if let Some(courier_id) = self.courier_id.as_ref().filter(|_| self.state == State::PickedUp)
-            && let Some(whereabouts) =
-                whereabouts(&self.tier, courier_id, self.dropoff, self.speed_kmh).await
+            && let Some(whereabouts) = whereabouts(&self.tier, courier_id, &self.destination).await
         {
             let mut position = json!(whereabouts);
             position["type"] = "position".into();

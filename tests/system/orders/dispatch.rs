@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::fake_osrm::FakeOsrm;
 use super::shop::{ANA, DELI, HOME, KIM, LEE, MAX, OPS, Shop, Who, basket, deli};
-use crate::{eventually, id};
+use crate::{Served, eventually, id};
 
 const ZOE: Who = Who(KIM.0, "zoe");
 
@@ -152,6 +152,55 @@ async fn a_pickup_in_or_served_by_an_area_goes_down_its_queue_and_then_to_others
 }
 
 #[tokio::test]
+async fn orders_beyond_the_length_of_a_queue_go_to_others_in_good_time() {
+    let shop = Shop::open("dispatch.thin_offers = 1").await;
+    shop.draw_area("mall", 0.0, false, None).await;
+    shop.ping(KIM, 0).await;
+    shop.ping(LEE, 30).await;
+    let (_, second) = (shop.cooking(to_door(5.0), 10).await, shop.cooking(to_door(5.0), 10).await);
+    assert_eq!(each(&shop.offer(LEE).await["orders"], "order_id"), json!([second]));
+    assert_eq!(shop.live_offer(KIM).await, Value::Null);
+}
+
+#[tokio::test]
+async fn an_operators_choice_ends_a_live_offer_and_beats_nearer_couriers() {
+    let shop = Shop::open("dispatch.offer_s = 600").await;
+    for (courier, steps) in [(KIM, 0), (LEE, 1), (MAX, 9), (ZOE, 12)] {
+        shop.ping(courier, steps).await;
+    }
+    let order = shop.accepted("pm_card_visa").await;
+    let late = format!("POST /v1/courier/offers/{}/accept", shop.offer(KIM).await["offer_id"]);
+    for courier in [MAX, ZOE] {
+        shop.call(
+            OPS,
+            &format!("POST /v1/orders/{order}/reassign"),
+            json!({ "courier_id": courier.1 }),
+        )
+        .await
+        .ok();
+        assert_eq!(shop.call(KIM, &late, Value::Null).await.refusal(), (409, "offer_ended"));
+        shop.answer_offer(courier, "accept").await.ok();
+    }
+    assert_eq!(shop.rationales(&order).await.pop().unwrap()["mode"], "operator");
+}
+
+#[tokio::test]
+async fn nothing_waits_for_long_on_a_courier_who_never_picks_up_and_an_operator_is_told() {
+    let settings = "dispatch.mode = 'batch'\ndispatch.pickup_s = 0\ndispatch.dropoff_s = 0\ndispatch.speed_kmh = 1000\n\
+                    dispatch.check_s = 0.2\nsaga.overdue_s = 1\nadmission.prep_minutes = 0\nadmission.slack_minutes = 0";
+    let shop = Shop::open(settings).await;
+    shop.ping(KIM, 0).await;
+    let stuck = shop.cooking(to_door(0.0), 0).await;
+    shop.answer_offer(KIM, "accept").await.ok();
+    shop.ping(LEE, 5).await;
+    shop.cooking(to_door(0.0), 0).await;
+    shop.offer(LEE).await;
+    shop.until(&stuck, "/alert", "overdue").await;
+    shop.deliver(KIM, &[&stuck]).await;
+    shop.until(&stuck, "/alert", Value::Null).await;
+}
+
+#[tokio::test]
 async fn a_batch_is_bundled_stacked_and_followed_up_within_the_couriers_capacity() {
     let shop =
         Shop::open("dispatch.mode = 'batch'\ndispatch.lead_s = 3600\ndispatch.collect_s = 0\nadmission.slack_minutes = 30")
@@ -190,6 +239,11 @@ async fn a_batch_is_bundled_stacked_and_followed_up_within_the_couriers_capacity
     for order in [&near, &stacked, &far] {
         shop.act(KIM, order, "pickup").await.ok();
     }
+    // 23 steps are 11 minutes, and two doors on the way take 2 each.
+    let eta = shop.get(ANA, &format!("/v1/orders/{far}")).await["position"]["eta"].take();
+    let eta_ms =
+        eta.as_str().unwrap().parse::<Timestamp>().unwrap().unix_ms() - Timestamp::now().unix_ms();
+    assert!((14..15).contains(&(eta_ms / 60_000)), "{eta_ms}");
     let next = shop.cooking(to_door(-9.0), 0).await;
     shop.act(KIM, &near, "deliver").await.ok();
     assert_eq!(each(&shop.offer(KIM).await["stops"], "order_id"), json!([next, next]));
@@ -202,7 +256,8 @@ async fn a_batch_is_bundled_stacked_and_followed_up_within_the_couriers_capacity
 #[tokio::test]
 async fn a_zone_with_its_own_figures_batches_under_pressure_and_stops_when_that_eases() {
     let zone = "zones = [{ name = 'centre', cells = ['851f0583fffffff'], dispatch.min_orders_per_km2 = 0.019 }]";
-    let shop = Shop::open(zone).await;
+    let server = Served::configured("pings.position_ttl_s = 600");
+    let shop = Shop::prepare(server, zone, 1).await.with_deli().await;
     let report = async || shop.get(OPS, "/v1/zones").await["zones"][0].clone();
     let changes =
         async |mode: &str| shop.metric(&format!("mode_changes_total{{mode=\"{mode}\"}}")).await;

@@ -86,8 +86,8 @@ async fn a_timer_outlives_a_restart_and_an_unfinished_payment_ends() {
 
 #[tokio::test]
 async fn a_courier_who_lets_it_lapse_gives_it_back_or_is_lost_is_replaced() {
-    let server = Served::configured("[couriers]\nlost_after_s = 2");
-    let shop = Shop::prepare(server, "dispatch.offer_s = 2", 1).await.with_deli().await;
+    let server = Served::configured("[couriers]\nlost_after_s = 4");
+    let shop = Shop::prepare(server, "dispatch.offer_s = 4", 1).await.with_deli().await;
     for (steps, courier) in (0..).zip([Who(KIM.0, "idle"), KIM, LEE, MAX]) {
         shop.ping(courier, steps).await;
     }
@@ -124,11 +124,18 @@ async fn after_pickup_a_lost_courier_is_for_an_operator_to_reassign_cancel_or_re
     .await;
     assert_eq!(shop.until(&order, "/alert", "courier_lost").await["courier_id"], "kim");
     assert_eq!(shop.get(OPS, "/v1/alerts").await["orders"][0]["order_id"], order);
+    shop.act(OPS, &order, "dismiss-alert").await.ok();
+    assert_eq!(
+        shop.act(OPS, &order, "reassign").await.ok()["alert"],
+        "courier_lost",
+        "nobody has it"
+    );
     shop.ping(LEE, 200).await;
     shop.call(OPS, &format!("POST /v1/orders/{order}/reassign"), json!({ "courier_id": "lee" }))
         .await
         .ok();
     assert_eq!(shop.answer_offer(LEE, "accept").await.ok()["orders"][0]["state"], "picked_up");
+    shop.until(&order, "/alert", Value::Null).await;
 
     shop.until(&order, "/payment/status", "captured").await;
     let refund = async |key, body| {

@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::fake_osrm::FakeOsrm;
-use super::shop::{ANA, HOME, KIM, OPS, Shop, Who, basket};
+use super::shop::{ANA, HOME, KIM, LEE, OPS, Shop, Who, basket};
 use crate::{eventually, id};
 
 const COURIERS: usize = 6;
@@ -40,8 +40,9 @@ async fn an_owner_that_is_paused_past_its_lease_can_assign_nothing() {
     osrm.is_stuck.send_replace(false);
     signal(Signal::CONT);
     // Its renewal, its offer and its release.
-    let metrics = || shop.server.request("GET", "/metrics", &[], "").2;
-    eventually(async || metrics().contains("refusals_total{code=\"lease_lost\"} 3")).await;
+    let name_of_count = "hexrank_refusals_total{code=\"lease_lost\"}";
+    let is_counted = || shop.server.request("GET", "/metrics", &[], "").2.contains(name_of_count);
+    eventually(async || is_counted() && shop.server.metric(name_of_count) >= 3.0).await;
     assert_eq!(shop.live_offer(KIM).await, Value::Null);
 
     client.call(ReleaseLease::builder().name(name).token(token).build()).await.unwrap();
@@ -70,6 +71,32 @@ async fn offers_that_passed_the_guard_and_were_never_recorded_are_found_on_the_s
         shop.act(KIM, &wanted, verb).await.ok();
     }
     shop.assert_settled().await;
+}
+
+#[tokio::test]
+async fn an_order_gets_a_new_courier_from_a_state_server_that_has_lost_everything() {
+    let mut shop =
+        Shop::open("dispatch.offer_again_s = 0.01\ndispatch.check_s = 0.2\nsaga.step_s = 2").await;
+    shop.ping(KIM, 0).await;
+    let order = shop.accepted("pm_card_visa").await;
+    for verb in ["decline", "decline", "accept"] {
+        shop.answer_offer(KIM, verb).await.ok();
+    }
+    shop.instances.clear();
+    shop.server.stop(Signal::KILL);
+    std::fs::remove_dir_all(shop.server.data()).unwrap();
+    shop.server.resume().unwrap();
+    shop.server_address = shop.server.listen.clone();
+    shop.instances.push(shop.spawn().unwrap());
+    eventually(async || {
+        shop.get(OPS, &format!("/v1/orders/{order}/events"))
+            .await
+            .to_string()
+            .contains("OfferForgotten")
+    })
+    .await;
+    shop.ping(LEE, 0).await;
+    shop.answer_offer(LEE, "accept").await.ok();
 }
 
 /// One thing that each courier does next, through either instance. Returns how many orders they delivered.

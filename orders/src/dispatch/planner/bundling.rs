@@ -47,15 +47,14 @@ fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -
 }
 
 /// Joins the `loose` orders into trips, the pairs that save the most first. It reckons each trip
-/// with the best of the couriers who are `nearest` to it.
+/// with the best of the couriers who are nearest to it.
 pub fn select(
     costs: &Costs<'_, impl TravelTimes>,
     loose: &[usize],
     partners: &[Vec<usize>],
-    nearest: &[Vec<usize>],
 ) -> Vec<Trip> {
     let cost = |trip: &Trip| {
-        let couriers = nearest[trip.pickups[0]].iter();
+        let couriers = costs.nearest[trip.pickups[0]].iter();
         couriers.map(|it| costs.of_route(*it, [trip])).fold(f64::INFINITY, f64::min)
     };
     // Each trip is kept under one of its orders, its leader.

@@ -1,8 +1,9 @@
 //! What a courier's trips cost, in minutes of lateness, and which they may not make.
 
 use super::trip::{Ride, Trip};
-use super::{Courier, Order, Rules, Situation, TravelTimes};
+use super::{Courier, Order, Rules, Situation, TravelTimes, least};
 
+const NEAREST: usize = 20;
 /// Of a courier's minute, with as many orders as couriers. It goes with the square of that ratio, up to 1.
 const EVEN_PRICE: f64 = 0.35;
 /// Over this last stretch of a shift a courier's time loses its worth, since no other order would get it.
@@ -15,6 +16,8 @@ const BROKEN_PROMISE: f64 = 10.0;
 /// For leaving an order without a courier: more than any trip, and less for each minute that it can wait.
 const UNPLANNED: f64 = 1000.0;
 const CAN_WAIT: f64 = 5.0;
+/// What an order's minutes count for just before it would be cancelled.
+const TOP_URGENCY: f64 = 20.0;
 
 pub struct Costs<'a, T> {
     pub orders: &'a [Order],
@@ -22,6 +25,9 @@ pub struct Costs<'a, T> {
     pub rules: &'a Rules,
     pub travel: &'a T,
     pub price: f64,
+    /// For each order, the couriers who could be there soonest, and when the first could.
+    pub nearest: Vec<Vec<usize>>,
+    pub first_arrivals: Vec<f64>,
     /// Of taking each courier from where they are.
     premiums: Vec<f64>,
 }
@@ -38,7 +44,16 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         let premiums = remoteness.iter().map(|it| CENTRALITY * (mean - it)).collect();
         let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
         let price = (EVEN_PRICE * scarcity * scarcity).min(1.0);
-        Self { orders, couriers, rules, travel, price, premiums }
+        let (nearest, first_arrivals) = (orders.iter())
+            .map(|order| {
+                let arrivals =
+                    couriers.iter().map(|it| it.free_at + travel.minutes(it.site, order.pickup));
+                let arrivals = Vec::from_iter(arrivals.zip(0..));
+                let first = arrivals.iter().map(|(at, _)| *at).fold(f64::INFINITY, f64::min);
+                (least(NEAREST, arrivals), first)
+            })
+            .unzip();
+        Self { orders, couriers, rules, travel, price, nearest, first_arrivals, premiums }
     }
 
     /// Of making these trips in turn. It is infinite if the courier may not, or cannot.
@@ -66,9 +81,19 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         cost
     }
 
+    /// It rises from 1 while the food stands, or short trips would always go before a long one.
+    pub fn urgency(&self, order: usize) -> f64 {
+        let Order { ready_at, cancelled_at, .. } = self.orders[order];
+        let share = (-ready_at / (cancelled_at - ready_at).max(f64::EPSILON)).clamp(0.0, 1.0);
+        1.0 + (TOP_URGENCY - 1.0) * share * share
+    }
+
     pub fn of_leaving(&self, trip: &Trip) -> f64 {
         let wait = |order: &usize| self.orders[*order].ready_at.clamp(0.0, FAR_AWAY);
-        trip.pickups.iter().map(|order| UNPLANNED - CAN_WAIT * wait(order)).sum()
+        trip.pickups
+            .iter()
+            .map(|order| UNPLANNED * self.urgency(*order) - CAN_WAIT * wait(order))
+            .sum()
     }
 
     #[inline]

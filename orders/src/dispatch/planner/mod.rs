@@ -47,6 +47,8 @@ pub struct Order {
     pub ready_at: f64,
     pub promised_at: f64,
     pub waiting_since: f64,
+    /// When it is given up if it has no courier, if ever.
+    pub cancelled_at: f64,
     /// Couriers who must not be offered it.
     pub barred: Vec<usize>,
 }
@@ -92,6 +94,7 @@ pub struct Assignment {
     /// Since when it has been due.
     pub due_at: f64,
     pub courier_minutes: f64,
+    /// By how much its orders arrive after they would, each with a courier waiting for it alone.
     pub late_minutes: f64,
     /// The chosen courier, and then those who would have come next, were there no other orders.
     pub candidates: Vec<Candidate>,

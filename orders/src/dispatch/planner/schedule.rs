@@ -2,11 +2,9 @@
 
 use super::matching::{self, Row};
 use super::trip::{Bundle, Trip};
-use super::{Assignment, Candidate, Costs, TravelTimes, bundling, least};
+use super::{Assignment, Candidate, Costs, TravelTimes, bundling};
 
 pub const MAX_CANDIDATES: usize = 5;
-/// Couriers to whom moving an order is tried.
-const NEAREST: usize = 20;
 const NEGLIGIBLE: f64 = 1e-6;
 
 pub struct Schedule<'a, T> {
@@ -16,25 +14,19 @@ pub struct Schedule<'a, T> {
     unplanned: Vec<Trip>,
     /// The orders that are in nobody's load.
     loose: Vec<usize>,
-    /// For each order: whose route it is in, whom it may share a trip with, and who is soon there.
+    /// For each order: whose route it is in, and which it may share a trip with.
     carriers: Vec<Option<usize>>,
     partners: Vec<Vec<usize>>,
-    nearest: Vec<Vec<usize>>,
 }
 
 impl<'a, T: TravelTimes> Schedule<'a, T> {
     pub fn new(costs: &'a Costs<'a, T>) -> Self {
-        let Costs { orders, couriers, travel, .. } = costs;
+        let Costs { orders, couriers, .. } = costs;
         let mut carriers = vec![None; orders.len()];
         let routes = Vec::from_iter(couriers.iter().enumerate().map(|(number, courier)| {
             courier.load.iter().for_each(|order| carriers[*order] = Some(number));
             Vec::from_iter((!courier.load.is_empty()).then(|| costs.trip(&courier.load)))
         }));
-        let nearest = orders.iter().map(|order| {
-            let arrivals =
-                couriers.iter().map(|it| it.free_at + travel.minutes(it.site, order.pickup));
-            least(NEAREST, arrivals.zip(0..).collect())
-        });
         Self {
             costs,
             routes,
@@ -42,12 +34,11 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
             loose: (0..orders.len()).filter(|order| carriers[*order].is_none()).collect(),
             carriers,
             partners: bundling::partners(costs),
-            nearest: nearest.collect(),
         }
     }
 
     pub fn bundle(&mut self) {
-        self.unplanned = bundling::select(self.costs, &self.loose, &self.partners, &self.nearest);
+        self.unplanned = bundling::select(self.costs, &self.loose, &self.partners);
     }
 
     /// Takes each courier's last trip away, and deals those and the unplanned out again, one each at most.
@@ -101,7 +92,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
 
         let sharers = self.partners[order].iter().filter_map(|it| self.carriers[*it]);
         let mut best = (present - NEGLIGIBLE, None);
-        for courier in self.nearest[order].iter().copied().chain(sharers).chain(carrier) {
+        for courier in costs.nearest[order].iter().copied().chain(sharers).chain(carrier) {
             let route =
                 rest.as_ref().filter(|_| carrier == Some(courier)).unwrap_or(&self.routes[courier]);
             let before = costs.of_route(courier, route);
@@ -156,12 +147,14 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
                 new.iter().map(|it| orders[*it].waiting_since).reduce(f64::min).unwrap_or(f64::MIN);
             let collected_at = (since + rules.collect_minutes).min(ride.start_at);
             let due_at = collected_at.max(ride.start_at - rules.lead_minutes);
-            (due_at <= NEGLIGIBLE).then(|| Assignment {
+            let stops = (due_at <= NEGLIGIBLE).then(|| self.costs.stops(trip, &ride))?;
+            let doors = stops.iter().filter(|stop| !stop.is_pickup);
+            Some(Assignment {
                 courier: number,
-                stops: self.costs.stops(trip, &ride),
                 due_at,
                 courier_minutes: ride.end_at - ride.start_at,
-                late_minutes: ride.lateness,
+                late_minutes: doors.map(|it| it.at - self.costs.soonest(it.order)).sum(),
+                stops,
                 candidates: self.candidates(number, trip, &new),
                 orders: new,
             })
@@ -176,7 +169,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
             travel_minutes: costs.travel.minutes(costs.couriers[courier].site, trip.start),
             cost: costs.of_route(courier, [trip]),
         };
-        let others = new.first().into_iter().flat_map(|order| &self.nearest[*order]);
+        let others = new.first().into_iter().flat_map(|order| &costs.nearest[*order]);
         let others = others.filter(|it| **it != chosen && costs.couriers[**it].load.is_empty());
         let mut others =
             Vec::from_iter(others.map(|it| candidate(*it)).filter(|it| it.cost.is_finite()));

@@ -51,6 +51,7 @@ impl Town {
             ready_at,
             promised_at: 90.0,
             waiting_since: -1.0,
+            cancelled_at: f64::INFINITY,
             barred,
         })
     }
@@ -171,6 +172,20 @@ fn food_that_is_ready_gets_the_only_courier_however_far() {
         town.situation.orders.pop();
         town.points[1] = (200.0, 0.0);
         assert_eq!(town.offers(), [(0, 1)]);
+    }
+}
+
+#[test]
+fn a_long_trip_is_not_passed_over_for_short_ones_until_it_is_cancelled() {
+    for mode in [Single, Batch] {
+        let mut town = Town::new(mode);
+        town.courier((0.0, 0.0));
+        town.order((-12.0, 0.0), -8.0).cancelled_at = 7.0;
+        for side in [3.0, -3.0] {
+            town.order((3.0, side), 0.0).cancelled_at = 15.0;
+        }
+        town.situation.couriers[0].capacity = 1;
+        assert_eq!(town.plan()[0].orders, [0], "{mode:?}");
     }
 }
 

@@ -29,8 +29,9 @@ pub struct Trip {
     pub latest: f64,
     /// From leaving until the courier is free.
     delivering: f64,
-    /// On leaving at the earliest.
+    /// On leaving at the earliest, and what each further minute adds.
     lateness: f64,
+    urgency: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -47,7 +48,7 @@ pub struct Ride {
     pub start_at: f64,
     pub loaded_at: f64,
     pub end_at: f64,
-    /// By how much its orders arrive after they would, each with a courier waiting for it alone.
+    /// Each order's, times its urgency.
     pub lateness: f64,
 }
 
@@ -72,7 +73,7 @@ impl<T: TravelTimes> Costs<'_, T> {
             let (mut lateness, mut slack) = (0.0, f64::INFINITY);
             let end_at =
                 self.unload(&pickups, &dropoffs, earliest, |Stop { order, at, .. }| {
-                    lateness += at - self.soonest(order);
+                    lateness += self.urgency(order) * (at - self.soonest(order));
                     slack = slack.min(self.orders[order].promised_at - at);
                 });
             Trip {
@@ -85,9 +86,11 @@ impl<T: TravelTimes> Costs<'_, T> {
                 latest: earliest + slack,
                 delivering: end_at - earliest,
                 lateness,
+                urgency: orders.iter().map(|order| self.urgency(*order)).sum(),
             }
         });
-        let is_hopeless = |trip: &Trip| trip.latest < trip.earliest;
+        let at_best = earliest.max(self.first_arrivals[pickups[0]] + loading);
+        let is_hopeless = |trip: &Trip| trip.latest < at_best;
         let cost = |trip: &Trip| trip.lateness + self.price * trip.delivering;
         trips
             .min_by(|a, b| is_hopeless(a).cmp(&is_hopeless(b)).then(cost(a).total_cmp(&cost(b))))
@@ -103,7 +106,7 @@ impl<T: TravelTimes> Costs<'_, T> {
             start_at: loaded_at - trip.loading - travel,
             loaded_at,
             end_at: loaded_at + trip.delivering,
-            lateness: trip.lateness + trip.pickups.len() as f64 * (loaded_at - trip.earliest),
+            lateness: trip.lateness + trip.urgency * (loaded_at - trip.earliest),
         }
     }
 
@@ -114,7 +117,8 @@ impl<T: TravelTimes> Costs<'_, T> {
         stops
     }
 
-    fn soonest(&self, order: usize) -> f64 {
+    /// When it would reach the door with a courier waiting for it alone.
+    pub fn soonest(&self, order: usize) -> f64 {
         let Order { pickup, dropoff, .. } = self.orders[order];
         let loaded_at = self.load(&[order], 0.0, |_| {});
         loaded_at + self.travel.minutes(pickup, dropoff) + self.rules.dropoff_minutes / 2.0

@@ -85,6 +85,7 @@ impl Instance {
                 ready_at: row.minutes("ready_time")?,
                 promised_at: placed_at + promise,
                 waiting_since: placed_at,
+                cancelled_at: f64::INFINITY,
                 barred: Vec::new(),
             })
         })?;

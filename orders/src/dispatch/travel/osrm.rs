@@ -35,7 +35,7 @@ fn failed(cause: impl std::fmt::Display) -> Problem {
 }
 
 impl Osrm {
-    /// It adds all of the times that the planner needs or none, since a mix would favour the estimates.
+    /// It adds all of its tables or none, since a mix would favour the estimates.
     pub async fn add_roads(
         &mut self,
         tier: &Tier,
@@ -80,17 +80,20 @@ fn blocks(
     max_places: usize,
 ) -> Vec<(Vec<Site>, Vec<Site>)> {
     let pickups = BTreeSet::from_iter(orders.iter().map(|it| it.pickup));
-    let doors = BTreeSet::from_iter(orders.iter().map(|it| it.dropoff));
-    let on_trips = &pickups | &doors;
-    let anywhere = &on_trips | &couriers.iter().map(|it| it.site).collect();
+    let others = orders.iter().map(|it| it.dropoff).chain(couriers.iter().map(|it| it.site));
+    let [anywhere, pickups] = [&pickups | &others.collect(), pickups].map(Vec::from_iter);
     let mut blocks = Vec::new();
-    for (sources, destinations) in [(anywhere, pickups), (on_trips, doors)] {
-        let [sources, destinations] = [sources, destinations].map(Vec::from_iter);
-        for to in destinations.chunks(max_places / 2) {
-            blocks.extend(
-                sources.chunks(max_places - to.len()).map(|from| (from.to_vec(), to.to_vec())),
-            );
-        }
+    for to in pickups.chunks(max_places / 2) {
+        blocks.extend(
+            anywhere.chunks(max_places - to.len()).map(|from| (from.to_vec(), to.to_vec())),
+        );
+    }
+    // All doors against all would grow with the square of the orders, and bundles are mostly from one restaurant.
+    let mut trips = Vec::from_iter(orders.iter().map(|it| (it.pickup, it.dropoff)));
+    trips.sort_unstable();
+    for trips in trips.chunks(max_places / 3) {
+        let (pickups, doors): (BTreeSet<_>, BTreeSet<_>) = trips.iter().copied().unzip();
+        blocks.push((Vec::from_iter(&pickups | &doors), Vec::from_iter(doors)));
     }
     blocks
 }

@@ -1,0 +1,92 @@
+//! What a courier has yet to do, and when they will get to it.
+
+use hexrank_client::{Courier, Timestamp};
+
+use super::rationale::StopKind;
+use super::{Clock, in_minutes};
+use crate::config::Dispatch;
+use crate::geo::{Place, travel_minutes};
+use crate::ordering::{Order, OrderId, State};
+use crate::problem::Result;
+use crate::service::Tier;
+
+/// Times are minutes from now.
+pub struct Call<'a> {
+    pub order: &'a Order,
+    pub kind: StopKind,
+    pub place: Place,
+    pub planned_at: f64,
+    pub arrives_at: f64,
+    /// When the food changes hands.
+    pub at: f64,
+    pub leaves_at: f64,
+}
+
+/// The courier's open orders, as they were accepted. `None` if they have a job that this tier cannot account for.
+pub async fn orders_of(tier: &Tier, courier: &Courier) -> Result<Option<Vec<Order>>> {
+    let mut orders = Vec::new();
+    for job_id in &courier.jobs {
+        let Ok(order_id) = job_id.as_str().parse() else { return Ok(None) };
+        match tier.store.order(&order_id).await {
+            Ok(order) if !order.state.is_open() => {}
+            Ok(order) if order.courier_id() == Some(&courier.courier_id) => orders.push(order),
+            Err(problem) if problem.code != "not_found" => return Err(problem),
+            _ => return Ok(None),
+        }
+    }
+    orders.sort_by_key(|order| order.delivery.last_offer);
+    Ok(Some(orders))
+}
+
+/// In the sequence of the latest offers, and by the straight line.
+pub fn calls<'a>(
+    mut from: Place,
+    held: &'a [Order],
+    settings: &Dispatch,
+    clock: Clock,
+) -> Vec<Call<'a>> {
+    let call = |order: &'a Order, kind, place| {
+        let mut stops = held.iter().rev().flat_map(|it| &it.delivery.stops);
+        let stop = stops.find(|stop| stop.order_id == order.order_id && stop.kind == kind);
+        let planned_at = clock.minutes_until(stop.map_or(order.promised_at, |stop| stop.at));
+        Call { order, kind, place, planned_at, arrives_at: 0.0, at: 0.0, leaves_at: 0.0 }
+    };
+    let pickups = held
+        .iter()
+        .filter(|it| it.state != State::PickedUp)
+        .map(|it| call(it, StopKind::Pickup, it.pickup));
+    let mut calls = Vec::from_iter(
+        pickups.chain(held.iter().map(|it| call(it, StopKind::Dropoff, it.dropoff))),
+    );
+    calls.sort_by(|a, b| a.planned_at.total_cmp(&b.planned_at));
+    let mut minutes = 0.0;
+    for call in &mut calls {
+        let (stay, ready_at) = match call.kind {
+            StopKind::Pickup => {
+                (settings.pickup_s, call.order.ready_at.map_or(0.0, |it| clock.minutes_until(it)))
+            }
+            StopKind::Dropoff => (settings.dropoff_s, 0.0),
+        };
+        call.arrives_at = minutes + travel_minutes(from.distance_m(call.place), settings.speed_kmh);
+        call.at = ready_at.max(call.arrives_at + in_minutes(stay) / 2.0);
+        call.leaves_at = call.at + in_minutes(stay) / 2.0;
+        (from, minutes) = (call.place, call.leaves_at);
+    }
+    calls
+}
+
+/// By way of the courier's other calls, if they have other orders.
+pub async fn minutes_to_door(
+    tier: &Tier,
+    courier: &Courier,
+    from: Place,
+    order_id: &OrderId,
+    settings: &Dispatch,
+) -> Option<f64> {
+    if courier.jobs.len() < 2 {
+        return None;
+    }
+    let held = orders_of(tier, courier).await.ok()??;
+    let calls = calls(from, &held, settings, Clock(Timestamp::now()));
+    calls.iter().rfind(|call| call.order.order_id == *order_id).map(|call| call.arrives_at)
+}
