@@ -42,7 +42,7 @@ pub struct Remote {
     timeout_s: Millis,
     /// Repeating a change under this key within 10 minutes gets its first outcome
     #[arg(long, global = true, value_name = "KEY")]
-    idempotency_key: Option<String>,
+    pub idempotency_key: Option<String>,
 }
 
 /// Which page of a list.
@@ -54,6 +54,22 @@ pub struct Paging {
     /// The size of the page
     #[arg(long, default_value_t = 100)]
     pub limit: u32,
+}
+
+/// Tries again for a moment while `attempt` finds nobody listening.
+pub async fn once_up<T, E, F: Future<Output = Result<T, E>>>(
+    attempt: impl Fn() -> F,
+    is_down: impl Fn(&E) -> bool,
+) -> Result<T, E> {
+    let started = Instant::now();
+    loop {
+        match attempt().await {
+            Err(error) if is_down(&error) && started.elapsed() < START_UP => {
+                tokio::time::sleep(START_UP / 20).await
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 impl Remote {
@@ -81,15 +97,9 @@ impl Remote {
     }
 
     pub async fn connect(&self) -> Result<Client> {
-        let (options, started) = (self.options()?, Instant::now());
-        loop {
-            match Client::connect_with(&self.server, options.clone()).await {
-                Err(Error::NotApplied(_)) if started.elapsed() < START_UP => {
-                    tokio::time::sleep(START_UP / 20).await
-                }
-                connected => return self.explain(connected),
-            }
-        }
+        let options = self.options()?;
+        let connect = || Client::connect_with(&self.server, options.clone());
+        self.explain(once_up(connect, |error| matches!(error, Error::NotApplied(_))).await)
     }
 
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {

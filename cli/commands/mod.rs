@@ -23,6 +23,8 @@ mod orders;
 mod ping;
 mod queue;
 mod replay;
+#[cfg(feature = "orders")]
+mod routing;
 mod search;
 mod serve;
 #[cfg(feature = "orders")]
@@ -50,6 +52,9 @@ pub enum Command {
     #[cfg(feature = "orders")]
     #[command(subcommand)]
     Orders(orders::Orders),
+    /// Route parcels through the order API, and manage its network and rules
+    #[cfg(feature = "orders")]
+    Routing(routing::Routing),
     /// Run the order API's planners offline
     #[cfg(feature = "orders")]
     #[command(subcommand)]
@@ -122,6 +127,8 @@ impl Command {
             Self::Orders(it) => it.run(remote),
             #[cfg(feature = "orders")]
             Self::Simulate(it) => it.run(remote),
+            #[cfg(feature = "orders")]
+            Self::Routing(it) => it.run(remote),
             Self::Areas(it) => it.run(remote),
             Self::Ingest(it) => it.run(remote),
             Self::Replay(it) => it.run(remote),

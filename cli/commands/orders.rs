@@ -22,10 +22,10 @@ pub enum Orders {
     },
     /// Print a bearer token, signed with HEXRANK_JWT_SECRET
     Token {
-        /// customer, restaurant, courier or operator
+        /// customer, restaurant, courier, shipper or operator
         #[arg(long)]
         role: Role,
-        /// The id of the customer, restaurant, courier or operator
+        /// The id of whoever it is for
         #[arg(long, value_name = "ID")]
         subject: Id,
         /// Its life
@@ -79,7 +79,7 @@ impl Settings {
     }
 }
 
-fn jwt_secret() -> String {
+pub fn jwt_secret() -> String {
     std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default()
 }
 

@@ -2,6 +2,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hexrank_orders::DispatchDay;
 
 use super::orders::read_config;
 use crate::output;
@@ -17,24 +18,44 @@ pub enum Simulate {
         #[arg(long, value_name = "FILE")]
         config: Option<PathBuf>,
     },
+    /// Route a seeded day of parcels with and without shadow prices, and compare with hindsight
+    Routing {
+        /// The same seed gives the same network and orders
+        #[arg(long, default_value_t = 1)]
+        seed: u64,
+        /// Orders in the day; stock and capacity are scaled to suit
+        #[arg(long, default_value_t = 100_000, value_name = "N")]
+        orders: usize,
+        /// The order API's settings, of which [routing] counts
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+    },
 }
 
 impl Simulate {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let Self::Dispatch { instance_dir, config } = self;
-        let day = hexrank_orders::simulate_dispatch(&instance_dir, &read_config(config)?)?;
-        if remote.json {
-            return output::print(&day, true);
+        match self {
+            Self::Dispatch { instance_dir, config } => {
+                let day = hexrank_orders::simulate_dispatch(&instance_dir, &read_config(config)?)?;
+                if remote.json { output::print(&day, true) } else { print_plan(&day) }
+            }
+            Self::Routing { seed, orders, config } => output::print(
+                &hexrank_orders::simulate_routing(orders, seed, &read_config(config)?)?,
+                remote.json,
+            ),
         }
-        let mut out = io::stdout().lock();
-        day.plan.iter().try_for_each(|instruction| writeln!(out, "{instruction}"))?;
-        let mean = day.click_to_door.map(|it| format!(", {it:.2} minutes from click to door"));
-        output::note(format_args!(
-            "{} orders, {} undelivered{}",
-            day.orders,
-            day.undelivered,
-            mean.unwrap_or_default()
-        ));
-        Ok(())
     }
+}
+
+fn print_plan(day: &DispatchDay) -> Result<()> {
+    let mut out = io::stdout().lock();
+    day.plan.iter().try_for_each(|instruction| writeln!(out, "{instruction}"))?;
+    let mean = day.click_to_door.map(|it| format!(", {it:.2} minutes from click to door"));
+    output::note(format_args!(
+        "{} orders, {} undelivered{}",
+        day.orders,
+        day.undelivered,
+        mean.unwrap_or_default()
+    ));
+    Ok(())
 }

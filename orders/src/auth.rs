@@ -26,6 +26,8 @@ pub enum Role {
     Courier,
     /// Manages restaurants, and sees and mends any order.
     Operator,
+    /// A service that has parcels routed, and reports their picks and deliveries.
+    Shipper,
 }
 
 impl std::fmt::Display for Role {
@@ -113,7 +115,7 @@ impl Auth {
             Err(_) => return Err(stranger("the token is not valid")),
         };
         require_text("the subject", caller.id.as_str(), Id::MAX_LEN)?;
-        if caller.role != Role::Operator
+        if !matches!(caller.role, Role::Operator | Role::Shipper)
             && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
         {
             return Err(too_many("requests"));

@@ -1,4 +1,4 @@
-//! The order API of hexrank: from a search for food to its delivery.
+//! The order API of hexrank: from a search for food to its delivery, and the routing of parcels.
 //!
 //! ```text
 //!  HTTP ─► catalog (memory, tantivy)
@@ -21,11 +21,14 @@ mod ordering;
 mod payments;
 mod problem;
 mod recent;
+mod routing;
 mod service;
 mod signature;
 mod state;
 mod store;
+mod table;
 mod tracking;
+mod turns;
 mod zones;
 
 pub use auth::{Role, token};
@@ -35,4 +38,6 @@ pub use config::Config;
 #[doc(hidden)]
 pub use dispatch::crowd::Crowd;
 pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
+pub use routing::network::read_network;
+pub use routing::simulation::{RoutingDay, simulate_routing};
 pub use service::{Error, Service};

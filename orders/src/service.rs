@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hexrank_client::Id;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -11,12 +12,14 @@ use tokio::task::JoinSet;
 use crate::auth::Auth;
 use crate::catalog::Catalog;
 use crate::metrics::Metrics;
-use crate::ordering::{capacity, placement, worker};
+use crate::ordering::{capacity, worker};
 use crate::payments::{self, Provider};
 use crate::problem::{Failures, Problem};
+use crate::routing::{self, Routing};
 use crate::state::StateServer;
 use crate::store::{Lane, Store};
 use crate::tracking::{self, Hub};
+use crate::turns::Turns;
 use crate::zones::Zones;
 use crate::{Config, dispatch, http};
 
@@ -54,7 +57,10 @@ pub struct Tier {
     pub state: StateServer,
     pub catalog: Catalog,
     pub zones: Zones,
-    pub placing: placement::Turns,
+    pub placing: Turns<(Id, String)>,
+    pub routing: Routing,
+    /// This process, as a holder of leases.
+    pub name: Id,
     pub provider: Box<dyn Provider>,
     pub hub: Hub,
     pub metrics: Metrics,
@@ -118,6 +124,19 @@ impl Service {
             "read the catalog",
             |tier| async move { tier.catalog.refresh(&tier.store).await },
         ));
+        let refresh_every = tier.config.routing.refresh_s.into();
+        following.spawn(repeat(
+            tier.clone(),
+            refresh_every,
+            "read the routing's data",
+            routing::catch_up,
+        ));
+        following.spawn(repeat(
+            tier.clone(),
+            refresh_every,
+            "do the routing's chores",
+            routing::do_chores,
+        ));
         finishing.spawn(http::serve(tier.clone(), listener));
         Ok(Self { address, tier, finishing, _following: following })
     }
@@ -151,7 +170,8 @@ impl Tier {
         let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new()?);
         catalog.refresh(&store).await?;
         let (state, zones) = (StateServer::new(&config), Zones::new(&config));
-        let (placing, hub, stopping) = Default::default();
+        let (placing, routing, hub, stopping): (_, Routing, _, _) = Default::default();
+        routing.refresh(&store).await?;
         Ok(Self {
             config,
             auth,
@@ -160,6 +180,8 @@ impl Tier {
             catalog,
             zones,
             placing,
+            routing,
+            name: Id::new(format!("orders-{:016x}", rand::random::<u64>())).expect("it is short"),
             provider,
             hub,
             metrics: Metrics::new(),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hexrank_client::{Client, Code, Error, Operation, Options};
+use hexrank_client::{Client, Code, Error, Hold, Id, ListHolds, Operation, Options, Page};
 use tokio::sync::OnceCell;
 
 use crate::Config;
@@ -34,6 +34,30 @@ impl StateServer {
 
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
         self.client().await?.call(operation).await
+    }
+
+    /// All whose ids start with `prefix`, of what `list` pages through from a given id.
+    pub async fn list<T, O: Operation<Output = Page<T>>>(
+        &self,
+        prefix: &str,
+        list: impl Fn(Id, u32) -> O,
+        id: impl Fn(&T) -> &Id,
+    ) -> Result<Vec<T>, Error> {
+        const PAGE_LEN: u32 = 1000;
+        let (mut items, mut next) = (Vec::new(), Id::new(prefix).ok());
+        while let Some(after) = next.filter(|id| id.as_str().starts_with(prefix)) {
+            let page = self.call(list(after, PAGE_LEN)).await?;
+            items.extend(
+                page.items.into_iter().filter(|item| id(item).as_str().starts_with(prefix)),
+            );
+            next = page.next;
+        }
+        Ok(items)
+    }
+
+    pub async fn holds(&self, prefix: &str) -> Result<Vec<Hold>, Error> {
+        let list = |after, limit| ListHolds::builder().after(after).limit(limit).build();
+        self.list(prefix, list, |hold: &Hold| &hold.hold_id).await
     }
 
     /// `None` if it is refused for one of these reasons.

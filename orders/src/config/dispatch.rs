@@ -6,7 +6,7 @@ use h3o::{CellIndex, Resolution};
 use hexrank_client::{Id, Millis};
 use serde::{Deserialize, Deserializer};
 
-use super::{MAX_AMOUNT, above_zero, is_web, seconds};
+use super::{MAX_AMOUNT, above_zero, is_web, seconds, within};
 use crate::dispatch::planner::{MAX_BUNDLE, MAX_CANDIDATES};
 use crate::problem::require_text;
 
@@ -147,11 +147,7 @@ impl Dispatch {
             ("dropoff_s", seconds(self.dropoff_s), 0.0, 3600.0),
             ("osrm_max_places", self.osrm_max_places.into(), 3.0, 1000.0),
         ];
-        if let Some((name, _, least, most)) =
-            ranges.iter().find(|(_, it, least, most)| !(least..=most).contains(&it))
-        {
-            return Err(format!("dispatch.{name} must be from {least} to {most}"));
-        }
+        within("dispatch", &ranges)?;
         match &self.osrm_url {
             Some(url) if !is_web(url) => {
                 Err("dispatch.osrm_url is not an http or https URL".to_owned())

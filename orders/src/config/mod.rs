@@ -1,6 +1,7 @@
 //! The tier's settings. `examples/orders.toml` explains each one.
 
 use hexrank_client::{Id, Millis, Options};
+use jiff::tz::TimeZone;
 use serde::Deserialize;
 
 use crate::Error;
@@ -62,6 +63,7 @@ section! {
         pub(crate) dispatch: Dispatch = Dispatch::default(),
         pub(crate) zones: Vec<NamedZone> = Vec::new(),
         pub(crate) tracking: Tracking = Tracking::default(),
+        pub(crate) routing: Routing = Routing::default(),
         pub(crate) limits: Limits = Limits::default(),
     }
 }
@@ -117,6 +119,26 @@ section! {
 }
 
 section! {
+    pub(crate) struct Routing {
+        pub late_penalty_minor: u32 = 2000,
+        pub min_on_time: f64 = 0.85,
+        pub hold_s: Millis = Millis::from_secs(1800),
+        pub state_s: Millis = Millis::new(60),
+        pub refresh_s: Millis = Millis::from_secs(2),
+        pub plan_s: Millis = Millis::from_secs(300),
+        #[serde(deserialize_with = "time_zone")]
+        pub time_zone: TimeZone = TimeZone::UTC,
+        pub aim_on_time: f64 = 0.955,
+        pub max_late_penalty_minor: u32 = 10_000,
+        pub max_price_minor: u32 = 5000,
+    }
+}
+
+fn time_zone<'de, D: serde::Deserializer<'de>>(source: D) -> Result<TimeZone, D::Error> {
+    TimeZone::get(&String::deserialize(source)?).map_err(serde::de::Error::custom)
+}
+
+section! {
     pub(crate) struct Limits {
         pub connections: u32 = 100_000,
         pub requests_per_s: u32 = 100,
@@ -143,7 +165,7 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        let Self { payments, saga, admission, tracking, limits, .. } = self;
+        let Self { payments, saga, admission, tracking, routing, limits, .. } = self;
         above_zero(&[
             ("payments.check_pending_s", seconds(payments.check_pending_s)),
             ("payments.check_held_s", seconds(payments.check_held_s)),
@@ -156,11 +178,29 @@ impl Config {
             ("admission.count_couriers_s", seconds(admission.count_couriers_s)),
             ("admission.reconcile_s", seconds(admission.reconcile_s)),
             ("tracking.position_s", seconds(tracking.position_s)),
+            ("routing.hold_s", seconds(routing.hold_s)),
+            ("routing.state_s", seconds(routing.state_s)),
+            ("routing.plan_s", seconds(routing.plan_s)),
+            ("routing.max_price_minor", routing.max_price_minor.into()),
             ("limits.connections", limits.connections.into()),
             ("limits.requests_per_s", limits.requests_per_s.into()),
             ("limits.burst", limits.burst.into()),
             ("limits.streams_per_caller", limits.streams_per_caller.into()),
         ])?;
+        within(
+            "routing",
+            &[
+                ("min_on_time", routing.min_on_time, 0.0, 1.0),
+                ("aim_on_time", routing.aim_on_time, 0.0, 1.0),
+                ("refresh_s", seconds(routing.refresh_s), 0.01, 30.0),
+                (
+                    "late_penalty_minor",
+                    routing.late_penalty_minor.into(),
+                    0.0,
+                    routing.max_late_penalty_minor.into(),
+                ),
+            ],
+        )?;
         self.dispatch.check()?;
         dispatch::check_zones(&self.zones)?;
         if admission.zone_resolution > 15 {
@@ -182,6 +222,16 @@ fn seconds(duration: Millis) -> f64 {
 fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
     match amounts.iter().find(|(_, it)| !(*it > 0.0 && *it <= MAX_AMOUNT)) {
         Some((name, _)) => Err(format!("{name} must be above 0, and at most {MAX_AMOUNT}")),
+        None => Ok(()),
+    }
+}
+
+/// Each has a name, an amount, and its least and most.
+fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), String> {
+    match amounts.iter().find(|(_, it, least, most)| !(least..=most).contains(&it)) {
+        Some((name, _, least, most)) => {
+            Err(format!("{section}.{name} must be from {least} to {most}"))
+        }
         None => Ok(()),
     }
 }

@@ -32,7 +32,6 @@ const STUCK_AFTER: Duration = Duration::from_secs(60);
 const OPTIMISING_SHARE: f64 = 0.8;
 
 pub async fn coordinate(tier: Arc<Tier>) {
-    let holder = Id::new(format!("orders-{:016x}", rand::random::<u64>())).expect("it is short");
     let (mut tasks, mut running) = (JoinSet::new(), HashMap::<Id, AbortHandle>::new());
     let failures = Arc::new(parking_lot::Mutex::new(Failures::default()));
     let rounds = tier.config.zones.iter().map(|zone| zone.dispatch.round_s);
@@ -44,9 +43,9 @@ pub async fn coordinate(tier: Arc<Tier>) {
         for name in tier.store.zones_with_waiting_orders().await.unwrap_or_default() {
             running.entry(name).or_insert_with_key(|name| {
                 let (tier, zone) = (tier.clone(), tier.zones.named(name));
-                let (holder, failures) = (holder.clone(), failures.clone());
+                let failures = failures.clone();
                 tasks.spawn(async move {
-                    let outcome = hold(&tier, &zone, &holder).await;
+                    let outcome = hold(&tier, &zone).await;
                     failures.lock().note("coordinate a zone", outcome);
                 })
             });
@@ -57,12 +56,13 @@ pub async fn coordinate(tier: Arc<Tier>) {
 }
 
 /// Runs the zone's rounds for as long as there is work and no other instance has the lease.
-async fn hold(tier: &Tier, zone: &Zone, holder: &Id) -> Result<()> {
+async fn hold(tier: &Tier, zone: &Zone) -> Result<()> {
     let settings = tier.config.dispatch_in(&zone.name);
     let (name, renew_after) =
         (format!("zone:{}", zone.name.as_str()), Duration::from(settings.lease_s) / 3);
     let name = Id::new(name).expect("a name leaves room for the prefix");
-    let acquire = AcquireLease::builder().name(&name).holder(holder).ttl(settings.lease_s).build();
+    let acquire =
+        AcquireLease::builder().name(&name).holder(&tier.name).ttl(settings.lease_s).build();
     let Some(lease) = tier.state.call_unless(acquire, &[Code::LeaseHeld]).await? else {
         let _ = tokio::time::timeout(renew_after / 2, tier.stopped()).await;
         return Ok(());

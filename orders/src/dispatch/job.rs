@@ -175,15 +175,10 @@ async fn lose(tier: &Tier, order: Order, courier_id: Id) -> Result<Millis> {
 
 /// Has the step look at each job whose order has ended. A coordinator may have offered it just then, and crashed.
 pub async fn reconcile(tier: &Tier) -> Result<()> {
-    let (mut jobs, mut after) = (Vec::new(), Id::new(OrderId::PREFIX).ok());
-    while after.as_ref().is_some_and(|id| id.as_str().starts_with(OrderId::PREFIX)) {
-        let page =
-            tier.state.call(ListJobs::builder().maybe_after(after).limit(500).build()).await?;
-        jobs.extend(
-            page.items.iter().filter_map(|job| job.job_id.as_str().parse::<OrderId>().ok()),
-        );
-        after = page.next;
-    }
+    let list = |after, limit| ListJobs::builder().after(after).limit(limit).build();
+    let jobs = tier.state.list(OrderId::PREFIX, list, |job: &Job| &job.job_id).await?;
+    let jobs =
+        Vec::from_iter(jobs.iter().filter_map(|job| job.job_id.as_str().parse::<OrderId>().ok()));
     let open: HashSet<OrderId> = tier.store.open_order_ids().await?.into_iter().collect();
     for order_id in jobs.iter().filter(|it| !open.contains(it) && tier.store.shard_of(it).is_ok()) {
         tier.store.make_due(order_id, Step::Dispatch).await?;

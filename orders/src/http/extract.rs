@@ -15,19 +15,23 @@ use crate::ordering::{Order, OrderId};
 use crate::problem::{Problem, Result, require_text};
 use crate::service::Tier;
 
-const MAX_BODY_LEN: usize = 1 << 20;
-
 /// A caller whose token may be in the query, since a browser's `EventSource` cannot set headers.
 pub struct StreamCaller(pub Caller);
+
+/// Anybody else is refused before the body is read.
+pub struct Operator(pub Caller);
+
+/// Or an operator.
+pub struct Shipper;
 
 pub struct Named<T>(pub T);
 
 pub struct Params<T>(pub T);
 
-pub struct RawBody(pub Bytes);
+pub struct RawBody<const MAX_MIB: usize = 1>(pub Bytes);
 
 /// An empty one counts as `{}`.
-pub struct Body<T>(pub T);
+pub struct Body<T, const MAX_MIB: usize = 1>(pub T);
 
 fn malformed(detail: String) -> Problem {
     Problem::new(StatusCode::BAD_REQUEST, "invalid", detail)
@@ -60,6 +64,23 @@ impl FromRequestParts<Arc<Tier>> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
         tier.auth.admit(bearer(parts))
+    }
+}
+
+impl FromRequestParts<Arc<Tier>> for Operator {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
+        let caller = tier.auth.admit(bearer(parts))?;
+        caller.require(&[Role::Operator]).map(|()| Self(caller))
+    }
+}
+
+impl FromRequestParts<Arc<Tier>> for Shipper {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
+        tier.auth.admit(bearer(parts))?.require(&[Role::Shipper, Role::Operator]).map(|()| Self)
     }
 }
 
@@ -99,13 +120,13 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
     }
 }
 
-impl<S: Sync> FromRequest<S> for RawBody {
+impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         match tokio::time::timeout(
             PATIENCE,
-            axum::body::to_bytes(request.into_body(), MAX_BODY_LEN),
+            axum::body::to_bytes(request.into_body(), MAX_MIB << 20),
         )
         .await
         {
@@ -114,7 +135,7 @@ impl<S: Sync> FromRequest<S> for RawBody {
             Ok(Err(_)) => Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "too_large",
-                "the body is over the limit of 1 MiB",
+                format!("the body is over the limit of {MAX_MIB} MiB"),
             )),
             Err(_) => Err(Problem::new(
                 StatusCode::REQUEST_TIMEOUT,
@@ -125,11 +146,11 @@ impl<S: Sync> FromRequest<S> for RawBody {
     }
 }
 
-impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for Body<T, MAX_MIB> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let RawBody(body) = RawBody::from_request(request, state).await?;
+        let RawBody(body) = RawBody::<MAX_MIB>::from_request(request, state).await?;
         let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         let fields: serde_json::Value =
             serde_json::from_slice(if json.is_empty() { b"{}" } else { json })

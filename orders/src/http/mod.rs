@@ -7,6 +7,7 @@ mod operators;
 mod orders;
 mod port;
 mod restaurants;
+mod routing;
 mod streams;
 pub mod views;
 
@@ -47,6 +48,7 @@ fn router(tier: Arc<Tier>) -> axum::Router {
         .merge(couriers::routes())
         .merge(operators::routes())
         .merge(streams::routes())
+        .merge(routing::routes())
         .split_for_parts();
     // No cookie is ever read, so a page of any origin can do only what its own token allows.
     let cors = CorsLayer::new()

@@ -103,6 +103,7 @@ async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
 async fn metrics(State(tier): Shared, caller: Caller) -> Result<impl IntoResponse> {
     caller.require(OPERATOR)?;
     tier.metrics.streams.set(tier.hub.open_streams().into());
+    tier.metrics.routing.observe(&tier.routing.knowledge());
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, kind)], tier.metrics.render()))
 }

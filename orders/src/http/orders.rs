@@ -113,7 +113,9 @@ async fn list_orders(
         Role::Customer => Whose::Customer(caller.id.clone()),
         Role::Restaurant => Whose::Restaurant(caller.id.clone()),
         Role::Courier => Whose::Courier(caller.id.clone()),
-        Role::Operator => Whose::Anybody,
+        Role::Operator | Role::Shipper => {
+            caller.require(&[Role::Operator]).map(|()| Whose::Anybody)?
+        }
     };
     let Listing { state, open, after, .. } = listing;
     let selection =

@@ -5,9 +5,7 @@
 
 use std::collections::HashSet;
 
-use hexrank_client::{
-    Code, ConfirmHold, Error, HoldState, Id, ListHolds, Millis, PlaceHold, ReleaseHold,
-};
+use hexrank_client::{Code, ConfirmHold, Error, HoldState, Id, Millis, PlaceHold, ReleaseHold};
 
 use super::{Order, OrderId, Step};
 use crate::catalog::Listing;
@@ -75,17 +73,11 @@ pub async fn settle(tier: &Tier, order: &Order) -> Result<()> {
 /// Makes the holds, and so the counters, agree with the open orders.
 pub async fn reconcile(tier: &Tier) -> Result<()> {
     // Holds are listed first: an order that has a confirmed one is then certainly in the database.
-    let (mut holds, mut after) = (Vec::new(), Id::new(PREFIX).ok());
-    while after.as_ref().is_some_and(|id| id.as_str().starts_with(PREFIX)) {
-        let page =
-            tier.state.call(ListHolds::builder().maybe_after(after).limit(500).build()).await?;
-        holds.extend(page.items.into_iter().filter_map(|hold| {
-            let order_id: OrderId =
-                hold.hold_id.as_str().strip_prefix(PREFIX)?.split(':').next()?.parse().ok()?;
-            Some((order_id, hold.hold_id, hold.state))
-        }));
-        after = page.next;
-    }
+    let holds = Vec::from_iter(tier.state.holds(PREFIX).await?.into_iter().filter_map(|hold| {
+        let order_id: OrderId =
+            hold.hold_id.as_str().strip_prefix(PREFIX)?.split(':').next()?.parse().ok()?;
+        Some((order_id, hold.hold_id, hold.state))
+    }));
     let open: HashSet<OrderId> = tier.store.open_order_ids().await?.into_iter().collect();
     for (order_id, hold_id, state) in &holds {
         if *state == HoldState::Confirmed && !open.contains(order_id) {

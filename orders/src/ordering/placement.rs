@@ -1,12 +1,8 @@
 //! From a basket to an order.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use axum::http::StatusCode;
 use hexrank_client::{Code, Id, Timestamp};
 use serde::{Deserialize, Serialize};
-use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
 use super::admission::{Cap, Quote};
@@ -43,20 +39,9 @@ pub struct Wanted {
     price_minor: i64,
 }
 
-/// Has taps with one key wait for each other, so that they do not each take a place under the cap.
-/// Between instances, the database's unique key decides.
-pub struct Turns(moka::sync::Cache<(Id, String), Arc<Mutex<()>>>);
-
-impl Default for Turns {
-    fn default() -> Self {
-        Self(moka::sync::Cache::builder().time_to_idle(Duration::from_secs(10)).build())
-    }
-}
-
 /// Returns the order that the key stands for, whether this call made it or an earlier one.
 pub async fn place(tier: &Tier, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
-    let turn = tier.placing.0.get_with((customer_id.clone(), key.to_owned()), Arc::default);
-    let _turn = turn.lock().await;
+    let _turn = tier.placing.take((customer_id.clone(), key.to_owned())).await;
     let request =
         format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
     let first = match tier.store.order_by_key(customer_id, key).await? {

@@ -16,6 +16,7 @@ pub struct Lookups {
     pub order_by_key: Batches<(Id, String), Vec<String>>,
     pub events_after: Batches<(OrderId, i64), Vec<String>>,
     pub restaurant: Batches<(Id,), Vec<String>>,
+    pub shipment: Batches<(Id,), Vec<String>>,
 }
 
 struct Lookup {
@@ -41,6 +42,10 @@ impl Lookups {
             events_after: Batches::start(lookup(
                 "#at, id, #seen",
                 "SELECT at, record FROM given CROSS JOIN order_events WHERE order_id = id AND version > seen ORDER BY version",
+            )),
+            shipment: Batches::start(lookup(
+                "#at, id",
+                "SELECT at, record FROM given CROSS JOIN shipments WHERE order_id = id",
             )),
             restaurant: Batches::start(lookup(
                 "#at, id",

@@ -2,10 +2,12 @@
 
 mod batches;
 mod commit;
+mod documents;
 mod events;
 mod lookup;
 mod orders;
 mod restaurants;
+mod shipments;
 mod sql;
 mod steps;
 mod zones;
@@ -20,7 +22,9 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, AssertSqlSafe, SqlSafeStr};
 use tokio::sync::Notify;
 
+pub use documents::Kind;
 pub use orders::{Selection, Whose};
+pub use shipments::Totals;
 pub use steps::{Claimed, Due, FailingStep, Finished, Lane};
 
 use crate::Error;
@@ -32,7 +36,10 @@ use lookup::Lookups;
 use sql::Dialect;
 
 /// A released migration never changes; a new one is added at the end.
-const MIGRATIONS: [&str; 1] = [include_str!("../../migrations/0001_orders.sql")];
+const MIGRATIONS: [&str; 2] = [
+    include_str!("../../migrations/0001_orders.sql"),
+    include_str!("../../migrations/0002_routing.sql"),
+];
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
 
@@ -52,6 +59,7 @@ pub struct Shard {
     writers: AnyPool,
     dialect: Dialect,
     commits: Batches<Write, Written>,
+    shipments: Batches<shipments::Entry, bool>,
     lookups: Lookups,
     pub signals: Arc<Signals>,
 }
@@ -145,6 +153,7 @@ impl Shard {
         let commits =
             Batches::start(Committer { pool: writers.clone(), dialect, signals: signals.clone() });
         Ok(Self {
+            shipments: Batches::start(shipments::Writer { pool: writers.clone(), dialect }),
             lookups: Lookups::start(&readers, dialect),
             readers,
             writers,

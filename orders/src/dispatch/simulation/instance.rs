@@ -1,14 +1,11 @@
 //! A day of Grubhub's meal delivery benchmark: four tab-separated files, in planar metres and minutes.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
 use std::path::Path;
-
-use csv::{ErrorKind, ReaderBuilder, StringRecord, Trim};
-use encoding_rs_io::DecodeReaderBytes;
 
 use crate::Error;
 use crate::dispatch::planner::{Courier, MAX_BUNDLE, Order, Site, TravelTimes};
+use crate::table::{Row, read_rows};
 
 /// About ten weeks. The day is run a minute at a time.
 const MAX_MINUTES: f64 = 100_000.0;
@@ -28,11 +25,6 @@ pub struct Instance {
 pub struct Plane {
     metres_per_minute: f64,
     points: Vec<(f64, f64)>,
-}
-
-struct Row<'a> {
-    header: &'a StringRecord,
-    fields: StringRecord,
 }
 
 impl TravelTimes for Plane {
@@ -62,9 +54,9 @@ impl Instance {
         let parameters = read_rows(&file, |row| {
             Ok([
                 row.number("meters_per_minute", 1.0, MAX_METRES)?,
-                row.minutes("pickup service minutes")?,
-                row.minutes("dropoff service minutes")?,
-                row.minutes("maximum click-to-door")?,
+                minutes(row, "pickup service minutes")?,
+                minutes(row, "dropoff service minutes")?,
+                minutes(row, "maximum click-to-door")?,
             ])
         })?;
         let [[metres_per_minute, pickup_minutes, dropoff_minutes, promise]] = parameters[..] else {
@@ -76,13 +68,14 @@ impl Instance {
         let sites: HashMap<&str, Site> =
             restaurants.iter().map(|(name, site)| (&**name, *site)).collect();
         let mut orders = read_named(folder, "order", |row| {
-            let (restaurant, placed_at) = (row.text("restaurant")?, row.minutes("placement_time")?);
+            let (restaurant, placed_at) =
+                (row.text("restaurant")?, minutes(row, "placement_time")?);
             Ok(Order {
                 pickup: *sites
                     .get(restaurant)
                     .ok_or_else(|| format!("there is no restaurant {restaurant:?}"))?,
                 dropoff: plane.add(row)?,
-                ready_at: row.minutes("ready_time")?,
+                ready_at: minutes(row, "ready_time")?,
                 promised_at: placed_at + promise,
                 waiting_since: placed_at,
                 cancelled_at: f64::INFINITY,
@@ -91,7 +84,7 @@ impl Instance {
         })?;
         orders.sort_by(|(_, a), (_, b)| a.waiting_since.total_cmp(&b.waiting_since));
         let couriers = read_named(folder, "courier", |row| {
-            let (free_at, shift_end) = (row.minutes("on_time")?, row.minutes("off_time")?);
+            let (free_at, shift_end) = (minutes(row, "on_time")?, minutes(row, "off_time")?);
             Ok(Courier {
                 site: plane.add(row)?,
                 free_at,
@@ -105,26 +98,8 @@ impl Instance {
     }
 }
 
-impl Row<'_> {
-    fn text(&self, column: &str) -> Result<&str, String> {
-        let at = self.header.iter().position(|name| name.eq_ignore_ascii_case(column));
-        let at = at.ok_or_else(|| {
-            format!("the first line names no column {column:?}; are there tabs between them?")
-        })?;
-        Ok(&self.fields[at])
-    }
-
-    fn number(&self, column: &str, least: f64, most: f64) -> Result<f64, String> {
-        let text = self.text(column)?;
-        let number = text.parse().ok().filter(|it| (least..=most).contains(it));
-        number.ok_or_else(|| {
-            format!("{column} must be a number from {least} to {most}, not {text:?}")
-        })
-    }
-
-    fn minutes(&self, column: &str) -> Result<f64, String> {
-        self.number(column, 0.0, MAX_MINUTES)
-    }
+fn minutes(row: &Row<'_>, column: &str) -> Result<f64, String> {
+    row.number(column, 0.0, MAX_MINUTES)
 }
 
 /// The file of some `kind` of thing, each with a name of its own that can stand in a plan.
@@ -143,32 +118,4 @@ fn read_named<T>(
         }
         Ok((name.to_owned(), read(row)?))
     })
-}
-
-fn read_rows<T>(
-    path: &Path,
-    mut read: impl FnMut(&Row<'_>) -> Result<T, String>,
-) -> Result<Vec<T>, Error> {
-    let failed = |cause: String| Error::Data(format!("{}: {cause}", path.display()));
-    let unreadable = |error: csv::Error| match error.kind() {
-        ErrorKind::UnequalLengths { pos: Some(at), expected_len, len } => failed(format!(
-            "line {}: it has {len} tab-separated fields, and the first line {expected_len}",
-            at.line()
-        )),
-        _ => failed(error.to_string()),
-    };
-    let text = DecodeReaderBytes::new(File::open(path).map_err(|error| failed(error.to_string()))?);
-    let mut reader = ReaderBuilder::new().delimiter(b'\t').trim(Trim::All).from_reader(text);
-    let (header, mut rows) = (reader.headers().map_err(unreadable)?.clone(), Vec::new());
-    for fields in reader.records() {
-        let fields = fields.map_err(unreadable)?;
-        let line = fields.position().map_or(0, csv::Position::line);
-        if fields.iter().any(|field| !field.is_empty()) {
-            rows.push(
-                read(&Row { header: &header, fields })
-                    .map_err(|cause| failed(format!("line {line}: {cause}")))?,
-            );
-        }
-    }
-    Ok(rows)
 }

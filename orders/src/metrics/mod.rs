@@ -1,5 +1,7 @@
 //! What `/metrics` reports of this instance. No label holds text that a user chose.
 
+mod routing;
+
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -21,6 +23,7 @@ pub struct Metrics {
     pub mode_changes: Labelled,
     pub hurried_plans: Counter,
     pub osrm_failures: Counter,
+    pub routing: routing::Metrics,
     pub streams: Gauge,
     resident_bytes: Gauge,
 }
@@ -81,6 +84,7 @@ impl Metrics {
                 "Tables that OSRM did not give in time",
                 Counter::default(),
             ),
+            routing: routing::Metrics::new(all.sub_registry_with_prefix("routing")),
             streams: add(all, "streams", "Open event streams", Gauge::default()),
             resident_bytes: add(all, "resident_bytes", "Resident memory", Gauge::default()),
             registry,

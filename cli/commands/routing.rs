@@ -1,0 +1,282 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use hexrank_client::{Id, Timestamp};
+use hexrank_orders::Role;
+use reqwest::{Method, Url};
+use serde_json::{Value, json};
+
+use super::orders::jwt_secret;
+use crate::remote::Remote;
+use crate::{files, output, runtime};
+
+/// A replay of many decisions takes a while.
+const PATIENCE: Duration = Duration::from_secs(300);
+const DAY_MS: i64 = 86_400_000;
+
+#[derive(clap::Args)]
+pub struct Routing {
+    #[command(subcommand)]
+    action: Action,
+    /// The order API, or its URL; an operator's token is signed with HEXRANK_JWT_SECRET
+    #[arg(
+        long,
+        global = true,
+        env = "HEXRANK_API",
+        default_value = "127.0.0.1:7442",
+        value_name = "HOST:PORT"
+    )]
+    api: String,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Replace the network with a folder of CSV files or a JSON file, whole or not at all
+    Load { path: PathBuf },
+    /// Choose and reserve an order's warehouse and carrier
+    Route {
+        order_id: String,
+        /// What is ordered
+        #[arg(required = true, value_name = "SKU[=QUANTITY]")]
+        items: Vec<String>,
+        /// Of the address
+        #[arg(long)]
+        postcode: String,
+        /// A date such as 2026-03-31, or +N for so many days from today in UTC
+        #[arg(long, value_name = "DATE")]
+        promised_by: String,
+        /// The customer's
+        #[arg(long)]
+        tier: Option<String>,
+    },
+    /// Show a decision, with every option
+    Show { order_id: String },
+    /// Confirm the pick
+    Confirm { order_id: String },
+    /// Cancel a shipment, and free what it holds
+    Cancel { order_id: String },
+    /// Report the day of delivery
+    Delivered { order_id: String, date: String },
+    /// List the shipments that are marked for review, or take one off the list
+    Reviews {
+        /// The order that has been reviewed
+        #[arg(long, value_name = "ORDER_ID")]
+        done: Option<String>,
+    },
+    /// Show a product's stock
+    Stock { sku: String },
+    /// Add to a product's stock
+    Restock {
+        sku: String,
+        warehouse: String,
+        quantity: u32,
+        /// The quantity is all that is on the shelf
+        #[arg(long)]
+        counted: bool,
+    },
+    /// Give a carrier's own count of the parcels booked for a day
+    Booked { carrier: String, warehouse: String, date: String, parcels: u32 },
+    /// Show the shadow prices
+    Plan,
+    /// Show punctuality, cost and rates
+    Report {
+        /// Of the decisions [default: a week ago]
+        #[arg(long, value_name = "TIME")]
+        since: Option<Timestamp>,
+    },
+    /// Add, try and activate rule sets
+    #[command(subcommand)]
+    Rules(Rules),
+    /// Add, end and list operators' overrides
+    #[command(subcommand)]
+    Overrides(Overrides),
+}
+
+#[derive(clap::Subcommand)]
+enum Rules {
+    /// Store a JSON file as a new version
+    Add { file: PathBuf },
+    /// Show a version, or say which is in force
+    Show { version: Option<u64> },
+    /// Say what a version would have done to the latest decisions
+    Replay {
+        version: u64,
+        /// How many
+        #[arg(long, default_value_t = 10_000, value_name = "N")]
+        decisions: u32,
+    },
+    /// Put a version in force
+    Activate { version: u64 },
+}
+
+#[derive(clap::Subcommand)]
+enum Overrides {
+    /// Put the override of a JSON file in force
+    Add { file: PathBuf },
+    /// End one before its expiry
+    End { override_id: String },
+    /// List them with their age and cost
+    List,
+}
+
+/// A request to the API, below `/v1`.
+struct Call {
+    method: Method,
+    path: Vec<String>,
+    body: Value,
+    query: Option<String>,
+}
+
+fn call(method: Method, path: &[&str], body: Value) -> Call {
+    Call { method, path: path.iter().map(ToString::to_string).collect(), body, query: None }
+}
+
+fn get(path: &[&str]) -> Call {
+    call(Method::GET, path, Value::Null)
+}
+
+fn post(path: &[&str], body: Value) -> Call {
+    call(Method::POST, path, body)
+}
+
+fn read_json(path: &Path) -> Result<Value> {
+    let text = std::io::read_to_string(files::open(path)?).with_context(|| files::label(path))?;
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| files::label(path))
+}
+
+fn date(given: &str) -> String {
+    match given.strip_prefix('+').and_then(|days| days.parse::<u16>().ok()) {
+        Some(days) => {
+            Timestamp::from_unix_ms(Timestamp::now().unix_ms() + i64::from(days) * DAY_MS)
+                .to_string()[..10]
+                .to_owned()
+        }
+        None => given.to_owned(),
+    }
+}
+
+fn item(given: &str) -> Result<Value> {
+    let (sku, quantity) = given.rsplit_once('=').unwrap_or((given, "1"));
+    let quantity: u32 =
+        quantity.parse().map_err(|_| anyhow!("the quantity in {given:?} is not a whole number"))?;
+    Ok(json!({ "sku": sku, "quantity": quantity }))
+}
+
+impl Action {
+    fn into_call(self) -> Result<Call> {
+        let nothing = json!({});
+        Ok(match self {
+            Self::Load { path } => {
+                let network = if path.is_dir() {
+                    hexrank_orders::read_network(&path)?
+                } else {
+                    read_json(&path)?
+                };
+                call(Method::PUT, &["routing", "network"], network)
+            }
+            Self::Route { order_id, items, postcode, promised_by, tier } => {
+                let items = items.iter().map(|it| item(it)).collect::<Result<Vec<_>>>()?;
+                let promised_by = date(&promised_by);
+                post(
+                    &["shipments"],
+                    json!({ "order_id": order_id, "items": items, "postcode": postcode, "promised_by": promised_by, "tier": tier }),
+                )
+            }
+            Self::Show { order_id } => get(&["shipments", &order_id]),
+            Self::Confirm { order_id } => post(&["shipments", &order_id, "confirm"], nothing),
+            Self::Cancel { order_id } => post(&["shipments", &order_id, "cancel"], nothing),
+            Self::Delivered { order_id, date: day } => {
+                post(&["shipments", &order_id, "delivered"], json!({ "delivered_on": date(&day) }))
+            }
+            Self::Reviews { done: Some(order_id) } => {
+                post(&["shipments", &order_id, "reviewed"], nothing)
+            }
+            Self::Reviews { done: None } => get(&["routing", "reviews"]),
+            Self::Stock { sku } => get(&["routing", "stock", &sku]),
+            Self::Restock { sku, warehouse, quantity, counted } => {
+                let field = if counted { "on_hand" } else { "add" };
+                post(
+                    &["routing", "stock", &sku],
+                    json!({ "warehouse_id": warehouse, field: quantity }),
+                )
+            }
+            Self::Booked { carrier, warehouse, date: day, parcels } => {
+                let booking = json!({ "carrier_id": carrier, "warehouse_id": warehouse, "ships_on": date(&day), "booked": parcels });
+                post(&["routing", "bookings"], json!({ "bookings": [booking] }))
+            }
+            Self::Plan => get(&["routing", "plan"]),
+            Self::Report { since } => {
+                Call { query: since.map(|it| format!("since={it}")), ..get(&["routing", "report"]) }
+            }
+            Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_json(&file)?),
+            Self::Rules(Rules::Show { version: None }) => get(&["routing", "rules"]),
+            Self::Rules(Rules::Show { version: Some(version) }) => {
+                get(&["routing", "rules", &version.to_string()])
+            }
+            Self::Rules(Rules::Replay { version, decisions }) => post(
+                &["routing", "rules", &version.to_string(), "replay"],
+                json!({ "decisions": decisions }),
+            ),
+            Self::Rules(Rules::Activate { version }) => {
+                post(&["routing", "rules", &version.to_string(), "activate"], nothing)
+            }
+            Self::Overrides(Overrides::Add { file }) => {
+                post(&["routing", "overrides"], read_json(&file)?)
+            }
+            Self::Overrides(Overrides::End { override_id }) => {
+                post(&["routing", "overrides", &override_id, "end"], nothing)
+            }
+            Self::Overrides(Overrides::List) => get(&["routing", "overrides"]),
+        })
+    }
+}
+
+impl Routing {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        let Call { method, path, body, query } = self.action.into_call()?;
+        let base = if self.api.contains("://") {
+            self.api.clone()
+        } else {
+            format!("http://{}", self.api)
+        };
+        let mut url = Url::parse(&base).context("--api")?;
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("--api is not an http URL"))?
+            .pop_if_empty()
+            .push("v1")
+            .extend(path);
+        url.set_query(query.as_deref());
+        let user = std::env::var("USER")
+            .ok()
+            .and_then(|name| Id::new(name).ok())
+            .map_or_else(|| Id::new("cli"), Ok)?;
+        let token = hexrank_orders::token(&jwt_secret(), Role::Operator, user, PATIENCE)?;
+        let key = remote
+            .idempotency_key
+            .clone()
+            .unwrap_or_else(|| format!("{}-{}", Timestamp::now(), std::process::id()));
+
+        let (status, answer) = runtime::block_on(async {
+            let web = reqwest::Client::builder().timeout(PATIENCE).build()?;
+            let request =
+                web.request(method, url).bearer_auth(token).header("idempotency-key", key);
+            let request =
+                request.body(if body.is_null() { String::new() } else { body.to_string() });
+            let response = crate::remote::once_up(
+                || request.try_clone().expect("its body is text").send(),
+                reqwest::Error::is_connect,
+            );
+            let response = response
+                .await
+                .with_context(|| format!("no answer from the order API at {}", self.api))?;
+            Ok((response.status(), response.bytes().await?))
+        })?;
+        let answer: Value =
+            serde_json::from_slice(&answer).with_context(|| format!("the answer is {status}"))?;
+        if !status.is_success() {
+            bail!("{}", answer["detail"].as_str().unwrap_or(status.as_str()));
+        }
+        output::print(&answer, remote.json)
+    }
+}

@@ -1,0 +1,117 @@
+//! Routing an order, and what becomes of it.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use hexrank_client::Id;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::http::Shared;
+use crate::http::extract::{Body, Named, Operator, Params, Shipper};
+use crate::problem::{Problem, Result, require_text};
+use crate::routing::shipment::{Request, Shipment};
+use crate::routing::{Day, desk};
+use crate::service::Tier;
+
+const PAGE_LEN: usize = 200;
+
+type Shown = Result<Json<Shipment>>;
+
+pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+    OpenApiRouter::new()
+        .routes(routes!(route_order))
+        .routes(routes!(show_shipment))
+        .routes(routes!(confirm_pick))
+        .routes(routes!(cancel_shipment))
+        .routes(routes!(report_delivery))
+        .routes(routes!(list_for_review))
+        .routes(routes!(mark_reviewed))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct DeliveryReport {
+    /// Of the last parcel.
+    delivered_on: Day,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Paging {
+    /// The `next` of the page before.
+    after: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Shipments {
+    shipments: Vec<Shipment>,
+    next: Option<Id>,
+}
+
+fn in_brief(shipment: Result<Shipment>) -> Shown {
+    shipment.map(|it| Json(it.in_brief()))
+}
+
+/// Chooses and reserves an order's warehouse and carrier, or returns the decision that its id has (shipper, operator)
+#[utoipa::path(post, path = "/v1/shipments", request_body = Request, responses((status = OK, body = Shipment)))]
+async fn route_order(State(tier): Shared, _: Shipper, Body(request): Body<Request>) -> Shown {
+    // A task of its own, so that a caller who hangs up leaves no hold without a decision.
+    let routed = tokio::spawn(async move { desk::route(&tier, request).await }).await;
+    in_brief(routed.map_err(|error| Problem::unavailable("routing", error))?)
+}
+
+/// Shows a decision, with every option and what removed it (shipper, operator)
+#[utoipa::path(get, path = "/v1/shipments/{id}", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
+async fn show_shipment(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
+    desk::find(&tier, &id).await.map(Json)
+}
+
+/// Confirms the pick, after which the reservation no longer runs out (shipper, operator)
+#[utoipa::path(post, path = "/v1/shipments/{id}/confirm", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
+async fn confirm_pick(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
+    in_brief(desk::confirm(&tier, desk::find(&tier, &id).await?).await)
+}
+
+/// Cancels a shipment and frees what it holds (shipper, operator)
+#[utoipa::path(post, path = "/v1/shipments/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
+async fn cancel_shipment(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
+    in_brief(desk::cancel(&tier, desk::find(&tier, &id).await?).await)
+}
+
+/// Reports the day of delivery (shipper, operator)
+#[utoipa::path(post, path = "/v1/shipments/{id}/delivered", params(("id" = String, Path)), request_body = DeliveryReport, responses((status = OK, body = Shipment)))]
+async fn report_delivery(
+    State(tier): Shared,
+    _: Shipper,
+    Named(id): Named<Id>,
+    Body(body): Body<DeliveryReport>,
+) -> Shown {
+    in_brief(desk::deliver(&tier, desk::find(&tier, &id).await?, body.delivered_on).await)
+}
+
+/// Lists the shipments that are marked for review, 200 at a time (operator)
+#[utoipa::path(get, path = "/v1/routing/reviews", params(Paging), responses((status = OK, body = Shipments)))]
+async fn list_for_review(
+    State(tier): Shared,
+    _: Operator,
+    Params(Paging { after }): Params<Paging>,
+) -> Result<Json<Shipments>> {
+    after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
+    let found = tier.store.shipments_for_review(&after.unwrap_or_default(), PAGE_LEN + 1).await?;
+    let next = (found.len() > PAGE_LEN).then(|| found[PAGE_LEN - 1].order.order_id.clone());
+    Ok(Json(Shipments {
+        shipments: found.into_iter().take(PAGE_LEN).map(Shipment::in_brief).collect(),
+        next,
+    }))
+}
+
+/// Takes a shipment off that list (operator)
+#[utoipa::path(post, path = "/v1/shipments/{id}/reviewed", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
+async fn mark_reviewed(State(tier): Shared, _: Operator, Named(id): Named<Id>) -> Shown {
+    in_brief(desk::mark_reviewed(&tier, desk::find(&tier, &id).await?).await)
+}

@@ -1,0 +1,316 @@
+//! Choosing an option from what is in memory, and reserving it.
+
+use std::time::Instant;
+
+use hexrank_client::{Id, Timestamp};
+
+use super::counters::{Availability, Counter, DAYS_AHEAD, Departure};
+use super::network::Network;
+use super::options::Lister;
+use super::rules::{self, Class, Rule};
+use super::shipment::{Choice, Effect, Fallback, Order, Shipment, Status, Unfit};
+use super::{Day, Knowledge};
+use crate::config::Routing;
+use crate::ordering::after;
+
+pub const HOLD: &str = "shipment:";
+/// The best option, and twice the next.
+const ATTEMPTS: usize = 3;
+
+/// Where holds are placed.
+pub trait Ledger {
+    fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T;
+
+    /// It brings what is known of these counters up to date, whatever the outcome.
+    fn hold(&self, hold_id: &Id, claims: &[(Counter, u64)]) -> impl Future<Output = Held> + Send;
+
+    fn read_again(&self, counters: Vec<Counter>) -> impl Future<Output = ()> + Send;
+
+    /// For a hold that went unanswered, and is no longer wanted.
+    fn abandon(&self, hold_id: Id);
+}
+
+#[derive(PartialEq)]
+pub enum Held {
+    Yes,
+    Conflict,
+    Unanswered,
+}
+
+pub struct Decider<'a> {
+    pub settings: &'a Routing,
+    pub network: &'a Network,
+    pub knowledge: &'a Knowledge,
+    /// Those that are in force and, apart, those in shadow mode.
+    overrides: [Vec<Rule>; 2],
+    pub now: Timestamp,
+}
+
+fn new_hold_id() -> Id {
+    Id::new(format!("{HOLD}{:032x}", rand::random::<u128>())).expect("it is short")
+}
+
+impl<'a> Decider<'a> {
+    pub fn new(
+        settings: &'a Routing,
+        network: &'a Network,
+        knowledge: &'a Knowledge,
+        now: Timestamp,
+    ) -> Self {
+        let overrides = [false, true].map(|shadow| {
+            let live = knowledge
+                .overrides
+                .iter()
+                .filter(|it| it.terms.shadow == shadow && now < it.ends_at);
+            live.map(super::overrides::Override::rule).collect()
+        });
+        Self { settings, network, knowledge, overrides, now }
+    }
+
+    pub async fn decide(&self, order: Order, ledger: &impl Ledger) -> Shipment {
+        let started = Instant::now();
+        let mut shipment = Shipment {
+            order,
+            version: 1,
+            status: Status::Unfilled,
+            choice: None,
+            fallback: None,
+            needs_review: false,
+            hold_id: None,
+            reserved_until: None,
+            delivered_on: None,
+            decided_at: self.now,
+            latency_us: 0,
+            conflicts: 0,
+            late_penalty_minor: self.late_penalty_minor(),
+            network_version: self.knowledge.network_version,
+            rules_version: self.knowledge.rules_version,
+            options: Vec::new(),
+            overrides: Vec::new(),
+        };
+        if let Err(cause) = self.reserve_best(&mut shipment, ledger).await {
+            self.fall_back(&mut shipment, cause, ledger).await;
+        }
+        if matches!(shipment.fallback, None | Some(Fallback::NoOption)) {
+            shipment.overrides = self.effects(&shipment);
+        }
+        Shipment { latency_us: started.elapsed().as_micros() as i64, ..shipment }
+    }
+
+    async fn reserve_best(
+        &self,
+        shipment: &mut Shipment,
+        ledger: &impl Ledger,
+    ) -> Result<(), Fallback> {
+        let (mut lost, mut has_read_again) = (Vec::<Choice>::new(), false);
+        while lost.len() < ATTEMPTS {
+            shipment.options =
+                ledger.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
+            let Some(best) = shipment.options.first().filter(|it| it.removed_by.is_none()).cloned()
+            else {
+                // Nobody is turned away on figures that may be seconds old.
+                if std::mem::replace(&mut has_read_again, true) {
+                    return Err(Fallback::NoOption);
+                }
+                ledger.read_again(self.counters(shipment)).await;
+                continue;
+            };
+            let hold_id = new_hold_id();
+            match ledger.hold(&hold_id, &best.claims()).await {
+                Held::Yes => {
+                    (shipment.choice, shipment.hold_id) = (Some(best), Some(hold_id));
+                    self.mark_reserved(shipment);
+                    return Ok(());
+                }
+                Held::Conflict => {
+                    shipment.conflicts += 1;
+                    lost.push(best);
+                }
+                Held::Unanswered => {
+                    ledger.abandon(hold_id);
+                    return Err(Fallback::Timeout);
+                }
+            }
+        }
+        shipment.options =
+            ledger.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
+        Err(Fallback::Conflicts)
+    }
+
+    /// What it cannot reserve now is left unreserved, to be tried again under the same hold.
+    pub async fn fall_back(&self, shipment: &mut Shipment, cause: Fallback, ledger: &impl Ledger) {
+        for attempt in 0..=ATTEMPTS {
+            shipment.choice = ledger.with_availability(|it| self.fallback(&shipment.order, it));
+            let Some(choice) = &shipment.choice else {
+                // Being sold out needs nobody's attention.
+                shipment.needs_review |=
+                    shipment.options.iter().any(|it| !it.unfit.is_some_and(is_shortage));
+                (shipment.status, shipment.hold_id) = (Status::Unfilled, None);
+                return;
+            };
+            let (claims, hold_id) = (choice.claims(), new_hold_id());
+            (shipment.status, shipment.hold_id) = (Status::Unreserved, Some(hold_id.clone()));
+            (shipment.fallback, shipment.needs_review) = (Some(cause), true);
+            match if attempt < ATTEMPTS {
+                ledger.hold(&hold_id, &claims).await
+            } else {
+                Held::Unanswered
+            } {
+                Held::Yes => return self.mark_reserved(shipment),
+                Held::Conflict => shipment.conflicts += 1,
+                Held::Unanswered => return,
+            }
+        }
+    }
+
+    pub fn mark_reserved(&self, shipment: &mut Shipment) {
+        (shipment.status, shipment.reserved_until) =
+            (Status::Reserved, Some(after(self.now, self.settings.hold_s)));
+    }
+
+    /// Those that are open come first, and each lot by score.
+    pub fn options(
+        &self,
+        order: &Order,
+        availability: &Availability,
+        days_later: i64,
+        lost: &[Choice],
+    ) -> Vec<Choice> {
+        let (rules, penalty) = (self.rules(), self.late_penalty_minor());
+        let mut options = self.lister(order, availability).list(days_later);
+        for choice in &mut options {
+            if lost.iter().any(|it| it.parcels == choice.parcels) {
+                choice.unfit = Some(Unfit::Conflict);
+            }
+            let verdict = rules::judge(&rules, order, choice);
+            choice.shadow_price_minor = choice
+                .parcels
+                .iter()
+                .map(|it| self.knowledge.plan.price_minor(&it.departure))
+                .sum();
+            choice.adjustment_minor = verdict.adjustment_minor;
+            let score = choice.cost_minor(penalty)
+                + choice.shadow_price_minor
+                + verdict.adjustment_minor as f64;
+            choice.score = (score * 100.0).round() / 100.0;
+            let unfit = || choice.unfit.and_then(|it| Id::new(it.to_string()).ok());
+            choice.removed_by =
+                verdict.forbidden_by.map(|rule| rule.rule_id.clone()).or_else(unfit);
+        }
+        options.sort_by(|a, b| {
+            a.removed_by.is_some().cmp(&b.removed_by.is_some()).then(a.score.total_cmp(&b.score))
+        });
+        options
+    }
+
+    /// The closest stocked warehouse and its carrier with the best record, on the first day with room.
+    /// It breaks a rule only if it must, and a safety rule never.
+    fn fallback(&self, order: &Order, availability: &Availability) -> Option<Choice> {
+        let (rules, lister) = (self.rules(), self.lister(order, availability));
+        let days = (0..DAYS_AHEAD).flat_map(|days| {
+            self.options(order, availability, days, &[]).into_iter().map(move |it| (days, it))
+        });
+        let ranked = days
+            .filter(|(_, it)| matches!(it.unfit, None | Some(Unfit::TooSlow)))
+            .filter_map(|(days, choice)| {
+                let broken =
+                    rules::judge(&rules, order, &choice).forbidden_by.map(|rule| rule.class);
+                let departures = || choice.parcels.iter().map(|it| &it.departure);
+                let distance_m: f64 =
+                    departures().map(|it| lister.distance_m(&it.warehouse_id)).sum();
+                let record: f64 = departures().map(|it| self.record(&it.carrier_id)).product();
+                let rank = (
+                    broken.map(std::cmp::Reverse),
+                    days,
+                    distance_m as u64,
+                    ((1.0 - record) * 1e9) as u64,
+                );
+                (broken != Some(Class::Safety)).then_some((rank, choice))
+            });
+        ranked.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
+    }
+
+    /// Its departures are yet to leave, and it is still safe.
+    pub fn is_still_possible(&self, order: &Order, choice: &Choice) -> bool {
+        let is_to_come = |Departure { carrier_id, warehouse_id, ships_on }: &Departure| {
+            let pickup = self.network.pickups.get(&(carrier_id.clone(), warehouse_id.clone()));
+            pickup.is_some_and(|it| {
+                it.departure(Day::at(self.now, &self.network.warehouses[warehouse_id].zone))
+                    <= *ships_on
+            })
+        };
+        let broken = rules::judge(&self.rules(), order, choice).forbidden_by.map(|rule| rule.class);
+        choice.parcels.iter().all(|it| is_to_come(&it.departure)) && broken != Some(Class::Safety)
+    }
+
+    /// Compares the choice with and without each override.
+    fn effects(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Effect> {
+        let (rules, penalty) = (self.rules(), self.settings.late_penalty_minor.into());
+        let effects = self.overrides.iter().flatten().filter_map(|rule| {
+            let without =
+                Vec::from_iter(rules.iter().copied().filter(|it| !std::ptr::eq(*it, rule)));
+            let [with, without] = [&[&without[..], &[rule]].concat(), &without]
+                .map(|it| rules::winner(it, order, options));
+            let cost = with.zip(without).map_or(0.0, |(with, without)| {
+                with.cost_minor(penalty) - without.cost_minor(penalty)
+            });
+            (with != without).then(|| Effect {
+                override_id: rule.rule_id.clone(),
+                cost_minor: cost.round() as i64,
+            })
+        });
+        effects.collect()
+    }
+
+    fn rules(&self) -> Vec<&Rule> {
+        let rules = self.knowledge.rules.rules.iter().filter(|rule| rule.is_in_force(self.now));
+        rules.chain(self.overrides_in_force()).collect()
+    }
+
+    pub fn overrides_in_force(&self) -> &[Rule] {
+        &self.overrides[0]
+    }
+
+    fn lister<'l>(&'l self, order: &'l Order, availability: &'l Availability) -> Lister<'l> {
+        Lister {
+            network: self.network,
+            availability,
+            order,
+            now: self.now,
+            min_on_time: self.settings.min_on_time,
+        }
+    }
+
+    /// All that the order could take from.
+    pub fn counters(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Counter> {
+        let stock = order.goods.iter().flat_map(|goods| {
+            let product = self.network.products.get(&goods.sku);
+            product
+                .into_iter()
+                .flat_map(|it| &it.warehouses)
+                .map(|(it, _)| Counter::stock(it, &goods.sku))
+        });
+        let full = options
+            .iter()
+            .filter(|it| it.unfit == Some(Unfit::NoCapacity))
+            .flat_map(|it| &it.parcels);
+        stock.chain(full.map(|it| Counter::Capacity(it.departure.clone()))).collect()
+    }
+
+    fn late_penalty_minor(&self) -> f64 {
+        f64::from(self.settings.late_penalty_minor) + self.knowledge.plan.extra_penalty_minor
+    }
+
+    fn record(&self, carrier_id: &Id) -> f64 {
+        self.knowledge
+            .plan
+            .records
+            .get(carrier_id)
+            .copied()
+            .unwrap_or(self.network.carriers[carrier_id].record)
+    }
+}
+
+fn is_shortage(unfit: Unfit) -> bool {
+    matches!(unfit, Unfit::NoStock | Unfit::Conflict)
+}

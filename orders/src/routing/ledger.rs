@@ -1,0 +1,157 @@
+//! The routing's counters and holds on the state server.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, try_join_all};
+use hexrank_client::{
+    Amounts, Code, ConsumeHold, DeleteCounter, GetCounter, HoldState, Id, ListCounters, PlaceHold,
+    ReleaseHold, SetCounter, Timestamp,
+};
+use jiff::tz::TimeZone;
+
+use super::Day;
+use super::counters::{Availability, CAPACITY, Counter, STOCK};
+use super::decider::{HOLD, Held, Ledger};
+use super::network::Network;
+use crate::problem::Result;
+use crate::service::Tier;
+
+const AT_ONCE: usize = 500;
+
+/// Each call is given up after `patience`.
+pub struct StateLedger<'a> {
+    pub tier: &'a Arc<Tier>,
+    pub patience: Duration,
+}
+
+fn left(counter: &hexrank_client::Counter) -> u64 {
+    counter.limit.saturating_sub(counter.used)
+}
+
+impl Ledger for StateLedger<'_> {
+    fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T {
+        read(&self.tier.routing.availability.read())
+    }
+
+    async fn hold(&self, hold_id: &Id, claims: &[(Counter, u64)]) -> Held {
+        let amounts =
+            Amounts::from_iter(claims.iter().map(|(counter, amount)| (counter.id(), *amount)));
+        let hold = PlaceHold::builder()
+            .hold_id(hold_id)
+            .amounts(amounts)
+            .ttl(self.tier.config.routing.hold_s);
+        let placing = self
+            .tier
+            .state
+            .call_unless(hold.build(), &[Code::NoCapacity, Code::NotFound, Code::HoldEnded]);
+        match tokio::time::timeout(self.patience, placing).await {
+            Ok(Ok(Some(_))) => {
+                self.tier.routing.availability.write().take(claims);
+                Held::Yes
+            }
+            Ok(Ok(None)) => {
+                self.read_again(claims.iter().map(|(counter, _)| counter.clone()).collect()).await;
+                Held::Conflict
+            }
+            _ => Held::Unanswered,
+        }
+    }
+
+    async fn read_again(&self, counters: Vec<Counter>) {
+        let reads = counters.into_iter().map(async |counter| {
+            let get = GetCounter::builder().counter_id(counter.id()).build();
+            if let Ok(found) = self.tier.state.call_unless(get, &[Code::NotFound]).await {
+                self.tier.routing.availability.write().set(counter, found.as_ref().map_or(0, left));
+            }
+        });
+        let _ = tokio::time::timeout(self.patience, join_all(reads)).await;
+    }
+
+    /// Should this be lost too, the hold runs out by itself.
+    fn abandon(&self, hold_id: Id) {
+        let tier = self.tier.clone();
+        tokio::spawn(async move {
+            tier.state.call(ReleaseHold::builder().hold_id(hold_id).build()).await
+        });
+    }
+}
+
+async fn list(tier: &Tier, prefix: &str) -> Result<HashMap<Counter, hexrank_client::Counter>> {
+    let list = |after, limit| ListCounters::builder().after(after).limit(limit).build();
+    let all = tier.state.list(prefix, list, |it: &hexrank_client::Counter| &it.counter_id).await?;
+    Ok(all.into_iter().filter_map(|it| Some((Counter::parse(&it.counter_id)?, it))).collect())
+}
+
+async fn set_limits(tier: &Tier, limits: &[(Counter, u32)]) -> Result<()> {
+    for some in limits.chunks(AT_ONCE) {
+        let set = |(counter, limit): &(Counter, u32)| {
+            SetCounter::builder().counter_id(counter.id()).limit((*limit).into()).build()
+        };
+        try_join_all(Vec::from_iter(some.iter().map(|it| tier.state.call(set(it))))).await?;
+    }
+    Ok(())
+}
+
+pub async fn read_availability(tier: &Tier) -> Result<()> {
+    let all = list(tier, STOCK).await?.into_iter().chain(list(tier, CAPACITY).await?);
+    let availability = all.map(|(counter, it)| (counter, left(&it))).collect();
+    *tier.routing.availability.write() = availability;
+    Ok(())
+}
+
+/// Stock that the state server has is left alone, or what has been sold would be sold again. Returns how many are new.
+pub async fn open_stock(tier: &Tier, network: &Network) -> Result<usize> {
+    let known = list(tier, STOCK).await?;
+    let new =
+        Vec::from_iter(network.opening_stock().filter(|(counter, _)| !known.contains_key(counter)));
+    set_limits(tier, &new).await.map(|()| new.len())
+}
+
+/// Gives the coming departures their counters, and does away with those of past days.
+pub async fn keep_departures(tier: &Tier, network: &Network) -> Result<()> {
+    let (known, now) = (list(tier, CAPACITY).await?, Timestamp::now());
+    let coming = network
+        .departures(now)
+        .map(|(departure, capacity)| (Counter::Capacity(departure), capacity));
+    let wrong = Vec::from_iter(coming.filter(|(counter, capacity)| {
+        known.get(counter).is_none_or(|it| it.limit != u64::from(*capacity))
+    }));
+    set_limits(tier, &wrong).await?;
+
+    let today = |warehouse_id: &Id| {
+        Day::at(now, network.warehouses.get(warehouse_id).map_or(&TimeZone::UTC, |it| &it.zone)).0
+    };
+    let is_past = |counter: &Counter| matches!(counter, Counter::Capacity(it) if it.ships_on < today(&it.warehouse_id));
+    let past: HashSet<&Id> = known
+        .iter()
+        .filter(|(counter, _)| is_past(counter))
+        .map(|(_, it)| &it.counter_id)
+        .collect();
+    if past.is_empty() {
+        return Ok(());
+    }
+    // What has left is taken off the stock for good, and its hold is forgotten.
+    let has_left = |amounts: &Amounts| {
+        amounts
+            .keys()
+            .filter_map(Counter::parse)
+            .all(|it| matches!(it, Counter::Stock { .. }) || is_past(&it))
+    };
+    let mut holds = tier.state.holds(HOLD).await?;
+    holds.retain(|hold| hold.state == HoldState::Confirmed && has_left(&hold.amounts));
+    for some in holds.chunks(AT_ONCE) {
+        let consume = |hold_id: &Id| ConsumeHold::builder().hold_id(hold_id).build();
+        try_join_all(Vec::from_iter(
+            some.iter().map(|it| tier.state.call_unless(consume(&it.hold_id), &[Code::HoldEnded])),
+        ))
+        .await?;
+    }
+    for counter_id in past {
+        tier.state
+            .call_unless(DeleteCounter::builder().counter_id(counter_id).build(), &[Code::NotFound])
+            .await?;
+    }
+    Ok(())
+}

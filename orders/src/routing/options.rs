@@ -1,0 +1,175 @@
+//! Every way to ship an order, before any rule or price.
+
+use std::sync::Arc;
+
+use hexrank_client::{Id, Timestamp};
+
+use super::Day;
+use super::counters::{Availability, Counter, Departure};
+use super::network::Network;
+use super::shipment::{Choice, Goods, Item, Order, Parcel, Unfit};
+
+/// Ways of dividing an order that are tried: those between the nearest warehouses.
+const MAX_SPLITS: usize = 6;
+
+pub struct Lister<'a> {
+    pub network: &'a Network,
+    pub availability: &'a Availability,
+    pub order: &'a Order,
+    pub now: Timestamp,
+    pub min_on_time: f64,
+}
+
+impl Lister<'_> {
+    /// For each carrier's next departure, or the one so many days after it.
+    pub fn list(&self, days_later: i64) -> Vec<Choice> {
+        let all: Arc<[Item]> = self
+            .order
+            .goods
+            .iter()
+            .map(|it| Item { sku: it.sku.clone(), quantity: it.quantity })
+            .collect();
+        let warehouses = self.warehouses();
+        let keepers = warehouses.iter().filter(|it| {
+            self.order.goods.iter().all(|goods| self.keepers(goods).any(|other| other == **it))
+        });
+        let mut choices =
+            Vec::from_iter(keepers.flat_map(|it| self.parcels(it, all.clone(), days_later)));
+        if choices
+            .iter()
+            .all(|it| matches!(it.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier)))
+        {
+            for [first, second] in self.splits(&warehouses) {
+                let [firsts, seconds] =
+                    [first, second].map(|(it, items)| self.parcels(it, items.into(), days_later));
+                choices.extend(
+                    firsts
+                        .iter()
+                        .flat_map(|first| seconds.iter().map(|second| together(first, second))),
+                );
+            }
+        }
+        for choice in choices.iter_mut().filter(|it| it.on_time < self.min_on_time) {
+            choice.unfit.get_or_insert(Unfit::TooSlow);
+        }
+        choices
+    }
+
+    /// Those that keep any of it and have a lane to the address, by name.
+    fn warehouses(&self) -> Vec<&Id> {
+        let mut warehouses =
+            Vec::from_iter(self.order.goods.iter().flat_map(|goods| self.keepers(goods)));
+        warehouses.sort();
+        warehouses.dedup();
+        warehouses.retain(|it| !self.network.lanes(it, &self.order.region).is_empty());
+        warehouses
+    }
+
+    fn keepers(&self, goods: &Goods) -> impl Iterator<Item = &Id> + use<'_> {
+        let product = self.network.products.get(&goods.sku);
+        product.into_iter().flat_map(|it| &it.warehouses).map(|(warehouse_id, _)| warehouse_id)
+    }
+
+    fn in_stock(&self, warehouse_id: &Id, goods: &Goods) -> u64 {
+        let is_kept = self.keepers(goods).any(|it| it == warehouse_id);
+        if is_kept { self.availability.left(&Counter::stock(warehouse_id, &goods.sku)) } else { 0 }
+    }
+
+    pub fn distance_m(&self, warehouse_id: &Id) -> f64 {
+        let region = self.network.regions.get(&self.order.region);
+        region.map_or(0.0, |it| self.network.warehouses[warehouse_id].place.distance_m(*it))
+    }
+
+    /// One warehouse sends all that it can, and another the rest.
+    fn splits<'w>(&self, warehouses: &[&'w Id]) -> Vec<[(&'w Id, Vec<Item>); 2]> {
+        let shelves = Vec::from_iter(warehouses.iter().map(|&it| {
+            (
+                it,
+                self.distance_m(it),
+                Vec::from_iter(self.order.goods.iter().map(|goods| self.in_stock(it, goods))),
+            )
+        }));
+        let pairs =
+            shelves.iter().flat_map(|first| shelves.iter().map(move |second| (first, second)));
+        let mut pairs = Vec::from_iter(pairs.filter(|((first, _, some), (second, _, more))| {
+            let is_enough = |(at, goods): (usize, &Goods)| {
+                some[at].saturating_add(more[at]) >= goods.quantity.into()
+            };
+            first != second && self.order.goods.iter().enumerate().all(is_enough)
+        }));
+        pairs.sort_by(|a, b| (a.0.1 + a.1.1).total_cmp(&(b.0.1 + b.1.1)));
+        let mut splits = Vec::new();
+        for ((first, _, some), (second, ..)) in pairs {
+            let mut split = [(*first, Vec::new()), (*second, Vec::new())];
+            for (Goods { sku, quantity, .. }, some) in self.order.goods.iter().zip(some) {
+                let sent = u64::from(*quantity).min(*some) as u32;
+                for ((_, items), quantity) in split.iter_mut().zip([sent, quantity - sent]) {
+                    items.extend((quantity > 0).then(|| Item { sku: sku.clone(), quantity }));
+                }
+            }
+            split.sort_by_key(|(warehouse_id, _)| *warehouse_id);
+            if splits.len() < MAX_SPLITS
+                && split.iter().all(|(_, items)| !items.is_empty())
+                && !splits.contains(&split)
+            {
+                splits.push(split);
+            }
+        }
+        splits
+    }
+
+    /// One for each carrier that takes these items from the warehouse to the address.
+    fn parcels(&self, warehouse_id: &Id, items: Arc<[Item]>, days_later: i64) -> Vec<Choice> {
+        let Self { network, order, .. } = self;
+        let weight_g = order
+            .goods_in(&items)
+            .map(|(it, count)| u64::from(it.weight_g) * u64::from(count))
+            .sum();
+        let is_hazardous = order.goods_in(&items).any(|(it, _)| it.hazardous);
+        let is_stocked = order
+            .goods_in(&items)
+            .all(|(it, count)| self.in_stock(warehouse_id, it) >= count.into());
+        let local_time = Day::at(self.now, &network.warehouses[warehouse_id].zone);
+        let lanes = network.lanes(warehouse_id, &order.region).iter();
+        let choices = lanes.filter_map(|lane| {
+            let ships_on = lane.pickup.departure(local_time).plus(days_later);
+            let departure = Departure {
+                carrier_id: lane.carrier_id.clone(),
+                warehouse_id: warehouse_id.clone(),
+                ships_on,
+            };
+            let faults = [
+                (
+                    is_hazardous && !network.carriers[&lane.carrier_id].is_certified,
+                    Unfit::UncertifiedCarrier,
+                ),
+                (!is_stocked, Unfit::NoStock),
+                (
+                    self.availability.left(&Counter::Capacity(departure.clone())) == 0,
+                    Unfit::NoCapacity,
+                ),
+            ];
+            Some(Choice {
+                shipping_minor: lane.rate_minor(weight_g)?,
+                parcels: vec![Parcel { departure, items: items.clone() }],
+                on_time: lane.chance_within(order.promised_by.since(ships_on)),
+                shadow_price_minor: 0.0,
+                adjustment_minor: 0,
+                score: 0.0,
+                unfit: faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault)),
+                removed_by: None,
+            })
+        });
+        choices.collect()
+    }
+}
+
+fn together(first: &Choice, second: &Choice) -> Choice {
+    Choice {
+        parcels: [&first.parcels[..], &second.parcels].concat(),
+        shipping_minor: first.shipping_minor + second.shipping_minor,
+        on_time: first.on_time * second.on_time,
+        unfit: [first.unfit, second.unfit].into_iter().flatten().min_by_key(|it| *it as u8),
+        ..first.clone()
+    }
+}

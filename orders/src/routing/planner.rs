@@ -1,0 +1,146 @@
+//! Fits the rest of the day's expected orders into the capacity left. The duals are the prices.
+//!
+//! The latest orders stand for those to come, and are spread over the hours by the forecast.
+
+use std::collections::BTreeMap;
+
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::counters::{Availability, Counter, Departure};
+use super::day::{Day, MINUTES_PER_DAY};
+use super::decider::Decider;
+use super::programme::{Limit, Programme, Resource};
+use super::shipment::{Choice, Order};
+
+/// Orders to give in an [`Outlook`], and into how many the rest of the day is divided.
+pub const SAMPLE_LEN: usize = 400;
+/// Of each order's options, the best so many are planned with.
+const MAX_WAYS: usize = 16;
+/// The day so far corrects the forecast by half once this share of its orders was due.
+const TRUSTED_SHARE: f64 = 0.05;
+
+/// What the planner publishes. It stands until there is another.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Plan {
+    pub planned_at: Option<Timestamp>,
+    /// Of the departures that have one.
+    pub prices: Vec<Price>,
+    /// Added to the late penalty.
+    pub extra_penalty_minor: f64,
+    /// For the rest of the day.
+    pub expected_orders: f64,
+    /// For the whole day.
+    pub predicted_on_time: Option<f64>,
+    /// The share of each carrier's parcels that have been on time.
+    pub records: BTreeMap<Id, f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Price {
+    #[serde(flatten)]
+    pub departure: Departure,
+    pub price_minor: f64,
+}
+
+/// The day so far.
+pub struct Outlook {
+    /// The latest orders, each with its time.
+    pub sample: Vec<(Order, Timestamp)>,
+    pub shipped: f64,
+    /// How many of those are expected to be late.
+    pub late: f64,
+    pub in_last_hour: f64,
+}
+
+impl Plan {
+    pub fn price_minor(&self, departure: &Departure) -> f64 {
+        let found = self.prices.binary_search_by(|price| price.departure.cmp(departure));
+        found.map_or(0.0, |at| self.prices[at].price_minor)
+    }
+}
+
+pub fn plan(
+    decider: &Decider<'_>,
+    availability: &Availability,
+    outlook: &Outlook,
+) -> Result<Plan, String> {
+    let Decider { settings, network, knowledge, now, .. } = *decider;
+    let by_minute = expected_by_minute(decider, outlook);
+    let expected =
+        by_minute.last().copied().filter(|_| !outlook.sample.is_empty()).unwrap_or_default();
+    let (penalty, orders) = (f64::from(settings.late_penalty_minor), outlook.shipped + expected);
+    let limit = |resource: &Resource| match resource {
+        Resource::Counter(counter) => Limit {
+            amount: availability.left(counter) as f64,
+            max_price: settings.max_price_minor.into(),
+        },
+        Resource::Lateness => Limit {
+            amount: (1.0 - settings.aim_on_time) * orders - outlook.late,
+            max_price: f64::from(settings.max_late_penalty_minor) - penalty,
+        },
+    };
+    let way = |choice: &Choice| {
+        let room = choice
+            .parcels
+            .iter()
+            .map(|it| (Resource::Counter(Counter::Capacity(it.departure.clone())), 1.0));
+        let cost = choice.cost_minor(penalty) + choice.adjustment_minor as f64;
+        (cost, room.chain([(Resource::Lateness, 1.0 - choice.on_time)]).collect())
+    };
+
+    let (mut programme, share) = (Programme::default(), expected / SAMPLE_LEN as f64);
+    let sample = outlook.sample.iter().cycle().take(if expected > 0.0 { SAMPLE_LEN } else { 0 });
+    for (number, (order, placed_at)) in sample.enumerate() {
+        let minutes = by_minute.partition_point(|it| *it < (number as f64 + 0.5) * share);
+        let then = Timestamp::from_unix_ms(now.unix_ms() + minutes as i64 * 60_000);
+        let delay = network.first_departure(then).since(network.first_departure(*placed_at));
+        let order = Order { promised_by: order.promised_by.plus(delay), ..order.clone() };
+        let options =
+            Decider::new(settings, network, knowledge, then).options(&order, availability, 0, &[]);
+        programme.add(
+            share,
+            options.iter().filter(|it| it.removed_by.is_none()).take(MAX_WAYS).map(way),
+            limit,
+        );
+    }
+
+    let mut plan =
+        Plan { planned_at: Some(now), expected_orders: expected.round(), ..Plan::default() };
+    let mut late = outlook.late;
+    for (resource, price, used) in programme.solve()?.resources {
+        let price_minor = (price * 10.0).round() / 10.0;
+        match resource {
+            Resource::Lateness => (plan.extra_penalty_minor, late) = (price_minor, late + used),
+            Resource::Counter(Counter::Capacity(departure)) if price_minor > 0.0 => {
+                plan.prices.push(Price { departure, price_minor })
+            }
+            Resource::Counter(_) => {}
+        }
+    }
+    plan.prices.sort_by(|a, b| a.departure.cmp(&b.departure));
+    Ok(Plan { predicted_on_time: (orders > 0.0).then(|| 1.0 - late / orders), ..plan })
+}
+
+/// How many more orders there will have been by the end of each minute that is left of the day.
+/// Without a forecast, the last hour's pace goes on.
+fn expected_by_minute(
+    Decider { settings, network, now, .. }: &Decider<'_>,
+    outlook: &Outlook,
+) -> Vec<f64> {
+    let (_, present) = Day::at(*now, &settings.time_zone);
+    let pace = |minute: i64| {
+        let hourly = network.forecast.map(|hours| hours[minute as usize / 60].unwrap_or(0).into());
+        hourly.unwrap_or(outlook.in_last_hour) / 60.0
+    };
+    let [so_far, whole] = [present, MINUTES_PER_DAY].map(|end| (0..end).map(pace).sum::<f64>());
+    let doubt = (TRUSTED_SHARE * whole).max(1.0);
+    let correction = network.forecast.map_or(1.0, |_| (outlook.shipped + doubt) / (so_far + doubt));
+    let mut total = 0.0;
+    let totals = (present..MINUTES_PER_DAY).map(|minute| {
+        total += correction * pace(minute);
+        total
+    });
+    totals.collect()
+}

@@ -1,0 +1,192 @@
+//! Rules as data, and what they make of an option.
+
+use std::collections::HashSet;
+
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::network::Network;
+use super::shipment::{Choice, Order, Parcel};
+use crate::problem::{Problem, Result, require, require_text};
+
+const MAX_RULES: usize = 1000;
+const MAX_ADJUSTMENT_MINOR: u64 = 100_000_000;
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RuleSet {
+    pub rules: Vec<Rule>,
+}
+
+/// Which rule set is in force.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Activation {
+    pub version: i64,
+    pub author: Id,
+    pub at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub rule_id: Id,
+    pub class: Class,
+    pub scope: Scope,
+    pub effect: Action,
+    pub from: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+/// In order of precedence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// Safety and law.
+    Safety,
+    TimeWindow,
+    Capacity,
+    /// Not in a rule set.
+    Override,
+    Priority,
+    Cost,
+}
+
+/// A parcel must match one name in each list that has any.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub categories: Vec<Id>,
+    pub warehouses: Vec<Id>,
+    pub carriers: Vec<Id>,
+    pub regions: Vec<Id>,
+    pub tiers: Vec<Id>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Forbid,
+    /// Whatever rules of lower classes say.
+    Allow,
+    /// Added to the score.
+    AdjustMinor(i64),
+}
+
+/// What the rules say of an option.
+#[derive(Default)]
+pub struct Verdict<'a> {
+    pub forbidden_by: Option<&'a Rule>,
+    pub adjustment_minor: i64,
+}
+
+impl RuleSet {
+    pub fn check(&self, network: &Network) -> Result<()> {
+        require(self.rules.len() <= MAX_RULES, "there may be 1000 rules at most")?;
+        let mut seen = HashSet::new();
+        for (at, rule) in self.rules.iter().enumerate() {
+            require(seen.insert(&rule.rule_id), "its rule_id is that of an earlier rule")
+                .and(require(
+                    rule.class != Class::Override,
+                    "overrides are added on their own, with an author and an expiry",
+                ))
+                .and(rule.check(network))
+                .map_err(|problem| {
+                    Problem::invalid(format!("rules[{at}], {:?}: {problem}", rule.rule_id))
+                })?;
+        }
+        Ok(())
+    }
+}
+
+impl Rule {
+    /// A misspelt name would make a rule that does nothing.
+    pub fn check(&self, network: &Network) -> Result<()> {
+        require_text("its id", self.rule_id.as_str(), Id::MAX_LEN)?;
+        require(
+            self.class != Class::Safety || self.effect == Action::Forbid,
+            "a safety rule can only forbid",
+        )?;
+        require(
+            self.from.zip(self.until).is_none_or(|(from, until)| from < until),
+            "it ends before it begins",
+        )?;
+        if let Action::AdjustMinor(amount) = self.effect {
+            require(
+                amount.unsigned_abs() <= MAX_ADJUSTMENT_MINOR,
+                "adjust_minor must be within 100000000 of 0",
+            )?;
+        }
+        let Scope { categories, warehouses, carriers, regions, tiers } = &self.scope;
+        tiers.iter().try_for_each(|tier| require_text("a tier", tier.as_str(), Id::MAX_LEN))?;
+        let unknown = [
+            (
+                "category",
+                categories
+                    .iter()
+                    .find(|it| network.products.values().all(|product| product.category != **it)),
+            ),
+            ("warehouse", warehouses.iter().find(|it| !network.warehouses.contains_key(*it))),
+            ("carrier", carriers.iter().find(|it| !network.carriers.contains_key(*it))),
+            ("region", regions.iter().find(|it| !network.regions.contains_key(*it))),
+        ];
+        match unknown.into_iter().find_map(|(what, name)| Some((what, name?))) {
+            Some((what, name)) => {
+                Err(Problem::invalid(format!("the network has no {what} {name:?}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    pub fn is_in_force(&self, now: Timestamp) -> bool {
+        self.from.is_none_or(|from| from <= now) && self.until.is_none_or(|until| now < until)
+    }
+
+    fn covers(&self, order: &Order, Parcel { departure, items }: &Parcel) -> bool {
+        let Scope { categories, warehouses, carriers, regions, tiers } = &self.scope;
+        let admits = |names: &[Id], name: Option<&Id>| {
+            names.is_empty() || name.is_some_and(|it| names.contains(it))
+        };
+        admits(warehouses, Some(&departure.warehouse_id))
+            && admits(carriers, Some(&departure.carrier_id))
+            && admits(regions, Some(&order.region))
+            && admits(tiers, order.tier.as_ref())
+            && order.goods_in(items).any(|(goods, _)| admits(categories, Some(&goods.category)))
+    }
+}
+
+/// For each parcel, the highest class that filters it decides, and there forbidding beats allowing.
+/// Likewise only the adjustments of the highest class that has any count.
+pub fn judge<'a>(rules: &[&'a Rule], order: &Order, choice: &Choice) -> Verdict<'a> {
+    let mut verdict = Verdict::default();
+    for parcel in &choice.parcels {
+        let covering =
+            Vec::from_iter(rules.iter().copied().filter(|rule| rule.covers(order, parcel)));
+        let filters =
+            covering.iter().filter(|rule| matches!(rule.effect, Action::Forbid | Action::Allow));
+        let decisive = filters.min_by_key(|rule| (rule.class, rule.effect == Action::Allow));
+        let forbidding = decisive.copied().filter(|rule| rule.effect == Action::Forbid);
+        verdict.forbidden_by =
+            verdict.forbidden_by.into_iter().chain(forbidding).min_by_key(|rule| rule.class);
+
+        let adjustments = covering.iter().filter_map(|rule| match rule.effect {
+            Action::AdjustMinor(amount) => Some((rule.class, amount)),
+            _ => None,
+        });
+        let highest = adjustments.clone().map(|(class, _)| class).min();
+        verdict.adjustment_minor +=
+            adjustments.filter(|(class, _)| Some(*class) == highest).map(|(_, it)| it).sum::<i64>();
+    }
+    verdict
+}
+
+/// The option that would win under `rules`, of some that have been scored under others.
+pub fn winner<'c>(rules: &[&Rule], order: &Order, options: &'c [Choice]) -> Option<&'c Choice> {
+    let open = options.iter().filter(|it| it.unfit.is_none()).filter_map(|choice| {
+        let Verdict { forbidden_by: None, adjustment_minor } = judge(rules, order, choice) else {
+            return None;
+        };
+        Some((choice.score + (adjustment_minor - choice.adjustment_minor) as f64, choice))
+    });
+    open.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choice)| choice)
+}

@@ -1,0 +1,246 @@
+//! A decision as it is stored. A new field needs a default, so that older records still read.
+
+use std::fmt;
+use std::sync::Arc;
+
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Day;
+use super::counters::{Counter, Departure};
+use super::network::Network;
+use crate::problem::{Problem, Result, require, require_text};
+
+const MAX_ITEMS: usize = 50;
+const MAX_QUANTITY: u32 = 10_000;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[schema(as = ParcelOrder)]
+pub struct Request {
+    pub order_id: Id,
+    pub items: Vec<Item>,
+    pub postcode: String,
+    /// The customer's, for rules to go by.
+    pub tier: Option<Id>,
+    pub promised_by: Day,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Item {
+    pub sku: Id,
+    pub quantity: u32,
+}
+
+/// A request, with what the network said of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = RoutedOrder)]
+pub struct Order {
+    pub order_id: Id,
+    pub goods: Vec<Goods>,
+    pub postcode: String,
+    pub region: Id,
+    pub tier: Option<Id>,
+    pub promised_by: Day,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Goods {
+    pub sku: Id,
+    pub quantity: u32,
+    pub category: Id,
+    /// Of one.
+    pub weight_g: u32,
+    pub hazardous: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Parcel {
+    #[serde(flatten)]
+    pub departure: Departure,
+    #[schema(value_type = Vec<Item>)]
+    pub items: Arc<[Item]>,
+}
+
+/// One way to ship an order, in one parcel or two.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = ShippingOption)]
+pub struct Choice {
+    pub parcels: Vec<Parcel>,
+    pub shipping_minor: i64,
+    /// The chance that all of it arrives by the promised day.
+    pub on_time: f64,
+    pub shadow_price_minor: f64,
+    /// By rules.
+    pub adjustment_minor: i64,
+    /// The lowest wins.
+    pub score: f64,
+    /// What is against it whatever the rules say.
+    pub unfit: Option<Unfit>,
+    /// The rule of highest precedence that forbids it, or else the same as `unfit`.
+    pub removed_by: Option<Id>,
+}
+
+/// In order of precedence.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Unfit {
+    UncertifiedCarrier,
+    NoStock,
+    NoCapacity,
+    /// Another order got there first.
+    Conflict,
+    TooSlow,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ShipmentStatus)]
+pub enum Status {
+    Reserved,
+    /// The state server has not answered. It must not be picked yet.
+    Unreserved,
+    Confirmed,
+    Delivered,
+    /// Nothing can ship it.
+    Unfilled,
+    Expired,
+    Cancelled,
+}
+
+/// Why the best option was not taken.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fallback {
+    NoOption,
+    Conflicts,
+    Timeout,
+}
+
+/// An override changed the choice, or in shadow mode would have.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[schema(as = OverrideEffect)]
+pub struct Effect {
+    pub override_id: Id,
+    /// What that adds to shipping and the expected penalty. It is 0 if either way leaves no option.
+    pub cost_minor: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Shipment {
+    #[serde(flatten)]
+    pub order: Order,
+    pub version: i64,
+    pub status: Status,
+    /// Absent if it is unfilled.
+    pub choice: Option<Choice>,
+    pub fallback: Option<Fallback>,
+    pub needs_review: bool,
+    pub hold_id: Option<Id>,
+    /// When the reservation ends unless the pick is confirmed.
+    pub reserved_until: Option<Timestamp>,
+    pub delivered_on: Option<Day>,
+    pub decided_at: Timestamp,
+    pub latency_us: i64,
+    pub conflicts: u32,
+    pub late_penalty_minor: f64,
+    pub network_version: i64,
+    pub rules_version: i64,
+    /// Best first. They are shown only when one shipment is read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<Choice>,
+    pub overrides: Vec<Effect>,
+}
+
+impl Order {
+    pub fn new(request: Request, network: &Network) -> Result<Self> {
+        let Request { order_id, items, postcode, tier, promised_by } = request;
+        require((1..=MAX_ITEMS).contains(&items.len()), "an order has 1 to 50 items")?;
+        require_text("postcode", &postcode, 32)?;
+        tier.iter().try_for_each(|tier| require_text("tier", tier.as_str(), Id::MAX_LEN))?;
+        let unreached = || {
+            Problem::conflict("out_of_range", format!("no region has the postcode {postcode:?}"))
+        };
+        let (region, mut goods) =
+            (network.region_of(&postcode).ok_or_else(unreached)?.clone(), Vec::<Goods>::new());
+        for Item { sku, quantity } in items {
+            require((1..=MAX_QUANTITY).contains(&quantity), "quantity must be from 1 to 10000")?;
+            let product = network
+                .products
+                .get(&sku)
+                .ok_or_else(|| Problem::invalid(format!("there is no product {sku:?}")))?;
+            match goods.iter_mut().find(|it| it.sku == sku) {
+                Some(same) => same.quantity += quantity,
+                None => goods.push(Goods {
+                    sku,
+                    quantity,
+                    category: product.category.clone(),
+                    weight_g: product.weight_g,
+                    hazardous: product.is_hazardous,
+                }),
+            }
+        }
+        Ok(Self { order_id, goods, postcode, region, tier, promised_by })
+    }
+
+    /// Each with how many of it there are among `items`.
+    pub fn goods_in<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = (&'a Goods, u32)> {
+        items.iter().filter_map(|item| {
+            Some((self.goods.iter().find(|it| it.sku == item.sku)?, item.quantity))
+        })
+    }
+}
+
+impl Choice {
+    /// What its hold takes.
+    pub fn claims(&self) -> Vec<(Counter, u64)> {
+        let mut claims = Vec::new();
+        for Parcel { departure, items } in &self.parcels {
+            claims.extend(
+                items.iter().map(|it| {
+                    (Counter::stock(&departure.warehouse_id, &it.sku), it.quantity.into())
+                }),
+            );
+            claims.push((Counter::Capacity(departure.clone()), 1));
+        }
+        claims
+    }
+
+    /// Shipping plus the expected penalty.
+    pub fn cost_minor(&self, late_penalty_minor: f64) -> f64 {
+        self.shipping_minor as f64 + late_penalty_minor * (1.0 - self.on_time)
+    }
+}
+
+impl Shipment {
+    /// When its hold must next be seen to.
+    pub fn due_at(&self) -> Option<Timestamp> {
+        match self.status {
+            Status::Unreserved => Some(self.decided_at),
+            Status::Cancelled => self.hold_id.as_ref().map(|_| self.decided_at),
+            _ => self.reserved_until,
+        }
+    }
+
+    pub fn was_on_time(&self) -> Option<bool> {
+        self.delivered_on.map(|day| day <= self.order.promised_by)
+    }
+
+    pub fn in_brief(self) -> Self {
+        Self { options: Vec::new(), ..self }
+    }
+}
+
+macro_rules! display_by_name {
+    ($($name:ident)*) => {
+        $(impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        })*
+    };
+}
+
+display_by_name!(Status Unfit Fallback);

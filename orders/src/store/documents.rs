@@ -1,0 +1,95 @@
+//! The routing's versioned documents, in the first database.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Store, from_json, to_json};
+use crate::problem::{Problem, Result};
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Network,
+    Rules,
+    Activation,
+    Overrides,
+    Plan,
+}
+
+impl Kind {
+    /// It is stored.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Network => "network",
+            Self::Rules => "rules",
+            Self::Activation => "activation",
+            Self::Overrides => "overrides",
+            Self::Plan => "plan",
+        }
+    }
+}
+
+impl Store {
+    /// The latest of each, or 0.
+    pub async fn document_versions<const N: usize>(&self, kinds: [Kind; N]) -> Result<[i64; N]> {
+        let select = "SELECT kind, MAX(version) FROM routing_documents GROUP BY kind";
+        let all: Vec<(String, i64)> =
+            sqlx::query_as(select).fetch_all(&self.shards[0].readers).await?;
+        Ok(kinds.map(|kind| {
+            all.iter().find(|(name, _)| name == kind.name()).map_or(0, |(_, version)| *version)
+        }))
+    }
+
+    pub async fn document<T: DeserializeOwned>(&self, kind: Kind, version: i64) -> Result<T> {
+        let found =
+            self.document_up_to(kind, version).await?.filter(|(found, _)| *found == version);
+        from_json(found.ok_or_else(|| Problem::not_found("version"))?.1)
+    }
+
+    pub async fn latest_document<T: DeserializeOwned>(
+        &self,
+        kind: Kind,
+    ) -> Result<Option<(i64, T)>> {
+        let latest = self.document_up_to(kind, i64::MAX).await?;
+        latest.map(|(version, record)| Ok((version, from_json(record)?))).transpose()
+    }
+
+    /// False if there is such a version already.
+    pub async fn add_document(
+        &self,
+        kind: Kind,
+        version: i64,
+        document: &impl Serialize,
+    ) -> Result<bool> {
+        let insert =
+            sqlx::query("INSERT INTO routing_documents VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(kind.name()).bind(version).bind(to_json(document));
+        Ok(insert.execute(&self.shards[0].writers).await?.rows_affected() == 1)
+    }
+
+    /// Makes it the latest version, unless it is, and returns that.
+    pub async fn publish_document(&self, kind: Kind, document: &impl Serialize) -> Result<i64> {
+        loop {
+            let (version, record) = self.document_up_to(kind, i64::MAX).await?.unwrap_or_default();
+            if record == to_json(document) {
+                return Ok(version);
+            }
+            if self.add_document(kind, version + 1, document).await? {
+                return Ok(version + 1);
+            }
+        }
+    }
+
+    pub async fn forget_documents(&self, kind: Kind, below: i64) -> Result<()> {
+        let delete = sqlx::query("DELETE FROM routing_documents WHERE kind = $1 AND version < $2");
+        Ok(delete.bind(kind.name()).bind(below).execute(&self.shards[0].writers).await.map(drop)?)
+    }
+
+    async fn document_up_to(&self, kind: Kind, version: i64) -> Result<Option<(i64, String)>> {
+        let select = "SELECT version, record FROM routing_documents WHERE kind = $1 AND version <= $2 ORDER BY version DESC LIMIT 1";
+        Ok(sqlx::query_as(select)
+            .bind(kind.name())
+            .bind(version)
+            .fetch_optional(&self.shards[0].readers)
+            .await?)
+    }
+}

@@ -1,0 +1,218 @@
+//! The decision log, in the first database.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use hexrank_client::{Id, Timestamp};
+use serde_json::{Value, json};
+use sqlx::any::AnyArguments;
+use sqlx::query::QueryScalar;
+use sqlx::{Any, AnyPool};
+
+use super::batches::Answerer;
+use super::sql::Dialect;
+use super::{Store, first_from_json, from_json, to_json};
+use crate::problem::Result;
+use crate::routing::shipment::Shipment;
+
+/// A version of a shipment, ready to be written.
+pub struct Entry {
+    order_id: Id,
+    row: Value,
+    effects: Vec<(Id, i64)>,
+}
+
+pub struct Writer {
+    pub pool: AnyPool,
+    pub dialect: Dialect,
+}
+
+/// Over the decisions of some span of time. All but the first three count only what is being shipped.
+pub struct Totals {
+    pub decisions: i64,
+    pub unfilled: i64,
+    pub conflicts: i64,
+    pub shipped: i64,
+    pub splits: i64,
+    pub fallbacks: i64,
+    pub shipping_minor: i64,
+    pub on_time_ppm: i64,
+    pub delivered: i64,
+    pub delivered_on_time: i64,
+    pub delivered_on_time_ppm: i64,
+}
+
+impl Entry {
+    fn new(it: &Shipment) -> Self {
+        let (order_id, choice) = (it.order.order_id.clone(), it.choice.as_ref());
+        let parcels = choice.map_or(&[][..], |it| &it.parcels);
+        let flags = [it.needs_review, parcels.len() > 1, it.fallback.is_some(), it.conflicts > 0]
+            .map(u8::from);
+        let carrier_id = if let [only] = parcels { Some(&only.departure.carrier_id) } else { None };
+        let row = json!([
+            order_id,
+            it.version,
+            it.decided_at.unix_ms(),
+            it.due_at().map(Timestamp::unix_ms),
+            it.status,
+            flags[0],
+            flags[1],
+            flags[2],
+            flags[3],
+            it.latency_us,
+            choice.map_or(0, |it| it.shipping_minor),
+            choice.map_or(0, |it| (it.on_time * 1e6).round() as i64),
+            carrier_id,
+            it.was_on_time().map(u8::from),
+            to_json(it),
+        ]);
+        let effects = it.overrides.iter().filter(|_| it.version == 1);
+        Self {
+            order_id,
+            row,
+            effects: effects.map(|it| (it.override_id.clone(), it.cost_minor)).collect(),
+        }
+    }
+}
+
+impl Answerer<Entry, bool> for Writer {
+    const PAUSE: Duration = Duration::from_millis(2);
+
+    /// Of two for one order, the second has lost the race. Instances write in one order, and so cannot deadlock.
+    async fn answer(&self, entries: &[Entry]) -> Result<Vec<bool>, sqlx::Error> {
+        let mut seen = HashSet::new();
+        let mut firsts = Vec::from_iter(entries.iter().filter(|it| seen.insert(&it.order_id)));
+        firsts.sort_by_key(|it| &it.order_id);
+        let columns = "order_id, #version, #decided_at, #due_at, status, #needs_review, #is_split, #is_fallback, #had_conflict, \
+                       #latency_us, #shipping_minor, #on_time_ppm, carrier_id, #was_on_time, record";
+        let upsert = "INSERT INTO shipments SELECT * FROM given WHERE true ON CONFLICT (order_id) DO UPDATE SET \
+                      version = excluded.version, due_at = excluded.due_at, status = excluded.status, \
+                      needs_review = excluded.needs_review, is_split = excluded.is_split, had_conflict = excluded.had_conflict, \
+                      shipping_minor = excluded.shipping_minor, on_time_ppm = excluded.on_time_ppm, \
+                      carrier_id = excluded.carrier_id, was_on_time = excluded.was_on_time, record = excluded.record \
+                      WHERE shipments.version = excluded.version - 1 RETURNING order_id";
+        let (mut transaction, rows) =
+            (self.pool.begin().await?, Vec::from_iter(firsts.iter().map(|it| &it.row)));
+        let written: Vec<(String,)> =
+            self.dialect.with_rows(columns, upsert, &rows).fetch_all(&mut *transaction).await?;
+        let mut written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();
+
+        firsts.retain(|it| written.contains(it.order_id.as_str()));
+        let effects = Vec::from_iter(
+            firsts
+                .iter()
+                .flat_map(|it| it.effects.iter().map(|(id, cost)| (id, &it.order_id, cost))),
+        );
+        if !effects.is_empty() {
+            let insert = self.dialect.with_rows(
+                "override_id, order_id, #cost_minor",
+                "INSERT INTO override_effects SELECT * FROM given",
+                &effects,
+            );
+            let _: Vec<(String,)> = insert.fetch_all(&mut *transaction).await?;
+        }
+        transaction.commit().await?;
+        Ok(entries.iter().map(|it| written.remove(it.order_id.as_str())).collect())
+    }
+}
+
+impl Store {
+    pub async fn shipment(&self, order_id: &Id) -> Result<Option<Shipment>> {
+        first_from_json(self.shards[0].lookups.shipment.ask((order_id.clone(),)).await?)
+    }
+
+    /// False unless the stored version is the one before, or for version 1 there is none.
+    pub async fn write_shipment(&self, shipment: &Shipment) -> Result<bool> {
+        self.shards[0].shipments.ask(Entry::new(shipment)).await
+    }
+
+    /// Newest first, from `time`, or from before the one that had that time and this id.
+    pub async fn shipments_before(
+        &self,
+        time: Timestamp,
+        order_id: Option<&Id>,
+        limit: usize,
+    ) -> Result<Vec<Shipment>> {
+        let select = "SELECT record FROM shipments WHERE (decided_at, order_id) < ($1, $2) ORDER BY decided_at DESC, order_id DESC LIMIT $3";
+        let query = sqlx::query_scalar(select).bind(time.unix_ms() + i64::from(order_id.is_none()));
+        self.shipments(query.bind(order_id.map_or("", Id::as_str)).bind(limit as i64)).await
+    }
+
+    pub async fn shipments_for_review(&self, after: &str, limit: usize) -> Result<Vec<Shipment>> {
+        let select = "SELECT record FROM shipments WHERE needs_review = 1 AND order_id > $1 ORDER BY order_id LIMIT $2";
+        self.shipments(sqlx::query_scalar(select).bind(after).bind(limit as i64)).await
+    }
+
+    pub async fn due_shipments(&self, now: Timestamp, limit: usize) -> Result<Vec<Shipment>> {
+        let select = "SELECT record FROM shipments WHERE due_at <= $1 ORDER BY due_at LIMIT $2";
+        self.shipments(sqlx::query_scalar(select).bind(now.unix_ms()).bind(limit as i64)).await
+    }
+
+    async fn shipments(
+        &self,
+        query: QueryScalar<'_, Any, String, AnyArguments>,
+    ) -> Result<Vec<Shipment>> {
+        query.fetch_all(&self.shards[0].readers).await?.into_iter().map(from_json).collect()
+    }
+
+    pub async fn shipment_totals(&self, since: Timestamp, until: Timestamp) -> Result<Totals> {
+        let select = "SELECT status, COUNT(*), CAST(SUM(had_conflict) AS BIGINT), CAST(SUM(is_split) AS BIGINT), \
+                      CAST(SUM(is_fallback) AS BIGINT), CAST(SUM(shipping_minor) AS BIGINT), CAST(SUM(on_time_ppm) AS BIGINT), \
+                      CAST(SUM(COALESCE(was_on_time, 0)) AS BIGINT) FROM shipments WHERE decided_at BETWEEN $1 AND $2 GROUP BY status";
+        type Row = (String, i64, i64, i64, i64, i64, i64, i64);
+        let rows: Vec<Row> = sqlx::query_as(select)
+            .bind(since.unix_ms())
+            .bind(until.unix_ms())
+            .fetch_all(&self.shards[0].readers)
+            .await?;
+        let sum = |statuses: &[&str], figure: fn(&Row) -> i64| {
+            rows.iter()
+                .filter(|it| statuses.is_empty() || statuses.contains(&&*it.0))
+                .map(figure)
+                .sum()
+        };
+        let shipped = ["reserved", "unreserved", "confirmed", "delivered"];
+        Ok(Totals {
+            decisions: sum(&[], |it| it.1),
+            unfilled: sum(&["unfilled"], |it| it.1),
+            conflicts: sum(&[], |it| it.2),
+            shipped: sum(&shipped, |it| it.1),
+            splits: sum(&shipped, |it| it.3),
+            fallbacks: sum(&shipped, |it| it.4),
+            shipping_minor: sum(&shipped, |it| it.5),
+            on_time_ppm: sum(&shipped, |it| it.6),
+            delivered: sum(&["delivered"], |it| it.1),
+            delivered_on_time: sum(&["delivered"], |it| it.7),
+            delivered_on_time_ppm: sum(&["delivered"], |it| it.6),
+        })
+    }
+
+    /// That which `slower` decisions exceeded.
+    pub async fn shipment_latency_us(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+        slower: i64,
+    ) -> Result<Option<i64>> {
+        let select = "SELECT latency_us FROM shipments WHERE decided_at BETWEEN $1 AND $2 ORDER BY latency_us DESC LIMIT 1 OFFSET $3";
+        let query =
+            sqlx::query_scalar(select).bind(since.unix_ms()).bind(until.unix_ms()).bind(slower);
+        Ok(query.fetch_optional(&self.shards[0].readers).await?)
+    }
+
+    /// Each carrier's deliveries, and how many of them were on time.
+    pub async fn deliveries_by_carrier(&self, since: Timestamp) -> Result<Vec<(String, i64, i64)>> {
+        let select = "SELECT carrier_id, COUNT(*), CAST(SUM(was_on_time) AS BIGINT) FROM shipments \
+                      WHERE was_on_time IS NOT NULL AND decided_at >= $1 AND carrier_id IS NOT NULL GROUP BY carrier_id";
+        Ok(sqlx::query_as(select).bind(since.unix_ms()).fetch_all(&self.shards[0].readers).await?)
+    }
+
+    /// The decisions that it changed, and their cost.
+    pub async fn override_effects(&self, override_id: &Id) -> Result<(i64, i64)> {
+        let select = "SELECT COUNT(*), CAST(COALESCE(SUM(cost_minor), 0) AS BIGINT) FROM override_effects WHERE override_id = $1";
+        Ok(sqlx::query_as(select)
+            .bind(override_id.as_str())
+            .fetch_one(&self.shards[0].readers)
+            .await?)
+    }
+}
