@@ -7,6 +7,7 @@ use hexrank_loadgen::{FleetLoad, Pace, Progress, Report, Runner};
 use indicatif::ProgressBar;
 
 use super::load_orders::LoadOrders;
+use super::load_sale::LoadSale;
 use crate::files::PingFlags;
 use crate::remote::Remote;
 use crate::{output, runtime};
@@ -46,6 +47,8 @@ pub struct Load {
 enum Target {
     /// Put load on the order API instead
     Orders(LoadOrders),
+    /// Run a flash sale of one product on its shipment routing, and count what is sold
+    Sale(LoadSale),
 }
 
 #[derive(clap::Args)]
@@ -87,8 +90,10 @@ struct Fleet {
 
 impl Load {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        if let Some(Target::Orders(orders)) = self.target {
-            return orders.run(remote);
+        match self.target {
+            Some(Target::Orders(orders)) => return orders.run(remote),
+            Some(Target::Sale(sale)) => return sale.run(remote),
+            None => {}
         }
         let spinner = ProgressBar::new_spinner().with_message("preparing");
         let report = runtime::block_on(self.measure(

@@ -11,7 +11,7 @@ use crate::{output, runtime};
 #[derive(clap::Args)]
 pub struct LoadOrders {
     /// The order API, which must use the sandbox; tokens are signed with HEXRANK_JWT_SECRET
-    #[arg(long, default_value = "127.0.0.1:7442", value_name = "HOST:PORT")]
+    #[arg(long, env = "HEXRANK_API", default_value = "127.0.0.1:7442", value_name = "HOST:PORT")]
     api: String,
     /// How long to measure
     #[arg(long, default_value = "10", value_name = "SECONDS")]

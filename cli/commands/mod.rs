@@ -16,6 +16,8 @@ mod lease;
 mod load;
 #[cfg(feature = "loadgen")]
 mod load_orders;
+#[cfg(feature = "loadgen")]
+mod load_sale;
 mod offer;
 mod operator;
 #[cfg(feature = "orders")]

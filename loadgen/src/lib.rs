@@ -17,7 +17,7 @@ mod trace;
 pub use airport::Airport;
 pub use bench::{Bench, Comparison, Cost, Growth, Workload};
 pub use fleet::{FleetLoad, Rates};
-pub use orders::{OrderLoad, OrderReport};
+pub use orders::{OrderLoad, OrderReport, Sale, SaleReport};
 pub use report::{Line, Progress, Report};
 pub use runner::{Pace, Runner};
 

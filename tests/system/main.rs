@@ -24,7 +24,7 @@ mod subscriptions;
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -49,10 +49,8 @@ fn hexrank() -> Command {
 }
 
 fn without_settings(command: &mut Command) {
-    for name in
-        ["HEXRANK_SERVER", "HEXRANK_TOKEN", "HEXRANK_TLS", "HEXRANK_TLS_CA", "HEXRANK_JWT_SECRET"]
-    {
-        command.env_remove(name);
+    for name in ["SERVER", "TOKEN", "TLS", "TLS_CA", "JWT_SECRET", "API"] {
+        command.env_remove(format!("HEXRANK_{name}"));
     }
 }
 
@@ -65,6 +63,13 @@ struct Ran {
     succeeded: bool,
     out: String,
     err: String,
+}
+
+impl From<Output> for Ran {
+    fn from(Output { status, stdout, stderr }: Output) -> Self {
+        let [out, err] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { succeeded: status.success(), out, err }
+    }
 }
 
 impl Ran {
@@ -89,8 +94,7 @@ fn run(arguments: &[&str], input: &str) -> Ran {
         scope.spawn(move || stdin.write_all(input.as_bytes()));
         child.wait_with_output().unwrap()
     });
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { succeeded: output.status.success(), out, err }
+    output.into()
 }
 
 /// A `hexrank serve` with a folder of its own.

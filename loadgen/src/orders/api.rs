@@ -48,6 +48,9 @@ fn failed(error: impl std::error::Error) -> Error {
 
 impl Api {
     pub fn new(address: &str, jwt_secret: &str) -> Result<Self> {
+        if jwt_secret.is_empty() {
+            return Err(Error::other("set HEXRANK_JWT_SECRET to the order API's"));
+        }
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         Ok(Self {
@@ -127,7 +130,11 @@ impl Api {
             status => {
                 let problem = whole(response.into_body()).await?;
                 let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
-                let kind = if problem["code"] == "offer_ended" { TAKEN } else { ErrorKind::Other };
+                let kind = match problem["code"].as_str() {
+                    Some("offer_ended") => TAKEN,
+                    Some("no_network") => ErrorKind::NotFound,
+                    _ => ErrorKind::Other,
+                };
                 Err(Error::new(
                     kind,
                     format!("{status}: {}", problem["detail"].as_str().unwrap_or(path)),

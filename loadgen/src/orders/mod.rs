@@ -2,6 +2,7 @@
 
 mod api;
 mod people;
+mod sale;
 mod town;
 
 use std::io::{Error, Result};
@@ -14,6 +15,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+
+pub use sale::{Sale, SaleReport};
 
 use crate::report::{Line, Outcome, Recorder};
 use api::{Api, TAKEN, Token};
@@ -144,7 +147,6 @@ impl OrderLoad {
 
     fn check(&self) -> Result<()> {
         let rules = [
-            (!self.jwt_secret.is_empty(), "set HEXRANK_JWT_SECRET to the order API's"),
             (
                 [self.orders, self.reads].iter().all(|it| (0.0..=1e7).contains(it)),
                 "a rate must be from 0 to 10000000",

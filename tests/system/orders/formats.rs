@@ -5,8 +5,8 @@ use std::fs;
 use serde_json::{Map, Value, json};
 
 use super::shop::{ANA, DELI, KIM, LEE, OPS, Shop, basket, connect};
-use crate::Served;
 use crate::formats::{fixture, includes};
+use crate::{Served, eventually};
 
 /// On SQLite in either run of the suite. PostgreSQL has the same tables and records.
 async fn shop_without_instance() -> (Shop, std::path::PathBuf) {
@@ -27,6 +27,8 @@ async fn the_golden_database_opens_whole_and_its_timers_and_keys_still_hold() {
         let found = shop.get(OPS, path).await;
         assert!(includes(&found, expected), "{path} gives {found}");
     }
+    let overrides = shop.get(OPS, "/v1/routing/overrides").await;
+    assert_eq!(overrides["overrides"][0]["decisions_changed"], 1);
     let waiting = answers["waiting"].as_str().unwrap();
     assert_eq!(
         shop.keyed(ANA, "POST /v1/orders", "kept", basket("pm_card_visa")).await.ok()["order_id"],
@@ -36,6 +38,17 @@ async fn the_golden_database_opens_whole_and_its_timers_and_keys_still_hold() {
     let new = shop.on_its_way("pm_card_visa").await;
     shop.act(KIM, &new, "deliver").await.ok();
     shop.assert_settled().await;
+}
+
+async fn route_parcels(shop: &Shop) {
+    let setup =
+        "hexrank routing load examples/network; hexrank routing rules add examples/rules.json
+        hexrank routing rules activate 1; hexrank routing overrides add examples/override.json
+        hexrank routing route sent tent knife --postcode 10001 --promised-by +9 --tier gold
+        hexrank routing confirm sent; hexrank routing delivered sent +3
+        hexrank routing route none tent=999 --postcode 10001 --promised-by +9";
+    assert!(shop.shell(setup).succeeded);
+    eventually(async || shop.get(OPS, "/v1/routing/plan").await["planned_at"].is_string()).await;
 }
 
 #[tokio::test]
@@ -63,6 +76,7 @@ async fn write_the_fixtures() {
         .await
         .ok();
     shop.assert_settled().await;
+    route_parcels(&shop).await;
 
     let waiting =
         shop.keyed(ANA, "POST /v1/orders", "kept", basket("pm_card_visa")).await.ok()["order_id"]
@@ -70,7 +84,16 @@ async fn write_the_fixtures() {
     shop.until(waiting.as_str().unwrap(), "/state", "awaiting_restaurant").await;
     let (orders, mut reads) =
         ([delivered, declined, rejected].map(|it| format!("/v1/orders/{it}")), Map::new());
-    let others = ["/v1/restaurants/deli/menu", "/v1/zones"].map(str::to_owned);
+    let others = [
+        "/v1/restaurants/deli/menu",
+        "/v1/zones",
+        "/v1/shipments/sent",
+        "/v1/shipments/none",
+        "/v1/routing/network",
+        "/v1/routing/rules",
+        "/v1/routing/rules/1",
+    ]
+    .map(str::to_owned);
     for path in orders.iter().flat_map(|it| [it.clone(), format!("{it}/events")]).chain(others) {
         reads.insert(path.clone(), shop.get(OPS, &path).await);
     }

@@ -11,6 +11,8 @@ mod formats;
 #[cfg(feature = "loadgen")]
 mod load;
 mod placement;
+mod routing;
+mod routing_rules;
 mod saga;
 mod shop;
 mod simulation;
