@@ -248,7 +248,7 @@ async fn a_carriers_bookings_fill_its_day_and_past_days_are_deleted() {
         let booking = json!({ "carrier_id": "post", "warehouse_id": "newark", "ships_on": ships_on, "booked": booked });
         shop.call(DEPOT, "POST /v1/routing/bookings", json!({ "bookings": [booking] })).await
     };
-    assert_eq!(book(&day(-1).into(), 1).await.status, 400);
+    assert_eq!(book(&day(-1).into(), 1).await.status, 422);
     let drift = book(&ships_on, 399).await.ok()["departures"][0].take();
     assert_eq!([&drift["drift"], &drift["left"]], [399, 0]);
     assert_eq!(chosen(&shop.route("b", "mug", 1).await), "post@dallas");

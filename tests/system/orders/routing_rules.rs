@@ -71,7 +71,7 @@ async fn a_malformed_rule_set_is_refused_whole_by_rule_and_cause() {
             .await;
         let detail = answer.json["detail"].as_str().unwrap();
         assert!(
-            answer.status == 400 && detail.contains("rules[1]") && detail.contains(cause),
+            answer.status == 422 && detail.contains("rules[1]") && detail.contains(cause),
             "{answer:?}"
         );
     }
