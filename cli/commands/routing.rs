@@ -124,25 +124,26 @@ enum Overrides {
 struct Call {
     method: Method,
     path: Vec<String>,
-    body: Value,
+    body: String,
     query: Option<String>,
 }
 
-fn call(method: Method, path: &[&str], body: Value) -> Call {
-    Call { method, path: path.iter().map(ToString::to_string).collect(), body, query: None }
+fn call(method: Method, path: &[&str], body: impl ToString) -> Call {
+    let path = path.iter().map(ToString::to_string).collect();
+    Call { method, path, body: body.to_string(), query: None }
 }
 
 fn get(path: &[&str]) -> Call {
-    call(Method::GET, path, Value::Null)
+    call(Method::GET, path, "")
 }
 
-fn post(path: &[&str], body: Value) -> Call {
+fn post(path: &[&str], body: impl ToString) -> Call {
     call(Method::POST, path, body)
 }
 
-fn read_json(path: &Path) -> Result<Value> {
-    let text = std::io::read_to_string(files::open(path)?).with_context(|| files::label(path))?;
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).with_context(|| files::label(path))
+/// It is sent as it is, so that the API's messages fit the file.
+fn read_text(path: &Path) -> Result<String> {
+    std::io::read_to_string(files::open(path)?).with_context(|| files::label(path))
 }
 
 fn date(given: &str) -> String {
@@ -169,9 +170,9 @@ impl Action {
         Ok(match self {
             Self::Load { path } => {
                 let network = if path.is_dir() {
-                    hexrank_orders::read_network(&path)?
+                    hexrank_orders::read_network(&path)?.to_string()
                 } else {
-                    read_json(&path)?
+                    read_text(&path)?
                 };
                 call(Method::PUT, &["routing", "network"], network)
             }
@@ -209,7 +210,7 @@ impl Action {
             Self::Report { since } => {
                 Call { query: since.map(|it| format!("since={it}")), ..get(&["routing", "report"]) }
             }
-            Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_json(&file)?),
+            Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_text(&file)?),
             Self::Rules(Rules::Show { version: None }) => get(&["routing", "rules"]),
             Self::Rules(Rules::Show { version: Some(version) }) => {
                 get(&["routing", "rules", &version.to_string()])
@@ -222,7 +223,7 @@ impl Action {
                 post(&["routing", "rules", &version.to_string(), "activate"], nothing)
             }
             Self::Overrides(Overrides::Add { file }) => {
-                post(&["routing", "overrides"], read_json(&file)?)
+                post(&["routing", "overrides"], read_text(&file)?)
             }
             Self::Overrides(Overrides::End { override_id }) => {
                 post(&["routing", "overrides", &override_id, "end"], nothing)
@@ -261,8 +262,7 @@ impl Routing {
             let web = reqwest::Client::builder().timeout(PATIENCE).build()?;
             let request =
                 web.request(method, url).bearer_auth(token).header("idempotency-key", key);
-            let request =
-                request.body(if body.is_null() { String::new() } else { body.to_string() });
+            let request = request.body(body);
             let response = crate::remote::once_up(
                 || request.try_clone().expect("its body is text").send(),
                 reqwest::Error::is_connect,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::read_to_string;
 use std::path::Path;
 
-use csv::{ErrorKind, ReaderBuilder, StringRecord, Trim};
+use csv::{DeserializeErrorKind, ErrorKind, ReaderBuilder, StringRecord, Trim};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
@@ -36,7 +36,20 @@ impl Row<'_> {
         self.fields.deserialize(Some(self.header)).map_err(|error| match error.kind() {
             ErrorKind::Deserialize { err, .. } => match err.field().map(|at| at as usize) {
                 Some(at) => {
-                    format!("{} is {:?}: {}", &self.header[at], &self.fields[at], err.kind())
+                    let cause = match err.kind() {
+                        DeserializeErrorKind::ParseInt(_) => {
+                            "it must be a whole number that is not negative, in digits alone"
+                                .to_owned()
+                        }
+                        DeserializeErrorKind::ParseFloat(_) => {
+                            "it must be a number, with a point for any decimals".to_owned()
+                        }
+                        other => other.to_string(),
+                    };
+                    format!("{} is {:?}: {cause}", &self.header[at], &self.fields[at])
+                }
+                None if err.kind().to_string().contains(" field `") => {
+                    format!("by the header, {}", err.kind())
                 }
                 None => err.kind().to_string(),
             },
@@ -61,7 +74,10 @@ pub fn read_rows<T>(
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file),
         )
     };
-    let text = File::open(path).and_then(decode).map_err(|error| failed(&error))?;
+    let text = File::open(path).and_then(decode).map_err(|error| match error.kind() {
+        std::io::ErrorKind::InvalidData => failed(&"it is not UTF-8; save it as that"),
+        _ => failed(&error),
+    })?;
     let delimiter = text.bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
     let mut reader = ReaderBuilder::new();
     let reader = reader
@@ -92,6 +108,11 @@ pub fn read_rows<T>(
                     read(&Row { header, fields, line })
                         .map_err(|cause| wrong_at(path, line, cause))?,
                 );
+            }
+            Some(header) if header.len() == 1 => {
+                let cause =
+                    format!("{:?} stands above it, and the header must come first", &header[0]);
+                return Err(wrong_at(path, line, cause));
             }
             Some(header) => {
                 let cause =

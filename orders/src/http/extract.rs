@@ -152,10 +152,11 @@ impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for Body
     async fn from_request(request: Request, state: &S) -> Result<Self> {
         let RawBody(body) = RawBody::<MAX_MIB>::from_request(request, state).await?;
         let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
-        let fields: serde_json::Value =
-            serde_json::from_slice(if json.is_empty() { b"{}" } else { json })
-                .map_err(|error| malformed(format!("cannot read the body: {error}")))?;
-        serde_path_to_error::deserialize(fields)
+        let json = if json.is_empty() { b"{}" } else { json };
+        serde_json::from_slice::<serde::de::IgnoredAny>(json)
+            .map_err(|error| malformed(format!("cannot read the body: {error}")))?;
+        // Not by way of a `Value`, which would keep only the last of a field that is given twice.
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
             .map(Self)
             .map_err(|error| Problem::invalid(error.to_string()))
     }

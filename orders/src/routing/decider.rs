@@ -8,7 +8,7 @@ use super::counters::{Availability, Counter, DAYS_AHEAD, Departure};
 use super::network::Network;
 use super::options::Lister;
 use super::rules::{self, Class, Rule};
-use super::shipment::{Choice, Effect, Fallback, Order, Shipment, Status, Unfit};
+use super::shipment::{Choice, Effect, Fallback, Order, Parcel, Shipment, Status, Unfit};
 use super::{Day, Knowledge};
 use crate::config::Routing;
 use crate::ordering::after;
@@ -92,7 +92,7 @@ impl<'a> Decider<'a> {
             self.fall_back(&mut shipment, cause, ledger).await;
         }
         if matches!(shipment.fallback, None | Some(Fallback::NoOption)) {
-            shipment.overrides = self.effects(&shipment);
+            shipment.overrides = ledger.with_availability(|it| self.effects(&shipment, it));
         }
         Shipment { latency_us: started.elapsed().as_micros() as i64, ..shipment }
     }
@@ -140,11 +140,12 @@ impl<'a> Decider<'a> {
     /// What it cannot reserve now is left unreserved, to be tried again under the same hold.
     pub async fn fall_back(&self, shipment: &mut Shipment, cause: Fallback, ledger: &impl Ledger) {
         for attempt in 0..=ATTEMPTS {
-            shipment.choice = ledger.with_availability(|it| self.fallback(&shipment.order, it));
+            shipment.choice =
+                ledger.with_availability(|it| self.fallback(&self.rules(), &shipment.order, it));
             let Some(choice) = &shipment.choice else {
                 // Being sold out needs nobody's attention.
                 shipment.needs_review |=
-                    shipment.options.iter().any(|it| !it.unfit.is_some_and(is_shortage));
+                    !ledger.with_availability(|it| self.lister(&shipment.order, it).is_sold_out());
                 (shipment.status, shipment.hold_id) = (Status::Unfilled, None);
                 return;
             };
@@ -177,7 +178,8 @@ impl<'a> Decider<'a> {
         lost: &[Choice],
     ) -> Vec<Choice> {
         let (rules, penalty) = (self.rules(), self.late_penalty_minor());
-        let mut options = self.lister(order, availability).list(days_later);
+        let is_forbidden = |it: &Choice| rules::judge(&rules, order, it).forbidden_by.is_some();
+        let mut options = self.lister(order, availability).list(days_later, is_forbidden);
         for choice in &mut options {
             if lost.iter().any(|it| it.parcels == choice.parcels) {
                 choice.unfit = Some(Unfit::Conflict);
@@ -205,8 +207,13 @@ impl<'a> Decider<'a> {
 
     /// The closest stocked warehouse and its carrier with the best record, on the first day with room.
     /// It breaks a rule only if it must, and a safety rule never.
-    fn fallback(&self, order: &Order, availability: &Availability) -> Option<Choice> {
-        let (rules, lister) = (self.rules(), self.lister(order, availability));
+    fn fallback(
+        &self,
+        rules: &[&Rule],
+        order: &Order,
+        availability: &Availability,
+    ) -> Option<Choice> {
+        let lister = self.lister(order, availability);
         let days = (0..DAYS_AHEAD).flat_map(|days| {
             self.options(order, availability, days, &[]).into_iter().map(move |it| (days, it))
         });
@@ -214,7 +221,7 @@ impl<'a> Decider<'a> {
             .filter(|(_, it)| matches!(it.unfit, None | Some(Unfit::TooSlow)))
             .filter_map(|(days, choice)| {
                 let broken =
-                    rules::judge(&rules, order, &choice).forbidden_by.map(|rule| rule.class);
+                    rules::judge(rules, order, &choice).forbidden_by.map(|rule| rule.class);
                 let departures = || choice.parcels.iter().map(|it| &it.departure);
                 let distance_m: f64 =
                     departures().map(|it| lister.distance_m(&it.warehouse_id)).sum();
@@ -232,32 +239,38 @@ impl<'a> Decider<'a> {
 
     /// Its departures are yet to leave, and it is still safe.
     pub fn is_still_possible(&self, order: &Order, choice: &Choice) -> bool {
-        let is_to_come = |Departure { carrier_id, warehouse_id, ships_on }: &Departure| {
-            let pickup = self.network.pickups.get(&(carrier_id.clone(), warehouse_id.clone()));
-            pickup.is_some_and(|it| {
-                it.departure(Day::at(self.now, &self.network.warehouses[warehouse_id].zone))
-                    <= *ships_on
+        let is_possible = |Parcel { departure, items }: &Parcel| {
+            let Departure { carrier_id, warehouse_id, ships_on } = departure;
+            let lanes = self.network.lanes(warehouse_id, &order.region);
+            lanes.iter().find(|it| it.carrier_id == *carrier_id).is_some_and(|lane| {
+                let local_time = Day::at(self.now, &self.network.warehouses[warehouse_id].zone);
+                let is_hazardous = order.goods_in(items).any(|(goods, _)| goods.hazardous);
+                lane.pickup.departure(local_time) <= *ships_on
+                    && (!is_hazardous || self.network.carriers[carrier_id].is_certified)
             })
         };
         let broken = rules::judge(&self.rules(), order, choice).forbidden_by.map(|rule| rule.class);
-        choice.parcels.iter().all(|it| is_to_come(&it.departure)) && broken != Some(Class::Safety)
+        choice.parcels.iter().all(is_possible) && broken != Some(Class::Safety)
     }
 
     /// Compares the choice with and without each override.
-    fn effects(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Effect> {
+    fn effects(
+        &self,
+        Shipment { order, options, .. }: &Shipment,
+        availability: &Availability,
+    ) -> Vec<Effect> {
         let (rules, penalty) = (self.rules(), self.settings.late_penalty_minor.into());
+        let choose = |rules: &Vec<&Rule>| {
+            let best = rules::winner(rules, order, options).cloned();
+            best.or_else(|| self.fallback(rules, order, availability))
+        };
         let effects = self.overrides.iter().flatten().filter_map(|rule| {
             let without =
                 Vec::from_iter(rules.iter().copied().filter(|it| !std::ptr::eq(*it, rule)));
-            let [with, without] = [&[&without[..], &[rule]].concat(), &without]
-                .map(|it| rules::winner(it, order, options));
-            let cost = with.zip(without).map_or(0.0, |(with, without)| {
-                with.cost_minor(penalty) - without.cost_minor(penalty)
-            });
-            (with != without).then(|| Effect {
-                override_id: rule.rule_id.clone(),
-                cost_minor: cost.round() as i64,
-            })
+            let [with, without] = [&[&without[..], &[rule]].concat(), &without].map(choose);
+            let (with, without) = with.zip(without).filter(|(a, b)| a.parcels != b.parcels)?;
+            let cost = with.cost_minor(penalty) - without.cost_minor(penalty);
+            Some(Effect { override_id: rule.rule_id.clone(), cost_minor: cost.round() as i64 })
         });
         effects.collect()
     }
@@ -309,8 +322,4 @@ impl<'a> Decider<'a> {
             .copied()
             .unwrap_or(self.network.carriers[carrier_id].record)
     }
-}
-
-fn is_shortage(unfit: Unfit) -> bool {
-    matches!(unfit, Unfit::NoStock | Unfit::Conflict)
 }

@@ -22,6 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// Returns the network's version, and how many pairs of warehouse and product are new.
 pub async fn load_network(tier: &Tier, tables: Tables) -> Result<(i64, usize)> {
     let network = Network::new(tables).map_err(|fault| Problem::invalid(fault.to_string()))?;
+    tier.routing.refresh(&tier.store).await?;
+    tier.routing.knowledge().rules.check_safety(&network)?;
     // The counters come first, or another instance might find none and turn orders away.
     let opened = ledger::open_stock(tier, &network).await?;
     ledger::keep_departures(tier, &network).await?;

@@ -1,4 +1,4 @@
-//! Every way to ship an order, before any rule or price.
+//! Every way to ship an order, before it is scored.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ pub struct Lister<'a> {
 
 impl Lister<'_> {
     /// For each carrier's next departure, or the one so many days after it.
-    pub fn list(&self, days_later: i64) -> Vec<Choice> {
+    pub fn list(&self, days_later: i64, is_forbidden: impl Fn(&Choice) -> bool) -> Vec<Choice> {
         let all: Arc<[Item]> = self
             .order
             .goods
@@ -35,10 +35,9 @@ impl Lister<'_> {
         });
         let mut choices =
             Vec::from_iter(keepers.flat_map(|it| self.parcels(it, all.clone(), days_later)));
-        if choices
-            .iter()
-            .all(|it| matches!(it.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier)))
-        {
+        if choices.iter().all(|it| {
+            matches!(it.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier)) || is_forbidden(it)
+        }) {
             for [first, second] in self.splits(&warehouses) {
                 let [firsts, seconds] =
                     [first, second].map(|(it, items)| self.parcels(it, items.into(), days_later));
@@ -53,6 +52,14 @@ impl Lister<'_> {
             choice.unfit.get_or_insert(Unfit::TooSlow);
         }
         choices
+    }
+
+    /// All warehouses together have too little of something.
+    pub fn is_sold_out(&self) -> bool {
+        self.order.goods.iter().any(|goods| {
+            let stock = self.keepers(goods).map(|it| self.in_stock(it, goods));
+            stock.fold(0, u64::saturating_add) < goods.quantity.into()
+        })
     }
 
     /// Those that keep any of it and have a lane to the address, by name.

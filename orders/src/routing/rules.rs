@@ -97,6 +97,21 @@ impl RuleSet {
         }
         Ok(())
     }
+
+    /// A safety rule that names what the network no longer has would stop protecting it unseen.
+    pub fn check_safety(&self, network: &Network) -> Result<()> {
+        let now = Timestamp::now();
+        let is_kept =
+            |it: &&Rule| it.class == Class::Safety && it.until.is_none_or(|end| now < end);
+        self.rules.iter().filter(is_kept).try_for_each(|rule| {
+            rule.check(network).map_err(|problem| {
+                Problem::invalid(format!(
+                    "{problem}, which the safety rule {:?} names",
+                    rule.rule_id
+                ))
+            })
+        })
+    }
 }
 
 impl Rule {

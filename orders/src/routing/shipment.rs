@@ -124,7 +124,7 @@ pub enum Fallback {
 #[schema(as = OverrideEffect)]
 pub struct Effect {
     pub override_id: Id,
-    /// What that adds to shipping and the expected penalty. It is 0 if either way leaves no option.
+    /// What that adds to shipping and the expected penalty.
     pub cost_minor: i64,
 }
 

@@ -197,6 +197,46 @@ fn an_order_is_split_only_when_no_warehouse_has_all_of_it() {
 }
 
 #[test]
+fn an_order_is_split_when_rules_bar_the_warehouse_that_has_it_all() {
+    let stock = [("near", "mug", 9), ("near", "tent", 9), ("far", "tent", 9)];
+    let mut bench = Bench::new(tables(&ABC, &stock));
+    bench.set_rules(&[(
+        "safety",
+        json!({ "warehouses": ["near"], "categories": ["tent"] }),
+        json!("forbid"),
+    )]);
+    assert_eq!(chosen(&bench.route(&[("mug", 1), ("tent", 1)])), "a@far a@near");
+}
+
+#[test]
+fn what_is_unfilled_needs_review_unless_it_is_sold_out() {
+    let mut given = tables(&ABC, &[("near", "fuel", 1), ("far", "mug", 1)]);
+    given["lanes"].as_array_mut().unwrap().retain(|it| it["warehouse_id"] == "near");
+    let bench = Bench::new(given);
+    for (item, needs_review) in [(("fuel", 2), false), (("mug", 1), true)] {
+        let shipment = bench.route(&[item]);
+        assert_eq!((shipment.status, shipment.needs_review), (Status::Unfilled, needs_review));
+    }
+}
+
+#[test]
+fn a_choice_lapses_when_its_carrier_loses_its_certificate() {
+    let mut given = tables(&ABC, &[("near", "fuel", 1)]);
+    let bench = Bench::new(given.clone());
+    let Shipment { order, choice, .. } = bench.route(&[("fuel", 1)]);
+    given["carriers"][2]["hazmat_certified"] = false.into();
+    let is_possible = |it: &Bench| it.decider().is_still_possible(&order, choice.as_ref().unwrap());
+    assert!(is_possible(&bench) && !is_possible(&Bench::new(given)));
+}
+
+#[test]
+fn an_override_that_forces_the_fallback_shows_what_that_costs() {
+    let mut bench = Bench::new(tables(&[("slow", 500, 0.5, 9), ("sure", 800, 1.0, 9)], &MUGS));
+    bench.set_rules(&[("override", carrier("sure"), json!("forbid"))]);
+    assert_eq!(bench.route(&[("mug", 1)]).overrides[0].cost_minor, 700);
+}
+
+#[test]
 fn a_conflict_tries_the_next_option_twice_and_then_the_fallback() {
     let carriers =
         [("steady", 900, 0.9, 9), ("a", 610, 0.97, 9), ("b", 620, 0.95, 9), ("c", 490, 0.86, 9)];

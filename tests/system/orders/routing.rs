@@ -154,6 +154,7 @@ async fn a_wrong_order_is_refused_and_leaves_nothing() {
         ("items", json!([{ "sku": "mug", "quantity": 0 }]), "quantity must be"),
         ("postcode", json!("SW1"), "no region has the postcode"),
         ("promised_by", json!("03/04/2026"), "like 2026-03-31"),
+        ("promised_by", json!("+12026-1-1"), "like 2026-03-31"),
         ("order_id", json!("a\u{0}"), "order_id"),
     ] {
         let mut order = parcel("o", "mug", 1);

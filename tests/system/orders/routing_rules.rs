@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::routing::{DEPOT, chosen, parcel};
+use super::routing::{DEPOT, chosen, network, parcel};
 use super::shop::{OPS, Shop};
 use crate::eventually;
 use crate::formats::includes;
@@ -75,6 +75,8 @@ async fn a_malformed_rule_set_is_refused_whole_by_rule_and_cause() {
             "{answer:?}"
         );
     }
+    let twice = r#"echo '{"rules": [], "rules": []}' | hexrank routing rules add -"#;
+    shop.shell(twice).assert_failed_with("duplicate field `rules`");
     assert_eq!(shop.get(OPS, "/v1/routing/rules").await["latest"], 0);
 }
 
@@ -110,6 +112,12 @@ async fn an_override_shows_its_cost_in_shadow_or_in_force_and_never_beats_safety
 
     shop.call(OPS, "POST /v1/routing/rules", json!({ "rules": [no_post("safety")] })).await.ok();
     shop.call(OPS, "POST /v1/routing/rules/1/activate", Value::Null).await.ok();
+    let mut renamed = network();
+    for product in renamed["products"].as_array_mut().unwrap() {
+        product["category"] = "Kitchen".into();
+    }
+    let refused = shop.call(OPS, "PUT /v1/routing/network", renamed).await;
+    assert!(refused.json["detail"].as_str().unwrap().contains("the safety rule \"no-post\""));
     add(terms("anyway", "allow", false)).await.ok();
     for sku in ["mug", "battery"] {
         assert_eq!(

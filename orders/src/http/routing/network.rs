@@ -35,6 +35,7 @@ struct NetworkLoaded {
     /// Rows of stock whose quantity was taken, and those that the state server had already.
     stock_opened: usize,
     stock_kept: usize,
+    has_forecast: bool,
 }
 
 /// Give one of the two amounts.
@@ -98,9 +99,9 @@ async fn put_network(
     _: Operator,
     Body(tables): Body<Tables, 32>,
 ) -> Result<Json<NetworkLoaded>> {
-    let rows = tables.stock.len();
+    let (rows, has_forecast) = (tables.stock.len(), !tables.forecast.is_empty());
     let (version, stock_opened) = desk::load_network(&tier, tables).await?;
-    Ok(Json(NetworkLoaded { version, stock_opened, stock_kept: rows - stock_opened }))
+    Ok(Json(NetworkLoaded { version, stock_opened, stock_kept: rows - stock_opened, has_forecast }))
 }
 
 /// Shows the network as it was given (operator)
@@ -139,6 +140,18 @@ async fn stock(tier: &Tier, sku: Id) -> Result<Json<Stock>> {
     Ok(Json(Stock { sku, warehouses }))
 }
 
+/// The limit covers what has been picked. If some of that is let go meanwhile, it would be too high.
+async fn set_on_hand(tier: &Tier, counter_id: &Id, on_hand: u32) -> Result<()> {
+    let mut picked = read_counter(tier, counter_id.clone()).await?.map_or(0, |it| it.confirmed);
+    loop {
+        let set = SetCounter::builder().counter_id(counter_id).limit(u64::from(on_hand) + picked);
+        match tier.state.call(set.build()).await?.confirmed {
+            fewer if fewer < picked => picked = fewer,
+            _ => return Ok(()),
+        }
+    }
+}
+
 /// Shows a product's stock (shipper, operator)
 #[utoipa::path(get, path = "/v1/routing/stock/{id}", params(("id" = String, Path)), responses((status = OK, body = Stock)))]
 async fn show_stock(State(tier): Shared, _: Shipper, Named(sku): Named<Id>) -> Result<Json<Stock>> {
@@ -174,18 +187,7 @@ async fn change_stock(
                 "the Idempotency-Key was used for another amount, or the network must be loaded again",
             )?;
         }
-        (None, Some(on_hand)) => {
-            let picked =
-                read_counter(&tier, counter_id.clone()).await?.map_or(0, |it| it.confirmed);
-            tier.state
-                .call(
-                    SetCounter::builder()
-                        .counter_id(counter_id)
-                        .limit(u64::from(on_hand) + picked)
-                        .build(),
-                )
-                .await?;
-        }
+        (None, Some(on_hand)) => set_on_hand(&tier, &counter_id, on_hand).await?,
         _ => return Err(Problem::invalid("give either add or on_hand")),
     }
     stock(&tier, sku).await

@@ -149,7 +149,8 @@ async fn activate_rules(
     Operator(caller): Operator,
     Named(version): Named<i64>,
 ) -> Result<Json<Activation>> {
-    tier.store.document::<RuleSet>(Kind::Rules, version).await?;
+    let rules: RuleSet = tier.store.document(Kind::Rules, version).await?;
+    rules.check_safety(tier.routing.knowledge().network()?)?;
     let activation = Activation { version, author: caller.id, at: Timestamp::now() };
     tier.store.publish_document(Kind::Activation, &activation).await?;
     tier.routing.refresh(&tier.store).await.map(|()| Json(activation))
