@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use hexrank_client::{Area, Ping, PingResult};
@@ -83,7 +84,7 @@ impl AreaFlags {
 pub struct PingFlags {
     /// The zone of times that have no offset, such as UTC or America/Los_Angeles
     #[arg(long, value_name = "ZONE")]
-    time_zone: Option<String>,
+    pub time_zone: Option<String>,
     /// Fail at the end if any row was refused
     #[arg(long)]
     strict: bool,
@@ -104,7 +105,7 @@ impl PingFlags {
         let reader = PingReader::new(open(path)?, self.time_zone.as_deref())
             .with_context(|| file.clone())?;
         reader.notes().iter().for_each(|text| note(format_args!("{file}: {text}")));
-        counts.file = file.clone();
+        counts.file = file.as_str().into();
         Ok(reader.map(move |row| row.with_context(|| file.clone())))
     }
 }
@@ -113,9 +114,12 @@ impl PingFlags {
 #[derive(Default, Serialize)]
 pub struct RowCounts {
     #[serde(skip)]
-    file: String,
+    file: Arc<str>,
     #[serde(skip)]
     strict: bool,
+    /// Bad rows that have been shown.
+    #[serde(skip)]
+    pub shown: u64,
     rows: u64,
     applied: u64,
     /// Of those applied.
@@ -138,19 +142,34 @@ impl Display for RowCounts {
 impl RowCounts {
     /// The row's line and ping, unless it is bad.
     pub fn accept(&mut self, row: Row) -> Option<(u64, Ping)> {
+        let file = self.file.clone();
+        self.accept_at(format_args!("{file}: line {}", row.line), row.ping)
+            .map(|ping| (row.line, ping))
+    }
+
+    pub fn accept_at(
+        &mut self,
+        place: impl Display,
+        ping: Result<Ping, impl Display>,
+    ) -> Option<Ping> {
         self.rows += 1;
-        row.ping.map(|ping| (row.line, ping)).map_err(|cause| self.refuse(row.line, cause)).ok()
+        ping.map_err(|cause| self.refuse(place, cause)).ok()
     }
 
     pub fn count(&mut self, line: u64, result: PingResult) {
+        let file = self.file.clone();
+        self.count_at(format_args!("{file}: line {line}"), result);
+    }
+
+    pub fn count_at(&mut self, place: impl Display, result: PingResult) {
         match result {
             PingResult::Applied { late } => {
                 (self.applied, self.late) = (self.applied + 1, self.late + u64::from(late))
             }
             PingResult::Stale => self.stale += 1,
             PingResult::Duplicate => self.duplicate += 1,
-            PingResult::Refused { cause } => self.refuse(line, format_args!("refused as {cause}")),
-            _ => self.refuse(line, "the server stayed too busy for it"),
+            PingResult::Refused { cause } => self.refuse(place, format_args!("refused as {cause}")),
+            _ => self.refuse(place, "the server stayed too busy for it"),
         }
     }
 
@@ -168,12 +187,12 @@ impl RowCounts {
         note(format_args!("{}: line {line}: {remark}", self.file));
     }
 
-    fn refuse(&mut self, line: u64, cause: impl Display) {
-        self.refused += 1;
-        if self.refused <= MAX_SHOWN {
-            self.note(line, cause);
-        } else if self.refused == MAX_SHOWN + 1 {
-            note(format_args!("{}: further bad rows are only counted", self.file));
+    fn refuse(&mut self, place: impl Display, cause: impl Display) {
+        (self.refused, self.shown) = (self.refused + 1, self.shown + 1);
+        if self.shown <= MAX_SHOWN {
+            note(format_args!("{place}: {cause}"));
+        } else if self.shown == MAX_SHOWN + 1 {
+            note(format_args!("{place}: this and further bad rows are only counted"));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod commands;
 mod files;
+mod kafka;
 mod output;
 mod remote;
 mod runtime;

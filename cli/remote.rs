@@ -16,7 +16,7 @@ const START_UP: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 #[command(next_help_heading = "For commands that call a server")]
 pub struct Remote {
-    /// The server's binary port
+    /// The server's binary port, or those of a cluster's nodes with commas between
     #[arg(
         long,
         global = true,

@@ -16,6 +16,18 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
+/// For a command that runs as a service.
+#[cfg(feature = "kafka")]
+pub fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
+    start_logging(&Logging::default());
+    block_on(async {
+        tokio::select! {
+            () = stop_signal()? => Ok(()),
+            outcome = work => outcome,
+        }
+    })
+}
+
 /// Catches Ctrl-C and SIGTERM from this call on; the future ends at the first of them.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     let (mut interrupt, mut terminate) =
@@ -43,9 +55,11 @@ pub fn use_small_pages() {
 }
 
 pub fn start_logging(logging: &Logging) {
-    // Libraries report their own routine work at the level `info`.
+    // Libraries report their own routine work at the level `info`, and openraft each lost heartbeat as an error.
+    let openraft = Some(Level::INFO).filter(|_| logging.level >= Level::DEBUG);
     let filter = Targets::new()
         .with_target("hexrank", logging.level)
+        .with_target("openraft", openraft)
         .with_default(logging.level.min(Level::WARN));
     // A closed standard error must not bring the server down.
     let logger = fmt::layer().with_target(false).with_writer(io::stderr).log_internal_errors(false);

@@ -1,10 +1,11 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hexrank_client::{Client, Ping, PingResult};
 
 use crate::files::{PingFlags, RowCounts};
+use crate::kafka::Kafka;
 use crate::remote::Remote;
 use crate::{output, runtime};
 
@@ -16,17 +17,50 @@ const BUSY_ATTEMPTS: u32 = 100;
 #[derive(clap::Args)]
 pub struct Ingest {
     /// The file, or - for standard input
-    file: PathBuf,
+    #[arg(required_unless_present = "kafka", conflicts_with = "kafka")]
+    file: Option<PathBuf>,
     #[command(flatten)]
     flags: PingFlags,
+    #[command(flatten)]
+    kafka: Kafka,
+    /// The consumer group
+    #[arg(long, requires = "kafka", default_value = "hexrank", help_heading = "Kafka")]
+    group: String,
 }
 
 impl Ingest {
     pub fn run(self, remote: &Remote) -> Result<()> {
+        match &self.file {
+            Some(file) => self.send_file(file, remote),
+            #[cfg(feature = "kafka")]
+            None => self.consume(remote),
+            #[cfg(not(feature = "kafka"))]
+            None => Err(crate::kafka::missing()),
+        }
+    }
+
+    #[cfg(feature = "kafka")]
+    fn consume(&self, remote: &Remote) -> Result<()> {
+        let parser = hexrank_server::input::PingParser::new(self.flags.time_zone.as_deref())?;
+        let mut counts = self.flags.counts();
+        runtime::until_stopped(async {
+            crate::kafka::consume(
+                &self.kafka,
+                &self.group,
+                &remote.connect().await?,
+                &parser,
+                &mut counts,
+            )
+            .await
+        })?;
+        output::print(&counts, remote.json)
+    }
+
+    fn send_file(&self, file: &Path, remote: &Remote) -> Result<()> {
         runtime::block_on(async {
             let client = remote.connect().await?;
             let mut counts = self.flags.counts();
-            let mut rows = self.flags.open(&self.file, &mut counts)?;
+            let mut rows = self.flags.open(file, &mut counts)?;
             // Reading has its own thread, so that a slow pipe's rows are sent as they come.
             let (sender, mut read) = tokio::sync::mpsc::channel(2 * BATCH_LEN);
             std::thread::spawn(move || rows.try_for_each(|row| sender.blocking_send(row).ok()));

@@ -3,6 +3,7 @@
 mod areas;
 #[cfg(feature = "loadgen")]
 mod bench;
+mod cluster;
 mod counter;
 mod courier;
 #[cfg(feature = "loadgen")]
@@ -46,6 +47,9 @@ pub enum Command {
     Demo(demo::Demo),
     /// Run the state server
     Serve(serve::Serve),
+    /// Show a cluster, add and remove its nodes, and move its lead
+    #[command(subcommand)]
+    Cluster(cluster::Cluster),
     /// Make a bearer token, add its digest to a config file, and print it
     Token(token::NewToken),
     #[command(flatten)]
@@ -64,7 +68,7 @@ pub enum Command {
     /// Load, list, show and delete pickup areas
     #[command(subcommand)]
     Areas(areas::Areas),
-    /// Send the pings of a CSV or JSON Lines file
+    /// Send the pings of a CSV or JSON Lines file, or of a Kafka topic
     Ingest(ingest::Ingest),
     /// Run a file of pings through the engine offline, and print the queues' history
     Replay(replay::Replay),
@@ -113,7 +117,7 @@ pub enum Command {
     Lease(lease::Lease),
     /// List recent events
     Events(events::Events),
-    /// Follow events, or a courier's position, as they happen
+    /// Follow events, or a courier's position, as they happen, or publish events to Kafka
     Watch(watch::Watch),
 }
 
@@ -123,6 +127,7 @@ impl Command {
             #[cfg(feature = "loadgen")]
             Self::Demo(it) => it.run(remote),
             Self::Serve(it) => it.run(remote),
+            Self::Cluster(it) => it.run(remote),
             Self::Token(it) => it.run(remote),
             Self::Store(it) => it.run(remote),
             #[cfg(feature = "orders")]

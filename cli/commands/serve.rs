@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
-use hexrank_server::{LogFormat, Server};
+use anyhow::{Context, Result};
+use hexrank_client::Token;
+use hexrank_server::{LogFormat, Peers, Server};
 
 use crate::remote::Remote;
 use crate::{files, runtime};
@@ -17,12 +18,21 @@ pub struct Serve {
     /// The address of the HTTP API [default: 127.0.0.1:7441]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
+    /// This node's number in a cluster; the nodes know each other by HEXRANK_CLUSTER_SECRET
+    #[arg(long, value_name = "N")]
+    node_id: Option<u64>,
+    /// The binary port of every node, this one included
+    #[arg(long, value_name = "1=HOST:PORT,...")]
+    peers: Option<Peers>,
     /// Serve both ports over TLS, with the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     tls_certificate: Option<PathBuf>,
     /// The PEM file of the certificate's private key
     #[arg(long, value_name = "FILE")]
     tls_key: Option<PathBuf>,
+    /// Trust only the certificates in this PEM file for the other nodes
+    #[arg(long, value_name = "FILE")]
+    tls_authority: Option<PathBuf>,
     /// Listen beyond loopback without tokens, and so let anybody who can connect do anything
     #[arg(long)]
     allow_no_tokens: bool,
@@ -43,6 +53,12 @@ impl Serve {
         config.record.folder = self.record_pings.or(config.record.folder);
         config.tls.certificate = self.tls_certificate.or(config.tls.certificate);
         config.tls.key = self.tls_key.or(config.tls.key);
+        config.tls.authority = self.tls_authority.or(config.tls.authority);
+        config.cluster.node_id = self.node_id.or(config.cluster.node_id);
+        config.cluster.peers = self.peers.unwrap_or(config.cluster.peers);
+        let secret = std::env::var("HEXRANK_CLUSTER_SECRET").ok().filter(|it| !it.is_empty());
+        config.cluster.secret =
+            secret.map(Token::new).transpose().context("HEXRANK_CLUSTER_SECRET")?;
         config.access.allow_no_tokens |= self.allow_no_tokens;
         if remote.json {
             config.log.format = LogFormat::Json;

@@ -1,8 +1,11 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use futures_util::TryStreamExt;
 use hexrank_client::{EventFilter, EventKind, Id, Millis, Notice};
 use serde_json::json;
 
+use crate::kafka::Kafka;
 use crate::remote::Remote;
 use crate::{output, runtime};
 
@@ -21,15 +24,51 @@ pub struct Watch {
     #[arg(long, value_name = "SEQ")]
     after: Option<u64>,
     /// Follow this courier's position instead of events
-    #[arg(long, value_name = "COURIER", conflicts_with_all = ["areas", "couriers", "kinds", "after"])]
+    #[arg(long, value_name = "COURIER", conflicts_with_all = ["areas", "couriers", "kinds", "after", "kafka"])]
     positions: Option<Id>,
     /// How often to show the position
     #[arg(long, default_value = "1", requires = "positions", value_name = "SECONDS")]
     interval_s: Millis,
+    #[command(flatten)]
+    kafka: Kafka,
+    /// Keeps the last event that was published; once it exists, --after no longer counts
+    #[arg(
+        long,
+        requires = "kafka",
+        default_value = "hexrank-watch.cursor",
+        value_name = "FILE",
+        help_heading = "Kafka"
+    )]
+    cursor: PathBuf,
+    /// What keys an event that is about both
+    #[arg(long, requires = "kafka", default_value = "area", value_parser = ["area", "courier"], help_heading = "Kafka")]
+    key: String,
 }
 
 impl Watch {
     pub fn run(self, remote: &Remote) -> Result<()> {
+        let filter = EventFilter::builder()
+            .kinds(self.kinds)
+            .area_ids(self.areas)
+            .courier_ids(self.couriers)
+            .build();
+        if self.kafka.brokers.is_some() {
+            #[cfg(not(feature = "kafka"))]
+            return Err(crate::kafka::missing());
+            #[cfg(feature = "kafka")]
+            return runtime::until_stopped(async {
+                let (client, by_courier) = (remote.connect().await?, self.key == "courier");
+                crate::kafka::publish(
+                    &self.kafka,
+                    &client,
+                    filter,
+                    &self.cursor,
+                    self.after,
+                    by_courier,
+                )
+                .await
+            });
+        }
         runtime::block_on(async {
             let client = remote.connect().await?;
             if let Some(courier_id) = self.positions {
@@ -42,11 +81,7 @@ impl Watch {
                 }
                 return Ok(());
             }
-            let filter = EventFilter::builder()
-                .kinds(self.kinds)
-                .area_ids(self.areas)
-                .courier_ids(self.couriers);
-            let mut notices = client.subscribe(filter.build(), self.after).await?;
+            let mut notices = client.subscribe(filter, self.after).await?;
             while let Some(notice) = notices.try_next().await? {
                 match notice {
                     Notice::Event(event) => output::print_line(&json!(event), remote.json)?,

@@ -62,7 +62,7 @@ impl Call {
 
     /// For a refusal that says nothing of what became of an earlier attempt.
     fn turn_away(self, refusal: Refusal) {
-        let may_have_applied = self.0.is_in_doubt && !matches!(self.0.request, Request::Query(_));
+        let may_have_applied = self.0.is_in_doubt && !self.0.request.is_read();
         self.finish(Err(match may_have_applied {
             true => Error::Unknown(refusal.message),
             false => Error::Refused(refusal),
@@ -72,7 +72,7 @@ impl Call {
     fn time_out(self, trouble: Option<&str>) {
         let Progress { request, is_sent, is_in_doubt, .. } = &*self.0;
         let cause = format!("timed out: {}", trouble.unwrap_or("the server has not answered"));
-        let may_have_applied = (*is_in_doubt || *is_sent) && !matches!(request, Request::Query(_));
+        let may_have_applied = (*is_in_doubt || *is_sent) && !request.is_read();
         self.finish(Err(if may_have_applied {
             Error::Unknown(cause)
         } else {
@@ -90,6 +90,8 @@ pub struct Calls {
     /// One for all calls. New commands wait for it too, and then all go in their first order.
     pause: Option<Pause>,
     pauses_in_a_row: u32,
+    /// Why this connection is of no more use.
+    pub misplaced: Option<String>,
 }
 
 impl Calls {
@@ -116,6 +118,11 @@ impl Calls {
         let Some(mut call) = self.waiting.remove(&request_id) else { return };
         self.sent -= usize::from(std::mem::take(&mut call.0.is_sent));
         match reply {
+            Reply::Refused(refusal) if refusal.code.wants_leader() => {
+                call.0.is_in_doubt |= refusal.code == Code::InDoubt;
+                self.waiting.insert(request_id, call);
+                self.misplaced = Some(refusal.message);
+            }
             Reply::Refused(refusal) if refusal.code.is_transient() => {
                 self.waiting.insert(request_id, call);
                 if self.pause.is_none() {
@@ -145,7 +152,7 @@ impl Calls {
         for Call(call) in self.waiting.values_mut() {
             call.is_in_doubt |= std::mem::take(&mut call.is_sent);
         }
-        (self.sent, self.pause) = (0, None);
+        (self.sent, self.pause, self.misplaced) = (0, None, None);
     }
 
     /// Sends, in their first order, all that are to be sent or sent again, unless there is a pause.

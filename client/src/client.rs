@@ -5,23 +5,28 @@ use std::time::Duration;
 
 use hexrank_protocol::wire::Hello;
 use hexrank_protocol::{
-    AcceptOffer, CancelOffer, CompleteJob, Courier, DeclineOffer, ExportQueue, GetCourier,
-    GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping, PingResult, Place, Position,
-    Queue, ReadBackup, ReadQueue, Reply, Request, Token,
+    AcceptOffer, Aged, CancelOffer, Cluster, CompleteJob, Courier, DeclineOffer, ExportQueue,
+    GetCluster, GetCourier, GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping,
+    PingResult, Place, Position, Query, Queue, ReadBackup, ReadQueue, Reply, Request, Stale, Token,
 };
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
 use crate::calls::Call;
 use crate::driver::Driver;
-use crate::link::{Link, Target};
 use crate::streams::WAIT;
+use crate::target::Target;
 use crate::{Error, Tls};
 
 /// Retries must end well before the server forgets a session's outcomes, which takes an hour.
 const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 /// The server keeps at most 65,536 unconfirmed outcomes for a session.
 const MAX_IN_FLIGHT: usize = 32_768;
+
+/// While a cluster has no leader.
+const CONNECT_AGAIN_AFTER: Duration = Duration::from_millis(50);
+/// After this the leader is asked instead.
+const FOLLOWER_PATIENCE: Duration = Duration::from_secs(1);
 
 /// How a [`Client`] behaves. Start from [`Options::default`] and set what differs.
 #[derive(Debug, Clone)]
@@ -37,6 +42,8 @@ pub struct Options {
     pub token: Option<Token>,
     /// For a server that has a certificate.
     pub tls: Option<Tls>,
+    /// Settle for any node of a cluster. A follower answers only [`Stale`] reads and [`GetCluster`].
+    pub any_node: bool,
 }
 
 impl Default for Options {
@@ -47,6 +54,7 @@ impl Default for Options {
             max_in_flight: 8192,
             token: None,
             tls: None,
+            any_node: false,
         }
     }
 }
@@ -58,37 +66,68 @@ pub struct Client {
     /// One permit for each call that may be with the driver, which is what bounds its queue.
     places: Arc<Semaphore>,
     timeout: Duration,
-    /// The address and the options that it was made with.
-    origin: Arc<(String, Options)>,
-    subscriber: Arc<OnceCell<Client>>,
+    origin: Arc<Origin>,
+}
+
+/// What it was made with, and the further connections that are made from that when they are needed.
+#[derive(Debug)]
+struct Origin {
+    target: Target,
+    options: Options,
+    subscriber: OnceCell<Client>,
+    follower: OnceCell<Client>,
+}
+
+fn hello(options: &Options) -> Hello {
+    let mut hello = Hello::new(rand::random_range(1..=u128::MAX));
+    (hello.token, hello.any_node) = (options.token.clone(), options.any_node);
+    hello
 }
 
 type Pending = oneshot::Receiver<Result<Reply, Error>>;
 
 impl Client {
-    /// Connects to `host:port`. It must be called inside a tokio runtime.
+    /// Connects to `host:port`, or to the leader of a cluster, given any of its nodes with commas
+    /// between them. It must be called inside a tokio runtime.
     pub async fn connect(address: impl Into<String>) -> Result<Self, Error> {
         Self::connect_with(address, Options::default()).await
     }
 
     /// Connects with other than the default options.
     pub async fn connect_with(address: impl Into<String>, options: Options) -> Result<Self, Error> {
-        let (address, mut hello) = (address.into(), Hello::new(rand::random_range(1..=u128::MAX)));
-        hello.token = options.token.clone();
-        let target = Target { address: address.clone(), hello, tls: options.tls.clone() };
+        Self::open(Target::new(&address.into(), hello(&options), options.tls.clone()), options)
+            .await
+    }
+
+    async fn open(target: Target, options: Options) -> Result<Self, Error> {
         let (timeout, stall_timeout) =
             (options.timeout.min(MAX_TIMEOUT), options.stall_timeout.min(MAX_TIMEOUT));
-        let link = Link::open(&target, timeout).await?;
+        let deadline = Instant::now() + timeout;
+        let link = loop {
+            match target.open(deadline - Instant::now(), None).await {
+                Err(Error::NotApplied(_))
+                    if target.is_cluster()
+                        && Instant::now() + 2 * CONNECT_AGAIN_AFTER < deadline =>
+                {
+                    tokio::time::sleep(CONNECT_AGAIN_AFTER).await
+                }
+                opened => break opened?,
+            }
+        };
         let (driver, calls) = mpsc::unbounded_channel();
-        tokio::spawn(Driver::new(target, stall_timeout, calls).run(link));
+        tokio::spawn(Driver::new(target.clone(), stall_timeout, calls).run(link));
         let places = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
+        let (subscriber, follower) = Default::default();
         Ok(Self {
             driver,
             places,
             timeout,
-            origin: Arc::new((address, options)),
-            subscriber: Arc::default(),
+            origin: Arc::new(Origin { target, options, subscriber, follower }),
         })
+    }
+
+    async fn open_another(&self, options: Options) -> Result<Self, Error> {
+        Self::open(self.origin.target.greeting_with(hello(&options)), options).await
     }
 
     /// A clone whose calls have another time limit.
@@ -104,6 +143,31 @@ impl Client {
     /// Dropping the future does not take the operation back.
     pub async fn call<O: Operation>(&self, operation: O) -> Result<O::Output, Error> {
         output(self.send(operation.into()).await?).await
+    }
+
+    /// Has a follower answer a search or a read of a queue, or else the leader if the follower is
+    /// further behind than `max_staleness` or does not answer.
+    pub async fn read_stale<Q: Operation + Into<Query> + Clone>(
+        &self,
+        max_staleness: Duration,
+        query: Q,
+    ) -> Result<Aged<Q::Output>, Error> {
+        let (origin, read) = (&*self.origin, Stale::new(max_staleness, query));
+        let options =
+            || Options { any_node: true, timeout: FOLLOWER_PATIENCE, ..origin.options.clone() };
+        if origin.target.is_cluster()
+            && let Ok(follower) =
+                origin.follower.get_or_try_init(|| self.open_another(options())).await
+            && let Ok(answer) = follower.call(read.clone()).await
+        {
+            return Ok(answer);
+        }
+        self.call(read).await
+    }
+
+    /// The cluster's nodes, and who leads them.
+    pub async fn cluster(&self) -> Result<Cluster, Error> {
+        self.call(GetCluster::builder().build()).await
     }
 
     /// Reports a position, a status or tags.
@@ -203,11 +267,11 @@ impl Client {
     /// stall, use up its places and keep outcomes from being confirmed, so they have their own.
     pub(crate) async fn for_subscriptions(&self) -> Result<Self, Error> {
         let Options { timeout, stall_timeout, .. } = Options::default();
-        let ((address, options), stall_timeout) =
-            (Arc::unwrap_or_clone(self.origin.clone()), WAIT + stall_timeout);
-        let options = Options { timeout, stall_timeout, max_in_flight: MAX_IN_FLIGHT, ..options };
+        let (stall_timeout, max_in_flight) = (WAIT + stall_timeout, MAX_IN_FLIGHT);
+        let options =
+            Options { timeout, stall_timeout, max_in_flight, ..self.origin.options.clone() };
         let subscriber =
-            self.subscriber.get_or_try_init(|| Self::connect_with(address, options)).await?;
+            self.origin.subscriber.get_or_try_init(|| self.open_another(options)).await?;
         Ok(subscriber.with_timeout(WAIT + timeout))
     }
 

@@ -3,17 +3,21 @@
 use std::io;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::{Instant, Interval, MissedTickBehavior};
 
 use crate::Error;
 use crate::calls::{Call, Calls, pause_after};
-use crate::link::{Link, Moved, Target};
+use crate::link::{Link, Moved};
+use crate::target::Target;
 
 /// How often time limits are checked while calls are waiting. One timer serves them all.
 const TICK: Duration = Duration::from_millis(10);
 /// Calls taken in before the socket is looked at again.
 const INTAKE_LEN: usize = 1024;
+/// An election is over in about a second, and so pauses in a cluster stop doubling here.
+const MAX_FAILURES_IN_CLUSTER: u32 = 3;
 
 pub struct Driver {
     target: Target,
@@ -32,13 +36,18 @@ impl Driver {
     }
 
     pub async fn run(mut self, mut link: Link) {
-        while let Err(error) = self.serve(link).await {
+        loop {
+            let address = link.address.clone();
+            let outcome = self.serve(link).await;
             self.calls.connection_lost();
-            let trouble = format!("lost the connection to {}: {error}", self.target.address);
-            match self.reconnect(trouble).await {
-                Some(next) => link = next,
-                None => return,
-            }
+            let next = match outcome {
+                Ok(next) => next,
+                Err(error) => {
+                    self.reconnect(format!("lost the connection to {address}: {error}")).await
+                }
+            };
+            let Some(next) = next else { return };
+            link = next;
         }
     }
 
@@ -46,8 +55,20 @@ impl Driver {
         self.inbox.is_some() || !self.calls.is_empty()
     }
 
-    async fn serve(&mut self, mut link: Link) -> io::Result<()> {
+    /// Returns a connection to a newer leader, or `None` once the client is no longer needed.
+    async fn serve(&mut self, mut link: Link) -> io::Result<Option<Link>> {
         let (mut intake, mut alive_at) = (Vec::new(), Instant::now());
+        // A leader that is frozen or cut off says nothing, and neither does one with a long task.
+        // So the connection is kept while the other nodes are asked.
+        let (target, address, suspicion) =
+            (self.target.clone(), link.address.clone(), self.stall_timeout / 6);
+        let look_around = async || loop {
+            if let Ok(link) = target.open(suspicion, Some(&address)).await {
+                return link;
+            }
+            tokio::time::sleep(suspicion / 4).await;
+        };
+        let mut looking = None;
         self.calls.send_due(alive_at, &mut link.output);
         // A call that timed out is owed its reply too, or short time limits would hide a dead peer.
         let mut is_owed = self.calls.expects_reply();
@@ -59,11 +80,15 @@ impl Driver {
                 moved = link.exchange() => match moved? {
                     Moved::In => {
                         link.take_replies(|request_id, reply| self.calls.answer(request_id, reply))?;
-                        is_owed = false;
+                        if let Some(cause) = self.calls.misplaced.take() {
+                            return Err(io::Error::other(cause));
+                        }
+                        (is_owed, looking) = (false, None);
                     }
                     Moved::PartOut => alive_at = Instant::now(),
                     Moved::Out => {}
                 },
+                Some(leader) = OptionFuture::from(looking.as_mut()), if !self.calls.is_empty() => return Ok(Some(leader)),
                 _ = self.ticks.tick(), if !self.calls.is_empty() => {
                     let now = Instant::now();
                     self.calls.expire(now, None);
@@ -71,23 +96,27 @@ impl Driver {
                     if is_owed && now - alive_at > self.stall_timeout {
                         return Err(io::Error::other("the server has gone silent"));
                     }
+                    if is_owed && now - alive_at > suspicion && target.is_cluster() {
+                        looking.get_or_insert_with(|| Box::pin(look_around()));
+                    }
                 }
             }
             if !is_owed && self.calls.expects_reply() {
                 (is_owed, alive_at) = (true, Instant::now());
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Tries for as long as calls are waiting. `None` once the client is no longer needed.
     async fn reconnect(&mut self, mut trouble: String) -> Option<Link> {
         let (target, patience) = (self.target.clone(), self.stall_timeout);
-        let attempt = |failures| {
+        let attempt = |failures: u32| {
             let target = &target;
             Box::pin(async move {
-                tokio::time::sleep(pause_after(failures)).await;
-                Link::open(target, patience).await
+                let most = if target.is_cluster() { MAX_FAILURES_IN_CLUSTER } else { u32::MAX };
+                tokio::time::sleep(pause_after(failures.min(most))).await;
+                target.open(patience, None).await
             })
         };
         let (mut intake, mut failures, mut opening) = (Vec::new(), 0, attempt(0));

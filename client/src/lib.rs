@@ -45,7 +45,7 @@
 //! the same time go out in one write and share one sync on the server, so there is nothing to
 //! batch by hand. If the connection breaks, the client reconnects and sends them again, and each
 //! command still takes effect once. When a call's time is up, its [`Error`] says whether it may
-//! have been applied.
+//! have been applied. Given any of a cluster's nodes, it finds the leader and follows it likewise.
 
 mod calls;
 mod client;
@@ -53,6 +53,7 @@ mod driver;
 mod error;
 mod link;
 mod streams;
+mod target;
 mod tls;
 
 pub use client::{Client, Options};

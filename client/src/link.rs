@@ -3,7 +3,6 @@
 use std::io;
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::Reply;
@@ -11,7 +10,7 @@ use hexrank_protocol::wire::{self, FrameReader, FrameWriter, Hello, Welcome};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::{Error, Tls};
+use crate::Tls;
 
 const READ_LEN: usize = 64 << 10;
 
@@ -19,15 +18,8 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
-/// All that it takes to connect, and to connect again.
-#[derive(Clone)]
-pub struct Target {
-    pub address: String,
-    pub hello: Hello,
-    pub tls: Option<Tls>,
-}
-
 pub struct Link {
+    pub address: String,
     stream: Box<dyn Stream>,
     input: BytesMut,
     reader: FrameReader,
@@ -35,26 +27,11 @@ pub struct Link {
 }
 
 impl Link {
-    /// The error is a refusal only if trying again would not help.
-    pub async fn open(target: &Target, patience: Duration) -> Result<Self, Error> {
-        let opened = tokio::time::timeout(patience, Self::shake_hands(target)).await;
-        let cause = match opened {
-            Ok(Ok((link, Welcome { version: wire::VERSION, .. }))) => return Ok(link),
-            Ok(Ok((_, Welcome { refusal: Some(refusal), .. }))) => {
-                match refusal.code.is_transient() {
-                    true => refusal.message,
-                    false => return Err(Error::Refused(refusal)),
-                }
-            }
-            Ok(Ok(_)) => format!("it does not speak protocol version {}", wire::VERSION),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "it does not answer".to_owned(),
-        };
-        let address = &target.address;
-        Err(Error::NotApplied(format!("cannot reach a hexrank server at {address}: {cause}")))
-    }
-
-    async fn shake_hands(Target { address, hello, tls }: &Target) -> io::Result<(Self, Welcome)> {
+    pub async fn open(
+        address: &str,
+        hello: &Hello,
+        tls: Option<&Tls>,
+    ) -> io::Result<(Self, Welcome)> {
         let socket = TcpStream::connect(address).await?;
         socket.set_nodelay(true)?;
         let mut stream: Box<dyn Stream> = match tls {
@@ -76,7 +53,7 @@ impl Link {
         };
         input.advance(len);
         let (reader, output) = Default::default();
-        Ok((Self { stream, input, reader, output }, welcome))
+        Ok((Self { address: address.to_owned(), stream, input, reader, output }, welcome))
     }
 
     /// Waits until some bytes have moved either way. It can be cancelled without losing any.

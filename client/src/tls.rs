@@ -40,7 +40,9 @@ impl Tls {
         Ok(Self(Arc::new(builder.with_root_certificates(roots).with_no_client_auth())))
     }
 
-    pub(crate) async fn start(
+    /// For the server's own connections to other nodes. It may change in any release.
+    #[doc(hidden)]
+    pub async fn start(
         &self,
         address: &str,
         stream: TcpStream,

@@ -7,8 +7,8 @@ use tokio::sync::OnceCell;
 
 use crate::Config;
 
-/// A customer is waiting, or a step will be tried again.
-const TIMEOUT: Duration = Duration::from_secs(2);
+/// A customer is waiting, or a step will be tried again. A cluster has a new leader well within it.
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct StateServer {
     address: String,

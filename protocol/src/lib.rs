@@ -18,6 +18,7 @@
 mod area;
 mod backup;
 mod capacity;
+mod cluster;
 mod courier;
 mod derives;
 mod event;
@@ -46,6 +47,9 @@ pub use capacity::{
     HoldState, ListCounters, ListHolds, PlaceHold, RaiseCounter, ReconcileCounter, Reconciled,
     ReleaseHold, SetCounter,
 };
+pub use cluster::{
+    AddNode, Aged, Cluster, ClusterNode, GetCluster, NodeRole, RemoveNode, Stale, TransferLeader,
+};
 pub use courier::{
     BaseStatus, Block, BlockCourier, Courier, Fix, GetCourier, SetMaxJobs, SetStatus, Status,
     UnblockCourier,
@@ -59,7 +63,7 @@ pub use offer::{
     AcceptOffer, CancelOffer, CompleteJob, DeclineOffer, GetJob, GetOffer, Job, JobState, ListJobs,
     ListOffers, MakeOffer, NearestOffers, Offer, OfferMade, OfferNearest, OfferState, ReleaseJob,
 };
-pub use operation::{Command, Keyed, Operation, Query, Reply, Request};
+pub use operation::{Command, Keyed, Operation, Query, Reply, Request, Steering};
 pub use operator::{
     Expiry, FreezeExpiry, GetExpiry, GrantPass, MoveMember, PauseArea, RemoveMember, ResumeArea,
     RevokePass, ThawExpiry,

@@ -4,9 +4,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Area, AreaSummary, AreasLoaded, BackupPart, CellCounts, Counter, Courier, Event, EventBatch,
-    Events, Expiry, Hold, Job, Lease, Located, Nearest, NearestOffers, Offer, Page, Ping,
-    PingResult, Place, Queue, QueuesFound, Reconciled, Refusal, Reservation,
+    Aged, Area, AreaSummary, AreasLoaded, BackupPart, CellCounts, Cluster, Counter, Courier, Event,
+    EventBatch, Events, Expiry, Hold, Job, Lease, Located, Millis, Nearest, NearestOffers, Offer,
+    Page, Ping, PingResult, Place, Queue, QueuesFound, Reconciled, Refusal, Reservation,
 };
 
 /// Something that the server can be asked, tied to the type of its answer.
@@ -27,6 +27,23 @@ pub enum Request {
     Query(Query) = 1,
     /// A decision, with the caller's idempotency key if it has one.
     Command(Option<String>, Command) = 2,
+    /// A read that a follower may answer, if it is no further behind than this.
+    Stale(Millis, Box<Query>) = 3,
+    /// A look at the cluster, or a change to it.
+    Steering(Steering) = 4,
+}
+
+impl Request {
+    /// Whether it can change nothing.
+    pub fn is_read(&self) -> bool {
+        matches!(self, Self::Query(_) | Self::Stale(..) | Self::Steering(Steering::GetCluster(_)))
+    }
+}
+
+impl From<Steering> for Request {
+    fn from(steering: Steering) -> Self {
+        Self::Steering(steering)
+    }
 }
 
 impl From<Ping> for Request {
@@ -184,6 +201,16 @@ operations! {
     }
 }
 
+operations! {
+    /// An operation on the cluster. Each is safe to repeat.
+    Steering {
+        0 GetCluster -> Cluster,
+        1 AddNode -> Cluster,
+        2 RemoveNode -> Cluster,
+        3 TransferLeader -> Cluster,
+    }
+}
+
 macro_rules! replies {
     ($($code:literal $name:ident($output:ty),)*) => {
         /// The answer to any [`Request`]. In JSON it is just what it holds.
@@ -252,6 +279,8 @@ replies! {
     28 Expiry(Expiry),
     29 BackupPart(BackupPart),
     30 QueuesFound(QueuesFound),
+    31 Aged(Box<Aged<Reply>>),
+    32 Cluster(Cluster),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

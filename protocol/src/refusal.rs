@@ -3,7 +3,7 @@ use macro_rules_attribute::apply;
 use crate::Courier;
 use crate::derives::{names, value};
 
-/// The server's reason for not doing something. Nothing was changed.
+/// The server's reason for not doing something. Nothing was changed, unless the code is `InDoubt`.
 #[apply(value!)]
 #[derive(thiserror::Error)]
 #[error("{message}")]
@@ -80,11 +80,23 @@ pub enum Code {
     Unauthenticated = 25,
     /// The token lacks the role, or a web page of another origin is asking.
     Forbidden = 26,
+    /// This node is not the cluster's leader. Send it to the one that is.
+    NotLeader = 27,
+    /// The leader lost its place with the command under way, and so it may yet take effect. Send it
+    /// to the next leader in the same session or under the same key.
+    InDoubt = 28,
+    /// This follower is further behind than the read allows. Ask the leader.
+    TooStale = 29,
 }
 
 impl Code {
     /// Whether the same request may be taken later. The server does not remember such refusals.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Overloaded | Self::Unavailable)
+        matches!(self, Self::Overloaded | Self::Unavailable) || self.wants_leader()
+    }
+
+    /// Whether that takes finding the leader first.
+    pub fn wants_leader(self) -> bool {
+        matches!(self, Self::NotLeader | Self::InDoubt)
     }
 }

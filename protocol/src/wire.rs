@@ -52,19 +52,21 @@ pub struct Hello {
     pub session: u128,
     /// For a server that has tokens.
     pub token: Option<Token>,
+    /// A cluster's follower will do, though it answers only stale reads and `GetCluster`.
+    pub any_node: bool,
 }
 
 impl Hello {
     /// Offers this crate's version, without a token.
     pub fn new(session: u128) -> Self {
-        Self { min_version: VERSION, max_version: VERSION, session, token: None }
+        Self { min_version: VERSION, max_version: VERSION, session, token: None, any_node: false }
     }
 
     /// The answer of a server that has no other reason to refuse.
     pub fn welcome(&self) -> Welcome {
         let Self { min_version, max_version, .. } = *self;
         if (min_version..=max_version).contains(&VERSION) {
-            return Welcome { version: VERSION, refusal: None };
+            return Welcome { version: VERSION, refusal: None, nodes: Vec::new() };
         }
         let message = format!(
             "the server speaks protocol version {VERSION}, and the client {min_version} to {max_version}"
@@ -81,12 +83,14 @@ pub struct Welcome {
     pub version: u16,
     /// Why it is.
     pub refusal: Option<Refusal>,
+    /// The addresses of a cluster's nodes, the leader's first if it is known. A single server has none.
+    pub nodes: Vec<String>,
 }
 
 impl Welcome {
     /// Turns a client away.
     pub fn refusing(refusal: Refusal) -> Self {
-        Self { version: 0, refusal: Some(refusal) }
+        Self { version: 0, refusal: Some(refusal), nodes: Vec::new() }
     }
 }
 

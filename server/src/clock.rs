@@ -7,8 +7,8 @@ use std::time::Instant;
 use borsh::{BorshDeserialize, BorshSerialize};
 use hexrank_protocol::{Millis, Timestamp};
 
-/// Milliseconds for which the store has been served. It never falls, and stands still while the
-/// server is down.
+/// Milliseconds for which the store has been served. In the log it never falls, and it stands still
+/// while the server is down or the cluster has no leader.
 pub type Tick = i64;
 
 /// A checked duration as a number of ticks.
@@ -60,7 +60,8 @@ fn wall_ms() -> i64 {
 
 pub struct Clock {
     started: Instant,
-    first_tick: Tick,
+    /// Engine time less uptime.
+    first_tick: AtomicI64,
     /// Wall time less engine time.
     offset: AtomicI64,
     excused: AtomicI64,
@@ -71,22 +72,39 @@ pub struct Clock {
 impl Clock {
     /// Goes on from the last logged moment. A start counts as trouble, so silence starts afresh.
     pub fn resume(last: Now) -> Self {
-        Self {
-            started: Instant::now(),
-            first_tick: last.tick,
-            offset: AtomicI64::new(wall_ms() - last.tick),
-            excused: AtomicI64::new(last.excused),
-            troubled_at: AtomicI64::new(last.tick),
-            heard_at: AtomicI64::new(Tick::MIN),
+        let (first_tick, offset, excused, troubled_at, heard_at) = Default::default();
+        let clock =
+            Self { started: Instant::now(), first_tick, offset, excused, troubled_at, heard_at };
+        clock.set(last, 0);
+        clock
+    }
+
+    /// The same for a node that is becoming the leader. Returns by how much the time has moved.
+    pub fn go_on_from(&self, last: Now) -> Tick {
+        let before = self.first_tick.load(Relaxed);
+        self.set(last, self.uptime());
+        self.first_tick.load(Relaxed) - before
+    }
+
+    fn set(&self, last: Now, uptime: Tick) {
+        self.first_tick.store(last.tick - uptime, Relaxed);
+        self.offset.store(wall_ms() - last.tick, Relaxed);
+        self.excused.store(last.excused, Relaxed);
+        self.troubled_at.store(last.tick, Relaxed);
+        self.heard_at.store(Tick::MIN, Relaxed);
+    }
+
+    /// For the time limits of sockets, which must not move with a change of leader.
+    pub fn uptime(&self) -> Tick {
+        #[cfg(test)]
+        if let Some((age, _)) = SIMULATED.get() {
+            return age;
         }
+        self.started.elapsed().as_millis() as Tick
     }
 
     pub fn tick(&self) -> Tick {
-        #[cfg(test)]
-        if let Some((age, _)) = SIMULATED.get() {
-            return self.first_tick + age;
-        }
-        self.first_tick + self.started.elapsed().as_millis() as Tick
+        self.first_tick.load(Relaxed) + self.uptime()
     }
 
     pub fn now(&self) -> Now {
@@ -127,15 +145,13 @@ impl Clock {
         self.excused.fetch_add((until - from).max(0), Relaxed);
     }
 
-    /// For a thread that should have come round again by now, and was last seen at `since`.
-    /// Returns the time.
-    pub fn note_if_stalled(&self, since: Tick) -> Tick {
+    /// For a thread that should come round often, and has just taken `gap` to.
+    pub fn note_if_stalled(&self, gap: Tick) {
         const STALL_MS: Tick = 2000;
-        let now = self.tick();
-        if now - since > STALL_MS {
-            self.note_trouble(since, now);
+        if gap > STALL_MS {
+            let now = self.tick();
+            self.note_trouble(now - gap, now);
         }
-        now
     }
 
     /// No courier's silence is counted from before this.

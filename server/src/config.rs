@@ -5,14 +5,14 @@ use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
 use hexrank_persistence::Backend;
-use hexrank_protocol::{Millis, Policy};
+use hexrank_protocol::{Millis, Policy, Token};
 use serde::Deserialize;
 
 use crate::access::Grant;
 use crate::engine::{Rules, Settings};
 use crate::input::excerpt;
 use crate::positions::MAX_COURIERS;
-use crate::{Error, limits};
+use crate::{Error, Peers, limits};
 
 /// Declares a section in which every key has a default and an unknown key is an error.
 macro_rules! section {
@@ -58,6 +58,8 @@ section! {
         pub access: Access = Access::default(),
         /// The certificate of both ports.
         pub tls: Tls = Tls::default(),
+        /// The other nodes, if there are any.
+        pub cluster: Cluster = Cluster::default(),
         pub(crate) io_threads: Option<NonZeroU8> = None,
         pub(crate) pings: Pings = Pings::default(),
         pub(crate) couriers: Couriers = Couriers::default(),
@@ -106,6 +108,23 @@ section! {
         pub certificate: Option<PathBuf> = None,
         /// A PEM file of its private key.
         pub key: Option<PathBuf> = None,
+        /// A PEM file of the certificates that vouch for a cluster's nodes, in place of the system's.
+        pub authority: Option<PathBuf> = None,
+    }
+}
+
+section! {
+    /// The `[cluster]` section. Without a `node_id` the server is a single one.
+    pub struct Cluster {
+        /// This node's number, from 1.
+        pub node_id: Option<u64> = None,
+        /// Every node's binary port, this one's included.
+        pub peers: Peers = Peers::default(),
+        /// What the nodes know each other by: at least 32 bytes, and never from the file.
+        #[serde(skip)]
+        pub secret: Option<Token> = None,
+        #[serde(rename = "election_s")]
+        pub(crate) election: Millis = Millis::new(500),
     }
 }
 
@@ -211,10 +230,10 @@ fn explain(text: &str, error: &toml::de::Error) -> Error {
     let line = before.matches('\n').count();
     let source = text.lines().nth(line).unwrap_or_default().trim();
     let section = before.lines().rfind(|line| line.trim_start().starts_with('['));
-    let is_sensitive = [source, section.unwrap_or_default()]
-        .map(str::to_lowercase)
-        .iter()
-        .any(|text| ["access", "token", "hxr_", "tls"].iter().any(|word| text.contains(word)));
+    let is_sensitive =
+        [source, section.unwrap_or_default()].map(str::to_lowercase).iter().any(|text| {
+            ["access", "token", "hxr_", "tls", "secret"].iter().any(|word| text.contains(word))
+        });
     let message = error.message();
     Error::Config(match message.split_once(", expected") {
         _ if !is_sensitive => format!("line {} ({}): {message}", line + 1, excerpt(source)),
@@ -253,6 +272,9 @@ impl Config {
             } else if roles.is_empty() {
                 return Err(format!("access.tokens gives {name:?} no role"));
             }
+        }
+        if !(100..=60_000).contains(&self.cluster.election.get()) {
+            return Err("cluster.election_s must be from 0.1 to 60".to_owned());
         }
         limits::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
         limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;

@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 
 /// After a failed write or sync nobody knows what is on disk, and trying again can report success
 /// for data that the kernel has already dropped.
-pub fn untrustworthy_disk(error: &hexrank_persistence::Error) -> ! {
+pub fn untrustworthy_disk(error: &dyn std::error::Error) -> ! {
     tracing::error!(%error, "stopping: the disk cannot be trusted");
     #[cfg(test)]
     std::panic::resume_unwind(Box::new(hexrank_testkit::Halt("a failed sync".to_owned())));

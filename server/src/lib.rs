@@ -12,6 +12,7 @@
 //!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
 //!  feed: answers subscribers from the published events
 //!  recorder, if asked for: writes the pings that arrive to files
+//!  cluster, in place of the writer and its chores: the same rounds, logged by a majority
 //! ```
 //!
 //! ```
@@ -27,6 +28,7 @@
 mod access;
 mod cache;
 mod clock;
+mod cluster;
 mod config;
 mod engine;
 mod fatal;
@@ -51,6 +53,7 @@ mod sync;
 mod writer;
 
 pub use access::{Role, new_token};
-pub use config::{Access, Config, LogFormat, Logging, Record, Tls};
+pub use cluster::Peers;
+pub use config::{Access, Cluster, Config, LogFormat, Logging, Record, Tls};
 pub use server::{Error, Server};
 pub use storage::offline;

@@ -33,6 +33,16 @@ pub struct Metrics {
     pub log_sync_seconds: Histogram,
     pub snapshots: Counter,
     pub unrecorded_pings: Counter,
+    pub cluster: ClusterMetrics,
+}
+
+/// They are shown only in a cluster.
+#[derive(Default)]
+pub struct ClusterMetrics {
+    pub leading: Gauge,
+    pub term: Gauge,
+    pub staleness_ms: Gauge,
+    pub spare_voters: Gauge,
 }
 
 /// One thread's counts for one batch. Threads would contend if each ping touched a shared counter.
@@ -118,12 +128,35 @@ impl Default for Metrics {
                 "Pings left out of the record",
                 Counter::default(),
             ),
+            cluster: ClusterMetrics::default(),
             registry,
         }
     }
 }
 
 impl Metrics {
+    pub fn for_cluster() -> Self {
+        let mut metrics = Self::default();
+        let all = metrics.registry.sub_registry_with_prefix("cluster");
+        metrics.cluster = ClusterMetrics {
+            leading: add(all, "leading", "1 on the leader", Gauge::default()),
+            term: add(all, "term", "It rises with each election", Gauge::default()),
+            staleness_ms: add(
+                all,
+                "staleness_ms",
+                "Of this node's reads; -1 if unknown",
+                Gauge::default(),
+            ),
+            spare_voters: add(
+                all,
+                "spare_voters",
+                "On the leader, the nodes that could be lost now",
+                Gauge::default(),
+            ),
+        };
+        metrics
+    }
+
     #[inline]
     pub fn count(&self, tally: &mut Tally, reply: &Reply) {
         match reply {
@@ -174,6 +207,10 @@ impl Metrics {
         for (gauge, count) in self.census.iter().zip(counts) {
             gauge.set(count as i64);
         }
+    }
+
+    pub fn couriers_and_areas(&self) -> [i64; 2] {
+        [self.census[0].get(), self.census[1].get()]
     }
 
     pub fn render(&self) -> String {

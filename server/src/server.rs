@@ -7,14 +7,15 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use crossbeam_channel::Sender;
-use hexrank_persistence::OsDisk;
+use hexrank_persistence::{Disk, OsDisk};
+use rustls::ServerConfig;
 
 use crate::feed::Feed;
 use crate::net::{self, Mail, Mailbox, Worker};
-use crate::node::Node;
+use crate::node::{Intake, Node};
 use crate::storage::{self, Chores, Housekeeper, Recorder, Recovered, TraceLog};
 use crate::writer::Writer;
-use crate::{Config, access, fatal, http};
+use crate::{Config, access, cluster, fatal, http};
 
 /// Why a server could not start or stop, or its data could not be checked or restored.
 #[derive(Debug, thiserror::Error)]
@@ -53,51 +54,69 @@ struct Threads {
     node: Arc<Node>,
     http: http::Service,
     feed: JoinHandle<()>,
-    chores: [JoinHandle<()>; 2],
     workers: Vec<(Mailbox, JoinHandle<()>)>,
-    housekeeper: (Sender<()>, JoinHandle<TraceLog>),
+    housekeeper: (Sender<()>, JoinHandle<Option<TraceLog>>),
     recorder: Option<JoinHandle<()>>,
-    writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
+    decisions: Decisions,
+}
+
+/// Where decisions are logged.
+enum Decisions {
+    Single {
+        writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
+        chores: [JoinHandle<()>; 2],
+    },
+    Cluster(cluster::Service),
+}
+
+/// A store that has been read, and is taking work.
+struct Opened {
+    node: Arc<Node>,
+    intake: Intake,
+    decisions: Decisions,
+    traces: Option<TraceLog>,
+    forwarder: Option<http::Forwarder>,
 }
 
 impl Server {
-    /// Recovers what the data folder holds, and returns once both ports are being served.
+    /// Recovers what the data folder holds, and returns once both ports are being served. A cluster's
+    /// node may not have found the others by then.
     pub fn start(config: Config) -> Result<Self, Error> {
         let (began, tls) = (Instant::now(), access::tls::load(&config.tls)?);
         let (listener, http_listener) =
             (bind(&config.listen, &config)?, bind(&config.http, &config)?);
+        let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
+        cluster::check(&config, listen_address).map_err(Error::Config)?;
         let disk = Arc::new(OsDisk::lock(&config.data_dir, config.storage.backend())?);
         tracing::info!(data_dir = %config.data_dir.display(), io = ?disk.backend(), "opening the store");
-        let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
         let (mailboxes, inboxes): (Vec<_>, Vec<_>) =
             (0..config.io_threads()).map(|_| net::mailbox()).collect::<io::Result<_>>()?;
 
-        let (chores, queues) = Chores::new();
-        let Recovered { node, decider, decisions, traces } =
-            storage::recover(config, disk, chores)?;
-        let census = decider.engine().census();
+        // In a cluster the other nodes come to the same port, and are told apart before the workers see them.
+        let (Opened { node, intake, decisions, traces, forwarder }, listener) =
+            match config.cluster.node_id {
+                Some(_) => (open_cluster(config, disk, &mailboxes, listener, tls.clone())?, None),
+                None => (open_single(config, disk, &mailboxes)?, Some(listener)),
+            };
         let recorder = start_recorder(&node)?;
-        let writer = Writer::new(node.clone(), decider, decisions, mailboxes.clone())?;
-        // It is bounded all the same: the router refuses work past `limits.backlog`.
-        let (to_writer, work) = crossbeam_channel::unbounded();
         let mut workers: Vec<Worker> = (0..)
             .zip(inboxes)
             .map(|(number, inbox)| {
-                Worker::new(number, node.clone(), inbox, to_writer.clone(), tls.clone())
+                Worker::new(number, node.clone(), inbox, intake.clone(), tls.clone())
             })
             .collect();
-        workers[0].accept_from(listener, mailboxes.clone())?;
-        let http = http::Service::start(http_listener, node.clone(), to_writer.clone(), tls)?;
+        listener.map(|it| workers[0].accept_from(it, mailboxes.clone())).transpose()?;
+        let http =
+            http::Service::start(http_listener, node.clone(), intake.clone(), forwarder, tls)?;
 
         let (stop_housekeeper, stopped) = crossbeam_channel::bounded(0);
-        let housekeeper = Housekeeper::new(node.clone(), traces, to_writer);
+        let housekeeper = Housekeeper::new(node.clone(), traces, intake);
         let workers = workers.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
-        let feed = Feed::new(node.clone(), mailboxes.clone());
+        let (feed, [couriers, areas]) =
+            (Feed::new(node.clone(), mailboxes.clone()), node.metrics.couriers_and_areas());
         let threads = Threads {
             node,
             feed: fatal::spawn("feed", || feed.run()),
-            chores: queues
-                .map(|queue| fatal::spawn("chores", || queue.into_iter().for_each(|run| run()))),
             http,
             recorder,
             workers: mailboxes.into_iter().zip(workers).collect(),
@@ -105,13 +124,13 @@ impl Server {
                 stop_housekeeper,
                 fatal::spawn("housekeeper", move || housekeeper.run(&stopped)),
             ),
-            writer: fatal::spawn("writer", move || writer.run(&work)),
+            decisions,
         };
         tracing::info!(
             listen = %listen_address,
             http = %http_address,
-            couriers = census.couriers,
-            areas = census.areas,
+            couriers,
+            areas,
             recovery_ms = began.elapsed().as_millis() as u64,
             "serving"
         );
@@ -129,6 +148,7 @@ impl Server {
     }
 
     /// Answers what has been received, saves every position, seals the log and writes a snapshot.
+    /// A cluster's leader hands over first.
     pub fn shut_down(mut self) -> Result<(), Error> {
         self.threads.take().map_or(Ok(()), Threads::stop)
     }
@@ -144,6 +164,9 @@ impl Drop for Server {
 
 impl Threads {
     fn stop(self) -> Result<(), Error> {
+        if let Decisions::Cluster(service) = &self.decisions {
+            service.retire();
+        }
         self.node.begin_stopping();
         self.node.feed.stop();
         fatal::join(self.feed);
@@ -153,14 +176,64 @@ impl Threads {
         self.node.recorder.get().inspect(|recorder| recorder.stop());
         drop(self.housekeeper.0);
         let traces = fatal::join(self.housekeeper.1);
-        // Its senders are all gone now, so the writer finishes its work and ends.
-        let sealed = fatal::join(self.writer);
-        self.chores.into_iter().for_each(fatal::join);
-        traces.close().and(sealed)?;
+        let sealed = match self.decisions {
+            // Its senders are all gone now, so the writer finishes its work and ends.
+            Decisions::Single { writer, chores } => {
+                let sealed = fatal::join(writer);
+                chores.into_iter().for_each(fatal::join);
+                sealed
+            }
+            Decisions::Cluster(service) => {
+                service.stop();
+                Ok(())
+            }
+        };
+        traces.map_or(Ok(()), TraceLog::close).and(sealed)?;
         self.recorder.into_iter().for_each(fatal::join);
         tracing::info!("stopped cleanly");
         Ok(())
     }
+}
+
+fn open_single(
+    config: Config,
+    disk: Arc<dyn Disk>,
+    mailboxes: &[Mailbox],
+) -> Result<Opened, Error> {
+    if !storage::files_of(&*disk, storage::BALLOT_LOG)?.is_empty() {
+        return Err(Error::Refused(format!(
+            "{} belongs to a cluster; give --node-id and --peers, or `hexrank restore` it into a single server's folder",
+            config.data_dir.display()
+        )));
+    }
+    let (chores, queues) = Chores::new();
+    let Recovered { node, decider, decisions, traces } = storage::recover(config, disk, chores)?;
+    let (writer, (intake, work)) =
+        (Writer::new(node.clone(), decider, decisions, mailboxes.to_vec())?, Intake::new(None));
+    let decisions = Decisions::Single {
+        writer: fatal::spawn("writer", move || writer.run(&work)),
+        chores: queues
+            .map(|queue| fatal::spawn("chores", || queue.into_iter().for_each(|run| run()))),
+    };
+    Ok(Opened { node, intake, decisions, traces: Some(traces), forwarder: None })
+}
+
+fn open_cluster(
+    mut config: Config,
+    disk: Arc<dyn Disk>,
+    mailboxes: &[Mailbox],
+    listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
+) -> Result<Opened, Error> {
+    let mut options = hexrank_client::Options::default();
+    (options.token, options.tls) =
+        (cluster::admit_forwarding(&mut config), access::tls::trust(&config.tls)?);
+    let dial = cluster::dial_by_tcp(options.tls.clone());
+    let forwarder = http::Forwarder::new(config.cluster.peers.addresses().join(","), options);
+    let (member, intake) = cluster::Member::open(config, disk, mailboxes.to_vec(), dial)?;
+    let node = member.node.clone();
+    let decisions = Decisions::Cluster(cluster::Service::start(member, listener, tls)?);
+    Ok(Opened { node, intake, decisions, traces: None, forwarder: Some(forwarder) })
 }
 
 fn start_recorder(node: &Node) -> io::Result<Option<JoinHandle<()>>> {

@@ -17,7 +17,7 @@ use crate::{Served, hexrank, id, ping_in_lot, run, text};
 
 const ROLES: [&str; 4] = ["read", "ingest", "dispatch", "admin"];
 
-fn add_token(config: &Path, name: &str, role: &str) -> String {
+pub fn add_token(config: &Path, name: &str, role: &str) -> String {
     let made = run(&["token", name, "--role", role, "--config", text(config)], "");
     assert!(made.succeeded, "{}", made.err);
     made.out.trim().to_owned()
@@ -33,7 +33,7 @@ fn guarded(more: &str) -> (Served, [String; 4]) {
     (Served::start_in(folder, ""), tokens)
 }
 
-fn with_token(token: &str) -> Options {
+pub fn with_token(token: &str) -> Options {
     let mut options = Options::default();
     options.token = Token::new(token).ok();
     options
@@ -60,7 +60,7 @@ fn every_request() -> Vec<(String, Request)> {
 #[test]
 fn each_role_may_do_just_what_the_manual_says() {
     let for_admin = "ReadBackup PutAreas DeleteArea BlockCourier UnblockCourier RemoveMember MoveMember PauseArea \
-                     ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry";
+                     ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader";
     let ((server, tokens), requests) = (guarded(""), every_request());
     assert!(requests.len() >= 59);
     for (role, token) in ROLES.iter().zip(&tokens) {
@@ -73,7 +73,7 @@ fn each_role_may_do_just_what_the_manual_says() {
             let allowed: &[&str] = match request {
                 _ if for_admin.split(' ').any(|it| it == name) => &["admin"],
                 Request::Ping(_) => &["ingest", "admin"],
-                Request::Query(_) => &["read", "dispatch", "admin"],
+                _ if request.is_read() => &["read", "dispatch", "admin"],
                 _ => &["dispatch", "admin"],
             };
             let is_forbidden = replies.iter().any(|it| matches!(it, (to, Reply::Refused(it)) if (*to, it.code) == (number, Code::Forbidden)));

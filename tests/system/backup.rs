@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::{Served, example, id, ping_in_lot, run, text};
 
-fn restored(source: &Path) -> Served {
+pub fn restored(source: &Path) -> Served {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("hexrank.toml"), "").unwrap();
     run(&["restore", text(source), "--data-dir", text(&folder.path().join("data")), "--json"], "")

@@ -4,6 +4,7 @@ mod access;
 mod backup;
 mod cli;
 mod client;
+mod cluster;
 mod crash;
 mod damage;
 mod fairness;
@@ -126,7 +127,7 @@ impl Served {
         Self::start_in(folder, ulimit)
     }
 
-    /// The folder has `hexrank.toml`, and perhaps `data`.
+    /// The folder has `hexrank.toml`, and perhaps `data`, `flags` and a cluster's `secret`.
     fn start_in(folder: tempfile::TempDir, ulimit: &'static str) -> Self {
         let (process, (listen, http, start_log, later_log)) =
             (spawn(folder.path(), ulimit), Default::default());
@@ -143,7 +144,8 @@ impl Served {
             let entry: Value = serde_json::from_str(&line).unwrap_or_default();
             if let Some((listen, http)) = entry["listen"].as_str().zip(entry["http"].as_str()) {
                 (self.listen, self.http) = (listen.to_owned(), http.to_owned());
-                self.later_log = Some(std::thread::spawn(|| lines.map_while(Result::ok).collect()));
+                let lines = lines.map_while(Result::ok).inspect(|line| println!("{line:.300}"));
+                self.later_log = Some(std::thread::spawn(|| lines.collect()));
                 return Ok(());
             }
         }
@@ -222,7 +224,10 @@ fn spawn(folder: &Path, ulimit: &str) -> Child {
     let script = if ulimit.is_empty() { String::new() } else { format!("ulimit {ulimit} && ") }
         + r#"exec "$@""#;
     without_settings(command.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_hexrank")]));
-    command.args(["serve", "--json", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+    let read = |name| std::fs::read_to_string(folder.join(name));
+    let flags = read("flags").unwrap_or("--listen 127.0.0.1:0 --http 127.0.0.1:0".to_owned());
+    command.args(["serve", "--json"]).args(flags.split(' '));
+    command.env("HEXRANK_CLUSTER_SECRET", read("secret").unwrap_or_default());
     command.args(["--config", "hexrank.toml", "--data-dir", "data"]).current_dir(folder);
     command.stderr(Stdio::piped()).spawn().unwrap()
 }

@@ -1,4 +1,4 @@
-use hexrank_protocol::{self as protocol, Page, Reply, Request};
+use hexrank_protocol::{self as protocol, Millis, Page, Reply, Request, Stale};
 
 use crate::vectors;
 
@@ -7,6 +7,7 @@ pub fn request(name: &str, json: &str) -> Option<Request> {
         ($($kind:ident)*) => {
             match name {
                 $(stringify!($kind) => Some(serde_json::from_str::<protocol::$kind>(json).unwrap().into()),)*
+                "Stale" => Some(Stale::new(Millis::new(1500), serde_json::from_str::<protocol::FindQueues>(json).unwrap()).into()),
                 _ => None,
             }
         };
@@ -20,6 +21,7 @@ pub fn request(name: &str, json: &str) -> Option<Request> {
         ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest AwaitEvents
         ExportQueue GetPlace CourierHistory AreaHistory GetExpiry MoveMember PauseArea ResumeArea
         GrantPass RevokePass FreezeExpiry ThawExpiry ReadBackup FindQueues
+        GetCluster AddNode RemoveNode TransferLeader
     }
 }
 
@@ -29,6 +31,7 @@ pub fn reply(name: &str, json: &str) -> Reply {
             match name {
                 $(stringify!($kind) => serde_json::from_str::<protocol::$kind>(json).unwrap().into(),)*
                 $(stringify!($page) => serde_json::from_str::<Page<protocol::$item>>(json).unwrap().into(),)*
+                "Aged" => reply("QueuesFound", json).aged(40),
                 _ => panic!("no such type as {name}"),
             }
         };
@@ -36,7 +39,7 @@ pub fn reply(name: &str, json: &str) -> Reply {
     parse! {
         Refusal PingResult Nearest CellCounts Courier Queue Reservation Area AreaSummary
         AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch
-        Place Expiry BackupPart QueuesFound;
+        Place Expiry BackupPart QueuesFound Cluster;
         LocatedPage of Located AreaPage of AreaSummary OfferPage of Offer JobPage of Job
         CounterPage of Counter HoldPage of Hold LeasePage of Lease EventPage of Event
     }

@@ -17,13 +17,13 @@ fn blocks(label: &str) -> impl Iterator<Item = &'static str> {
     PAGE.split("```").filter_map(move |block| block.strip_prefix(label)?.strip_prefix('\n'))
 }
 
-/// Each type's definition, with those of `Query` and `Command` made from their tables.
+/// Each type's definition, with those of the operations made from their tables.
 fn definitions() -> BTreeMap<String, String> {
     let lines = blocks("types").collect::<String>().replace("\n    ", " ");
     let pairs = lines.lines().map(|line| line.split_once(" = ").unwrap());
     let mut all: BTreeMap<_, _> =
         pairs.map(|(name, body)| (name.to_owned(), body.to_owned())).collect();
-    for class in ["Query", "Command"] {
+    for class in ["Query", "Command", "Steering"] {
         let section = PAGE.split(&format!("### {class}\n\n")).nth(1).unwrap();
         let rows = section.lines().skip(2).take_while(|line| !line.is_empty());
         let variant = |row: &str| {
@@ -117,7 +117,10 @@ fn the_definitions_decode_every_golden_vector() {
         reader.read(kind);
         assert!(reader.bytes.is_empty(), "{name} has bytes left over");
         let mut in_rust = value.split(|it: char| !it.is_alphanumeric() && it != '_');
-        for expected in reader.names.iter().filter(|it| !["key", "command"].contains(&it.as_str()))
+        for expected in reader
+            .names
+            .iter()
+            .filter(|it| !["key", "command", "max_staleness", "query"].contains(&it.as_str()))
         {
             assert!(
                 in_rust.any(|word| word == expected),
@@ -125,8 +128,9 @@ fn the_definitions_decode_every_golden_vector() {
             );
         }
     }
-    for variant in
-        ["Query", "Command", "Reply"].iter().flat_map(|class| definitions[*class].split(" | "))
+    for variant in ["Query", "Command", "Steering", "Reply"]
+        .iter()
+        .flat_map(|class| definitions[*class].split(" | "))
     {
         assert!(
             variants_met.contains(variant.split_once(' ').unwrap().1),
@@ -144,7 +148,7 @@ fn every_name_has_its_specified_code() {
             assert_eq!(known.collect::<Vec<_>>().join(" | "), definitions[stringify!($kind)]);
         )*};
     }
-    check!(PingRefusal BaseStatus Status AreaStatus OnMiss MemberState PlaceState OfferState JobState HoldState EventKind Reason Code);
+    check!(PingRefusal BaseStatus Status AreaStatus OnMiss MemberState PlaceState OfferState JobState HoldState EventKind Reason NodeRole Code);
 }
 
 #[test]

@@ -19,6 +19,12 @@ pub struct Grant {
     sha256: [u8; 32],
 }
 
+impl Grant {
+    pub fn new(name: Id, roles: Vec<Role>, token: &str) -> Self {
+        Self { name, roles, sha256: digest(token) }
+    }
+}
+
 fn digest(token: &str) -> [u8; 32] {
     let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, token.as_bytes());
     digest.as_ref().try_into().expect("SHA-256 is 32 bytes long")
@@ -27,7 +33,7 @@ fn digest(token: &str) -> [u8; 32] {
 /// Makes a random token, and the text that admits it when added to the end of a config file.
 pub fn new_token(name: Id, roles: Vec<Role>) -> (Token, String) {
     let token = format!("hxr_{}", hex::encode(rand::random::<[u8; 32]>()));
-    let grant = toml::to_string(&Grant { name, roles, sha256: digest(&token) });
+    let grant = toml::to_string(&Grant::new(name, roles, &token));
     let text = format!("\n[[access.tokens]]\n{}", grant.expect("a grant is a flat table"));
     (Token::new(token).expect("it is ASCII"), text)
 }

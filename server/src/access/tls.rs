@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use crate::{Error, Tls};
 
 /// `None` if the server is to go without TLS.
-pub fn load(Tls { certificate, key }: &Tls) -> Result<Option<Arc<ServerConfig>>, Error> {
+pub fn load(Tls { certificate, key, .. }: &Tls) -> Result<Option<Arc<ServerConfig>>, Error> {
     let (certificate, key) = match (certificate, key) {
         (Some(certificate), Some(key)) => (certificate, key),
         (None, None) => return Ok(None),
@@ -49,4 +49,16 @@ fn read<T>(
     // The parser's own message may quote a line of the key.
     parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
         .map_err(|_| failed(format!("it holds no {what} in PEM form")))
+}
+
+/// For connecting to the other nodes, which use TLS if this one does.
+pub fn trust(
+    Tls { certificate, authority, .. }: &Tls,
+) -> Result<Option<hexrank_client::Tls>, Error> {
+    let trusted = match (certificate, authority) {
+        (None, _) => return Ok(None),
+        (_, None) => hexrank_client::Tls::system(),
+        (_, Some(path)) => std::fs::read(path).and_then(|pem| hexrank_client::Tls::trusting(&pem)),
+    };
+    trusted.map(Some).map_err(|error| Error::Config(format!("tls.authority: {error}")))
 }

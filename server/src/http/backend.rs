@@ -6,23 +6,25 @@ use axum::body::{Body, Bytes};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use crossbeam_channel::Sender;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
+use super::Forwarder;
 use super::problem::Problem;
-use crate::access::Rights;
+use crate::access::{Rights, Role};
 use crate::limits::{Claim, likely_reply_len};
-use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::node::{Caller, Intake, Node, ReplyTo, Router};
 
 /// The guard gives each request one, with the rights of its token.
 #[derive(Clone)]
 pub struct Backend {
     pub node: Arc<Node>,
     pub rights: Rights,
-    writer: Sender<Vec<Work>>,
+    writer: Intake,
+    forwarder: Option<Arc<Forwarder>>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
     pub parsing_areas: Arc<tokio::sync::Mutex<()>>,
 }
@@ -37,8 +39,14 @@ impl AsRef<[u8]> for Charged {
 }
 
 impl Backend {
-    pub fn new(node: Arc<Node>, writer: Sender<Vec<Work>>) -> Self {
-        Self { node, rights: Rights::NONE, writer, parsing_areas: Arc::default() }
+    pub fn new(node: Arc<Node>, writer: Intake, forwarder: Option<Forwarder>) -> Self {
+        Self {
+            node,
+            rights: Rights::NONE,
+            writer,
+            forwarder: forwarder.map(Arc::new),
+            parsing_areas: Arc::default(),
+        }
     }
 
     pub async fn read_body(
@@ -85,6 +93,19 @@ impl Backend {
     }
 
     pub async fn call(&self, request: Request) -> Reply {
+        let Some(forwarder) = &self.forwarder else { return self.call_here(request).await };
+        // Even the leader forwards a command, since a client's session makes it safe to repeat.
+        let reply = match &request {
+            Request::Command(_, command) => match self.rights.require(Role::for_command(command)) {
+                Ok(()) => return forwarder.call(request).await,
+                Err(refusal) => refusal.into(),
+            },
+            _ => self.call_here(request.clone()).await,
+        };
+        if is_for_leader(&reply) { forwarder.call(request).await } else { reply }
+    }
+
+    async fn call_here(&self, request: Request) -> Reply {
         let likely_len =
             if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
         let outcome = self.route([Ok(request)]).pop().expect("each request has an outcome");
@@ -94,6 +115,21 @@ impl Backend {
 
     /// Routes all before it waits for any, so that they share a sync.
     pub async fn call_all(
+        &self,
+        requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
+    ) -> Vec<Reply> {
+        let Some(forwarder) = &self.forwarder else { return self.call_all_here(requests).await };
+        let requests = Vec::from_iter(requests);
+        let replies = self.call_all_here(requests.clone()).await;
+        let outcomes =
+            requests.into_iter().zip(replies).map(async |(request, reply)| match request {
+                Ok(request) if is_for_leader(&reply) => forwarder.call(request).await,
+                _ => reply,
+            });
+        join_all(Vec::from_iter(outcomes)).await
+    }
+
+    async fn call_all_here(
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
     ) -> Vec<Reply> {
@@ -118,11 +154,13 @@ impl Backend {
                 .ok_or(later)
         };
         let outcomes = requests.into_iter().map(route).collect();
-        if !batch.is_empty() {
-            self.writer.send(batch).expect("the writer outlives its senders");
-        }
+        self.writer.send(batch);
         outcomes
     }
+}
+
+fn is_for_leader(reply: &Reply) -> bool {
+    matches!(reply, Reply::Refused(it) if it.code.wants_leader() || it.code == Code::TooStale)
 }
 
 async fn settle(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {

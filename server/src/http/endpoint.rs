@@ -5,7 +5,7 @@ use axum::extract::{FromRequestParts, RawPathParams};
 use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
-use hexrank_protocol::{Reply, Request};
+use hexrank_protocol::{Millis, Reply, Request};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -57,7 +57,15 @@ impl Endpoint {
                 "this route takes its fields in a JSON body, not in the query",
             ));
         };
-        (self.render)(&backend, backend.call(with_key((self.parse)(fields)?, &parts)?).await)
+        let request = with_staleness(with_key((self.parse)(fields)?, &parts)?, &parts)?;
+        match backend.call(request).await {
+            Reply::Aged(aged) => {
+                let mut response = (self.render)(&backend, aged.answer)?;
+                response.headers_mut().insert("hexrank-staleness-ms", aged.staleness_ms.into());
+                Ok(response)
+            }
+            reply => (self.render)(&backend, reply),
+        }
     }
 }
 
@@ -93,6 +101,19 @@ pub fn with_key(request: Request, parts: &Parts) -> Result<Request, Problem> {
             let key = str::from_utf8(key.as_bytes())
                 .map_err(|_| Problem::malformed("Idempotency-Key must be UTF-8"))?;
             Ok(Request::Command(Some(key.to_owned()), command))
+        }
+        (request, _) => Ok(request),
+    }
+}
+
+fn with_staleness(request: Request, parts: &Parts) -> Result<Request, Problem> {
+    match (request, parts.headers.get("hexrank-max-staleness-ms")) {
+        (Request::Query(query), Some(text)) => {
+            let most = text.to_str().ok().and_then(|it| it.parse().ok());
+            let most = most.ok_or_else(|| {
+                Problem::malformed("Hexrank-Max-Staleness-Ms must be a whole number")
+            })?;
+            Ok(Request::Stale(Millis::new(most), Box::new(query)))
         }
         (request, _) => Ok(request),
     }

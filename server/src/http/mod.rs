@@ -4,6 +4,7 @@
 mod areas;
 mod backend;
 mod endpoint;
+mod forward;
 mod guard;
 mod nearby;
 mod openapi;
@@ -14,4 +15,5 @@ mod service;
 mod streams;
 
 use backend::Backend;
+pub use forward::Forwarder;
 pub use service::Service;

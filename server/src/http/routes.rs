@@ -1,5 +1,7 @@
 //! The table of routes.
 
+use std::time::Duration;
+
 use axum::body::Bytes;
 use axum::extract::Extension;
 use axum::http::{Method, StatusCode, header};
@@ -17,6 +19,9 @@ use super::openapi::{Description, Document};
 use super::problem::Problem;
 use super::{Backend, areas, nearby, pings, streams};
 use crate::access::Role;
+
+/// Longer than an election, during which calls wait and do not fail.
+const OUT_OF_TOUCH: Duration = Duration::from_secs(3);
 
 pub fn router(backend: Backend) -> axum::Router {
     let mut api = Api::default();
@@ -82,6 +87,10 @@ pub fn router(backend: Backend) -> axum::Router {
         .get::<protocol::GetExpiry>("/expiry")
         .post::<protocol::FreezeExpiry>("/expiry/freeze")
         .post::<protocol::ThawExpiry>("/expiry/thaw")
+        .get::<protocol::GetCluster>("/cluster")
+        .post::<protocol::AddNode>("/cluster/add")
+        .post::<protocol::RemoveNode>("/cluster/remove")
+        .post::<protocol::TransferLeader>("/cluster/transfer")
         .get::<protocol::ListEvents>("/event-log");
     let nearby =
         Endpoint { path_field: None, parse: nearby::request, render: render::<protocol::Nearest> };
@@ -133,6 +142,8 @@ async fn readiness(
         not_ready("the server is stopping")
     } else if node.metrics.log_writable.get() == 0 {
         not_ready("the log cannot be written")
+    } else if node.staleness().is_none_or(|it| it > OUT_OF_TOUCH) {
+        not_ready("this node is not in touch with a leader")
     } else {
         Ok("ready\n")
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use axum::http::header;
 use axum::response::IntoResponse;
-use crossbeam_channel::Sender;
 use hexrank_protocol::Code;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -21,14 +20,12 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::problem::Problem;
-use super::{Backend, routes};
+use super::{Backend, Forwarder, routes};
 use crate::fatal;
 use crate::limits::{Gate, Pass};
-use crate::node::{Node, Work};
+use crate::net::{RETRY_ACCEPT_AFTER, STOP_GRACE};
+use crate::node::{Intake, Node};
 
-/// How long a stop waits for requests that are under way.
-const STOP_GRACE: Duration = Duration::from_secs(2);
-const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
 /// The request line and the headers.
 const MAX_HEAD_LEN: usize = 64 << 10;
 
@@ -48,12 +45,13 @@ impl Service {
     pub fn start(
         listener: std::net::TcpListener,
         node: Arc<Node>,
-        writer: Sender<Vec<Work>>,
+        writer: Intake,
+        forwarder: Option<Forwarder>,
         tls: Option<Arc<ServerConfig>>,
     ) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(Backend::new(node.clone(), writer));
+        let app = routes::router(Backend::new(node.clone(), writer, forwarder));
         let port = Port { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();
         // The runtime lives on a thread of its own, since the caller may be inside another one.

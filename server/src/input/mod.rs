@@ -13,7 +13,7 @@ use std::io::Read;
 
 pub use areas::{AreaFile, AreaOptions, read_areas};
 pub(crate) use fields::ping_from_json;
-pub use pings::{PingReader, Row};
+pub use pings::{PingParser, PingReader, Row};
 pub use properties::set_policy;
 pub use script::{Step, read_script};
 

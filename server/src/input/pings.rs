@@ -22,6 +22,22 @@ pub struct PingReader {
     notes: Vec<String>,
 }
 
+/// Reads pings that come one at a time, each as a line of JSON Lines would be.
+pub struct PingParser(Option<TimeZone>);
+
+impl PingParser {
+    /// `time_zone` is that of times which have no offset.
+    pub fn new(time_zone: Option<&str>) -> Result<Self, InputError> {
+        let unknown = |error| InputError(format!("cannot use the time zone: {error}"));
+        time_zone.map(TimeZone::get).transpose().map(Self).map_err(unknown)
+    }
+
+    /// The ping, or what is wrong with it.
+    pub fn parse(&self, json: &[u8]) -> Result<Ping, InputError> {
+        ping_from_json(json, self.0.as_ref()).map_err(|bad| InputError(bad.detail))
+    }
+}
+
 enum Format {
     JsonLines { source: Source, lines_read: u64 },
     Csv(Box<Table>),
@@ -53,8 +69,7 @@ impl PingReader {
         input: impl Read + Send + 'static,
         time_zone: Option<&str>,
     ) -> Result<Self, InputError> {
-        let unknown = |error| InputError(format!("cannot use the time zone: {error}"));
-        let zone = time_zone.map(TimeZone::get).transpose().map_err(unknown)?;
+        let PingParser(zone) = PingParser::new(time_zone)?;
         let mut notes = Vec::new();
         let format =
             recognise(Box::new(BufReader::new(text(input))), &mut notes).map_err(InputError)?;

@@ -15,6 +15,7 @@ use super::transport::Transport;
 use super::{Encoded, long};
 use crate::access::{Rights, authenticate};
 use crate::clock::Tick;
+use crate::cluster::{Seat, not_leader};
 use crate::engine::Attempt;
 use crate::limits::{ALLOWANCE, Claim, MAX_REQUEST_LEN, Pass, likely_reply_len};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
@@ -82,7 +83,7 @@ impl Connection {
             stream,
             pass,
             claim: node.budget.charge(0),
-            patience: Patience::new(node.clock.tick()),
+            patience: Patience::new(node.clock.uptime()),
             input: BytesMut::new(),
             admitted_len: 0,
             refused_len: 0,
@@ -247,13 +248,16 @@ impl Connection {
 
     fn greet(&mut self, hello: &Hello, node: &Node) {
         let token = hello.token.as_ref().map(|token| token.expose());
-        let welcome = match self.pass.check().and(authenticate(&node.config.access.tokens, token)) {
-            Ok(rights) => {
-                self.rights = rights;
-                hello.welcome()
-            }
-            Err(refusal) => Welcome::refusing(refusal),
+        let rights = self.pass.check().and(authenticate(&node.config.access.tokens, token));
+        let mut welcome = match &rights {
+            Ok(_) if !hello.any_node && !node.is_leading() => Welcome::refusing(not_leader()),
+            Ok(_) => hello.welcome(),
+            Err(refusal) => Welcome::refusing(refusal.clone()),
         };
+        if let Ok(rights) = rights {
+            self.rights = rights;
+            welcome.nodes = node.seat.as_ref().map(Seat::addresses).unwrap_or_default();
+        }
         self.output = FrameWriter::after_handshake(&welcome);
         self.patience.has_served = true;
         match welcome.refusal {
@@ -302,6 +306,7 @@ impl Connection {
             };
             let reply_len = match &request {
                 Ok(Request::Query(query)) => Some(likely_reply_len(query)),
+                Ok(Request::Stale(_, query)) => Some(likely_reply_len(query)),
                 _ => None,
             };
             let may_be_slow =

@@ -10,6 +10,7 @@ mod worker;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use borsh::BorshSerialize;
 use crossbeam_channel::{Receiver, Sender};
@@ -23,6 +24,11 @@ pub use worker::Worker;
 
 use crate::limits::Pass;
 use crate::node::ReplyTo;
+
+/// How long a stop waits for clients to take the replies that they are owed.
+pub const STOP_GRACE: Duration = Duration::from_secs(2);
+/// A failed accept, for lack of descriptors say, raises no new event.
+pub const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
 
 const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);

@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::Sender;
 use foldhash::HashMap;
 use hexrank_protocol::Code;
 use mio::net::{TcpListener, TcpStream};
@@ -14,17 +13,16 @@ use rustls::ServerConfig;
 
 use super::connection::{Connection, Turn, Wish};
 use super::transport::Transport;
-use super::{Answers, Encoded, FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, WAKER};
+use super::{
+    Answers, Encoded, FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, RETRY_ACCEPT_AFTER,
+    STOP_GRACE, WAKER,
+};
 use crate::clock::Tick;
 use crate::limits::{Gate, Pass};
-use crate::node::{Node, Work};
+use crate::node::{Intake, Node};
 
 /// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
 const READ_LEN: usize = 64 << 10;
-/// How long a stop waits for clients to take the replies that they are owed.
-const STOP_GRACE: Duration = Duration::from_secs(2);
-/// A failed accept, for lack of descriptors say, raises no new event.
-const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
 /// How often the connections' time limits are checked.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// After so long at its connections a thread looks for news again, and hands the writer its work.
@@ -34,7 +32,7 @@ pub struct Worker {
     number: usize,
     node: Arc<Node>,
     inbox: Inbox,
-    writer: Sender<Vec<Work>>,
+    writer: Intake,
     tls: Option<Arc<ServerConfig>>,
     door: Option<Door>,
     connections: HashMap<Token, Connection>,
@@ -62,7 +60,7 @@ impl Worker {
         number: usize,
         node: Arc<Node>,
         inbox: Inbox,
-        writer: Sender<Vec<Work>>,
+        writer: Intake,
         tls: Option<Arc<ServerConfig>>,
     ) -> Self {
         Self {
@@ -116,9 +114,10 @@ impl Worker {
             }
             self.accept();
             self.read_mail();
-            let began = self.node.clock.tick();
+            let began = self.node.clock.uptime();
             self.serve(began, &mut scratch);
-            let now = self.node.clock.note_if_stalled(began);
+            let now = self.node.clock.uptime();
+            self.node.clock.note_if_stalled(now - began);
             if now - self.checked_at >= CHECK_EVERY.as_millis() as Tick {
                 self.check_patience(now);
             }
@@ -237,21 +236,19 @@ impl Worker {
         };
         for token in woken.drain(..) {
             let unserved = if now - began < SLICE_MS { take_turn(token, 0) } else { Some(token) };
-            now = node.clock.tick();
+            now = node.clock.uptime();
             waiting.extend(unserved.map(|token| (token, now)));
         }
         // One of these is served in any case, so that none waits for ever.
         for _ in 0..waited {
             let again =
                 waiting.pop_front().and_then(|(token, since)| take_turn(token, now - since));
-            now = node.clock.tick();
+            now = node.clock.uptime();
             waiting.extend(again.map(|token| (token, now)));
             if now - began >= SLICE_MS {
                 break;
             }
         }
-        if !batch.is_empty() {
-            self.writer.send(batch).expect("the writer outlives its senders");
-        }
+        self.writer.send(batch);
     }
 }

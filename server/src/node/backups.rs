@@ -1,9 +1,12 @@
 //! The backup that is being made or read. There is one at a time, since it is held in memory.
 
+use hexrank_persistence::{LogId, Snapshot};
 use hexrank_protocol::{BackupPart, Code, ReadBackup, Refusal};
 use parking_lot::Mutex;
 
 use crate::clock::Tick;
+use crate::engine::{State, image};
+use crate::positions::Roster;
 
 const PART_LEN: usize = 1 << 20;
 const HELD_FOR_MS: Tick = 10_000;
@@ -52,7 +55,7 @@ impl Backups {
         Ok(BackupPart::builder().len(file.len() as u64).bytes(bytes).build())
     }
 
-    /// Whether the writer should start on one. It must then see to [`finish`](Self::finish).
+    /// Whether the writer should start on one. It must then see to [`make`](Self::make).
     pub fn begin(&self) -> bool {
         let mut held = self.0.lock();
         let wanted = held.as_mut().filter(|it| matches!(it.stage, Stage::Wanted));
@@ -63,7 +66,10 @@ impl Backups {
         matches!(*self.0.lock(), Some(Backup { stage: Stage::Making, .. }))
     }
 
-    pub fn finish(&self, file: Vec<u8>) {
+    /// `state` has the entries through `index`.
+    pub fn make(&self, index: u64, state: &State, roster: &Roster) {
+        let file = Snapshot::to_file(LogId::new(index), &image::save(state, roster));
+        tracing::info!(index, bytes = file.len(), "made a backup");
         if let Some(backup) = &mut *self.0.lock() {
             backup.stage = Stage::Made { file, is_read: false };
         }

@@ -9,15 +9,17 @@ mod work;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use hexrank_protocol::{Counter, Id};
 
 pub use route::{Caller, Router};
-pub use work::{ReplyTo, Task, Work};
+pub use work::{Intake, ReplyTo, Task, Work};
 
 use crate::Config;
 use crate::clock::{Clock, Now, Tick, ticks};
+use crate::cluster::Seat;
 use crate::engine::{Journal, Line, TagNames};
 use crate::feed::FeedDoor;
 use crate::geofence::Fences;
@@ -39,6 +41,8 @@ pub struct Node {
     pub logged_through: AtomicU64,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
+    /// `None` on a single server.
+    pub seat: Option<Seat>,
     stopping: AtomicBool,
 }
 
@@ -55,10 +59,12 @@ pub struct Board {
 impl Node {
     /// `last` is the time of the last log entry.
     pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
-        let metrics = Metrics::default();
+        let metrics =
+            config.cluster.node_id.map_or_else(Metrics::default, |_| Metrics::for_cluster());
         Self {
             backups: Default::default(),
             budget: Budget::new(metrics.buffered_bytes.clone(), config.limits.buffers_mb.get()),
+            seat: config.cluster.node_id.map(|_| Seat::new(&config.cluster.peers)),
             config,
             clock: Clock::resume(last),
             fleet: Fleet::new(roster),
@@ -70,6 +76,16 @@ impl Node {
             recorder: OnceLock::new(),
             stopping: AtomicBool::new(false),
         }
+    }
+
+    /// Whether no other node can have acknowledged anything that this one lacks.
+    pub fn is_leading(&self) -> bool {
+        self.seat.as_ref().is_none_or(Seat::is_leading)
+    }
+
+    /// How long ago that was last known to be so.
+    pub fn staleness(&self) -> Option<Duration> {
+        self.seat.as_ref().map_or(Some(Duration::ZERO), Seat::staleness)
     }
 
     pub fn position_ttl(&self) -> Tick {

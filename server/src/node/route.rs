@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use arc_swap::Guard;
 use hexrank_protocol::{
-    AwaitEvents, Code, Command, GetCourier, Id, Ping, PingRefusal, PingResult, Query, Refusal,
-    Reply, Request,
+    AwaitEvents, Code, Command, GetCourier, Id, Millis, Ping, PingRefusal, PingResult, Query,
+    Refusal, Reply, Request, Steering,
 };
 
 use super::{Node, ReplyTo, Task, Work};
 use crate::access::{Rights, Role};
 use crate::clock::{Now, ticks};
+use crate::cluster::{Seat, check_steering, not_leader};
 use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
 use crate::feed::{FeedDoor, Subscriber};
 use crate::geofence::Fences;
@@ -25,6 +26,7 @@ pub struct Router<'a> {
     pub(super) node: &'a Node,
     pub(super) now: Now,
     rights: Rights,
+    is_leading: bool,
     /// The thread is too far behind to take pings.
     pub sheds_pings: bool,
     pub(super) fences: Guard<Arc<Fences>>,
@@ -45,10 +47,11 @@ pub enum Routed<'a> {
     /// It must reach the writer, or its courier stays held.
     Deferred(Task, Option<Slot>),
     Subscribed(&'a FeedDoor, Subscriber),
+    Steered(&'a Seat, Box<Steering>),
 }
 
 impl Routed<'_> {
-    /// The reply, or else nothing, with the work added to `batch` or handed to the feed.
+    /// The reply, or else nothing, with the work added to `batch` or handed to the feed or the cluster.
     #[inline]
     pub fn or_defer(
         self,
@@ -58,6 +61,7 @@ impl Routed<'_> {
         match self {
             Self::Answered(reply) => return Some(reply),
             Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
+            Self::Steered(seat, request) => seat.steer(*request, reply_to()),
             Self::Deferred(task, held) => batch.push(Work { task, held, reply_to: reply_to() }),
         }
         None
@@ -75,6 +79,7 @@ impl<'a> Router<'a> {
             node,
             now,
             rights,
+            is_leading: node.is_leading(),
             sheds_pings: false,
             fences,
             tag_names,
@@ -108,6 +113,11 @@ impl<'a> Router<'a> {
                 }))
                 .unwrap_or_else(answer)
             }
+            Ok(Request::Stale(max_staleness, query)) => {
+                self.tally.queries += 1;
+                answer(self.stale(max_staleness, &query))
+            }
+            Ok(Request::Steering(request)) => self.steer(request).unwrap_or_else(answer),
             Ok(_) => answer(unsupported()),
             Err(reply) => answer(*reply),
         };
@@ -120,7 +130,7 @@ impl<'a> Router<'a> {
     #[inline]
     fn ping(&mut self, ping: Ping, caller: Caller) -> Routed<'a> {
         let node = self.node;
-        if let Err(refusal) = self.rights.require(Role::Ingest) {
+        if let Err(refusal) = self.require(Role::Ingest) {
             return answer(refusal);
         }
         if self.sheds_pings {
@@ -165,18 +175,16 @@ impl<'a> Router<'a> {
     }
 
     fn query(&self, query: Query, caller: Caller) -> Result<Routed<'a>, Refusal> {
-        self.rights.require(Role::for_query(&query))?;
+        self.require(Role::for_query(&query))?;
         limits::check_query(&query)?;
         self.node.budget.check(limits::likely_reply_len(&query))?;
         if let Query::AwaitEvents(request) = query {
             return self.subscribe(request);
         }
+        if let Some(reply) = self.search(&query) {
+            return Ok(answer(reply));
+        }
         let courier_id = match &query {
-            Query::Nearby(it) => return self.nearby(it).map(answer),
-            Query::CouriersWithin(it) => return self.couriers_within(it).map(answer),
-            Query::CountCouriers(it) => return self.count_couriers(it).map(answer),
-            Query::FindQueues(it) => return self.find_queues(it).map(answer),
-            Query::ReadQueue(it) => return self.read_queue(it).map(answer),
             Query::ExportQueue(it) => return self.export_queue(it).map(answer),
             Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),
             Query::ReadBackup(it) => return self.node.backups.read(it, self.now.tick).map(answer),
@@ -201,6 +209,54 @@ impl<'a> Router<'a> {
         Ok(self.defer(Task::Query(Box::new(query)), held))
     }
 
+    /// The reads that a follower can answer too.
+    #[inline]
+    fn search(&self, query: &Query) -> Option<Reply> {
+        Some(match query {
+            Query::Nearby(it) => self.nearby(it).into(),
+            Query::CouriersWithin(it) => self.couriers_within(it).into(),
+            Query::CountCouriers(it) => self.count_couriers(it).into(),
+            Query::FindQueues(it) => self.find_queues(it).into(),
+            Query::ReadQueue(it) => self.read_queue(it).into(),
+            _ => return None,
+        })
+    }
+
+    fn stale(&self, max_staleness: Millis, query: &Query) -> Result<Reply, Refusal> {
+        self.rights.require(Role::Read)?;
+        limits::check_query(query)?;
+        self.node.budget.check(limits::likely_reply_len(query))?;
+        // It comes first, so that what is read is at least that fresh.
+        let staleness_ms = self.node.staleness().map(|it| it.as_micros().div_ceil(1000) as u64);
+        let Some(staleness_ms) = staleness_ms.filter(|it| *it <= max_staleness.get()) else {
+            return Err(Refusal::new(Code::TooStale, "this node is too far behind the leader"));
+        };
+        let reply = Self::new(self.node, self.now, self.rights).search(query);
+        reply
+            .map(|it| it.aged(staleness_ms))
+            .ok_or_else(|| limits::invalid("only searches and reads of a queue may be stale"))
+    }
+
+    fn steer(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
+        match request {
+            Steering::GetCluster(_) => self.rights.require(Role::Read)?,
+            _ => self.require(Role::Admin)?,
+        }
+        let seat = self.node.seat.as_ref();
+        let seat = seat.ok_or_else(|| limits::invalid("this server is not in a cluster"))?;
+        check_steering(&request).map_err(limits::invalid)?;
+        self.admit()?;
+        self.node.metrics.backlog.inc();
+        Ok(Routed::Steered(seat, Box::new(request)))
+    }
+
+    /// The role is checked first, since a follower forwards what it refuses for not leading.
+    #[inline]
+    fn require(&self, role: Role) -> Result<(), Refusal> {
+        self.rights.require(role)?;
+        if self.is_leading { Ok(()) } else { Err(not_leader()) }
+    }
+
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
         let (node, latest) = (self.node, self.node.board.journal.load().last_seq);
         if request.after.is_some_and(|after| after > latest) {
@@ -220,7 +276,7 @@ impl<'a> Router<'a> {
     }
 
     fn command(&self, call: Box<Call>) -> Result<Routed<'a>, Refusal> {
-        self.rights.require(Role::for_command(&call.command))?;
+        self.require(Role::for_command(&call.command))?;
         limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
         self.admit()?;
         let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));

@@ -1,7 +1,10 @@
 //! What the writer is given to do.
 
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Sender};
 use hexrank_protocol::{Query, Reply};
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
 use crate::engine::Op;
 use crate::positions::Slot;
@@ -35,4 +38,30 @@ pub enum ReplyTo {
     Http(oneshot::Sender<Reply>),
     /// Whoever drives the writer's rounds.
     Driver,
+}
+
+/// Where work is handed in. The router bounds what waits in it, at `limits.backlog`.
+#[derive(Clone)]
+pub struct Intake {
+    sender: Sender<Vec<Work>>,
+    /// A cluster's rounds are a task, which cannot wait on the channel.
+    bell: Option<Arc<Notify>>,
+}
+
+impl Intake {
+    pub fn new(bell: Option<Arc<Notify>>) -> (Self, Receiver<Vec<Work>>) {
+        let (sender, receiver) = crossbeam_channel::unbounded();
+        (Self { sender, bell }, receiver)
+    }
+
+    pub fn send(&self, batch: Vec<Work>) {
+        if !batch.is_empty() {
+            self.sender.send(batch).expect("the writer outlives its senders");
+            self.bell.iter().for_each(|bell| bell.notify_one());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sender.is_empty()
+    }
 }

@@ -12,7 +12,7 @@ use crate::Config;
 use crate::access::Rights;
 use crate::clock::Tick;
 use crate::engine::Attempt;
-use crate::node::{Caller, Node, ReplyTo, Router};
+use crate::node::{Caller, Intake, Node, ReplyTo, Router};
 use crate::storage::{Chore, Chores, Housekeeper, Recovered, recover};
 use crate::writer::Writer;
 
@@ -37,7 +37,7 @@ impl Process {
             recover(Config::from_toml(CONFIG).unwrap(), Arc::new(disk.clone()), chores)?;
         let writer = Writer::new(node.clone(), decider, decisions, Vec::new())?;
         // Nobody is absent for long enough to be forgotten, so it has nothing to send.
-        let housekeeper = Housekeeper::new(node.clone(), traces, crossbeam_channel::unbounded().0);
+        let housekeeper = Housekeeper::new(node.clone(), Some(traces), Intake::new(None).0);
         Ok(Self { node, writer, housekeeper, chores: queues })
     }
 
@@ -85,6 +85,6 @@ impl Process {
         finish_chores();
         let sealed = self.writer.close();
         finish_chores();
-        self.housekeeper.into_traces().close().and(sealed)
+        self.housekeeper.into_traces().unwrap().close().and(sealed)
     }
 }

@@ -10,9 +10,9 @@ use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Snapshot};
 use super::{Chores, DECISIONS};
 use crate::clock::Tick;
 use crate::engine::{Engine, State, image};
-use crate::fatal;
 use crate::node::Node;
 use crate::positions::Roster;
+use crate::{Config, fatal};
 
 /// Each attempt on a full disk writes up to a segment, or a snapshot, before it fails.
 const RETRY_LOG_AFTER_MS: Tick = 250;
@@ -34,11 +34,19 @@ pub struct DecisionLog {
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+pub struct Progress {
     pub snapshot_index: u64,
     pub snapshot_len: usize,
     /// Bytes logged since that snapshot.
     pub logged_len: usize,
+}
+
+impl Progress {
+    /// Twice the last snapshot, so that snapshots are at most a third of what is written.
+    pub fn wants_snapshot(&self, config: &Config) -> bool {
+        self.logged_len
+            >= ((config.storage.snapshot_after_kb.get() as usize) << 10).max(2 * self.snapshot_len)
+    }
 }
 
 struct Snapshotting {
@@ -49,7 +57,7 @@ struct Snapshotting {
 }
 
 /// Roughly. Small entries are mostly headers, which must count toward the next snapshot too.
-pub(super) fn stored_len(payload: &[u8]) -> usize {
+pub fn stored_len(payload: &[u8]) -> usize {
     payload.len() + 64
 }
 
@@ -135,12 +143,9 @@ impl DecisionLog {
         if self.node.backups.begin() {
             self.make_backup(engine.state().clone());
         }
-        // Twice the last snapshot, so that snapshots are at most a third of what is written.
-        let enough = ((self.node.config.storage.snapshot_after_kb.get() as usize) << 10)
-            .max(2 * self.progress.snapshot_len);
         let may_retry =
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
-        if self.progress.logged_len >= enough && may_retry && self.snapshot.is_none() {
+        if self.progress.wants_snapshot(&self.node.config) && may_retry && self.snapshot.is_none() {
             let (snapshot, write) = self.plan_snapshot(engine.state().clone());
             self.chores.images.push(write);
             self.snapshot = Some(snapshot);
@@ -180,11 +185,7 @@ impl DecisionLog {
     fn make_backup(&self, state: State) {
         let (node, roster, index) =
             (self.node.clone(), self.roster.clone(), self.log.next_index() - 1);
-        self.chores.images.push(move || {
-            let file = Snapshot::to_file(LogId::new(index), &image::save(&state, &roster));
-            tracing::info!(index, bytes = file.len(), "made a backup");
-            node.backups.finish(file);
-        });
+        self.chores.images.push(move || node.backups.make(index, &state, &roster));
     }
 
     fn plan_snapshot(&self, state: State) -> (Snapshotting, impl FnOnce() + Send + use<>) {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use crossbeam_channel::{Receiver, RecvTimeoutError};
 use hexrank_persistence::Error;
 
 use super::TraceLog;
 use crate::clock::ticks;
 use crate::fatal;
-use crate::node::{Node, ReplyTo, Task, Work};
+use crate::node::{Intake, Node, ReplyTo, Task, Work};
 use crate::positions::Slot;
 
 /// Couriers looked at in one turn: a million are gone through in about 15 s.
@@ -17,19 +17,20 @@ const TURN_LEN: u32 = 32_768;
 
 pub struct Housekeeper {
     node: Arc<Node>,
-    traces: TraceLog,
-    writer: Sender<Vec<Work>>,
+    /// A cluster's nodes give each other the positions instead.
+    traces: Option<TraceLog>,
+    writer: Intake,
     next_slot: u32,
     is_failing: bool,
 }
 
 impl Housekeeper {
-    pub fn new(node: Arc<Node>, traces: TraceLog, writer: Sender<Vec<Work>>) -> Self {
+    pub fn new(node: Arc<Node>, traces: Option<TraceLog>, writer: Intake) -> Self {
         Self { node, traces, writer, next_slot: 0, is_failing: false }
     }
 
     /// Works until `stop` is dropped. The last save is the caller's, once no ping can come.
-    pub fn run(mut self, stop: &Receiver<()>) -> TraceLog {
+    pub fn run(mut self, stop: &Receiver<()>) -> Option<TraceLog> {
         let period = Duration::from(self.node.config.storage.save_positions_every);
         let mut started = Instant::now();
         while stop.recv_deadline(started + period) == Err(RecvTimeoutError::Timeout) {
@@ -44,13 +45,13 @@ impl Housekeeper {
         self.tidy();
     }
 
-    pub fn into_traces(self) -> TraceLog {
+    pub fn into_traces(self) -> Option<TraceLog> {
         self.traces
     }
 
     fn save(&mut self) {
         let was_failing = std::mem::take(&mut self.is_failing);
-        match self.traces.save() {
+        match self.traces.as_mut().map_or(Ok(()), TraceLog::save) {
             Ok(()) => {}
             Err(error @ Error::NoRoom { .. }) => {
                 self.is_failing = true;
@@ -71,7 +72,7 @@ impl Housekeeper {
         let absent_since = now - ticks(node.config.couriers.forget_after);
         let turn = self.next_slot..end.min(self.next_slot + TURN_LEN);
         // Forgetting can wait, and must not add to what is waiting.
-        let may_forget = self.writer.is_empty();
+        let may_forget = self.writer.is_empty() && node.is_leading();
         let mut absent = Vec::new();
         for slot in turn.clone().map(Slot) {
             let mut courier = node.fleet.lock(slot);
@@ -86,9 +87,7 @@ impl Housekeeper {
                 });
             }
         }
-        if !absent.is_empty() {
-            self.writer.send(absent).expect("the writer outlives its senders");
-        }
+        self.writer.send(absent);
         self.next_slot = if turn.end < end { turn.end } else { 0 };
         if self.next_slot == 0 {
             node.fleet.prune();

@@ -8,29 +8,49 @@ mod recorder;
 mod recovery;
 mod traces;
 
-use hexrank_persistence::{Entry, FORMAT_VERSION};
+use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
 
 #[cfg(test)]
 pub use chores::Chore;
 pub use chores::Chores;
-pub use decisions::DecisionLog;
+pub use decisions::{DecisionLog, Progress, stored_len};
 pub use housekeeper::Housekeeper;
 pub use recorder::Recorder;
 #[cfg(test)]
 pub use recovery::replay_entry;
-pub use recovery::{Recovered, recover};
-pub use traces::TraceLog;
+pub use recovery::{Loaded, Recovered, missing, recover, resume, split_members};
+pub use traces::{TraceLog, witnessed};
 
 /// The names of the logs.
-const DECISION_LOG: &str = "decisions";
-const TRACE_LOG: &str = "positions";
+pub const DECISION_LOG: &str = "decisions";
+pub const TRACE_LOG: &str = "positions";
+pub const BALLOT_LOG: &str = "ballots";
 
 /// The kinds of log entry.
-const DECISIONS: u16 = 1;
+pub const DECISIONS: u16 = 1;
 const TRACES: u16 = 2;
 const WITNESS: u16 = 3;
+/// Only in a cluster: a new leader's empty entry, a list of nodes, and a node's vote.
+pub const BLANK: u16 = 4;
+pub const MEMBERS: u16 = 5;
+pub const BALLOT: u16 = 6;
 
-fn payload<'a>(entry: &Entry<'a>, kind: u16) -> Result<&'a [u8], String> {
+/// The files of a log, oldest first.
+pub fn files_of(disk: &dyn Disk, log: &str) -> Result<Vec<String>, Error> {
+    let mut names = disk.list().map_err(|cause| Error::Io { path: disk.path(""), cause })?;
+    names.retain(|name| name.starts_with(&format!("{log}-")) && name.ends_with(".log"));
+    names.sort();
+    Ok(names)
+}
+
+pub fn delete_log(disk: &dyn Disk, log: &str) -> Result<(), Error> {
+    files_of(disk, log)?.iter().try_for_each(|name| {
+        let removed = disk.remove(name).and_then(|()| disk.sync_folder());
+        removed.map_err(|cause| Error::Io { path: disk.path(name), cause })
+    })
+}
+
+pub fn payload<'a>(entry: &Entry<'a>, kind: u16) -> Result<&'a [u8], String> {
     if (entry.format, entry.kind) == (FORMAT_VERSION, kind) {
         return Ok(entry.payload);
     }

@@ -6,7 +6,10 @@ use borsh::BorshDeserialize;
 use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
 
 use super::decisions::{Progress, stored_len};
-use super::{Chores, DECISION_LOG, DECISIONS, DecisionLog, TRACE_LOG, TraceLog, payload};
+use super::{
+    BALLOT_LOG, BLANK, Chores, DECISION_LOG, DECISIONS, DecisionLog, MEMBERS, TRACE_LOG, TraceLog,
+    payload,
+};
 use crate::Config;
 use crate::clock::Now;
 use crate::engine::{Engine, Op, State, image};
@@ -22,22 +25,41 @@ pub struct Recovered {
 }
 
 /// The decisions, as far as they have been read.
-pub(super) struct Loaded {
+pub struct Loaded {
     pub engine: Engine,
     pub roster: Arc<Roster>,
     pub progress: Progress,
+    /// A cluster's leader made some of them.
+    pub is_replicated: bool,
 }
 
 impl Loaded {
     pub fn new(snapshot: Option<Snapshot>) -> Result<Self, Error> {
         let (roster, mut progress) = (Arc::new(Roster::default()), Progress::default());
+        let is_replicated = snapshot.as_ref().is_some_and(|it| it.last_entry().term > 0);
         let state = snapshot.map_or(Ok(State::default()), |snapshot| {
             progress.snapshot_index = snapshot.last_entry().index;
             progress.snapshot_len = snapshot.state().len();
-            image::load(snapshot.state(), &roster)
-                .map_err(|cause| snapshot.damaged(cause.to_string()))
+            let has_members = snapshot.last_entry().leader != 0;
+            let image = if has_members { split_members(&snapshot)?.1 } else { snapshot.state() };
+            image::load(image, &roster).map_err(|cause| snapshot.damaged(cause.to_string()))
         })?;
-        Ok(Self { engine: Engine::new(state, roster.clone()), roster, progress })
+        Ok(Self { engine: Engine::new(state, roster.clone()), roster, progress, is_replicated })
+    }
+
+    /// A single server's folder: its decisions, their log, and the log of positions.
+    pub fn single(disk: &Arc<dyn Disk>) -> Result<(Self, Survey, Survey), Error> {
+        let mut loaded = Self::new(Snapshot::load(&**disk)?)?;
+        let survey = |name| Survey::take(disk.clone(), name, 0)?.into_sound();
+        let (decisions, traces) = (survey(DECISION_LOG)?, survey(TRACE_LOG)?);
+        if decisions.is_absent() && (loaded.needed_from() > 1 || !traces.is_absent()) {
+            return Err(missing(&**disk, DECISION_LOG));
+        }
+        loaded.replay(&decisions)?;
+        if loaded.is_replicated {
+            return Err(missing(&**disk, BALLOT_LOG));
+        }
+        Ok((loaded, decisions, traces))
     }
 
     /// The first entry that the snapshot does not cover.
@@ -48,27 +70,32 @@ impl Loaded {
     pub fn replay(&mut self, log: &Survey) -> Result<(), Error> {
         log.read(self.needed_from(), |entry| {
             self.progress.logged_len += stored_len(entry.payload);
+            self.is_replicated |= entry.term > 0;
+            if [BLANK, MEMBERS].contains(&entry.kind) {
+                return Ok(());
+            }
             let replayed = replay_entry(&mut self.engine, payload(&entry, DECISIONS)?);
             replayed.map_err(|error| error.to_string())
         })
     }
 }
 
-pub(super) fn missing(disk: &dyn Disk, log: &str) -> Error {
+/// A cluster's snapshot has its list of nodes before the image, after a `u32` length.
+pub fn split_members(snapshot: &Snapshot) -> Result<(&[u8], &[u8]), Error> {
+    let parts = snapshot.state().split_first_chunk();
+    let parts =
+        parts.and_then(|(len, rest)| rest.split_at_checked(u32::from_le_bytes(*len) as usize));
+    parts.ok_or_else(|| snapshot.damaged("its list of nodes is cut short".to_owned()))
+}
+
+pub fn missing(disk: &dyn Disk, log: &str) -> Error {
     Error::Missing { path: disk.path(&format!("{log}-*.log")) }
 }
 
 /// Loads the snapshot, applies the log that follows it, and adds the positions. Nothing is written
 /// to a folder that turns out to be damaged.
 pub fn recover(config: Config, disk: Arc<dyn Disk>, chores: Chores) -> Result<Recovered, Error> {
-    let mut loaded = Loaded::new(Snapshot::load(&*disk)?)?;
-    let survey = |name| Survey::take(disk.clone(), name, 0)?.into_sound();
-    let (decisions, traces) = (survey(DECISION_LOG)?, survey(TRACE_LOG)?);
-    if decisions.is_absent() && (loaded.needed_from() > 1 || !traces.is_absent()) {
-        return Err(missing(&*disk, DECISION_LOG));
-    }
-    loaded.replay(&decisions)?;
-    let Loaded { engine, roster, progress } = loaded;
+    let (Loaded { engine, roster, progress, .. }, decisions, traces) = Loaded::single(&disk)?;
     if traces.is_absent() && engine.census().couriers > 0 {
         tracing::warn!("starting without positions: {}", missing(&*disk, TRACE_LOG));
     }
@@ -94,7 +121,7 @@ pub fn replay_entry(engine: &mut Engine, mut payload: &[u8]) -> std::io::Result<
     Ok(())
 }
 
-fn resume(survey: Survey, config: &Config) -> Result<Log, Error> {
+pub fn resume(survey: Survey, config: &Config) -> Result<Log, Error> {
     if let Some(tear) = survey.tear() {
         tracing::warn!(
             file = %tear.path.display(),

@@ -95,7 +95,7 @@ fn read(log: &Survey, mut visit: impl FnMut(Saved, usize)) -> Result<u64, Error>
     Ok(witnessed)
 }
 
-pub(super) fn witnessed(log: &Survey) -> Result<u64, Error> {
+pub fn witnessed(log: &Survey) -> Result<u64, Error> {
     read(log, |_, _| {})
 }
 

@@ -22,9 +22,9 @@ use crate::node::{Node, Work};
 use crate::storage::DecisionLog;
 
 /// A round stops gathering at this many operations, which bounds the wait of the first.
-const ROUND_LEN: usize = 4096;
+pub const ROUND_LEN: usize = 4096;
 /// An idle writer wakes this often, to notice a stall or a disk with room again.
-const IDLE_MS: Tick = 250;
+pub const IDLE_MS: Tick = 250;
 
 pub struct Writer {
     node: Arc<Node>,
@@ -93,7 +93,7 @@ impl Writer {
         // The round keeps the time from before the check, so that a stall just after it is not missed.
         let mut now = clock.now();
         if self.log.is_writable() {
-            clock.note_if_stalled(self.last_round);
+            clock.note_if_stalled(clock.tick() - self.last_round);
         } else {
             clock.note_trouble(self.last_round, now.tick);
         }

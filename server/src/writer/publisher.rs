@@ -18,6 +18,16 @@ pub struct Publisher {
 }
 
 impl Publisher {
+    /// Shows all of the engine's state, in place of whatever was shown.
+    pub fn publish_afresh(&mut self, engine: &mut Engine, node: &Node, watch: &mut Watch) {
+        *self = Self { fences_changed: true, ..Self::default() };
+        node.board.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
+        node.board.counters.pin().retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
+        engine.change_everything();
+        self.publish(engine, node, watch);
+        self.finish_round(engine, node);
+    }
+
     /// Called after each operation, and keeps its order: a courier who changes queue is seen to
     /// leave before being seen to join.
     pub fn publish(&mut self, engine: &mut Engine, node: &Node, watch: &mut Watch) {

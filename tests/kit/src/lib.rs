@@ -3,11 +3,13 @@
 
 mod disk;
 mod dispatcher;
+mod history;
 mod model;
 mod town;
 
 pub use disk::{Halt, SimulatedDisk};
 pub use dispatcher::Dispatcher;
+pub use history::History;
 pub use model::Model;
 pub use town::{COURIERS, Outcome, Step, Town};
 

@@ -5,6 +5,7 @@ mod admission;
 mod catalog;
 mod crashes;
 mod dispatch;
+mod failover;
 mod fake_osrm;
 mod fake_stripe;
 mod formats;

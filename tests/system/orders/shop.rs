@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use hexrank_client::{ListCounters, ListJobs};
+use hexrank_client::{Client, ListCounters, ListJobs};
 use hexrank_orders::Role;
 use reqwest::header::HeaderMap;
 use serde_json::{Value, json};
@@ -382,7 +382,7 @@ impl Shop {
 
     /// Waits until no order is open, no step is left, and the state server holds nothing for one.
     pub async fn assert_settled(&self) {
-        let (client, mut last) = (self.server.client().await, [0; 4]);
+        let (client, mut last) = (Client::connect(&self.server_address).await.unwrap(), [0; 4]);
         eventually(async || {
             let used = client
                 .call(ListCounters::builder().build())

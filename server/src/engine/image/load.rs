@@ -26,16 +26,22 @@ use crate::positions::{Key, Roster, Slot};
 type Loaded<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Validates a snapshot and builds the state, adding its couriers to `roster`, which must be new.
-pub fn load(mut bytes: &[u8], roster: &Roster) -> Loaded<State> {
+pub fn load(bytes: &[u8], roster: &Roster) -> Loaded<State> {
+    read(bytes, |key| roster.load(key)).inspect(|_| roster.finish_loading())
+}
+
+/// The same, more slowly, with a roster that is in use.
+pub fn reload(bytes: &[u8], roster: &Roster) -> Loaded<State> {
+    read(bytes, |key| roster.find_or_add(key))
+}
+
+fn read(mut bytes: &[u8], enrol: impl Fn(&Key) -> Option<Slot>) -> Loaded<State> {
     let (mut couriers, mut with_extras) = (Couriers::default(), Vec::new());
     for _ in 0..u32::deserialize(&mut bytes)? {
-        with_extras.extend(add_courier(
-            &mut couriers,
-            roster,
-            v1::Courier::deserialize(&mut bytes)?,
-        )?);
+        let saved = v1::Courier::deserialize(&mut bytes)?;
+        let slot = enrol(&Key::of(&saved.id)).ok_or("too many couriers")?;
+        with_extras.extend(add_courier(&mut couriers, slot, saved));
     }
-    roster.finish_loading();
     let image = rkyv::from_bytes::<v1::Image, rancor::Error>(bytes)?;
     if image.extras.len() != with_extras.len() {
         return Err("its couriers and their details do not match".into());
@@ -108,12 +114,7 @@ pub fn load(mut bytes: &[u8], roster: &Roster) -> Loaded<State> {
 
 /// Returns the slot if the image has more for it.
 #[inline]
-fn add_courier(
-    couriers: &mut Couriers,
-    roster: &Roster,
-    saved: v1::Courier,
-) -> Loaded<Option<Slot>> {
-    let slot = roster.load(&Key::of(&saved.id)).ok_or("too many couriers")?;
+fn add_courier(couriers: &mut Couriers, slot: Slot, saved: v1::Courier) -> Option<Slot> {
     let standing = Standing::new(saved.version, saved.base, saved.reported);
     *couriers.table.get_mut(slot) =
         CourierState { standing, reported_at: saved.reported_at, extras: None };
@@ -121,7 +122,7 @@ fn add_courier(
         *couriers.tags.get_mut(slot) = tags;
     }
     couriers.len += 1;
-    Ok(saved.has_extras.then_some(slot))
+    saved.has_extras.then_some(slot)
 }
 
 fn details(details: v1::Details) -> Loaded<Details> {

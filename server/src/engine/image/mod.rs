@@ -4,7 +4,7 @@ mod load;
 mod save;
 mod v1;
 
-pub use load::load;
+pub use load::{load, reload};
 pub use save::save;
 
 /// A snapshot with its couriers in order of id, for comparing states whose slots differ.

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::Error;
 use crate::storage::recovery::{Loaded, missing};
-use crate::storage::{DECISION_LOG, TRACE_LOG, traces};
+use crate::storage::{BALLOT_LOG, DECISION_LOG, TRACE_LOG, traces};
 
 /// What [`verify`] found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -53,7 +53,8 @@ pub(super) struct Examined {
     pub loaded: Option<Loaded>,
     /// What is wrong with the decisions.
     pub damage: Vec<Damage>,
-    traces_damage: Option<Damage>,
+    /// What is wrong with the positions or the ballots, which a restore does without.
+    lesser_damage: Option<Damage>,
     warnings: Vec<String>,
 }
 
@@ -106,12 +107,17 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     examined.loaded = Some(loaded)
         .filter(|it| has_snapshot || it.progress.logged_len > 0 || examined.damage.is_empty());
 
-    examined.traces_damage = traces.damage().or(witnessed.as_ref().err()).map(Damage::new);
+    examined.lesser_damage = traces.damage().or(witnessed.as_ref().err()).map(Damage::new);
     // A later release may keep more there than positions.
     let is_newer = matches!(traces.damage(), Some(persistence::Error::NewerFormat { .. }));
-    examined.damage.extend(examined.traces_damage.take_if(|_| is_newer));
+    examined.damage.extend(examined.lesser_damage.take_if(|_| is_newer));
     examined.warnings.extend([log.tear(), traces.tear()].into_iter().flatten().map(torn));
-    if traces.is_absent() {
+    let ballots = Survey::take(disk.clone(), BALLOT_LOG, 0)?;
+    if let Some(error) = ballots.damage() {
+        let other_remedy =
+            Some("`hexrank cluster remove` this node, empty its folder, and add it again");
+        examined.lesser_damage = Some(Damage { cause: error.to_string(), other_remedy });
+    } else if traces.is_absent() && ballots.is_absent() {
         examined.warnings.push(missing(&*disk, TRACE_LOG).to_string());
     }
     Ok(examined)
@@ -162,7 +168,7 @@ impl Examined {
         let for_traces =
             "delete every positions-*.log file; couriers are found again at their next ping";
         let problems = self.damage.into_iter().map(|damage| damage.with(&remedy));
-        let problems = problems.chain(self.traces_damage.map(|damage| damage.with(for_traces)));
+        let problems = problems.chain(self.lesser_damage.map(|damage| damage.with(for_traces)));
         Report { contents, problems: problems.collect(), warnings: self.warnings }
     }
 }

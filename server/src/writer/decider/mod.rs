@@ -5,6 +5,8 @@
 //! operation on the courier is in this round's log entry, the ping is parked until the next round,
 //! and so is everything behind it for that courier. Other couriers are not held up.
 
+mod replica;
+
 use std::sync::Arc;
 
 use borsh::BorshSerialize;
@@ -53,6 +55,8 @@ pub struct Decider {
     answered: i64,
     /// False while a snapshot is reading ids from the roster.
     pub may_forget: bool,
+    /// Couriers who were forgotten all the same, and are held so that their ids stay there.
+    kept: Vec<Slot>,
     /// For the driver to deliver after each round.
     pub replies: Vec<(ReplyTo, Reply)>,
 }
@@ -73,9 +77,7 @@ impl Decider {
     /// Publishes all of the engine's state to `node`.
     pub fn new(node: Arc<Node>, mut engine: Engine) -> Self {
         let (mut publisher, mut watch) = (Publisher::default(), Watch::default());
-        engine.change_everything();
-        publisher.publish(&mut engine, &node, &mut watch);
-        publisher.finish_round(&engine, &node);
+        publisher.publish_afresh(&mut engine, &node, &mut watch);
         Self {
             last_tick: engine.state().now.tick,
             node,
@@ -92,6 +94,7 @@ impl Decider {
             tally: Tally::default(),
             answered: 0,
             may_forget: true,
+            kept: Vec::new(),
             replies: Vec::new(),
         }
     }
@@ -140,10 +143,14 @@ impl Decider {
 
     /// Logs and applies the node's settings.
     pub fn start(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+        self.gather_start(now);
+        self.conclude(now, true, log);
+    }
+
+    fn gather_start(&mut self, now: Now) {
         self.begin(now);
         let op = Op::Start(Box::new(self.node.config.engine_settings()));
         self.add(op, None, None, ReplyTo::Driver);
-        self.conclude(now, true, log);
     }
 
     /// Logs the time alone, so that a restart goes on from it.
@@ -155,6 +162,12 @@ impl Decider {
 
     /// Does `works` and whatever is due. `log` makes an entry durable, or says that it cannot.
     pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
+        let (now, must_log) = self.gather(now, works);
+        self.conclude(now, must_log, log);
+    }
+
+    /// The first half of a round. Returns its time, and whether its entry must be logged.
+    pub fn gather(&mut self, now: Now, works: &mut Vec<Work>) -> (Now, bool) {
         // Nobody misses a reservation that was made when the fleet had already fallen silent.
         let lapsed = self.engine.lapsed_reservation(now.tick).filter(|_| !self.engine.is_frozen());
         let is_outage = lapsed
@@ -176,7 +189,7 @@ impl Decider {
         {
             self.admit(work, now);
         }
-        self.conclude(now, self.engine.is_timer_due(now) || self.entry.len() > empty_len, log);
+        (now, self.engine.is_timer_due(now) || self.entry.len() > empty_len)
     }
 
     fn begin(&mut self, now: Now) -> usize {
@@ -310,7 +323,7 @@ impl Decider {
     }
 
     /// Log, sync, apply, publish, reply: nothing is shown that a crash could undo.
-    fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&[u8]) -> bool) {
+    pub fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&[u8]) -> bool) {
         let is_durable = must_log && log(&self.entry);
         if is_durable {
             self.engine.advance(now);
@@ -328,8 +341,7 @@ impl Decider {
                 Action::Query(query) => Some(self.engine.query(&query, now)),
                 Action::Apply(op, _) if !is_durable => unlogged(&op),
                 Action::Apply(op, trace) => {
-                    let reply = self.engine.apply(&op);
-                    self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+                    let reply = self.apply(&op);
                     if reply.as_ref().is_some_and(was_outrun) {
                         self.parked.push(Work { task: Task::Op(op), held, reply_to });
                         continue;
@@ -341,6 +353,23 @@ impl Decider {
         }
         drop(rest);
         self.steps = steps;
+        self.end_round();
+    }
+
+    #[inline]
+    fn apply(&mut self, op: &Op) -> Option<Reply> {
+        if let (Op::Forget(courier_id), false) = (op, self.may_forget) {
+            self.kept.extend(self.node.fleet.lock_known(courier_id).map(|mut it| it.hold()));
+        }
+        let reply = self.engine.apply(op);
+        self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+        reply
+    }
+
+    fn end_round(&mut self) {
+        if self.may_forget {
+            self.kept.drain(..).for_each(|slot| self.node.fleet.lock(slot).release());
+        }
         self.publisher.finish_round(&self.engine, &self.node);
         self.node.metrics.backlog.dec_by(std::mem::take(&mut self.answered));
         self.node.metrics.flush(&mut self.tally);

@@ -1,0 +1,101 @@
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use hexrank_client::{AddNode, Client, NodeRole, RemoveNode, TransferLeader};
+
+use crate::remote::Remote;
+use crate::{output, runtime};
+
+/// After this a node is asked that is not the leader, and knows less.
+const LEADER_PATIENCE: Duration = Duration::from_secs(2);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+#[derive(clap::Subcommand)]
+pub enum Cluster {
+    /// Show the nodes, who leads, and how far each is behind
+    Status,
+    /// Add a node that has been started on an empty folder, and wait until it has its vote
+    Add {
+        node_id: u64,
+        /// Its binary port
+        #[arg(value_name = "HOST:PORT")]
+        address: String,
+    },
+    /// Take a node out; it may be down
+    Remove { node_id: u64 },
+    /// Make another node the leader
+    Transfer {
+        /// [default: the follower that was last heard from]
+        node_id: Option<u64>,
+    },
+}
+
+impl Cluster {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        let cluster = runtime::block_on(async {
+            match self {
+                Self::Status => status(remote).await,
+                Self::Add { node_id, address } => add(remote, node_id, address).await,
+                Self::Remove { node_id } => {
+                    let client = remote.connect().await?;
+                    // The server takes it for a repeat, and a slip of the finger would go unnoticed.
+                    if remote
+                        .explain(client.cluster().await)?
+                        .nodes
+                        .iter()
+                        .all(|it| it.node_id != node_id)
+                    {
+                        bail!("there is no node {node_id}");
+                    }
+                    remote
+                        .explain(client.call(RemoveNode::builder().node_id(node_id).build()).await)
+                }
+                Self::Transfer { node_id } => {
+                    let client = remote.connect().await?;
+                    let nodes = remote.explain(client.cluster().await)?.nodes.into_iter();
+                    let heir = nodes
+                        .filter(|it| it.role == NodeRole::Follower)
+                        .min_by_key(|it| it.silent_ms.unwrap_or(u64::MAX));
+                    let node_id =
+                        node_id.or(heir.map(|it| it.node_id)).context("there is no follower")?;
+                    remote.explain(
+                        client.call(TransferLeader::builder().node_id(node_id).build()).await,
+                    )
+                }
+            }
+        })?;
+        output::print(&cluster, remote.json)
+    }
+}
+
+async fn status(remote: &Remote) -> Result<hexrank_client::Cluster> {
+    if let Ok(client) = tokio::time::timeout(LEADER_PATIENCE, remote.connect()).await {
+        return remote.explain(client?.cluster().await);
+    }
+    let mut options = remote.options()?;
+    options.any_node = true;
+    remote.explain(
+        async { Client::connect_with(&remote.server, options).await?.cluster().await }.await,
+    )
+}
+
+async fn add(remote: &Remote, node_id: u64, address: String) -> Result<hexrank_client::Cluster> {
+    let (client, started) = (remote.connect().await?, tokio::time::Instant::now());
+    let mut cluster = remote
+        .explain(client.call(AddNode::builder().node_id(node_id).address(address).build()).await)?;
+    while let Some(learner) =
+        cluster.nodes.iter().find(|it| it.node_id == node_id && it.role == NodeRole::Learner)
+    {
+        if started.elapsed() > remote.options()?.timeout {
+            let state = if learner.silent_ms.is_some() {
+                "is catching up"
+            } else {
+                "has not answered; the leader's log says why"
+            };
+            bail!("node {node_id} {state}. It gets its vote by itself, unless you remove it");
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+        cluster = remote.explain(client.cluster().await)?;
+    }
+    Ok(cluster)
+}

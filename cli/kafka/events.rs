@@ -1,0 +1,95 @@
+//! Events to a topic. The cursor is saved only once Kafka has all events up to it, so a crash repeats
+//! some and loses none.
+
+use std::io::{ErrorKind, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use hexrank_client::{AwaitEvents, Client, Error, Event, EventBatch, EventFilter};
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use rdkafka::util::Timeout;
+use serde_json::json;
+
+use super::{Kafka, explain};
+
+/// Too short to be taken for a stall.
+const WAIT: Duration = Duration::from_millis(400);
+const BATCH_LEN: u32 = 5000;
+
+/// `after` counts only if there is no cursor yet. It goes on until it is dropped.
+pub async fn publish(
+    kafka: &Kafka,
+    client: &Client,
+    filter: EventFilter,
+    cursor_file: &Path,
+    after: Option<u64>,
+    by_courier: bool,
+) -> Result<()> {
+    // It keeps the order, and tries for ever.
+    let fixed = [("enable.idempotence", "true"), ("message.timeout.ms", "0")];
+    let producer: FutureProducer = kafka.settings(&[], &fixed)?.create().map_err(explain)?;
+    let mut saved = read_cursor(cursor_file).with_context(|| cursor_file.display().to_string())?;
+    loop {
+        // The starting point is saved at once.
+        let wait = if saved.is_some() { WAIT } else { Duration::ZERO };
+        let ask = AwaitEvents::builder()
+            .filter(filter.clone())
+            .maybe_after(saved.or(after))
+            .limit(BATCH_LEN)
+            .wait(wait);
+        let EventBatch { events, missed, cursor, .. } = match client.call(ask.build()).await {
+            Err(error @ Error::NotApplied(_)) => {
+                tracing::warn!(%error, "the server does not answer; trying on");
+                continue;
+            }
+            batch => batch?,
+        };
+        let gap = (missed > 0).then(|| {
+            tracing::warn!(missed, "the server has dropped events that were not yet published");
+            ("gap".to_owned(), json!({ "type": "gap", "missed": missed }).to_string())
+        });
+        let messages = Vec::from_iter(
+            gap.into_iter()
+                .chain(events.iter().map(|it| (key(it, by_courier), json!(it).to_string()))),
+        );
+        let sends = messages.iter().map(|(key, json)| {
+            producer.send(FutureRecord::to(kafka.topic()).key(key).payload(json), Timeout::Never)
+        });
+        try_join_all(sends)
+            .await
+            .map_err(|(error, _)| error)
+            .with_context(|| format!("cannot publish to {}", kafka.topic()))?;
+        if saved.replace(cursor) != Some(cursor) {
+            save_cursor(cursor_file, cursor).with_context(|| cursor_file.display().to_string())?;
+        }
+    }
+}
+
+/// Events about neither, such as a counter's, go by their type.
+fn key(event: &Event, by_courier: bool) -> String {
+    let (area, courier) = (event.area_id.as_ref(), event.courier_id.as_ref());
+    let id = if by_courier { courier.or(area) } else { area.or(courier) };
+    id.map_or_else(|| event.kind.to_string(), |it| it.as_str().to_owned())
+}
+
+fn read_cursor(path: &Path) -> Result<Option<u64>> {
+    match std::fs::read_to_string(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        text => Ok(Some(
+            text?
+                .trim_start_matches('\u{feff}')
+                .trim()
+                .parse()
+                .context("it must hold an event's number")?,
+        )),
+    }
+}
+
+fn save_cursor(path: &Path, cursor: u64) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
+    writeln!(file, "{cursor}")?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}

@@ -1,0 +1,108 @@
+//! Pings from a topic. An offset is committed only once the server has answered for its message, so a
+//! crash repeats some pings and loses none, and the server takes a repeat for what it is.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures_util::StreamExt;
+use hexrank_client::{Client, Error, Ping, PingResult};
+use hexrank_server::input::PingParser;
+use rdkafka::Message;
+use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::BorrowedMessage;
+
+use super::{Kafka, explain};
+use crate::files::RowCounts;
+
+const BATCH_LEN: usize = 4096;
+const SEND_AGAIN_AFTER: Duration = Duration::from_millis(100);
+const REPORT_EVERY: Duration = Duration::from_secs(60);
+
+/// It goes on until it is dropped, which commits what has been answered.
+pub async fn consume(
+    kafka: &Kafka,
+    group: &str,
+    client: &Client,
+    parser: &PingParser,
+    counts: &mut RowCounts,
+) -> Result<()> {
+    let usual = [
+        ("auto.offset.reset", "earliest"),
+        ("auto.commit.interval.ms", "1000"),
+        ("session.timeout.ms", "10000"),
+    ];
+    let fixed = [
+        ("group.id", group),
+        ("enable.auto.commit", "true"),
+        ("enable.auto.offset.store", "false"),
+    ];
+    let consumer: StreamConsumer = kafka.settings(&usual, &fixed)?.create().map_err(explain)?;
+    consumer.subscribe(&[kafka.topic()])?;
+    let (mut batches, mut reported_at) =
+        (consumer.stream().ready_chunks(BATCH_LEN), Instant::now());
+    while let Some(batch) = batches.next().await {
+        let (mut messages, mut pings) = (Vec::new(), Vec::new());
+        for message in batch {
+            match message {
+                Ok(message) => messages.push(message),
+                Err(error @ KafkaError::MessageConsumptionFatal(_)) => return Err(error.into()),
+                Err(error) => tracing::warn!(%error, "cannot read from Kafka; trying on"),
+            }
+        }
+        for message in &messages {
+            let ping = counts
+                .accept_at(place(message), parser.parse(message.payload().unwrap_or_default()));
+            pings.extend(ping.map(|ping| (message, ping)));
+        }
+        send(client, pings, counts).await?;
+        for message in &messages {
+            // It fails if the partition has gone to another consumer, who reads the message again.
+            let _ = consumer.store_offset_from_message(message);
+        }
+        if reported_at.elapsed() >= REPORT_EVERY {
+            tracing::info!("{counts}");
+            (counts.shown, reported_at) = (0, Instant::now());
+        }
+    }
+    Ok(())
+}
+
+fn place(message: &BorrowedMessage<'_>) -> impl std::fmt::Display {
+    std::fmt::from_fn(|out| {
+        write!(
+            out,
+            "{}: partition {}, offset {}",
+            message.topic(),
+            message.partition(),
+            message.offset()
+        )
+    })
+}
+
+/// It outlasts any outage. Only a refusal of the token ends it.
+async fn send(
+    client: &Client,
+    mut pings: Vec<(&BorrowedMessage<'_>, Ping)>,
+    counts: &mut RowCounts,
+) -> Result<()> {
+    while !pings.is_empty() {
+        let (results, mut trouble) =
+            (client.ping_all(pings.iter().map(|(_, ping)| ping.clone())).await, None);
+        for ((message, ping), result) in std::mem::take(&mut pings).into_iter().zip(results) {
+            match result {
+                Err(Error::Refused(refusal)) => return Err(refusal.into()),
+                Ok(result) if result != PingResult::Busy => counts.count_at(place(message), result),
+                unsent => {
+                    pings.push((message, ping));
+                    trouble = unsent.err().or(trouble);
+                }
+            }
+        }
+        trouble.inspect(|error| tracing::warn!(%error, "the server does not answer; trying on"));
+        if !pings.is_empty() {
+            tokio::time::sleep(SEND_AGAIN_AFTER).await;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! Where the server is: at one address, or at whichever of a cluster's is the leader's.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use hexrank_protocol::wire::{self, Hello, Welcome};
+use parking_lot::Mutex;
+
+use crate::link::Link;
+use crate::{Error, Tls};
+
+/// A frozen node takes connections and never answers. Once another has said that there is no
+/// leader, it is waited for only this long.
+const STRAGGLER: Duration = Duration::from_millis(200);
+/// Stale reads are meant to spare the leader.
+const FOLLOWERS_START: Duration = Duration::from_millis(100);
+
+/// All that it takes to connect, and to connect again.
+#[derive(Debug, Clone)]
+pub struct Target {
+    given: Vec<String>,
+    /// What the last node to answer said, the leader first.
+    learnt: Arc<Mutex<Vec<String>>>,
+    hello: Hello,
+    tls: Option<Tls>,
+}
+
+impl Target {
+    /// `addresses` has commas between them.
+    pub fn new(addresses: &str, hello: Hello, tls: Option<Tls>) -> Self {
+        let given = addresses.split(',').map(|it| it.trim().to_owned()).collect();
+        Self { given, learnt: Arc::default(), hello, tls }
+    }
+
+    /// For a further connection to the same server or cluster.
+    pub fn greeting_with(&self, hello: Hello) -> Self {
+        Self { hello, ..self.clone() }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        !self.learnt.lock().is_empty()
+    }
+
+    /// Tries every address but `except` at once. The error is a refusal only if trying again would not help.
+    pub async fn open(&self, patience: Duration, except: Option<&str>) -> Result<Link, Error> {
+        let (mut tried, mut attempts) =
+            (Vec::from_iter(except.map(str::to_owned)), FuturesUnordered::new());
+        let (mut causes, mut refused, mut deadline) =
+            (Vec::new(), None, tokio::time::Instant::now() + patience);
+        loop {
+            for address in [&self.given[..], &self.learnt.lock()].concat() {
+                if !tried.contains(&address) {
+                    attempts.push(self.attempt(tried.push_mut(address).clone()));
+                }
+            }
+            let (address, outcome) = match tokio::time::timeout_at(deadline, attempts.next()).await
+            {
+                Ok(Some(attempt)) => attempt,
+                Ok(None) => break,
+                Err(_) => {
+                    causes.push((tried.join(","), "it does not answer".to_owned()));
+                    break;
+                }
+            };
+            let cause = match outcome {
+                Ok((link, Welcome { version: wire::VERSION, .. })) => return Ok(link),
+                Ok((_, Welcome { refusal: Some(refusal), .. })) if refusal.code.wants_leader() => {
+                    deadline =
+                        deadline.min(tokio::time::Instant::now() + STRAGGLER.max(patience / 8));
+                    causes.insert(0, (address, refusal.message));
+                    continue;
+                }
+                Ok((_, Welcome { refusal: Some(refusal), .. })) if refusal.code.is_transient() => {
+                    refusal.message
+                }
+                Ok((_, Welcome { refusal: Some(refusal), .. })) => {
+                    refused.insert(refusal).message.clone()
+                }
+                Ok(_) => format!("it does not speak protocol version {}", wire::VERSION),
+                Err(error) => error.to_string(),
+            };
+            causes.push((address, cause));
+        }
+        let (address, cause) = causes.into_iter().next().unwrap_or_default();
+        let unreached =
+            Error::NotApplied(format!("cannot reach a hexrank server at {address}: {cause}"));
+        Err(refused.map_or(unreached, Error::Refused))
+    }
+
+    async fn attempt(&self, address: String) -> (String, std::io::Result<(Link, Welcome)>) {
+        if self.hello.any_node && self.learnt.lock().first() == Some(&address) {
+            tokio::time::sleep(FOLLOWERS_START).await;
+        }
+        let outcome = Link::open(&address, &self.hello, self.tls.as_ref()).await;
+        if let Some((_, welcome)) = outcome.as_ref().ok().filter(|(_, it)| !it.nodes.is_empty()) {
+            self.learnt.lock().clone_from(&welcome.nodes);
+        }
+        (address, outcome)
+    }
+}

@@ -1,0 +1,129 @@
+//! How a node that is in no cluster yet comes to be in one.
+//!
+//! The founder is the node that has a single server's data, or else the one with the lowest id, and
+//! it waits to hear from all. It starts as the only voter, and the others are its learners until they
+//! have its snapshot. So empty nodes can never outvote the one that has the data, and a voter with an
+//! empty folder must have lost it.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use futures_util::future::join_all;
+use openraft::storage::RaftStateMachine;
+use openraft::{Membership, RaftSnapshotBuilder, StoredMembership};
+
+use super::log::{Ballot, Files};
+use super::network::{Answer, Ask};
+use super::records::{Leader, RaftId, RaftMembers, our_id};
+use super::{Member, off_thread};
+
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
+
+/// What a node's folder holds.
+#[derive(Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+pub enum Holding {
+    Nothing,
+    /// A single server's log, through this index.
+    Data(u64),
+    /// With the voters, if it is the leader.
+    Cluster(u128, Option<BTreeSet<u64>>),
+}
+
+enum Step {
+    Found,
+    Join(u128),
+    Wait(&'static str),
+    Stuck(&'static str),
+}
+
+/// The nodes that were listed at the founding have yet to get their votes.
+pub fn is_founding(members: &RaftMembers) -> bool {
+    members.log_id().is_some_and(|it| it.leader_id.term == 0)
+        && members.membership().learner_ids().next().is_some()
+}
+
+impl Member {
+    pub(super) async fn form(&self, own: Holding) -> io::Result<Files> {
+        let others = self
+            .node
+            .config
+            .cluster
+            .peers
+            .0
+            .iter()
+            .filter(|(node_id, _)| **node_id != self.node_id);
+        let (mut links, mut said) =
+            (Vec::from_iter(others.map(|(node_id, address)| self.link(*node_id, address))), "");
+        let ballot = loop {
+            let answers =
+                join_all(links.iter_mut().map(|link| link.ask(Ask::Holding, Duration::ZERO))).await;
+            let holdings = answers
+                .into_iter()
+                .map(|it| if let Ok(Answer::Holding(it)) = it { Some(it) } else { None });
+            match self.next_step(&own, &Vec::from_iter(holdings)) {
+                Step::Found => {
+                    break self
+                        .found(if let Holding::Data(index) = own { index } else { 0 })
+                        .await?;
+                }
+                Step::Join(cluster_id) => break Ballot::new(self.node_id, cluster_id, None),
+                Step::Wait(cause) if std::mem::replace(&mut said, cause) != cause => {
+                    tracing::info!("{cause}")
+                }
+                Step::Stuck(cause) if std::mem::replace(&mut said, cause) != cause => {
+                    tracing::error!("{cause}")
+                }
+                _ => {}
+            }
+            tokio::time::sleep(ASK_AGAIN_AFTER).await;
+        };
+        let (node, disk) = (self.node.clone(), self.disk.clone());
+        off_thread(|| Files::create(node, disk, ballot)).await.map_err(io::Error::other)
+    }
+
+    /// `others` has `None` for each that did not answer.
+    fn next_step(&self, own: &Holding, others: &[Option<Holding>]) -> Step {
+        let any = |holds: fn(&Holding) -> bool| others.iter().flatten().any(holds);
+        let leader = others.iter().find_map(|it| match it {
+            Some(Holding::Cluster(cluster_id, Some(voters))) => Some((*cluster_id, voters)),
+            _ => None,
+        });
+        let (has_data, is_formed) =
+            (*own != Holding::Nothing, any(|it| matches!(it, Holding::Cluster(..))));
+        let is_lowest = self.node.config.cluster.peers.0.keys().next() == Some(&self.node_id);
+        match leader {
+            _ if has_data && any(|it| *it != Holding::Nothing) => Step::Stuck(
+                "this folder has a single server's data, and another node has data too; only one can be kept, so empty the other folders or this one",
+            ),
+            Some((_, voters)) if voters.contains(&self.node_id) => Step::Stuck(
+                "this node has a vote, and its folder is empty; `hexrank cluster remove` it, and then `add` it again",
+            ),
+            Some((cluster_id, _)) => Step::Join(cluster_id),
+            None if is_formed => Step::Wait("waiting for the cluster's leader"),
+            None if others.contains(&None) => {
+                Step::Wait("waiting for every node, to form the cluster")
+            }
+            None if has_data || (is_lowest && !any(|it| *it != Holding::Nothing)) => Step::Found,
+            None => Step::Wait("waiting for another node to found the cluster"),
+        }
+    }
+
+    /// The first snapshot stands for all that came before the cluster.
+    async fn found(&self, index: u64) -> io::Result<Ballot> {
+        let (first, peers) = (
+            RaftId::new(Leader { term: 0, node_id: self.node_id }, index),
+            self.node.config.cluster.peers.0.clone(),
+        );
+        let nodes = Membership::new(vec![BTreeSet::from([self.node_id])], peers)
+            .map_err(io::Error::other)?;
+        let members = StoredMembership::new(Some(first), nodes);
+        self.machine
+            .with(move |replica| (replica.applied, replica.members) = (Some(first), members))
+            .await;
+        self.machine.clone().get_snapshot_builder().await.build_snapshot().await?;
+        tracing::info!(entries = index, "founded a cluster");
+        Ok(Ballot::new(self.node_id, rand::random(), Some(our_id(first))))
+    }
+}

@@ -1,0 +1,177 @@
+//! A connection between two nodes, on which one asks and the other answers.
+//!
+//! ```text
+//! caller  "P", then TLS if the nodes have it
+//! caller  u16 version | u64 the id that it expects | nonce
+//! callee  nonce
+//! caller  its proof
+//! callee  its proof, or why it will not go on
+//! ```
+//!
+//! Each message is a `u64` length and then Borsh. A proof is an HMAC of both nonces under the
+//! cluster's secret, which thus never crosses the network.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use borsh::{BorshDeserialize, BorshSerialize};
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+
+use super::network::{Answer, Ask};
+use super::records::encode;
+
+/// Neither a client's handshake nor TLS starts so.
+pub const FIRST_BYTE: u8 = b'P';
+const VERSION: u16 = 1;
+/// For a message from anybody who has not proved themselves.
+const MAX_GREETING_LEN: u64 = 1024;
+/// A long message gets the time that it would take at this rate.
+const SLOWEST_BYTES_PER_MS: u64 = 5000;
+
+pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Socket for S {}
+
+/// Opens a socket to another node, up to where its messages begin.
+pub type Dial =
+    Box<dyn Fn(String) -> BoxFuture<'static, io::Result<Box<dyn Socket>>> + Send + Sync>;
+
+type Nonce = [u8; 32];
+
+pub struct Channel(BufReader<Box<dyn Socket>>);
+
+/// What all of a node's links share.
+pub struct Dialler {
+    pub dial: Dial,
+    pub key: hmac::Key,
+    /// For a short message.
+    pub patience: Duration,
+    /// What was last logged about each node that cannot be reached.
+    pub troubles: Mutex<HashMap<u64, String>>,
+}
+
+pub struct Link {
+    dialler: Arc<Dialler>,
+    cluster_id: u128,
+    node_id: u64,
+    address: String,
+    /// It is taken out for each call, so that one which fails or is dropped leaves no half a message.
+    channel: Option<Channel>,
+}
+
+impl Channel {
+    pub fn new(socket: Box<dyn Socket>) -> Self {
+        Self(BufReader::new(socket))
+    }
+
+    pub async fn send(&mut self, message: &(impl BorshSerialize + Sync)) -> io::Result<()> {
+        self.send_frame(&frame(message)).await
+    }
+
+    async fn send_frame(&mut self, frame: &[u8]) -> io::Result<()> {
+        self.0.write_all(frame).await?;
+        self.0.flush().await
+    }
+
+    pub async fn receive<M: BorshDeserialize>(&mut self, max_len: u64) -> io::Result<M> {
+        let (len, mut bytes) = (self.0.read_u64_le().await?, Vec::new());
+        if len > max_len {
+            return Err(io::Error::other("it is not a node of a hexrank cluster"));
+        }
+        (&mut self.0).take(len).read_to_end(&mut bytes).await?;
+        borsh::from_slice(&bytes)
+    }
+
+    /// The callee's half of the greeting.
+    pub async fn admit(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<()> {
+        let (version, expected, theirs): (u16, u64, Nonce) = self.receive(MAX_GREETING_LEN).await?;
+        let nonces = [theirs, rand::random()];
+        self.send(&nonces[1]).await?;
+        let proof: Vec<u8> = self.receive(MAX_GREETING_LEN).await?;
+        let outcome = if hmac::verify(key, &claim("caller", expected, nonces), &proof).is_err() {
+            Err("the two have different secrets".to_owned())
+        } else if version != VERSION {
+            Err(format!("it speaks version {VERSION} between nodes, and not {version}"))
+        } else if expected != node_id {
+            Err(format!("it is node {node_id}"))
+        } else {
+            Ok(hmac::sign(key, &claim("callee", node_id, nonces)).as_ref().to_vec())
+        };
+        self.send(&outcome).await?;
+        outcome.map(drop).map_err(io::Error::other)
+    }
+
+    async fn introduce(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<()> {
+        let ours: Nonce = rand::random();
+        self.send(&(VERSION, node_id, ours)).await?;
+        let nonces = [ours, self.receive(MAX_GREETING_LEN).await?];
+        self.send(&hmac::sign(key, &claim("caller", node_id, nonces)).as_ref()).await?;
+        let proof = self
+            .receive::<Result<Vec<u8>, String>>(MAX_GREETING_LEN)
+            .await?
+            .map_err(io::Error::other)?;
+        hmac::verify(key, &claim("callee", node_id, nonces), &proof)
+            .map_err(|_| io::Error::other("it does not have the secret"))
+    }
+}
+
+fn claim(side: &str, callee: u64, nonces: [Nonce; 2]) -> Vec<u8> {
+    encode(&(side, callee, nonces))
+}
+
+fn frame(message: &impl BorshSerialize) -> Vec<u8> {
+    let mut frame = encode(&(0u64, message));
+    let len = (frame.len() - size_of::<u64>()) as u64;
+    frame[..size_of::<u64>()].copy_from_slice(&len.to_le_bytes());
+    frame
+}
+
+impl Link {
+    pub fn new(dialler: Arc<Dialler>, cluster_id: u128, node_id: u64, address: String) -> Self {
+        Self { dialler, cluster_id, node_id, address, channel: None }
+    }
+
+    /// `extra` is for an answer that takes work.
+    pub async fn ask(&mut self, ask: Ask, extra: Duration) -> io::Result<Answer> {
+        let (Dialler { dial, key, patience, troubles }, frame) =
+            (&*self.dialler, frame(&(self.cluster_id, ask)));
+        let connect = async {
+            let mut channel = Channel::new(dial(self.address.clone()).await?);
+            channel.introduce(key, self.node_id).await.map(|()| channel)
+        };
+        let exchange = async {
+            let mut channel = match self.channel.take() {
+                Some(channel) => channel,
+                None => tokio::time::timeout(*patience, connect).await??,
+            };
+            channel.send_frame(&frame).await?;
+            let answer: Result<Answer, String> = channel.receive(u64::MAX).await?;
+            self.channel = Some(channel);
+            answer.map_err(io::Error::other)
+        };
+        let patience =
+            *patience + extra + Duration::from_millis(frame.len() as u64 / SLOWEST_BYTES_PER_MS);
+        let outcome =
+            tokio::time::timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into()));
+
+        let (node_id, address) = (self.node_id, &self.address);
+        match &outcome {
+            Ok(_) if troubles.lock().remove(&node_id).is_some() => {
+                tracing::info!(node_id, address, "reached a node")
+            }
+            Err(error)
+                if troubles.lock().insert(node_id, error.to_string())
+                    != Some(error.to_string()) =>
+            {
+                tracing::warn!(node_id, address, %error, "cannot reach a node")
+            }
+            _ => {}
+        }
+        outcome
+    }
+}

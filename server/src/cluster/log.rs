@@ -1,0 +1,331 @@
+//! Our log as openraft's log store. What no snapshot covers is in memory too, and is read from there.
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, RangeBounds};
+use std::sync::Arc;
+use std::time::Instant;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Survey};
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{EntryPayload, LogState, RaftLogReader};
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use super::records::{RaftEntry, RaftId, RaftVote, Record, Vote, encode, our_id, raft_id};
+use super::{Seat, Types, off_thread};
+use crate::node::Node;
+use crate::storage::{self, BALLOT, BALLOT_LOG, DECISION_LOG, stored_len};
+
+const BALLOT_SEGMENT_LEN: usize = 64 << 10;
+/// One message to a follower takes no more entries once it is this long.
+const BATCH_LEN: usize = 4 << 20;
+
+/// Part of storage format 1. The last one in its log counts.
+#[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
+pub struct Ballot {
+    pub node_id: u64,
+    /// Random, so that two clusters never take each other's entries.
+    pub cluster_id: u128,
+    vote: Option<Vote>,
+    /// A snapshot has the entries through this one.
+    pub purged: Option<LogId>,
+    /// The log of decisions is being replaced by an empty one that starts here.
+    restarts_at: Option<u64>,
+}
+
+pub struct Files {
+    node: Arc<Node>,
+    disk: Arc<dyn Disk>,
+    entries: Log,
+    ballots: Log,
+    ballot: Ballot,
+    /// Bytes logged since the spare segment was last seen to.
+    unchecked_len: usize,
+}
+
+type Job = Box<dyn FnOnce(&mut Files) + Send>;
+
+#[derive(Clone)]
+pub struct LogStore {
+    node: Arc<Node>,
+    cache: Arc<Mutex<Cache>>,
+    /// They are done in order. openraft has one for each entry in flight at most.
+    jobs: mpsc::UnboundedSender<Job>,
+}
+
+struct Cache {
+    entries: VecDeque<RaftEntry>,
+    vote: Option<RaftVote>,
+    purged: Option<RaftId>,
+}
+
+impl Ballot {
+    pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>) -> Self {
+        Self { node_id, cluster_id, purged, ..Self::default() }
+    }
+
+    /// `None` if the folder is not yet a cluster's.
+    pub fn load(disk: &Arc<dyn Disk>) -> Result<Option<Self>, Error> {
+        let (log, mut last) = (Survey::take(disk.clone(), BALLOT_LOG, 0)?.into_sound()?, None);
+        log.read(log.indexes().start, |entry| {
+            last = Some(
+                borsh::from_slice(storage::payload(&entry, BALLOT)?)
+                    .map_err(|it| it.to_string())?,
+            );
+            Ok(())
+        })?;
+        Ok(last)
+    }
+}
+
+impl Files {
+    /// Makes the folder a cluster's. Any log of decisions that it has goes on.
+    pub fn create(node: Arc<Node>, disk: Arc<dyn Disk>, ballot: Ballot) -> Result<Self, Error> {
+        let entries = storage::resume(Survey::take(disk.clone(), DECISION_LOG, 0)?, &node.config)?;
+        let mut files = Self::new(node, disk, entries, ballot)?;
+        files.save_ballot()?;
+        storage::delete_log(&*files.disk, storage::TRACE_LOG).map(|()| files)
+    }
+
+    pub fn open(node: Arc<Node>, disk: Arc<dyn Disk>, ballot: Ballot) -> Result<Self, Error> {
+        let entries = match ballot.restarts_at {
+            Some(index) => empty_log(&node, &disk, index)?,
+            None => match Survey::take(disk.clone(), DECISION_LOG, 0)? {
+                survey if survey.is_absent() => return Err(storage::missing(&*disk, DECISION_LOG)),
+                survey => storage::resume(survey, &node.config)?,
+            },
+        };
+        let mut files = Self::new(node, disk, entries, ballot)?;
+        files.ballot.restarts_at.take().map_or(Ok(()), |_| files.save_ballot()).map(|()| files)
+    }
+
+    fn new(
+        node: Arc<Node>,
+        disk: Arc<dyn Disk>,
+        entries: Log,
+        ballot: Ballot,
+    ) -> Result<Self, Error> {
+        let ballots = Log::open(disk.clone(), BALLOT_LOG, BALLOT_SEGMENT_LEN)?;
+        Ok(Self { node, disk, entries, ballots, ballot, unchecked_len: usize::MAX })
+    }
+
+    pub fn cluster_id(&self) -> u128 {
+        self.ballot.cluster_id
+    }
+
+    /// Reads the entries that no snapshot covers.
+    pub fn read(&self) -> Result<VecDeque<RaftEntry>, Error> {
+        let mut entries = VecDeque::new();
+        let from = self.ballot.purged.map_or(self.entries.first_index(), |it| it.index + 1);
+        self.entries.read(from, |entry| {
+            let (mut id, payload) =
+                (LogId::new(entry.index), storage::payload(&entry, entry.kind)?.to_vec());
+            (id.term, id.leader) = (entry.term, entry.leader);
+            entries.push_back(
+                Record { id, kind: entry.kind, payload }
+                    .into_raft()
+                    .map_err(|it| it.to_string())?,
+            );
+            Ok(())
+        })?;
+        Ok(entries)
+    }
+
+    /// A vote that was given must never be taken for a torn write, so the log is sealed each time.
+    fn save_ballot(&mut self) -> Result<(), Error> {
+        let index = self.ballots.next_index();
+        self.ballots.append(&[Entry::new(index, BALLOT, &encode(&self.ballot))])?;
+        self.ballots.seal()?;
+        self.ballots.purge(index - 1).delete()
+    }
+
+    fn append(&mut self, records: &[Record]) -> Result<(), Error> {
+        let entries = Vec::from_iter(records.iter().map(|Record { id, kind, payload }| {
+            let mut entry = Entry::new(id.index, *kind, payload);
+            (entry.term, entry.leader) = (id.term, id.leader);
+            entry
+        }));
+        let Some(first) = entries.first() else { return Ok(()) };
+        if first.index != self.entries.next_index() {
+            self.restart_at(first.index)?;
+        }
+        let started = Instant::now();
+        self.entries.append(&entries)?;
+        let len: usize = records.iter().map(|it| it.payload.len()).sum();
+        self.node.metrics.log_sync_seconds.observe(started.elapsed().as_secs_f64());
+        self.node.metrics.log_bytes.inc_by(len as u64);
+        self.unchecked_len = self.unchecked_len.saturating_add(stored_len(&[]) + len);
+        Ok(())
+    }
+
+    fn purge(&mut self, through: LogId) -> Result<(), Error> {
+        self.ballot.purged = Some(through);
+        if through.index >= self.entries.next_index() {
+            return self.restart_at(through.index + 1);
+        }
+        self.save_ballot()?;
+        self.entries.purge(through.index).delete()
+    }
+
+    /// The ballot says so meanwhile, since a log with a hole would be taken for damage.
+    fn restart_at(&mut self, index: u64) -> Result<(), Error> {
+        self.ballot.restarts_at = Some(index);
+        self.save_ballot()?;
+        (self.entries, self.ballot.restarts_at) = (empty_log(&self.node, &self.disk, index)?, None);
+        self.save_ballot()
+    }
+
+    async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
+        let mut preparing: Option<tokio::task::JoinHandle<_>> = None;
+        while let Some(job) = jobs.recv().await {
+            if self.unchecked_len >= self.node.config.storage.segment_len() / 8
+                && preparing.as_ref().is_none_or(|it| it.is_finished())
+            {
+                let spare = self.entries.spare();
+                // If it fails, so will the append that needs it.
+                (self.unchecked_len, preparing) =
+                    (0, Some(tokio::spawn(off_thread(move || spare.prepare()))));
+            }
+            self = off_thread(move || {
+                job(&mut self);
+                self
+            })
+            .await;
+        }
+    }
+}
+
+fn empty_log(node: &Node, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {
+    storage::delete_log(&**disk, DECISION_LOG)?;
+    Log::create(disk.clone(), DECISION_LOG, node.config.storage.segment_len(), first_index)
+}
+
+impl LogStore {
+    /// `entries` are those that `files` has.
+    pub fn start(files: Files, entries: VecDeque<RaftEntry>) -> Self {
+        let Ballot { vote, purged, .. } = files.ballot;
+        let cache = Cache { entries, vote: vote.map(Into::into), purged: purged.map(raft_id) };
+        let ((jobs, queue), node) = (mpsc::unbounded_channel(), files.node.clone());
+        tokio::spawn(files.work(queue));
+        Self { node, cache: Arc::new(Mutex::new(cache)), jobs }
+    }
+
+    pub async fn seal(&self) -> io::Result<()> {
+        self.write(|files| files.entries.seal()).await
+    }
+
+    async fn write(
+        &self,
+        write: impl FnOnce(&mut Files) -> Result<(), Error> + Send + 'static,
+    ) -> io::Result<()> {
+        let (report, outcome) = oneshot::channel();
+        self.enqueue(|files| drop(report.send(write(files))))?;
+        outcome.await.map_err(io::Error::other)?.map_err(io::Error::other)
+    }
+
+    fn enqueue(&self, job: impl FnOnce(&mut Files) + Send + 'static) -> io::Result<()> {
+        self.jobs.send(Box::new(job)).map_err(|_| io::Error::other("the log has been closed"))
+    }
+
+    fn read(&self, range: impl RangeBounds<u64>, max_len: usize) -> Vec<RaftEntry> {
+        let Cache { entries, .. } = &*self.cache.lock();
+        let from = (range.start_bound(), Bound::Unbounded);
+        let skipped = entries.partition_point(|it| !from.contains(&it.log_id.index));
+        let mut len = 0;
+        let has_room = |entry: &&RaftEntry| {
+            let more = if let EntryPayload::Normal(it) = &entry.payload { it.0.len() } else { 0 };
+            len += more;
+            len - more < max_len && range.contains(&entry.log_id.index)
+        };
+        entries.range(skipped..).take_while(has_room).cloned().collect()
+    }
+}
+
+impl RaftLogReader<Types> for LogStore {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<RaftEntry>> {
+        Ok(self.read(range, usize::MAX))
+    }
+
+    async fn limited_get_log_entries(
+        &mut self,
+        start: u64,
+        end: u64,
+    ) -> io::Result<Vec<RaftEntry>> {
+        Ok(self.read(start..end, BATCH_LEN))
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<RaftVote>> {
+        Ok(self.cache.lock().vote)
+    }
+}
+
+impl RaftLogStorage<Types> for LogStore {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let Cache { entries, purged, .. } = &*self.cache.lock();
+        Ok(LogState {
+            last_purged_log_id: *purged,
+            last_log_id: entries.back().map(|it| it.log_id).or(*purged),
+        })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &RaftVote) -> io::Result<()> {
+        // Before anybody can learn of the vote, and be elected by it.
+        self.node.seat.iter().for_each(Seat::resign);
+        let vote = *vote;
+        self.write(move |files| {
+            files.ballot.vote = Some(vote.into());
+            files.save_ballot()
+        })
+        .await?;
+        self.cache.lock().vote = Some(vote);
+        Ok(())
+    }
+
+    async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = RaftEntry, IntoIter: Send> + Send,
+    {
+        let entries = Vec::from_iter(entries);
+        self.cache.lock().entries.extend(entries.iter().cloned());
+        self.enqueue(move |files| {
+            let records = Vec::from_iter(entries.iter().map(Record::new));
+            // No later job may run, as it would leave a hole.
+            files.append(&records).unwrap_or_else(|error| crate::fatal::untrustworthy_disk(&error));
+            callback.io_completed(Ok(()));
+        })
+    }
+
+    async fn truncate_after(&mut self, last: Option<RaftId>) -> io::Result<()> {
+        let from = last.map_or(0, |it| it.index + 1);
+        while self.cache.lock().entries.pop_back_if(|it| it.log_id.index >= from).is_some() {}
+        self.write(move |files| files.entries.cut(from.max(files.entries.first_index()))).await
+    }
+
+    async fn purge(&mut self, through: RaftId) -> io::Result<()> {
+        let dropped = {
+            let Cache { entries, purged, .. } = &mut *self.cache.lock();
+            *purged = Some(through);
+            let kept =
+                entries.split_off(entries.partition_point(|it| it.log_id.index <= through.index));
+            std::mem::replace(entries, kept)
+        };
+        self.enqueue(move |files| {
+            drop(dropped);
+            files
+                .purge(our_id(through))
+                .unwrap_or_else(|error| crate::fatal::untrustworthy_disk(&error))
+        })
+    }
+}

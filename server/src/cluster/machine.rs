@@ -1,0 +1,169 @@
+//! The engine as openraft's state machine, with our snapshot files as its snapshots.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{Stream, TryStreamExt};
+use hexrank_persistence::{self as persistence, Disk};
+use openraft::alias::{SnapshotMetaOf, SnapshotOf};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
+use tokio::sync::{Mutex, MutexGuard};
+
+use super::records::{Members, RaftId, RaftMembers, encode, our_id, raft_id};
+use super::replica::{Frozen, Replica};
+use super::{Types, off_thread};
+use crate::engine::image;
+use crate::node::Node;
+use crate::storage::split_members;
+
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+pub type Meta = SnapshotMetaOf<Types>;
+pub type Image = SnapshotOf<Types, Vec<u8>>;
+
+#[derive(Clone)]
+pub struct Machine {
+    node: Arc<Node>,
+    replica: Arc<Mutex<Replica>>,
+    /// Locked, since saving a snapshot deletes the one that another thread may be about to read.
+    disk: Arc<parking_lot::Mutex<Arc<dyn Disk>>>,
+}
+
+pub struct Builder {
+    machine: Machine,
+    frozen: Option<Frozen>,
+    meta: Meta,
+    logged_len: usize,
+}
+
+/// What a cluster's snapshot file says of itself, and its image.
+pub fn read_snapshot(file: &persistence::Snapshot) -> Result<(Meta, &[u8]), persistence::Error> {
+    let (members, image) = split_members(file)?;
+    let members = borsh::from_slice(members).and_then(Members::into_raft);
+    let last_membership = members.map_err(|cause| file.damaged(cause.to_string()))?;
+    Ok((SnapshotMeta { last_log_id: Some(raft_id(file.last_entry())), last_membership }, image))
+}
+
+impl Machine {
+    pub fn new(node: Arc<Node>, replica: Replica, disk: Arc<dyn Disk>) -> Self {
+        Self {
+            node,
+            replica: Arc::new(Mutex::new(replica)),
+            disk: Arc::new(parking_lot::Mutex::new(disk)),
+        }
+    }
+
+    /// If the future is dropped, `work` is either done whole before any later one, or never begun.
+    pub async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Replica) -> T + Send + 'static,
+    ) -> T {
+        let mut replica = self.replica.clone().lock_owned().await;
+        off_thread(move || work(&mut replica)).await
+    }
+
+    /// For a quick look.
+    pub async fn lock(&self) -> MutexGuard<'_, Replica> {
+        self.replica.lock().await
+    }
+
+    pub async fn wants_snapshot(&self) -> bool {
+        let replica = self.lock().await;
+        replica.progress.wants_snapshot(&self.node.config) && !replica.is_being_copied()
+    }
+
+    fn save(&self, meta: &Meta, image: &[u8]) -> io::Result<()> {
+        let last_entry = meta.last_log_id.map(our_id).unwrap_or_default();
+        let members = encode(&encode(&Members::new(&meta.last_membership)));
+        let saved = persistence::Snapshot::save(
+            &**self.disk.lock(),
+            last_entry,
+            &[&members, image].concat(),
+        );
+        saved.map_err(io::Error::other)?;
+        tracing::info!(index = last_entry.index, bytes = image.len(), "wrote a snapshot");
+        self.node.metrics.snapshots.inc();
+        Ok(())
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Vec<u8>;
+    type SnapshotBuilder = Builder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<RaftId>, RaftMembers)> {
+        let replica = self.lock().await;
+        Ok((replica.applied, replica.members.clone()))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
+        self.with(move |replica| entries.iter().try_for_each(|entry| replica.apply(entry))).await?;
+        responders.into_iter().flatten().for_each(|responder| responder.send(()));
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Builder {
+        let replica = self.lock().await;
+        let meta =
+            SnapshotMeta { last_log_id: replica.applied, last_membership: replica.members.clone() };
+        Builder {
+            machine: self.clone(),
+            frozen: Some(replica.freeze()),
+            meta,
+            logged_len: replica.progress.logged_len,
+        }
+    }
+
+    async fn install_snapshot(&mut self, meta: &Meta, image: Vec<u8>) -> io::Result<()> {
+        while self.lock().await.is_being_copied() {
+            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+        let (machine, meta) = (self.clone(), meta.clone());
+        self.with(move |replica| {
+            replica.install(&image)?;
+            machine.save(&meta, &image)?;
+            (replica.applied, replica.members) = (meta.last_log_id, meta.last_membership);
+            (replica.progress.snapshot_len, replica.progress.logged_len) = (image.len(), 0);
+            Ok(())
+        })
+        .await
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Image>> {
+        let disk = self.disk.clone();
+        let read = move || {
+            let Some(file) = persistence::Snapshot::load(&**disk.lock())? else { return Ok(None) };
+            read_snapshot(&file)
+                .map(|(meta, image)| Some(Snapshot { meta, snapshot: image.to_vec() }))
+        };
+        off_thread(read).await.map_err(io::Error::other)
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Builder {
+    type SnapshotData = Vec<u8>;
+
+    async fn build_snapshot(&mut self) -> io::Result<Image> {
+        let (machine, meta) = (self.machine.clone(), self.meta.clone());
+        let frozen =
+            self.frozen.take().ok_or_else(|| io::Error::other("the snapshot has been built"))?;
+        let (image, frozen) = off_thread(move || {
+            let image = image::save(&frozen.state, &frozen.roster);
+            machine.save(&meta, &image).map(|()| (image, frozen))
+        })
+        .await?;
+        {
+            let progress = &mut self.machine.lock().await.progress;
+            (progress.snapshot_len, progress.logged_len) =
+                (image.len(), progress.logged_len.saturating_sub(self.logged_len));
+        }
+        off_thread(|| drop(frozen)).await;
+        Ok(Snapshot { meta: self.meta.clone(), snapshot: image })
+    }
+}

@@ -1,0 +1,240 @@
+//! One node of a cluster: what it opens, what it runs, and how it answers the others.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hexrank_persistence::{Disk, Snapshot};
+use openraft::RaftMetrics;
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::founding::Holding;
+use super::link::{Channel, Dial, Dialler, Link, Socket};
+use super::log::{Ballot, Files, LogStore};
+use super::machine::{Machine, read_snapshot};
+use super::network::{self, Answer, Ask, Network};
+use super::positions::Unsent;
+use super::records::{Leader, RaftEntry};
+use super::replica::Replica;
+use super::{Raft, Seat, Types, settings};
+use crate::net::Mailbox;
+use crate::node::{Intake, Node};
+use crate::storage::{self, Loaded};
+use crate::{Config, Error};
+
+/// A node that is still there asks something every heartbeat, or has no more use for the connection.
+const IDLE: Duration = Duration::from_secs(600);
+
+pub struct Member {
+    pub node: Arc<Node>,
+    pub(super) node_id: u64,
+    pub(super) disk: Arc<dyn Disk>,
+    pub(super) machine: Machine,
+    pub(super) workers: Vec<Mailbox>,
+    /// It rings when there is work for the replica.
+    pub(super) bell: Arc<Notify>,
+    pub(super) unsent: Arc<Unsent>,
+    /// The term that it has handed over, and must not lead in again.
+    pub(super) resigned: Mutex<Option<Leader>>,
+    pub(super) joined: OnceLock<Joined>,
+    dialler: Arc<Dialler>,
+    /// At the start.
+    holding: Holding,
+    files: Mutex<Option<(Files, VecDeque<RaftEntry>)>>,
+}
+
+pub(super) struct Joined {
+    pub raft: Raft,
+    cluster_id: u128,
+    log: LogStore,
+}
+
+impl Member {
+    /// Reads the folder, which may be a cluster's, a single server's or empty.
+    pub fn open(
+        config: Config,
+        disk: Arc<dyn Disk>,
+        workers: Vec<Mailbox>,
+        dial: Dial,
+    ) -> Result<(Arc<Self>, Intake), Error> {
+        let (node_id, ballot) =
+            (config.cluster.node_id.expect("it has been checked"), Ballot::load(&disk)?);
+        let (loaded, meta, holding) = match &ballot {
+            Some(ballot) if ballot.node_id != node_id => {
+                return Err(Error::Refused(format!(
+                    "{} belongs to node {}",
+                    config.data_dir.display(),
+                    ballot.node_id
+                )));
+            }
+            Some(ballot) => {
+                let snapshot = Snapshot::load(&*disk)?;
+                let meta = snapshot
+                    .as_ref()
+                    .map(|it| read_snapshot(it).map(|(meta, _)| meta))
+                    .transpose()?;
+                if ballot.purged.map(|it| it.index)
+                    > snapshot.as_ref().map(|it| it.last_entry().index)
+                {
+                    return Err(hexrank_persistence::Error::Missing {
+                        path: disk.path("snapshot-*.snap"),
+                    }
+                    .into());
+                }
+                (Loaded::new(snapshot)?, meta, Holding::Cluster(ballot.cluster_id, None))
+            }
+            None => {
+                let (loaded, decisions, traces) = Loaded::single(&disk)?;
+                decisions.require(storage::witnessed(&traces)?)?;
+                let is_empty = loaded.progress.snapshot_len + loaded.progress.logged_len == 0;
+                (
+                    loaded,
+                    None,
+                    if is_empty {
+                        Holding::Nothing
+                    } else {
+                        Holding::Data(decisions.indexes().end - 1)
+                    },
+                )
+            }
+        };
+
+        let (patience, key) = (2 * Duration::from(config.cluster.election), settings::key(&config));
+        let (node, bell) = (
+            Arc::new(Node::new(config, loaded.roster.clone(), loaded.engine.state().now)),
+            Arc::new(Notify::new()),
+        );
+        node.metrics.log_writable.set(1);
+        let (intake, inbox) = Intake::new(Some(bell.clone()));
+        let (mut replica, meta) =
+            (Replica::new(node.clone(), loaded, inbox, workers.clone()), meta.unwrap_or_default());
+        (replica.applied, replica.members) = (meta.last_log_id, meta.last_membership);
+        let files = ballot.map(|it| {
+            Files::open(node.clone(), disk.clone(), it)
+                .and_then(|files| files.read().map(|entries| (files, entries)))
+        });
+        let member = Self {
+            machine: Machine::new(node.clone(), replica, disk.clone()),
+            dialler: Arc::new(Dialler { dial, key, patience, troubles: Mutex::default() }),
+            files: Mutex::new(files.transpose()?),
+            unsent: Arc::default(),
+            resigned: Mutex::default(),
+            joined: OnceLock::new(),
+            node,
+            node_id,
+            disk,
+            workers,
+            bell,
+            holding,
+        };
+        Ok((Arc::new(member), intake))
+    }
+
+    /// It ends only if the log or a snapshot has failed.
+    pub async fn run(&self) -> io::Error {
+        let replicate = async {
+            let raft = self.join().await?;
+            tokio::select! {
+                never = self.lead(raft) => match never {},
+                never = self.follow_positions(raft) => match never {},
+                never = self.give_votes(raft) => match never {},
+                never = self.keep_house(raft) => match never {},
+                _ = until(raft, |it| it.running_state.is_err()) => {}
+            }
+            let state = raft.metrics().borrow_watched().running_state.clone();
+            Err::<Infallible, _>(
+                state.map_or_else(io::Error::other, |()| io::Error::other("openraft has stopped")),
+            )
+        };
+        tokio::select! {
+            Err(error) = replicate => error,
+            never = self.steer() => match never {},
+        }
+    }
+
+    async fn join(&self) -> io::Result<&Raft> {
+        let opened = self.files.lock().take();
+        let (files, entries) = match opened {
+            Some(opened) => {
+                // It may have promised a leader, just before it stopped, to elect nobody for so long.
+                tokio::time::sleep(self.election()).await;
+                opened
+            }
+            None => (self.form(self.holding.clone()).await?, VecDeque::new()),
+        };
+        let (cluster_id, log) = (files.cluster_id(), LogStore::start(files, entries));
+        let (tuning, network) = (
+            Arc::new(settings::tuning(&self.node.config)),
+            Network { dialler: self.dialler.clone(), cluster_id },
+        );
+        let raft =
+            Raft::new(self.node_id, tuning, network, log.clone(), self.machine.clone()).await;
+        let joined = Joined { raft: raft.map_err(io::Error::other)?, cluster_id, log };
+        Ok(&self.joined.get_or_init(|| joined).raft)
+    }
+
+    pub(super) async fn close(&self) -> io::Result<()> {
+        let Some(Joined { raft, log, .. }) = self.joined.get() else { return Ok(()) };
+        raft.shutdown().await.map_err(io::Error::other)?;
+        log.seal().await
+    }
+
+    pub(super) fn seat(&self) -> &Seat {
+        self.node.seat.as_ref().expect("it is a cluster's node")
+    }
+
+    pub(super) fn election(&self) -> Duration {
+        self.node.config.cluster.election.into()
+    }
+
+    pub(super) fn link(&self, node_id: u64, address: &str) -> Link {
+        let cluster_id = self.joined.get().map_or(0, |it| it.cluster_id);
+        Link::new(self.dialler.clone(), cluster_id, node_id, address.to_owned())
+    }
+
+    pub(super) async fn greet(&self, socket: Box<dyn Socket>) -> io::Result<Channel> {
+        let mut channel = Channel::new(socket);
+        channel.admit(&self.dialler.key, self.node_id).await.map(|()| channel)
+    }
+
+    /// Answers another node until it hangs up.
+    pub(super) async fn converse(&self, mut channel: Channel) -> io::Result<()> {
+        loop {
+            let (cluster_id, ask) = tokio::time::timeout(IDLE, channel.receive(u64::MAX)).await??;
+            let answer = self.answer(cluster_id, ask).await.map_err(|error| error.to_string());
+            tokio::time::timeout(IDLE, channel.send(&answer)).await??;
+        }
+    }
+
+    async fn answer(&self, theirs: u128, ask: Ask) -> io::Result<Answer> {
+        match (self.joined.get(), ask) {
+            (None, Ask::Holding) => Ok(Answer::Holding(self.holding.clone())),
+            (None, _) => Err(io::Error::other("it has not joined the cluster; see its log")),
+            (Some(Joined { raft, cluster_id, .. }), Ask::Holding) => {
+                let voters = raft.is_leader().then(|| raft.voter_ids().collect());
+                Ok(Answer::Holding(Holding::Cluster(*cluster_id, voters)))
+            }
+            (Some(joined), _) if joined.cluster_id != theirs => {
+                Err(io::Error::other("it is in another cluster"))
+            }
+            (_, Ask::Positions { node_id, all }) => {
+                Ok(Answer::Positions(self.give_positions(node_id, all).await))
+            }
+            (Some(joined), ask) => network::answer(&joined.raft, ask).await,
+        }
+    }
+}
+
+/// Waits until openraft's view of things is so, or it has stopped.
+pub async fn until(raft: &Raft, holds: impl Fn(&RaftMetrics<Types>) -> bool) {
+    let mut metrics = raft.metrics();
+    while !holds(&metrics.borrow_watched()) && metrics.changed().await.is_ok() {}
+}
+
+pub fn view(raft: &Raft) -> RaftMetrics<Types> {
+    raft.metrics().borrow_watched().clone()
+}

@@ -1,0 +1,57 @@
+//! Several servers as one. openraft elects the leader and replicates the log.
+//!
+//! ```text
+//!  router ─► leader: gather a round ─► openraft ─► log, on a majority ─► machine ─► replies
+//!    │ asks       │ renews                 ▲                               │ on followers too
+//!    └► seat ◄────┘                     network ◄─► the other nodes        ▼
+//!         ▲                                                          published state
+//!         └── positions: followers fetch the latest from the leader, outside the log
+//! ```
+//!
+//! It all runs as tasks on one thread, and what blocks is handed to [`off_thread`]. Only `service`
+//! touches real sockets, so that the rest runs unchanged on a simulated network.
+
+mod founding;
+mod leader;
+mod link;
+mod log;
+mod machine;
+mod member;
+mod network;
+mod positions;
+mod records;
+mod replica;
+mod seat;
+mod service;
+mod settings;
+mod steering;
+#[cfg(test)]
+mod tests;
+
+pub use member::Member;
+pub use seat::{Seat, not_leader};
+pub use service::{Service, dial_by_tcp};
+pub use settings::{Peers, admit_forwarding, check};
+pub use steering::check_steering;
+
+openraft::declare_raft_types!(
+    /// A node is its address.
+    pub Types: D = records::Decisions, R = (), Node = String
+);
+
+type Raft = openraft::Raft<Types, machine::Machine>;
+
+/// Heartbeats must go on while the disk or the engine is at work.
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    #[cfg(test)]
+    if crate::clock::SIMULATED.get().is_some() {
+        tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+        return work();
+    }
+    match tokio::task::spawn_blocking(work).await {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_panic() => std::process::abort(),
+        // The runtime is shutting down, and this task with it.
+        Err(_) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,160 @@
+//! The leader's latest positions, on their way to the followers outside the log.
+//!
+//! A follower asks, and the leader does not push, so that the follower knows by its own clock how old
+//! its view can be: it has all that was acknowledged before it asked. Times travel as ages.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_protocol::{Id, Timestamp};
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use super::link::Link;
+use super::member::{until, view};
+use super::network::{Answer, Ask};
+use super::{Member, Raft, off_thread};
+use crate::clock::Tick;
+use crate::engine::AreaKey;
+use crate::geofence::tracker::Run;
+use crate::node::Node;
+use crate::positions::{Slot, TimedPoint, Trace};
+use crate::sphere::Point;
+
+const ASK_EVERY: Duration = Duration::from_millis(100);
+/// For the first answer, which has the whole fleet.
+const WHOLE_FLEET_PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct Positions {
+    /// The last entry that the leader had begun to apply.
+    index: u64,
+    /// Any number of [`Sighting`]s. They are encoded and decoded off the cluster's thread.
+    sightings: Vec<u8>,
+}
+
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Sighting {
+    courier_id: Id,
+    event_ts: Timestamp,
+    heard_ago: Tick,
+    /// The point, and its age.
+    fix: Option<(u64, Tick)>,
+    run: Option<(AreaKey, Timestamp)>,
+}
+
+/// For each follower, the couriers who have pinged since it last asked.
+#[derive(Default)]
+pub struct Unsent(Mutex<HashMap<u64, Vec<Slot>>>);
+
+impl Unsent {
+    pub fn forget_all(&self) {
+        self.0.lock().clear();
+    }
+
+    fn take(&self, node: &Node, node_id: u64, all: bool) -> Vec<Slot> {
+        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(node.fleet.take_unsaved()));
+        // One that has stopped asking would need everybody anyway.
+        followers.retain(|_, slots| slots.len() <= node.fleet.slots().len());
+        followers.values_mut().for_each(|slots| slots.extend(&moved));
+        let some = followers.insert(node_id, Vec::new()).filter(|_| !all);
+        some.unwrap_or_else(|| node.fleet.slots().collect())
+    }
+}
+
+impl Member {
+    pub(super) async fn give_positions(&self, node_id: u64, all: bool) -> Option<Positions> {
+        let (node, unsent, reign) = (self.node.clone(), self.unsent.clone(), self.seat().reign());
+        if !node.is_leading() {
+            return None;
+        }
+        let positions = off_thread(move || {
+            let sightings = describe(&node, unsent.take(&node, node_id, all));
+            Positions { index: node.logged_through.load(Acquire), sightings }
+        });
+        Some(positions.await).filter(|_| self.seat().reign() == reign)
+    }
+
+    pub(super) async fn follow_positions(&self, raft: &Raft) -> Infallible {
+        loop {
+            let now = view(raft);
+            let leader = now.current_leader.filter(|it| *it != self.node_id);
+            let link =
+                leader.and_then(|it| Some(self.link(it, now.membership_config.get_node(&it)?)));
+            let has_changed = until(raft, |it| {
+                (it.current_leader, &it.membership_config)
+                    != (now.current_leader, &now.membership_config)
+            });
+            tokio::select! {
+                () = has_changed => {}
+                never = async { match link {
+                    Some(link) => self.fetch_from(raft, link).await,
+                    None => std::future::pending().await,
+                } } => match never {},
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    async fn fetch_from(&self, raft: &Raft, mut link: Link) -> Infallible {
+        let mut all = true;
+        loop {
+            let (asked_at, patience) =
+                (Instant::now(), if all { WHOLE_FLEET_PATIENCE } else { Duration::ZERO });
+            let answer = link.ask(Ask::Positions { node_id: self.node_id, all }, patience).await;
+            all = true;
+            if let Ok(Answer::Positions(Some(Positions { index, sightings }))) = answer {
+                until(raft, |it| it.last_applied.is_some_and(|it| it.index >= index)).await;
+                let node = self.node.clone();
+                // With the replica, so that its clock is not set meanwhile.
+                all = self.machine.with(move |_| adopt(&node, &sightings, asked_at)).await.is_err();
+                if !all {
+                    self.seat().note_fresh(asked_at);
+                }
+            }
+            sleep_until(asked_at + ASK_EVERY).await;
+        }
+    }
+}
+
+fn describe(node: &Node, slots: Vec<Slot>) -> Vec<u8> {
+    let (mut bytes, now) = (Vec::new(), node.clock.tick());
+    for courier in slots.into_iter().map(|slot| node.fleet.lock(slot)) {
+        let Some(courier_id) = courier.id().filter(|_| courier.record.standing().is_known()) else {
+            continue;
+        };
+        let Trace { event_ts, heard_at, fix, run } = courier.trace();
+        let (fix, run) =
+            (fix.map(|it| (it.point.to_bits(), now - it.at)), run.map(|it| (it.area, it.since)));
+        let sighting = Sighting { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
+        sighting.serialize(&mut bytes).expect("it holds no floats");
+    }
+    bytes
+}
+
+fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
+    let now = node.clock.tick();
+    let as_of = now - asked_at.elapsed().as_millis() as Tick;
+    while !bytes.is_empty() {
+        let Sighting { courier_id, event_ts, heard_ago, fix, run } =
+            Sighting::deserialize(&mut bytes)?;
+        if let Some(mut courier) =
+            node.fleet.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
+        {
+            let trace = Trace {
+                event_ts: event_ts.max(courier.record.event_ts()),
+                heard_at: as_of - heard_ago.max(0),
+                fix: fix.map(|(bits, age)| TimedPoint {
+                    point: Point::from_bits(bits),
+                    at: as_of - age.max(0),
+                }),
+                run: run.map(|(area, since)| Run { area, since }),
+            };
+            courier.commit(trace, now - node.position_ttl());
+        }
+    }
+    Ok(())
+}

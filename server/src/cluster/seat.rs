@@ -1,0 +1,105 @@
+//! What the threads that serve requests need to know of the cluster. Reading it takes no lock.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use hexrank_protocol::{Code, Refusal, Steering};
+use tokio::sync::{Mutex, mpsc, watch};
+use tokio::time::Instant;
+
+use super::Peers;
+use crate::node::ReplyTo;
+
+type Steer = (Steering, ReplyTo);
+
+pub struct Seat {
+    /// Times are in microseconds from this one, and 0 is never.
+    opened_at: Instant,
+    leads_until: AtomicU64,
+    fresh_at: AtomicU64,
+    /// It rises whenever this node may have stopped being the leader.
+    reign: watch::Sender<u64>,
+    addresses: ArcSwap<Vec<String>>,
+    steering: (mpsc::UnboundedSender<Steer>, Mutex<mpsc::UnboundedReceiver<Steer>>),
+}
+
+#[cold]
+pub fn not_leader() -> Refusal {
+    Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
+}
+
+impl Seat {
+    pub fn new(peers: &Peers) -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self {
+            opened_at: Instant::now(),
+            leads_until: AtomicU64::new(0),
+            fresh_at: AtomicU64::new(0),
+            reign: watch::Sender::new(0),
+            addresses: ArcSwap::from_pointee(peers.addresses()),
+            steering: (sender, Mutex::new(receiver)),
+        }
+    }
+
+    /// A majority has promised to elect nobody else yet. A frozen process finds that this has run out.
+    pub fn is_leading(&self) -> bool {
+        self.leads_until.load(Acquire) > self.micros(Instant::now())
+    }
+
+    pub fn staleness(&self) -> Option<Duration> {
+        if self.is_leading() {
+            return Some(Duration::ZERO);
+        }
+        let fresh_at = Some(self.fresh_at.load(Acquire)).filter(|it| *it > 0)?;
+        Some(Duration::from_micros(self.micros(Instant::now()).saturating_sub(fresh_at)))
+    }
+
+    /// The leader's first.
+    pub fn addresses(&self) -> Vec<String> {
+        Vec::clone(&self.addresses.load())
+    }
+
+    pub fn steer(&self, request: Steering, reply_to: ReplyTo) {
+        self.steering.0.send((request, reply_to)).expect("the seat holds the receiver");
+    }
+
+    pub(super) async fn next_steering(&self) -> Steer {
+        self.steering.1.lock().await.recv().await.expect("the seat holds the sender")
+    }
+
+    pub(super) fn set_addresses(&self, addresses: Vec<String>) {
+        self.addresses.store(Arc::new(addresses));
+    }
+
+    /// This node has all that any leader had acknowledged by then.
+    pub(super) fn note_fresh(&self, time: Instant) {
+        self.fresh_at.fetch_max(self.micros(time), Release);
+    }
+
+    pub(super) fn reign(&self) -> u64 {
+        *self.reign.borrow()
+    }
+
+    /// Only the cluster's thread calls this and [`resign`](Self::resign), so they cannot cross.
+    pub(super) fn extend(&self, reign: u64, until: Instant) {
+        if self.reign() == reign {
+            self.leads_until.store(self.micros(until), Release);
+        }
+    }
+
+    pub(super) fn resign(&self) {
+        self.leads_until.store(0, Release);
+        self.reign.send_modify(|reign| *reign += 1);
+    }
+
+    pub(super) async fn ended(&self, reign: u64) {
+        let _ = self.reign.subscribe().wait_for(|it| *it != reign).await;
+    }
+
+    fn micros(&self, time: Instant) -> u64 {
+        (time - self.opened_at).as_micros() as u64
+    }
+}

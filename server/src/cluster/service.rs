@@ -1,0 +1,145 @@
+//! The cluster's thread, and the binary port, which the other nodes share with the clients.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use hexrank_client::Tls;
+use hexrank_protocol::Code;
+use rustls::ServerConfig;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::Member;
+use super::link::{Dial, FIRST_BYTE, Socket};
+use crate::fatal;
+use crate::limits::{Gate, Pass};
+use crate::net::{Mail, RETRY_ACCEPT_AFTER};
+
+pub struct Service {
+    member: Arc<Member>,
+    runtime: Handle,
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+pub fn dial_by_tcp(tls: Option<Tls>) -> Dial {
+    Box::new(move |address| {
+        let tls = tls.clone();
+        Box::pin(async move {
+            let mut socket = TcpStream::connect(&address).await?;
+            socket.set_nodelay(true)?;
+            socket.write_u8(FIRST_BYTE).await?;
+            Ok(match tls {
+                Some(tls) => Box::new(tls.start(&address, socket).await?) as Box<dyn Socket>,
+                None => Box::new(socket),
+            })
+        })
+    })
+}
+
+impl Service {
+    pub fn start(
+        member: Arc<Member>,
+        listener: std::net::TcpListener,
+        tls: Option<Arc<ServerConfig>>,
+    ) -> io::Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .thread_name("replica")
+            .enable_all()
+            .build()?;
+        let (handle, running, (stop, stopped)) =
+            (runtime.handle().clone(), member.clone(), oneshot::channel());
+        let listener = {
+            let _context = handle.enter();
+            TcpListener::from_std(listener)?
+        };
+        let run = async move {
+            tokio::select! {
+                never = accept(&running, listener, tls.map(TlsAcceptor::from)) => match never {},
+                error = running.run() => return Err(error),
+                _ = stopped => {}
+            }
+            running.close().await
+        };
+        let thread = fatal::spawn("cluster", move || {
+            runtime.block_on(run).unwrap_or_else(|error| fatal::untrustworthy_disk(&error))
+        });
+        Ok(Self { member, runtime: handle, stop, thread })
+    }
+
+    /// Hands over the lead, if it has it, and stands for no more elections.
+    pub fn retire(&self) {
+        let (member, (report, retired)) = (self.member.clone(), crossbeam_channel::bounded(1));
+        self.runtime.spawn(async move {
+            member.retire().await;
+            report.send(())
+        });
+        let _ = retired.recv();
+    }
+
+    pub fn stop(self) {
+        drop(self.stop);
+        fatal::join(self.thread);
+    }
+}
+
+async fn accept(
+    member: &Arc<Member>,
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+) -> Infallible {
+    let node = &member.node;
+    let gate = Gate::new(node.metrics.connections.clone(), &node.config);
+    for worker in (0..member.workers.len()).cycle() {
+        match listener.accept().await.map(|(socket, _)| (socket, gate.enter())) {
+            Ok((socket, Some(pass))) => {
+                drop(tokio::spawn(sort(member.clone(), socket, pass, worker, tls.clone())))
+            }
+            Ok((_, None)) => node.metrics.count_refusal(Code::Overloaded),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
+            }
+        }
+    }
+    unreachable!("there is a worker")
+}
+
+/// A client goes to a worker. A node stays here, and once it has proved itself counts toward no limit.
+async fn sort(
+    member: Arc<Member>,
+    mut socket: TcpStream,
+    pass: Pass,
+    worker: usize,
+    tls: Option<TlsAcceptor>,
+) -> io::Result<()> {
+    // Few are let in past the limit, and a node must find room among them.
+    let patience =
+        pass.check().map_or(member.election(), |()| member.node.config.limits.request.into());
+    let mut first = [0];
+    timeout(patience, socket.peek(&mut first)).await??;
+    if first != [FIRST_BYTE] {
+        member.workers[worker]
+            .send(Mail::Accepted(mio::net::TcpStream::from_std(socket.into_std()?), pass));
+        return Ok(());
+    }
+    let greet = async {
+        socket.set_nodelay(true)?;
+        socket.read_u8().await?;
+        match tls {
+            Some(tls) => member.greet(Box::new(tls.accept(socket).await?)).await,
+            None => member.greet(Box::new(socket)).await,
+        }
+    };
+    let channel = timeout(patience, greet)
+        .await?
+        .inspect_err(|_| member.node.metrics.count_refusal(Code::Unauthenticated))?;
+    drop(pass);
+    member.converse(channel).await
+}

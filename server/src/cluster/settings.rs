@@ -1,0 +1,134 @@
+//! What a node is told of its cluster, and what openraft is told in turn.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use aws_lc_rs::hmac;
+use hexrank_protocol::{Id, Token};
+use openraft::SnapshotPolicy;
+use serde::Deserialize;
+
+use crate::access::Grant;
+use crate::{Config, Role};
+
+pub const MAX_NODES: usize = 9;
+const MAX_ADDRESS_LEN: usize = 255;
+const MIN_SECRET_LEN: usize = 32;
+const HEARTBEATS_PER_ELECTION: u64 = 10;
+
+/// The nodes of a cluster, written as `1=HOST:PORT,2=HOST:PORT,3=HOST:PORT`.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Peers(pub(super) BTreeMap<u64, String>);
+
+impl Peers {
+    pub(crate) fn addresses(&self) -> Vec<String> {
+        self.0.values().cloned().collect()
+    }
+}
+
+impl FromStr for Peers {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut peers = BTreeMap::new();
+        for part in text.split(',').map(str::trim) {
+            let pair = part
+                .split_once('=')
+                .and_then(|(id, address)| Some((id.trim().parse().ok()?, address.trim())));
+            let (node_id, address) = pair
+                .ok_or_else(|| format!("a peer is written like 1=HOST:PORT, and not {part:?}"))?;
+            check_node(node_id, address)?;
+            if peers.values().any(|it| it == address)
+                || peers.insert(node_id, address.to_owned()).is_some()
+            {
+                return Err(format!("{part:?} repeats an earlier peer's id or address"));
+            }
+        }
+        match peers.len() {
+            ..=MAX_NODES => Ok(Self(peers)),
+            _ => Err(format!("a cluster has {MAX_NODES} nodes at most")),
+        }
+    }
+}
+
+impl TryFrom<String> for Peers {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+pub fn check_node(node_id: u64, address: &str) -> Result<(), String> {
+    let has_port = address
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok_and(|it| it > 0));
+    let is_plain = address.bytes().all(|it| it.is_ascii_graphic() && !b",/".contains(&it));
+    if node_id == 0 {
+        Err("node ids count from 1".to_owned())
+    } else if !has_port || !is_plain || address.len() > MAX_ADDRESS_LEN {
+        Err(format!("a node's address is HOST:PORT, and not {:?}", crate::input::excerpt(address)))
+    } else {
+        Ok(())
+    }
+}
+
+pub fn check(Config { cluster, access, .. }: &Config, listen: SocketAddr) -> Result<(), String> {
+    let is_exposed = !listen.ip().to_canonical().is_loopback() && !access.allow_no_tokens;
+    let fault = match (cluster.node_id, &cluster.secret) {
+        (None, _) if cluster.peers.0.is_empty() => return Ok(()),
+        (None, _) => "--peers needs --node-id",
+        (Some(node_id), _) if !cluster.peers.0.contains_key(&node_id) => {
+            "--peers must list every node, this one included"
+        }
+        (_, Some(secret)) if secret.expose().len() < MIN_SECRET_LEN => {
+            "HEXRANK_CLUSTER_SECRET must be at least 32 bytes long"
+        }
+        (_, None) if is_exposed || access.has_tokens() => {
+            "set HEXRANK_CLUSTER_SECRET, the same on every node"
+        }
+        _ => return Ok(()),
+    };
+    Err(fault.to_owned())
+}
+
+/// Without a secret anybody has it.
+pub fn key(config: &Config) -> hmac::Key {
+    hmac::Key::new(
+        hmac::HMAC_SHA256,
+        config.cluster.secret.as_ref().map_or("", Token::expose).as_bytes(),
+    )
+}
+
+/// Adds the token that nodes forward HTTP calls under, if callers need tokens.
+pub fn admit_forwarding(config: &mut Config) -> Option<Token> {
+    let token = Some(hex::encode(hmac::sign(&key(config), b"forwarding")))
+        .filter(|_| config.access.has_tokens())?;
+    config.access.tokens.push(Grant::new(Id::new("cluster").ok()?, vec![Role::Admin], &token));
+    Token::new(token).ok()
+}
+
+/// A follower waits out the leader's lease of `election`, and then up to as long again.
+pub fn tuning(config: &Config) -> openraft::Config {
+    let election = config.cluster.election.get();
+    openraft::Config {
+        election_timeout_min: election / 2,
+        election_timeout_max: election,
+        heartbeat_interval: election / HEARTBEATS_PER_ELECTION,
+        // A node that was cut off must not depose a sound leader when it is back.
+        enable_pre_vote: Some(true),
+        // An entry is a round of any size, so snapshots are asked for by bytes and not by entries.
+        snapshot_policy: SnapshotPolicy::Never,
+        // Some seconds' worth, so that a follower just behind a new snapshot is not sent all of it.
+        max_in_snapshot_log_to_keep: u64::from(config.storage.snapshot_after_kb.get()) / 16,
+        install_snapshot_timeout: super::network::SNAPSHOT_PATIENCE.as_millis() as u64,
+        backoff: "50ms 100ms ...200ms".to_owned(),
+        // A leader may have sent an entry that it had not synced, and must not reuse its id after a crash.
+        enable_leader_restore: Some(false),
+        // It would stop the leader otherwise. A voter that has lost its folder stays out by itself.
+        allow_log_reversion: Some(true),
+        ..openraft::Config::default()
+    }
+}

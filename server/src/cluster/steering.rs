@@ -1,0 +1,237 @@
+//! Showing the cluster, and changing who is in it and who leads.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::stream::{self, StreamExt};
+use hexrank_protocol::{AddNode, Cluster, ClusterNode, Code, NodeRole, Refusal, Steering};
+use openraft::{ChangeMembers, Instant};
+use tokio::time::{sleep, timeout};
+
+use super::founding::is_founding;
+use super::member::view;
+use super::settings::{MAX_NODES, check_node};
+use super::{Member, Raft, not_leader};
+use crate::engine::{not_found, unsupported};
+use crate::limits::invalid;
+use crate::net::deliver;
+
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// A node that lacks no more entries than this has caught up.
+const MAX_BEHIND: u64 = 500;
+
+pub fn check_steering(request: &Steering) -> Result<(), String> {
+    match request {
+        Steering::AddNode(AddNode { node_id, address, .. }) => check_node(*node_id, address),
+        _ => Ok(()),
+    }
+}
+
+fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
+    cluster.nodes.iter().filter(|it| it.role != NodeRole::Learner)
+}
+
+impl Member {
+    pub(super) async fn steer(&self) -> Infallible {
+        let requests = stream::repeat(()).then(|()| self.seat().next_steering());
+        let answer = async |(request, reply_to)| {
+            let reply = match request {
+                Steering::GetCluster(_) => self.status().into(),
+                Steering::AddNode(it) => {
+                    self.add(it.node_id, it.address).await.map(|()| self.status()).into()
+                }
+                Steering::RemoveNode(it) => {
+                    self.remove(it.node_id).await.map(|()| self.status()).into()
+                }
+                Steering::TransferLeader(it) => {
+                    self.transfer(it.node_id).await.map(|()| self.status()).into()
+                }
+                _ => unsupported(),
+            };
+            deliver(&mut vec![(reply_to, reply)], &self.workers);
+            self.node.metrics.backlog.dec();
+        };
+        requests.for_each_concurrent(None, answer).await;
+        unreachable!("the stream has no end")
+    }
+
+    pub(super) fn status(&self) -> Cluster {
+        let staleness_ms = self.node.staleness().map(|it| it.as_millis() as u64);
+        let status = Cluster::builder().node_id(self.node_id).maybe_staleness_ms(staleness_ms);
+        let node = |node_id: &u64, address: &String, role| {
+            ClusterNode::builder().node_id(*node_id).address(address).role(role)
+        };
+        let Some(now) = self.joined.get().map(|it| view(&it.raft)) else {
+            let peers = self.node.config.cluster.peers.0.iter();
+            let nodes =
+                peers.map(|(node_id, address)| node(node_id, address, NodeRole::Learner).build());
+            return status.term(0).applied(0).nodes(nodes.collect()).build();
+        };
+        let leader = now.current_leader.filter(|it| *it != self.node_id || self.node.is_leading());
+        let nodes = now.membership_config.nodes().map(|(node_id, address)| {
+            let role = match now.membership_config.voter_ids().any(|it| it == *node_id) {
+                _ if leader == Some(*node_id) => NodeRole::Leader,
+                true => NodeRole::Follower,
+                false => NodeRole::Learner,
+            };
+            let has = now.replication.as_ref().and_then(|all| *all.get(node_id)?);
+            let heard = now.heartbeat.as_ref().and_then(|all| *all.get(node_id)?);
+            let silent_ms = heard.map(|it| {
+                if *node_id == self.node_id { 0 } else { it.elapsed().as_millis() as u64 }
+            });
+            let behind =
+                has.zip(now.last_log_index).map(|(has, last)| last.saturating_sub(has.index));
+            node(node_id, address, role).maybe_behind(behind).maybe_silent_ms(silent_ms).build()
+        });
+        let applied = now.last_applied.map_or(0, |it| it.index);
+        status
+            .maybe_leader(leader)
+            .term(now.current_term)
+            .applied(applied)
+            .nodes(nodes.collect())
+            .build()
+    }
+
+    /// It is in touch with this node, the leader, and has caught up.
+    fn is_fit(&self, node: &ClusterNode) -> bool {
+        let is_heard = node.silent_ms.is_some_and(|it| Duration::from_millis(it) < self.election());
+        node.node_id == self.node_id || (is_heard && node.behind.is_some_and(|it| it <= MAX_BEHIND))
+    }
+
+    /// How many more of these voters could be lost. It is negative if too many have been.
+    fn spare<'a>(&self, voters: impl Iterator<Item = &'a ClusterNode> + Clone) -> i64 {
+        voters.clone().filter(|it| self.is_fit(it)).count() as i64 - voters.count() as i64 / 2 - 1
+    }
+
+    fn heir(&self) -> Option<u64> {
+        let cluster = self.status();
+        let fit = voters(&cluster).filter(|it| it.node_id != self.node_id && self.is_fit(it));
+        fit.min_by_key(|it| it.behind).map(|it| it.node_id)
+    }
+
+    fn raft_if_leading(&self) -> Result<&Raft, Refusal> {
+        self.joined
+            .get()
+            .filter(|_| self.node.is_leading())
+            .map(|it| &it.raft)
+            .ok_or_else(not_leader)
+    }
+
+    async fn add(&self, node_id: u64, address: String) -> Result<(), Refusal> {
+        let (raft, Cluster { nodes, .. }) = (self.raft_if_leading()?, self.status());
+        match nodes.iter().find(|it| it.node_id == node_id || it.address == address) {
+            Some(same) if (same.node_id, &same.address) == (node_id, &address) => Ok(()),
+            Some(other) => Err(invalid(format!(
+                "node {} is at {}; remove it first",
+                other.node_id, other.address
+            ))),
+            None if nodes.len() >= MAX_NODES => {
+                Err(invalid(format!("a cluster has {MAX_NODES} nodes at most")))
+            }
+            None => {
+                self.change(raft, ChangeMembers::AddNodes(BTreeMap::from([(node_id, address)])))
+                    .await
+            }
+        }
+    }
+
+    async fn remove(&self, node_id: u64) -> Result<(), Refusal> {
+        let (raft, cluster, ids) =
+            (self.raft_if_leading()?, self.status(), BTreeSet::from([node_id]));
+        match cluster.nodes.iter().find(|it| it.node_id == node_id).map(|it| it.role) {
+            None => Ok(()),
+            Some(NodeRole::Learner) => self.change(raft, ChangeMembers::RemoveNodes(ids)).await,
+            Some(_) if self.spare(voters(&cluster).filter(|it| it.node_id != node_id)) < 0 => {
+                Err(invalid(format!("without node {node_id}, no majority would be in touch")))
+            }
+            Some(_) if node_id == self.node_id => {
+                self.transfer(self.heir().ok_or_else(not_leader)?).await
+            }
+            Some(_) => self.change(raft, ChangeMembers::RemoveVoters(ids)).await,
+        }
+    }
+
+    /// The caller asks again, and the new leader answers.
+    async fn transfer(&self, node_id: u64) -> Result<(), Refusal> {
+        let (raft, cluster) = (self.raft_if_leading()?, self.status());
+        let heir = cluster
+            .nodes
+            .iter()
+            .find(|it| it.node_id == node_id)
+            .ok_or_else(|| not_found("node", node_id))?;
+        if node_id == self.node_id {
+            return Ok(());
+        } else if heir.role == NodeRole::Learner || !self.is_fit(heir) {
+            return Err(invalid(format!("node {node_id} is out of touch, or has not caught up")));
+        }
+        self.hand_over(raft, node_id).await;
+        Err(not_leader())
+    }
+
+    async fn change(&self, raft: &Raft, change: ChangeMembers<u64, String>) -> Result<(), Refusal> {
+        match timeout(4 * self.election(), raft.change_membership(change, false)).await {
+            Ok(Ok(done)) => {
+                tracing::info!(nodes = ?done.membership.map(|it| it.to_string()).unwrap_or_default(), "changed the cluster");
+                Ok(())
+            }
+            Ok(Err(error)) if error.forward_to_leader().is_none() => {
+                Err(Refusal::new(Code::Unavailable, error.to_string()))
+            }
+            _ => Err(Refusal::new(Code::InDoubt, "the change did not reach a majority in time")),
+        }
+    }
+
+    /// Before a stop.
+    pub(super) async fn retire(&self) {
+        let Some(raft) = self.joined.get().map(|it| &it.raft) else { return };
+        raft.runtime_config().elect(false);
+        if let Some(heir) = self.heir().filter(|_| raft.is_leader()) {
+            self.hand_over(raft, heir).await;
+        }
+    }
+
+    /// A learner gets its vote once it has caught up, and at the founding all get theirs together.
+    /// This also finishes a change that an earlier leader left half made.
+    pub(super) async fn give_votes(&self, raft: &Raft) -> Infallible {
+        loop {
+            sleep(LOOK_EVERY).await;
+            if !raft.is_leader() {
+                continue;
+            }
+            let (members, Cluster { nodes, .. }) = (view(raft).membership_config, self.status());
+            let (fit, unfit): (Vec<_>, Vec<_>) = nodes
+                .iter()
+                .filter(|it| it.role == NodeRole::Learner)
+                .partition(|it| self.is_fit(it));
+            let is_joint = members.get_joint_config().len() > 1;
+            if is_joint || !(fit.is_empty() || (is_founding(&members) && !unfit.is_empty())) {
+                let ids = fit.iter().filter(|_| !is_joint).map(|it| it.node_id);
+                let _ = self.change(raft, ChangeMembers::AddVoterIds(ids.collect())).await;
+            }
+        }
+    }
+
+    pub(super) async fn keep_house(&self, raft: &Raft) -> Infallible {
+        loop {
+            let (mut cluster, metrics) = (self.status(), &self.node.metrics.cluster);
+            metrics.leading.set(self.node.is_leading().into());
+            metrics.term.set(cluster.term as i64);
+            metrics.staleness_ms.set(cluster.staleness_ms.map_or(-1, |it| it as i64));
+            metrics.spare_voters.set(if self.node.is_leading() {
+                self.spare(voters(&cluster))
+            } else {
+                0
+            });
+            if !cluster.nodes.is_empty() {
+                cluster.nodes.sort_by_key(|it| it.role != NodeRole::Leader);
+                self.seat().set_addresses(cluster.nodes.into_iter().map(|it| it.address).collect());
+            }
+            self.make_backup_if_wanted().await;
+            if self.machine.wants_snapshot().await {
+                let _ = raft.trigger().snapshot().await;
+            }
+            sleep(LOOK_EVERY).await;
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! openraft's own tests of a log store and a state machine.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use hexrank_persistence::Disk;
+use hexrank_testkit::SimulatedDisk;
+use openraft::StorageError;
+use openraft::testing::log::{StoreBuilder, Suite};
+
+use crate::Config;
+use crate::clock::Now;
+use crate::cluster::Types;
+use crate::cluster::log::{Ballot, Files, LogStore};
+use crate::cluster::machine::Machine;
+use crate::cluster::replica::Replica;
+use crate::node::{Intake, Node};
+use crate::storage::Loaded;
+
+struct Stores;
+
+impl StoreBuilder<Types, LogStore, Machine> for Stores {
+    async fn build(&self) -> Result<((), LogStore, Machine), StorageError<Types>> {
+        let (disk, loaded): (Arc<dyn Disk>, _) =
+            (Arc::new(SimulatedDisk::new(0)), Loaded::new(None).unwrap());
+        let config = Config::from_toml("storage.segment_kb = 1").unwrap();
+        let node = Arc::new(Node::new(config, loaded.roster.clone(), Now::START));
+        let files = Files::create(node.clone(), disk.clone(), Ballot::default()).unwrap();
+        let replica = Replica::new(node.clone(), loaded, Intake::new(None).1, Vec::new());
+        Ok(((), LogStore::start(files, VecDeque::new()), Machine::new(node, replica, disk)))
+    }
+}
+
+#[tokio::test]
+async fn the_log_and_the_engine_pass_openrafts_suite() {
+    Suite::test_all(Stores).await.unwrap();
+}

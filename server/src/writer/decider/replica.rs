@@ -1,0 +1,110 @@
+//! What a decider does only in a cluster: applying other nodes' entries, and gaining or losing the lead.
+
+use std::io;
+
+use borsh::BorshDeserialize;
+use hexrank_protocol::{Code, Refusal, Reply};
+
+use super::{Action, Decider, Step};
+use crate::clock::{Now, Tick};
+use crate::cluster::not_leader;
+use crate::engine::{Engine, Op};
+use crate::node::{Task, Work};
+use crate::positions::{Slot, TimedPoint, Trace};
+use crate::writer::outage::Outages;
+use crate::writer::watch::Watch;
+
+impl Decider {
+    /// That of the round which has been gathered.
+    pub fn entry(&self) -> &[u8] {
+        &self.entry
+    }
+
+    /// Applies and publishes an entry that nobody here is waiting for.
+    pub fn follow(&mut self, mut entry: &[u8]) -> io::Result<()> {
+        self.engine.expect(None);
+        self.engine.advance(Now::deserialize(&mut entry)?);
+        self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+        while !entry.is_empty() {
+            let op = Op::deserialize(&mut entry)?;
+            self.apply(&op);
+            if let Op::Report(report) = &op
+                && let Some(slot) = self.node.fleet.find(&report.courier_id)
+            {
+                self.note_report(slot);
+            }
+        }
+        self.end_round();
+        Ok(())
+    }
+
+    /// Goes on from a snapshot. `engine` must have the node's roster.
+    pub fn replace(&mut self, engine: Engine) {
+        self.engine = engine;
+        self.publisher.publish_afresh(&mut self.engine, &self.node, &mut self.watch);
+        self.note_reports();
+    }
+
+    /// For a node that has no positions yet.
+    pub fn note_reports(&self) {
+        self.node.fleet.slots().for_each(|slot| self.note_report(slot));
+    }
+
+    /// A ping that was logged as a decision stays the latest, even if its position never comes.
+    fn note_report(&self, slot: Slot) {
+        let (mut courier, event_ts) = (self.node.fleet.lock(slot), self.engine.reported_at(slot));
+        if courier.record.standing().is_known() && courier.record.event_ts() < event_ts {
+            let heard_at = self.node.clock.tick();
+            courier.commit(Trace { event_ts, heard_at, fix: None, run: None }, heard_at);
+        }
+    }
+
+    /// Sets the clock to the last entry's time, as a start does, and gathers the round of a start.
+    /// Positions keep their ages.
+    pub fn take_over(&mut self) -> Now {
+        let (node, last) = (self.node.clone(), self.engine.state().now);
+        let shift = node.clock.go_on_from(last);
+        node.exports.release_expired(Tick::MAX);
+        (self.watch, self.outages, self.last_tick) =
+            (Watch::default(), Outages::default(), last.tick);
+        for mut courier in node.fleet.slots().map(|slot| node.fleet.lock(slot)) {
+            if courier.record.standing().is_known() {
+                let Trace { event_ts, heard_at, fix, run } = courier.trace();
+                let fix = fix.map(|it| TimedPoint { at: it.at + shift, ..it });
+                let trace = Trace { event_ts, heard_at: heard_at + shift, fix, run };
+                courier.commit(trace, last.tick - node.position_ttl());
+                self.watch.arm(&self.engine, &node, &courier);
+            }
+        }
+        let now = node.clock.now();
+        self.gather_start(now);
+        now
+    }
+
+    /// Gives up the round that has been gathered, whose entry may yet be committed, and all that is parked.
+    pub fn abandon(&mut self) {
+        for Step { action, held, reply_to } in std::mem::take(&mut self.steps) {
+            let reply = match action {
+                Action::Apply(Op::Call(_), _) => Some(in_doubt()),
+                Action::Apply(Op::Report(_), _) | Action::Query(_) => Some(not_leader().into()),
+                Action::Apply(..) => None,
+            };
+            self.finish(held, reply_to, reply);
+        }
+        let parked = std::mem::take(&mut self.parked);
+        self.turn_away(parked);
+    }
+
+    /// For work that was routed while this node was the leader.
+    pub fn turn_away(&mut self, works: impl IntoIterator<Item = Work>) {
+        for Work { task, held, reply_to } in works {
+            let is_awaited = matches!(task, Task::Ping(_) | Task::Query(_) | Task::Op(Op::Call(_)));
+            self.finish(held, reply_to, is_awaited.then(|| not_leader().into()));
+        }
+        self.end_round();
+    }
+}
+
+fn in_doubt() -> Reply {
+    Refusal::new(Code::InDoubt, "the leader lost its place before it knew the outcome").into()
+}

@@ -1,0 +1,154 @@
+//! What concurrent clients were told must be what one server that never failed could have told them,
+//! one command at a time. The model has every place in the queue and every fencing token.
+
+use std::cell::{Cell, RefCell};
+
+use hexrank_protocol::{Reply, Request, Timestamp};
+use rand::RngExt;
+use rand::rngs::StdRng;
+
+use crate::{Dispatcher, Model, Outcome, Step, Town};
+
+/// Nothing runs out during the test. The simulation of one server covers deadlines.
+const LIFE_MS: i64 = 3_600_000;
+
+#[derive(Debug, Clone)]
+enum Entry {
+    Found(Box<Model>),
+    Told(Step, Outcome),
+}
+
+#[derive(Debug, Clone)]
+struct Specification;
+
+impl porcupine_rs::Model for Specification {
+    type State = Model;
+    type Op = Entry;
+    type Metadata = ();
+
+    fn init() -> Model {
+        Model::new(0, 0)
+    }
+
+    fn step(state: &Model, entry: &Entry) -> (bool, Model) {
+        match entry {
+            Entry::Found(model) => (true, Model::clone(model)),
+            Entry::Told(step, outcome) => {
+                let mut state = state.clone();
+                (state.apply(*step) == *outcome, state)
+            }
+        }
+    }
+}
+
+/// What all clients did in one town, on one count of calls and returns.
+pub struct History {
+    town: Town,
+    founded_at: Timestamp,
+    dispatcher: RefCell<Dispatcher>,
+    clock: Cell<i64>,
+    operations: RefCell<Vec<porcupine_rs::Operation<Specification>>>,
+}
+
+impl History {
+    /// Makes the town, on a server that has handed out these numbers.
+    pub async fn found(
+        ask: &impl AsyncFn(Request) -> Reply,
+        town: Town,
+        founded_at: Timestamp,
+        (last_offer, last_token): (u64, u64),
+    ) -> Self {
+        for request in town.founding(founded_at) {
+            ask(request).await;
+        }
+        let dispatcher = Dispatcher::new(last_offer, last_token, LIFE_MS..LIFE_MS + 1).into();
+        let history = Self {
+            town,
+            founded_at,
+            dispatcher,
+            clock: Cell::new(0),
+            operations: RefCell::default(),
+        };
+        history.add(history.tick(), Entry::Found(Model::new(last_offer, last_token).into()));
+        history
+    }
+
+    fn tick(&self) -> i64 {
+        self.clock.replace(self.clock.get() + 1)
+    }
+
+    fn add(&self, call_time: i64, op: Entry) {
+        let (return_time, client_id, metadata) = (self.tick(), None, None);
+        self.operations.borrow_mut().push(porcupine_rs::Operation {
+            client_id,
+            call_time,
+            return_time,
+            op,
+            metadata,
+        });
+    }
+
+    pub fn count(&self) -> usize {
+        self.operations.borrow().len()
+    }
+
+    async fn perform(&self, ask: &impl AsyncFn(Request) -> Reply, step: Step) -> Outcome {
+        let call_time = self.tick();
+        let reply = ask(self.town.request(step)).await;
+        self.dispatcher.borrow_mut().learn(&reply);
+        self.add(call_time, Entry::Told(step, (&reply).into()));
+        (&reply).into()
+    }
+
+    /// Each client pings for one courier, so that its times only rise.
+    pub async fn work(
+        &self,
+        ask: &impl AsyncFn(Request) -> Reply,
+        courier: usize,
+        mut random: StdRng,
+        goes_on: impl Fn() -> bool,
+    ) {
+        // Reads without a lock are atomic one object at a time, so a town has them for one only.
+        let read =
+            [Step::ReadCounter, Step::ReadQueue, Step::ReadCourier(0)][self.town.0 as usize % 3];
+        let mut last_ms = self.founded_at.unix_ms();
+        while goes_on() {
+            last_ms += 1;
+            let step = match random.random_range(0..10) {
+                0 | 1 => Step::Arrive { courier, at: Timestamp::from_unix_ms(last_ms) },
+                2 => read,
+                _ => self.dispatcher.borrow_mut().command(&mut random),
+            };
+            self.perform(ask, step).await;
+        }
+    }
+
+    /// Reads everything that was named, and returns the reads with their outcomes.
+    pub async fn audit(&self, ask: &impl AsyncFn(Request) -> Reply) -> Vec<(Step, Outcome)> {
+        let named = |operation: &porcupine_rs::Operation<Specification>| match operation.op {
+            Entry::Told(_, Outcome::Offer { id, .. }) => Some(Step::ReadOffer(id)),
+            Entry::Told(Step::Hold { hold, .. }, _) => Some(Step::ReadHold(hold)),
+            _ => None,
+        };
+        let mut reads = Model::new(u64::from(u32::MAX), 0).audit();
+        for read in self.operations.borrow().iter().filter_map(named) {
+            reads.extend((!reads.contains(&read)).then_some(read));
+        }
+        let mut found = Vec::new();
+        for read in reads {
+            found.push((read, self.perform(ask, read).await));
+        }
+        found
+    }
+
+    /// Panics unless it is linearizable. Returns the last offer and token, for the next town.
+    pub fn check(self) -> (u64, u64) {
+        let (dispatcher, operations) = (self.dispatcher.into_inner(), self.operations.into_inner());
+        assert!(
+            porcupine_rs::check_operations(&operations),
+            "{:?} is not linearizable: {operations:?}",
+            self.town
+        );
+        (dispatcher.last_offer, dispatcher.last_token)
+    }
+}
