@@ -69,8 +69,9 @@ impl Cluster {
 }
 
 async fn status(remote: &Remote) -> Result<hexrank_client::Cluster> {
-    if let Ok(client) = tokio::time::timeout(LEADER_PATIENCE, remote.connect()).await {
-        return remote.explain(client?.cluster().await);
+    let ask_leader = async { remote.explain(remote.connect().await?.cluster().await) };
+    if let Ok(outcome) = tokio::time::timeout(LEADER_PATIENCE, ask_leader).await {
+        return outcome;
     }
     let mut options = remote.options()?;
     options.any_node = true;

@@ -167,7 +167,7 @@ impl Client {
 
     /// The cluster's nodes, and who leads them.
     pub async fn cluster(&self) -> Result<Cluster, Error> {
-        self.call(GetCluster::builder().build()).await
+        self.call(GetCluster::builder().any_node(self.origin.options.any_node).build()).await
     }
 
     /// Reports a position, a status or tags.

@@ -5,9 +5,14 @@ use serde::Serialize;
 use crate::derives::{names, record, request};
 use crate::{Millis, Operation, Query, Reply, Request};
 
-/// Reads the cluster as the node that is asked sees it. The leader knows most.
+/// Reads the cluster as its leader sees it.
 #[apply(request!)]
-pub struct GetCluster {}
+pub struct GetCluster {
+    /// Or as whichever node is asked does, which works without a leader.
+    #[serde(default)]
+    #[builder(default)]
+    pub any_node: bool,
+}
 
 /// Adds a node that is running. It gets a vote by itself, once it has caught up.
 #[apply(request!)]

@@ -5,11 +5,17 @@ use std::thread::{self, JoinHandle};
 
 /// After a failed write or sync nobody knows what is on disk, and trying again can report success
 /// for data that the kernel has already dropped.
-pub fn untrustworthy_disk(error: &dyn std::error::Error) -> ! {
+pub fn untrustworthy_disk(error: &hexrank_persistence::Error) -> ! {
     tracing::error!(%error, "stopping: the disk cannot be trusted");
     #[cfg(test)]
     std::panic::resume_unwind(Box::new(hexrank_testkit::Halt("a failed sync".to_owned())));
     #[cfg(not(test))]
+    std::process::exit(74)
+}
+
+/// openraft stops for good once the log or a snapshot has failed.
+pub fn broken_replica(error: &std::io::Error) -> ! {
+    tracing::error!(%error, "stopping: this node can no longer replicate");
     std::process::exit(74)
 }
 

@@ -27,13 +27,13 @@ pub enum Holding {
     Nothing,
     /// A single server's log, through this index.
     Data(u64),
-    /// With the voters, if it is the leader.
-    Cluster(u128, Option<BTreeSet<u64>>),
+    /// If it is the leader, with the voters and the index of its last entry.
+    Cluster(u128, Option<(BTreeSet<u64>, u64)>),
 }
 
 enum Step {
     Found,
-    Join(u128),
+    Join { cluster_id: u128, last_index: u64 },
     Wait(&'static str),
     Stuck(&'static str),
 }
@@ -68,7 +68,9 @@ impl Member {
                         .found(if let Holding::Data(index) = own { index } else { 0 })
                         .await?;
                 }
-                Step::Join(cluster_id) => break Ballot::new(self.node_id, cluster_id, None),
+                Step::Join { cluster_id, last_index } => {
+                    break Ballot::new(self.node_id, cluster_id, None, last_index);
+                }
                 Step::Wait(cause) if std::mem::replace(&mut said, cause) != cause => {
                     tracing::info!("{cause}")
                 }
@@ -87,7 +89,9 @@ impl Member {
     fn next_step(&self, own: &Holding, others: &[Option<Holding>]) -> Step {
         let any = |holds: fn(&Holding) -> bool| others.iter().flatten().any(holds);
         let leader = others.iter().find_map(|it| match it {
-            Some(Holding::Cluster(cluster_id, Some(voters))) => Some((*cluster_id, voters)),
+            Some(Holding::Cluster(cluster_id, Some((voters, last_index)))) => {
+                Some((*cluster_id, voters, *last_index))
+            }
             _ => None,
         });
         let (has_data, is_formed) =
@@ -97,10 +101,10 @@ impl Member {
             _ if has_data && any(|it| *it != Holding::Nothing) => Step::Stuck(
                 "this folder has a single server's data, and another node has data too; only one can be kept, so empty the other folders or this one",
             ),
-            Some((_, voters)) if voters.contains(&self.node_id) => Step::Stuck(
+            Some((_, voters, _)) if voters.contains(&self.node_id) => Step::Stuck(
                 "this node has a vote, and its folder is empty; `hexrank cluster remove` it, and then `add` it again",
             ),
-            Some((cluster_id, _)) => Step::Join(cluster_id),
+            Some((cluster_id, _, last_index)) => Step::Join { cluster_id, last_index },
             None if is_formed => Step::Wait("waiting for the cluster's leader"),
             None if others.contains(&None) => {
                 Step::Wait("waiting for every node, to form the cluster")
@@ -124,6 +128,6 @@ impl Member {
             .await;
         self.machine.clone().get_snapshot_builder().await.build_snapshot().await?;
         tracing::info!(entries = index, "founded a cluster");
-        Ok(Ballot::new(self.node_id, rand::random(), Some(our_id(first))))
+        Ok(Ballot::new(self.node_id, rand::random(), Some(our_id(first)), 0))
     }
 }

@@ -29,6 +29,9 @@ pub struct Ballot {
     pub node_id: u64,
     /// Random, so that two clusters never take each other's entries.
     pub cluster_id: u128,
+    /// It stands for no election until it has the entry of this index. An earlier list of nodes
+    /// may have a former node of its id as the only voter, and it would elect itself.
+    pub stands_from: u64,
     vote: Option<Vote>,
     /// A snapshot has the entries through this one.
     pub purged: Option<LogId>,
@@ -63,8 +66,8 @@ struct Cache {
 }
 
 impl Ballot {
-    pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>) -> Self {
-        Self { node_id, cluster_id, purged, ..Self::default() }
+    pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>, stands_from: u64) -> Self {
+        Self { node_id, cluster_id, purged, stands_from, ..Self::default() }
     }
 
     /// `None` if the folder is not yet a cluster's.
@@ -112,8 +115,8 @@ impl Files {
         Ok(Self { node, disk, entries, ballots, ballot, unchecked_len: usize::MAX })
     }
 
-    pub fn cluster_id(&self) -> u128 {
-        self.ballot.cluster_id
+    pub fn ballot(&self) -> &Ballot {
+        &self.ballot
     }
 
     /// Reads the entries that no snapshot covers.

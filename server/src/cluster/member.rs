@@ -50,6 +50,7 @@ pub struct Member {
 pub(super) struct Joined {
     pub raft: Raft,
     cluster_id: u128,
+    stands_from: u64,
     log: LogStore,
 }
 
@@ -137,8 +138,9 @@ impl Member {
     /// It ends only if the log or a snapshot has failed.
     pub async fn run(&self) -> io::Error {
         let replicate = async {
-            let raft = self.join().await?;
+            let Joined { raft, stands_from, .. } = self.join().await?;
             tokio::select! {
+                never = self.stand(raft, *stands_from) => match never {},
                 never = self.lead(raft) => match never {},
                 never = self.follow_positions(raft) => match never {},
                 never = self.give_votes(raft) => match never {},
@@ -156,7 +158,7 @@ impl Member {
         }
     }
 
-    async fn join(&self) -> io::Result<&Raft> {
+    async fn join(&self) -> io::Result<&Joined> {
         let opened = self.files.lock().take();
         let (files, entries) = match opened {
             Some(opened) => {
@@ -166,15 +168,23 @@ impl Member {
             }
             None => (self.form(self.holding.clone()).await?, VecDeque::new()),
         };
-        let (cluster_id, log) = (files.cluster_id(), LogStore::start(files, entries));
+        let Ballot { cluster_id, stands_from, .. } = *files.ballot();
+        let log = LogStore::start(files, entries);
         let (tuning, network) = (
             Arc::new(settings::tuning(&self.node.config)),
             Network { dialler: self.dialler.clone(), cluster_id },
         );
         let raft =
             Raft::new(self.node_id, tuning, network, log.clone(), self.machine.clone()).await;
-        let joined = Joined { raft: raft.map_err(io::Error::other)?, cluster_id, log };
-        Ok(&self.joined.get_or_init(|| joined).raft)
+        let joined = Joined { raft: raft.map_err(io::Error::other)?, cluster_id, stands_from, log };
+        Ok(self.joined.get_or_init(|| joined))
+    }
+
+    async fn stand(&self, raft: &Raft, from_index: u64) -> Infallible {
+        until(raft, |it| it.last_log_index.max(it.snapshot.map(|it| it.index)) >= Some(from_index))
+            .await;
+        raft.runtime_config().elect(true);
+        std::future::pending().await
     }
 
     pub(super) async fn close(&self) -> io::Result<()> {
@@ -215,8 +225,11 @@ impl Member {
             (None, Ask::Holding) => Ok(Answer::Holding(self.holding.clone())),
             (None, _) => Err(io::Error::other("it has not joined the cluster; see its log")),
             (Some(Joined { raft, cluster_id, .. }), Ask::Holding) => {
-                let voters = raft.is_leader().then(|| raft.voter_ids().collect());
-                Ok(Answer::Holding(Holding::Cluster(*cluster_id, voters)))
+                let now = Some(view(raft)).filter(|it| it.state.is_leader());
+                let led = now.map(|it| {
+                    (it.membership_config.voter_ids().collect(), it.last_log_index.unwrap_or(0))
+                });
+                Ok(Answer::Holding(Holding::Cluster(*cluster_id, led)))
             }
             (Some(joined), _) if joined.cluster_id != theirs => {
                 Err(io::Error::other("it is in another cluster"))

@@ -68,7 +68,7 @@ impl Service {
             running.close().await
         };
         let thread = fatal::spawn("cluster", move || {
-            runtime.block_on(run).unwrap_or_else(|error| fatal::untrustworthy_disk(&error))
+            runtime.block_on(run).unwrap_or_else(|error| fatal::broken_replica(&error))
         });
         Ok(Self { member, runtime: handle, stop, thread })
     }

@@ -117,6 +117,8 @@ pub fn tuning(config: &Config) -> openraft::Config {
         election_timeout_min: election / 2,
         election_timeout_max: election,
         heartbeat_interval: election / HEARTBEATS_PER_ELECTION,
+        // Until the node has caught up with the time at which it joined.
+        enable_elect: false,
         // A node that was cut off must not depose a sound leader when it is back.
         enable_pre_vote: Some(true),
         // An entry is a round of any size, so snapshots are asked for by bytes and not by entries.

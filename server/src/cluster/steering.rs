@@ -172,7 +172,10 @@ impl Member {
     async fn change(&self, raft: &Raft, change: ChangeMembers<u64, String>) -> Result<(), Refusal> {
         match timeout(4 * self.election(), raft.change_membership(change, false)).await {
             Ok(Ok(done)) => {
-                tracing::info!(nodes = ?done.membership.map(|it| it.to_string()).unwrap_or_default(), "changed the cluster");
+                tracing::info!(
+                    nodes = done.membership.map(|it| it.to_string()).unwrap_or_default(),
+                    "changed the cluster"
+                );
                 Ok(())
             }
             Ok(Err(error)) if error.forward_to_leader().is_none() => {

@@ -238,8 +238,9 @@ impl<'a> Router<'a> {
     }
 
     fn steer(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
-        match request {
-            Steering::GetCluster(_) => self.rights.require(Role::Read)?,
+        match &request {
+            Steering::GetCluster(it) if it.any_node => self.rights.require(Role::Read)?,
+            Steering::GetCluster(_) => self.require(Role::Read)?,
             _ => self.require(Role::Admin)?,
         }
         let seat = self.node.seat.as_ref();

@@ -57,10 +57,11 @@ async fn places_positions_and_subscriptions_outlast_the_leader() {
     }
     let (before, (leader, _)) =
         (client.queue(id("lot"), 10).await.unwrap(), cluster.settled().await);
-    for node in cluster.nodes.values() {
+    for (_, node) in cluster.nodes.iter().filter(|(it, _)| **it != leader) {
         eventually(async || {
-            node.stale("/v1/nearby?lat=37.616&lng=-122.386&radius_m=100").1["couriers"][2]
-                .is_object()
+            let (staleness_ms, found) =
+                node.stale("/v1/nearby?lat=37.616&lng=-122.386&radius_m=100");
+            staleness_ms > 0 && found["couriers"][2].is_object()
         })
         .await;
     }

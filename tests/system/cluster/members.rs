@@ -117,6 +117,7 @@ async fn a_voter_that_lost_its_folder_stays_out_until_it_is_added_again() {
     set_limit(&client, 6).await;
     cluster.nodes.remove(&1).unwrap().assert_logs("has a vote, and its folder is empty").await;
 
+    // It founded the cluster, so the snapshot that it is sent has its id as the only voter.
     cluster.launch(1, cluster.folder(1, 3));
     cluster.run("cluster remove 1").lines();
     cluster.run(&format!("cluster add 1 {}", cluster.address(1))).lines();

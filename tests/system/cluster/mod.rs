@@ -3,6 +3,7 @@
 
 mod callers;
 mod failover;
+mod formats;
 mod members;
 
 use std::collections::BTreeMap;

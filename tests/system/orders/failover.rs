@@ -24,6 +24,7 @@ async fn orders_ride_through_the_loss_of_a_leader() {
     shop.ping(KIM, 0).await;
     fail_over().await;
     let order = shop.accepted("pm_card_visa").await;
+    shop.ping(KIM, 0).await;
     shop.offer(KIM).await;
     fail_over().await;
     shop.answer_offer(KIM, "accept").await.ok();
