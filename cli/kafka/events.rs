@@ -16,7 +16,8 @@ use super::{Kafka, explain};
 
 /// Too short to be taken for a stall.
 const WAIT: Duration = Duration::from_millis(400);
-const BATCH_LEN: u32 = 5000;
+/// The most that the server gives.
+const BATCH_LEN: u32 = 1000;
 
 /// `after` counts only if there is no cursor yet. It goes on until it is dropped.
 pub async fn publish(

@@ -62,8 +62,9 @@ impl Driver {
         // So the connection is kept while the other nodes are asked.
         let (target, address, suspicion) =
             (self.target.clone(), link.address.clone(), self.stall_timeout / 6);
+        let node_id = link.node_id;
         let look_around = async || loop {
-            if let Ok(link) = target.open(suspicion, Some(&address)).await {
+            if let Ok(link) = target.open(suspicion, Some((&address, node_id))).await {
                 return link;
             }
             tokio::time::sleep(suspicion / 4).await;

@@ -20,6 +20,7 @@ impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 pub struct Link {
     pub address: String,
+    pub node_id: u64,
     stream: Box<dyn Stream>,
     input: BytesMut,
     reader: FrameReader,
@@ -41,7 +42,7 @@ impl Link {
         stream.write_all(FrameWriter::after_handshake(hello).unsent()).await?;
         stream.flush().await?;
         let mut input = BytesMut::new();
-        let (welcome, len) = loop {
+        let (welcome, len): (Welcome, _) = loop {
             let mut rest = &input[..];
             let welcome = wire::read_handshake(&mut rest);
             if let Some(welcome) = welcome.map_err(|error| explain_stranger(&input, error))? {
@@ -53,7 +54,17 @@ impl Link {
         };
         input.advance(len);
         let (reader, output) = Default::default();
-        Ok((Self { address: address.to_owned(), stream, input, reader, output }, welcome))
+        Ok((
+            Self {
+                address: address.to_owned(),
+                node_id: welcome.node_id,
+                stream,
+                input,
+                reader,
+                output,
+            },
+            welcome,
+        ))
     }
 
     /// Waits until some bytes have moved either way. It can be cancelled without losing any.

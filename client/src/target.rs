@@ -42,10 +42,17 @@ impl Target {
         !self.learnt.lock().is_empty()
     }
 
-    /// Tries every address but `except` at once. The error is a refusal only if trying again would not help.
-    pub async fn open(&self, patience: Duration, except: Option<&str>) -> Result<Link, Error> {
-        let (mut tried, mut attempts) =
-            (Vec::from_iter(except.map(str::to_owned)), FuturesUnordered::new());
+    /// Tries every address at once, and settles for any node but `except`, by address or id.
+    /// The error is a refusal only if trying again would not help.
+    pub async fn open(
+        &self,
+        patience: Duration,
+        except: Option<(&str, u64)>,
+    ) -> Result<Link, Error> {
+        let (mut tried, mut attempts) = (
+            Vec::from_iter(except.map(|(address, _)| address.to_owned())),
+            FuturesUnordered::new(),
+        );
         let (mut causes, mut refused, mut deadline) =
             (Vec::new(), None, tokio::time::Instant::now() + patience);
         loop {
@@ -64,6 +71,9 @@ impl Target {
                 }
             };
             let cause = match outcome {
+                Ok((link, _)) if except.is_some_and(|(_, node_id)| node_id == link.node_id) => {
+                    continue;
+                }
                 Ok((link, Welcome { version: wire::VERSION, .. })) => return Ok(link),
                 Ok((_, Welcome { refusal: Some(refusal), .. })) if refusal.code.wants_leader() => {
                     deadline =

@@ -63,7 +63,7 @@ pub struct ClusterNode {
     pub address: String,
     /// What it does.
     pub role: NodeRole,
-    /// The log entries that it lacks. Only the leader knows.
+    /// The log entries that it lacks. Only the leader knows, and only while the two are in touch.
     pub behind: Option<u64>,
     /// How long ago it last answered. Only the leader knows.
     pub silent_ms: Option<u64>,

@@ -66,7 +66,7 @@ impl Hello {
     pub fn welcome(&self) -> Welcome {
         let Self { min_version, max_version, .. } = *self;
         if (min_version..=max_version).contains(&VERSION) {
-            return Welcome { version: VERSION, refusal: None, nodes: Vec::new() };
+            return Welcome { version: VERSION, refusal: None, node_id: 0, nodes: Vec::new() };
         }
         let message = format!(
             "the server speaks protocol version {VERSION}, and the client {min_version} to {max_version}"
@@ -83,6 +83,8 @@ pub struct Welcome {
     pub version: u16,
     /// Why it is.
     pub refusal: Option<Refusal>,
+    /// In a cluster, and otherwise 0.
+    pub node_id: u64,
     /// The addresses of a cluster's nodes, the leader's first if it is known. A single server has none.
     pub nodes: Vec<String>,
 }
@@ -90,7 +92,7 @@ pub struct Welcome {
 impl Welcome {
     /// Turns a client away.
     pub fn refusing(refusal: Refusal) -> Self {
-        Self { version: 0, refusal: Some(refusal), nodes: Vec::new() }
+        Self { version: 0, refusal: Some(refusal), node_id: 0, nodes: Vec::new() }
     }
 }
 

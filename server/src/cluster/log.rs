@@ -201,6 +201,10 @@ impl Files {
     }
 }
 
+fn decisions(entry: &RaftEntry) -> &[u8] {
+    if let EntryPayload::Normal(it) = &entry.payload { &it.0 } else { &[] }
+}
+
 fn empty_log(node: &Node, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {
     storage::delete_log(&**disk, DECISION_LOG)?;
     Log::create(disk.clone(), DECISION_LOG, node.config.storage.segment_len(), first_index)
@@ -214,6 +218,17 @@ impl LogStore {
         let ((jobs, queue), node) = (mpsc::unbounded_channel(), files.node.clone());
         tokio::spawn(files.work(queue));
         Self { node, cache: Arc::new(Mutex::new(cache)), jobs }
+    }
+
+    /// The last entry to purge, so that `kept_len` bytes of those that a snapshot covers stay.
+    pub fn purgeable(&self, snapshot_index: u64, kept_len: usize) -> Option<u64> {
+        let (Cache { entries, .. }, mut len) = (&*self.cache.lock(), 0);
+        let mut covered = entries.iter().rev().skip_while(|it| it.log_id.index > snapshot_index);
+        let is_too_much = |entry: &&RaftEntry| {
+            len += stored_len(decisions(entry));
+            len > kept_len
+        };
+        covered.find(is_too_much).map(|it| it.log_id.index)
     }
 
     pub async fn seal(&self) -> io::Result<()> {
@@ -239,7 +254,7 @@ impl LogStore {
         let skipped = entries.partition_point(|it| !from.contains(&it.log_id.index));
         let mut len = 0;
         let has_room = |entry: &&RaftEntry| {
-            let more = if let EntryPayload::Normal(it) = &entry.payload { it.0.len() } else { 0 };
+            let more = decisions(entry).len();
             len += more;
             len - more < max_len && range.contains(&entry.log_id.index)
         };

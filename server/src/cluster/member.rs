@@ -138,9 +138,10 @@ impl Member {
     /// It ends only if the log or a snapshot has failed.
     pub async fn run(&self) -> io::Error {
         let replicate = async {
-            let Joined { raft, stands_from, .. } = self.join().await?;
+            let Joined { raft, stands_from, log, .. } = self.join().await?;
             tokio::select! {
                 never = self.stand(raft, *stands_from) => match never {},
+                never = self.purge(raft, log) => match never {},
                 never = self.lead(raft) => match never {},
                 never = self.follow_positions(raft) => match never {},
                 never = self.give_votes(raft) => match never {},
@@ -185,6 +186,19 @@ impl Member {
             .await;
         raft.runtime_config().elect(true);
         std::future::pending().await
+    }
+
+    /// Some of the log stays, so that a follower just behind a new snapshot is not sent all of it.
+    async fn purge(&self, raft: &Raft, log: &LogStore) -> Infallible {
+        let kept_len = ((self.node.config.storage.snapshot_after_kb.get() as usize) << 10) / 8;
+        loop {
+            let snapshot = view(raft).snapshot;
+            if let Some(index) = snapshot.and_then(|it| log.purgeable(it.index, kept_len)) {
+                let _ = raft.trigger().purge_log(index).await;
+            }
+            until(raft, |it| it.snapshot != snapshot).await;
+            tokio::task::yield_now().await;
+        }
     }
 
     pub(super) async fn close(&self) -> io::Result<()> {

@@ -121,10 +121,9 @@ pub fn tuning(config: &Config) -> openraft::Config {
         enable_elect: false,
         // A node that was cut off must not depose a sound leader when it is back.
         enable_pre_vote: Some(true),
-        // An entry is a round of any size, so snapshots are asked for by bytes and not by entries.
+        // An entry is a round of any size, so snapshots and purges are asked for by bytes and not by entries.
         snapshot_policy: SnapshotPolicy::Never,
-        // Some seconds' worth, so that a follower just behind a new snapshot is not sent all of it.
-        max_in_snapshot_log_to_keep: u64::from(config.storage.snapshot_after_kb.get()) / 16,
+        max_in_snapshot_log_to_keep: u64::MAX,
         install_snapshot_timeout: super::network::SNAPSHOT_PATIENCE.as_millis() as u64,
         backoff: "50ms 100ms ...200ms".to_owned(),
         // A leader may have sent an entry that it had not synced, and must not reuse its id after a crash.

@@ -82,6 +82,9 @@ impl Member {
             });
             let behind =
                 has.zip(now.last_log_index).map(|(has, last)| last.saturating_sub(has.index));
+            let behind = behind.filter(|_| {
+                silent_ms.is_some_and(|it| Duration::from_millis(it) < self.election())
+            });
             node(node_id, address, role).maybe_behind(behind).maybe_silent_ms(silent_ms).build()
         });
         let applied = now.last_applied.map_or(0, |it| it.index);
@@ -95,8 +98,7 @@ impl Member {
 
     /// It is in touch with this node, the leader, and has caught up.
     fn is_fit(&self, node: &ClusterNode) -> bool {
-        let is_heard = node.silent_ms.is_some_and(|it| Duration::from_millis(it) < self.election());
-        node.node_id == self.node_id || (is_heard && node.behind.is_some_and(|it| it <= MAX_BEHIND))
+        node.node_id == self.node_id || node.behind.is_some_and(|it| it <= MAX_BEHIND)
     }
 
     /// How many more of these voters could be lost. It is negative if too many have been.

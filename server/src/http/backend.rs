@@ -97,12 +97,12 @@ impl Backend {
         // Even the leader forwards a command, since a client's session makes it safe to repeat.
         let reply = match &request {
             Request::Command(_, command) => match self.rights.require(Role::for_command(command)) {
-                Ok(()) => return forwarder.call(request).await,
+                Ok(()) => return forwarder.call(&self.node, request).await,
                 Err(refusal) => refusal.into(),
             },
             _ => self.call_here(request.clone()).await,
         };
-        if is_for_leader(&reply) { forwarder.call(request).await } else { reply }
+        if is_for_leader(&reply) { forwarder.call(&self.node, request).await } else { reply }
     }
 
     async fn call_here(&self, request: Request) -> Reply {
@@ -123,7 +123,7 @@ impl Backend {
         let replies = self.call_all_here(requests.clone()).await;
         let outcomes =
             requests.into_iter().zip(replies).map(async |(request, reply)| match request {
-                Ok(request) if is_for_leader(&reply) => forwarder.call(request).await,
+                Ok(request) if is_for_leader(&reply) => forwarder.call(&self.node, request).await,
                 _ => reply,
             });
         join_all(Vec::from_iter(outcomes)).await

@@ -6,6 +6,9 @@ use hexrank_client::{Client, Error, Options};
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
 use tokio::sync::OnceCell;
 
+use crate::net::STOP_GRACE;
+use crate::node::Node;
+
 /// Longer than any wait for events.
 const SUBSCRIPTION_STALL: Duration = Duration::from_secs(13);
 
@@ -44,9 +47,22 @@ impl Forwarder {
     }
 
     /// The caller's rights must have been checked.
-    pub async fn call(&self, request: Request) -> Reply {
+    pub async fn call(&self, node: &Node, request: Request) -> Reply {
         let waits = matches!(request, Request::Query(Query::AwaitEvents(_)));
-        match async { self.client(waits).await?.call(Any(request)).await }.await {
+        let (is_read, grace) =
+            (request.is_read(), if waits { Duration::ZERO } else { STOP_GRACE * 3 / 4 });
+        // The caller gets an answer before the port is closed.
+        let give_up = async {
+            node.until_stopping().await;
+            tokio::time::sleep(grace).await;
+            let cause = "this node is stopping".to_owned();
+            if is_read { Error::NotApplied(cause) } else { Error::Unknown(cause) }
+        };
+        let outcome = tokio::select! {
+            outcome = async { self.client(waits).await?.call(Any(request)).await } => outcome,
+            error = give_up => Err(error),
+        };
+        match outcome {
             Ok(AnyReply(reply)) => reply,
             Err(Error::Unknown(cause)) => Refusal::new(Code::InDoubt, cause).into(),
             Err(error) => {

@@ -256,6 +256,7 @@ impl Connection {
         };
         if let Ok(rights) = rights {
             self.rights = rights;
+            welcome.node_id = node.config.cluster.node_id.unwrap_or(0);
             welcome.nodes = node.seat.as_ref().map(Seat::addresses).unwrap_or_default();
         }
         self.output = FrameWriter::after_handshake(&welcome);

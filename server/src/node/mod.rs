@@ -6,13 +6,13 @@ mod reads;
 mod route;
 mod work;
 
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use hexrank_protocol::{Counter, Id};
+use tokio::sync::watch;
 
 pub use route::{Caller, Router};
 pub use work::{Intake, ReplyTo, Task, Work};
@@ -43,7 +43,7 @@ pub struct Node {
     pub recorder: OnceLock<Recorder>,
     /// `None` on a single server.
     pub seat: Option<Seat>,
-    stopping: AtomicBool,
+    stopping: watch::Sender<bool>,
 }
 
 /// Decisions as the writer has published them, after they were synced. Reading takes no lock.
@@ -74,7 +74,7 @@ impl Node {
             logged_through: AtomicU64::new(0),
             metrics,
             recorder: OnceLock::new(),
-            stopping: AtomicBool::new(false),
+            stopping: watch::Sender::new(false),
         }
     }
 
@@ -93,11 +93,15 @@ impl Node {
     }
 
     pub fn begin_stopping(&self) {
-        self.stopping.store(true, Release);
+        self.stopping.send_replace(true);
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopping.load(Acquire)
+        *self.stopping.borrow()
+    }
+
+    pub async fn until_stopping(&self) {
+        let _ = self.stopping.subscribe().wait_for(|it| *it).await;
     }
 
     /// Pings are shed from half the backlog on, which leaves the other half for commands.

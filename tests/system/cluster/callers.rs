@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use hexrank_client::{Client, Code, GetCounter, Options, ReadQueue, Stale};
+use hexrank_client::{
+    AwaitEvents, Client, Code, EventFilter, GetCounter, Options, ReadQueue, Stale,
+};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
@@ -100,4 +102,19 @@ async fn any_node_takes_http_and_one_address_is_enough_through_a_failover() {
     let lines = std::io::BufRead::lines(std::io::BufReader::new(events)).map(Result::unwrap);
     let ids = Vec::from_iter(lines.filter(|it| it.starts_with("data:")).take(2));
     assert!(ids[0].contains(r#""seq":2"#) && ids[1].contains(r#""seq":3"#), "{ids:?}");
+}
+
+#[tokio::test]
+async fn a_silent_leader_is_not_taken_for_a_new_one_under_another_name() {
+    let cluster = Cluster::start(3, "").await;
+    let leader = &cluster.nodes[&cluster.settled().await.0];
+    let (_keep, target) = tokio::sync::watch::channel(leader.listen.clone());
+    let mut options = Options::default();
+    options.stall_timeout = Duration::from_secs(6);
+    let client = Client::connect_with(crate::client::proxy(target, u64::MAX).await.0, options)
+        .await
+        .unwrap();
+    let wait =
+        AwaitEvents::builder().filter(EventFilter::default()).after(0).wait(Duration::from_secs(3));
+    assert_eq!(client.call(wait.build()).await.unwrap().events, []);
 }
