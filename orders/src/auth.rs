@@ -30,11 +30,7 @@ pub enum Role {
     Shipper,
 }
 
-impl std::fmt::Display for Role {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_by_name!(Role);
 
 impl std::str::FromStr for Role {
     type Err = serde::de::value::Error;

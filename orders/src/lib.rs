@@ -10,10 +10,22 @@
 //! A step looks at the order as it stands and does what is still missing, so doing one twice or
 //! late does no harm. Couriers, offers and capacity live in the state server.
 
+/// Displays each variant of these enums by its name in JSON.
+macro_rules! display_by_name {
+    ($($name:ident),*) => {
+        $(impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        })*
+    };
+}
+
 mod auth;
 mod catalog;
 mod config;
 mod dispatch;
+mod fingerprint;
 mod geo;
 mod http;
 mod metrics;
@@ -27,6 +39,7 @@ mod signature;
 mod state;
 mod store;
 mod table;
+mod time;
 mod tracking;
 mod turns;
 mod zones;

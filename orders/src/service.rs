@@ -32,6 +32,7 @@ pub enum Error {
     Config(String),
     /// The address cannot be listened on.
     #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
     Listen {
         /// The address as it was given.
         address: String,

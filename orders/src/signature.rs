@@ -1,6 +1,6 @@
 //! Webhook signatures, in Stripe's scheme both ways: `t=<Unix seconds>,v1=<HMAC-SHA256 of "t.body">`.
 
-use aws_lc_rs::{digest, hmac};
+use aws_lc_rs::hmac;
 use hexrank_client::Timestamp;
 
 /// An older message may be a replay.
@@ -33,12 +33,6 @@ pub fn verify(secret: &str, header: &str, body: &[u8], now: Timestamp) -> bool {
             .any(|tag| hmac::verify(&key, &message, &tag).is_ok())
 }
 
-/// A short name for some bytes, the same in every release: stored data depends on it.
-pub fn fingerprint(bytes: impl AsRef<[u8]>) -> u64 {
-    let digest = digest::digest(&digest::SHA256, bytes.as_ref());
-    u64::from_be_bytes(*digest.as_ref().first_chunk().expect("SHA-256 is 32 bytes long"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -64,10 +58,5 @@ mod tests {
             !verify("whsec_a", &header, b"{ }", at(1000))
                 && !verify("whsec_a", &header.replace("v1", "v0"), b"{}", at(1000))
         );
-    }
-
-    #[test]
-    fn a_fingerprint_is_the_start_of_the_digest() {
-        assert_eq!(fingerprint("abc"), 0xba78_16bf_8f01_cfea);
     }
 }

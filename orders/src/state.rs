@@ -60,6 +60,11 @@ impl StateServer {
         self.list(prefix, list, |hold: &Hold| &hold.hold_id).await
     }
 
+    /// `None` if there is no such thing.
+    pub async fn find<O: Operation>(&self, read: O) -> Result<Option<O::Output>, Error> {
+        self.call_unless(read, &[Code::NotFound]).await
+    }
+
     /// `None` if it is refused for one of these reasons.
     pub async fn call_unless<O: Operation>(
         &self,

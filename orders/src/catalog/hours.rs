@@ -8,6 +8,7 @@ use jiff::tz::TimeZone;
 use opening_hours::OpeningHours;
 
 use crate::problem::{Problem, Result, require_text};
+use crate::time::offset_s;
 
 pub struct Hours {
     /// `None` is always open.
@@ -37,9 +38,7 @@ impl Hours {
         if last >> 1 == minute {
             return last & 1 == 1;
         }
-        let offset = jiff::Timestamp::from_second(minute * 60)
-            .map_or(0, |instant| zone.to_offset(instant).seconds());
-        let local = chrono::DateTime::from_timestamp(minute * 60 + i64::from(offset), 0);
+        let local = chrono::DateTime::from_timestamp(minute * 60 + offset_s(minute * 60, zone), 0);
         let is_open = local.is_some_and(|local| !rules.is_closed(local.naive_utc()));
         self.last_answer.store(minute << 1 | i64::from(is_open), Relaxed);
         is_open

@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Entry, Restaurant};
 use crate::Error;
-use crate::signature::fingerprint;
+use crate::fingerprint::fingerprint;
 use crate::store::Store;
 
 /// What a line may leave out, and what to do with a bad one. Start from the default.

@@ -17,10 +17,10 @@ use utoipa::ToSchema;
 
 pub use restaurant::{Dish, Entry, Restaurant};
 
+use crate::fingerprint::fingerprint;
 use crate::geo::{Place, Vector};
 use crate::problem::{Problem, Result};
 use crate::recent::Recent;
-use crate::signature::fingerprint;
 use crate::store::Store;
 use crate::zones::Zone;
 use hours::Hours;

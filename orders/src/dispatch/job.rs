@@ -11,9 +11,10 @@ use hexrank_client::{
 };
 
 use super::rationale::{Rationale, Way};
-use crate::ordering::{Author, Input, Order, OrderId, State, Step, after};
+use crate::ordering::{Author, Input, Order, OrderId, State, Step};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
+use crate::time::after;
 
 const AUTHOR: Author<'_> = Author::Step(Step::Dispatch);
 const AT_ONCE: Millis = Millis::new(0);
@@ -104,16 +105,14 @@ pub async fn report_lost(tier: &Tier, order_id: &OrderId, courier_id: &Id) -> Re
 
 async fn open_job(tier: &Tier, order_id: &OrderId) -> Result<Option<Job>> {
     let get = GetJob::builder().job_id(order_id.job_id()).build();
-    let job = tier.state.call_unless(get, &[Code::NotFound]).await?;
+    let job = tier.state.find(get).await?;
     Ok(job.filter(|job| matches!(job.state, JobState::Offered | JobState::Assigned)))
 }
 
 /// An offer that was taken back, as when another order of its bundle is cancelled, is held against nobody.
 async fn note_ending(tier: &Tier, order: Order) -> Result<()> {
     let own_offer = async |offer_id| {
-        let offer = tier
-            .state
-            .call_unless(GetOffer::builder().offer_id(offer_id).build(), &[Code::NotFound]);
+        let offer = tier.state.find(GetOffer::builder().offer_id(offer_id).build());
         Ok::<_, Problem>(offer.await?.filter(|it| it.jobs.contains(&order.order_id.job_id())))
     };
     let (offers, last, mut missed_by) =
@@ -139,25 +138,15 @@ async fn end(
     Job { job_id, courier_id, offer_id, state, .. }: &Job,
 ) -> Result<bool> {
     let (server, changed) = (&tier.state, [Code::OfferEnded, Code::JobNotAssigned]);
-    Ok(match (state, order.state) {
-        (JobState::Offered, _) => server
-            .call_unless(CancelOffer::builder().offer_id(*offer_id).build(), &changed)
-            .await?
-            .is_some(),
-        (_, State::Delivered) => server
-            .call_unless(
-                CompleteJob::builder().job_id(job_id).courier_id(courier_id).build(),
-                &changed,
-            )
-            .await?
-            .is_some(),
-        _ => server
-            .call_unless(
-                ReleaseJob::builder().job_id(job_id).courier_id(courier_id).build(),
-                &changed,
-            )
-            .await?
-            .is_some(),
+    Ok(if *state == JobState::Offered {
+        let cancel = CancelOffer::builder().offer_id(*offer_id).build();
+        server.call_unless(cancel, &changed).await?.is_some()
+    } else if order.state == State::Delivered {
+        let complete = CompleteJob::builder().job_id(job_id).courier_id(courier_id).build();
+        server.call_unless(complete, &changed).await?.is_some()
+    } else {
+        let release = ReleaseJob::builder().job_id(job_id).courier_id(courier_id).build();
+        server.call_unless(release, &changed).await?.is_some()
     })
 }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use futures_util::future::try_join_all;
-use hexrank_client::{Code, FindQueues, GetCourier, Id, MemberState, ReadQueue, ReserveNext};
+use hexrank_client::{FindQueues, GetCourier, Id, MemberState, ReadQueue, ReserveNext};
 
 use super::in_minutes;
 use super::offers::Offering;
@@ -48,16 +48,11 @@ pub async fn serve(offering: &Offering<'_>, mut waiting: Vec<Order>) -> Result<V
 
 async fn read_front(Offering { tier, settings, .. }: &Offering<'_>, area_id: &Id) -> Result<Front> {
     let read = ReadQueue::builder().area_id(area_id).limit(FRONT).build();
-    let members = tier
-        .state
-        .call_unless(read, &[Code::NotFound])
-        .await?
-        .into_iter()
-        .flat_map(|it| it.couriers);
+    let members = tier.state.find(read).await?.into_iter().flat_map(|it| it.couriers);
     let waiting = members.filter(|member| member.state == MemberState::Waiting);
     try_join_all(waiting.map(async |member| {
         let get = GetCourier::builder().courier_id(&member.courier_id).build();
-        let fix = tier.state.call_unless(get, &[Code::NotFound]).await?.and_then(|it| it.position);
+        let fix = tier.state.find(get).await?.and_then(|it| it.position);
         let fresh = fix.filter(|fix| fix.age_ms <= settings.max_age_s.get());
         Ok((member.courier_id, fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng })))
     }))

@@ -1,7 +1,5 @@
 //! Why an offer went where it did. It is stored, so a new field needs a default.
 
-use std::fmt;
-
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -84,11 +82,7 @@ impl Rationale {
     }
 }
 
-impl fmt::Display for Way {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_by_name!(Way);
 
 /// To two decimals.
 pub fn rounded(figure: f64) -> Option<f64> {

@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use futures_util::future::try_join_all;
 use hexrank_client::{
-    AreaStatus, BaseStatus, Code, Courier, Filter, GetArea, GetCourier, Id, Nearby, Position,
-    Status,
+    AreaStatus, BaseStatus, Courier, Filter, GetArea, GetCourier, Id, Nearby, Position, Status,
 };
 
 use super::density::Mode;
@@ -158,10 +157,9 @@ async fn find_couriers(
     let found = try_join_all(searches).await?.into_iter().flat_map(|it| it.couriers);
     let places =
         BTreeMap::from_iter(found.map(|it| (it.courier_id, Place { lat: it.lat, lng: it.lng })));
-    let records = places.keys().map(|courier_id| {
-        tier.state
-            .call_unless(GetCourier::builder().courier_id(courier_id).build(), &[Code::NotFound])
-    });
+    let records = places
+        .keys()
+        .map(|courier_id| tier.state.find(GetCourier::builder().courier_id(courier_id).build()));
     let records = try_join_all(records).await?.into_iter().zip(places.into_values());
     let mut couriers =
         Vec::from_iter(records.filter_map(|(courier, place)| Some((courier?, place))));
@@ -180,9 +178,9 @@ async fn find_couriers(
 
 /// Those of the areas whose members take work only through their queue.
 async fn queue_only(tier: &Tier, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
-    let areas = area_ids.into_iter().map(|area_id| {
-        tier.state.call_unless(GetArea::builder().area_id(area_id).build(), &[Code::NotFound])
-    });
+    let areas = area_ids
+        .into_iter()
+        .map(|area_id| tier.state.find(GetArea::builder().area_id(area_id).build()));
     let areas = try_join_all(areas).await?.into_iter().flatten();
     let closed = areas.filter(|it| {
         it.policy.queue_only == Some(true) && it.policy.status != Some(AreaStatus::Paused)

@@ -91,10 +91,7 @@ struct Accepted {
 /// The offer and its orders, if it was made to the caller by this tier.
 async fn own_offer(tier: &Tier, caller: &Caller, offer_id: u64) -> Result<(Offer, Vec<Order>)> {
     caller.require(&[Role::Courier])?;
-    let offer = tier
-        .state
-        .call_unless(GetOffer::builder().offer_id(offer_id).build(), &[Code::NotFound])
-        .await?;
+    let offer = tier.state.find(GetOffer::builder().offer_id(offer_id).build()).await?;
     let offer = offer
         .filter(|it| it.courier_id == caller.id && !it.jobs.is_empty())
         .ok_or_else(|| Problem::not_found("offer"))?;
@@ -148,10 +145,7 @@ async fn set_capacity(
 #[utoipa::path(get, path = "/v1/courier/offers", responses((status = OK, body = Offers)))]
 async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>> {
     caller.require(&[Role::Courier])?;
-    let courier = tier
-        .state
-        .call_unless(GetCourier::builder().courier_id(&caller.id).build(), &[Code::NotFound])
-        .await?;
+    let courier = tier.state.find(GetCourier::builder().courier_id(&caller.id).build()).await?;
     let mut offers = Vec::new();
     if let Some(offer_id) = courier.and_then(|courier| courier.offer_id) {
         match own_offer(&tier, &caller, offer_id).await {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::{join_all, try_join};
-use hexrank_client::{Code, GetCounter, Id, SetCounter, Status};
+use hexrank_client::{GetCounter, Id, SetCounter, Status};
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -52,7 +52,7 @@ impl Tier {
     pub async fn caps(&self, listing: &Listing) -> Result<[Cap; 2]> {
         let read = async |(counter_id, limit): (Id, u64)| {
             let get = GetCounter::builder().counter_id(&counter_id).build();
-            let counter = match self.state.call_unless(get, &[Code::NotFound]).await? {
+            let counter = match self.state.find(get).await? {
                 Some(counter) if counter.limit == limit => counter,
                 _ => {
                     self.state
@@ -122,7 +122,7 @@ impl Tier {
     async fn used(&self, known: &Recent, counter_id: Id) -> Result<u64> {
         let fetch = async {
             let get = GetCounter::builder().counter_id(counter_id).build();
-            Ok(self.state.call_unless(get, &[Code::NotFound]).await?.map_or(0, |it| it.used))
+            Ok(self.state.find(get).await?.map_or(0, |it| it.used))
         };
         known.or_fetch(USE_CACHED_FOR, fetch).await
     }

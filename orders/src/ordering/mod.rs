@@ -11,7 +11,7 @@ pub mod worker;
 use hexrank_client::Timestamp;
 
 pub use order::{Alert, Delivery, Event, EventKind, Line, Order, OrderId, Reason, State};
-pub use saga::{Input, after, minutes};
+pub use saga::Input;
 pub use step::Step;
 
 use crate::auth::Caller;

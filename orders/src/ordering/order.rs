@@ -1,7 +1,5 @@
 //! An order as it is stored. A new field needs a default, so that older records still read.
 
-use std::fmt;
-
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -206,11 +204,7 @@ impl State {
     }
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+display_by_name!(State);
 
 impl Order {
     pub fn courier_id(&self) -> Option<&Id> {

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::admission::{Cap, Quote};
-use super::{Delivery, Event, Line, Order, OrderId, State, after, capacity, minutes, step};
+use super::{Delivery, Event, Line, Order, OrderId, State, capacity, step};
 use crate::catalog::{Listing, Restaurant};
+use crate::fingerprint::fingerprint;
 use crate::geo::Place;
 use crate::payments::Payment;
 use crate::problem::{Problem, Result, require, require_text};
 use crate::service::Tier;
-use crate::signature::fingerprint;
+use crate::time::{after, minutes};
 
 const MAX_LINES: usize = 100;
 const MAX_QUANTITY: u32 = 1000;

@@ -2,13 +2,14 @@
 //!
 //! Repeating an input changes nothing, so callers may retry and steps may be done twice.
 
-use hexrank_client::{Id, Millis, Timestamp};
+use hexrank_client::{Id, Timestamp};
 
 use super::{Alert, Order, Reason, State};
 use crate::Config;
 use crate::dispatch::{Rationale, Way};
 use crate::payments::{Intent, Status};
 use crate::problem::{Problem, Result};
+use crate::time::{after, minutes};
 
 /// An order remembers no more couriers than this as having been tried.
 const MAX_TRIED: usize = 100;
@@ -60,14 +61,6 @@ pub enum Input {
     Cancel(Reason),
     DismissAlert,
     TimePassed,
-}
-
-pub fn after(time: Timestamp, duration: Millis) -> Timestamp {
-    Timestamp::from_unix_ms(time.unix_ms() + duration.get() as i64)
-}
-
-pub fn minutes(count: u32) -> Millis {
-    Millis::new(u64::from(count) * 60_000)
 }
 
 impl Order {

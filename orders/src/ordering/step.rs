@@ -4,10 +4,11 @@ use std::fmt;
 
 use hexrank_client::Millis;
 
-use super::{Event, EventKind, Order, after};
+use super::{Event, EventKind, Order};
+use crate::fingerprint::fingerprint;
 use crate::service::Tier;
-use crate::signature::fingerprint;
 use crate::store::{Due, Lane};
+use crate::time::after;
 
 /// Its text is stored.
 #[derive(Debug, Clone, Copy, PartialEq)]

@@ -8,10 +8,11 @@ use futures_util::FutureExt;
 use hexrank_client::{Millis, Timestamp};
 use tokio::task::JoinSet;
 
-use super::{Author, Input, Step, after, capacity};
+use super::{Author, Input, Step, capacity};
 use crate::problem::{Failures, Problem, Result};
 use crate::service::Tier;
 use crate::store::{Claimed, Finished, Lane};
+use crate::time::after;
 use crate::{dispatch, payments, tracking};
 
 /// Steps under way at once.

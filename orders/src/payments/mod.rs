@@ -14,9 +14,10 @@ use hexrank_client::Timestamp;
 pub use payment::{Payment, Status};
 
 use crate::config::ProviderName;
-use crate::ordering::{Author, Input, Order, OrderId, Step, after};
+use crate::ordering::{Author, Input, Order, OrderId, Step};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
+use crate::time::after;
 use crate::{Config, Error};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -70,6 +71,13 @@ pub trait Provider: Send + Sync {
 impl std::fmt::Debug for Intent {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.status.fmt(formatter)
+    }
+}
+
+impl Failure {
+    /// One that is tried again under the same key.
+    fn new(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), is_key_spent: false }
     }
 }
 
@@ -132,7 +140,7 @@ async fn perform(
     }
     if order.payment.provider != tier.provider.name() {
         let cause = format!("the order was placed with {}", order.payment.provider);
-        return Err(Failure { cause, is_key_spent: false });
+        return Err(Failure::new(cause));
     }
     tier.provider.perform(action, order, failures).await
 }

@@ -31,8 +31,7 @@ impl Provider for Sandbox {
         order: &Order,
         failures: i64,
     ) -> Result<Intent, Failure> {
-        let outage =
-            || Err(Failure { cause: "a scripted failure".to_owned(), is_key_spent: false });
+        let outage = || Err(Failure::new("a scripted failure"));
         let status = match (action, &*order.payment.method) {
             (_, "pm_card_flaky") if failures < 2 => return outage(),
             (Action::Capture, "pm_card_capture_fails") => return outage(),

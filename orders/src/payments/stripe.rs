@@ -68,10 +68,7 @@ impl Stripe {
             }
             None => self.web.get(url).query(fields),
         };
-        let unheard = |error: reqwest::Error| Failure {
-            cause: format!("{:?}", error.without_url()),
-            is_key_spent: false,
-        };
+        let unheard = |error: reqwest::Error| Failure::new(format!("{:?}", error.without_url()));
         let response = request
             .bearer_auth(&self.key)
             .header("stripe-version", API_VERSION)
@@ -93,10 +90,7 @@ impl Stripe {
                 Ok(Err(message))
             }
             // Its message quotes part of the key.
-            401 | 403 => Err(Failure {
-                cause: format!("{status}: check STRIPE_SECRET_KEY"),
-                is_key_spent: false,
-            }),
+            401 | 403 => Err(Failure::new(format!("{status}: check STRIPE_SECRET_KEY"))),
             code => {
                 let is_key_spent =
                     key.is_some() && (code == 400 || code >= 500 && should_retry == Some(false));
@@ -106,7 +100,7 @@ impl Stripe {
     }
 
     async fn read(&self, path: &[&str], fields: &[(&str, &str)]) -> Result<Value, Failure> {
-        self.send(path, fields, None).await?.map_err(|cause| Failure { cause, is_key_spent: false })
+        self.send(path, fields, None).await?.map_err(Failure::new)
     }
 
     async fn open(&self, order: &Order) -> Result<Intent, Failure> {
@@ -225,10 +219,7 @@ fn intent(answer: &Value) -> Result<Intent, Failure> {
             }
             "canceled" => Status::Voided,
             other => {
-                return Err(Failure {
-                    cause: format!("an intent has the status {other:?}"),
-                    is_key_spent: false,
-                });
+                return Err(Failure::new(format!("an intent has the status {other:?}")));
             }
         };
     let (client_secret, message) =

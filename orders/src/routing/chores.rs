@@ -10,10 +10,10 @@ use super::decider::Decider;
 use super::network::Network;
 use super::planner::{self, Outlook, Plan, SAMPLE_LEN};
 use super::{Day, Knowledge, desk, ledger};
-use crate::ordering::after;
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
 use crate::store::Kind;
+use crate::time::after;
 
 const LEASE: &str = "routing";
 /// In rounds of chores.

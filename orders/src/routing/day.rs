@@ -9,6 +9,8 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::time::offset_s;
+
 pub const MINUTES_PER_DAY: i64 = 24 * 60;
 const SECONDS_PER_DAY: i64 = MINUTES_PER_DAY * 60;
 
@@ -19,11 +21,6 @@ const SECONDS_PER_DAY: i64 = MINUTES_PER_DAY * 60;
 #[serde(try_from = "String", into = "String")]
 #[schema(value_type = String, format = Date)]
 pub struct Day(i64);
-
-fn offset_s(unix_s: i64, zone: &TimeZone) -> i64 {
-    jiff::Timestamp::from_second(unix_s)
-        .map_or(0, |instant| zone.to_offset(instant).seconds().into())
-}
 
 impl Day {
     /// With the minute of that day.

@@ -11,7 +11,7 @@ use super::rules::{self, Class, Rule};
 use super::shipment::{Choice, Effect, Fallback, Order, Parcel, Shipment, Status, Unfit};
 use super::{Day, Knowledge};
 use crate::config::Routing;
-use crate::ordering::after;
+use crate::time::after;
 
 pub const HOLD: &str = "shipment:";
 /// The best option, and twice the next.
@@ -297,11 +297,7 @@ impl<'a> Decider<'a> {
     /// All that the order could take from.
     pub fn counters(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Counter> {
         let stock = order.goods.iter().flat_map(|goods| {
-            let product = self.network.products.get(&goods.sku);
-            product
-                .into_iter()
-                .flat_map(|it| &it.warehouses)
-                .map(|(it, _)| Counter::stock(it, &goods.sku))
+            self.network.keepers(&goods.sku).map(|it| Counter::stock(it, &goods.sku))
         });
         let full = options
             .iter()

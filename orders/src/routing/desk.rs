@@ -11,10 +11,10 @@ use super::decider::{Decider, Held, Ledger};
 use super::ledger::{self, StateLedger};
 use super::network::{Network, Tables};
 use super::shipment::{Fallback, Order, Request, Shipment, Status};
-use crate::ordering::after;
 use crate::problem::{Problem, Result, require, require_text};
 use crate::service::Tier;
 use crate::store::Kind;
+use crate::time::after;
 
 /// Off the order path, where nobody is waiting.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -158,10 +158,7 @@ pub async fn settle(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
             change(tier, shipment, forget).await
         }
         Status::Reserved => {
-            let hold = tier
-                .state
-                .call_unless(GetHold::builder().hold_id(hold_id).build(), &[Code::NotFound])
-                .await?;
+            let hold = tier.state.find(GetHold::builder().hold_id(hold_id).build()).await?;
             match hold.map(|it| (it.state, it.expires_at)) {
                 // The state server's clock stands still while it is down.
                 Some((HoldState::Held, expires_at)) => {

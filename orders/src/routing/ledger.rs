@@ -62,7 +62,7 @@ impl Ledger for StateLedger<'_> {
     async fn read_again(&self, counters: Vec<Counter>) {
         let reads = counters.into_iter().map(async |counter| {
             let get = GetCounter::builder().counter_id(counter.id()).build();
-            if let Ok(found) = self.tier.state.call_unless(get, &[Code::NotFound]).await {
+            if let Ok(found) = self.tier.state.find(get).await {
                 self.tier.routing.availability.write().set(counter, found.as_ref().map_or(0, left));
             }
         });

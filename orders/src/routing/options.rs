@@ -31,7 +31,10 @@ impl Lister<'_> {
             .collect();
         let warehouses = self.warehouses();
         let keepers = warehouses.iter().filter(|it| {
-            self.order.goods.iter().all(|goods| self.keepers(goods).any(|other| other == **it))
+            self.order
+                .goods
+                .iter()
+                .all(|goods| self.network.keepers(&goods.sku).any(|other| other == **it))
         });
         let mut choices =
             Vec::from_iter(keepers.flat_map(|it| self.parcels(it, all.clone(), days_later)));
@@ -57,28 +60,24 @@ impl Lister<'_> {
     /// All warehouses together have too little of something.
     pub fn is_sold_out(&self) -> bool {
         self.order.goods.iter().any(|goods| {
-            let stock = self.keepers(goods).map(|it| self.in_stock(it, goods));
+            let stock = self.network.keepers(&goods.sku).map(|it| self.in_stock(it, goods));
             stock.fold(0, u64::saturating_add) < goods.quantity.into()
         })
     }
 
     /// Those that keep any of it and have a lane to the address, by name.
     fn warehouses(&self) -> Vec<&Id> {
-        let mut warehouses =
-            Vec::from_iter(self.order.goods.iter().flat_map(|goods| self.keepers(goods)));
+        let mut warehouses = Vec::from_iter(
+            self.order.goods.iter().flat_map(|goods| self.network.keepers(&goods.sku)),
+        );
         warehouses.sort();
         warehouses.dedup();
         warehouses.retain(|it| !self.network.lanes(it, &self.order.region).is_empty());
         warehouses
     }
 
-    fn keepers(&self, goods: &Goods) -> impl Iterator<Item = &Id> + use<'_> {
-        let product = self.network.products.get(&goods.sku);
-        product.into_iter().flat_map(|it| &it.warehouses).map(|(warehouse_id, _)| warehouse_id)
-    }
-
     fn in_stock(&self, warehouse_id: &Id, goods: &Goods) -> u64 {
-        let is_kept = self.keepers(goods).any(|it| it == warehouse_id);
+        let is_kept = self.network.keepers(&goods.sku).any(|it| it == warehouse_id);
         if is_kept { self.availability.left(&Counter::stock(warehouse_id, &goods.sku)) } else { 0 }
     }
 

@@ -1,6 +1,5 @@
 //! A decision as it is stored. A new field needs a default, so that older records still read.
 
-use std::fmt;
 use std::sync::Arc;
 
 use hexrank_client::{Id, Timestamp};
@@ -233,14 +232,4 @@ impl Shipment {
     }
 }
 
-macro_rules! display_by_name {
-    ($($name:ident)*) => {
-        $(impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(formatter)
-            }
-        })*
-    };
-}
-
-display_by_name!(Status Unfit Fallback);
+display_by_name!(Status, Unfit, Fallback);

@@ -28,8 +28,8 @@ pub use shipments::Totals;
 pub use steps::{Claimed, Due, FailingStep, Finished, Lane};
 
 use crate::Error;
+use crate::fingerprint::fingerprint;
 use crate::problem::{Problem, Result};
-use crate::signature::fingerprint;
 use batches::Batches;
 use commit::{Committer, Write, Written};
 use lookup::Lookups;

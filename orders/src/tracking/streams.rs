@@ -16,10 +16,11 @@ use crate::auth::Caller;
 use crate::dispatch::minutes_to_door;
 use crate::geo::{Place, travel_minutes};
 use crate::http::views::OrderView;
-use crate::ordering::{Order, OrderId, State, after};
+use crate::ordering::{Order, OrderId, State};
 use crate::problem::Result;
 use crate::service::Tier;
 use crate::store::{Selection, Whose};
+use crate::time::after;
 
 /// A stream reads the database unprompted every so many ticks, in case it has missed being woken.
 const TICKS_PER_READ: u8 = 6;

@@ -3,10 +3,11 @@
 use hexrank_client::Timestamp;
 use serde_json::json;
 
+use crate::fingerprint::fingerprint;
 use crate::ordering::{EventKind, Order};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
-use crate::signature::{fingerprint, sign};
+use crate::signature::sign;
 
 /// The step. A URL that has since been taken out of the config gets nothing.
 pub async fn notify(tier: &Tier, order: &Order, version: i64, url: u64) -> Result<()> {

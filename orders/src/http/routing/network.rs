@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::fingerprint::fingerprint;
 use crate::http::Shared;
 use crate::http::extract::{Body, Named, Operator, Shipper, idempotency_key};
 use crate::problem::{Problem, Result, require};
@@ -18,7 +19,6 @@ use crate::routing::counters::{Counter, Departure};
 use crate::routing::network::Tables;
 use crate::routing::{Day, desk};
 use crate::service::Tier;
-use crate::signature::fingerprint;
 
 const MAX_BOOKINGS: usize = 1000;
 
@@ -118,10 +118,7 @@ fn keepers(tier: &Tier, sku: &Id) -> Result<Vec<Id>> {
 }
 
 async fn read_counter(tier: &Tier, counter_id: Id) -> Result<Option<hexrank_client::Counter>> {
-    Ok(tier
-        .state
-        .call_unless(GetCounter::builder().counter_id(counter_id).build(), &[Code::NotFound])
-        .await?)
+    Ok(tier.state.find(GetCounter::builder().counter_id(counter_id).build()).await?)
 }
 
 async fn stock(tier: &Tier, sku: Id) -> Result<Json<Stock>> {

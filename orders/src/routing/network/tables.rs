@@ -7,7 +7,8 @@ use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-use super::{Fault, Network};
+use super::Network;
+use super::checks::Fault;
 use crate::Error;
 use crate::table::{read_rows, wrong_at};
 

@@ -21,7 +21,7 @@ use super::planner::{self, Outlook, SAMPLE_LEN};
 use super::programme::{Limit, Programme, Resource};
 use super::shipment::{Choice, Shipment, Status};
 use crate::config::Routing;
-use crate::ordering::after;
+use crate::time::after;
 use crate::{Config, Error};
 use memory::Memory;
 use scenario::{START_MS, Scenario};
