@@ -56,6 +56,12 @@ pub struct Paging {
     pub limit: u32,
 }
 
+/// The key that the order API's tokens are signed with, or nothing.
+#[cfg(any(feature = "loadgen", feature = "orders"))]
+pub fn jwt_secret() -> String {
+    std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default()
+}
+
 /// Tries again for a moment while `attempt` finds nobody listening.
 pub async fn once_up<T, E, F: Future<Output = Result<T, E>>>(
     attempt: impl Fn() -> F,

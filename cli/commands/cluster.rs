@@ -36,32 +36,8 @@ impl Cluster {
             match self {
                 Self::Status => status(remote).await,
                 Self::Add { node_id, address } => add(remote, node_id, address).await,
-                Self::Remove { node_id } => {
-                    let client = remote.connect().await?;
-                    // The server takes it for a repeat, and a slip of the finger would go unnoticed.
-                    if remote
-                        .explain(client.cluster().await)?
-                        .nodes
-                        .iter()
-                        .all(|it| it.node_id != node_id)
-                    {
-                        bail!("there is no node {node_id}");
-                    }
-                    remote
-                        .explain(client.call(RemoveNode::builder().node_id(node_id).build()).await)
-                }
-                Self::Transfer { node_id } => {
-                    let client = remote.connect().await?;
-                    let nodes = remote.explain(client.cluster().await)?.nodes.into_iter();
-                    let heir = nodes
-                        .filter(|it| it.role == NodeRole::Follower)
-                        .min_by_key(|it| it.silent_ms.unwrap_or(u64::MAX));
-                    let node_id =
-                        node_id.or(heir.map(|it| it.node_id)).context("there is no follower")?;
-                    remote.explain(
-                        client.call(TransferLeader::builder().node_id(node_id).build()).await,
-                    )
-                }
+                Self::Remove { node_id } => remove(remote, node_id).await,
+                Self::Transfer { node_id } => transfer(remote, node_id).await,
             }
         })?;
         output::print(&cluster, remote.json)
@@ -99,4 +75,23 @@ async fn add(remote: &Remote, node_id: u64, address: String) -> Result<hexrank_c
         cluster = remote.explain(client.cluster().await)?;
     }
     Ok(cluster)
+}
+
+async fn remove(remote: &Remote, node_id: u64) -> Result<hexrank_client::Cluster> {
+    let client = remote.connect().await?;
+    let nodes = remote.explain(client.cluster().await)?.nodes;
+    // The server takes it for a repeat, and a slip of the finger would go unnoticed.
+    if nodes.iter().all(|it| it.node_id != node_id) {
+        bail!("there is no node {node_id}");
+    }
+    remote.explain(client.call(RemoveNode::builder().node_id(node_id).build()).await)
+}
+
+async fn transfer(remote: &Remote, node_id: Option<u64>) -> Result<hexrank_client::Cluster> {
+    let client = remote.connect().await?;
+    let nodes = remote.explain(client.cluster().await)?.nodes.into_iter();
+    let followers = nodes.filter(|it| it.role == NodeRole::Follower);
+    let heir = followers.min_by_key(|it| it.silent_ms.unwrap_or(u64::MAX));
+    let node_id = node_id.or(heir.map(|it| it.node_id)).context("there is no follower")?;
+    remote.explain(client.call(TransferLeader::builder().node_id(node_id).build()).await)
 }

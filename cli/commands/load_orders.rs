@@ -5,7 +5,7 @@ use hexrank_client::Millis;
 use hexrank_loadgen::OrderLoad;
 use indicatif::ProgressBar;
 
-use crate::remote::Remote;
+use crate::remote::{Remote, jwt_secret};
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct LoadOrders {
 impl LoadOrders {
     pub fn run(self, remote: &Remote) -> Result<()> {
         let mut load = OrderLoad::default();
-        load.jwt_secret = std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default();
+        load.jwt_secret = jwt_secret();
         (load.api, load.duration, load.seed) = (self.api, self.duration_s.into(), self.seed);
         (load.orders, load.reads, load.streams) = (self.orders, self.reads, self.streams);
         (load.restaurants, load.couriers) = (self.restaurants, self.couriers);

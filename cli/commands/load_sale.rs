@@ -2,7 +2,7 @@ use anyhow::{Result, bail};
 use hexrank_client::Millis;
 use hexrank_loadgen::Sale;
 
-use crate::remote::Remote;
+use crate::remote::{Remote, jwt_secret};
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub struct LoadSale {
 impl LoadSale {
     pub fn run(self, remote: &Remote) -> Result<()> {
         let mut sale = Sale::default();
-        sale.jwt_secret = std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default();
+        sale.jwt_secret = jwt_secret();
         (sale.api, sale.duration) = (self.api, self.duration_s.into());
         (sale.orders, sale.stock) = (self.orders, self.stock);
         let report = runtime::block_on(async { Ok(sale.run().await?) })?;

@@ -7,7 +7,7 @@ use hexrank_orders::{Config, ImportDefaults, Role, Service};
 use hexrank_server::{LogFormat, Logging};
 use serde_json::json;
 
-use crate::remote::Remote;
+use crate::remote::{Remote, jwt_secret};
 use crate::{files, output, runtime};
 
 #[derive(clap::Subcommand)]
@@ -63,24 +63,14 @@ pub struct Settings {
     config: Option<PathBuf>,
 }
 
-pub fn read_config(path: Option<PathBuf>) -> Result<Config> {
-    let Some(path) = path else { return Ok(Config::default()) };
-    let text = std::fs::read_to_string(&path).with_context(|| files::label(&path))?;
-    Config::from_toml(&text).with_context(|| files::label(&path))
-}
-
 impl Settings {
     fn read(self) -> Result<Config> {
-        let mut config = read_config(self.config)?;
+        let mut config = files::config(self.config.as_deref(), Config::from_toml)?;
         if !self.databases.is_empty() {
             config.databases = self.databases;
         }
         Ok(config)
     }
-}
-
-pub fn jwt_secret() -> String {
-    std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default()
 }
 
 impl Orders {

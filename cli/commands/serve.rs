@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hexrank_client::Token;
-use hexrank_server::{LogFormat, Peers, Server};
+use hexrank_server::{Config, LogFormat, Peers, Server};
 
 use crate::remote::Remote;
 use crate::{files, runtime};
@@ -46,7 +46,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let mut config = files::config(self.config.as_ref())?;
+        let mut config = files::config(self.config.as_deref(), Config::from_toml)?;
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
         config.listen = self.listen.unwrap_or(config.listen);
         config.http = self.http.unwrap_or(config.http);

@@ -2,11 +2,10 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hexrank_orders::DispatchDay;
+use hexrank_orders::{Config, DispatchDay};
 
-use super::orders::read_config;
-use crate::output;
 use crate::remote::Remote;
+use crate::{files, output};
 
 #[derive(clap::Subcommand)]
 pub enum Simulate {
@@ -36,13 +35,17 @@ impl Simulate {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
             Self::Dispatch { instance_dir, config } => {
-                let day = hexrank_orders::simulate_dispatch(&instance_dir, &read_config(config)?)?;
+                let config = files::config(config.as_deref(), Config::from_toml)?;
+                let day = hexrank_orders::simulate_dispatch(&instance_dir, &config)?;
                 if remote.json { output::print(&day, true) } else { print_plan(&day) }
             }
-            Self::Routing { seed, orders, config } => output::print(
-                &hexrank_orders::simulate_routing(orders, seed, &read_config(config)?)?,
-                remote.json,
-            ),
+            Self::Routing { seed, orders, config } => {
+                let config = files::config(config.as_deref(), Config::from_toml)?;
+                output::print(
+                    &hexrank_orders::simulate_routing(orders, seed, &config)?,
+                    remote.json,
+                )
+            }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hexrank_client::{Area, EventKind, Timestamp};
+use hexrank_server::Config;
 use hexrank_server::input::{Step, set_policy};
 use hexrank_server::replay::{self, Summary};
 
@@ -58,7 +59,10 @@ struct Player {
 impl Replay {
     pub fn run(self, remote: &Remote) -> Result<()> {
         let mut player = Player {
-            replay: replay::Replay::new(files::config(self.config.as_ref())?, self.areas()?)?,
+            replay: replay::Replay::new(
+                files::config(self.config.as_deref(), Config::from_toml)?,
+                self.areas()?,
+            )?,
             script: self
                 .script
                 .as_deref()

@@ -1,84 +1,19 @@
-//! Opening the files that commands read, and telling the user what is wrong in them.
+//! Files of pings, and what became of their rows.
 
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use hexrank_client::{Area, Ping, PingResult};
-use hexrank_server::Config;
-use hexrank_server::input::{AreaOptions, PingReader, Row, Step, read_areas, read_script};
+use anyhow::{Context, Result, ensure};
+use hexrank_client::{Ping, PingResult};
+use hexrank_server::input::{PingReader, Row};
 use serde::Serialize;
 
+use super::{label, open};
 use crate::output::note;
 
 /// Problems past this many are only counted.
 const MAX_SHOWN: u64 = 20;
-
-fn is_stdin(path: &Path) -> bool {
-    path == Path::new("-")
-}
-
-pub fn label(path: &Path) -> String {
-    if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
-}
-
-pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
-    if is_stdin(path) {
-        return Ok(Box::new(io::stdin()));
-    }
-    Ok(Box::new(File::open(path).with_context(|| label(path))?))
-}
-
-pub fn config(path: Option<&PathBuf>) -> Result<Config> {
-    let Some(path) = path else { return Ok(Config::default()) };
-    let text = std::fs::read_to_string(path).with_context(|| label(path))?;
-    Config::from_toml(&text).with_context(|| label(path))
-}
-
-pub fn script(path: &Path) -> Result<Vec<Step>> {
-    read_script(open(path)?).with_context(|| label(path))
-}
-
-#[derive(clap::Args, Default)]
-pub struct AreaFlags {
-    /// Take each area's id from this property
-    #[arg(long, value_name = "NAME")]
-    id_property: Option<String>,
-    /// Leave out the features that are not sound areas, and use the rest
-    #[arg(long)]
-    skip_invalid: bool,
-}
-
-impl AreaFlags {
-    /// The areas, and how many features were left out.
-    pub fn read(&self, path: &Path) -> Result<(Vec<Area>, usize)> {
-        let mut options = AreaOptions::default();
-        options.id_property = self.id_property.clone();
-        options.file_stem = path
-            .file_stem()
-            .filter(|_| !is_stdin(path))
-            .map(|stem| stem.to_string_lossy().into_owned());
-        let file = read_areas(open(path)?, &options).with_context(|| label(path))?;
-        match file.invalid.as_slice() {
-            [only] if !self.skip_invalid && file.areas.is_empty() => {
-                bail!("{}: {only}", label(path))
-            }
-            [first, ..] if !self.skip_invalid => bail!(
-                "{}: {first} (invalid features: {} of {}; --skip-invalid lists them and uses the rest)",
-                label(path),
-                file.invalid.len(),
-                file.invalid.len() + file.areas.len(),
-            ),
-            invalid => invalid
-                .iter()
-                .for_each(|cause| note(format_args!("{}: skipped {cause}", label(path)))),
-        }
-        Ok((file.areas, file.invalid.len()))
-    }
-}
 
 #[derive(clap::Args)]
 pub struct PingFlags {

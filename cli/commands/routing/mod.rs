@@ -1,18 +1,15 @@
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+mod call;
 
-use anyhow::{Context, Result, anyhow, bail};
-use hexrank_client::{Id, Timestamp};
-use hexrank_orders::Role;
-use reqwest::{Method, Url};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+use hexrank_client::Timestamp;
 use serde_json::{Value, json};
 
-use super::orders::jwt_secret;
 use crate::remote::Remote;
-use crate::{files, output, runtime};
+use crate::{files, output};
+use call::{Call, get, post, put};
 
-/// A replay of many decisions takes a while.
-const PATIENCE: Duration = Duration::from_secs(300);
 const DAY_MS: i64 = 86_400_000;
 
 #[derive(clap::Args)]
@@ -120,27 +117,6 @@ enum Overrides {
     List,
 }
 
-/// A request to the API, below `/v1`.
-struct Call {
-    method: Method,
-    path: Vec<String>,
-    body: String,
-    query: Option<String>,
-}
-
-fn call(method: Method, path: &[&str], body: impl ToString) -> Call {
-    let path = path.iter().map(ToString::to_string).collect();
-    Call { method, path, body: body.to_string(), query: None }
-}
-
-fn get(path: &[&str]) -> Call {
-    call(Method::GET, path, "")
-}
-
-fn post(path: &[&str], body: impl ToString) -> Call {
-    call(Method::POST, path, body)
-}
-
 /// It is sent as it is, so that the API's messages fit the file.
 fn read_text(path: &Path) -> Result<String> {
     std::io::read_to_string(files::open(path)?).with_context(|| files::label(path))
@@ -174,7 +150,7 @@ impl Action {
                 } else {
                     read_text(&path)?
                 };
-                call(Method::PUT, &["routing", "network"], network)
+                put(&["routing", "network"], network)
             }
             Self::Route { order_id, items, postcode, promised_by, tier } => {
                 let items = items.iter().map(|it| item(it)).collect::<Result<Vec<_>>>()?;
@@ -208,7 +184,7 @@ impl Action {
             }
             Self::Plan => get(&["routing", "plan"]),
             Self::Report { since } => {
-                Call { query: since.map(|it| format!("since={it}")), ..get(&["routing", "report"]) }
+                get(&["routing", "report"]).query(since.map(|it| format!("since={it}")))
             }
             Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_text(&file)?),
             Self::Rules(Rules::Show { version: None }) => get(&["routing", "rules"]),
@@ -235,48 +211,6 @@ impl Action {
 
 impl Routing {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let Call { method, path, body, query } = self.action.into_call()?;
-        let base = if self.api.contains("://") {
-            self.api.clone()
-        } else {
-            format!("http://{}", self.api)
-        };
-        let mut url = Url::parse(&base).context("--api")?;
-        url.path_segments_mut()
-            .map_err(|()| anyhow!("--api is not an http URL"))?
-            .pop_if_empty()
-            .push("v1")
-            .extend(path);
-        url.set_query(query.as_deref());
-        let user = std::env::var("USER")
-            .ok()
-            .and_then(|name| Id::new(name).ok())
-            .map_or_else(|| Id::new("cli"), Ok)?;
-        let token = hexrank_orders::token(&jwt_secret(), Role::Operator, user, PATIENCE)?;
-        let key = remote
-            .idempotency_key
-            .clone()
-            .unwrap_or_else(|| format!("{}-{}", Timestamp::now(), std::process::id()));
-
-        let (status, answer) = runtime::block_on(async {
-            let web = reqwest::Client::builder().timeout(PATIENCE).build()?;
-            let request =
-                web.request(method, url).bearer_auth(token).header("idempotency-key", key);
-            let request = request.body(body);
-            let response = crate::remote::once_up(
-                || request.try_clone().expect("its body is text").send(),
-                reqwest::Error::is_connect,
-            );
-            let response = response
-                .await
-                .with_context(|| format!("no answer from the order API at {}", self.api))?;
-            Ok((response.status(), response.bytes().await?))
-        })?;
-        let answer: Value =
-            serde_json::from_slice(&answer).with_context(|| format!("the answer is {status}"))?;
-        if !status.is_success() {
-            bail!("{}", answer["detail"].as_str().unwrap_or(status.as_str()));
-        }
-        output::print(&answer, remote.json)
+        output::print(&self.action.into_call()?.send(&self.api, remote)?, remote.json)
     }
 }

@@ -1,0 +1,88 @@
+//! Calling the order API as an operator.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use hexrank_client::{Id, Timestamp};
+use hexrank_orders::Role;
+use reqwest::{Method, Url};
+use serde_json::Value;
+
+use crate::remote::{Remote, jwt_secret, once_up};
+use crate::runtime;
+
+/// A replay of many decisions takes a while.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A request to the API, below `/v1`.
+pub struct Call {
+    method: Method,
+    path: Vec<String>,
+    body: String,
+    query: Option<String>,
+}
+
+fn call(method: Method, path: &[&str], body: impl ToString) -> Call {
+    let path = path.iter().map(ToString::to_string).collect();
+    Call { method, path, body: body.to_string(), query: None }
+}
+
+pub fn get(path: &[&str]) -> Call {
+    call(Method::GET, path, "")
+}
+
+pub fn post(path: &[&str], body: impl ToString) -> Call {
+    call(Method::POST, path, body)
+}
+
+pub fn put(path: &[&str], body: impl ToString) -> Call {
+    call(Method::PUT, path, body)
+}
+
+impl Call {
+    pub fn query(self, query: Option<String>) -> Self {
+        Self { query, ..self }
+    }
+
+    /// Any answer but a success is an error.
+    pub fn send(self, api: &str, remote: &Remote) -> Result<Value> {
+        let Self { method, path, body, query } = self;
+        let base = if api.contains("://") { api.to_owned() } else { format!("http://{api}") };
+        let mut url = Url::parse(&base).context("--api")?;
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("--api is not an http URL"))?
+            .pop_if_empty()
+            .push("v1")
+            .extend(path);
+        url.set_query(query.as_deref());
+        let user = std::env::var("USER")
+            .ok()
+            .and_then(|name| Id::new(name).ok())
+            .map_or_else(|| Id::new("cli"), Ok)?;
+        let token = hexrank_orders::token(&jwt_secret(), Role::Operator, user, PATIENCE)?;
+        let key = remote
+            .idempotency_key
+            .clone()
+            .unwrap_or_else(|| format!("{}-{}", Timestamp::now(), std::process::id()));
+
+        let (status, answer) = runtime::block_on(async {
+            let web = reqwest::Client::builder().timeout(PATIENCE).build()?;
+            let request =
+                web.request(method, url).bearer_auth(token).header("idempotency-key", key);
+            let request = request.body(body);
+            let response = once_up(
+                || request.try_clone().expect("its body is text").send(),
+                reqwest::Error::is_connect,
+            );
+            let response =
+                response.await.with_context(|| format!("no answer from the order API at {api}"))?;
+            Ok((response.status(), response.bytes().await?))
+        })?;
+        let answer: Value =
+            serde_json::from_slice(&answer).with_context(|| format!("the answer is {status}"))?;
+        if !status.is_success() {
+            bail!("{}", answer["detail"].as_str().unwrap_or(status.as_str()));
+        }
+        Ok(answer)
+    }
+}
