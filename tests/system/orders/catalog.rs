@@ -68,7 +68,7 @@ async fn a_few_words_find_what_is_serving_and_in_range_whatever_the_case_accents
 #[tokio::test]
 async fn closed_and_sold_out_show_at_once_and_change_the_menus_etag() {
     let mut shop = Shop::open("").await;
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     let menu = async |etag: &str| {
         Shop::send(
             shop.request("GET /v1/restaurants/deli/menu")

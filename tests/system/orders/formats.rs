@@ -20,7 +20,7 @@ async fn shop_without_instance() -> (Shop, std::path::PathBuf) {
 async fn the_golden_database_opens_whole_and_its_timers_and_keys_still_hold() {
     let (mut shop, file) = shop_without_instance().await;
     fs::copy(fixture("orders.db"), file).unwrap();
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     let answers: Value =
         serde_json::from_slice(&fs::read(fixture("orders.json")).unwrap()).unwrap();
     for (path, expected) in answers["reads"].as_object().unwrap() {

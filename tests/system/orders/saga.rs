@@ -79,7 +79,7 @@ async fn a_timer_outlives_a_restart_and_an_unfinished_payment_ends() {
         Shop::open("saga.payment_s = 1\nsaga.step_s = 2\npayments.check_pending_s = 600").await;
     let order = shop.place("pm_card_requires_action").await;
     shop.instances.clear();
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     shop.until(&order, "/reason", "payment_timeout").await;
     shop.assert_settled().await;
 }

@@ -64,7 +64,7 @@ async fn offers_that_passed_the_guard_and_were_never_recorded_are_found_on_the_s
         let offer = shop.server.json(&format!("offer make {courier} --job {order}"));
         shop.server.json(&format!("offer accept {}", offer["offer_id"]));
     }
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     shop.until(&wanted, "/courier_id", "kim").await;
     assert_eq!(shop.rationales(&wanted).await[0]["mode"], "recovered");
     for verb in ["pickup", "deliver"] {
@@ -87,7 +87,7 @@ async fn an_order_gets_a_new_courier_from_a_state_server_that_has_lost_everythin
     std::fs::remove_dir_all(shop.server.data()).unwrap();
     shop.server.resume().unwrap();
     shop.server_address = shop.server.listen.clone();
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     eventually(async || {
         shop.get(OPS, &format!("/v1/orders/{order}/events"))
             .await
@@ -129,7 +129,7 @@ async fn work(shop: &mut Shop, random: &mut StdRng) -> usize {
 async fn with_coordinators_killed_and_modes_flipping_no_job_or_courier_is_given_twice() {
     let settings = "dispatch.min_orders_per_km2 = 0.1\ndispatch.offer_again_s = 0.2\ndispatch.thin_s = 120\nsaga.step_s = 2";
     let (mut shop, mut random) = (Shop::open(settings).await, StdRng::seed_from_u64(1));
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     work(&mut shop, &mut random).await;
     for number in 0..COURIERS {
         shop.server.json(&format!("courier max-jobs courier_{number} {MAX_JOBS}"));
@@ -146,7 +146,7 @@ async fn with_coordinators_killed_and_modes_flipping_no_job_or_courier_is_given_
             // Only a coordinator makes offers.
             if kills < wave && shop.metric("time_to_offer_seconds_count").await > 0.0 {
                 shop.instances.remove(shop.front);
-                shop.instances.push(shop.spawn().unwrap());
+                shop.start_instance();
                 kills += 1;
             }
             delivered == orders.len()

@@ -13,7 +13,7 @@ use super::shop::{ANA, DELI, HOME, KIM, Shop};
 async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and_resumes() {
     // Only being woken can then bring a change in time.
     let mut shop = Shop::open("tracking.position_s = 600").await;
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     shop.ping(KIM, 4).await;
     let order = shop.accepted("pm_card_visa").await;
     let path = format!("/v1/orders/{order}/track");
