@@ -1,4 +1,4 @@
-//! Framing, checksums and encoding, for a batch of 64.
+//! Framing and encoding, for a batch of 64.
 
 use std::hint::black_box;
 

@@ -17,6 +17,7 @@
 
 mod disk;
 mod error;
+mod header;
 mod log;
 mod snapshot;
 

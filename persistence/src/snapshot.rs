@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::disk::{CHUNK_LEN, numbered, write_new};
-use crate::{Disk, Error, FORMAT_VERSION};
+use crate::{Disk, Error, FORMAT_VERSION, header};
 
 const MAGIC: [u8; 8] = *b"HXRKSNAP";
 const HEADER_LEN: usize = 42;
@@ -40,7 +40,6 @@ impl LogId {
 #[derive(Debug)]
 pub struct Snapshot {
     last_entry: LogId,
-    format: u16,
     path: PathBuf,
     bytes: Vec<u8>,
 }
@@ -60,7 +59,7 @@ fn file_name(index: u64) -> String {
 impl Snapshot {
     /// Writes a snapshot, and once it is safe deletes the earlier ones.
     pub fn save(disk: &dyn Disk, last_entry: LogId, state: &[u8]) -> Result<(), Error> {
-        let header = header(last_entry, state);
+        let header = write_header(last_entry, state);
         write_new(disk, UNFINISHED, [&header[..]].into_iter().chain(state.chunks(CHUNK_LEN)))?;
 
         let name = file_name(last_entry.index);
@@ -83,7 +82,7 @@ impl Snapshot {
 
     /// The bytes of a snapshot file, for keeping elsewhere.
     pub fn to_file(last_entry: LogId, state: &[u8]) -> Vec<u8> {
-        [&header(last_entry, state), state].concat()
+        [&write_header(last_entry, state), state].concat()
     }
 
     /// Checks the bytes of a snapshot file. `path` is for messages.
@@ -101,17 +100,12 @@ impl Snapshot {
         if crc32fast::hash(&bytes[HEADER_LEN..]) != state_crc {
             return Err(Error::damaged(path, HEADER_LEN, "the state fails its checksum"));
         }
-        Ok(Self { last_entry, format, path, bytes })
+        Ok(Self { last_entry, path, bytes })
     }
 
     /// The last entry that the state includes.
     pub fn last_entry(&self) -> LogId {
         self.last_entry
-    }
-
-    /// The format version of the state.
-    pub fn format(&self) -> u16 {
-        self.format
     }
 
     /// The caller's bytes.
@@ -125,16 +119,11 @@ impl Snapshot {
     }
 }
 
-fn header(last_entry: LogId, state: &[u8]) -> Vec<u8> {
+fn write_header(last_entry: LogId, state: &[u8]) -> Vec<u8> {
     let state_crc = crc32fast::hash(state);
-    let header = Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc };
-    let mut header = borsh::to_vec(&header).expect("integers can always be written to memory");
-    header.extend(crc32fast::hash(&header).to_le_bytes());
-    header
+    header::encode(&Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc })
 }
 
 fn read_header(file: &[u8]) -> Option<Header> {
-    let (fields, crc) = file.get(..HEADER_LEN)?.split_last_chunk()?;
-    let header: Header = borsh::from_slice(fields).ok()?;
-    (header.magic == MAGIC && crc32fast::hash(fields).to_le_bytes() == *crc).then_some(header)
+    header::decode::<Header>(file, HEADER_LEN).filter(|it| it.magic == MAGIC)
 }

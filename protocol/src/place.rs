@@ -40,7 +40,7 @@ pub struct Place {
     /// Unused passes, for any area.
     #[builder(default)]
     pub passes: Vec<Pass>,
-    /// The latest `left` or `left_waitlist` in the courier's history.
+    /// The latest `left`, `left_waitlist` or `forfeited` in the courier's history.
     pub last_departure: Option<Box<Event>>,
 }
 

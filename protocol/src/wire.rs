@@ -96,14 +96,6 @@ impl Welcome {
     }
 }
 
-/// Appends a [`Hello`] or a [`Welcome`].
-pub fn write_handshake(out: &mut Vec<u8>, message: &impl BorshSerialize) {
-    let fields = borsh::to_vec(message).expect("a handshake holds no floats");
-    out.extend(MAGIC);
-    out.extend((fields.len() as u16).to_le_bytes());
-    out.extend(fields);
-}
-
 /// Takes a [`Hello`] or a [`Welcome`] off the front of `input`, once all of it is there.
 ///
 /// Fields that a later version adds at its end are skipped.
@@ -127,11 +119,11 @@ pub struct FrameWriter {
 }
 
 impl FrameWriter {
-    /// Starts with a handshake, which comes before any frame.
+    /// Starts with a [`Hello`] or a [`Welcome`], which comes before any frame.
     pub fn after_handshake(message: &impl BorshSerialize) -> Self {
-        let mut writer = Self::default();
-        write_handshake(&mut writer.bytes, message);
-        writer
+        let fields = borsh::to_vec(message).expect("a handshake holds no floats");
+        let bytes = [&MAGIC[..], &(fields.len() as u16).to_le_bytes(), &fields].concat();
+        Self { bytes, ..Self::default() }
     }
 
     /// Adds a [`Request`] or a [`Reply`]. A new frame carries `confirmed`; servers pass 0.

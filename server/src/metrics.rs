@@ -54,7 +54,11 @@ pub struct Tally {
     pub commands: u64,
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    register(registry, name, help, M::default())
+}
+
+fn register<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
     registry.register(name, help, metric.clone());
     metric
 }
@@ -63,7 +67,7 @@ impl Default for Metrics {
     fn default() -> Self {
         let mut registry = Registry::with_prefix("hexrank");
         let all = &mut registry;
-        let pings = add(all, "pings", "Pings by result", Labelled::default());
+        let pings: Labelled = add(all, "pings", "Pings by result");
         let census = [
             ("couriers", "Couriers known"),
             ("areas", "Pickup areas"),
@@ -77,57 +81,27 @@ impl Default for Metrics {
         Self {
             pings: PING_RESULTS
                 .map(|result| pings.get_or_create(&vec![("result", result.to_owned())]).clone()),
-            late_pings: add(
-                all,
-                "late_pings",
-                "Applied pings whose position had expired",
-                Counter::default(),
-            ),
-            refused_pings: add(all, "refused_pings", "Refused pings by cause", Labelled::default()),
-            queries: add(all, "queries", "Reads received", Counter::default()),
-            commands: add(all, "commands", "Commands received", Counter::default()),
-            refusals: add(
-                all,
-                "refusals",
-                "Refused requests and connections by code",
-                Labelled::default(),
-            ),
-            census: census.map(|(name, help)| add(all, name, help, Gauge::default())),
-            connections: add(all, "connections", "Open binary connections", Gauge::default()),
-            http_connections: add(
-                all,
-                "http_connections",
-                "Open HTTP connections",
-                Gauge::default(),
-            ),
-            buffered_bytes: add(
-                all,
-                "buffered_bytes",
-                "What counts toward limits.buffers_mb",
-                Gauge::default(),
-            ),
-            subscriptions: add(
-                all,
-                "subscriptions",
-                "Subscribers waiting for an event",
-                Gauge::default(),
-            ),
-            backlog: add(all, "backlog", "Operations waiting for the writer", Gauge::default()),
-            log_writable: add(all, "log_writable", "0 while the disk is full", Gauge::default()),
-            log_bytes: add(all, "log_bytes", "Bytes of decisions logged", Counter::default()),
-            log_sync_seconds: add(
+            late_pings: add(all, "late_pings", "Applied pings whose position had expired"),
+            refused_pings: add(all, "refused_pings", "Refused pings by cause"),
+            queries: add(all, "queries", "Reads received"),
+            commands: add(all, "commands", "Commands received"),
+            refusals: add(all, "refusals", "Refused requests and connections by code"),
+            census: census.map(|(name, help)| add(all, name, help)),
+            connections: add(all, "connections", "Open binary connections"),
+            http_connections: add(all, "http_connections", "Open HTTP connections"),
+            buffered_bytes: add(all, "buffered_bytes", "What counts toward limits.buffers_mb"),
+            subscriptions: add(all, "subscriptions", "Subscribers waiting for an event"),
+            backlog: add(all, "backlog", "Operations waiting for the writer"),
+            log_writable: add(all, "log_writable", "0 while the disk is full"),
+            log_bytes: add(all, "log_bytes", "Bytes of decisions logged"),
+            log_sync_seconds: register(
                 all,
                 "log_sync_seconds",
                 "Time to write and sync a batch",
                 sync_buckets,
             ),
-            snapshots: add(all, "snapshots", "Snapshots written", Counter::default()),
-            unrecorded_pings: add(
-                all,
-                "unrecorded_pings",
-                "Pings left out of the record",
-                Counter::default(),
-            ),
+            snapshots: add(all, "snapshots", "Snapshots written"),
+            unrecorded_pings: add(all, "unrecorded_pings", "Pings left out of the record"),
             cluster: ClusterMetrics::default(),
             registry,
         }
@@ -139,19 +113,13 @@ impl Metrics {
         let mut metrics = Self::default();
         let all = metrics.registry.sub_registry_with_prefix("cluster");
         metrics.cluster = ClusterMetrics {
-            leading: add(all, "leading", "1 on the leader", Gauge::default()),
-            term: add(all, "term", "It rises with each election", Gauge::default()),
-            staleness_ms: add(
-                all,
-                "staleness_ms",
-                "Of this node's reads; -1 if unknown",
-                Gauge::default(),
-            ),
+            leading: add(all, "leading", "1 on the leader"),
+            term: add(all, "term", "It rises with each election"),
+            staleness_ms: add(all, "staleness_ms", "Of this node's reads; -1 if unknown"),
             spare_voters: add(
                 all,
                 "spare_voters",
                 "On the leader, the nodes that could be lost now",
-                Gauge::default(),
             ),
         };
         metrics

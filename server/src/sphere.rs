@@ -124,7 +124,7 @@ impl From<h3o::LatLng> for Vector {
 pub struct Haversine(f64);
 
 impl Haversine {
-    pub const EVERYWHERE: Self = Self(2.0);
+    const EVERYWHERE: Self = Self(2.0);
 
     pub fn from_metres(metres: f64) -> Self {
         let angle = metres / EARTH_RADIUS_M;

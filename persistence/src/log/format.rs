@@ -13,7 +13,7 @@
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use crate::FORMAT_VERSION;
+use crate::{FORMAT_VERSION, header};
 
 pub(super) const SEGMENT_HEADER_LEN: usize = 40;
 pub(super) const RECORD_HEADER_LEN: usize = 24;
@@ -97,17 +97,11 @@ impl SegmentHeader {
     }
 
     pub fn to_bytes(self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        put(&mut bytes, &self);
-        let crc = crc32fast::hash(&bytes);
-        put(&mut bytes, &crc);
-        bytes
+        header::encode(&self)
     }
 
     pub fn read(segment: &[u8]) -> Option<Self> {
-        let (fields, crc) = segment.get(..SEGMENT_HEADER_LEN)?.split_last_chunk()?;
-        let header: Self = borsh::from_slice(fields).ok()?;
-        (header.magic == MAGIC && crc32fast::hash(fields).to_le_bytes() == *crc).then_some(header)
+        header::decode::<Self>(segment, SEGMENT_HEADER_LEN).filter(|it| it.magic == MAGIC)
     }
 
     /// Replaces `out` with the record that is to stand at `offset`.
@@ -121,7 +115,9 @@ impl SegmentHeader {
     ) {
         out.clear();
         out.resize(RECORD_HEADER_LEN, 0);
-        entries.iter().for_each(|entry| put(out, entry));
+        for entry in entries {
+            entry.serialize(out).expect("integers and bytes can always be written to memory");
+        }
         let (header, body) = out.split_at_mut(RECORD_HEADER_LEN);
         let (fields, crc) = header.split_at_mut(RECORD_HEADER_LEN - size_of::<u32>());
         let values = (kind as u32, next_index, body.len() as u32, crc32fast::hash(body));
@@ -159,8 +155,4 @@ impl SegmentHeader {
 pub(super) fn record_len(entries: &[Entry<'_>]) -> usize {
     let body: usize = entries.iter().map(|entry| ENTRY_HEADER_LEN + entry.payload.len()).sum();
     (RECORD_HEADER_LEN + body).next_multiple_of(ALIGNMENT)
-}
-
-fn put(out: &mut Vec<u8>, value: &impl BorshSerialize) {
-    value.serialize(out).expect("integers and bytes can always be written to memory");
 }

@@ -1,4 +1,4 @@
-//! An append-only log in preallocated segments, ready to serve as a Raft log.
+//! An append-only log in preallocated segments, for a single server or for Raft.
 //!
 //! Segments are numbered in the order in which they were made. Each one overrides whatever earlier
 //! ones hold from its first index on, so cutting the end off the log is one atomic rename.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hexrank_protocol::wire::{FrameWriter, Hello, Welcome, write_handshake};
+use hexrank_protocol::wire::{FrameWriter, Hello, Welcome};
 use hexrank_protocol::{
     self as protocol, BaseStatus, Code, Counter, Id, Ping, PingResult, Refusal, Reply, Request,
     SetCounter, Timestamp,
@@ -157,13 +157,12 @@ fn the_worked_examples_are_right() {
     let example = |label| {
         blocks(label).flat_map(str::lines).flat_map(|line| unhex(&line[..52])).collect::<Vec<u8>>()
     };
-    let mut handshakes = Vec::new();
     let mut hello = Hello::new(7);
     hello.token = protocol::Token::new("key").ok();
-    write_handshake(&mut handshakes, &hello);
-    write_handshake(&mut handshakes, &hello.welcome());
-    write_handshake(&mut handshakes, &Welcome::refusing(Refusal::new(Code::Unauthenticated, "no")));
-    assert_eq!(handshakes, [example("hello"), example("welcome"), example("refusal")].concat());
+    let refusal = Welcome::refusing(Refusal::new(Code::Unauthenticated, "no"));
+    assert_eq!(FrameWriter::after_handshake(&hello).unsent(), example("hello"));
+    assert_eq!(FrameWriter::after_handshake(&hello.welcome()).unsent(), example("welcome"));
+    assert_eq!(FrameWriter::after_handshake(&refusal).unsent(), example("refusal"));
 
     let (mut requests, mut replies) = (FrameWriter::default(), FrameWriter::default());
     let (courier, vans) = (Id::new("c1").unwrap(), Id::new("vans").unwrap());

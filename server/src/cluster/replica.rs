@@ -16,7 +16,7 @@ use crate::net::{Mailbox, deliver};
 use crate::node::{Node, Work};
 use crate::positions::Roster;
 use crate::storage::{Loaded, Progress, stored_len};
-use crate::writer::{Decider, IDLE_MS, ROUND_LEN};
+use crate::writer::{Decider, IDLE_MS, fill_round};
 
 /// The next leader goes on from the last logged time, so deadlines slip by no more than this.
 const LOG_TIME_EVERY_MS: Tick = 1000;
@@ -100,11 +100,7 @@ impl Replica {
     /// A round that needs no entry is answered at once.
     pub fn gather(&mut self) -> Next {
         let (mut works, clock) = (Vec::new(), &self.node.clock);
-        while works.len() < ROUND_LEN
-            && let Ok(batch) = self.inbox.try_recv()
-        {
-            works.extend(batch);
-        }
+        fill_round(&mut works, &self.inbox);
         clock.note_if_stalled(clock.tick() - self.last_round);
         self.decider.may_forget = !self.is_being_copied();
         let is_idle = works.is_empty();

@@ -19,7 +19,7 @@ use super::Member;
 use super::link::{Dial, FIRST_BYTE, Socket};
 use crate::fatal;
 use crate::limits::{Gate, Pass};
-use crate::net::{Mail, RETRY_ACCEPT_AFTER};
+use crate::net::{Mail, next_connection};
 
 pub struct Service {
     member: Arc<Member>,
@@ -97,16 +97,8 @@ async fn accept(
     let node = &member.node;
     let gate = Gate::new(node.metrics.connections.clone(), &node.config);
     for worker in (0..member.workers.len()).cycle() {
-        match listener.accept().await.map(|(socket, _)| (socket, gate.enter())) {
-            Ok((socket, Some(pass))) => {
-                drop(tokio::spawn(sort(member.clone(), socket, pass, worker, tls.clone())))
-            }
-            Ok((_, None)) => node.metrics.count_refusal(Code::Overloaded),
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
-            }
-        }
+        let (socket, pass) = next_connection(&listener, &gate, &node.metrics).await;
+        tokio::spawn(sort(member.clone(), socket, pass, worker, tls.clone()));
     }
     unreachable!("there is a worker")
 }

@@ -83,7 +83,7 @@ impl CourierState {
 }
 
 impl Details {
-    pub fn job_ids(&self) -> Vec<Id> {
+    fn job_ids(&self) -> Vec<Id> {
         self.jobs.iter().map(|(job_id, _)| job_id.clone()).collect()
     }
 }

@@ -49,7 +49,9 @@ pub use growth::Kind;
 pub use journal::Journal;
 pub use line::{Line, List};
 pub use nearest::was_outrun;
-pub use op::{Attempt, Call, Candidate, Entering, Exit, Findings, Moves, Op, Report, Silence};
+pub use op::{
+    Attempt, Call, Candidate, Entering, Exit, Findings, Moves, Op, Report, Silence, read_entry,
+};
 pub use seats::{Foothold, Ties};
 pub use settings::{Rules, Settings};
 pub use standing::Standing;

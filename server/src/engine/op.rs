@@ -1,11 +1,20 @@
-//! What the log holds. An entry's payload is a [`Now`](crate::clock::Now) and then any number of
+//! What the log holds. An entry's payload is a [`Now`] and then any number of
 //! [`Op`]s, in the encoding of the wire protocol. These types are part of storage format 1.
+
+use std::io;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use hexrank_protocol::{BaseStatus, Command, Id, Timestamp};
 
 use super::{AreaKey, Settings};
-use crate::clock::Tick;
+use crate::clock::{Now, Tick};
+
+/// An entry's time, and its operations. The caller must stop at the first that cannot be read.
+pub fn read_entry(mut payload: &[u8]) -> io::Result<(Now, impl Iterator<Item = io::Result<Op>>)> {
+    let now = Now::deserialize(&mut payload)?;
+    let next_op = move || (!payload.is_empty()).then(|| Op::deserialize(&mut payload));
+    Ok((now, std::iter::from_fn(next_op)))
+}
 
 #[derive(Debug, Clone, BorshSerialize, BorshDeserialize)]
 pub enum Op {

@@ -137,7 +137,7 @@ impl Standing {
     }
 }
 
-pub(super) fn base_status(bits: u64) -> BaseStatus {
+fn base_status(bits: u64) -> BaseStatus {
     match bits & 0b11 {
         0 => BaseStatus::Available,
         1 => BaseStatus::OnTrip,

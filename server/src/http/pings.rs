@@ -65,6 +65,7 @@ pub async fn post(
     if body.trim_ascii_start().starts_with(b"{") {
         return Err(Problem::malformed("the body must be an array of pings, even of one"));
     }
+    // Counting takes no memory, where a list of the items could take eight times the body.
     let count = json::<Vec<IgnoredAny>>(&body)?.len();
     at_most("pings", count, MAX_BATCH_LEN)?;
     let _results = backend.node.budget.reserve(count * RESULT_LEN, ALLOWANCE)?;

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use axum::http::header;
 use axum::response::IntoResponse;
-use hexrank_protocol::Code;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -23,7 +22,7 @@ use super::problem::Problem;
 use super::{Backend, Forwarder, routes};
 use crate::fatal;
 use crate::limits::{Gate, Pass};
-use crate::net::{RETRY_ACCEPT_AFTER, STOP_GRACE};
+use crate::net::{STOP_GRACE, next_connection};
 use crate::node::{Intake, Node};
 
 /// The request line and the headers.
@@ -86,20 +85,11 @@ impl Port {
         let gate = Gate::new(self.node.metrics.http_connections.clone(), &self.node.config);
         let open = GracefulShutdown::new();
         loop {
-            let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
+            let (socket, pass) = tokio::select! {
+                accepted = next_connection(&listener, &gate, &self.node.metrics) => accepted,
                 _ = &mut stopped => break,
             };
-            match accepted.map(|(socket, _)| (socket, gate.enter())) {
-                Ok((socket, Some(pass))) => {
-                    tokio::spawn(self.clone().admit(socket, pass, open.watcher()));
-                }
-                Ok((_, None)) => self.node.metrics.count_refusal(Code::Overloaded),
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
-                }
-            }
+            tokio::spawn(self.clone().admit(socket, pass, open.watcher()));
         }
         drop(listener);
         let _ = tokio::time::timeout(STOP_GRACE, open.shutdown()).await;

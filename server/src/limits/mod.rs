@@ -56,25 +56,34 @@ pub fn page_len(limit: Option<u32>) -> usize {
     limit.unwrap_or(DEFAULT_PAGE_LEN) as usize
 }
 
+/// The most items that a read of a list asks for. `None` for any other read, and for a subscription.
+#[inline]
+fn items_wanted(query: &Query) -> Option<u32> {
+    let limit = match query {
+        Query::Nearby(it) => it.limit,
+        Query::CouriersWithin(it) => it.limit,
+        Query::ReadQueue(it) => it.limit,
+        Query::ExportQueue(it) => it.limit,
+        Query::ListAreas(it) => it.limit,
+        Query::ListOffers(it) => it.limit,
+        Query::ListJobs(it) => it.limit,
+        Query::ListCounters(it) => it.limit,
+        Query::ListHolds(it) => it.limit,
+        Query::ListLeases(it) => it.limit,
+        Query::ListEvents(it) => it.limit,
+        Query::CourierHistory(it) => it.limit,
+        Query::AreaHistory(it) => it.limit,
+        _ => return None,
+    };
+    Some(limit.unwrap_or(DEFAULT_PAGE_LEN))
+}
+
 /// Roughly how many bytes a read may be answered with.
 pub fn likely_reply_len(query: &Query) -> usize {
     const ITEM_LEN: usize = 256;
     match query {
-        Query::Nearby(it) => ITEM_LEN * page_len(it.limit),
-        Query::CouriersWithin(it) => ITEM_LEN * page_len(it.limit),
-        Query::ReadQueue(it) => ITEM_LEN * page_len(it.limit),
-        Query::ExportQueue(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListAreas(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListOffers(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListJobs(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListCounters(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListHolds(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListLeases(it) => ITEM_LEN * page_len(it.limit),
-        Query::ListEvents(it) => ITEM_LEN * page_len(it.limit),
-        Query::CourierHistory(it) => ITEM_LEN * page_len(it.limit),
-        Query::AreaHistory(it) => ITEM_LEN * page_len(it.limit),
         Query::GetArea(_) | Query::CountCouriers(_) => 1 << 20,
-        _ => ITEM_LEN,
+        _ => ITEM_LEN * items_wanted(query).unwrap_or(1) as usize,
     }
 }
 
@@ -87,27 +96,16 @@ pub fn check_query(query: &Query) -> Check {
         Query::Nearby(it) => radius(it.radius_m).and(reply_len(it.limit)).and(filter(&it.filter)),
         Query::CouriersWithin(it) => page(it.limit).and(filter(&it.filter)),
         Query::ReadQueue(it) => reply_len(it.limit),
-        Query::ExportQueue(it) => page(it.limit),
-        Query::CourierHistory(it) => page(it.limit),
-        Query::AreaHistory(it) => page(it.limit),
-        Query::ListAreas(it) => page(it.limit),
-        Query::ListOffers(it) => page(it.limit),
-        Query::ListJobs(it) => page(it.limit),
-        Query::ListCounters(it) => page(it.limit),
-        Query::ListHolds(it) => page(it.limit),
-        Query::ListLeases(it) => page(it.limit),
         Query::ListEvents(it) => reply_len(it.limit),
         Query::AwaitEvents(it) if it.wait > MAX_WAIT => Err(invalid("wait_s must be at most 60")),
         Query::AwaitEvents(it) => {
             let named =
                 it.filter.kinds.len() + it.filter.area_ids.len() + it.filter.courier_ids.len();
-            page(it.limit).and(at_most("limit", page_len(it.limit), MAX_LIST_LEN)).and(at_most(
-                "the items of a filter",
-                named,
-                MAX_LIST_LEN,
-            ))
+            page(it.limit)?;
+            at_most("limit", page_len(it.limit), MAX_LIST_LEN)?;
+            at_most("the items of a filter", named, MAX_LIST_LEN)
         }
-        _ => Ok(()),
+        _ => page(items_wanted(query)),
     }
 }
 

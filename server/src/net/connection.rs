@@ -111,15 +111,10 @@ impl Connection {
         if reply.is_event_batch {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
-            self.claim.set(self.admitted_len + self.in_flight_len + unsent_len);
+            self.update_claim();
             if unsent_len >= 16 * MAX_UNSENT_LEN || !node.budget.has_room_for(unsent_len) {
-                return self.send(
-                    request_id,
-                    &Reply::from(Refusal::new(
-                        Code::Overloaded,
-                        "earlier replies are still unread",
-                    )),
-                );
+                let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
+                return self.send(request_id, &Reply::from(refusal));
             }
             return self.send(request_id, reply);
         }
@@ -160,8 +155,7 @@ impl Connection {
             tracing::debug!(%error, "lost a connection");
             return Wish::Close;
         }
-        let input_len = self.input.len().max(self.admitted_len);
-        self.claim.set(input_len + self.in_flight_len + self.output.unsent_len());
+        self.update_claim();
         if self.is_closing && self.in_flight == 0 && self.is_flushed() {
             Wish::Close
         } else if self.may_serve(turn.node) && (self.is_readable || self.is_stalled) {
@@ -169,6 +163,12 @@ impl Connection {
         } else {
             Wish::Wait
         }
+    }
+
+    #[inline]
+    fn update_claim(&mut self) {
+        let input_len = self.input.len().max(self.admitted_len);
+        self.claim.set(input_len + self.in_flight_len + self.output.unsent_len());
     }
 
     fn may_serve(&self, node: &Node) -> bool {

@@ -2,6 +2,7 @@
 
 use hexrank_protocol::wire::FrameReader;
 
+use super::peek::courier_in;
 use crate::node::Router;
 use crate::positions::Upcoming;
 
@@ -18,40 +19,4 @@ pub fn look_ahead(mut reader: FrameReader, mut input: &[u8], router: &Router<'_>
         has_pings |= is_ping;
     }
     fleet.warm(&upcoming, has_pings.then_some(fences));
-}
-
-/// The courier of one of the frequent requests, and whether that is a ping. Nothing is checked, so
-/// a malformed request can only waste a fetch.
-#[inline]
-fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
-    const PING: u8 = 0;
-    const COMMAND: u8 = 2;
-    const NO_KEY: u8 = 0;
-    const SET_STATUS: u8 = 0;
-    const MAKE_OFFER: u8 = 8;
-    let ([PING, len, rest @ ..] | [COMMAND, NO_KEY, SET_STATUS | MAKE_OFFER, len, rest @ ..]) =
-        request
-    else {
-        return None;
-    };
-    Some((rest.get(..usize::from(*len))?, request[0] == PING))
-}
-
-#[cfg(test)]
-mod tests {
-    use hexrank_protocol::{BaseStatus, Id, MakeOffer, Ping, Request, SetStatus, Timestamp};
-
-    #[test]
-    fn it_finds_the_courier_where_the_protocol_puts_it() {
-        let id = Id::new("drv_1").unwrap();
-        let requests: [(Request, bool); 3] = [
-            (Ping::new(&id, Timestamp::now()).into(), true),
-            (SetStatus::builder().courier_id(&id).status(BaseStatus::OnTrip).build().into(), false),
-            (MakeOffer::builder().courier_id(&id).build().into(), false),
-        ];
-        for (request, is_ping) in requests {
-            let bytes = borsh::to_vec(&request).unwrap();
-            assert_eq!(super::courier_in(&bytes), Some((&b"drv_1"[..], is_ping)));
-        }
-    }
 }

@@ -1,9 +1,9 @@
 //! Requests that are too long to take on trust.
 
-use borsh::BorshDeserialize;
 use hexrank_protocol::wire::Item;
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 
+use super::peek::is_load_of_areas;
 use crate::access::{Rights, Role};
 use crate::limits::{Budget, MAX_REQUEST_LEN};
 
@@ -18,11 +18,9 @@ pub fn admit(len: usize, rights: Rights, budget: &Budget) -> Result<(), Refusal>
 /// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas.
 #[cold]
 pub fn read(item: &Item<'_>) -> Result<Request, Box<Reply>> {
-    const COMMAND: u8 = 2;
-    const PUT_AREAS: u8 = 4;
-    match <(u8, Option<String>, u8)>::deserialize(&mut item.bytes()) {
-        Ok((COMMAND, _, PUT_AREAS)) => item.request(),
-        _ => Err(Box::new(too_long(item.bytes().len()).into())),
+    match is_load_of_areas(item.bytes()) {
+        true => item.request(),
+        false => Err(Box::new(too_long(item.bytes().len()).into())),
     }
 }
 

@@ -4,6 +4,7 @@ mod connection;
 mod foresight;
 mod long;
 mod patience;
+mod peek;
 mod transport;
 mod worker;
 
@@ -14,7 +15,7 @@ use std::time::Duration;
 
 use borsh::BorshSerialize;
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::Reply;
+use hexrank_protocol::{Code, Reply};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
@@ -22,13 +23,14 @@ use mio::{Poll, Token, Waker};
 pub use foresight::look_ahead;
 pub use worker::Worker;
 
-use crate::limits::Pass;
+use crate::limits::{Gate, Pass};
+use crate::metrics::Metrics;
 use crate::node::ReplyTo;
 
 /// How long a stop waits for clients to take the replies that they are owed.
 pub const STOP_GRACE: Duration = Duration::from_secs(2);
 /// A failed accept, for lack of descriptors say, raises no new event.
-pub const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
+const RETRY_ACCEPT_AFTER: Duration = Duration::from_millis(100);
 
 const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);
@@ -90,6 +92,25 @@ impl Mailbox {
     pub fn send(&self, mail: Mail) {
         if self.sender.send(mail).is_ok() {
             let _ = self.waker.wake();
+        }
+    }
+}
+
+/// The next connection that `gate` lets in, for the ports that tokio serves. It can be cancelled
+/// without losing one.
+pub async fn next_connection(
+    listener: &tokio::net::TcpListener,
+    gate: &Gate,
+    metrics: &Metrics,
+) -> (tokio::net::TcpStream, Pass) {
+    loop {
+        match listener.accept().await.map(|(socket, _)| (socket, gate.enter())) {
+            Ok((socket, Some(pass))) => return (socket, pass),
+            Ok((_, None)) => metrics.count_refusal(Code::Overloaded),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a connection");
+                tokio::time::sleep(RETRY_ACCEPT_AFTER).await;
+            }
         }
     }
 }

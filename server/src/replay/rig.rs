@@ -1,13 +1,12 @@
 //! The server's stages one at a time, without sockets or a disk, for the benchmarks and the fuzzers.
 
-use borsh::BorshDeserialize;
 use hexrank_protocol::wire::FrameReader;
 use hexrank_protocol::{Position, Reply, Timestamp};
 
 use super::Replay;
 use crate::access::Rights;
 use crate::clock::Now;
-use crate::engine::{Attempt, Op, image};
+use crate::engine::{Attempt, image, read_entry};
 use crate::net::look_ahead;
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 use crate::positions::{Roster, Upcoming};
@@ -58,12 +57,9 @@ pub fn read_snapshot(state: &[u8]) -> Result<(), String> {
 }
 
 /// Reads the payload of a log entry.
-pub fn read_decisions(mut payload: &[u8]) -> std::io::Result<()> {
-    Now::deserialize(&mut payload)?;
-    while !payload.is_empty() {
-        Op::deserialize(&mut payload)?;
-    }
-    Ok(())
+pub fn read_decisions(payload: &[u8]) -> std::io::Result<()> {
+    let (_, mut ops) = read_entry(payload)?;
+    ops.try_for_each(|op| op.map(drop))
 }
 
 impl Port<'_> {

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use borsh::BorshDeserialize;
 use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
 
 use super::decisions::{Progress, stored_len};
@@ -11,8 +10,7 @@ use super::{
     payload,
 };
 use crate::Config;
-use crate::clock::Now;
-use crate::engine::{Engine, Op, State, image};
+use crate::engine::{Engine, State, image, read_entry};
 use crate::node::Node;
 use crate::positions::Roster;
 use crate::writer::Decider;
@@ -112,10 +110,11 @@ pub fn recover(config: Config, disk: Arc<dyn Disk>, chores: Chores) -> Result<Re
 }
 
 /// Applies a log entry just as the writer did.
-pub fn replay_entry(engine: &mut Engine, mut payload: &[u8]) -> std::io::Result<()> {
-    engine.advance(Now::deserialize(&mut payload)?);
-    while !payload.is_empty() {
-        engine.apply(&Op::deserialize(&mut payload)?);
+pub fn replay_entry(engine: &mut Engine, payload: &[u8]) -> std::io::Result<()> {
+    let (now, ops) = read_entry(payload)?;
+    engine.advance(now);
+    for op in ops {
+        engine.apply(&op?);
     }
     engine.take_changes(&mut Vec::new());
     Ok(())

@@ -22,9 +22,18 @@ use crate::node::{Node, Work};
 use crate::storage::DecisionLog;
 
 /// A round stops gathering at this many operations, which bounds the wait of the first.
-pub const ROUND_LEN: usize = 4096;
+const ROUND_LEN: usize = 4096;
 /// An idle writer wakes this often, to notice a stall or a disk with room again.
 pub const IDLE_MS: Tick = 250;
+
+/// Adds the work that is waiting, as far as a round has room for it.
+pub fn fill_round(works: &mut Vec<Work>, inbox: &Receiver<Vec<Work>>) {
+    while works.len() < ROUND_LEN
+        && let Ok(batch) = inbox.try_recv()
+    {
+        works.extend(batch);
+    }
+}
 
 pub struct Writer {
     node: Arc<Node>,
@@ -63,11 +72,7 @@ impl Writer {
                 Err(RecvTimeoutError::Disconnected) if !self.decider.has_parked() => break,
                 Err(_) => !self.decider.has_parked(),
             };
-            while works.len() < ROUND_LEN
-                && let Ok(batch) = inbox.try_recv()
-            {
-                works.extend(batch);
-            }
+            fill_round(&mut works, inbox);
             self.round(&mut works, is_idle);
         }
         self.close()

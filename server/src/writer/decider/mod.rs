@@ -1,36 +1,24 @@
 //! One round of the writer, free of threads, sockets and clocks, so that the server, `replay` and
 //! the tests all run the same code.
-//!
-//! A ping must be judged against all that came before it for its courier. So if an earlier
-//! operation on the courier is in this round's log entry, the ping is parked until the next round,
-//! and so is everything behind it for that courier. Other couriers are not held up.
 
+mod gathering;
 mod replica;
 
 use std::sync::Arc;
 
-use borsh::BorshSerialize;
 use foldhash::HashMap;
-use hexrank_protocol::{Code, Command, PingRefusal, PingResult, Query, Refusal, Reply};
+use hexrank_protocol::{Code, PingResult, Query, Refusal, Reply};
 
 use super::outage::{self, Outages};
 use super::publisher::Publisher;
 use super::quota::Quota;
 use super::scout::Scout;
-use super::watch::{Watch, deadlines};
-use crate::clock::{Now, Tick, ticks};
-use crate::engine::{Call, Engine, Op, Silence, was_outrun};
+use super::watch::Watch;
+use crate::clock::{Now, Tick};
+use crate::engine::{Engine, Op, was_outrun};
 use crate::metrics::Tally;
 use crate::node::{Node, ReplyTo, Task, Work};
-use crate::positions::ping::Verdict;
 use crate::positions::{Slot, Trace};
-
-/// An entry takes no more operations once it is this long.
-const FULL_ENTRY_LEN: usize = 4 << 20;
-/// Half a fleet may fall silent at once. Commands are served between these portions.
-const SILENCES_PER_ROUND: usize = 1024;
-/// A ping that arrived in time may still be on its way to the writer. Silence waits this long for it.
-const LATE_PING_MS: Tick = 500;
 
 /// Far enough ahead for memory to answer before the step comes.
 const PREFETCH_AHEAD: usize = 4;
@@ -147,12 +135,6 @@ impl Decider {
         self.conclude(now, true, log);
     }
 
-    fn gather_start(&mut self, now: Now) {
-        self.begin(now);
-        let op = Op::Start(Box::new(self.node.config.engine_settings()));
-        self.add(op, None, None, ReplyTo::Driver);
-    }
-
     /// Logs the time alone, so that a restart goes on from it.
     pub fn mark_time(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
         let now = self.pass_time(now);
@@ -164,162 +146,6 @@ impl Decider {
     pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
         let (now, must_log) = self.gather(now, works);
         self.conclude(now, must_log, log);
-    }
-
-    /// The first half of a round. Returns its time, and whether its entry must be logged.
-    pub fn gather(&mut self, now: Now, works: &mut Vec<Work>) -> (Now, bool) {
-        // Nobody misses a reservation that was made when the fleet had already fallen silent.
-        let lapsed = self.engine.lapsed_reservation(now.tick).filter(|_| !self.engine.is_frozen());
-        let is_outage = lapsed
-            .is_some_and(|made_at| self.outages.explain(&self.node, made_at, made_at, now.tick));
-        let now = self.pass_time(now);
-        let empty_len = self.begin(now);
-        if is_outage || outage::ended_at(&self.engine, &self.node).is_some() {
-            self.add(Op::Outage(is_outage), None, None, ReplyTo::Driver);
-        }
-        let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
-        let silent = self.watch.take_due(&self.engine, &self.node, now.tick, limit);
-        let checks = silent.into_iter().map(|slot| Work {
-            task: Task::CheckSilence,
-            held: Some(slot),
-            reply_to: ReplyTo::Driver,
-        });
-        for work in
-            std::mem::take(&mut self.parked).into_iter().chain(works.drain(..)).chain(checks)
-        {
-            self.admit(work, now);
-        }
-        (now, self.engine.is_timer_due(now) || self.entry.len() > empty_len)
-    }
-
-    fn begin(&mut self, now: Now) -> usize {
-        self.touched.clear();
-        self.scout.begin_round();
-        self.quota = Quota::default();
-        self.entry.clear();
-        self.entry.shrink_to(2 * FULL_ENTRY_LEN);
-        now.serialize(&mut self.entry).expect("a time holds no floats");
-        self.entry.len()
-    }
-
-    fn admit(&mut self, mut work: Work, now: Now) {
-        let (subject, is_command) = match &work.task {
-            Task::Op(Op::Call(call)) => {
-                (work.held.or_else(|| self.engine.courier_behind(&call.command)), true)
-            }
-            _ => (work.held, false),
-        };
-        let must_wait = self.entry.len() >= FULL_ENTRY_LEN
-            || subject
-                .and_then(|slot| self.touched.get(&slot))
-                .is_some_and(|is_parked| *is_parked || !is_command);
-        if must_wait {
-            self.touched.extend(subject.map(|slot| (slot, true)));
-            return self.parked.push(work);
-        }
-
-        if let Task::Op(Op::Call(call)) = &mut work.task {
-            if !self.scout_for(call, now) {
-                return self.parked.push(work);
-            }
-            if let Err(refusal) = self.quota.admit(call, &self.engine, &self.node.config.limits) {
-                return self.finish(work.held, work.reply_to, Some(refusal.into()));
-            }
-        }
-
-        let Work { task, held, reply_to } = work;
-        let (op, trace) = match (task, held) {
-            (Task::Op(op), _) => (Some(op), None),
-            (Task::Query(query), None) => {
-                return self.steps.push(Step { action: Action::Query(query), held, reply_to });
-            }
-            (Task::Query(query), Some(slot)) => {
-                let mut reply = self.engine.query(&query, now);
-                if let Reply::Courier(courier) = &mut reply {
-                    self.node.add_position(courier, self.node.fleet.lock(slot).record, now);
-                }
-                return self.finish(held, reply_to, Some(reply));
-            }
-            (Task::Ping(ping), Some(slot)) => {
-                let fences = self.node.board.fences.load();
-                let verdict =
-                    ping.judge(&self.node.fleet.lock(slot), &fences, self.engine.tag_names());
-                match verdict {
-                    Verdict::Ignore(result) => {
-                        return self.finish(held, reply_to, Some(result.into()));
-                    }
-                    Verdict::Commit(trace) => {
-                        let reply = self.commit(slot, trace, now);
-                        return self.finish(held, reply_to, Some(reply));
-                    }
-                    Verdict::Propose(..) if !self.has_room_for(slot) => {
-                        let result = PingResult::Refused { cause: PingRefusal::FleetFull };
-                        return self.finish(held, reply_to, Some(result.into()));
-                    }
-                    Verdict::Propose(trace, report) => (Some(Op::Report(report)), Some(trace)),
-                }
-            }
-            (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), None),
-            (Task::CheckAbsence, Some(slot)) => (self.absence(slot, now), None),
-            (_, None) => unreachable!("work on a courier holds that courier"),
-        };
-        match op {
-            Some(op) => {
-                self.touched.extend(subject.map(|slot| (slot, false)));
-                self.add(op, trace, held, reply_to);
-            }
-            None => self.finish(held, reply_to, None),
-        }
-    }
-
-    fn has_room_for(&mut self, slot: Slot) -> bool {
-        self.engine.standing(slot).is_known()
-            || self.quota.admit_courier(&self.engine, &self.node.config.limits)
-    }
-
-    /// Adds whatever the command needs to know of positions. False if it must wait a round for that.
-    fn scout_for(&mut self, call: &mut Call, now: Now) -> bool {
-        let Command::OfferNearest(command) = &call.command else { return true };
-        // What this round is yet to apply may free a courier. Waiting once lets the search see it.
-        let more_may_come =
-            !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
-        let Some((findings, slots)) =
-            self.scout.find(command, &self.engine, &self.node, now, more_may_come)
-        else {
-            call.has_waited = true;
-            return false;
-        };
-        for slot in slots {
-            self.touched.entry(slot).or_insert(false);
-        }
-        call.findings = Some(Box::new(findings));
-        true
-    }
-
-    fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.fleet.lock(slot);
-        let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
-            .map(|deadline| deadline.filter(|it| *it < now.tick));
-        let deadline = expired_at.into_iter().chain(lost_at).min()?;
-        if courier.is_held_by_others() && now.tick - deadline < LATE_PING_MS {
-            return None;
-        }
-        if self.outages.explain(&self.node, courier.heard_at(), deadline, now.tick) {
-            return Some(Op::Outage(true));
-        }
-        Some(Op::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
-    }
-
-    fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.fleet.lock(slot);
-        let is_absent =
-            now.tick - courier.heard_at() >= ticks(self.node.config.couriers.forget_after);
-        courier.id().filter(|_| is_absent && self.may_forget).map(Op::Forget)
-    }
-
-    fn add(&mut self, op: Op, trace: Option<Trace>, held: Option<Slot>, reply_to: ReplyTo) {
-        op.serialize(&mut self.entry).expect("a checked operation holds no NaN");
-        self.steps.push(Step { action: Action::Apply(op, trace.map(Box::new)), held, reply_to });
     }
 
     /// Log, sync, apply, publish, reply: nothing is shown that a crash could undo.

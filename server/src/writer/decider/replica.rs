@@ -2,13 +2,12 @@
 
 use std::io;
 
-use borsh::BorshDeserialize;
 use hexrank_protocol::{Code, Refusal, Reply};
 
 use super::{Action, Decider, Step};
 use crate::clock::{Now, Tick};
 use crate::cluster::not_leader;
-use crate::engine::{Engine, Op};
+use crate::engine::{Engine, Op, read_entry};
 use crate::node::{Task, Work};
 use crate::positions::{Slot, TimedPoint, Trace};
 use crate::writer::outage::Outages;
@@ -21,12 +20,13 @@ impl Decider {
     }
 
     /// Applies and publishes an entry that nobody here is waiting for.
-    pub fn follow(&mut self, mut entry: &[u8]) -> io::Result<()> {
+    pub fn follow(&mut self, entry: &[u8]) -> io::Result<()> {
+        let (now, ops) = read_entry(entry)?;
         self.engine.expect(None);
-        self.engine.advance(Now::deserialize(&mut entry)?);
+        self.engine.advance(now);
         self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
-        while !entry.is_empty() {
-            let op = Op::deserialize(&mut entry)?;
+        for op in ops {
+            let op = op?;
             self.apply(&op);
             if let Op::Report(report) = &op
                 && let Some(slot) = self.node.fleet.find(&report.courier_id)

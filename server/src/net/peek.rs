@@ -1,0 +1,61 @@
+//! What the first bytes of a request tell without decoding it. The tests hold these codes to the
+//! protocol's.
+
+use borsh::BorshDeserialize;
+
+const PING: u8 = 0;
+const COMMAND: u8 = 2;
+const NO_KEY: u8 = 0;
+const SET_STATUS: u8 = 0;
+const PUT_AREAS: u8 = 4;
+const MAKE_OFFER: u8 = 8;
+
+/// The courier of one of the frequent requests, and whether that is a ping. Nothing is checked, so
+/// a malformed request can only waste a fetch.
+#[inline]
+pub fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
+    let ([PING, len, rest @ ..] | [COMMAND, NO_KEY, SET_STATUS | MAKE_OFFER, len, rest @ ..]) =
+        request
+    else {
+        return None;
+    };
+    Some((rest.get(..usize::from(*len))?, request[0] == PING))
+}
+
+pub fn is_load_of_areas(mut request: &[u8]) -> bool {
+    matches!(<(u8, Option<String>, u8)>::deserialize(&mut request), Ok((COMMAND, _, PUT_AREAS)))
+}
+
+#[cfg(test)]
+mod tests {
+    use hexrank_protocol::{
+        BaseStatus, Id, Keyed, MakeOffer, Ping, PutAreas, Request, SetStatus, Timestamp,
+    };
+
+    #[test]
+    fn it_finds_the_courier_where_the_protocol_puts_it() {
+        let id = Id::new("drv_1").unwrap();
+        let requests: [(Request, bool); 3] = [
+            (Ping::new(&id, Timestamp::now()).into(), true),
+            (SetStatus::builder().courier_id(&id).status(BaseStatus::OnTrip).build().into(), false),
+            (MakeOffer::builder().courier_id(&id).build().into(), false),
+        ];
+        for (request, is_ping) in requests {
+            let bytes = borsh::to_vec(&request).unwrap();
+            assert_eq!(super::courier_in(&bytes), Some((&b"drv_1"[..], is_ping)));
+        }
+    }
+
+    #[test]
+    fn it_tells_a_load_of_areas_with_or_without_a_key() {
+        let load = PutAreas::builder().areas(Vec::new()).build();
+        let requests: [(Request, bool); 3] = [
+            (load.clone().into(), true),
+            (Keyed::new("key", load).into(), true),
+            (MakeOffer::builder().courier_id(Id::from(1)).build().into(), false),
+        ];
+        for (request, expected) in requests {
+            assert_eq!(super::is_load_of_areas(&borsh::to_vec(&request).unwrap()), expected);
+        }
+    }
+}
