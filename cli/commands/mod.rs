@@ -4,9 +4,10 @@ mod areas;
 #[cfg(feature = "loadgen")]
 mod bench;
 mod cluster;
+mod completions;
 mod counter;
 mod courier;
-#[cfg(feature = "loadgen")]
+#[cfg(all(feature = "loadgen", feature = "orders"))]
 mod demo;
 mod events;
 mod hold;
@@ -42,8 +43,8 @@ use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Run a server with a simulated fleet and an airport queue
-    #[cfg(feature = "loadgen")]
+    /// Run everything, with a simulated city to watch in the console
+    #[cfg(all(feature = "loadgen", feature = "orders"))]
     Demo(demo::Demo),
     /// Run the state server
     Serve(serve::Serve),
@@ -119,12 +120,14 @@ pub enum Command {
     Events(events::Events),
     /// Follow events, or a courier's position, as they happen, or publish events to Kafka
     Watch(watch::Watch),
+    /// Print a shell's script for completing these commands
+    Completions(completions::Completions),
 }
 
 impl Command {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            #[cfg(feature = "loadgen")]
+            #[cfg(all(feature = "loadgen", feature = "orders"))]
             Self::Demo(it) => it.run(remote),
             Self::Serve(it) => it.run(remote),
             Self::Cluster(it) => it.run(remote),
@@ -160,6 +163,7 @@ impl Command {
             Self::Lease(it) => it.run(remote),
             Self::Events(it) => it.run(remote),
             Self::Watch(it) => it.run(remote),
+            Self::Completions(it) => it.run(),
         }
     }
 }

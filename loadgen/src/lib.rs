@@ -1,12 +1,12 @@
-//! Traffic for a hexrank server: seeded fleets, recorded traces, the demonstration's airport, the
+//! Traffic for a hexrank server: seeded fleets, recorded traces, the demonstration's city, the
 //! comparison with a peer, and load on the order API.
 //!
 //! It reaches the server through the client crate alone, and the order API over HTTP, as
 //! any user's program does.
 
-mod airport;
 mod bench;
 mod city;
+mod demo;
 mod fleet;
 mod map;
 mod orders;
@@ -14,8 +14,8 @@ mod report;
 mod runner;
 mod trace;
 
-pub use airport::Airport;
 pub use bench::{Bench, Comparison, Cost, Growth, Workload};
+pub use demo::{Airport, City};
 pub use fleet::{FleetLoad, Rates};
 pub use orders::{OrderLoad, OrderReport, Sale, SaleReport};
 pub use report::{Line, Progress, Report};

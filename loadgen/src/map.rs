@@ -25,6 +25,13 @@ impl Spot {
         Self { east, north }
     }
 
+    pub fn of(lat: f64, lng: f64) -> Self {
+        Self::new(
+            (lng - ORIGIN.lng) * METRES_PER_DEGREE_EAST,
+            (lat - ORIGIN.lat) * METRES_PER_DEGREE_NORTH,
+        )
+    }
+
     pub fn position(self) -> Position {
         Position::new(
             ORIGIN.lat + self.north / METRES_PER_DEGREE_NORTH,
@@ -40,6 +47,13 @@ impl Spot {
     pub fn scattered(self, metres: f64, random: &mut Random) -> Self {
         let reach = metres * std::f64::consts::FRAC_1_SQRT_2;
         self.shifted(random.random_range(-reach..=reach), random.random_range(-reach..=reach))
+    }
+
+    /// A random spot at most `metres` away in any direction, and more often near than far.
+    pub fn around(self, metres: f64, random: &mut Random) -> Self {
+        let (reach, (north, east)) =
+            (random.random_range(0.0..metres), random.random_range(0.0..TAU).sin_cos());
+        self.shifted(east * reach, north * reach)
     }
 
     /// `metres` along the way to `goal`, or the goal if it is nearer.

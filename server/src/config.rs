@@ -60,6 +60,8 @@ section! {
         pub tls: Tls = Tls::default(),
         /// The other nodes, if there are any.
         pub cluster: Cluster = Cluster::default(),
+        /// What the web console draws on.
+        pub console: Console = Console::default(),
         pub(crate) io_threads: Option<NonZeroU8> = None,
         pub(crate) pings: Pings = Pings::default(),
         pub(crate) couriers: Couriers = Couriers::default(),
@@ -125,6 +127,21 @@ section! {
         pub secret: Option<Token> = None,
         #[serde(rename = "election_s")]
         pub(crate) election: Millis = Millis::new(500),
+    }
+}
+
+section! {
+    /// The `[console]` section.
+    pub struct Console {
+        /// The order API, as a browser reaches it; port 7442 of the console's own host if absent.
+        pub orders_url: Option<String> = None,
+        /// An operator's token for it, which every admin is then given. Never from the file.
+        #[serde(skip)]
+        pub orders_token: Option<Token> = None,
+        /// A base map, with `{z}`, `{x}` and `{y}` in it.
+        pub tiles_url: Option<String> = None,
+        /// The credit that its provider asks for.
+        pub tiles_credit: Option<String> = None,
     }
 }
 
@@ -276,6 +293,7 @@ impl Config {
         if !(100..=60_000).contains(&self.cluster.election.get()) {
             return Err("cluster.election_s must be from 0.1 to 60".to_owned());
         }
+        self.console.check()?;
         limits::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
         limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;
         let lives = [
@@ -324,6 +342,20 @@ impl Access {
     }
 }
 
+impl Console {
+    fn check(&self) -> Result<(), String> {
+        let is_web = |url: &String| url.starts_with("http://") || url.starts_with("https://");
+        let has_tile = |url: &String| url.contains("{z}") && url.contains("{x}");
+        if !self.orders_url.iter().all(is_web) {
+            Err("console.orders_url must begin with http:// or https://".to_owned())
+        } else if !self.tiles_url.iter().all(|url| is_web(url) && has_tile(url)) {
+            Err("console.tiles_url must be like https://HOST/{z}/{x}/{y}.png".to_owned())
+        } else {
+            Ok(())
+        }
+    }
+}
+
 impl Storage {
     pub fn backend(&self) -> Backend {
         match self.io {
@@ -355,6 +387,8 @@ mod tests {
             ("[areas]\nheartbeat_s = 0", "areas.heartbeat_s must be"),
             ("[areas]\nexit_margin_m = nan", "areas.exit_margin_m must be"),
             ("[offers]\nttl_s = 0", "offers.ttl_s must be"),
+            ("[console]\norders_url = 'localhost:7442'", "console.orders_url must begin"),
+            ("[console]\ntiles_url = 'https://tiles.example'", "console.tiles_url must be"),
         ] {
             let message = Config::from_toml(text).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");

@@ -54,6 +54,6 @@ mod writer;
 
 pub use access::{Role, new_token};
 pub use cluster::Peers;
-pub use config::{Access, Cluster, Config, LogFormat, Logging, Record, Tls};
+pub use config::{Access, Cluster, Config, Console, LogFormat, Logging, Record, Tls};
 pub use server::{Error, Server};
 pub use storage::offline;

@@ -1,12 +1,8 @@
-//! `hexrank load` and `hexrank demo` do what they say. How fast is for the benchmarks.
+//! `hexrank load` does what it says. How fast is for the benchmarks.
 
-use std::io::{BufRead, BufReader};
-use std::process::Stdio;
-
-use rustix::process::{Pid, Signal};
 use serde_json::Value;
 
-use crate::{Served, example, hexrank, run};
+use crate::{Served, example, run};
 
 pub fn count(report: &Value, operation: &str) -> u64 {
     let mut lines = report["operations"].as_array().unwrap().iter();
@@ -68,19 +64,3 @@ fn a_trace_is_shifted_to_now_and_sped_up() {
     assert_eq!(server.json("courier show ana")["status"], "on_trip");
 }
 
-#[test]
-fn the_demo_dispatches_from_its_queue_and_stops_on_ctrl_c() {
-    let mut demo =
-        hexrank().args(["demo", "--duration-s", "60"]).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let suggestion = lines.find(|line| line.contains(" queue airport")).unwrap();
-    assert!(
-        lines.any(|line| line.contains("joins the queue"))
-            && lines.any(|line| line.contains("accepts ride_"))
-    );
-    let arguments: Vec<&str> =
-        suggestion[suggestion.find(" queue airport").unwrap()..].split_whitespace().collect();
-    assert!(run(&arguments, "").out.contains("cab_"));
-    rustix::process::kill_process(Pid::from_child(&demo), Signal::INT).unwrap();
-    assert!(demo.wait().unwrap().success());
-}

@@ -5,8 +5,11 @@ mod backup;
 mod cli;
 mod client;
 mod cluster;
+mod console;
 mod crash;
 mod damage;
+#[cfg(all(feature = "loadgen", feature = "orders"))]
+mod demo;
 mod fairness;
 mod formats;
 mod http;

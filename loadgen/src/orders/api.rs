@@ -79,7 +79,7 @@ impl Api {
 
     pub async fn post(&self, token: &Token, path: &str, body: Value) -> Result<Value> {
         let answer = self.exchange(token, Method::POST, path, body.to_string().into()).await?;
-        Ok(serde_json::from_slice(&answer)?)
+        Ok(if answer.is_empty() { Value::Null } else { serde_json::from_slice(&answer)? })
     }
 
     pub async fn put(&self, token: &Token, path: &str, body: Value) -> Result<()> {
@@ -132,7 +132,7 @@ impl Api {
                 let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
                 let kind = match problem["code"].as_str() {
                     Some("offer_ended") => TAKEN,
-                    Some("no_network") => ErrorKind::NotFound,
+                    Some("no_network" | "not_found") => ErrorKind::NotFound,
                     _ => ErrorKind::Other,
                 };
                 Err(Error::new(

@@ -1,9 +1,9 @@
 //! Load on the order API, over HTTP alone: orders through their whole life, browsing, and streams.
 
-mod api;
+pub(crate) mod api;
 mod people;
 mod sale;
-mod town;
+pub(crate) mod town;
 
 use std::io::{Error, Result};
 use std::sync::Arc;

@@ -32,7 +32,7 @@ pub struct Town {
 pub struct Restaurant {
     pub id: String,
     pub record: Value,
-    spot: Spot,
+    pub spot: Spot,
 }
 
 fn pick<T: Copy>(choices: &[T], random: &mut Random) -> T {
@@ -46,7 +46,10 @@ fn price_minor(item: usize) -> usize {
 impl Town {
     pub fn new(restaurants: usize, seed: u64) -> Self {
         let mut random = Random::seed_from_u64(seed);
-        let restaurants = (0..restaurants).map(|number| Restaurant::new(number, &mut random));
+        let restaurants = (0..restaurants).map(|number| {
+            let [east, north] = [(); 2].map(|()| random.random_range(0.0..CITY_SIDE_M));
+            Restaurant::new("load_restaurant", number, Spot::new(east, north), &mut random)
+        });
         Self { restaurants: restaurants.collect(), random }
     }
 
@@ -61,17 +64,8 @@ impl Town {
     }
 
     pub fn basket(&mut self) -> Value {
-        let ((number, spot), random) = (self.address(), &mut self.random);
-        let items = [0, MENU_LEN / 2].map(|from| {
-            let item = from + random.random_range(0..MENU_LEN / 2);
-            json!({ "item_id": format!("dish_{item}"), "quantity": 1, "price_minor": price_minor(item) })
-        });
-        json!({
-            "restaurant_id": self.restaurants[number].id,
-            "items": items,
-            "dropoff": { "lat": spot.position().lat, "lng": spot.position().lng },
-            "payment_method": "pm_card_visa",
-        })
+        let (number, door) = self.address();
+        self.restaurants[number].basket(door, &mut self.random)
     }
 
     /// A quarter each: no words, a cuisine, a dish, and a dish with two letters swapped.
@@ -100,9 +94,7 @@ impl Town {
 }
 
 impl Restaurant {
-    fn new(number: usize, random: &mut Random) -> Self {
-        let spot =
-            Spot::new(random.random_range(0.0..CITY_SIDE_M), random.random_range(0.0..CITY_SIDE_M));
+    pub fn new(prefix: &str, number: usize, spot: Spot, random: &mut Random) -> Self {
         let (cuisine, dishes) = pick(&CUISINES, random);
         let menu = (0..MENU_LEN).map(|item| {
             let name = format!("{} {}", STYLES[item / dishes.len()], dishes[item % dishes.len()]);
@@ -119,6 +111,19 @@ impl Restaurant {
             "time_zone": "America/Los_Angeles",
             "menu": Vec::from_iter(menu),
         });
-        Self { id: format!("load_restaurant_{number}"), record, spot }
+        Self { id: format!("{prefix}_{number}"), record, spot }
+    }
+
+    pub fn basket(&self, door: Spot, random: &mut Random) -> Value {
+        let items = [0, MENU_LEN / 2].map(|from| {
+            let item = from + random.random_range(0..MENU_LEN / 2);
+            json!({ "item_id": format!("dish_{item}"), "quantity": 1, "price_minor": price_minor(item) })
+        });
+        json!({
+            "restaurant_id": self.id,
+            "items": items,
+            "dropoff": { "lat": door.position().lat, "lng": door.position().lng },
+            "payment_method": "pm_card_visa",
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Seeing and mending what has gone wrong.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::Json;
@@ -33,6 +34,7 @@ pub fn routes() -> OpenApiRouter<Arc<Tier>> {
         .routes(routes!(alerts))
         .routes(routes!(metrics))
         .routes(routes!(list_zones))
+        .routes(routes!(count_orders))
         .routes(routes!(history))
         .routes(routes!(reassign))
         .routes(routes!(refund))
@@ -58,6 +60,12 @@ struct ZonesWanted {
 struct ZoneReports {
     zones: Vec<ZoneReport>,
     next: Option<Id>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct OrderCounts {
+    /// For each zone that has open orders, how many are in each state.
+    zones: BTreeMap<String, BTreeMap<String, i64>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,6 +129,13 @@ async fn list_zones(
     let next = zones.get(MAX_ZONES).map(|report| report.zone.clone());
     zones.truncate(MAX_ZONES);
     Ok(Json(ZoneReports { zones, next }))
+}
+
+/// Counts the open orders by zone and state (operator)
+#[utoipa::path(get, path = "/v1/order-counts", responses((status = OK, body = OrderCounts)))]
+async fn count_orders(State(tier): Shared, caller: Caller) -> Result<Json<OrderCounts>> {
+    caller.require(OPERATOR)?;
+    Ok(Json(OrderCounts { zones: tier.store.count_open_orders().await? }))
 }
 
 /// Lists every change of an order (operator)

@@ -1,5 +1,7 @@
 //! Orders: writing one with its event and its steps, and finding them again.
 
+use std::collections::BTreeMap;
+
 use futures_util::future::try_join_all;
 use hexrank_client::Id;
 use sqlx::AssertSqlSafe;
@@ -101,6 +103,20 @@ impl Store {
         orders.sort_by(|a, b| b.order_id.cmp(&a.order_id));
         orders.truncate(selection.limit);
         Ok(orders)
+    }
+
+    /// By zone, and within it by state.
+    pub async fn count_open_orders(&self) -> Result<BTreeMap<String, BTreeMap<String, i64>>> {
+        let select = "SELECT zone, state, COUNT(*) FROM orders WHERE is_open = 1 GROUP BY zone, state";
+        let mut zones = BTreeMap::<String, BTreeMap<String, i64>>::new();
+        for shard in &self.shards {
+            let rows: Vec<(String, String, i64)> =
+                sqlx::query_as(select).fetch_all(&shard.readers).await?;
+            for (zone, state, count) in rows {
+                *zones.entry(zone).or_default().entry(state).or_default() += count;
+            }
+        }
+        Ok(zones)
     }
 
     pub async fn open_order_ids(&self) -> Result<Vec<OrderId>> {

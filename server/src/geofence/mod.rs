@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hexrank_protocol::Id;
+use hexrank_protocol::{Area, Id};
 
 pub use ring::Rect;
 pub use shape::Shape;
@@ -24,6 +24,8 @@ use grid::Grid;
 pub struct Fence {
     pub key: AreaKey,
     pub id: Id,
+    /// As it was loaded.
+    pub definition: Arc<Area>,
     pub rules: Rules,
     pub shape: Shape,
     /// Where the pickups are that its queue supplies.
@@ -66,6 +68,11 @@ impl Fences {
 
     pub fn get(&self, key: AreaKey) -> Option<&Arc<Fence>> {
         self.by_key.get(&key)
+    }
+
+    /// In no order.
+    pub fn all(&self) -> impl Iterator<Item = &Fence> {
+        self.by_key.values().map(Arc::as_ref)
     }
 
     /// The best active area that contains `point`, of those that are open to the courier.

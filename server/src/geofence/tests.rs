@@ -22,11 +22,13 @@ fn polygon(rings: &[&[[f64; 2]]]) -> Result<Shape, String> {
 fn fences(outlines: &[Outline]) -> Fences {
     let fence = |(number, outline)| {
         let (key, shape) = (AreaKey(number), Shape::new(outline).unwrap());
+        let area = hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
         (
             key,
             Arc::new(Fence {
                 key,
                 id: Id::from(number),
+                definition: Arc::new(area.build()),
                 rules: Rules::DEFAULT,
                 shape,
                 serves: None,

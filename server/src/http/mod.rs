@@ -3,6 +3,7 @@
 
 mod areas;
 mod backend;
+mod console;
 mod endpoint;
 mod forward;
 mod guard;

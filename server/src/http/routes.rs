@@ -17,7 +17,7 @@ use super::endpoint::{Endpoint, parse, render};
 use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
-use super::{Backend, areas, nearby, pings, streams};
+use super::{Backend, areas, console, nearby, pings, streams};
 use crate::access::Role;
 
 /// Longer than an election, during which calls wait and do not fail.
@@ -121,6 +121,7 @@ pub fn router(backend: Backend) -> axum::Router {
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
+        .merge(console::data())
         .fallback(async || {
             Problem::from(Refusal::new(Code::NotFound, "there is no such route; see /openapi.json"))
         })
@@ -132,6 +133,7 @@ pub fn router(backend: Backend) -> axum::Router {
             )
         })
         .layer(from_fn_with_state(backend, guard))
+        .merge(console::files())
 }
 
 async fn readiness(

@@ -84,6 +84,7 @@ fn fence(key: AreaKey, AreaState { definition, rules, .. }: &AreaState) -> Arc<F
     Arc::new(Fence {
         key,
         id: definition.area_id.clone(),
+        definition: definition.clone(),
         rules: rules.clone(),
         shape: shape(&definition.outline),
         serves: definition.serves.as_ref().map(shape),

@@ -225,8 +225,12 @@ async fn a_batch_is_bundled_stacked_and_followed_up_within_the_couriers_capacity
 
     // The offer is taken back, and that is not held against Kim.
     shop.act(ANA, &unwanted, "cancel").await.ok();
-    eventually(async || shop.offer(KIM).await["orders"].as_array().unwrap().len() == 2).await;
-    shop.answer_offer(KIM, "accept").await.ok();
+    eventually(async || !shop.offer(KIM).await.to_string().contains(&unwanted)).await;
+    // The other two come free one after the other, and a round may fall between them.
+    if shop.answer_offer(KIM, "accept").await.ok()["orders"][1].is_null() {
+        shop.offer(KIM).await;
+        shop.answer_offer(KIM, "accept").await.ok();
+    }
 
     let stacked = shop.cooking(to_door(17.0), 0).await;
     let stops = shop.offer(KIM).await["stops"].take();

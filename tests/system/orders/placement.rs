@@ -13,7 +13,7 @@ use crate::{Served, eventually};
 async fn fifty_taps_on_two_instances_make_one_order_and_one_hold() {
     let stripe = FakeStripe::start(|| {}).await;
     let mut shop = Shop::open(&stripe.settings).await;
-    shop.instances.push(shop.spawn().unwrap());
+    shop.start_instance();
     let mut taps = Vec::new();
     for tap in 0..50 {
         shop.front = tap % 2;
@@ -110,6 +110,10 @@ async fn orders_are_sharded_by_customer_and_a_restaurant_still_has_one_list() {
     };
     eventually(async || (count("open=true").await, count("state=cancelled").await) == (19, 1))
         .await;
+    let counts = shop.get(OPS, "/v1/order-counts").await;
+    let zones = Vec::from_iter(counts["zones"].as_object().unwrap().values());
+    assert_eq!(zones, [&json!({ "awaiting_restaurant": 19 })]);
+    assert_eq!(shop.call(DELI, "GET /v1/order-counts", json!(null)).await.status, 403);
 
     placed.sort_by(|a, b| b.cmp(a));
     for who in [DELI, OPS] {

@@ -1,6 +1,4 @@
-//! The demonstration: cabs queue at an airport, and a dispatcher sends the head to each passenger.
-//!
-//! Cabs drive at many times their real speed, so that something happens every few seconds.
+//! Cabs queue at an airport, and a dispatcher sends the head to each passenger.
 
 use std::time::Duration;
 
@@ -13,9 +11,11 @@ use crate::id;
 use crate::map::{Random, Spot};
 
 const LOT: Spot = Spot::new(0.0, 0.0);
-const TOWN: Spot = Spot::new(-2500.0, 4000.0);
+/// Out of the reach of the city's dispatcher, whose offers cabs would not answer.
+const TOWN: Spot = Spot::new(-1200.0, -1400.0);
+const TOWN_M: f64 = 2000.0;
 const CABS: usize = 40;
-const STEP_M: f64 = 250.0;
+const STEP_M: f64 = 150.0;
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_BETWEEN_PASSENGERS: u64 = 4;
 /// Longer than the lot's heartbeat, so that the cab loses its place and then has it restored.
@@ -68,13 +68,13 @@ impl Airport {
             let (errand, spot, goal) = match number {
                 ..8 => (
                     Errand::Queueing,
-                    LOT.scattered(120.0 * number as f64, &mut random),
+                    LOT.scattered(70.0 * number as f64, &mut random),
                     LOT.scattered(60.0, &mut random),
                 ),
                 _ => (
                     Errand::Cruising,
-                    TOWN.scattered(3000.0, &mut random),
-                    TOWN.scattered(3000.0, &mut random),
+                    TOWN.scattered(TOWN_M, &mut random),
+                    TOWN.scattered(TOWN_M, &mut random),
                 ),
             };
             Cab {
@@ -113,7 +113,7 @@ impl Airport {
                 {
                     self.client.complete(ride).await.map(drop).or_else(tolerate_refusal)?;
                 }
-                cab.goal = TOWN.scattered(3000.0, &mut self.random);
+                cab.goal = TOWN.scattered(TOWN_M, &mut self.random);
             }
             cab.silent_steps = cab.silent_steps.saturating_sub(1);
             let fix = cab.spot.scattered(8.0, &mut self.random).position();
@@ -142,7 +142,7 @@ impl Airport {
                 Some(cab) => {
                     self.client.accept(reserved.offer_id).await?;
                     (cab.errand, cab.goal) =
-                        (Errand::Carrying(ride), TOWN.scattered(2000.0, &mut self.random));
+                        (Errand::Carrying(ride), TOWN.scattered(TOWN_M, &mut self.random));
                     return Ok(());
                 }
                 None => drop(self.client.decline(reserved.offer_id).await?),

@@ -1,0 +1,120 @@
+// The server itself: rates, latency, the cluster, counters and leases.
+
+import type { VNode } from "preact";
+import { between, quantile, rates, total } from "../api/metrics";
+import type { Cluster, Counter, Lease, Page } from "../api/state";
+import { useDesk } from "../context";
+import { count, milliseconds, span } from "../format";
+import { Badge, Failure, Figure, Meter, Title } from "../parts/show";
+import { Pager, Table, usePaging, type Column } from "../parts/table";
+import { usePoll } from "../poll";
+
+const RATES = { pings: "Pings", queries: "Reads", commands: "Commands", refusals: "Refusals" };
+const GAUGES = {
+  couriers: "Couriers",
+  queued_couriers: "In queues",
+  live_offers: "Live offers",
+  open_jobs: "Open jobs",
+  open_holds: "Open holds",
+  connections: "Connections",
+  backlog: "Backlog",
+};
+
+export function ServerPage(): VNode {
+  const { readings, session } = useDesk();
+  const syncMs = (share: number): (number | null)[] =>
+    between(readings, (before, now) => quantile(before, now, "log_sync_seconds", share)).map(
+      (it) => it && it * 1000,
+    );
+  const latencies = {
+    "Log sync, p50": syncMs(0.5),
+    "Log sync, p99": syncMs(0.99),
+    "Round trip from here": readings.map((it) => it.roundTripMs),
+  };
+  const node = session.node_id == null ? "a single server" : `node ${session.node_id}`;
+  return (
+    <>
+      <Title kind={`hexrank ${session.version}, ${node}`} text="Server" />
+      <div class="figures">
+        {Object.entries(RATES).map(([counter, name]) => {
+          const trend = rates(readings, counter);
+          return <Figure name={`${name} a second`} value={count(trend.at(-1))} trend={trend} />;
+        })}
+        {Object.entries(latencies).map(([name, trend]) => (
+          <Figure name={name} value={milliseconds(trend.at(-1))} trend={trend} />
+        ))}
+      </div>
+      <div class="figures">
+        {Object.entries(GAUGES).map(([gauge, name]) => (
+          <Figure name={name} value={count(total(readings.at(-1)!, gauge))} />
+        ))}
+      </div>
+      {session.node_id != null && <Nodes />}
+      <div class="halves">
+        <List<Counter>
+          name="Counters"
+          id={(it) => it.counter_id}
+          columns={[
+            { name: "Counter", cell: (it) => it.counter_id },
+            { name: "Full", cell: (it) => <Meter part={it.used} whole={it.limit} />, isEnd: true },
+            { name: "Used", cell: (it) => count(it.used), isEnd: true },
+            { name: "Of it held", cell: (it) => count(it.held), isEnd: true },
+            { name: "Limit", cell: (it) => count(it.limit), isEnd: true },
+          ]}
+        />
+        <List<Lease>
+          name="Leases"
+          id={(it) => it.name}
+          columns={[
+            { name: "Lease", cell: (it) => it.name },
+            { name: "Holder", cell: (it) => it.holder },
+            { name: "Token", cell: (it) => it.token, isEnd: true },
+            { name: "Runs out in", cell: (it) => span(null, it.expires_at), isEnd: true },
+          ]}
+        />
+      </div>
+    </>
+  );
+}
+
+function List<T>({ name, id, columns }: { name: string; id(row: T): string; columns: Column<T>[] }): VNode {
+  const { server } = useDesk();
+  const paging = usePaging();
+  const query = { after: paging.cursor, limit: 15 };
+  const page = usePoll(() => server.get<Page<T>>(`v1/${name.toLowerCase()}`, query), [paging.cursor]);
+  return (
+    <section>
+      <h2>{name}</h2>
+      <Failure of={page} />
+      <Table name={name} rows={page.data?.items} id={id} columns={columns} empty="There are none." />
+      <Pager paging={paging} next={page.data?.next} />
+    </section>
+  );
+}
+
+function Nodes(): VNode {
+  const { server } = useDesk();
+  // Only the leader knows how far behind each node is, and any node knows whether there is one.
+  const { data } = usePoll(async () => {
+    const own = await server.get<Cluster>("v1/cluster", { any_node: true });
+    return own.leader == null ? own : server.get<Cluster>("v1/cluster").catch(() => own);
+  }, []);
+  return (
+    <section>
+      <h2>Cluster{data && `, in term ${data.term}${data.leader == null ? " with no leader" : ""}`}</h2>
+      <Table
+        name="Nodes"
+        rows={data?.nodes}
+        id={(it) => it.node_id}
+        empty="It has not formed yet."
+        columns={[
+          { name: "Node", cell: (it) => it.node_id },
+          { name: "Address", cell: (it) => it.address },
+          { name: "Role", cell: (it) => <Badge name={it.role} /> },
+          { name: "Entries behind", cell: (it) => count(it.behind), isEnd: true },
+          { name: "Silent for", cell: (it) => milliseconds(it.silent_ms), isEnd: true },
+        ]}
+      />
+    </section>
+  );
+}

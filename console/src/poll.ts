@@ -1,0 +1,54 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+
+export interface Loop {
+  /** Starts a round at once, in place of any that is under way. */
+  now(): void;
+  stop(): void;
+}
+
+/**
+ * Runs rounds one after another while the page is in sight. A round says how long to pause after it,
+ * and asks `isCurrent` before it shows anything.
+ */
+export function repeat(round: (isCurrent: () => boolean) => Promise<number>): Loop {
+  let [timer, latest] = [0, 0];
+  const stop = (): void => {
+    clearTimeout(timer);
+    latest += 1;
+  };
+  const now = async (): Promise<void> => {
+    stop();
+    const mine = latest;
+    const pauseMs = document.hidden ? 300 : await round(() => mine === latest);
+    if (mine === latest) timer = setTimeout(now, pauseMs);
+  };
+  void now();
+  return { now, stop };
+}
+
+export interface Polled<T> {
+  /** The latest answer. It outlasts a failure. */
+  data?: T;
+  error?: Error;
+  refresh(): void;
+}
+
+/** Keeps an answer fresh, and starts over when one of `inputs` changes. */
+export function usePoll<T>(read: (last?: T) => Promise<T>, inputs: unknown[], pauseMs = 1000): Polled<T> {
+  const [outcome, setOutcome] = useState<{ data?: T; error?: Error }>({});
+  const loop = useRef<Loop | null>(null);
+  useEffect(() => {
+    let data: T | undefined;
+    loop.current = repeat(async (isCurrent) => {
+      try {
+        const fresh = await read(data);
+        if (isCurrent()) setOutcome({ data: (data = fresh) });
+      } catch (error) {
+        if (isCurrent()) setOutcome({ data, error: error as Error });
+      }
+      return pauseMs;
+    });
+    return loop.current.stop;
+  }, inputs);
+  return { ...outcome, refresh: () => loop.current?.now() };
+}

@@ -1,0 +1,173 @@
+// The real program on free ports, and Chromium looking at it.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { chromium } from "playwright-core";
+
+const TARGET = process.env.CARGO_TARGET_DIR ?? resolve(import.meta.dirname, "../../target");
+const PROGRAM = process.env.HEXRANK_TEST_PROGRAM ?? join(TARGET, "debug/hexrank");
+const ON_PATH = process.env.PATH.split(delimiter).map((folder) => join(folder, "chromium"));
+const CHROMIUM = process.env.HEXRANK_TEST_CHROMIUM ?? ON_PATH.find(existsSync);
+/** It only keeps a failure from hanging. */
+const PATIENCE_MS = 90_000;
+
+export const LOT = { lat: 37.616, lng: -122.386 };
+
+export async function freeAddress() {
+  const listener = createServer().listen(0, "127.0.0.1");
+  await once(listener, "listening");
+  const { port } = listener.address();
+  await once(listener.close(), "close");
+  return `127.0.0.1:${port}`;
+}
+
+export async function eventually(check) {
+  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(100)) {
+    try {
+      return await check();
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+  }
+}
+
+/** A folder, and all that is run in it. */
+export class Rig {
+  folder = mkdtempSync(join(tmpdir(), "hexrank-console-"));
+  options = { cwd: this.folder, env: { TMPDIR: this.folder, HEXRANK_JWT_SECRET: "s".repeat(32) } };
+  children = [];
+  faults = [];
+
+  constructor(test) {
+    test?.after(() => this.close());
+  }
+
+  run(line) {
+    return execFileSync(PROGRAM, line.split(" "), { ...this.options, stdio: "pipe" })
+      .toString()
+      .trim();
+  }
+
+  /** Returns the first line of JSON that says where it listens. */
+  async start(line, stream = "stderr") {
+    const child = spawn(PROGRAM, [...line.split(" "), "--json"], this.options);
+    this.children.push(child);
+    return new Promise((started, failed) => {
+      let said = "";
+      for (const name of ["stdout", "stderr"]) {
+        createInterface(child[name]).on("line", (text) => {
+          said = text;
+          if (name === stream && text.includes('"listen"')) started({ child, ...JSON.parse(text) });
+        });
+      }
+      child.on("close", () => failed(new Error(`hexrank ${line}: ${said}`)));
+    });
+  }
+
+  configure(toml) {
+    writeFileSync(join(this.folder, "hexrank.toml"), `[pings]\nposition_ttl_s = 3600\n${toml}`);
+    return this;
+  }
+
+  /** A second time, it is on the same HTTP port. */
+  async serve(flags = "--listen 127.0.0.1:0") {
+    this.server = await this.start(
+      `serve --config hexrank.toml --http ${this.server?.http ?? "127.0.0.1:0"} ${flags}`,
+    );
+    return this;
+  }
+
+  async call(path, body, method = body ? "POST" : "GET") {
+    const headers = this.token ? { authorization: `Bearer ${this.token}` } : {};
+    const response = await fetch(`http://${this.server.http}${path}`, {
+      method,
+      headers,
+      body: JSON.stringify(body),
+    });
+    const answer = await response.json();
+    assert.ok(response.ok, answer.detail);
+    return answer;
+  }
+
+  /** A circle that is joined at once, in this order, and never left by silence. */
+  async queueUp(id, couriers, properties = {}) {
+    const geometry = { type: "Point", coordinates: [LOT.lng, LOT.lat] };
+    properties = { radius_m: 100, dwell_s: 0, heartbeat_s: 3600, ...properties };
+    await this.call("/v1/pickup-areas", { type: "Feature", id, geometry, properties });
+    for (const courier_id of couriers)
+      await this.call("/v1/pings", [{ courier_id, event_ts: Date.now(), ...LOT }]);
+  }
+
+  /** So many couriers on a square of about 30 km, thicker toward its middle. */
+  async scatter(couriers) {
+    const offset = (number, step) => 0.15 * (((number * step) % 1) + ((number * step * Math.SQRT2) % 1) - 1);
+    const ping = (_, number) => ({
+      courier_id: `c${number}`,
+      event_ts: Date.now(),
+      lat: 48.85 + offset(number, Math.PI),
+      lng: 2.35 + 1.5 * offset(number, Math.E),
+    });
+    const pings = Array.from({ length: couriers }, ping);
+    await eventually(async () => {
+      const { results } = await this.call("/v1/pings", pings);
+      assert.ok(results.every(({ result }) => ["applied", "duplicate", "stale"].includes(result)));
+    });
+  }
+
+  async open(hash = "") {
+    assert.ok(CHROMIUM, "install chromium, or set HEXRANK_TEST_CHROMIUM");
+    this.browser ??= await chromium.launch({ executablePath: CHROMIUM });
+    const page = await this.browser.newPage({ viewport: { width: 1360, height: 820 } });
+    page.setDefaultTimeout(PATIENCE_MS);
+    page.on("pageerror", (error) => this.faults.push(error.stack));
+    page.on("console", (note) => note.text().includes("Content Security") && this.faults.push(note.text()));
+    // The console must need no network.
+    await page.route(
+      (url) => url.hostname !== "127.0.0.1",
+      (route) => {
+        this.faults.push(`it asked for ${route.request().url()}`);
+        return route.abort();
+      },
+    );
+    await page.goto(`http://${this.server.http}/${hash}`);
+    return page;
+  }
+
+  async close() {
+    await this.browser?.close();
+    const running = this.children.filter((child) => child.kill("SIGKILL"));
+    await Promise.all(running.map((child) => once(child, "close")));
+    rmSync(this.folder, { recursive: true });
+    assert.deepEqual(this.faults, []);
+  }
+}
+
+export async function sees(within, text) {
+  await within.getByText(text).first().waitFor();
+}
+
+export async function seesQueue(page, couriers) {
+  const links = page.getByRole("table", { name: "Queue" }).getByRole("link");
+  await eventually(async () => assert.deepEqual(await links.allTextContents(), couriers));
+}
+
+/** Presses Tab until `target` has the focus. */
+export async function tabTo(page, target) {
+  await target.waitFor();
+  for (let presses = 0; !(await target.evaluate((it) => it === document.activeElement)); presses++) {
+    assert.ok(presses < 100, "Tab never gets there");
+    await page.keyboard.press("Tab");
+  }
+}
+
+export async function pressOn(page, role, name) {
+  await tabTo(page, page.getByRole(role, { name, exact: true }));
+  await page.keyboard.press("Enter");
+}

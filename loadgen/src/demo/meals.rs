@@ -1,0 +1,59 @@
+//! Customers who order, with a dinner peak in the centre, and the restaurants that cook for them.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rand::RngExt;
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::order_path;
+use crate::map::Random;
+use crate::orders::api::{Api, Events, Token};
+use crate::orders::town::Restaurant;
+
+const DAY_S: u64 = 150;
+const DINNER_S: Range<u64> = 15..45;
+const BETWEEN_ORDERS: Duration = Duration::from_millis(900);
+const BETWEEN_DINNERS: Duration = Duration::from_millis(200);
+const FARTHEST_DOOR_M: f64 = 2200.0;
+const CUSTOMERS: u32 = 500;
+
+/// The first `central` restaurants are the centre's.
+pub async fn order(api: Arc<Api>, restaurants: Vec<Restaurant>, central: usize, mut random: Random) {
+    let started = Instant::now();
+    loop {
+        let is_dinner = DINNER_S.contains(&(started.elapsed().as_secs() % DAY_S));
+        let pause = sleep(if is_dinner { BETWEEN_DINNERS } else { BETWEEN_ORDERS });
+        let among = if is_dinner && random.random_bool(0.85) { central } else { restaurants.len() };
+        let restaurant = &restaurants[random.random_range(0..among)];
+        let door = restaurant.spot.scattered(FARTHEST_DOOR_M, &mut random);
+        let mut basket = restaurant.basket(door, &mut random);
+        if random.random_bool(0.02) {
+            basket["payment_method"] = "pm_card_declined".into();
+        }
+        let customer = format!("customer_{}", random.random_range(1..=CUSTOMERS));
+        let _ = api.post(&api.token("customer", &customer), "/v1/orders", basket).await;
+        pause.await;
+    }
+}
+
+pub async fn cook(api: Arc<Api>, token: Token, mut orders: Events, mut random: Random) {
+    let mut stoves = JoinSet::new();
+    while let Ok(Some(order)) = orders.next().await {
+        while stoves.try_join_next().is_some() {}
+        if order["state"] == "awaiting_restaurant" {
+            let (api, token, path) = (api.clone(), token.clone(), order_path(&order));
+            let [answer, cooking] =
+                [500..2500, 6000..16_000].map(|ms| Duration::from_millis(random.random_range(ms)));
+            stoves.spawn(async move {
+                sleep(answer).await;
+                api.post(&token, &format!("{path}/accept"), json!({})).await?;
+                sleep(cooking).await;
+                api.post(&token, &format!("{path}/ready"), json!({})).await
+            });
+        }
+    }
+}

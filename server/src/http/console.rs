@@ -1,0 +1,123 @@
+//! The web console's files, and the few reads that only it needs. These are no part of the API.
+
+use std::cmp::Reverse;
+
+use axum::Router;
+use axum::extract::{Extension, RawQuery};
+use axum::http::header;
+use axum::response::Response;
+use axum::routing::get;
+use hexrank_protocol::{GetArea, Token};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Backend;
+use super::endpoint::{Fields, parse};
+use super::problem::Problem;
+use crate::access::Role;
+use crate::engine::not_found;
+use crate::geofence::{Fence, Rect};
+use crate::sphere::UNITS_PER_DEGREE;
+
+/// Only its own script runs. Tiles and the order API may be anywhere.
+const POLICY: &str = "default-src 'self'; img-src * data:; connect-src *; \
+    base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+/// A map draws the largest so many.
+const MAX_AREAS_IN_VIEW: usize = 200;
+
+#[derive(Deserialize)]
+struct View {
+    south: f64,
+    west: f64,
+    north: f64,
+    east: f64,
+}
+
+/// They hold nothing of the state, and a browser sends no token for them.
+pub fn files() -> Router {
+    hexrank_console::FILES.iter().fold(Router::new(), |router, file| {
+        let headers = [
+            (header::CONTENT_TYPE, file.media_type),
+            (header::CONTENT_SECURITY_POLICY, POLICY),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+            (header::CACHE_CONTROL, "no-cache"),
+        ];
+        router.route(file.path, get((headers, file.text)))
+    })
+}
+
+pub fn data() -> Router {
+    Router::new()
+        .route("/console/session", get(session))
+        .route("/console/areas", get(areas_in_view))
+        .route("/console/area", get(area_as_loaded))
+}
+
+async fn session(Extension(backend): Extension<Backend>) -> Result<Response, Problem> {
+    backend.rights.require(Role::Read)?;
+    let (config, is_admin) = (&backend.node.config, backend.rights.require(Role::Admin).is_ok());
+    Ok(backend.respond(&json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "is_admin": is_admin,
+        "node_id": config.cluster.node_id,
+        "tiles_url": config.console.tiles_url,
+        "tiles_credit": config.console.tiles_credit,
+        "orders_url": config.console.orders_url,
+        "orders_token": config.console.orders_token.as_ref().filter(|_| is_admin).map(Token::expose),
+    })))
+}
+
+/// Without their outlines, which may be large. The box and the size tell when one has changed.
+async fn areas_in_view(
+    Extension(backend): Extension<Backend>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Problem> {
+    backend.rights.require(Role::Read)?;
+    let view: View = parse(Fields::Query(query.unwrap_or_default()))?;
+    let board = &backend.node.board;
+    let (fences, queues) = (board.fences.load_full(), board.queues.pin());
+    let mut found = Vec::from_iter(fences.all().filter(|it| boxes(it).any(|it| it.meets(&view))));
+    found.sort_unstable_by_key(|fence| (Reverse(fence.shape.size_m2().to_bits()), &fence.id));
+    let describe = |fence: &&Fence| -> Value {
+        json!({
+            "area_id": fence.id,
+            "name": fence.definition.name,
+            "status": fence.rules.status(),
+            "queue_length": queues.get(&fence.id).map_or(0, |line| line.members.len()),
+            "size_m2": fence.shape.size_m2(),
+            "corner": boxes(fence).next().map(|it| [it.south, it.west]),
+        })
+    };
+    let areas = Vec::from_iter(found.iter().take(MAX_AREAS_IN_VIEW).map(describe));
+    Ok(backend.respond(&json!({ "areas": areas, "in_view": found.len() })))
+}
+
+/// The API fills in the server's defaults and an operator's pause, which an edit must not make the area's own.
+async fn area_as_loaded(
+    Extension(backend): Extension<Backend>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Problem> {
+    backend.rights.require(Role::Read)?;
+    let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
+    let fences = backend.node.board.fences.load_full();
+    let fence = fences.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
+    Ok(backend.respond(&*fence.definition))
+}
+
+fn boxes(fence: &Fence) -> impl Iterator<Item = View> {
+    let degrees = |units: i64| units as f64 / UNITS_PER_DEGREE;
+    let parts = fence.shape.boxes().into_iter().flat_map(Rect::split_at_antimeridian);
+    parts.map(move |it| View {
+        south: degrees(it.south),
+        west: degrees(it.west),
+        north: degrees(it.north),
+        east: degrees(it.east),
+    })
+}
+
+impl View {
+    fn meets(&self, other: &Self) -> bool {
+        (self.south <= other.north && other.south <= self.north)
+            && (self.west <= other.east && other.west <= self.east)
+    }
+}
