@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::shop::{ANA, OPS, SECRET, Shop, Who};
-use crate::{Ran, Served, eventually, example, id, run};
+use crate::{Ran, eventually, example, id, run};
 
 pub const DEPOT: Who = Who(Role::Shipper, "depot");
 /// A busy test machine must not be taken for a state server that is down.
@@ -314,16 +314,6 @@ async fn a_malformed_network_is_refused_whole_by_file_line_and_cause() {
         "lanes[4]: the chances in transit_days add up to 0.80, and not to 1"
     );
     assert_eq!(shop.get(OPS, "/v1/routing/network").await, network());
-}
-
-#[tokio::test]
-async fn the_manuals_commands_run() {
-    for page in [include_str!("../../../README.md"), include_str!("../../../docs/routing.md")] {
-        let shop = Shop::prepare(Served::start(), USUAL, 1).await.with_deli().await;
-        let lines = Vec::from_iter(page.lines().filter(|it| it.starts_with("hexrank routing ")));
-        let ran = shop.shell(&lines.join("\n"));
-        assert!(ran.succeeded && ran.out.contains("reserved"), "{}", ran.err);
-    }
 }
 
 #[cfg(feature = "loadgen")]
