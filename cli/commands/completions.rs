@@ -14,7 +14,12 @@ impl Completions {
     pub fn run(self) -> Result<()> {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Arguments::command(), "hexrank", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut crate::Arguments::command(),
+            "hexrank",
+            &mut script,
+        );
         Ok(io::stdout().write_all(&script)?)
     }
 }

@@ -61,3 +61,7 @@ pub use error::Error;
 pub use hexrank_protocol::*;
 pub use streams::{Notice, Subscription};
 pub use tls::Tls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

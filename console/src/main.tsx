@@ -69,7 +69,7 @@ function Console(): VNode {
     sessionStorage.clear();
     setToken(null);
   };
-  return <Shell {...data} alarm={alarm} isLost={!!error} onSignOut={signOut} />;
+  return <Shell {...data} alarm={alarm} onSignOut={signOut} />;
 }
 
 render(<Console />, document.body.appendChild(document.createElement("div")));

@@ -1,4 +1,5 @@
 import { useEffect, useRef, useState } from "preact/hooks";
+import { Problem } from "./api/http";
 
 export interface Loop {
   /** Starts a round at once, in place of any that is under way. */
@@ -27,23 +28,28 @@ export function repeat(round: (isCurrent: () => boolean) => Promise<number>): Lo
 }
 
 export interface Polled<T> {
-  /** The latest answer. It outlasts a failure. */
+  /** The latest answer. It outlasts any failure but word that the thing is gone. */
   data?: T;
   error?: Error;
   refresh(): void;
 }
 
-/** Keeps an answer fresh, and starts over when one of `inputs` changes. */
+/**
+ * Keeps an answer fresh, and starts over when one of `inputs` changes. `read` is given its last
+ * answer unless it has failed since, as the server may then be another.
+ */
 export function usePoll<T>(read: (last?: T) => Promise<T>, inputs: unknown[], pauseMs = 1000): Polled<T> {
   const [outcome, setOutcome] = useState<{ data?: T; error?: Error }>({});
   const loop = useRef<Loop | null>(null);
   useEffect(() => {
-    let data: T | undefined;
+    let [data, last]: (T | undefined)[] = [];
     loop.current = repeat(async (isCurrent) => {
       try {
-        const fresh = await read(data);
-        if (isCurrent()) setOutcome({ data: (data = fresh) });
+        const fresh = await read(last);
+        if (isCurrent()) setOutcome({ data: (data = last = fresh) });
       } catch (error) {
+        if (error instanceof Problem && error.status === 404) data = undefined;
+        last = undefined;
         if (isCurrent()) setOutcome({ data, error: error as Error });
       }
       return pauseMs;

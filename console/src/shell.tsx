@@ -57,11 +57,10 @@ function useHash(): string {
 
 interface Props extends Omit<Desk, "atlas"> {
   alarm: string | null;
-  isLost: boolean;
   onSignOut(): void;
 }
 
-export function Shell({ server, session, readings, alarm, isLost, onSignOut }: Props): VNode {
+export function Shell({ server, session, readings, alarm, onSignOut }: Props): VNode {
   const hash = useHash();
   const [tab, page] = pageAt(hash);
   const hasMap = !WITHOUT_MAP.includes(tab);
@@ -94,14 +93,14 @@ export function Shell({ server, session, readings, alarm, isLost, onSignOut }: P
             ))}
           </nav>
           <Find />
-          <span class={`pulse ${isLost ? "bad" : "good"}`}>{isLost ? "No answer" : "Live"}</span>
+          <span class={`pulse ${alarm ? "bad" : "good"}`}>{alarm ? "Not live" : "Live"}</span>
           {!session.is_admin && <span class="badge">Read only</span>}
           {server.token && <button onClick={onSignOut}>Sign out</button>}
         </header>
         <div role="alert" class="alarm">
           {alarm}
         </div>
-        <div class={`work ${hasMap ? "with-map" : ""} ${isLost ? "stale" : ""}`}>
+        <div class={`work ${hasMap ? "with-map" : ""} ${alarm ? "stale" : ""}`}>
           <main key={hash} ref={panel} tabIndex={-1}>
             {page}
           </main>

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, LOT, pressOn, Rig, sees, seesQueue, tabTo } from "./rig.js";
+import { eventually, LOT, pressOn, Rig, sees, seesOnHover, seesQueue, tabTo } from "./rig.js";
 
 test("an operator moves, removes and pauses by keyboard alone, and the courier's page says why", async (t) => {
   const rig = await new Rig(t).configure("").serve();
@@ -48,12 +48,41 @@ test("a courier who fell silent is told so, and that the place is kept", async (
   const page = await rig.open("#/couriers/ana");
   await sees(page.locator(".answer"), "no ping came for longer than the heartbeat allows");
   await sees(page, "Kept for them until");
+  const geometry = { type: "Point", coordinates: [0, 0] };
+  await rig.call("/v1/pickup-areas", {
+    type: "Feature",
+    id: "far",
+    geometry,
+    properties: { radius_m: 50, dwell_s: 0 },
+  });
+  await rig.call("/v1/pings", [{ courier_id: "ana", event_ts: Date.now(), lat: 0.0001, lng: 0 }]);
+  await sees(page.locator(".answer"), "they joined a queue afresh");
+});
+
+test("what is gone, or cannot be read, is not shown as live", async (t) => {
+  const rig = await new Rig(t).configure("").serve();
+  await rig.queueUp("lot", ["ana"]);
+  const page = await rig.open("#/areas/lot");
+  await seesQueue(page, ["ana"]);
+  await rig.call("/v1/pickup-areas/lot", {}, "DELETE");
+  await sees(page, 'there is no area "lot"');
+  await page.getByRole("button", { name: "Pause" }).waitFor({ state: "detached" });
+  await page.route("**/v1/counts", (route) => route.fulfill({ status: 503 }));
+  await page.locator("[data-failing]").waitFor();
+  await page.unroute("**/v1/counts");
+  await page.locator("[data-failing]").waitFor({ state: "detached" });
 });
 
 test("an edit changes what was typed and nothing else, and a refused one loses nothing", async (t) => {
   const rig = await new Rig(t).configure("[areas]\ncooldown_s = 77").serve();
   const serves = { type: "Point", coordinates: [LOT.lng, LOT.lat], radius_m: 900 };
-  await rig.queueUp("lot", ["ana"], { city_id: "sf", serves, on_miss: "tail", queue_only: true });
+  await rig.queueUp("lot", ["ana"], {
+    name: " North\nlot",
+    city_id: "sf",
+    serves,
+    on_miss: "tail",
+    queue_only: true,
+  });
   await rig.call("/v1/pickup-areas/lot/pause", { author: "dee", reason: "storm" });
   const before = await rig.call("/console/area?area_id=lot");
   const page = await rig.open("#/edit-area/lot");
@@ -144,6 +173,6 @@ test("users' text stays text", async (t) => {
   await page.getByRole("table").getByRole("link", { name: courier }).click();
   await staysText(page.getByRole("application"), courier);
   await staysText(page, "Jobs, of 2 at most");
-  await page.getByRole("application").hover();
+  await seesOnHover(page, `${courier} · Available`);
   await staysText(page.getByRole("application"), `${courier} · Available`);
 });

@@ -153,6 +153,15 @@ export async function sees(within, text) {
   await within.getByText(text).first().waitFor();
 }
 
+/** The map looks at what is under the mouse only when that moves. */
+export async function seesOnHover(page, text) {
+  const map = page.getByRole("application");
+  await eventually(async () => {
+    await map.hover();
+    await map.getByText(text).waitFor({ timeout: 300 });
+  });
+}
+
 export async function seesQueue(page, couriers) {
   const links = page.getByRole("table", { name: "Queue" }).getByRole("link");
   await eventually(async () => assert.deepEqual(await links.allTextContents(), couriers));

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
-import { eventually, freeAddress, pressOn, Rig, sees, seesQueue } from "./rig.js";
+import { eventually, freeAddress, pressOn, Rig, sees, seesOnHover, seesQueue } from "./rig.js";
 
 async function signIn(page, token) {
   await page.getByLabel("Token").fill(token);
@@ -35,11 +35,15 @@ test("it asks for each tier's token, and offers changes only to an admin", async
 
   await pressOn(page, "link", "Orders");
   await sees(page, `Nothing answers at http://${orders}`);
-  await rig.start(`orders serve --listen ${orders} --server ${rig.server.listen} --token ${admin}`);
+  const api = await rig.start(
+    `orders serve --listen ${orders} --server ${rig.server.listen} --token ${admin}`,
+  );
   await signIn(page, rig.run("orders token --role customer --subject ana"));
-  await sees(page.getByRole("main").getByRole("alert"), "operator");
+  await sees(page.getByRole("main").getByRole("alert"), "the role customer may not");
   await signIn(page, rig.run("orders token --role operator --subject dee"));
   await sees(page, "There are none.");
+  api.child.kill("SIGKILL");
+  await sees(page, "Lost the order API");
 });
 
 test("it says when the server is gone or stands still, and goes on when it is back", async (t) => {
@@ -86,8 +90,7 @@ test("100,000 couriers are cells, and become dots that open a courier when zoome
   await sees(page, "100,000 in view");
   const scale = page.getByText("in a cell");
   await scale.waitFor();
-  await page.getByRole("application").hover();
-  await sees(page.getByRole("application"), /^[\d,]+ in 8[0-9a-f]{14}$/);
+  await seesOnHover(page, /^[\d,]+ in 8[0-9a-f]{14}$/);
 
   await page.getByRole("application").focus();
   await eventually(async () => {

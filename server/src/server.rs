@@ -29,6 +29,7 @@ pub enum Error {
     Refused(String),
     /// An address cannot be listened on.
     #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
     Listen {
         /// The address as it was given.
         address: String,

@@ -3,6 +3,7 @@
 //! The pages are `README.md` and `docs/*.md`. Running them needs bash, curl and openssl.
 #![cfg(all(feature = "orders", feature = "loadgen"))]
 
+mod configs;
 mod names;
 mod page;
 mod script;

@@ -35,7 +35,10 @@ fn the_page_is_open_to_all_and_the_order_token_only_to_an_admin() {
         let session: Value = serde_json::from_str(&text).unwrap();
         json!([session["is_admin"], session["orders_token"]])
     };
-    assert_eq!([session(read), session(admin)], [json!([false, null]), json!([true, "for-orders"])]);
+    assert_eq!(
+        [session(read), session(admin)],
+        [json!([false, null]), json!([true, "for-orders"])]
+    );
 }
 
 #[test]
@@ -51,7 +54,8 @@ fn a_view_has_the_largest_areas_that_it_meets_on_either_side_of_the_antimeridian
     assert_eq!(server.send("POST", "/v1/pickup-areas", all).0, 200);
 
     let view = |west: f64, east: f64| {
-        let seen = server.get(&format!("/console/areas?south=-1&north=1&west={west}&east={east}")).1;
+        let seen =
+            server.get(&format!("/console/areas?south=-1&north=1&west={west}&east={east}")).1;
         let areas = seen["areas"].as_array().unwrap();
         json!([seen["in_view"], areas.len(), areas.last().map(|it| &it["area_id"])])
     };

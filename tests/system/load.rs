@@ -63,4 +63,3 @@ fn a_trace_is_shifted_to_now_and_sped_up() {
     assert_eq!(server.metric("hexrank_late_pings_total"), 0.0);
     assert_eq!(server.json("courier show ana")["status"], "on_trip");
 }
-

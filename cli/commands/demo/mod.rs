@@ -11,6 +11,7 @@ use hexrank_loadgen::{Airport, City};
 use hexrank_orders::{Role, Service};
 use hexrank_server::{Config, Error, Server};
 use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::remote::Remote;
 use crate::{output, runtime};
@@ -39,11 +40,13 @@ impl Demo {
         runtime::raise_descriptor_limit();
         tokio::runtime::Runtime::new()?.block_on(async {
             let (stop, folder) = (runtime::stop_signal()?, tempfile::tempdir()?);
+            let mut terminal_closed = signal(SignalKind::hangup())?;
             let tiers = Tiers::start(folder.path()).await?;
             let outcome = tokio::select! {
                 outcome = self.play(&tiers, remote.json) => outcome,
                 () = tokio::time::sleep(self.duration_s.map_or(Duration::MAX, Into::into)) => Ok(()),
                 () = stop => Ok(()),
+                _ = terminal_closed.recv() => Ok(()),
             };
             tiers.orders.shut_down().await;
             tiers.server.shut_down()?;
@@ -54,7 +57,8 @@ impl Demo {
     async fn play(&self, tiers: &Tiers, json: bool) -> Result<()> {
         let client = Client::connect(tiers.server.listen_address().to_string()).await?;
         let airport = Airport::open(client.clone(), self.seed).await?;
-        let city = City::open(&tiers.orders.address().to_string(), &tiers.jwt_secret, self.seed).await?;
+        let city =
+            City::open(&tiers.orders.address().to_string(), &tiers.jwt_secret, self.seed).await?;
         tiers.introduce(json)?;
         tokio::select! {
             Err(error) = airport.run() => Err(error.into()),
@@ -67,10 +71,12 @@ impl Tiers {
     async fn start(folder: &Path) -> Result<Self> {
         let mut orders = hexrank_orders::Config::from_toml(City::SETTINGS)?;
         // Each tier is told the other's address, so this port is chosen before either starts.
-        let port = TcpListener::bind(&orders.listen).or_else(|_| TcpListener::bind("127.0.0.1:0"))?;
+        let port =
+            TcpListener::bind(&orders.listen).or_else(|_| TcpListener::bind("127.0.0.1:0"))?;
         orders.listen = port.local_addr()?.to_string();
         let jwt_secret = format!("{:032x}", rand::random::<u128>());
-        let operator = hexrank_orders::token(&jwt_secret, Role::Operator, Id::new("console")?, TOKEN_LIFE)?;
+        let operator =
+            hexrank_orders::token(&jwt_secret, Role::Operator, Id::new("console")?, TOKEN_LIFE)?;
 
         let mut anywhere = Config::ephemeral(&folder.join("state"));
         anywhere.console.orders_url = Some(format!("http://{}", orders.listen));
@@ -83,7 +89,8 @@ impl Tiers {
         }?;
 
         orders.databases = vec![folder.join("orders.db").display().to_string()];
-        (orders.server, orders.jwt_secret) = (server.listen_address().to_string(), jwt_secret.clone());
+        (orders.server, orders.jwt_secret) =
+            (server.listen_address().to_string(), jwt_secret.clone());
         drop(port);
         Ok(Self { server, orders: Service::start(orders).await?, jwt_secret })
     }
@@ -117,7 +124,8 @@ The state server is on {listen}, and the order API on {api}. In another terminal
 
 Ctrl-C stops it and deletes its data.
 ",
-            lot.lat, lot.lng,
+            lot.lat,
+            lot.lng,
         )?)
     }
 }

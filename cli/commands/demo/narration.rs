@@ -16,7 +16,8 @@ pub async fn narrate(client: &Client, city: &City, json: bool) -> Result<()> {
     let (started, mut seen, mut meals, mut batching) = (Instant::now(), 0, 0u64, Vec::new());
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        let events = client.call(ListEvents::builder().after(seen).limit(10_000).build()).await?.events;
+        let events =
+            client.call(ListEvents::builder().after(seen).limit(10_000).build()).await?.events;
         seen = events.last().map_or(seen, |event| event.seq);
         if json {
             events.iter().try_for_each(|event| output::print(event, true))?;
@@ -34,7 +35,11 @@ pub async fn narrate(client: &Client, city: &City, json: bool) -> Result<()> {
         if let Ok(now) = city.batching_zones().await {
             let before = std::mem::replace(&mut batching, now);
             let begun = batching.iter().filter(|zone| !before.contains(zone));
-            lines.extend(begun.map(|zone| format!("zone {zone} is short of couriers, and goes into batch mode")));
+            lines.extend(
+                begun.map(|zone| {
+                    format!("zone {zone} is short of couriers, and goes into batch mode")
+                }),
+            );
             let ended = before.iter().filter(|zone| !batching.contains(zone));
             lines.extend(ended.map(|zone| format!("zone {zone} goes back to single offers")));
         }
@@ -55,8 +60,12 @@ fn at_the_airport(event: &Event) -> Option<String> {
     let cab = event.courier_id.as_ref().filter(|id| id.as_str().starts_with("cab_"))?;
     let ride = event.jobs.first().map_or("a ride", Id::as_str);
     Some(match (event.kind, event.reason) {
-        (EventKind::Joined, Reason::Restored) => format!("{cab} is heard again, and gets its old place back"),
-        (EventKind::Left, Reason::Expired) => format!("{cab} has gone silent; its place is kept for it"),
+        (EventKind::Joined, Reason::Restored) => {
+            format!("{cab} is heard again, and gets its old place back")
+        }
+        (EventKind::Left, Reason::Expired) => {
+            format!("{cab} has gone silent; its place is kept for it")
+        }
         (EventKind::Left, Reason::Matched) => return None,
         (EventKind::Left, reason) => format!("{cab} leaves the queue: {reason}"),
         (EventKind::Offer, Reason::Accepted) => format!("{cab} accepts {ride} at the airport"),

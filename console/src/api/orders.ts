@@ -33,6 +33,11 @@ export interface OrderEvent {
   rationale?: { mode: string; candidates: { courier_id: string; offered: boolean }[]; stops: unknown[] };
 }
 
+export interface Alerts {
+  orders: Order[];
+  steps: { order_id: string; step: string; failures: number; last_error: string }[];
+}
+
 export interface OrderCounts {
   zones: Record<string, Partial<Record<OrderState, number>>>;
 }

@@ -56,14 +56,18 @@ export class Atlas {
     this.listen();
     const resizing = new ResizeObserver(() => frame.hidden || map.invalidateSize());
     resizing.observe(frame);
-    // The shell says when the server is lost; the layers only try again.
-    const keep = (draw: (isCurrent: () => boolean) => Promise<number>): Loop =>
-      repeat(async (isCurrent) => (frame.hidden ? 200 : draw(isCurrent).catch(() => RETRY_MS)));
-    this.loops = [
-      keep((isCurrent) => this.fleet.draw(isCurrent)),
-      keep((isCurrent) => this.areas.draw(isCurrent)),
-    ];
-    const aiming = keep(() => this.aim());
+    const failing = new Set<object>();
+    const keep = (layer: FleetLayer | AreaLayer): Loop =>
+      repeat(async (isCurrent) => {
+        if (frame.hidden) return 200;
+        const pauseMs = await layer.draw(isCurrent).catch(() => null);
+        if (pauseMs == null) failing.add(layer);
+        else failing.delete(layer);
+        frame.toggleAttribute("data-failing", failing.size > 0);
+        return pauseMs ?? RETRY_MS;
+      });
+    this.loops = [keep(this.fleet), keep(this.areas)];
+    const aiming = repeat(() => this.aim(frame));
     return () => {
       [...this.loops, aiming, this.fleet].forEach((it) => it.stop());
       resizing.disconnect();
@@ -99,9 +103,10 @@ export class Atlas {
   }
 
   /** Until there is something to see, or the user or a page has chosen a view. */
-  private async aim(): Promise<number> {
-    if (!this.isAimed) await this.showFleet(() => !this.isAimed);
-    return RETRY_MS;
+  private async aim(frame: HTMLElement): Promise<number> {
+    const isWanted = (): boolean => !this.isAimed && !frame.hidden;
+    if (isWanted()) await this.showFleet(isWanted).catch(() => {});
+    return frame.hidden ? 200 : RETRY_MS;
   }
 
   private listen(): void {

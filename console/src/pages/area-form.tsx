@@ -61,13 +61,15 @@ function AreaForm({ loaded, inForce }: Props): VNode {
     const latest = await server.get<Area>("console/area", { area_id: id }).catch(absent);
     if (latest && !loaded) throw new Error(`There is an area with the id ${id} already.`);
     if (loaded && !latest) throw new Error("This area has been deleted meanwhile.");
-    const name = String(fields.get("name")).trim() || null;
+    const name = String(fields.get("name"));
+    // A field drops the line ends of what it is given.
+    const isRenamed = name !== (loaded?.name ?? "").replace(/[\r\n]/g, "");
     const area: Area = {
       city_id: null,
       serves: null,
       ...latest,
       area_id: id,
-      name: latest && name === loaded?.name ? latest.name : name,
+      name: latest && !isRenamed ? latest.name : name.trim() || null,
       outline: latest && !corners.length ? latest.outline : polygon(corners),
       policy: { ...latest?.policy, ...changedPolicy(fields, loaded?.policy) },
     };

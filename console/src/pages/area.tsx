@@ -17,7 +17,8 @@ import { OperatorDialog, type Intervention } from "./area-actions";
 const PAGE_LEN = 25;
 
 async function reservationOf(server: Api, { courier_id }: Member): Promise<[string, Offer | null]> {
-  const { offer_id } = await server.get<Courier>(url`v1/couriers/${courier_id}`);
+  const courier = await server.get<Courier>(url`v1/couriers/${courier_id}`).catch(absent);
+  const offer_id = courier?.offer_id;
   return [courier_id, offer_id ? await server.get<Offer>(url`v1/offers/${offer_id}`).catch(absent) : null];
 }
 
@@ -29,14 +30,14 @@ async function readWaits(
   const queue = await server.get<Queue>(`${path}/queue`, { limit: 1 });
   const offset = Math.max(0, queue.queue_length - 1);
   const [last] = (await server.get<Queue>(`${path}/queue`, { limit: 1, offset })).couriers;
-  const tail = last ? await server.get<Place>(url`v1/couriers/${last.courier_id}/place`) : null;
+  const tail = last ? await server.get<Place>(url`v1/couriers/${last.courier_id}/place`).catch(absent) : null;
   return { head: queue.couriers[0], tail, queue };
 }
 
 export function AreaPage({ id }: { id: string }): VNode {
   const { server, session, atlas } = useDesk();
   const path = url`v1/pickup-areas/${id}`;
-  const area = usePoll(() => server.get<Area>(path), [], 5000);
+  const area = usePoll(() => server.get<Area>(path), [], 2000);
   const waits = usePoll(() => readWaits(server, path), []);
   const [intervention, setIntervention] = useState<Intervention | null>(null);
   useFocus(area.data && outlineBounds(area.data.outline), 16.5);
@@ -93,12 +94,13 @@ function Line({ name, path, act }: LineProps): VNode {
   const { server } = useDesk();
   const paging = usePaging<number>();
   const [offset, waitlist] = [paging.cursor ?? 0, name === "Waitlist"];
-  const { data } = usePoll(async () => {
+  const polled = usePoll(async () => {
     const queue = await server.get<Queue>(`${path}/queue`, { limit: PAGE_LEN, offset, waitlist });
     const reserved = queue.couriers.filter((member) => member.state === "reserved");
     return { ...queue, offers: new Map(await Promise.all(reserved.map((it) => reservationOf(server, it)))) };
   }, [offset]);
 
+  const { data } = polled;
   const note = (member: Member): ComponentChildren => {
     const offer = data?.offers.get(member.courier_id);
     const what =
@@ -139,6 +141,7 @@ function Line({ name, path, act }: LineProps): VNode {
   return (
     <section>
       <h2>{name}</h2>
+      <Failure of={polled} />
       <Table
         name={name}
         rows={data?.couriers}

@@ -46,7 +46,7 @@ export function CourierPage({ id }: { id: string }): VNode {
       )}
       {departure && (
         <section class="answer">
-          <h2>Why they last lost a place</h2>
+          <h2>Why they last left a queue</h2>
           <p>{tell(departure)}</p>
           <small>
             {clock(departure.at)}, at <AreaLink id={departure.area_id!} />

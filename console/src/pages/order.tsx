@@ -14,7 +14,7 @@ import { useOrders } from "../parts/with-orders";
 import { usePoll } from "../poll";
 
 function tell({ cause, state, rationale }: OrderEvent): string {
-  if (!rationale) return words(cause ?? state);
+  if (!rationale) return cause ?? words(state);
   const offered = rationale.candidates.filter((it) => it.offered).map((it) => it.courier_id);
   const trip = rationale.stops.length > 2 ? `, on a trip of ${rationale.stops.length} stops` : "";
   return `Offered to ${offered.join(", ") || "a courier"} (${rationale.mode}${trip})`;

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
 import { url } from "../api/http";
-import { OPEN_STATES, type Order, type OrderCounts, type OrderState } from "../api/orders";
+import { OPEN_STATES, type Alerts, type Order, type OrderCounts, type OrderState } from "../api/orders";
 import { count, money, span, words } from "../format";
 import { Badge, Failure, Meter, Title } from "../parts/show";
 import { Pager, Table, usePaging } from "../parts/table";
@@ -13,7 +13,7 @@ export function OrdersPage(): VNode {
   const [state, setState] = useState<OrderState | null>(null);
   const paging = usePaging();
   const counts = usePoll(() => api.get<OrderCounts>("v1/order-counts"), [], 2000);
-  const alerts = usePoll(() => api.get<{ orders: Order[] }>("v1/alerts"), [], 5000);
+  const alerts = usePoll(() => api.get<Alerts>("v1/alerts"), [], 5000);
   const query = { state, open: state ? null : true, after: paging.cursor, limit: 25 };
   const list = usePoll(
     () => api.get<{ orders: Order[]; next: string | null }>("v1/orders", query),
@@ -43,7 +43,7 @@ export function OrdersPage(): VNode {
   return (
     <>
       <Title text="Orders" />
-      <Failure of={list} />
+      <Failure of={[list, counts, alerts].find((it) => it.error) ?? list} />
       <div class="legend" role="radiogroup" aria-label="State">
         {choice(null, open)}
         {OPEN_STATES.map((name) => choice(name, inState(name)))}
@@ -54,6 +54,29 @@ export function OrdersPage(): VNode {
         <section>
           <h2>Need a person</h2>
           <OrderTable name="Alerts" orders={alerts.data.orders} />
+        </section>
+      )}
+      {!!alerts.data?.steps.length && (
+        <section>
+          <h2>Steps that keep failing</h2>
+          <Table
+            name="Failing steps"
+            rows={alerts.data.steps}
+            id={(it) => it.order_id + it.step}
+            empty=""
+            columns={[
+              {
+                name: "Step",
+                cell: (it) => (
+                  <>
+                    <a href={url`#/orders/${it.order_id}`}>{it.step}</a>
+                    <small>{it.last_error}</small>
+                  </>
+                ),
+              },
+              { name: "Failures", cell: (it) => count(it.failures), isEnd: true },
+            ]}
+          />
         </section>
       )}
       <section>

@@ -9,20 +9,20 @@ import { usePoll } from "../poll";
 const DAY_MS = 86_400_000;
 
 function rule({ effect, scope }: Override): string {
-  const what = typeof effect === "string" ? words(effect) : `Add ${count(effect.adjust_minor)} to`;
-  const lists = Object.values(scope).filter((names) => names.length);
-  return `${what} ${lists.map((names) => names.join(" or ")).join(" with ")}`;
+  const what =
+    typeof effect === "string"
+      ? words(effect)
+      : `Score ${effect.adjust_minor > 0 ? "+" : ""}${count(effect.adjust_minor)}`;
+  const lists = Object.entries(scope).filter(([, names]) => names.length);
+  return `${what} · ${lists.map(([kind, names]) => `${kind}: ${names.join(", ")}`).join(" · ")}`;
 }
 
 export function RoutingPage(): VNode {
   const api = useOrders();
   const since = (): string => new Date(Date.now() - DAY_MS).toISOString();
-  const { data: report } = usePoll(
-    () => api.get<RoutingReport>("v1/routing/report", { since: since() }),
-    [],
-    10_000,
-  );
+  const reported = usePoll(() => api.get<RoutingReport>("v1/routing/report", { since: since() }), [], 10_000);
   const polled = usePoll(() => api.get<{ overrides: Override[] }>("v1/routing/overrides"), [], 3000);
+  const report = reported.data;
   const name = (it: Override): VNode => (
     <>
       <b>{it.override_id}</b>
@@ -34,7 +34,7 @@ export function RoutingPage(): VNode {
   return (
     <>
       <Title text="Shipment routing" />
-      <Failure of={polled} />
+      <Failure of={polled.error ? polled : reported} />
       {report && (
         <section>
           <h2>The last 24 hours</h2>

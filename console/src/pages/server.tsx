@@ -95,13 +95,15 @@ function List<T>({ name, id, columns }: { name: string; id(row: T): string; colu
 function Nodes(): VNode {
   const { server } = useDesk();
   // Only the leader knows how far behind each node is, and any node knows whether there is one.
-  const { data } = usePoll(async () => {
+  const polled = usePoll(async () => {
     const own = await server.get<Cluster>("v1/cluster", { any_node: true });
     return own.leader == null ? own : server.get<Cluster>("v1/cluster").catch(() => own);
   }, []);
+  const { data } = polled;
   return (
     <section>
       <h2>Cluster{data && `, in term ${data.term}${data.leader == null ? " with no leader" : ""}`}</h2>
+      <Failure of={polled} />
       <Table
         name="Nodes"
         rows={data?.nodes}

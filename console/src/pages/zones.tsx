@@ -42,7 +42,10 @@ export function ZonesPage(): VNode {
     [paging.cursor],
   );
   const counts = usePoll(() => api.get<OrderCounts>("v1/order-counts"), [], 2000);
-  const mapped = page.data?.zones.filter((zone) => zone.cells.length) ?? [];
+  // Those in batch mode are drawn last, and so on top.
+  const mapped = (page.data?.zones ?? [])
+    .filter((zone) => zone.cells.length)
+    .sort((a, b) => b.mode.localeCompare(a.mode));
   useFocus(
     mapped.length ? L.latLngBounds(mapped.flatMap((it) => it.cells.flatMap(cellCorners))) : undefined,
     14,
@@ -67,7 +70,7 @@ export function ZonesPage(): VNode {
     <>
       <Title text="Dispatch zones" />
       <p class="quiet">A busy zone batches its orders while more are pending than couriers are idle.</p>
-      <Failure of={page} />
+      <Failure of={page.error ? page : counts} />
       <Table
         name="Zones"
         rows={page.data?.zones}

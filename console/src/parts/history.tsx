@@ -5,16 +5,15 @@ import type { Page, QueueEvent } from "../api/state";
 import { useDesk } from "../context";
 import { clock, words } from "../format";
 import { usePoll } from "../poll";
-import { AreaLink, CourierLink, Timeline } from "./show";
+import { AreaLink, CourierLink, Failure, Timeline } from "./show";
 
 const SHOWN = 20;
-const LOSSES = ["left", "left_waitlist", "forfeited"];
 
 const WHY_GONE: Record<string, string> = {
   expired: "no ping came for longer than the heartbeat allows",
   left_area: "they stayed outside the area past the grace",
   offline: "they went offline",
-  matched: "they took a job",
+  matched: "they took a job or went on a trip",
   ineligible: "they were blocked, or lack a required tag",
   missed: "they missed too many reservations",
   manual: "an operator removed them",
@@ -27,38 +26,58 @@ const HAPPENINGS: Record<string, string> = {
   "joined with_pass": "Joined with a priority pass",
   "joined admitted": "Was admitted from the waitlist",
   "waitlisted dwelled": "Found the queue full, and joined the waitlist",
-  "member leaving": "Strayed outside, and the grace began",
-  "member returned": "Came back within the grace",
-  "member manual": "Was moved by an operator",
-  "member missed": "Was moved back for missing a reservation",
+  "member manual": "Was moved",
+  "member missed": "Missed a reservation, and was moved back",
   "offer declined": "Declined a reservation",
   "offer expired": "Let a reservation lapse",
   "pass created": "Was granted a priority pass",
-  "forfeited expired": "Lost the place kept for them: they were not heard again in time",
+  "pass consumed": "Used a priority pass",
+  "pass cancelled": "Had a priority pass revoked",
+  "pass expired": "Let a priority pass run out",
+  "waitlisted with_pass": "Found the queue full, and joined the waitlist with a pass",
+  "waitlisted restored": "Was heard again, and joined the waitlist of a full queue",
+};
+
+const LOSSES: Record<string, string> = {
+  left: "Left the queue",
+  left_waitlist: "Left the waitlist",
+  forfeited: "Lost the place kept for them",
 };
 
 export function tell({ type, reason, position, by }: QueueEvent): string {
-  const what =
-    type === "left"
-      ? "Left the queue"
-      : type === "left_waitlist"
-        ? "Left the waitlist"
-        : "Lost the place kept for them";
-  const at = position ? ` at position ${position}` : "";
-  const known = HAPPENINGS[`${type} ${reason}`];
+  const where = position ? ` ${type === "member" ? "to" : "at"} position ${position}` : "";
   const plainly = words(reason).toLowerCase();
-  const sentence = known
-    ? known + (type === "forfeited" ? "" : at)
-    : LOSSES.includes(type)
-      ? `${what}${at}: ${WHY_GONE[reason] ?? plainly}`
-      : `${words(type)} ${plainly}`;
+  const isRejoin = type === "forfeited" && reason === "left_area";
+  const why = isRejoin ? "they joined a queue afresh" : (WHY_GONE[reason] ?? plainly);
+  const sentence = LOSSES[type]
+    ? `${LOSSES[type]}${where}: ${why}`
+    : (HAPPENINGS[`${type} ${reason}`] ?? `${words(type)} ${plainly}`) + where;
   return by.author ? `${sentence}. ${by.author}: “${by.note}”` : `${sentence}.`;
+}
+
+function inArea(event: QueueEvent): VNode {
+  return (
+    <>
+      {tell(event)}
+      <small>{event.area_id && <AreaLink id={event.area_id} />}</small>
+    </>
+  );
+}
+
+function byCourier(event: QueueEvent): VNode {
+  const sentence = tell(event);
+  if (!event.courier_id) return <>{sentence}</>;
+  return (
+    <>
+      <CourierLink id={event.courier_id} /> {sentence.charAt(0).toLowerCase() + sentence.slice(1)}
+    </>
+  );
 }
 
 /** `path` is that of the courier or the area, and each line names the other. */
 export function History({ path, names }: { path: string; names: "area" | "courier" }): VNode | null {
   const { server } = useDesk();
-  const { data } = usePoll(
+  const polled = usePoll(
     async (last: QueueEvent[] = []) => {
       const query = { after: last.at(-1)?.seq, limit: 100_000 };
       const { items } = await server.get<Page<QueueEvent>>(`${path}/history`, query);
@@ -66,20 +85,16 @@ export function History({ path, names }: { path: string; names: "area" | "courie
     },
     [path],
   );
-  const moments = data?.map((event) => ({
+  const moments = polled.data?.map((event) => ({
     key: event.seq,
     time: clock(event.at),
-    isBad: LOSSES.includes(event.type) && event.reason !== "matched",
-    text: (
-      <>
-        {names === "area" && event.area_id && <AreaLink id={event.area_id} />}
-        {names === "courier" && event.courier_id && <CourierLink id={event.courier_id} />} {tell(event)}
-      </>
-    ),
+    isBad: event.type in LOSSES && event.reason !== "matched",
+    text: names === "area" ? inArea(event) : byCourier(event),
   }));
   return moments ? (
     <section>
       <h2>History</h2>
+      <Failure of={polled} />
       <Timeline moments={moments} />
     </section>
   ) : null;

@@ -38,7 +38,7 @@ export function AreaLink({ id, name }: { id: string; name?: string | null }): VN
 
 export function Failure({ of }: { of: Polled<unknown> }): VNode | null {
   return of.error ? (
-    <p role="status" class="notice bad">
+    <p role="status" class="notice bad failure">
       {of.error.message}
     </p>
   ) : null;

@@ -2,6 +2,7 @@ import { createContext, type VNode } from "preact";
 import { useContext, useMemo } from "preact/hooks";
 import { Api, Problem } from "../api/http";
 import { useDesk } from "../context";
+import { clock } from "../format";
 import { usePoll } from "../poll";
 import { SignIn, useToken } from "./sign-in";
 
@@ -18,7 +19,7 @@ export function WithOrders({ children }: { children: VNode }): VNode | null {
   const token = ownToken ?? session.orders_token;
   const address = session.orders_url?.replace(/\/+$/, "") ?? `http://${location.hostname}:7442`;
   const orders = useMemo(() => new Api("The order API", `${address}/`, token), [address, token]);
-  const { data, error } = usePoll(() => orders.text("metrics"), [orders], 3000);
+  const { data, error } = usePoll(() => orders.text("metrics").then(Date.now), [orders], 2000);
 
   if (error instanceof Problem && [401, 403].includes(error.status)) {
     return (
@@ -28,7 +29,20 @@ export function WithOrders({ children }: { children: VNode }): VNode | null {
       </SignIn>
     );
   }
-  if (data) return <OrdersContext.Provider value={orders}>{children}</OrdersContext.Provider>;
+  if (data) {
+    return (
+      <OrdersContext.Provider key={token} value={orders}>
+        {error && (
+          <p role="alert" class="notice bad">
+            Lost the order API. What you see is from {clock(data)}. Trying again…
+          </p>
+        )}
+        <div key="pages" class={`pages ${error ? "stale" : ""}`}>
+          {children}
+        </div>
+      </OrdersContext.Provider>
+    );
+  }
   return error ? (
     <section>
       <h1>No order API</h1>

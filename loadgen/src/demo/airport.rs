@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use hexrank_client::{
-    Area, Client, Code, Error, Id, Ping, Policy, Position, PutAreas, ReserveNext, Timestamp,
+    Area, Client, Code, Error, Id, Ping, Policy, Position, PutAreas, Reservation, ReserveNext,
+    Timestamp,
 };
 use rand::{RngExt, SeedableRng};
 
@@ -18,6 +19,7 @@ const CABS: usize = 40;
 const STEP_M: f64 = 150.0;
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_BETWEEN_PASSENGERS: u64 = 4;
+const STEPS_TO_ANSWER: u64 = 3;
 /// Longer than the lot's heartbeat, so that the cab loses its place and then has it restored.
 const DEAD_SPOT_STEPS: u32 = 9;
 
@@ -26,6 +28,7 @@ pub struct Airport {
     client: Client,
     random: Random,
     cabs: Vec<Cab>,
+    called: Option<Reservation>,
     rides: u64,
 }
 
@@ -86,7 +89,7 @@ impl Airport {
             }
         };
         let cabs = (0..CABS).map(cab).collect();
-        Ok(Self { client, random, cabs, rides: 0 })
+        Ok(Self { client, random, cabs, called: None, rides: 0 })
     }
 
     /// Runs until the future is dropped or the server fails.
@@ -97,9 +100,13 @@ impl Airport {
             steps.tick().await;
             step += 1;
             self.drive().await?;
-            if step.is_multiple_of(STEPS_BETWEEN_PASSENGERS) {
-                self.serve_passenger().await.or_else(tolerate_refusal)?;
-                self.mind_the_rank(step);
+            match step % STEPS_BETWEEN_PASSENGERS {
+                0 => {
+                    self.call_the_head().await.or_else(tolerate_refusal)?;
+                    self.mind_the_rank(step);
+                }
+                STEPS_TO_ANSWER => self.answer().await.or_else(tolerate_refusal)?,
+                _ => {}
             }
         }
     }
@@ -125,29 +132,30 @@ impl Airport {
         self.client.ping_all(pings).await.into_iter().try_for_each(|result| result.map(drop))
     }
 
-    /// Offers the ride down the queue until a cab takes it.
-    async fn serve_passenger(&mut self) -> Result<(), Error> {
+    fn next_ride(&self) -> Id {
+        id(format_args!("ride_{}", self.rides + 1))
+    }
+
+    async fn call_the_head(&mut self) -> Result<(), Error> {
+        let reserve = ReserveNext::builder().area_id(area_id()).jobs([self.next_ride()]);
+        self.called = Some(self.client.call(reserve.build()).await?);
+        Ok(())
+    }
+
+    /// A ride that is declined is offered to the next in line.
+    async fn answer(&mut self) -> Result<(), Error> {
+        let Some(Reservation { courier_id, offer_id, .. }) = self.called.take() else {
+            return Ok(());
+        };
+        let ride = self.next_ride();
+        let cab = self.cabs.iter_mut().find(|cab| cab.id == courier_id && cab.silent_steps == 0);
+        let Some(cab) = cab.filter(|_| self.random.random_bool(0.85)) else {
+            return self.client.decline(offer_id).await.map(drop);
+        };
+        self.client.accept(offer_id).await?;
+        (cab.errand, cab.goal) = (Errand::Carrying(ride), TOWN.scattered(TOWN_M, &mut self.random));
         self.rides += 1;
-        let ride = id(format_args!("ride_{}", self.rides));
-        loop {
-            let reserved = self
-                .client
-                .call(ReserveNext::builder().area_id(area_id()).jobs([ride.clone()]).build())
-                .await?;
-            let cab = self
-                .cabs
-                .iter_mut()
-                .find(|cab| cab.id == reserved.courier_id && cab.silent_steps == 0);
-            match cab.filter(|_| self.random.random_bool(0.8)) {
-                Some(cab) => {
-                    self.client.accept(reserved.offer_id).await?;
-                    (cab.errand, cab.goal) =
-                        (Errand::Carrying(ride), TOWN.scattered(TOWN_M, &mut self.random));
-                    return Ok(());
-                }
-                None => drop(self.client.decline(reserved.offer_id).await?),
-            }
-        }
+        Ok(())
     }
 
     /// Keeps cabs coming, and now and then takes a waiting cab's signal away.

@@ -72,7 +72,9 @@ impl Courier {
             None => self.spot.toward(self.haunt, IDLE_STEP_M),
         };
         let here = self.spot.position();
-        self.api.post(&self.token, "/v1/courier/ping", json!({ "lat": here.lat, "lng": here.lng })).await
+        self.api
+            .post(&self.token, "/v1/courier/ping", json!({ "lat": here.lat, "lng": here.lng }))
+            .await
     }
 
     async fn call_at_stop(&mut self) -> Result<()> {

@@ -22,7 +22,12 @@ const FARTHEST_DOOR_M: f64 = 2200.0;
 const CUSTOMERS: u32 = 500;
 
 /// The first `central` restaurants are the centre's.
-pub async fn order(api: Arc<Api>, restaurants: Vec<Restaurant>, central: usize, mut random: Random) {
+pub async fn order(
+    api: Arc<Api>,
+    restaurants: Vec<Restaurant>,
+    central: usize,
+    mut random: Random,
+) {
     let started = Instant::now();
     loop {
         let is_dinner = DINNER_S.contains(&(started.elapsed().as_secs() % DAY_S));

@@ -56,7 +56,8 @@ impl City {
                 people.spawn(Courier::new(api.clone(), number, middle, random.fork()).work());
             }
             for _ in 0..kitchens {
-                let (number, spot) = (restaurants.len() + 1, middle.scattered(HIGH_STREET_M, &mut random));
+                let (number, spot) =
+                    (restaurants.len() + 1, middle.scattered(HIGH_STREET_M, &mut random));
                 restaurants.push(Restaurant::new("restaurant", number, spot, &mut random));
             }
         }

@@ -52,7 +52,8 @@ pub async fn ship(api: Arc<Api>, mut random: Random) {
             "promised_by": &in_days(random.random_range(3..7)).to_string()[..10],
         });
         if api.post(&shop, "/v1/shipments", order).await.is_ok() {
-            let _ = api.post(&shop, &format!("/v1/shipments/parcel_{number}/confirm"), json!({})).await;
+            let _ =
+                api.post(&shop, &format!("/v1/shipments/parcel_{number}/confirm"), json!({})).await;
         }
         tokio::time::sleep(BETWEEN_PARCELS).await;
     }

@@ -2,6 +2,7 @@
 
 pub mod admission;
 pub mod capacity;
+mod cause;
 mod order;
 pub mod placement;
 mod saga;
@@ -45,7 +46,7 @@ impl Tier {
                 return Ok(order);
             }
             order.version += 1;
-            let mut event = Event::new(Some(&before), &order, describe(&input, author), now);
+            let mut event = Event::new(Some(&before), &order, cause::describe(&input, author), now);
             if let Input::Offered { rationale, .. } = &input {
                 event.rationale = Some(rationale.clone());
             }
@@ -62,16 +63,5 @@ impl Tier {
             before = self.store.order(&order.order_id).await?;
         }
         Err(Problem::unavailable("the order", "it keeps changing"))
-    }
-}
-
-fn describe(input: &Input, author: Author<'_>) -> String {
-    let what = match input {
-        Input::Offered { offers, .. } => format!("Offered {offers:?}"),
-        _ => format!("{input:?}"),
-    };
-    match author {
-        Author::Caller(caller) => format!("{what}, by {} {:?}", caller.role, caller.id),
-        _ => what,
     }
 }

@@ -67,7 +67,7 @@ pub trait Provider: Send + Sync {
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>>;
 }
 
-/// It goes into the order's history, and so leaves the secret out.
+/// It leaves the secret out.
 impl std::fmt::Debug for Intent {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.status.fmt(formatter)

@@ -50,6 +50,8 @@ pub struct Refund {
     pub is_done: bool,
 }
 
+display_by_name!(Status);
+
 impl Status {
     /// An answer that is behind what is known has been overtaken on the way.
     fn progress(self) -> u8 {

@@ -107,7 +107,8 @@ impl Store {
 
     /// By zone, and within it by state.
     pub async fn count_open_orders(&self) -> Result<BTreeMap<String, BTreeMap<String, i64>>> {
-        let select = "SELECT zone, state, COUNT(*) FROM orders WHERE is_open = 1 GROUP BY zone, state";
+        let select =
+            "SELECT zone, state, COUNT(*) FROM orders WHERE is_open = 1 GROUP BY zone, state";
         let mut zones = BTreeMap::<String, BTreeMap<String, i64>>::new();
         for shard in &self.shards {
             let rows: Vec<(String, String, i64)> =

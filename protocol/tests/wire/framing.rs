@@ -90,7 +90,8 @@ fn what_cannot_be_sent_leaves_the_frame_as_it_was() {
 
 #[test]
 fn a_handshake_may_grow_and_must_be_hexranks() {
-    let later = unhex(&format!("48 58 52 4b 17 00  02 00 09 00 {} 00 aa bb  77", "00".repeat(16)));
+    let later =
+        unhex(&format!("48 58 52 4b 18 00  02 00 09 00 {} 00 00 aa bb  77", "00".repeat(16)));
     let mut rest = &later[..];
     assert_eq!(read_handshake::<Hello>(&mut &later[..later.len() - 2]), Ok(None));
     assert_eq!(read_handshake::<Hello>(&mut rest).unwrap().unwrap().welcome().version, 0);

@@ -22,7 +22,8 @@ fn polygon(rings: &[&[[f64; 2]]]) -> Result<Shape, String> {
 fn fences(outlines: &[Outline]) -> Fences {
     let fence = |(number, outline)| {
         let (key, shape) = (AreaKey(number), Shape::new(outline).unwrap());
-        let area = hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
+        let area =
+            hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
         (
             key,
             Arc::new(Fence {

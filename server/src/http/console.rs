@@ -1,13 +1,14 @@
 //! The web console's files, and the few reads that only it needs. These are no part of the API.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::{Extension, RawQuery};
 use axum::http::header;
 use axum::response::Response;
 use axum::routing::get;
-use hexrank_protocol::{GetArea, Token};
+use hexrank_protocol::{Code, GetArea, Refusal, Token};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -24,6 +25,8 @@ const POLICY: &str = "default-src 'self'; img-src * data:; connect-src *; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 /// A map draws the largest so many.
 const MAX_AREAS_IN_VIEW: usize = 200;
+/// An edit writes back what it has read, and from a node far behind would undo later changes.
+const MAX_STALENESS: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
 struct View {
@@ -98,9 +101,13 @@ async fn area_as_loaded(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     backend.rights.require(Role::Read)?;
+    if backend.node.staleness().is_none_or(|it| it > MAX_STALENESS) {
+        return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
+    }
     let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
     let fences = backend.node.board.fences.load_full();
-    let fence = fences.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
+    let fence =
+        fences.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
     Ok(backend.respond(&*fence.definition))
 }
 
