@@ -285,22 +285,39 @@ async fn hogs_share_one_budget_are_let_go_and_leave_small_requests_alone() {
     assert!(hogs.iter().filter(|hog| says(&rest_of(hog), "limits.buffers_mb")).count() > 0);
     eventually(async || buffered() == 0.0).await;
 
-    // Each asks for 5 MB many times over, and never reads.
-    let search = Nearby::builder()
-        .position(Position::new(LOT.0, LOT.1))
-        .radius_m(1.0)
-        .limit(100_000)
-        .build();
-    let mut searches = FrameWriter::default();
-    (1..100).for_each(|request_id| {
-        searches.push(0, request_id, &Request::from(search.clone())).unwrap()
-    });
-    let mut deaf = Vec::from_iter((0..200).map(|_| greeted(&server)));
-    deaf.iter_mut().for_each(|stream| stream.write_all(searches.unsent()).unwrap());
-    eventually(async || buffered() > 50e6).await;
-    assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
+    let _deaf = deaf(&server);
+    eventually(async || buffered() > 0.0).await;
     eventually(async || buffered() == 0.0).await;
-    assert_eq!(client.call(search).await.unwrap().couriers.len(), 100_000);
+}
+
+fn search_for_all() -> Nearby {
+    Nearby::builder().position(Position::new(LOT.0, LOT.1)).radius_m(1.0).limit(100_000).build()
+}
+
+/// It asks for 5 MB many times over, and never reads.
+fn deaf(server: &Served) -> TcpStream {
+    let (mut stream, mut searches) = (greeted(server), FrameWriter::default());
+    let search = Request::from(search_for_all());
+    (1..100).for_each(|request_id| searches.push(0, request_id, &search).unwrap());
+    stream.write_all(searches.unsent()).unwrap();
+    stream
+}
+
+#[tokio::test]
+async fn unread_replies_fill_the_budget_and_no_more() {
+    let server = capped("buffers_mb = 100\nrequest_s = 3600\n[pings]\nposition_ttl_s = 3600");
+    let client = server.client().await.with_timeout(Duration::from_secs(120));
+    client.ping_all((0..100_000).map(ping_in_lot)).await;
+    let buffered = || server.metric("hexrank_buffered_bytes");
+
+    let crowd = Vec::from_iter((0..300).map(|_| deaf(&server)));
+    // One who is answered is read no further, so this many means that dozens have been refused.
+    eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
+    assert!((50e6..120e6).contains(&buffered()), "{}", buffered());
+    assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
+    drop(crowd);
+    eventually(async || buffered() == 0.0).await;
+    assert_eq!(client.call(search_for_all()).await.unwrap().couriers.len(), 100_000);
 }
 
 #[tokio::test]

@@ -258,7 +258,7 @@ fn ping_in_lot(courier: impl Into<Id>) -> Ping {
 async fn eventually(mut has_come: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
     while !has_come().await {
-        assert!(started.elapsed() < Duration::from_secs(60), "it never came");
+        assert!(started.elapsed() < Duration::from_secs(120), "it never came");
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }

@@ -92,7 +92,7 @@ async fn an_order_gets_a_new_courier_from_a_state_server_that_has_lost_everythin
         shop.get(OPS, &format!("/v1/orders/{order}/events"))
             .await
             .to_string()
-            .contains("OfferForgotten")
+            .contains("The state server has no offer")
     })
     .await;
     shop.ping(LEE, 0).await;
