@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rand::RngExt;
 use serde_json::json;
@@ -14,8 +14,9 @@ use crate::map::Random;
 use crate::orders::api::{Api, Events, Token};
 use crate::orders::town::Restaurant;
 
-const DAY_S: u64 = 150;
-const DINNER_S: Range<u64> = 15..45;
+/// Counted in orders, so that a slow machine has its peak too.
+const DAY: u64 = 290;
+const DINNER: Range<u64> = 17..167;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(900);
 const BETWEEN_DINNERS: Duration = Duration::from_millis(200);
 const FARTHEST_DOOR_M: f64 = 2200.0;
@@ -28,10 +29,10 @@ pub async fn order(
     central: usize,
     mut random: Random,
 ) {
-    let started = Instant::now();
-    loop {
-        let is_dinner = DINNER_S.contains(&(started.elapsed().as_secs() % DAY_S));
-        let pause = sleep(if is_dinner { BETWEEN_DINNERS } else { BETWEEN_ORDERS });
+    let mut placing = JoinSet::new();
+    for number in (0..DAY).cycle() {
+        while placing.try_join_next().is_some() {}
+        let is_dinner = DINNER.contains(&number);
         let among = if is_dinner && random.random_bool(0.85) { central } else { restaurants.len() };
         let restaurant = &restaurants[random.random_range(0..among)];
         let door = restaurant.spot.scattered(FARTHEST_DOOR_M, &mut random);
@@ -40,8 +41,9 @@ pub async fn order(
             basket["payment_method"] = "pm_card_declined".into();
         }
         let customer = format!("customer_{}", random.random_range(1..=CUSTOMERS));
-        let _ = api.post(&api.token("customer", &customer), "/v1/orders", basket).await;
-        pause.await;
+        let (api, token) = (api.clone(), api.token("customer", &customer));
+        placing.spawn(async move { api.post(&token, "/v1/orders", basket).await });
+        sleep(if is_dinner { BETWEEN_DINNERS } else { BETWEEN_ORDERS }).await;
     }
 }
 
