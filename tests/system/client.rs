@@ -142,9 +142,16 @@ async fn overload_is_retried_by_the_client() {
 #[tokio::test]
 async fn concurrent_calls_share_syncs() {
     let server = Served::start();
-    let client = with_counter(&server).await;
-    try_join_all((0..20_000).map(|_| client.call(raise()))).await.unwrap();
-    assert!(server.metric("hexrank_log_sync_seconds_count") < 2000.0);
+    let client = with_counter(&server).await.with_timeout(Duration::from_secs(60));
+    // Stopped, it finds the calls waiting together however slowly they are made.
+    server.signal(Signal::STOP);
+    let go_on = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        server.signal(Signal::CONT);
+    };
+    let calls = try_join_all((0..1000).map(|_| client.call(raise())));
+    tokio::join!(biased; calls, go_on).0.unwrap();
+    assert!(server.metric("hexrank_log_sync_seconds_count") < 100.0);
 }
 
 #[tokio::test]

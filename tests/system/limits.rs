@@ -305,7 +305,7 @@ fn deaf(server: &Served) -> TcpStream {
 
 #[tokio::test]
 async fn unread_replies_fill_the_budget_and_no_more() {
-    let server = capped("buffers_mb = 100\nrequest_s = 3600\n[pings]\nposition_ttl_s = 3600");
+    let server = capped("buffers_mb = 20\nrequest_s = 3600\n[pings]\nposition_ttl_s = 3600");
     let client = server.client().await.with_timeout(Duration::from_secs(120));
     client.ping_all((0..100_000).map(ping_in_lot)).await;
     let buffered = || server.metric("hexrank_buffered_bytes");
@@ -313,7 +313,7 @@ async fn unread_replies_fill_the_budget_and_no_more() {
     let crowd = Vec::from_iter((0..300).map(|_| deaf(&server)));
     // One who is answered is read no further, so this many means that dozens have been refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
-    assert!((50e6..120e6).contains(&buffered()), "{}", buffered());
+    assert!((15e6..30e6).contains(&buffered()), "{}", buffered());
     assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
     drop(crowd);
     eventually(async || buffered() == 0.0).await;
