@@ -1,2 +1,5 @@
+mod clients;
+mod lease;
 mod simulation;
 mod storage;
+mod world;

@@ -1,0 +1,131 @@
+//! Dispatchers on the simulated network, who check what they are told.
+//!
+//! They reach every node, so a leader that has been cut off is asked all the time.
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::{join_all, select_all};
+use hexrank_protocol::{Reply, Request};
+use hexrank_testkit::{COURIERS, History, Outcome, Town};
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use tokio::time::{sleep, timeout};
+use turmoil::net::TcpStream;
+
+use super::world::{CLIENTS_PORT, host};
+use crate::clock::SIMULATED;
+use crate::cluster::link::Channel;
+use crate::engine::Attempt;
+
+const PATIENCE: Duration = Duration::from_millis(500);
+const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+/// What the clients and the driver of faults tell each other.
+#[derive(Default)]
+pub struct Stage {
+    pub is_at_work: Cell<bool>,
+    pub is_over: Cell<bool>,
+    pub commands: Cell<u64>,
+    pub operations: Cell<usize>,
+}
+
+struct Client {
+    nodes: u64,
+    stage: Rc<Stage>,
+    session: u128,
+    sequence: Cell<u64>,
+    random: RefCell<StdRng>,
+    channel: Cell<Option<Channel>>,
+}
+
+type Call<'a> = (Attempt, &'a Request);
+
+impl Client {
+    /// It keeps to a node for as long as that answers, and now and then asks all of them all the same.
+    async fn ask(&self, request: Request) -> Reply {
+        let sequence = self.sequence.replace(self.sequence.get() + 1);
+        let call = (Attempt { session: self.session, sequence, confirmed: sequence }, &request);
+        sleep(Duration::from_millis(self.pick(60))).await;
+        let kept = self.channel.take().filter(|_| self.pick(10) > 1);
+        let (channel, reply) =
+            match exchange(async { kept.ok_or(io::ErrorKind::NotConnected.into()) }, call).await {
+                Some(answered) => answered,
+                // At once, like the client crate. One by one, the pause would be the time spent on dead nodes.
+                None => select_all((1..=self.nodes).map(|it| Box::pin(insist(it, call)))).await.0,
+            };
+        self.channel.set(Some(channel));
+        self.stage.commands.update(|it| it + u64::from(matches!(request, Request::Command(..))));
+        reply
+    }
+
+    fn pick(&self, most: u64) -> u64 {
+        self.random.borrow_mut().random_range(1..=most)
+    }
+}
+
+async fn insist(node_id: u64, call: Call<'_>) -> (Channel, Reply) {
+    loop {
+        let connect = async {
+            Ok(Channel::new(Box::new(TcpStream::connect((host(node_id), CLIENTS_PORT)).await?)))
+        };
+        match exchange(connect, call).await {
+            Some(answered) => return answered,
+            None => sleep(ASK_AGAIN_AFTER).await,
+        }
+    }
+}
+
+/// `None` unless the reply is final.
+async fn exchange(
+    channel: impl Future<Output = io::Result<Channel>>,
+    call: Call<'_>,
+) -> Option<(Channel, Reply)> {
+    let exchange = async {
+        let mut channel = channel.await?;
+        channel.send(&call).await?;
+        channel.receive::<Reply>(u64::MAX).await.map(|reply| (channel, reply))
+    };
+    timeout(PATIENCE, exchange).await.ok()?.ok().filter(|(_, reply)| !reply.is_transient())
+}
+
+/// Works in one town after another, each for as long as the stage says.
+pub async fn dispatch(
+    nodes: u64,
+    towns: u64,
+    mut random: StdRng,
+    stage: Rc<Stage>,
+) -> turmoil::Result {
+    let clients = Vec::from_iter((1..=COURIERS as u128).map(|session| {
+        let (random, stage) = (StdRng::from_rng(&mut random).into(), stage.clone());
+        Client { nodes, stage, session, sequence: Cell::new(1), random, channel: Cell::default() }
+    }));
+    let asks =
+        Vec::from_iter(clients.iter().map(|client| async |request| client.ask(request).await));
+    let (mut numbers, mut audits) = ((0, 0), Vec::new());
+    for town in (0..towns).map(Town) {
+        let history = History::found(&asks[0], town, SIMULATED.get().unwrap().1, numbers).await;
+        stage.is_at_work.set(true);
+        let work = |(courier, ask)| {
+            history.work(ask, courier, StdRng::from_rng(&mut random), || stage.is_at_work.get())
+        };
+        join_all(asks.iter().enumerate().map(work)).await;
+        audits.push((town, history.audit(&asks[0]).await));
+        stage.operations.update(|it| it + history.count());
+        numbers = history.check();
+    }
+    for (town, audit) in audits {
+        for (read, outcome) in audit {
+            assert_eq!(
+                Outcome::from(&asks[0](town.request(read)).await),
+                outcome,
+                "later faults changed {read:?} in {town:?}"
+            );
+        }
+    }
+    assert!(numbers.0 >= 5 * towns, "hardly an offer was made");
+    stage.is_over.set(true);
+    Ok(())
+}

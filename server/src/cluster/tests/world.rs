@@ -1,0 +1,190 @@
+//! Whole nodes on turmoil's network and clock, and on simulated disks.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use hexrank_protocol::{Request, Timestamp};
+use hexrank_testkit::SimulatedDisk;
+use tokio::sync::oneshot;
+use tokio::time::sleep;
+use turmoil::Sim;
+use turmoil::net::{TcpListener, TcpStream};
+
+use crate::Config;
+use crate::access::Rights;
+use crate::clock::SIMULATED;
+use crate::cluster::Member;
+use crate::cluster::link::{Channel, Dial, Socket};
+use crate::cluster::member::view;
+use crate::cluster::records::Leader;
+use crate::engine::{Attempt, image};
+use crate::node::{Caller, Intake, ReplyTo, Router};
+
+const PEERS_PORT: u16 = 1;
+pub const CLIENTS_PORT: u16 = 2;
+const START_MS: i64 = 1_800_000_000_000;
+const SETTINGS: &str = "[storage]\nsegment_kb = 4\nsnapshot_after_kb = 8\n[remember]\nevents_kb = 1\narea_history = 4\n\
+                        [couriers]\nlost_after_s = 3600\n";
+
+pub struct World<'a> {
+    pub sim: Sim<'a>,
+    pub disks: BTreeMap<u64, SimulatedDisk>,
+    nodes: Rc<Nodes>,
+}
+
+#[derive(Default)]
+struct Nodes {
+    running: RefCell<BTreeMap<u64, Arc<Member>>>,
+    /// The leader that is to hand over, and its heir.
+    handover: Cell<Option<(u64, u64)>>,
+    latest_leader: Cell<Option<Leader>>,
+}
+
+pub fn host(node_id: u64) -> String {
+    format!("node{node_id}")
+}
+
+impl World<'_> {
+    /// `cluster` is more of that section of the config.
+    pub fn new(seed: u64, count: u64, cluster: &str) -> Self {
+        let mut sim = turmoil::Builder::new()
+            .rng_seed(seed)
+            .simulation_duration(Duration::from_secs(3600))
+            .tcp_capacity(4096)
+            .enable_random_order()
+            .max_message_latency(Duration::from_millis(8))
+            .repair_rate(0.2)
+            .build();
+        let disks = BTreeMap::from_iter((1..=count).map(|it| (it, SimulatedDisk::new(seed + it))));
+        let peers =
+            Vec::from_iter(disks.keys().map(|it| format!("{it}={}:{PEERS_PORT}", host(*it))));
+        let (peers, nodes) = (peers.join(","), Rc::<Nodes>::default());
+        for (node_id, disk) in disks.clone() {
+            let config =
+                format!("{SETTINGS}[cluster]\nnode_id = {node_id}\npeers = '{peers}'\n{cluster}");
+            let nodes = nodes.clone();
+            sim.host(host(node_id), move || {
+                serve(Config::from_toml(&config).unwrap(), disk.clone(), nodes.clone())
+            });
+        }
+        Self { sim, disks, nodes }
+    }
+
+    fn step(&mut self) {
+        let age = self.sim.elapsed().as_millis() as i64;
+        SIMULATED.set(Some((age, Timestamp::from_unix_ms(START_MS + age))));
+        self.sim.step().unwrap();
+    }
+
+    pub fn run_until(&mut self, is_done: impl Fn(&Self) -> bool) {
+        let limit = self.sim.elapsed() + Duration::from_secs(120);
+        while !is_done(self) {
+            assert!(self.sim.elapsed() < limit, "the cluster is stuck");
+            self.step();
+        }
+    }
+
+    pub fn run_for(&mut self, time: Duration) {
+        let end = self.sim.elapsed() + time;
+        self.run_until(|it| it.sim.elapsed() >= end);
+    }
+
+    pub fn leader(&self) -> Option<u64> {
+        let running = self.nodes.running.borrow();
+        let leader = running.values().find(|it| it.node.metrics.cluster.leading.get() == 1);
+        leader.map(|it| it.node_id)
+    }
+
+    pub fn crash(&mut self, node_id: u64) {
+        self.sim.crash(host(node_id));
+        self.nodes.running.borrow_mut().remove(&node_id);
+    }
+
+    pub fn hand_over(&self, leader: u64, heir: u64) {
+        self.nodes.handover.set(Some((leader, heir)));
+    }
+
+    /// Each node's last entry and its state, unless one is busy.
+    pub fn states(&self) -> Option<Vec<(u64, Vec<u8>)>> {
+        let state = |member: &Arc<Member>| {
+            let replica = member.machine.lock().now_or_never()?;
+            let frozen = replica.freeze();
+            Some((replica.applied?.index, image::canonical(&frozen.state, &frozen.roster)))
+        };
+        self.nodes.running.borrow().values().map(state).collect()
+    }
+}
+
+async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil::Result {
+    let dial: Dial = Box::new(|address| {
+        Box::pin(async { Ok(Box::new(TcpStream::connect(address).await?) as Box<dyn Socket>) })
+    });
+    let (member, intake) = Member::open(config, Arc::new(disk), Vec::new(), dial)?;
+    nodes.running.borrow_mut().insert(member.node_id, member.clone());
+    let (for_peers, for_clients) = (
+        TcpListener::bind(("0.0.0.0", PEERS_PORT)).await?,
+        TcpListener::bind(("0.0.0.0", CLIENTS_PORT)).await?,
+    );
+    let accept_peers = async {
+        while let Ok((socket, _)) = for_peers.accept().await {
+            let member = member.clone();
+            tokio::spawn(
+                async move { member.converse(member.greet(Box::new(socket)).await?).await },
+            );
+        }
+    };
+    let accept_clients = async {
+        while let Ok((socket, _)) = for_clients.accept().await {
+            tokio::spawn(answer(member.clone(), intake.clone(), Channel::new(Box::new(socket))));
+        }
+    };
+    let raft = || &member.joined.get().unwrap().raft;
+    let hand_over = async {
+        loop {
+            sleep(Duration::from_millis(10)).await;
+            if let Some((_, heir)) = nodes.handover.get().filter(|it| it.0 == member.node_id) {
+                nodes.handover.set(None);
+                member.hand_over(raft(), heir).await;
+            }
+        }
+    };
+    // A history shows this only if a read happens to fall there.
+    let check_lease = async {
+        loop {
+            sleep(Duration::from_millis(10)).await;
+            if member.node.is_leading() {
+                let own = Some(view(raft()).vote.leader_id);
+                let latest = nodes.latest_leader.replace(own);
+                assert!(latest <= own, "{own:?} still serves reads, and {latest:?} has taken over");
+            }
+        }
+    };
+    tokio::select! {
+        error = member.run() => Err(error.into()),
+        _ = async { tokio::join!(accept_peers, accept_clients, hand_over, check_lease) } => unreachable!(),
+    }
+}
+
+async fn answer(member: Arc<Member>, intake: Intake, mut channel: Channel) -> io::Result<()> {
+    loop {
+        let (attempt, request): (Attempt, Request) = channel.receive(u64::MAX).await?;
+        let ((sender, later), mut batch) = (oneshot::channel(), Vec::new());
+        let at_once = {
+            let mut router = Router::new(&member.node, member.node.clock.now(), Rights::ALL);
+            let routed =
+                router.route(Ok(request), Caller { attempt: Some(attempt), is_waiting: false });
+            routed.or_defer(&mut batch, || ReplyTo::Http(sender))
+        };
+        intake.send(batch);
+        let reply = match at_once {
+            Some(reply) => reply,
+            None => later.await.expect("all work is answered"),
+        };
+        channel.send(&reply).await?;
+    }
+}
