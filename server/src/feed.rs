@@ -15,6 +15,7 @@ use hexrank_protocol::{
     AwaitEvents, Event, EventBatch, EventFilter, EventKind, Id, Refusal, Reply,
 };
 
+use crate::cluster::not_leader;
 use crate::engine::Journal;
 use crate::limits::{Budget, Claim, page_len};
 use crate::net::{Mailbox, deliver};
@@ -162,13 +163,17 @@ impl Feed {
                 Message::Stop => is_stopping = true,
             }
         }
-        let now = Instant::now();
+        let (now, is_deposed) = (Instant::now(), !node.is_leading());
         while let Some((&ticket, _)) = self
             .waiters
             .first_key_value()
-            .filter(|((deadline, _), _)| is_stopping || *deadline <= now)
+            .filter(|((deadline, _), _)| is_stopping || is_deposed || *deadline <= now)
         {
             self.answer(ticket, Vec::new(), 0, self.seen);
+        }
+        if is_deposed {
+            // It may have applied more than the new leader, which would then refuse the cursor.
+            self.replies.iter_mut().for_each(|(_, reply)| *reply = not_leader().into());
         }
         node.metrics.subscriptions.dec_by(self.replies.len() as i64);
         deliver(&mut self.replies, &self.workers);
@@ -258,6 +263,29 @@ impl Feed {
 
 fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Reply {
     EventBatch::builder().events(events).missed(missed).cursor(cursor).build().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use hexrank_protocol::Code;
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::Config;
+    use crate::clock::Now;
+
+    #[test]
+    fn a_node_that_no_longer_leads_keeps_no_subscriber() {
+        let config = Config::from_toml("[cluster]\nnode_id = 1\npeers = '1=node:1'").unwrap();
+        let node = Arc::new(Node::new(config, Arc::default(), Now::START));
+        let request =
+            AwaitEvents::builder().filter(EventFilter::default()).wait(Duration::from_secs(60));
+        let (sender, mut reply) = oneshot::channel();
+        let subscriber = Subscriber::new(request.build(), &node.budget).unwrap();
+        node.feed.submit(subscriber, ReplyTo::Http(sender));
+        assert!(Feed::new(node, Vec::new()).take_turn(None).is_continue());
+        assert!(matches!(reply.try_recv(), Ok(Reply::Refused(it)) if it.code == Code::NotLeader));
+    }
 }
 
 #[cfg(test)]

@@ -91,14 +91,14 @@ impl Member {
 
     /// It ends once the lease has lapsed, because couriers have gone unheard then.
     async fn keep_lease(&self, raft: &Raft, Office { reign, .. }: Office) -> Option<Infallible> {
-        let (lease, mut ends_at) =
-            (self.election().mul_f64(LEASE_SHARE), Instant::now() + self.election());
+        let mut ends_at = Instant::now() + self.election();
         loop {
             let asked_at = Instant::now();
             let confirmed =
                 tokio::time::timeout_at(ends_at, raft.get_read_linearizer(ReadPolicy::ReadIndex));
             // Nothing is acknowledged before it is applied, so reads need not wait for what is committed.
             let _ = confirmed.await.ok()?.ok().filter(|_| Instant::now() < ends_at)?;
+            let lease = self.shortest_promise().mul_f64(LEASE_SHARE);
             ends_at = asked_at + lease;
             self.seat().extend(reign, ends_at);
             self.seat().note_fresh(asked_at);

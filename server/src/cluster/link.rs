@@ -5,7 +5,7 @@
 //! caller  u16 version | u64 the id that it expects | nonce
 //! callee  nonce
 //! caller  its proof
-//! callee  its proof, or why it will not go on
+//! callee  its proof and u64 its `election_s` in ms, or why it will not go on
 //! ```
 //!
 //! Each message is a `u64` length and then Borsh. A proof is an HMAC of both nonces under the
@@ -51,6 +51,8 @@ pub struct Dialler {
     pub key: hmac::Key,
     /// For a short message.
     pub patience: Duration,
+    /// For how long each node, after it has answered a leader, elects nobody else.
+    pub promises: Mutex<HashMap<u64, Duration>>,
     /// What was last logged about each node that cannot be reached.
     pub troubles: Mutex<HashMap<u64, String>>,
 }
@@ -88,7 +90,12 @@ impl Channel {
     }
 
     /// The callee's half of the greeting.
-    pub async fn admit(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<()> {
+    pub async fn admit(
+        &mut self,
+        key: &hmac::Key,
+        node_id: u64,
+        promise: Duration,
+    ) -> io::Result<()> {
         let (version, expected, theirs): (u16, u64, Nonce) = self.receive(MAX_GREETING_LEN).await?;
         let nonces = [theirs, rand::random()];
         self.send(&nonces[1]).await?;
@@ -100,22 +107,25 @@ impl Channel {
         } else if expected != node_id {
             Err(format!("it is node {node_id}"))
         } else {
-            Ok(hmac::sign(key, &claim("callee", node_id, nonces)).as_ref().to_vec())
+            let proof = hmac::sign(key, &claim("callee", node_id, nonces));
+            Ok((proof.as_ref().to_vec(), promise.as_millis() as u64))
         };
         self.send(&outcome).await?;
         outcome.map(drop).map_err(io::Error::other)
     }
 
-    async fn introduce(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<()> {
+    /// Returns the callee's promise.
+    async fn introduce(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<Duration> {
         let ours: Nonce = rand::random();
         self.send(&(VERSION, node_id, ours)).await?;
         let nonces = [ours, self.receive(MAX_GREETING_LEN).await?];
         self.send(&hmac::sign(key, &claim("caller", node_id, nonces)).as_ref()).await?;
-        let proof = self
-            .receive::<Result<Vec<u8>, String>>(MAX_GREETING_LEN)
+        let (proof, promise_ms) = self
+            .receive::<Result<(Vec<u8>, u64), String>>(MAX_GREETING_LEN)
             .await?
             .map_err(io::Error::other)?;
         hmac::verify(key, &claim("callee", node_id, nonces), &proof)
+            .map(|()| Duration::from_millis(promise_ms))
             .map_err(|_| io::Error::other("it does not have the secret"))
     }
 }
@@ -138,11 +148,13 @@ impl Link {
 
     /// `extra` is for an answer that takes work.
     pub async fn ask(&mut self, ask: Ask, extra: Duration) -> io::Result<Answer> {
-        let (Dialler { dial, key, patience, troubles }, frame) =
+        let (Dialler { dial, key, patience, promises, troubles }, frame) =
             (&*self.dialler, frame(&(self.cluster_id, ask)));
         let connect = async {
             let mut channel = Channel::new(dial(self.address.clone()).await?);
-            channel.introduce(key, self.node_id).await.map(|()| channel)
+            let promise = channel.introduce(key, self.node_id).await?;
+            promises.lock().insert(self.node_id, promise);
+            io::Result::Ok(channel)
         };
         let exchange = async {
             let mut channel = match self.channel.take() {

@@ -120,7 +120,13 @@ impl Member {
         });
         let member = Self {
             machine: Machine::new(node.clone(), replica, disk.clone()),
-            dialler: Arc::new(Dialler { dial, key, patience, troubles: Mutex::default() }),
+            dialler: Arc::new(Dialler {
+                dial,
+                key,
+                patience,
+                promises: Mutex::default(),
+                troubles: Mutex::default(),
+            }),
             files: Mutex::new(files.transpose()?),
             unsent: Arc::default(),
             resigned: Mutex::default(),
@@ -215,6 +221,11 @@ impl Member {
         self.node.config.cluster.election.into()
     }
 
+    /// The nodes' settings differ while a change is rolled out.
+    pub(super) fn shortest_promise(&self) -> Duration {
+        self.dialler.promises.lock().values().copied().fold(self.election(), Duration::min)
+    }
+
     pub(super) fn link(&self, node_id: u64, address: &str) -> Link {
         let cluster_id = self.joined.get().map_or(0, |it| it.cluster_id);
         Link::new(self.dialler.clone(), cluster_id, node_id, address.to_owned())
@@ -222,7 +233,7 @@ impl Member {
 
     pub(super) async fn greet(&self, socket: Box<dyn Socket>) -> io::Result<Channel> {
         let mut channel = Channel::new(socket);
-        channel.admit(&self.dialler.key, self.node_id).await.map(|()| channel)
+        channel.admit(&self.dialler.key, self.node_id, self.election()).await.map(|()| channel)
     }
 
     /// Answers another node until it hangs up.

@@ -121,6 +121,8 @@ pub fn tuning(config: &Config) -> openraft::Config {
         enable_elect: false,
         // A node that was cut off must not depose a sound leader when it is back.
         enable_pre_vote: Some(true),
+        // A leader without a majority falls silent, or the followers that it still reaches would elect nobody.
+        quorum_loss_probe_interval: Some(3 * election),
         // An entry is a round of any size, so snapshots and purges are asked for by bytes and not by entries.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,

@@ -16,7 +16,7 @@ const RESUMES_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
-    /// Of the leader and, of five, another; so too the next three.
+    /// Of the leader and, of five, another; so too the next four.
     Crash,
     PowerCut,
     Partition,
@@ -24,6 +24,8 @@ enum Fault {
     Freeze,
     /// It can be heard, and cannot hear.
     Deafness,
+    /// It still reaches one follower, which of five is no majority.
+    Splinter,
     FollowerDown,
     /// The lead is handed to a node that has just been cut off.
     LostHeir,
@@ -31,12 +33,13 @@ enum Fault {
     Blackout,
 }
 
-const FAULTS: [Fault; 9] = [
+const FAULTS: [Fault; 10] = [
     Fault::Crash,
     Fault::PowerCut,
     Fault::Partition,
     Fault::Freeze,
     Fault::Deafness,
+    Fault::Splinter,
     Fault::FollowerDown,
     Fault::LostHeir,
     Fault::Loss,
@@ -75,6 +78,9 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
     for (a, b) in links.iter().map(|(a, b)| (&**a, &**b)) {
         match fault {
             Fault::Partition | Fault::LostHeir => world.sim.partition(a, b),
+            Fault::Splinter if (a, b) != (&host(leader), &host(followers[0])) => {
+                world.sim.partition(a, b)
+            }
             Fault::Freeze => world.sim.hold(a, b),
             Fault::Deafness => world.sim.partition_oneway(b, a),
             Fault::Loss => world.sim.set_link_fail_rate(a, b, 0.02),
@@ -103,7 +109,7 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
 /// Returns the operations, and each pause in writes.
 fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
     let (mut random, nodes) = (StdRng::seed_from_u64(seed), if seed % 3 == 2 { 5 } else { 3 });
-    let (mut world, stage) = (World::new(seed, nodes, ""), Rc::<Stage>::default());
+    let (mut world, stage) = (World::new(seed, &vec![0.5; nodes as usize]), Rc::<Stage>::default());
     let faults = Vec::from_iter(FAULTS.sample(&mut random, FAULTS.len()).copied());
     world.sim.client(
         "clients",
@@ -140,13 +146,8 @@ fn through_any_faults_histories_are_linearizable_and_writes_resume() {
         let (more, own) = simulate(seed);
         assert!(own.iter().all(|(pause, _)| *pause < RESUMES_WITHIN), "{own:?}");
         operations += more;
-        pauses.extend(own.into_iter().filter(|(_, fault)| *fault != Fault::FollowerDown));
+        pauses.extend(own);
     }
-    pauses.sort_by_key(|(pause, _)| *pause);
-    println!(
-        "{operations} operations, {} lost leaders, median pause {:?}, longest {:?}",
-        pauses.len(),
-        pauses[pauses.len() / 2].0,
-        pauses.last()
-    );
+    let longest = pauses.iter().max_by_key(|(pause, _)| *pause).unwrap();
+    println!("{operations} operations, {} pauses, the longest {longest:?}", pauses.len());
 }

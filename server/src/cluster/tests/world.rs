@@ -50,8 +50,8 @@ pub fn host(node_id: u64) -> String {
 }
 
 impl World<'_> {
-    /// `cluster` is more of that section of the config.
-    pub fn new(seed: u64, count: u64, cluster: &str) -> Self {
+    /// There is a node for each `election_s`, and the first one leads at first.
+    pub fn new(seed: u64, elections_s: &[f64]) -> Self {
         let mut sim = turmoil::Builder::new()
             .rng_seed(seed)
             .simulation_duration(Duration::from_secs(3600))
@@ -60,13 +60,16 @@ impl World<'_> {
             .max_message_latency(Duration::from_millis(8))
             .repair_rate(0.2)
             .build();
-        let disks = BTreeMap::from_iter((1..=count).map(|it| (it, SimulatedDisk::new(seed + it))));
+        let disks = BTreeMap::from_iter(
+            (1..=elections_s.len() as u64).map(|it| (it, SimulatedDisk::new(seed + it))),
+        );
         let peers =
             Vec::from_iter(disks.keys().map(|it| format!("{it}={}:{PEERS_PORT}", host(*it))));
         let (peers, nodes) = (peers.join(","), Rc::<Nodes>::default());
-        for (node_id, disk) in disks.clone() {
-            let config =
-                format!("{SETTINGS}[cluster]\nnode_id = {node_id}\npeers = '{peers}'\n{cluster}");
+        for ((node_id, disk), election_s) in disks.clone().into_iter().zip(elections_s) {
+            let config = format!(
+                "{SETTINGS}[cluster]\nnode_id = {node_id}\npeers = '{peers}'\nelection_s = {election_s}"
+            );
             let nodes = nodes.clone();
             sim.host(host(node_id), move || {
                 serve(Config::from_toml(&config).unwrap(), disk.clone(), nodes.clone())
@@ -158,9 +161,13 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
         loop {
             sleep(Duration::from_millis(10)).await;
             if member.node.is_leading() {
-                let own = Some(view(raft()).vote.leader_id);
-                let latest = nodes.latest_leader.replace(own);
-                assert!(latest <= own, "{own:?} still serves reads, and {latest:?} has taken over");
+                let own = view(raft()).vote.leader_id;
+                let latest = nodes.latest_leader.replace(Some(own));
+                assert_eq!(
+                    own.node_id, member.node_id,
+                    "it serves reads, and has voted for another"
+                );
+                assert!(latest <= Some(own), "{own:?} serves reads, and {latest:?} has taken over");
             }
         }
     };
