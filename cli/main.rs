@@ -6,6 +6,7 @@ mod kafka;
 mod output;
 mod remote;
 mod runtime;
+mod waves;
 
 use std::io;
 use std::process::ExitCode;

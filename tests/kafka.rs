@@ -3,7 +3,7 @@
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use hexrank_client::{Client, Id, Ping, Timestamp};
+use hexrank_client::{BaseStatus, Client, Id, Ping, Timestamp};
 use hexrank_server::{Config, Server};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
@@ -26,10 +26,15 @@ struct Running(Option<Child>);
 
 impl Rig {
     async fn start() -> Self {
+        Self::start_with(1, "").await
+    }
+
+    async fn start_with(partitions: i32, settings: &str) -> Self {
         let (kafka, folder) = (MockCluster::new(1).unwrap(), tempfile::tempdir().unwrap());
-        kafka.create_topic("topic", 1, 1).unwrap();
+        kafka.create_topic("topic", partitions, 1).unwrap();
+        let mut config = Config::from_toml(settings).unwrap();
+        (config.data_dir, config.http) = (folder.path().join("data"), "127.0.0.1:0".to_owned());
         // Its port must still be free after a stop.
-        let mut config = Config::ephemeral(&folder.path().join("data"));
         config.listen = format!("127.0.0.1:{}", rand::random_range(10_000..30_000));
         let (address, server) = (config.listen.clone(), Server::start(config).unwrap());
         Self {
@@ -83,11 +88,12 @@ impl Rig {
 
     async fn produce(&self, messages: &[&[u8]]) {
         let producer: FutureProducer = self.settings().create().unwrap();
-        for message in messages {
-            producer
-                .send(FutureRecord::<(), _>::to("topic").payload(*message), PATIENCE)
-                .await
-                .unwrap();
+        let send = |message: &&[u8]| {
+            let record = FutureRecord::to("topic").key(*message).payload(*message);
+            producer.send_result(record).unwrap()
+        };
+        for delivery in Vec::from_iter(messages.iter().map(send)) {
+            delivery.await.unwrap().unwrap();
         }
     }
 
@@ -204,6 +210,51 @@ async fn a_malformed_message_is_passed_over_and_nothing_is_committed_while_the_s
     assert!(
         counts["refused"] == 4 && log.contains("topic: partition 0, offset 3: "),
         "{counts} {log}"
+    );
+}
+
+#[tokio::test]
+async fn a_status_that_is_shed_is_not_overtaken_by_the_next_ping() {
+    let (rig, now) = (Rig::start_with(1, "limits.backlog = 4").await, Timestamp::now().unix_ms());
+    let mut messages = Vec::new();
+    for courier in 0..20u64 {
+        rig.client.ping(Ping::new(courier, Timestamp::from_unix_ms(now - 2))).await.unwrap();
+        let courier = courier.to_string();
+        messages.extend([
+            json!({ "courier_id": courier, "event_ts": now - 1, "availability_status": "offline" }),
+            json!({ "courier_id": courier, "event_ts": now, "lat": 1, "lng": 1 }),
+        ].map(|it| it.to_string()));
+    }
+    rig.produce(&Vec::from_iter(messages.iter().map(String::as_bytes))).await;
+    let _ingest = rig.spawn("ingest", "");
+    eventually(async || rig.committed() == Offset::Offset(40)).await;
+    for courier in 0..20u64 {
+        assert_eq!(rig.client.courier(courier).await.unwrap().base_status, BaseStatus::Offline);
+    }
+}
+
+#[tokio::test]
+async fn no_ping_is_lost_as_consumers_join_and_leave_a_group() {
+    let (rig, mut sent) = (Rig::start_with(4, "").await, 0);
+    let mut deliver = async || {
+        let couriers = Vec::from_iter((sent..sent + 100).map(|it| format!("courier-{it}")));
+        let pings = Vec::from_iter(couriers.iter().map(|it| ping(it)));
+        rig.produce(&Vec::from_iter(pings.iter().map(Vec::as_slice))).await;
+        for courier in &couriers {
+            eventually(async || rig.has_courier(courier).await).await;
+        }
+        sent += 100;
+    };
+    let first = rig.spawn("ingest", "session.timeout.ms=6000");
+    deliver().await;
+    let second = rig.spawn("ingest", "session.timeout.ms=6000");
+    deliver().await;
+    let (first, _) = first.stop(Some(Signal::TERM));
+    deliver().await;
+    let (second, _) = second.stop(Some(Signal::TERM));
+    assert!(
+        [&first, &second].iter().all(|it| it["applied"].as_u64() > Some(0)),
+        "{first} {second}"
     );
 }
 

@@ -7,6 +7,7 @@ use hexrank_client::{Client, Ping, PingResult};
 use crate::files::{PingFlags, RowCounts};
 use crate::kafka::Kafka;
 use crate::remote::Remote;
+use crate::waves::take_wave;
 use crate::{output, runtime};
 
 const BATCH_LEN: usize = 4096;
@@ -78,20 +79,23 @@ impl Ingest {
 }
 
 async fn send(client: &Client, mut pings: Vec<(u64, Ping)>, counts: &mut RowCounts) -> Result<()> {
-    for attempt in 1..=BUSY_ATTEMPTS {
-        let results = client.ping_all(pings.iter().map(|(_, ping)| ping.clone())).await;
-        for ((line, ping), result) in std::mem::take(&mut pings).into_iter().zip(results) {
+    let mut attempt = 1;
+    while !pings.is_empty() {
+        let (wave, mut shed) = (take_wave(&mut pings), Vec::new());
+        let results = client.ping_all(wave.iter().map(|(_, ping)| ping.clone())).await;
+        for ((line, ping), result) in wave.into_iter().zip(results) {
             match result.with_context(|| {
                 format!("stopped at line {line}; it is safe to send the file again")
             })? {
-                PingResult::Busy if attempt < BUSY_ATTEMPTS => pings.push((line, ping)),
+                PingResult::Busy if attempt < BUSY_ATTEMPTS => shed.push((line, ping)),
                 result => counts.count(line, result),
             }
         }
-        if pings.is_empty() {
-            break;
+        if !shed.is_empty() {
+            attempt += 1;
+            pings.splice(..0, shed);
+            tokio::time::sleep(BUSY_PAUSE).await;
         }
-        tokio::time::sleep(BUSY_PAUSE).await;
     }
     Ok(())
 }

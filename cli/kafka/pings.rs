@@ -14,6 +14,7 @@ use rdkafka::message::BorrowedMessage;
 
 use super::{Kafka, explain};
 use crate::files::RowCounts;
+use crate::waves::take_wave;
 
 const BATCH_LEN: usize = 4096;
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(100);
@@ -87,20 +88,21 @@ async fn send(
     counts: &mut RowCounts,
 ) -> Result<()> {
     while !pings.is_empty() {
-        let (results, mut trouble) =
-            (client.ping_all(pings.iter().map(|(_, ping)| ping.clone())).await, None);
-        for ((message, ping), result) in std::mem::take(&mut pings).into_iter().zip(results) {
+        let (wave, mut again, mut trouble) = (take_wave(&mut pings), Vec::new(), None);
+        let results = client.ping_all(wave.iter().map(|(_, ping)| ping.clone())).await;
+        for ((message, ping), result) in wave.into_iter().zip(results) {
             match result {
                 Err(Error::Refused(refusal)) => return Err(refusal.into()),
                 Ok(result) if result != PingResult::Busy => counts.count_at(place(message), result),
                 unsent => {
-                    pings.push((message, ping));
+                    again.push((message, ping));
                     trouble = unsent.err().or(trouble);
                 }
             }
         }
         trouble.inspect(|error| tracing::warn!(%error, "the server does not answer; trying on"));
-        if !pings.is_empty() {
+        if !again.is_empty() {
+            pings.splice(..0, again);
             tokio::time::sleep(SEND_AGAIN_AFTER).await;
         }
     }
