@@ -33,7 +33,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use hexrank_client::{Area, Client, Id, Outline, Ping, Policy, PutAreas, Timestamp};
-use rustix::process::{Pid, Signal};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde_json::Value;
 
 const LOT: (f64, f64) = (37.616, -122.386);
@@ -186,7 +186,13 @@ impl Served {
     }
 
     fn signal(&self, signal: Signal) {
-        rustix::process::kill_process(Pid::from_child(&self.process), signal).unwrap();
+        let pid = Pid::from_child(&self.process);
+        rustix::process::kill_process(pid, signal).unwrap();
+        // Its other threads go on answering until the one that takes the signal gets a core.
+        if signal == Signal::STOP {
+            let halted = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            rustix::process::waitid(WaitId::Pid(pid), halted).unwrap();
+        }
     }
 
     fn stop(&mut self, signal: Signal) -> ExitStatus {
