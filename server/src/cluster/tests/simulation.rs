@@ -10,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::clients::{Stage, dispatch};
 use super::world::{World, host};
+use crate::Config;
 
 const FAULT_LASTS: Duration = Duration::from_secs(3);
 const RESUMES_WITHIN: Duration = Duration::from_secs(2);
@@ -109,7 +110,9 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
 /// Returns the operations, and each pause in writes.
 fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
     let (mut random, nodes) = (StdRng::seed_from_u64(seed), if seed % 3 == 2 { 5 } else { 3 });
-    let (mut world, stage) = (World::new(seed, &vec![0.5; nodes as usize]), Rc::<Stage>::default());
+    let election_s = Duration::from(Config::default().cluster.election).as_secs_f64();
+    let (mut world, stage) =
+        (World::new(seed, &vec![election_s; nodes as usize]), Rc::<Stage>::default());
     let faults = Vec::from_iter(FAULTS.sample(&mut random, FAULTS.len()).copied());
     world.sim.client(
         "clients",
