@@ -33,7 +33,8 @@ impl Tls {
         if roots.is_empty() {
             return Err(io::Error::other("found no certificate to trust"));
         }
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(io::Error::other)?;

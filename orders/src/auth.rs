@@ -6,12 +6,11 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use hexrank_client::{Id, Timestamp};
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::problem::{Problem, Result, require_text};
-use crate::{Config, Error};
+use crate::{Config, Error, jwt};
 
 /// Whom a token is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,12 +55,7 @@ pub fn token(secret: &str, role: Role, subject: Id, life: Duration) -> Result<St
     check_secret(secret)?;
     require_text("the subject", subject.as_str(), Id::MAX_LEN)?;
     let caller = Caller { id: subject, role, exp: now_s().saturating_add(life.as_secs()) };
-    let key = EncodingKey::from_secret(secret.as_bytes());
-    key.and_then(|key| jsonwebtoken::encode(&Header::default(), &caller, &key)).map_err(bad_secret)
-}
-
-fn bad_secret(error: jsonwebtoken::errors::Error) -> Error {
-    Error::Config(format!("cannot use HEXRANK_JWT_SECRET: {error}"))
+    Ok(jwt::Key::from_secret(secret).sign(&caller))
 }
 
 fn check_secret(secret: &str) -> Result<(), Error> {
@@ -74,9 +68,33 @@ fn now_s() -> u64 {
     Timestamp::now().unix_ms() as u64 / 1000
 }
 
+/// Every claim that is read from a token. Its times are in Unix seconds.
+#[derive(Deserialize)]
+struct Claims {
+    sub: Id,
+    role: Role,
+    exp: u64,
+    #[serde(default)]
+    nbf: f64,
+    /// This API has no name as an audience, so a token that names one is meant for another service.
+    aud: Option<IgnoredAny>,
+}
+
+/// The caller whom `token` stands for at `now_s`, or else why it is refused.
+fn authenticate(key: &jwt::Key, token: &str, now_s: u64) -> Result<Caller, &'static str> {
+    const INVALID: &str = "the token is not valid";
+    let Claims { sub, role, exp, nbf, aud } = key.verify(token).ok_or(INVALID)?;
+    if exp < now_s {
+        return Err("the token has expired");
+    }
+    if !(0.0..=now_s as f64).contains(&nbf.round()) || aud.is_some() {
+        return Err(INVALID);
+    }
+    Ok(Caller { id: sub, role, exp })
+}
+
 pub struct Auth {
-    key: DecodingKey,
-    validation: Validation,
+    key: jwt::Key,
     rates: DefaultKeyedRateLimiter<(Role, Id)>,
 }
 
@@ -88,28 +106,16 @@ impl Auth {
                 "HEXRANK_JWT_SECRET is under 32 bytes, so anybody with a token may be able to guess it"
             );
         }
-        let mut validation = Validation::new(Algorithm::HS256);
-        (validation.leeway, validation.validate_nbf) = (0, true);
         let [rate, burst] = [limits.requests_per_s, limits.burst]
             .map(|it| NonZeroU32::new(it).expect("it is checked"));
         let rates = DefaultKeyedRateLimiter::keyed(Quota::per_second(rate).allow_burst(burst));
-        Ok(Self {
-            key: DecodingKey::from_secret(jwt_secret.as_bytes()).map_err(bad_secret)?,
-            validation,
-            rates,
-        })
+        Ok(Self { key: jwt::Key::from_secret(jwt_secret), rates })
     }
 
     pub fn admit(&self, token: Option<&str>) -> Result<Caller> {
         let stranger = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
         let token = token.ok_or_else(|| stranger("this needs a bearer token"))?;
-        let caller: Caller = match jsonwebtoken::decode(token, &self.key, &self.validation) {
-            Ok(decoded) => decoded.claims,
-            Err(error) if *error.kind() == ErrorKind::ExpiredSignature => {
-                return Err(stranger("the token has expired"));
-            }
-            Err(_) => return Err(stranger("the token is not valid")),
-        };
+        let caller = authenticate(&self.key, token, now_s()).map_err(stranger)?;
         require_text("the subject", caller.id.as_str(), Id::MAX_LEN)?;
         if !matches!(caller.role, Role::Operator | Role::Shipper)
             && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
@@ -149,5 +155,37 @@ impl Caller {
     pub fn time_left(&self) -> Duration {
         const YEAR_S: u64 = 366 * 86_400;
         Duration::from_secs(self.exp.saturating_sub(now_s()).min(YEAR_S))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_token_holds_from_its_nbf_to_its_exp_and_only_without_an_audience() {
+        let key = jwt::Key::from_secret("secret");
+        let refusal = |name: &str, value: Value| {
+            let mut claims = json!({ "sub": "ana", "role": "customer", "exp": 1000 });
+            claims[name] = value;
+            authenticate(&key, &key.sign(&claims), 1000).err()
+        };
+        for (name, value) in [("nbf", json!(1000)), ("nbf", json!(999.5)), ("iss", json!("any"))] {
+            assert_eq!(refusal(name, value), None, "{name}");
+        }
+        assert_eq!(refusal("exp", json!(999)), Some("the token has expired"));
+        for (name, value) in [
+            ("exp", Value::Null),
+            ("exp", json!("2000")),
+            ("nbf", json!(1001)),
+            ("nbf", json!("2000")),
+            ("aud", json!("shop")),
+            ("aud", json!([])),
+            ("role", json!("admin")),
+        ] {
+            assert_eq!(refusal(name, value), Some("the token is not valid"), "{name}");
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Short names for keys, baskets, menus and URLs.
 
-use aws_lc_rs::digest;
+use ring::digest;
 
 /// The same in every release: stored data depends on it.
 pub fn fingerprint(bytes: impl AsRef<[u8]>) -> u64 {

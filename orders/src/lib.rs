@@ -1,7 +1,7 @@
 //! The order API of hexrank: from a search for food to its delivery, and the routing of parcels.
 //!
 //! ```text
-//!  HTTP ─► catalog (memory, tantivy)
+//!  HTTP ─► catalog (in memory)
 //!    └───► a transition: order + event + steps, in one transaction ─► database
 //!                                                                       │ steps that are due
 //!          payment, dispatch, capacity, timers, webhooks ◄──────────────┘
@@ -28,6 +28,8 @@ mod dispatch;
 mod fingerprint;
 mod geo;
 mod http;
+mod http_client;
+mod jwt;
 mod metrics;
 mod ordering;
 mod payments;
@@ -51,6 +53,8 @@ pub use config::Config;
 #[doc(hidden)]
 pub use dispatch::crowd::Crowd;
 pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
+#[doc(hidden)]
+pub use http_client::http_client;
 pub use routing::network::read_network;
 pub use routing::simulation::{RoutingDay, simulate_routing};
 pub use service::{Error, Service};

@@ -163,12 +163,13 @@ impl Tier {
                 "webhooks need HEXRANK_WEBHOOK_SECRET, to be signed with".to_owned(),
             ));
         }
-        let web = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
+        let no_client = |cause| Error::Config(format!("cannot make an HTTP client: {cause}"));
+        let web = crate::http_client().map_err(|error| no_client(error.to_string()))?;
+        let web = web.redirect(reqwest::redirect::Policy::none());
         let web = web.timeout(Duration::from(config.saga.step_s) / 2).build();
-        let web =
-            web.map_err(|error| Error::Config(format!("cannot make an HTTP client: {error}")))?;
+        let web = web.map_err(|error| no_client(error.to_string()))?;
         let (auth, provider) = (Auth::new(&config)?, payments::provider(&config, web.clone())?);
-        let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new()?);
+        let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new());
         catalog.refresh(&store).await?;
         let (state, zones) = (StateServer::new(&config), Zones::new(&config));
         let (placing, routing, hub, stopping): (_, Routing, _, _) = Default::default();

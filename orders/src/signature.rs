@@ -1,7 +1,7 @@
 //! Webhook signatures, in Stripe's scheme both ways: `t=<Unix seconds>,v1=<HMAC-SHA256 of "t.body">`.
 
-use aws_lc_rs::hmac;
 use hexrank_client::Timestamp;
+use ring::hmac;
 
 /// An older message may be a replay.
 const TOLERANCE_S: u64 = 300;

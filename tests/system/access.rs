@@ -39,6 +39,17 @@ pub fn with_token(token: &str) -> Options {
     options
 }
 
+/// The TLS settings of an HTTP client that trusts only this certificate.
+pub fn https_trusting(pem: &str) -> ureq::tls::TlsConfig {
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    let provider = rustls::crypto::ring::default_provider();
+    let certificate = ureq::tls::Certificate::from_pem(pem.as_bytes()).unwrap();
+    ureq::tls::TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(provider.into())
+        .root_certs([certificate].into())
+        .build()
+}
+
 fn hello(token: &str) -> FrameWriter {
     let mut hello = Hello::new(0);
     hello.token = Token::new(token).ok();
@@ -232,11 +243,7 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
     let plain = Served::start();
     call(&plain.listen, &["--tls-ca", &certificate]).assert_failed_with("does the server use TLS?");
 
-    let roots =
-        ureq::tls::RootCerts::from([
-            ureq::tls::Certificate::from_pem(own.cert.pem().as_bytes()).unwrap()
-        ]);
-    let tls = ureq::tls::TlsConfig::builder().root_certs(roots).build();
+    let tls = https_trusting(&own.cert.pem());
     let agent: ureq::Agent =
         ureq::Agent::config_builder().tls_config(tls).proxy(None).build().into();
     let get = |scheme| {

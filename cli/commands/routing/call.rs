@@ -66,7 +66,7 @@ impl Call {
             .unwrap_or_else(|| format!("{}-{}", Timestamp::now(), std::process::id()));
 
         let (status, answer) = runtime::block_on(async {
-            let web = reqwest::Client::builder().timeout(PATIENCE).build()?;
+            let web = hexrank_orders::http_client()?.timeout(PATIENCE).build()?;
             let request =
                 web.request(method, url).bearer_auth(token).header("idempotency-key", key);
             let request = request.body(body);

@@ -3,6 +3,8 @@
 use std::io::{Error, ErrorKind, Result};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{AUTHORIZATION, HeaderValue};
@@ -10,7 +12,7 @@ use hyper::{Method, Request};
 use hyper_util::client::legacy::Client;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use jsonwebtoken::{EncodingKey, Header};
+use ring::hmac;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
@@ -25,7 +27,7 @@ const TOKEN_LIFE_S: i64 = 7 * 86_400;
 
 pub struct Api {
     address: String,
-    key: EncodingKey,
+    key: hmac::Key,
     client: Client<HttpConnector, Full<Bytes>>,
     turns: Semaphore,
 }
@@ -55,18 +57,20 @@ impl Api {
         connector.set_nodelay(true);
         Ok(Self {
             address: address.to_owned(),
-            key: EncodingKey::from_secret(jwt_secret.as_bytes()).map_err(failed)?,
+            key: hmac::Key::new(hmac::HMAC_SHA256, jwt_secret.as_bytes()),
             client: Client::builder(TokioExecutor::new()).pool_idle_timeout(IDLE).build(connector),
             turns: Semaphore::new(CONNECTIONS),
         })
     }
 
+    /// Signs a JSON Web Token, as an identity service would.
     pub fn token(&self, role: &str, subject: &str) -> Token {
         let exp = hexrank_client::Timestamp::now().unix_ms() / 1000 + TOKEN_LIFE_S;
         let claims = json!({ "sub": subject, "role": role, "exp": exp });
-        let token = jsonwebtoken::encode(&Header::default(), &claims, &self.key);
-        let header = format!("Bearer {}", token.expect("the key is for the default algorithm"));
-        Token(header.try_into().expect("a token is ASCII"))
+        let header = json!({ "typ": "JWT", "alg": "HS256" });
+        let message = [header, claims].map(|part| BASE64.encode(part.to_string())).join(".");
+        let signature = BASE64.encode(hmac::sign(&self.key, message.as_bytes()));
+        Token(format!("Bearer {message}.{signature}").try_into().expect("a token is ASCII"))
     }
 
     pub async fn read(&self, token: &Token, path: &str) -> Result<Bytes> {

@@ -1,17 +1,14 @@
-//! Words and neighbourhoods to restaurants. It knows nothing of what is open or sold out.
+//! An inverted index from words and neighbourhoods to restaurants, which it knows by their slots.
+//! It knows nothing of what is open or sold out.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, btree_map};
+use std::ops::Bound;
 
 use h3o::{CellIndex, Resolution};
-use parking_lot::Mutex;
-use tantivy::collector::TopDocs;
-use tantivy::query::{
-    BooleanQuery, ConstScoreQuery, DisjunctionMaxQuery, FuzzyTermQuery, Occur, Query, TermQuery,
-};
-use tantivy::schema::{FAST, Field, INDEXED, IndexRecordOption, STRING, Schema};
-use tantivy::tokenizer::{AsciiFoldingFilter, LowerCaser, SimpleTokenizer, TextAnalyzer};
-use tantivy::{IndexReader, IndexWriter, ReloadPolicy, TantivyDocument, Term};
-use unicode_normalization::UnicodeNormalization;
+use parking_lot::RwLock;
 
 use super::Restaurant;
+use super::words::words;
 use crate::geo::Place;
 
 const NEIGHBOURHOOD: Resolution = Resolution::Five;
@@ -21,27 +18,18 @@ const RING_M: f64 = 10_000.0;
 const MIN_FUZZY_CHARS: usize = 4;
 const MAX_WORDS: usize = 8;
 
-pub struct Index {
-    writer: Mutex<IndexWriter>,
-    reader: IndexReader,
-    slot: Field,
-    cells: Field,
-    /// The name, the cuisine and the dishes, each with the worth of a word found there.
-    texts: [(Field, f32); 3],
-}
+/// A word of a search scores the weight of the field in which it is found, times the weight of
+/// the way in which it matches.
+type Weight = u8;
+const IN_NAME: Weight = 8;
+const IN_CUISINE: Weight = 6;
+const IN_DISH: Weight = 5;
+const WHOLE_WORD: Weight = 4;
+const START_OF_WORD: Weight = 2;
+const ONE_TYPO: Weight = 1;
 
-/// In lower case and without accents, however those were encoded.
-fn words(text: &str) -> Vec<String> {
-    let mut analyzer = TextAnalyzer::builder(SimpleTokenizer::default())
-        .filter(LowerCaser)
-        .filter(AsciiFoldingFilter)
-        .build();
-    let text: String =
-        text.nfkd().filter(|it| !('\u{300}'..='\u{36f}').contains(it)).nfc().collect();
-    let mut words = Vec::new();
-    analyzer.token_stream(&text).process(&mut |token| words.push(token.text.clone()));
-    words
-}
+/// The slots of the restaurants that have a word, each with the weight of its best field.
+type Postings = BTreeMap<u32, Weight>;
 
 /// A search as the index sees it, which many customers share.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -59,88 +47,288 @@ impl Question {
     }
 }
 
+#[derive(Default)]
+pub struct Index(RwLock<Tables>);
+
+#[derive(Default)]
+struct Tables {
+    /// It is sorted, so that the words with a common start lie together.
+    by_word: BTreeMap<String, Postings>,
+    by_cell: HashMap<CellIndex, BTreeSet<u32>>,
+    /// What each slot is filed under, so that it can be taken out when its restaurant changes.
+    by_slot: Vec<Keys>,
+}
+
+#[derive(Default)]
+struct Keys {
+    /// The words are joined by spaces, which takes far less memory than a string for each.
+    words: String,
+    cells: Vec<CellIndex>,
+}
+
 impl Index {
-    pub fn new() -> tantivy::Result<Self> {
-        let mut schema = Schema::builder();
-        let (slot, cells) =
-            (schema.add_u64_field("slot", INDEXED | FAST), schema.add_u64_field("cells", INDEXED));
-        let texts = [("name", 4.0), ("cuisine", 3.0), ("dishes", 2.5)]
-            .map(|(name, worth)| (schema.add_text_field(name, STRING), worth));
-        let index = tantivy::Index::create_in_ram(schema.build());
-        let reader = index.reader_builder().reload_policy(ReloadPolicy::Manual).try_into()?;
-        Ok(Self {
-            writer: Mutex::new(index.writer_with_num_threads(1, 20_000_000)?),
-            reader,
-            slot,
-            cells,
-            texts,
+    /// Adds each restaurant, or replaces the one in its slot. The lock is taken for one
+    /// restaurant at a time, so that searches go on during a large import.
+    pub fn put(&self, restaurants: &[(u32, Restaurant)]) {
+        for (slot, restaurant) in restaurants {
+            let rings = (restaurant.delivery_radius_m / RING_M).ceil() as u32 + 1;
+            let cells = restaurant.place().cell(NEIGHBOURHOOD).grid_disk(rings);
+            let words = weighted_words(restaurant);
+            let mut tables = self.0.write();
+            tables.remove(*slot);
+            tables.insert(*slot, words, cells);
+        }
+    }
+
+    /// The score and the slot of each restaurant that has every word and may reach the
+    /// neighbourhood. The score is the sum of each word's best match.
+    pub fn find(&self, question: &Question) -> Vec<(u32, u32)> {
+        let tables = self.0.read();
+        let nearby = tables.by_cell.get(&question.cell).into_iter().flatten();
+        let mut found = Vec::from_iter(nearby.map(|slot| (0, *slot)));
+        for word in &question.words {
+            if found.is_empty() {
+                break;
+            }
+            let scores = tables.scores(word);
+            found.retain_mut(|(total, slot)| {
+                let score = scores[*slot as usize];
+                *total += u32::from(score);
+                score > 0
+            });
+        }
+        found
+    }
+}
+
+/// Each word of the restaurant, with the weight of the best field that has it.
+fn weighted_words(restaurant: &Restaurant) -> BTreeMap<String, Weight> {
+    let dishes = restaurant.menu.iter().map(|dish| (&dish.name, IN_DISH));
+    let cuisine = restaurant.cuisine.iter().map(|cuisine| (cuisine, IN_CUISINE));
+    let mut weights = BTreeMap::new();
+    for (text, weight) in dishes.chain(cuisine).chain([(&restaurant.name, IN_NAME)]) {
+        for word in words(text) {
+            let best = weights.entry(word).or_insert(weight);
+            *best = weight.max(*best);
+        }
+    }
+    weights
+}
+
+impl Tables {
+    fn insert(&mut self, slot: u32, words: BTreeMap<String, Weight>, cells: Vec<CellIndex>) {
+        let joined = Vec::from_iter(words.keys().map(String::as_str)).join(" ");
+        for (word, weight) in words {
+            self.by_word.entry(word).or_default().insert(slot, weight);
+        }
+        for cell in &cells {
+            self.by_cell.entry(*cell).or_default().insert(slot);
+        }
+        self.by_slot.resize_with(self.by_slot.len().max(slot as usize + 1), Keys::default);
+        self.by_slot[slot as usize] = Keys { words: joined, cells };
+    }
+
+    fn remove(&mut self, slot: u32) {
+        let Some(keys) = self.by_slot.get_mut(slot as usize).map(std::mem::take) else { return };
+        for word in keys.words.split_terminator(' ') {
+            let postings = self.by_word.get_mut(word).expect("the slot is filed under it");
+            postings.remove(&slot);
+            if postings.is_empty() {
+                self.by_word.remove(word);
+            }
+        }
+        for cell in &keys.cells {
+            let slots = self.by_cell.get_mut(cell).expect("the slot is filed under it");
+            slots.remove(&slot);
+            if slots.is_empty() {
+                self.by_cell.remove(cell);
+            }
+        }
+    }
+
+    /// The score of the best match of `word` for each slot, which is zero if there is none.
+    fn scores(&self, word: &str) -> Vec<Weight> {
+        let mut scores = vec![0; self.by_slot.len()];
+        let mut credit = |postings: &Postings, way: Weight| {
+            for (slot, field) in postings {
+                let score = &mut scores[*slot as usize];
+                *score = (field * way).max(*score);
+            }
+        };
+        for (known, postings) in self.words_from(word) {
+            match known.strip_prefix(word) {
+                Some("") => credit(postings, WHOLE_WORD),
+                Some(_) => credit(postings, START_OF_WORD),
+                None => break,
+            }
+        }
+        if word.chars().count() >= MIN_FUZZY_CHARS {
+            let corrections = self.corrections(word);
+            for postings in corrections.iter().filter_map(|known| self.by_word.get(known)) {
+                credit(postings, ONE_TYPO);
+            }
+        }
+        scores
+    }
+
+    /// What `word` becomes when one letter is dropped, added, replaced, or swapped with the next.
+    /// Only the letters with which some known word goes on are tried, which keeps the list short.
+    fn corrections(&self, word: &str) -> Vec<String> {
+        let mut corrections = Vec::new();
+        for at in word.char_indices().map(|(at, _)| at).chain([word.len()]) {
+            let (head, tail) = word.split_at(at);
+            let mut after = tail.chars();
+            let typed = after.next();
+            let rest = after.as_str();
+            if typed.is_some() {
+                corrections.push([head, rest].concat());
+            }
+            if let (Some(first), Some(second)) = (typed, after.next()) {
+                corrections.push(format!("{head}{second}{first}{}", after.as_str()));
+            }
+            let mut has_longer_head = false;
+            for letter in self.letters_after(head) {
+                corrections.push(format!("{head}{letter}{tail}"));
+                if Some(letter) == typed {
+                    has_longer_head = true;
+                } else if typed.is_some() {
+                    corrections.push(format!("{head}{letter}{rest}"));
+                }
+            }
+            // No known word starts as this one does so far, so the typo cannot come later.
+            if !has_longer_head {
+                break;
+            }
+        }
+        corrections
+    }
+
+    /// Each letter that follows `head` at the start of a known word, once.
+    fn letters_after(&self, head: &str) -> impl Iterator<Item = char> {
+        let first_letter_from = move |start: String| {
+            let (known, _) = self.words_from(&start).next()?;
+            known.strip_prefix(head)?.chars().next()
+        };
+        // No word has the lowest or the highest character, so these seek past all that is seen.
+        std::iter::successors(first_letter_from(format!("{head}\0")), move |letter| {
+            first_letter_from(format!("{head}{letter}{}", char::MAX))
         })
     }
 
-    /// It blocks until they can be found.
-    pub fn put(&self, restaurants: &[(u32, Restaurant)]) -> tantivy::Result<()> {
-        let mut writer = self.writer.lock();
-        for (slot, restaurant) in restaurants {
-            let mut document = TantivyDocument::default();
-            document.add_u64(self.slot, (*slot).into());
-            let rings = (restaurant.delivery_radius_m / RING_M).ceil() as u32 + 1;
-            for cell in restaurant.place().cell(NEIGHBOURHOOD).grid_disk::<Vec<_>>(rings) {
-                document.add_u64(self.cells, cell.into());
-            }
-            let dishes = Vec::from_iter(restaurant.menu.iter().map(|dish| &*dish.name)).join(" ");
-            let texts =
-                [&*restaurant.name, restaurant.cuisine.as_deref().unwrap_or_default(), &dishes];
-            for ((field, _), text) in self.texts.iter().zip(texts) {
-                words(text).into_iter().for_each(|word| document.add_text(*field, word));
-            }
-            writer.delete_term(Term::from_field_u64(self.slot, (*slot).into()));
-            writer.add_document(document)?;
+    /// The known words in order, from the first that does not sort before `start`.
+    fn words_from(&self, start: &str) -> btree_map::Range<'_, String, Postings> {
+        self.by_word.range::<str, _>((Bound::Included(start), Bound::Unbounded))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+    use serde_json::json;
+
+    use super::*;
+
+    const COPENHAGEN: Place = Place { lat: 55.68, lng: 12.57 };
+    const AARHUS: Place = Place { lat: 56.16, lng: 10.2 };
+
+    fn restaurant(name: &str, cuisine: &str, dish: &str, place: Place) -> Restaurant {
+        let restaurant = json!({
+            "name": name, "cuisine": cuisine, "lat": place.lat, "lng": place.lng,
+            "delivery_radius_m": 5000, "currency": "DKK",
+            "menu": [{ "item_id": "dish", "name": dish, "price_minor": 100 }],
+        });
+        serde_json::from_value(restaurant).unwrap()
+    }
+
+    /// An index of restaurants in Copenhagen, given as their name, cuisine and dish.
+    fn index_of(texts: &[[&str; 3]]) -> Index {
+        let restaurants =
+            texts.iter().map(|[name, cuisine, dish]| restaurant(name, cuisine, dish, COPENHAGEN));
+        let index = Index::default();
+        index.put(&Vec::from_iter((0..).zip(restaurants)));
+        index
+    }
+
+    /// The slots that are found, best first.
+    fn ranking(index: &Index, text: &str, place: Place) -> Vec<u32> {
+        let mut found = index.find(&Question::new(text, place));
+        found.sort_by_key(|&(score, slot)| (std::cmp::Reverse(score), slot));
+        found.into_iter().map(|(_, slot)| slot).collect()
+    }
+
+    #[test]
+    fn a_whole_word_beats_a_start_and_a_typo_and_then_a_name_beats_a_cuisine_and_a_dish() {
+        let worst_first = ["pitza", "pizzas", "pizza"]
+            .map(|word| [["", "", word], ["", word, ""], [word, "", ""]]);
+        let index = index_of(worst_first.as_flattened());
+        assert_eq!(ranking(&index, "pizza", COPENHAGEN), [8, 7, 6, 5, 4, 3, 2, 1, 0]);
+    }
+
+    #[test]
+    fn every_word_must_match_and_counts_once_at_its_best() {
+        let index = index_of(&[
+            ["Sushi Bar", "", ""],
+            ["Sushi Sushi Bar", "sushi", "sushis"],
+            ["Sushi", "", ""],
+            ["Bar", "sushi", ""],
+        ]);
+        let found = index.find(&Question::new("sushi bar", COPENHAGEN));
+        assert_eq!(found, [(64, 0), (64, 1), (56, 3)]);
+        assert_eq!(ranking(&index, "", COPENHAGEN), [0, 1, 2, 3]);
+        let ninth_is_ignored = format!("{}unknown", "bar ".repeat(8));
+        assert_eq!(ranking(&index, &ninth_is_ignored, COPENHAGEN), [0, 1, 3]);
+    }
+
+    #[test]
+    fn a_word_of_four_letters_or_more_may_have_one_typo() {
+        let index = index_of(&[["Burger Wok Суши", "", ""]]);
+        for text in ["urger", "burgr", "burgerr", "xburger", "birger", "ubrger", "burgre", "сушы"]
+        {
+            assert_eq!(ranking(&index, text, COPENHAGEN), [0], "{text}");
         }
-        writer.commit()?;
-        self.reader.reload()
+        for text in ["birgir", "ubrgre", "birg", "wak", "сши"] {
+            assert!(ranking(&index, text, COPENHAGEN).is_empty(), "{text}");
+        }
     }
 
-    /// The score and the slot of all that have every word and may reach the neighbourhood.
-    pub fn find(&self, question: &Question) -> tantivy::Result<Vec<(u32, u32)>> {
-        let near = exact(Term::from_field_u64(self.cells, question.cell.into()));
-        let clauses =
-            question.words.iter().map(|word| self.matching(word)).chain([worth(near, 0.0)]);
-        let query = BooleanQuery::new(clauses.map(|clause| (Occur::Must, clause)).collect());
-        let searcher = self.reader.searcher();
-        let all = TopDocs::with_limit(query.count(&searcher)?.max(1)).order_by_score();
-        let slots =
-            searcher.segment_readers().iter().map(|segment| segment.fast_fields().u64("slot"));
-        let slots = slots.collect::<tantivy::Result<Vec<_>>>()?;
-        let found = searcher.search(&query, &all)?.into_iter().filter_map(|(score, address)| {
-            Some((
-                (score * 100.0) as u32,
-                slots[address.segment_ord as usize].first(address.doc_id)? as u32,
-            ))
-        });
-        Ok(found.collect())
+    #[test]
+    fn a_replaced_restaurant_is_found_only_by_its_new_words_and_place() {
+        let index = index_of(&[["Noodle King", "", ""], ["Noodle Bar", "", ""]]);
+        assert!(ranking(&index, "noodle", AARHUS).is_empty());
+        index.put(&[(0, restaurant("Taco King", "", "", AARHUS))]);
+        assert_eq!(ranking(&index, "", COPENHAGEN), [1]);
+        assert_eq!(ranking(&index, "taco king", AARHUS), [0]);
+        assert!(ranking(&index, "noodle", AARHUS).is_empty());
+
+        index.put(&[(1, restaurant("-", "", "", AARHUS))]);
+        let tables = index.0.read();
+        assert_eq!(Vec::from_iter(tables.by_word.keys()), ["king", "taco"]);
+        assert!(!tables.by_cell.contains_key(&COPENHAGEN.cell(NEIGHBOURHOOD)));
     }
 
-    /// The word itself, or else a word that it starts, or else one with a typo.
-    fn matching(&self, word: &str) -> Box<dyn Query> {
-        let ways = self.texts.iter().flat_map(|&(field, full)| {
-            let term = || Term::from_field_text(field, word);
-            let mistyped = (word.chars().count() >= MIN_FUZZY_CHARS)
-                .then(|| worth(FuzzyTermQuery::new(term(), 1, true), full * 0.25));
-            [
-                worth(exact(term()), full),
-                worth(FuzzyTermQuery::new_prefix(term(), 0, false), full * 0.5),
-            ]
-            .into_iter()
-            .chain(mistyped)
-        });
-        Box::new(DisjunctionMaxQuery::new(ways.collect()))
+    #[test]
+    fn the_matches_are_those_that_a_scan_with_the_edit_distance_finds() {
+        let mut random = StdRng::seed_from_u64(1);
+        // With so few letters, many words are one typo apart.
+        let mut word = || -> String {
+            let len = random.random_range(1..7);
+            (0..len).map(|_| ['a', 'b', 'я', '寿'][random.random_range(0..4)]).collect()
+        };
+        let names = Vec::from_iter((0..400).map(|_| word()));
+        let index = index_of(&Vec::from_iter(names.iter().map(|name| [name, "", ""])));
+        for text in (0..400).map(|_| word()) {
+            let expected = (0..).zip(&names).filter_map(|(slot, name)| {
+                let score = match strsim::osa_distance(name, &text) {
+                    0 => 32,
+                    _ if name.starts_with(&text) => 16,
+                    1 if text.chars().count() >= 4 => 8,
+                    _ => return None,
+                };
+                Some((score, slot))
+            });
+            let found = index.find(&Question::new(&text, COPENHAGEN));
+            assert_eq!(found, Vec::from_iter(expected), "{text}");
+        }
     }
-}
-
-fn exact(term: Term) -> TermQuery {
-    TermQuery::new(term, IndexRecordOption::Basic)
-}
-
-fn worth(query: impl Query, score: f32) -> Box<dyn Query> {
-    Box::new(ConstScoreQuery::new(Box::new(query), score))
 }

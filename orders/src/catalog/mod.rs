@@ -4,6 +4,7 @@ mod hours;
 pub mod import;
 mod index;
 mod restaurant;
+mod words;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
@@ -69,10 +70,6 @@ pub struct Menu {
     menu: Vec<Dish>,
 }
 
-fn index_failed(cause: impl std::fmt::Display) -> Problem {
-    Problem::unavailable("the search index", cause)
-}
-
 impl Listing {
     pub fn new(entry: Entry) -> Result<Self> {
         let Restaurant { currency, menu, .. } = entry.restaurant.clone();
@@ -133,11 +130,11 @@ impl Shelf {
 }
 
 impl Catalog {
-    pub fn new() -> Result<Self> {
+    pub fn new() -> Self {
         let matches = moka::sync::Cache::builder().max_capacity(CACHED_MATCHES);
         let matches = matches.weigher(|_, found: &Arc<[_]>| found.len() as u32 + 64).build();
         let (shelf, revision) = Default::default();
-        Ok(Self { shelf, index: Arc::new(Index::new().map_err(index_failed)?), matches, revision })
+        Self { shelf, index: Arc::default(), matches, revision }
     }
 
     pub fn listing(&self, restaurant_id: &Id) -> Result<Arc<Listing>> {
@@ -183,8 +180,7 @@ impl Catalog {
             let index = self.index.clone();
             tokio::task::spawn_blocking(move || index.put(&restaurants))
                 .await
-                .map_err(index_failed)?
-                .map_err(index_failed)?;
+                .map_err(|cause| Problem::unavailable("the search index", cause))?;
             let mut shelf = self.shelf.write();
             (shelf.unindexed, shelf.generation) = (Vec::new(), shelf.generation + 1);
         }
@@ -192,18 +188,10 @@ impl Catalog {
     }
 
     /// Up to `count` that match, are serving now and reach `place`: best first, and then nearest.
-    pub fn search(
-        &self,
-        text: &str,
-        place: Place,
-        count: usize,
-    ) -> Result<Vec<(Arc<Listing>, f64)>> {
+    pub fn search(&self, text: &str, place: Place, count: usize) -> Vec<(Arc<Listing>, f64)> {
         let (key, now) =
             ((self.shelf.read().generation, Question::new(text, place)), Timestamp::now());
-        let found = self
-            .matches
-            .try_get_with_by_ref(&key, || self.index.find(&key.1).map(Arc::from))
-            .map_err(index_failed)?;
+        let found = self.matches.get_with_by_ref(&key, || self.index.find(&key.1).into());
         let shelf = self.shelf.read();
         let here = place.vector();
         let mut ranked = BinaryHeap::from_iter(found.iter().filter_map(|&(score, slot)| {
@@ -218,6 +206,6 @@ impl Catalog {
         let serving = best
             .filter(|it| it.is_open(now))
             .filter_map(|it| Some((it.clone(), it.reach_m(place)?)));
-        Ok(serving.take(count).collect())
+        serving.take(count).collect()
     }
 }

@@ -116,7 +116,7 @@ async fn search(
         Place { lat: search.lat, lng: search.lng }.check()?,
         usize::from(search.after.unwrap_or(0)),
     );
-    let found = tier.catalog.search(&text, place, start + limit + 1)?;
+    let found = tier.catalog.search(&text, place, start + limit + 1);
     let page = &found[start.min(found.len())..(start + limit).min(found.len())];
     let hits =
         page.iter().zip(tier.browsing_quotes(page).await).map(|((listing, distance_m), quote)| {

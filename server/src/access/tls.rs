@@ -26,10 +26,11 @@ pub fn load(Tls { certificate, key, .. }: &Tls) -> Result<Option<Arc<ServerConfi
         CertificateDer::pem_slice_iter(text).collect()
     })?;
     let secret = read(key, "unencrypted private key", PrivateKeyDer::from_pem_slice)?;
-    let config =
-        ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    let provider = rustls::crypto::ring::default_provider();
+    let config = ServerConfig::builder_with_provider(provider.into())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, secret));
     config.map(|config| Some(Arc::new(config))).map_err(|error| {
         Error::Config(format!(
             "cannot use {} with {}: {error}",

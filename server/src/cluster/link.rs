@@ -16,10 +16,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use aws_lc_rs::hmac;
 use borsh::{BorshDeserialize, BorshSerialize};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use ring::hmac;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
 use super::network::{Answer, Ask};

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::str::FromStr;
 
-use aws_lc_rs::hmac;
 use hexrank_protocol::{Id, Token};
 use openraft::SnapshotPolicy;
+use ring::hmac;
 use serde::Deserialize;
 
 use crate::access::Grant;

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{Cluster, limit, set_limit};
-use crate::access::{add_token, with_token};
+use crate::access::{add_token, https_trusting, with_token};
 use crate::linearizable::SMALL_FILES;
 use crate::{Served, copy_folder, eventually, id, load_lot, ping_in_lot, run, text};
 
@@ -148,8 +148,7 @@ async fn nodes_need_the_secret_and_can_use_tls_and_tokens() {
     (options.tls, options.timeout) =
         (Tls::trusting(made.cert.pem().as_bytes()).ok(), Duration::from_secs(60));
     set_limit(&Client::connect_with(cluster.address(3), options).await.unwrap(), 3).await;
-    let trusted = ureq::tls::Certificate::from_pem(made.cert.pem().as_bytes()).unwrap();
-    let tls = ureq::tls::TlsConfig::builder().root_certs([trusted].into()).build();
+    let tls = https_trusting(&made.cert.pem());
     let agent: ureq::Agent = ureq::config::Config::builder()
         .tls_config(tls)
         .proxy(None)

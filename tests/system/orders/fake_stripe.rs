@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use aws_lc_rs::hmac;
 use axum::extract::{Form, State};
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::IntoResponse;
+use ring::hmac;
 use serde_json::{Value, json};
 
 type Fields = BTreeMap<String, String>;

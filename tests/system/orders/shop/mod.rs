@@ -105,7 +105,7 @@ impl Shop {
         for number in 0..shards {
             databases.push(new_database(&server, number).await);
         }
-        let web = reqwest::Client::builder().no_proxy().build().unwrap();
+        let web = hexrank_orders::http_client().unwrap().no_proxy().build().unwrap();
         Self {
             server_address: server.listen.clone(),
             server,
