@@ -70,12 +70,12 @@ fn is_harmful(character: char) -> bool {
 }
 
 pub fn harmless(text: impl Display) -> String {
-    escape_harmful(&text.to_string(), |it| it.escape_default().to_string())
+    escape_harmful(&text.to_string(), |character| character.escape_default().to_string())
 }
 
 /// The same JSON. It has such characters only inside strings, where they can be escaped.
 pub fn harmless_json(json: &str) -> String {
-    escape_harmful(json, |it| format!("\\u{:04x}", u32::from(it)))
+    escape_harmful(json, |character| format!("\\u{:04x}", u32::from(character)))
 }
 
 fn escape_harmful(text: &str, escape: impl Fn(char) -> String) -> String {

@@ -52,7 +52,8 @@ mod tests {
             ping(2),
         ];
         let mut pings = Vec::from_iter(all.into_iter().enumerate());
-        let mut wave = || Vec::from_iter(take_wave(&mut pings).into_iter().map(|it| it.0));
+        let mut wave =
+            || Vec::from_iter(take_wave(&mut pings).into_iter().map(|(number, _)| number));
         assert_eq!([wave(), wave(), wave()], [vec![0, 1, 2, 3, 7, 8], vec![4, 5, 6], vec![9]]);
     }
 }

@@ -43,7 +43,7 @@ fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
     let names = ["ping", "nearby_tuned", "queue_read", "cas"];
     let report = bench(&["--peer", &peer, "--only", &names.join(",")]).unwrap();
     let workloads = report["workloads"].as_array().unwrap();
-    assert_eq!(Vec::from_iter(workloads.iter().map(|it| &it["name"])), names);
+    assert_eq!(Vec::from_iter(workloads.iter().map(|workload| &workload["name"])), names);
     for workload in workloads {
         let [hexrank, peer, ratio] =
             ["hexrank", "peer", "ratio"].map(|key| workload[key].as_f64().unwrap());

@@ -119,7 +119,7 @@ impl Rig {
     fn published(&self, last: u64) -> Vec<(String, u64)> {
         let ((reader, partition), mut all) = (self.reader(), Vec::<(String, u64)>::new());
         reader.assign(&partition).unwrap();
-        while all.last().is_none_or(|it| it.1 < last) {
+        while all.last().is_none_or(|(_, seq)| *seq < last) {
             let message = reader.poll(PATIENCE).unwrap().unwrap();
             let event: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
             all.push((
@@ -143,7 +143,7 @@ impl Running {
     /// What it printed, and what it logged.
     fn stop(mut self, signal: Option<Signal>) -> (Value, String) {
         let child = self.0.take().unwrap();
-        signal.inspect(|it| kill_process(Pid::from_child(&child), *it).unwrap());
+        signal.inspect(|signal| kill_process(Pid::from_child(&child), *signal).unwrap());
         let output = child.wait_with_output().unwrap();
         (
             serde_json::from_slice(&output.stdout).unwrap_or_default(),
@@ -223,7 +223,7 @@ async fn a_status_that_is_shed_is_not_overtaken_by_the_next_ping() {
         messages.extend([
             json!({ "courier_id": courier, "event_ts": now - 1, "availability_status": "offline" }),
             json!({ "courier_id": courier, "event_ts": now, "lat": 1, "lng": 1 }),
-        ].map(|it| it.to_string()));
+        ].map(|ping| ping.to_string()));
     }
     rig.produce(&Vec::from_iter(messages.iter().map(String::as_bytes))).await;
     let _ingest = rig.spawn("ingest", "");
@@ -237,8 +237,8 @@ async fn a_status_that_is_shed_is_not_overtaken_by_the_next_ping() {
 async fn no_ping_is_lost_as_consumers_join_and_leave_a_group() {
     let (rig, mut sent) = (Rig::start_with(4, "").await, 0);
     let mut deliver = async || {
-        let couriers = Vec::from_iter((sent..sent + 100).map(|it| format!("courier-{it}")));
-        let pings = Vec::from_iter(couriers.iter().map(|it| ping(it)));
+        let couriers = Vec::from_iter((sent..sent + 100).map(|number| format!("courier-{number}")));
+        let pings = Vec::from_iter(couriers.iter().map(|courier| ping(courier)));
         rig.produce(&Vec::from_iter(pings.iter().map(Vec::as_slice))).await;
         for courier in &couriers {
             eventually(async || rig.has_courier(courier).await).await;
@@ -253,7 +253,7 @@ async fn no_ping_is_lost_as_consumers_join_and_leave_a_group() {
     deliver().await;
     let (second, _) = second.stop(Some(Signal::TERM));
     assert!(
-        [&first, &second].iter().all(|it| it["applied"].as_u64() > Some(0)),
+        [&first, &second].iter().all(|counts| counts["applied"].as_u64() > Some(0)),
         "{first} {second}"
     );
 }

@@ -25,7 +25,8 @@ fn serve(
             port.serve(share, |reply| right += usize::from(is_right(reply)));
             right
         };
-        let threads: Vec<_> = shares.iter().map(|it| scope.spawn(move || count(it))).collect();
+        let threads: Vec<_> =
+            shares.iter().map(|share| scope.spawn(move || count(share))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
     assert_eq!(right, expected);
@@ -59,7 +60,8 @@ pub fn nearest(criterion: &mut Criterion) {
         let mut search = || Nearby::builder().position(city.anywhere()).radius_m(2000.0).build();
         let share = |_| frames(1, std::iter::repeat_with(&mut search).take(SEARCHES / threads));
         let shares: Vec<_> = (0..threads).map(share).collect();
-        let has_ten = |reply| matches!(reply, Reply::Nearest(it) if it.couriers.len() == 10);
+        let has_ten =
+            |reply| matches!(reply, Reply::Nearest(nearest) if nearest.couriers.len() == 10);
         serve(city.rig.port(), &shares, SEARCHES, has_ten)
     });
 }

@@ -45,7 +45,8 @@ impl RunBench {
         }
 
         let areas = self.areas.map(|path| self.area_flags.read(&path)).transpose()?;
-        let outlines: Vec<_> = areas.into_iter().flat_map(|it| it.0).map(|it| it.outline).collect();
+        let outlines: Vec<_> =
+            areas.into_iter().flat_map(|(areas, _)| areas).map(|area| area.outline).collect();
         let growth = bench.grow(&outlines, progress)?;
         output::print(&growth, remote.json)?;
         let Some(path) = self.chart else { return Ok(()) };

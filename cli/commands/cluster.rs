@@ -61,7 +61,7 @@ async fn add(remote: &Remote, node_id: u64, address: String) -> Result<hexrank_c
     let mut cluster = remote
         .explain(client.call(AddNode::builder().node_id(node_id).address(address).build()).await)?;
     while let Some(learner) =
-        cluster.nodes.iter().find(|it| it.node_id == node_id && it.role == NodeRole::Learner)
+        cluster.nodes.iter().find(|node| node.node_id == node_id && node.role == NodeRole::Learner)
     {
         if started.elapsed() > remote.options()?.timeout {
             let state = if learner.silent_ms.is_some() {
@@ -81,7 +81,7 @@ async fn remove(remote: &Remote, node_id: u64) -> Result<hexrank_client::Cluster
     let client = remote.connect().await?;
     let nodes = remote.explain(client.cluster().await)?.nodes;
     // The server takes it for a repeat, and a slip of the finger would go unnoticed.
-    if nodes.iter().all(|it| it.node_id != node_id) {
+    if nodes.iter().all(|node| node.node_id != node_id) {
         bail!("there is no node {node_id}");
     }
     remote.explain(client.call(RemoveNode::builder().node_id(node_id).build()).await)
@@ -90,8 +90,8 @@ async fn remove(remote: &Remote, node_id: u64) -> Result<hexrank_client::Cluster
 async fn transfer(remote: &Remote, node_id: Option<u64>) -> Result<hexrank_client::Cluster> {
     let client = remote.connect().await?;
     let nodes = remote.explain(client.cluster().await)?.nodes.into_iter();
-    let followers = nodes.filter(|it| it.role == NodeRole::Follower);
-    let heir = followers.min_by_key(|it| it.silent_ms.unwrap_or(u64::MAX));
-    let node_id = node_id.or(heir.map(|it| it.node_id)).context("there is no follower")?;
+    let followers = nodes.filter(|node| node.role == NodeRole::Follower);
+    let heir = followers.min_by_key(|node| node.silent_ms.unwrap_or(u64::MAX));
+    let node_id = node_id.or(heir.map(|node| node.node_id)).context("there is no follower")?;
     remote.explain(client.call(TransferLeader::builder().node_id(node_id).build()).await)
 }

@@ -26,10 +26,12 @@ pub struct Ending {
 impl Job {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Complete(it) => remote
-                .change(CompleteJob::builder().job_id(it.job).maybe_courier_id(it.courier).build()),
-            Self::Release(it) => remote
-                .change(ReleaseJob::builder().job_id(it.job).maybe_courier_id(it.courier).build()),
+            Self::Complete(flags) => remote.change(
+                CompleteJob::builder().job_id(flags.job).maybe_courier_id(flags.courier).build(),
+            ),
+            Self::Release(flags) => remote.change(
+                ReleaseJob::builder().job_id(flags.job).maybe_courier_id(flags.courier).build(),
+            ),
             Self::Show { job } => remote.show(GetJob::builder().job_id(job).build()),
             Self::List(page) => {
                 remote.show(ListJobs::builder().maybe_after(page.after).limit(page.limit).build())

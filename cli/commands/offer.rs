@@ -17,7 +17,7 @@ pub enum Offer {
         terms: Terms,
     },
     /// Offer work to the nearest couriers who can take it
-    #[command(allow_negative_numbers = true, mut_arg("expected_version", |it| it.hide(true).conflicts_with("lat")))]
+    #[command(allow_negative_numbers = true, mut_arg("expected_version", |flag| flag.hide(true).conflicts_with("lat")))]
     Nearest {
         /// Latitude in degrees
         lat: f64,

@@ -86,7 +86,8 @@ fn statuses(text: &str) -> Result<Statuses> {
 }
 
 fn bounds(text: &str) -> Result<Bounds> {
-    let numbers = text.split(',').map(|it| it.trim().parse()).collect::<Result<Vec<f64>, _>>()?;
+    let numbers =
+        text.split(',').map(|number| number.trim().parse()).collect::<Result<Vec<f64>, _>>()?;
     let [south, west, north, east] = numbers[..] else { bail!("it takes four numbers") };
     Ok(Bounds::builder().south(south).west(west).north(north).east(east).build())
 }

@@ -56,7 +56,8 @@ impl Serve {
         config.tls.authority = self.tls_authority.or(config.tls.authority);
         config.cluster.node_id = self.node_id.or(config.cluster.node_id);
         config.cluster.peers = self.peers.unwrap_or(config.cluster.peers);
-        let secret = std::env::var("HEXRANK_CLUSTER_SECRET").ok().filter(|it| !it.is_empty());
+        let secret =
+            std::env::var("HEXRANK_CLUSTER_SECRET").ok().filter(|secret| !secret.is_empty());
         config.cluster.secret =
             secret.map(Token::new).transpose().context("HEXRANK_CLUSTER_SECRET")?;
         config.access.allow_no_tokens |= self.allow_no_tokens;

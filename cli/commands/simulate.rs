@@ -53,7 +53,8 @@ impl Simulate {
 fn print_plan(day: &DispatchDay) -> Result<()> {
     let mut out = io::stdout().lock();
     day.plan.iter().try_for_each(|instruction| writeln!(out, "{instruction}"))?;
-    let mean = day.click_to_door.map(|it| format!(", {it:.2} minutes from click to door"));
+    let mean =
+        day.click_to_door.map(|minutes| format!(", {minutes:.2} minutes from click to door"));
     output::note(format_args!(
         "{} orders, {} undelivered{}",
         day.orders,

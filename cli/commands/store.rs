@@ -67,9 +67,10 @@ fn report(report: &Report, json: bool) -> Result<()> {
         output::print(report, true)?;
     } else {
         report.contents.iter().try_for_each(|contents| output::print(contents, false))?;
-        let warnings = report.warnings.iter().map(|it| format!("warning: {it}"));
-        let problems = (report.problems.iter())
-            .flat_map(|it| [format!("problem: {}", it.cause), format!("remedy: {}", it.remedy)]);
+        let warnings = report.warnings.iter().map(|warning| format!("warning: {warning}"));
+        let problems = (report.problems.iter()).flat_map(|problem| {
+            [format!("problem: {}", problem.cause), format!("remedy: {}", problem.remedy)]
+        });
         let verdict = report.problems.is_empty().then(|| "it can be used".to_owned());
         for line in warnings.chain(problems).chain(verdict) {
             writeln!(io::stdout(), "{}", output::harmless(line))?;

@@ -51,10 +51,10 @@ pub async fn publish(
             tracing::warn!(missed, "the server has dropped events that were not yet published");
             ("gap".to_owned(), json!({ "type": "gap", "missed": missed }).to_string())
         });
-        let messages = Vec::from_iter(
-            gap.into_iter()
-                .chain(events.iter().map(|it| (key(it, by_courier), json!(it).to_string()))),
-        );
+        let messages =
+            Vec::from_iter(gap.into_iter().chain(
+                events.iter().map(|event| (key(event, by_courier), json!(event).to_string())),
+            ));
         let sends = messages.iter().map(|(key, json)| {
             producer.send(FutureRecord::to(kafka.topic()).key(key).payload(json), Timeout::Never)
         });
@@ -72,7 +72,7 @@ pub async fn publish(
 fn key(event: &Event, by_courier: bool) -> String {
     let (area, courier) = (event.area_id.as_ref(), event.courier_id.as_ref());
     let id = if by_courier { courier.or(area) } else { area.or(courier) };
-    id.map_or_else(|| event.kind.to_string(), |it| it.as_str().to_owned())
+    id.map_or_else(|| event.kind.to_string(), |id| id.as_str().to_owned())
 }
 
 fn read_cursor(path: &Path) -> Result<Option<u64>> {

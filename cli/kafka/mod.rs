@@ -58,7 +58,9 @@ impl Kafka {
                 line.split_once('=').with_context(|| format!("{place}: it is not NAME=VALUE"))?;
             let (name, value) = (name.trim(), value.trim());
             ensure!(
-                fixed.iter().all(|it| it.0 != name || it.1 == value),
+                fixed
+                    .iter()
+                    .all(|&(fixed_name, fixed_value)| fixed_name != name || fixed_value == value),
                 "{place}: {name} cannot be changed"
             );
             settings.set(name, value);

@@ -145,7 +145,7 @@ impl Calls {
     pub fn refuse_all(&mut self, refusal: &Refusal) {
         std::mem::take(&mut self.waiting)
             .into_values()
-            .for_each(|it| it.turn_away(refusal.clone()));
+            .for_each(|call| call.turn_away(refusal.clone()));
     }
 
     pub fn connection_lost(&mut self) {

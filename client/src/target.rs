@@ -29,7 +29,7 @@ pub struct Target {
 impl Target {
     /// `addresses` has commas between them.
     pub fn new(addresses: &str, hello: Hello, tls: Option<Tls>) -> Self {
-        let given = addresses.split(',').map(|it| it.trim().to_owned()).collect();
+        let given = addresses.split(',').map(|address| address.trim().to_owned()).collect();
         Self { given, learnt: Arc::default(), hello, tls }
     }
 
@@ -103,7 +103,9 @@ impl Target {
             tokio::time::sleep(FOLLOWERS_START).await;
         }
         let outcome = Link::open(&address, &self.hello, self.tls.as_ref()).await;
-        if let Some((_, welcome)) = outcome.as_ref().ok().filter(|(_, it)| !it.nodes.is_empty()) {
+        if let Some((_, welcome)) =
+            outcome.as_ref().ok().filter(|(_, welcome)| !welcome.nodes.is_empty())
+        {
             self.learnt.lock().clone_from(&welcome.nodes);
         }
         (address, outcome)

@@ -203,7 +203,7 @@ mod tests {
             Fleet::new(FleetLoad { couriers: 25, areas: 5, seed, rates, ..FleetLoad::default() });
         fleet
             .schedule(Timestamp::from_unix_ms(0))
-            .take_while(|it| it.at < Duration::from_secs(1))
+            .take_while(|scheduled| scheduled.at < Duration::from_secs(1))
             .collect()
     }
 
@@ -211,8 +211,11 @@ mod tests {
     fn a_seed_gives_the_same_second_of_traffic_at_the_set_rates() {
         let made = operations(1);
         assert!(made == operations(1) && made != operations(2));
-        assert!(made.is_sorted_by_key(|it| it.at));
+        assert!(made.is_sorted_by_key(|scheduled| scheduled.at));
         assert_eq!(made.len(), 400);
-        assert_eq!(made.iter().filter(|it| matches!(it.action, Action::Ping(_))).count(), 300);
+        assert_eq!(
+            made.iter().filter(|scheduled| matches!(scheduled.action, Action::Ping(_))).count(),
+            300
+        );
     }
 }

@@ -99,8 +99,8 @@ impl Recorder {
 
     pub fn finish(self, elapsed: Duration, queue_changes: u64) -> Report {
         let line = |kind: Kind| {
-            let [p50_ms, p99_ms, p99_9_ms] =
-                [0.5, 0.99, 0.999].map(|it| kind.micros.value_at_quantile(it) as f64 / 1e3);
+            let [p50_ms, p99_ms, p99_9_ms] = [0.5, 0.99, 0.999]
+                .map(|quantile| kind.micros.value_at_quantile(quantile) as f64 / 1e3);
             let count = kind.micros.len();
             let per_second = (count as f64 / elapsed.as_secs_f64()).round() as u64;
             Line {

@@ -31,11 +31,11 @@ mod tests {
     fn times_are_shifted_and_squeezed_and_late_rows_stay_late() {
         let pings = [5000, 65_000, 35_000].map(|ms| Ping::new(1, Timestamp::from_unix_ms(ms)));
         let times =
-            schedule(pings.into_iter(), 60.0, Timestamp::from_unix_ms(100_000)).map(|it| match it
-                .action
-            {
-                Action::Ping(ping) => (it.at.as_millis(), ping.event_ts.unix_ms()),
-                _ => unreachable!(),
+            schedule(pings.into_iter(), 60.0, Timestamp::from_unix_ms(100_000)).map(|scheduled| {
+                match scheduled.action {
+                    Action::Ping(ping) => (scheduled.at.as_millis(), ping.event_ts.unix_ms()),
+                    _ => unreachable!(),
+                }
             });
         assert_eq!(times.collect::<Vec<_>>(), [(0, 100_000), (1000, 101_000), (1000, 100_500)]);
     }

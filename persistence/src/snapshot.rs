@@ -125,5 +125,5 @@ fn write_header(last_entry: LogId, state: &[u8]) -> Vec<u8> {
 }
 
 fn read_header(file: &[u8]) -> Option<Header> {
-    header::decode::<Header>(file, HEADER_LEN).filter(|it| it.magic == MAGIC)
+    header::decode::<Header>(file, HEADER_LEN).filter(|header| header.magic == MAGIC)
 }

@@ -11,11 +11,11 @@ fn missing_from(example: &str, refuse: fn(&str) -> String) -> Vec<String> {
     let lines = Vec::from_iter(example.lines().map(|line| line.trim_start_matches("# ")));
     let mut missing = Vec::new();
     for part in lines.chunk_by(|_, next| !next.starts_with('[')) {
-        let section = part[0].split(' ').next().filter(|it| it.starts_with('[')).unwrap_or("");
+        let section = part[0].split(' ').next().filter(|word| word.starts_with('[')).unwrap_or("");
         for key in keys(refuse, section) {
             let is_set = part.iter().any(|line| line.starts_with(&format!("{key} = ")));
             let is_section =
-                lines.iter().any(|it| it.starts_with('[') && it.contains(&format!("{key}]")));
+                lines.iter().any(|line| line.starts_with('[') && line.contains(&format!("{key}]")));
             missing.extend((!is_set && !is_section).then(|| format!("{section} {key}")));
         }
     }

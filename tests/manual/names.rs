@@ -17,7 +17,7 @@ fn leads_somewhere(page: &Page, link: &str) -> bool {
     let path = if file.is_empty() { own.to_owned() } else { own.with_file_name(file) };
     Path::new(ROOT).join(&path).exists()
         && (anchor.is_empty()
-            || Page::read(path.to_str().unwrap()).anchors().any(|it| it == anchor))
+            || Page::read(path.to_str().unwrap()).anchors().any(|heading| heading == anchor))
 }
 
 fn help(subcommands: &[&str]) -> Option<String> {

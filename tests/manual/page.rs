@@ -67,7 +67,10 @@ impl Page {
     pub fn anchors(&self) -> impl Iterator<Item = String> {
         self.prose.lines().filter(|line| line.starts_with('#')).map(|heading| {
             let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
-            words.replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+            words.replace(
+                |character: char| !character.is_alphanumeric() && !"-_".contains(character),
+                "",
+            )
         })
     }
 }

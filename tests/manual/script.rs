@@ -70,7 +70,8 @@ pub fn write(page: &Page, ports: &Ports) -> Result<String, String> {
     for block in &page.blocks {
         script += &format!("echo '{MARK}{}'\n", block.line);
         for line in &block.commands {
-            script += &adapt(line).map_err(|it| format!("{}:{}: {it}", page.path, block.line))?;
+            script +=
+                &adapt(line).map_err(|cause| format!("{}:{}: {cause}", page.path, block.line))?;
             script += "\n";
         }
     }
@@ -101,7 +102,7 @@ fn can_run(command: &str) -> bool {
     let can_bench = cfg!(target_os = "linux")
         && std::thread::available_parallelism().unwrap().get() > 1
         && (!command.contains("--peer") || std::env::var_os("HEXRANK_TEST_PEER").is_some());
-    !NOT_RUN.iter().any(|it| command.contains(it))
+    !NOT_RUN.iter().any(|text| command.contains(text))
         && (can_bench || !command.contains("hexrank bench"))
 }
 
@@ -129,7 +130,9 @@ fn scale_down(command: &str) -> String {
     let scaled = words.windows(2).map(|pair| match (pair[0], pair[1].parse::<u32>()) {
         ("--duration-s", _) => "0.3".to_owned(),
         ("--streams", _) => "10".to_owned(),
-        (flag, Ok(size)) if SIZES.split(' ').any(|it| it == flag) => size.div_ceil(100).to_string(),
+        (flag, Ok(size)) if SIZES.split(' ').any(|scaled| scaled == flag) => {
+            size.div_ceil(100).to_string()
+        }
         _ => pair[1].to_owned(),
     });
     scaled.fold(words[0].to_owned(), |command, word| format!("{command} {word}"))

@@ -65,7 +65,7 @@ fn furnish(home: &Path) {
 fn find(program: &str) -> PathBuf {
     let path = env::var_os("PATH").unwrap();
     let places = env::split_paths(&path).chain([ROOT.into()]);
-    places.map(|folder| folder.join(program)).find(|it| it.is_file()).expect(program)
+    places.map(|folder| folder.join(program)).find(|path| path.is_file()).expect(program)
 }
 
 /// Returns how it ended and all that it printed, and leaves none of its processes running.

@@ -82,12 +82,12 @@ fn each_role_may_do_just_what_the_manual_says() {
         let replies = replies(&exchange(&server, writer.unsent(), 1 << 20));
         for (number, (name, request)) in (0..).zip(&requests) {
             let allowed: &[&str] = match request {
-                _ if for_admin.split(' ').any(|it| it == name) => &["admin"],
+                _ if for_admin.split(' ').any(|operation| operation == name) => &["admin"],
                 Request::Ping(_) => &["ingest", "admin"],
                 _ if request.is_read() => &["read", "dispatch", "admin"],
                 _ => &["dispatch", "admin"],
             };
-            let is_forbidden = replies.iter().any(|it| matches!(it, (to, Reply::Refused(it)) if (*to, it.code) == (number, Code::Forbidden)));
+            let is_forbidden = replies.iter().any(|reply| matches!(reply, (to, Reply::Refused(refusal)) if (*to, refusal.code) == (number, Code::Forbidden)));
             assert_eq!(is_forbidden, !allowed.contains(role), "{name} for {role}");
         }
     }
@@ -118,10 +118,12 @@ fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
     writer.push(0, 2, &Request::from(ListCounters::builder().build())).unwrap();
     for (len, count) in [(1000, 1), (writer.unsent_len(), 2)] {
         let replies = replies(&exchange(&server, &writer.unsent()[..len], 1 << 20));
-        assert!(matches!(&replies[0], (1, Reply::Refused(it)) if it.code == Code::TooLarge));
+        assert!(
+            matches!(&replies[0], (1, Reply::Refused(refusal)) if refusal.code == Code::TooLarge)
+        );
         assert!(
             replies.len() == count
-                && replies[1..].iter().all(|it| matches!(it, (2, Reply::CounterPage(_))))
+                && replies[1..].iter().all(|reply| matches!(reply, (2, Reply::CounterPage(_))))
         );
     }
     let listed = hexrank()
@@ -217,7 +219,7 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
             .ping_all((0..50_000).map(ping_in_lot))
             .await
             .into_iter()
-            .all(|it| it.unwrap().is_applied())
+            .all(|result| result.unwrap().is_applied())
     );
     assert!(matches!(notices.next().await, Some(Ok(Notice::Event(_)))));
     // Megabytes each way fill the sockets, so that TLS has to hold bytes back.

@@ -180,13 +180,18 @@ async fn racing_dispatchers_win_each_courier_and_each_job_once() {
     });
     let (won, lost): (Vec<_>, Vec<_>) = join_all(offers).await.into_iter().partition(Result::is_ok);
     assert!(
-        won.len() == 1 && lost.into_iter().all(|it| it.unwrap_err().code() == Some(Code::JobTaken))
+        won.len() == 1
+            && lost.into_iter().all(|outcome| outcome.unwrap_err().code() == Some(Code::JobTaken))
     );
 
     let reservations =
         (0..200).map(|n| clients[n % 6].call(ReserveNext::builder().area_id(id("lot")).build()));
-    let reserved: Vec<_> =
-        join_all(reservations).await.into_iter().flatten().map(|it| it.courier_id).collect();
+    let reserved: Vec<_> = join_all(reservations)
+        .await
+        .into_iter()
+        .flatten()
+        .map(|reservation| reservation.courier_id)
+        .collect();
     assert_eq!((reserved.len(), BTreeSet::from_iter(&reserved).len()), (49, 49));
 }
 
@@ -199,9 +204,10 @@ async fn two_hundred_callers_racing_for_the_nearest_of_fifty_end_with_fifty_winn
         OfferNearest::builder().lat(LOT.0).lng(LOT.1).radius_m(100.0).jobs([job.into()]).build()
     };
     let outcomes = join_all((0..200).map(|job| clients[job as usize % 8].call(offer(job)))).await;
-    let winners: BTreeSet<_> = outcomes.iter().flatten().map(|it| &it.nearest.courier_id).collect();
-    let refused = outcomes
-        .iter()
-        .filter(|it| it.as_ref().is_err_and(|error| error.code() == Some(Code::NobodyFree)));
+    let winners: BTreeSet<_> =
+        outcomes.iter().flatten().map(|offered| &offered.nearest.courier_id).collect();
+    let refused = outcomes.iter().filter(|outcome| {
+        outcome.as_ref().is_err_and(|error| error.code() == Some(Code::NobodyFree))
+    });
     assert_eq!((winners.len(), refused.count()), (50, 150));
 }

@@ -8,7 +8,8 @@ use crate::{Served, id};
 
 #[test]
 fn the_page_is_open_to_all_and_the_order_token_only_to_an_admin() {
-    let made = ["ingest", "read", "admin"].map(|it| new_token(id(it), vec![it.parse().unwrap()]));
+    let made =
+        ["ingest", "read", "admin"].map(|role| new_token(id(role), vec![role.parse().unwrap()]));
     let folder = tempfile::tempdir().unwrap();
     let mut config = Config::ephemeral(folder.path());
     let grants = String::from_iter(made.iter().map(|(_, grant)| grant.as_str()));
@@ -57,7 +58,7 @@ fn a_view_has_the_largest_areas_that_it_meets_on_either_side_of_the_antimeridian
         let seen =
             server.get(&format!("/console/areas?south=-1&north=1&west={west}&east={east}")).1;
         let areas = seen["areas"].as_array().unwrap();
-        json!([seen["in_view"], areas.len(), areas.last().map(|it| &it["area_id"])])
+        json!([seen["in_view"], areas.len(), areas.last().map(|area| &area["area_id"])])
     };
     assert_eq!(view(9.0, 11.0), json!([201, 200, "a2"]));
     assert_eq!(view(11.0, 179.0), json!([0, 0, null]));

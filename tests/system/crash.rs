@@ -95,10 +95,14 @@ async fn verify(client: &Client, worker: u64, told: &mut Acknowledged) {
         .unwrap()
         .couriers
         .into_iter()
-        .map(|it| it.courier_id)
+        .map(|member| member.courier_id)
         .collect();
     let certain = |members: &[Id]| {
-        members.iter().filter(|it| Some(*it) != told.in_doubt.as_ref()).cloned().collect::<Vec<_>>()
+        members
+            .iter()
+            .filter(|member| Some(*member) != told.in_doubt.as_ref())
+            .cloned()
+            .collect::<Vec<_>>()
     };
     assert_eq!(certain(&queue), certain(&told.queue));
     told.queue = queue;
@@ -151,7 +155,7 @@ async fn kill_under_load(io: &str) {
     let (mut random, mut snapshots) = (StdRng::seed_from_u64(1), BTreeSet::new());
     for _ in 0..6 {
         let client = server.client().await;
-        let steps = || told.iter().map(|it| it.borrow().steps).sum::<u64>();
+        let steps = || told.iter().map(|worker| worker.borrow().steps).sum::<u64>();
         let enough = steps() + random.random_range(300..1500);
         let moves = async {
             loop {
@@ -188,7 +192,7 @@ async fn kill_under_load(io: &str) {
             holds as u64
         );
     }
-    let jobs: Vec<usize> = told.iter().map(|it| it.borrow().jobs.len()).collect();
+    let jobs: Vec<usize> = told.iter().map(|worker| worker.borrow().jobs.len()).collect();
     assert!(snapshots.len() >= 2 && jobs.iter().all(|count| *count > 10), "{snapshots:?} {jobs:?}");
 }
 

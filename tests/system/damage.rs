@@ -68,7 +68,7 @@ async fn a_flipped_byte_never_makes_a_store_start_silently_short() {
     for signal in [Signal::TERM, Signal::KILL] {
         let server = stored(signal).await;
         let (mut refused, mut torn, mut whole) = (Vec::new(), 0, 0);
-        for file in server.files("").iter().filter(|it| !name(it).ends_with("spare")) {
+        for file in server.files("").iter().filter(|file| !name(file).ends_with("spare")) {
             for offset in (0..fs::metadata(file).unwrap().len() as usize).step_by(stride) {
                 let (copy, place) = (copy_of(&server), format!("{} at {offset}", name(file)));
                 flip(&copy.path().join(name(file)), offset);

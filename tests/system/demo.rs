@@ -29,7 +29,7 @@ fn with_its_ports_taken_the_demo_runs_a_city_and_leaves_nothing_behind() {
         "zone centre is short of couriers, and goes into batch mode",
     ];
     let has_all = lines.any(|line| {
-        awaited.retain(|it| !line.contains(it));
+        awaited.retain(|phrase| !line.contains(phrase));
         awaited.is_empty()
     });
     assert!(has_all, "it never said {awaited:?}");

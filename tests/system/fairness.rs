@@ -20,7 +20,7 @@ async fn served_queue(len: u64) -> Served {
 
 fn column(rows: &Value, name: &str) -> String {
     let cells: Vec<_> =
-        rows.as_array().unwrap().iter().map(|it| it[name].as_str().unwrap()).collect();
+        rows.as_array().unwrap().iter().map(|row| row[name].as_str().unwrap()).collect();
     cells.join(" ")
 }
 
@@ -112,7 +112,7 @@ async fn the_client_exports_one_version_of_a_queue_whose_head_keeps_leaving() {
         for _ in 0..5 {
             let queue = client.export_queue(crate::id("lot")).await.unwrap();
             let expected = (LEN + 1 - u64::from(queue.queue_length)..=LEN).map(Id::from);
-            assert!(queue.couriers.into_iter().map(|it| it.courier_id).eq(expected));
+            assert!(queue.couriers.into_iter().map(|member| member.courier_id).eq(expected));
         }
     };
     tokio::join!(leave, export);

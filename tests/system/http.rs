@@ -138,7 +138,7 @@ fn each_ping_of_a_batch_gets_its_own_result() {
     let results = server.post("/v1/pings", pings)["results"].as_array().unwrap().clone();
     let told: Vec<&str> = results
         .iter()
-        .map(|it| it.get("cause").unwrap_or(&it["result"]).as_str().unwrap())
+        .map(|result| result.get("cause").unwrap_or(&result["result"]).as_str().unwrap())
         .collect();
     assert_eq!(
         told,

@@ -55,7 +55,7 @@ fn circle(n: u64) -> Area {
 #[track_caller]
 fn assert_refused(reply: Result<Reply, Error>, code: Code, cause: &str) {
     assert!(
-        matches!(&reply, Ok(Reply::Refused(it)) if it.code == code && it.message.contains(cause)),
+        matches!(&reply, Ok(Reply::Refused(refusal)) if refusal.code == code && refusal.message.contains(cause)),
         "{reply:?}"
     );
 }
@@ -116,7 +116,7 @@ async fn the_state_stops_growing_at_its_limits_and_what_is_there_still_works() {
     let results = client.ping_all([0, 1, 2, 3, 4].map(ping_in_lot)).await;
     let full = Ok(PingResult::Refused { cause: PingRefusal::FleetFull });
     assert_eq!(
-        results.iter().map(|it| *it == full).collect::<Vec<_>>(),
+        results.iter().map(|result| *result == full).collect::<Vec<_>>(),
         [false, false, false, true, true]
     );
 

@@ -50,9 +50,10 @@ pub async fn check_through(
     mut fault: impl AsyncFnMut(&mut StdRng),
 ) {
     let clients =
-        Vec::from_iter(clients.iter().map(|it| it.with_timeout(Duration::from_secs(120))));
-    let asks =
-        Vec::from_iter(clients.iter().map(|it| async |request| ask(it, request).await.unwrap()));
+        Vec::from_iter(clients.iter().map(|client| client.with_timeout(Duration::from_secs(120))));
+    let asks = Vec::from_iter(
+        clients.iter().map(|client| async |request| ask(client, request).await.unwrap()),
+    );
     let (steady, mut random) =
         (&asks[COURIERS - 1], StdRng::seed_from_u64(effort("HEXRANK_SEED", 0)));
     let (mut numbers, mut audits, mut operations) = ((0, 0), Vec::new(), 0);

@@ -11,7 +11,7 @@ use crate::{LOT, Served, eventually, example, id, ping_in_lot, run};
 fn recorded(server: &Served) -> Vec<String> {
     let entries = fs::read_dir(server.folder.path().join("pings")).unwrap();
     let mut paths: Vec<String> =
-        entries.map(|it| it.unwrap().path().display().to_string()).collect();
+        entries.map(|entry| entry.unwrap().path().display().to_string()).collect();
     paths.sort();
     paths
 }
@@ -40,7 +40,7 @@ async fn a_replay_of_the_record_gives_the_servers_own_queue() {
         .unwrap()
         .couriers
         .into_iter()
-        .map(|it| it.courier_id);
+        .map(|member| member.courier_id);
     let live: Vec<_> = live.collect();
     server.stop(Signal::TERM);
 

@@ -50,7 +50,7 @@ fn a_client_that_dribbles_and_then_hangs_up_gets_every_reply() {
         );
         assert_eq!(replies.len(), 20);
         assert!(replies.iter().all(
-            |reply| matches!(reply, (request_id, Reply::Counter(it)) if it.limit == *request_id)
+            |reply| matches!(reply, (request_id, Reply::Counter(counter)) if counter.limit == *request_id)
         ));
     }
 }
@@ -66,7 +66,7 @@ fn what_is_not_the_protocol_is_turned_away() {
     assert!(version == 0 && refusal.unwrap().message.contains("version 1, and the client 7 to 9"));
     let too_long = [FrameWriter::after_handshake(&Hello::new(0)).unsent(), &[0xff; 4]].concat();
     assert!(
-        matches!(&replies(&exchange(&server, &too_long, 100))[..], [(0, Reply::Refused(it))] if it.code == Code::TooLarge)
+        matches!(&replies(&exchange(&server, &too_long, 100))[..], [(0, Reply::Refused(refusal))] if refusal.code == Code::TooLarge)
     );
     crate::run(&["queue", "lot", "--server", &server.http], "")
         .assert_failed_with("cannot reach a hexrank server");

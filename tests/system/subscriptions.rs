@@ -80,7 +80,7 @@ async fn a_subscriber_that_stops_reading_holds_nothing_up_and_learns_of_the_gap(
             .ping_all((0..100_000).map(ping_in_lot))
             .await
             .into_iter()
-            .all(|it| it.unwrap().is_applied())
+            .all(|result| result.unwrap().is_applied())
     );
     assert_eq!(server.metric("hexrank_subscriptions"), 0.0);
     let Some(Ok(Notice::Gap(missed))) = stalled.next().await else { panic!("no gap") };
@@ -100,7 +100,7 @@ async fn ten_thousand_subscriptions_share_a_client_with_its_other_calls() {
     let subscriptions = try_join_all((0..10_000).map(subscribe)).await.unwrap();
     let readers: Vec<_> = subscriptions
         .into_iter()
-        .map(|mut it| tokio::spawn(async move { next(&mut it, 1).await }))
+        .map(|mut subscription| tokio::spawn(async move { next(&mut subscription, 1).await }))
         .collect();
     eventually(async || server.metric("hexrank_subscriptions") == 10_000.0).await;
     client.ping_all((0..10_000).map(ping_in_lot)).await;

@@ -77,7 +77,7 @@ impl Line<'_> {
     }
 
     pub fn from_queue(queue: Queue) -> Self {
-        let couriers = queue.couriers.into_iter().map(|it| it.courier_id).collect();
+        let couriers = queue.couriers.into_iter().map(|member| member.courier_id).collect();
         Self::Queue { area_id: queue.area_id, couriers }
     }
 

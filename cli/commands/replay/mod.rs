@@ -117,7 +117,7 @@ impl Replay {
 impl Player {
     fn perform_while(&mut self, is_due: impl Fn(Timestamp) -> bool) -> Result<()> {
         while let Some(Step { line, at, request, .. }) =
-            self.script.pop_front_if(|it| is_due(it.at))
+            self.script.pop_front_if(|step| is_due(step.at))
         {
             let reply = self.replay.perform(at, request);
             self.tell_events()?;

@@ -153,7 +153,7 @@ impl Action {
                 put(&["routing", "network"], network)
             }
             Self::Route { order_id, items, postcode, promised_by, tier } => {
-                let items = items.iter().map(|it| item(it)).collect::<Result<Vec<_>>>()?;
+                let items = items.iter().map(|text| item(text)).collect::<Result<Vec<_>>>()?;
                 let promised_by = date(&promised_by);
                 post(
                     &["shipments"],
@@ -184,7 +184,7 @@ impl Action {
             }
             Self::Plan => get(&["routing", "plan"]),
             Self::Report { since } => {
-                get(&["routing", "report"]).query(since.map(|it| format!("since={it}")))
+                get(&["routing", "report"]).query(since.map(|time| format!("since={time}")))
             }
             Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_text(&file)?),
             Self::Rules(Rules::Show { version: None }) => get(&["routing", "rules"]),

@@ -56,7 +56,8 @@ fn draw_series(panel: &DrawingArea<SVGBackend<'_>, Shift>, costs: &[Cost]) -> Dr
         ("ping", RGBColor(0, 114, 178), |cost| cost.ping_us),
     ];
     for (name, colour, cost) in lines {
-        let (points, style) = (costs.iter().map(|it| (it.size, cost(it))), colour.stroke_width(2));
+        let (points, style) =
+            (costs.iter().map(|measured| (measured.size, cost(measured))), colour.stroke_width(2));
         (chart.draw_series(LineSeries::new(points, style.filled()).point_size(3))?.label(name))
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 16, y)], style));
     }

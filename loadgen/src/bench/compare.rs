@@ -90,9 +90,10 @@ impl Workload {
             name,
             FLEET.couriers,
             "ops/s",
-            rounds.each_ref().map(|it| it.iter().map(rate).collect()),
+            rounds.each_ref().map(|rounds| rounds.iter().map(rate).collect()),
         );
-        let [hexrank_cpu_us, peer_cpu_us] = rounds.each_ref().map(|it| Some(Round::cpu_us(it)));
+        let [hexrank_cpu_us, peer_cpu_us] =
+            rounds.each_ref().map(|rounds| Some(Round::cpu_us(rounds)));
         Self {
             ratio: to_hundredths(rates.hexrank / rates.peer),
             hexrank_cpu_us,

@@ -77,11 +77,13 @@ fn settings(outlines: &[Outline]) -> Vec<(&'static str, f64, Setting)> {
         .map(|areas| ("areas", areas as f64, laid_out(Layout { areas, ..FLEET })));
     let square = Spot::new(0.0, 0.0).polygon(4, 1000.0);
     let intricate = outlines.iter().max_by_key(|outline| vertices(&mut (*outline).clone()).len());
-    let outlines = intricate.into_iter().flat_map(|it| [square.clone(), it.clone()]).map(|it| {
-        let (mut outline, layout) = (it, Layout { areas: 0, ..FLEET });
-        let count = stretch_over_city(&mut outline);
-        ("vertices", count as f64, Setting { outline: Some(outline), ..laid_out(layout) })
-    });
+    let outlines = intricate.into_iter().flat_map(|outline| [square.clone(), outline.clone()]).map(
+        |mut outline| {
+            let layout = Layout { areas: 0, ..FLEET };
+            let count = stretch_over_city(&mut outline);
+            ("vertices", count as f64, Setting { outline: Some(outline), ..laid_out(layout) })
+        },
+    );
     let connections = [1, 50, 500, 5000].map(|connections| {
         (
             "connections",
@@ -108,8 +110,9 @@ fn stretch_over_city(outline: &mut Outline) -> usize {
     let mut vertices = vertices(outline);
     let [from, to] = [0.0, FLEET.side_m].map(|metres| Spot::new(metres, metres).position());
     for (axis, from, to) in [(0, from.lng, to.lng), (1, from.lat, to.lat)] {
-        let extreme =
-            |pick: fn(f64, f64) -> f64| vertices.iter().map(|it| it[axis]).fold(f64::NAN, pick);
+        let extreme = |pick: fn(f64, f64) -> f64| {
+            vertices.iter().map(|vertex| vertex[axis]).fold(f64::NAN, pick)
+        };
         let (least, most) = (extreme(f64::min), extreme(f64::max));
         for vertex in &mut vertices {
             vertex[axis] = from + (to - from) * (vertex[axis] - least) / (most - least);

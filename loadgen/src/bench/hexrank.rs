@@ -117,7 +117,7 @@ impl Hexrank {
         let (request, mut reply) = (request.into(), None);
         let ask = |_, wire: &mut Frames| wire.add(request.clone());
         drive(&mut self.process, Fan::BULK, Until::Sent(1), ask, |_, item| {
-            expect(item, |_| true).map(|it| reply = Some(it))
+            expect(item, |_| true).map(|answer| reply = Some(answer))
         })?;
         Ok(reply.expect("it has been answered"))
     }
@@ -131,7 +131,7 @@ impl Hexrank {
         let mut applied = 0;
         let ask = |number: usize, wire: &mut Frames| ask(&mut self.city, number, wire);
         let round = drive(&mut self.process, fan, until, ask, |_, item| {
-            let is_sound = |it: &PingResult| !matches!(it, PingResult::Refused { .. });
+            let is_sound = |result: &PingResult| !matches!(result, PingResult::Refused { .. });
             expect(item, is_sound).map(|result| applied += usize::from(result.is_applied()))
         })?;
         check_pings(round, applied)
@@ -162,7 +162,7 @@ impl Hexrank {
             wire.add(search.clone());
         };
         let is_right = |Nearest { couriers, .. }: &Nearest| {
-            couriers.len() == NEAREST && couriers.is_sorted_by_key(|it| it.distance_m)
+            couriers.len() == NEAREST && couriers.is_sorted_by_key(|courier| courier.distance_m)
         };
         drive(&mut self.process, fan, until, ask, |_, item| expect(item, is_right).map(drop))
     }
@@ -192,8 +192,10 @@ impl Hexrank {
         drive(&mut self.process, fan, until, ask, |number, item| {
             let (courier_id, version, status) = swap(number);
             let expected = (courier_id, version + 1, status);
-            expect(item, |it: &Courier| (&it.courier_id, it.version, it.base_status) == expected)
-                .map(drop)
+            expect(item, |courier: &Courier| {
+                (&courier.courier_id, courier.version, courier.base_status) == expected
+            })
+            .map(drop)
         })
     }
 
@@ -203,10 +205,10 @@ impl Hexrank {
         let in_lots = self.city.couriers.iter().filter(|mover| mover.lot.is_some());
         let first_queue = in_lots.filter(|mover| mover.number < length * QUEUED_EVERY);
         let members: HashSet<&Id> = first_queue.map(|mover| &mover.id).collect();
-        let is_right = |it: &Queue| {
-            it.couriers.iter().map(|member| member.position as usize).eq(1..=QUEUE_HEAD)
-                && it.couriers.iter().all(|member| members.contains(&member.courier_id))
-                && it.queue_length as usize >= length
+        let is_right = |queue: &Queue| {
+            queue.couriers.iter().map(|member| member.position as usize).eq(1..=QUEUE_HEAD)
+                && queue.couriers.iter().all(|member| members.contains(&member.courier_id))
+                && queue.queue_length as usize >= length
         };
         // Decoding costs more than serving, so only a reply unlike the last one is decoded.
         let mut checked = Vec::new();
@@ -264,7 +266,7 @@ impl Side for Hexrank {
         ensure(!couriers.is_empty(), || {
             "every position has expired; is this a debug build?".into()
         })?;
-        Ok(couriers.iter().map(|it| it.courier_id.to_string()).collect())
+        Ok(couriers.iter().map(|courier| courier.courier_id.to_string()).collect())
     }
 
     fn prepare_to_stop(&mut self) -> io::Result<()> {

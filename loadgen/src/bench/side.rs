@@ -62,11 +62,13 @@ pub trait Side {
         const TOLERANCE_M: f64 = 2.0;
         let every = self.tagged_every().unwrap_or(1);
         let couriers = self.city().couriers.iter().filter(|mover| is_tagged(mover, every));
-        let mut all: Vec<_> =
-            couriers.map(|it| (metres_between(from, it.spot.position()), &it.id)).collect();
+        let mut all: Vec<_> = couriers
+            .map(|mover| (metres_between(from, mover.spot.position()), &mover.id))
+            .collect();
         let reach = all.select_nth_unstable_by(NEAREST - 1, |a, b| a.0.total_cmp(&b.0)).1.0;
         all.retain(|(metres, _)| *metres <= reach + TOLERANCE_M);
-        let right = all.iter().filter(|(_, id)| found.iter().any(|it| it == id.as_str()));
+        let right =
+            all.iter().filter(|(_, id)| found.iter().any(|found_id| found_id == id.as_str()));
         ensure(found.len() == NEAREST && right.count() == NEAREST, || {
             format!("a search from {from:?} has found {found:?}, and should have found {all:?}")
         })

@@ -139,7 +139,7 @@ impl OrderLoad {
             operations: report.operations,
             streams,
             bytes_per_stream: streams
-                .and_then(|it| after.1.saturating_sub(before.1).checked_div(it)),
+                .and_then(|count| after.1.saturating_sub(before.1).checked_div(count)),
             resident_bytes: after.1,
             first_error: report.first_error.or(stage.restart_recording().first_error),
         })
@@ -148,7 +148,7 @@ impl OrderLoad {
     fn check(&self) -> Result<()> {
         let rules = [
             (
-                [self.orders, self.reads].iter().all(|it| (0.0..=1e7).contains(it)),
+                [self.orders, self.reads].iter().all(|rate| (0.0..=1e7).contains(rate)),
                 "a rate must be from 0 to 10000000",
             ),
             ((1..=100_000).contains(&self.restaurants), "there must be 1 to 100000 restaurants"),
@@ -159,7 +159,12 @@ impl OrderLoad {
 
     async fn open(&self, stage: &Arc<Stage>, people: &mut JoinSet<()>) -> Result<()> {
         let restaurants = Vec::from_iter(
-            stage.town.lock().restaurants.iter().map(|it| (it.id.clone(), it.record.clone())),
+            stage
+                .town
+                .lock()
+                .restaurants
+                .iter()
+                .map(|restaurant| (restaurant.id.clone(), restaurant.record.clone())),
         );
         let put = stream::iter(&restaurants).map(async |(id, record)| {
             stage.api.put(&stage.operator, &format!("/v1/restaurants/{id}"), record.clone()).await

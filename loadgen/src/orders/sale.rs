@@ -139,7 +139,7 @@ impl Shop {
             "promised_by": self.promised_by,
         });
         let status = self.api.post(&self.token, "/v1/shipments", order).await?["status"].take();
-        let known = ["reserved", "unreserved", "unfilled"].into_iter().find(|it| status == *it);
+        let known = ["reserved", "unreserved", "unfilled"].into_iter().find(|name| status == *name);
         known.ok_or_else(|| Error::other(format!("a new shipment is {status}")))
     }
 

@@ -101,7 +101,7 @@ impl SegmentHeader {
     }
 
     pub fn read(segment: &[u8]) -> Option<Self> {
-        header::decode::<Self>(segment, SEGMENT_HEADER_LEN).filter(|it| it.magic == MAGIC)
+        header::decode::<Self>(segment, SEGMENT_HEADER_LEN).filter(|header| header.magic == MAGIC)
     }
 
     /// Replaces `out` with the record that is to stand at `offset`.

@@ -163,7 +163,8 @@ impl SimulatedDisk {
     fn step(&self, action: &str, name: &str) -> MutexGuard<'_, Machine> {
         let mut machine = self.0.lock();
         if strikes(&mut machine.halt_in) {
-            let kind: String = name.chars().filter(|it| !it.is_ascii_digit()).collect();
+            let kind: String =
+                name.chars().filter(|character| !character.is_ascii_digit()).collect();
             std::panic::resume_unwind(Box::new(Halt(format!("{action} {kind}"))));
         }
         machine

@@ -66,9 +66,11 @@ impl Dispatcher {
             self.versions[number::<usize>(&courier.courier_id)] = courier.version;
         }
         match reply {
-            Reply::Offer(it) => self.last_offer = self.last_offer.max(it.offer_id),
-            Reply::Reservation(it) => self.last_offer = self.last_offer.max(it.offer_id),
-            Reply::Lease(it) => self.last_token = self.last_token.max(it.token),
+            Reply::Offer(offer) => self.last_offer = self.last_offer.max(offer.offer_id),
+            Reply::Reservation(reservation) => {
+                self.last_offer = self.last_offer.max(reservation.offer_id)
+            }
+            Reply::Lease(lease) => self.last_token = self.last_token.max(lease.token),
             _ => {}
         }
     }

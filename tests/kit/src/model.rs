@@ -82,12 +82,16 @@ impl Model {
     /// Moves on to a later engine time.
     pub fn advance(&mut self, now: i64) {
         self.now = now;
-        for offer in self.offers.values_mut().filter(|it| it.is_live() && it.deadline <= now) {
+        for offer in
+            self.offers.values_mut().filter(|offer| offer.is_live() && offer.deadline <= now)
+        {
             offer.state = OfferState::Expired;
             self.couriers[offer.courier].0 += 1;
         }
-        for hold in
-            self.holds.values_mut().filter(|it| it.state == HoldState::Held && it.deadline <= now)
+        for hold in self
+            .holds
+            .values_mut()
+            .filter(|hold| hold.state == HoldState::Held && hold.deadline <= now)
         {
             hold.state = HoldState::Expired;
         }
@@ -124,15 +128,17 @@ impl Model {
                 self.couriers[courier] = (version + 1, status);
                 if status != BaseStatus::Available {
                     self.queue.retain(|member| *member != courier);
-                    let live =
-                        self.offers.values_mut().filter(|it| it.is_live() && it.courier == courier);
+                    let live = self
+                        .offers
+                        .values_mut()
+                        .filter(|offer| offer.is_live() && offer.courier == courier);
                     live.for_each(|offer| offer.state = OfferState::Withdrawn);
                 }
                 self.read(Step::ReadCourier(courier))
             }
             Step::Offer { courier, job, life_ms, version, token } => {
                 require(
-                    token.is_none() || token == self.lease.map(|it| it.token),
+                    token.is_none() || token == self.lease.map(|lease| lease.token),
                     Code::LeaseLost,
                 )?;
                 self.offer(courier, job, life_ms, version, false)
@@ -145,11 +151,11 @@ impl Model {
             Step::Decline(id) => self.answer(id, OfferState::Declined),
             Step::Complete(job) => {
                 require(
-                    !self.offers.values().any(|it| it.job == job && it.is_live()),
+                    !self.offers.values().any(|offer| offer.job == job && offer.is_live()),
                     Code::JobNotAssigned,
                 )?;
                 if let Some(offer) =
-                    self.offers.values_mut().find(|it| it.job == job && it.is_underway())
+                    self.offers.values_mut().find(|offer| offer.job == job && offer.is_underway())
                 {
                     offer.is_done = true;
                     self.couriers[offer.courier].0 += 1;
@@ -223,23 +229,23 @@ impl Model {
                     jobs: Vec::from_iter(self.job_of(courier)),
                 })
             }
-            Step::ReadOffer(id) => self.offers.get(&id).map(|it| Outcome::Offer {
+            Step::ReadOffer(id) => self.offers.get(&id).map(|offer| Outcome::Offer {
                 id,
-                courier: it.courier,
-                state: it.state,
+                courier: offer.courier,
+                state: offer.state,
             }),
             Step::ReadJob(job) => {
-                self.offers.values().rev().filter(|it| it.job == job).find_map(|it| {
-                    let state = match it.state {
+                self.offers.values().rev().filter(|offer| offer.job == job).find_map(|offer| {
+                    let state = match offer.state {
                         OfferState::Live => JobState::Offered,
-                        OfferState::Accepted if it.is_done => JobState::Completed,
+                        OfferState::Accepted if offer.is_done => JobState::Completed,
                         OfferState::Accepted => JobState::Assigned,
                         _ => return None,
                     };
-                    Some(Outcome::Job { state, courier: it.courier })
+                    Some(Outcome::Job { state, courier: offer.courier })
                 })
             }
-            Step::ReadHold(hold) => self.holds.get(&hold).map(|it| Outcome::Hold(it.state)),
+            Step::ReadHold(hold) => self.holds.get(&hold).map(|hold| Outcome::Hold(hold.state)),
             Step::ReadCounter => {
                 let [held, confirmed] = self.usage();
                 Some(Outcome::Counter { limit: self.limit, held, confirmed })
@@ -247,8 +253,10 @@ impl Model {
             Step::ReadLease => self.lease.map(|lease| Outcome::Token(lease.token)),
             Step::ReadQueue => {
                 let is_reserved =
-                    |member| self.offer_to(member).is_some_and(|(_, it)| it.is_reservation);
-                Some(Outcome::Queue(self.queue.iter().map(|it| (*it, is_reserved(*it))).collect()))
+                    |member| self.offer_to(member).is_some_and(|(_, offer)| offer.is_reservation);
+                Some(Outcome::Queue(
+                    self.queue.iter().map(|member| (*member, is_reserved(*member))).collect(),
+                ))
             }
             change => unreachable!("{change:?} is not a read"),
         };
@@ -264,8 +272,10 @@ impl Model {
         is_reservation: bool,
     ) -> Result<Outcome, Code> {
         let (version, status) = self.couriers[courier];
-        let is_taken =
-            self.offers.values().any(|it| it.job == job && (it.is_live() || it.is_underway()));
+        let is_taken = self
+            .offers
+            .values()
+            .any(|offer| offer.job == job && (offer.is_live() || offer.is_underway()));
         require(!is_taken, Code::JobTaken)?;
         require(
             expected_version.is_none_or(|expected| expected == version),
@@ -298,19 +308,26 @@ impl Model {
     }
 
     fn offer_to(&self, courier: usize) -> Option<(&u64, &Offer)> {
-        self.offers.iter().find(|(_, it)| it.courier == courier && it.is_live())
+        self.offers.iter().find(|(_, offer)| offer.courier == courier && offer.is_live())
     }
 
     fn job_of(&self, courier: usize) -> Option<u64> {
-        self.offers.values().find(|it| it.courier == courier && it.is_underway()).map(|it| it.job)
+        self.offers
+            .values()
+            .find(|offer| offer.courier == courier && offer.is_underway())
+            .map(|offer| offer.job)
     }
 
     /// Held, and confirmed.
     fn usage(&self) -> [u64; 2] {
         let sum = |state, counts: fn(&Offer) -> bool| {
-            let by_holds: u64 =
-                self.holds.values().filter(|it| it.state == state).map(|it| it.amount).sum();
-            by_holds + self.offers.values().filter(|it| counts(it)).count() as u64
+            let by_holds: u64 = self
+                .holds
+                .values()
+                .filter(|hold| hold.state == state)
+                .map(|hold| hold.amount)
+                .sum();
+            by_holds + self.offers.values().filter(|offer| counts(offer)).count() as u64
         };
         [sum(HoldState::Held, Offer::is_live), sum(HoldState::Confirmed, Offer::is_underway)]
     }

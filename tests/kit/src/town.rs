@@ -195,29 +195,33 @@ impl From<&Reply> for Outcome {
     fn from(reply: &Reply) -> Self {
         match reply {
             Reply::Ping(_) => Self::Pinged,
-            Reply::Refused(it) => Self::Refused(it.code),
-            Reply::Courier(it) => Self::Courier {
-                version: it.version,
-                status: it.base_status,
-                offer: it.offer_id,
-                jobs: it.jobs.iter().map(number).collect(),
+            Reply::Refused(refusal) => Self::Refused(refusal.code),
+            Reply::Courier(courier) => Self::Courier {
+                version: courier.version,
+                status: courier.base_status,
+                offer: courier.offer_id,
+                jobs: courier.jobs.iter().map(number).collect(),
             },
-            Reply::Offer(it) => {
-                Self::Offer { id: it.offer_id, courier: number(&it.courier_id), state: it.state }
-            }
-            Reply::Reservation(it) => Self::Offer {
-                id: it.offer_id,
-                courier: number(&it.courier_id),
+            Reply::Offer(offer) => Self::Offer {
+                id: offer.offer_id,
+                courier: number(&offer.courier_id),
+                state: offer.state,
+            },
+            Reply::Reservation(reservation) => Self::Offer {
+                id: reservation.offer_id,
+                courier: number(&reservation.courier_id),
                 state: OfferState::Live,
             },
-            Reply::Job(it) => Self::Job { state: it.state, courier: number(&it.courier_id) },
-            Reply::Hold(it) => Self::Hold(it.state),
-            Reply::Counter(it) => {
-                Self::Counter { limit: it.limit, held: it.held, confirmed: it.confirmed }
-            }
-            Reply::Lease(it) => Self::Token(it.token),
-            Reply::Queue(it) => Self::Queue(
-                (it.couriers.iter())
+            Reply::Job(job) => Self::Job { state: job.state, courier: number(&job.courier_id) },
+            Reply::Hold(hold) => Self::Hold(hold.state),
+            Reply::Counter(counter) => Self::Counter {
+                limit: counter.limit,
+                held: counter.held,
+                confirmed: counter.confirmed,
+            },
+            Reply::Lease(lease) => Self::Token(lease.token),
+            Reply::Queue(queue) => Self::Queue(
+                (queue.couriers.iter())
                     .map(|member| {
                         (number(&member.courier_id), member.state == MemberState::Reserved)
                     })

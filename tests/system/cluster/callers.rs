@@ -67,7 +67,9 @@ async fn a_follower_answers_stale_reads_and_says_how_stale() {
         .await;
 
     // With no majority left it still answers, and grows older.
-    [leader, 6 - leader - follower].iter().for_each(|it| cluster.nodes[it].signal(Signal::STOP));
+    [leader, 6 - leader - follower]
+        .iter()
+        .for_each(|node_id| cluster.nodes[node_id].signal(Signal::STOP));
     let node = &cluster.nodes[&follower];
     eventually(async || node.stale("/v1/pickup-areas/lot/queue").0 > 3000).await;
     assert_eq!(node.stale("/v1/pickup-areas/lot/queue").1["queue_length"], 20);
@@ -100,7 +102,7 @@ async fn any_node_takes_http_and_one_address_is_enough_through_a_failover() {
     let results = post("/pings", json!([ping, {}]))["results"].take();
     assert_eq!([&results[0]["result"], &results[1]["result"]], ["applied", "refused"]);
     let lines = std::io::BufRead::lines(std::io::BufReader::new(events)).map(Result::unwrap);
-    let ids = Vec::from_iter(lines.filter(|it| it.starts_with("data:")).take(2));
+    let ids = Vec::from_iter(lines.filter(|line| line.starts_with("data:")).take(2));
     assert!(ids[0].contains(r#""seq":2"#) && ids[1].contains(r#""seq":3"#), "{ids:?}");
 }
 

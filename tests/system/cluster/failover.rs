@@ -57,7 +57,7 @@ async fn places_positions_and_subscriptions_outlast_the_leader() {
     }
     let (before, (leader, _)) =
         (client.queue(id("lot"), 10).await.unwrap(), cluster.settled().await);
-    for (_, node) in cluster.nodes.iter().filter(|(it, _)| **it != leader) {
+    for (_, node) in cluster.nodes.iter().filter(|(node_id, _)| **node_id != leader) {
         eventually(async || {
             let (staleness_ms, found) =
                 node.stale("/v1/nearby?lat=37.616&lng=-122.386&radius_m=100");
@@ -68,7 +68,9 @@ async fn places_positions_and_subscriptions_outlast_the_leader() {
     cluster.node(leader).stop(Signal::KILL);
 
     let places = |queue: hexrank_client::Queue| {
-        Vec::from_iter(queue.couriers.into_iter().map(|it| (it.courier_id, it.joined_at)))
+        Vec::from_iter(
+            queue.couriers.into_iter().map(|member| (member.courier_id, member.joined_at)),
+        )
     };
     assert_eq!(places(client.queue(id("lot"), 10).await.unwrap()), places(before));
     assert_eq!(client.nearby(Position::new(LOT.0, LOT.1), 100.0, 10).await.unwrap().len(), 3);
@@ -108,7 +110,7 @@ async fn a_leader_that_was_frozen_answers_no_read_from_its_old_state() {
     socket.read_to_end(&mut answer).await.unwrap();
     let replies = crate::sockets::replies(&answer);
     assert!(
-        matches!(&replies[..], [(1, Reply::Refused(it))] if it.code == Code::NotLeader),
+        matches!(&replies[..], [(1, Reply::Refused(refusal))] if refusal.code == Code::NotLeader),
         "{replies:?}"
     );
 }
@@ -122,15 +124,15 @@ async fn nothing_is_acknowledged_without_a_majority_and_all_is_there_after_a_bla
     cluster
         .nodes
         .iter()
-        .filter(|(it, _)| **it != leader)
-        .for_each(|(_, it)| it.signal(Signal::STOP));
+        .filter(|(node_id, _)| **node_id != leader)
+        .for_each(|(_, node)| node.signal(Signal::STOP));
     let other = SetCounter::builder().counter_id(id("other")).limit(1).build();
     let outcome = client.with_timeout(Duration::from_secs(2)).call(other).await;
     assert!(matches!(outcome, Err(Error::Unknown(_) | Error::NotApplied(_))), "{outcome:?}");
     assert!(cluster.run("cluster status").lines()[0]["leader"].is_null());
 
-    cluster.nodes.values_mut().for_each(|it| assert!(!it.stop(Signal::KILL).success()));
-    cluster.nodes.values_mut().for_each(|it| it.resume().unwrap());
+    cluster.nodes.values_mut().for_each(|node| assert!(!node.stop(Signal::KILL).success()));
+    cluster.nodes.values_mut().for_each(|node| node.resume().unwrap());
     assert_eq!(limit(&client).await, 1);
 }
 
@@ -157,8 +159,10 @@ async fn a_rolling_restart_under_load_shows_callers_no_error() {
             let (leader, _) = cluster.settled().await;
             let node = cluster.node(leader);
             node.signal(Signal::TERM);
-            eventually(async || node.process.try_wait().unwrap().is_some_and(|it| it.success()))
-                .await;
+            eventually(async || {
+                node.process.try_wait().unwrap().is_some_and(|status| status.success())
+            })
+            .await;
             node.resume().unwrap();
         }
         is_over.set(true);

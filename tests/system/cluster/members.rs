@@ -102,7 +102,7 @@ async fn nodes_are_added_from_a_snapshot_removed_and_given_the_lead() {
     let (leader, down) = cluster.settled().await;
     cluster.node(down).stop(Signal::KILL);
     eventually(async || {
-        client.cluster().await.unwrap().nodes.iter().any(|it| it.silent_ms > Some(600))
+        client.cluster().await.unwrap().nodes.iter().any(|node| node.silent_ms > Some(600))
     })
     .await;
     cluster.run(&format!("cluster remove {}", 6 - leader - down)).assert_failed_with("no majority");
@@ -129,10 +129,12 @@ async fn a_voter_that_lost_its_folder_stays_out_until_it_is_added_again() {
 #[tokio::test]
 async fn nodes_need_the_secret_and_can_use_tls_and_tokens() {
     let (mut cluster, keys) = (Cluster::empty(""), tempfile::tempdir().unwrap());
-    let made =
-        rcgen::generate_simple_self_signed([1, 2, 3].map(|it| format!("{}.{it}", cluster.network)))
-            .unwrap();
-    let [pem, key, config] = ["own.pem", "own.key", "hexrank.toml"].map(|it| keys.path().join(it));
+    let made = rcgen::generate_simple_self_signed(
+        [1, 2, 3].map(|node_id| format!("{}.{node_id}", cluster.network)),
+    )
+    .unwrap();
+    let [pem, key, config] =
+        ["own.pem", "own.key", "hexrank.toml"].map(|name| keys.path().join(name));
     fs::write(&pem, made.cert.pem()).unwrap();
     fs::write(&key, made.signing_key.serialize_pem()).unwrap();
     fs::write(
@@ -162,7 +164,7 @@ async fn nodes_need_the_secret_and_can_use_tls_and_tokens() {
                 .header("authorization", format!("Bearer {token}"))
         };
         assert_eq!(
-            [&admin, &reader].map(|it| put(it).send(r#"{"limit": 4}"#).unwrap().status()),
+            [&admin, &reader].map(|token| put(token).send(r#"{"limit": 4}"#).unwrap().status()),
             [200, 403]
         );
     }

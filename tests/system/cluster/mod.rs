@@ -43,8 +43,8 @@ impl Cluster {
     /// For one of nodes 1 to `size`.
     fn folder(&self, node_id: u64, size: u64) -> TempDir {
         let (folder, listen) = (tempfile::tempdir().unwrap(), self.address(node_id));
-        let peers =
-            Vec::from_iter((1..=size).map(|it| format!("{it}={}", self.address(it)))).join(",");
+        let peers = Vec::from_iter((1..=size).map(|peer| format!("{peer}={}", self.address(peer))))
+            .join(",");
         let flags = format!(
             "--listen {listen} --http {}.{node_id}:7441 --node-id {node_id} --peers {peers}",
             self.network
@@ -67,7 +67,7 @@ impl Cluster {
     }
 
     pub fn addresses(&self) -> String {
-        Vec::from_iter(self.nodes.keys().map(|it| self.address(*it))).join(",")
+        Vec::from_iter(self.nodes.keys().map(|node_id| self.address(*node_id))).join(",")
     }
 
     async fn client(&self) -> Client {
@@ -94,10 +94,12 @@ impl Cluster {
         let (client, mut found) = (self.client().await, (0, 0));
         eventually(async || {
             let nodes = client.cluster().await.unwrap().nodes;
-            let with = |role| nodes.iter().find(|it| it.role == role).map_or(0, |it| it.node_id);
+            let with =
+                |role| nodes.iter().find(|node| node.role == role).map_or(0, |node| node.node_id);
             found = (with(NodeRole::Leader), with(NodeRole::Follower));
-            let is_there = |it: &hexrank_client::ClusterNode| {
-                it.behind.is_some_and(|it| it < 20) && it.silent_ms.is_some_and(|it| it < 100)
+            let is_there = |node: &hexrank_client::ClusterNode| {
+                node.behind.is_some_and(|entries| entries < 20)
+                    && node.silent_ms.is_some_and(|millis| millis < 100)
             };
             found.0 > 0 && with(NodeRole::Learner) == 0 && nodes.iter().all(is_there)
         })
