@@ -4,9 +4,9 @@ mod commands;
 mod files;
 mod kafka;
 mod output;
+mod ping_order;
 mod remote;
 mod runtime;
-mod waves;
 
 use std::io;
 use std::process::ExitCode;

@@ -15,7 +15,7 @@ const MAX_CELL_CHARS: usize = 1100;
 pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
     let (reply, mut out) = (serde_json::to_value(reply)?, io::stdout().lock());
     let Some(fields) = reply.as_object().filter(|_| !json) else {
-        return Ok(writeln!(out, "{}", harmless_json(&reply.to_string()))?);
+        return Ok(writeln!(out, "{}", escape_json_for_terminal(&reply.to_string()))?);
     };
 
     let is_list = |name: &str, value: &Value| {
@@ -54,33 +54,33 @@ pub fn print_line(item: &Value, json: bool) -> Result<()> {
     Ok(writeln!(
         io::stdout(),
         "{}",
-        if json { harmless_json(&item.to_string()) } else { cell("", item) }
+        if json { escape_json_for_terminal(&item.to_string()) } else { cell("", item) }
     )?)
 }
 
 /// A line on standard error.
 pub fn note(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", harmless(message));
+    let _ = writeln!(io::stderr(), "{}", escape_for_terminal(message));
 }
 
 /// Ids and names are users' text, and must not be able to drive the terminal or reorder a line.
-fn is_harmful(character: char) -> bool {
+fn needs_escape(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-pub fn harmless(text: impl Display) -> String {
-    escape_harmful(&text.to_string(), |character| character.escape_default().to_string())
+pub fn escape_for_terminal(text: impl Display) -> String {
+    escape_with(&text.to_string(), |character| character.escape_default().to_string())
 }
 
 /// The same JSON. It has such characters only inside strings, where they can be escaped.
-pub fn harmless_json(json: &str) -> String {
-    escape_harmful(json, |character| format!("\\u{:04x}", u32::from(character)))
+pub fn escape_json_for_terminal(json: &str) -> String {
+    escape_with(json, |character| format!("\\u{:04x}", u32::from(character)))
 }
 
-fn escape_harmful(text: &str, escape: impl Fn(char) -> String) -> String {
+fn escape_with(text: &str, escape: impl Fn(char) -> String) -> String {
     text.chars().fold(String::with_capacity(text.len()), |mut out, character| {
-        if is_harmful(character) {
+        if needs_escape(character) {
             out += &escape(character)
         } else {
             out.push(character)
@@ -113,7 +113,7 @@ pub fn table(rows: &[Value]) -> String {
 pub fn cell(name: &str, value: &Value) -> String {
     let text = match value {
         Value::Null => String::new(),
-        Value::String(text) => harmless(text),
+        Value::String(text) => escape_for_terminal(text),
         Value::Number(number) => match (number.as_f64().filter(|_| number.is_f64()), name) {
             (Some(degrees), "lat" | "lng") => format!("{degrees:.6}"),
             (Some(amount), "distance_m" | "seconds") => format!("{amount:.1}"),
@@ -126,11 +126,11 @@ pub fn cell(name: &str, value: &Value) -> String {
         Value::Object(fields) => {
             let given = fields.iter().filter(|(_, value)| !value.is_null());
             given
-                .map(|(name, value)| format!("{}={}", harmless(name), cell(name, value)))
+                .map(|(name, value)| format!("{}={}", escape_for_terminal(name), cell(name, value)))
                 .collect::<Vec<_>>()
                 .join(" ")
         }
-        other => harmless(other),
+        other => escape_for_terminal(other),
     };
     text.char_indices()
         .nth(MAX_CELL_CHARS)

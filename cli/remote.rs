@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::{output, runtime};
 
 /// A script may have started the server on the line before.
-const START_UP: Duration = Duration::from_secs(1);
+const START_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "For commands that call a server")]
@@ -63,15 +63,15 @@ pub fn jwt_secret() -> String {
 }
 
 /// Tries again for a moment while `attempt` finds nobody listening.
-pub async fn once_up<T, E, F: Future<Output = Result<T, E>>>(
+pub async fn retry_during_start_up<T, E, F: Future<Output = Result<T, E>>>(
     attempt: impl Fn() -> F,
     is_down: impl Fn(&E) -> bool,
 ) -> Result<T, E> {
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(error) if is_down(&error) && started.elapsed() < START_UP => {
-                tokio::time::sleep(START_UP / 20).await
+            Err(error) if is_down(&error) && started.elapsed() < START_UP_TIMEOUT => {
+                tokio::time::sleep(START_UP_TIMEOUT / 20).await
             }
             outcome => return outcome,
         }
@@ -105,7 +105,9 @@ impl Remote {
     pub async fn connect(&self) -> Result<Client> {
         let options = self.options()?;
         let connect = || Client::connect_with(&self.server, options.clone());
-        self.explain(once_up(connect, |error| matches!(error, Error::NotApplied(_))).await)
+        self.explain(
+            retry_during_start_up(connect, |error| matches!(error, Error::NotApplied(_))).await,
+        )
     }
 
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {

@@ -27,11 +27,11 @@ fn has_two_cores() -> bool {
 
 #[test]
 fn a_bad_peer_or_an_unknown_workload_is_named() {
-    let complaint = |peer, only| bench(&["--peer", peer, "--only", only]).unwrap_err();
-    assert!(complaint("false", "pong").contains("\"pong\" is none of ping,"));
+    let error_message = |peer, only| bench(&["--peer", peer, "--only", only]).unwrap_err();
+    assert!(error_message("false", "pong").contains("\"pong\" is none of ping,"));
     if has_two_cores() {
-        assert!(complaint("/no/such/server", "ping").contains("/no/such/server"));
-        assert!(complaint("false", "ping").contains("false has ended"));
+        assert!(error_message("/no/such/server", "ping").contains("/no/such/server"));
+        assert!(error_message("false", "ping").contains("false has ended"));
     }
 }
 

@@ -12,7 +12,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 struct Rig {
     kafka: MockCluster<'static, DefaultProducerContext>,
@@ -112,7 +112,7 @@ impl Rig {
 
     fn committed(&self) -> Offset {
         let (reader, partition) = self.reader();
-        reader.committed_offsets(partition, PATIENCE).unwrap().elements()[0].offset()
+        reader.committed_offsets(partition, TIMEOUT).unwrap().elements()[0].offset()
     }
 
     /// The key and the `seq` of each message, up to this one.
@@ -120,7 +120,7 @@ impl Rig {
         let ((reader, partition), mut all) = (self.reader(), Vec::<(String, u64)>::new());
         reader.assign(&partition).unwrap();
         while all.last().is_none_or(|(_, seq)| *seq < last) {
-            let message = reader.poll(PATIENCE).unwrap().unwrap();
+            let message = reader.poll(TIMEOUT).unwrap().unwrap();
             let event: Value = serde_json::from_slice(message.payload().unwrap()).unwrap();
             all.push((
                 String::from_utf8(message.key().unwrap().to_vec()).unwrap(),
@@ -164,10 +164,10 @@ fn ping(courier: &str) -> Vec<u8> {
         .into_bytes()
 }
 
-async fn eventually(mut has_come: impl AsyncFnMut() -> bool) {
+async fn eventually(mut condition: impl AsyncFnMut() -> bool) {
     let started = Instant::now();
-    while !has_come().await {
-        assert!(started.elapsed() < PATIENCE, "it never came");
+    while !condition().await {
+        assert!(started.elapsed() < TIMEOUT, "it never came");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }

@@ -15,7 +15,7 @@ use rand::{RngExt, SeedableRng};
 pub const COURIERS: usize = 100_000;
 const SIDE_M: f64 = 30_000.0;
 const LOTS_PER_ROW: usize = 100;
-const PITCH_M: f64 = SIDE_M / LOTS_PER_ROW as f64;
+const LOT_SPACING_M: f64 = SIDE_M / LOTS_PER_ROW as f64;
 const LOT_RADIUS_M: f64 = 40.0;
 const STEP_M: f64 = 30.0;
 const DWELL_MS: i64 = 5000;
@@ -40,7 +40,7 @@ fn position(east: f64, north: f64) -> Position {
 }
 
 fn middle_of_lot(number: usize) -> [f64; 2] {
-    [number % LOTS_PER_ROW, number / LOTS_PER_ROW].map(|index| (index as f64 + 0.5) * PITCH_M)
+    [number % LOTS_PER_ROW, number / LOTS_PER_ROW].map(|index| (index as f64 + 0.5) * LOT_SPACING_M)
 }
 
 fn lot(number: usize) -> Area {
@@ -68,8 +68,9 @@ impl City {
         let courier = |number: usize| {
             let is_queued = number.is_multiple_of(10);
             let [east, north] = middle_of_lot(random.random_range(0..LOTS_PER_ROW.pow(2)));
-            let along = random.random_range(-0.5..0.5) * PITCH_M;
-            let across = random.random_range(1.5 * LOT_RADIUS_M..PITCH_M - 1.5 * LOT_RADIUS_M);
+            let along = random.random_range(-0.5..0.5) * LOT_SPACING_M;
+            let across =
+                random.random_range(1.5 * LOT_RADIUS_M..LOT_SPACING_M - 1.5 * LOT_RADIUS_M);
             let (east, north) =
                 if is_queued { (east, north) } else { (east + along, north + across) };
             Courier { id: Id::new(format!("drv_{number:07}")).unwrap(), is_queued, east, north }
@@ -79,7 +80,7 @@ impl City {
         let rig = Rig(Replay::new(Config::default(), areas).unwrap());
         let mut city = Self { rig, couriers, random, now_ms: 1_800_000_000_000 };
         for _ in ["arrive", "join"] {
-            city.pass(DWELL_MS);
+            city.advance(DWELL_MS);
             // All at once, some would be shed.
             for first in (0..COURIERS).step_by(1000) {
                 let pings = city.pings(first..first + 1000);
@@ -93,7 +94,7 @@ impl City {
         city
     }
 
-    pub fn pass(&mut self, ms: i64) {
+    pub fn advance(&mut self, ms: i64) {
         self.now_ms += ms;
         self.rig.advance_to(Timestamp::from_unix_ms(self.now_ms));
     }

@@ -33,20 +33,27 @@ fn serve(
     started.elapsed()
 }
 
-/// Runs `lap` for one thread and for two, on one city.
-fn scale(criterion: &mut Criterion, name: &str, len: usize, lap: fn(&mut City, usize) -> Duration) {
+/// Runs `iteration` for one thread and for two, on one city.
+fn on_one_and_two_threads(
+    criterion: &mut Criterion,
+    name: &str,
+    len: usize,
+    iteration: fn(&mut City, usize) -> Duration,
+) {
     let (mut group, mut city) = (criterion.benchmark_group(name), LazyCell::new(City::new));
     group.throughput(Throughput::Elements(len as u64));
     for threads in [1, 2] {
         group.bench_function(format!("threads/{threads}"), |bencher| {
-            bencher.iter_custom(|laps| (0..laps).map(|_| lap(&mut city, threads)).sum());
+            bencher.iter_custom(|iterations| {
+                (0..iterations).map(|_| iteration(&mut city, threads)).sum()
+            });
         });
     }
 }
 
 pub fn ping(criterion: &mut Criterion) {
-    scale(criterion, "ping", COURIERS, |city, threads| {
-        city.pass(1);
+    on_one_and_two_threads(criterion, "ping", COURIERS, |city, threads| {
+        city.advance(1);
         let share =
             |thread| city.pings(thread * COURIERS / threads..(thread + 1) * COURIERS / threads);
         let shares: Vec<_> = (0..threads).map(share).collect();
@@ -56,7 +63,7 @@ pub fn ping(criterion: &mut Criterion) {
 }
 
 pub fn nearest(criterion: &mut Criterion) {
-    scale(criterion, "nearest", SEARCHES, |city, threads| {
+    on_one_and_two_threads(criterion, "nearest", SEARCHES, |city, threads| {
         let mut search = || Nearby::builder().position(city.anywhere()).radius_m(2000.0).build();
         let share = |_| frames(1, std::iter::repeat_with(&mut search).take(SEARCHES / threads));
         let shares: Vec<_> = (0..threads).map(share).collect();

@@ -7,8 +7,8 @@ use crate::remote::Remote;
 use crate::{output, runtime};
 
 /// After this a node is asked that is not the leader, and knows less.
-const LEADER_PATIENCE: Duration = Duration::from_secs(2);
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
 pub enum Cluster {
@@ -46,7 +46,7 @@ impl Cluster {
 
 async fn status(remote: &Remote) -> Result<hexrank_client::Cluster> {
     let ask_leader = async { remote.explain(remote.connect().await?.cluster().await) };
-    if let Ok(outcome) = tokio::time::timeout(LEADER_PATIENCE, ask_leader).await {
+    if let Ok(outcome) = tokio::time::timeout(LEADER_TIMEOUT, ask_leader).await {
         return outcome;
     }
     let mut options = remote.options()?;
@@ -71,7 +71,7 @@ async fn add(remote: &Remote, node_id: u64, address: String) -> Result<hexrank_c
             };
             bail!("node {node_id} {state}. It gets its vote by itself, unless you remove it");
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         cluster = remote.explain(client.cluster().await)?;
     }
     Ok(cluster)
@@ -91,7 +91,7 @@ async fn transfer(remote: &Remote, node_id: Option<u64>) -> Result<hexrank_clien
     let client = remote.connect().await?;
     let nodes = remote.explain(client.cluster().await)?.nodes.into_iter();
     let followers = nodes.filter(|node| node.role == NodeRole::Follower);
-    let heir = followers.min_by_key(|node| node.silent_ms.unwrap_or(u64::MAX));
-    let node_id = node_id.or(heir.map(|node| node.node_id)).context("there is no follower")?;
+    let successor = followers.min_by_key(|node| node.silent_ms.unwrap_or(u64::MAX));
+    let node_id = node_id.or(successor.map(|node| node.node_id)).context("there is no follower")?;
     remote.explain(client.call(TransferLeader::builder().node_id(node_id).build()).await)
 }

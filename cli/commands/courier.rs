@@ -3,7 +3,7 @@ use hexrank_client::{
     BaseStatus, BlockCourier, GetCourier, Id, Millis, SetMaxJobs, SetStatus, Status, UnblockCourier,
 };
 
-use super::operator::Signature;
+use super::operator::AuthorAndReason;
 use crate::remote::Remote;
 
 #[derive(clap::Subcommand)]
@@ -29,7 +29,7 @@ pub enum Courier {
     Block {
         courier: Id,
         #[command(flatten)]
-        by: Signature,
+        by: AuthorAndReason,
         /// How long it lasts [default: until lifted]
         #[arg(long, value_name = "SECONDS")]
         ttl_s: Option<Millis>,
@@ -61,14 +61,15 @@ impl Courier {
             Self::MaxJobs { courier, max_jobs } => {
                 remote.change(SetMaxJobs::builder().courier_id(courier).max_jobs(max_jobs).build())
             }
-            Self::Block { courier, by: Signature { author, reason }, ttl_s } => remote.change(
-                BlockCourier::builder()
-                    .courier_id(courier)
-                    .author(author)
-                    .reason(reason)
-                    .maybe_ttl(ttl_s)
-                    .build(),
-            ),
+            Self::Block { courier, by: AuthorAndReason { author, reason }, ttl_s } => remote
+                .change(
+                    BlockCourier::builder()
+                        .courier_id(courier)
+                        .author(author)
+                        .reason(reason)
+                        .maybe_ttl(ttl_s)
+                        .build(),
+                ),
             Self::Unblock { courier, author } => {
                 remote.change(UnblockCourier::builder().courier_id(courier).author(author).build())
             }

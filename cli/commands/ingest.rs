@@ -6,8 +6,8 @@ use hexrank_client::{Client, Ping, PingResult};
 
 use crate::files::{PingFlags, RowCounts};
 use crate::kafka::Kafka;
+use crate::ping_order::take_sendable;
 use crate::remote::Remote;
-use crate::waves::take_wave;
 use crate::{output, runtime};
 
 const BATCH_LEN: usize = 4096;
@@ -81,9 +81,9 @@ impl Ingest {
 async fn send(client: &Client, mut pings: Vec<(u64, Ping)>, counts: &mut RowCounts) -> Result<()> {
     let mut attempt = 1;
     while !pings.is_empty() {
-        let (wave, mut shed) = (take_wave(&mut pings), Vec::new());
-        let results = client.ping_all(wave.iter().map(|(_, ping)| ping.clone())).await;
-        for ((line, ping), result) in wave.into_iter().zip(results) {
+        let (sendable, mut shed) = (take_sendable(&mut pings), Vec::new());
+        let results = client.ping_all(sendable.iter().map(|(_, ping)| ping.clone())).await;
+        for ((line, ping), result) in sendable.into_iter().zip(results) {
             match result.with_context(|| {
                 format!("stopped at line {line}; it is safe to send the file again")
             })? {

@@ -6,9 +6,9 @@ use crate::remote::{Paging, Remote};
 #[derive(clap::Subcommand)]
 pub enum Job {
     /// End a job as done
-    Complete(Ending),
+    Complete(JobFlags),
     /// Take a job from its courier, so that it can be offered again
-    Release(Ending),
+    Release(JobFlags),
     /// Show a job
     Show { job: Id },
     /// List the offered and assigned jobs
@@ -16,7 +16,7 @@ pub enum Job {
 }
 
 #[derive(clap::Args)]
-pub struct Ending {
+pub struct JobFlags {
     job: Id,
     /// Refuse unless this courier has it
     #[arg(long)]

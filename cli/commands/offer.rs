@@ -14,7 +14,7 @@ pub enum Offer {
     Make {
         courier: Id,
         #[command(flatten)]
-        terms: Terms,
+        terms: OfferFlags,
     },
     /// Offer work to the nearest couriers who can take it
     #[command(allow_negative_numbers = true, mut_arg("expected_version", |flag| flag.hide(true).conflicts_with("lat")))]
@@ -35,7 +35,7 @@ pub enum Offer {
         #[command(flatten)]
         filter: FilterFlags,
         #[command(flatten)]
-        terms: Terms,
+        terms: OfferFlags,
     },
     /// Accept an offer or a reservation
     Accept { offer: u64 },
@@ -50,7 +50,7 @@ pub enum Offer {
 }
 
 #[derive(clap::Args)]
-pub struct Terms {
+pub struct OfferFlags {
     /// A job to offer; may be repeated
     #[arg(long = "job", value_name = "JOB")]
     pub jobs: Vec<Id>,

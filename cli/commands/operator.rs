@@ -9,7 +9,7 @@ use hexrank_client::{
 use crate::remote::Remote;
 
 #[derive(clap::Args)]
-pub struct Signature {
+pub struct AuthorAndReason {
     /// Who asks for it
     #[arg(long)]
     pub author: Id,
@@ -22,7 +22,7 @@ pub struct Signature {
 pub struct OnArea {
     area: Id,
     #[command(flatten)]
-    by: Signature,
+    by: AuthorAndReason,
 }
 
 #[derive(clap::Args)]
@@ -30,7 +30,7 @@ pub struct OnMember {
     area: Id,
     courier: Id,
     #[command(flatten)]
-    by: Signature,
+    by: AuthorAndReason,
 }
 
 #[derive(clap::Subcommand)]
@@ -75,13 +75,13 @@ pub enum Expiry {
     /// Stop silence from costing anybody a place
     Freeze {
         #[command(flatten)]
-        by: Signature,
+        by: AuthorAndReason,
         /// How long it lasts [default: until thawed]
         #[arg(long, value_name = "SECONDS")]
         ttl_s: Option<Millis>,
     },
     /// End a freeze; silence counts from now
-    Thaw(Signature),
+    Thaw(AuthorAndReason),
     /// Show whether expiry is frozen
     Show,
 }

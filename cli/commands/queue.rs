@@ -2,7 +2,7 @@ use anyhow::Result;
 use hexrank_client::{AreaHistory, CourierHistory, GetPlace, Id, ReadQueue, ReserveNext};
 
 use super::hold::amounts;
-use super::offer::Terms;
+use super::offer::OfferFlags;
 use crate::remote::{Paging, Remote};
 use crate::{output, runtime};
 
@@ -33,7 +33,7 @@ pub struct Reserve {
     #[arg(long, value_delimiter = ',')]
     tags: Vec<Id>,
     #[command(flatten)]
-    terms: Terms,
+    terms: OfferFlags,
 }
 
 #[derive(clap::Args)]
@@ -76,7 +76,7 @@ impl Queue {
 
 impl Reserve {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let Terms { jobs, ttl_s, expected_version, lease, capacity } = self.terms;
+        let OfferFlags { jobs, ttl_s, expected_version, lease, capacity } = self.terms;
         let command = ReserveNext::builder()
             .area_id(self.area)
             .exclude(self.exclude)

@@ -50,7 +50,8 @@ impl Store {
                 let bytes = runtime::block_on(async {
                     remote.explain(remote.connect().await?.backup().await)
                 })?;
-                let checked = keep(&bytes, &file).with_context(|| file.display().to_string())?;
+                let checked =
+                    save_verified(&bytes, &file).with_context(|| file.display().to_string())?;
                 output::print(&checked.contents, remote.json)
             }
             Self::Restore { source, data_dir, salvage, epoch } => {
@@ -73,7 +74,7 @@ fn report(report: &Report, json: bool) -> Result<()> {
         });
         let verdict = report.problems.is_empty().then(|| "it can be used".to_owned());
         for line in warnings.chain(problems).chain(verdict) {
-            writeln!(io::stdout(), "{}", output::harmless(line))?;
+            writeln!(io::stdout(), "{}", output::escape_for_terminal(line))?;
         }
     }
     match report.problems.first() {
@@ -82,7 +83,7 @@ fn report(report: &Report, json: bool) -> Result<()> {
     }
 }
 
-fn keep(bytes: &[u8], path: &Path) -> Result<Report> {
+fn save_verified(bytes: &[u8], path: &Path) -> Result<Report> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().context("it is not a file")?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -24,8 +24,8 @@ pub struct NewToken {
 
 impl NewToken {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let (token, grant) = new_token(self.name.clone(), self.roles.clone());
-        self.append(&grant).with_context(|| self.config.display().to_string())?;
+        let (token, config_entry) = new_token(self.name.clone(), self.roles.clone());
+        self.append(&config_entry).with_context(|| self.config.display().to_string())?;
         match remote.json {
             true => output::print(
                 &json!({ "name": self.name, "roles": self.roles, "token": token.expose() }),
@@ -35,12 +35,12 @@ impl NewToken {
         }
     }
 
-    fn append(&self, grant: &str) -> Result<()> {
+    fn append(&self, config_entry: &str) -> Result<()> {
         let mut file =
             OpenOptions::new().read(true).append(true).create(true).open(&self.config)?;
         file.lock()?;
-        Config::from_toml(&(io::read_to_string(&file)? + grant))?;
-        file.write_all(grant.as_bytes())?;
+        Config::from_toml(&(io::read_to_string(&file)? + config_entry))?;
+        file.write_all(config_entry.as_bytes())?;
         Ok(file.sync_all()?)
     }
 }

@@ -84,11 +84,11 @@ impl RowCounts {
 
     pub fn accept_at(
         &mut self,
-        place: impl Display,
+        location: impl Display,
         ping: Result<Ping, impl Display>,
     ) -> Option<Ping> {
         self.rows += 1;
-        ping.map_err(|cause| self.refuse(place, cause)).ok()
+        ping.map_err(|cause| self.refuse(location, cause)).ok()
     }
 
     pub fn count(&mut self, line: u64, result: PingResult) {
@@ -96,15 +96,17 @@ impl RowCounts {
         self.count_at(format_args!("{file}: line {line}"), result);
     }
 
-    pub fn count_at(&mut self, place: impl Display, result: PingResult) {
+    pub fn count_at(&mut self, location: impl Display, result: PingResult) {
         match result {
             PingResult::Applied { late } => {
                 (self.applied, self.late) = (self.applied + 1, self.late + u64::from(late))
             }
             PingResult::Stale => self.stale += 1,
             PingResult::Duplicate => self.duplicate += 1,
-            PingResult::Refused { cause } => self.refuse(place, format_args!("refused as {cause}")),
-            _ => self.refuse(place, "the server stayed too busy for it"),
+            PingResult::Refused { cause } => {
+                self.refuse(location, format_args!("refused as {cause}"))
+            }
+            _ => self.refuse(location, "the server stayed too busy for it"),
         }
     }
 
@@ -122,12 +124,12 @@ impl RowCounts {
         note(format_args!("{}: line {line}: {remark}", self.file));
     }
 
-    fn refuse(&mut self, place: impl Display, cause: impl Display) {
+    fn refuse(&mut self, location: impl Display, cause: impl Display) {
         (self.refused, self.shown) = (self.refused + 1, self.shown + 1);
         if self.shown <= MAX_SHOWN {
-            note(format_args!("{place}: {cause}"));
+            note(format_args!("{location}: {cause}"));
         } else if self.shown == MAX_SHOWN + 1 {
-            note(format_args!("{place}: this and further bad rows are only counted"));
+            note(format_args!("{location}: this and further bad rows are only counted"));
         }
     }
 }

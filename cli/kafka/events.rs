@@ -12,7 +12,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::util::Timeout;
 use serde_json::json;
 
-use super::{Kafka, explain};
+use super::{Kafka, without_values};
 
 /// Too short to be taken for a stall.
 const WAIT: Duration = Duration::from_millis(400);
@@ -30,7 +30,7 @@ pub async fn publish(
 ) -> Result<()> {
     // It keeps the order, and tries for ever.
     let fixed = [("enable.idempotence", "true"), ("message.timeout.ms", "0")];
-    let producer: FutureProducer = kafka.settings(&[], &fixed)?.create().map_err(explain)?;
+    let producer: FutureProducer = kafka.settings(&[], &fixed)?.create().map_err(without_values)?;
     let mut saved = read_cursor(cursor_file).with_context(|| cursor_file.display().to_string())?;
     loop {
         // The starting point is saved at once.

@@ -35,17 +35,17 @@ impl Kafka {
         self.topic.as_deref().unwrap_or_default()
     }
 
-    /// The file may change `usual` settings. The promises rest on the `fixed` ones.
+    /// The file may change `defaults` settings. The promises rest on the `fixed` ones.
     fn settings(
         &self,
-        usual: &[(&str, &str)],
+        defaults: &[(&str, &str)],
         fixed: &[(&str, &str)],
     ) -> anyhow::Result<rdkafka::ClientConfig> {
         use anyhow::{Context, ensure};
 
         let mut settings = rdkafka::ClientConfig::new();
         settings.set("bootstrap.servers", self.brokers.as_deref().unwrap_or_default());
-        for (name, value) in usual.iter().chain(fixed) {
+        for (name, value) in defaults.iter().chain(fixed) {
             settings.set(*name, *value);
         }
         let Some(path) = &self.kafka_config else { return Ok(settings) };
@@ -53,15 +53,16 @@ impl Kafka {
         let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
         for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
             // The line is not quoted, since it may hold a password.
-            let place = format!("{}: line {number}", path.display());
-            let (name, value) =
-                line.split_once('=').with_context(|| format!("{place}: it is not NAME=VALUE"))?;
+            let location = format!("{}: line {number}", path.display());
+            let (name, value) = line
+                .split_once('=')
+                .with_context(|| format!("{location}: it is not NAME=VALUE"))?;
             let (name, value) = (name.trim(), value.trim());
             ensure!(
                 fixed
                     .iter()
                     .all(|&(fixed_name, fixed_value)| fixed_name != name || fixed_value == value),
-                "{place}: {name} cannot be changed"
+                "{location}: {name} cannot be changed"
             );
             settings.set(name, value);
         }
@@ -71,7 +72,7 @@ impl Kafka {
 
 /// librdkafka's own message for a wrong setting would end with its value.
 #[cfg(feature = "kafka")]
-fn explain(error: rdkafka::error::KafkaError) -> anyhow::Error {
+fn without_values(error: rdkafka::error::KafkaError) -> anyhow::Error {
     match error {
         rdkafka::error::KafkaError::ClientConfig(_, cause, ..) => {
             anyhow::anyhow!("--kafka-config: {cause}")

@@ -12,9 +12,9 @@ use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 
-use super::{Kafka, explain};
+use super::{Kafka, without_values};
 use crate::files::RowCounts;
-use crate::waves::take_wave;
+use crate::ping_order::take_sendable;
 
 const BATCH_LEN: usize = 4096;
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(100);
@@ -28,7 +28,7 @@ pub async fn consume(
     parser: &PingParser,
     counts: &mut RowCounts,
 ) -> Result<()> {
-    let usual = [
+    let defaults = [
         ("auto.offset.reset", "earliest"),
         ("auto.commit.interval.ms", "1000"),
         ("session.timeout.ms", "10000"),
@@ -38,7 +38,8 @@ pub async fn consume(
         ("enable.auto.commit", "true"),
         ("enable.auto.offset.store", "false"),
     ];
-    let consumer: StreamConsumer = kafka.settings(&usual, &fixed)?.create().map_err(explain)?;
+    let consumer: StreamConsumer =
+        kafka.settings(&defaults, &fixed)?.create().map_err(without_values)?;
     consumer.subscribe(&[kafka.topic()])?;
     let (mut batches, mut reported_at) =
         (consumer.stream().ready_chunks(BATCH_LEN), Instant::now());
@@ -53,7 +54,7 @@ pub async fn consume(
         }
         for message in &messages {
             let ping = counts
-                .accept_at(place(message), parser.parse(message.payload().unwrap_or_default()));
+                .accept_at(location(message), parser.parse(message.payload().unwrap_or_default()));
             pings.extend(ping.map(|ping| (message, ping)));
         }
         send(client, pings, counts).await?;
@@ -69,7 +70,7 @@ pub async fn consume(
     Ok(())
 }
 
-fn place(message: &BorrowedMessage<'_>) -> impl std::fmt::Display {
+fn location(message: &BorrowedMessage<'_>) -> impl std::fmt::Display {
     std::fmt::from_fn(|out| {
         write!(
             out,
@@ -88,19 +89,21 @@ async fn send(
     counts: &mut RowCounts,
 ) -> Result<()> {
     while !pings.is_empty() {
-        let (wave, mut again, mut trouble) = (take_wave(&mut pings), Vec::new(), None);
-        let results = client.ping_all(wave.iter().map(|(_, ping)| ping.clone())).await;
-        for ((message, ping), result) in wave.into_iter().zip(results) {
+        let (sendable, mut again, mut last_error) = (take_sendable(&mut pings), Vec::new(), None);
+        let results = client.ping_all(sendable.iter().map(|(_, ping)| ping.clone())).await;
+        for ((message, ping), result) in sendable.into_iter().zip(results) {
             match result {
                 Err(Error::Refused(refusal)) => return Err(refusal.into()),
-                Ok(result) if result != PingResult::Busy => counts.count_at(place(message), result),
+                Ok(result) if result != PingResult::Busy => {
+                    counts.count_at(location(message), result)
+                }
                 unsent => {
                     again.push((message, ping));
-                    trouble = unsent.err().or(trouble);
+                    last_error = unsent.err().or(last_error);
                 }
             }
         }
-        trouble.inspect(|error| tracing::warn!(%error, "the server does not answer; trying on"));
+        last_error.inspect(|error| tracing::warn!(%error, "the server does not answer; trying on"));
         if !again.is_empty() {
             pings.splice(..0, again);
             tokio::time::sleep(SEND_AGAIN_AFTER).await;

@@ -19,14 +19,14 @@ pub fn pause_after(failures: u32) -> Duration {
 }
 
 #[derive(Debug)]
-pub struct Call(Box<Progress>);
+pub struct Call(Box<CallState>);
 
 #[derive(Debug)]
-struct Progress {
+struct CallState {
     request: Request,
     deadline: Instant,
     reply: oneshot::Sender<Result<Reply, Error>>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
     is_sent: bool,
     /// An earlier attempt went unanswered, and may have been applied.
     is_in_doubt: bool,
@@ -43,13 +43,13 @@ impl Call {
         request: Request,
         deadline: Instant,
         reply: oneshot::Sender<Result<Reply, Error>>,
-        place: OwnedSemaphorePermit,
+        permit: OwnedSemaphorePermit,
     ) -> Self {
-        Self(Box::new(Progress {
+        Self(Box::new(CallState {
             request,
             deadline,
             reply,
-            _place: place,
+            _permit: permit,
             is_sent: false,
             is_in_doubt: false,
         }))
@@ -61,7 +61,7 @@ impl Call {
     }
 
     /// For a refusal that says nothing of what became of an earlier attempt.
-    fn turn_away(self, refusal: Refusal) {
+    fn refuse(self, refusal: Refusal) {
         let may_have_applied = self.0.is_in_doubt && !self.0.request.is_read();
         self.finish(Err(match may_have_applied {
             true => Error::Unknown(refusal.message),
@@ -69,9 +69,9 @@ impl Call {
         }));
     }
 
-    fn time_out(self, trouble: Option<&str>) {
-        let Progress { request, is_sent, is_in_doubt, .. } = &*self.0;
-        let cause = format!("timed out: {}", trouble.unwrap_or("the server has not answered"));
+    fn time_out(self, last_error: Option<&str>) {
+        let CallState { request, is_sent, is_in_doubt, .. } = &*self.0;
+        let cause = format!("timed out: {}", last_error.unwrap_or("the server has not answered"));
         let may_have_applied = (*is_in_doubt || *is_sent) && !request.is_read();
         self.finish(Err(if may_have_applied {
             Error::Unknown(cause)
@@ -131,7 +131,7 @@ impl Calls {
                     self.pauses_in_a_row += 1;
                 }
             }
-            Reply::Refused(refusal) if refusal.code == Code::Forbidden => call.turn_away(refusal),
+            Reply::Refused(refusal) if refusal.code == Code::Forbidden => call.refuse(refusal),
             reply => {
                 if matches!(call.0.request, Request::Command(..)) {
                     self.pauses_in_a_row = 0;
@@ -145,7 +145,7 @@ impl Calls {
     pub fn refuse_all(&mut self, refusal: &Refusal) {
         std::mem::take(&mut self.waiting)
             .into_values()
-            .for_each(|call| call.turn_away(refusal.clone()));
+            .for_each(|call| call.refuse(refusal.clone()));
     }
 
     pub fn connection_lost(&mut self) {
@@ -166,12 +166,12 @@ impl Calls {
         }
     }
 
-    /// `trouble` is why there is no connection, if there is none.
-    pub fn expire(&mut self, now: Instant, trouble: Option<&str>) {
-        let trouble = trouble.or(self.pause.as_ref().map(|pause| pause.cause.as_str()));
+    /// `last_error` is why there is no connection, if there is none.
+    pub fn expire(&mut self, now: Instant, last_error: Option<&str>) {
+        let last_error = last_error.or(self.pause.as_ref().map(|pause| pause.cause.as_str()));
         for (_, call) in self.waiting.extract_if(.., |_, call| call.0.deadline <= now) {
             self.sent -= usize::from(call.0.is_sent);
-            call.time_out(trouble);
+            call.time_out(last_error);
         }
     }
 
@@ -196,8 +196,8 @@ mod tests {
     use super::*;
 
     fn call(request: impl Into<Request>) -> Call {
-        let place = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
-        Call::new(request.into(), Instant::now() + LONGEST_PAUSE, oneshot::channel().0, place)
+        let permit = Arc::new(Semaphore::new(1)).try_acquire_owned().unwrap();
+        Call::new(request.into(), Instant::now() + LONGEST_PAUSE, oneshot::channel().0, permit)
     }
 
     #[test]

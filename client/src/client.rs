@@ -26,7 +26,7 @@ const MAX_IN_FLIGHT: usize = 32_768;
 /// While a cluster has no leader.
 const CONNECT_AGAIN_AFTER: Duration = Duration::from_millis(50);
 /// After this the leader is asked instead.
-const FOLLOWER_PATIENCE: Duration = Duration::from_secs(1);
+const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a [`Client`] behaves. Start from [`Options::default`] and set what differs.
 #[derive(Debug, Clone)]
@@ -64,7 +64,7 @@ impl Default for Options {
 pub struct Client {
     driver: mpsc::UnboundedSender<Call>,
     /// One permit for each call that may be with the driver, which is what bounds its queue.
-    places: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
     timeout: Duration,
     origin: Arc<Origin>,
 }
@@ -116,18 +116,18 @@ impl Client {
         };
         let (driver, calls) = mpsc::unbounded_channel();
         tokio::spawn(Driver::new(target.clone(), stall_timeout, calls).run(link));
-        let places = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
+        let permits = Arc::new(Semaphore::new(options.max_in_flight.clamp(1, MAX_IN_FLIGHT)));
         let (subscriber, follower) = Default::default();
         Ok(Self {
             driver,
-            places,
+            permits,
             timeout,
             origin: Arc::new(Origin { target, options, subscriber, follower }),
         })
     }
 
     async fn open_another(&self, options: Options) -> Result<Self, Error> {
-        Self::open(self.origin.target.greeting_with(hello(&options)), options).await
+        Self::open(self.origin.target.with_hello(hello(&options)), options).await
     }
 
     /// A clone whose calls have another time limit.
@@ -154,7 +154,7 @@ impl Client {
     ) -> Result<Aged<Q::Output>, Error> {
         let (origin, read) = (&*self.origin, Stale::new(max_staleness, query));
         let options =
-            || Options { any_node: true, timeout: FOLLOWER_PATIENCE, ..origin.options.clone() };
+            || Options { any_node: true, timeout: FOLLOWER_TIMEOUT, ..origin.options.clone() };
         if origin.target.is_cluster()
             && let Ok(follower) =
                 origin.follower.get_or_try_init(|| self.open_another(options())).await
@@ -290,17 +290,17 @@ impl Client {
 
     async fn send(&self, request: Request) -> Result<Pending, Error> {
         let deadline = Instant::now() + self.timeout;
-        let place = match self.places.clone().try_acquire_owned() {
-            Ok(place) => Some(place),
-            Err(_) => timeout_at(deadline, self.places.clone().acquire_owned())
+        let permit = match self.permits.clone().try_acquire_owned() {
+            Ok(permit) => Some(permit),
+            Err(_) => timeout_at(deadline, self.permits.clone().acquire_owned())
                 .await
                 .ok()
                 .and_then(Result::ok),
         };
-        let place =
-            place.ok_or_else(|| Error::NotApplied("timed out behind earlier calls".to_owned()))?;
+        let permit =
+            permit.ok_or_else(|| Error::NotApplied("timed out behind earlier calls".to_owned()))?;
         let (reply, pending) = oneshot::channel();
-        let sent = self.driver.send(Call::new(request, deadline, reply, place));
+        let sent = self.driver.send(Call::new(request, deadline, reply, permit));
         sent.map(|()| pending)
             .map_err(|_| Error::NotApplied("the client's runtime has stopped".to_owned()))
     }

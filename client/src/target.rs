@@ -12,9 +12,9 @@ use crate::{Error, Tls};
 
 /// A frozen node takes connections and never answers. Once another has said that there is no
 /// leader, it is waited for only this long.
-const STRAGGLER: Duration = Duration::from_millis(200);
+const SILENT_NODE_TIMEOUT: Duration = Duration::from_millis(200);
 /// Stale reads are meant to spare the leader.
-const FOLLOWERS_START: Duration = Duration::from_millis(100);
+const LEADER_CONNECT_DELAY: Duration = Duration::from_millis(100);
 
 /// All that it takes to connect, and to connect again.
 #[derive(Debug, Clone)]
@@ -34,7 +34,7 @@ impl Target {
     }
 
     /// For a further connection to the same server or cluster.
-    pub fn greeting_with(&self, hello: Hello) -> Self {
+    pub fn with_hello(&self, hello: Hello) -> Self {
         Self { hello, ..self.clone() }
     }
 
@@ -46,7 +46,7 @@ impl Target {
     /// The error is a refusal only if trying again would not help.
     pub async fn open(
         &self,
-        patience: Duration,
+        timeout: Duration,
         except: Option<(&str, u64)>,
     ) -> Result<Link, Error> {
         let (mut tried, mut attempts) = (
@@ -54,7 +54,7 @@ impl Target {
             FuturesUnordered::new(),
         );
         let (mut causes, mut refused, mut deadline) =
-            (Vec::new(), None, tokio::time::Instant::now() + patience);
+            (Vec::new(), None, tokio::time::Instant::now() + timeout);
         loop {
             for address in [&self.given[..], &self.learnt.lock()].concat() {
                 if !tried.contains(&address) {
@@ -76,8 +76,8 @@ impl Target {
                 }
                 Ok((link, Welcome { version: wire::VERSION, .. })) => return Ok(link),
                 Ok((_, Welcome { refusal: Some(refusal), .. })) if refusal.code.wants_leader() => {
-                    deadline =
-                        deadline.min(tokio::time::Instant::now() + STRAGGLER.max(patience / 8));
+                    deadline = deadline
+                        .min(tokio::time::Instant::now() + SILENT_NODE_TIMEOUT.max(timeout / 8));
                     causes.insert(0, (address, refusal.message));
                     continue;
                 }
@@ -100,7 +100,7 @@ impl Target {
 
     async fn attempt(&self, address: String) -> (String, std::io::Result<(Link, Welcome)>) {
         if self.hello.any_node && self.learnt.lock().first() == Some(&address) {
-            tokio::time::sleep(FOLLOWERS_START).await;
+            tokio::time::sleep(LEADER_CONNECT_DELAY).await;
         }
         let outcome = Link::open(&address, &self.hello, self.tls.as_ref()).await;
         if let Some((_, welcome)) =

@@ -4,7 +4,7 @@ use hexrank_client::{Area, BaseStatus, Id, Ping, Policy, Timestamp};
 use rand::{RngExt, SeedableRng};
 
 use crate::id;
-use crate::map::{Random, Spot};
+use crate::map::{Point, Random};
 
 pub const CITY_SIDE_M: f64 = 30_000.0;
 /// Every tenth courier stands in a queue.
@@ -26,22 +26,22 @@ pub struct Layout {
 pub struct City {
     pub layout: Layout,
     pub random: Random,
-    pub couriers: Vec<Mover>,
+    pub couriers: Vec<MovingCourier>,
     pub area_ids: Vec<Id>,
 }
 
-pub struct Mover {
+pub struct MovingCourier {
     pub number: usize,
     pub id: Id,
-    pub spot: Spot,
+    pub point: Point,
     /// The middle of the lot that it stays in.
-    pub lot: Option<Spot>,
+    pub lot: Option<Point>,
     /// Churn has taken it out of its lot.
     pub is_away: bool,
 }
 
 impl Layout {
-    pub fn pitch_m(&self) -> f64 {
+    pub fn lot_spacing_m(&self) -> f64 {
         self.side_m / self.lots_per_row() as f64
     }
 
@@ -49,23 +49,23 @@ impl Layout {
         (self.areas.max(1) - 1).isqrt() + 1
     }
 
-    fn lot(&self, number: usize) -> Spot {
-        let along = |index: usize| (index as f64 + 0.5) * self.pitch_m();
-        Spot::new(along(number % self.lots_per_row()), along(number / self.lots_per_row()))
+    fn lot(&self, number: usize) -> Point {
+        let along = |index: usize| (index as f64 + 0.5) * self.lot_spacing_m();
+        Point::new(along(number % self.lots_per_row()), along(number / self.lots_per_row()))
     }
 
     fn lot_radius_m(&self) -> f64 {
-        LOT_RADIUS_M.min(self.pitch_m() / 4.0)
+        LOT_RADIUS_M.min(self.lot_spacing_m() / 4.0)
     }
 
-    fn anywhere(&self, random: &mut Random) -> Spot {
-        Spot::new(random.random_range(0.0..self.side_m), random.random_range(0.0..self.side_m))
+    fn anywhere(&self, random: &mut Random) -> Point {
+        Point::new(random.random_range(0.0..self.side_m), random.random_range(0.0..self.side_m))
     }
 }
 
-impl Mover {
+impl MovingCourier {
     pub fn ping(&self, event_ts: Timestamp) -> Ping {
-        let position = self.spot.position();
+        let position = self.point.position();
         Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(BaseStatus::Available)
     }
 
@@ -79,16 +79,22 @@ impl City {
     pub fn new(layout: Layout) -> Self {
         let mut random = Random::seed_from_u64(layout.seed);
         let first_random_lot = layout.first_queue.min(1);
-        let mover = |number: usize| {
+        let courier = |number: usize| {
             let is_queued = layout.areas > 0 && number.is_multiple_of(QUEUED_EVERY);
             let lot = is_queued.then(|| match number / QUEUED_EVERY < layout.first_queue {
                 true => layout.lot(0),
                 false => layout.lot(random.random_range(first_random_lot..layout.areas)),
             });
-            let spot = lot.unwrap_or_else(|| layout.anywhere(&mut random));
-            Mover { number, id: id(format_args!("drv_{number:07}")), spot, lot, is_away: false }
+            let point = lot.unwrap_or_else(|| layout.anywhere(&mut random));
+            MovingCourier {
+                number,
+                id: id(format_args!("drv_{number:07}")),
+                point,
+                lot,
+                is_away: false,
+            }
         };
-        let couriers = (0..layout.couriers).map(mover).collect();
+        let couriers = (0..layout.couriers).map(courier).collect();
         let area_ids =
             (0..layout.areas).map(|number| id(format_args!("lot_{number:06}"))).collect();
         Self { layout, random, couriers, area_ids }
@@ -103,20 +109,20 @@ impl City {
         self.area_ids.iter().enumerate().map(area).collect()
     }
 
-    pub fn anywhere(&mut self) -> Spot {
+    pub fn anywhere(&mut self) -> Point {
         self.layout.anywhere(&mut self.random)
     }
 
     /// Moves a courier on by up to 30 m. One who has a lot stays in it.
-    pub fn step(&mut self, index: usize) -> &Mover {
-        let mover = &mut self.couriers[index];
-        mover.spot = match mover.lot {
-            Some(_) if mover.is_away => mover.spot,
+    pub fn step(&mut self, index: usize) -> &MovingCourier {
+        let courier = &mut self.couriers[index];
+        courier.point = match courier.lot {
+            Some(_) if courier.is_away => courier.point,
             Some(lot) => {
                 lot.scattered(self.layout.lot_radius_m().min(STEP_M) / 2.0, &mut self.random)
             }
-            None => mover.spot.scattered(STEP_M, &mut self.random),
+            None => courier.point.scattered(STEP_M, &mut self.random),
         };
-        mover
+        courier
     }
 }

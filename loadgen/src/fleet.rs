@@ -95,10 +95,10 @@ impl Fleet {
         };
         client.call(PutAreas::builder().areas(self.city.areas(&policy)).build()).await?;
 
-        for movers in self.city.couriers.chunks(4096) {
+        for couriers in self.city.couriers.chunks(4096) {
             let now = Timestamp::now();
-            let arrivals = movers.iter().filter_map(|mover| mover.arrival(now));
-            let pings = arrivals.chain(movers.iter().map(|mover| mover.ping(now)));
+            let arrivals = couriers.iter().filter_map(|courier| courier.arrival(now));
+            let pings = arrivals.chain(couriers.iter().map(|courier| courier.ping(now)));
             client.ping_all(pings).await.into_iter().try_for_each(|result| result.map(drop))?;
         }
         Ok(())
@@ -168,14 +168,14 @@ impl Fleet {
     /// before the next one leaves, so the queues keep nearly their length.
     fn toggle(&mut self, number: usize, event_ts: Timestamp) -> Ping {
         let (queued, half) =
-            (self.load.couriers.div_ceil(QUEUED_EVERY), self.city.layout.pitch_m() / 2.0);
+            (self.load.couriers.div_ceil(QUEUED_EVERY), self.city.layout.lot_spacing_m() / 2.0);
         let group = queued.min(1000);
         let nth = number / (2 * group) * group + number % group;
-        let mover = &mut self.city.couriers[nth % queued * QUEUED_EVERY];
-        let lot = mover.lot.unwrap_or(mover.spot);
-        mover.is_away = !mover.is_away;
-        mover.spot = if mover.is_away { lot.shifted(half, half) } else { lot };
-        mover.ping(event_ts)
+        let courier = &mut self.city.couriers[nth % queued * QUEUED_EVERY];
+        let lot = courier.lot.unwrap_or(courier.point);
+        courier.is_away = !courier.is_away;
+        courier.point = if courier.is_away { lot.shifted(half, half) } else { lot };
+        courier.ping(event_ts)
     }
 
     /// Goes round the couriers who are not there to queue, so that the queues keep their length.

@@ -15,12 +15,12 @@ const METRES_PER_DEGREE_NORTH: f64 = 111_195.0;
 const METRES_PER_DEGREE_EAST: f64 = 88_080.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Spot {
+pub struct Point {
     pub east: f64,
     pub north: f64,
 }
 
-impl Spot {
+impl Point {
     pub const fn new(east: f64, north: f64) -> Self {
         Self { east, north }
     }

@@ -11,7 +11,7 @@ fn pages() -> Vec<Page> {
     Page::all().into_iter().chain([Page::read("ARCHITECTURE.md")]).collect()
 }
 
-fn leads_somewhere(page: &Page, link: &str) -> bool {
+fn link_resolves(page: &Page, link: &str) -> bool {
     let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
     let own = Path::new(&page.path);
     let path = if file.is_empty() { own.to_owned() } else { own.with_file_name(file) };
@@ -44,7 +44,7 @@ fn is_known(arguments: &str) -> bool {
 fn every_relative_link_and_anchor_resolves() {
     assert_none(pages().iter().flat_map(|page| {
         page.links()
-            .filter(|link| !link.contains("://") && !leads_somewhere(page, link))
+            .filter(|link| !link.contains("://") && !link_resolves(page, link))
             .map(|link| format!("{}: {link} leads nowhere", page.path))
     }));
 }

@@ -42,17 +42,17 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
 pub struct Ports {
     first: u16,
     /// The last of them, which tells other tests that the range is taken.
-    _claim: TcpListener,
+    _reservation: TcpListener,
 }
 
 impl Ports {
-    pub fn claim() -> Self {
+    pub fn reserve() -> Self {
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok();
         // Below those that the system hands out, which could be taken at any moment.
         let free = (20_000..30_000).step_by(30).find_map(|first| {
-            let claim = bind(first + 29)?;
+            let reservation = bind(first + 29)?;
             let are_free = (first..first + 29).all(|port| bind(port).is_some());
-            are_free.then_some(Self { first, _claim: claim })
+            are_free.then_some(Self { first, _reservation: reservation })
         });
         free.expect("no ports are free")
     }

@@ -15,14 +15,14 @@ use crate::script::{self, MARK, Ports};
 use crate::{PROGRAM, ROOT};
 
 /// Only a command that hangs takes so long.
-const PATIENCE: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub fn run(page: &Page) -> Result<(), String> {
     if page.blocks.is_empty() {
         return Ok(());
     }
-    let (home, ports) = (tempfile::tempdir().unwrap(), Ports::claim());
-    furnish(home.path());
+    let (home, ports) = (tempfile::tempdir().unwrap(), Ports::reserve());
+    set_up_home(home.path());
     let (outcome, transcript) = bash(&script::write(page, &ports)?, home.path());
 
     let outputs = Vec::from_iter(transcript.split(MARK).skip(1));
@@ -34,7 +34,8 @@ pub fn run(page: &Page) -> Result<(), String> {
     for (block, output) in page.blocks.iter().zip(outputs) {
         let mut printed = output.lines();
         let mut shown = block.output.iter().filter(|line| !line.is_empty());
-        if let Some(line) = shown.find(|shown| !printed.any(|printed| agree(shown, printed))) {
+        if let Some(line) = shown.find(|shown| !printed.any(|printed| line_matches(shown, printed)))
+        {
             return Err(format!("{}:{}: `{line}` is not in\n{output}", page.path, block.line));
         }
     }
@@ -42,13 +43,13 @@ pub fn run(page: &Page) -> Result<(), String> {
 }
 
 /// Word for word, where `...` stands for any one word.
-fn agree(shown: &str, printed: &str) -> bool {
+fn line_matches(shown: &str, printed: &str) -> bool {
     let [shown, printed] = [shown, printed].map(|line| Vec::from_iter(line.split_whitespace()));
     shown.len() == printed.len() && shown.iter().zip(printed).all(|(a, b)| *a == "..." || *a == b)
 }
 
 /// Gives the folder what a reader has: the examples, the program, and the benchmark's peer.
-fn furnish(home: &Path) {
+fn set_up_home(home: &Path) {
     let examples = Path::new(ROOT).join("examples");
     assert!(Command::new("cp").arg("-R").args([&examples, home]).status().unwrap().success());
     let peer = env::var("HEXRANK_TEST_PEER").ok();
@@ -86,14 +87,14 @@ fn bash(script: &str, home: &Path) -> (Result<(), String>, String) {
         .unwrap();
 
     let started = Instant::now();
-    while shell.try_wait().unwrap().is_none() && started.elapsed() < PATIENCE {
+    while shell.try_wait().unwrap().is_none() && started.elapsed() < TIMEOUT {
         thread::sleep(Duration::from_millis(20));
     }
     // It fails only if none is left.
     let _ = kill_process_group(Pid::from_child(&shell), Signal::KILL);
     let outcome = match shell.wait().unwrap() {
         status if status.success() => Ok(()),
-        _ if started.elapsed() >= PATIENCE => Err("it hung".to_owned()),
+        _ if started.elapsed() >= TIMEOUT => Err("it hung".to_owned()),
         status => Err(status.to_string()),
     };
     (outcome, String::from_utf8_lossy(&fs::read(transcript).unwrap()).into_owned())

@@ -24,7 +24,7 @@ pub fn add_token(config: &Path, name: &str, role: &str) -> String {
 }
 
 /// With a token for each role, and logging all that it can.
-fn guarded(more: &str) -> (Served, [String; 4]) {
+fn server_with_tokens(more: &str) -> (Served, [String; 4]) {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("hexrank.toml");
     std::fs::write(&config, format!("[log]\nlevel = 'trace'\n{more}")).unwrap();
@@ -72,7 +72,7 @@ fn every_request() -> Vec<(String, Request)> {
 fn each_role_may_do_just_what_the_manual_says() {
     let for_admin = "ReadBackup PutAreas DeleteArea BlockCourier UnblockCourier RemoveMember MoveMember PauseArea \
                      ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader";
-    let ((server, tokens), requests) = (guarded(""), every_request());
+    let ((server, tokens), requests) = (server_with_tokens(""), every_request());
     assert!(requests.len() >= 59);
     for (role, token) in ROLES.iter().zip(&tokens) {
         let mut writer = hello(token);
@@ -95,7 +95,7 @@ fn each_role_may_do_just_what_the_manual_says() {
 
 #[test]
 fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
-    let (server, [read, ingest, dispatch, admin]) = guarded("");
+    let (server, [read, ingest, dispatch, admin]) = server_with_tokens("");
     let near_miss = admin[..admin.len() - 1].to_owned();
     for token in ["", &near_miss] {
         let mut writer = hello(token);
@@ -171,7 +171,7 @@ fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
 
 #[tokio::test]
 async fn a_token_that_is_taken_out_of_the_config_ends_calls_and_subscriptions() {
-    let (mut server, [.., admin]) = guarded("");
+    let (mut server, [.., admin]) = server_with_tokens("");
     let (retarget, target) = tokio::sync::watch::channel(server.listen.clone());
     let client =
         Client::connect_with(proxy(target, u64::MAX).await.0, with_token(&admin)).await.unwrap();
@@ -201,12 +201,12 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
     };
     let (certificate, key) =
         (write("own.pem", own.cert.pem()), write("own.key", own.signing_key.serialize_pem()));
-    let (stranger, wrong_key) = (
+    let (other_certificate, wrong_key) = (
         write("other.pem", other.cert.pem()),
         write("other.key", other.signing_key.serialize_pem()),
     );
     let (server, [.., admin]) =
-        guarded(&format!("[tls]\ncertificate = '{certificate}'\nkey = '{key}'"));
+        server_with_tokens(&format!("[tls]\ncertificate = '{certificate}'\nkey = '{key}'"));
     let by_name = |address: &str| address.replace("127.0.0.1", "localhost");
 
     let mut options = with_token(&admin);
@@ -236,7 +236,7 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
         run(&[&["counter", "list", "--token", &admin, "--server", address], more].concat(), "")
     };
     assert!(call(&by_name(&server.listen), &["--tls-ca", &certificate]).succeeded);
-    call(&by_name(&server.listen), &["--tls-ca", &stranger])
+    call(&by_name(&server.listen), &["--tls-ca", &other_certificate])
         .assert_failed_with("invalid peer certificate");
     call(&server.listen, &["--tls-ca", &certificate]).assert_failed_with("not valid for name");
     call(&server.listen, &[]).assert_failed_with("it uses TLS, and the client does not");

@@ -135,19 +135,22 @@ fn a_restore_overwrites_nothing_and_takes_no_damaged_backup() {
     restore(&server.data(), &[]).assert_failed_with("holds data already");
     restore(&new, &["--epoch", "0"]).assert_failed_with("the epoch must be from 1 to");
 
-    let sound = fs::read(&file).unwrap();
+    let original = fs::read(&file).unwrap();
     server.run(&format!("backup {}", text(&file))).assert_failed_with("cannot reach");
-    assert_eq!(fs::read(&file).unwrap(), sound);
-    for offset in 0..sound.len() {
-        fs::write(&file, [&sound[..offset], &[!sound[offset]], &sound[offset + 1..]].concat())
-            .unwrap();
+    assert_eq!(fs::read(&file).unwrap(), original);
+    for offset in 0..original.len() {
+        fs::write(
+            &file,
+            [&original[..offset], &[!original[offset]], &original[offset + 1..]].concat(),
+        )
+        .unwrap();
         assert_eq!(offline::verify(&file).unwrap().problems.len(), 1);
     }
     restore(&new, &["--salvage"]).assert_failed_with("backup is damaged");
     assert!(!new.exists());
 
     // A restore in a later epoch than the clock's stands for a clock that has been set back.
-    fs::write(&file, sound).unwrap();
+    fs::write(&file, original).unwrap();
     assert!(restore(&new, &["--epoch", "4000000000"]).succeeded);
     run(&["restore", text(&new), "--data-dir", text(&new.join("again"))], "")
         .assert_failed_with("give an --epoch above 4000000000");

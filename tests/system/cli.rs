@@ -7,14 +7,14 @@ fn replay(extra: &[&str], pings: &str) -> crate::Ran {
 }
 
 /// As in `joined ana`, `left ana expired` and `queue ana,ben`.
-fn story(lines: &[Value]) -> Vec<String> {
-    let tell = |line: &Value| {
+fn summaries(lines: &[Value]) -> Vec<String> {
+    let summarise = |line: &Value| {
         assert_eq!(line["restored"] == true, line["reason"] == "restored");
         let parts = ["type", "courier_id", "reason", "couriers"].map(|field| line.get(field));
         let parts: Vec<_> = parts.into_iter().flatten().map(Value::to_string).collect();
         parts.join(" ").replace(['"', '[', ']'], "").replace(" dwelled", "")
     };
-    lines.iter().filter(|line| line["type"] != "pings").map(tell).collect()
+    lines.iter().filter(|line| line["type"] != "pings").map(summarise).collect()
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn replay_tells_the_history_of_the_example_also_with_every_row_twice() {
         "joined ben restored",
         "queue ben,cy",
     ];
-    assert_eq!(story(&lines), expected);
+    assert_eq!(summaries(&lines), expected);
     assert_eq!(
         lines[3],
         json!({ "type": "left", "area_id": "airport", "courier_id": "ben", "at": "2026-03-02T08:00:38Z", "reason": "expired", "position": 2 })
@@ -38,9 +38,9 @@ fn replay_tells_the_history_of_the_example_also_with_every_row_twice() {
 
     let (header, rows) = pings.split_once('\n').unwrap();
     let doubled: String = rows.lines().map(|row| format!("{row}\n{row}\n")).collect();
-    assert_eq!(story(&replay(&[], &format!("{header}\n{doubled}")).lines()), expected);
+    assert_eq!(summaries(&replay(&[], &format!("{header}\n{doubled}")).lines()), expected);
     let what_if = replay(&["--set", "rejoin_s=0", "--set", "dwell_s=0"], &pings);
-    assert_eq!(story(&what_if.lines()).last().unwrap(), "queue cy,ben");
+    assert_eq!(summaries(&what_if.lines()).last().unwrap(), "queue cy,ben");
     let newest_first: String = rows.lines().rev().map(|row| format!("{row}\n")).collect();
     assert!(
         replay(&[], &format!("{header}\n{newest_first}"))
@@ -58,7 +58,7 @@ fn replay_performs_a_script_among_the_pings() {
     let lines = replay(&scripted, &pings).lines();
     let expected =
         ["joined cy", "reply", "moved ana missed", "reply", "refused", "reply", "left ben expired"];
-    assert_eq!(story(&lines)[2..9], expected);
+    assert_eq!(summaries(&lines)[2..9], expected);
     assert_eq!(
         (&lines[6]["code"], &lines[7]["reply"]["position"]),
         (&json!("offer_ended"), &json!(3))

@@ -36,24 +36,34 @@ fn raise(worker: u64, key: &str) -> Keyed<RaiseCounter> {
     Keyed::new(key, RaiseCounter::builder().counter_id(worker).amount(1).build())
 }
 
-async fn work(client: &Client, worker: u64, told: &RefCell<Acknowledged>) -> Result<(), Error> {
+async fn work(
+    client: &Client,
+    worker: u64,
+    acknowledged: &RefCell<Acknowledged>,
+) -> Result<(), Error> {
     loop {
-        let step = told.borrow().steps;
-        told.borrow_mut().steps += 1;
+        let step = acknowledged.borrow().steps;
+        acknowledged.borrow_mut().steps += 1;
         let name = id(format!("w{worker}-{step}"));
-        told.borrow_mut().in_doubt = Some(name.clone());
+        acknowledged.borrow_mut().in_doubt = Some(name.clone());
         assert!(
             client
                 .ping(Ping::new(&name, Timestamp::now()).at(worker as f64, 0.0))
                 .await?
                 .is_applied()
         );
-        told.borrow_mut().queue.push(name.clone());
+        acknowledged.borrow_mut().queue.push(name.clone());
 
         // Some leave from the middle of the queue, by a job or by a change of status.
-        let leaver =
-            told.borrow().queue.iter().rev().nth(2).cloned().filter(|_| !step.is_multiple_of(3));
-        told.borrow_mut().in_doubt = leaver.clone();
+        let leaver = acknowledged
+            .borrow()
+            .queue
+            .iter()
+            .rev()
+            .nth(2)
+            .cloned()
+            .filter(|_| !step.is_multiple_of(3));
+        acknowledged.borrow_mut().in_doubt = leaver.clone();
         if let Some(leaver) = leaver {
             let version = client.courier(&leaver).await?.version;
             if step % 3 == 1 {
@@ -62,7 +72,7 @@ async fn work(client: &Client, worker: u64, told: &RefCell<Acknowledged>) -> Res
                     .status(BaseStatus::Offline)
                     .expected_version(version);
                 let changed = client.call(change.build()).await?;
-                told.borrow_mut().versions.insert(leaver.clone(), changed.version);
+                acknowledged.borrow_mut().versions.insert(leaver.clone(), changed.version);
             } else {
                 let offer = client
                     .call(MakeOffer::builder().courier_id(&leaver).jobs([name.clone()]).build())
@@ -73,22 +83,22 @@ async fn work(client: &Client, worker: u64, told: &RefCell<Acknowledged>) -> Res
                     offer => offer?.offer_id,
                 };
                 client.accept(offer_id).await?;
-                told.borrow_mut().jobs.insert(name.clone(), leaver.clone());
+                acknowledged.borrow_mut().jobs.insert(name.clone(), leaver.clone());
             }
-            told.borrow_mut().queue.retain(|member| *member != leaver);
+            acknowledged.borrow_mut().queue.retain(|member| *member != leaver);
         }
-        told.borrow_mut().in_doubt = None;
+        acknowledged.borrow_mut().in_doubt = None;
 
         client
             .call(PlaceHold::builder().hold_id(&name).amounts([(id("stock"), 1)]).build())
             .await?;
-        told.borrow_mut().holds.push(name.clone());
-        told.borrow_mut().raises.push(name.to_string());
+        acknowledged.borrow_mut().holds.push(name.clone());
+        acknowledged.borrow_mut().raises.push(name.to_string());
         client.call(raise(worker, name.as_str())).await?;
     }
 }
 
-async fn verify(client: &Client, worker: u64, told: &mut Acknowledged) {
+async fn verify(client: &Client, worker: u64, acknowledged: &mut Acknowledged) {
     let queue: Vec<Id> = client
         .queue(worker, 100_000)
         .await
@@ -100,27 +110,30 @@ async fn verify(client: &Client, worker: u64, told: &mut Acknowledged) {
     let certain = |members: &[Id]| {
         members
             .iter()
-            .filter(|member| Some(*member) != told.in_doubt.as_ref())
+            .filter(|member| Some(*member) != acknowledged.in_doubt.as_ref())
             .cloned()
             .collect::<Vec<_>>()
     };
-    assert_eq!(certain(&queue), certain(&told.queue));
-    told.queue = queue;
+    assert_eq!(certain(&queue), certain(&acknowledged.queue));
+    acknowledged.queue = queue;
 
-    for (courier_id, version) in &told.versions {
+    for (courier_id, version) in &acknowledged.versions {
         let courier = client.courier(courier_id).await.unwrap();
         assert_eq!((courier.version, courier.base_status), (*version, BaseStatus::Offline));
     }
-    for (job_id, courier_id) in &told.jobs {
+    for (job_id, courier_id) in &acknowledged.jobs {
         let job = client.call(GetJob::builder().job_id(job_id).build()).await.unwrap();
         assert_eq!((job.state, &job.courier_id), (JobState::Assigned, courier_id));
     }
-    for hold_id in &told.holds {
+    for hold_id in &acknowledged.holds {
         client.call(GetHold::builder().hold_id(hold_id).build()).await.unwrap();
     }
     // Repeating the last raise under its key settles whether it had been applied.
-    if let Some(key) = told.raises.last() {
-        assert_eq!(client.call(raise(worker, key)).await.unwrap().limit, told.raises.len() as u64);
+    if let Some(key) = acknowledged.raises.last() {
+        assert_eq!(
+            client.call(raise(worker, key)).await.unwrap().limit,
+            acknowledged.raises.len() as u64
+        );
     }
 }
 
@@ -151,11 +164,12 @@ async fn kill_under_load(io: &str) {
         client.call(SetCounter::builder().counter_id(worker).limit(0).build()).await.unwrap();
     }
 
-    let mut told: Vec<RefCell<Acknowledged>> = (0..WORKERS).map(|_| RefCell::default()).collect();
+    let mut acknowledged: Vec<RefCell<Acknowledged>> =
+        (0..WORKERS).map(|_| RefCell::default()).collect();
     let (mut random, mut snapshots) = (StdRng::seed_from_u64(1), BTreeSet::new());
     for _ in 0..6 {
         let client = server.client().await;
-        let steps = || told.iter().map(|worker| worker.borrow().steps).sum::<u64>();
+        let steps = || acknowledged.iter().map(|worker| worker.borrow().steps).sum::<u64>();
         let enough = steps() + random.random_range(300..1500);
         let moves = async {
             loop {
@@ -167,7 +181,11 @@ async fn kill_under_load(io: &str) {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
         };
-        let workers = join_all((0..).zip(&told).map(|(worker, told)| work(&client, worker, told)));
+        let workers = join_all(
+            (0..)
+                .zip(&acknowledged)
+                .map(|(worker, acknowledged)| work(&client, worker, acknowledged)),
+        );
         let kill = async {
             eventually(async || steps() >= enough).await;
             server.stop(Signal::KILL);
@@ -182,8 +200,8 @@ async fn kill_under_load(io: &str) {
         snapshots.extend(server.files("snapshot-"));
         server.resume().unwrap();
         let client = server.client().await;
-        for (worker, told) in (0..).zip(&mut told) {
-            verify(&client, worker, told.get_mut()).await;
+        for (worker, acknowledged) in (0..).zip(&mut acknowledged) {
+            verify(&client, worker, acknowledged.get_mut()).await;
         }
         let holds =
             client.call(ListHolds::builder().limit(100_000).build()).await.unwrap().items.len();
@@ -192,7 +210,7 @@ async fn kill_under_load(io: &str) {
             holds as u64
         );
     }
-    let jobs: Vec<usize> = told.iter().map(|worker| worker.borrow().jobs.len()).collect();
+    let jobs: Vec<usize> = acknowledged.iter().map(|worker| worker.borrow().jobs.len()).collect();
     assert!(snapshots.len() >= 2 && jobs.iter().all(|count| *count > 10), "{snapshots:?} {jobs:?}");
 }
 

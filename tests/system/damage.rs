@@ -139,12 +139,12 @@ async fn an_end_of_the_log_that_is_lost_after_the_next_save_is_no_tear() {
     }
     server.stop(Signal::KILL);
     let segment = server.files("decisions-").remove(0);
-    let sound = fs::read(&segment).unwrap();
-    let end = sound.iter().rposition(|byte| *byte != 0).unwrap() + 1;
+    let original = fs::read(&segment).unwrap();
+    let end = original.iter().rposition(|byte| *byte != 0).unwrap() + 1;
     for zeroed_len in [1, 128, 512, 1024] {
         fs::write(
             &segment,
-            [&sound[..end - zeroed_len], &vec![0; zeroed_len], &sound[end..]].concat(),
+            [&original[..end - zeroed_len], &vec![0; zeroed_len], &original[end..]].concat(),
         )
         .unwrap();
         assert!(server.resume().unwrap_err().contains("were synced, and are lost"));

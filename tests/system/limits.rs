@@ -23,7 +23,7 @@ fn capped(limits: &str) -> Served {
     Served::constrained(&format!("io_threads = 1\n[limits]\n{limits}"), MEMORY_CAP)
 }
 
-fn greeted(server: &Served) -> TcpStream {
+fn connect_with_hello(server: &Served) -> TcpStream {
     let mut stream = TcpStream::connect(&server.listen).unwrap();
     stream.write_all(FrameWriter::after_handshake(&Hello::new(0)).unsent()).unwrap();
     stream
@@ -41,7 +41,7 @@ fn rest_of(mut stream: &TcpStream) -> Vec<u8> {
     bytes
 }
 
-fn says(bytes: &[u8], text: &str) -> bool {
+fn contains_text(bytes: &[u8], text: &str) -> bool {
     String::from_utf8_lossy(bytes).contains(text)
 }
 
@@ -74,11 +74,14 @@ async fn a_request_that_is_too_large_in_any_way_is_refused() {
     assert_refused(ask(&client, excluding(1001)).await, Code::TooLarge, "exclude");
 
     // Decoded, these 60 MB would be 720 MB.
-    let mut bomb = borsh::to_vec(&excluding(0)).unwrap();
-    bomb.splice(5..9, 30_000_000u32.to_le_bytes().into_iter().chain(b"\x01a".repeat(30_000_000)));
+    let mut oversized = borsh::to_vec(&excluding(0)).unwrap();
+    oversized
+        .splice(5..9, 30_000_000u32.to_le_bytes().into_iter().chain(b"\x01a".repeat(30_000_000)));
     let header = |len: usize| [&(len as u32 + 8).to_le_bytes()[..], &1u64.to_le_bytes()].concat();
-    let mut stream = greeted(&server);
-    stream.write_all(&[header(bomb.len() + 12), header(bomb.len()), bomb].concat()).unwrap();
+    let mut stream = connect_with_hello(&server);
+    stream
+        .write_all(&[header(oversized.len() + 12), header(oversized.len()), oversized].concat())
+        .unwrap();
     stream.shutdown(std::net::Shutdown::Write).unwrap();
     assert_refused(
         Ok(replies(&rest_of(&stream)).remove(0).1),
@@ -104,7 +107,7 @@ async fn a_request_that_is_too_large_in_any_way_is_refused() {
     ] {
         let mut stream = TcpStream::connect(&server.http).unwrap();
         stream.write_all(head.as_bytes()).unwrap();
-        assert!(says(&rest_of(&stream), expected));
+        assert!(contains_text(&rest_of(&stream), expected));
     }
     assert!(client.ping(ping_in_lot(1)).await.unwrap().is_applied());
 }
@@ -184,7 +187,7 @@ async fn connections_and_subscriptions_past_their_limits_are_told_so() {
     let client = server.client().await.with_timeout(Duration::from_secs(1));
     let mut writer = FrameWriter::default();
     (1..=2).for_each(|request_id| writer.push(0, request_id, &wait).unwrap());
-    let mut held = [greeted(&server), greeted(&server)];
+    let mut held = [connect_with_hello(&server), connect_with_hello(&server)];
     held[0].write_all(writer.unsent()).unwrap();
     eventually(async || server.metric("hexrank_subscriptions") == 2.0).await;
     assert!(ask(&client, wait).await.unwrap_err().to_string().contains("limits.subscriptions"));
@@ -212,11 +215,11 @@ async fn connections_cannot_take_the_descriptors_that_the_log_needs() {
     );
     assert!(server.start_log.contains("lowers limits.connections"));
     let client = server.client().await;
-    let crowd = [&server.listen, &server.http]
+    let connections = [&server.listen, &server.http]
         .map(|port| Vec::from_iter((0..150).map(|_| TcpStream::connect(port).unwrap())));
-    crowd.iter().for_each(|streams| assert_eq!(rest_of(&streams[149]), b""));
+    connections.iter().for_each(|streams| assert_eq!(rest_of(&streams[149]), b""));
     crate::storage::count_to(&client, 0, 200).await;
-    drop(crowd);
+    drop(connections);
     assert!(!server.whole_log().contains("open files (os"));
 }
 
@@ -238,15 +241,16 @@ async fn a_client_that_is_silent_slow_or_idle_is_let_go_and_harms_no_other() {
         stream
     };
     let body = "POST /v1/pings HTTP/1.1\r\nContent-Length: 9999\r\n\r\n[";
-    let mut dribbling = [
-        (greeted(&server), frame.unsent()),
+    let mut slow_senders = [
+        (connect_with_hello(&server), frame.unsent()),
         (http("GET / HTTP/1.1\r\nX: "), &[b'x'; 2000]),
         (http(body), &[b' '; 2000]),
     ];
-    let mute = [TcpStream::connect(&server.listen).unwrap(), http(""), greeted(&server)];
+    let silent =
+        [TcpStream::connect(&server.listen).unwrap(), http(""), connect_with_hello(&server)];
     for at in 0.. {
         assert!(client.ping(ping_in_lot(at as u64)).await.unwrap().is_applied());
-        let taken = dribbling
+        let taken = slow_senders
             .iter_mut()
             .map(|(stream, bytes)| stream.write(&bytes[at..=at]))
             .filter(Result::is_ok);
@@ -256,10 +260,10 @@ async fn a_client_that_is_silent_slow_or_idle_is_let_go_and_harms_no_other() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     assert!(
-        says(&rest_of(&dribbling[0].0), "limits.request_s")
-            && says(&rest_of(&dribbling[2].0), "408")
+        contains_text(&rest_of(&slow_senders[0].0), "limits.request_s")
+            && contains_text(&rest_of(&slow_senders[2].0), "408")
     );
-    mute.iter().for_each(|stream| drop(rest_of(stream)));
+    silent.iter().for_each(|stream| drop(rest_of(stream)));
     eventually(async || server.metric("hexrank_connections") == 0.0).await;
     assert!(client.ping(ping_in_lot(id("after a pause"))).await.unwrap().is_applied());
 }
@@ -273,19 +277,26 @@ async fn hogs_share_one_budget_are_let_go_and_leave_small_requests_alone() {
 
     // Each starts a request of 60 MB, and never ends it.
     let start = [60_000_020u32.to_le_bytes(), [0; 4], [0; 4], 60_000_008u32.to_le_bytes()].concat();
-    let (most, mut hogs) = (vec![0; 59_000_000], Vec::new());
+    let (most, mut large_senders) = (vec![0; 59_000_000], Vec::new());
     for _ in 0..12 {
-        let (mut binary, mut http) = (greeted(&server), TcpStream::connect(&server.http).unwrap());
+        let (mut binary, mut http) =
+            (connect_with_hello(&server), TcpStream::connect(&server.http).unwrap());
         let _ = binary.write_all(&start).and_then(|()| binary.write_all(&most));
         let head = b"POST /v1/pings HTTP/1.1\r\nContent-Length: 60000000\r\n\r\n";
         let _ = http.write_all(head).and_then(|()| http.write_all(&most));
-        hogs.extend([binary, http]);
+        large_senders.extend([binary, http]);
         assert_eq!(client.nearby(Position::new(0.0, 0.0), 1.0, 10).await, Ok(vec![]));
     }
-    assert!(hogs.iter().filter(|hog| says(&rest_of(hog), "limits.buffers_mb")).count() > 0);
+    assert!(
+        large_senders
+            .iter()
+            .filter(|large_sender| contains_text(&rest_of(large_sender), "limits.buffers_mb"))
+            .count()
+            > 0
+    );
     eventually(async || buffered() == 0.0).await;
 
-    let _deaf = deaf(&server);
+    let _never_reading = never_reading(&server);
     eventually(async || buffered() > 0.0).await;
     eventually(async || buffered() == 0.0).await;
 }
@@ -295,8 +306,8 @@ fn search_for_all() -> Nearby {
 }
 
 /// It asks for 5 MB many times over, and never reads.
-fn deaf(server: &Served) -> TcpStream {
-    let (mut stream, mut searches) = (greeted(server), FrameWriter::default());
+fn never_reading(server: &Served) -> TcpStream {
+    let (mut stream, mut searches) = (connect_with_hello(server), FrameWriter::default());
     let search = Request::from(search_for_all());
     (1..100).for_each(|request_id| searches.push(0, request_id, &search).unwrap());
     stream.write_all(searches.unsent()).unwrap();
@@ -310,12 +321,12 @@ async fn unread_replies_fill_the_budget_and_no_more() {
     client.ping_all((0..100_000).map(ping_in_lot)).await;
     let buffered = || server.metric("hexrank_buffered_bytes");
 
-    let crowd = Vec::from_iter((0..300).map(|_| deaf(&server)));
+    let connections = Vec::from_iter((0..300).map(|_| never_reading(&server)));
     // One who is answered is read no further, so this many means that dozens have been refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
     assert!((15e6..30e6).contains(&buffered()), "{}", buffered());
     assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
-    drop(crowd);
+    drop(connections);
     eventually(async || buffered() == 0.0).await;
     assert_eq!(client.call(search_for_all()).await.unwrap().couriers.len(), 100_000);
 }
@@ -324,8 +335,10 @@ async fn unread_replies_fill_the_budget_and_no_more() {
 async fn a_large_request_that_meets_a_spent_budget_is_told_so_and_was_not_applied() {
     let server = capped("buffers_mb = 1");
     let client = server.client().await.with_timeout(Duration::from_secs(1));
-    let mut hog = greeted(&server);
-    hog.write_all(&[[0, 0, 0, 2], [0; 4], [0; 4], [0, 0, 0, 1], [0; 4], [0; 4]].concat()).unwrap();
+    let mut large_sender = connect_with_hello(&server);
+    large_sender
+        .write_all(&[[0, 0, 0, 2], [0; 4], [0; 4], [0, 0, 0, 1], [0; 4], [0; 4]].concat())
+        .unwrap();
     eventually(async || server.metric("hexrank_buffered_bytes") > 0.0).await;
     let areas = PutAreas::builder().areas(Vec::from_iter((0..5000).map(circle))).build();
     let refused = client.call(areas.clone()).await;
@@ -333,7 +346,7 @@ async fn a_large_request_that_meets_a_spent_budget_is_told_so_and_was_not_applie
         matches!(&refused, Err(Error::NotApplied(cause)) if cause.contains("limits.buffers_mb")),
         "{refused:?}"
     );
-    drop(hog);
+    drop(large_sender);
     assert_eq!(
         client.with_timeout(Duration::from_secs(60)).call(areas).await.unwrap().created,
         5000
@@ -351,7 +364,7 @@ async fn many_subscribers_who_each_want_many_events_do_not_get_them_all_at_once(
         .wait(Duration::from_secs(60));
     let (wait, mut waits) = (Request::from(wait.build()), FrameWriter::default());
     (1..=10_000).for_each(|request_id| waits.push(0, request_id, &wait).unwrap());
-    let [mut early, mut late] = [greeted(&server), greeted(&server)];
+    let [mut early, mut late] = [connect_with_hello(&server), connect_with_hello(&server)];
     early.write_all(waits.unsent()).unwrap();
     eventually(async || server.metric("hexrank_subscriptions") == 10_000.0).await;
     client

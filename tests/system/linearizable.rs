@@ -54,13 +54,13 @@ pub async fn check_through(
     let asks = Vec::from_iter(
         clients.iter().map(|client| async |request| ask(client, request).await.unwrap()),
     );
-    let (steady, mut random) =
+    let (uncut, mut random) =
         (&asks[COURIERS - 1], StdRng::seed_from_u64(effort("HEXRANK_SEED", 0)));
     let (mut numbers, mut audits, mut operations) = ((0, 0), Vec::new(), 0);
 
     for town in (0..towns).map(Town) {
         let (history, fault_at) = (
-            History::found(steady, town, Timestamp::now(), numbers).await,
+            History::found(uncut, town, Timestamp::now(), numbers).await,
             random.random_range(20..200),
         );
         let workers = (0..).zip(&asks).map(|(courier, ask)| {
@@ -75,14 +75,14 @@ pub async fn check_through(
             fault(&mut random).await;
         })
         .await;
-        audits.push((town, history.audit(steady).await));
+        audits.push((town, history.audit(uncut).await));
         operations += history.count();
         numbers = history.check();
     }
 
     for (town, audit) in &audits {
         for (read, outcome) in audit {
-            let reply = steady(town.request(*read)).await;
+            let reply = uncut(town.request(*read)).await;
             assert_eq!(
                 Outcome::from(&reply),
                 *outcome,

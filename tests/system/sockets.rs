@@ -82,12 +82,12 @@ async fn a_client_that_never_reads_is_not_read_from_and_harms_no_other() {
     let mut writer = FrameWriter::after_handshake(&Hello::new(0));
     let read = Request::from(ReadQueue::builder().area_id(id("lot")).build());
     (1..=2_000_000).for_each(|request_id| writer.push(0, request_id, &read).unwrap());
-    let mut deaf = TcpStream::connect(&server.listen).unwrap();
-    deaf.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
-    assert!(deaf.write_all(writer.unsent()).is_err());
+    let mut never_reading = TcpStream::connect(&server.listen).unwrap();
+    never_reading.set_write_timeout(Some(Duration::from_millis(500))).unwrap();
+    assert!(never_reading.write_all(writer.unsent()).is_err());
     assert!(server.metric("hexrank_queries_total") < 100_000.0);
     assert_eq!(client.queue(id("lot"), 1).await.unwrap().queue_length, 100);
-    drop(deaf);
+    drop(never_reading);
     eventually(async || server.metric("hexrank_connections") == 1.0).await;
 }
 

@@ -119,11 +119,11 @@ async fn damage_stops_start_up_and_names_the_file() {
     client.ping(ping_in_lot(id("a"))).await.unwrap();
     server.stop(Signal::TERM);
     for path in ["decisions-", "positions-", "snapshot-"].map(|kind| server.files(kind).remove(0)) {
-        let sound = fs::read(&path).unwrap();
-        fs::write(&path, [&sound[..100], &[!sound[100]], &sound[101..]].concat()).unwrap();
+        let original = fs::read(&path).unwrap();
+        fs::write(&path, [&original[..100], &[!original[100]], &original[101..]].concat()).unwrap();
         let expected = format!("{} is damaged at offset 4", path.file_name().unwrap().display());
         assert!(server.resume().is_err_and(|log| log.contains(&expected)), "{expected}");
-        fs::write(&path, sound).unwrap();
+        fs::write(&path, original).unwrap();
     }
     server.resume().unwrap();
     count_to(&server.client().await, 10, 10).await;
@@ -148,9 +148,9 @@ async fn while_the_log_cannot_grow_reads_go_on_and_nobody_loses_a_place() {
         .await;
     client.ping(ping_in_lot(id("a"))).await.unwrap();
     let command = |limit| SetCounter::builder().counter_id(id("c")).limit(limit).build();
-    let (hasty, mut limit) = (client.with_timeout(Duration::from_secs(3)), 0);
+    let (short_timeout, mut limit) = (client.with_timeout(Duration::from_secs(3)), 0);
     let error = loop {
-        match hasty.call(command(limit + 1)).await {
+        match short_timeout.call(command(limit + 1)).await {
             Ok(counter) => limit = counter.limit,
             Err(error) => break error,
         }

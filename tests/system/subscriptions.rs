@@ -15,12 +15,12 @@ use crate::{LOT, Served, eventually, hexrank, id, load_lot, ping_in_lot};
 
 /// As in `joined 7` and `gap`.
 async fn next(subscription: &mut Subscription<Notice>, count: usize) -> Vec<String> {
-    let tell = |notice| match notice {
+    let summarise = |notice| match notice {
         Notice::Event(event) => format!("{} {}", event.kind, event.courier_id.unwrap()),
         _ => "gap".to_owned(),
     };
-    let told = subscription.take(count).map_ok(tell).try_collect();
-    tokio::time::timeout(Duration::from_secs(60), told).await.unwrap().unwrap()
+    let summaries = subscription.take(count).map_ok(summarise).try_collect();
+    tokio::time::timeout(Duration::from_secs(60), summaries).await.unwrap().unwrap()
 }
 
 #[tokio::test]
@@ -66,8 +66,8 @@ async fn a_subscription_resumes_by_itself_across_cuts_and_a_kill() {
             retarget.send(server.listen.clone()).unwrap();
         }
     };
-    let (told, ()) = tokio::join!(next(&mut all, 1000), traffic);
-    assert_eq!(told, (0..1000).map(|n| format!("courier {n}")).collect::<Vec<_>>());
+    let (summaries, ()) = tokio::join!(next(&mut all, 1000), traffic);
+    assert_eq!(summaries, (0..1000).map(|n| format!("courier {n}")).collect::<Vec<_>>());
 }
 
 #[tokio::test]

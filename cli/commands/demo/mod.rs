@@ -29,7 +29,7 @@ pub struct Demo {
 }
 
 /// The state server and the order API, on their usual ports where those are free.
-struct Tiers {
+struct Servers {
     server: Server,
     orders: Service,
     jwt_secret: String,
@@ -41,25 +41,26 @@ impl Demo {
         tokio::runtime::Runtime::new()?.block_on(async {
             let (stop, folder) = (runtime::stop_signal()?, tempfile::tempdir()?);
             let mut terminal_closed = signal(SignalKind::hangup())?;
-            let tiers = Tiers::start(folder.path()).await?;
+            let servers = Servers::start(folder.path()).await?;
             let outcome = tokio::select! {
-                outcome = self.play(&tiers, remote.json) => outcome,
+                outcome = self.run_city(&servers, remote.json) => outcome,
                 () = tokio::time::sleep(self.duration_s.map_or(Duration::MAX, Into::into)) => Ok(()),
                 () = stop => Ok(()),
                 _ = terminal_closed.recv() => Ok(()),
             };
-            tiers.orders.shut_down().await;
-            tiers.server.shut_down()?;
+            servers.orders.shut_down().await;
+            servers.server.shut_down()?;
             outcome
         })
     }
 
-    async fn play(&self, tiers: &Tiers, json: bool) -> Result<()> {
-        let client = Client::connect(tiers.server.listen_address().to_string()).await?;
+    async fn run_city(&self, servers: &Servers, json: bool) -> Result<()> {
+        let client = Client::connect(servers.server.listen_address().to_string()).await?;
         let airport = Airport::open(client.clone(), self.seed).await?;
         let city =
-            City::open(&tiers.orders.address().to_string(), &tiers.jwt_secret, self.seed).await?;
-        tiers.introduce(json)?;
+            City::open(&servers.orders.address().to_string(), &servers.jwt_secret, self.seed)
+                .await?;
+        servers.print_introduction(json)?;
         tokio::select! {
             Err(error) = airport.run() => Err(error.into()),
             outcome = narration::narrate(&client, &city, json) => outcome,
@@ -67,7 +68,7 @@ impl Demo {
     }
 }
 
-impl Tiers {
+impl Servers {
     async fn start(folder: &Path) -> Result<Self> {
         let mut orders = hexrank_orders::Config::from_toml(City::SETTINGS)?;
         // Each tier is told the other's address, so this port is chosen before either starts.
@@ -78,13 +79,13 @@ impl Tiers {
         let operator =
             hexrank_orders::token(&jwt_secret, Role::Operator, Id::new("console")?, TOKEN_LIFE)?;
 
-        let mut anywhere = Config::ephemeral(&folder.join("state"));
-        anywhere.console.orders_url = Some(format!("http://{}", orders.listen));
-        anywhere.console.orders_token = Some(Token::new(operator)?);
-        let (mut usual, defaults) = (anywhere.clone(), Config::default());
+        let mut on_free_ports = Config::ephemeral(&folder.join("state"));
+        on_free_ports.console.orders_url = Some(format!("http://{}", orders.listen));
+        on_free_ports.console.orders_token = Some(Token::new(operator)?);
+        let (mut usual, defaults) = (on_free_ports.clone(), Config::default());
         (usual.listen, usual.http) = (defaults.listen, defaults.http);
         let server = match Server::start(usual) {
-            Err(Error::Listen { .. }) => Server::start(anywhere),
+            Err(Error::Listen { .. }) => Server::start(on_free_ports),
             started => started,
         }?;
 
@@ -95,7 +96,7 @@ impl Tiers {
         Ok(Self { server, orders: Service::start(orders).await?, jwt_secret })
     }
 
-    fn introduce(&self, json: bool) -> Result<()> {
+    fn print_introduction(&self, json: bool) -> Result<()> {
         let (listen, http) = (self.server.listen_address().to_string(), self.server.http_address());
         let (api, secret) = (self.orders.address().to_string(), &self.jwt_secret);
         if json {

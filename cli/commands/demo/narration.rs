@@ -9,13 +9,13 @@ use hexrank_loadgen::City;
 
 use crate::output;
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const MEALS_PER_LINE: u64 = 25;
 
 pub async fn narrate(client: &Client, city: &City, json: bool) -> Result<()> {
     let (started, mut seen, mut meals, mut batching) = (Instant::now(), 0, 0u64, Vec::new());
     loop {
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
         let events =
             client.call(ListEvents::builder().after(seen).limit(10_000).build()).await?.events;
         seen = events.last().map_or(seen, |event| event.seq);
@@ -23,7 +23,7 @@ pub async fn narrate(client: &Client, city: &City, json: bool) -> Result<()> {
             events.iter().try_for_each(|event| output::print(event, true))?;
             continue;
         }
-        let mut lines = Vec::from_iter(events.iter().filter_map(at_the_airport));
+        let mut lines = Vec::from_iter(events.iter().filter_map(airport_line));
         for _ in events.iter().filter(|event| is_delivery(event)) {
             meals += 1;
             if meals == 1 {
@@ -45,7 +45,7 @@ pub async fn narrate(client: &Client, city: &City, json: bool) -> Result<()> {
         }
         for line in lines {
             let seconds = started.elapsed().as_secs();
-            writeln!(io::stdout(), "{seconds:>4}s  {}", output::harmless(line))?;
+            writeln!(io::stdout(), "{seconds:>4}s  {}", output::escape_for_terminal(line))?;
         }
     }
 }
@@ -56,7 +56,7 @@ fn is_delivery(event: &Event) -> bool {
 }
 
 /// Only the turns of the queue, so that the console's address stays on the screen for a while.
-fn at_the_airport(event: &Event) -> Option<String> {
+fn airport_line(event: &Event) -> Option<String> {
     let cab = event.courier_id.as_ref().filter(|id| id.as_str().starts_with("cab_"))?;
     let ride = event.jobs.first().map_or("a ride", Id::as_str);
     Some(match (event.kind, event.reason) {

@@ -6,20 +6,20 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::files::RowCounts;
-use crate::output::{cell, harmless, table};
+use crate::output::{cell, escape_for_terminal, table};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Line<'a> {
     Joined {
         #[serde(flatten)]
-        subject: Subject,
+        change: PlaceChange,
         restored: bool,
     },
-    Left(Subject),
-    Waitlisted(Subject),
-    LeftWaitlist(Subject),
-    Moved(Subject),
+    Left(PlaceChange),
+    Waitlisted(PlaceChange),
+    LeftWaitlist(PlaceChange),
+    Moved(PlaceChange),
     Event {
         event: Event,
     },
@@ -44,7 +44,7 @@ pub enum Line<'a> {
 
 /// Whose place changed, when and why.
 #[derive(Serialize)]
-pub struct Subject {
+pub struct PlaceChange {
     area_id: Id,
     courier_id: Id,
     at: Timestamp,
@@ -56,15 +56,15 @@ impl Line<'_> {
     pub fn from_event(event: &Event) -> Option<Self> {
         let (area_id, courier_id) = event.area_id.clone().zip(event.courier_id.clone())?;
         let Event { at, reason, .. } = *event;
-        let subject = Subject { area_id, courier_id, at, reason, position: event.position? };
+        let change = PlaceChange { area_id, courier_id, at, reason, position: event.position? };
         match (event.kind, reason) {
             (EventKind::Joined, _) => {
-                Some(Self::Joined { subject, restored: reason == Reason::Restored })
+                Some(Self::Joined { change, restored: reason == Reason::Restored })
             }
-            (EventKind::Left, _) => Some(Self::Left(subject)),
-            (EventKind::Waitlisted, _) => Some(Self::Waitlisted(subject)),
-            (EventKind::LeftWaitlist, _) => Some(Self::LeftWaitlist(subject)),
-            (EventKind::Member, Reason::Missed | Reason::Manual) => Some(Self::Moved(subject)),
+            (EventKind::Left, _) => Some(Self::Left(change)),
+            (EventKind::Waitlisted, _) => Some(Self::Waitlisted(change)),
+            (EventKind::LeftWaitlist, _) => Some(Self::LeftWaitlist(change)),
+            (EventKind::Member, Reason::Missed | Reason::Manual) => Some(Self::Moved(change)),
             _ => None,
         }
     }
@@ -82,12 +82,12 @@ impl Line<'_> {
     }
 
     pub fn to_text(&self) -> String {
-        harmless(match self {
-            Self::Joined { subject, .. } => subject.did("joined"),
-            Self::Left(subject) => subject.did("left"),
-            Self::Waitlisted(subject) => subject.did("waitlisted"),
-            Self::LeftWaitlist(subject) => subject.did("left the waitlist"),
-            Self::Moved(subject) => format!("{} to {}", subject.did("moved"), subject.position),
+        escape_for_terminal(match self {
+            Self::Joined { change, .. } => change.describe("joined"),
+            Self::Left(change) => change.describe("left"),
+            Self::Waitlisted(change) => change.describe("waitlisted"),
+            Self::LeftWaitlist(change) => change.describe("left the waitlist"),
+            Self::Moved(change) => format!("{} to {}", change.describe("moved"), change.position),
             Self::Event { event } => cell("", &json!(event)),
             Self::Reply { line, at, reply } => {
                 format!("{at}  line {line}: {}", cell("", &json!(reply)))
@@ -108,14 +108,14 @@ impl Line<'_> {
                 let rows: Vec<_> = departures.iter().map(|row| json!(row)).collect();
                 let rows = if rows.is_empty() { "nobody left".to_owned() } else { table(&rows) };
                 let counts = format!("{joins} joins, {restored} restored, {waitlisted} waitlisted");
-                return format!("\n{}: {counts}\n{rows}", harmless(area_id));
+                return format!("\n{}: {counts}\n{rows}", escape_for_terminal(area_id));
             }
         })
     }
 }
 
-impl Subject {
-    fn did(&self, what: &str) -> String {
+impl PlaceChange {
+    fn describe(&self, what: &str) -> String {
         let Self { area_id, courier_id, at, reason, .. } = self;
         let why = if *reason == Reason::Dwelled { String::new() } else { format!(" ({reason})") };
         format!("{at}  {area_id}  {what:6}  {courier_id}{why}")

@@ -16,7 +16,7 @@ use crate::remote::Remote;
 use lines::Line;
 
 /// A row this far behind cannot join a queue under the default policy.
-const DISORDER_MS: i64 = 30_000;
+const MAX_DISORDER_MS: i64 = 30_000;
 
 #[derive(clap::Args)]
 pub struct Replay {
@@ -47,7 +47,7 @@ pub struct Replay {
     ping_flags: PingFlags,
 }
 
-struct Player {
+struct Replayer {
     replay: replay::Replay,
     script: VecDeque<Step>,
     summary: Option<Summary>,
@@ -58,7 +58,7 @@ struct Player {
 
 impl Replay {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let mut player = Player {
+        let mut replayer = Replayer {
             replay: replay::Replay::new(
                 files::config(self.config.as_deref(), Config::from_toml)?,
                 self.areas()?,
@@ -75,8 +75,8 @@ impl Replay {
             json: remote.json,
             out: BufWriter::new(io::stdout().lock()),
         };
-        let counts = self.play(&mut player)?;
-        player.finish(&counts)?;
+        let counts = self.replay_pings(&mut replayer)?;
+        replayer.finish(&counts)?;
         counts.conclude()
     }
 
@@ -91,13 +91,14 @@ impl Replay {
         Ok(areas)
     }
 
-    fn play(&self, player: &mut Player) -> Result<RowCounts> {
+    fn replay_pings(&self, replayer: &mut Replayer) -> Result<RowCounts> {
         let (mut counts, mut has_warned) = (self.ping_flags.counts(), false);
         for file in &self.pings {
             for row in self.ping_flags.open(file, &mut counts)? {
                 let Some((line, ping)) = counts.accept(row?) else { continue };
-                let (time, clock) = (ping.event_ts, player.replay.clock().unwrap_or(ping.event_ts));
-                if clock.unix_ms() - time.unix_ms() > DISORDER_MS && !has_warned {
+                let (time, clock) =
+                    (ping.event_ts, replayer.replay.clock().unwrap_or(ping.event_ts));
+                if clock.unix_ms() - time.unix_ms() > MAX_DISORDER_MS && !has_warned {
                     let advice = "replay needs rows in order of time";
                     counts.note(
                         line,
@@ -105,22 +106,22 @@ impl Replay {
                     );
                     has_warned = true;
                 }
-                player.perform_while(|at| at < time)?;
-                counts.count(line, player.replay.ping(ping));
-                player.tell_events()?;
+                replayer.perform_while(|at| at < time)?;
+                counts.count(line, replayer.replay.ping(ping));
+                replayer.report_events()?;
             }
         }
         Ok(counts)
     }
 }
 
-impl Player {
+impl Replayer {
     fn perform_while(&mut self, is_due: impl Fn(Timestamp) -> bool) -> Result<()> {
         while let Some(Step { line, at, request, .. }) =
             self.script.pop_front_if(|step| is_due(step.at))
         {
             let reply = self.replay.perform(at, request);
-            self.tell_events()?;
+            self.report_events()?;
             match Line::from_reply(line, at, reply) {
                 line if self.summary.is_none() => self.print(line)?,
                 line @ Line::Refused { .. } => output::note(line.to_text()),
@@ -130,7 +131,7 @@ impl Player {
         Ok(())
     }
 
-    fn tell_events(&mut self) -> Result<()> {
+    fn report_events(&mut self) -> Result<()> {
         for event in self.replay.take_events() {
             match &mut self.summary {
                 Some(summary) => summary.add(&event),
@@ -157,7 +158,7 @@ impl Player {
 
     fn print(&mut self, line: Line<'_>) -> Result<()> {
         let text = if self.json {
-            output::harmless_json(&serde_json::to_string(&line)?)
+            output::escape_json_for_terminal(&serde_json::to_string(&line)?)
         } else {
             line.to_text()
         };

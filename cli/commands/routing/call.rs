@@ -8,11 +8,11 @@ use hexrank_orders::Role;
 use reqwest::{Method, Url};
 use serde_json::Value;
 
-use crate::remote::{Remote, jwt_secret, once_up};
+use crate::remote::{Remote, jwt_secret, retry_during_start_up};
 use crate::runtime;
 
 /// A replay of many decisions takes a while.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A request to the API, below `/v1`.
 pub struct Call {
@@ -59,18 +59,18 @@ impl Call {
             .ok()
             .and_then(|name| Id::new(name).ok())
             .map_or_else(|| Id::new("cli"), Ok)?;
-        let token = hexrank_orders::token(&jwt_secret(), Role::Operator, user, PATIENCE)?;
+        let token = hexrank_orders::token(&jwt_secret(), Role::Operator, user, TIMEOUT)?;
         let key = remote
             .idempotency_key
             .clone()
             .unwrap_or_else(|| format!("{}-{}", Timestamp::now(), std::process::id()));
 
         let (status, answer) = runtime::block_on(async {
-            let web = hexrank_orders::http_client()?.timeout(PATIENCE).build()?;
+            let http_client = hexrank_orders::http_client()?.timeout(TIMEOUT).build()?;
             let request =
-                web.request(method, url).bearer_auth(token).header("idempotency-key", key);
+                http_client.request(method, url).bearer_auth(token).header("idempotency-key", key);
             let request = request.body(body);
-            let response = once_up(
+            let response = retry_during_start_up(
                 || request.try_clone().expect("its body is text").send(),
                 reqwest::Error::is_connect,
             );

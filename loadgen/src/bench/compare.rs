@@ -6,23 +6,27 @@ use std::path::Path;
 use hexrank_client::Policy;
 use serde::Serialize;
 
-use super::driver::{Fan, Round};
+use super::driver::{Concurrency, Round};
 use super::hexrank::Hexrank;
 use super::peer::Peer;
 use super::process::Cores;
-use super::side::{RADIUS_M, Side, Work};
+use super::target::{Operation, RADIUS_M, Target};
 use super::{Bench, FLEET, summarise, to_hundredths};
 use crate::city::{City, Layout};
 
 /// Compare-and-set comes last, since it leaves couriers on trips.
-const RATES: [(&str, Work, Fan); 7] = [
-    ("ping", Work::Ping { is_guarded: true }, Fan::PIPELINED),
-    ("ping_bare", Work::Ping { is_guarded: false }, Fan::PIPELINED),
-    ("ping_single", Work::Ping { is_guarded: true }, Fan { connections: 50, in_flight: 1 }),
-    ("nearby", Work::Nearby { radius_m: RADIUS_M }, Fan::PIPELINED),
-    ("nearby_tuned", Work::Nearby { radius_m: 250.0 }, Fan::PIPELINED),
-    ("queue_read", Work::QueueRead, Fan::PIPELINED),
-    ("cas", Work::CompareAndSet, Fan::PIPELINED),
+const RATES: [(&str, Operation, Concurrency); 7] = [
+    ("ping", Operation::Ping { is_guarded: true }, Concurrency::PIPELINED),
+    ("ping_bare", Operation::Ping { is_guarded: false }, Concurrency::PIPELINED),
+    (
+        "ping_single",
+        Operation::Ping { is_guarded: true },
+        Concurrency { connections: 50, in_flight: 1 },
+    ),
+    ("nearby", Operation::Nearby { radius_m: RADIUS_M }, Concurrency::PIPELINED),
+    ("nearby_tuned", Operation::Nearby { radius_m: 250.0 }, Concurrency::PIPELINED),
+    ("queue_read", Operation::QueueRead, Concurrency::PIPELINED),
+    ("cas", Operation::CompareAndSet, Concurrency::PIPELINED),
 ];
 
 /// The results of [`Bench::compare`].
@@ -104,18 +108,18 @@ impl Workload {
 }
 
 /// Hexrank and the peer. Only the one whose turn it is runs.
-struct Pair([Box<dyn Side>; 2]);
+struct Pair([Box<dyn Target>; 2]);
 
 impl Pair {
-    fn take_turns<T>(
+    fn alternate<T>(
         &mut self,
         rounds: usize,
-        mut turn: impl FnMut(&mut dyn Side) -> io::Result<T>,
+        mut turn: impl FnMut(&mut dyn Target) -> io::Result<T>,
     ) -> io::Result<[Vec<T>; 2]> {
         let mut results = [Vec::new(), Vec::new()];
         for at in [0, 1].repeat(rounds) {
-            self.0[1 - at].process().hold()?;
-            self.0[at].process().release()?;
+            self.0[1 - at].process().suspend()?;
+            self.0[at].process().resume()?;
             results[at].push(turn(&mut *self.0[at])?);
         }
         Ok(results)
@@ -150,14 +154,14 @@ impl Bench {
     }
 
     fn rates(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
-        pair.take_turns(1, |side| side.populate())?;
+        pair.alternate(1, |target| target.populate())?;
         let (rounds, time) = self.rounds();
-        let measure = |(name, work, fan)| {
+        let measure = |(name, operation, concurrency)| {
             progress(name);
-            let rounds = pair.take_turns(rounds, |side| {
-                let round = side.run(work, fan, time)?;
-                if let Work::Nearby { .. } = work {
-                    side.spot_check()?;
+            let rounds = pair.alternate(rounds, |target| {
+                let round = target.run(operation, concurrency, time)?;
+                if let Operation::Nearby { .. } = operation {
+                    target.spot_check()?;
                 }
                 Ok(round)
             })?;
@@ -169,19 +173,20 @@ impl Bench {
     fn costs(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
         progress("memory");
         let couriers = pair.0[0].city().couriers.len();
-        let bytes = pair.take_turns(1, |side| {
-            let before = side.process().resident_memory()?;
-            side.populate()?;
-            Ok((side.process().resident_memory()? - before) / couriers as f64)
+        let bytes = pair.alternate(1, |target| {
+            let before = target.process().resident_memory()?;
+            target.populate()?;
+            Ok((target.process().resident_memory()? - before) / couriers as f64)
         })?;
         let mut workloads = vec![Workload::of_cost("memory", couriers, "B/courier", bytes)];
         if self.wants("restart") {
             progress("restart");
-            let times = pair.take_turns(if self.quick { 1 } else { 3 }, |side| {
-                side.prepare_to_stop()?;
-                let (from, began) = (side.city().anywhere().position(), side.process().restart()?);
-                let (found, time) = (side.nearest(from)?, began.elapsed());
-                side.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
+            let times = pair.alternate(if self.quick { 1 } else { 3 }, |target| {
+                target.prepare_to_stop()?;
+                let (from, began) =
+                    (target.city().anywhere().position(), target.process().restart()?);
+                let (found, time) = (target.nearest(from)?, began.elapsed());
+                target.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
             })?;
             workloads.push(Workload::of_cost("restart", couriers, "ms", times));
         }

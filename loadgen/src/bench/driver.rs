@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 use super::ensure;
 use super::process::Process;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One connection's side of a protocol. Requests are numbered from 0 across all connections.
-pub trait Wire: Default {
+pub trait Codec: Default {
     type Reply<'a>;
 
     /// The requests from `first` on are about to be added, and all before have been answered.
@@ -26,12 +26,12 @@ pub trait Wire: Default {
 }
 
 #[derive(Clone, Copy)]
-pub struct Fan {
+pub struct Concurrency {
     pub connections: usize,
     pub in_flight: usize,
 }
 
-impl Fan {
+impl Concurrency {
     pub const PIPELINED: Self = Self { connections: 16, in_flight: 64 };
     /// For setting up, in order.
     pub const BULK: Self = Self { connections: 1, in_flight: 1024 };
@@ -58,27 +58,27 @@ impl Round {
     }
 }
 
-struct Lane<W> {
+struct Connection<W> {
     stream: TcpStream,
-    wire: W,
+    codec: W,
     /// The beginning of a reply.
     input: Vec<u8>,
     unanswered: usize,
 }
 
 /// `ask` adds the request with a number, and `check` is shown every reply.
-pub fn drive<W: Wire>(
+pub fn drive<W: Codec>(
     server: &mut Process,
-    fan: Fan,
+    concurrency: Concurrency,
     until: Until,
     mut ask: impl FnMut(usize, &mut W),
     mut check: impl FnMut(usize, W::Reply<'_>) -> io::Result<()>,
 ) -> io::Result<Round> {
-    let lanes = (0..fan.connections).map(|_| Lane::<W>::new(server.connect()?));
-    let mut lanes: Vec<_> = lanes.collect::<io::Result<_>>()?;
+    let connections = (0..concurrency.connections).map(|_| Connection::<W>::new(server.connect()?));
+    let mut connections: Vec<_> = connections.collect::<io::Result<_>>()?;
     let (mut scratch, mut sent, mut answered) = (vec![0; 256 << 10], 0, 0);
     let (cpu_before, began) = (server.cpu_time()?, Instant::now());
-    let mut last_news = (0, began);
+    let mut last_reply = (0, began);
     loop {
         let end = match until {
             Until::Sent(count) => count,
@@ -89,31 +89,34 @@ pub fn drive<W: Wire>(
             let (elapsed, server_cpu) = (began.elapsed(), server.cpu_time()? - cpu_before);
             return Ok(Round { operations: answered, elapsed, server_cpu });
         }
-        for lane in &mut lanes {
-            answered += lane.receive(&mut scratch, &mut check)?;
-            if lane.unanswered == 0 && sent < end {
-                lane.unanswered = fan.in_flight.min(end - sent);
-                lane.wire.begin_batch(sent);
-                (sent..sent + lane.unanswered).for_each(|number| ask(number, &mut lane.wire));
-                sent += lane.unanswered;
+        for connection in &mut connections {
+            answered += connection.receive(&mut scratch, &mut check)?;
+            if connection.unanswered == 0 && sent < end {
+                connection.unanswered = concurrency.in_flight.min(end - sent);
+                connection.codec.begin_batch(sent);
+                (sent..sent + connection.unanswered)
+                    .for_each(|number| ask(number, &mut connection.codec));
+                sent += connection.unanswered;
             }
-            lane.wire.send(|bytes| match bytes {
+            connection.codec.send(|bytes| match bytes {
                 [] => Ok(0),
-                _ => unless_blocked(lane.stream.write(bytes)).map(Option::unwrap_or_default),
+                _ => unless_blocked(connection.stream.write(bytes)).map(Option::unwrap_or_default),
             })?;
         }
-        if answered > last_news.0 {
-            last_news = (answered, Instant::now());
+        if answered > last_reply.0 {
+            last_reply = (answered, Instant::now());
         }
-        ensure(last_news.1.elapsed() < PATIENCE, || "the server has stopped answering".into())?;
+        ensure(last_reply.1.elapsed() < STALL_TIMEOUT, || {
+            "the server has stopped answering".into()
+        })?;
     }
 }
 
-impl<W: Wire> Lane<W> {
+impl<W: Codec> Connection<W> {
     fn new(stream: TcpStream) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, wire: W::default(), input: Vec::new(), unanswered: 0 })
+        Ok(Self { stream, codec: W::default(), input: Vec::new(), unanswered: 0 })
     }
 
     /// Returns how many replies have come.
@@ -129,7 +132,7 @@ impl<W: Wire> Lane<W> {
             ensure(len > 0, || "the server has closed a connection".into())?;
             self.input.extend_from_slice(&scratch[..len]);
             let mut rest = &self.input[..];
-            while let Some((number, reply)) = self.wire.receive(&mut rest)? {
+            while let Some((number, reply)) = self.codec.receive(&mut rest)? {
                 ensure(self.unanswered > 0, || "the server has sent a reply too many".into())?;
                 check(number, reply)?;
                 self.unanswered -= 1;

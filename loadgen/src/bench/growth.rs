@@ -5,13 +5,13 @@ use std::io;
 use hexrank_client::{Area, Outline, Policy};
 use serde::Serialize;
 
-use super::driver::{Fan, Round};
+use super::driver::{Concurrency, Round};
 use super::hexrank::Hexrank;
 use super::process::Cores;
-use super::side::{RADIUS_M, Side, Work};
+use super::target::{Operation, RADIUS_M, Target};
 use super::{Bench, FLEET};
 use crate::city::{City, Layout};
-use crate::map::Spot;
+use crate::map::Point;
 
 /// The results of [`Bench::grow`].
 #[derive(Debug, Clone, Serialize)]
@@ -36,29 +36,29 @@ pub struct Cost {
 }
 
 #[derive(Clone)]
-struct Setting {
+struct Scenario {
     layout: Layout,
-    fan: Fan,
+    concurrency: Concurrency,
     radius_m: f64,
     tagged_every: Option<usize>,
     /// One area that spans the city, in place of the lots.
     outline: Option<Outline>,
 }
 
-const USUAL: Setting = Setting {
+const BASELINE: Scenario = Scenario {
     layout: FLEET,
-    fan: Fan::PIPELINED,
+    concurrency: Concurrency::PIPELINED,
     radius_m: RADIUS_M,
     tagged_every: None,
     outline: None,
 };
 
-fn settings(outlines: &[Outline]) -> Vec<(&'static str, f64, Setting)> {
-    let laid_out = |layout| Setting { layout, ..USUAL };
+fn scenarios(outlines: &[Outline]) -> Vec<(&'static str, f64, Scenario)> {
+    let laid_out = |layout| Scenario { layout, ..BASELINE };
     let fleets = [10_000, 100_000, 1_000_000, 5_000_000].map(|couriers| {
-        let setting =
-            Setting { radius_m: 2.0 * RADIUS_M, ..laid_out(Layout { couriers, ..FLEET }) };
-        ("couriers", couriers as f64, setting)
+        let scenario =
+            Scenario { radius_m: 2.0 * RADIUS_M, ..laid_out(Layout { couriers, ..FLEET }) };
+        ("couriers", couriers as f64, scenario)
     });
     // From a countryside to a stadium that fits in one cell of resolution 8.
     let densities = [500_000.0, 50_000.0, 5000.0, 500.0].map(|side_m| {
@@ -66,29 +66,29 @@ fn settings(outlines: &[Outline]) -> Vec<(&'static str, f64, Setting)> {
         (
             "per_km2",
             20_000.0 * 1e6 / (side_m * side_m),
-            Setting { radius_m: side_m, ..laid_out(layout) },
+            Scenario { radius_m: side_m, ..laid_out(layout) },
         )
     });
     let filters = [1, 10, 100].map(|every| {
-        let setting = Setting { tagged_every: Some(every), radius_m: 5.0 * RADIUS_M, ..USUAL };
-        ("one_match_in", every as f64, setting)
+        let scenario = Scenario { tagged_every: Some(every), radius_m: 5.0 * RADIUS_M, ..BASELINE };
+        ("one_match_in", every as f64, scenario)
     });
     let areas = [10, 1000, 10_000, 100_000]
         .map(|areas| ("areas", areas as f64, laid_out(Layout { areas, ..FLEET })));
-    let square = Spot::new(0.0, 0.0).polygon(4, 1000.0);
+    let square = Point::new(0.0, 0.0).polygon(4, 1000.0);
     let intricate = outlines.iter().max_by_key(|outline| vertices(&mut (*outline).clone()).len());
     let outlines = intricate.into_iter().flat_map(|outline| [square.clone(), outline.clone()]).map(
         |mut outline| {
             let layout = Layout { areas: 0, ..FLEET };
             let count = stretch_over_city(&mut outline);
-            ("vertices", count as f64, Setting { outline: Some(outline), ..laid_out(layout) })
+            ("vertices", count as f64, Scenario { outline: Some(outline), ..laid_out(layout) })
         },
     );
     let connections = [1, 50, 500, 5000].map(|connections| {
         (
             "connections",
             connections as f64,
-            Setting { fan: Fan { connections, in_flight: 8 }, ..USUAL },
+            Scenario { concurrency: Concurrency { connections, in_flight: 8 }, ..BASELINE },
         )
     });
     let first = fleets.into_iter().chain(densities).chain(filters).chain(areas);
@@ -108,7 +108,7 @@ fn vertices(outline: &mut Outline) -> Vec<&mut [f64; 2]> {
 /// Returns the number of vertices.
 fn stretch_over_city(outline: &mut Outline) -> usize {
     let mut vertices = vertices(outline);
-    let [from, to] = [0.0, FLEET.side_m].map(|metres| Spot::new(metres, metres).position());
+    let [from, to] = [0.0, FLEET.side_m].map(|metres| Point::new(metres, metres).position());
     for (axis, from, to) in [(0, from.lng, to.lng), (1, from.lat, to.lat)] {
         let extreme = |pick: fn(f64, f64) -> f64| {
             vertices.iter().map(|vertex| vertex[axis]).fold(f64::NAN, pick)
@@ -125,36 +125,37 @@ impl Bench {
     /// Measures hexrank alone, on a new server for each size. The most intricate of `outlines`, if
     /// there are any, makes a series of its own. `progress` is told of each size as it begins.
     pub fn grow(&self, outlines: &[Outline], mut progress: impl FnMut(&str)) -> io::Result<Growth> {
-        let mut settings = settings(outlines);
-        let mut names: Vec<&str> = settings.iter().map(|(series, ..)| *series).collect();
+        let mut scenarios = scenarios(outlines);
+        let mut names: Vec<&str> = scenarios.iter().map(|(series, ..)| *series).collect();
         names.dedup();
         self.check_names(&names)?;
-        settings.retain(|(series, ..)| self.wants(series));
+        scenarios.retain(|(series, ..)| self.wants(series));
         let cores = Cores::take()?;
-        let costs = settings.into_iter().map(|(series, size, setting)| {
+        let costs = scenarios.into_iter().map(|(series, size, scenario)| {
             progress(&format!("{series} {size}"));
-            let [ping_us, nearby_us] = self.measure(cores, setting)?;
+            let [ping_us, nearby_us] = self.measure(cores, scenario)?;
             Ok(Cost { series, size, ping_us, nearby_us })
         });
         Ok(Growth { costs: costs.collect::<io::Result<_>>()? })
     }
 
-    fn measure(&self, cores: Cores, setting: Setting) -> io::Result<[f64; 2]> {
-        let city = City::new(setting.layout);
+    fn measure(&self, cores: Cores, scenario: Scenario) -> io::Result<[f64; 2]> {
+        let city = City::new(scenario.layout);
         let mut areas = city.areas(&Policy::default());
         let zone = Area::builder().area_id(crate::id(format_args!("zone")));
-        areas.extend(setting.outline.map(|outline| zone.outline(outline).build()));
-        let mut side = Hexrank::start(&self.program, cores, city, areas)?;
-        (side.radius_m, side.tagged_every) = (setting.radius_m, setting.tagged_every);
-        side.populate()?;
-        side.spot_check()?;
+        areas.extend(scenario.outline.map(|outline| zone.outline(outline).build()));
+        let mut target = Hexrank::start(&self.program, cores, city, areas)?;
+        (target.radius_m, target.tagged_every) = (scenario.radius_m, scenario.tagged_every);
+        target.populate()?;
+        target.spot_check()?;
 
-        let mut cost = |work| {
-            let rounds = (0..3).map(|_| side.run(work, setting.fan, self.rounds().1));
+        let mut cost = |operation| {
+            let rounds =
+                (0..3).map(|_| target.run(operation, scenario.concurrency, self.rounds().1));
             rounds.collect::<io::Result<Vec<_>>>().map(|rounds| Round::cpu_us(&rounds))
         };
         // Searches come first, before the pings have spread the fleet.
-        let nearby_us = cost(Work::Nearby { radius_m: setting.radius_m })?;
-        Ok([cost(Work::Ping { is_guarded: true })?, nearby_us])
+        let nearby_us = cost(Operation::Nearby { radius_m: scenario.radius_m })?;
+        Ok([cost(Operation::Ping { is_guarded: true })?, nearby_us])
     }
 }

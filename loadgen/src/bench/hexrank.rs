@@ -12,10 +12,10 @@ use hexrank_client::{
     PutAreas, Queue, ReadQueue, Reply, Request, SetStatus, Timestamp,
 };
 
-use super::driver::{Fan, Round, Until, Wire, drive};
+use super::driver::{Codec, Concurrency, Round, Until, drive};
 use super::ensure;
 use super::process::{Cores, Process};
-use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings, is_tagged};
+use super::target::{NEAREST, Operation, QUEUE_HEAD, RADIUS_M, Target, check_pings, is_tagged};
 use crate::city::{City, QUEUED_EVERY};
 
 pub struct Hexrank {
@@ -57,7 +57,7 @@ impl Frames {
     }
 }
 
-impl Wire for Frames {
+impl Codec for Frames {
     type Reply<'a> = Item<'a>;
 
     fn begin_batch(&mut self, first: usize) {
@@ -105,9 +105,9 @@ impl Hexrank {
             command.arg(format!("127.0.0.1:{port}"));
             command
         })?;
-        let mut side = Self { process, city, radius_m: RADIUS_M, tagged_every: None };
-        side.call::<hexrank_client::AreasLoaded>(PutAreas::builder().areas(areas).build())?;
-        Ok(side)
+        let mut target = Self { process, city, radius_m: RADIUS_M, tagged_every: None };
+        target.call::<hexrank_client::AreasLoaded>(PutAreas::builder().areas(areas).build())?;
+        Ok(target)
     }
 
     fn call<T>(&mut self, request: impl Into<Request>) -> io::Result<T>
@@ -115,8 +115,8 @@ impl Hexrank {
         T: TryFrom<Reply, Error = Reply> + Into<Reply>,
     {
         let (request, mut reply) = (request.into(), None);
-        let ask = |_, wire: &mut Frames| wire.add(request.clone());
-        drive(&mut self.process, Fan::BULK, Until::Sent(1), ask, |_, item| {
+        let ask = |_, codec: &mut Frames| codec.add(request.clone());
+        drive(&mut self.process, Concurrency::BULK, Until::Sent(1), ask, |_, item| {
             expect(item, |_| true).map(|answer| reply = Some(answer))
         })?;
         Ok(reply.expect("it has been answered"))
@@ -124,15 +124,15 @@ impl Hexrank {
 
     fn ping(
         &mut self,
-        fan: Fan,
+        concurrency: Concurrency,
         until: Until,
         mut ask: impl FnMut(&mut City, usize, &mut Frames),
     ) -> io::Result<Round> {
         let mut applied = 0;
-        let ask = |number: usize, wire: &mut Frames| ask(&mut self.city, number, wire);
-        let round = drive(&mut self.process, fan, until, ask, |_, item| {
-            let is_sound = |result: &PingResult| !matches!(result, PingResult::Refused { .. });
-            expect(item, is_sound).map(|result| applied += usize::from(result.is_applied()))
+        let ask = |number: usize, codec: &mut Frames| ask(&mut self.city, number, codec);
+        let round = drive(&mut self.process, concurrency, until, ask, |_, item| {
+            let is_accepted = |result: &PingResult| !matches!(result, PingResult::Refused { .. });
+            expect(item, is_accepted).map(|result| applied += usize::from(result.is_applied()))
         })?;
         check_pings(round, applied)
     }
@@ -142,9 +142,13 @@ impl Hexrank {
         // No ping may have the millisecond of the courier's last.
         let next_millisecond = || std::thread::sleep(Duration::from_millis(2));
         next_millisecond();
-        self.ping(Fan::PIPELINED, Until::Sent(self.city.couriers.len()), |city, number, wire| {
-            wire.add(city.couriers[number].ping(wire.now));
-        })?;
+        self.ping(
+            Concurrency::PIPELINED,
+            Until::Sent(self.city.couriers.len()),
+            |city, number, codec| {
+                codec.add(city.couriers[number].ping(codec.now));
+            },
+        )?;
         next_millisecond();
         Ok(())
     }
@@ -155,42 +159,54 @@ impl Hexrank {
         search.limit(NEAREST as u32).filter(filter.build()).build()
     }
 
-    fn run_searches(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+    fn run_searches(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
         let mut search = self.search(Position::new(0.0, 0.0));
-        let ask = |_, wire: &mut Frames| {
+        let ask = |_, codec: &mut Frames| {
             search.position = self.city.anywhere().position();
-            wire.add(search.clone());
+            codec.add(search.clone());
         };
         let is_right = |Nearest { couriers, .. }: &Nearest| {
             couriers.len() == NEAREST && couriers.is_sorted_by_key(|courier| courier.distance_m)
         };
-        drive(&mut self.process, fan, until, ask, |_, item| expect(item, is_right).map(drop))
+        drive(&mut self.process, concurrency, until, ask, |_, item| {
+            expect(item, is_right).map(drop)
+        })
     }
 
     /// Takes those who have no lot on and off trips, each time naming the version that they have.
-    fn run_swaps(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
-        let roaming = self.city.couriers.iter().filter(|mover| mover.lot.is_none());
-        let mut couriers: Vec<(Id, u64)> = roaming.map(|mover| (mover.id.clone(), 0)).collect();
+    fn run_compare_and_sets(
+        &mut self,
+        concurrency: Concurrency,
+        until: Until,
+    ) -> io::Result<Round> {
+        let roaming = self.city.couriers.iter().filter(|courier| courier.lot.is_none());
+        let mut couriers: Vec<(Id, u64)> = roaming.map(|courier| (courier.id.clone(), 0)).collect();
         let ids: Vec<Id> = couriers.iter().map(|(id, _)| id.clone()).collect();
-        let ask = |number: usize, wire: &mut Frames| {
-            wire.add(GetCourier::builder().courier_id(&ids[number]).build());
+        let ask = |number: usize, codec: &mut Frames| {
+            codec.add(GetCourier::builder().courier_id(&ids[number]).build());
         };
-        drive(&mut self.process, Fan::PIPELINED, Until::Sent(ids.len()), ask, |number, item| {
-            expect(item, |_: &Courier| true).map(|courier| couriers[number].1 = courier.version)
-        })?;
+        drive(
+            &mut self.process,
+            Concurrency::PIPELINED,
+            Until::Sent(ids.len()),
+            ask,
+            |number, item| {
+                expect(item, |_: &Courier| true).map(|courier| couriers[number].1 = courier.version)
+            },
+        )?;
 
-        let swap = |number: usize| {
+        let change = |number: usize| {
             let (courier_id, first_version) = &couriers[number % couriers.len()];
             let version = first_version + (number / couriers.len()) as u64;
             (courier_id, version, [BaseStatus::Available, BaseStatus::OnTrip][version as usize % 2])
         };
-        let ask = |number: usize, wire: &mut Frames| {
-            let (courier_id, version, status) = swap(number);
+        let ask = |number: usize, codec: &mut Frames| {
+            let (courier_id, version, status) = change(number);
             let command = SetStatus::builder().courier_id(courier_id).status(status);
-            wire.add(command.expected_version(version).build());
+            codec.add(command.expected_version(version).build());
         };
-        drive(&mut self.process, fan, until, ask, |number, item| {
-            let (courier_id, version, status) = swap(number);
+        drive(&mut self.process, concurrency, until, ask, |number, item| {
+            let (courier_id, version, status) = change(number);
             let expected = (courier_id, version + 1, status);
             expect(item, |courier: &Courier| {
                 (&courier.courier_id, courier.version, courier.base_status) == expected
@@ -199,12 +215,12 @@ impl Hexrank {
         })
     }
 
-    fn run_queue_reads(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+    fn run_queue_reads(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
         let read = ReadQueue::builder().area_id(&self.city.area_ids[0]).limit(QUEUE_HEAD as u32);
         let (read, length) = (read.build(), self.city.layout.first_queue);
-        let in_lots = self.city.couriers.iter().filter(|mover| mover.lot.is_some());
-        let first_queue = in_lots.filter(|mover| mover.number < length * QUEUED_EVERY);
-        let members: HashSet<&Id> = first_queue.map(|mover| &mover.id).collect();
+        let in_lots = self.city.couriers.iter().filter(|courier| courier.lot.is_some());
+        let first_queue = in_lots.filter(|courier| courier.number < length * QUEUED_EVERY);
+        let members: HashSet<&Id> = first_queue.map(|courier| &courier.id).collect();
         let is_right = |queue: &Queue| {
             queue.couriers.iter().map(|member| member.position as usize).eq(1..=QUEUE_HEAD)
                 && queue.couriers.iter().all(|member| members.contains(&member.courier_id))
@@ -212,8 +228,8 @@ impl Hexrank {
         };
         // Decoding costs more than serving, so only a reply unlike the last one is decoded.
         let mut checked = Vec::new();
-        let ask = |_, wire: &mut Frames| wire.add(read.clone());
-        drive(&mut self.process, fan, until, ask, |_, item| {
+        let ask = |_, codec: &mut Frames| codec.add(read.clone());
+        drive(&mut self.process, concurrency, until, ask, |_, item| {
             if item.bytes() != checked {
                 expect(item, is_right)?;
                 item.bytes().clone_into(&mut checked);
@@ -223,7 +239,7 @@ impl Hexrank {
     }
 }
 
-impl Side for Hexrank {
+impl Target for Hexrank {
     fn process(&mut self) -> &mut Process {
         &mut self.process
     }
@@ -236,28 +252,39 @@ impl Side for Hexrank {
         self.tagged_every
     }
 
-    fn enrol(&mut self) -> io::Result<()> {
+    fn register_couriers(&mut self) -> io::Result<()> {
         let tagged_every = self.tagged_every;
         // Those with a lot arrive first, and join with the ping after.
-        self.ping(Fan::BULK, Until::Sent(self.city.couriers.len()), |city, number, wire| {
-            let mover = &city.couriers[number];
-            let mut ping = mover.arrival(wire.now).unwrap_or_else(|| mover.ping(wire.now));
-            ping.tags = tagged_every.filter(|every| is_tagged(mover, *every)).map(|_| vec![tag()]);
-            wire.add(ping);
-        })?;
+        self.ping(
+            Concurrency::BULK,
+            Until::Sent(self.city.couriers.len()),
+            |city, number, codec| {
+                let courier = &city.couriers[number];
+                let mut ping =
+                    courier.arrival(codec.now).unwrap_or_else(|| courier.ping(codec.now));
+                ping.tags =
+                    tagged_every.filter(|every| is_tagged(courier, *every)).map(|_| vec![tag()]);
+                codec.add(ping);
+            },
+        )?;
         self.refresh()
     }
 
-    fn run(&mut self, work: Work, fan: Fan, time: Duration) -> io::Result<Round> {
+    fn run(
+        &mut self,
+        operation: Operation,
+        concurrency: Concurrency,
+        time: Duration,
+    ) -> io::Result<Round> {
         self.refresh()?;
         let until = Until::Elapsed(time);
-        match work {
-            Work::Ping { .. } => self.ping(fan, until, |city, number, wire| {
-                wire.add(city.step(number % city.couriers.len()).ping(wire.now));
+        match operation {
+            Operation::Ping { .. } => self.ping(concurrency, until, |city, number, codec| {
+                codec.add(city.step(number % city.couriers.len()).ping(codec.now));
             }),
-            Work::Nearby { .. } => self.run_searches(fan, until),
-            Work::CompareAndSet => self.run_swaps(fan, until),
-            Work::QueueRead => self.run_queue_reads(fan, until),
+            Operation::Nearby { .. } => self.run_searches(concurrency, until),
+            Operation::CompareAndSet => self.run_compare_and_sets(concurrency, until),
+            Operation::QueueRead => self.run_queue_reads(concurrency, until),
         }
     }
 

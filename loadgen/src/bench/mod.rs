@@ -11,7 +11,7 @@ mod hexrank;
 mod peer;
 mod process;
 mod resp;
-mod side;
+mod target;
 
 use std::io;
 use std::path::PathBuf;
@@ -62,8 +62,8 @@ impl Bench {
     }
 }
 
-fn ensure(holds: bool, complaint: impl FnOnce() -> String) -> io::Result<()> {
-    if holds { Ok(()) } else { Err(io::Error::other(complaint())) }
+fn ensure(holds: bool, message: impl FnOnce() -> String) -> io::Result<()> {
+    if holds { Ok(()) } else { Err(io::Error::other(message())) }
 }
 
 /// The median, and the range as a percentage of it.

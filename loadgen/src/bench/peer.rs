@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use hexrank_client::{Position, Timestamp};
 
-use super::driver::{Fan, Round, Until, drive};
+use super::driver::{Concurrency, Round, Until, drive};
 use super::ensure;
 use super::process::{Cores, Process};
 use super::resp::{Answer, Resp};
-use super::side::{NEAREST, QUEUE_HEAD, RADIUS_M, Side, Work, check_pings};
+use super::target::{NEAREST, Operation, QUEUE_HEAD, RADIUS_M, Target, check_pings};
 use crate::city::City;
 
 const GUARDED_PING: &str = "
@@ -27,13 +27,13 @@ const COMPARE_AND_SET: &str = "
     return 1";
 
 const RECORD_LIFE_S: u32 = 3600;
-const POLL_EVERY: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 pub struct Peer {
     process: Process,
     city: City,
     /// How many compare-and-sets have been made. They go round the fleet.
-    swaps: usize,
+    compare_and_sets: usize,
 }
 
 /// As many decimals as hexrank keeps.
@@ -46,10 +46,10 @@ impl Display for Degrees {
     }
 }
 
-fn search(wire: &mut Resp, from: Position, radius_m: f64) {
+fn search(codec: &mut Resp, from: Position, radius_m: f64) {
     let (lng, lat) = (Degrees(from.lng), Degrees(from.lat));
     let around: [&dyn Display; _] = [&"FROMLONLAT", &lng, &lat, &"BYRADIUS", &radius_m, &"m"];
-    wire.command(
+    codec.command(
         &[&[&"GEOSEARCH" as _, &"at" as _], &around[..], &[&"ASC", &"COUNT", &NEAREST]].concat(),
     );
 }
@@ -70,7 +70,7 @@ impl Peer {
             command.args(["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"]);
             command
         })?;
-        let mut peer = Self { process, city, swaps: 0 };
+        let mut peer = Self { process, city, compare_and_sets: 0 };
         peer.call(&[&"PING"])?;
         Ok(peer)
     }
@@ -86,7 +86,7 @@ impl Peer {
     }
 
     fn call(&mut self, words: &[&dyn Display]) -> io::Result<Vec<String>> {
-        self.call_with(|wire| wire.command(words))
+        self.call_with(|codec| codec.command(words))
     }
 
     /// Asks again for as long as the peer is loading.
@@ -99,10 +99,16 @@ impl Peer {
                     answer.expect(true).map(|()| words = Some(answer.words().map(text).collect()))
                 }
             };
-            drive(&mut self.process, Fan::BULK, Until::Sent(1), |_, wire| ask(wire), check)?;
+            drive(
+                &mut self.process,
+                Concurrency::BULK,
+                Until::Sent(1),
+                |_, codec| ask(codec),
+                check,
+            )?;
             match words {
                 Some(words) => return Ok(words),
-                None => sleep(POLL_EVERY),
+                None => sleep(POLL_INTERVAL),
             }
         }
     }
@@ -111,45 +117,54 @@ impl Peer {
         Ok(self.call(&[&"SCRIPT", &"LOAD", &script])?.concat())
     }
 
-    fn run_pings(&mut self, fan: Fan, until: Until, is_guarded: bool) -> io::Result<Round> {
+    fn run_pings(
+        &mut self,
+        concurrency: Concurrency,
+        until: Until,
+        is_guarded: bool,
+    ) -> io::Result<Round> {
         let (script, mut applied) = (self.load_script(GUARDED_PING)?, 0);
-        let ask = |number: usize, wire: &mut Resp| {
-            let mover = self.city.step(number % self.city.couriers.len());
-            let (id, at) = (&mover.id, mover.spot.position());
+        let ask = |number: usize, codec: &mut Resp| {
+            let courier = self.city.step(number % self.city.couriers.len());
+            let (id, at) = (&courier.id, courier.point.position());
             let (lng, lat) = (Degrees(at.lng), Degrees(at.lat));
             if is_guarded {
                 let now = Timestamp::now().unix_ms();
-                wire.command(&[&"EVALSHA", &script, &2, &"heard", &"at", id, &now, &lng, &lat]);
+                codec.command(&[&"EVALSHA", &script, &2, &"heard", &"at", id, &now, &lng, &lat]);
             } else {
-                wire.command(&[&"GEOADD", &"at", &lng, &lat, id]);
+                codec.command(&[&"GEOADD", &"at", &lng, &lat, id]);
             }
         };
         // GEOADD counts the members that are new, and the script those that it has moved.
         let took_effect = if is_guarded { b":1\r\n" } else { b":0\r\n" };
-        let round = drive(&mut self.process, fan, until, ask, |_, answer| {
+        let round = drive(&mut self.process, concurrency, until, ask, |_, answer| {
             applied += usize::from(answer.0 == took_effect);
             answer.expect(true)
         })?;
         check_pings(round, applied)
     }
 
-    fn run_swaps(&mut self, fan: Fan, until: Until) -> io::Result<Round> {
+    fn run_compare_and_sets(
+        &mut self,
+        concurrency: Concurrency,
+        until: Until,
+    ) -> io::Result<Round> {
         let (script, couriers) = (self.load_script(COMPARE_AND_SET)?, &self.city.couriers);
-        let ask = |number: usize, wire: &mut Resp| {
-            let number = self.swaps + number;
+        let ask = |number: usize, codec: &mut Resp| {
+            let number = self.compare_and_sets + number;
             let (id, version) =
                 (&couriers[number % couriers.len()].id, 1 + number / couriers.len());
             let status = ["available", "on_trip"][version % 2];
-            wire.command(&[&"EVALSHA", &script, &1, id, &version, &status, &(version + 1)]);
+            codec.command(&[&"EVALSHA", &script, &1, id, &version, &status, &(version + 1)]);
         };
         let check = |_, answer: Answer<'_>| answer.expect(answer.0 == b":1\r\n");
-        let round = drive(&mut self.process, fan, until, ask, check)?;
-        self.swaps += round.operations;
+        let round = drive(&mut self.process, concurrency, until, ask, check)?;
+        self.compare_and_sets += round.operations;
         Ok(round)
     }
 }
 
-impl Side for Peer {
+impl Target for Peer {
     fn process(&mut self) -> &mut Process {
         &mut self.process
     }
@@ -158,22 +173,22 @@ impl Side for Peer {
         &mut self.city
     }
 
-    fn enrol(&mut self) -> io::Result<()> {
+    fn register_couriers(&mut self) -> io::Result<()> {
         let (City { couriers, layout, .. }, now) = (&self.city, Timestamp::now().unix_ms());
-        let ask = |number: usize, wire: &mut Resp| {
-            let Some(mover) = couriers.get(number / 3) else {
+        let ask = |number: usize, codec: &mut Resp| {
+            let Some(courier) = couriers.get(number / 3) else {
                 let place = number - 3 * couriers.len();
-                return wire.command(&[
+                return codec.command(&[
                     &"ZADD",
                     &"queue",
                     &(now + place as i64),
                     &couriers[place].id,
                 ]);
             };
-            let (id, at) = (&mover.id, mover.spot.position());
+            let (id, at) = (&courier.id, courier.point.position());
             match number % 3 {
-                0 => wire.command(&[&"GEOADD", &"at", &Degrees(at.lng), &Degrees(at.lat), id]),
-                1 => wire.command(&[
+                0 => codec.command(&[&"GEOADD", &"at", &Degrees(at.lng), &Degrees(at.lat), id]),
+                1 => codec.command(&[
                     &"HSET",
                     id,
                     &"status",
@@ -183,27 +198,39 @@ impl Side for Peer {
                     &"ts",
                     &now,
                 ]),
-                _ => wire.command(&[&"EXPIRE", id, &RECORD_LIFE_S]),
+                _ => codec.command(&[&"EXPIRE", id, &RECORD_LIFE_S]),
             }
         };
         let until = Until::Sent(3 * couriers.len() + layout.first_queue);
         let check = |_, answer: Answer<'_>| answer.expect(answer.0 != b":0\r\n");
-        drive(&mut self.process, Fan { connections: 3, in_flight: 3 * 512 }, until, ask, check)
-            .map(drop)
+        drive(
+            &mut self.process,
+            Concurrency { connections: 3, in_flight: 3 * 512 },
+            until,
+            ask,
+            check,
+        )
+        .map(drop)
     }
 
-    fn run(&mut self, work: Work, fan: Fan, time: Duration) -> io::Result<Round> {
-        let sync = if matches!(work, Work::CompareAndSet) { "always" } else { "everysec" };
+    fn run(
+        &mut self,
+        operation: Operation,
+        concurrency: Concurrency,
+        time: Duration,
+    ) -> io::Result<Round> {
+        let sync =
+            if matches!(operation, Operation::CompareAndSet) { "always" } else { "everysec" };
         self.call(&[&"CONFIG", &"SET", &"appendfsync", &sync])?;
         let until = Until::Elapsed(time);
-        match work {
-            Work::Ping { is_guarded } => self.run_pings(fan, until, is_guarded),
-            Work::CompareAndSet => self.run_swaps(fan, until),
-            Work::Nearby { radius_m } => {
+        match operation {
+            Operation::Ping { is_guarded } => self.run_pings(concurrency, until, is_guarded),
+            Operation::CompareAndSet => self.run_compare_and_sets(concurrency, until),
+            Operation::Nearby { radius_m } => {
                 let ask =
-                    |_, wire: &mut Resp| search(wire, self.city.anywhere().position(), radius_m);
+                    |_, codec: &mut Resp| search(codec, self.city.anywhere().position(), radius_m);
                 let mut short = 0;
-                let round = drive(&mut self.process, fan, until, ask, |_, answer| {
+                let round = drive(&mut self.process, concurrency, until, ask, |_, answer| {
                     let count = answer.words().count();
                     short += usize::from(count < NEAREST);
                     answer.expect(answer.0[0] == b'*' && count <= NEAREST)
@@ -213,13 +240,13 @@ impl Side for Peer {
                 ensure(short <= allowed, || format!("{short} of the peer's searches were short"))?;
                 Ok(round)
             }
-            Work::QueueRead => {
+            Operation::QueueRead => {
                 let last = QUEUE_HEAD - 1;
-                let ask = |_, wire: &mut Resp| {
-                    wire.command(&[&"ZRANGE", &"queue", &0, &last, &"WITHSCORES"])
+                let ask = |_, codec: &mut Resp| {
+                    codec.command(&[&"ZRANGE", &"queue", &0, &last, &"WITHSCORES"])
                 };
                 let mut checked = Vec::new();
-                drive(&mut self.process, fan, until, ask, |_, answer| {
+                drive(&mut self.process, concurrency, until, ask, |_, answer| {
                     if answer.0 != checked {
                         let times = answer.words().skip(1).step_by(2);
                         answer.expect(
@@ -234,7 +261,7 @@ impl Side for Peer {
     }
 
     fn nearest(&mut self, from: Position) -> io::Result<Vec<String>> {
-        self.call_with(|wire| search(wire, from, RADIUS_M))
+        self.call_with(|codec| search(codec, from, RADIUS_M))
     }
 
     fn prepare_to_stop(&mut self) -> io::Result<()> {
@@ -246,7 +273,7 @@ impl Side for Peer {
             {
                 return Ok(());
             }
-            sleep(10 * POLL_EVERY);
+            sleep(10 * POLL_INTERVAL);
         }
     }
 }

@@ -10,7 +10,7 @@ use tempfile::TempDir;
 
 use super::ensure;
 
-const START_PATIENCE: Duration = Duration::from_secs(30);
+const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub struct Cores {
@@ -69,8 +69,8 @@ impl Process {
         let began = Instant::now();
         loop {
             match TcpStream::connect(self.address) {
-                Err(_) if began.elapsed() < START_PATIENCE => {
-                    ensure(self.child.try_wait()?.is_none(), || self.obituary())?;
+                Err(_) if began.elapsed() < START_TIMEOUT => {
+                    ensure(self.child.try_wait()?.is_none(), || self.exit_message())?;
                     thread::sleep(Duration::from_millis(1));
                 }
                 connected => return connected,
@@ -81,18 +81,18 @@ impl Process {
     /// Stops the server cleanly and starts it again. Returns the moment of the start.
     pub fn restart(&mut self) -> io::Result<Instant> {
         self.signal(Signal::TERM)?;
-        ensure(self.child.wait()?.success(), || self.obituary())?;
+        ensure(self.child.wait()?.success(), || self.exit_message())?;
         let began = Instant::now();
         self.child = spawn(&mut self.command, self.cores)?;
         Ok(began)
     }
 
     /// The servers share a core. Holding the idle one makes each pay for its own background work.
-    pub fn hold(&self) -> io::Result<()> {
+    pub fn suspend(&self) -> io::Result<()> {
         self.signal(Signal::STOP)
     }
 
-    pub fn release(&self) -> io::Result<()> {
+    pub fn resume(&self) -> io::Result<()> {
         self.signal(Signal::CONT)
     }
 
@@ -107,11 +107,11 @@ impl Process {
 
     /// In bytes, once background work has died down.
     pub fn resident_memory(&self) -> io::Result<f64> {
-        const SPELL: Duration = Duration::from_millis(600);
+        const SAMPLE_INTERVAL: Duration = Duration::from_millis(600);
         for _ in 0..5 {
             let before = self.cpu_time()?;
-            thread::sleep(SPELL);
-            if self.cpu_time()? - before < SPELL / 4 {
+            thread::sleep(SAMPLE_INTERVAL);
+            if self.cpu_time()? - before < SAMPLE_INTERVAL / 4 {
                 break;
             }
         }
@@ -128,7 +128,7 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    fn obituary(&self) -> String {
+    fn exit_message(&self) -> String {
         let output = fs::read_to_string(self.folder.path().join("output")).unwrap_or_default();
         let last_line = output.lines().next_back().unwrap_or_default();
         format!("{} has ended, saying {last_line:?}", self.command.get_program().display())

@@ -4,7 +4,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::driver::Wire;
+use super::driver::Codec;
 
 #[derive(Default)]
 pub struct Resp {
@@ -59,7 +59,7 @@ fn token<'a>(input: &mut &'a [u8]) -> Option<Result<&'a [u8], usize>> {
     })
 }
 
-impl Wire for Resp {
+impl Codec for Resp {
     type Reply<'a> = Answer<'a>;
 
     fn begin_batch(&mut self, first: usize) {
@@ -88,11 +88,11 @@ mod tests {
 
     #[test]
     fn a_reply_is_taken_only_when_it_is_whole() {
-        let (mut wire, reply) = (Resp::default(), b"*3\r\n$3\r\na\r\n\r\n*1\r\n:12\r\n$-1\r\n");
+        let (mut codec, reply) = (Resp::default(), b"*3\r\n$3\r\na\r\n\r\n*1\r\n:12\r\n$-1\r\n");
         for len in 0..reply.len() {
-            assert!(wire.receive(&mut &reply[..len]).unwrap().is_none());
+            assert!(codec.receive(&mut &reply[..len]).unwrap().is_none());
         }
-        let (_, answer) = wire.receive(&mut &reply[..]).unwrap().unwrap();
+        let (_, answer) = codec.receive(&mut &reply[..]).unwrap().unwrap();
         assert_eq!(answer.words().collect::<Vec<_>>(), [&b"a\r\n"[..], b"12", b"-1"]);
         assert!(answer.expect(true).is_ok() && Answer(b"-ERR no\r\n").expect(true).is_err());
     }

@@ -9,39 +9,39 @@ use hexrank_client::{
 use rand::{RngExt, SeedableRng};
 
 use crate::id;
-use crate::map::{Random, Spot};
+use crate::map::{Point, Random};
 
-const LOT: Spot = Spot::new(0.0, 0.0);
+const LOT: Point = Point::new(0.0, 0.0);
 /// Out of the reach of the city's dispatcher, whose offers cabs would not answer.
-const TOWN: Spot = Spot::new(-1200.0, -1400.0);
-const TOWN_M: f64 = 2000.0;
+const DOWNTOWN: Point = Point::new(-1200.0, -1400.0);
+const DOWNTOWN_RADIUS_M: f64 = 2000.0;
 const CABS: usize = 40;
 const STEP_M: f64 = 150.0;
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_BETWEEN_PASSENGERS: u64 = 4;
 const STEPS_TO_ANSWER: u64 = 3;
 /// Longer than the lot's heartbeat, so that the cab loses its place and then has it restored.
-const DEAD_SPOT_STEPS: u32 = 9;
+const SIGNAL_LOSS_STEPS: u32 = 9;
 
 /// A simulated airport with its cabs.
 pub struct Airport {
     client: Client,
     random: Random,
     cabs: Vec<Cab>,
-    called: Option<Reservation>,
+    reservation: Option<Reservation>,
     rides: u64,
 }
 
 struct Cab {
     id: Id,
-    spot: Spot,
-    goal: Spot,
-    errand: Errand,
+    point: Point,
+    goal: Point,
+    activity: Activity,
     silent_steps: u32,
 }
 
 #[derive(PartialEq)]
-enum Errand {
+enum Activity {
     Cruising,
     Queueing,
     Carrying(Id),
@@ -68,28 +68,28 @@ impl Airport {
 
         let mut random = Random::seed_from_u64(seed);
         let cab = |number: usize| {
-            let (errand, spot, goal) = match number {
+            let (activity, point, goal) = match number {
                 ..8 => (
-                    Errand::Queueing,
+                    Activity::Queueing,
                     LOT.scattered(70.0 * number as f64, &mut random),
                     LOT.scattered(60.0, &mut random),
                 ),
                 _ => (
-                    Errand::Cruising,
-                    TOWN.scattered(TOWN_M, &mut random),
-                    TOWN.scattered(TOWN_M, &mut random),
+                    Activity::Cruising,
+                    DOWNTOWN.scattered(DOWNTOWN_RADIUS_M, &mut random),
+                    DOWNTOWN.scattered(DOWNTOWN_RADIUS_M, &mut random),
                 ),
             };
             Cab {
                 id: id(format_args!("cab_{:02}", number + 1)),
-                spot,
+                point,
                 goal,
-                errand,
+                activity,
                 silent_steps: 0,
             }
         };
         let cabs = (0..CABS).map(cab).collect();
-        Ok(Self { client, random, cabs, called: None, rides: 0 })
+        Ok(Self { client, random, cabs, reservation: None, rides: 0 })
     }
 
     /// Runs until the future is dropped or the server fails.
@@ -102,8 +102,8 @@ impl Airport {
             self.drive().await?;
             match step % STEPS_BETWEEN_PASSENGERS {
                 0 => {
-                    self.call_the_head().await.or_else(tolerate_refusal)?;
-                    self.mind_the_rank(step);
+                    self.reserve_next().await.or_else(tolerate_refusal)?;
+                    self.vary_the_queue(step);
                 }
                 STEPS_TO_ANSWER => self.answer().await.or_else(tolerate_refusal)?,
                 _ => {}
@@ -114,16 +114,17 @@ impl Airport {
     async fn drive(&mut self) -> Result<(), Error> {
         let mut pings = Vec::new();
         for cab in &mut self.cabs {
-            cab.spot = cab.spot.toward(cab.goal, STEP_M);
-            if cab.spot == cab.goal && cab.errand != Errand::Queueing {
-                if let Errand::Carrying(ride) = std::mem::replace(&mut cab.errand, Errand::Cruising)
+            cab.point = cab.point.toward(cab.goal, STEP_M);
+            if cab.point == cab.goal && cab.activity != Activity::Queueing {
+                if let Activity::Carrying(ride) =
+                    std::mem::replace(&mut cab.activity, Activity::Cruising)
                 {
                     self.client.complete(ride).await.map(drop).or_else(tolerate_refusal)?;
                 }
-                cab.goal = TOWN.scattered(TOWN_M, &mut self.random);
+                cab.goal = DOWNTOWN.scattered(DOWNTOWN_RADIUS_M, &mut self.random);
             }
             cab.silent_steps = cab.silent_steps.saturating_sub(1);
-            let fix = cab.spot.scattered(8.0, &mut self.random).position();
+            let fix = cab.point.scattered(8.0, &mut self.random).position();
             pings.extend(
                 (cab.silent_steps == 0)
                     .then(|| Ping::new(&cab.id, Timestamp::now()).at(fix.lat, fix.lng)),
@@ -136,15 +137,15 @@ impl Airport {
         id(format_args!("ride_{}", self.rides + 1))
     }
 
-    async fn call_the_head(&mut self) -> Result<(), Error> {
+    async fn reserve_next(&mut self) -> Result<(), Error> {
         let reserve = ReserveNext::builder().area_id(area_id()).jobs([self.next_ride()]);
-        self.called = Some(self.client.call(reserve.build()).await?);
+        self.reservation = Some(self.client.call(reserve.build()).await?);
         Ok(())
     }
 
     /// A ride that is declined is offered to the next in line.
     async fn answer(&mut self) -> Result<(), Error> {
-        let Some(Reservation { courier_id, offer_id, .. }) = self.called.take() else {
+        let Some(Reservation { courier_id, offer_id, .. }) = self.reservation.take() else {
             return Ok(());
         };
         let ride = self.next_ride();
@@ -153,25 +154,28 @@ impl Airport {
             return self.client.decline(offer_id).await.map(drop);
         };
         self.client.accept(offer_id).await?;
-        (cab.errand, cab.goal) = (Errand::Carrying(ride), TOWN.scattered(TOWN_M, &mut self.random));
+        (cab.activity, cab.goal) =
+            (Activity::Carrying(ride), DOWNTOWN.scattered(DOWNTOWN_RADIUS_M, &mut self.random));
         self.rides += 1;
         Ok(())
     }
 
     /// Keeps cabs coming, and now and then takes a waiting cab's signal away.
-    fn mind_the_rank(&mut self, step: u64) {
-        let is_waiting = |cab: &&mut Cab| cab.errand == Errand::Queueing && cab.spot == cab.goal;
+    fn vary_the_queue(&mut self, step: u64) {
+        let is_waiting =
+            |cab: &&mut Cab| cab.activity == Activity::Queueing && cab.point == cab.goal;
         if step % (8 * STEPS_BETWEEN_PASSENGERS) == 2 * STEPS_BETWEEN_PASSENGERS
             && let Some(cab) = self.cabs.iter_mut().rfind(is_waiting)
         {
-            cab.silent_steps = DEAD_SPOT_STEPS;
+            cab.silent_steps = SIGNAL_LOSS_STEPS;
         }
-        let is_short = self.cabs.iter().filter(|cab| cab.errand == Errand::Queueing).count() < 12;
+        let is_short =
+            self.cabs.iter().filter(|cab| cab.activity == Activity::Queueing).count() < 12;
         let first = self.random.random_range(0..CABS);
         if let Some(cab) =
-            self.cabs[first..].iter_mut().find(|cab| is_short && cab.errand == Errand::Cruising)
+            self.cabs[first..].iter_mut().find(|cab| is_short && cab.activity == Activity::Cruising)
         {
-            (cab.errand, cab.goal) = (Errand::Queueing, LOT.scattered(60.0, &mut self.random));
+            (cab.activity, cab.goal) = (Activity::Queueing, LOT.scattered(60.0, &mut self.random));
         }
     }
 }

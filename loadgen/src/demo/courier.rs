@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{list, order_path};
-use crate::map::{Random, Spot};
+use crate::map::{Point, Random};
 use crate::orders::api::{Api, Token};
 
 const STEP: Duration = Duration::from_secs(1);
@@ -22,16 +22,16 @@ pub struct Courier {
     api: Arc<Api>,
     token: Token,
     random: Random,
-    home: Spot,
-    spot: Spot,
+    home: Point,
+    point: Point,
     /// Where to drift to.
-    haunt: Spot,
+    idle_destination: Point,
     stops: VecDeque<Stop>,
 }
 
 struct Stop {
     order_path: String,
-    spot: Spot,
+    point: Point,
     is_pickup: bool,
 }
 
@@ -39,15 +39,15 @@ impl Stop {
     fn new(order: &Value, is_pickup: bool) -> Self {
         let place = &order[if is_pickup { "pickup" } else { "dropoff" }];
         let [lat, lng] = ["lat", "lng"].map(|name| place[name].as_f64().unwrap_or_default());
-        Self { order_path: order_path(order), spot: Spot::of(lat, lng), is_pickup }
+        Self { order_path: order_path(order), point: Point::of(lat, lng), is_pickup }
     }
 }
 
 impl Courier {
-    pub fn new(api: Arc<Api>, number: usize, home: Spot, mut random: Random) -> Self {
+    pub fn new(api: Arc<Api>, number: usize, home: Point, mut random: Random) -> Self {
         let token = api.token("courier", &format!("rider_{number:03}"));
-        let spot = home.around(DISTRICT_M, &mut random);
-        Self { api, token, random, home, spot, haunt: spot, stops: VecDeque::new() }
+        let point = home.around(DISTRICT_M, &mut random);
+        Self { api, token, random, home, point, idle_destination: point, stops: VecDeque::new() }
     }
 
     pub async fn work(mut self) {
@@ -59,26 +59,26 @@ impl Courier {
         steps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             steps.tick().await;
-            let _ = (self.ride().await, self.call_at_stop().await, self.answer_offer().await);
+            let _ = (self.ride().await, self.serve_stop().await, self.answer_offer().await);
         }
     }
 
     async fn ride(&mut self) -> Result<Value> {
-        if self.spot == self.haunt {
-            self.haunt = self.home.around(DISTRICT_M, &mut self.random);
+        if self.point == self.idle_destination {
+            self.idle_destination = self.home.around(DISTRICT_M, &mut self.random);
         }
-        self.spot = match self.stops.front() {
-            Some(stop) => self.spot.toward(stop.spot, BUSY_STEP_M),
-            None => self.spot.toward(self.haunt, IDLE_STEP_M),
+        self.point = match self.stops.front() {
+            Some(stop) => self.point.toward(stop.point, BUSY_STEP_M),
+            None => self.point.toward(self.idle_destination, IDLE_STEP_M),
         };
-        let here = self.spot.position();
+        let here = self.point.position();
         self.api
             .post(&self.token, "/v1/courier/ping", json!({ "lat": here.lat, "lng": here.lng }))
             .await
     }
 
-    async fn call_at_stop(&mut self) -> Result<()> {
-        let Some(stop) = self.stops.front().filter(|stop| stop.spot == self.spot) else {
+    async fn serve_stop(&mut self) -> Result<()> {
+        let Some(stop) = self.stops.front().filter(|stop| stop.point == self.point) else {
             return Ok(());
         };
         let path = &stop.order_path;

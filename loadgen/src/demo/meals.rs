@@ -12,14 +12,14 @@ use tokio::time::sleep;
 use super::order_path;
 use crate::map::Random;
 use crate::orders::api::{Api, Events, Token};
-use crate::orders::town::Restaurant;
+use crate::orders::catalog::Restaurant;
 
 /// Counted in orders, so that a slow machine has its peak too.
-const DAY: u64 = 290;
+const ORDERS_PER_DAY: u64 = 290;
 const DINNER: Range<u64> = 17..167;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(900);
 const BETWEEN_DINNERS: Duration = Duration::from_millis(200);
-const FARTHEST_DOOR_M: f64 = 2200.0;
+const MAX_DROPOFF_DISTANCE_M: f64 = 2200.0;
 const CUSTOMERS: u32 = 500;
 
 /// The first `central` restaurants are the centre's.
@@ -30,13 +30,13 @@ pub async fn order(
     mut random: Random,
 ) {
     let mut placing = JoinSet::new();
-    for number in (0..DAY).cycle() {
+    for number in (0..ORDERS_PER_DAY).cycle() {
         while placing.try_join_next().is_some() {}
         let is_dinner = DINNER.contains(&number);
         let among = if is_dinner && random.random_bool(0.85) { central } else { restaurants.len() };
         let restaurant = &restaurants[random.random_range(0..among)];
-        let door = restaurant.spot.scattered(FARTHEST_DOOR_M, &mut random);
-        let mut basket = restaurant.basket(door, &mut random);
+        let dropoff = restaurant.point.scattered(MAX_DROPOFF_DISTANCE_M, &mut random);
+        let mut basket = restaurant.basket(dropoff, &mut random);
         if random.random_bool(0.02) {
             basket["payment_method"] = "pm_card_declined".into();
         }
@@ -48,14 +48,14 @@ pub async fn order(
 }
 
 pub async fn cook(api: Arc<Api>, token: Token, mut orders: Events, mut random: Random) {
-    let mut stoves = JoinSet::new();
+    let mut cooking_tasks = JoinSet::new();
     while let Ok(Some(order)) = orders.next().await {
-        while stoves.try_join_next().is_some() {}
+        while cooking_tasks.try_join_next().is_some() {}
         if order["state"] == "awaiting_restaurant" {
             let (api, token, path) = (api.clone(), token.clone(), order_path(&order));
             let [answer, cooking] =
                 [500..2500, 6000..16_000].map(|ms| Duration::from_millis(random.random_range(ms)));
-            stoves.spawn(async move {
+            cooking_tasks.spawn(async move {
                 sleep(answer).await;
                 api.post(&token, &format!("{path}/accept"), json!({})).await?;
                 sleep(cooking).await;

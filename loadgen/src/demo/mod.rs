@@ -17,29 +17,29 @@ use tokio::task::JoinSet;
 
 pub use airport::Airport;
 
-use crate::map::{Random, Spot};
+use crate::map::{Point, Random};
 use crate::orders::api::{Api, Token};
-use crate::orders::town::Restaurant;
+use crate::orders::catalog::Restaurant;
 use courier::Courier;
 
 /// The middle of each cell of `orders.toml`, with its restaurants and its couriers. The centre is first.
-const DISTRICTS: [(Spot, usize, usize); 7] = [
-    (Spot::new(-4474.0, 6139.0), 12, 40),
-    (Spot::new(-2263.0, 5105.0), 3, 20),
-    (Spot::new(-2378.0, 7588.0), 3, 20),
-    (Spot::new(-4590.0, 8621.0), 3, 20),
-    (Spot::new(-6685.0, 7172.0), 3, 20),
-    (Spot::new(-6569.0, 4690.0), 3, 20),
-    (Spot::new(-4358.0, 3656.0), 3, 20),
+const DISTRICTS: [(Point, usize, usize); 7] = [
+    (Point::new(-4474.0, 6139.0), 12, 40),
+    (Point::new(-2263.0, 5105.0), 3, 20),
+    (Point::new(-2378.0, 7588.0), 3, 20),
+    (Point::new(-4590.0, 8621.0), 3, 20),
+    (Point::new(-6685.0, 7172.0), 3, 20),
+    (Point::new(-6569.0, 4690.0), 3, 20),
+    (Point::new(-4358.0, 3656.0), 3, 20),
 ];
 /// Restaurants stand close enough for their orders to be bundled.
-const HIGH_STREET_M: f64 = 450.0;
+const RESTAURANT_SPREAD_M: f64 = 450.0;
 
 /// Restaurants, customers and couriers who use an order API over HTTP, until this is dropped.
 pub struct City {
     api: Arc<Api>,
     operator: Token,
-    _people: JoinSet<()>,
+    _users: JoinSet<()>,
 }
 
 impl City {
@@ -50,27 +50,27 @@ impl City {
     pub async fn open(address: &str, jwt_secret: &str, seed: u64) -> Result<Self> {
         let api = Arc::new(Api::new(address, jwt_secret)?);
         let (operator, mut random) = (api.token("operator", "demo"), Random::seed_from_u64(seed));
-        let (mut people, mut restaurants, mut courier_numbers) = (JoinSet::new(), Vec::new(), 1..);
-        for (middle, kitchens, couriers) in DISTRICTS {
+        let (mut users, mut restaurants, mut courier_numbers) = (JoinSet::new(), Vec::new(), 1..);
+        for (middle, restaurant_count, couriers) in DISTRICTS {
             for number in courier_numbers.by_ref().take(couriers) {
-                people.spawn(Courier::new(api.clone(), number, middle, random.fork()).work());
+                users.spawn(Courier::new(api.clone(), number, middle, random.fork()).work());
             }
-            for _ in 0..kitchens {
-                let (number, spot) =
-                    (restaurants.len() + 1, middle.scattered(HIGH_STREET_M, &mut random));
-                restaurants.push(Restaurant::new("restaurant", number, spot, &mut random));
+            for _ in 0..restaurant_count {
+                let (number, point) =
+                    (restaurants.len() + 1, middle.scattered(RESTAURANT_SPREAD_M, &mut random));
+                restaurants.push(Restaurant::new("restaurant", number, point, &mut random));
             }
         }
         for Restaurant { id, record, .. } in &restaurants {
             api.put(&operator, &format!("/v1/restaurants/{id}"), record.clone()).await?;
             let token = api.token("restaurant", id);
             let orders = api.listen(&token, "/v1/orders/stream").await?;
-            people.spawn(meals::cook(api.clone(), token, orders, random.fork()));
+            users.spawn(meals::cook(api.clone(), token, orders, random.fork()));
         }
-        people.spawn(meals::order(api.clone(), restaurants, DISTRICTS[0].1, random.fork()));
+        users.spawn(meals::order(api.clone(), restaurants, DISTRICTS[0].1, random.fork()));
         parcels::prepare(&api, &operator).await?;
-        people.spawn(parcels::ship(api.clone(), random.fork()));
-        Ok(Self { api, operator, _people: people })
+        users.spawn(parcels::ship(api.clone(), random.fork()));
+        Ok(Self { api, operator, _users: users })
     }
 
     /// The names of the zones that are in batch mode.

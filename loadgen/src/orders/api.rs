@@ -21,15 +21,15 @@ pub const TAKEN: ErrorKind = ErrorKind::ResourceBusy;
 /// Calls past this many wait for a connection, and their wait counts as latency.
 const CONNECTIONS: usize = 128;
 /// Under the tier's own, so that no call meets a connection as it is being closed.
-const IDLE: Duration = Duration::from_secs(20);
-const PATIENCE: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const TOKEN_LIFE_S: i64 = 7 * 86_400;
 
 pub struct Api {
     address: String,
     key: hmac::Key,
     client: Client<HttpConnector, Full<Bytes>>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 /// The value of an `Authorization` header.
@@ -43,7 +43,7 @@ pub struct Events {
 }
 
 /// hyper's own message leaves out the cause.
-fn failed(error: impl std::error::Error) -> Error {
+fn root_cause(error: impl std::error::Error) -> Error {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     Error::other(causes.last().map_or(error.to_string(), ToString::to_string))
 }
@@ -58,8 +58,10 @@ impl Api {
         Ok(Self {
             address: address.to_owned(),
             key: hmac::Key::new(hmac::HMAC_SHA256, jwt_secret.as_bytes()),
-            client: Client::builder(TokioExecutor::new()).pool_idle_timeout(IDLE).build(connector),
-            turns: Semaphore::new(CONNECTIONS),
+            client: Client::builder(TokioExecutor::new())
+                .pool_idle_timeout(IDLE_TIMEOUT)
+                .build(connector),
+            permits: Semaphore::new(CONNECTIONS),
         })
     }
 
@@ -91,7 +93,7 @@ impl Api {
     }
 
     pub async fn listen(&self, token: &Token, path: &str) -> Result<Events> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let body = self.send(token, Method::GET, path, Bytes::new()).await?;
         Ok(Events { body, unread: Vec::new() })
     }
@@ -103,8 +105,8 @@ impl Api {
         path: &str,
         body: Bytes,
     ) -> Result<Bytes> {
-        let _turn = self.turns.acquire().await;
-        whole(self.send(token, method, path, body).await?).await
+        let _permit = self.permits.acquire().await;
+        read_body(self.send(token, method, path, body).await?).await
     }
 
     /// Any answer but a success is an error.
@@ -121,18 +123,18 @@ impl Api {
         }
         let request = request.method(method).header(AUTHORIZATION, &token.0).body(Full::new(body));
         let response =
-            tokio::time::timeout(PATIENCE, self.client.request(request.map_err(failed)?));
+            tokio::time::timeout(TIMEOUT, self.client.request(request.map_err(root_cause)?));
         let response = response.await?.map_err(|error| {
             Error::other(format!(
                 "no answer from the order API at {}: {}",
                 self.address,
-                failed(error)
+                root_cause(error)
             ))
         })?;
         match response.status() {
             status if status.is_success() => Ok(response.into_body()),
             status => {
-                let problem = whole(response.into_body()).await?;
+                let problem = read_body(response.into_body()).await?;
                 let problem: Value = serde_json::from_slice(&problem).unwrap_or_default();
                 let kind = match problem["code"].as_str() {
                     Some("offer_ended") => TAKEN,
@@ -148,8 +150,8 @@ impl Api {
     }
 }
 
-async fn whole(body: Incoming) -> Result<Bytes> {
-    Ok(body.collect().await.map_err(failed)?.to_bytes())
+async fn read_body(body: Incoming) -> Result<Bytes> {
+    Ok(body.collect().await.map_err(root_cause)?.to_bytes())
 }
 
 impl Events {
@@ -162,10 +164,10 @@ impl Events {
                     return Ok(Some(serde_json::from_slice(data)?));
                 }
             }
-            let Some(frame) = tokio::time::timeout(PATIENCE, self.body.frame()).await? else {
+            let Some(frame) = tokio::time::timeout(TIMEOUT, self.body.frame()).await? else {
                 return Ok(None);
             };
-            self.unread.extend(frame.map_err(failed)?.data_ref().into_iter().flatten());
+            self.unread.extend(frame.map_err(root_cause)?.data_ref().into_iter().flatten());
         }
     }
 }

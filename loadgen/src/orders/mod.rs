@@ -1,9 +1,9 @@
 //! Load on the order API, over HTTP alone: orders through their whole life, browsing, and streams.
 
 pub(crate) mod api;
-mod people;
+pub(crate) mod catalog;
 mod sale;
-pub(crate) mod town;
+mod users;
 
 use std::io::{Error, Result};
 use std::sync::Arc;
@@ -20,17 +20,17 @@ pub use sale::{Sale, SaleReport};
 
 use crate::report::{Line, Outcome, Recorder};
 use api::{Api, TAKEN, Token};
-use people::{Courier, Placed};
-use town::Town;
+use catalog::Catalog;
+use users::{Courier, PlacedOrder};
 
 /// So many that none comes near a caller's rate limit.
 const CUSTOMERS: usize = 10_000;
 /// Past this many unfinished orders or reads, later ones wait. Their wait still counts as latency.
 const MAX_OUTSTANDING: usize = 10_000;
 /// Calls at once while preparing.
-const PREPARING: usize = 32;
+const SETUP_CONCURRENCY: usize = 32;
 /// For an allocator to hand back what it no longer uses.
-const SETTLE: Duration = Duration::from_secs(2);
+const SETTLE_TIME: Duration = Duration::from_secs(2);
 
 /// What to put on an order API. Start from the default.
 #[derive(Clone)]
@@ -76,17 +76,17 @@ pub struct OrderReport {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    KeepingOrders,
+    HoldingInTransit,
     Running,
     Ending,
 }
 
 /// What everybody shares.
-struct Stage {
+struct LoadContext {
     api: Api,
     operator: Token,
     customers: Vec<Token>,
-    town: Mutex<Town>,
+    catalog: Mutex<Catalog>,
     recorder: Mutex<Recorder>,
     phase: watch::Sender<Phase>,
 }
@@ -111,27 +111,27 @@ impl OrderLoad {
     /// Puts restaurants and couriers of its own in place, and then measures. `progress` is told what it is doing.
     pub async fn run(&self, mut progress: impl FnMut(&'static str)) -> Result<OrderReport> {
         self.check()?;
-        let (stage, mut people) = (Arc::new(Stage::new(self)?), JoinSet::new());
+        let (context, mut users) = (Arc::new(LoadContext::new(self)?), JoinSet::new());
         progress("opening restaurants");
-        self.open(&stage, &mut people).await?;
+        self.open(&context, &mut users).await?;
         progress("sending orders on their way");
-        let kept = stage.send_on_their_way(self.streams, self.couriers).await?;
-        let before = stage.streams_and_bytes().await?;
-        let followers = stage.follow(&kept).await?;
+        let kept = context.put_in_transit(self.streams, self.couriers).await?;
+        let before = context.streams_and_bytes().await?;
+        let followers = context.follow(&kept).await?;
 
         progress("measuring");
         let start = Instant::now();
-        stage.restart_recording();
+        context.restart_recording();
         tokio::join!(
-            at_rate(self.orders, self.duration, |number, due| stage.clone().order(number, due)),
-            at_rate(self.reads, self.duration, |number, due| stage.clone().browse(number, due)),
+            at_rate(self.orders, self.duration, |number, due| context.clone().order(number, due)),
+            at_rate(self.reads, self.duration, |number, due| context.clone().browse(number, due)),
             tokio::time::sleep(self.duration),
         );
-        let report = stage.restart_recording().finish(start.elapsed(), 0);
-        let after = stage.streams_and_bytes().await?;
+        let report = context.restart_recording().finish(start.elapsed(), 0);
+        let after = context.streams_and_bytes().await?;
 
         progress("delivering the last orders");
-        stage.phase.send_replace(Phase::Ending);
+        context.phase.send_replace(Phase::Ending);
         followers.join_all().await;
         let streams = Some(after.0.saturating_sub(before.0)).filter(|_| self.streams > 0);
         Ok(OrderReport {
@@ -141,7 +141,7 @@ impl OrderLoad {
             bytes_per_stream: streams
                 .and_then(|count| after.1.saturating_sub(before.1).checked_div(count)),
             resident_bytes: after.1,
-            first_error: report.first_error.or(stage.restart_recording().first_error),
+            first_error: report.first_error.or(context.restart_recording().first_error),
         })
     }
 
@@ -157,33 +157,36 @@ impl OrderLoad {
         rules.iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, rule)| Err(Error::other(*rule)))
     }
 
-    async fn open(&self, stage: &Arc<Stage>, people: &mut JoinSet<()>) -> Result<()> {
+    async fn open(&self, context: &Arc<LoadContext>, users: &mut JoinSet<()>) -> Result<()> {
         let restaurants = Vec::from_iter(
-            stage
-                .town
+            context
+                .catalog
                 .lock()
                 .restaurants
                 .iter()
                 .map(|restaurant| (restaurant.id.clone(), restaurant.record.clone())),
         );
         let put = stream::iter(&restaurants).map(async |(id, record)| {
-            stage.api.put(&stage.operator, &format!("/v1/restaurants/{id}"), record.clone()).await
+            context
+                .api
+                .put(&context.operator, &format!("/v1/restaurants/{id}"), record.clone())
+                .await
         });
-        put.buffer_unordered(PREPARING).try_collect::<()>().await?;
+        put.buffer_unordered(SETUP_CONCURRENCY).try_collect::<()>().await?;
         if self.orders == 0.0 && self.streams == 0 {
             return Ok(());
         }
         for (id, _) in restaurants {
-            let (stage, token) = (stage.clone(), stage.api.token("restaurant", &id));
-            let orders = stage.api.listen(&token, "/v1/orders/stream").await?;
-            people.spawn(async move {
-                stage.note("restaurant", people::cook(&stage, &token, orders).await)
+            let (context, token) = (context.clone(), context.api.token("restaurant", &id));
+            let orders = context.api.listen(&token, "/v1/orders/stream").await?;
+            users.spawn(async move {
+                context.record_error("restaurant", users::cook(&context, &token, orders).await)
             });
         }
         for number in 0..self.couriers {
-            people.spawn(stage.clone().staff(number));
+            users.spawn(context.clone().keep_courier_free(number));
         }
-        tokio::time::sleep(SETTLE).await;
+        tokio::time::sleep(SETTLE_TIME).await;
         Ok(())
     }
 }
@@ -208,22 +211,22 @@ where
     outstanding.join_all().await;
 }
 
-impl Stage {
+impl LoadContext {
     fn new(load: &OrderLoad) -> Result<Self> {
         let api = Api::new(&load.api, &load.jwt_secret)?;
         let customer = |number| api.token("customer", &format!("load_customer_{number}"));
         Ok(Self {
             operator: api.token("operator", "load"),
             customers: (0..CUSTOMERS).map(customer).collect(),
-            town: Mutex::new(Town::new(load.restaurants, load.seed)),
+            catalog: Mutex::new(Catalog::new(load.restaurants, load.seed)),
             recorder: Mutex::default(),
-            phase: watch::Sender::new(Phase::KeepingOrders),
+            phase: watch::Sender::new(Phase::HoldingInTransit),
             api,
         })
     }
 
-    fn is_keeping_orders(&self) -> bool {
-        *self.phase.borrow() == Phase::KeepingOrders
+    fn is_holding_in_transit(&self) -> bool {
+        *self.phase.borrow() == Phase::HoldingInTransit
     }
 
     async fn ending(&self) {
@@ -264,77 +267,77 @@ impl Stage {
         self.timed(name, Instant::now(), self.api.post(token, path, body)).await
     }
 
-    fn note(&self, who: &str, result: Result<()>) {
+    fn record_error(&self, who: &str, result: Result<()>) {
         if let Err(error) = result {
             self.recorder.lock().first_error.get_or_insert_with(|| format!("{who}: {error}"));
         }
     }
 
     /// Keeps one courier free: whoever stays on the way with an order is followed by another.
-    async fn staff(self: Arc<Self>, number: usize) {
-        let (spot, mut lingering) = (self.town.lock().somewhere(), JoinSet::new());
+    async fn keep_courier_free(self: Arc<Self>, number: usize) {
+        let (point, mut in_transit) = (self.catalog.lock().somewhere(), JoinSet::new());
         loop {
-            let name = format!("load_courier_{number}_{}", lingering.len());
-            let (stage, mut courier) =
-                (self.clone(), Courier::new(self.api.token("courier", &name), spot));
+            let name = format!("load_courier_{number}_{}", in_transit.len());
+            let (context, mut courier) =
+                (self.clone(), Courier::new(self.api.token("courier", &name), point));
             // A failed call is in the report, and the courier starts again.
-            let Ok(orders) = courier.work(&stage).await else { continue };
-            lingering.spawn(async move {
-                stage.note("courier", courier.linger(&stage).await);
-                stage.note("courier", courier.deliver(&stage, &orders).await);
+            let Ok(orders) = courier.work(&context).await else { continue };
+            in_transit.spawn(async move {
+                context.record_error("courier", courier.stay_in_transit(&context).await);
+                context.record_error("courier", courier.deliver(&context, &orders).await);
             });
         }
     }
 
-    async fn place(&self, number: usize, due: Instant) -> Result<Placed> {
-        let basket = self.town.lock().basket();
-        Placed::new(self, self.customers[number % CUSTOMERS].clone(), basket, due).await
+    async fn place(&self, number: usize, due: Instant) -> Result<PlacedOrder> {
+        let basket = self.catalog.lock().basket();
+        PlacedOrder::new(self, self.customers[number % CUSTOMERS].clone(), basket, due).await
     }
 
     async fn order(self: Arc<Self>, number: usize, due: Instant) {
         let life = async {
             let order = self.place(number, due).await?;
             order.follow_until(&self, "delivered").await?;
-            order.await_receipt(&self).await
+            order.await_capture(&self).await
         };
         let _ = self.timed("order", due, life).await;
     }
 
     async fn browse(self: Arc<Self>, number: usize, due: Instant) {
         let (name, path) = match number % 2 {
-            0 => ("search", self.town.lock().search_path()),
-            _ => ("menu", self.town.lock().menu_path()),
+            0 => ("search", self.catalog.lock().search_path()),
+            _ => ("menu", self.catalog.lock().menu_path()),
         };
         let _ =
             self.timed(name, due, self.api.read(&self.customers[number % CUSTOMERS], &path)).await;
     }
 
-    async fn send_on_their_way(&self, count: usize, couriers: usize) -> Result<Vec<Placed>> {
+    async fn put_in_transit(&self, count: usize, couriers: usize) -> Result<Vec<PlacedOrder>> {
         let orders = stream::iter(0..count).map(async |number| {
             let order = self.place(number, Instant::now()).await?;
             order.follow_until(self, "picked_up").await.map(|()| order)
         });
         let orders = orders.buffer_unordered(couriers.div_ceil(4)).try_collect().await;
         self.phase.send_replace(Phase::Running);
-        tokio::time::sleep(if count > 0 { SETTLE } else { Duration::ZERO }).await;
+        tokio::time::sleep(if count > 0 { SETTLE_TIME } else { Duration::ZERO }).await;
         orders
     }
 
     /// The latency of a position is its age.
-    async fn follow(self: &Arc<Self>, orders: &[Placed]) -> Result<JoinSet<()>> {
+    async fn follow(self: &Arc<Self>, orders: &[PlacedOrder]) -> Result<JoinSet<()>> {
         let mut followers = JoinSet::new();
         for order in orders {
-            let (stage, mut events) = (self.clone(), order.track(self).await?);
+            let (context, mut events) = (self.clone(), order.track(self).await?);
             followers.spawn(async move {
                 let read = async {
                     while let Some(event) = events.next().await? {
                         if let Some(age) = event["age_ms"].as_u64().map(Duration::from_millis) {
-                            stage.recorder.lock().record("position's age", age, Outcome::Done);
+                            context.recorder.lock().record("position's age", age, Outcome::Done);
                         }
                     }
                     Ok(())
                 };
-                stage.note("stream", read.await);
+                context.record_error("stream", read.await);
             });
         }
         Ok(followers)

@@ -16,10 +16,10 @@ use crate::report::{Line, Outcome, Recorder};
 const WAREHOUSES: [(&str, f64); 2] = [("load_east", -75.0), ("load_west", -118.0)];
 const CARRIERS: [(&str, u32); 2] = [("load_ground", 600), ("load_express", 1100)];
 /// The stock, unless it is given, as a share of the orders.
-const USUAL_STOCK: f64 = 0.8;
+const DEFAULT_STOCK_SHARE: f64 = 0.8;
 const PROMISE_MS: i64 = 5 * 86_400_000;
 /// For a decision that is not yet reserved.
-const PATIENCE: Duration = Duration::from_secs(120);
+const RESERVATION_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A sale to put on an order API that has no network of its own. Start from the default.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Sale {
             return Err(Error::other("a rate must be from 0 to 10000000"));
         }
         let orders = (self.orders * self.duration.as_secs_f64()).round();
-        let stock = self.stock.unwrap_or((orders * USUAL_STOCK) as u32);
+        let stock = self.stock.unwrap_or((orders * DEFAULT_STOCK_SHARE) as u32);
         let shop = Arc::new(Shop::open(Api::new(&self.api, &self.jwt_secret)?, stock).await?);
 
         let start = Instant::now();
@@ -147,7 +147,7 @@ impl Shop {
         let (answers, start) = (self.answers.lock().clone(), Instant::now());
         let mut sold = 0;
         for (number, mut status) in answers {
-            while status == "unreserved" && start.elapsed() < PATIENCE {
+            while status == "unreserved" && start.elapsed() < RESERVATION_TIMEOUT {
                 tokio::time::sleep(Duration::from_millis(1)).await;
                 status = self.ask(number).await?;
             }
@@ -158,8 +158,8 @@ impl Shop {
 
     async fn count_reserved(&self) -> Result<u64> {
         let stock = self.api.get(&self.token, &format!("/v1/routing/stock/{}", self.sku)).await?;
-        let shelves = stock["warehouses"].as_array().into_iter().flatten();
-        Ok(shelves.filter_map(|shelf| shelf["reserved"].as_u64()).sum())
+        let warehouses = stock["warehouses"].as_array().into_iter().flatten();
+        Ok(warehouses.filter_map(|warehouse| warehouse["reserved"].as_u64()).sum())
     }
 }
 
@@ -176,13 +176,13 @@ fn network(sku: &str, stock: u32) -> Value {
             }));
         }
     }
-    let shelves = [(WAREHOUSES[0].0, stock / 2), (WAREHOUSES[1].0, stock - stock / 2)];
+    let warehouses = [(WAREHOUSES[0].0, stock / 2), (WAREHOUSES[1].0, stock - stock / 2)];
     json!({
         "warehouses": WAREHOUSES.map(|(id, lng)| json!({ "warehouse_id": id, "lat": 40, "lng": lng, "time_zone": "UTC" })),
         "carriers": CARRIERS.map(|(id, _)| json!({ "carrier_id": id, "hazmat_certified": false, "on_time_record": 0.98 })),
         "regions": [{ "region": "all", "lat": 42, "lng": -88, "postcodes": "6" }],
         "products": [{ "sku": sku, "category": "sale", "weight_g": 500, "hazardous": false }],
-        "stock": shelves.map(|(id, quantity)| json!({ "warehouse_id": id, "sku": sku, "quantity": quantity })),
+        "stock": warehouses.map(|(id, quantity)| json!({ "warehouse_id": id, "sku": sku, "quantity": quantity })),
         "pickups": pickups,
         "lanes": lanes,
     })

@@ -32,7 +32,7 @@ impl Action {
         }
     }
 
-    pub fn spread(&self, hasher: &RandomState) -> u64 {
+    pub fn connection_hash(&self, hasher: &RandomState) -> u64 {
         match self {
             Self::Ping(ping) | Self::Churn(ping) => hasher.hash_one(&ping.courier_id),
             Self::ReadQueue(id) | Self::ReadPlace(id) | Self::Complete(id) => hasher.hash_one(id),
@@ -70,7 +70,7 @@ impl Action {
             Self::Complete(job_id) => client.complete(job_id).await.map(|_| None),
         };
         match performed {
-            Ok(sequel) => (Outcome::Done, sequel),
+            Ok(follow_up) => (Outcome::Done, follow_up),
             Err(error) if matches!(error.code(), Some(Code::CourierHasOffer | Code::NoRoom)) => {
                 (Outcome::NoEffect, None)
             }

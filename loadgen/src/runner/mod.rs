@@ -19,7 +19,7 @@ use crate::report::{Progress, Recorder, Report};
 use crate::trace;
 
 /// tokio's timers are a millisecond coarse, which would be most of the latency measured.
-const BEAT: Duration = Duration::from_micros(200);
+const TICK: Duration = Duration::from_micros(200);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
 /// Past this many unanswered operations, later ones wait. Their wait still counts as latency.
 const MAX_OUTSTANDING: usize = 100_000;
@@ -99,16 +99,17 @@ impl Runner {
         let versions_before = self.sum_of_queue_versions().await?;
         let (start, mut schedule) = (Instant::now(), schedule(Timestamp::now()).peekable());
         let (mut outstanding, mut recorder) = (FuturesUnordered::new(), Recorder::default());
-        let (window, mut beats) = match self.pace {
-            Pace::OpenLoop => (MAX_OUTSTANDING, metronome(BEAT)),
+        let (window, mut ticks) = match self.pace {
+            Pace::OpenLoop => (MAX_OUTSTANDING, ticker(TICK)),
             Pace::FlatOut(in_flight) => {
-                (in_flight.max(1) * self.clients.len(), metronome(PROGRESS_EVERY))
+                (in_flight.max(1) * self.clients.len(), ticker(PROGRESS_EVERY))
             }
         };
         let (hasher, mut shown) = (RandomState::new(), Duration::ZERO);
         let launch = |due: Duration, action: Action| {
             // One courier's pings keep to one connection, and so to their order.
-            let client = &self.clients[action.spread(&hasher) as usize % self.clients.len()];
+            let client =
+                &self.clients[action.connection_hash(&hasher) as usize % self.clients.len()];
             async move { (due, action.name(), action.perform(client).await) }
         };
 
@@ -136,12 +137,12 @@ impl Runner {
             }
             tokio::select! {
                 biased;
-                Some((due, name, (outcome, sequel))) = outstanding.next() => {
+                Some((due, name, (outcome, follow_up))) = outstanding.next() => {
                     let now = start.elapsed();
                     recorder.record(name, now - due, outcome);
-                    outstanding.extend(sequel.map(|action| launch(now, action)));
+                    outstanding.extend(follow_up.map(|action| launch(now, action)));
                 }
-                _ = beats.recv() => {}
+                _ = ticks.recv() => {}
             }
         }
         let elapsed = start.elapsed();
@@ -166,12 +167,12 @@ impl Runner {
 }
 
 /// The thread ends when the receiver is dropped.
-fn metronome(period: Duration) -> mpsc::Receiver<()> {
-    let (beat, beats) = mpsc::channel(1);
+fn ticker(period: Duration) -> mpsc::Receiver<()> {
+    let (tick, ticks) = mpsc::channel(1);
     std::thread::spawn(move || {
-        while beat.blocking_send(()).is_ok() {
+        while tick.blocking_send(()).is_ok() {
             std::thread::sleep(period);
         }
     });
-    beats
+    ticks
 }

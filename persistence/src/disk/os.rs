@@ -39,15 +39,15 @@ impl OsDisk {
             Backend::IoUring => probe_uring().map(|()| backend).map_err(failed())?,
             Backend::Syscalls => backend,
         };
-        Self::hold(folder, backend)
+        Self::take_lock(folder, backend)
     }
 
     /// Takes the lock of a folder that is there already, and which need not be writable.
     pub fn lock_existing(folder: &Path) -> Result<Self, Error> {
-        Self::hold(folder, Backend::Syscalls)
+        Self::take_lock(folder, Backend::Syscalls)
     }
 
-    fn hold(folder: &Path, backend: Backend) -> Result<Self, Error> {
+    fn take_lock(folder: &Path, backend: Backend) -> Result<Self, Error> {
         let failed = || Error::io(folder.to_owned());
         let handle = fs::File::open(folder).map_err(failed())?;
         handle.try_lock().map_err(|error| match error {

@@ -5,7 +5,7 @@
 
 mod format;
 mod segment;
-mod series;
+mod segment_list;
 mod spare;
 mod survey;
 
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub use format::Entry;
 use format::{RECORD_HEADER_LEN, RecordKind, SEGMENT_HEADER_LEN, SegmentHeader, record_len};
-use series::{SegmentId, Series};
+use segment_list::{SegmentId, SegmentList};
 pub use spare::Spare;
 pub use survey::{Survey, Tear};
 
@@ -27,14 +27,14 @@ const RESERVED_LEN: usize = 2 * RECORD_HEADER_LEN;
 /// After any error but [`Error::NoRoom`] it must not be used again.
 pub struct Log {
     /// Its last segment is `active`.
-    series: Series,
+    segments: SegmentList,
     spare: Arc<Spare>,
-    active: Active,
+    active: ActiveSegment,
     tear: Option<Tear>,
     buffer: Vec<u8>,
 }
 
-struct Active {
+struct ActiveSegment {
     file: Box<dyn File>,
     header: SegmentHeader,
     offset: usize,
@@ -74,20 +74,20 @@ impl Log {
     ) -> Result<Self, Error> {
         let spare = Arc::new(Spare::new(disk.clone(), name, segment_len));
         let ids = vec![SegmentId { number: 1, first_index }];
-        let series = Series { disk, name: name.to_owned(), ids, next_index: first_index };
-        let active = begin(&spare, &series.file_name(1), first_index, 0)?;
-        Ok(Self { series, spare, active, tear: None, buffer: Vec::new() })
+        let segments = SegmentList { disk, name: name.to_owned(), ids, next_index: first_index };
+        let active = start_segment(&spare, &segments.file_name(1), first_index, 0)?;
+        Ok(Self { segments, spare, active, tear: None, buffer: Vec::new() })
     }
 
     /// Opens a log that is not damaged for writing, with any tear zeroed, or creates it if it is absent.
     pub fn resume(survey: Survey, segment_len: usize) -> Result<Self, Error> {
-        let Survey { series, last, unlinked, tear, .. } = survey.into_sound()?;
+        let Survey { segments, last, unlinked, tear, .. } = survey.into_sound()?;
         let Some((segment, end)) = last else {
-            return Self::create(series.disk, &series.name, segment_len, 1);
+            return Self::create(segments.disk, &segments.name, segment_len, 1);
         };
-        let (disk, mut buffer) = (&*series.disk, Vec::new());
+        let (disk, mut buffer) = (&*segments.disk, Vec::new());
         let mut repair = || {
-            let mut file = disk.open(&series.file_name(series.last_number()))?;
+            let mut file = disk.open(&segments.file_name(segments.last_number()))?;
             if let Some(Tear { bytes, .. }) = &tear {
                 file.write(bytes.start as u64, &vec![0; bytes.len()])?;
             }
@@ -105,16 +105,16 @@ impl Log {
                     end.next_index,
                     &[],
                 );
-                disk.open(&series.file_name(*number))?
+                disk.open(&segments.file_name(*number))?
                     .write_and_sync(end.offset as u64, &buffer)?;
             }
             Ok(file)
         };
         let file = repair().map_err(Error::io(segment.path.clone()))?;
         let sealed = end.last_kind == Some(RecordKind::Seal);
-        let active = Active { file, header: segment.header, offset: end.offset, sealed };
-        let spare = Arc::new(Spare::new(series.disk.clone(), &series.name, segment_len));
-        Ok(Self { series, spare, active, tear, buffer })
+        let active = ActiveSegment { file, header: segment.header, offset: end.offset, sealed };
+        let spare = Arc::new(Spare::new(segments.disk.clone(), &segments.name, segment_len));
+        Ok(Self { segments, spare, active, tear, buffer })
     }
 
     /// What opening dropped, if anything.
@@ -124,12 +124,12 @@ impl Log {
 
     /// The index of the oldest entry that can still be read.
     pub fn first_index(&self) -> u64 {
-        self.series.first_index()
+        self.segments.first_index()
     }
 
     /// The index that the next entry must have.
     pub fn next_index(&self) -> u64 {
-        self.series.next_index
+        self.segments.next_index
     }
 
     /// The next segment, for preparing it on another thread.
@@ -143,11 +143,14 @@ impl Log {
     /// If their indexes do not count on from [`next_index`](Self::next_index).
     pub fn append(&mut self, entries: &[Entry<'_>]) -> Result<(), Error> {
         assert!(
-            entries.iter().zip(self.series.next_index..).all(|(entry, index)| entry.index == index)
+            entries
+                .iter()
+                .zip(self.segments.next_index..)
+                .all(|(entry, index)| entry.index == index)
         );
         let needed = record_len(entries) + RESERVED_LEN;
         if (self.active.offset + needed) as u64 > self.active.header.file_len {
-            self.roll(self.series.next_index, needed)?;
+            self.roll(self.segments.next_index, needed)?;
         }
         self.write(RecordKind::Batch, entries)
     }
@@ -164,7 +167,7 @@ impl Log {
         from: u64,
         visit: impl FnMut(Entry<'_>) -> Result<(), String>,
     ) -> Result<(), Error> {
-        self.series.read(from, visit)
+        self.segments.read(from, visit)
     }
 
     /// Drops the entries from index `from` on.
@@ -173,40 +176,40 @@ impl Log {
     /// If `from` is before [`first_index`](Self::first_index).
     pub fn cut(&mut self, from: u64) -> Result<(), Error> {
         assert!(from >= self.first_index());
-        if from < self.series.next_index { self.roll(from, 0) } else { Ok(()) }
+        if from < self.segments.next_index { self.roll(from, 0) } else { Ok(()) }
     }
 
     /// Lets go of the oldest segments, as far as they hold nothing after index `through`.
     pub fn purge(&mut self, through: u64) -> Purged {
-        let series = &mut self.series;
-        let closed = 0..series.ids.len() - 1;
-        let count = closed.take_while(|at| series.overridden_from(*at) <= through + 1).count();
-        let names = series.ids[..count].iter().map(|id| series.file_name(id.number)).collect();
-        series.ids.drain(..count);
-        Purged { disk: series.disk.clone(), names }
+        let segments = &mut self.segments;
+        let closed = 0..segments.ids.len() - 1;
+        let count = closed.take_while(|at| segments.overridden_from(*at) <= through + 1).count();
+        let names = segments.ids[..count].iter().map(|id| segments.file_name(id.number)).collect();
+        segments.ids.drain(..count);
+        Purged { disk: segments.disk.clone(), names }
     }
 
     fn roll(&mut self, first_index: u64, room: usize) -> Result<(), Error> {
-        let number = self.series.last_number() + 1;
-        let next = begin(&self.spare, &self.series.file_name(number), first_index, room)?;
+        let number = self.segments.last_number() + 1;
+        let next = start_segment(&self.spare, &self.segments.file_name(number), first_index, room)?;
         self.write(RecordKind::Continued, &[])?;
-        self.series.ids.push(SegmentId { number, first_index });
-        (self.active, self.series.next_index) = (next, first_index);
+        self.segments.ids.push(SegmentId { number, first_index });
+        (self.active, self.segments.next_index) = (next, first_index);
         Ok(())
     }
 
     fn write(&mut self, kind: RecordKind, entries: &[Entry<'_>]) -> Result<(), Error> {
         const KEPT_CAPACITY: usize = 4 << 20;
-        let next_index = self.series.next_index + entries.len() as u64;
-        let Active { file, header, offset, sealed } = &mut self.active;
+        let next_index = self.segments.next_index + entries.len() as u64;
+        let ActiveSegment { file, header, offset, sealed } = &mut self.active;
         header.write_record(&mut self.buffer, *offset, kind, next_index, entries);
         if let Err(cause) = file.write_and_sync(*offset as u64, &self.buffer) {
-            let name = self.series.file_name(self.series.last_number());
-            return Err(Error::Io { path: self.series.disk.path(&name), cause });
+            let name = self.segments.file_name(self.segments.last_number());
+            return Err(Error::Io { path: self.segments.disk.path(&name), cause });
         }
         *offset += self.buffer.len();
         *sealed = kind == RecordKind::Seal;
-        self.series.next_index = next_index;
+        self.segments.next_index = next_index;
         self.buffer.clear();
         self.buffer.shrink_to(KEPT_CAPACITY);
         Ok(())
@@ -214,11 +217,16 @@ impl Log {
 }
 
 /// Makes a new segment with at least `room` bytes for records.
-fn begin(spare: &Spare, name: &str, first_index: u64, room: usize) -> Result<Active, Error> {
+fn start_segment(
+    spare: &Spare,
+    name: &str,
+    first_index: u64,
+    room: usize,
+) -> Result<ActiveSegment, Error> {
     let mut header = SegmentHeader::new(first_index);
     let file = spare.activate(name, SEGMENT_HEADER_LEN + room.max(RESERVED_LEN), |file_len| {
         header.file_len = file_len as u64;
         header.to_bytes()
     })?;
-    Ok(Active { file, header, offset: SEGMENT_HEADER_LEN, sealed: false })
+    Ok(ActiveSegment { file, header, offset: SEGMENT_HEADER_LEN, sealed: false })
 }

@@ -13,7 +13,7 @@ pub(super) struct Segment {
 }
 
 /// Where the sound records of a segment stop.
-pub(super) struct End {
+pub(super) struct ValidEnd {
     pub offset: usize,
     pub next_index: u64,
     pub last_kind: Option<RecordKind>,
@@ -42,10 +42,10 @@ impl Segment {
     pub fn walk(
         &self,
         mut visit: impl FnMut(Entry<'_>) -> Result<(), String>,
-    ) -> Result<End, Error> {
+    ) -> Result<ValidEnd, Error> {
         let next_index = self.header.first_index;
         let (offset, last_offset) = (SEGMENT_HEADER_LEN, SEGMENT_HEADER_LEN);
-        let mut end = End { offset, next_index, last_kind: None, last_offset };
+        let mut end = ValidEnd { offset, next_index, last_kind: None, last_offset };
         while let Some(record) = self.header.read_record(&self.bytes, end.offset)
             && let Some(mut body) = record.body
         {
@@ -65,7 +65,7 @@ impl Segment {
         Ok(end)
     }
 
-    pub fn last_record(&self, end: &End) -> &[u8] {
+    pub fn last_record(&self, end: &ValidEnd) -> &[u8] {
         &self.bytes[end.last_offset..end.offset.min(self.bytes.len())]
     }
 
@@ -73,7 +73,7 @@ impl Segment {
     ///
     /// Only one batch is ever unsynced. So a bad record with any record after it had been synced,
     /// and perhaps acknowledged, and dropping it would lose data.
-    pub fn torn_bytes(&self, end: &End) -> Result<Option<Range<usize>>, Error> {
+    pub fn torn_bytes(&self, end: &ValidEnd) -> Result<Option<Range<usize>>, Error> {
         let damaged = |cause| Err(Error::damaged(self.path.clone(), end.offset, cause));
         if end.last_kind == Some(RecordKind::Continued) {
             return damaged("the segment that follows it is missing");

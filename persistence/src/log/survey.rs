@@ -6,18 +6,18 @@ use std::sync::Arc;
 
 use super::Entry;
 use super::format::{RecordKind, SegmentHeader};
-use super::segment::{End, Segment};
-use super::series::{SegmentId, Series};
+use super::segment::{Segment, ValidEnd};
+use super::segment_list::{SegmentId, SegmentList};
 use crate::disk::numbered;
 use crate::{Disk, Error};
 
 /// What the files of a log hold. [`Log::resume`](crate::Log::resume) goes on from it.
 pub struct Survey {
     /// As far as the segments are sound.
-    pub(super) series: Series,
-    pub(super) last: Option<(Segment, End)>,
+    pub(super) segments: SegmentList,
+    pub(super) last: Option<(Segment, ValidEnd)>,
     /// The segment before the last, if a crash kept it from being marked as continued.
-    pub(super) unlinked: Option<(u64, SegmentHeader, End)>,
+    pub(super) unlinked: Option<(u64, SegmentHeader, ValidEnd)>,
     pub(super) tear: Option<Tear>,
     pub(super) damage: Option<Error>,
 }
@@ -37,11 +37,11 @@ impl Survey {
     /// can be read, unless it lies in a segment wholly before index `needed_from`.
     pub fn take(disk: Arc<dyn Disk>, name: &str, needed_from: u64) -> Result<Self, Error> {
         let numbers = numbered(&*disk, name, "log")?;
-        let series = Series { disk, name: name.to_owned(), ids: Vec::new(), next_index: 1 };
-        let mut survey = Self { series, last: None, unlinked: None, tear: None, damage: None };
+        let segments = SegmentList { disk, name: name.to_owned(), ids: Vec::new(), next_index: 1 };
+        let mut survey = Self { segments, last: None, unlinked: None, tear: None, damage: None };
         let mut is_broken = false;
         for number in numbers {
-            let added = Segment::read(&*survey.series.disk, &survey.series.file_name(number))
+            let added = Segment::read(&*survey.segments.disk, &survey.segments.file_name(number))
                 .and_then(|segment| survey.add(number, segment, needed_from, &mut is_broken));
             if let Err(error) = added {
                 is_broken = true;
@@ -91,7 +91,7 @@ impl Survey {
 
     /// The indexes of the entries that can be read.
     pub fn indexes(&self) -> Range<u64> {
-        self.series.first_index()..self.series.next_index
+        self.segments.first_index()..self.segments.next_index
     }
 
     /// As [`Log::read`](crate::Log::read), as far as the log is sound.
@@ -100,7 +100,7 @@ impl Survey {
         from: u64,
         visit: impl FnMut(Entry<'_>) -> Result<(), String>,
     ) -> Result<(), Error> {
-        self.series.read(from, visit)
+        self.segments.read(from, visit)
     }
 
     fn add(
@@ -123,14 +123,14 @@ impl Survey {
         }
         let end = segment.walk(|_| Ok(()))?;
         if std::mem::take(is_broken) {
-            self.series.ids.clear();
+            self.segments.ids.clear();
         }
         let unlinked =
             self.last.take().filter(|(_, end)| end.last_kind != Some(RecordKind::Continued));
         self.unlinked =
-            unlinked.map(|(earlier, end)| (self.series.last_number(), earlier.header, end));
-        self.series.ids.push(SegmentId { number, first_index });
-        self.series.next_index = end.next_index;
+            unlinked.map(|(earlier, end)| (self.segments.last_number(), earlier.header, end));
+        self.segments.ids.push(SegmentId { number, first_index });
+        self.segments.next_index = end.next_index;
         self.last = Some((segment, end));
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use hexrank_persistence::{Disk, Entry, Error, File, Log, LogId, Snapshot};
 
-use crate::{SEGMENT_LEN, append, assert_holds, on_each_backend, payload};
+use crate::{SEGMENT_LEN, append, assert_entries, on_each_backend, payload};
 
 #[derive(Default)]
 struct Faults {
@@ -87,7 +87,7 @@ fn a_full_disk_refuses_appends_until_there_is_room() {
 
         faults.full.store(false, SeqCst);
         append(&mut log, refused..=100);
-        assert_holds(&folder.open().unwrap(), 1, 1..=100);
+        assert_entries(&folder.open().unwrap(), 1, 1..=100);
     });
 }
 

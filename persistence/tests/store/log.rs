@@ -3,7 +3,7 @@ use std::fs;
 use hexrank_persistence::{Backend, Entry, Error, OsDisk};
 
 use crate::{
-    SEGMENT_LEN, append, assert_holds, end_of_records, on_each_backend, overwrite, payload,
+    SEGMENT_LEN, append, assert_entries, end_of_records, on_each_backend, overwrite, payload,
 };
 
 #[test]
@@ -14,9 +14,9 @@ fn entries_come_back_across_segments_and_restarts() {
         assert!(folder.files("log").len() > 2);
         assert_eq!(log.tear(), None);
         append(&mut log, 201..=210);
-        assert_holds(&log, 1, 1..=210);
-        assert_holds(&log, 150, 150..=210);
-        assert_holds(&log, 211, []);
+        assert_entries(&log, 1, 1..=210);
+        assert_entries(&log, 150, 150..=210);
+        assert_entries(&log, 211, []);
     });
 }
 
@@ -47,7 +47,7 @@ fn a_batch_larger_than_a_segment_gets_its_own() {
         log.append(&batch).unwrap();
         log.seal().unwrap();
         append(&mut folder.open().unwrap(), [301]);
-        assert_holds(&folder.open().unwrap(), 1, 1..=301);
+        assert_entries(&folder.open().unwrap(), 1, 1..=301);
     });
 }
 
@@ -64,11 +64,11 @@ fn half_a_record_is_a_tear_and_later_writes_survive() {
 
             let mut log = folder.open().unwrap();
             assert_eq!(log.tear().map(|tear| (&tear.path, tear.bytes.start)), Some((&last, start)));
-            assert_holds(&log, 1, 1..=100);
+            assert_entries(&log, 1, 1..=100);
             append(&mut log, 101..=102);
             let log = folder.open().unwrap();
             assert_eq!(log.tear(), None);
-            assert_holds(&log, 1, 1..=102);
+            assert_entries(&log, 1, 1..=102);
         });
     }
 }
@@ -87,7 +87,7 @@ fn a_last_batch_whose_end_was_written_before_its_start_is_a_tear() {
 
         let log = folder.open().unwrap();
         assert!(log.tear().is_some());
-        assert_holds(&log, 1, 1..=3);
+        assert_entries(&log, 1, 1..=3);
     });
 }
 
@@ -97,7 +97,7 @@ fn zeros_added_to_the_file_lose_nothing() {
         append(&mut folder.open().unwrap(), 1..=100);
         overwrite(&folder.files("log").pop().unwrap(), SEGMENT_LEN, &[0; 4096]);
         append(&mut folder.open().unwrap(), 101..=200);
-        assert_holds(&folder.open().unwrap(), 1, 1..=200);
+        assert_entries(&folder.open().unwrap(), 1, 1..=200);
     });
 }
 
@@ -109,11 +109,11 @@ fn a_flipped_byte_in_a_sealed_log_is_refused_or_loses_nothing() {
         log.seal().unwrap();
         let mut refused = 0;
         for path in folder.files("log") {
-            let sound = fs::read(&path).unwrap();
+            let original = fs::read(&path).unwrap();
             for offset in (0..end_of_records(&path)).step_by(37) {
-                overwrite(&path, offset, &[!sound[offset]]);
+                overwrite(&path, offset, &[!original[offset]]);
                 match folder.open() {
-                    Ok(log) => assert_holds(&log, 1, 1..=70),
+                    Ok(log) => assert_entries(&log, 1, 1..=70),
                     Err(Error::Damaged { path: named, offset: at, .. }) => {
                         assert_eq!(named, path);
                         assert!((offset.saturating_sub(300)..=offset).contains(&(at as usize)));
@@ -121,7 +121,7 @@ fn a_flipped_byte_in_a_sealed_log_is_refused_or_loses_nothing() {
                     }
                     Err(other) => panic!("{other}"),
                 }
-                overwrite(&path, 0, &sound);
+                overwrite(&path, 0, &original);
             }
         }
         assert!(refused > 450, "{refused}");
@@ -133,13 +133,13 @@ fn a_missing_or_shortened_segment_is_refused() {
     on_each_backend(|folder| {
         append(&mut folder.open().unwrap(), 1..=150);
         for path in folder.files("log") {
-            let sound = fs::read(&path).unwrap();
+            let original = fs::read(&path).unwrap();
             let read_all = || folder.open().and_then(|log| log.read(1, |_| Ok(())));
-            fs::write(&path, &sound[..1000]).unwrap();
+            fs::write(&path, &original[..1000]).unwrap();
             assert!(matches!(read_all(), Err(Error::Damaged { offset: 1000, .. })));
             fs::remove_file(&path).unwrap();
             assert!(matches!(read_all(), Err(Error::Damaged { .. })), "{path:?}");
-            fs::write(&path, sound).unwrap();
+            fs::write(&path, original).unwrap();
         }
     });
 }
@@ -150,16 +150,16 @@ fn the_end_can_be_cut_and_the_start_purged() {
         let mut log = folder.open().unwrap();
         append(&mut log, 1..=200);
         log.cut(71).unwrap();
-        assert_holds(&folder.open().unwrap(), 1, 1..=70);
+        assert_entries(&folder.open().unwrap(), 1, 1..=70);
         append(&mut log, 1071..=1200);
-        assert_holds(&folder.open().unwrap(), 1, (1..=70).chain(1071..=1200));
+        assert_entries(&folder.open().unwrap(), 1, (1..=70).chain(1071..=1200));
 
         let before = folder.files("log").len();
         log.purge(100).delete().unwrap();
         let log = folder.open().unwrap();
         assert!(folder.files("log").len() < before);
         assert_eq!(log.first_index(), 71);
-        assert_holds(&log, 71, 1071..=1200);
+        assert_entries(&log, 71, 1071..=1200);
         assert!(log.read(70, |_| Ok(())).is_err());
     });
 }

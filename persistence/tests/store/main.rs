@@ -55,7 +55,7 @@ fn append(log: &mut Log, numbers: impl IntoIterator<Item = u64>) {
 }
 
 #[track_caller]
-fn assert_holds(log: &Log, from: u64, numbers: impl IntoIterator<Item = u64>) {
+fn assert_entries(log: &Log, from: u64, numbers: impl IntoIterator<Item = u64>) {
     let mut found = Vec::new();
     log.read(from, |entry| {
         found.push(entry.payload.to_vec());

@@ -23,8 +23,8 @@ fn every_flipped_byte_is_refused() {
     on_each_backend(|folder| {
         Snapshot::save(&*folder.disk, LogId::new(1), b"the whole state").unwrap();
         let path = folder.files("snap").pop().unwrap();
-        let sound = fs::read(&path).unwrap();
-        for (offset, byte) in sound.iter().enumerate() {
+        let original = fs::read(&path).unwrap();
+        for (offset, byte) in original.iter().enumerate() {
             overwrite(&path, offset, &[!byte]);
             assert!(matches!(Snapshot::load(&*folder.disk), Err(Error::Damaged { .. })));
             overwrite(&path, offset, &[*byte]);

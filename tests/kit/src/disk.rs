@@ -22,14 +22,14 @@ const PIECE_LEN: usize = 64;
 pub struct Halt(pub String);
 
 #[derive(Clone)]
-pub struct SimulatedDisk(Arc<Mutex<Machine>>);
+pub struct SimulatedDisk(Arc<Mutex<DiskState>>);
 
-struct Machine {
+struct DiskState {
     random: StdRng,
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
-    unsynced_names: Vec<Naming>,
+    unsynced_names: Vec<NameChange>,
     /// Each counts down, and strikes at 0.
     halt_in: Option<u64>,
     fail_sync_in: Option<u64>,
@@ -45,7 +45,7 @@ struct Inode {
 }
 
 /// A create, a rename or a removal.
-struct Naming {
+struct NameChange {
     inode: usize,
     from: Option<String>,
     to: Option<String>,
@@ -58,13 +58,13 @@ fn put(file: &mut Vec<u8>, offset: usize, bytes: &[u8]) {
     file[offset..][..bytes.len()].copy_from_slice(bytes);
 }
 
-fn strikes(countdown: &mut Option<u64>) -> bool {
+fn count_down(countdown: &mut Option<u64>) -> bool {
     let is_due = *countdown == Some(0);
     *countdown = countdown.and_then(|left| left.checked_sub(1));
     is_due
 }
 
-impl Naming {
+impl NameChange {
     fn apply(&self, names: &mut BTreeMap<String, usize>) {
         names.retain(|name, inode| (Some(name), *inode) != (self.from.as_ref(), self.inode));
         names.extend(self.to.clone().map(|name| (name, self.inode)));
@@ -88,10 +88,10 @@ impl Inode {
     }
 }
 
-impl Machine {
-    fn name(&mut self, naming: Naming) {
-        naming.apply(&mut self.names);
-        self.unsynced_names.push(naming);
+impl DiskState {
+    fn change_name(&mut self, change: NameChange) {
+        change.apply(&mut self.names);
+        self.unsynced_names.push(change);
     }
 
     fn find(&self, name: &str) -> io::Result<usize> {
@@ -104,14 +104,14 @@ impl Machine {
     }
 
     fn try_sync(&mut self) -> io::Result<()> {
-        let fails = strikes(&mut self.fail_sync_in);
+        let fails = count_down(&mut self.fail_sync_in);
         self.fail_if(fails, io::ErrorKind::Other)
     }
 }
 
 impl SimulatedDisk {
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(Mutex::new(Machine {
+        Self(Arc::new(Mutex::new(DiskState {
             random: StdRng::seed_from_u64(seed),
             inodes: Default::default(),
             names: Default::default(),
@@ -148,10 +148,10 @@ impl SimulatedDisk {
     }
 
     pub fn cut_power(&self) {
-        let Machine { random, inodes, names, durable_names, unsynced_names, .. } =
+        let DiskState { random, inodes, names, durable_names, unsynced_names, .. } =
             &mut *self.0.lock();
-        for naming in unsynced_names.drain(..).filter(|_| random.random()) {
-            naming.apply(durable_names);
+        for change in unsynced_names.drain(..).filter(|_| random.random()) {
+            change.apply(durable_names);
         }
         names.clone_from(durable_names);
         for inode in inodes {
@@ -160,14 +160,14 @@ impl SimulatedDisk {
         }
     }
 
-    fn step(&self, action: &str, name: &str) -> MutexGuard<'_, Machine> {
-        let mut machine = self.0.lock();
-        if strikes(&mut machine.halt_in) {
+    fn step(&self, action: &str, name: &str) -> MutexGuard<'_, DiskState> {
+        let mut state = self.0.lock();
+        if count_down(&mut state.halt_in) {
             let kind: String =
                 name.chars().filter(|character| !character.is_ascii_digit()).collect();
             std::panic::resume_unwind(Box::new(Halt(format!("{action} {kind}"))));
         }
-        machine
+        state
     }
 }
 
@@ -181,22 +181,22 @@ impl Disk for SimulatedDisk {
     }
 
     fn read(&self, name: &str) -> io::Result<Vec<u8>> {
-        let machine = self.0.lock();
-        Ok(machine.inodes[machine.find(name)?].cached.clone())
+        let state = self.0.lock();
+        Ok(state.inodes[state.find(name)?].cached.clone())
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn File>> {
-        let mut machine = self.step("create", name);
-        let lacks_room = machine.is_full && machine.random.random();
-        machine.fail_if(lacks_room, io::ErrorKind::StorageFull)?;
+        let mut state = self.step("create", name);
+        let lacks_room = state.is_full && state.random.random();
+        state.fail_if(lacks_room, io::ErrorKind::StorageFull)?;
         // A file of that name is emptied in place, under whatever other name a power cut gives it.
-        let inode = machine.find(name).unwrap_or_else(|_| {
-            let inode = machine.inodes.len();
-            machine.inodes.push(Inode::default());
-            machine.name(Naming { inode, from: None, to: Some(name.to_owned()) });
+        let inode = state.find(name).unwrap_or_else(|_| {
+            let inode = state.inodes.len();
+            state.inodes.push(Inode::default());
+            state.change_name(NameChange { inode, from: None, to: Some(name.to_owned()) });
             inode
         });
-        machine.inodes[inode] = Inode::default();
+        state.inodes[inode] = Inode::default();
         Ok(Box::new(Handle(self.clone(), inode, name.to_owned())))
     }
 
@@ -205,45 +205,48 @@ impl Disk for SimulatedDisk {
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
-        let mut machine = self.step("rename", from);
-        let inode = machine.find(from)?;
-        machine.name(Naming { inode, from: Some(from.to_owned()), to: Some(to.to_owned()) });
+        let mut state = self.step("rename", from);
+        let inode = state.find(from)?;
+        state.change_name(NameChange {
+            inode,
+            from: Some(from.to_owned()),
+            to: Some(to.to_owned()),
+        });
         Ok(())
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
-        let mut machine = self.step("remove", name);
-        let inode = machine.find(name)?;
-        machine.name(Naming { inode, from: Some(name.to_owned()), to: None });
+        let mut state = self.step("remove", name);
+        let inode = state.find(name)?;
+        state.change_name(NameChange { inode, from: Some(name.to_owned()), to: None });
         Ok(())
     }
 
     fn sync_folder(&self) -> io::Result<()> {
-        let mut machine = self.step("sync", "folder");
-        machine.try_sync()?;
-        machine.unsynced_names.clear();
-        machine.durable_names = machine.names.clone();
+        let mut state = self.step("sync", "folder");
+        state.try_sync()?;
+        state.unsynced_names.clear();
+        state.durable_names = state.names.clone();
         Ok(())
     }
 }
 
 impl File for Handle {
     fn write(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let (mut machine, offset) = (self.0.step("write", &self.2), offset as usize);
-        let lacks_room =
-            machine.is_full && offset + bytes.len() > machine.inodes[self.1].cached.len();
-        machine.fail_if(lacks_room, io::ErrorKind::StorageFull)?;
-        let inode = &mut machine.inodes[self.1];
+        let (mut state, offset) = (self.0.step("write", &self.2), offset as usize);
+        let lacks_room = state.is_full && offset + bytes.len() > state.inodes[self.1].cached.len();
+        state.fail_if(lacks_room, io::ErrorKind::StorageFull)?;
+        let inode = &mut state.inodes[self.1];
         put(&mut inode.cached, offset, bytes);
         inode.unsynced.push((offset, bytes.to_vec()));
         Ok(())
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        let machine = &mut *self.0.step("sync", &self.2);
-        let (outcome, inode) = (machine.try_sync(), &mut machine.inodes[self.1]);
+        let state = &mut *self.0.step("sync", &self.2);
+        let (outcome, inode) = (state.try_sync(), &mut state.inodes[self.1]);
         if outcome.is_err() {
-            inode.write_back_some(&mut machine.random);
+            inode.write_back_some(&mut state.random);
         }
         inode
             .unsynced

@@ -10,7 +10,7 @@ use crate::town::{JOBS, number};
 use crate::{COURIERS, Step};
 
 pub struct Dispatcher {
-    lives_ms: Range<i64>,
+    ttls_ms: Range<i64>,
     versions: [u64; COURIERS],
     /// Earlier offers belong to other towns.
     first_offer: u64,
@@ -20,16 +20,16 @@ pub struct Dispatcher {
 }
 
 impl Dispatcher {
-    pub fn new(last_offer: u64, last_token: u64, lives_ms: Range<i64>) -> Self {
+    pub fn new(last_offer: u64, last_token: u64, ttls_ms: Range<i64>) -> Self {
         let (versions, first_offer) = ([1; COURIERS], last_offer + 1);
-        Self { lives_ms, versions, first_offer, last_offer, last_token, commands: 0 }
+        Self { ttls_ms, versions, first_offer, last_offer, last_token, commands: 0 }
     }
 
     pub fn command(&mut self, random: &mut StdRng) -> Step {
         self.commands += 1;
         let (courier, job) = (random.random_range(0..COURIERS), random.random_range(0..JOBS));
         let (version, life_ms) =
-            (self.versions[courier], random.random_range(self.lives_ms.clone()));
+            (self.versions[courier], random.random_range(self.ttls_ms.clone()));
         let offer = self.last_offer.saturating_sub(random.random_range(0..3)).max(self.first_offer);
         let hold = self.commands / 25 + random.random_range(1..4);
         let status =

@@ -14,8 +14,8 @@ const LIFE_MS: i64 = 3_600_000;
 
 #[derive(Debug, Clone)]
 enum Entry {
-    Found(Box<Model>),
-    Told(Step, Outcome),
+    SetUp(Box<Model>),
+    Answered(Step, Outcome),
 }
 
 #[derive(Debug, Clone)]
@@ -32,8 +32,8 @@ impl porcupine_rs::Model for Specification {
 
     fn step(state: &Model, entry: &Entry) -> (bool, Model) {
         match entry {
-            Entry::Found(model) => (true, Model::clone(model)),
-            Entry::Told(step, outcome) => {
+            Entry::SetUp(model) => (true, Model::clone(model)),
+            Entry::Answered(step, outcome) => {
                 let mut state = state.clone();
                 (state.apply(*step) == *outcome, state)
             }
@@ -44,7 +44,7 @@ impl porcupine_rs::Model for Specification {
 /// What all clients did in one town, on one count of calls and returns.
 pub struct History {
     town: Town,
-    founded_at: Timestamp,
+    started_at: Timestamp,
     dispatcher: RefCell<Dispatcher>,
     clock: Cell<i64>,
     operations: RefCell<Vec<porcupine_rs::Operation<Specification>>>,
@@ -55,21 +55,21 @@ impl History {
     pub async fn found(
         ask: &impl AsyncFn(Request) -> Reply,
         town: Town,
-        founded_at: Timestamp,
+        started_at: Timestamp,
         (last_offer, last_token): (u64, u64),
     ) -> Self {
-        for request in town.founding(founded_at) {
+        for request in town.founding(started_at) {
             ask(request).await;
         }
         let dispatcher = Dispatcher::new(last_offer, last_token, LIFE_MS..LIFE_MS + 1).into();
         let history = Self {
             town,
-            founded_at,
+            started_at,
             dispatcher,
             clock: Cell::new(0),
             operations: RefCell::default(),
         };
-        history.add(history.tick(), Entry::Found(Model::new(last_offer, last_token).into()));
+        history.add(history.tick(), Entry::SetUp(Model::new(last_offer, last_token).into()));
         history
     }
 
@@ -96,7 +96,7 @@ impl History {
         let call_time = self.tick();
         let reply = ask(self.town.request(step)).await;
         self.dispatcher.borrow_mut().learn(&reply);
-        self.add(call_time, Entry::Told(step, (&reply).into()));
+        self.add(call_time, Entry::Answered(step, (&reply).into()));
         (&reply).into()
     }
 
@@ -106,13 +106,13 @@ impl History {
         ask: &impl AsyncFn(Request) -> Reply,
         courier: usize,
         mut random: StdRng,
-        goes_on: impl Fn() -> bool,
+        should_continue: impl Fn() -> bool,
     ) {
         // Reads without a lock are atomic one object at a time, so a town has them for one only.
         let read =
             [Step::ReadCounter, Step::ReadQueue, Step::ReadCourier(0)][self.town.0 as usize % 3];
-        let mut last_ms = self.founded_at.unix_ms();
-        while goes_on() {
+        let mut last_ms = self.started_at.unix_ms();
+        while should_continue() {
             last_ms += 1;
             let step = match random.random_range(0..10) {
                 0 | 1 => Step::Arrive { courier, at: Timestamp::from_unix_ms(last_ms) },
@@ -126,8 +126,8 @@ impl History {
     /// Reads everything that was named, and returns the reads with their outcomes.
     pub async fn audit(&self, ask: &impl AsyncFn(Request) -> Reply) -> Vec<(Step, Outcome)> {
         let named = |operation: &porcupine_rs::Operation<Specification>| match operation.op {
-            Entry::Told(_, Outcome::Offer { id, .. }) => Some(Step::ReadOffer(id)),
-            Entry::Told(Step::Hold { hold, .. }, _) => Some(Step::ReadHold(hold)),
+            Entry::Answered(_, Outcome::Offer { id, .. }) => Some(Step::ReadOffer(id)),
+            Entry::Answered(Step::Hold { hold, .. }, _) => Some(Step::ReadHold(hold)),
             _ => None,
         };
         let mut reads = Model::new(u64::from(u32::MAX), 0).audit();

@@ -6,23 +6,23 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::Stage;
+use super::LoadContext;
 use super::api::{Events, TAKEN, Token};
-use crate::map::Spot;
+use crate::map::Point;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const PING_EVERY: Duration = Duration::from_secs(5);
-const RECEIPT_AGAIN: Duration = Duration::from_millis(100);
+const CAPTURE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An order, and the customer who may follow it.
-pub struct Placed {
+pub struct PlacedOrder {
     customer: Token,
     path: String,
 }
 
 pub struct Courier {
     token: Token,
-    spot: Spot,
+    point: Point,
     pinged: Option<Instant>,
 }
 
@@ -30,19 +30,24 @@ fn order_path(order: &Value) -> String {
     format!("/v1/orders/{}", order["order_id"].as_str().unwrap_or_default())
 }
 
-impl Placed {
-    pub async fn new(stage: &Stage, customer: Token, basket: Value, due: Instant) -> Result<Self> {
+impl PlacedOrder {
+    pub async fn new(
+        context: &LoadContext,
+        customer: Token,
+        basket: Value,
+        due: Instant,
+    ) -> Result<Self> {
         let order =
-            stage.timed("place", due, stage.api.post(&customer, "/v1/orders", basket)).await?;
+            context.timed("place", due, context.api.post(&customer, "/v1/orders", basket)).await?;
         Ok(Self { customer, path: order_path(&order) })
     }
 
-    pub async fn track(&self, stage: &Stage) -> Result<Events> {
-        stage.api.listen(&self.customer, &format!("{}/track", self.path)).await
+    pub async fn track(&self, context: &LoadContext) -> Result<Events> {
+        context.api.listen(&self.customer, &format!("{}/track", self.path)).await
     }
 
-    pub async fn follow_until(&self, stage: &Stage, state: &str) -> Result<()> {
-        let (mut events, mut last) = (self.track(stage).await?, Value::Null);
+    pub async fn follow_until(&self, context: &LoadContext, state: &str) -> Result<()> {
+        let (mut events, mut last) = (self.track(context).await?, Value::Null);
         while let Some(event) = events.next().await? {
             // The stream of a delivered order is read to its end, so that its connection serves again.
             if event["state"] == state && state != "delivered" {
@@ -56,11 +61,11 @@ impl Placed {
         }
     }
 
-    pub async fn await_receipt(&self, stage: &Stage) -> Result<()> {
+    pub async fn await_capture(&self, context: &LoadContext) -> Result<()> {
         loop {
-            match stage.api.get(&self.customer, &self.path).await?["payment"]["status"].as_str() {
+            match context.api.get(&self.customer, &self.path).await?["payment"]["status"].as_str() {
                 Some("captured") => return Ok(()),
-                Some("authorised") => sleep(RECEIPT_AGAIN).await,
+                Some("authorised") => sleep(CAPTURE_POLL_INTERVAL).await,
                 other => return Err(Error::other(format!("its payment is {other:?}"))),
             }
         }
@@ -68,63 +73,63 @@ impl Placed {
 }
 
 /// Accepts each order that is pushed, and marks it ready.
-pub async fn cook(stage: &Stage, token: &Token, mut orders: Events) -> Result<()> {
+pub async fn cook(context: &LoadContext, token: &Token, mut orders: Events) -> Result<()> {
     while let Some(order) = orders.next().await? {
         if order["state"] == "awaiting_restaurant" {
             let path = order_path(&order);
-            stage
+            context
                 .post("accept", token, &format!("{path}/accept"), json!({ "prep_minutes": 0 }))
                 .await?;
-            stage.post("ready", token, &format!("{path}/ready"), json!({})).await?;
+            context.post("ready", token, &format!("{path}/ready"), json!({})).await?;
         }
     }
     Err(Error::other("a restaurant's stream ended"))
 }
 
 impl Courier {
-    pub fn new(token: Token, spot: Spot) -> Self {
-        Self { token, spot, pinged: None }
+    pub fn new(token: Token, point: Point) -> Self {
+        Self { token, point, pinged: None }
     }
 
     /// Works until the load ends, or until orders are being kept on their way and one is picked up.
-    pub async fn work(&mut self, stage: &Stage) -> Result<Vec<String>> {
+    pub async fn work(&mut self, context: &LoadContext) -> Result<Vec<String>> {
         // Or all would look, and ping, in the same moment.
-        sleep(LOOK_EVERY.mul_f64(rand::random())).await;
-        self.ping(stage).await?;
+        sleep(POLL_INTERVAL.mul_f64(rand::random())).await;
+        self.ping(context).await?;
         self.pinged = Instant::now().checked_sub(PING_EVERY.mul_f64(rand::random()));
         loop {
-            self.ping(stage).await?;
-            let orders = self.pick_up(stage).await?;
-            if !orders.is_empty() && stage.is_keeping_orders() {
+            self.ping(context).await?;
+            let orders = self.pick_up(context).await?;
+            if !orders.is_empty() && context.is_holding_in_transit() {
                 return Ok(orders);
             }
-            self.deliver(stage, &orders).await?;
-            sleep(LOOK_EVERY).await;
+            self.deliver(context, &orders).await?;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
     /// Stays on the way until the load ends.
-    pub async fn linger(&mut self, stage: &Stage) -> Result<()> {
+    pub async fn stay_in_transit(&mut self, context: &LoadContext) -> Result<()> {
         loop {
-            self.ping(stage).await?;
-            if tokio::time::timeout(PING_EVERY, stage.ending()).await.is_ok() {
+            self.ping(context).await?;
+            if tokio::time::timeout(PING_EVERY, context.ending()).await.is_ok() {
                 return Ok(());
             }
         }
     }
 
-    pub async fn deliver(&self, stage: &Stage, orders: &[String]) -> Result<()> {
+    pub async fn deliver(&self, context: &LoadContext, orders: &[String]) -> Result<()> {
         for path in orders {
-            stage.post("deliver", &self.token, &format!("{path}/deliver"), json!({})).await?;
+            context.post("deliver", &self.token, &format!("{path}/deliver"), json!({})).await?;
         }
         Ok(())
     }
 
-    async fn ping(&mut self, stage: &Stage) -> Result<()> {
+    async fn ping(&mut self, context: &LoadContext) -> Result<()> {
         if self.pinged.is_none_or(|at| at.elapsed() >= PING_EVERY) {
-            let here = self.spot.position();
+            let here = self.point.position();
             self.pinged = Some(Instant::now());
-            stage
+            context
                 .post(
                     "ping",
                     &self.token,
@@ -137,21 +142,21 @@ impl Courier {
     }
 
     /// The orders of an offer, if there is one.
-    async fn pick_up(&self, stage: &Stage) -> Result<Vec<String>> {
-        let offers = stage.api.get(&self.token, "/v1/courier/offers");
-        let offers = stage.timed("look for offers", Instant::now(), offers).await?;
+    async fn pick_up(&self, context: &LoadContext) -> Result<Vec<String>> {
+        let offers = context.api.get(&self.token, "/v1/courier/offers");
+        let offers = context.timed("look for offers", Instant::now(), offers).await?;
         let Some(offer_id) = offers["offers"][0]["offer_id"].as_u64() else {
             return Ok(Vec::new());
         };
         let accept = format!("/v1/courier/offers/{offer_id}/accept");
-        let taken = match stage.post("take offer", &self.token, &accept, json!({})).await {
+        let taken = match context.post("take offer", &self.token, &accept, json!({})).await {
             Err(error) if error.kind() == TAKEN => return Ok(Vec::new()),
             taken => taken?,
         };
         let orders =
             Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
         for path in &orders {
-            stage.post("pick up", &self.token, &format!("{path}/pickup"), json!({})).await?;
+            context.post("pick up", &self.token, &format!("{path}/pickup"), json!({})).await?;
         }
         Ok(orders)
     }

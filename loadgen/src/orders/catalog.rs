@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 
 use crate::city::CITY_SIDE_M;
-use crate::map::{Random, Spot};
+use crate::map::{Point, Random};
 
 const RANGE_M: f64 = 5000.0;
 const MENU_LEN: usize = 20;
@@ -24,7 +24,7 @@ const CUISINES: [(&str, [&str; 4]); 8] = [
     ("greek", ["gyros", "falafel", "moussaka", "salad"]),
 ];
 
-pub struct Town {
+pub struct Catalog {
     pub restaurants: Vec<Restaurant>,
     random: Random,
 }
@@ -32,7 +32,7 @@ pub struct Town {
 pub struct Restaurant {
     pub id: String,
     pub record: Value,
-    pub spot: Spot,
+    pub point: Point,
 }
 
 fn pick<T: Copy>(choices: &[T], random: &mut Random) -> T {
@@ -43,29 +43,29 @@ fn price_minor(item: usize) -> usize {
     500 + 50 * item
 }
 
-impl Town {
+impl Catalog {
     pub fn new(restaurants: usize, seed: u64) -> Self {
         let mut random = Random::seed_from_u64(seed);
         let restaurants = (0..restaurants).map(|number| {
             let [east, north] = [(); 2].map(|()| random.random_range(0.0..CITY_SIDE_M));
-            Restaurant::new("load_restaurant", number, Spot::new(east, north), &mut random)
+            Restaurant::new("load_restaurant", number, Point::new(east, north), &mut random)
         });
         Self { restaurants: restaurants.collect(), random }
     }
 
     /// A restaurant's number, and a place that it delivers to.
-    fn address(&mut self) -> (usize, Spot) {
+    fn address(&mut self) -> (usize, Point) {
         let number = self.random.random_range(0..self.restaurants.len());
-        (number, self.restaurants[number].spot.scattered(RANGE_M * 0.9, &mut self.random))
+        (number, self.restaurants[number].point.scattered(RANGE_M * 0.9, &mut self.random))
     }
 
-    pub fn somewhere(&mut self) -> Spot {
+    pub fn somewhere(&mut self) -> Point {
         self.address().1
     }
 
     pub fn basket(&mut self) -> Value {
-        let (number, door) = self.address();
-        self.restaurants[number].basket(door, &mut self.random)
+        let (number, dropoff) = self.address();
+        self.restaurants[number].basket(dropoff, &mut self.random)
     }
 
     /// A quarter each: no words, a cuisine, a dish, and a dish with two letters swapped.
@@ -94,7 +94,7 @@ impl Town {
 }
 
 impl Restaurant {
-    pub fn new(prefix: &str, number: usize, spot: Spot, random: &mut Random) -> Self {
+    pub fn new(prefix: &str, number: usize, point: Point, random: &mut Random) -> Self {
         let (cuisine, dishes) = pick(&CUISINES, random);
         let menu = (0..MENU_LEN).map(|item| {
             let name = format!("{} {}", STYLES[item / dishes.len()], dishes[item % dishes.len()]);
@@ -103,18 +103,18 @@ impl Restaurant {
         let record = json!({
             "name": format!("{} {cuisine} {number}", pick(&NAMES, random)),
             "cuisine": cuisine,
-            "lat": spot.position().lat,
-            "lng": spot.position().lng,
+            "lat": point.position().lat,
+            "lng": point.position().lng,
             "delivery_radius_m": RANGE_M,
             "currency": "USD",
             "hours": "24/7",
             "time_zone": "America/Los_Angeles",
             "menu": Vec::from_iter(menu),
         });
-        Self { id: format!("{prefix}_{number}"), record, spot }
+        Self { id: format!("{prefix}_{number}"), record, point }
     }
 
-    pub fn basket(&self, door: Spot, random: &mut Random) -> Value {
+    pub fn basket(&self, dropoff: Point, random: &mut Random) -> Value {
         let items = [0, MENU_LEN / 2].map(|from| {
             let item = from + random.random_range(0..MENU_LEN / 2);
             json!({ "item_id": format!("dish_{item}"), "quantity": 1, "price_minor": price_minor(item) })
@@ -122,7 +122,7 @@ impl Restaurant {
         json!({
             "restaurant_id": self.id,
             "items": items,
-            "dropoff": { "lat": door.position().lat, "lng": door.position().lng },
+            "dropoff": { "lat": dropoff.position().lat, "lng": dropoff.position().lng },
             "payment_method": "pm_card_visa",
         })
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use hexrank_client::Position;
 use rand::seq::SliceRandom;
 
-use super::driver::{Fan, Round};
+use super::driver::{Concurrency, Round};
 use super::ensure;
 use super::process::Process;
-use crate::city::{City, Mover};
+use crate::city::{City, MovingCourier};
 
 /// How many couriers a search asks for.
 pub const NEAREST: usize = 10;
@@ -19,19 +19,24 @@ pub const QUEUE_HEAD: usize = 20;
 
 /// Hexrank has one way to do each of these. The fields choose among the peer's.
 #[derive(Clone, Copy)]
-pub enum Work {
+pub enum Operation {
     Ping { is_guarded: bool },
     Nearby { radius_m: f64 },
     CompareAndSet,
     QueueRead,
 }
 
-pub trait Side {
+pub trait Target {
     fn process(&mut self) -> &mut Process;
     fn city(&mut self) -> &mut City;
     /// Makes every courier known, in order of id.
-    fn enrol(&mut self) -> io::Result<()>;
-    fn run(&mut self, work: Work, fan: Fan, time: Duration) -> io::Result<Round>;
+    fn register_couriers(&mut self) -> io::Result<()>;
+    fn run(
+        &mut self,
+        operation: Operation,
+        concurrency: Concurrency,
+        time: Duration,
+    ) -> io::Result<Round>;
     /// The ids of the nearest available couriers. It waits for a server that is starting.
     fn nearest(&mut self, from: Position) -> io::Result<Vec<String>>;
     /// Leaves the data fresh, and in the form that is quickest to start from.
@@ -44,7 +49,7 @@ pub trait Side {
 
     /// Afterwards couriers take turns in an order that has nothing to do with their place in memory.
     fn populate(&mut self) -> io::Result<()> {
-        self.enrol()?;
+        self.register_couriers()?;
         let city = self.city();
         city.couriers.shuffle(&mut city.random);
         Ok(())
@@ -61,9 +66,9 @@ pub trait Side {
         // The peer keeps positions to within about half a metre.
         const TOLERANCE_M: f64 = 2.0;
         let every = self.tagged_every().unwrap_or(1);
-        let couriers = self.city().couriers.iter().filter(|mover| is_tagged(mover, every));
+        let couriers = self.city().couriers.iter().filter(|courier| is_tagged(courier, every));
         let mut all: Vec<_> = couriers
-            .map(|mover| (metres_between(from, mover.spot.position()), &mover.id))
+            .map(|courier| (metres_between(from, courier.point.position()), &courier.id))
             .collect();
         let reach = all.select_nth_unstable_by(NEAREST - 1, |a, b| a.0.total_cmp(&b.0)).1.0;
         all.retain(|(metres, _)| *metres <= reach + TOLERANCE_M);
@@ -76,8 +81,8 @@ pub trait Side {
 }
 
 /// Not the first of each so many, who all stand in lots.
-pub fn is_tagged(mover: &Mover, every: usize) -> bool {
-    (mover.number + 1).is_multiple_of(every)
+pub fn is_tagged(courier: &MovingCourier, every: usize) -> bool {
+    (courier.number + 1).is_multiple_of(every)
 }
 
 /// On a flat map, which is close enough for neighbours.

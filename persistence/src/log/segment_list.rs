@@ -6,7 +6,7 @@ use super::Entry;
 use super::segment::Segment;
 use crate::{Disk, Error};
 
-pub(super) struct Series {
+pub(super) struct SegmentList {
     pub disk: Arc<dyn Disk>,
     pub name: String,
     /// Oldest first.
@@ -20,7 +20,7 @@ pub(super) struct SegmentId {
     pub first_index: u64,
 }
 
-impl Series {
+impl SegmentList {
     pub fn file_name(&self, number: u64) -> String {
         format!("{}-{number:010}.log", self.name)
     }

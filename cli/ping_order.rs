@@ -8,25 +8,25 @@ use std::collections::HashMap;
 use hexrank_client::{Id, Ping};
 
 #[derive(Default)]
-struct InWave {
+struct EarlierPings {
     has_status: bool,
     has_tags: bool,
-    is_closed: bool,
+    must_wait: bool,
 }
 
 /// Leaves those that must wait until the others have been answered.
-pub fn take_wave<T>(pings: &mut Vec<(T, Ping)>) -> Vec<(T, Ping)> {
-    let mut couriers = HashMap::<Id, InWave>::with_capacity(pings.len());
-    let may_go = |(_, ping): &mut (T, Ping)| {
+pub fn take_sendable<T>(pings: &mut Vec<(T, Ping)>) -> Vec<(T, Ping)> {
+    let mut couriers = HashMap::<Id, EarlierPings>::with_capacity(pings.len());
+    let may_send = |(_, ping): &mut (T, Ping)| {
         let earlier = couriers.entry(ping.courier_id.clone()).or_default();
         let (has_status, has_tags) = (ping.availability_status.is_some(), ping.tags.is_some());
-        let is_closed = earlier.is_closed
+        let must_wait = earlier.must_wait
             || (earlier.has_status && !has_status)
             || (earlier.has_tags && !has_tags);
-        *earlier = InWave { has_status, has_tags, is_closed };
-        !is_closed
+        *earlier = EarlierPings { has_status, has_tags, must_wait };
+        !must_wait
     };
-    pings.extract_if(.., may_go).collect()
+    pings.extract_if(.., may_send).collect()
 }
 
 #[cfg(test)]
@@ -52,8 +52,8 @@ mod tests {
             ping(2),
         ];
         let mut pings = Vec::from_iter(all.into_iter().enumerate());
-        let mut wave =
-            || Vec::from_iter(take_wave(&mut pings).into_iter().map(|(number, _)| number));
-        assert_eq!([wave(), wave(), wave()], [vec![0, 1, 2, 3, 7, 8], vec![4, 5, 6], vec![9]]);
+        let mut take =
+            || Vec::from_iter(take_sendable(&mut pings).into_iter().map(|(number, _)| number));
+        assert_eq!([take(), take(), take()], [vec![0, 1, 2, 3, 7, 8], vec![4, 5, 6], vec![9]]);
     }
 }
