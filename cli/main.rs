@@ -13,7 +13,8 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-/// It frees across threads without a lock, and asks for huge pages, which a large fleet needs.
+/// mimalloc frees across threads without a lock, and asks for huge pages, which a large fleet
+/// needs.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -31,7 +32,7 @@ fn main() -> ExitCode {
     let Arguments { command, remote } = Arguments::parse();
     match command.run(&remote) {
         Ok(()) => ExitCode::SUCCESS,
-        // Whoever was reading has seen enough, as `head` has.
+        // The reader of the output has closed it early, as `head` does, which is no failure.
         Err(error)
             if error
                 .downcast_ref::<io::Error>()

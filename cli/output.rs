@@ -8,10 +8,11 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use serde_json::Value;
 
-/// An outline is not worth a screenful; `--json` has all of it.
+/// Longer values, such as outlines, are cut short in tables. `--json` prints them whole.
 const MAX_CELL_CHARS: usize = 1100;
 
-/// Fields are printed one to a line, and then each list of records as a table.
+/// Prints a reply as JSON, or else its fields one to a line and then each list of records as a
+/// table.
 pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
     let (reply, mut out) = (serde_json::to_value(reply)?, io::stdout().lock());
     let Some(fields) = reply.as_object().filter(|_| !json) else {
@@ -49,7 +50,7 @@ pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
     Ok(writeln!(out, "{}", blocks.join("\n\n"))?)
 }
 
-/// One item of a stream, on one line.
+/// Prints one item of a stream on one line.
 pub fn print_line(item: &Value, json: bool) -> Result<()> {
     Ok(writeln!(
         io::stdout(),
@@ -58,7 +59,7 @@ pub fn print_line(item: &Value, json: bool) -> Result<()> {
     )?)
 }
 
-/// A line on standard error.
+/// Prints a line on standard error.
 pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escape_for_terminal(message));
 }
@@ -73,7 +74,8 @@ pub fn escape_for_terminal(text: impl Display) -> String {
     escape_with(&text.to_string(), |character| character.escape_default().to_string())
 }
 
-/// The same JSON. It has such characters only inside strings, where they can be escaped.
+/// Escapes the same characters in JSON's way. They occur only inside strings, so the value is
+/// unchanged.
 pub fn escape_json_for_terminal(json: &str) -> String {
     escape_with(json, |character| format!("\\u{:04x}", u32::from(character)))
 }

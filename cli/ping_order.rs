@@ -1,12 +1,14 @@
-//! Which of a batch of pings may be sent together.
+//! Chooses which pings of a batch may be sent together.
 //!
-//! One that is shed and sent again is stale if a later one of its courier's has gone through. Its status
-//! or tags would be lost then, unless the later one has its own.
+//! The server may shed a ping, which is then sent again. If a later ping of the same courier was
+//! applied meanwhile, the resent one is stale, and its status or tags are lost unless the later
+//! ping has its own. Such a later ping must therefore wait.
 
 use std::collections::HashMap;
 
 use hexrank_client::{Id, Ping};
 
+/// What the pings so far in the batch say about one courier.
 #[derive(Default)]
 struct EarlierPings {
     has_status: bool,
@@ -14,7 +16,8 @@ struct EarlierPings {
     must_wait: bool,
 }
 
-/// Leaves those that must wait until the others have been answered.
+/// Removes and returns the pings that may be sent now. Those that stay in `pings` must wait until
+/// these have been answered.
 pub fn take_sendable<T>(pings: &mut Vec<(T, Ping)>) -> Vec<(T, Ping)> {
     let mut couriers = HashMap::<Id, EarlierPings>::with_capacity(pings.len());
     let may_send = |(_, ping): &mut (T, Ping)| {

@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use crate::{output, runtime};
 
-/// A script may have started the server on the line before.
+/// How long to wait for a server to start listening, since a script may have started it on the line
+/// before.
 const START_UP_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
@@ -56,7 +57,7 @@ pub struct Paging {
     pub limit: u32,
 }
 
-/// The key that the order API's tokens are signed with, or nothing.
+/// The secret that the order API's tokens are signed with. It is empty if the variable is not set.
 #[cfg(any(feature = "loadgen", feature = "orders"))]
 pub fn jwt_secret() -> String {
     std::env::var("HEXRANK_JWT_SECRET").unwrap_or_default()
@@ -114,7 +115,8 @@ impl Remote {
         runtime::block_on(async { self.explain(self.connect().await?.call(operation).await) })
     }
 
-    /// Gives a refusal its code, and with `--json` prints it for the script that asked.
+    /// Turns a refusal into an error that names its code. With `--json` it also prints the refusal,
+    /// for the calling script.
     pub fn explain<T>(&self, outcome: Result<T, Error>) -> Result<T> {
         match outcome {
             Err(Error::Refused(refusal)) => {

@@ -16,7 +16,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
 }
 
-/// For a command that runs as a service.
+/// Runs a command as a service: with logging, and until Ctrl-C or SIGTERM.
 #[cfg(feature = "kafka")]
 pub fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
     start_logging(&Logging::default());
@@ -40,14 +40,16 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// The usual soft limit of 1,024 descriptors is far below `limits.connections`.
+/// Raises the limit on open files as far as allowed, since the usual 1,024 is far below
+/// `limits.connections`.
 pub fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     // Where the system refuses, the limit stays as it was.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
-/// Each connection has 16 KiB of buffers, of which a stream touches little. Huge pages would make all of it resident.
+/// Turns huge pages off. Each connection has 16 KiB of buffers, of which an event stream touches
+/// little, and huge pages would make all of it resident.
 #[cfg(feature = "orders")]
 pub fn use_small_pages() {
     #[cfg(target_os = "linux")]

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-/// The report, or the complaint.
+/// Runs a quick benchmark, and returns its report or its error message.
 fn bench(arguments: &[&str]) -> Result<Value, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_hexrank"));
     let output = command.args(["bench", "--quick", "--json"]).args(arguments).output().unwrap();

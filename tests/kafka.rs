@@ -34,7 +34,7 @@ impl Rig {
         kafka.create_topic("topic", partitions, 1).unwrap();
         let mut config = Config::from_toml(settings).unwrap();
         (config.data_dir, config.http) = (folder.path().join("data"), "127.0.0.1:0".to_owned());
-        // Its port must still be free after a stop.
+        // The port is below those that the system hands out, so that it is still free after a stop.
         config.listen = format!("127.0.0.1:{}", rand::random_range(10_000..30_000));
         let (address, server) = (config.listen.clone(), Server::start(config).unwrap());
         Self {
@@ -115,7 +115,7 @@ impl Rig {
         reader.committed_offsets(partition, TIMEOUT).unwrap().elements()[0].offset()
     }
 
-    /// The key and the `seq` of each message, up to this one.
+    /// Reads the key and the `seq` of each message, up to the event `last`.
     fn published(&self, last: u64) -> Vec<(String, u64)> {
         let ((reader, partition), mut all) = (self.reader(), Vec::<(String, u64)>::new());
         reader.assign(&partition).unwrap();
@@ -140,7 +140,8 @@ impl Rig {
 }
 
 impl Running {
-    /// What it printed, and what it logged.
+    /// Sends the signal, waits for the end, and returns what the program printed and what it
+    /// logged.
     fn stop(mut self, signal: Option<Signal>) -> (Value, String) {
         let child = self.0.take().unwrap();
         signal.inspect(|signal| kill_process(Pid::from_child(&child), *signal).unwrap());

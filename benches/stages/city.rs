@@ -22,7 +22,7 @@ const DWELL_MS: i64 = 5000;
 
 pub struct City {
     pub rig: Rig,
-    /// In no order, so that memory is not walked in one.
+    /// The couriers are shuffled, so that a benchmark does not walk memory in order.
     pub couriers: Vec<Courier>,
     random: Xoshiro256PlusPlus,
     now_ms: i64,
@@ -53,7 +53,7 @@ fn lot(number: usize) -> Area {
     Area::builder().area_id(Id::from(number as u64)).outline(outline).build()
 }
 
-/// Requests as a client sends them, numbered from `first` on.
+/// Frames the requests as a client does, numbered from `first` on.
 pub fn frames(first: u64, requests: impl IntoIterator<Item = impl Into<Request>>) -> Vec<u8> {
     let mut writer = FrameWriter::default();
     for (request_id, request) in (first..).zip(requests) {
@@ -81,7 +81,7 @@ impl City {
         let mut city = Self { rig, couriers, random, now_ms: 1_800_000_000_000 };
         for _ in ["arrive", "join"] {
             city.advance(DWELL_MS);
-            // All at once, some would be shed.
+            // If all were sent at once, the server would shed some.
             for first in (0..COURIERS).step_by(1000) {
                 let pings = city.pings(first..first + 1000);
                 let deferred = city.rig.port().serve(&pings, drop);

@@ -10,7 +10,7 @@ const SEGMENT_LEN: usize = 16 << 20;
 
 pub fn append(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("log");
-    // About one command, and about a thousand.
+    // These are the sizes of about one command, and of about a thousand.
     for len in [64, 64 << 10] {
         group.throughput(Throughput::Bytes(len as u64));
         group.bench_function(format!("append/{len}"), |bencher| {
@@ -18,7 +18,7 @@ pub fn append(criterion: &mut Criterion) {
             let disk = Arc::new(OsDisk::lock(folder.path(), Backend::Auto).unwrap());
             let mut log = Log::open(disk, "log", SEGMENT_LEN).unwrap();
             let mut append = || {
-                // The server leaves these chores to another thread.
+                // The server does this work on another thread, so it is not timed.
                 let index = log.next_index();
                 log.spare().prepare().unwrap();
                 log.purge(index - 1).delete().unwrap();

@@ -9,7 +9,7 @@ mod positions;
 
 use criterion::Criterion;
 
-// The allocator of the shipped binary.
+// The `hexrank` program uses the same allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -11,7 +11,8 @@ use crate::city::{COURIERS, City, frames};
 
 const SEARCHES: usize = 20_000;
 
-/// How long it takes a thread for each of `shares` to give `expected` right replies in all.
+/// Serves each of `shares` on a thread of its own, checks that `expected` replies in all are right,
+/// and returns the time that it took.
 fn serve(
     port: Port<'_>,
     shares: &[Vec<u8>],
@@ -33,7 +34,7 @@ fn serve(
     started.elapsed()
 }
 
-/// Runs `iteration` for one thread and for two, on one city.
+/// Measures `iteration` on one thread and then on two, in the same city.
 fn on_one_and_two_threads(
     criterion: &mut Criterion,
     name: &str,

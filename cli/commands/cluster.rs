@@ -6,7 +6,7 @@ use hexrank_client::{AddNode, Client, NodeRole, RemoveNode, TransferLeader};
 use crate::remote::Remote;
 use crate::{output, runtime};
 
-/// After this a node is asked that is not the leader, and knows less.
+/// If the leader has not answered in this time, any node is asked, though it knows less.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -80,7 +80,7 @@ async fn add(remote: &Remote, node_id: u64, address: String) -> Result<hexrank_c
 async fn remove(remote: &Remote, node_id: u64) -> Result<hexrank_client::Cluster> {
     let client = remote.connect().await?;
     let nodes = remote.explain(client.cluster().await)?.nodes;
-    // The server takes it for a repeat, and a slip of the finger would go unnoticed.
+    // The server would take an unknown id for a repeated removal, and hide a typing mistake.
     if nodes.iter().all(|node| node.node_id != node_id) {
         bail!("there is no node {node_id}");
     }

@@ -11,7 +11,7 @@ use crate::remote::Remote;
 use crate::{output, runtime};
 
 const BATCH_LEN: usize = 4096;
-/// A ping that is shed is sent again for up to ten seconds.
+/// A ping that the server sheds as busy is sent again for up to ten seconds.
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 const BUSY_ATTEMPTS: u32 = 100;
 

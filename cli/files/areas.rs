@@ -20,7 +20,7 @@ pub struct AreaFlags {
 }
 
 impl AreaFlags {
-    /// The areas, and how many features were left out.
+    /// Reads a GeoJSON file, and returns its areas and the number of features that were skipped.
     pub fn read(&self, path: &Path) -> Result<(Vec<Area>, usize)> {
         let mut options = AreaOptions::default();
         options.id_property = self.id_property.clone();

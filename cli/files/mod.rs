@@ -28,7 +28,7 @@ pub fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     Ok(Box::new(File::open(path).with_context(|| label(path))?))
 }
 
-/// The defaults, if no file is named.
+/// Reads a config file, or returns the default config if no file is named.
 pub fn config<C: Default, E>(path: Option<&Path>, parse: fn(&str) -> Result<C, E>) -> Result<C>
 where
     E: std::error::Error + Send + Sync + 'static,

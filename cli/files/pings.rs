@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{label, open};
 use crate::output::note;
 
-/// Problems past this many are only counted.
+/// Only this many bad rows are printed, and the rest are counted.
 const MAX_SHOWN: u64 = 20;
 
 #[derive(clap::Args)]
@@ -30,7 +30,8 @@ impl PingFlags {
         RowCounts { strict: self.strict, ..RowCounts::default() }
     }
 
-    /// The file's rows. `counts` reports on this file from here on.
+    /// Opens a file of pings and returns its rows. From here on, `counts` names this file in its
+    /// messages.
     pub fn open(
         &self,
         path: &Path,
@@ -45,19 +46,19 @@ impl PingFlags {
     }
 }
 
-/// What became of the rows read.
+/// Counts the rows that were read, by their outcome.
 #[derive(Default, Serialize)]
 pub struct RowCounts {
     #[serde(skip)]
     file: Arc<str>,
     #[serde(skip)]
     strict: bool,
-    /// Bad rows that have been shown.
+    /// The number of bad rows since printing them began, or began again.
     #[serde(skip)]
     pub shown: u64,
     rows: u64,
     applied: u64,
-    /// Of those applied.
+    /// The number of applied pings that were late.
     late: u64,
     stale: u64,
     duplicate: u64,
@@ -75,7 +76,7 @@ impl Display for RowCounts {
 }
 
 impl RowCounts {
-    /// The row's line and ping, unless it is bad.
+    /// Counts a row, and returns its line number and ping unless it is malformed.
     pub fn accept(&mut self, row: Row) -> Option<(u64, Ping)> {
         let file = self.file.clone();
         self.accept_at(format_args!("{file}: line {}", row.line), row.ping)
@@ -110,7 +111,8 @@ impl RowCounts {
         }
     }
 
-    /// Some bad rows are part of real data. Nothing but bad rows is a failure.
+    /// Fails if every row was refused, or if any was under `--strict`. Real data often has a few
+    /// bad rows.
     pub fn conclude(&self) -> Result<()> {
         let summary = format!("{} of {} rows refused", self.refused, self.rows);
         if self.refused > 0 {

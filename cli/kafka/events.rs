@@ -1,5 +1,5 @@
-//! Events to a topic. The cursor is saved only once Kafka has all events up to it, so a crash repeats
-//! some and loses none.
+//! Publishes events to a Kafka topic. The cursor is saved only once Kafka has all events up to it,
+//! so a crash repeats some events and loses none.
 
 use std::io::{ErrorKind, Write};
 use std::path::Path;
@@ -14,12 +14,14 @@ use serde_json::json;
 
 use super::{Kafka, without_values};
 
-/// Too short to be taken for a stall.
+/// How long the server may hold a request for events. It is too short for the client to take it for
+/// a stalled connection.
 const WAIT: Duration = Duration::from_millis(400);
-/// The most that the server gives.
+/// The server returns at most this many events for one request.
 const BATCH_LEN: u32 = 1000;
 
-/// `after` counts only if there is no cursor yet. It goes on until it is dropped.
+/// Publishes events until the future is dropped. It starts from the cursor file, or from `after` if
+/// there is no such file yet.
 pub async fn publish(
     kafka: &Kafka,
     client: &Client,
@@ -28,7 +30,7 @@ pub async fn publish(
     after: Option<u64>,
     by_courier: bool,
 ) -> Result<()> {
-    // It keeps the order, and tries for ever.
+    // With these settings the producer keeps messages in order, and retries for ever.
     let fixed = [("enable.idempotence", "true"), ("message.timeout.ms", "0")];
     let producer: FutureProducer = kafka.settings(&[], &fixed)?.create().map_err(without_values)?;
     let mut saved = read_cursor(cursor_file).with_context(|| cursor_file.display().to_string())?;
@@ -68,7 +70,7 @@ pub async fn publish(
     }
 }
 
-/// Events about neither, such as a counter's, go by their type.
+/// The key of an event's message: its area or its courier, or its type if it has neither.
 fn key(event: &Event, by_courier: bool) -> String {
     let (area, courier) = (event.area_id.as_ref(), event.courier_id.as_ref());
     let id = if by_courier { courier.or(area) } else { area.or(courier) };

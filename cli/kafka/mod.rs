@@ -1,4 +1,4 @@
-//! Pings from a Kafka topic, and events to one.
+//! Reads pings from a Kafka topic, and publishes events to one.
 
 #[cfg(feature = "kafka")]
 mod events;
@@ -35,7 +35,8 @@ impl Kafka {
         self.topic.as_deref().unwrap_or_default()
     }
 
-    /// The file may change `defaults` settings. The promises rest on the `fixed` ones.
+    /// Builds librdkafka's settings. The user's file may override the `defaults`, but not the
+    /// `fixed` ones, on which the delivery guarantees depend.
     fn settings(
         &self,
         defaults: &[(&str, &str)],
@@ -70,7 +71,7 @@ impl Kafka {
     }
 }
 
-/// librdkafka's own message for a wrong setting would end with its value.
+/// Leaves the value out of librdkafka's message for a wrong setting, since it may be a password.
 #[cfg(feature = "kafka")]
 fn without_values(error: rdkafka::error::KafkaError) -> anyhow::Error {
     match error {

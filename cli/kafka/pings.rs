@@ -1,5 +1,6 @@
-//! Pings from a topic. An offset is committed only once the server has answered for its message, so a
-//! crash repeats some pings and loses none, and the server takes a repeat for what it is.
+//! Reads pings from a Kafka topic. An offset is committed only once the server has answered for its
+//! message, so a crash repeats some pings and loses none. The server recognises a repeated ping as
+//! a duplicate.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,8 @@ const BATCH_LEN: usize = 4096;
 const SEND_AGAIN_AFTER: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_secs(60);
 
-/// It goes on until it is dropped, which commits what has been answered.
+/// Sends the topic's pings to the server until the future is dropped. Dropping it commits the
+/// offsets of the pings that have been answered.
 pub async fn consume(
     kafka: &Kafka,
     group: &str,
@@ -82,7 +84,7 @@ fn location(message: &BorrowedMessage<'_>) -> impl std::fmt::Display {
     })
 }
 
-/// It outlasts any outage. Only a refusal of the token ends it.
+/// Sends the pings, and retries through any outage. It fails only if the server refuses the token.
 async fn send(
     client: &Client,
     mut pings: Vec<(&BorrowedMessage<'_>, Ping)>,

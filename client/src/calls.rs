@@ -13,7 +13,8 @@ use crate::Error;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// Doubles with each failure. The jitter keeps clients that failed together from returning together.
+/// The pause before the next attempt, which doubles with each failure. Its jitter keeps clients
+/// that failed together from returning together.
 pub fn pause_after(failures: u32) -> Duration {
     (FIRST_PAUSE * (1 << failures.min(8))).min(LONGEST_PAUSE).mul_f64(rand::random_range(0.5..1.0))
 }
@@ -32,7 +33,7 @@ struct CallState {
     is_in_doubt: bool,
 }
 
-/// The server could not take a request just now.
+/// A wait before sending again, because the server could not take a request just now.
 struct Pause {
     until: Instant,
     cause: String,
@@ -60,7 +61,8 @@ impl Call {
         let _ = self.0.reply.send(outcome);
     }
 
-    /// For a refusal that says nothing of what became of an earlier attempt.
+    /// Fails the call with a refusal that says nothing about earlier attempts. If one of those may
+    /// have been applied, the error is [`Error::Unknown`].
     fn refuse(self, refusal: Refusal) {
         let may_have_applied = self.0.is_in_doubt && !self.0.request.is_read();
         self.finish(Err(match may_have_applied {
@@ -81,16 +83,19 @@ impl Call {
     }
 }
 
-/// By request id, which is also the sequence number under which the server remembers an outcome.
+/// The calls that await a reply, by request id. The server remembers a command's outcome under the
+/// same number.
 #[derive(Default)]
 pub struct Calls {
     waiting: BTreeMap<u64, Call>,
     last_id: u64,
     sent: usize,
-    /// One for all calls. New commands wait for it too, and then all go in their first order.
+    /// All calls share one pause. New commands wait for it too, and then all are sent in their
+    /// original order.
     pause: Option<Pause>,
     pauses_in_a_row: u32,
-    /// Why this connection is of no more use.
+    /// The server's reason, once it has said that it is not the leader. The client must then
+    /// connect elsewhere.
     pub misplaced: Option<String>,
 }
 
@@ -114,7 +119,7 @@ impl Calls {
     }
 
     pub fn answer(&mut self, request_id: u64, reply: Reply) {
-        // It is gone if it has timed out.
+        // The call is no longer here if it has timed out.
         let Some(mut call) = self.waiting.remove(&request_id) else { return };
         self.sent -= usize::from(std::mem::take(&mut call.0.is_sent));
         match reply {
@@ -141,7 +146,7 @@ impl Calls {
         }
     }
 
-    /// The server will not have this client, and there is no connection.
+    /// Fails every call, after the server has refused the handshake.
     pub fn refuse_all(&mut self, refusal: &Refusal) {
         std::mem::take(&mut self.waiting)
             .into_values()
@@ -155,7 +160,8 @@ impl Calls {
         (self.sent, self.pause, self.misplaced) = (0, None, None);
     }
 
-    /// Sends, in their first order, all that are to be sent or sent again, unless there is a pause.
+    /// Sends every call that is unsent or must be sent again, in the original order, unless there
+    /// is a pause.
     pub fn send_due(&mut self, now: Instant, output: &mut FrameWriter) {
         self.pause.take_if(|pause| pause.until <= now);
         if self.pause.is_none() && self.sent < self.waiting.len() {
@@ -166,7 +172,7 @@ impl Calls {
         }
     }
 
-    /// `last_error` is why there is no connection, if there is none.
+    /// Fails the calls whose deadline has passed. If there is no connection, `last_error` says why.
     pub fn expire(&mut self, now: Instant, last_error: Option<&str>) {
         let last_error = last_error.or(self.pause.as_ref().map(|pause| pause.cause.as_str()));
         for (_, call) in self.waiting.extract_if(.., |_, call| call.0.deadline <= now) {

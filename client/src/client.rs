@@ -23,26 +23,30 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(600);
 /// The server keeps at most 65,536 unconfirmed outcomes for a session.
 const MAX_IN_FLIGHT: usize = 32_768;
 
-/// While a cluster has no leader.
+/// The wait between attempts to connect while a cluster has no leader.
 const CONNECT_AGAIN_AFTER: Duration = Duration::from_millis(50);
-/// After this the leader is asked instead.
+/// If a follower has not answered a stale read in this time, the leader is asked instead.
 const FOLLOWER_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a [`Client`] behaves. Start from [`Options::default`] and set what differs.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// How long a call may take, retries included: 10 s, and at most 10 minutes.
+    /// How long a call may take, retries included. The default is 10 s, and the limit is 10
+    /// minutes.
     pub timeout: Duration,
-    /// A connection that owes replies and is silent for this long is replaced: 3 s.
+    /// A connection that owes replies and is silent for this long is replaced. The default is 3 s.
     pub stall_timeout: Duration,
-    /// Calls beyond this many wait their turn: 8,192, and at most 32,768.
+    /// How many calls may await a reply at once; further calls wait. The default is 8,192, and the
+    /// limit is 32,768.
     pub max_in_flight: usize,
-    /// For a server that has tokens. Without TLS it crosses the network in the clear.
+    /// The bearer token, if the server asks for one. Without TLS it crosses the network in the
+    /// clear.
     pub token: Option<Token>,
-    /// For a server that has a certificate.
+    /// The certificates to trust, if the server uses TLS.
     pub tls: Option<Tls>,
-    /// Settle for any node of a cluster. A follower answers only [`Stale`] reads and [`GetCluster`].
+    /// Whether to connect to any node of a cluster, and not only to the leader. A follower answers
+    /// only [`Stale`] reads and [`GetCluster`].
     pub any_node: bool,
 }
 
@@ -63,13 +67,14 @@ impl Default for Options {
 #[derive(Debug, Clone)]
 pub struct Client {
     driver: mpsc::UnboundedSender<Call>,
-    /// One permit for each call that may be with the driver, which is what bounds its queue.
+    /// Each call holds a permit until it ends, which bounds the driver's queue.
     permits: Arc<Semaphore>,
     timeout: Duration,
     origin: Arc<Origin>,
 }
 
-/// What it was made with, and the further connections that are made from that when they are needed.
+/// The address and options that a client was made with, and the further connections that are opened
+/// from them on first use.
 #[derive(Debug)]
 struct Origin {
     target: Target,
@@ -93,7 +98,7 @@ impl Client {
         Self::connect_with(address, Options::default()).await
     }
 
-    /// Connects with other than the default options.
+    /// Connects as [`connect`](Self::connect) does, with the given options.
     pub async fn connect_with(address: impl Into<String>, options: Options) -> Result<Self, Error> {
         Self::open(Target::new(&address.into(), hello(&options), options.tls.clone()), options)
             .await
@@ -130,7 +135,7 @@ impl Client {
         Self::open(self.origin.target.with_hello(hello(&options)), options).await
     }
 
-    /// A clone whose calls have another time limit.
+    /// Returns a clone that shares the connection, and whose calls have another time limit.
     #[must_use]
     pub fn with_timeout(&self, timeout: Duration) -> Self {
         Self { timeout: timeout.min(MAX_TIMEOUT), ..self.clone() }
@@ -145,8 +150,8 @@ impl Client {
         output(self.send(operation.into()).await?).await
     }
 
-    /// Has a follower answer a search or a read of a queue, or else the leader if the follower is
-    /// further behind than `max_staleness` or does not answer.
+    /// Sends a search or a read of a queue to a follower. The leader answers instead if the
+    /// follower is further behind than `max_staleness`, or does not answer.
     pub async fn read_stale<Q: Operation + Into<Query> + Clone>(
         &self,
         max_staleness: Duration,
@@ -165,7 +170,7 @@ impl Client {
         self.call(read).await
     }
 
-    /// The cluster's nodes, and who leads them.
+    /// Lists the cluster's nodes, and says which is the leader.
     pub async fn cluster(&self) -> Result<Cluster, Error> {
         self.call(GetCluster::builder().any_node(self.origin.options.any_node).build()).await
     }
@@ -191,7 +196,7 @@ impl Client {
         results
     }
 
-    /// The nearest available couriers, nearest first. [`Nearby`] has more filters.
+    /// Finds the nearest available couriers, nearest first. [`Nearby`] has more filters.
     pub async fn nearby(
         &self,
         position: Position,
@@ -202,27 +207,27 @@ impl Client {
         Ok(self.call(search).await?.couriers)
     }
 
-    /// A courier's record.
+    /// Reads a courier's record.
     pub async fn courier(&self, courier_id: impl Into<Id>) -> Result<Courier, Error> {
         self.call(GetCourier::builder().courier_id(courier_id).build()).await
     }
 
-    /// The first `limit` members of an area's queue.
+    /// Reads the first `limit` members of an area's queue.
     pub async fn queue(&self, area_id: impl Into<Id>, limit: u32) -> Result<Queue, Error> {
         self.call(ReadQueue::builder().area_id(area_id).limit(limit).build()).await
     }
 
-    /// All of an area's queue as of one `queue_version`, however long it is and however it moves.
+    /// Reads an area's whole queue as of one `queue_version`, even if the queue changes meanwhile.
     pub async fn export_queue(&self, area_id: impl Into<Id>) -> Result<Queue, Error> {
         self.export(ExportQueue::builder().area_id(area_id).build()).await
     }
 
-    /// All of an area's waitlist, likewise.
+    /// Reads an area's whole waitlist as of one `queue_version`.
     pub async fn export_waitlist(&self, area_id: impl Into<Id>) -> Result<Queue, Error> {
         self.export(ExportQueue::builder().area_id(area_id).waitlist(true).build()).await
     }
 
-    /// Where a courier stands, the wait to expect, and why they last left a queue.
+    /// Reads a courier's place in a queue, the wait to expect, and why they last left a queue.
     pub async fn place(&self, courier_id: impl Into<Id>) -> Result<Place, Error> {
         self.call(GetPlace::builder().courier_id(courier_id).build()).await
     }
@@ -247,7 +252,8 @@ impl Client {
         self.call(CompleteJob::builder().job_id(job_id).build()).await
     }
 
-    /// A file for `hexrank restore`, with every decision that was acknowledged before this call.
+    /// Returns the bytes of a file for `hexrank restore`, with every decision that was acknowledged
+    /// before this call.
     pub async fn backup(&self) -> Result<Vec<u8>, Error> {
         const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
         let (backup_id, mut file) = (rand::random(), Vec::new());
@@ -263,8 +269,9 @@ impl Client {
         }
     }
 
-    /// Requests for events wait for seconds by design. On the main connection they would look like a
-    /// stall, use up its places and keep outcomes from being confirmed, so they have their own.
+    /// Returns the connection that subscriptions use. A request for events waits for seconds by
+    /// design, so on the main connection it would look like a stall, use up permits and keep
+    /// outcomes from being confirmed.
     pub(crate) async fn for_subscriptions(&self) -> Result<Self, Error> {
         let Options { timeout, stall_timeout, .. } = Options::default();
         let (stall_timeout, max_in_flight) = (WAIT + stall_timeout, MAX_IN_FLIGHT);

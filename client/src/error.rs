@@ -4,7 +4,8 @@ use hexrank_protocol::{Code, Refusal};
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The server said no, and changed nothing. The refusal's code says what might succeed.
+    /// The server refused the request, and changed nothing. The refusal's code says what might
+    /// succeed.
     #[error(transparent)]
     Refused(Refusal),
     /// The call certainly had no effect, and may be made again.

@@ -1,4 +1,4 @@
-//! Where the server is: at one address, or at whichever of a cluster's is the leader's.
+//! Finds the server to connect to: the one at the given address, or the leader of a cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,30 +10,33 @@ use parking_lot::Mutex;
 use crate::link::Link;
 use crate::{Error, Tls};
 
-/// A frozen node takes connections and never answers. Once another has said that there is no
-/// leader, it is waited for only this long.
+/// A frozen node accepts connections and never answers. Once another node has said that it is not
+/// the leader, a silent one is waited for only this long, or an eighth of the timeout if that is
+/// longer.
 const SILENT_NODE_TIMEOUT: Duration = Duration::from_millis(200);
-/// Stale reads are meant to spare the leader.
+/// When any node will do, the leader is tried this much later than the followers, since stale reads
+/// are meant to take load off it.
 const LEADER_CONNECT_DELAY: Duration = Duration::from_millis(100);
 
-/// All that it takes to connect, and to connect again.
+/// The addresses, handshake and TLS settings that are needed to connect, and to reconnect.
 #[derive(Debug, Clone)]
 pub struct Target {
     given: Vec<String>,
-    /// What the last node to answer said, the leader first.
+    /// The cluster's addresses, leader first, as the last node to answer listed them.
     learnt: Arc<Mutex<Vec<String>>>,
     hello: Hello,
     tls: Option<Tls>,
 }
 
 impl Target {
-    /// `addresses` has commas between them.
+    /// Makes a target from one address, or from several with commas between them.
     pub fn new(addresses: &str, hello: Hello, tls: Option<Tls>) -> Self {
         let given = addresses.split(',').map(|address| address.trim().to_owned()).collect();
         Self { given, learnt: Arc::default(), hello, tls }
     }
 
-    /// For a further connection to the same server or cluster.
+    /// Returns a target for a further connection to the same server or cluster, with its own
+    /// handshake.
     pub fn with_hello(&self, hello: Hello) -> Self {
         Self { hello, ..self.clone() }
     }
@@ -42,8 +45,9 @@ impl Target {
         !self.learnt.lock().is_empty()
     }
 
-    /// Tries every address at once, and settles for any node but `except`, by address or id.
-    /// The error is a refusal only if trying again would not help.
+    /// Tries every address at once, and returns the first connection that is accepted. The node
+    /// whose address or id is in `except` is left out. The error is a refusal only if trying again
+    /// would not help.
     pub async fn open(
         &self,
         timeout: Duration,

@@ -1,4 +1,4 @@
-//! Whom the client trusts to vouch for a server.
+//! The certificates that the client trusts, and the TLS handshake.
 
 use std::io;
 use std::sync::Arc;
@@ -41,7 +41,8 @@ impl Tls {
         Ok(Self(Arc::new(builder.with_root_certificates(roots).with_no_client_auth())))
     }
 
-    /// For the server's own connections to other nodes. It may change in any release.
+    /// Starts TLS on a stream. It is public for the connections between a cluster's nodes, and may
+    /// change in any release.
     #[doc(hidden)]
     pub async fn start(
         &self,

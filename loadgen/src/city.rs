@@ -18,7 +18,8 @@ pub struct Layout {
     pub couriers: usize,
     pub areas: usize,
     pub side_m: f64,
-    /// So many of those who queue do it in the first area. The others choose at random.
+    /// This many of the queued couriers stand in the first area. The others choose an area at
+    /// random.
     pub first_queue: usize,
     pub seed: u64,
 }
@@ -34,9 +35,9 @@ pub struct MovingCourier {
     pub number: usize,
     pub id: Id,
     pub point: Point,
-    /// The middle of the lot that it stays in.
+    /// The middle of the lot that the courier stays in, if they are one of those who queue.
     pub lot: Option<Point>,
-    /// Churn has taken it out of its lot.
+    /// Whether the courier has left their lot for now, to make the queue change.
     pub is_away: bool,
 }
 
@@ -69,7 +70,8 @@ impl MovingCourier {
         Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(BaseStatus::Available)
     }
 
-    /// The ping after which one at `now` puts the courier in its queue.
+    /// A ping from one dwell time ago, so that a further ping at `now` puts the courier in the
+    /// queue. It is `None` for a courier who has no lot.
     pub fn arrival(&self, now: Timestamp) -> Option<Ping> {
         self.lot.map(|_| self.ping(Timestamp::from_unix_ms(now.unix_ms() - DWELL_MS)))
     }

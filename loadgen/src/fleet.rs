@@ -11,7 +11,7 @@ use crate::city::{CITY_SIDE_M, City, Layout, QUEUED_EVERY};
 use crate::id;
 use crate::runner::{Action, Scheduled, after};
 
-/// Operations a second.
+/// How many operations of each kind are sent in a second.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Rates {
@@ -33,18 +33,19 @@ pub struct Rates {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct FleetLoad {
-    /// How many couriers.
+    /// The number of couriers.
     pub couriers: usize,
-    /// How many pickup areas.
+    /// The number of pickup areas.
     pub areas: usize,
-    /// Subscriptions to keep open, to couriers and areas in turn. One is to everything, and stalls.
+    /// The number of subscriptions to keep open, alternately to a courier and to an area. The first
+    /// is to all events, and stops reading.
     pub subscriptions: usize,
-    /// Every second ten couriers send one ping before the run and no more, so that half the fleet
-    /// expires at once.
+    /// Whether half the fleet pings once before the run and never again, and so expires all at
+    /// once.
     pub half_silent: bool,
     /// The same seed gives the same places and moves.
     pub seed: u64,
-    /// How much of each operation.
+    /// The rate of each kind of operation.
     pub rates: Rates,
 }
 
@@ -178,7 +179,8 @@ impl Fleet {
         courier.ping(event_ts)
     }
 
-    /// Goes round the couriers who are not there to queue, so that the queues keep their length.
+    /// Makes an offer to the next of the couriers who do not queue, so that the queues keep their
+    /// length.
     fn offer(&self, number: usize, start: Timestamp) -> Action {
         let count = self.load.couriers;
         let nth = number % (count - count.div_ceil(QUEUED_EVERY));

@@ -43,13 +43,13 @@ impl Point {
         Self::new(self.east + east, self.north + north)
     }
 
-    /// A random spot at most `metres` away.
+    /// A random point at most `metres` away.
     pub fn scattered(self, metres: f64, random: &mut Random) -> Self {
         let reach = metres * std::f64::consts::FRAC_1_SQRT_2;
         self.shifted(random.random_range(-reach..=reach), random.random_range(-reach..=reach))
     }
 
-    /// A random spot at most `metres` away in any direction, and more often near than far.
+    /// A random point at most `metres` away in any direction, and more often near than far.
     pub fn around(self, metres: f64, random: &mut Random) -> Self {
         let (reach, (north, east)) =
             (random.random_range(0.0..metres), random.random_range(0.0..TAU).sin_cos());
@@ -63,7 +63,7 @@ impl Point {
         if share < 1.0 { self.shifted(east * share, north * share) } else { goal }
     }
 
-    /// A regular polygon around the spot.
+    /// A regular polygon around the point.
     pub fn polygon(self, corners: u32, radius_m: f64) -> Outline {
         let corner = |number: u32| {
             let (north, east) = (TAU * f64::from(number % corners) / f64::from(corners)).sin_cos();

@@ -21,9 +21,9 @@ pub struct Progress {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// From the first operation to the last reply.
+    /// The time from the first operation to the last reply.
     pub seconds: f64,
-    /// One for each kind of operation that was made.
+    /// One line for each kind of operation that was made.
     pub operations: Vec<Line>,
     /// How far the server's queue versions rose in all: joins, departures and changes of state.
     pub queue_changes: u64,
@@ -35,11 +35,11 @@ pub struct Report {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Line {
-    /// Which kind.
+    /// The name of the operation, such as `ping`.
     pub operation: &'static str,
-    /// How many were made.
+    /// The number of such operations that were made.
     pub count: u64,
-    /// The same, divided by the length of the run.
+    /// That number, divided by the length of the run in seconds.
     pub per_second: u64,
     /// Calls that failed, and pings that were refused or shed.
     pub errors: u64,
@@ -47,9 +47,9 @@ pub struct Line {
     pub no_effect: u64,
     /// The median latency, from when the operation was due to be sent.
     pub p50_ms: f64,
-    /// The 99th percentile.
+    /// The 99th percentile of the latency.
     pub p99_ms: f64,
-    /// The 99.9th percentile.
+    /// The 99.9th percentile of the latency.
     pub p99_9_ms: f64,
 }
 

@@ -6,7 +6,8 @@ use hexrank_client::{Ping, Timestamp};
 
 use crate::runner::{Action, Scheduled};
 
-/// A row that is out of order keeps its own time, and is sent when it is reached.
+/// Schedules a trace's pings from `start`, at `speed` times their pace. A row that is out of order
+/// keeps its own time, and is sent when it is reached.
 pub(crate) fn schedule(
     pings: impl Iterator<Item = Ping>,
     speed: f64,

@@ -34,10 +34,10 @@ pub enum Error {
         /// What is wrong there.
         cause: String,
     },
-    /// The folder has been a store, and a whole log is gone from it.
+    /// The folder has held a store, and every file of one of its logs is gone.
     #[error("{} is missing", .path.display())]
     Missing {
-        /// What its files would be called.
+        /// The path that the log's files would have.
         path: PathBuf,
     },
     /// A later release wrote the file.

@@ -80,12 +80,12 @@ impl Snapshot {
         Self::from_file(path, bytes).map(Some)
     }
 
-    /// The bytes of a snapshot file, for keeping elsewhere.
+    /// Encodes a snapshot file without writing it, as for a backup.
     pub fn to_file(last_entry: LogId, state: &[u8]) -> Vec<u8> {
         [&write_header(last_entry, state), state].concat()
     }
 
-    /// Checks the bytes of a snapshot file. `path` is for messages.
+    /// Checks the bytes of a snapshot file. `path` is only used in error messages.
     pub fn from_file(path: PathBuf, bytes: Vec<u8>) -> Result<Self, Error> {
         let Some(Header { format, last_entry, state_crc, .. }) = read_header(&bytes) else {
             let cause = match bytes.starts_with(&MAGIC) {
@@ -108,7 +108,7 @@ impl Snapshot {
         self.last_entry
     }
 
-    /// The caller's bytes.
+    /// The state, as the caller encoded it.
     pub fn state(&self) -> &[u8] {
         &self.bytes[HEADER_LEN..]
     }

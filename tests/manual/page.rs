@@ -6,9 +6,9 @@ use std::path::Path;
 use crate::ROOT;
 
 pub struct Page {
-    /// From the root of the repository.
+    /// The page's path from the root of the repository.
     pub path: String,
-    /// All that is not in a fenced block.
+    /// The page's text outside fenced blocks.
     pub prose: String,
     pub blocks: Vec<Block>,
 }
@@ -16,7 +16,7 @@ pub struct Page {
 /// A block fenced as `sh`.
 pub struct Block {
     pub line: usize,
-    /// Its lines, with those that end in a backslash joined to the next.
+    /// The block's lines, with those that end in a backslash joined to the next.
     pub commands: Vec<String>,
     /// The lines of the block fenced as `output` that follows it, if one does.
     pub output: Vec<String>,
@@ -63,7 +63,7 @@ impl Page {
         self.prose.split("](").skip(1).filter_map(|rest| rest.split(')').next())
     }
 
-    /// As GitHub makes them from the headings.
+    /// The anchors that GitHub makes from the page's headings.
     pub fn anchors(&self) -> impl Iterator<Item = String> {
         self.prose.lines().filter(|line| line.starts_with('#')).map(|heading| {
             let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");

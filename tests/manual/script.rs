@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use crate::page::Page;
 
-/// Comes before each block's output, with the block's line.
+/// The script prints this, and the block's line number, before each block's output.
 pub const MARK: &str = "=== the block at line ";
 
 /// A line with one of these is not run. If it is a `hexrank` command, its arguments are parsed.
@@ -22,7 +22,7 @@ const NOT_RUN: &[&str] = &[
 const SIZES: &str = "--couriers --areas --subscriptions --pings --queue-reads --place-reads \
     --searches --offers --churn --orders --reads";
 
-/// What makes the other long commands short.
+/// The other long commands, each with the shorter one that replaces it.
 const SHORTENED: &[(&str, &str)] = &[
     ("hexrank bench --peer", "hexrank bench --quick --only queue_read --peer"),
     ("hexrank bench --growth", "hexrank bench --quick --only per_km2 --growth"),
@@ -41,14 +41,15 @@ const DEFAULTS: &[(&str, &str, &str)] = &[
 /// Thirty free ports, which stand in for 7440 to 7469.
 pub struct Ports {
     first: u16,
-    /// The last of them, which tells other tests that the range is taken.
+    /// A listener on the last port, which tells other tests that the range is taken.
     _reservation: TcpListener,
 }
 
 impl Ports {
     pub fn reserve() -> Self {
         let bind = |port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok();
-        // Below those that the system hands out, which could be taken at any moment.
+        // These ports are below those that the system hands out, which could be taken at any
+        // moment.
         let free = (20_000..30_000).step_by(30).find_map(|first| {
             let reservation = bind(first + 29)?;
             let are_free = (first..first + 29).all(|port| bind(port).is_some());
@@ -57,7 +58,8 @@ impl Ports {
         free.expect("no ports are free")
     }
 
-    /// The last digit stays, since it may be a variable, as in `:745$n`.
+    /// Replaces the manual's ports with these. The last digit stays, since it may be a variable, as
+    /// in `:745$n`.
     fn replace_in(&self, script: &str) -> String {
         (0..3).fold(script.replace("0.0.0.0", "127.0.0.1"), |script, ten| {
             script.replace(&format!(":{}", 744 + ten), &format!(":{}", self.first / 10 + ten))

@@ -14,7 +14,7 @@ use crate::page::Page;
 use crate::script::{self, MARK, Ports};
 use crate::{PROGRAM, ROOT};
 
-/// Only a command that hangs takes so long.
+/// A page fails after this long, which only a command that hangs takes.
 const TIMEOUT: Duration = Duration::from_secs(180);
 
 pub fn run(page: &Page) -> Result<(), String> {
@@ -42,7 +42,7 @@ pub fn run(page: &Page) -> Result<(), String> {
     Ok(())
 }
 
-/// Word for word, where `...` stands for any one word.
+/// Compares two lines word for word, where `...` in `shown` stands for any one word.
 fn line_matches(shown: &str, printed: &str) -> bool {
     let [shown, printed] = [shown, printed].map(|line| Vec::from_iter(line.split_whitespace()));
     shown.len() == printed.len() && shown.iter().zip(printed).all(|(a, b)| *a == "..." || *a == b)
@@ -69,7 +69,8 @@ fn find(program: &str) -> PathBuf {
     places.map(|folder| folder.join(program)).find(|path| path.is_file()).expect(program)
 }
 
-/// Returns how it ended and all that it printed, and leaves none of its processes running.
+/// Runs a script, and returns how it ended and all that it printed. None of its processes is left
+/// running.
 fn bash(script: &str, home: &Path) -> (Result<(), String>, String) {
     let transcript = home.join("transcript");
     let file = File::options().create(true).append(true).open(&transcript).unwrap();
@@ -90,7 +91,7 @@ fn bash(script: &str, home: &Path) -> (Result<(), String>, String) {
     while shell.try_wait().unwrap().is_none() && started.elapsed() < TIMEOUT {
         thread::sleep(Duration::from_millis(20));
     }
-    // It fails only if none is left.
+    // The kill fails only if no process is left.
     let _ = kill_process_group(Pid::from_child(&shell), Signal::KILL);
     let outcome = match shell.wait().unwrap() {
         status if status.success() => Ok(()),

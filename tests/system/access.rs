@@ -23,7 +23,7 @@ pub fn add_token(config: &Path, name: &str, role: &str) -> String {
     made.out.trim().to_owned()
 }
 
-/// With a token for each role, and logging all that it can.
+/// Starts a server that has a token for each role and logs all that it can, and returns the tokens.
 fn server_with_tokens(more: &str) -> (Served, [String; 4]) {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("hexrank.toml");

@@ -19,7 +19,8 @@ pub fn restored(source: &Path) -> Served {
     Served::start_in(folder, "")
 }
 
-/// Uses every kind of number, and returns the latest of each.
+/// Makes the server hand out every kind of number (token, offer id, version, event), and returns
+/// the latest of each.
 fn use_numbers(server: &Served, newcomer: &str) -> [u64; 6] {
     server.json(&format!("ping {newcomer} 1 1"));
     let token = server.json("lease acquire zone --holder a --ttl-s 600")["token"].clone();

@@ -6,7 +6,8 @@ fn replay(extra: &[&str], pings: &str) -> crate::Ran {
     run(&[&["replay", "--json", "--areas", &example("areas.geojson"), "-"], extra].concat(), pings)
 }
 
-/// As in `joined ana`, `left ana expired` and `queue ana,ben`.
+/// Shortens the lines of a replay to forms such as `joined ana`, `left ana expired` and `queue
+/// ana,ben`.
 fn summaries(lines: &[Value]) -> Vec<String> {
     let summarise = |line: &Value| {
         assert_eq!(line["restored"] == true, line["reason"] == "restored");

@@ -143,7 +143,8 @@ async fn overload_is_retried_by_the_client() {
 async fn concurrent_calls_share_syncs() {
     let server = Served::start();
     let client = with_counter(&server).await.with_timeout(Duration::from_secs(60));
-    // Stopped, it finds the calls waiting together however slowly they are made.
+    // The server is stopped meanwhile, so that it finds the calls waiting together however slowly
+    // they are made.
     server.signal(Signal::STOP);
     let go_on = async {
         tokio::time::sleep(Duration::from_millis(500)).await;

@@ -15,10 +15,10 @@ use rustix::process::Signal;
 
 use crate::{Served, eventually, id};
 
-/// Each has its own area, so that it knows what order its queue must be in.
+/// Each worker has its own area, so that it knows what order its queue must be in.
 const WORKERS: u64 = 8;
 
-/// What one worker has been told.
+/// The changes that the server has acknowledged to one worker.
 #[derive(Default)]
 struct Acknowledged {
     queue: Vec<Id>,
@@ -138,7 +138,8 @@ async fn verify(client: &Client, worker: u64, acknowledged: &mut Acknowledged) {
 }
 
 async fn kill_under_load(io: &str) {
-    // Small files, so that kills also fall in snapshots, in compaction and between segments.
+    // The files are small, so that kills also fall in snapshots, in compaction and between
+    // segments.
     let mut server = Served::configured(&format!(
         "io_threads = 2\n[storage]\nio = '{io}'\nsegment_kb = 64\nsnapshot_after_kb = 64\n[remember]\nevents_kb = 16"
     ));

@@ -15,7 +15,8 @@ const SETTINGS: &str =
     "[storage]\nsegment_kb = 1\nsave_positions_every_s = 3600\n[pings]\nposition_ttl_s = 86400";
 const COUNT: u64 = 30;
 
-/// With a snapshot, several segments after it and a saved position, and ended by `signal`.
+/// Makes a data folder with a snapshot, several segments after it and a saved position, and ends
+/// its server with `signal`.
 async fn stored(signal: Signal) -> Served {
     let mut server = Served::configured(SETTINGS);
     count_to(&server.client().await, 0, 10).await;
@@ -28,7 +29,8 @@ async fn stored(signal: Signal) -> Served {
     server
 }
 
-/// The counter's limit and how many couriers have a position, or why it would not start.
+/// Starts a server on the folder, and returns the counter's limit and how many couriers have a
+/// position, or else why it did not start.
 async fn start(folder: &Path) -> Result<(u64, usize), String> {
     let mut config = Config::from_toml(SETTINGS).unwrap();
     (config.data_dir, config.listen, config.http) =

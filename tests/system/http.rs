@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::{Served, example};
 
 impl Served {
-    /// The status, the content type and the body.
+    /// Makes an HTTP request, and returns the status, the content type and the body.
     pub fn request(
         &self,
         method: &str,
@@ -56,7 +56,7 @@ impl Served {
             .unwrap()
     }
 
-    /// With `ana` and then `b/é` in the queue of `airport`.
+    /// Starts a server with `ana` and then `b/é` in the queue of `airport`.
     fn with_queue() -> Self {
         let server = Self::start();
         let areas =

@@ -16,7 +16,7 @@ use crate::linearizable::ask;
 use crate::sockets::replies;
 use crate::{LOT, Served, eventually, id, ping_in_lot};
 
-/// 640 MiB of data, mapped or not. The hogs below send or ask for far more.
+/// This `ulimit` allows 640 MiB of data, mapped or not. The clients below send or ask for far more.
 const MEMORY_CAP: &str = "-d 655360";
 
 fn capped(limits: &str) -> Served {
@@ -29,7 +29,7 @@ fn connect_with_hello(server: &Served) -> TcpStream {
     stream
 }
 
-/// All that arrives until the server ends the connection.
+/// Reads all that arrives until the server ends the connection.
 fn rest_of(mut stream: &TcpStream) -> Vec<u8> {
     let mut bytes = Vec::new();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
@@ -305,7 +305,7 @@ fn search_for_all() -> Nearby {
     Nearby::builder().position(Position::new(LOT.0, LOT.1)).radius_m(1.0).limit(100_000).build()
 }
 
-/// It asks for 5 MB many times over, and never reads.
+/// Opens a connection that asks for a reply of 5 MB many times over, and never reads.
 fn never_reading(server: &Served) -> TcpStream {
     let (mut stream, mut searches) = (connect_with_hello(server), FrameWriter::default());
     let search = Request::from(search_for_all());
@@ -322,7 +322,8 @@ async fn unread_replies_fill_the_budget_and_no_more() {
     let buffered = || server.metric("hexrank_buffered_bytes");
 
     let connections = Vec::from_iter((0..300).map(|_| never_reading(&server)));
-    // One who is answered is read no further, so this many means that dozens have been refused.
+    // A connection with an unread reply is read no further, so this many queries means that dozens
+    // were refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
     assert!((15e6..30e6).contains(&buffered()), "{}", buffered());
     assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());

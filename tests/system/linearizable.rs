@@ -12,11 +12,11 @@ use rustix::process::Signal;
 use crate::Served;
 use crate::client::proxy;
 
-/// So that a short test has snapshots, and nothing is frozen.
+/// With these settings a short test has snapshots, and expiry is never frozen.
 pub const SMALL_FILES: &str = "io_threads = 2\n[storage]\nsegment_kb = 16\nsnapshot_after_kb = 16\n[remember]\nevents_kb = 1\n\
                                [couriers]\noutage_over = 1000000\nlost_after_s = 3600\n";
 
-/// Any request, with its reply as it is.
+/// An operation that sends any request, and returns its reply unconverted.
 struct Raw(Request);
 
 struct RawReply(Reply);
@@ -43,7 +43,8 @@ pub async fn ask(client: &Client, request: Request) -> Result<Reply, Error> {
     client.call(Raw(request)).await.map(|RawReply(reply)| reply)
 }
 
-/// Each town has one fault, at a random moment, and its history goes on to well after that.
+/// Checks one history for each of `towns`. Each has one fault at a random moment, and goes on well
+/// after it.
 pub async fn check_through(
     clients: Vec<Client>,
     towns: u64,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::client::proxy;
 use crate::{LOT, Served, eventually, hexrank, id, load_lot, ping_in_lot};
 
-/// As in `joined 7` and `gap`.
+/// Reads the next `count` notices, in forms such as `joined 7` and `gap`.
 async fn next(subscription: &mut Subscription<Notice>, count: usize) -> Vec<String> {
     let summarise = |notice| match notice {
         Notice::Event(event) => format!("{} {}", event.kind, event.courier_id.unwrap()),
@@ -127,7 +127,7 @@ async fn positions_follow_the_latest_ping() {
     assert_eq!(client.positions(2, Duration::ZERO).count().await, 1, "a refusal ends the stream");
 }
 
-/// The data of each server-sent event, once the stream is open.
+/// Opens a stream of server-sent events, and returns the data of each.
 fn follow(server: &Served, path: &str, headers: &str) -> impl Iterator<Item = Value> + use<> {
     let mut stream = std::net::TcpStream::connect(&server.http).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();

@@ -71,7 +71,7 @@ impl Demo {
 impl Servers {
     async fn start(folder: &Path) -> Result<Self> {
         let mut orders = hexrank_orders::Config::from_toml(City::SETTINGS)?;
-        // Each tier is told the other's address, so this port is chosen before either starts.
+        // Each server is told the other's address, so this port is chosen before either starts.
         let port =
             TcpListener::bind(&orders.listen).or_else(|_| TcpListener::bind("127.0.0.1:0"))?;
         orders.listen = port.local_addr()?.to_string();

@@ -55,7 +55,8 @@ fn is_delivery(event: &Event) -> bool {
         && event.jobs.iter().any(|job| job.as_str().starts_with("ord_"))
 }
 
-/// Only the turns of the queue, so that the console's address stays on the screen for a while.
+/// Describes an event at the airport, if it is worth a line. Most are left out, so that the
+/// console's address stays on the screen for a while.
 fn airport_line(event: &Event) -> Option<String> {
     let cab = event.courier_id.as_ref().filter(|id| id.as_str().starts_with("cab_"))?;
     let ride = event.jobs.first().map_or("a ride", Id::as_str);

@@ -42,7 +42,7 @@ pub enum Line<'a> {
     Summary(AreaFigures),
 }
 
-/// Whose place changed, when and why.
+/// A change of a courier's place in a queue, with its time and reason.
 #[derive(Serialize)]
 pub struct PlaceChange {
     area_id: Id,

@@ -15,7 +15,8 @@ use crate::output;
 use crate::remote::Remote;
 use lines::Line;
 
-/// A row this far behind cannot join a queue under the default policy.
+/// A row that is this far behind the clock cannot join a queue under the default policy, so the
+/// user is warned.
 const MAX_DISORDER_MS: i64 = 30_000;
 
 #[derive(clap::Args)]
@@ -135,7 +136,7 @@ impl Replayer {
         for event in self.replay.take_events() {
             match &mut self.summary {
                 Some(summary) => summary.add(&event),
-                // Without these, it would be a riddle why nobody expires.
+                // Freezes of expiry are always shown, since they explain why nobody expires.
                 None if self.shows_events || event.kind == EventKind::Expiry => {
                     self.print(Line::Event { event })?
                 }

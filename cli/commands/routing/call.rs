@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::remote::{Remote, jwt_secret, retry_during_start_up};
 use crate::runtime;
 
-/// A replay of many decisions takes a while.
+/// The limit is long because replaying a rule set over many decisions takes minutes.
 const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A request to the API, below `/v1`.
@@ -44,7 +44,7 @@ impl Call {
         Self { query, ..self }
     }
 
-    /// Any answer but a success is an error.
+    /// Sends the request and returns the reply's JSON. Any status but a success is an error.
     pub fn send(self, api: &str, remote: &Remote) -> Result<Value> {
         let Self { method, path, body, query } = self;
         let base = if api.contains("://") { api.to_owned() } else { format!("http://{api}") };

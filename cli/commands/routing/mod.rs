@@ -117,7 +117,7 @@ enum Overrides {
     List,
 }
 
-/// It is sent as it is, so that the API's messages fit the file.
+/// Reads a file that is sent unchanged, so that positions in the API's messages match the file.
 fn read_text(path: &Path) -> Result<String> {
     std::io::read_to_string(files::open(path)?).with_context(|| files::label(path))
 }

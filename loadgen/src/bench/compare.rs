@@ -1,4 +1,4 @@
-//! The workloads on which hexrank and a peer take turns.
+//! The workloads that compare hexrank with a peer. The two servers run them alternately.
 
 use std::io;
 use std::path::Path;
@@ -14,7 +14,8 @@ use super::target::{Operation, RADIUS_M, Target};
 use super::{Bench, FLEET, summarise, to_hundredths};
 use crate::city::{City, Layout};
 
-/// Compare-and-set comes last, since it leaves couriers on trips.
+/// The workloads that measure a rate. Compare-and-set comes last, since it leaves couriers on
+/// trips.
 const RATES: [(&str, Operation, Concurrency); 7] = [
     ("ping", Operation::Ping { is_guarded: true }, Concurrency::PIPELINED),
     ("ping_bare", Operation::Ping { is_guarded: false }, Concurrency::PIPELINED),
@@ -35,38 +36,38 @@ const RATES: [(&str, Operation, Concurrency); 7] = [
 pub struct Comparison {
     /// The peer's name and version.
     pub peer: String,
-    /// In the order in which they ran.
+    /// The workloads, in the order in which they ran.
     pub workloads: Vec<Workload>,
 }
 
-/// Both sides' medians on one workload.
+/// The median results of hexrank and of the peer on one workload.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Workload {
-    /// Which one.
+    /// The workload's name, such as `ping`.
     pub name: &'static str,
     /// The size of the fleet.
     pub couriers: usize,
-    /// Of the next two.
+    /// The unit of `hexrank` and `peer`, such as `ops/s`.
     pub unit: &'static str,
-    /// Hexrank's figure.
+    /// The median of hexrank's rounds.
     pub hexrank: f64,
-    /// The peer's.
+    /// The median of the peer's rounds.
     pub peer: f64,
-    /// Above 1 if hexrank is better.
+    /// How many times better hexrank's figure is than the peer's. Below 1, the peer is better.
     pub ratio: f64,
     /// The range of hexrank's rounds, as a percentage of their median.
     pub hexrank_spread: f64,
-    /// The same for the peer.
+    /// The range of the peer's rounds, as a percentage of their median.
     pub peer_spread: f64,
     /// Microseconds of hexrank's processor time for an operation.
     pub hexrank_cpu_us: Option<f64>,
-    /// The same for the peer.
+    /// Microseconds of the peer's processor time for an operation.
     pub peer_cpu_us: Option<f64>,
 }
 
 impl Workload {
-    /// For a figure of which less is better.
+    /// Summarises a figure of which less is better, such as memory or time.
     fn of_cost(
         name: &'static str,
         couriers: usize,
@@ -107,7 +108,7 @@ impl Workload {
     }
 }
 
-/// Hexrank and the peer. Only the one whose turn it is runs.
+/// Hexrank and the peer. While one is measured, the other is suspended.
 struct Pair([Box<dyn Target>; 2]);
 
 impl Pair {

@@ -12,11 +12,13 @@ use super::process::Process;
 
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// One connection's side of a protocol. Requests are numbered from 0 across all connections.
+/// Encodes the requests and decodes the replies of one connection. Requests are numbered from 0
+/// across all connections.
 pub trait Codec: Default {
     type Reply<'a>;
 
-    /// The requests from `first` on are about to be added, and all before have been answered.
+    /// Starts a batch whose first request has the number `first`. All earlier ones have been
+    /// answered.
     fn begin_batch(&mut self, first: usize);
     /// Writes what has been added, as far as `write` takes it.
     fn send(&mut self, write: impl FnOnce(&[u8]) -> io::Result<usize>) -> io::Result<()>;
@@ -33,7 +35,7 @@ pub struct Concurrency {
 
 impl Concurrency {
     pub const PIPELINED: Self = Self { connections: 16, in_flight: 64 };
-    /// For setting up, in order.
+    /// One connection keeps the requests in order, as loading a server's data needs.
     pub const BULK: Self = Self { connections: 1, in_flight: 1024 };
 }
 
@@ -50,7 +52,8 @@ pub struct Round {
 }
 
 impl Round {
-    /// Over all the rounds, since the kernel counts in hundredths of a second.
+    /// Microseconds of the server's processor time for an operation. It is averaged over all
+    /// rounds, since the kernel counts only hundredths of a second.
     pub fn cpu_us(rounds: &[Self]) -> f64 {
         let cpu: Duration = rounds.iter().map(|round| round.server_cpu).sum();
         let operations: usize = rounds.iter().map(|round| round.operations).sum();
@@ -61,12 +64,13 @@ impl Round {
 struct Connection<W> {
     stream: TcpStream,
     codec: W,
-    /// The beginning of a reply.
+    /// The received bytes of a reply that is not yet whole.
     input: Vec<u8>,
     unanswered: usize,
 }
 
-/// `ask` adds the request with a number, and `check` is shown every reply.
+/// Runs one round against `server`. `ask` adds the request with a given number, and `check` is
+/// called with every reply.
 pub fn drive<W: Codec>(
     server: &mut Process,
     concurrency: Concurrency,
@@ -119,7 +123,7 @@ impl<W: Codec> Connection<W> {
         Ok(Self { stream, codec: W::default(), input: Vec::new(), unanswered: 0 })
     }
 
-    /// Returns how many replies have come.
+    /// Reads and checks the replies that have arrived, and returns how many there were.
     fn receive(
         &mut self,
         scratch: &mut [u8],

@@ -17,7 +17,7 @@ use crate::map::Point;
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Growth {
-    /// Series after series.
+    /// The measurements, grouped by series and in order of size.
     pub costs: Vec<Cost>,
 }
 
@@ -25,9 +25,9 @@ pub struct Growth {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Cost {
-    /// What grows.
+    /// The name of the quantity that grows, such as `couriers`.
     pub series: &'static str,
-    /// How much of it there is.
+    /// The value of that quantity in this measurement.
     pub size: f64,
     /// Microseconds for a ping.
     pub ping_us: f64,
@@ -60,7 +60,7 @@ fn scenarios(outlines: &[Outline]) -> Vec<(&'static str, f64, Scenario)> {
             Scenario { radius_m: 2.0 * RADIUS_M, ..laid_out(Layout { couriers, ..FLEET }) };
         ("couriers", couriers as f64, scenario)
     });
-    // From a countryside to a stadium that fits in one cell of resolution 8.
+    // The densities range from a countryside to a stadium that fits in one H3 cell of resolution 8.
     let densities = [500_000.0, 50_000.0, 5000.0, 500.0].map(|side_m| {
         let layout = Layout { couriers: 20_000, areas: 0, side_m, ..FLEET };
         (
@@ -105,7 +105,7 @@ fn vertices(outline: &mut Outline) -> Vec<&mut [f64; 2]> {
     }
 }
 
-/// Returns the number of vertices.
+/// Scales the outline to cover the city, and returns its number of vertices.
 fn stretch_over_city(outline: &mut Outline) -> usize {
     let mut vertices = vertices(outline);
     let [from, to] = [0.0, FLEET.side_m].map(|metres| Point::new(metres, metres).position());

@@ -1,4 +1,4 @@
-//! Hexrank's side of a benchmark: default settings, its log on, and safe retries.
+//! Hexrank as a benchmark's target: with default settings, its log on, and safe retries.
 
 use std::collections::HashSet;
 use std::io;
@@ -22,7 +22,7 @@ pub struct Hexrank {
     process: Process,
     city: City,
     pub radius_m: f64,
-    /// Only one courier in so many has the tag that searches then ask for.
+    /// If this is n, searches ask for a tag that only every nth courier has.
     pub tagged_every: Option<usize>,
 }
 
@@ -80,7 +80,7 @@ impl Codec for Frames {
     }
 }
 
-/// The reply, if it is of the type and `is_right`.
+/// Decodes a reply, and fails unless it has the type `T` and passes `is_right`.
 fn expect<T>(item: Item<'_>, is_right: impl FnOnce(&T) -> bool) -> io::Result<T>
 where
     T: TryFrom<Reply, Error = Reply> + Into<Reply>,
@@ -137,9 +137,9 @@ impl Hexrank {
         check_pings(round, applied)
     }
 
-    /// Positions and places in queues last for 30 s.
+    /// Pings for every courier, since positions and places in queues last for only 30 s.
     fn refresh(&mut self) -> io::Result<()> {
-        // No ping may have the millisecond of the courier's last.
+        // A ping with the same millisecond as the courier's last one would not be applied.
         let next_millisecond = || std::thread::sleep(Duration::from_millis(2));
         next_millisecond();
         self.ping(
@@ -173,7 +173,8 @@ impl Hexrank {
         })
     }
 
-    /// Takes those who have no lot on and off trips, each time naming the version that they have.
+    /// Puts the couriers who are not queued on and off trips, each time with their expected
+    /// version.
     fn run_compare_and_sets(
         &mut self,
         concurrency: Concurrency,
@@ -254,7 +255,7 @@ impl Target for Hexrank {
 
     fn register_couriers(&mut self) -> io::Result<()> {
         let tagged_every = self.tagged_every;
-        // Those with a lot arrive first, and join with the ping after.
+        // A courier in a lot arrives with this ping, and joins the queue with the next.
         self.ping(
             Concurrency::BULK,
             Until::Sent(self.city.couriers.len()),

@@ -25,26 +25,26 @@ use crate::city::{CITY_SIDE_M, Layout};
 const FLEET: Layout =
     Layout { couriers: 100_000, areas: 10_000, side_m: CITY_SIDE_M, first_queue: 0, seed: 1 };
 
-/// The terms of a benchmark. It runs on Linux with two cores or more, and keeps the servers' data in
-/// the temporary folder.
+/// The settings of a benchmark. It runs on Linux with two cores or more, and keeps the servers'
+/// data in the temporary folder.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Bench {
     /// The `hexrank` program.
     pub program: PathBuf,
-    /// Fewer and shorter rounds, and half the fleet for memory and restart.
+    /// Whether to run fewer and shorter rounds, with half the fleet for memory and restart.
     pub quick: bool,
     /// The names of the workloads or series to run; all if empty.
     pub only: Vec<String>,
 }
 
 impl Bench {
-    /// Everything, at full length.
+    /// Makes a benchmark of `program` that runs every workload at full length.
     pub fn new(program: PathBuf) -> Self {
         Self { program, quick: false, only: Vec::new() }
     }
 
-    /// How many rounds each side gets, and how long they are.
+    /// How many rounds each server gets, and how long they are.
     fn rounds(&self) -> (usize, Duration) {
         if self.quick { (3, Duration::from_millis(200)) } else { (7, Duration::from_secs(1)) }
     }
@@ -66,7 +66,7 @@ fn ensure(holds: bool, message: impl FnOnce() -> String) -> io::Result<()> {
     if holds { Ok(()) } else { Err(io::Error::other(message())) }
 }
 
-/// The median, and the range as a percentage of it.
+/// Returns the median of the samples, and their range as a percentage of it.
 fn summarise(samples: impl IntoIterator<Item = f64>) -> (f64, f64) {
     let mut sorted: Vec<f64> = samples.into_iter().collect();
     sorted.sort_by(f64::total_cmp);

@@ -1,4 +1,5 @@
-//! The side of Valkey or Redis, in its quickest form that does the same work as durably.
+//! Valkey or Redis as a benchmark's target, with the quickest commands that do the same work as
+//! durably.
 
 use std::fmt::Display;
 use std::io;
@@ -32,11 +33,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub struct Peer {
     process: Process,
     city: City,
-    /// How many compare-and-sets have been made. They go round the fleet.
+    /// How many compare-and-sets have been made. They take the fleet's couriers in rotation.
     compare_and_sets: usize,
 }
 
-/// As many decimals as hexrank keeps.
+/// A coordinate that is printed with as many decimals as hexrank keeps.
 struct Degrees(f64);
 
 impl Display for Degrees {
@@ -60,13 +61,14 @@ fn text(word: &[u8]) -> String {
 
 impl Peer {
     pub fn start(program: &Path, cores: Cores, city: City) -> io::Result<Self> {
-        // It is run in a folder of its own. A bare name is left for PATH to find.
+        // The peer runs in a folder of its own, so its path must be absolute. A bare name is left
+        // for PATH to find.
         let is_path = program.components().count() > 1;
         let program = if is_path { std::path::absolute(program)? } else { program.to_owned() };
         let process = Process::start(cores, |port| {
             let mut command = Command::new(program);
             command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-            // It is spared the compaction that hexrank does as it goes.
+            // The peer does not compact its log meanwhile, though hexrank does.
             command.args(["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"]);
             command
         })?;
@@ -75,7 +77,7 @@ impl Peer {
         Ok(peer)
     }
 
-    /// Its name and version.
+    /// Returns the peer's name and version.
     pub fn describe(&mut self) -> io::Result<String> {
         let info = self.call(&[&"INFO", &"server"])?.concat();
         let version = |name: &str| {
@@ -89,7 +91,7 @@ impl Peer {
         self.call_with(|codec| codec.command(words))
     }
 
-    /// Asks again for as long as the peer is loading.
+    /// Sends one command, and repeats it for as long as the peer is loading its data.
     fn call_with(&mut self, ask: impl Fn(&mut Resp)) -> io::Result<Vec<String>> {
         loop {
             let mut words = None;
@@ -235,7 +237,7 @@ impl Target for Peer {
                     short += usize::from(count < NEAREST);
                     answer.expect(answer.0[0] == b'*' && count <= NEAREST)
                 })?;
-                // The price of a small radius is that a few searches come back short.
+                // With a small radius, a few searches find fewer couriers than they ask for.
                 let allowed = if radius_m < RADIUS_M { round.operations / 10 } else { 0 };
                 ensure(short <= allowed, || format!("{short} of the peer's searches were short"))?;
                 Ok(round)

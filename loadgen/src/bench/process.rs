@@ -45,7 +45,7 @@ fn pin(core: usize) -> io::Result<()> {
     Ok(())
 }
 
-/// It is killed, and its folder deleted, when this is dropped.
+/// A running server. It is killed, and its folder deleted, when this is dropped.
 pub struct Process {
     command: Command,
     cores: Cores,
@@ -55,7 +55,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// `command` is given a free port, and is run in an empty folder.
+    /// Starts a server in an empty folder. `command` makes its command line from a free port.
     pub fn start(cores: Cores, command: impl FnOnce(u16) -> Command) -> io::Result<Self> {
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let (folder, mut command) = (tempfile::tempdir()?, command(address.port()));
@@ -64,7 +64,7 @@ impl Process {
         Ok(Self { child: spawn(&mut command, cores)?, command, cores, address, folder })
     }
 
-    /// Waits for the port to open.
+    /// Connects to the server, and waits for its port to open if need be.
     pub fn connect(&mut self) -> io::Result<TcpStream> {
         let began = Instant::now();
         loop {
@@ -87,7 +87,8 @@ impl Process {
         Ok(began)
     }
 
-    /// The servers share a core. Holding the idle one makes each pay for its own background work.
+    /// Stops the server from running. The two servers share a core, and suspending the idle one
+    /// makes each pay for its own background work.
     pub fn suspend(&self) -> io::Result<()> {
         self.signal(Signal::STOP)
     }
@@ -96,16 +97,17 @@ impl Process {
         self.signal(Signal::CONT)
     }
 
-    /// Of all its threads, in user space and in the kernel.
+    /// The processor time of all the server's threads, in user space and in the kernel.
     pub fn cpu_time(&self) -> io::Result<Duration> {
-        // Its name comes first and may hold spaces. Then utime and stime are the 12th and 13th.
+        // The program's name may hold spaces. After it, utime and stime are the 12th and 13th
+        // fields.
         let stat = self.read("stat")?;
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         let ticks: f64 = fields.skip(11).take(2).flat_map(str::parse::<f64>).sum();
         Ok(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
     }
 
-    /// In bytes, once background work has died down.
+    /// The server's resident memory in bytes, once its background work has died down.
     pub fn resident_memory(&self) -> io::Result<f64> {
         const SAMPLE_INTERVAL: Duration = Duration::from_millis(600);
         for _ in 0..5 {
@@ -135,7 +137,7 @@ impl Process {
     }
 }
 
-/// A child inherits the affinity of the thread that starts it.
+/// Starts the server on its core. A child inherits the affinity of the thread that starts it.
 fn spawn(command: &mut Command, cores: Cores) -> io::Result<Child> {
     pin(cores.server)?;
     let child = command.spawn().map_err(|error| {

@@ -28,12 +28,12 @@ impl Resp {
     }
 }
 
-/// A whole reply.
+/// The bytes of one whole reply.
 #[derive(Clone, Copy)]
 pub struct Answer<'a>(pub &'a [u8]);
 
 impl<'a> Answer<'a> {
-    /// The text of each string and number in it.
+    /// The text of each string and number in the reply.
     pub fn words(self) -> impl Iterator<Item = &'a [u8]> {
         let mut rest = self.0;
         std::iter::from_fn(move || token(&mut rest)).filter_map(Result::ok)
@@ -46,7 +46,8 @@ impl<'a> Answer<'a> {
     }
 }
 
-/// A word, or the length of an array whose elements follow. `None` if it is not all there.
+/// Takes the next token off `input`: `Ok` with a string or a number, or `Err` with the length of an
+/// array whose elements follow. Returns `None` if the token has not all arrived.
 fn token<'a>(input: &mut &'a [u8]) -> Option<Result<&'a [u8], usize>> {
     let line = input.split_off(..input.iter().position(|byte| *byte == b'\r')? + 2)?;
     let (kind, text) = line[..line.len() - 2].split_first()?;

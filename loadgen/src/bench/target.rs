@@ -17,7 +17,8 @@ pub const RADIUS_M: f64 = 2000.0;
 /// How many members a queue read asks for.
 pub const QUEUE_HEAD: usize = 20;
 
-/// Hexrank has one way to do each of these. The fields choose among the peer's.
+/// The operation that a workload repeats. Hexrank has one way to do each, and the fields choose
+/// among the peer's ways.
 #[derive(Clone, Copy)]
 pub enum Operation {
     Ping { is_guarded: bool },
@@ -26,6 +27,7 @@ pub enum Operation {
     QueueRead,
 }
 
+/// A server under test: hexrank or the peer.
 pub trait Target {
     fn process(&mut self) -> &mut Process;
     fn city(&mut self) -> &mut City;
@@ -37,17 +39,18 @@ pub trait Target {
         concurrency: Concurrency,
         time: Duration,
     ) -> io::Result<Round>;
-    /// The ids of the nearest available couriers. It waits for a server that is starting.
+    /// Returns the ids of the nearest available couriers. It waits for a server that is starting.
     fn nearest(&mut self, from: Position) -> io::Result<Vec<String>>;
-    /// Leaves the data fresh, and in the form that is quickest to start from.
+    /// Brings the server's data up to date, and into the form that is quickest to start from.
     fn prepare_to_stop(&mut self) -> io::Result<()>;
 
-    /// Searches ask for a tag that only one courier in so many has.
+    /// If this is n, searches ask for a tag that only every nth courier has.
     fn tagged_every(&self) -> Option<usize> {
         None
     }
 
-    /// Afterwards couriers take turns in an order that has nothing to do with their place in memory.
+    /// Registers the couriers, and then shuffles them, so that requests do not follow their order
+    /// in the server's memory.
     fn populate(&mut self) -> io::Result<()> {
         self.register_couriers()?;
         let city = self.city();
@@ -80,19 +83,20 @@ pub trait Target {
     }
 }
 
-/// Not the first of each so many, who all stand in lots.
+/// Whether the courier has the tag. It goes to the last of each `every` couriers, since the first
+/// ones all stand in lots.
 pub fn is_tagged(courier: &MovingCourier, every: usize) -> bool {
     (courier.number + 1).is_multiple_of(every)
 }
 
-/// On a flat map, which is close enough for neighbours.
+/// The distance on a flat map, which is close enough for nearby points.
 fn metres_between(a: Position, b: Position) -> f64 {
     const METRES_PER_DEGREE: f64 = 111_195.0;
     let (north, east) = (a.lat - b.lat, (a.lng - b.lng) * a.lat.midpoint(b.lat).to_radians().cos());
     (north * north + east * east).sqrt() * METRES_PER_DEGREE
 }
 
-/// `took_effect` of the round's pings changed the courier's position.
+/// Fails unless at least 99% of the round's pings were applied. `took_effect` is how many were.
 pub fn check_pings(round: Round, took_effect: usize) -> io::Result<Round> {
     ensure(took_effect * 100 >= round.operations * 99, || {
         format!("only {took_effect} of {} pings were applied", round.operations)

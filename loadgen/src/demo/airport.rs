@@ -12,7 +12,8 @@ use crate::id;
 use crate::map::{Point, Random};
 
 const LOT: Point = Point::new(0.0, 0.0);
-/// Out of the reach of the city's dispatcher, whose offers cabs would not answer.
+/// Cabs cruise around this point. It is out of the reach of the order API's dispatcher, whose
+/// offers they would not answer.
 const DOWNTOWN: Point = Point::new(-1200.0, -1400.0);
 const DOWNTOWN_RADIUS_M: f64 = 2000.0;
 const CABS: usize = 40;
@@ -20,7 +21,8 @@ const STEP_M: f64 = 150.0;
 const STEP: Duration = Duration::from_secs(1);
 const STEPS_BETWEEN_PASSENGERS: u64 = 4;
 const STEPS_TO_ANSWER: u64 = 3;
-/// Longer than the lot's heartbeat, so that the cab loses its place and then has it restored.
+/// A loss of signal lasts longer than the lot's heartbeat, so that the cab loses its place and then
+/// has it restored.
 const SIGNAL_LOSS_STEPS: u32 = 9;
 
 /// A simulated airport with its cabs.
@@ -143,7 +145,7 @@ impl Airport {
         Ok(())
     }
 
-    /// A ride that is declined is offered to the next in line.
+    /// The reserved cab accepts or declines. A declined ride is offered to the next in the queue.
     async fn answer(&mut self) -> Result<(), Error> {
         let Some(Reservation { courier_id, offer_id, .. }) = self.reservation.take() else {
             return Ok(());
@@ -184,7 +186,8 @@ fn area_id() -> Id {
     id(format_args!("{}", Airport::AREA))
 }
 
-/// The queue may be empty, and the user is invited to meddle: neither should end the show.
+/// Ignores a refusal. The queue may be empty, or the user may have changed it, and neither should
+/// end the demo.
 fn tolerate_refusal(error: Error) -> Result<(), Error> {
     match error.code() {
         None | Some(Code::Invalid) => Err(error),

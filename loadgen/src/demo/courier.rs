@@ -24,7 +24,7 @@ pub struct Courier {
     random: Random,
     home: Point,
     point: Point,
-    /// Where to drift to.
+    /// Where the courier is heading while they have no order.
     idle_destination: Point,
     stops: VecDeque<Stop>,
 }
@@ -51,7 +51,7 @@ impl Courier {
     }
 
     pub async fn work(mut self) {
-        // Or all would ping in the same moment.
+        // Without this wait, all couriers would ping in the same moment.
         sleep(STEP.mul_f64(self.random.random())).await;
         let _ = self.ride().await;
         let _ = self.api.put(&self.token, "/v1/courier/capacity", json!({ "max_jobs": 3 })).await;
@@ -106,7 +106,8 @@ impl Courier {
         let answer = if self.random.random_bool(0.9) { "accept" } else { "decline" };
         let path = format!("/v1/courier/offers/{offer_id}/{answer}");
         let taken = self.api.post(&self.token, &path, json!({})).await?;
-        // New food is fetched along with any that is being fetched, and else after the last door.
+        // A new pickup follows the current one if the courier is on the way to a pickup, and else
+        // the last drop-off.
         let is_fetching = self.stops.front().is_some_and(|stop| stop.is_pickup);
         for is_pickup in [true, false] {
             for stop in list(&taken["orders"]).map(|order| Stop::new(order, is_pickup)) {

@@ -14,7 +14,7 @@ use crate::map::Random;
 use crate::orders::api::{Api, Events, Token};
 use crate::orders::catalog::Restaurant;
 
-/// Counted in orders, so that a slow machine has its peak too.
+/// The simulated day is counted in orders and not in time, so that a slow machine has its peak too.
 const ORDERS_PER_DAY: u64 = 290;
 const DINNER: Range<u64> = 17..167;
 const BETWEEN_ORDERS: Duration = Duration::from_millis(900);
@@ -22,7 +22,8 @@ const BETWEEN_DINNERS: Duration = Duration::from_millis(200);
 const MAX_DROPOFF_DISTANCE_M: f64 = 2200.0;
 const CUSTOMERS: u32 = 500;
 
-/// The first `central` restaurants are the centre's.
+/// Places orders for ever. The first `central` restaurants are in the centre, and get most of the
+/// dinner peak.
 pub async fn order(
     api: Arc<Api>,
     restaurants: Vec<Restaurant>,

@@ -1,7 +1,7 @@
 //! The demonstration: a city that orders meals and parcels, and an airport beside it.
 //!
 //! Everybody moves and cooks at many times the real speed, so that something happens every second.
-//! The user is invited to meddle, so a call that is refused is simply given up.
+//! The user may change things meanwhile, so a call that is refused is simply given up.
 
 mod airport;
 mod courier;
@@ -22,7 +22,8 @@ use crate::orders::api::{Api, Token};
 use crate::orders::catalog::Restaurant;
 use courier::Courier;
 
-/// The middle of each cell of `orders.toml`, with its restaurants and its couriers. The centre is first.
+/// The middle of each H3 cell in `orders.toml`, with its numbers of restaurants and couriers. The
+/// centre is first.
 const DISTRICTS: [(Point, usize, usize); 7] = [
     (Point::new(-4474.0, 6139.0), 12, 40),
     (Point::new(-2263.0, 5105.0), 3, 20),
@@ -43,10 +44,11 @@ pub struct City {
 }
 
 impl City {
-    /// The config that the order API needs for it.
+    /// The settings, in TOML, that the order API needs for this city.
     pub const SETTINGS: &str = include_str!("orders.toml");
 
-    /// `address` is the API's host and port.
+    /// Adds the city's restaurants and network to the order API at `address`, a host and port, and
+    /// starts its users.
     pub async fn open(address: &str, jwt_secret: &str, seed: u64) -> Result<Self> {
         let api = Arc::new(Api::new(address, jwt_secret)?);
         let (operator, mut random) = (api.token("operator", "demo"), Random::seed_from_u64(seed));

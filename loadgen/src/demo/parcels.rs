@@ -11,10 +11,11 @@ use serde_json::{Value, json};
 use crate::map::Random;
 use crate::orders::api::{Api, Token};
 
-/// Each has a warehouse: its name, the region's, the postcodes, and the longitude of both.
+/// For each coast: its warehouse, its region, the region's postcodes, and the longitude of both.
 const COASTS: [(&str, &str, &str, f64); 2] =
     [("newark", "east", "1", -74.2), ("reno", "west", "9", -119.8)];
-/// The price, and the days in transit within a region and across the country.
+/// For each carrier: its name, its price, and its days in transit within a region and across the
+/// country.
 const CARRIERS: [(&str, u32, [&str; 2]); 2] = [
     ("ground", 560, ["2=0.9 3=0.08 8=0.02", "4=0.92 8=0.08"]),
     ("air", 1150, ["1=0.99 2=0.01", "2=0.98 3=0.02"]),

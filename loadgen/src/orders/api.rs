@@ -16,11 +16,12 @@ use ring::hmac;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-/// Another courier has accepted the offer first.
+/// The kind of error for an offer that another courier has accepted first.
 pub const TAKEN: ErrorKind = ErrorKind::ResourceBusy;
 /// Calls past this many wait for a connection, and their wait counts as latency.
 const CONNECTIONS: usize = 128;
-/// Under the tier's own, so that no call meets a connection as it is being closed.
+/// This is shorter than the API's own idle timeout, so that no call meets a connection as it is
+/// being closed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
 const TIMEOUT: Duration = Duration::from_secs(60);
 const TOKEN_LIFE_S: i64 = 7 * 86_400;
@@ -36,13 +37,13 @@ pub struct Api {
 #[derive(Clone)]
 pub struct Token(HeaderValue);
 
-/// The data of server-sent events.
+/// A stream of server-sent events.
 pub struct Events {
     body: Incoming,
     unread: Vec<u8>,
 }
 
-/// hyper's own message leaves out the cause.
+/// Reports the innermost cause of an error, which hyper's own message leaves out.
 fn root_cause(error: impl std::error::Error) -> Error {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
     Error::other(causes.last().map_or(error.to_string(), ToString::to_string))
@@ -109,7 +110,7 @@ impl Api {
         read_body(self.send(token, method, path, body).await?).await
     }
 
-    /// Any answer but a success is an error.
+    /// Sends a request and returns the reply's body. Any status but a success is an error.
     async fn send(
         &self,
         token: &Token,
@@ -155,7 +156,7 @@ async fn read_body(body: Incoming) -> Result<Bytes> {
 }
 
 impl Events {
-    /// `None` at the end of the stream.
+    /// Returns the data of the next event, or `None` at the end of the stream.
     pub async fn next(&mut self) -> Result<Option<Value>> {
         loop {
             while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {

@@ -53,7 +53,7 @@ impl Catalog {
         Self { restaurants: restaurants.collect(), random }
     }
 
-    /// A restaurant's number, and a place that it delivers to.
+    /// Picks a restaurant at random, and returns its number and a point that it delivers to.
     fn address(&mut self) -> (usize, Point) {
         let number = self.random.random_range(0..self.restaurants.len());
         (number, self.restaurants[number].point.scattered(RANGE_M * 0.9, &mut self.random))
@@ -68,7 +68,8 @@ impl Catalog {
         self.restaurants[number].basket(dropoff, &mut self.random)
     }
 
-    /// A quarter each: no words, a cuisine, a dish, and a dish with two letters swapped.
+    /// The path of a random search. A quarter each have no words, a cuisine, a dish, and a dish
+    /// with two letters swapped.
     pub fn search_path(&mut self) -> String {
         let (place, random) = (self.somewhere().position(), &mut self.random);
         let (cuisine, dishes) = pick(&CUISINES, random);

@@ -23,34 +23,35 @@ use api::{Api, TAKEN, Token};
 use catalog::Catalog;
 use users::{Courier, PlacedOrder};
 
-/// So many that none comes near a caller's rate limit.
+/// There are enough customers that none comes near a caller's rate limit.
 const CUSTOMERS: usize = 10_000;
 /// Past this many unfinished orders or reads, later ones wait. Their wait still counts as latency.
 const MAX_OUTSTANDING: usize = 10_000;
-/// Calls at once while preparing.
+/// How many restaurants are created at once.
 const SETUP_CONCURRENCY: usize = 32;
-/// For an allocator to hand back what it no longer uses.
+/// The wait before memory is read, in which the API's allocator returns what it no longer uses.
 const SETTLE_TIME: Duration = Duration::from_secs(2);
 
-/// What to put on an order API. Start from the default.
+/// The load to put on an order API. Start from [`OrderLoad::default`] and set what differs.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct OrderLoad {
     /// The API's host and port.
     pub api: String,
-    /// The key that it checks tokens with.
+    /// The secret that the API checks tokens with.
     pub jwt_secret: String,
     /// How long orders are placed and reads made.
     pub duration: Duration,
-    /// Orders a second, each followed to the door.
+    /// Orders a second, each followed until it is delivered and paid.
     pub orders: f64,
     /// Reads a second: searches and menus, half each.
     pub reads: f64,
-    /// Orders to keep on their way meanwhile, each with an open stream.
+    /// The number of further orders to keep in transit during the run, each with an open tracking
+    /// stream.
     pub streams: usize,
-    /// Restaurants, over 30 by 30 km.
+    /// The number of restaurants, which are spread over 30 by 30 km.
     pub restaurants: usize,
-    /// Couriers who are free for new orders.
+    /// The number of couriers who are free for new orders.
     pub couriers: usize,
     /// The same seed gives the same restaurants, baskets and searches.
     pub seed: u64,
@@ -60,15 +61,16 @@ pub struct OrderLoad {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct OrderReport {
-    /// From the first order or read to the end of the last.
+    /// The time from the first order or read to the end of the last.
     pub seconds: f64,
-    /// One for each kind of call, and `order` from placement until delivered and paid.
+    /// One line for each kind of call, and the line `order` for the time from placement until
+    /// delivered and paid.
     pub operations: Vec<Line>,
-    /// The streams that the API had open at the end, less those before.
+    /// How many more streams the API had open at the end than before the run.
     pub streams: Option<u64>,
-    /// By how much its resident memory grew meanwhile, for each.
+    /// How much the API's resident memory grew for each of those streams.
     pub bytes_per_stream: Option<u64>,
-    /// All of its resident memory at the end.
+    /// The API's resident memory at the end.
     pub resident_bytes: u64,
     /// What went wrong first, if anything did.
     pub first_error: Option<String>,
@@ -81,7 +83,7 @@ enum Phase {
     Ending,
 }
 
-/// What everybody shares.
+/// What the simulated customers, restaurants and couriers share.
 struct LoadContext {
     api: Api,
     operator: Token,
@@ -233,7 +235,8 @@ impl LoadContext {
         let _ = self.phase.subscribe().wait_for(|phase| *phase == Phase::Ending).await;
     }
 
-    /// An error is carried over, so that none goes unreported.
+    /// Returns what has been recorded so far, and starts afresh. The first error is carried over,
+    /// so that it is still reported.
     fn restart_recording(&self) -> Recorder {
         let mut recorder = self.recorder.lock();
         let so_far = std::mem::take(&mut *recorder);
@@ -273,7 +276,8 @@ impl LoadContext {
         }
     }
 
-    /// Keeps one courier free: whoever stays on the way with an order is followed by another.
+    /// Keeps one courier free for orders: whenever one stays in transit with an order, a new one
+    /// starts.
     async fn keep_courier_free(self: Arc<Self>, number: usize) {
         let (point, mut in_transit) = (self.catalog.lock().somewhere(), JoinSet::new());
         loop {
@@ -323,7 +327,7 @@ impl LoadContext {
         orders
     }
 
-    /// The latency of a position is its age.
+    /// Opens a tracking stream for each order, and records the age of each position as its latency.
     async fn follow(self: &Arc<Self>, orders: &[PlacedOrder]) -> Result<JoinSet<()>> {
         let mut followers = JoinSet::new();
         for order in orders {

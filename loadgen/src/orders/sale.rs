@@ -18,22 +18,24 @@ const CARRIERS: [(&str, u32); 2] = [("load_ground", 600), ("load_express", 1100)
 /// The stock, unless it is given, as a share of the orders.
 const DEFAULT_STOCK_SHARE: f64 = 0.8;
 const PROMISE_MS: i64 = 5 * 86_400_000;
-/// For a decision that is not yet reserved.
+/// How long to wait for the shipments that were first answered as `unreserved` to be settled.
 const RESERVATION_TIMEOUT: Duration = Duration::from_secs(120);
 
-/// A sale to put on an order API that has no network of its own. Start from the default.
+/// A sale to run on an order API that has no network of its own. Start from [`Sale::default`] and
+/// set what differs.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Sale {
     /// The API's host and port.
     pub api: String,
-    /// The key that it checks tokens with.
+    /// The secret that the API checks tokens with.
     pub jwt_secret: String,
-    /// How long orders come.
+    /// How long orders are placed.
     pub duration: Duration,
     /// Orders a second, each for one unit.
     pub orders: f64,
-    /// Over two warehouses. Without it, there is enough for four orders in five.
+    /// The units in stock, split over two warehouses. If it is `None`, there is enough for four
+    /// orders in five.
     pub stock: Option<u32>,
 }
 
@@ -41,15 +43,15 @@ pub struct Sale {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct SaleReport {
-    /// From the first order to the answer to the last.
+    /// The time from the first order to the answer to the last.
     pub seconds: f64,
-    /// One for the orders that each status first answered.
+    /// One line for each status with which orders were first answered.
     pub operations: Vec<Line>,
-    /// Units at the start.
+    /// The units in stock at the start.
     pub stock: u64,
-    /// Orders that ended as reserved.
+    /// The number of orders that ended as reserved.
     pub sold: u64,
-    /// Units that the API has as reserved.
+    /// The units that the API reports as reserved.
     pub reserved: u64,
     /// What went wrong first, if anything did. That includes selling too much or too little.
     pub first_error: Option<String>,
@@ -130,7 +132,8 @@ impl Shop {
         self.answers.lock().push((number, status));
     }
 
-    /// Asking again gives the stored decision.
+    /// Routes an order and returns its status. Asking again for the same order returns the stored
+    /// decision.
     async fn ask(&self, number: usize) -> Result<&'static str> {
         let order = json!({
             "order_id": format!("{}_{number}", self.sku),

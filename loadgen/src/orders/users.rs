@@ -1,4 +1,5 @@
-//! Customers, restaurants and couriers who never dawdle: food is ready, and delivered, at once.
+//! Simulated customers, restaurants and couriers who take no time: food is ready, and delivered, at
+//! once.
 
 use std::io::{Error, Result};
 use std::time::{Duration, Instant};
@@ -49,7 +50,8 @@ impl PlacedOrder {
     pub async fn follow_until(&self, context: &LoadContext, state: &str) -> Result<()> {
         let (mut events, mut last) = (self.track(context).await?, Value::Null);
         while let Some(event) = events.next().await? {
-            // The stream of a delivered order is read to its end, so that its connection serves again.
+            // The stream of a delivered order is read to its end, so that its connection can be
+            // used again.
             if event["state"] == state && state != "delivered" {
                 return Ok(());
             }
@@ -91,9 +93,10 @@ impl Courier {
         Self { token, point, pinged: None }
     }
 
-    /// Works until the load ends, or until orders are being kept on their way and one is picked up.
+    /// Delivers orders until the load ends. While orders are being held in transit, it returns the
+    /// first that it picks up instead.
     pub async fn work(&mut self, context: &LoadContext) -> Result<Vec<String>> {
-        // Or all would look, and ping, in the same moment.
+        // Without this wait, all couriers would poll and ping in the same moment.
         sleep(POLL_INTERVAL.mul_f64(rand::random())).await;
         self.ping(context).await?;
         self.pinged = Instant::now().checked_sub(PING_EVERY.mul_f64(rand::random()));
@@ -108,7 +111,7 @@ impl Courier {
         }
     }
 
-    /// Stays on the way until the load ends.
+    /// Keeps pinging, without delivering, until the load ends.
     pub async fn stay_in_transit(&mut self, context: &LoadContext) -> Result<()> {
         loop {
             self.ping(context).await?;
@@ -141,7 +144,7 @@ impl Courier {
         Ok(())
     }
 
-    /// The orders of an offer, if there is one.
+    /// Accepts the courier's offer, if there is one, picks up its orders, and returns their paths.
     async fn pick_up(&self, context: &LoadContext) -> Result<Vec<String>> {
         let offers = context.api.get(&self.token, "/v1/courier/offers");
         let offers = context.timed("look for offers", Instant::now(), offers).await?;

@@ -41,7 +41,8 @@ impl Action {
         }
     }
 
-    /// What came of it, and what is to follow.
+    /// Performs the operation, and returns its outcome and the operation that must follow it, if
+    /// any.
     pub async fn perform(self, client: &Client) -> (Outcome, Option<Self>) {
         let performed = match self {
             Self::Ping(ping) | Self::Churn(ping) => match client.ping(ping).await {

@@ -18,6 +18,7 @@ use crate::fleet::{Fleet, FleetLoad};
 use crate::report::{Progress, Recorder, Report};
 use crate::trace;
 
+/// How often an open loop looks for operations that are due. A thread keeps this time, since
 /// tokio's timers are a millisecond coarse, which would be most of the latency measured.
 const TICK: Duration = Duration::from_micros(200);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
@@ -34,13 +35,14 @@ pub(crate) struct Scheduled {
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub enum Pace {
-    /// At their times, whether or not earlier ones have been answered.
+    /// Each operation is sent at its time, whether or not earlier ones have been answered.
     OpenLoop,
-    /// In the same mix, as fast as the server answers with this many in flight on each connection.
+    /// The same mix is sent as fast as the server answers, with this many in flight on each
+    /// connection.
     FlatOut(usize),
 }
 
-/// Connections to a server, and the terms of a run.
+/// Runs a load on connections to a server, at a pace and for a duration.
 pub struct Runner {
     clients: Vec<Client>,
     pace: Pace,
@@ -166,7 +168,7 @@ impl Runner {
     }
 }
 
-/// The thread ends when the receiver is dropped.
+/// Starts a thread that sends a tick after each `period`. It ends when the receiver is dropped.
 fn ticker(period: Duration) -> mpsc::Receiver<()> {
     let (tick, ticks) = mpsc::channel(1);
     std::thread::spawn(move || {

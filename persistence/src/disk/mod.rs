@@ -11,11 +11,11 @@ pub use os::{Backend, OsDisk};
 
 /// A folder of files. A change to its names is durable only after [`sync_folder`](Self::sync_folder).
 pub trait Disk: Send + Sync {
-    /// Where a file is, for messages.
+    /// Returns the path of a file, for use in messages.
     fn path(&self, name: &str) -> PathBuf;
-    /// The names of the files, in any order.
+    /// Lists the names of the files, in any order.
     fn list(&self) -> io::Result<Vec<String>>;
-    /// All of a file.
+    /// Reads a whole file.
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
     /// Makes an empty file, in place of any of that name.
     fn create(&self, name: &str) -> io::Result<Box<dyn File>>;
@@ -36,7 +36,7 @@ pub trait File: Send {
     /// Makes every earlier write durable.
     fn sync(&mut self) -> io::Result<()>;
 
-    /// Both, in one trip to the kernel where that can be done.
+    /// Writes and then syncs, in one system call where that can be done.
     fn write_and_sync(&mut self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.write(offset, bytes)?;
         self.sync()
@@ -68,7 +68,7 @@ pub(crate) fn write_new<'a>(
     })
 }
 
-/// How much [`write_new`] should be given at a time.
+/// The size of the chunks that [`write_new`] should be given.
 pub(crate) const CHUNK_LEN: usize = 1 << 20;
 
 /// The numbers of the files named `<prefix>-<number>.<extension>`, ascending.

@@ -12,11 +12,11 @@ use crate::Error;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Backend {
-    /// io_uring where the system allows it, else plain system calls.
+    /// Uses io_uring where the system allows it, and else plain system calls.
     Auto,
-    /// A linked write and sync through io_uring.
+    /// Uses a linked write and sync through io_uring.
     IoUring,
-    /// `pwrite` and `fdatasync`.
+    /// Uses `pwrite` and `fdatasync`.
     Syscalls,
 }
 
@@ -25,7 +25,8 @@ pub enum Backend {
 pub struct OsDisk {
     folder: PathBuf,
     backend: Backend,
-    /// It bears the lock, and serves for syncs, which a lack of descriptors then cannot fail.
+    /// The open folder, which holds the lock. Syncs use it too, so that they cannot fail for lack
+    /// of descriptors.
     handle: fs::File,
 }
 
@@ -64,13 +65,15 @@ impl OsDisk {
 }
 
 impl Drop for OsDisk {
-    /// Closing would not do while a child that another thread has forked shares the descriptor.
+    /// Unlocks explicitly. Closing would keep the lock while a child that another thread has forked
+    /// shares the descriptor.
     fn drop(&mut self) {
         let _ = self.handle.unlock();
     }
 }
 
-/// A new folder's own name must be synced too, or a power cut takes the whole store with it.
+/// Creates a folder and syncs its name in its parent, or else a power cut could lose the whole
+/// store.
 fn create_durably(folder: &Path) -> io::Result<()> {
     if folder.is_file() {
         return Err(io::ErrorKind::NotADirectory.into());

@@ -34,7 +34,7 @@ impl RingFile {
         Ok(Self { file, ring: IoUring::new(2)? })
     }
 
-    /// The results of the write and of the sync.
+    /// Waits for the write and the sync to complete, and returns their results.
     fn reap(&mut self) -> [i32; 2] {
         let mut results = [0; 2];
         let mut outstanding = results.len();

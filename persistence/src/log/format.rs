@@ -27,15 +27,15 @@ const MAGIC: [u8; 8] = *b"HXRKLOG\0";
 pub struct Entry<'a> {
     /// The format of the payload.
     pub format: u16,
-    /// The caller's number for what the payload is.
+    /// The kind of payload, in the caller's own numbering.
     pub kind: u16,
     /// The Raft term; 0 on a single node.
     pub term: u64,
     /// The Raft leader's node id; 0 on a single node.
     pub leader: u64,
-    /// Counts from 1 without gaps.
+    /// The entry's position in the log. Indexes count from 1 without gaps.
     pub index: u64,
-    /// The caller's bytes.
+    /// The bytes that the caller has logged.
     pub payload: &'a [u8],
 }
 
@@ -45,7 +45,7 @@ impl<'a> Entry<'a> {
         Self { format: FORMAT_VERSION, kind, term: 0, leader: 0, index, payload }
     }
 
-    /// Takes one off the front of a record's body.
+    /// Takes an entry off the front of a record's body.
     pub(super) fn read(body: &mut &'a [u8]) -> Option<Self> {
         let (format, kind, term, leader, index, len): (_, _, _, _, _, u32) =
             BorshDeserialize::deserialize(body).ok()?;
@@ -68,7 +68,7 @@ pub(super) struct SegmentHeader {
 pub(super) enum RecordKind {
     /// Entries that were written and synced together.
     Batch = 1,
-    /// A clean stop: what comes before it cannot be a tear.
+    /// Marks a clean stop, so that a bad record before it is damage and not a torn write.
     Seal = 2,
     /// The log goes on in a later segment, which must therefore exist.
     Continued = 3,
@@ -78,7 +78,7 @@ pub(super) struct Record<'a> {
     pub kind: RecordKind,
     /// The index that follows the record's entries.
     pub next_index: u64,
-    /// `None` if it is cut short or fails its checksum.
+    /// The record's entries, or `None` if they are cut short or fail their checksum.
     pub body: Option<&'a [u8]>,
     /// The offset of the next record.
     pub end: usize,
@@ -126,7 +126,7 @@ impl SegmentHeader {
         out.resize(out.len().next_multiple_of(ALIGNMENT), 0);
     }
 
-    /// The record at `offset`, if a sound record header stands there.
+    /// Reads the record at `offset`, if a valid record header is there.
     pub fn read_record<'a>(&self, segment: &'a [u8], offset: usize) -> Option<Record<'a>> {
         let (header, rest) = segment.get(offset..)?.split_at_checked(RECORD_HEADER_LEN)?;
         let (fields, crc) = header.split_last_chunk()?;
@@ -151,7 +151,7 @@ impl SegmentHeader {
     }
 }
 
-/// The room that a record of these entries takes.
+/// The number of bytes that a record of these entries takes.
 pub(super) fn record_len(entries: &[Entry<'_>]) -> usize {
     let body: usize = entries.iter().map(|entry| ENTRY_HEADER_LEN + entry.payload.len()).sum();
     (RECORD_HEADER_LEN + body).next_multiple_of(ALIGNMENT)

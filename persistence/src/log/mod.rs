@@ -26,7 +26,7 @@ const RESERVED_LEN: usize = 2 * RECORD_HEADER_LEN;
 ///
 /// After any error but [`Error::NoRoom`] it must not be used again.
 pub struct Log {
-    /// Its last segment is `active`.
+    /// Every segment of the log. The last is the one that `active` writes to.
     segments: SegmentList,
     spare: Arc<Spare>,
     active: ActiveSegment,
@@ -41,8 +41,8 @@ struct ActiveSegment {
     sealed: bool,
 }
 
-/// Segments that the log has let go of. Deleting them is slow, so it is left to the caller's choice
-/// of thread.
+/// Segments that are no longer part of the log. Deleting them is slow, so the caller chooses the
+/// thread that does it.
 #[must_use = "the files stay until `delete` is called"]
 pub struct Purged {
     disk: Arc<dyn Disk>,
@@ -79,7 +79,8 @@ impl Log {
         Ok(Self { segments, spare, active, tear: None, buffer: Vec::new() })
     }
 
-    /// Opens a log that is not damaged for writing, with any tear zeroed, or creates it if it is absent.
+    /// Opens a checked log for writing, or creates it if it is absent. A torn write at its end is
+    /// zeroed, and any other damage is an error.
     pub fn resume(survey: Survey, segment_len: usize) -> Result<Self, Error> {
         let Survey { segments, last, unlinked, tear, .. } = survey.into_sound()?;
         let Some((segment, end)) = last else {
@@ -117,7 +118,7 @@ impl Log {
         Ok(Self { segments, spare, active, tear, buffer })
     }
 
-    /// What opening dropped, if anything.
+    /// The torn write that was dropped when the log was opened, if there was one.
     pub fn tear(&self) -> Option<&Tear> {
         self.tear.as_ref()
     }
@@ -132,7 +133,7 @@ impl Log {
         self.segments.next_index
     }
 
-    /// The next segment, for preparing it on another thread.
+    /// Returns the spare segment, so that another thread can prepare it.
     pub fn spare(&self) -> Arc<Spare> {
         self.spare.clone()
     }
@@ -155,13 +156,14 @@ impl Log {
         self.write(RecordKind::Batch, entries)
     }
 
-    /// Marks a clean stop, after which damage to the last batch is no longer taken for a tear.
+    /// Marks a clean stop. After it, a bad last batch is reported as damage and not dropped as a
+    /// torn write.
     pub fn seal(&mut self) -> Result<(), Error> {
         if self.active.sealed { Ok(()) } else { self.write(RecordKind::Seal, &[]) }
     }
 
-    /// Shows `visit` the entries from index `from` to the end. If it fails, that is reported as
-    /// damage at the entry's place.
+    /// Calls `visit` with each entry from index `from` to the end. An error from `visit` is
+    /// reported as damage at that entry's offset.
     pub fn read(
         &self,
         from: u64,
@@ -179,7 +181,7 @@ impl Log {
         if from < self.segments.next_index { self.roll(from, 0) } else { Ok(()) }
     }
 
-    /// Lets go of the oldest segments, as far as they hold nothing after index `through`.
+    /// Removes the oldest segments from the log, as far as they hold nothing after index `through`.
     pub fn purge(&mut self, through: u64) -> Purged {
         let segments = &mut self.segments;
         let closed = 0..segments.ids.len() - 1;

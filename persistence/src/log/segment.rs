@@ -12,12 +12,12 @@ pub(super) struct Segment {
     bytes: Vec<u8>,
 }
 
-/// Where the sound records of a segment stop.
+/// Where the valid records of a segment stop.
 pub(super) struct ValidEnd {
     pub offset: usize,
     pub next_index: u64,
     pub last_kind: Option<RecordKind>,
-    /// Where the last of them starts.
+    /// The offset of the last valid record.
     pub last_offset: usize,
 }
 
@@ -38,7 +38,7 @@ impl Segment {
         Ok(Self { path, header, bytes })
     }
 
-    /// Shows `visit` each entry up to the first record that is not sound.
+    /// Calls `visit` with each entry, up to the first record that is not valid.
     pub fn walk(
         &self,
         mut visit: impl FnMut(Entry<'_>) -> Result<(), String>,

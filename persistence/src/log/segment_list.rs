@@ -9,7 +9,7 @@ use crate::{Disk, Error};
 pub(super) struct SegmentList {
     pub disk: Arc<dyn Disk>,
     pub name: String,
-    /// Oldest first.
+    /// The segments, oldest first.
     pub ids: Vec<SegmentId>,
     pub next_index: u64,
 }
@@ -33,7 +33,7 @@ impl SegmentList {
         self.ids.iter().fold(self.next_index, |first, id| first.min(id.first_index))
     }
 
-    /// The first index for which a later segment speaks in place of the one at `position`.
+    /// The first index at which a later segment overrides the one at `position`.
     pub fn overridden_from(&self, position: usize) -> u64 {
         self.ids[position + 1..].iter().fold(self.next_index, |end, id| end.min(id.first_index))
     }

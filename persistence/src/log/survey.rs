@@ -11,9 +11,10 @@ use super::segment_list::{SegmentId, SegmentList};
 use crate::disk::numbered;
 use crate::{Disk, Error};
 
-/// What the files of a log hold. [`Log::resume`](crate::Log::resume) goes on from it.
+/// The result of checking a log's files: which entries can be read, and any torn write or damage.
+/// [`Log::resume`](crate::Log::resume) opens the log from it.
 pub struct Survey {
-    /// As far as the segments are sound.
+    /// The segments that can be read.
     pub(super) segments: SegmentList,
     pub(super) last: Option<(Segment, ValidEnd)>,
     /// The segment before the last, if a crash kept it from being marked as continued.
@@ -22,11 +23,12 @@ pub struct Survey {
     pub(super) damage: Option<Error>,
 }
 
-/// A last write that is not whole. Unless the disk has spoilt it since, it was never acknowledged.
+/// A torn write: the log's last record is incomplete. It was never acknowledged, unless the disk
+/// has damaged it since.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tear {
-    /// The segment.
+    /// The path of the segment that ends with the torn write.
     pub path: PathBuf,
     /// The bytes that opening the log zeroes.
     pub bytes: Range<usize>,
@@ -64,17 +66,17 @@ impl Survey {
         self.last.is_none() && self.damage.is_none()
     }
 
-    /// The first thing that is wrong, other than a tear.
+    /// The first damage that was found. A torn write does not count as damage.
     pub fn damage(&self) -> Option<&Error> {
         self.damage.as_ref()
     }
 
-    /// Itself, unless there is damage.
+    /// Returns the survey, or its damage as an error.
     pub fn into_sound(mut self) -> Result<Self, Error> {
         self.damage.take().map_or(Ok(self), Err)
     }
 
-    /// An interrupted last write.
+    /// The torn write at the end of the log, if there is one.
     pub fn tear(&self) -> Option<&Tear> {
         self.tear.as_ref()
     }
@@ -94,7 +96,7 @@ impl Survey {
         self.segments.first_index()..self.segments.next_index
     }
 
-    /// As [`Log::read`](crate::Log::read), as far as the log is sound.
+    /// Reads entries as [`Log::read`](crate::Log::read) does, as far as the log is undamaged.
     pub fn read(
         &self,
         from: u64,

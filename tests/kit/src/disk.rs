@@ -14,10 +14,11 @@ use parking_lot::{Mutex, MutexGuard};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-/// Far smaller than a sector, so that short records tear too.
+/// A write is torn in pieces of this size. It is far smaller than a sector, so that short records
+/// tear too.
 const PIECE_LEN: usize = 64;
 
-/// What a thread unwinds with when its simulated process ends, and why.
+/// The panic payload with which a simulated process ends. It says which step was interrupted.
 #[derive(Debug)]
 pub struct Halt(pub String);
 
@@ -30,7 +31,7 @@ struct DiskState {
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
     unsynced_names: Vec<NameChange>,
-    /// Each counts down, and strikes at 0.
+    /// This and `fail_sync_in` count down, and their fault happens at 0.
     halt_in: Option<u64>,
     fail_sync_in: Option<u64>,
     is_full: bool,
@@ -124,7 +125,8 @@ impl SimulatedDisk {
         })))
     }
 
-    /// After so many more changes and syncs, the next one ends the process in its place.
+    /// Lets `steps` more changes and syncs succeed, and then ends the process instead of making the
+    /// next.
     pub fn halt_in(&self, steps: Option<u64>) {
         self.0.lock().halt_in = steps;
     }
@@ -137,7 +139,7 @@ impl SimulatedDisk {
         self.0.lock().fail_sync_in = syncs;
     }
 
-    /// While it is full, no file can grow, and making one may fail.
+    /// While the disk is full, no file can grow, and creating one may fail.
     pub fn set_full(&self, is_full: bool) {
         self.0.lock().is_full = is_full;
     }

@@ -1,4 +1,4 @@
-//! Makes up commands from what it has been told, so that many succeed and many collide.
+//! Generates random commands from the replies so far, so that many succeed and many conflict.
 
 use std::ops::Range;
 

@@ -1,5 +1,6 @@
-//! What concurrent clients were told must be what one server that never failed could have told them,
-//! one command at a time. The model has every place in the queue and every fencing token.
+//! Checks linearizability: the replies to concurrent clients must be ones that a single server,
+//! which never failed, could have given one command at a time. The model covers every place in the
+//! queue and every fencing token.
 
 use std::cell::{Cell, RefCell};
 
@@ -9,7 +10,8 @@ use rand::rngs::StdRng;
 
 use crate::{Dispatcher, Model, Outcome, Step, Town};
 
-/// Nothing runs out during the test. The simulation of one server covers deadlines.
+/// Offers, holds and leases last so long that none expires. The simulation of one server covers
+/// deadlines.
 const LIFE_MS: i64 = 3_600_000;
 
 #[derive(Debug, Clone)]
@@ -41,7 +43,7 @@ impl porcupine_rs::Model for Specification {
     }
 }
 
-/// What all clients did in one town, on one count of calls and returns.
+/// The calls that all clients made in one town, with their starts and ends on one logical clock.
 pub struct History {
     town: Town,
     started_at: Timestamp,
@@ -51,7 +53,7 @@ pub struct History {
 }
 
 impl History {
-    /// Makes the town, on a server that has handed out these numbers.
+    /// Sets up the town on a server whose last offer id and fencing token are given.
     pub async fn found(
         ask: &impl AsyncFn(Request) -> Reply,
         town: Town,
@@ -100,7 +102,8 @@ impl History {
         (&reply).into()
     }
 
-    /// Each client pings for one courier, so that its times only rise.
+    /// Makes random calls as one client. Each client pings for a courier of its own, so that the
+    /// courier's times only rise.
     pub async fn work(
         &self,
         ask: &impl AsyncFn(Request) -> Reply,
@@ -108,7 +111,8 @@ impl History {
         mut random: StdRng,
         should_continue: impl Fn() -> bool,
     ) {
-        // Reads without a lock are atomic one object at a time, so a town has them for one only.
+        // Lock-free reads are atomic for one object at a time, so each town reads only one object
+        // while commands run.
         let read =
             [Step::ReadCounter, Step::ReadQueue, Step::ReadCourier(0)][self.town.0 as usize % 3];
         let mut last_ms = self.started_at.unix_ms();
@@ -123,7 +127,7 @@ impl History {
         }
     }
 
-    /// Reads everything that was named, and returns the reads with their outcomes.
+    /// Reads every object that any call has named, and returns the reads with their outcomes.
     pub async fn audit(&self, ask: &impl AsyncFn(Request) -> Reply) -> Vec<(Step, Outcome)> {
         let named = |operation: &porcupine_rs::Operation<Specification>| match operation.op {
             Entry::Answered(_, Outcome::Offer { id, .. }) => Some(Step::ReadOffer(id)),
@@ -141,7 +145,8 @@ impl History {
         found
     }
 
-    /// Panics unless it is linearizable. Returns the last offer and token, for the next town.
+    /// Panics unless the history is linearizable. Returns the last offer id and fencing token, for
+    /// the next town.
     pub fn check(self) -> (u64, u64) {
         let (dispatcher, operations) = (self.dispatcher.into_inner(), self.operations.into_inner());
         assert!(

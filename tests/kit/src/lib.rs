@@ -13,7 +13,8 @@ pub use history::History;
 pub use model::Model;
 pub use town::{COURIERS, Outcome, Step, Town};
 
-/// `quick`, unless the environment variable `name` asks for another amount of testing.
+/// Returns the number in the environment variable `name`, or `quick` if it is not set. Long runs
+/// use it to test more.
 pub fn effort(name: &str, quick: u64) -> u64 {
     std::env::var(name).map_or(quick, |text| text.parse().expect("it must be a whole number"))
 }

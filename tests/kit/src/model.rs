@@ -12,7 +12,7 @@ use crate::{COURIERS, Outcome, Step};
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Model {
     now: i64,
-    /// Each a version and a base status.
+    /// The version and base status of each courier.
     couriers: [(u64, BaseStatus); COURIERS],
     queue: Vec<usize>,
     offers: BTreeMap<u64, Offer>,
@@ -62,7 +62,7 @@ impl Offer {
 }
 
 impl Model {
-    /// A town just founded, on a server that has handed out these numbers.
+    /// The state of a new town, on a server whose last offer id and fencing token are given.
     pub fn new(last_offer: u64, last_token: u64) -> Self {
         let (now, queue, offers, holds, lease) = Default::default();
         let couriers = [(1, BaseStatus::Available); COURIERS];
@@ -102,7 +102,7 @@ impl Model {
         self.try_apply(step).unwrap_or_else(Outcome::Refused)
     }
 
-    /// Reads of all that there is.
+    /// Returns a read of every object in the model.
     pub fn audit(&self) -> Vec<Step> {
         (0..COURIERS)
             .map(Step::ReadCourier)
@@ -318,7 +318,7 @@ impl Model {
             .map(|offer| offer.job)
     }
 
-    /// Held, and confirmed.
+    /// The counter's held amount and its confirmed amount.
     fn usage(&self) -> [u64; 2] {
         let sum = |state, counts: fn(&Offer) -> bool| {
             let by_holds: u64 = self

@@ -9,11 +9,12 @@ pub const COURIERS: usize = 5;
 pub const JOBS: u64 = 5;
 pub const FIRST_LIMIT: u64 = 4;
 
-/// Towns of different numbers share no name and no ground, so one server can hold many.
+/// A set of test objects on a server. Towns of different numbers share no id and no area, so one
+/// server can hold many.
 #[derive(Debug, Clone, Copy)]
 pub struct Town(pub u64);
 
-/// Each offer carries one job and holds one of the counter.
+/// A request that a test can make. Each offer carries one job and holds one unit of the counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Step {
     /// A ping from inside the lot.
@@ -96,7 +97,8 @@ pub enum Outcome {
 }
 
 impl Town {
-    /// What makes the town as [`Model::new`](crate::Model::new) has it. Each needs its reply first.
+    /// The requests that create the state of [`Model::new`](crate::Model::new). Each must be
+    /// answered before the next is sent.
     pub fn founding(self, at: Timestamp) -> Vec<Request> {
         let (lat, lng) = self.lot();
         let policy = Policy::builder()

@@ -18,7 +18,7 @@ fn agent() -> ureq::Agent {
 }
 
 impl Served {
-    /// How stale the answer is, and the answer.
+    /// Makes a stale read over HTTP, and returns its staleness in milliseconds and its answer.
     pub(super) fn stale(&self, path: &str) -> (u64, Value) {
         let request = agent().get(format!("http://{}{path}", self.http));
         let mut response = request.header("hexrank-max-staleness-ms", "60000").call().unwrap();
@@ -37,7 +37,7 @@ async fn a_follower_answers_stale_reads_and_says_how_stale() {
     let mut options = Options::default();
     options.any_node = true;
     let any = Client::connect_with(cluster.address(follower), options).await.unwrap();
-    // Whatever was acknowledged longer ago than it says is there.
+    // An answer must include every ping that was acknowledged longer ago than its stated staleness.
     for number in 1..=20 {
         client.ping(ping_in_lot(number)).await.unwrap();
         let acknowledged = std::time::Instant::now();
@@ -66,7 +66,7 @@ async fn a_follower_answers_stale_reads_and_says_how_stale() {
     eventually(async || client.read_stale(MINUTE, read.clone()).await.unwrap().staleness_ms > 0)
         .await;
 
-    // With no majority left it still answers, and grows older.
+    // With no majority left the follower still answers, and its staleness grows.
     [leader, 6 - leader - follower]
         .iter()
         .for_each(|node_id| cluster.nodes[node_id].signal(Signal::STOP));

@@ -101,7 +101,7 @@ async fn a_leader_that_was_frozen_answers_no_read_from_its_old_state() {
 
     frozen.signal(Signal::STOP);
     set_limit(&client, 2).await;
-    // It is the first thing that the node finds on waking.
+    // This read is the first request that the old leader finds when it runs again.
     let mut read = FrameWriter::default();
     read.push(0, 1, &Request::from(GetCounter::builder().counter_id(id("vans")).build())).unwrap();
     socket.write_all(read.unsent()).await.unwrap();

@@ -13,7 +13,7 @@ use crate::linearizable::SMALL_FILES;
 use crate::{Served, copy_folder, eventually, id, load_lot, ping_in_lot, run, text};
 
 impl Served {
-    /// Waits for the node's log to say so, and stops it.
+    /// Lets the node run for 3 s, kills it, and checks that its log has `cause`.
     async fn assert_logs(mut self, cause: &str) {
         let log = self.later_log.take().unwrap();
         tokio::time::sleep(Duration::from_secs(3)).await;
@@ -117,7 +117,7 @@ async fn a_voter_that_lost_its_folder_stays_out_until_it_is_added_again() {
     set_limit(&client, 6).await;
     cluster.nodes.remove(&1).unwrap().assert_logs("has a vote, and its folder is empty").await;
 
-    // It founded the cluster, so the snapshot that it is sent has its id as the only voter.
+    // Node 1 started the cluster, so the snapshot that it is sent has its id as the only voter.
     cluster.launch(1, cluster.folder(1, 3));
     cluster.run("cluster remove 1").lines();
     cluster.run(&format!("cluster add 1 {}", cluster.address(1))).lines();

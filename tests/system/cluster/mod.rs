@@ -17,7 +17,7 @@ use crate::{Ran, Served, eventually, id, run};
 pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
 
 pub struct Cluster {
-    /// The start of its nodes' addresses.
+    /// The first three numbers of its nodes' IP addresses.
     network: String,
     settings: String,
     pub nodes: BTreeMap<u64, Served>,
@@ -40,7 +40,7 @@ impl Cluster {
         format!("{}.{node_id}:7440", self.network)
     }
 
-    /// For one of nodes 1 to `size`.
+    /// Makes the folder, with config and flags, for one node of a cluster of nodes 1 to `size`.
     fn folder(&self, node_id: u64, size: u64) -> TempDir {
         let (folder, listen) = (tempfile::tempdir().unwrap(), self.address(node_id));
         let peers = Vec::from_iter((1..=size).map(|peer| format!("{peer}={}", self.address(peer))))
