@@ -8,7 +8,7 @@ use hexrank_persistence::Backend;
 use hexrank_protocol::{Millis, Policy, Token};
 use serde::Deserialize;
 
-use crate::access::Grant;
+use crate::access::TokenRecord;
 use crate::engine::{Rules, Settings};
 use crate::input::excerpt;
 use crate::positions::MAX_COURIERS;
@@ -99,7 +99,7 @@ section! {
     pub struct Access {
         /// Listen beyond loopback, and answer to any host name, even without tokens.
         pub allow_no_tokens: bool = false,
-        pub(crate) tokens: Vec<Grant> = Vec::new(),
+        pub(crate) tokens: Vec<TokenRecord> = Vec::new(),
     }
 }
 
@@ -283,7 +283,7 @@ impl Config {
             return Err(format!("limits.couriers must be at most {MAX_COURIERS}"));
         }
         let mut names = BTreeSet::new();
-        for Grant { name, roles, .. } in &self.access.tokens {
+        for TokenRecord { name, roles, .. } in &self.access.tokens {
             if !names.insert(name) {
                 return Err(format!("access.tokens has {name:?} twice"));
             } else if roles.is_empty() {

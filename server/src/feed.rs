@@ -17,7 +17,7 @@ use hexrank_protocol::{
 
 use crate::cluster::not_leader;
 use crate::engine::Journal;
-use crate::limits::{Budget, Claim, page_len};
+use crate::limits::{MemoryBudget, MemoryCharge, page_len};
 use crate::net::{Mailbox, deliver};
 use crate::node::{Node, ReplyTo};
 use crate::sync::AtomicBool;
@@ -27,15 +27,15 @@ use crate::sync::AtomicBool;
 const MAX_SCAN_LEN: usize = 10_000;
 /// The events that one turn hands out, to all subscribers together. When there are many, each gets
 /// fewer than it asked for, and asks again.
-const TURN_EVENTS: usize = 1 << 16;
+const EVENTS_PER_RUN: usize = 1 << 16;
 /// Waits end this much late at most, which lets many end together.
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 
 /// A request for events, with the memory that it will take while it waits.
-pub struct Subscriber(AwaitEvents, Claim);
+pub struct Subscriber(AwaitEvents, MemoryCharge);
 
 impl Subscriber {
-    pub fn new(request: AwaitEvents, budget: &Budget) -> Result<Self, Refusal> {
+    pub fn new(request: AwaitEvents, budget: &MemoryBudget) -> Result<Self, Refusal> {
         const ID_LEN: usize = 256;
         let ids = request.filter.area_ids.len() + request.filter.courier_ids.len();
         Ok(Self(request, budget.reserve(ids * ID_LEN, 8 * ID_LEN)?))
@@ -49,28 +49,28 @@ enum Message {
 }
 
 /// How other threads reach the feed. The router bounds what waits in it.
-pub struct FeedDoor {
+pub struct FeedQueue {
     sender: Sender<Message>,
     receiver: Receiver<Message>,
     /// The feed has waiters, and has not been told of new events since it last looked.
-    wants_news: AtomicBool,
+    wants_wakeup: AtomicBool,
 }
 
-impl Default for FeedDoor {
+impl Default for FeedQueue {
     fn default() -> Self {
         let (sender, receiver) = crossbeam_channel::unbounded();
-        Self { sender, receiver, wants_news: AtomicBool::new(false) }
+        Self { sender, receiver, wants_wakeup: AtomicBool::new(false) }
     }
 }
 
-impl FeedDoor {
+impl FeedQueue {
     pub fn submit(&self, request: Subscriber, reply_to: ReplyTo) {
         self.send(Message::Request(request, reply_to));
     }
 
     /// For the writer, once it has published them.
     pub fn announce_events(&self) {
-        if self.wants_news.swap(false, SeqCst) {
+        if self.wants_wakeup.swap(false, SeqCst) {
             self.send(Message::NewEvents);
         }
     }
@@ -81,7 +81,7 @@ impl FeedDoor {
     }
 
     fn send(&self, message: Message) {
-        self.sender.send(message).expect("the door holds a receiver");
+        self.sender.send(message).expect("the queue holds a receiver");
     }
 }
 
@@ -89,11 +89,11 @@ struct Waiter {
     filter: EventFilter,
     limit: usize,
     reply_to: ReplyTo,
-    _claim: Claim,
+    _charge: MemoryCharge,
 }
 
 /// A waiter's deadline and number.
-type Ticket = (Instant, u64);
+type WaiterKey = (Instant, u64);
 
 /// What a waiter is filed under, so that an event meets only those whom it may concern.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -115,9 +115,9 @@ fn topics(filter: &EventFilter) -> Vec<Topic> {
 
 pub struct Feed {
     node: Arc<Node>,
-    workers: Vec<Mailbox>,
-    waiters: BTreeMap<Ticket, Waiter>,
-    by_topic: HashMap<Topic, HashSet<Ticket>>,
+    mailboxes: Vec<Mailbox>,
+    waiters: BTreeMap<WaiterKey, Waiter>,
+    by_topic: HashMap<Topic, HashSet<WaiterKey>>,
     last_number: u64,
     /// No waiter has a match up to this event.
     seen: u64,
@@ -125,9 +125,9 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(node: Arc<Node>, workers: Vec<Mailbox>) -> Self {
+    pub fn new(node: Arc<Node>, mailboxes: Vec<Mailbox>) -> Self {
         let (waiters, by_topic) = Default::default();
-        Self { node, workers, waiters, by_topic, last_number: 0, seen: 0, replies: Vec::new() }
+        Self { node, mailboxes, waiters, by_topic, last_number: 0, seen: 0, replies: Vec::new() }
     }
 
     pub fn run(mut self) {
@@ -137,46 +137,46 @@ impl Feed {
                 Some(((deadline, _), _)) => receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok(),
                 None => receiver.recv().ok(),
             };
-            if self.take_turn(first).is_break() {
+            if self.run_once(first).is_break() {
                 return;
             }
         }
     }
 
-    fn take_turn(&mut self, first: Option<Message>) -> ControlFlow<()> {
+    fn run_once(&mut self, first: Option<Message>) -> ControlFlow<()> {
         let (node, mut is_stopping) = (self.node.clone(), false);
-        let door = &node.feed;
+        let queue = &node.feed;
         let messages: Vec<Message> =
-            first.into_iter().chain(door.receiver.try_iter().take(1024)).collect();
+            first.into_iter().chain(queue.receiver.try_iter().take(1024)).collect();
         // Set before the journal is read, so that any later event is announced.
         let requests = messages.iter().filter(|it| matches!(it, Message::Request(..))).count();
-        door.wants_news.store(requests > 0 || !self.waiters.is_empty(), SeqCst);
-        let journal = node.board.journal.load_full();
+        queue.wants_wakeup.store(requests > 0 || !self.waiters.is_empty(), SeqCst);
+        let journal = node.published.journal.load_full();
 
         self.catch_up(&journal);
         for message in messages {
             match message {
                 Message::Request(request, reply_to) => {
-                    self.serve(request, reply_to, &journal, TURN_EVENTS / requests)
+                    self.serve(request, reply_to, &journal, EVENTS_PER_RUN / requests)
                 }
                 Message::NewEvents => {}
                 Message::Stop => is_stopping = true,
             }
         }
         let (now, is_deposed) = (Instant::now(), !node.is_leading());
-        while let Some((&ticket, _)) = self
+        while let Some((&key, _)) = self
             .waiters
             .first_key_value()
             .filter(|((deadline, _), _)| is_stopping || is_deposed || *deadline <= now)
         {
-            self.answer(ticket, Vec::new(), 0, self.seen);
+            self.answer(key, Vec::new(), 0, self.seen);
         }
         if is_deposed {
             // It may have applied more than the new leader, which would then refuse the cursor.
             self.replies.iter_mut().for_each(|(_, reply)| *reply = not_leader().into());
         }
         node.metrics.subscriptions.dec_by(self.replies.len() as i64);
-        deliver(&mut self.replies, &self.workers);
+        deliver(&mut self.replies, &self.mailboxes);
         if is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
@@ -185,15 +185,15 @@ impl Feed {
         let (from, head) = (std::mem::replace(&mut self.seen, journal.last_seq), journal.last_seq);
         let dropped_through = journal.dropped_through();
         if from < dropped_through {
-            while let Some(&ticket) = self.waiters.keys().next() {
-                self.answer(ticket, Vec::new(), dropped_through - from, dropped_through);
+            while let Some(&key) = self.waiters.keys().next() {
+                self.answer(key, Vec::new(), dropped_through - from, dropped_through);
             }
         }
         if self.waiters.is_empty() {
             return;
         }
-        let share = (TURN_EVENTS / self.waiters.len()).max(1);
-        let mut found: HashMap<Ticket, Vec<Event>> = HashMap::default();
+        let share = (EVENTS_PER_RUN / self.waiters.len()).max(1);
+        let mut found: HashMap<WaiterKey, Vec<Event>> = HashMap::default();
         for event in journal.events_after(from) {
             let topics = [
                 event.courier_id.clone().map(Topic::Courier),
@@ -201,21 +201,21 @@ impl Feed {
                 Some(Topic::Kind(event.kind)),
                 Some(Topic::Anything),
             ];
-            for ticket in
+            for key in
                 topics.iter().flatten().filter_map(|topic| self.by_topic.get(topic)).flatten()
             {
-                let waiter = &self.waiters[ticket];
+                let waiter = &self.waiters[key];
                 if waiter.filter.matches(&event)
-                    && found.get(ticket).is_none_or(|events| events.len() < waiter.limit.min(share))
+                    && found.get(key).is_none_or(|events| events.len() < waiter.limit.min(share))
                 {
-                    found.entry(*ticket).or_default().push(event.clone());
+                    found.entry(*key).or_default().push(event.clone());
                 }
             }
         }
-        for (ticket, events) in found {
-            let is_full = events.len() == self.waiters[&ticket].limit.min(share);
+        for (key, events) in found {
+            let is_full = events.len() == self.waiters[&key].limit.min(share);
             let cursor = events.last().filter(|_| is_full).map_or(head, |last| last.seq);
-            self.answer(ticket, events, 0, cursor);
+            self.answer(key, events, 0, cursor);
         }
     }
 
@@ -226,7 +226,7 @@ impl Feed {
         journal: &Journal,
         share: usize,
     ) {
-        let Subscriber(request, _claim) = subscriber;
+        let Subscriber(request, _charge) = subscriber;
         let (after, limit) = (request.after.unwrap_or(journal.last_seq), page_len(request.limit));
         let (missed, mut cursor) =
             (journal.dropped_through().saturating_sub(after), after.max(journal.dropped_through()));
@@ -239,20 +239,20 @@ impl Feed {
             return self.replies.push((reply_to, batch(events, missed, cursor)));
         }
         self.last_number += 1;
-        let ticket = (Instant::now() + request.wait.into(), self.last_number);
+        let key = (Instant::now() + request.wait.into(), self.last_number);
         for topic in topics(&request.filter) {
-            self.by_topic.entry(topic).or_default().insert(ticket);
+            self.by_topic.entry(topic).or_default().insert(key);
         }
-        self.waiters.insert(ticket, Waiter { filter: request.filter, limit, reply_to, _claim });
+        self.waiters.insert(key, Waiter { filter: request.filter, limit, reply_to, _charge });
     }
 
-    fn answer(&mut self, ticket: Ticket, events: Vec<Event>, missed: u64, cursor: u64) {
-        let Some(waiter) = self.waiters.remove(&ticket) else { return };
+    fn answer(&mut self, key: WaiterKey, events: Vec<Event>, missed: u64, cursor: u64) {
+        let Some(waiter) = self.waiters.remove(&key) else { return };
         for topic in topics(&waiter.filter) {
             if self
                 .by_topic
                 .get_mut(&topic)
-                .is_some_and(|filed| filed.remove(&ticket) && filed.is_empty())
+                .is_some_and(|filed| filed.remove(&key) && filed.is_empty())
             {
                 self.by_topic.remove(&topic);
             }
@@ -283,7 +283,7 @@ mod tests {
         let (sender, mut reply) = oneshot::channel();
         let subscriber = Subscriber::new(request.build(), &node.budget).unwrap();
         node.feed.submit(subscriber, ReplyTo::Http(sender));
-        assert!(Feed::new(node, Vec::new()).take_turn(None).is_continue());
+        assert!(Feed::new(node, Vec::new()).run_once(None).is_continue());
         assert!(matches!(reply.try_recv(), Ok(Reply::Refused(it)) if it.code == Code::NotLeader));
     }
 }
@@ -314,14 +314,14 @@ mod races {
             },
             &[
                 |(_, feed): &(Arc<Node>, Mutex<Feed>)| {
-                    assert!(feed.lock().take_turn(None).is_continue())
+                    assert!(feed.lock().run_once(None).is_continue())
                 },
                 |(node, _)| {
                     let event = Event::builder().seq(1).at(Timestamp::now()).kind(EventKind::Area);
                     let event = event.reason(Reason::Created).by(Actor::Server).build();
                     let mut journal = Journal::default();
                     journal.push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
-                    node.board.journal.store(Arc::new(journal));
+                    node.published.journal.store(Arc::new(journal));
                     node.feed.announce_events();
                 },
             ],

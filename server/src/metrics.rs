@@ -47,7 +47,7 @@ pub struct ClusterMetrics {
 
 /// One thread's counts for one batch. Threads would contend if each ping touched a shared counter.
 #[derive(Default)]
-pub struct Tally {
+pub struct BatchCounts {
     pings: [u64; PING_RESULTS.len()],
     late_pings: u64,
     pub queries: u64,
@@ -126,9 +126,9 @@ impl Metrics {
     }
 
     #[inline]
-    pub fn count(&self, tally: &mut Tally, reply: &Reply) {
+    pub fn count(&self, counts: &mut BatchCounts, reply: &Reply) {
         match reply {
-            Reply::Ping(result) => self.count_ping(tally, *result),
+            Reply::Ping(result) => self.count_ping(counts, *result),
             Reply::Refused(refusal) => self.count_refusal(refusal.code),
             _ => {}
         }
@@ -139,10 +139,10 @@ impl Metrics {
     }
 
     #[inline]
-    fn count_ping(&self, tally: &mut Tally, result: PingResult) {
+    fn count_ping(&self, counts: &mut BatchCounts, result: PingResult) {
         let position = match result {
             PingResult::Applied { late } => {
-                tally.late_pings += u64::from(late);
+                counts.late_pings += u64::from(late);
                 0
             }
             PingResult::Stale => 1,
@@ -153,11 +153,11 @@ impl Metrics {
             }
             _ => 4,
         };
-        tally.pings[position] += 1;
+        counts.pings[position] += 1;
     }
 
-    pub fn flush(&self, tally: &mut Tally) {
-        let Tally { pings, late_pings, queries, commands } = std::mem::take(tally);
+    pub fn flush(&self, counts: &mut BatchCounts) {
+        let BatchCounts { pings, late_pings, queries, commands } = std::mem::take(counts);
         let others =
             [(&self.late_pings, late_pings), (&self.queries, queries), (&self.commands, commands)];
         for (counter, count) in self.pings.iter().zip(pings).chain(others) {

@@ -11,9 +11,9 @@ use hexrank_persistence::{Disk, OsDisk};
 use rustls::ServerConfig;
 
 use crate::feed::Feed;
-use crate::net::{self, Mail, Mailbox, Worker};
-use crate::node::{Intake, Node};
-use crate::storage::{self, Chores, Housekeeper, Recorder, Recovered, TraceLog};
+use crate::net::{self, IoMessage, IoThread, Mailbox};
+use crate::node::{Node, WriterQueue};
+use crate::storage::{self, BackgroundTasks, Maintenance, PositionLog, Recorder, Recovered};
 use crate::writer::Writer;
 use crate::{Config, access, cluster, fatal, http};
 
@@ -55,17 +55,17 @@ struct Threads {
     node: Arc<Node>,
     http: http::Service,
     feed: JoinHandle<()>,
-    workers: Vec<(Mailbox, JoinHandle<()>)>,
-    housekeeper: (Sender<()>, JoinHandle<Option<TraceLog>>),
+    io_threads: Vec<(Mailbox, JoinHandle<()>)>,
+    maintenance: (Sender<()>, JoinHandle<Option<PositionLog>>),
     recorder: Option<JoinHandle<()>>,
-    decisions: Decisions,
+    decisions: DecisionThreads,
 }
 
 /// Where decisions are logged.
-enum Decisions {
+enum DecisionThreads {
     Single {
         writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
-        chores: [JoinHandle<()>; 2],
+        background_tasks: [JoinHandle<()>; 2],
     },
     Cluster(cluster::Service),
 }
@@ -73,9 +73,9 @@ enum Decisions {
 /// A store that has been read, and is taking work.
 struct Opened {
     node: Arc<Node>,
-    intake: Intake,
-    decisions: Decisions,
-    traces: Option<TraceLog>,
+    writer_queue: WriterQueue,
+    decisions: DecisionThreads,
+    position_log: Option<PositionLog>,
     forwarder: Option<http::Forwarder>,
 }
 
@@ -94,25 +94,30 @@ impl Server {
             (0..config.io_threads()).map(|_| net::mailbox()).collect::<io::Result<_>>()?;
 
         // In a cluster the other nodes come to the same port, and are told apart before the workers see them.
-        let (Opened { node, intake, decisions, traces, forwarder }, listener) =
+        let (Opened { node, writer_queue, decisions, position_log, forwarder }, listener) =
             match config.cluster.node_id {
                 Some(_) => (open_cluster(config, disk, &mailboxes, listener, tls.clone())?, None),
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
         let recorder = start_recorder(&node)?;
-        let mut workers: Vec<Worker> = (0..)
+        let mut io_threads: Vec<IoThread> = (0..)
             .zip(inboxes)
             .map(|(number, inbox)| {
-                Worker::new(number, node.clone(), inbox, intake.clone(), tls.clone())
+                IoThread::new(number, node.clone(), inbox, writer_queue.clone(), tls.clone())
             })
             .collect();
-        listener.map(|it| workers[0].accept_from(it, mailboxes.clone())).transpose()?;
-        let http =
-            http::Service::start(http_listener, node.clone(), intake.clone(), forwarder, tls)?;
+        listener.map(|it| io_threads[0].accept_from(it, mailboxes.clone())).transpose()?;
+        let http = http::Service::start(
+            http_listener,
+            node.clone(),
+            writer_queue.clone(),
+            forwarder,
+            tls,
+        )?;
 
-        let (stop_housekeeper, stopped) = crossbeam_channel::bounded(0);
-        let housekeeper = Housekeeper::new(node.clone(), traces, intake);
-        let workers = workers.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
+        let (stop_maintenance, stopped) = crossbeam_channel::bounded(0);
+        let maintenance = Maintenance::new(node.clone(), position_log, writer_queue);
+        let io_threads = io_threads.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
         let (feed, [couriers, areas]) =
             (Feed::new(node.clone(), mailboxes.clone()), node.metrics.couriers_and_areas());
         let threads = Threads {
@@ -120,10 +125,10 @@ impl Server {
             feed: fatal::spawn("feed", || feed.run()),
             http,
             recorder,
-            workers: mailboxes.into_iter().zip(workers).collect(),
-            housekeeper: (
-                stop_housekeeper,
-                fatal::spawn("housekeeper", move || housekeeper.run(&stopped)),
+            io_threads: mailboxes.into_iter().zip(io_threads).collect(),
+            maintenance: (
+                stop_maintenance,
+                fatal::spawn("maintenance", move || maintenance.run(&stopped)),
             ),
             decisions,
         };
@@ -165,31 +170,31 @@ impl Drop for Server {
 
 impl Threads {
     fn stop(self) -> Result<(), Error> {
-        if let Decisions::Cluster(service) = &self.decisions {
+        if let DecisionThreads::Cluster(service) = &self.decisions {
             service.retire();
         }
         self.node.begin_stopping();
         self.node.feed.stop();
         fatal::join(self.feed);
-        self.workers.iter().for_each(|(mailbox, _)| mailbox.send(Mail::Stop));
+        self.io_threads.iter().for_each(|(mailbox, _)| mailbox.send(IoMessage::Stop));
         self.http.stop();
-        self.workers.into_iter().for_each(|(_, thread)| fatal::join(thread));
+        self.io_threads.into_iter().for_each(|(_, thread)| fatal::join(thread));
         self.node.recorder.get().inspect(|recorder| recorder.stop());
-        drop(self.housekeeper.0);
-        let traces = fatal::join(self.housekeeper.1);
+        drop(self.maintenance.0);
+        let position_log = fatal::join(self.maintenance.1);
         let sealed = match self.decisions {
             // Its senders are all gone now, so the writer finishes its work and ends.
-            Decisions::Single { writer, chores } => {
+            DecisionThreads::Single { writer, background_tasks } => {
                 let sealed = fatal::join(writer);
-                chores.into_iter().for_each(fatal::join);
+                background_tasks.into_iter().for_each(fatal::join);
                 sealed
             }
-            Decisions::Cluster(service) => {
+            DecisionThreads::Cluster(service) => {
                 service.stop();
                 Ok(())
             }
         };
-        traces.map_or(Ok(()), TraceLog::close).and(sealed)?;
+        position_log.map_or(Ok(()), PositionLog::close).and(sealed)?;
         self.recorder.into_iter().for_each(fatal::join);
         tracing::info!("stopped cleanly");
         Ok(())
@@ -201,22 +206,23 @@ fn open_single(
     disk: Arc<dyn Disk>,
     mailboxes: &[Mailbox],
 ) -> Result<Opened, Error> {
-    if !storage::files_of(&*disk, storage::BALLOT_LOG)?.is_empty() {
+    if !storage::files_of(&*disk, storage::HARD_STATE_LOG)?.is_empty() {
         return Err(Error::Refused(format!(
             "{} belongs to a cluster; give --node-id and --peers, or `hexrank restore` it into a single server's folder",
             config.data_dir.display()
         )));
     }
-    let (chores, queues) = Chores::new();
-    let Recovered { node, decider, decisions, traces } = storage::recover(config, disk, chores)?;
-    let (writer, (intake, work)) =
-        (Writer::new(node.clone(), decider, decisions, mailboxes.to_vec())?, Intake::new(None));
-    let decisions = Decisions::Single {
+    let (background_tasks, queues) = BackgroundTasks::new();
+    let Recovered { node, rounds, decisions, position_log } =
+        storage::recover(config, disk, background_tasks)?;
+    let (writer, (writer_queue, work)) =
+        (Writer::new(node.clone(), rounds, decisions, mailboxes.to_vec())?, WriterQueue::new(None));
+    let decisions = DecisionThreads::Single {
         writer: fatal::spawn("writer", move || writer.run(&work)),
-        chores: queues
-            .map(|queue| fatal::spawn("chores", || queue.into_iter().for_each(|run| run()))),
+        background_tasks: queues
+            .map(|queue| fatal::spawn("background", || queue.into_iter().for_each(|run| run()))),
     };
-    Ok(Opened { node, intake, decisions, traces: Some(traces), forwarder: None })
+    Ok(Opened { node, writer_queue, decisions, position_log: Some(position_log), forwarder: None })
 }
 
 fn open_cluster(
@@ -231,10 +237,11 @@ fn open_cluster(
         (cluster::admit_forwarding(&mut config), access::tls::trust(&config.tls)?);
     let dial = cluster::dial_by_tcp(options.tls.clone());
     let forwarder = http::Forwarder::new(config.cluster.peers.addresses().join(","), options);
-    let (member, intake) = cluster::Member::open(config, disk, mailboxes.to_vec(), dial)?;
+    let (member, writer_queue) =
+        cluster::ClusterMember::open(config, disk, mailboxes.to_vec(), dial)?;
     let node = member.node.clone();
-    let decisions = Decisions::Cluster(cluster::Service::start(member, listener, tls)?);
-    Ok(Opened { node, intake, decisions, traces: None, forwarder: Some(forwarder) })
+    let decisions = DecisionThreads::Cluster(cluster::Service::start(member, listener, tls)?);
+    Ok(Opened { node, writer_queue, decisions, position_log: None, forwarder: Some(forwarder) })
 }
 
 fn start_recorder(node: &Node) -> io::Result<Option<JoinHandle<()>>> {

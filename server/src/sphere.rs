@@ -9,10 +9,10 @@ pub const EARTH_RADIUS_M: f64 = 6_371_008.8;
 
 /// Coordinates are kept as whole numbers of this many to a degree, which is 1.1 cm at most.
 pub const UNITS_PER_DEGREE: f64 = 1e7;
-pub const QUARTER_TURN: i64 = 900_000_000;
-pub const HALF_TURN: i64 = 2 * QUARTER_TURN;
-pub const TURN: i64 = 4 * QUARTER_TURN;
-pub const RADIANS_PER_UNIT: f64 = PI / HALF_TURN as f64;
+pub const QUARTER_CIRCLE: i64 = 900_000_000;
+pub const HALF_CIRCLE: i64 = 2 * QUARTER_CIRCLE;
+pub const FULL_CIRCLE: i64 = 4 * QUARTER_CIRCLE;
+pub const RADIANS_PER_UNIT: f64 = PI / HALF_CIRCLE as f64;
 pub const METRES_PER_UNIT: f64 = RADIANS_PER_UNIT * EARTH_RADIUS_M;
 
 /// A place known to be on the globe. It fits one atomic word, so a reader never sees half a move.
@@ -31,8 +31,8 @@ impl Point {
         // Rounding comes first, since exported maps write 180 as 180.00000000000006.
         let units = |degrees: f64| (degrees * UNITS_PER_DEGREE + 0.5f64.copysign(degrees)) as i64;
         let (lat, lng) = (units(lat), units(lng));
-        if !(-QUARTER_TURN..=QUARTER_TURN).contains(&lat)
-            || !(-HALF_TURN..=HALF_TURN).contains(&lng)
+        if !(-QUARTER_CIRCLE..=QUARTER_CIRCLE).contains(&lat)
+            || !(-HALF_CIRCLE..=HALF_CIRCLE).contains(&lng)
         {
             return Err(PingRefusal::OffGlobe);
         }
@@ -48,7 +48,8 @@ impl Point {
     #[inline]
     fn units_to(self, other: Self) -> [f64; 2] {
         let east = (other.lng_units() - self.lng_units()).abs();
-        [other.lat_units() - self.lat_units(), east.min(TURN - east)].map(|units| units as f64)
+        [other.lat_units() - self.lat_units(), east.min(FULL_CIRCLE - east)]
+            .map(|units| units as f64)
     }
 
     pub fn from_bits(bits: u64) -> Self {
@@ -78,12 +79,12 @@ impl Point {
     /// The longitude, and the same a turn either way, for shapes that run past the antimeridian.
     #[inline]
     pub fn unwrapped_lngs(self) -> impl Iterator<Item = i64> {
-        [0, TURN, -TURN].map(|turn| self.lng_units() + turn).into_iter()
+        [0, FULL_CIRCLE, -FULL_CIRCLE].map(|turn| self.lng_units() + turn).into_iter()
     }
 
     /// Taken as the sine of the way to the pole, so that it is exactly 0 there.
     pub fn cos_lat(self) -> f64 {
-        ((QUARTER_TURN - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()
+        ((QUARTER_CIRCLE - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()
     }
 
     #[inline]

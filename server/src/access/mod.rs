@@ -12,14 +12,14 @@ pub use roles::{Rights, Role};
 /// What the server knows of a token. It has only a digest, so a config file holds no secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Grant {
+pub struct TokenRecord {
     pub name: Id,
     pub roles: Vec<Role>,
     #[serde(with = "hex")]
     sha256: [u8; 32],
 }
 
-impl Grant {
+impl TokenRecord {
     pub fn new(name: Id, roles: Vec<Role>, token: &str) -> Self {
         Self { name, roles, sha256: digest(token) }
     }
@@ -33,22 +33,22 @@ fn digest(token: &str) -> [u8; 32] {
 /// Makes a random token, and the text that admits it when added to the end of a config file.
 pub fn new_token(name: Id, roles: Vec<Role>) -> (Token, String) {
     let token = format!("hxr_{}", hex::encode(rand::random::<[u8; 32]>()));
-    let grant = toml::to_string(&Grant::new(name, roles, &token));
-    let text = format!("\n[[access.tokens]]\n{}", grant.expect("a grant is a flat table"));
+    let record = toml::to_string(&TokenRecord::new(name, roles, &token));
+    let text = format!("\n[[access.tokens]]\n{}", record.expect("a record is a flat table"));
     (Token::new(token).expect("it is ASCII"), text)
 }
 
 /// A server without tokens lets anybody do anything.
-pub fn authenticate(grants: &[Grant], token: Option<&str>) -> Result<Rights, Refusal> {
-    if grants.is_empty() {
+pub fn authenticate(records: &[TokenRecord], token: Option<&str>) -> Result<Rights, Refusal> {
+    if records.is_empty() {
         return Ok(Rights::ALL);
     }
     let refusal = |message| Refusal::new(Code::Unauthenticated, message);
     let presented = digest(token.ok_or_else(|| refusal("the server needs a token"))?);
     // Every digest is compared, whole, so the time taken says nothing of which one matched.
-    let bits = grants.iter().fold(0, |bits, grant| {
-        let granted = Rights::of(&grant.roles).0;
-        u8::conditional_select(&bits, &granted, grant.sha256.ct_eq(&presented))
+    let bits = records.iter().fold(0, |bits, record| {
+        let granted = Rights::of(&record.roles).0;
+        u8::conditional_select(&bits, &granted, record.sha256.ct_eq(&presented))
     });
     (bits != 0).then_some(Rights(bits)).ok_or_else(|| refusal("the server does not know the token"))
 }

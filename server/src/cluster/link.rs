@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use ring::hmac;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-use super::network::{Answer, Ask};
+use super::network::{PeerReply, PeerRequest};
 use super::records::encode;
 
 /// Neither a client's handshake nor TLS starts so.
@@ -50,11 +50,11 @@ pub struct Dialler {
     pub dial: Dial,
     pub key: hmac::Key,
     /// For a short message.
-    pub patience: Duration,
+    pub time_limit: Duration,
     /// For how long each node, after it has answered a leader, elects nobody else.
-    pub promises: Mutex<HashMap<u64, Duration>>,
+    pub granted_leases: Mutex<HashMap<u64, Duration>>,
     /// What was last logged about each node that cannot be reached.
-    pub troubles: Mutex<HashMap<u64, String>>,
+    pub last_errors: Mutex<HashMap<u64, String>>,
 }
 
 pub struct Link {
@@ -94,22 +94,23 @@ impl Channel {
         &mut self,
         key: &hmac::Key,
         node_id: u64,
-        promise: Duration,
+        lease: Duration,
     ) -> io::Result<()> {
         let (version, expected, theirs): (u16, u64, Nonce) = self.receive(MAX_GREETING_LEN).await?;
         let nonces = [theirs, rand::random()];
         self.send(&nonces[1]).await?;
         let proof: Vec<u8> = self.receive(MAX_GREETING_LEN).await?;
-        let outcome = if hmac::verify(key, &claim("caller", expected, nonces), &proof).is_err() {
-            Err("the two have different secrets".to_owned())
-        } else if version != VERSION {
-            Err(format!("it speaks version {VERSION} between nodes, and not {version}"))
-        } else if expected != node_id {
-            Err(format!("it is node {node_id}"))
-        } else {
-            let proof = hmac::sign(key, &claim("callee", node_id, nonces));
-            Ok((proof.as_ref().to_vec(), promise.as_millis() as u64))
-        };
+        let outcome =
+            if hmac::verify(key, &signed_bytes("caller", expected, nonces), &proof).is_err() {
+                Err("the two have different secrets".to_owned())
+            } else if version != VERSION {
+                Err(format!("it speaks version {VERSION} between nodes, and not {version}"))
+            } else if expected != node_id {
+                Err(format!("it is node {node_id}"))
+            } else {
+                let proof = hmac::sign(key, &signed_bytes("callee", node_id, nonces));
+                Ok((proof.as_ref().to_vec(), lease.as_millis() as u64))
+            };
         self.send(&outcome).await?;
         outcome.map(drop).map_err(io::Error::other)
     }
@@ -119,18 +120,18 @@ impl Channel {
         let ours: Nonce = rand::random();
         self.send(&(VERSION, node_id, ours)).await?;
         let nonces = [ours, self.receive(MAX_GREETING_LEN).await?];
-        self.send(&hmac::sign(key, &claim("caller", node_id, nonces)).as_ref()).await?;
-        let (proof, promise_ms) = self
+        self.send(&hmac::sign(key, &signed_bytes("caller", node_id, nonces)).as_ref()).await?;
+        let (proof, lease_ms) = self
             .receive::<Result<(Vec<u8>, u64), String>>(MAX_GREETING_LEN)
             .await?
             .map_err(io::Error::other)?;
-        hmac::verify(key, &claim("callee", node_id, nonces), &proof)
-            .map(|()| Duration::from_millis(promise_ms))
+        hmac::verify(key, &signed_bytes("callee", node_id, nonces), &proof)
+            .map(|()| Duration::from_millis(lease_ms))
             .map_err(|_| io::Error::other("it does not have the secret"))
     }
 }
 
-fn claim(side: &str, callee: u64, nonces: [Nonce; 2]) -> Vec<u8> {
+fn signed_bytes(side: &str, callee: u64, nonces: [Nonce; 2]) -> Vec<u8> {
     encode(&(side, callee, nonces))
 }
 
@@ -147,37 +148,38 @@ impl Link {
     }
 
     /// `extra` is for an answer that takes work.
-    pub async fn ask(&mut self, ask: Ask, extra: Duration) -> io::Result<Answer> {
-        let (Dialler { dial, key, patience, promises, troubles }, frame) =
+    pub async fn ask(&mut self, ask: PeerRequest, extra: Duration) -> io::Result<PeerReply> {
+        let (Dialler { dial, key, time_limit, granted_leases, last_errors }, frame) =
             (&*self.dialler, frame(&(self.cluster_id, ask)));
         let connect = async {
             let mut channel = Channel::new(dial(self.address.clone()).await?);
-            let promise = channel.introduce(key, self.node_id).await?;
-            promises.lock().insert(self.node_id, promise);
+            let lease = channel.introduce(key, self.node_id).await?;
+            granted_leases.lock().insert(self.node_id, lease);
             io::Result::Ok(channel)
         };
         let exchange = async {
             let mut channel = match self.channel.take() {
                 Some(channel) => channel,
-                None => tokio::time::timeout(*patience, connect).await??,
+                None => tokio::time::timeout(*time_limit, connect).await??,
             };
             channel.send_frame(&frame).await?;
-            let answer: Result<Answer, String> = channel.receive(u64::MAX).await?;
+            let answer: Result<PeerReply, String> = channel.receive(u64::MAX).await?;
             self.channel = Some(channel);
             answer.map_err(io::Error::other)
         };
-        let patience =
-            *patience + extra + Duration::from_millis(frame.len() as u64 / SLOWEST_BYTES_PER_MS);
-        let outcome =
-            tokio::time::timeout(patience, exchange).await.unwrap_or_else(|late| Err(late.into()));
+        let time_limit =
+            *time_limit + extra + Duration::from_millis(frame.len() as u64 / SLOWEST_BYTES_PER_MS);
+        let outcome = tokio::time::timeout(time_limit, exchange)
+            .await
+            .unwrap_or_else(|late| Err(late.into()));
 
         let (node_id, address) = (self.node_id, &self.address);
         match &outcome {
-            Ok(_) if troubles.lock().remove(&node_id).is_some() => {
+            Ok(_) if last_errors.lock().remove(&node_id).is_some() => {
                 tracing::info!(node_id, address, "reached a node")
             }
             Err(error)
-                if troubles.lock().insert(node_id, error.to_string())
+                if last_errors.lock().insert(node_id, error.to_string())
                     != Some(error.to_string()) =>
             {
                 tracing::warn!(node_id, address, %error, "cannot reach a node")

@@ -14,24 +14,24 @@ use openraft::{EntryPayload, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::records::{RaftEntry, RaftId, RaftVote, Record, Vote, encode, our_id, raft_id};
-use super::{Seat, Types, off_thread};
+use super::records::{RaftEntry, RaftId, RaftVote, StoredEntry, Vote, encode, our_id, raft_id};
+use super::{Leadership, Types, off_thread};
 use crate::node::Node;
-use crate::storage::{self, BALLOT, BALLOT_LOG, DECISION_LOG, stored_len};
+use crate::storage::{self, DECISION_LOG, HARD_STATE, HARD_STATE_LOG, stored_len};
 
-const BALLOT_SEGMENT_LEN: usize = 64 << 10;
+const HARD_STATE_SEGMENT_LEN: usize = 64 << 10;
 /// One message to a follower takes no more entries once it is this long.
 const BATCH_LEN: usize = 4 << 20;
 
 /// Part of storage format 1. The last one in its log counts.
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
-pub struct Ballot {
+pub struct HardState {
     pub node_id: u64,
     /// Random, so that two clusters never take each other's entries.
     pub cluster_id: u128,
     /// It stands for no election until it has the entry of this index. An earlier list of nodes
     /// may have a former node of its id as the only voter, and it would elect itself.
-    pub stands_from: u64,
+    pub electable_from: u64,
     vote: Option<Vote>,
     /// A snapshot has the entries through this one.
     pub purged: Option<LogId>,
@@ -39,24 +39,24 @@ pub struct Ballot {
     restarts_at: Option<u64>,
 }
 
-pub struct Files {
+pub struct LogFiles {
     node: Arc<Node>,
     disk: Arc<dyn Disk>,
     entries: Log,
-    ballots: Log,
-    ballot: Ballot,
+    hard_state_log: Log,
+    hard_state: HardState,
     /// Bytes logged since the spare segment was last seen to.
     unchecked_len: usize,
 }
 
-type Job = Box<dyn FnOnce(&mut Files) + Send>;
+type DiskTask = Box<dyn FnOnce(&mut LogFiles) + Send>;
 
 #[derive(Clone)]
 pub struct LogStore {
     node: Arc<Node>,
     cache: Arc<Mutex<Cache>>,
     /// They are done in order. openraft has one for each entry in flight at most.
-    jobs: mpsc::UnboundedSender<Job>,
+    tasks: mpsc::UnboundedSender<DiskTask>,
 }
 
 struct Cache {
@@ -65,17 +65,17 @@ struct Cache {
     purged: Option<RaftId>,
 }
 
-impl Ballot {
-    pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>, stands_from: u64) -> Self {
-        Self { node_id, cluster_id, purged, stands_from, ..Self::default() }
+impl HardState {
+    pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>, electable_from: u64) -> Self {
+        Self { node_id, cluster_id, purged, electable_from, ..Self::default() }
     }
 
     /// `None` if the folder is not yet a cluster's.
     pub fn load(disk: &Arc<dyn Disk>) -> Result<Option<Self>, Error> {
-        let (log, mut last) = (Survey::take(disk.clone(), BALLOT_LOG, 0)?.into_sound()?, None);
+        let (log, mut last) = (Survey::take(disk.clone(), HARD_STATE_LOG, 0)?.into_sound()?, None);
         log.read(log.indexes().start, |entry| {
             last = Some(
-                borsh::from_slice(storage::payload(&entry, BALLOT)?)
+                borsh::from_slice(storage::payload(&entry, HARD_STATE)?)
                     .map_err(|it| it.to_string())?,
             );
             Ok(())
@@ -84,51 +84,64 @@ impl Ballot {
     }
 }
 
-impl Files {
+impl LogFiles {
     /// Makes the folder a cluster's. Any log of decisions that it has goes on.
-    pub fn create(node: Arc<Node>, disk: Arc<dyn Disk>, ballot: Ballot) -> Result<Self, Error> {
+    pub fn create(
+        node: Arc<Node>,
+        disk: Arc<dyn Disk>,
+        hard_state: HardState,
+    ) -> Result<Self, Error> {
         let entries = storage::resume(Survey::take(disk.clone(), DECISION_LOG, 0)?, &node.config)?;
-        let mut files = Self::new(node, disk, entries, ballot)?;
-        files.save_ballot()?;
-        storage::delete_log(&*files.disk, storage::TRACE_LOG).map(|()| files)
+        let mut files = Self::new(node, disk, entries, hard_state)?;
+        files.save_hard_state()?;
+        storage::delete_log(&*files.disk, storage::POSITION_LOG).map(|()| files)
     }
 
-    pub fn open(node: Arc<Node>, disk: Arc<dyn Disk>, ballot: Ballot) -> Result<Self, Error> {
-        let entries = match ballot.restarts_at {
+    pub fn open(
+        node: Arc<Node>,
+        disk: Arc<dyn Disk>,
+        hard_state: HardState,
+    ) -> Result<Self, Error> {
+        let entries = match hard_state.restarts_at {
             Some(index) => empty_log(&node, &disk, index)?,
             None => match Survey::take(disk.clone(), DECISION_LOG, 0)? {
                 survey if survey.is_absent() => return Err(storage::missing(&*disk, DECISION_LOG)),
                 survey => storage::resume(survey, &node.config)?,
             },
         };
-        let mut files = Self::new(node, disk, entries, ballot)?;
-        files.ballot.restarts_at.take().map_or(Ok(()), |_| files.save_ballot()).map(|()| files)
+        let mut files = Self::new(node, disk, entries, hard_state)?;
+        files
+            .hard_state
+            .restarts_at
+            .take()
+            .map_or(Ok(()), |_| files.save_hard_state())
+            .map(|()| files)
     }
 
     fn new(
         node: Arc<Node>,
         disk: Arc<dyn Disk>,
         entries: Log,
-        ballot: Ballot,
+        hard_state: HardState,
     ) -> Result<Self, Error> {
-        let ballots = Log::open(disk.clone(), BALLOT_LOG, BALLOT_SEGMENT_LEN)?;
-        Ok(Self { node, disk, entries, ballots, ballot, unchecked_len: usize::MAX })
+        let hard_state_log = Log::open(disk.clone(), HARD_STATE_LOG, HARD_STATE_SEGMENT_LEN)?;
+        Ok(Self { node, disk, entries, hard_state_log, hard_state, unchecked_len: usize::MAX })
     }
 
-    pub fn ballot(&self) -> &Ballot {
-        &self.ballot
+    pub fn hard_state(&self) -> &HardState {
+        &self.hard_state
     }
 
     /// Reads the entries that no snapshot covers.
     pub fn read(&self) -> Result<VecDeque<RaftEntry>, Error> {
         let mut entries = VecDeque::new();
-        let from = self.ballot.purged.map_or(self.entries.first_index(), |it| it.index + 1);
+        let from = self.hard_state.purged.map_or(self.entries.first_index(), |it| it.index + 1);
         self.entries.read(from, |entry| {
             let (mut id, payload) =
                 (LogId::new(entry.index), storage::payload(&entry, entry.kind)?.to_vec());
             (id.term, id.leader) = (entry.term, entry.leader);
             entries.push_back(
-                Record { id, kind: entry.kind, payload }
+                StoredEntry { id, kind: entry.kind, payload }
                     .into_raft()
                     .map_err(|it| it.to_string())?,
             );
@@ -138,15 +151,15 @@ impl Files {
     }
 
     /// A vote that was given must never be taken for a torn write, so the log is sealed each time.
-    fn save_ballot(&mut self) -> Result<(), Error> {
-        let index = self.ballots.next_index();
-        self.ballots.append(&[Entry::new(index, BALLOT, &encode(&self.ballot))])?;
-        self.ballots.seal()?;
-        self.ballots.purge(index - 1).delete()
+    fn save_hard_state(&mut self) -> Result<(), Error> {
+        let index = self.hard_state_log.next_index();
+        self.hard_state_log.append(&[Entry::new(index, HARD_STATE, &encode(&self.hard_state))])?;
+        self.hard_state_log.seal()?;
+        self.hard_state_log.purge(index - 1).delete()
     }
 
-    fn append(&mut self, records: &[Record]) -> Result<(), Error> {
-        let entries = Vec::from_iter(records.iter().map(|Record { id, kind, payload }| {
+    fn append(&mut self, records: &[StoredEntry]) -> Result<(), Error> {
+        let entries = Vec::from_iter(records.iter().map(|StoredEntry { id, kind, payload }| {
             let mut entry = Entry::new(id.index, *kind, payload);
             (entry.term, entry.leader) = (id.term, id.leader);
             entry
@@ -165,25 +178,26 @@ impl Files {
     }
 
     fn purge(&mut self, through: LogId) -> Result<(), Error> {
-        self.ballot.purged = Some(through);
+        self.hard_state.purged = Some(through);
         if through.index >= self.entries.next_index() {
             return self.restart_at(through.index + 1);
         }
-        self.save_ballot()?;
+        self.save_hard_state()?;
         self.entries.purge(through.index).delete()
     }
 
     /// The ballot says so meanwhile, since a log with a hole would be taken for damage.
     fn restart_at(&mut self, index: u64) -> Result<(), Error> {
-        self.ballot.restarts_at = Some(index);
-        self.save_ballot()?;
-        (self.entries, self.ballot.restarts_at) = (empty_log(&self.node, &self.disk, index)?, None);
-        self.save_ballot()
+        self.hard_state.restarts_at = Some(index);
+        self.save_hard_state()?;
+        (self.entries, self.hard_state.restarts_at) =
+            (empty_log(&self.node, &self.disk, index)?, None);
+        self.save_hard_state()
     }
 
-    async fn work(mut self, mut jobs: mpsc::UnboundedReceiver<Job>) {
+    async fn work(mut self, mut tasks: mpsc::UnboundedReceiver<DiskTask>) {
         let mut preparing: Option<tokio::task::JoinHandle<_>> = None;
-        while let Some(job) = jobs.recv().await {
+        while let Some(task) = tasks.recv().await {
             if self.unchecked_len >= self.node.config.storage.segment_len() / 8
                 && preparing.as_ref().is_none_or(|it| it.is_finished())
             {
@@ -193,7 +207,7 @@ impl Files {
                     (0, Some(tokio::spawn(off_thread(move || spare.prepare()))));
             }
             self = off_thread(move || {
-                job(&mut self);
+                task(&mut self);
                 self
             })
             .await;
@@ -212,12 +226,12 @@ fn empty_log(node: &Node, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log,
 
 impl LogStore {
     /// `entries` are those that `files` has.
-    pub fn start(files: Files, entries: VecDeque<RaftEntry>) -> Self {
-        let Ballot { vote, purged, .. } = files.ballot;
+    pub fn start(files: LogFiles, entries: VecDeque<RaftEntry>) -> Self {
+        let HardState { vote, purged, .. } = files.hard_state;
         let cache = Cache { entries, vote: vote.map(Into::into), purged: purged.map(raft_id) };
-        let ((jobs, queue), node) = (mpsc::unbounded_channel(), files.node.clone());
+        let ((tasks, queue), node) = (mpsc::unbounded_channel(), files.node.clone());
         tokio::spawn(files.work(queue));
-        Self { node, cache: Arc::new(Mutex::new(cache)), jobs }
+        Self { node, cache: Arc::new(Mutex::new(cache)), tasks }
     }
 
     /// The last entry to purge, so that `kept_len` bytes of those that a snapshot covers stay.
@@ -237,15 +251,15 @@ impl LogStore {
 
     async fn write(
         &self,
-        write: impl FnOnce(&mut Files) -> Result<(), Error> + Send + 'static,
+        write: impl FnOnce(&mut LogFiles) -> Result<(), Error> + Send + 'static,
     ) -> io::Result<()> {
         let (report, outcome) = oneshot::channel();
         self.enqueue(|files| drop(report.send(write(files))))?;
         outcome.await.map_err(io::Error::other)?.map_err(io::Error::other)
     }
 
-    fn enqueue(&self, job: impl FnOnce(&mut Files) + Send + 'static) -> io::Result<()> {
-        self.jobs.send(Box::new(job)).map_err(|_| io::Error::other("the log has been closed"))
+    fn enqueue(&self, task: impl FnOnce(&mut LogFiles) + Send + 'static) -> io::Result<()> {
+        self.tasks.send(Box::new(task)).map_err(|_| io::Error::other("the log has been closed"))
     }
 
     fn read(&self, range: impl RangeBounds<u64>, max_len: usize) -> Vec<RaftEntry> {
@@ -300,11 +314,11 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn save_vote(&mut self, vote: &RaftVote) -> io::Result<()> {
         // Before anybody can learn of the vote, and be elected by it.
-        self.node.seat.iter().for_each(Seat::resign);
+        self.node.leadership.iter().for_each(Leadership::resign);
         let vote = *vote;
         self.write(move |files| {
-            files.ballot.vote = Some(vote.into());
-            files.save_ballot()
+            files.hard_state.vote = Some(vote.into());
+            files.save_hard_state()
         })
         .await?;
         self.cache.lock().vote = Some(vote);
@@ -318,7 +332,7 @@ impl RaftLogStorage<Types> for LogStore {
         let entries = Vec::from_iter(entries);
         self.cache.lock().entries.extend(entries.iter().cloned());
         self.enqueue(move |files| {
-            let records = Vec::from_iter(entries.iter().map(Record::new));
+            let records = Vec::from_iter(entries.iter().map(StoredEntry::new));
             // No later job may run, as it would leave a hole.
             files.append(&records).unwrap_or_else(|error| crate::fatal::untrustworthy_disk(&error));
             callback.io_completed(Ok(()));

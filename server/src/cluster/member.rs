@@ -12,73 +12,73 @@ use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::founding::Holding;
+use super::bootstrap::FolderContents;
 use super::link::{Channel, Dial, Dialler, Link, Socket};
-use super::log::{Ballot, Files, LogStore};
-use super::machine::{Machine, read_snapshot};
-use super::network::{self, Answer, Ask, Network};
+use super::log::{HardState, LogFiles, LogStore};
+use super::network::{self, Network, PeerReply, PeerRequest};
 use super::positions::Unsent;
 use super::records::{Leader, RaftEntry};
 use super::replica::Replica;
-use super::{Raft, Seat, Types, settings};
+use super::state_machine::{StateMachine, read_snapshot};
+use super::{Leadership, Raft, Types, settings};
 use crate::net::Mailbox;
-use crate::node::{Intake, Node};
-use crate::storage::{self, Loaded};
+use crate::node::{Node, WriterQueue};
+use crate::storage::{self, LoadedState};
 use crate::{Config, Error};
 
 /// A node that is still there asks something every heartbeat, or has no more use for the connection.
 const IDLE: Duration = Duration::from_secs(600);
 
-pub struct Member {
+pub struct ClusterMember {
     pub node: Arc<Node>,
     pub(super) node_id: u64,
     pub(super) disk: Arc<dyn Disk>,
-    pub(super) machine: Machine,
-    pub(super) workers: Vec<Mailbox>,
+    pub(super) machine: StateMachine,
+    pub(super) mailboxes: Vec<Mailbox>,
     /// It rings when there is work for the replica.
-    pub(super) bell: Arc<Notify>,
+    pub(super) work_ready: Arc<Notify>,
     pub(super) unsent: Arc<Unsent>,
     /// The term that it has handed over, and must not lead in again.
     pub(super) resigned: Mutex<Option<Leader>>,
     pub(super) joined: OnceLock<Joined>,
     dialler: Arc<Dialler>,
     /// At the start.
-    holding: Holding,
-    files: Mutex<Option<(Files, VecDeque<RaftEntry>)>>,
+    contents: FolderContents,
+    files: Mutex<Option<(LogFiles, VecDeque<RaftEntry>)>>,
 }
 
 pub(super) struct Joined {
     pub raft: Raft,
     cluster_id: u128,
-    stands_from: u64,
+    electable_from: u64,
     log: LogStore,
 }
 
-impl Member {
+impl ClusterMember {
     /// Reads the folder, which may be a cluster's, a single server's or empty.
     pub fn open(
         config: Config,
         disk: Arc<dyn Disk>,
-        workers: Vec<Mailbox>,
+        mailboxes: Vec<Mailbox>,
         dial: Dial,
-    ) -> Result<(Arc<Self>, Intake), Error> {
-        let (node_id, ballot) =
-            (config.cluster.node_id.expect("it has been checked"), Ballot::load(&disk)?);
-        let (loaded, meta, holding) = match &ballot {
-            Some(ballot) if ballot.node_id != node_id => {
+    ) -> Result<(Arc<Self>, WriterQueue), Error> {
+        let (node_id, hard_state) =
+            (config.cluster.node_id.expect("it has been checked"), HardState::load(&disk)?);
+        let (loaded, meta, contents) = match &hard_state {
+            Some(hard_state) if hard_state.node_id != node_id => {
                 return Err(Error::Refused(format!(
                     "{} belongs to node {}",
                     config.data_dir.display(),
-                    ballot.node_id
+                    hard_state.node_id
                 )));
             }
-            Some(ballot) => {
+            Some(hard_state) => {
                 let snapshot = Snapshot::load(&*disk)?;
                 let meta = snapshot
                     .as_ref()
                     .map(|it| read_snapshot(it).map(|(meta, _)| meta))
                     .transpose()?;
-                if ballot.purged.map(|it| it.index)
+                if hard_state.purged.map(|it| it.index)
                     > snapshot.as_ref().map(|it| it.last_entry().index)
                 {
                     return Err(hexrank_persistence::Error::Missing {
@@ -86,46 +86,53 @@ impl Member {
                     }
                     .into());
                 }
-                (Loaded::new(snapshot)?, meta, Holding::Cluster(ballot.cluster_id, None))
+                (
+                    LoadedState::new(snapshot)?,
+                    meta,
+                    FolderContents::Cluster(hard_state.cluster_id, None),
+                )
             }
             None => {
-                let (loaded, decisions, traces) = Loaded::single(&disk)?;
-                decisions.require(storage::witnessed(&traces)?)?;
+                let (loaded, decisions, position_log) = LoadedState::single(&disk)?;
+                decisions.require(storage::synced_index(&position_log)?)?;
                 let is_empty = loaded.progress.snapshot_len + loaded.progress.logged_len == 0;
                 (
                     loaded,
                     None,
                     if is_empty {
-                        Holding::Nothing
+                        FolderContents::Nothing
                     } else {
-                        Holding::Data(decisions.indexes().end - 1)
+                        FolderContents::Data(decisions.indexes().end - 1)
                     },
                 )
             }
         };
 
-        let (patience, key) = (2 * Duration::from(config.cluster.election), settings::key(&config));
-        let (node, bell) = (
+        let (time_limit, key) =
+            (2 * Duration::from(config.cluster.election), settings::key(&config));
+        let (node, work_ready) = (
             Arc::new(Node::new(config, loaded.roster.clone(), loaded.engine.state().now)),
             Arc::new(Notify::new()),
         );
         node.metrics.log_writable.set(1);
-        let (intake, inbox) = Intake::new(Some(bell.clone()));
-        let (mut replica, meta) =
-            (Replica::new(node.clone(), loaded, inbox, workers.clone()), meta.unwrap_or_default());
+        let (writer_queue, inbox) = WriterQueue::new(Some(work_ready.clone()));
+        let (mut replica, meta) = (
+            Replica::new(node.clone(), loaded, inbox, mailboxes.clone()),
+            meta.unwrap_or_default(),
+        );
         (replica.applied, replica.members) = (meta.last_log_id, meta.last_membership);
-        let files = ballot.map(|it| {
-            Files::open(node.clone(), disk.clone(), it)
+        let files = hard_state.map(|it| {
+            LogFiles::open(node.clone(), disk.clone(), it)
                 .and_then(|files| files.read().map(|entries| (files, entries)))
         });
         let member = Self {
-            machine: Machine::new(node.clone(), replica, disk.clone()),
+            machine: StateMachine::new(node.clone(), replica, disk.clone()),
             dialler: Arc::new(Dialler {
                 dial,
                 key,
-                patience,
-                promises: Mutex::default(),
-                troubles: Mutex::default(),
+                time_limit,
+                granted_leases: Mutex::default(),
+                last_errors: Mutex::default(),
             }),
             files: Mutex::new(files.transpose()?),
             unsent: Arc::default(),
@@ -134,24 +141,24 @@ impl Member {
             node,
             node_id,
             disk,
-            workers,
-            bell,
-            holding,
+            mailboxes,
+            work_ready,
+            contents,
         };
-        Ok((Arc::new(member), intake))
+        Ok((Arc::new(member), writer_queue))
     }
 
     /// It ends only if the log or a snapshot has failed.
     pub async fn run(&self) -> io::Error {
         let replicate = async {
-            let Joined { raft, stands_from, log, .. } = self.join().await?;
+            let Joined { raft, electable_from, log, .. } = self.join().await?;
             tokio::select! {
-                never = self.stand(raft, *stands_from) => match never {},
+                never = self.enable_elections(raft, *electable_from) => match never {},
                 never = self.purge(raft, log) => match never {},
                 never = self.lead(raft) => match never {},
                 never = self.follow_positions(raft) => match never {},
-                never = self.give_votes(raft) => match never {},
-                never = self.keep_house(raft) => match never {},
+                never = self.promote_learners(raft) => match never {},
+                never = self.maintain(raft) => match never {},
                 _ = until(raft, |it| it.running_state.is_err()) => {}
             }
             let state = raft.metrics().borrow_watched().running_state.clone();
@@ -161,7 +168,7 @@ impl Member {
         };
         tokio::select! {
             Err(error) = replicate => error,
-            never = self.steer() => match never {},
+            never = self.serve_admin() => match never {},
         }
     }
 
@@ -173,9 +180,9 @@ impl Member {
                 tokio::time::sleep(self.election()).await;
                 opened
             }
-            None => (self.form(self.holding.clone()).await?, VecDeque::new()),
+            None => (self.form(self.contents.clone()).await?, VecDeque::new()),
         };
-        let Ballot { cluster_id, stands_from, .. } = *files.ballot();
+        let HardState { cluster_id, electable_from, .. } = *files.hard_state();
         let log = LogStore::start(files, entries);
         let (tuning, network) = (
             Arc::new(settings::tuning(&self.node.config)),
@@ -183,11 +190,12 @@ impl Member {
         );
         let raft =
             Raft::new(self.node_id, tuning, network, log.clone(), self.machine.clone()).await;
-        let joined = Joined { raft: raft.map_err(io::Error::other)?, cluster_id, stands_from, log };
+        let joined =
+            Joined { raft: raft.map_err(io::Error::other)?, cluster_id, electable_from, log };
         Ok(self.joined.get_or_init(|| joined))
     }
 
-    async fn stand(&self, raft: &Raft, from_index: u64) -> Infallible {
+    async fn enable_elections(&self, raft: &Raft, from_index: u64) -> Infallible {
         until(raft, |it| it.last_log_index.max(it.snapshot.map(|it| it.index)) >= Some(from_index))
             .await;
         raft.runtime_config().elect(true);
@@ -213,8 +221,8 @@ impl Member {
         log.seal().await
     }
 
-    pub(super) fn seat(&self) -> &Seat {
-        self.node.seat.as_ref().expect("it is a cluster's node")
+    pub(super) fn leadership(&self) -> &Leadership {
+        self.node.leadership.as_ref().expect("it is a cluster's node")
     }
 
     pub(super) fn election(&self) -> Duration {
@@ -222,8 +230,8 @@ impl Member {
     }
 
     /// The nodes' settings differ while a change is rolled out.
-    pub(super) fn shortest_promise(&self) -> Duration {
-        self.dialler.promises.lock().values().copied().fold(self.election(), Duration::min)
+    pub(super) fn shortest_lease(&self) -> Duration {
+        self.dialler.granted_leases.lock().values().copied().fold(self.election(), Duration::min)
     }
 
     pub(super) fn link(&self, node_id: u64, address: &str) -> Link {
@@ -237,7 +245,7 @@ impl Member {
     }
 
     /// Answers another node until it hangs up.
-    pub(super) async fn converse(&self, mut channel: Channel) -> io::Result<()> {
+    pub(super) async fn serve_peer(&self, mut channel: Channel) -> io::Result<()> {
         loop {
             let (cluster_id, ask) = tokio::time::timeout(IDLE, channel.receive(u64::MAX)).await??;
             let answer = self.answer(cluster_id, ask).await.map_err(|error| error.to_string());
@@ -245,22 +253,24 @@ impl Member {
         }
     }
 
-    async fn answer(&self, theirs: u128, ask: Ask) -> io::Result<Answer> {
+    async fn answer(&self, theirs: u128, ask: PeerRequest) -> io::Result<PeerReply> {
         match (self.joined.get(), ask) {
-            (None, Ask::Holding) => Ok(Answer::Holding(self.holding.clone())),
+            (None, PeerRequest::FolderContents) => {
+                Ok(PeerReply::FolderContents(self.contents.clone()))
+            }
             (None, _) => Err(io::Error::other("it has not joined the cluster; see its log")),
-            (Some(Joined { raft, cluster_id, .. }), Ask::Holding) => {
+            (Some(Joined { raft, cluster_id, .. }), PeerRequest::FolderContents) => {
                 let now = Some(view(raft)).filter(|it| it.state.is_leader());
                 let led = now.map(|it| {
                     (it.membership_config.voter_ids().collect(), it.last_log_index.unwrap_or(0))
                 });
-                Ok(Answer::Holding(Holding::Cluster(*cluster_id, led)))
+                Ok(PeerReply::FolderContents(FolderContents::Cluster(*cluster_id, led)))
             }
             (Some(joined), _) if joined.cluster_id != theirs => {
                 Err(io::Error::other("it is in another cluster"))
             }
-            (_, Ask::Positions { node_id, all }) => {
-                Ok(Answer::Positions(self.give_positions(node_id, all).await))
+            (_, PeerRequest::Positions { node_id, all }) => {
+                Ok(PeerReply::Positions(self.give_positions(node_id, all).await))
             }
             (Some(joined), ask) => network::answer(&joined.raft, ask).await,
         }

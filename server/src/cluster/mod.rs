@@ -11,35 +11,35 @@
 //! It all runs as tasks on one thread, and what blocks is handed to [`off_thread`]. Only `service`
 //! touches real sockets, so that the rest runs unchanged on a simulated network.
 
-mod founding;
+mod admin;
+mod bootstrap;
 mod leader;
+mod leadership;
 mod link;
 mod log;
-mod machine;
 mod member;
 mod network;
 mod positions;
 mod records;
 mod replica;
-mod seat;
 mod service;
 mod settings;
-mod steering;
+mod state_machine;
 #[cfg(test)]
 mod tests;
 
-pub use member::Member;
-pub use seat::{Seat, not_leader};
+pub use admin::check_cluster_admin;
+pub use leadership::{Leadership, not_leader};
+pub use member::ClusterMember;
 pub use service::{Service, dial_by_tcp};
 pub use settings::{Peers, admit_forwarding, check};
-pub use steering::check_steering;
 
 openraft::declare_raft_types!(
     /// A node is its address.
-    pub Types: D = records::Decisions, R = (), Node = String
+    pub Types: D = records::RoundEntry, R = (), Node = String
 );
 
-type Raft = openraft::Raft<Types, machine::Machine>;
+type Raft = openraft::Raft<Types, state_machine::StateMachine>;
 
 /// Heartbeats must go on while the disk or the engine is at work.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

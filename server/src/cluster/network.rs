@@ -14,32 +14,32 @@ use openraft::raft::{
 };
 use openraft::{RaftNetworkFactory, RaftNetworkV2, Snapshot, SnapshotMeta};
 
-use super::founding::Holding;
+use super::bootstrap::FolderContents;
 use super::link::{Dialler, Link};
-use super::machine::Image;
-use super::positions::Positions;
-use super::records::{Members, RaftVote, Record, Vote, our_id, raft_id};
+use super::positions::PositionBatch;
+use super::records::{RaftVote, StoredEntry, StoredMembers, Vote, our_id, raft_id};
+use super::state_machine::Image;
 use super::{Raft, Types};
 
 /// For loading and saving one, on top of the time that it takes to send.
-pub const SNAPSHOT_PATIENCE: Duration = Duration::from_secs(60);
+pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Nodes of two releases meet in an upgrade, so a new variant goes last and none changes.
 #[derive(BorshSerialize, BorshDeserialize)]
-pub enum Ask {
-    Holding,
+pub enum PeerRequest {
+    FolderContents,
     Positions { node_id: u64, all: bool },
-    Append { vote: Vote, after: Option<LogId>, records: Vec<Record>, committed: Option<LogId> },
-    Vote { is_trial: bool, vote: Vote, last: Option<LogId>, is_heir: bool },
-    Install { vote: Vote, last: Option<LogId>, members: Members, image: Vec<u8> },
+    Append { vote: Vote, after: Option<LogId>, records: Vec<StoredEntry>, committed: Option<LogId> },
+    Vote { is_pre_vote: bool, vote: Vote, last: Option<LogId>, is_transfer: bool },
+    Install { vote: Vote, last: Option<LogId>, members: StoredMembers, image: Vec<u8> },
     Transfer { vote: Vote, node_id: u64, last: Option<LogId> },
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
-pub enum Answer {
-    Holding(Holding),
+pub enum PeerReply {
+    FolderContents(FolderContents),
     /// `None` unless it is leading.
-    Positions(Option<Positions>),
+    Positions(Option<PositionBatch>),
     Appended,
     AppendedUpTo(Option<LogId>),
     Conflict,
@@ -59,56 +59,59 @@ pub struct Network {
 }
 
 /// Hands a question to this node's openraft.
-pub async fn answer(raft: &Raft, ask: Ask) -> io::Result<Answer> {
+pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
     Ok(match ask {
-        Ask::Append { vote, after, records, committed } => {
+        PeerRequest::Append { vote, after, records, committed } => {
             let request = AppendEntriesRequest {
                 vote: vote.into(),
                 prev_log_id: after.map(raft_id),
-                entries: records.into_iter().map(Record::into_raft).collect::<io::Result<_>>()?,
+                entries: records
+                    .into_iter()
+                    .map(StoredEntry::into_raft)
+                    .collect::<io::Result<_>>()?,
                 leader_commit: committed.map(raft_id),
             };
             match raft.append_entries(request).await.map_err(io::Error::other)? {
-                AppendEntriesResponse::Success => Answer::Appended,
+                AppendEntriesResponse::Success => PeerReply::Appended,
                 AppendEntriesResponse::PartialSuccess(last) => {
-                    Answer::AppendedUpTo(last.map(our_id))
+                    PeerReply::AppendedUpTo(last.map(our_id))
                 }
-                AppendEntriesResponse::Conflict => Answer::Conflict,
-                AppendEntriesResponse::HigherVote(vote) => Answer::Outvoted(vote.into()),
+                AppendEntriesResponse::Conflict => PeerReply::Conflict,
+                AppendEntriesResponse::HigherVote(vote) => PeerReply::Outvoted(vote.into()),
             }
         }
-        Ask::Vote { is_trial, vote, last, is_heir } => {
+        PeerRequest::Vote { is_pre_vote, vote, last, is_transfer } => {
             let request = VoteRequest {
                 vote: vote.into(),
                 last_log_id: last.map(raft_id),
-                leadership_transfer: is_heir,
+                leadership_transfer: is_transfer,
             };
             let response =
-                if is_trial { raft.pre_vote(request).await } else { raft.vote(request).await };
+                if is_pre_vote { raft.pre_vote(request).await } else { raft.vote(request).await };
             let VoteResponse { vote, vote_granted, last_log_id } =
                 response.map_err(io::Error::other)?;
-            Answer::Voted {
+            PeerReply::Voted {
                 vote: vote.into(),
                 is_granted: vote_granted,
                 last: last_log_id.map(our_id),
             }
         }
-        Ask::Install { vote, last, members, image } => {
+        PeerRequest::Install { vote, last, members, image } => {
             let meta = SnapshotMeta {
                 last_log_id: last.map(raft_id),
                 last_membership: members.into_raft()?,
             };
             let response =
                 raft.install_full_snapshot(vote.into(), Snapshot { meta, snapshot: image }).await;
-            Answer::Installed(response.map_err(io::Error::other)?.vote.into())
+            PeerReply::Installed(response.map_err(io::Error::other)?.vote.into())
         }
-        Ask::Transfer { vote, node_id, last } => {
+        PeerRequest::Transfer { vote, node_id, last } => {
             let request = TransferLeaderRequest::new(vote.into(), node_id, last.map(raft_id));
-            Answer::Transferred(
+            PeerReply::Transferred(
                 raft.handle_transfer_leader(request).await.map_err(io::Error::other)?.is_ok(),
             )
         }
-        Ask::Holding | Ask::Positions { .. } => {
+        PeerRequest::FolderContents | PeerRequest::Positions { .. } => {
             return Err(io::Error::other("it is not for openraft"));
         }
     })
@@ -123,22 +126,25 @@ impl RaftNetworkFactory<Types> for Network {
 }
 
 /// openraft pauses before it tries such a node again.
-fn unreachable(outcome: io::Result<Answer>) -> Unreachable<Types> {
+fn unreachable(outcome: io::Result<PeerReply>) -> Unreachable<Types> {
     Unreachable::new(&outcome.err().unwrap_or_else(|| io::Error::other("it did not do as asked")))
 }
 
 impl Link {
-    async fn canvass(
+    async fn request_vote(
         &mut self,
-        is_trial: bool,
+        is_pre_vote: bool,
         request: VoteRequest<Types>,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let (last, is_heir) = (request.last_log_id.map(our_id), request.leadership_transfer);
+        let (last, is_transfer) = (request.last_log_id.map(our_id), request.leadership_transfer);
         match self
-            .ask(Ask::Vote { is_trial, vote: request.vote.into(), last, is_heir }, Duration::ZERO)
+            .ask(
+                PeerRequest::Vote { is_pre_vote, vote: request.vote.into(), last, is_transfer },
+                Duration::ZERO,
+            )
             .await
         {
-            Ok(Answer::Voted { vote, is_granted, last }) => Ok(VoteResponse {
+            Ok(PeerReply::Voted { vote, is_granted, last }) => Ok(VoteResponse {
                 vote: vote.into(),
                 vote_granted: is_granted,
                 last_log_id: last.map(raft_id),
@@ -156,19 +162,19 @@ impl RaftNetworkV2<Types> for Link {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        let ask = Ask::Append {
+        let ask = PeerRequest::Append {
             vote: request.vote.into(),
             after: request.prev_log_id.map(our_id),
-            records: request.entries.iter().map(Record::new).collect(),
+            records: request.entries.iter().map(StoredEntry::new).collect(),
             committed: request.leader_commit.map(our_id),
         };
         match self.ask(ask, Duration::ZERO).await {
-            Ok(Answer::Appended) => Ok(AppendEntriesResponse::Success),
-            Ok(Answer::AppendedUpTo(last)) => {
+            Ok(PeerReply::Appended) => Ok(AppendEntriesResponse::Success),
+            Ok(PeerReply::AppendedUpTo(last)) => {
                 Ok(AppendEntriesResponse::PartialSuccess(last.map(raft_id)))
             }
-            Ok(Answer::Conflict) => Ok(AppendEntriesResponse::Conflict),
-            Ok(Answer::Outvoted(vote)) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
+            Ok(PeerReply::Conflict) => Ok(AppendEntriesResponse::Conflict),
+            Ok(PeerReply::Outvoted(vote)) => Ok(AppendEntriesResponse::HigherVote(vote.into())),
             other => Err(unreachable(other).into()),
         }
     }
@@ -178,7 +184,7 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.canvass(false, request).await
+        self.request_vote(false, request).await
     }
 
     async fn pre_vote(
@@ -186,7 +192,7 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.canvass(true, request).await
+        self.request_vote(true, request).await
     }
 
     async fn full_snapshot(
@@ -197,12 +203,13 @@ impl RaftNetworkV2<Types> for Link {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         // A small one is not worth a long wait on a connection that may be dead.
-        let patience = Duration::from_micros(snapshot.len() as u64).min(SNAPSHOT_PATIENCE);
-        let (last, members) = (meta.last_log_id.map(our_id), Members::new(&meta.last_membership));
+        let time_limit = Duration::from_micros(snapshot.len() as u64).min(SNAPSHOT_TIMEOUT);
+        let (last, members) =
+            (meta.last_log_id.map(our_id), StoredMembers::new(&meta.last_membership));
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            outcome = self.ask(Ask::Install { vote: vote.into(), last, members, image: snapshot }, patience) => match outcome {
-                Ok(Answer::Installed(vote)) => Ok(SnapshotResponse { vote: vote.into() }),
+            outcome = self.ask(PeerRequest::Install { vote: vote.into(), last, members, image: snapshot }, time_limit) => match outcome {
+                Ok(PeerReply::Installed(vote)) => Ok(SnapshotResponse { vote: vote.into() }),
                 other => Err(unreachable(other).into()),
             },
         }
@@ -216,10 +223,13 @@ impl RaftNetworkV2<Types> for Link {
         let (vote, last) =
             ((*request.from_leader()).into(), request.last_log_id().copied().map(our_id));
         match self
-            .ask(Ask::Transfer { vote, node_id: *request.to_node_id(), last }, Duration::ZERO)
+            .ask(
+                PeerRequest::Transfer { vote, node_id: *request.to_node_id(), last },
+                Duration::ZERO,
+            )
             .await
         {
-            Ok(Answer::Transferred(true)) => Ok(Ok(())),
+            Ok(PeerReply::Transferred(true)) => Ok(Ok(())),
             other => Err(unreachable(other).into()),
         }
     }

@@ -15,29 +15,29 @@ use tokio::time::{Instant, sleep_until};
 
 use super::link::Link;
 use super::member::{until, view};
-use super::network::{Answer, Ask};
-use super::{Member, Raft, off_thread};
+use super::network::{PeerReply, PeerRequest};
+use super::{ClusterMember, Raft, off_thread};
 use crate::clock::Tick;
 use crate::engine::AreaKey;
-use crate::geofence::tracker::Run;
+use crate::geofence::tracker::DwellRun;
 use crate::node::Node;
-use crate::positions::{Slot, TimedPoint, Trace};
+use crate::positions::{PositionUpdate, Slot, TimedPoint};
 use crate::sphere::Point;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// For the first answer, which has the whole fleet.
-const WHOLE_FLEET_PATIENCE: Duration = Duration::from_secs(10);
+const WHOLE_FLEET_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(BorshSerialize, BorshDeserialize)]
-pub struct Positions {
+pub struct PositionBatch {
     /// The last entry that the leader had begun to apply.
     index: u64,
-    /// Any number of [`Sighting`]s. They are encoded and decoded off the cluster's thread.
-    sightings: Vec<u8>,
+    /// Any number of [`CourierPosition`]s. They are encoded and decoded off the cluster's thread.
+    encoded: Vec<u8>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Sighting {
+struct CourierPosition {
     courier_id: Id,
     event_ts: Timestamp,
     heard_ago: Tick,
@@ -56,26 +56,27 @@ impl Unsent {
     }
 
     fn take(&self, node: &Node, node_id: u64, all: bool) -> Vec<Slot> {
-        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(node.fleet.take_unsaved()));
+        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(node.positions.take_unsaved()));
         // One that has stopped asking would need everybody anyway.
-        followers.retain(|_, slots| slots.len() <= node.fleet.slots().len());
+        followers.retain(|_, slots| slots.len() <= node.positions.slots().len());
         followers.values_mut().for_each(|slots| slots.extend(&moved));
         let some = followers.insert(node_id, Vec::new()).filter(|_| !all);
-        some.unwrap_or_else(|| node.fleet.slots().collect())
+        some.unwrap_or_else(|| node.positions.slots().collect())
     }
 }
 
-impl Member {
-    pub(super) async fn give_positions(&self, node_id: u64, all: bool) -> Option<Positions> {
-        let (node, unsent, reign) = (self.node.clone(), self.unsent.clone(), self.seat().reign());
+impl ClusterMember {
+    pub(super) async fn give_positions(&self, node_id: u64, all: bool) -> Option<PositionBatch> {
+        let (node, unsent, generation) =
+            (self.node.clone(), self.unsent.clone(), self.leadership().generation());
         if !node.is_leading() {
             return None;
         }
         let positions = off_thread(move || {
-            let sightings = describe(&node, unsent.take(&node, node_id, all));
-            Positions { index: node.logged_through.load(Acquire), sightings }
+            let encoded = describe(&node, unsent.take(&node, node_id, all));
+            PositionBatch { index: node.logged_through.load(Acquire), encoded }
         });
-        Some(positions.await).filter(|_| self.seat().reign() == reign)
+        Some(positions.await).filter(|_| self.leadership().generation() == generation)
     }
 
     pub(super) async fn follow_positions(&self, raft: &Raft) -> Infallible {
@@ -102,17 +103,18 @@ impl Member {
     async fn fetch_from(&self, raft: &Raft, mut link: Link) -> Infallible {
         let mut all = true;
         loop {
-            let (asked_at, patience) =
-                (Instant::now(), if all { WHOLE_FLEET_PATIENCE } else { Duration::ZERO });
-            let answer = link.ask(Ask::Positions { node_id: self.node_id, all }, patience).await;
+            let (asked_at, time_limit) =
+                (Instant::now(), if all { WHOLE_FLEET_TIMEOUT } else { Duration::ZERO });
+            let answer =
+                link.ask(PeerRequest::Positions { node_id: self.node_id, all }, time_limit).await;
             all = true;
-            if let Ok(Answer::Positions(Some(Positions { index, sightings }))) = answer {
+            if let Ok(PeerReply::Positions(Some(PositionBatch { index, encoded }))) = answer {
                 until(raft, |it| it.last_applied.is_some_and(|it| it.index >= index)).await;
                 let node = self.node.clone();
                 // With the replica, so that its clock is not set meanwhile.
-                all = self.machine.with(move |_| adopt(&node, &sightings, asked_at)).await.is_err();
+                all = self.machine.with(move |_| adopt(&node, &encoded, asked_at)).await.is_err();
                 if !all {
-                    self.seat().note_fresh(asked_at);
+                    self.leadership().note_fresh(asked_at);
                 }
             }
             sleep_until(asked_at + ASK_EVERY).await;
@@ -122,15 +124,16 @@ impl Member {
 
 fn describe(node: &Node, slots: Vec<Slot>) -> Vec<u8> {
     let (mut bytes, now) = (Vec::new(), node.clock.tick());
-    for courier in slots.into_iter().map(|slot| node.fleet.lock(slot)) {
+    for courier in slots.into_iter().map(|slot| node.positions.lock(slot)) {
         let Some(courier_id) = courier.id().filter(|_| courier.record.standing().is_known()) else {
             continue;
         };
-        let Trace { event_ts, heard_at, fix, run } = courier.trace();
+        let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
         let (fix, run) =
             (fix.map(|it| (it.point.to_bits(), now - it.at)), run.map(|it| (it.area, it.since)));
-        let sighting = Sighting { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
-        sighting.serialize(&mut bytes).expect("it holds no floats");
+        let position =
+            CourierPosition { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
+        position.serialize(&mut bytes).expect("it holds no floats");
     }
     bytes
 }
@@ -139,21 +142,21 @@ fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()
     let now = node.clock.tick();
     let as_of = now - asked_at.elapsed().as_millis() as Tick;
     while !bytes.is_empty() {
-        let Sighting { courier_id, event_ts, heard_ago, fix, run } =
-            Sighting::deserialize(&mut bytes)?;
+        let CourierPosition { courier_id, event_ts, heard_ago, fix, run } =
+            CourierPosition::deserialize(&mut bytes)?;
         if let Some(mut courier) =
-            node.fleet.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
+            node.positions.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
         {
-            let trace = Trace {
+            let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),
                 heard_at: as_of - heard_ago.max(0),
                 fix: fix.map(|(bits, age)| TimedPoint {
                     point: Point::from_bits(bits),
                     at: as_of - age.max(0),
                 }),
-                run: run.map(|(area, since)| Run { area, since }),
+                run: run.map(|(area, since)| DwellRun { area, since }),
             };
-            courier.commit(trace, now - node.position_ttl());
+            courier.commit(update, now - node.position_ttl());
         }
     }
     Ok(())

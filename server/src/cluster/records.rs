@@ -21,7 +21,7 @@ pub type RaftMembers = StoredMembershipOf<Types>;
 
 /// A round's entry, as a single server logs it.
 #[derive(Clone)]
-pub struct Decisions(pub Bytes);
+pub struct RoundEntry(pub Bytes);
 
 #[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Vote {
@@ -39,22 +39,22 @@ struct Nodes {
 
 /// The nodes as of a snapshot, and the entry that set them.
 #[derive(BorshSerialize, BorshDeserialize)]
-pub struct Members(Option<LogId>, Nodes);
+pub struct StoredMembers(Option<LogId>, Nodes);
 
 #[derive(BorshSerialize, BorshDeserialize)]
-pub struct Record {
+pub struct StoredEntry {
     pub id: LogId,
     pub kind: u16,
     pub payload: Vec<u8>,
 }
 
-impl fmt::Display for Decisions {
+impl fmt::Display for RoundEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{} bytes of decisions", self.0.len())
     }
 }
 
-impl fmt::Debug for Decisions {
+impl fmt::Debug for RoundEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
     }
@@ -93,7 +93,7 @@ impl Nodes {
     }
 }
 
-impl Members {
+impl StoredMembers {
     pub fn new(members: &RaftMembers) -> Self {
         Self(members.log_id().map(our_id), Nodes::new(members.membership()))
     }
@@ -103,11 +103,11 @@ impl Members {
     }
 }
 
-impl Record {
+impl StoredEntry {
     pub fn new(entry: &RaftEntry) -> Self {
         let (kind, payload) = match &entry.payload {
             EntryPayload::Blank => (BLANK, Vec::new()),
-            EntryPayload::Normal(Decisions(bytes)) => (DECISIONS, bytes.to_vec()),
+            EntryPayload::Normal(RoundEntry(bytes)) => (DECISIONS, bytes.to_vec()),
             EntryPayload::Membership(it) => (MEMBERS, encode(&Nodes::new(it))),
         };
         Self { id: our_id(entry.log_id), kind, payload }
@@ -116,7 +116,7 @@ impl Record {
     pub fn into_raft(self) -> io::Result<RaftEntry> {
         let payload = match self.kind {
             BLANK => EntryPayload::Blank,
-            DECISIONS => EntryPayload::Normal(Decisions(self.payload.into())),
+            DECISIONS => EntryPayload::Normal(RoundEntry(self.payload.into())),
             MEMBERS => {
                 EntryPayload::Membership(borsh::from_slice::<Nodes>(&self.payload)?.into_raft()?)
             }

@@ -9,23 +9,23 @@ use bytes::Bytes;
 use crossbeam_channel::Receiver;
 use openraft::{EntryPayload, StoredMembership};
 
-use super::records::{Decisions, RaftEntry, RaftId, RaftMembers};
+use super::records::{RaftEntry, RaftId, RaftMembers, RoundEntry};
 use crate::clock::{Now, Tick};
 use crate::engine::{Engine, State, image};
 use crate::net::{Mailbox, deliver};
 use crate::node::{Node, Work};
 use crate::positions::Roster;
-use crate::storage::{Loaded, Progress, stored_len};
-use crate::writer::{Decider, IDLE_MS, fill_round};
+use crate::storage::{LoadedState, Progress, stored_len};
+use crate::writer::{IDLE_MS, RoundRunner, fill_round};
 
 /// The next leader goes on from the last logged time, so deadlines slip by no more than this.
 const LOG_TIME_EVERY_MS: Tick = 1000;
 
 pub struct Replica {
     node: Arc<Node>,
-    decider: Decider,
+    rounds: RoundRunner,
     inbox: Receiver<Vec<Work>>,
-    workers: Vec<Mailbox>,
+    mailboxes: Vec<Mailbox>,
     roster: Arc<Roster>,
     /// Each copy of the state that is being written out has a clone.
     copies: Arc<()>,
@@ -38,32 +38,32 @@ pub struct Replica {
 }
 
 /// The state at one moment. While it is kept, no courier's id leaves the roster.
-pub struct Frozen {
+pub struct StateCopy {
     pub state: State,
     pub roster: Arc<Roster>,
     _copy: Arc<()>,
 }
 
-pub enum Next {
-    Commit(Decisions),
-    Rest(Duration),
+pub enum NextStep {
+    Commit(RoundEntry),
+    Sleep(Duration),
 }
 
 impl Replica {
     pub fn new(
         node: Arc<Node>,
-        Loaded { engine, roster, progress, .. }: Loaded,
+        LoadedState { engine, roster, progress, .. }: LoadedState,
         inbox: Receiver<Vec<Work>>,
-        workers: Vec<Mailbox>,
+        mailboxes: Vec<Mailbox>,
     ) -> Self {
-        let decider = Decider::new(node.clone(), engine);
-        decider.note_reports();
+        let rounds = RoundRunner::new(node.clone(), engine);
+        rounds.note_reports();
         let (copies, proposed, last_round, applied, members) = Default::default();
         Self {
             node,
-            decider,
+            rounds,
             inbox,
-            workers,
+            mailboxes,
             roster,
             copies,
             proposed,
@@ -75,11 +75,11 @@ impl Replica {
     }
 
     pub fn engine(&self) -> &Engine {
-        self.decider.engine()
+        self.rounds.engine()
     }
 
-    pub fn freeze(&self) -> Frozen {
-        Frozen {
+    pub fn copy_state(&self) -> StateCopy {
+        StateCopy {
             state: self.engine().state().clone(),
             roster: self.roster.clone(),
             _copy: self.copies.clone(),
@@ -91,36 +91,36 @@ impl Replica {
     }
 
     /// Every earlier entry must have been applied.
-    pub fn take_over(&mut self) -> Decisions {
-        let now = self.decider.take_over();
+    pub fn take_over(&mut self) -> RoundEntry {
+        let now = self.rounds.take_over();
         self.last_round = now.tick;
         self.propose(now)
     }
 
     /// A round that needs no entry is answered at once.
-    pub fn gather(&mut self) -> Next {
+    pub fn gather(&mut self) -> NextStep {
         let (mut works, clock) = (Vec::new(), &self.node.clock);
         fill_round(&mut works, &self.inbox);
         clock.note_if_stalled(clock.tick() - self.last_round);
-        self.decider.may_forget = !self.is_being_copied();
+        self.rounds.may_forget = !self.is_being_copied();
         let is_idle = works.is_empty();
-        let (now, must_log) = self.decider.gather(clock.now(), &mut works);
+        let (now, must_log) = self.rounds.gather(clock.now(), &mut works);
         self.last_round = now.tick;
         if must_log || now.tick - self.engine().state().now.tick >= LOG_TIME_EVERY_MS {
-            return Next::Commit(self.propose(now));
+            return NextStep::Commit(self.propose(now));
         }
-        self.decider.conclude(now, false, |_| false);
-        self.tidy(is_idle);
-        let wait = match self.decider.next_wake() {
-            _ if self.decider.has_parked() || !self.inbox.is_empty() => 0,
+        self.rounds.conclude(now, false, |_| false);
+        self.finish_round(is_idle);
+        let wait = match self.rounds.next_wake() {
+            _ if self.rounds.has_parked() || !self.inbox.is_empty() => 0,
             wake => wake.map_or(IDLE_MS, |wake| (wake - now.tick).clamp(0, IDLE_MS)),
         };
-        Next::Rest(Duration::from_millis(wait as u64))
+        NextStep::Sleep(Duration::from_millis(wait as u64))
     }
 
-    fn propose(&mut self, now: Now) -> Decisions {
+    fn propose(&mut self, now: Now) -> RoundEntry {
         self.proposed = Some(now);
-        Decisions(Bytes::copy_from_slice(self.decider.entry()))
+        RoundEntry(Bytes::copy_from_slice(self.rounds.entry()))
     }
 
     pub fn apply(&mut self, entry: &RaftEntry) -> io::Result<()> {
@@ -132,17 +132,17 @@ impl Replica {
             EntryPayload::Membership(it) => {
                 self.members = StoredMembership::new(self.applied, it.clone())
             }
-            EntryPayload::Normal(Decisions(bytes)) => {
-                self.decider.may_forget = !self.is_being_copied();
+            EntryPayload::Normal(RoundEntry(bytes)) => {
+                self.rounds.may_forget = !self.is_being_copied();
                 self.progress.logged_len += stored_len(bytes);
-                match self.proposed.take_if(|_| self.decider.entry() == bytes) {
-                    Some(now) => self.decider.conclude(now, true, |_| true),
+                match self.proposed.take_if(|_| self.rounds.entry() == bytes) {
+                    Some(now) => self.rounds.conclude(now, true, |_| true),
                     None => {
                         self.abandon();
-                        self.decider.follow(bytes)?;
+                        self.rounds.follow(bytes)?;
                     }
                 }
-                self.tidy(bytes.len() == size_of::<Now>());
+                self.finish_round(bytes.len() == size_of::<Now>());
             }
         }
         Ok(())
@@ -153,25 +153,25 @@ impl Replica {
         self.abandon();
         let state =
             image::reload(image, &self.roster).map_err(|it| io::Error::other(it.to_string()))?;
-        self.decider.replace(Engine::new(state, self.roster.clone()));
+        self.rounds.replace(Engine::new(state, self.roster.clone()));
         Ok(())
     }
 
     pub fn abandon(&mut self) {
         self.proposed = None;
-        self.decider.abandon();
-        deliver(&mut self.decider.replies, &self.workers);
+        self.rounds.abandon();
+        deliver(&mut self.rounds.replies, &self.mailboxes);
     }
 
     pub fn turn_away(&mut self) {
-        self.decider.may_forget = !self.is_being_copied();
-        self.decider.turn_away(self.inbox.try_iter().flatten());
-        deliver(&mut self.decider.replies, &self.workers);
+        self.rounds.may_forget = !self.is_being_copied();
+        self.rounds.turn_away(self.inbox.try_iter().flatten());
+        deliver(&mut self.rounds.replies, &self.mailboxes);
     }
 
     /// Records are freed by the logged time and not the clock's, which the next leader may set back.
-    fn tidy(&mut self, is_idle: bool) {
-        deliver(&mut self.decider.replies, &self.workers);
-        self.decider.sweep(self.engine().state().now.tick, is_idle);
+    fn finish_round(&mut self, is_idle: bool) {
+        deliver(&mut self.rounds.replies, &self.mailboxes);
+        self.rounds.sweep(self.engine().state().now.tick, is_idle);
     }
 }

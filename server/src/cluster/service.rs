@@ -15,14 +15,14 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
-use super::Member;
+use super::ClusterMember;
 use super::link::{Dial, FIRST_BYTE, Socket};
 use crate::fatal;
-use crate::limits::{Gate, Pass};
-use crate::net::{Mail, next_connection};
+use crate::limits::{ConnectionLimit, ConnectionPermit};
+use crate::net::{IoMessage, next_connection};
 
 pub struct Service {
-    member: Arc<Member>,
+    member: Arc<ClusterMember>,
     runtime: Handle,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<()>,
@@ -45,7 +45,7 @@ pub fn dial_by_tcp(tls: Option<Tls>) -> Dial {
 
 impl Service {
     pub fn start(
-        member: Arc<Member>,
+        member: Arc<ClusterMember>,
         listener: std::net::TcpListener,
         tls: Option<Arc<ServerConfig>>,
     ) -> io::Result<Self> {
@@ -90,35 +90,35 @@ impl Service {
 }
 
 async fn accept(
-    member: &Arc<Member>,
+    member: &Arc<ClusterMember>,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
 ) -> Infallible {
     let node = &member.node;
-    let gate = Gate::new(node.metrics.connections.clone(), &node.config);
-    for worker in (0..member.workers.len()).cycle() {
-        let (socket, pass) = next_connection(&listener, &gate, &node.metrics).await;
-        tokio::spawn(sort(member.clone(), socket, pass, worker, tls.clone()));
+    let connection_limit = ConnectionLimit::new(node.metrics.connections.clone(), &node.config);
+    for worker in (0..member.mailboxes.len()).cycle() {
+        let (socket, permit) = next_connection(&listener, &connection_limit, &node.metrics).await;
+        tokio::spawn(hand_to_owner(member.clone(), socket, permit, worker, tls.clone()));
     }
     unreachable!("there is a worker")
 }
 
 /// A client goes to a worker. A node stays here, and once it has proved itself counts toward no limit.
-async fn sort(
-    member: Arc<Member>,
+async fn hand_to_owner(
+    member: Arc<ClusterMember>,
     mut socket: TcpStream,
-    pass: Pass,
+    permit: ConnectionPermit,
     worker: usize,
     tls: Option<TlsAcceptor>,
 ) -> io::Result<()> {
     // Few are let in past the limit, and a node must find room among them.
-    let patience =
-        pass.check().map_or(member.election(), |()| member.node.config.limits.request.into());
+    let time_limit =
+        permit.check().map_or(member.election(), |()| member.node.config.limits.request.into());
     let mut first = [0];
-    timeout(patience, socket.peek(&mut first)).await??;
+    timeout(time_limit, socket.peek(&mut first)).await??;
     if first != [FIRST_BYTE] {
-        member.workers[worker]
-            .send(Mail::Accepted(mio::net::TcpStream::from_std(socket.into_std()?), pass));
+        member.mailboxes[worker]
+            .send(IoMessage::Accepted(mio::net::TcpStream::from_std(socket.into_std()?), permit));
         return Ok(());
     }
     let greet = async {
@@ -129,9 +129,9 @@ async fn sort(
             None => member.greet(Box::new(socket)).await,
         }
     };
-    let channel = timeout(patience, greet)
+    let channel = timeout(time_limit, greet)
         .await?
         .inspect_err(|_| member.node.metrics.count_refusal(Code::Unauthenticated))?;
-    drop(pass);
-    member.converse(channel).await
+    drop(permit);
+    member.serve_peer(channel).await
 }

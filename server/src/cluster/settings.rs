@@ -9,7 +9,7 @@ use openraft::SnapshotPolicy;
 use ring::hmac;
 use serde::Deserialize;
 
-use crate::access::Grant;
+use crate::access::TokenRecord;
 use crate::{Config, Role};
 
 pub const MAX_NODES: usize = 9;
@@ -106,7 +106,11 @@ pub fn key(config: &Config) -> hmac::Key {
 pub fn admit_forwarding(config: &mut Config) -> Option<Token> {
     let token = Some(hex::encode(hmac::sign(&key(config), b"forwarding")))
         .filter(|_| config.access.has_tokens())?;
-    config.access.tokens.push(Grant::new(Id::new("cluster").ok()?, vec![Role::Admin], &token));
+    config.access.tokens.push(TokenRecord::new(
+        Id::new("cluster").ok()?,
+        vec![Role::Admin],
+        &token,
+    ));
     Token::new(token).ok()
 }
 
@@ -126,7 +130,7 @@ pub fn tuning(config: &Config) -> openraft::Config {
         // An entry is a round of any size, so snapshots and purges are asked for by bytes and not by entries.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
-        install_snapshot_timeout: super::network::SNAPSHOT_PATIENCE.as_millis() as u64,
+        install_snapshot_timeout: super::network::SNAPSHOT_TIMEOUT.as_millis() as u64,
         backoff: "50ms 100ms ...200ms".to_owned(),
         // A leader may have sent an entry that it had not synced, and must not reuse its id after a crash.
         enable_leader_restore: Some(false),

@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::Rect;
 use crate::cache::prefetch;
-use crate::sphere::{HALF_TURN, Point};
+use crate::sphere::{HALF_CIRCLE, Point};
 
 /// The finest cells are 2^14 units, or 180 m, a side.
 const FINEST_SHIFT: u32 = 14;
@@ -42,7 +42,7 @@ fn cell(shift: u32, column: i64, row: i64) -> u64 {
 }
 
 fn line(shift: u32, units: i64) -> i64 {
-    (units + HALF_TURN) >> shift
+    (units + HALF_CIRCLE) >> shift
 }
 
 impl Grid {
@@ -84,7 +84,7 @@ impl Grid {
 
     /// Brings what [`lowest`](Self::lowest) reads first into the cache.
     #[inline]
-    pub fn warm(&self, point: Point) {
+    pub fn prefetch(&self, point: Point) {
         for cell in self.shifts.iter().filter_map(|shift| self.cell_at(*shift, point)) {
             prefetch(&self.entries[cell.entries.start as usize]);
         }

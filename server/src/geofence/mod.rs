@@ -21,7 +21,7 @@ use crate::sphere::Point;
 use grid::Grid;
 
 /// An area as the position plane needs it.
-pub struct Fence {
+pub struct CompiledArea {
     pub key: AreaKey,
     pub id: Id,
     /// As it was loaded.
@@ -32,7 +32,7 @@ pub struct Fence {
     pub serves: Option<Shape>,
 }
 
-impl Fence {
+impl CompiledArea {
     /// Lower is better: the highest priority, then the smallest, then the lowest id.
     fn rank(&self) -> (Reverse<i32>, u64, &Id) {
         (Reverse(self.rules.priority), self.shape.size_m2().to_bits(), &self.id)
@@ -45,57 +45,61 @@ impl Fence {
 
 /// All areas at one moment. It is replaced whole when any changes.
 #[derive(Default)]
-pub struct Fences {
-    by_key: HashMap<AreaKey, Arc<Fence>>,
+pub struct AreaIndex {
+    by_key: HashMap<AreaKey, Arc<CompiledArea>>,
     /// The active ones, best first.
-    ranked: Vec<Arc<Fence>>,
+    ranked: Vec<Arc<CompiledArea>>,
     grid: Grid,
     /// Those that serve somewhere, paused or not, best first.
-    suppliers: Vec<Arc<Fence>>,
+    suppliers: Vec<Arc<CompiledArea>>,
     served: Grid,
 }
 
-impl Fences {
-    pub fn new(by_key: HashMap<AreaKey, Arc<Fence>>) -> Self {
+impl AreaIndex {
+    pub fn new(by_key: HashMap<AreaKey, Arc<CompiledArea>>) -> Self {
         let mut ranked: Vec<_> = by_key.values().cloned().collect();
         ranked.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
         let suppliers: Vec<_> = ranked.iter().filter(|it| it.serves.is_some()).cloned().collect();
-        ranked.retain(|fence| !fence.rules.paused);
-        let grid = index(ranked.iter().map(|fence| &fence.shape));
-        let served = index(suppliers.iter().flat_map(|fence| &fence.serves));
+        ranked.retain(|area| !area.rules.paused);
+        let grid = index(ranked.iter().map(|area| &area.shape));
+        let served = index(suppliers.iter().flat_map(|area| &area.serves));
         Self { by_key, ranked, grid, suppliers, served }
     }
 
-    pub fn get(&self, key: AreaKey) -> Option<&Arc<Fence>> {
+    pub fn get(&self, key: AreaKey) -> Option<&Arc<CompiledArea>> {
         self.by_key.get(&key)
     }
 
     /// In no order.
-    pub fn all(&self) -> impl Iterator<Item = &Fence> {
+    pub fn all(&self) -> impl Iterator<Item = &CompiledArea> {
         self.by_key.values().map(Arc::as_ref)
     }
 
     /// The best active area that contains `point`, of those that are open to the courier.
     #[inline]
-    pub fn winner(&self, point: Point, is_open: impl Fn(&Fence) -> bool) -> Option<&Fence> {
-        let fence = |rank| &*self.ranked[rank as usize];
-        let wins = |rank| is_open(fence(rank)) && fence(rank).shape.contains(point);
-        self.grid.lowest(point, wins).map(fence)
+    pub fn winner(
+        &self,
+        point: Point,
+        is_open: impl Fn(&CompiledArea) -> bool,
+    ) -> Option<&CompiledArea> {
+        let area = |rank| &*self.ranked[rank as usize];
+        let wins = |rank| is_open(area(rank)) && area(rank).shape.contains(point);
+        self.grid.lowest(point, wins).map(area)
     }
 
     /// Prepares the cache for a look-up near `point`.
     #[inline]
-    pub fn warm(&self, point: Point) {
-        self.grid.warm(point);
+    pub fn prefetch(&self, point: Point) {
+        self.grid.prefetch(point);
     }
 
     /// The areas whose queues supply a pickup at `point`, best first.
     pub fn serving(&self, point: Point) -> Vec<AreaKey> {
-        let fence = |rank| &self.suppliers[rank as usize];
-        let serves = |rank| fence(rank).serves.as_ref().is_some_and(|it| it.contains(point));
+        let area = |rank| &self.suppliers[rank as usize];
+        let serves = |rank| area(rank).serves.as_ref().is_some_and(|it| it.contains(point));
         let first_from = |least| self.served.lowest(point, |rank| rank >= least && serves(rank));
         let ranks = std::iter::successors(first_from(0), |rank| first_from(rank + 1));
-        ranks.map(|rank| fence(rank).key).collect()
+        ranks.map(|rank| area(rank).key).collect()
     }
 }
 

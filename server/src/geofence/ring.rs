@@ -1,6 +1,8 @@
 //! One closed line, tested in exact integer arithmetic. `x` is longitude and `y` latitude.
 
-use crate::sphere::{HALF_TURN, METRES_PER_UNIT, Point, QUARTER_TURN, RADIANS_PER_UNIT, TURN};
+use crate::sphere::{
+    FULL_CIRCLE, HALF_CIRCLE, METRES_PER_UNIT, Point, QUARTER_CIRCLE, RADIANS_PER_UNIT,
+};
 
 /// A box in coordinate units, edges included. `east` may lie past the antimeridian.
 #[derive(Debug, Clone, Copy)]
@@ -33,9 +35,9 @@ impl Rect {
 
     /// The same ground as boxes that stay within -180 to 180 degrees.
     pub fn split_at_antimeridian(self) -> impl Iterator<Item = Self> {
-        let shifted = [0, -TURN, TURN].into_iter().map(move |shift| Self {
-            west: (self.west + shift).max(-HALF_TURN),
-            east: (self.east + shift).min(HALF_TURN),
+        let shifted = [0, -FULL_CIRCLE, FULL_CIRCLE].into_iter().map(move |shift| Self {
+            west: (self.west + shift).max(-HALF_CIRCLE),
+            east: (self.east + shift).min(HALF_CIRCLE),
             ..self
         });
         shifted.filter(|part| part.west <= part.east)
@@ -75,7 +77,7 @@ impl Ring {
             south: extreme(1, i64::min),
             north: extreme(1, i64::max),
         };
-        if bounds.east - bounds.west > TURN {
+        if bounds.east - bounds.west > FULL_CIRCLE {
             return Err("it winds more than once around the globe");
         }
         let edges: Vec<Edge> = vertices.windows(2).map(|pair| [pair[0], pair[1]]).collect();
@@ -189,10 +191,10 @@ fn unwrap_longitudes(points: &[Point]) -> Result<Vec<Vertex>, &'static str> {
     let mut shift = 0;
     for pair in points.windows(2) {
         let step = pair[1].lng_units() - pair[0].lng_units();
-        let along_pole =
-            pair[0].lat_units() == pair[1].lat_units() && pair[0].lat_units().abs() == QUARTER_TURN;
-        if step.abs() > HALF_TURN && step.abs() != TURN && !along_pole {
-            shift -= step.signum() * TURN;
+        let along_pole = pair[0].lat_units() == pair[1].lat_units()
+            && pair[0].lat_units().abs() == QUARTER_CIRCLE;
+        if step.abs() > HALF_CIRCLE && step.abs() != FULL_CIRCLE && !along_pole {
+            shift -= step.signum() * FULL_CIRCLE;
         }
         vertices.push([pair[1].lng_units() + shift, pair[1].lat_units()]);
     }

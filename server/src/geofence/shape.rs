@@ -6,7 +6,7 @@ use hexrank_protocol::Outline;
 
 use super::ring::{Rect, Ring, Side};
 use crate::sphere::{
-    EARTH_RADIUS_M, HALF_TURN, Haversine, METRES_PER_UNIT, Origin, Point, QUARTER_TURN,
+    EARTH_RADIUS_M, HALF_CIRCLE, Haversine, METRES_PER_UNIT, Origin, Point, QUARTER_CIRCLE,
     RADIANS_PER_UNIT,
 };
 
@@ -174,12 +174,12 @@ fn point([lng, lat]: [f64; 2]) -> Result<Point, String> {
 fn circle_bounds(centre: Point, radius_m: f64) -> Rect {
     let (x, y) = (centre.lng_units(), centre.lat_units());
     let tall = (radius_m / METRES_PER_UNIT) as i64 + 2;
-    let wide = if y.abs() + tall >= QUARTER_TURN {
-        HALF_TURN
+    let wide = if y.abs() + tall >= QUARTER_CIRCLE {
+        HALF_CIRCLE
     } else {
         (((radius_m / EARTH_RADIUS_M).sin() / centre.cos_lat()).asin() / RADIANS_PER_UNIT) as i64
             + 2
     };
-    let (south, north) = ((y - tall).max(-QUARTER_TURN), (y + tall).min(QUARTER_TURN));
+    let (south, north) = ((y - tall).max(-QUARTER_CIRCLE), (y + tall).min(QUARTER_CIRCLE));
     Rect { west: x - wide, east: x + wide, south, north }
 }

@@ -6,7 +6,7 @@ use hexrank_protocol::{Id, Outline, Ring};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::{Fence, Fences, Shape};
+use super::{AreaIndex, CompiledArea, Shape};
 use crate::engine::{AreaKey, Rules};
 use crate::input::{AreaOptions, read_areas};
 use crate::sphere::Point;
@@ -19,14 +19,14 @@ fn polygon(rings: &[&[[f64; 2]]]) -> Result<Shape, String> {
     Shape::new(&Outline::Polygon { coordinates: rings.iter().map(|ring| ring.to_vec()).collect() })
 }
 
-fn fences(outlines: &[Outline]) -> Fences {
-    let fence = |(number, outline)| {
+fn areas(outlines: &[Outline]) -> AreaIndex {
+    let area = |(number, outline)| {
         let (key, shape) = (AreaKey(number), Shape::new(outline).unwrap());
         let area =
             hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
         (
             key,
-            Arc::new(Fence {
+            Arc::new(CompiledArea {
                 key,
                 id: Id::from(number),
                 definition: Arc::new(area.build()),
@@ -36,7 +36,7 @@ fn fences(outlines: &[Outline]) -> Fences {
             }),
         )
     };
-    Fences::new((0..).zip(outlines).map(fence).collect())
+    AreaIndex::new((0..).zip(outlines).map(area).collect())
 }
 
 /// A jagged ring around a centre, in either direction.
@@ -68,7 +68,7 @@ fn compare_with_geo(outline: &Outline, samples: usize, random: &mut StdRng) -> u
         )
     };
     let theirs: geo::MultiPolygon = polygons.iter().map(to_geo).collect();
-    let ours = fences(std::slice::from_ref(outline));
+    let ours = areas(std::slice::from_ref(outline));
     let mut inside = 0;
     for bounds in theirs.0.iter().map(|part| part.bounding_rect().unwrap()).cycle().take(samples) {
         let lng = bounds.min().x + bounds.width() * random.random_range(-0.1..1.1);
@@ -156,12 +156,12 @@ fn the_grid_finds_the_same_winner_as_trying_every_area() {
         let ((lat, lng), radius_m) = (spot(random), 10f64.powf(random.random_range(1.0..4.6)));
         Outline::Circle { lat, lng, radius_m }
     };
-    let fences = fences(&(0..300).map(|_| circle(&mut random)).collect::<Vec<_>>());
+    let areas = areas(&(0..300).map(|_| circle(&mut random)).collect::<Vec<_>>());
     let mut won = 0;
     for (lat, lng) in (0..20_000).map(|_| spot(&mut random)) {
-        let expected = fences.ranked.iter().find(|fence| fence.shape.contains(point(lat, lng)));
+        let expected = areas.ranked.iter().find(|area| area.shape.contains(point(lat, lng)));
         assert_eq!(
-            fences.winner(point(lat, lng), |_| true).map(|it| it.key),
+            areas.winner(point(lat, lng), |_| true).map(|it| it.key),
             expected.map(|it| it.key)
         );
         won += usize::from(expected.is_some());

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use hexrank_protocol::{Id, Millis, Timestamp};
 
-use super::{Fence, Fences};
+use super::{AreaIndex, CompiledArea};
 use crate::clock::{Now, ticks};
 use crate::engine::{AreaKey, Entering, Exit, Foothold, Moves, Ties};
 use crate::sphere::Point;
 
 /// An unbroken run of fixes for which one area wins.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Run {
+pub struct DwellRun {
     pub area: AreaKey,
     pub since: Timestamp,
 }
@@ -19,7 +19,7 @@ pub struct Run {
 /// What the tracker knows of a courier. Most couriers, most of the time, are [`NOWHERE`].
 #[derive(Debug, PartialEq)]
 pub struct Presence {
-    pub run: Option<Run>,
+    pub run: Option<DwellRun>,
     pub ties: Ties,
 }
 
@@ -42,17 +42,17 @@ impl Sample {
         self.event_ts.unix_ms().saturating_sub(since.unix_ms()) >= ticks(duration)
     }
 
-    fn follows_a_gap_for(&self, fence: &Fence) -> bool {
+    fn follows_a_gap_for(&self, area: &CompiledArea) -> bool {
         let gap = self.event_ts.unix_ms().saturating_sub(self.previous_ts.unix_ms());
-        gap > ticks(fence.rules.heartbeat)
+        gap > ticks(area.rules.heartbeat)
     }
 
-    fn is_sharp_for(&self, fence: &Fence) -> bool {
-        self.accuracy_m <= fence.rules.max_accuracy_m
+    fn is_sharp_for(&self, area: &CompiledArea) -> bool {
+        self.accuracy_m <= area.rules.max_accuracy_m
     }
 
-    fn is_fresh_for(&self, fence: &Fence) -> bool {
-        self.arrival.age_of(self.event_ts) <= ticks(fence.rules.heartbeat)
+    fn is_fresh_for(&self, area: &CompiledArea) -> bool {
+        self.arrival.age_of(self.event_ts) <= ticks(area.rules.heartbeat)
     }
 }
 
@@ -60,55 +60,55 @@ impl Sample {
 /// which the courier lacks is as good as not there.
 #[inline]
 pub fn track(
-    fences: &Fences,
+    areas: &AreaIndex,
     presence: &Presence,
     sample: &Sample,
     has_tags: impl Fn(&[Id]) -> bool,
-) -> (Option<Run>, Moves) {
+) -> (Option<DwellRun>, Moves) {
     let (ties, mut moves) = (&presence.ties, Moves::default());
-    let is_eligible = |fence: &Fence| has_tags(&fence.rules.required_tags);
-    let goes_on = |fence: &Arc<Fence>| is_eligible(fence) && !sample.follows_a_gap_for(fence);
+    let is_eligible = |area: &CompiledArea| has_tags(&area.rules.required_tags);
+    let goes_on = |area: &Arc<CompiledArea>| is_eligible(area) && !sample.follows_a_gap_for(area);
     let mut run =
-        presence.run.filter(|run| sample.available && fences.get(run.area).is_some_and(goes_on));
+        presence.run.filter(|run| sample.available && areas.get(run.area).is_some_and(goes_on));
     let Some(point) = sample.point else { return (run, moves) };
 
-    moves.unbarred.extend(ties.barred_from.iter().filter(|area| {
-        fences.get(**area).is_none_or(|fence| sample.is_sharp_for(fence) && is_beyond(fence, point))
+    moves.unbarred.extend(ties.barred_from.iter().filter(|key| {
+        areas.get(**key).is_none_or(|area| sample.is_sharp_for(area) && is_beyond(area, point))
     }));
     if !sample.available {
         return (None, moves);
     }
 
-    let winner = fences.winner(point, is_eligible);
-    let open = winner.filter(|fence| !ties.closes(fence.key));
-    let too_vague = |area| fences.get(area).is_some_and(|fence| !sample.is_sharp_for(fence));
+    let winner = areas.winner(point, is_eligible);
+    let open = winner.filter(|area| !ties.closes(area.key));
+    let too_vague = |key| areas.get(key).is_some_and(|area| !sample.is_sharp_for(area));
     if !run.is_some_and(|run| too_vague(run.area)) {
-        run = open.filter(|fence| sample.is_sharp_for(fence)).map(|fence| {
-            let continued = run.filter(|run| run.area == fence.key);
-            continued.unwrap_or(Run { area: fence.key, since: sample.event_ts })
+        run = open.filter(|area| sample.is_sharp_for(area)).map(|area| {
+            let continued = run.filter(|run| run.area == area.key);
+            continued.unwrap_or(DwellRun { area: area.key, since: sample.event_ts })
         });
     }
-    let mut dwelt_in = open.filter(|fence| {
+    let mut dwelt_in = open.filter(|area| {
         let dwelt =
-            |run: Run| run.area == fence.key && sample.has_lasted(run.since, fence.rules.dwell);
-        run.is_some_and(dwelt) && sample.is_sharp_for(fence) && sample.is_fresh_for(fence)
+            |run: DwellRun| run.area == area.key && sample.has_lasted(run.since, area.rules.dwell);
+        run.is_some_and(dwelt) && sample.is_sharp_for(area) && sample.is_fresh_for(area)
     });
 
     match ties.foothold {
-        Some(Foothold::Taken { area, leaving_since }) => {
-            let Some(own) = fences.get(area) else {
+        Some(Foothold::Taken { area: key, leaving_since }) => {
+            let Some(own) = areas.get(key) else {
                 // These fences are older than the membership. The writer's are not.
                 moves.exit = Some(Exit::Leave);
                 return (run, moves);
             };
-            let is_winner = winner.is_some_and(|fence| fence.key == area);
+            let is_winner = winner.is_some_and(|area| area.key == key);
             if !is_eligible(own) {
                 // This very ping drops a required tag, and the engine will end the membership.
             } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
             } else if is_winner || !is_beyond(own, point) {
                 moves.exit = leaving_since.map(|_| Exit::Return);
-                dwelt_in = dwelt_in.filter(|fence| fence.outranks(own));
+                dwelt_in = dwelt_in.filter(|area| area.outranks(own));
             } else if sample
                 .has_lasted(leaving_since.unwrap_or(sample.event_ts), own.rules.exit_grace)
             {
@@ -118,22 +118,22 @@ pub fn track(
                 dwelt_in = None;
             }
         }
-        Some(Foothold::Kept { area, until }) if sample.arrival.healthy_tick() <= until => {
-            let is_back = fences.get(area).is_some_and(|fence| {
-                let usable = sample.is_sharp_for(fence) && sample.is_fresh_for(fence);
-                usable && is_eligible(fence) && fence.shape.contains(point)
+        Some(Foothold::Kept { area: key, until }) if sample.arrival.healthy_tick() <= until => {
+            let is_back = areas.get(key).is_some_and(|area| {
+                let usable = sample.is_sharp_for(area) && sample.is_fresh_for(area);
+                usable && is_eligible(area) && area.shape.contains(point)
             });
             if is_back {
-                moves.entering = Some(Entering::Restore(area));
+                moves.entering = Some(Entering::Restore(key));
                 return (run, moves);
             }
         }
         _ => {}
     }
-    moves.entering = dwelt_in.map(|fence| Entering::Join(fence.key));
+    moves.entering = dwelt_in.map(|area| Entering::Join(area.key));
     (run, moves)
 }
 
-fn is_beyond(fence: &Fence, point: Point) -> bool {
-    !fence.shape.is_near(point, fence.rules.exit_margin_m)
+fn is_beyond(area: &CompiledArea, point: Point) -> bool {
+    !area.shape.is_near(point, area.rules.exit_margin_m)
 }

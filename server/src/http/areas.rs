@@ -6,7 +6,7 @@ use hexrank_protocol::{AreasLoaded, Id, PutAreas};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Backend;
+use super::ApiContext;
 use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, with_key};
 use super::problem::Problem;
 use crate::access::Role;
@@ -38,16 +38,16 @@ pub struct LoadReport {
 }
 
 pub async fn post(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     request: Request,
 ) -> Result<Response, Problem> {
-    backend.rights.require(Role::Admin)?;
+    context.rights.require(Role::Admin)?;
     let (parts, body) = request.into_parts();
     let LoadOptions { id_property, skip_invalid } =
         parse(Fields::Query(parts.uri.query().unwrap_or_default().to_owned()))?;
-    let body = backend.read_body(&parts, body, MAX_BULK_LEN).await?;
+    let body = context.read_body(&parts, body, MAX_BULK_LEN).await?;
     let options = AreaOptions { id_property, file_stem: None };
-    let _turn = backend.parsing_areas.lock().await;
+    let _parsing = context.parsing_areas.lock().await;
     let file = tokio::task::block_in_place(|| read_areas(&body[..], &options));
     let file = file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
     if let Some(first) = file.invalid.first().filter(|_| skip_invalid != Some(true)) {
@@ -58,8 +58,8 @@ pub async fn post(
     }
     let area_ids = file.areas.iter().map(|area| area.area_id.clone()).collect();
     let command = with_key(PutAreas::builder().areas(file.areas).build().into(), &parts)?;
-    let loaded = output(backend.call(command).await)?;
-    Ok(backend.respond(&LoadReport {
+    let loaded = output(context.call(command).await)?;
+    Ok(context.respond(&LoadReport {
         loaded,
         area_ids,
         skipped: file.invalid.iter().map(ToString::to_string).collect(),

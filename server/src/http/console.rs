@@ -12,12 +12,12 @@ use hexrank_protocol::{Code, GetArea, Refusal, Token};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Backend;
+use super::ApiContext;
 use super::endpoint::{Fields, parse};
 use super::problem::Problem;
 use crate::access::Role;
 use crate::engine::not_found;
-use crate::geofence::{Fence, Rect};
+use crate::geofence::{CompiledArea, Rect};
 use crate::sphere::UNITS_PER_DEGREE;
 
 /// Only its own script runs. Tiles and the order API may be anywhere.
@@ -56,10 +56,10 @@ pub fn data() -> Router {
         .route("/console/area", get(area_as_loaded))
 }
 
-async fn session(Extension(backend): Extension<Backend>) -> Result<Response, Problem> {
-    backend.rights.require(Role::Read)?;
-    let (config, is_admin) = (&backend.node.config, backend.rights.require(Role::Admin).is_ok());
-    Ok(backend.respond(&json!({
+async fn session(Extension(context): Extension<ApiContext>) -> Result<Response, Problem> {
+    context.rights.require(Role::Read)?;
+    let (config, is_admin) = (&context.node.config, context.rights.require(Role::Admin).is_ok());
+    Ok(context.respond(&json!({
         "version": env!("CARGO_PKG_VERSION"),
         "is_admin": is_admin,
         "node_id": config.cluster.node_id,
@@ -72,48 +72,48 @@ async fn session(Extension(backend): Extension<Backend>) -> Result<Response, Pro
 
 /// Without their outlines, which may be large. The box and the size tell when one has changed.
 async fn areas_in_view(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    backend.rights.require(Role::Read)?;
+    context.rights.require(Role::Read)?;
     let view: View = parse(Fields::Query(query.unwrap_or_default()))?;
-    let board = &backend.node.board;
-    let (fences, queues) = (board.fences.load_full(), board.queues.pin());
-    let mut found = Vec::from_iter(fences.all().filter(|it| boxes(it).any(|it| it.meets(&view))));
-    found.sort_unstable_by_key(|fence| (Reverse(fence.shape.size_m2().to_bits()), &fence.id));
-    let describe = |fence: &&Fence| -> Value {
+    let published = &context.node.published;
+    let (areas, queues) = (published.areas.load_full(), published.queues.pin());
+    let mut found = Vec::from_iter(areas.all().filter(|it| boxes(it).any(|it| it.meets(&view))));
+    found.sort_unstable_by_key(|area| (Reverse(area.shape.size_m2().to_bits()), &area.id));
+    let describe = |area: &&CompiledArea| -> Value {
         json!({
-            "area_id": fence.id,
-            "name": fence.definition.name,
-            "status": fence.rules.status(),
-            "queue_length": queues.get(&fence.id).map_or(0, |line| line.members.len()),
-            "size_m2": fence.shape.size_m2(),
-            "corner": boxes(fence).next().map(|it| [it.south, it.west]),
+            "area_id": area.id,
+            "name": area.definition.name,
+            "status": area.rules.status(),
+            "queue_length": queues.get(&area.id).map_or(0, |line| line.members.len()),
+            "size_m2": area.shape.size_m2(),
+            "corner": boxes(area).next().map(|it| [it.south, it.west]),
         })
     };
-    let areas = Vec::from_iter(found.iter().take(MAX_AREAS_IN_VIEW).map(describe));
-    Ok(backend.respond(&json!({ "areas": areas, "in_view": found.len() })))
+    let described = Vec::from_iter(found.iter().take(MAX_AREAS_IN_VIEW).map(describe));
+    Ok(context.respond(&json!({ "areas": described, "in_view": found.len() })))
 }
 
 /// The API fills in the server's defaults and an operator's pause, which an edit must not make the area's own.
 async fn area_as_loaded(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    backend.rights.require(Role::Read)?;
-    if backend.node.staleness().is_none_or(|it| it > MAX_STALENESS) {
+    context.rights.require(Role::Read)?;
+    if context.node.staleness().is_none_or(|it| it > MAX_STALENESS) {
         return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
     }
     let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
-    let fences = backend.node.board.fences.load_full();
-    let fence =
-        fences.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
-    Ok(backend.respond(&*fence.definition))
+    let areas = context.node.published.areas.load_full();
+    let area =
+        areas.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
+    Ok(context.respond(&*area.definition))
 }
 
-fn boxes(fence: &Fence) -> impl Iterator<Item = View> {
+fn boxes(area: &CompiledArea) -> impl Iterator<Item = View> {
     let degrees = |units: i64| units as f64 / UNITS_PER_DEGREE;
-    let parts = fence.shape.boxes().into_iter().flat_map(Rect::split_at_antimeridian);
+    let parts = area.shape.boxes().into_iter().flat_map(Rect::split_at_antimeridian);
     parts.map(move |it| View {
         south: degrees(it.south),
         west: degrees(it.west),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::Backend;
+use super::ApiContext;
 use super::problem::Problem;
 use crate::limits::MAX_REQUEST_LEN;
 
@@ -28,13 +28,13 @@ pub struct Endpoint {
     /// The field that the path's parameter fills.
     pub path_field: Option<&'static str>,
     pub parse: fn(Fields) -> Result<Request, Problem>,
-    pub render: fn(&Backend, Reply) -> Result<Response, Problem>,
+    pub render: fn(&ApiContext, Reply) -> Result<Response, Problem>,
 }
 
 impl Endpoint {
     pub async fn serve(
         self,
-        backend: Backend,
+        context: ApiContext,
         request: axum::extract::Request,
     ) -> Result<Response, Problem> {
         let (mut parts, body) = request.into_parts();
@@ -49,7 +49,7 @@ impl Endpoint {
             Fields::Query(query.extend_pairs(from_path).finish())
         } else if query.is_empty() {
             Fields::Body(body_fields(
-                &backend.read_body(&parts, body, MAX_REQUEST_LEN).await?,
+                &context.read_body(&parts, body, MAX_REQUEST_LEN).await?,
                 from_path,
             )?)
         } else {
@@ -58,13 +58,13 @@ impl Endpoint {
             ));
         };
         let request = with_staleness(with_key((self.parse)(fields)?, &parts)?, &parts)?;
-        match backend.call(request).await {
+        match context.call(request).await {
             Reply::Aged(aged) => {
-                let mut response = (self.render)(&backend, aged.answer)?;
+                let mut response = (self.render)(&context, aged.answer)?;
                 response.headers_mut().insert("hexrank-staleness-ms", aged.staleness_ms.into());
                 Ok(response)
             }
-            reply => (self.render)(&backend, reply),
+            reply => (self.render)(&context, reply),
         }
     }
 }
@@ -142,8 +142,8 @@ pub fn output<T: TryFrom<Reply, Error = Reply>>(reply: Reply) -> Result<T, Probl
 }
 
 pub fn render<T: Serialize + TryFrom<Reply, Error = Reply>>(
-    backend: &Backend,
+    context: &ApiContext,
     reply: Reply,
 ) -> Result<Response, Problem> {
-    Ok(backend.respond(&output::<T>(reply)?))
+    Ok(context.respond(&output::<T>(reply)?))
 }

@@ -9,7 +9,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use hexrank_protocol::{Code, Refusal};
 
-use super::Backend;
+use super::ApiContext;
 use super::problem::Problem;
 use crate::Access;
 use crate::access::{Rights, authenticate};
@@ -18,18 +18,18 @@ use crate::access::{Rights, authenticate};
 pub const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/openapi.json"];
 
 pub async fn guard(
-    State(mut backend): State<Backend>,
+    State(mut context): State<ApiContext>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match admit(&backend.node.config.access, &request) {
+    let mut response = match admit(&context.node.config.access, &request) {
         Ok(rights) => {
-            backend.rights = rights;
-            request.extensions_mut().insert(backend);
+            context.rights = rights;
+            request.extensions_mut().insert(context);
             next.run(request).await
         }
         Err(refusal) => {
-            backend.node.metrics.count_refusal(refusal.code);
+            context.node.metrics.count_refusal(refusal.code);
             Problem::from(refusal).into_response()
         }
     };

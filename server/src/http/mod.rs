@@ -2,8 +2,8 @@
 //! through the server from there.
 
 mod areas;
-mod backend;
 mod console;
+mod context;
 mod endpoint;
 mod forward;
 mod guard;
@@ -15,6 +15,6 @@ mod routes;
 mod service;
 mod streams;
 
-use backend::Backend;
+use context::ApiContext;
 pub use forward::Forwarder;
 pub use service::Service;

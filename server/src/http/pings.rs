@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
-use super::Backend;
+use super::ApiContext;
 use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
 use crate::access::Role;
@@ -56,19 +56,19 @@ struct Explained {
 }
 
 pub async fn post(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     request: Request,
 ) -> Result<Response, Problem> {
-    backend.rights.require(Role::Ingest)?;
+    context.rights.require(Role::Ingest)?;
     let (parts, body) = request.into_parts();
-    let body = backend.read_body(&parts, body, MAX_BULK_LEN).await?;
+    let body = context.read_body(&parts, body, MAX_BULK_LEN).await?;
     if body.trim_ascii_start().starts_with(b"{") {
         return Err(Problem::malformed("the body must be an array of pings, even of one"));
     }
     // Counting takes no memory, where a list of the items could take eight times the body.
     let count = json::<Vec<IgnoredAny>>(&body)?.len();
     at_most("pings", count, MAX_BATCH_LEN)?;
-    let _results = backend.node.budget.reserve(count * RESULT_LEN, ALLOWANCE)?;
+    let _results = context.node.budget.reserve(count * RESULT_LEN, ALLOWANCE)?;
     // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
     let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());
@@ -82,10 +82,10 @@ pub async fn post(
                 ),
             })
             .unzip();
-        for (reply, detail) in backend.call_all(requests).await.into_iter().zip(details) {
+        for (reply, detail) in context.call_all(requests).await.into_iter().zip(details) {
             results.push(Explained { result: output(reply)?, detail });
         }
         tokio::task::yield_now().await;
     }
-    Ok(backend.respond(&PingResults { results }))
+    Ok(context.respond(&PingResults { results }))
 }

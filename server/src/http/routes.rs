@@ -17,13 +17,13 @@ use super::endpoint::{Endpoint, parse, render};
 use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
-use super::{Backend, areas, console, nearby, pings, streams};
+use super::{ApiContext, areas, console, nearby, pings, streams};
 use crate::access::Role;
 
 /// Longer than an election, during which calls wait and do not fail.
 const OUT_OF_TOUCH: Duration = Duration::from_secs(3);
 
-pub fn router(backend: Backend) -> axum::Router {
+pub fn router(context: ApiContext) -> axum::Router {
     let mut api = Api::default();
     api.at("/v1/couriers/{id}", "courier_id")
         .get::<protocol::GetCourier>("")
@@ -132,12 +132,12 @@ pub fn router(backend: Backend) -> axum::Router {
                 "the route does not take this method",
             )
         })
-        .layer(from_fn_with_state(backend, guard))
+        .layer(from_fn_with_state(context, guard))
         .merge(console::files())
 }
 
 async fn readiness(
-    Extension(Backend { node, .. }): Extension<Backend>,
+    Extension(ApiContext { node, .. }): Extension<ApiContext>,
 ) -> Result<&'static str, Problem> {
     let not_ready = |cause| Err(Refusal::new(Code::Unavailable, cause).into());
     if node.is_stopping() {
@@ -151,10 +151,10 @@ async fn readiness(
     }
 }
 
-async fn metrics(Extension(backend): Extension<Backend>) -> Result<impl IntoResponse, Problem> {
+async fn metrics(Extension(context): Extension<ApiContext>) -> Result<impl IntoResponse, Problem> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    backend.rights.require(Role::Read)?;
-    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], backend.node.metrics.render()))
+    context.rights.require(Role::Read)?;
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], context.node.metrics.render()))
 }
 
 #[derive(Default)]
@@ -196,7 +196,7 @@ impl Api {
 
     fn mount(&mut self, method: Method, path: &str, endpoint: Endpoint) {
         let filter = MethodFilter::try_from(method).expect("only common methods are routed");
-        let handler = move |Extension(backend), request| endpoint.serve(backend, request);
+        let handler = move |Extension(context), request| endpoint.serve(context, request);
         self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
     }
 

@@ -19,11 +19,11 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::problem::Problem;
-use super::{Backend, Forwarder, routes};
+use super::{ApiContext, Forwarder, routes};
 use crate::fatal;
-use crate::limits::{Gate, Pass};
+use crate::limits::{ConnectionLimit, ConnectionPermit};
 use crate::net::{STOP_GRACE, next_connection};
-use crate::node::{Intake, Node};
+use crate::node::{Node, WriterQueue};
 
 /// The request line and the headers.
 const MAX_HEAD_LEN: usize = 64 << 10;
@@ -34,7 +34,7 @@ pub struct Service {
 }
 
 #[derive(Clone)]
-struct Port {
+struct HttpPort {
     node: Arc<Node>,
     app: axum::Router,
     tls: Option<TlsAcceptor>,
@@ -44,14 +44,14 @@ impl Service {
     pub fn start(
         listener: std::net::TcpListener,
         node: Arc<Node>,
-        writer: Intake,
+        writer: WriterQueue,
         forwarder: Option<Forwarder>,
         tls: Option<Arc<ServerConfig>>,
     ) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(Backend::new(node.clone(), writer, forwarder));
-        let port = Port { node, app, tls: tls.map(TlsAcceptor::from) };
+        let app = routes::router(ApiContext::new(node.clone(), writer, forwarder));
+        let port = HttpPort { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();
         // The runtime lives on a thread of its own, since the caller may be inside another one.
         let (report, started) = crossbeam_channel::bounded(1);
@@ -80,23 +80,29 @@ fn prepare(
     Ok((runtime, listener))
 }
 
-impl Port {
+impl HttpPort {
     async fn serve(self, listener: TcpListener, mut stopped: oneshot::Receiver<()>) {
-        let gate = Gate::new(self.node.metrics.http_connections.clone(), &self.node.config);
+        let connection_limit =
+            ConnectionLimit::new(self.node.metrics.http_connections.clone(), &self.node.config);
         let open = GracefulShutdown::new();
         loop {
-            let (socket, pass) = tokio::select! {
-                accepted = next_connection(&listener, &gate, &self.node.metrics) => accepted,
+            let (socket, permit) = tokio::select! {
+                accepted = next_connection(&listener, &connection_limit, &self.node.metrics) => accepted,
                 _ = &mut stopped => break,
             };
-            tokio::spawn(self.clone().admit(socket, pass, open.watcher()));
+            tokio::spawn(self.clone().admit(socket, permit, open.watcher()));
         }
         drop(listener);
         let _ = tokio::time::timeout(STOP_GRACE, open.shutdown()).await;
     }
 
-    async fn admit(mut self, socket: TcpStream, pass: Pass, watcher: Watcher) -> io::Result<()> {
-        if let Err(refusal) = pass.check() {
+    async fn admit(
+        mut self,
+        socket: TcpStream,
+        permit: ConnectionPermit,
+        watcher: Watcher,
+    ) -> io::Result<()> {
+        if let Err(refusal) = permit.check() {
             self.node.metrics.count_refusal(refusal.code);
             let turn_away =
                 async || ([(header::CONNECTION, "close")], Problem::from(refusal)).into_response();
@@ -104,31 +110,32 @@ impl Port {
         }
         socket.set_nodelay(true)?;
         let mut socket = TimeoutWriter::new(socket);
-        socket.set_timeout(Some(self.patience()));
+        socket.set_timeout(Some(self.request_timeout()));
         let socket = Box::pin(socket);
         match &self.tls {
             Some(tls) => {
-                let stream = tokio::time::timeout(self.patience(), tls.accept(socket)).await??;
-                self.converse(stream, watcher).await
+                let stream =
+                    tokio::time::timeout(self.request_timeout(), tls.accept(socket)).await??;
+                self.serve_connection(stream, watcher).await
             }
-            None => self.converse(socket, watcher).await,
+            None => self.serve_connection(socket, watcher).await,
         }
     }
 
-    async fn converse(
+    async fn serve_connection(
         &self,
         stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         watcher: Watcher,
     ) -> io::Result<()> {
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(self.patience())
+            .header_read_timeout(self.request_timeout())
             .max_buf_size(MAX_HEAD_LEN)
             .serve_connection(TokioIo::new(stream), TowerToHyperService::new(self.app.clone()));
         watcher.watch(connection).await.map_err(io::Error::other)
     }
 
-    fn patience(&self) -> Duration {
+    fn request_timeout(&self) -> Duration {
         self.node.config.limits.request.into()
     }
 }

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::Backend;
+use super::ApiContext;
 use super::endpoint::{Fields, output, parse};
 use super::problem::Problem;
 use crate::engine::not_found;
@@ -46,7 +46,7 @@ pub struct PositionsQuery {
 }
 
 pub async fn events(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
@@ -66,13 +66,13 @@ pub async fn events(
 
     // The first answer fixes the starting point before the caller is told that the stream is open.
     let first: EventBatch = output(
-        backend.call(ask(last_seen.transpose()?.or(query.after), Millis::new(0)).into()).await,
+        context.call(ask(last_seen.transpose()?.or(query.after), Millis::new(0)).into()).await,
     )?;
     let later = stream::unfold(first.cursor, move |cursor| {
-        let (backend, request) = (backend.clone(), ask(Some(cursor), WAIT));
+        let (context, request) = (context.clone(), ask(Some(cursor), WAIT));
         async move {
-            let request = Some(request).filter(|_| !backend.node.is_stopping())?;
-            let batch: EventBatch = output(backend.call(request.into()).await).ok()?;
+            let request = Some(request).filter(|_| !context.node.is_stopping())?;
+            let batch: EventBatch = output(context.call(request.into()).await).ok()?;
             let cursor = batch.cursor;
             Some((batch, cursor))
         }
@@ -95,7 +95,7 @@ fn messages(EventBatch { events, missed, cursor, .. }: EventBatch) -> Vec<sse::E
 }
 
 pub async fn positions(
-    Extension(backend): Extension<Backend>,
+    Extension(context): Extension<ApiContext>,
     courier_id: Result<Path<String>, axum::extract::rejection::PathRejection>,
     RawQuery(query): RawQuery,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
@@ -108,11 +108,11 @@ pub async fn positions(
     if !INTERVALS.contains(&interval) {
         return Err(Problem::invalid("interval_s must be from 0.1 to 3600"));
     }
-    let node = backend.node.clone();
+    let node = context.node.clone();
     let read = move || {
-        let (backend, request) =
-            (backend.clone(), GetCourier::builder().courier_id(&courier_id).build());
-        async move { output::<Courier>(backend.call(request.into()).await) }
+        let (context, request) =
+            (context.clone(), GetCourier::builder().courier_id(&courier_id).build());
+        async move { output::<Courier>(context.call(request.into()).await) }
     };
     let first = read().await?;
     let later = stream::unfold(read, move |read| async move {

@@ -1,7 +1,7 @@
 //! Checks a request before it can reach the log, so that the engine meets only sound ones.
 
-mod budget;
-mod gate;
+mod connections;
+mod memory;
 
 use std::collections::BTreeSet;
 
@@ -9,8 +9,8 @@ use hexrank_protocol::{
     Amounts, Area, Code, Command, Filter, Id, Millis, Outline, Policy, Query, Refusal,
 };
 
-pub use budget::{ALLOWANCE, Budget, Claim};
-pub use gate::{Gate, Pass};
+pub use connections::{ConnectionLimit, ConnectionPermit};
+pub use memory::{ALLOWANCE, MemoryBudget, MemoryCharge};
 
 use crate::Config;
 use crate::engine::TagNames;

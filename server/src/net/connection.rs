@@ -9,17 +9,17 @@ use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use mio::Token;
 use mio::event::Event;
 
-use super::foresight::look_ahead;
-use super::patience::{Overdue, Patience, Wait};
+use super::prefetch::prefetch_couriers;
+use super::timeouts::{Overdue, Timeouts, Wait};
 use super::transport::Transport;
-use super::{Encoded, long};
+use super::{EncodedReply, long_requests};
 use crate::access::{Rights, authenticate};
 use crate::clock::Tick;
-use crate::cluster::{Seat, not_leader};
+use crate::cluster::{Leadership, not_leader};
 use crate::engine::Attempt;
-use crate::limits::{ALLOWANCE, Claim, MAX_REQUEST_LEN, Pass, likely_reply_len};
+use crate::limits::{ALLOWANCE, ConnectionPermit, MAX_REQUEST_LEN, MemoryCharge, likely_reply_len};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
-use crate::positions::Upcoming;
+use crate::positions::PrefetchBatch;
 
 /// A client that has left this much unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
@@ -34,9 +34,9 @@ const LATE_TURNS: u8 = 3;
 
 pub struct Connection {
     stream: Transport,
-    pass: Pass,
-    claim: Claim,
-    patience: Patience,
+    permit: ConnectionPermit,
+    charge: MemoryCharge,
+    timeouts: Timeouts,
     /// Bytes that were read and not yet served. It is nearly always empty.
     input: BytesMut,
     /// The length of a long request that is on its way, if there is room for it.
@@ -60,9 +60,9 @@ pub struct Connection {
     pub is_scheduled: bool,
 }
 
-pub struct Turn<'a> {
+pub struct ServeContext<'a> {
     pub node: &'a Node,
-    pub worker: usize,
+    pub io_thread: usize,
     pub token: Token,
     /// How long the connection has waited for it.
     pub waited_ms: Tick,
@@ -71,19 +71,19 @@ pub struct Turn<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wish {
+pub enum NextAction {
     Again,
     Wait,
     Close,
 }
 
 impl Connection {
-    pub fn new(stream: Transport, pass: Pass, node: &Node) -> Self {
+    pub fn new(stream: Transport, permit: ConnectionPermit, node: &Node) -> Self {
         Self {
             stream,
-            pass,
-            claim: node.budget.charge(0),
-            patience: Patience::new(node.clock.uptime()),
+            permit,
+            charge: node.budget.charge(0),
+            timeouts: Timeouts::new(node.clock.uptime()),
             input: BytesMut::new(),
             admitted_len: 0,
             refused_len: 0,
@@ -107,11 +107,11 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub(super) fn answer(&mut self, request_id: u64, reply: &Encoded<'_>, node: &Node) {
+    pub(super) fn answer(&mut self, request_id: u64, reply: &EncodedReply<'_>, node: &Node) {
         if reply.is_event_batch {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
-            self.update_claim();
+            self.update_charge();
             if unsent_len >= 16 * MAX_UNSENT_LEN || !node.budget.has_room_for(unsent_len) {
                 let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
                 return self.send(request_id, &Reply::from(refusal));
@@ -130,8 +130,8 @@ impl Connection {
     }
 
     /// Ends the connection if the client has kept the server waiting for too long.
-    pub fn check_patience(&mut self, node: &Node, now: Tick) -> Wish {
-        if self.patience.is_quiet() && self.is_flushed() {
+    pub fn check_timeouts(&mut self, node: &Node, now: Tick) -> NextAction {
+        if self.timeouts.is_quiet() && self.is_flushed() {
             // Gives back the memory of its last burst.
             self.output = FrameWriter::default();
         }
@@ -142,33 +142,33 @@ impl Connection {
             has_unread: !self.is_flushed(),
             is_owed: self.in_flight > 0,
         };
-        match self.patience.look(wait, &node.config.limits, now) {
+        match self.timeouts.check(wait, &node.config.limits, now) {
             Some(Overdue::Request(refusal)) => self.close_with(refusal, node),
-            Some(Overdue::Client) => return Wish::Close,
-            None => return Wish::Wait,
+            Some(Overdue::Client) => return NextAction::Close,
+            None => return NextAction::Wait,
         }
-        Wish::Again
+        NextAction::Again
     }
 
-    pub fn take_turn(&mut self, turn: &mut Turn<'_>, scratch: &mut [u8]) -> Wish {
-        if let Err(error) = self.receive(turn, scratch).and_then(|()| self.flush()) {
+    pub fn take_turn(&mut self, context: &mut ServeContext<'_>, scratch: &mut [u8]) -> NextAction {
+        if let Err(error) = self.receive(context, scratch).and_then(|()| self.flush()) {
             tracing::debug!(%error, "lost a connection");
-            return Wish::Close;
+            return NextAction::Close;
         }
-        self.update_claim();
+        self.update_charge();
         if self.is_closing && self.in_flight == 0 && self.is_flushed() {
-            Wish::Close
-        } else if self.may_serve(turn.node) && (self.is_readable || self.is_stalled) {
-            Wish::Again
+            NextAction::Close
+        } else if self.may_serve(context.node) && (self.is_readable || self.is_stalled) {
+            NextAction::Again
         } else {
-            Wish::Wait
+            NextAction::Wait
         }
     }
 
     #[inline]
-    fn update_claim(&mut self) {
+    fn update_charge(&mut self) {
         let input_len = self.input.len().max(self.admitted_len);
-        self.claim.set(input_len + self.in_flight_len + self.output.unsent_len());
+        self.charge.set(input_len + self.in_flight_len + self.output.unsent_len());
     }
 
     fn may_serve(&self, node: &Node) -> bool {
@@ -192,19 +192,19 @@ impl Connection {
         (self.input, self.admitted_len, self.is_closing) = (BytesMut::new(), 0, true);
     }
 
-    fn receive(&mut self, turn: &mut Turn<'_>, scratch: &mut [u8]) -> io::Result<()> {
-        if !self.may_serve(turn.node) {
+    fn receive(&mut self, context: &mut ServeContext<'_>, scratch: &mut [u8]) -> io::Result<()> {
+        if !self.may_serve(context.node) {
             return Ok(());
         }
         let mut fresh = if self.is_stalled { &[][..] } else { self.read(scratch)? };
         if self.input.is_empty() {
-            self.serve(turn, &mut fresh);
+            self.serve(context, &mut fresh);
             self.input.extend_from_slice(fresh);
         } else {
             let mut input = std::mem::take(&mut self.input);
             input.extend_from_slice(fresh);
             let mut rest = &input[..];
-            self.serve(turn, &mut rest);
+            self.serve(context, &mut rest);
             let served_len = input.len() - rest.len();
             if rest.is_empty() || served_len > ALLOWANCE {
                 self.input = rest.into();
@@ -234,21 +234,21 @@ impl Connection {
     }
 
     /// Serves the whole requests at the front of `input`, as far as the limits allow.
-    fn serve(&mut self, turn: &mut Turn<'_>, input: &mut &[u8]) {
+    fn serve(&mut self, context: &mut ServeContext<'_>, input: &mut &[u8]) {
         self.is_stalled = false;
         if input.is_empty() {
             return;
         }
-        if let Err(error) = self.try_serve(turn, input) {
+        if let Err(error) = self.try_serve(context, input) {
             let code =
                 if error == WireError::FrameTooLong { Code::TooLarge } else { Code::Invalid };
-            self.close_with(Refusal::new(code, error.to_string()), turn.node);
+            self.close_with(Refusal::new(code, error.to_string()), context.node);
         }
     }
 
     fn greet(&mut self, hello: &Hello, node: &Node) {
         let token = hello.token.as_ref().map(|token| token.expose());
-        let rights = self.pass.check().and(authenticate(&node.config.access.tokens, token));
+        let rights = self.permit.check().and(authenticate(&node.config.access.tokens, token));
         let mut welcome = match &rights {
             Ok(_) if !hello.any_node && !node.is_leading() => Welcome::refusing(not_leader()),
             Ok(_) => hello.welcome(),
@@ -257,41 +257,45 @@ impl Connection {
         if let Ok(rights) = rights {
             self.rights = rights;
             welcome.node_id = node.config.cluster.node_id.unwrap_or(0);
-            welcome.nodes = node.seat.as_ref().map(Seat::addresses).unwrap_or_default();
+            welcome.nodes = node.leadership.as_ref().map(Leadership::addresses).unwrap_or_default();
         }
         self.output = FrameWriter::after_handshake(&welcome);
-        self.patience.has_served = true;
+        self.timeouts.has_served = true;
         match welcome.refusal {
             Some(refusal) => self.close_with(refusal, node),
             None => self.session = Some(hello.session),
         }
     }
 
-    fn try_serve(&mut self, turn: &mut Turn<'_>, input: &mut &[u8]) -> Result<(), WireError> {
+    fn try_serve(
+        &mut self,
+        context: &mut ServeContext<'_>,
+        input: &mut &[u8],
+    ) -> Result<(), WireError> {
         if self.session.is_none()
             && let Some(hello) = read_handshake(input)?
         {
-            self.greet(&hello, turn.node);
+            self.greet(&hello, context.node);
         }
         let Some(session) = self.session else { return Ok(()) };
 
         self.drop_refused(input);
 
-        let now = turn.node.clock.now();
-        let mut router = Router::new(turn.node, now, self.rights);
-        let is_late = turn.waited_ms > LATE_TURN_MS;
+        let now = context.node.clock.now();
+        let mut router = Router::new(context.node, now, self.rights);
+        let is_late = context.waited_ms > LATE_TURN_MS;
         self.late_turns = if is_late { self.late_turns.saturating_add(1) } else { 0 };
         router.sheds_pings = self.late_turns >= LATE_TURNS;
         for served in 0.. {
-            if !self.may_serve(turn.node) {
+            if !self.may_serve(context.node) {
                 break;
             }
-            if served % Upcoming::MAX == 0 {
-                look_ahead(self.reader.clone(), input, &router);
+            if served % PrefetchBatch::MAX == 0 {
+                prefetch_couriers(self.reader.clone(), input, &router);
             }
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else {
-                self.weigh_awaited(input, turn.node);
+                self.weigh_awaited(input, context.node);
                 return Ok(());
             };
             let request_id = item.request_id;
@@ -300,9 +304,9 @@ impl Connection {
                 sequence: request_id,
                 confirmed: item.confirmed,
             });
-            (self.patience.has_served, self.admitted_len) = (true, 0);
+            (self.timeouts.has_served, self.admitted_len) = (true, 0);
             let request = match item.bytes().len() > MAX_REQUEST_LEN {
-                true => long::read(&item),
+                true => long_requests::read(&item),
                 false => item.request(),
             };
             let reply_len = match &request {
@@ -315,9 +319,12 @@ impl Connection {
             // These wait for news and not for the writer, and have a limit of their own.
             let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
             let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
-            let reply_to =
-                || ReplyTo::Socket { worker: turn.worker, connection: turn.token, request_id };
-            match routed.or_defer(turn.batch, reply_to) {
+            let reply_to = || ReplyTo::Socket {
+                io_thread: context.io_thread,
+                connection: context.token,
+                request_id,
+            };
+            match routed.or_defer(context.batch, reply_to) {
                 Some(reply) => self.send(request_id, &reply),
                 None if is_subscription => {}
                 None => {
@@ -327,7 +334,7 @@ impl Connection {
                     self.in_flight_len += len.saturating_sub(1024);
                 }
             }
-            if may_be_slow && turn.node.clock.tick() - now.tick >= MAX_TURN_MS {
+            if may_be_slow && context.node.clock.tick() - now.tick >= MAX_TURN_MS {
                 break;
             }
         }
@@ -340,7 +347,7 @@ impl Connection {
         let awaited =
             self.reader.awaited(input).filter(|(_, len)| *len > self.admitted_len.max(ALLOWANCE));
         let Some((request_id, len)) = awaited else { return };
-        match long::admit(len, self.rights, &node.budget) {
+        match long_requests::admit(len, self.rights, &node.budget) {
             Ok(()) => self.admitted_len = len,
             Err(refusal) => {
                 node.metrics.count_refusal(refusal.code);
@@ -371,7 +378,7 @@ impl Connection {
                 _ => self.stream.write(self.output.unsent()).map(|len| self.output.mark_sent(len)),
             };
             match sent {
-                Ok(()) => self.patience.has_sent = true,
+                Ok(()) => self.timeouts.has_sent = true,
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error),

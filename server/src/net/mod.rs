@@ -1,12 +1,12 @@
 //! The binary protocol's sockets: a few mio threads, each serving its own connections.
 
 mod connection;
-mod foresight;
-mod long;
-mod patience;
+mod io_thread;
+mod long_requests;
 mod peek;
+mod prefetch;
+mod timeouts;
 mod transport;
-mod worker;
 
 use std::io;
 use std::ops::Range;
@@ -19,11 +19,11 @@ use hexrank_protocol::{Code, Reply};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
+pub use io_thread::IoThread;
 #[cfg(feature = "rig")]
-pub use foresight::look_ahead;
-pub use worker::Worker;
+pub use prefetch::prefetch_couriers;
 
-use crate::limits::{Gate, Pass};
+use crate::limits::{ConnectionLimit, ConnectionPermit};
 use crate::metrics::Metrics;
 use crate::node::ReplyTo;
 
@@ -36,33 +36,33 @@ const WAKER: Token = Token(0);
 const LISTENER: Token = Token(1);
 const FIRST_CONNECTION: Token = Token(2);
 
-pub enum Mail {
-    Accepted(TcpStream, Pass),
-    Answers(Answers),
+pub enum IoMessage {
+    Accepted(TcpStream, ConnectionPermit),
+    EncodedReplies(EncodedReplies),
     /// Read no more, send what is owed, and end.
     Stop,
 }
 
 /// Replies, encoded: far smaller than as values, and with nothing for another thread to free.
 #[derive(Default)]
-pub struct Answers {
+pub struct EncodedReplies {
     bytes: Vec<u8>,
-    list: Vec<Answer>,
+    list: Vec<ReplySpan>,
 }
 
-struct Answer {
+struct ReplySpan {
     connection: Token,
     request_id: u64,
     bytes: Range<usize>,
     is_event_batch: bool,
 }
 
-struct Encoded<'a> {
+struct EncodedReply<'a> {
     bytes: &'a [u8],
     is_event_batch: bool,
 }
 
-impl BorshSerialize for Encoded<'_> {
+impl BorshSerialize for EncodedReply<'_> {
     fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
         writer.write_all(self.bytes)
     }
@@ -71,14 +71,14 @@ impl BorshSerialize for Encoded<'_> {
 /// Reaches one I/O thread. What waits in it is bounded by the limits on connections and backlog.
 #[derive(Clone)]
 pub struct Mailbox {
-    sender: Sender<Mail>,
+    sender: Sender<IoMessage>,
     waker: Arc<Waker>,
 }
 
 /// The thread's own end of its mailbox.
 pub struct Inbox {
     poll: Poll,
-    mail: Receiver<Mail>,
+    mail: Receiver<IoMessage>,
 }
 
 pub fn mailbox() -> io::Result<(Mailbox, Inbox)> {
@@ -89,7 +89,7 @@ pub fn mailbox() -> io::Result<(Mailbox, Inbox)> {
 
 impl Mailbox {
     /// Mail for a thread that has ended is dropped, as its connections have been.
-    pub fn send(&self, mail: Mail) {
+    pub fn send(&self, mail: IoMessage) {
         if self.sender.send(mail).is_ok() {
             let _ = self.waker.wake();
         }
@@ -100,12 +100,12 @@ impl Mailbox {
 /// without losing one.
 pub async fn next_connection(
     listener: &tokio::net::TcpListener,
-    gate: &Gate,
+    connection_limit: &ConnectionLimit,
     metrics: &Metrics,
-) -> (tokio::net::TcpStream, Pass) {
+) -> (tokio::net::TcpStream, ConnectionPermit) {
     loop {
-        match listener.accept().await.map(|(socket, _)| (socket, gate.enter())) {
-            Ok((socket, Some(pass))) => return (socket, pass),
+        match listener.accept().await.map(|(socket, _)| (socket, connection_limit.admit())) {
+            Ok((socket, Some(permit))) => return (socket, permit),
             Ok((_, None)) => metrics.count_refusal(Code::Overloaded),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -116,20 +116,21 @@ pub async fn next_connection(
 }
 
 /// Hands over all of `replies`, with one message and one wake-up for each I/O thread.
-pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, workers: &[Mailbox]) {
-    let mut answers: Vec<Answers> = workers.iter().map(|_| Answers::default()).collect();
-    let share = replies.len() / workers.len().max(1);
+pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, mailboxes: &[Mailbox]) {
+    let mut answers: Vec<EncodedReplies> =
+        mailboxes.iter().map(|_| EncodedReplies::default()).collect();
+    let share = replies.len() / mailboxes.len().max(1);
     for (reply_to, reply) in replies.drain(..) {
         match reply_to {
-            ReplyTo::Socket { worker, connection, request_id } => {
-                let Answers { bytes, list } = &mut answers[worker];
+            ReplyTo::Socket { io_thread, connection, request_id } => {
+                let EncodedReplies { bytes, list } = &mut answers[io_thread];
                 if list.is_empty() {
                     list.reserve(share);
                     bytes.reserve(64 * share);
                 }
                 let (start, is_event_batch) = (bytes.len(), matches!(reply, Reply::EventBatch(_)));
                 reply.serialize(bytes).expect("the state holds no NaN");
-                list.push(Answer {
+                list.push(ReplySpan {
                     connection,
                     request_id,
                     bytes: start..bytes.len(),
@@ -141,7 +142,8 @@ pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, workers: &[Mailbox]) {
             ReplyTo::Driver => {}
         }
     }
-    for (worker, answers) in workers.iter().zip(answers).filter(|(_, it)| !it.list.is_empty()) {
-        worker.send(Mail::Answers(answers));
+    for (io_thread, answers) in mailboxes.iter().zip(answers).filter(|(_, it)| !it.list.is_empty())
+    {
+        io_thread.send(IoMessage::EncodedReplies(answers));
     }
 }

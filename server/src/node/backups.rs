@@ -9,7 +9,7 @@ use crate::engine::{State, image};
 use crate::positions::Roster;
 
 const PART_LEN: usize = 1 << 20;
-const HELD_FOR_MS: Tick = 10_000;
+const KEPT_FOR_MS: Tick = 10_000;
 
 #[derive(Default)]
 pub struct Backups(Mutex<Option<Backup>>);
@@ -28,11 +28,11 @@ enum Stage {
 
 impl Backups {
     pub fn read(&self, request: &ReadBackup, now: Tick) -> Result<BackupPart, Refusal> {
-        let mut held = self.0.lock();
-        held.take_if(|it| {
+        let mut current = self.0.lock();
+        current.take_if(|it| {
             it.id != request.backup_id && matches!(it.stage, Stage::Made { is_read: true, .. })
         });
-        let backup = match &mut *held {
+        let backup = match &mut *current {
             Some(backup) if backup.id == request.backup_id => backup,
             _ if request.offset > 0 => {
                 return Err(Refusal::new(
@@ -57,8 +57,8 @@ impl Backups {
 
     /// Whether the writer should start on one. It must then see to [`make`](Self::make).
     pub fn begin(&self) -> bool {
-        let mut held = self.0.lock();
-        let wanted = held.as_mut().filter(|it| matches!(it.stage, Stage::Wanted));
+        let mut current = self.0.lock();
+        let wanted = current.as_mut().filter(|it| matches!(it.stage, Stage::Wanted));
         wanted.map(|it| it.stage = Stage::Making).is_some()
     }
 
@@ -76,7 +76,7 @@ impl Backups {
     }
 
     pub fn release_expired(&self, now: Tick) {
-        let is_left = |it: &Backup| now - it.read_at > HELD_FOR_MS;
+        let is_left = |it: &Backup| now - it.read_at > KEPT_FOR_MS;
         self.0.lock().take_if(|it| !matches!(it.stage, Stage::Making) && is_left(it));
     }
 }

@@ -9,14 +9,14 @@ use crate::clock::Tick;
 use crate::engine::Line;
 
 /// A held version keeps alive whatever the queue has since dropped, so at worst a whole copy.
-const MAX_HELD: usize = 64;
-const HELD_FOR_MS: Tick = 60_000;
+const MAX_KEPT: usize = 64;
+const KEPT_FOR_MS: Tick = 60_000;
 
 /// The one read longest ago is first, and is the first to go.
 #[derive(Default)]
-pub struct Exports(Mutex<VecDeque<Held>>);
+pub struct Exports(Mutex<VecDeque<KeptVersion>>);
 
-struct Held {
+struct KeptVersion {
     area_id: Id,
     line: Line,
     until: Tick,
@@ -26,20 +26,20 @@ impl Exports {
     pub fn find(&self, area_id: &Id, version: u64, now: Tick) -> Option<Line> {
         self.release_expired(now);
         let all = self.0.lock();
-        let held = all.iter().find(|held| held.area_id == *area_id && held.line.version == version);
-        held.map(|held| held.line.clone())
+        let kept = all.iter().find(|kept| kept.area_id == *area_id && kept.line.version == version);
+        kept.map(|kept| kept.line.clone())
     }
 
-    pub fn hold(&self, area_id: Id, line: Line, now: Tick) {
+    pub fn keep(&self, area_id: Id, line: Line, now: Tick) {
         let mut all = self.0.lock();
-        all.retain(|held| held.area_id != area_id || held.line.version != line.version);
-        if all.len() == MAX_HELD {
+        all.retain(|kept| kept.area_id != area_id || kept.line.version != line.version);
+        if all.len() == MAX_KEPT {
             all.pop_front();
         }
-        all.push_back(Held { area_id, line, until: now + HELD_FOR_MS });
+        all.push_back(KeptVersion { area_id, line, until: now + KEPT_FOR_MS });
     }
 
     pub fn release_expired(&self, now: Tick) {
-        self.0.lock().retain(|held| now <= held.until);
+        self.0.lock().retain(|kept| now <= kept.until);
     }
 }

@@ -15,41 +15,41 @@ use hexrank_protocol::{Counter, Id};
 use tokio::sync::watch;
 
 pub use route::{Caller, Router};
-pub use work::{Intake, ReplyTo, Task, Work};
+pub use work::{ReplyTo, Task, Work, WriterQueue};
 
 use crate::Config;
 use crate::clock::{Clock, Now, Tick, ticks};
-use crate::cluster::Seat;
+use crate::cluster::Leadership;
 use crate::engine::{Journal, Line, TagNames};
-use crate::feed::FeedDoor;
-use crate::geofence::Fences;
-use crate::limits::Budget;
+use crate::feed::FeedQueue;
+use crate::geofence::AreaIndex;
+use crate::limits::MemoryBudget;
 use crate::metrics::Metrics;
-use crate::positions::{Fleet, Roster};
+use crate::positions::{PositionStore, Roster};
 use crate::storage::Recorder;
 
 pub struct Node {
     pub config: Config,
     pub clock: Clock,
-    pub fleet: Fleet,
-    pub board: Board,
+    pub positions: PositionStore,
+    pub published: PublishedState,
     pub backups: backups::Backups,
-    pub budget: Budget,
+    pub budget: MemoryBudget,
     pub exports: exports::Exports,
-    pub feed: FeedDoor,
+    pub feed: FeedQueue,
     /// The index of the last decision that has been synced.
     pub logged_through: AtomicU64,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
     /// `None` on a single server.
-    pub seat: Option<Seat>,
+    pub leadership: Option<Leadership>,
     stopping: watch::Sender<bool>,
 }
 
 /// Decisions as the writer has published them, after they were synced. Reading takes no lock.
 #[derive(Default)]
-pub struct Board {
-    pub fences: ArcSwap<Fences>,
+pub struct PublishedState {
+    pub areas: ArcSwap<AreaIndex>,
     pub tag_names: ArcSwap<TagNames>,
     pub queues: papaya::HashMap<Id, Line>,
     pub counters: papaya::HashMap<Id, Counter>,
@@ -63,14 +63,17 @@ impl Node {
             config.cluster.node_id.map_or_else(Metrics::default, |_| Metrics::for_cluster());
         Self {
             backups: Default::default(),
-            budget: Budget::new(metrics.buffered_bytes.clone(), config.limits.buffers_mb.get()),
-            seat: config.cluster.node_id.map(|_| Seat::new(&config.cluster.peers)),
+            budget: MemoryBudget::new(
+                metrics.buffered_bytes.clone(),
+                config.limits.buffers_mb.get(),
+            ),
+            leadership: config.cluster.node_id.map(|_| Leadership::new(&config.cluster.peers)),
             config,
             clock: Clock::resume(last),
-            fleet: Fleet::new(roster),
-            board: Board::default(),
+            positions: PositionStore::new(roster),
+            published: PublishedState::default(),
             exports: Default::default(),
-            feed: FeedDoor::default(),
+            feed: FeedQueue::default(),
             logged_through: AtomicU64::new(0),
             metrics,
             recorder: OnceLock::new(),
@@ -80,12 +83,12 @@ impl Node {
 
     /// Whether no other node can have acknowledged anything that this one lacks.
     pub fn is_leading(&self) -> bool {
-        self.seat.as_ref().is_none_or(Seat::is_leading)
+        self.leadership.as_ref().is_none_or(Leadership::is_leading)
     }
 
     /// How long ago that was last known to be so.
     pub fn staleness(&self) -> Option<Duration> {
-        self.seat.as_ref().map_or(Some(Duration::ZERO), Seat::staleness)
+        self.leadership.as_ref().map_or(Some(Duration::ZERO), Leadership::staleness)
     }
 
     pub fn position_ttl(&self) -> Tick {

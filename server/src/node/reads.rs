@@ -12,10 +12,10 @@ use super::{Node, Router};
 use crate::clock::Now;
 use crate::engine::{List, not_found};
 use crate::limits::{invalid, page_len, point};
-use crate::positions::nearest::Found;
+use crate::positions::nearest::Neighbour;
 use crate::positions::region::Extent;
-use crate::positions::search::{Criteria, Sighting};
-use crate::positions::{Record, TimedPoint};
+use crate::positions::search::{CourierView, Criteria};
+use crate::positions::{CourierRecord, TimedPoint};
 use crate::sphere::Haversine;
 
 const DEFAULT_NEARBY_LIMIT: u32 = 10;
@@ -27,7 +27,7 @@ fn age_ms(fix: TimedPoint, now: Now) -> u64 {
 
 impl Node {
     /// Adds what the engine does not know to a courier's record.
-    pub fn add_position(&self, courier: &mut Courier, record: &Record, now: Now) {
+    pub fn add_position(&self, courier: &mut Courier, record: &CourierRecord, now: Now) {
         let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl());
         courier.position = visible.map(|fix| {
             Fix::builder()
@@ -46,8 +46,10 @@ impl Router<'_> {
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
         let found =
-            self.node.fleet.nearest(from, radius, limit, &self.criteria(&query.filter), |_| true);
-        let couriers = found.into_iter().map(|Found { distance, courier }| {
+            self.node
+                .positions
+                .nearest(from, radius, limit, &self.criteria(&query.filter), |_| true);
+        let couriers = found.into_iter().map(|Neighbour { distance, courier }| {
             NearbyCourier::builder()
                 .courier_id(courier.id)
                 .lat(courier.fix.point.lat())
@@ -63,10 +65,10 @@ impl Router<'_> {
 
     pub(super) fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
-        let event_seq = self.node.board.journal.load().last_seq;
+        let event_seq = self.node.published.journal.load().last_seq;
         // One more than the page holds, to tell whether another follows.
-        let mut first: BTreeMap<Id, Sighting> = BTreeMap::new();
-        self.node.fleet.within(&extent, &self.criteria(&query.filter), |courier| {
+        let mut first: BTreeMap<Id, CourierView> = BTreeMap::new();
+        self.node.positions.within(&extent, &self.criteria(&query.filter), |courier| {
             let is_beyond = first.len() > limit
                 && first.last_key_value().is_some_and(|(last, _)| *last < courier.id);
             if !is_beyond && query.after.as_ref().is_none_or(|after| *after < courier.id) {
@@ -78,7 +80,7 @@ impl Router<'_> {
         });
         let next = first.keys().nth(limit - 1).filter(|_| first.len() > limit).cloned();
         let items =
-            first.into_values().take(limit).map(|Sighting { id, standing, fix, .. }| {
+            first.into_values().take(limit).map(|CourierView { id, standing, fix, .. }| {
                 Located::builder()
                     .courier_id(id)
                     .lat(fix.point.lat())
@@ -97,7 +99,7 @@ impl Router<'_> {
         let extent = query.region.as_ref().map_or(Ok(Extent::Everywhere), Extent::new)?;
         let everybody = self.criteria(&Filter::builder().status(Status::ALL).build());
         let mut counts = BTreeMap::new();
-        self.node.fleet.within(&extent, &everybody, |courier| {
+        self.node.positions.within(&extent, &everybody, |courier| {
             *counts
                 .entry((courier.fix.point.to_cell(resolution), courier.standing.status()))
                 .or_insert(0) += 1;
@@ -110,15 +112,15 @@ impl Router<'_> {
 
     pub(super) fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
         let pickup = point(query.lat, query.lng)?;
-        let serving = self.fences.serving(pickup);
-        let around = self.fences.winner(pickup, |_| true).filter(|it| !serving.contains(&it.key));
-        let fences = serving.iter().filter_map(|key| self.fences.get(*key).map(|fence| &**fence));
-        let running = fences.chain(around).filter(|fence| !fence.rules.paused);
-        Ok(QueuesFound::builder().area_ids(running.map(|fence| fence.id.clone()).collect()).build())
+        let serving = self.areas.serving(pickup);
+        let around = self.areas.winner(pickup, |_| true).filter(|it| !serving.contains(&it.key));
+        let areas = serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
+        let running = areas.chain(around).filter(|area| !area.rules.paused);
+        Ok(QueuesFound::builder().area_ids(running.map(|area| area.id.clone()).collect()).build())
     }
 
     pub(super) fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
-        let queues = self.node.board.queues.pin();
+        let queues = self.node.published.queues.pin();
         let line = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
         let (list, limit) = (List::chosen(query.waitlist), page_len(query.limit));
         Ok(line.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
@@ -127,12 +129,12 @@ impl Router<'_> {
     /// The one read here that takes a lock, to find and hold the version.
     pub(super) fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
         let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.node.exports);
-        let current = self.node.board.queues.pin().get(area_id).cloned();
+        let current = self.node.published.queues.pin().get(area_id).cloned();
         let line = match query.queue_version {
             None => current.ok_or_else(|| not_found("area", area_id))?,
             Some(version) => {
-                let held = exports.find(area_id, version, self.now.tick);
-                held.or(current.filter(|line| line.version == version)).ok_or_else(|| {
+                let kept = exports.find(area_id, version, self.now.tick);
+                kept.or(current.filter(|line| line.version == version)).ok_or_else(|| {
                     let message = format!("version {version} of {area_id:?} is not held; start again without queue_version");
                     Refusal::new(Code::ExportEnded, message)
                 })?
@@ -141,22 +143,22 @@ impl Router<'_> {
         let list = List::chosen(query.waitlist);
         let page = line.read(area_id.clone(), list, *offset, page_len(query.limit), self.now.wall);
         if page.couriers.len() < line.members.len() + line.waitlist.len() {
-            exports.hold(area_id.clone(), line, self.now.tick);
+            exports.keep(area_id.clone(), line, self.now.tick);
         }
         Ok(page)
     }
 
     pub(super) fn get_counter(&self, counter_id: &Id) -> Result<Counter, Refusal> {
-        let counters = self.node.board.counters.pin();
+        let counters = self.node.published.counters.pin();
         counters.get(counter_id).cloned().ok_or_else(|| not_found("counter", counter_id))
     }
 
     /// `None` if the courier is unknown; `Some(None)` if only the engine has all of its record.
     pub(super) fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
         let node = self.node;
-        let slot = node.fleet.find(courier_id)?;
-        let (id, standing, courier) = node.fleet.read(slot, |standing, record| {
-            let tags = node.fleet.tags(slot, standing);
+        let slot = node.positions.find(courier_id)?;
+        let (id, standing, courier) = node.positions.read(slot, |standing, record| {
+            let tags = node.positions.tags(slot, standing);
             let mut courier = Courier::builder()
                 .courier_id(courier_id)
                 .status(standing.status())
@@ -164,7 +166,7 @@ impl Router<'_> {
                 .version(standing.version())
                 .max_jobs(node.config.couriers.max_jobs.get())
                 // Names are published before the bits that stand for them, and so are read after.
-                .tags(node.board.tag_names.load().names(tags))
+                .tags(node.published.tag_names.load().names(tags))
                 .build();
             node.add_position(&mut courier, record, self.now);
             standing.is_known().then_some(courier)

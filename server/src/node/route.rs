@@ -11,14 +11,14 @@ use hexrank_protocol::{
 use super::{Node, ReplyTo, Task, Work};
 use crate::access::{Rights, Role};
 use crate::clock::{Now, ticks};
-use crate::cluster::{Seat, check_steering, not_leader};
+use crate::cluster::{Leadership, check_cluster_admin, not_leader};
 use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
-use crate::feed::{FeedDoor, Subscriber};
-use crate::geofence::Fences;
+use crate::feed::{FeedQueue, Subscriber};
+use crate::geofence::AreaIndex;
 use crate::limits;
-use crate::metrics::Tally;
-use crate::positions::ping::{Checked, Verdict};
-use crate::positions::{Fleet, Locked, Slot};
+use crate::metrics::BatchCounts;
+use crate::positions::ping::{CheckedPing, PingEffect};
+use crate::positions::{LockedCourier, PositionStore, Slot};
 
 /// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
 /// to see whatever their senders had been told before.
@@ -29,9 +29,9 @@ pub struct Router<'a> {
     is_leading: bool,
     /// The thread is too far behind to take pings.
     pub sheds_pings: bool,
-    pub(super) fences: Guard<Arc<Fences>>,
+    pub(super) areas: Guard<Arc<AreaIndex>>,
     pub(super) tag_names: Guard<Arc<TagNames>>,
-    tally: Tally,
+    counts: BatchCounts,
     to_record: Vec<Ping>,
 }
 
@@ -46,8 +46,8 @@ pub enum Routed<'a> {
     Answered(Reply),
     /// It must reach the writer, or its courier stays held.
     Deferred(Task, Option<Slot>),
-    Subscribed(&'a FeedDoor, Subscriber),
-    Steered(&'a Seat, Box<Steering>),
+    Subscribed(&'a FeedQueue, Subscriber),
+    ClusterAdmin(&'a Leadership, Box<Steering>),
 }
 
 impl Routed<'_> {
@@ -61,8 +61,12 @@ impl Routed<'_> {
         match self {
             Self::Answered(reply) => return Some(reply),
             Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
-            Self::Steered(seat, request) => seat.steer(*request, reply_to()),
-            Self::Deferred(task, held) => batch.push(Work { task, held, reply_to: reply_to() }),
+            Self::ClusterAdmin(leadership, request) => {
+                leadership.submit_admin(*request, reply_to())
+            }
+            Self::Deferred(task, pending_slot) => {
+                batch.push(Work { task, pending_slot, reply_to: reply_to() })
+            }
         }
         None
     }
@@ -74,23 +78,23 @@ fn answer<'a>(reply: impl Into<Reply>) -> Routed<'a> {
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node, now: Now, rights: Rights) -> Self {
-        let (fences, tag_names) = (node.board.fences.load(), node.board.tag_names.load());
+        let (areas, tag_names) = (node.published.areas.load(), node.published.tag_names.load());
         Self {
             node,
             now,
             rights,
             is_leading: node.is_leading(),
             sheds_pings: false,
-            fences,
+            areas,
             tag_names,
-            tally: Tally::default(),
+            counts: BatchCounts::default(),
             to_record: Vec::new(),
         }
     }
 
     /// What this batch's pings are judged against.
-    pub fn positions(&self) -> (&Fleet, &Fences) {
-        (&self.node.fleet, &self.fences)
+    pub fn positions(&self) -> (&PositionStore, &AreaIndex) {
+        (&self.node.positions, &self.areas)
     }
 
     /// `request` is `Err` with its reply if it could not be read.
@@ -99,11 +103,11 @@ impl<'a> Router<'a> {
         let routed = match request {
             Ok(Request::Ping(ping)) => self.ping(ping, caller),
             Ok(Request::Query(query)) => {
-                self.tally.queries += 1;
+                self.counts.queries += 1;
                 self.query(query, caller).unwrap_or_else(answer)
             }
             Ok(Request::Command(key, command)) => {
-                self.tally.commands += 1;
+                self.counts.commands += 1;
                 self.command(Box::new(Call {
                     attempt: caller.attempt,
                     key,
@@ -114,15 +118,15 @@ impl<'a> Router<'a> {
                 .unwrap_or_else(answer)
             }
             Ok(Request::Stale(max_staleness, query)) => {
-                self.tally.queries += 1;
+                self.counts.queries += 1;
                 answer(self.stale(max_staleness, &query))
             }
-            Ok(Request::Steering(request)) => self.steer(request).unwrap_or_else(answer),
+            Ok(Request::Steering(request)) => self.cluster_admin(request).unwrap_or_else(answer),
             Ok(_) => answer(unsupported()),
             Err(reply) => answer(*reply),
         };
         if let Routed::Answered(reply) = &routed {
-            self.node.metrics.count(&mut self.tally, reply);
+            self.node.metrics.count(&mut self.counts, reply);
         }
         routed
     }
@@ -136,7 +140,7 @@ impl<'a> Router<'a> {
         if self.sheds_pings {
             return self.shed();
         }
-        let ping = match Checked::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
+        let ping = match CheckedPing::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
             Err(cause) => return answer(PingResult::Refused { cause }),
         };
@@ -146,24 +150,26 @@ impl<'a> Router<'a> {
         }
         let courier_id = &ping.ping().courier_id;
         // Commands on an offer or a job do not name its courier, and so cannot hold it.
-        let must_follow = |it: &Locked<'_>| {
+        let must_follow = |it: &LockedCourier<'_>| {
             it.is_pending() || (caller.is_waiting && it.record.standing().has_work())
         };
-        if let Some(mut courier) = node.fleet.lock_known(courier_id).filter(|it| !must_follow(it)) {
-            match ping.judge(&courier, &self.fences, &self.tag_names) {
-                Verdict::Ignore(result) => return answer(result),
-                Verdict::Commit(trace) => {
-                    courier.commit(trace, self.now.tick - node.position_ttl());
+        if let Some(mut courier) =
+            node.positions.lock_known(courier_id).filter(|it| !must_follow(it))
+        {
+            match ping.judge(&courier, &self.areas, &self.tag_names) {
+                PingEffect::Ignore(result) => return answer(result),
+                PingEffect::Commit(update) => {
+                    courier.commit(update, self.now.tick - node.position_ttl());
                     node.clock.note_heard(self.now.tick);
-                    return answer(trace.result(node.position_ttl()));
+                    return answer(update.result(node.position_ttl()));
                 }
-                Verdict::Propose(..) => {}
+                PingEffect::Propose(..) => {}
             }
         }
         if !node.has_room_for_pings() {
             return self.shed();
         }
-        match self.hold(courier_id) {
+        match self.mark_pending(courier_id) {
             Some(slot) => self.defer(Task::Ping(Box::new(ping)), Some(slot)),
             None => answer(PingResult::Refused { cause: PingRefusal::FleetFull }),
         }
@@ -195,7 +201,7 @@ impl<'a> Router<'a> {
         };
         if let Query::GetCourier(GetCourier { courier_id, .. }) = &query {
             let is_pending =
-                || self.node.fleet.lock_known(courier_id).is_some_and(|it| it.is_pending());
+                || self.node.positions.lock_known(courier_id).is_some_and(|it| it.is_pending());
             if !(caller.is_waiting && is_pending())
                 && let Some(courier) = self
                     .plain_courier(courier_id)
@@ -205,8 +211,8 @@ impl<'a> Router<'a> {
             }
         }
         self.admit()?;
-        let held = courier_id.and_then(|courier_id| self.hold(courier_id));
-        Ok(self.defer(Task::Query(Box::new(query)), held))
+        let pending_slot = courier_id.and_then(|courier_id| self.mark_pending(courier_id));
+        Ok(self.defer(Task::Query(Box::new(query)), pending_slot))
     }
 
     /// The reads that a follower can answer too.
@@ -237,18 +243,19 @@ impl<'a> Router<'a> {
             .ok_or_else(|| limits::invalid("only searches and reads of a queue may be stale"))
     }
 
-    fn steer(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
+    fn cluster_admin(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
         match &request {
             Steering::GetCluster(it) if it.any_node => self.rights.require(Role::Read)?,
             Steering::GetCluster(_) => self.require(Role::Read)?,
             _ => self.require(Role::Admin)?,
         }
-        let seat = self.node.seat.as_ref();
-        let seat = seat.ok_or_else(|| limits::invalid("this server is not in a cluster"))?;
-        check_steering(&request).map_err(limits::invalid)?;
+        let leadership = self.node.leadership.as_ref();
+        let leadership =
+            leadership.ok_or_else(|| limits::invalid("this server is not in a cluster"))?;
+        check_cluster_admin(&request).map_err(limits::invalid)?;
         self.admit()?;
         self.node.metrics.backlog.inc();
-        Ok(Routed::Steered(seat, Box::new(request)))
+        Ok(Routed::ClusterAdmin(leadership, Box::new(request)))
     }
 
     /// The role is checked first, since a follower forwards what it refuses for not leading.
@@ -259,7 +266,7 @@ impl<'a> Router<'a> {
     }
 
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
-        let (node, latest) = (self.node, self.node.board.journal.load().last_seq);
+        let (node, latest) = (self.node, self.node.published.journal.load().last_seq);
         if request.after.is_some_and(|after| after > latest) {
             return Err(limits::invalid(format!(
                 "the latest event is {latest}; is the cursor from another server?"
@@ -280,8 +287,9 @@ impl<'a> Router<'a> {
         self.require(Role::for_command(&call.command))?;
         limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
         self.admit()?;
-        let held = named_courier(&call.command).and_then(|courier_id| self.hold(courier_id));
-        Ok(self.defer(Task::Op(Op::Call(call)), held))
+        let pending_slot =
+            named_courier(&call.command).and_then(|courier_id| self.mark_pending(courier_id));
+        Ok(self.defer(Task::Op(Op::Call(call)), pending_slot))
     }
 
     fn admit(&self) -> Result<(), Refusal> {
@@ -291,19 +299,19 @@ impl<'a> Router<'a> {
         Err(Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly"))
     }
 
-    fn hold(&self, courier_id: &Id) -> Option<Slot> {
-        self.node.fleet.lock_or_add(courier_id).map(|mut courier| courier.hold())
+    fn mark_pending(&self, courier_id: &Id) -> Option<Slot> {
+        self.node.positions.lock_or_add(courier_id).map(|mut courier| courier.mark_pending())
     }
 
-    fn defer(&self, task: Task, held: Option<Slot>) -> Routed<'a> {
+    fn defer(&self, task: Task, pending_slot: Option<Slot>) -> Routed<'a> {
         self.node.metrics.backlog.inc();
-        Routed::Deferred(task, held)
+        Routed::Deferred(task, pending_slot)
     }
 }
 
 impl Drop for Router<'_> {
     fn drop(&mut self) {
-        self.node.metrics.flush(&mut self.tally);
+        self.node.metrics.flush(&mut self.counts);
         if let Some(recorder) = self.node.recorder.get().filter(|_| !self.to_record.is_empty()) {
             recorder.record(std::mem::take(&mut self.to_record));
         }

@@ -8,18 +8,18 @@ use tokio::sync::{Notify, oneshot};
 
 use crate::engine::Op;
 use crate::positions::Slot;
-use crate::positions::ping::Checked;
+use crate::positions::ping::CheckedPing;
 
 pub struct Work {
     pub task: Task,
     /// The courier that it is about, held until it is done.
-    pub held: Option<Slot>,
+    pub pending_slot: Option<Slot>,
     pub reply_to: ReplyTo,
 }
 
 pub enum Task {
     /// It needs a decision, or follows something that does. The writer judges it afresh.
-    Ping(Box<Checked>),
+    Ping(Box<CheckedPing>),
     Query(Box<Query>),
     /// To be logged as it is.
     Op(Op),
@@ -31,7 +31,7 @@ pub enum Task {
 
 pub enum ReplyTo {
     Socket {
-        worker: usize,
+        io_thread: usize,
         connection: mio::Token,
         request_id: u64,
     },
@@ -42,22 +42,22 @@ pub enum ReplyTo {
 
 /// Where work is handed in. The router bounds what waits in it, at `limits.backlog`.
 #[derive(Clone)]
-pub struct Intake {
+pub struct WriterQueue {
     sender: Sender<Vec<Work>>,
     /// A cluster's rounds are a task, which cannot wait on the channel.
-    bell: Option<Arc<Notify>>,
+    work_ready: Option<Arc<Notify>>,
 }
 
-impl Intake {
-    pub fn new(bell: Option<Arc<Notify>>) -> (Self, Receiver<Vec<Work>>) {
+impl WriterQueue {
+    pub fn new(work_ready: Option<Arc<Notify>>) -> (Self, Receiver<Vec<Work>>) {
         let (sender, receiver) = crossbeam_channel::unbounded();
-        (Self { sender, bell }, receiver)
+        (Self { sender, work_ready }, receiver)
     }
 
     pub fn send(&self, batch: Vec<Work>) {
         if !batch.is_empty() {
             self.sender.send(batch).expect("the writer outlives its senders");
-            self.bell.iter().for_each(|bell| bell.notify_one());
+            self.work_ready.iter().for_each(|work_ready| work_ready.notify_one());
         }
     }
 

@@ -46,11 +46,11 @@ struct Block {
 #[derive(Default)]
 pub struct Chain {
     first: AtomicU32,
-    writers: Mutex<Tally>,
+    writers: Mutex<Occupancy>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct Occupancy {
     len: u32,
     first_with_room: u32,
 }
@@ -58,7 +58,7 @@ struct Tally {
 /// The right to add to a chain and remove from it.
 pub struct ChainWriter<'a> {
     first: &'a AtomicU32,
-    tally: MutexGuard<'a, Tally>,
+    counts: MutexGuard<'a, Occupancy>,
 }
 
 impl Chain {
@@ -67,13 +67,13 @@ impl Chain {
     }
 
     pub fn lock(&self) -> ChainWriter<'_> {
-        ChainWriter { first: &self.first, tally: self.writers.lock() }
+        ChainWriter { first: &self.first, counts: self.writers.lock() }
     }
 }
 
 impl ChainWriter<'_> {
     pub fn len(&self) -> u32 {
-        self.tally.len
+        self.counts.len
     }
 }
 
@@ -96,16 +96,16 @@ impl Blocks {
         slot: Slot,
         point: Point,
     ) -> EntryId {
-        if chain.tally.first_with_room == END {
+        if chain.counts.first_with_room == END {
             let index = self.indexes.take().expect("there are blocks enough for a full roster");
             let block = self.arena.get(index);
             block.owner.store(owner, Relaxed);
             block.next_with_room.store(END, Relaxed);
             block.next.store(chain.first.load(Relaxed), Release);
             chain.first.store(index, Release);
-            chain.tally.first_with_room = index;
+            chain.counts.first_with_room = index;
         }
-        let index = chain.tally.first_with_room;
+        let index = chain.counts.first_with_room;
         let block = self.arena.get(index);
         let used = block.used.load(Relaxed);
         let at = used.trailing_ones();
@@ -113,9 +113,9 @@ impl Blocks {
         block.slots[at as usize].store(slot.0, Release);
         block.used.store(used | 1 << at, Release);
         if used | 1 << at == FULL {
-            chain.tally.first_with_room = block.next_with_room.load(Relaxed);
+            chain.counts.first_with_room = block.next_with_room.load(Relaxed);
         }
-        chain.tally.len += 1;
+        chain.counts.len += 1;
         EntryId((index * BLOCK_LEN + at).try_into().expect("block 0 is reserved"))
     }
 
@@ -125,20 +125,20 @@ impl Blocks {
         let used = block.used.load(Relaxed);
         block.used.store(used & !(1 << at), Release);
         if used == FULL {
-            block.next_with_room.store(chain.tally.first_with_room, Relaxed);
-            chain.tally.first_with_room = index;
+            block.next_with_room.store(chain.counts.first_with_room, Relaxed);
+            chain.counts.first_with_room = index;
         }
-        chain.tally.len -= 1;
+        chain.counts.len -= 1;
         // Blocks are reused only all at once. Unlinking one could lead a reader that stands on it
         // into another chain, past entries that have not moved.
-        if chain.tally.len == 0 {
+        if chain.counts.len == 0 {
             let mut index = chain.first.swap(END, Release);
             while index != END {
                 let next = self.arena.get(index).next.load(Relaxed);
                 self.indexes.give_back(index);
                 index = next;
             }
-            chain.tally.first_with_room = END;
+            chain.counts.first_with_room = END;
         }
     }
 

@@ -9,6 +9,7 @@ mod cells;
 mod moves;
 pub mod nearest;
 pub mod ping;
+mod prefetch;
 #[cfg(test)]
 mod races;
 mod record;
@@ -18,7 +19,6 @@ pub mod search;
 mod shortlist;
 #[cfg(test)]
 mod tests;
-mod warming;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -27,22 +27,22 @@ use h3o::CellIndex;
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
-pub use record::{Record, TimedPoint};
+pub use prefetch::PrefetchBatch;
+pub use record::{CourierRecord, TimedPoint};
 pub use roster::{Key, MAX_COURIERS, Roster, Slot};
-pub use warming::Upcoming;
 
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
-use crate::geofence::tracker::Run;
+use crate::geofence::tracker::DwellRun;
 use crate::sphere::Point;
 use crate::sync::AtomicU64;
 use arena::Arena;
-use cells::{Cells, Filing};
-use record::Track;
+use cells::{Cells, Placement};
+use record::LockedFields;
 
-pub struct Fleet {
+pub struct PositionStore {
     roster: Arc<Roster>,
-    records: Arena<Record>,
+    records: Arena<CourierRecord>,
     /// Read only for a courier whose standing says that it has some.
     tags: Arena<AtomicU64>,
     cells: Cells,
@@ -51,24 +51,24 @@ pub struct Fleet {
 }
 
 /// A courier under its own lock.
-pub struct Locked<'a> {
-    fleet: &'a Fleet,
+pub struct LockedCourier<'a> {
+    store: &'a PositionStore,
     pub slot: Slot,
-    pub record: &'a Record,
-    track: MutexGuard<'a, Track>,
+    pub record: &'a CourierRecord,
+    locked_fields: MutexGuard<'a, LockedFields>,
 }
 
 /// What an applied ping leaves in the position plane.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Trace {
+pub struct PositionUpdate {
     pub event_ts: Timestamp,
     pub heard_at: Tick,
     /// `None` leaves the position as it is.
     pub fix: Option<TimedPoint>,
-    pub run: Option<Run>,
+    pub run: Option<DwellRun>,
 }
 
-impl Fleet {
+impl PositionStore {
     pub fn new(roster: Arc<Roster>) -> Self {
         let unsaved = Arena::new(MAX_COURIERS / u64::BITS);
         let (records, tags) = (Arena::new(MAX_COURIERS), Arena::new(MAX_COURIERS));
@@ -80,7 +80,7 @@ impl Fleet {
     }
 
     #[inline]
-    pub fn record(&self, slot: Slot) -> &Record {
+    pub fn record(&self, slot: Slot) -> &CourierRecord {
         self.records.get(slot.0)
     }
 
@@ -91,21 +91,21 @@ impl Fleet {
     }
 
     #[inline]
-    pub fn lock(&self, slot: Slot) -> Locked<'_> {
+    pub fn lock(&self, slot: Slot) -> LockedCourier<'_> {
         let record = self.records.get(slot.0);
-        Locked { fleet: self, slot, record, track: record.track.lock() }
+        LockedCourier { store: self, slot, record, locked_fields: record.locked_fields.lock() }
     }
 
     /// Locks the courier with this id, if it has a slot.
     #[inline]
-    pub fn lock_known(&self, id: &Id) -> Option<Locked<'_>> {
+    pub fn lock_known(&self, id: &Id) -> Option<LockedCourier<'_>> {
         self.lock_found(id, Roster::find)
     }
 
     /// Locks the courier with this id, giving it a slot if need be; `None` if there is none left.
-    /// A new slot is freed by [`Locked::release`], so the caller must [`hold`](Locked::hold) it.
+    /// A new slot is freed by [`LockedCourier::finish_pending`], so the caller must [`mark_pending`](LockedCourier::mark_pending) it.
     #[inline]
-    pub fn lock_or_add(&self, id: &Id) -> Option<Locked<'_>> {
+    pub fn lock_or_add(&self, id: &Id) -> Option<LockedCourier<'_>> {
         self.lock_found(id, Roster::find_or_add)
     }
 
@@ -114,7 +114,7 @@ impl Fleet {
         &self,
         id: &Id,
         find: impl Fn(&Roster, &Key) -> Option<Slot>,
-    ) -> Option<Locked<'_>> {
+    ) -> Option<LockedCourier<'_>> {
         let key = Key::of(id);
         loop {
             let locked = self.lock(find(&self.roster, &key)?);
@@ -142,17 +142,17 @@ impl Fleet {
     }
 
     /// Gives an idle fleet that has no positions its traces, each with the cell that
-    /// [`Locked::cell`] gave. A position is indexed only if it is from after `visible_after`.
+    /// [`LockedCourier::cell`] gave. A position is indexed only if it is from after `visible_after`.
     pub fn load(
         &self,
-        traces: impl Iterator<Item = (Slot, Trace, Option<CellIndex>)>,
+        updates: impl Iterator<Item = (Slot, PositionUpdate, Option<CellIndex>)>,
         visible_after: Tick,
     ) {
         let mut visible = Vec::with_capacity(self.slots().len());
-        for (slot, trace, cell) in traces {
-            self.lock(slot).store(trace);
-            let fix = trace.fix.filter(|fix| fix.at > visible_after);
-            visible.extend(fix.map(|fix| Filing::new(slot, fix.point, cell)));
+        for (slot, update, cell) in updates {
+            self.lock(slot).store(update);
+            let fix = update.fix.filter(|fix| fix.at > visible_after);
+            visible.extend(fix.map(|fix| Placement::new(slot, fix.point, cell)));
         }
         let mut strays = Vec::new();
         self.cells.load(visible, |slot, entry| match entry {
@@ -167,10 +167,10 @@ impl Fleet {
     /// Places again the couriers of cells that have subdivided. One whose lock is taken, by another
     /// than the caller, is skipped, since waiting could deadlock; its next ping does the same.
     #[cold]
-    fn settle(&self, mut displaced: Vec<Slot>, locked: Slot) {
+    fn reindex_displaced(&self, mut displaced: Vec<Slot>, locked: Slot) {
         while let Some(slot) = displaced.pop() {
             let record = self.records.get(slot.0);
-            let lock = record.track.try_lock();
+            let lock = record.locked_fields.try_lock();
             if (lock.is_some() || slot == locked)
                 && let Some((entry, fix)) = record.entry().zip(record.fix())
             {
@@ -185,28 +185,33 @@ impl Fleet {
     }
 }
 
-impl Locked<'_> {
+impl LockedCourier<'_> {
     pub fn id(&self) -> Option<Id> {
-        self.fleet.roster.id(self.slot)
+        self.store.roster.id(self.slot)
     }
 
     #[inline]
     pub fn tags(&self) -> u64 {
-        self.fleet.tags(self.slot, self.record.standing())
+        self.store.tags(self.slot, self.record.standing())
     }
 
     /// Where the courier is filed.
     pub fn cell(&self) -> Option<CellIndex> {
-        self.fleet.cells.cell_of(self.record.entry()?).try_into().ok()
+        self.store.cells.cell_of(self.record.entry()?).try_into().ok()
     }
 
     pub fn heard_at(&self) -> Tick {
-        self.track.heard_at
+        self.locked_fields.heard_at
     }
 
-    pub fn trace(&self) -> Trace {
+    pub fn last_update(&self) -> PositionUpdate {
         let (event_ts, fix) = (self.record.event_ts(), self.record.fix());
-        Trace { event_ts, heard_at: self.track.heard_at, fix, run: self.track.presence().run }
+        PositionUpdate {
+            event_ts,
+            heard_at: self.locked_fields.heard_at,
+            fix,
+            run: self.locked_fields.presence().run,
+        }
     }
 
     #[inline]
@@ -215,18 +220,18 @@ impl Locked<'_> {
     }
 
     /// Whether anything is pending besides the caller's own hold.
-    pub fn is_held_by_others(&self) -> bool {
+    pub fn has_other_pending(&self) -> bool {
         self.record.pending() > 1
     }
 
     /// Sends every later operation on the courier through the writer, until the matching release.
-    pub fn hold(&mut self) -> Slot {
+    pub fn mark_pending(&mut self) -> Slot {
         self.record.set_pending(self.record.pending() + 1);
         self.slot
     }
 
     /// Only the writer calls it.
-    pub fn release(&mut self) {
+    pub fn finish_pending(&mut self) {
         self.record.set_pending(self.record.pending() - 1);
         self.free_if_unknown();
     }
@@ -234,15 +239,15 @@ impl Locked<'_> {
     /// Stores an applied ping, and has it written behind. A position is indexed only if it is from
     /// after `visible_after`.
     #[inline]
-    pub fn commit(&mut self, trace: Trace, visible_after: Tick) {
-        self.store(trace);
-        match trace.fix {
+    pub fn commit(&mut self, update: PositionUpdate, visible_after: Tick) {
+        self.store(update);
+        match update.fix {
             Some(fix) if fix.at > visible_after => self.index(fix.point),
             Some(_) => self.unindex(),
             None => {}
         }
         let (word, bit) =
-            (self.fleet.unsaved.get(self.slot.0 / u64::BITS), 1 << (self.slot.0 % u64::BITS));
+            (self.store.unsaved.get(self.slot.0 / u64::BITS), 1 << (self.slot.0 % u64::BITS));
         // The courier's lock orders this against the thread that saves it.
         if word.load(Relaxed) & bit == 0 {
             word.fetch_or(bit, Relaxed);
@@ -250,20 +255,20 @@ impl Locked<'_> {
     }
 
     #[inline]
-    fn store(&mut self, trace: Trace) {
-        self.record.set_event_ts(trace.event_ts);
-        self.track.heard_at = trace.heard_at;
-        self.track.set_run(trace.run, self.record.standing());
-        trace.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
+    fn store(&mut self, update: PositionUpdate) {
+        self.record.set_event_ts(update.event_ts);
+        self.locked_fields.heard_at = update.heard_at;
+        self.locked_fields.set_run(update.run, self.record.standing());
+        update.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
     }
 
     #[inline]
     fn index(&mut self, point: Point) {
         let mut displaced = Vec::new();
-        let entry = self.fleet.cells.place(self.record.entry(), self.slot, point, &mut displaced);
+        let entry = self.store.cells.place(self.record.entry(), self.slot, point, &mut displaced);
         self.record.set_entry(Some(entry));
         if !displaced.is_empty() {
-            self.fleet.settle(displaced, self.slot);
+            self.store.reindex_displaced(displaced, self.slot);
         }
     }
 
@@ -272,12 +277,12 @@ impl Locked<'_> {
     pub fn publish(&mut self, standing: Standing, tags: u64, ties: Ties) {
         // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
         if standing.has_tags() {
-            self.fleet.tags.get(self.slot.0).store(tags, Release);
+            self.store.tags.get(self.slot.0).store(tags, Release);
         }
         self.record.set_standing(standing);
-        self.track.set_ties(ties);
-        let run = self.track.presence().run;
-        self.track.set_run(run, standing);
+        self.locked_fields.set_ties(ties);
+        let run = self.locked_fields.presence().run;
+        self.locked_fields.set_run(run, standing);
         if !standing.is_known() {
             self.unindex();
             self.record.clear();
@@ -295,14 +300,14 @@ impl Locked<'_> {
     fn unindex(&mut self) {
         if let Some(entry) = self.record.entry() {
             self.record.set_entry(None);
-            self.fleet.cells.remove(entry);
+            self.store.cells.remove(entry);
         }
     }
 
     fn free_if_unknown(&mut self) {
         if !self.is_pending() && !self.record.standing().is_known() {
-            *self.track = Track::default();
-            self.fleet.roster.remove(self.slot);
+            *self.locked_fields = LockedFields::default();
+            self.store.roster.remove(self.slot);
         }
     }
 }

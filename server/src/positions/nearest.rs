@@ -1,15 +1,15 @@
 //! Exact nearest-courier search, without a lock.
 
-use super::search::{Criteria, Sighting};
-use super::shortlist::{Shortlist, Sieve};
-use super::{Fleet, Slot, TimedPoint};
+use super::search::{CourierView, Criteria};
+use super::shortlist::{RecordFilter, Shortlist};
+use super::{PositionStore, Slot, TimedPoint};
 use crate::engine::Standing;
 use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Debug)]
-pub struct Found {
+pub struct Neighbour {
     pub distance: Haversine,
-    pub courier: Sighting,
+    pub courier: CourierView,
 }
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ struct Candidate {
     fix: TimedPoint,
 }
 
-impl Fleet {
+impl PositionStore {
     /// The `limit` nearest within `radius` that `is_wanted` takes, nearest first and ties by id.
     pub fn nearest(
         &self,
@@ -29,7 +29,7 @@ impl Fleet {
         limit: usize,
         criteria: &Criteria,
         is_wanted: impl Fn(Slot) -> bool,
-    ) -> Vec<Found> {
+    ) -> Vec<Neighbour> {
         if limit == 0 || criteria.admit_nobody() {
             return Vec::new();
         }
@@ -46,10 +46,10 @@ impl Fleet {
             criteria.admit(self, slot, record.standing(), record).is_some() && is_wanted(slot)
         };
         // The first try hopes that the very nearest will do, which spares reading other records.
-        let (mut len, mut sieve) = (limit + 1, None::<Sieve<'_>>);
+        let (mut len, mut record_filter) = (limit + 1, None::<RecordFilter<'_>>);
         loop {
             let removals = self.roster.removals();
-            let shortlist = Shortlist::new(self, origin, radius, len, sieve);
+            let shortlist = Shortlist::new(self, origin, radius, len, record_filter);
             let mut best = Vec::with_capacity(shortlist.slots().len());
             best.extend(shortlist.slots().filter_map(candidate));
             drop_repeats(&mut best);
@@ -58,7 +58,7 @@ impl Fleet {
             let reach = best.get(limit - 1).map_or(radius, |last| last.distance);
             if shortlist.horizon().is_some_and(|horizon| horizon <= reach) {
                 // With the sieve, it takes a tie or a race to come here.
-                if sieve.replace(&is_admitted).is_some() {
+                if record_filter.replace(&is_admitted).is_some() {
                     len = len.saturating_mul(4);
                 }
                 continue;
@@ -72,14 +72,14 @@ impl Fleet {
 
     /// Ids are read last, and only for the answer and its ties. `None` if a slot may have passed to
     /// another courier since there were so many `removals`.
-    fn named(&self, best: &[Candidate], removals: u64) -> Option<Vec<Found>> {
+    fn named(&self, best: &[Candidate], removals: u64) -> Option<Vec<Neighbour>> {
         let mut found = Vec::with_capacity(best.len());
         for &Candidate { distance, slot, standing, fix } in best {
             let id = self.roster.id(slot)?;
             if self.roster.removals() != removals && self.record(slot).standing() != standing {
                 return None;
             }
-            found.push(Found { distance, courier: Sighting { slot, id, standing, fix } });
+            found.push(Neighbour { distance, courier: CourierView { slot, id, standing, fix } });
         }
         Some(found)
     }
@@ -99,8 +99,8 @@ fn drop_repeats(candidates: &mut Vec<Candidate>) {
     }
 }
 
-fn first(limit: usize, mut found: Vec<Found>) -> Vec<Found> {
-    let order = |a: &Found, b: &Found| {
+fn first(limit: usize, mut found: Vec<Neighbour>) -> Vec<Neighbour> {
+    let order = |a: &Neighbour, b: &Neighbour| {
         let by_distance = a.distance.sort_key().cmp(&b.distance.sort_key());
         by_distance.then_with(|| a.courier.id.cmp(&b.courier.id))
     };

@@ -2,31 +2,31 @@
 
 use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult};
 
-use super::{Locked, TimedPoint, Trace};
+use super::{LockedCourier, PositionUpdate, TimedPoint};
 use crate::clock::{Now, Tick};
 use crate::engine::{Moves, Report, TagNames};
-use crate::geofence::Fences;
+use crate::geofence::AreaIndex;
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;
 
 /// A ping that is sound in itself.
-pub struct Checked {
+pub struct CheckedPing {
     ping: Ping,
     point: Option<Point>,
     arrival: Now,
 }
 
-pub enum Verdict {
+pub enum PingEffect {
     /// It changes nothing.
     Ignore(PingResult),
     /// It changes only the position plane.
-    Commit(Trace),
+    Commit(PositionUpdate),
     /// The engine must apply the report first. Until then the ping leaves no trace, so that a
     /// crash or a full disk cannot keep its time and lose its status.
-    Propose(Trace, Box<Report>),
+    Propose(PositionUpdate, Box<Report>),
 }
 
-impl Checked {
+impl CheckedPing {
     #[inline]
     pub fn new(ping: Ping, arrival: Now, max_ahead: Tick) -> Result<Self, PingRefusal> {
         let point = ping.position.map(Point::from_position).transpose()?;
@@ -49,7 +49,12 @@ impl Checked {
 
     /// The courier must have nothing pending that comes before this ping.
     #[inline]
-    pub fn judge(&self, courier: &Locked<'_>, fences: &Fences, tag_names: &TagNames) -> Verdict {
+    pub fn judge(
+        &self,
+        courier: &LockedCourier<'_>,
+        areas: &AreaIndex,
+        tag_names: &TagNames,
+    ) -> PingEffect {
         let (ping, standing) = (&self.ping, courier.record.standing());
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
@@ -66,15 +71,16 @@ impl Checked {
         };
 
         if ping.event_ts < previous_ts {
-            return Verdict::Ignore(PingResult::Stale);
+            return PingEffect::Ignore(PingResult::Stale);
         }
         if ping.event_ts == previous_ts {
             return match status.filter(|status| *status > standing.reported()) {
                 Some(_) => {
-                    let trace = Trace { event_ts: ping.event_ts, heard_at, fix: None, run: None };
-                    Verdict::Propose(trace, report(None, Moves::default()))
+                    let update =
+                        PositionUpdate { event_ts: ping.event_ts, heard_at, fix: None, run: None };
+                    PingEffect::Propose(update, report(None, Moves::default()))
                 }
-                None => Verdict::Ignore(PingResult::Duplicate),
+                None => PingEffect::Ignore(PingResult::Duplicate),
             };
         }
 
@@ -91,22 +97,22 @@ impl Checked {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
             None => tag_names.includes(courier.tags(), required),
         };
-        let (run, moves) = track(fences, courier.track.presence(), &sample, has_tags);
+        let (run, moves) = track(areas, courier.locked_fields.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
-        let trace = Trace { event_ts: ping.event_ts, heard_at, fix, run };
+        let update = PositionUpdate { event_ts: ping.event_ts, heard_at, fix, run };
 
         let tags = ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.tags()));
         let is_news = status.is_some() || tags.is_some() || moves != Moves::default();
         if is_news || !standing.is_known() || standing.is_lost() {
-            Verdict::Propose(trace, report(tags.cloned(), moves))
+            PingEffect::Propose(update, report(tags.cloned(), moves))
         } else {
-            Verdict::Commit(trace)
+            PingEffect::Commit(update)
         }
     }
 }
 
-impl Trace {
+impl PositionUpdate {
     /// The result of the ping that left this trace.
     pub fn result(&self, position_ttl: Tick) -> PingResult {
         let late = self.fix.is_some_and(|fix| fix.at <= self.heard_at - position_ttl);

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::blocks::{Blocks, Chain, EntryId};
 use super::tests::{FREE, nearest, put};
-use super::{Fleet, Key, Record, Roster, Slot, TimedPoint, Trace};
+use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, Slot, TimedPoint};
 use crate::engine::{Standing, Ties};
 use crate::sphere::Point;
 use crate::sync::explore;
@@ -16,31 +16,31 @@ fn point(lat: f64, lng: f64) -> Point {
     Point::new(lat, lng).unwrap()
 }
 
-fn fleet() -> Fleet {
-    Fleet::new(Default::default())
+fn store() -> PositionStore {
+    PositionStore::new(Default::default())
 }
 
-fn forget(fleet: &Fleet, id: &Id) {
-    fleet.lock_known(id).unwrap().publish(Standing::UNKNOWN, 0, Ties::default());
+fn forget(store: &PositionStore, id: &Id) {
+    store.lock_known(id).unwrap().publish(Standing::UNKNOWN, 0, Ties::default());
 }
 
 /// Everybody, nearest to (0, 0) first.
-fn everybody(fleet: &Fleet) -> Vec<Id> {
-    nearest(fleet, point(0.0, 0.0), 3e7, 100).into_iter().map(|(id, _)| id).collect()
+fn everybody(store: &PositionStore) -> Vec<Id> {
+    nearest(store, point(0.0, 0.0), 3e7, 100).into_iter().map(|(id, _)| id).collect()
 }
 
 /// So many on a grid of 55 km in one cell of the top level, which the 64th makes subdivide.
-fn crowd(count: u64) -> Fleet {
-    let fleet = fleet();
+fn crowd(count: u64) -> PositionStore {
+    let store = store();
     (0..count).for_each(|n| {
-        put(&fleet, n, point(0.5 + (n / 8) as f64 / 2.0, -7.0 + (n % 8) as f64 / 2.0), FREE)
+        put(&store, n, point(0.5 + (n / 8) as f64 / 2.0, -7.0 + (n % 8) as f64 / 2.0), FREE)
     });
-    fleet
+    store
 }
 
-fn has_subdivided(fleet: &Fleet) -> bool {
+fn has_subdivided(store: &PositionStore) -> bool {
     const FAMILIES_OF_ROOTS: u32 = 18;
-    fleet.cells.high_water().0 > FAMILIES_OF_ROOTS
+    store.cells.high_water().0 > FAMILIES_OF_ROOTS
 }
 
 #[test]
@@ -73,18 +73,18 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
     const NEW: u64 = 2_222_222_222_222_222_222;
     explore(
         || {
-            let fleet = fleet();
-            put(&fleet, OLD, point(1.0, 0.0), FREE);
-            fleet
+            let store = store();
+            put(&store, OLD, point(1.0, 0.0), FREE);
+            store
         },
         &[
-            |fleet| {
-                forget(fleet, &OLD.into());
-                put(fleet, NEW, point(2.0, 0.0), 3 * FREE);
+            |store| {
+                forget(store, &OLD.into());
+                put(store, NEW, point(2.0, 0.0), 3 * FREE);
             },
-            |fleet| {
+            |store| {
                 let read = || {
-                    fleet.read(Slot(0), |standing, record| {
+                    store.read(Slot(0), |standing, record| {
                         record.fix().filter(|_| standing.is_known())
                     })
                 };
@@ -96,11 +96,11 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
                     );
                 }
             },
-            |fleet| {
-                assert!(fleet.lock_known(&OLD.into()).is_none_or(|it| it.id() == Some(OLD.into())))
+            |store| {
+                assert!(store.lock_known(&OLD.into()).is_none_or(|it| it.id() == Some(OLD.into())))
             },
         ],
-        |fleet| assert_eq!(everybody(fleet), [Id::from(NEW)]),
+        |store| assert_eq!(everybody(store), [Id::from(NEW)]),
     );
 }
 
@@ -108,12 +108,12 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
 fn a_record_never_shows_an_old_position_as_fresh() {
     explore(
         || {
-            let record = Record::default();
+            let record = CourierRecord::default();
             record.set_fix(TimedPoint { point: point(1.0, 0.0), at: 1 });
             record
         },
         &[
-            |record: &Record| record.set_fix(TimedPoint { point: point(2.0, 0.0), at: 2 }),
+            |record: &CourierRecord| record.set_fix(TimedPoint { point: point(2.0, 0.0), at: 2 }),
             |record| assert!(record.fix().is_some_and(|fix| fix.point.lat() >= fix.at as f64)),
         ],
         |_| {},
@@ -152,22 +152,22 @@ fn a_scan_sees_an_entry_that_stays_while_blocks_are_added_emptied_and_reused() {
 
 #[test]
 fn a_search_finds_a_courier_who_changes_cell_once() {
-    fn search(fleet: &Fleet) {
-        let mut found = everybody(fleet);
+    fn search(store: &PositionStore) {
+        let mut found = everybody(store);
         found.sort();
         assert_eq!(found, [0, 1, 2].map(Id::from));
     }
     explore(
         || {
-            let fleet = fleet();
+            let store = store();
             (0..)
                 .zip([0.0, 60.0, 120.0])
-                .for_each(|(n, lng)| put(&fleet, n, point(0.0, lng), FREE));
-            fleet
+                .for_each(|(n, lng)| put(&store, n, point(0.0, lng), FREE));
+            store
         },
         &[
-            |fleet| put(fleet, 2, point(0.0, 0.1), FREE),
-            |fleet| put(fleet, 0, point(0.0, 120.0), FREE),
+            |store| put(store, 2, point(0.0, 0.1), FREE),
+            |store| put(store, 0, point(0.0, 120.0), FREE),
             search,
         ],
         search,
@@ -179,16 +179,16 @@ fn a_search_misses_nobody_while_a_cell_subdivides() {
     explore(
         || crowd(63),
         &[
-            |fleet| put(fleet, 63, point(2.2, -5.2), FREE),
-            |fleet| put(fleet, 0, point(3.9, -3.9), FREE),
-            |fleet| {
-                let found = everybody(fleet);
+            |store| put(store, 63, point(2.2, -5.2), FREE),
+            |store| put(store, 0, point(3.9, -3.9), FREE),
+            |store| {
+                let found = everybody(store);
                 assert!(
                     (0..63).all(|n| found.iter().filter(|id| **id == Id::from(n)).count() == 1)
                 );
             },
         ],
-        |fleet| assert!(everybody(fleet).len() == 64 && has_subdivided(fleet)),
+        |store| assert!(everybody(store).len() == 64 && has_subdivided(store)),
     );
 }
 
@@ -196,21 +196,21 @@ fn a_search_misses_nobody_while_a_cell_subdivides() {
 fn a_courier_who_enters_a_cell_as_it_is_pruned_is_not_lost() {
     explore(
         || {
-            let fleet = crowd(64);
-            assert!(has_subdivided(&fleet));
-            (0..64).for_each(|n| forget(&fleet, &n.into()));
-            fleet
+            let store = crowd(64);
+            assert!(has_subdivided(&store));
+            (0..64).for_each(|n| forget(&store, &n.into()));
+            store
         },
-        &[Fleet::prune, |fleet| put(fleet, 100, point(2.2, -5.2), FREE)],
-        |fleet| assert_eq!(everybody(fleet), [Id::from(100)]),
+        &[PositionStore::prune, |store| put(store, 100, point(2.2, -5.2), FREE)],
+        |store| assert_eq!(everybody(store), [Id::from(100)]),
     );
 }
 
 #[test]
 fn a_ping_during_a_save_is_saved_then_or_next_time() {
-    fn save((fleet, saved): &(Fleet, Mutex<Timestamp>)) {
-        for trace in fleet.take_unsaved().map(|slot| fleet.lock(slot).trace()) {
-            *saved.lock() = trace.event_ts;
+    fn save((store, saved): &(PositionStore, Mutex<Timestamp>)) {
+        for update in store.take_unsaved().map(|slot| store.lock(slot).last_update()) {
+            *saved.lock() = update.event_ts;
         }
     }
     explore(
@@ -221,17 +221,17 @@ fn a_ping_during_a_save_is_saved_then_or_next_time() {
         },
         &[
             |shared| (0..2).for_each(|_| save(shared)),
-            |(fleet, _)| {
-                let trace = Trace {
+            |(store, _)| {
+                let update = PositionUpdate {
                     event_ts: Timestamp::from_unix_ms(9),
                     heard_at: 0,
                     fix: None,
                     run: None,
                 };
-                fleet
+                store
                     .lock(Slot(0))
-                    .commit(Trace { event_ts: Timestamp::from_unix_ms(8), ..trace }, 0);
-                fleet.lock(Slot(0)).commit(trace, 0);
+                    .commit(PositionUpdate { event_ts: Timestamp::from_unix_ms(8), ..update }, 0);
+                store.lock(Slot(0)).commit(update, 0);
             },
         ],
         |shared| {

@@ -7,7 +7,7 @@ use hexrank_protocol::Timestamp;
 use super::blocks::EntryId;
 use crate::clock::Tick;
 use crate::engine::{Standing, Ties};
-use crate::geofence::tracker::{NOWHERE, Presence, Run};
+use crate::geofence::tracker::{DwellRun, NOWHERE, Presence};
 use crate::sphere::Point;
 use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};
 
@@ -15,7 +15,7 @@ const NEVER: i64 = i64::MIN;
 
 /// One cache line. Anybody may read the atomics. They are written only under the `track` lock.
 #[repr(align(64))]
-pub struct Record {
+pub struct CourierRecord {
     standing: AtomicU64,
     point: AtomicU64,
     fixed_at: AtomicI64,
@@ -24,14 +24,14 @@ pub struct Record {
     /// How many operations on the courier are with the writer. While there are any, later ones
     /// must follow them there.
     pending: AtomicU32,
-    pub(super) track: Mutex<Track>,
+    pub(super) locked_fields: Mutex<LockedFields>,
 }
 
-const _: () = assert!(size_of::<Record>() == 64);
+const _: () = assert!(size_of::<CourierRecord>() == 64);
 
 /// The part that only pings and the writer need.
 #[derive(Default)]
-pub struct Track {
+pub struct LockedFields {
     /// When the last applied ping arrived.
     pub heard_at: Tick,
     presence: Option<Box<Presence>>,
@@ -44,7 +44,7 @@ pub struct TimedPoint {
     pub at: Tick,
 }
 
-impl Default for Record {
+impl Default for CourierRecord {
     fn default() -> Self {
         Self {
             standing: AtomicU64::new(Standing::UNKNOWN.to_bits()),
@@ -54,12 +54,12 @@ impl Default for Record {
             event_ts: AtomicI64::new(NEVER),
             entry: AtomicU32::new(0),
             pending: AtomicU32::new(0),
-            track: Mutex::default(),
+            locked_fields: Mutex::default(),
         }
     }
 }
 
-impl Record {
+impl CourierRecord {
     #[inline]
     pub fn standing(&self) -> Standing {
         Standing::from_bits(self.standing.load(Acquire))
@@ -117,7 +117,7 @@ impl Record {
     }
 }
 
-impl Track {
+impl LockedFields {
     #[inline]
     pub fn presence(&self) -> &Presence {
         self.presence.as_deref().unwrap_or(&NOWHERE)
@@ -131,7 +131,7 @@ impl Track {
 
     /// A run ends when the courier stops being available, and when it has served its purpose.
     #[inline]
-    pub fn set_run(&mut self, run: Option<Run>, standing: Standing) {
+    pub fn set_run(&mut self, run: Option<DwellRun>, standing: Standing) {
         let run =
             run.filter(|run| standing.is_available() && !self.presence().ties.closes(run.area));
         if self.presence().run != run {

@@ -6,11 +6,11 @@ use hexrank_protocol::{Bounds, Refusal, Region};
 
 use super::ball::Ball;
 use super::cells::Visitor;
-use super::search::{Criteria, Sighting};
-use super::{Fleet, Slot};
+use super::search::{CourierView, Criteria};
+use super::{PositionStore, Slot};
 use crate::geofence::{Rect, Shape};
 use crate::limits::{compile, invalid};
-use crate::sphere::{HALF_TURN, Haversine, Point, TURN, UNITS_PER_DEGREE, Vector};
+use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Haversine, Point, UNITS_PER_DEGREE, Vector};
 
 /// A checked [`Region`].
 pub enum Extent {
@@ -67,13 +67,13 @@ fn rect(bounds: &Bounds) -> Result<Rect, &'static str> {
     if bounds.south > bounds.north {
         return Err("the box's south is above its north");
     }
-    let east = to.lng_units() + if bounds.west > bounds.east { TURN } else { 0 };
+    let east = to.lng_units() + if bounds.west > bounds.east { FULL_CIRCLE } else { 0 };
     Ok(Rect { west: from.lng_units(), south: from.lat_units(), east, north: to.lat_units() })
 }
 
 /// The farthest point of a box from its middle is a corner, unless it spans over half the globe.
 fn ball_around(rect: &Rect) -> Ball {
-    if rect.east - rect.west > HALF_TURN {
+    if rect.east - rect.west > HALF_CIRCLE {
         return GLOBE;
     }
     let vector = |x: i64, y: i64| {
@@ -86,19 +86,19 @@ fn ball_around(rect: &Rect) -> Ball {
     Ball { centre, radius }
 }
 
-impl Fleet {
+impl PositionStore {
     /// Shows `found` each matching courier in `extent` once, in no order.
-    pub fn within(&self, extent: &Extent, criteria: &Criteria, found: impl FnMut(Sighting)) {
+    pub fn within(&self, extent: &Extent, criteria: &Criteria, found: impl FnMut(CourierView)) {
         let Ball { centre, radius } = extent.ball();
         let reach = Haversine::from_chord(radius);
         let mut search =
-            RegionSearch { fleet: self, extent, criteria, reach, seen: HashSet::default(), found };
+            RegionSearch { store: self, extent, criteria, reach, seen: HashSet::default(), found };
         self.visit_around(centre, &mut search);
     }
 }
 
 struct RegionSearch<'a, F> {
-    fleet: &'a Fleet,
+    store: &'a PositionStore,
     extent: &'a Extent,
     criteria: &'a Criteria,
     reach: Haversine,
@@ -106,7 +106,7 @@ struct RegionSearch<'a, F> {
     found: F,
 }
 
-impl<F: FnMut(Sighting)> Visitor for RegionSearch<'_, F> {
+impl<F: FnMut(CourierView)> Visitor for RegionSearch<'_, F> {
     fn reach(&self) -> Haversine {
         self.reach
     }
@@ -116,7 +116,7 @@ impl<F: FnMut(Sighting)> Visitor for RegionSearch<'_, F> {
     }
 
     fn mover(&mut self, slot: Slot) {
-        if let Some(courier) = self.fleet.sight(slot, self.criteria)
+        if let Some(courier) = self.store.view_if_matching(slot, self.criteria)
             && self.extent.contains(courier.fix.point)
             && self.seen.insert(slot)
         {

@@ -3,7 +3,7 @@
 use hexrank_protocol::{Filter, Id, Status};
 
 use super::cells::Visitor;
-use super::{Fleet, Key, Record, Slot, TimedPoint};
+use super::{CourierRecord, Key, PositionStore, Slot, TimedPoint};
 use crate::clock::{Tick, ticks};
 use crate::engine::{Standing, TagNames};
 use crate::sphere::Vector;
@@ -45,15 +45,15 @@ impl Criteria {
     #[inline]
     pub(super) fn admit(
         &self,
-        fleet: &Fleet,
+        store: &PositionStore,
         slot: Slot,
         standing: Standing,
-        record: &Record,
+        record: &CourierRecord,
     ) -> Option<TimedPoint> {
         let matches = standing.is_known()
             && !standing.is_blocked()
             && self.statuses & 1 << standing.status() as u32 != 0
-            && (self.tags == 0 || fleet.tags(slot, standing) & self.tags == self.tags)
+            && (self.tags == 0 || store.tags(slot, standing) & self.tags == self.tags)
             && self.queued.is_none_or(|queued| queued == standing.is_queued())
             && (!self.with_room || standing.has_room());
         record.fix().filter(|fix| matches && fix.at > self.fixed_after)
@@ -62,21 +62,21 @@ impl Criteria {
 
 /// A courier as one search saw it.
 #[derive(Debug)]
-pub struct Sighting {
+pub struct CourierView {
     pub slot: Slot,
     pub id: Id,
     pub standing: Standing,
     pub fix: TimedPoint,
 }
 
-impl Fleet {
+impl PositionStore {
     /// Reads a courier without its lock. Versions never repeat, so if the standing is the same
     /// afterwards, the slot did not pass to another courier meanwhile.
     #[inline]
     pub fn read<T>(
         &self,
         slot: Slot,
-        read: impl Fn(Standing, &Record) -> Option<T>,
+        read: impl Fn(Standing, &CourierRecord) -> Option<T>,
     ) -> Option<(Id, Standing, T)> {
         let record = self.records.get(slot.0);
         loop {
@@ -101,10 +101,10 @@ impl Fleet {
     }
 
     #[inline]
-    pub(super) fn sight(&self, slot: Slot, criteria: &Criteria) -> Option<Sighting> {
+    pub(super) fn view_if_matching(&self, slot: Slot, criteria: &Criteria) -> Option<CourierView> {
         let (id, standing, fix) =
             self.read(slot, |standing, record| criteria.admit(self, slot, standing, record))?;
-        Some(Sighting { slot, id, standing, fix })
+        Some(CourierView { slot, id, standing, fix })
     }
 
     /// Shows `visitor` at least every courier within its reach of `origin`.

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 
 use super::cells::Visitor;
 use super::roster::MAX_COURIERS;
-use super::{Fleet, Slot};
+use super::{PositionStore, Slot};
 use crate::cache::prefetch;
 use crate::sphere::{FlatMap, Haversine, Origin, Point};
 
@@ -16,11 +16,11 @@ const SLOT_BITS: u64 = MAX_COURIERS as u64 - 1;
 const SHORT: usize = 48;
 
 /// Says from a courier's record whether it may be listed.
-pub type Sieve<'a> = &'a dyn Fn(Slot) -> bool;
+pub type RecordFilter<'a> = &'a dyn Fn(Slot) -> bool;
 
 pub struct Shortlist<'a> {
-    fleet: &'a Fleet,
-    sieve: Option<Sieve<'a>>,
+    store: &'a PositionStore,
+    record_filter: Option<RecordFilter<'a>>,
     origin: Origin,
     map: Option<FlatMap>,
     len: usize,
@@ -35,18 +35,27 @@ pub struct Shortlist<'a> {
 impl<'a> Shortlist<'a> {
     /// The `len` nearest within `radius`.
     pub fn new(
-        fleet: &'a Fleet,
+        store: &'a PositionStore,
         origin: Origin,
         radius: Haversine,
         len: usize,
-        sieve: Option<Sieve<'a>>,
+        record_filter: Option<RecordFilter<'a>>,
     ) -> Self {
         let keys = if len <= SHORT { vec![u64::MAX; len] } else { Vec::new() };
         let bound = radius.sort_key() | SLOT_BITS;
         let map = origin.flat_map(radius);
-        let mut list =
-            Self { fleet, sieve, origin, map, len, bound, keys, arrivals: [0; _], arrived: 0 };
-        fleet.visit_around(origin.point.to_vector(), &mut list);
+        let mut list = Self {
+            store,
+            record_filter,
+            origin,
+            map,
+            len,
+            bound,
+            keys,
+            arrivals: [0; _],
+            arrived: 0,
+        };
+        store.visit_around(origin.point.to_vector(), &mut list);
         list.end_of_node();
         if len <= SHORT {
             list.keys.truncate(list.keys.partition_point(|key| *key != u64::MAX));
@@ -72,12 +81,12 @@ impl<'a> Shortlist<'a> {
         self.keys.truncate(self.len);
     }
 
-    fn sift_arrivals(&mut self, sieve: Sieve<'_>) {
+    fn sift_arrivals(&mut self, record_filter: RecordFilter<'_>) {
         let arrivals = &mut self.arrivals[..std::mem::take(&mut self.arrived)];
-        arrivals.iter().for_each(|key| prefetch(self.fleet.record(slot_of(*key))));
+        arrivals.iter().for_each(|key| prefetch(self.store.record(slot_of(*key))));
         for at in 0..arrivals.len() {
             arrivals[self.arrived] = arrivals[at];
-            self.arrived += usize::from(sieve(slot_of(arrivals[at])));
+            self.arrived += usize::from(record_filter(slot_of(arrivals[at])));
         }
     }
 }
@@ -114,8 +123,8 @@ impl Visitor for Shortlist<'_> {
     }
 
     fn end_of_node(&mut self) {
-        if let Some(sieve) = self.sieve {
-            self.sift_arrivals(sieve);
+        if let Some(record_filter) = self.record_filter {
+            self.sift_arrivals(record_filter);
         }
         let arrivals = &self.arrivals[..std::mem::take(&mut self.arrived)];
         if self.len <= SHORT {
@@ -127,7 +136,7 @@ impl Visitor for Shortlist<'_> {
             self.bound = self.bound.min(self.keys[self.len - 1]);
             // Most who get this far stay, and their records arrive while the search goes on.
             for key in arrivals {
-                self.fleet.prefetch(slot_of(select_unpredictable(*key <= self.bound, *key, 0)));
+                self.store.prefetch(slot_of(select_unpredictable(*key <= self.bound, *key, 0)));
             }
         } else {
             self.keys.extend_from_slice(arrivals);
@@ -138,7 +147,7 @@ impl Visitor for Shortlist<'_> {
     }
 
     fn mover(&mut self, slot: Slot) {
-        if let Some(fix) = self.fleet.record(slot).fix() {
+        if let Some(fix) = self.store.record(slot).fix() {
             self.entry(slot, fix.point);
         }
     }

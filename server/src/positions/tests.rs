@@ -8,7 +8,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::region::Extent;
 use super::search::Criteria;
-use super::{Fleet, TimedPoint, Trace};
+use super::{PositionStore, PositionUpdate, TimedPoint};
 use crate::engine::{Standing, TagNames, Ties};
 use crate::sphere::{Haversine, Point};
 
@@ -16,20 +16,28 @@ use crate::sphere::{Haversine, Point};
 pub(super) const FREE: u64 = 1 << 16;
 const BUSY: u64 = FREE | 1;
 
-pub(super) fn put(fleet: &Fleet, number: u64, point: Point, standing: u64) {
-    let mut courier = fleet.lock_or_add(&number.into()).unwrap();
+pub(super) fn put(store: &PositionStore, number: u64, point: Point, standing: u64) {
+    let mut courier = store.lock_or_add(&number.into()).unwrap();
     courier.publish(Standing::from_bits(standing), 0, Ties::default());
     let fix = Some(TimedPoint { point, at: 0 });
-    courier.commit(Trace { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None }, -1);
+    courier.commit(
+        PositionUpdate { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None },
+        -1,
+    );
 }
 
 fn available() -> Criteria {
     Criteria::new(&Filter::default(), &TagNames::default(), 0, 1)
 }
 
-pub(super) fn nearest(fleet: &Fleet, from: Point, radius_m: f64, limit: usize) -> Vec<(Id, f64)> {
+pub(super) fn nearest(
+    store: &PositionStore,
+    from: Point,
+    radius_m: f64,
+    limit: usize,
+) -> Vec<(Id, f64)> {
     let found =
-        fleet.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
+        store.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
     found.into_iter().map(|it| (it.courier.id, it.distance.metres())).collect()
 }
 
@@ -60,7 +68,8 @@ fn hard_places(random: &mut StdRng) -> Vec<Point> {
 #[test]
 fn nearest_agrees_with_brute_force_over_the_whole_globe() {
     for seed in 0..4 {
-        let (mut random, fleet) = (StdRng::seed_from_u64(seed), Fleet::new(Default::default()));
+        let (mut random, store) =
+            (StdRng::seed_from_u64(seed), PositionStore::new(Default::default()));
         let places = hard_places(&mut random);
         let somewhere = |random: &mut StdRng| {
             around(
@@ -77,10 +86,10 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
                 Some((before, _)) if random.random_bool(0.5) => around(before, 30.0, &mut random),
                 _ => somewhere(&mut random),
             };
-            put(&fleet, number as u64, point, if is_free { FREE } else { BUSY });
+            put(&store, number as u64, point, if is_free { FREE } else { BUSY });
             model[number] = Some((point, is_free));
             if step % 5000 == 0 {
-                fleet.prune();
+                store.prune();
             }
         }
         for _ in 0..150 {
@@ -98,7 +107,7 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
             expected.sort_by(|a, b| a.1.total_cmp(&b.1));
             expected.truncate(limit);
 
-            let found = nearest(&fleet, from, radius_m, limit);
+            let found = nearest(&store, from, radius_m, limit);
             let case = format!("seed {seed}: {limit} within {radius_m} m of {from:?}");
             assert_eq!(found.len(), expected.len(), "{case}");
             assert_eq!(
@@ -121,12 +130,12 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
 
 #[test]
 fn regions_agree_with_brute_force() {
-    let (mut random, fleet) = (StdRng::seed_from_u64(1), Fleet::new(Default::default()));
+    let (mut random, store) = (StdRng::seed_from_u64(1), PositionStore::new(Default::default()));
     let places = hard_places(&mut random);
     let points: Vec<Point> = (0..8000)
         .map(|n| around(places[n % places.len()], 10f64.powi(n as i32 % 7), &mut random))
         .collect();
-    (0..).zip(&points).for_each(|(number, point)| put(&fleet, number, *point, FREE));
+    (0..).zip(&points).for_each(|(number, point)| put(&store, number, *point, FREE));
     for _ in 0..150 {
         let (centre, size) =
             (*points.choose(&mut random).unwrap(), 10f64.powf(random.random_range(-4.0..2.2)));
@@ -144,7 +153,7 @@ fn regions_agree_with_brute_force() {
         let in_cell = |it: &Point| it.to_cell(cell.resolution()) == cell;
         let check = |region: Region, is_inside: &dyn Fn(&Point) -> bool| {
             let mut found = 0;
-            fleet.within(&Extent::new(&region).unwrap(), &available(), |courier| {
+            store.within(&Extent::new(&region).unwrap(), &available(), |courier| {
                 assert!(is_inside(&courier.fix.point), "{region:?}");
                 found += 1;
             });
@@ -157,16 +166,16 @@ fn regions_agree_with_brute_force() {
 
 #[test]
 fn a_filter_that_few_pass_finds_those_few_and_ties_among_them_go_by_id() {
-    let (fleet, from) = (Fleet::new(Default::default()), Point::new(48.0, 2.0).unwrap());
+    let (store, from) = (PositionStore::new(Default::default()), Point::new(48.0, 2.0).unwrap());
     // In pairs on one spot, each pair farther north than the last. One pair in 100 is free.
     for number in 10_000..30_000 {
         let pair = (number - 10_000) / 2;
         let point = Point::new(48.0 + pair as f64 * 1e-5, 2.0).unwrap();
-        put(&fleet, number, point, if pair % 100 == 99 { FREE } else { BUSY });
+        put(&store, number, point, if pair % 100 == 99 { FREE } else { BUSY });
     }
     let free = (10_198..30_000).step_by(200).flat_map(|first| [first, first + 1]).map(Id::from);
     for (limit, radius_m) in [(1, 2e4), (5, 2e4), (61, 2e4), (61, 2e6), (500, 2e4)] {
-        let found = nearest(&fleet, from, radius_m, limit).into_iter().map(|(id, _)| id);
+        let found = nearest(&store, from, radius_m, limit).into_iter().map(|(id, _)| id);
         assert_eq!(Vec::from_iter(found), Vec::from_iter(free.clone().take(limit)));
     }
 }
@@ -175,18 +184,18 @@ fn a_filter_that_few_pass_finds_those_few_and_ties_among_them_go_by_id() {
 fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
     let mut random = StdRng::seed_from_u64(1);
     let (places, [pinged, loaded]) =
-        (hard_places(&mut random), [(); 2].map(|()| Fleet::new(Default::default())));
+        (hard_places(&mut random), [(); 2].map(|()| PositionStore::new(Default::default())));
     let somewhere = |random: &mut StdRng| around(*places.choose(random).unwrap(), 3000.0, random);
     (0..20_000).for_each(|number| put(&pinged, number, somewhere(&mut random), FREE));
-    let traces = Vec::from_iter(pinged.slots().map(|slot| {
+    let updates = Vec::from_iter(pinged.slots().map(|slot| {
         let original = pinged.lock(slot);
         let mut copy = loaded.lock_or_add(&original.id().unwrap()).unwrap();
         copy.publish(Standing::from_bits(FREE), 0, Ties::default());
         let wrong = Some(somewhere(&mut random).to_cell(h3o::Resolution::Nine));
         let cells = [original.cell(), original.cell(), original.cell(), wrong, None];
-        (copy.slot, original.trace(), *cells.choose(&mut random).unwrap())
+        (copy.slot, original.last_update(), *cells.choose(&mut random).unwrap())
     }));
-    loaded.load(traces.into_iter(), -1);
+    loaded.load(updates.into_iter(), -1);
     for limit in [10; 200].into_iter().chain([20_000]) {
         let from = somewhere(&mut random);
         let found = nearest(&loaded, from, 3e7, limit);
@@ -196,16 +205,17 @@ fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
 
 #[test]
 fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
-    let (fleet, stadium) = (Fleet::new(Default::default()), Point::new(51.556, -0.2796).unwrap());
-    (0..20_000).for_each(|number| put(&fleet, number, stadium, FREE));
-    let ids: Vec<Id> = nearest(&fleet, stadium, 1.0, 4).into_iter().map(|(id, _)| id).collect();
+    let (store, stadium) =
+        (PositionStore::new(Default::default()), Point::new(51.556, -0.2796).unwrap());
+    (0..20_000).for_each(|number| put(&store, number, stadium, FREE));
+    let ids: Vec<Id> = nearest(&store, stadium, 1.0, 4).into_iter().map(|(id, _)| id).collect();
     assert_eq!(ids, ["0", "1", "10", "100"]);
 
     let after_each_move = (1..=20).map(|tour| {
         let next = Point::new(f64::from(tour), 10.0).unwrap();
-        (0..20_000).for_each(|number| put(&fleet, number, next, FREE));
-        fleet.prune();
-        fleet.cells.high_water()
+        (0..20_000).for_each(|number| put(&store, number, next, FREE));
+        store.prune();
+        store.cells.high_water()
     });
     let high_water: Vec<_> = after_each_move.collect();
     assert_eq!(high_water[1], high_water[19]);
@@ -214,12 +224,13 @@ fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
 #[test]
 fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
     const COURIERS: u64 = 300;
-    let (fleet, centre) = (Fleet::new(Default::default()), Point::new(48.85, 2.35).unwrap());
-    (0..COURIERS).for_each(|number| put(&fleet, number, centre, FREE));
+    let (store, centre) =
+        (PositionStore::new(Default::default()), Point::new(48.85, 2.35).unwrap());
+    (0..COURIERS).for_each(|number| put(&store, number, centre, FREE));
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
         for seed in 0..2 {
-            let (fleet, is_done) = (&fleet, &is_done);
+            let (store, is_done) = (&store, &is_done);
             // The crowd gathers and scatters, so that cells subdivide and are pruned all the time.
             scope.spawn(move || {
                 let mut random = StdRng::seed_from_u64(seed);
@@ -229,16 +240,16 @@ fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
                         10f64.powf(random.random_range(0.0..3.5)),
                     );
                     (0..COURIERS).for_each(|number| {
-                        put(fleet, number, around(crowd, spread, &mut random), FREE)
+                        put(store, number, around(crowd, spread, &mut random), FREE)
                     });
                     if seed == 0 {
-                        fleet.prune();
+                        store.prune();
                     }
                 }
             });
         }
         let counts: Vec<usize> =
-            (0..10_000).map(|_| nearest(&fleet, centre, 8000.0, 1000).len()).collect();
+            (0..10_000).map(|_| nearest(&store, centre, 8000.0, 1000).len()).collect();
         is_done.store(true, Ordering::Relaxed);
         assert_eq!(counts.iter().find(|count| **count != COURIERS as usize), None);
     });
@@ -249,18 +260,18 @@ fn the_next_courier_is_found_when_the_best_moves_off_or_is_taken_during_the_sear
     let north = |metres: f64| Point::new(48.0 + metres / 111_195.0, 2.0).unwrap();
     for (moves_to, standing) in [(101.0, FREE), (300.0, FREE), (100.0, BUSY)] {
         for at_look in 0..6 {
-            let (fleet, looks) = (Fleet::new(Default::default()), std::cell::Cell::new(0));
-            put(&fleet, 1, north(50.0), BUSY);
-            put(&fleet, 2, north(100.0), FREE);
-            put(&fleet, 3, north(200.0), FREE);
+            let (store, looks) = (PositionStore::new(Default::default()), std::cell::Cell::new(0));
+            put(&store, 1, north(50.0), BUSY);
+            put(&store, 2, north(100.0), FREE);
+            put(&store, 3, north(200.0), FREE);
             let interfere = |_| {
                 if looks.replace(looks.get() + 1) == at_look {
-                    put(&fleet, 2, north(moves_to), standing);
+                    put(&store, 2, north(moves_to), standing);
                 }
                 true
             };
             let radius = Haversine::from_metres(1000.0);
-            let found = fleet.nearest(north(0.0), radius, 1, &available(), interfere);
+            let found = store.nearest(north(0.0), radius, 1, &available(), interfere);
             assert_eq!(found.len(), 1, "{moves_to} m at look {at_look}");
         }
     }

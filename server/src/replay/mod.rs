@@ -20,15 +20,15 @@ use crate::engine::{Engine, List, State};
 use crate::limits::invalid;
 use crate::node::{Caller, Node, ReplyTo, Router};
 use crate::positions::Roster;
-use crate::positions::ping::Checked;
-use crate::writer::Decider;
+use crate::positions::ping::CheckedPing;
+use crate::writer::RoundRunner;
 
 /// Shows what a server would have made of a history of pings. Nothing is stored.
 ///
 /// The clock, and each ping's arrival, is the greatest `event_ts` so far.
 pub struct Replay {
     node: Arc<Node>,
-    decider: Decider,
+    rounds: RoundRunner,
     now: Now,
     events: Vec<Event>,
     events_taken_through: u64,
@@ -39,10 +39,10 @@ impl Replay {
     pub fn new(config: Config, areas: Vec<Area>) -> Result<Self, Refusal> {
         let roster = Arc::new(Roster::default());
         let node = Arc::new(Node::new(config, roster.clone(), Now::START));
-        let mut decider = Decider::new(node.clone(), Engine::new(State::default(), roster));
-        decider.start(Now::START, |_| true);
+        let mut rounds = RoundRunner::new(node.clone(), Engine::new(State::default(), roster));
+        rounds.start(Now::START, |_| true);
         let mut replay =
-            Self { node, decider, now: Now::START, events: Vec::new(), events_taken_through: 0 };
+            Self { node, rounds, now: Now::START, events: Vec::new(), events_taken_through: 0 };
         match replay.call(PutAreas::builder().areas(areas).build().into()) {
             Reply::Refused(refusal) => Err(refusal),
             _ => {
@@ -55,7 +55,8 @@ impl Replay {
     /// Runs the expiries that are overdue at the ping's time, and then the ping.
     pub fn ping(&mut self, ping: Ping) -> PingResult {
         // A ping that is refused leaves no trace, not even on the clock.
-        if ping.event_ts > self.now.wall && Checked::new(ping.clone(), self.now, Tick::MAX).is_ok()
+        if ping.event_ts > self.now.wall
+            && CheckedPing::new(ping.clone(), self.now, Tick::MAX).is_ok()
         {
             self.advance_to(ping.event_ts);
         }
@@ -83,7 +84,7 @@ impl Replay {
 
     /// Every queue that has members, whole, in order of area id.
     pub fn queues(&self) -> Vec<Queue> {
-        let areas = self.decider.engine().areas().filter(|area| !area.line.members.is_empty());
+        let areas = self.rounds.engine().areas().filter(|area| !area.line.members.is_empty());
         areas
             .map(|area| {
                 area.line.read(
@@ -99,10 +100,10 @@ impl Replay {
 
     fn advance_to(&mut self, wall: Timestamp) {
         let until = Now { tick: wall.unix_ms(), wall, ..self.now };
-        while self.decider.wake_before(until, |_| true) {
+        while self.rounds.wake_before(until, |_| true) {
             self.collect_events();
         }
-        self.now = self.decider.pass_time(until);
+        self.now = self.rounds.pass_time(until);
     }
 
     fn call(&mut self, request: Request) -> Reply {
@@ -111,9 +112,9 @@ impl Replay {
             Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), Caller::default());
         routed.or_defer(&mut works, || ReplyTo::Driver).unwrap_or_else(|| {
             loop {
-                self.decider.round(self.now, &mut works, |_| true);
+                self.rounds.round(self.now, &mut works, |_| true);
                 self.collect_events();
-                if let Some((_, reply)) = self.decider.replies.pop() {
+                if let Some((_, reply)) = self.rounds.replies.pop() {
                     return reply;
                 }
             }
@@ -121,7 +122,7 @@ impl Replay {
     }
 
     fn collect_events(&mut self) {
-        let engine = self.decider.engine();
+        let engine = self.rounds.engine();
         self.events.extend(engine.journal().events_after(self.events_taken_through));
         self.events_taken_through = engine.last_event_seq();
     }

@@ -7,9 +7,9 @@ use super::Replay;
 use crate::access::Rights;
 use crate::clock::Now;
 use crate::engine::{Attempt, image, read_entry};
-use crate::net::look_ahead;
+use crate::net::prefetch_couriers;
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
-use crate::positions::{Roster, Upcoming};
+use crate::positions::{PrefetchBatch, Roster};
 use crate::sphere::Point;
 
 /// A [`Replay`] that is fed frames. It is no part of the stable interface.
@@ -33,7 +33,7 @@ impl Rig {
 
     /// The state as a snapshot holds it.
     pub fn snapshot(&self) -> Vec<u8> {
-        self.0.decider.engine().image()
+        self.0.rounds.engine().image()
     }
 
     /// The way in.
@@ -43,10 +43,10 @@ impl Rig {
 
     /// Does what the writer does, but for the disk.
     pub fn decide(&mut self, Deferred(mut works): Deferred, mut answer: impl FnMut(Reply)) {
-        let Replay { decider, now, .. } = &mut self.0;
-        while !works.is_empty() || decider.has_parked() {
-            decider.round(*now, &mut works, |_| true);
-            decider.replies.drain(..).for_each(|(_, reply)| answer(reply));
+        let Replay { rounds, now, .. } = &mut self.0;
+        while !works.is_empty() || rounds.has_parked() {
+            rounds.round(*now, &mut works, |_| true);
+            rounds.replies.drain(..).for_each(|(_, reply)| answer(reply));
         }
     }
 }
@@ -68,8 +68,8 @@ impl Port<'_> {
         let (mut reader, mut works) = (FrameReader::default(), Vec::new());
         let mut router = Router::new(self.node, self.now, Rights::ALL);
         for served in 0.. {
-            if served % Upcoming::MAX == 0 {
-                look_ahead(reader.clone(), frames, &router);
+            if served % PrefetchBatch::MAX == 0 {
+                prefetch_couriers(reader.clone(), frames, &router);
             }
             let Ok(Some(item)) = reader.next_item(&mut frames) else { break };
             let attempt =
@@ -85,8 +85,8 @@ impl Port<'_> {
 
     /// How many of the positions are in a pickup area.
     pub fn count_in_areas(self, positions: &[Position]) -> usize {
-        let fences = self.node.board.fences.load();
+        let areas = self.node.published.areas.load();
         let points = positions.iter().filter_map(|it| Point::from_position(*it).ok());
-        points.filter(|point| fences.winner(*point, |_| true).is_some()).count()
+        points.filter(|point| areas.winner(*point, |_| true).is_some()).count()
     }
 }

@@ -8,11 +8,11 @@ use serde::Serialize;
 /// Adds up joins and departures, area by area.
 #[derive(Debug, Default)]
 pub struct Summary {
-    areas: BTreeMap<Id, Tally>,
+    areas: BTreeMap<Id, AreaCounts>,
 }
 
 #[derive(Debug, Default)]
-struct Tally {
+struct AreaCounts {
     joins: u64,
     restored: u64,
     waitlisted: u64,
@@ -55,15 +55,15 @@ impl Summary {
     /// Takes the next event. Any but an arrival or a departure is passed over.
     pub fn add(&mut self, event: &Event) {
         let (Some(area_id), Some(joined_at)) = (&event.area_id, event.joined_at) else { return };
-        let tally = self.areas.entry(area_id.clone()).or_default();
+        let counts = self.areas.entry(area_id.clone()).or_default();
         match (event.kind, event.reason) {
-            (EventKind::Joined | EventKind::Waitlisted, Reason::Restored) => tally.restored += 1,
-            (EventKind::Joined, _) => tally.joins += 1,
-            (EventKind::Waitlisted, _) => tally.waitlisted += 1,
+            (EventKind::Joined | EventKind::Waitlisted, Reason::Restored) => counts.restored += 1,
+            (EventKind::Joined, _) => counts.joins += 1,
+            (EventKind::Waitlisted, _) => counts.waitlisted += 1,
             (EventKind::Left, reason) => {
                 // A phone's clock dates the join, and may be ahead of the server's.
                 let wait_ms = (event.at.unix_ms() - joined_at.unix_ms()).max(0);
-                tally.waits_ms.entry(reason).or_default().push(wait_ms);
+                counts.waits_ms.entry(reason).or_default().push(wait_ms);
             }
             _ => {}
         }
@@ -71,7 +71,7 @@ impl Summary {
 
     /// The areas that anybody joined, in order of id.
     pub fn finish(self) -> Vec<AreaFigures> {
-        let figures = |(area_id, Tally { joins, restored, waitlisted, waits_ms })| {
+        let figures = |(area_id, AreaCounts { joins, restored, waitlisted, waits_ms })| {
             let mut departures: Vec<Departures> = waits_ms.into_iter().map(departures).collect();
             departures.sort_by_key(|it| (std::cmp::Reverse(it.count), it.reason as u8));
             AreaFigures { area_id, joins, restored, waitlisted, departures }

@@ -117,19 +117,19 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     );
     world.at(2.0).fix("recent", FAR);
     world.at(86_401.0);
-    let fleet = &world.node.fleet;
+    let positions = &world.node.positions;
     let check = |slot| Work {
         task: Task::CheckAbsence,
-        held: Some(fleet.lock(slot).hold()),
+        pending_slot: Some(positions.lock(slot).mark_pending()),
         reply_to: ReplyTo::Driver,
     };
-    let mut checks = fleet.slots().map(check).collect();
+    let mut checks = positions.slots().map(check).collect();
     world.round(&mut checks);
 
     assert_eq!(world.refused::<GetCourier>(json!({ "courier_id": "idle" })), Code::NotFound);
-    assert_eq!(world.decider.engine().census().couriers, 2);
+    assert_eq!(world.rounds.engine().census().couriers, 2);
     world.fix("idle", IN);
     let again = world.courier("idle");
     assert!(again.version > 2 && again.status == Status::Available);
-    assert_eq!(world.node.fleet.slots().len(), 3, "its slot is reused");
+    assert_eq!(world.node.positions.slots().len(), 3, "its slot is reused");
 }

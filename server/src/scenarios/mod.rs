@@ -36,7 +36,7 @@ use crate::input::{AreaOptions, read_areas};
 use crate::node::{Caller, Node, ReplyTo, Router, Work};
 use crate::positions::Roster;
 use crate::storage::replay_entry;
-use crate::writer::Decider;
+use crate::writer::RoundRunner;
 
 type Spot = (f64, f64);
 
@@ -75,7 +75,7 @@ fn boxed(area_id: &str, [south, west, north, east]: [f64; 4], policy: Value) -> 
 struct World {
     node: Arc<Node>,
     roster: Arc<Roster>,
-    decider: Decider,
+    rounds: RoundRunner,
     now: Now,
     log: Vec<Vec<u8>>,
     disk_is_full: bool,
@@ -106,13 +106,13 @@ impl World {
         mut log: Vec<Vec<u8>>,
     ) -> Self {
         let node = Arc::new(Node::new(config, roster.clone(), now));
-        let mut decider = Decider::new(node.clone(), Engine::new(state, roster.clone()));
-        decider.start(now, |entry| {
+        let mut rounds = RoundRunner::new(node.clone(), Engine::new(state, roster.clone()));
+        rounds.start(now, |entry| {
             log.push(entry.to_vec());
             true
         });
-        let told_through = decider.engine().last_event_seq();
-        Self { node, roster, decider, now, log, disk_is_full: false, told_through }
+        let told_through = rounds.engine().last_event_seq();
+        Self { node, roster, rounds, now, log, disk_is_full: false, told_through }
     }
 
     /// With lot L, under this policy.
@@ -146,13 +146,13 @@ impl World {
 
     /// Stops, and starts again from a snapshot after `down_s` of wall time. Positions are lost.
     fn restart(&mut self, down_s: f64, toml: &str) {
-        self.decider.mark_time(self.now, |entry| {
+        self.rounds.mark_time(self.now, |entry| {
             self.log.push(entry.to_vec());
             true
         });
         let roster = Arc::new(Roster::default());
-        let state = image::load(&image::save(self.decider.engine().state(), &self.roster), &roster)
-            .unwrap();
+        let state =
+            image::load(&image::save(self.rounds.engine().state(), &self.roster), &roster).unwrap();
         let wall = Timestamp::from_unix_ms(self.now.wall.unix_ms() + (down_s * 1e3) as i64);
         *self = Self::start(
             Config::from_toml(toml).unwrap(),
@@ -169,17 +169,17 @@ impl World {
         assert!(wall >= self.now.wall);
         let until = Now { tick: self.now.tick - self.now.age_of(wall), wall, ..self.now };
         while !self.disk_is_full
-            && self.decider.wake_before(until, |entry| {
+            && self.rounds.wake_before(until, |entry| {
                 self.log.push(entry.to_vec());
                 true
             })
         {}
-        self.now = self.decider.pass_time(until);
+        self.now = self.rounds.pass_time(until);
         self
     }
 
     fn round(&mut self, works: &mut Vec<Work>) {
-        self.decider.round(self.now, works, |entry| {
+        self.rounds.round(self.now, works, |entry| {
             self.log.extend((!self.disk_is_full).then(|| entry.to_vec()));
             !self.disk_is_full
         });
@@ -192,14 +192,14 @@ impl World {
             let caller = Caller { is_waiting: !works.is_empty(), ..caller };
             let routed = Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), caller);
             replies.push(routed.or_defer(&mut works, || ReplyTo::Socket {
-                worker: 0,
+                io_thread: 0,
                 connection: mio::Token(0),
                 request_id,
             }));
         }
-        while !works.is_empty() || self.decider.has_parked() {
+        while !works.is_empty() || self.rounds.has_parked() {
             self.round(&mut works);
-            for (reply_to, reply) in self.decider.replies.drain(..) {
+            for (reply_to, reply) in self.rounds.replies.drain(..) {
                 let ReplyTo::Socket { request_id, .. } = reply_to else { unreachable!() };
                 replies[request_id as usize] = Some(reply);
             }
@@ -294,7 +294,7 @@ impl World {
 
     /// The events since the last call.
     fn events(&mut self) -> Vec<Event> {
-        let engine = self.decider.engine();
+        let engine = self.rounds.engine();
         engine
             .journal()
             .events_after(std::mem::replace(&mut self.told_through, engine.last_event_seq()))
@@ -328,7 +328,7 @@ impl Drop for World {
         if std::thread::panicking() {
             return;
         }
-        let state = self.decider.engine().state();
+        let state = self.rounds.engine().state();
         let live = image::canonical(state, &self.roster);
 
         let roster = Arc::new(Roster::default());
@@ -341,6 +341,8 @@ impl Drop for World {
         assert!(image::canonical(&loaded, &roster) == live, "the snapshot gives another state");
 
         assert_eq!(self.node.metrics.backlog.get(), 0);
-        assert!(self.node.fleet.slots().all(|slot| !self.node.fleet.lock(slot).is_pending()));
+        assert!(
+            self.node.positions.slots().all(|slot| !self.node.positions.lock(slot).is_pending())
+        );
     }
 }

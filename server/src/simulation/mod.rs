@@ -15,8 +15,8 @@ use run::{DAY_MS, Run};
 fn work(run: &mut Run) {
     run.pass_time();
     match run.random.random_range(0..12) {
-        0 | 1 => run.do_chore(0),
-        2 => run.do_chore(1),
+        0 | 1 => run.run_background_task(0),
+        2 => run.run_background_task(1),
         3..6 => run.save_positions(),
         _ => drop(run.round()),
     }

@@ -12,8 +12,8 @@ use crate::Config;
 use crate::access::Rights;
 use crate::clock::Tick;
 use crate::engine::Attempt;
-use crate::node::{Caller, Intake, Node, ReplyTo, Router};
-use crate::storage::{Chore, Chores, Housekeeper, Recovered, recover};
+use crate::node::{Caller, Node, ReplyTo, Router, WriterQueue};
+use crate::storage::{BackgroundTask, BackgroundTasks, Maintenance, Recovered, recover};
 use crate::writer::Writer;
 
 /// Files so small that a few rounds fill a segment, and a few segments bring a snapshot.
@@ -23,8 +23,8 @@ const CONFIG: &str =
 pub struct Process {
     node: Arc<Node>,
     writer: Writer,
-    housekeeper: Housekeeper,
-    chores: [Receiver<Chore>; 2],
+    maintenance: Maintenance,
+    background_tasks: [Receiver<BackgroundTask>; 2],
 }
 
 /// A reply, if the process lives to give it.
@@ -32,13 +32,14 @@ pub type Awaited = oneshot::Receiver<Reply>;
 
 impl Process {
     pub fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
-        let (chores, queues) = Chores::new();
-        let Recovered { node, decider, decisions, traces } =
-            recover(Config::from_toml(CONFIG).unwrap(), Arc::new(disk.clone()), chores)?;
-        let writer = Writer::new(node.clone(), decider, decisions, Vec::new())?;
+        let (background_tasks, queues) = BackgroundTasks::new();
+        let Recovered { node, rounds, decisions, position_log } =
+            recover(Config::from_toml(CONFIG).unwrap(), Arc::new(disk.clone()), background_tasks)?;
+        let writer = Writer::new(node.clone(), rounds, decisions, Vec::new())?;
         // Nobody is absent for long enough to be forgotten, so it has nothing to send.
-        let housekeeper = Housekeeper::new(node.clone(), Some(traces), Intake::new(None).0);
-        Ok(Self { node, writer, housekeeper, chores: queues })
+        let maintenance =
+            Maintenance::new(node.clone(), Some(position_log), WriterQueue::new(None).0);
+        Ok(Self { node, writer, maintenance, background_tasks: queues })
     }
 
     pub fn tick(&self) -> Tick {
@@ -71,20 +72,20 @@ impl Process {
         self.writer.round(&mut works, false);
     }
 
-    pub fn do_chore(&self, queue: usize) {
-        self.chores[queue].try_iter().take(1).for_each(|chore| chore());
+    pub fn run_background_task(&self, queue: usize) {
+        self.background_tasks[queue].try_iter().take(1).for_each(|task| task());
     }
 
     pub fn save_positions(&mut self) {
-        self.housekeeper.take_turn();
+        self.maintenance.run_once();
     }
 
     pub fn stop(self) -> Result<(), Error> {
-        let finish_chores =
-            || self.chores.iter().flat_map(Receiver::try_iter).for_each(|chore| chore());
-        finish_chores();
+        let finish_tasks =
+            || self.background_tasks.iter().flat_map(Receiver::try_iter).for_each(|task| task());
+        finish_tasks();
         let sealed = self.writer.close();
-        finish_chores();
-        self.housekeeper.into_traces().unwrap().close().and(sealed)
+        finish_tasks();
+        self.maintenance.into_position_log().unwrap().close().and(sealed)
     }
 }

@@ -142,12 +142,12 @@ impl Run {
         is_taken
     }
 
-    pub fn do_chore(&mut self, queue: usize) {
+    pub fn run_background_task(&mut self, queue: usize) {
         let process = self.process.as_ref().unwrap();
         if process.snapshots() > 0 {
             self.seen.insert("a snapshot".to_owned());
         }
-        survive(|| process.do_chore(queue)).unwrap_or_else(|halt| self.crash(&halt.0));
+        survive(|| process.run_background_task(queue)).unwrap_or_else(|halt| self.crash(&halt.0));
     }
 
     pub fn save_positions(&mut self) {

@@ -1,39 +1,39 @@
 //! What the server keeps on disk, and how it gets it back.
 
-mod chores;
-mod decisions;
-mod housekeeper;
+mod background_tasks;
+mod decision_log;
+mod maintenance;
 pub mod offline;
+mod position_log;
 mod recorder;
 mod recovery;
-mod traces;
 
 use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
 
 #[cfg(test)]
-pub use chores::Chore;
-pub use chores::Chores;
-pub use decisions::{DecisionLog, Progress, stored_len};
-pub use housekeeper::Housekeeper;
+pub use background_tasks::BackgroundTask;
+pub use background_tasks::BackgroundTasks;
+pub use decision_log::{DecisionLog, Progress, stored_len};
+pub use maintenance::Maintenance;
+pub use position_log::{PositionLog, synced_index};
 pub use recorder::Recorder;
 #[cfg(test)]
 pub use recovery::replay_entry;
-pub use recovery::{Loaded, Recovered, missing, recover, resume, split_members};
-pub use traces::{TraceLog, witnessed};
+pub use recovery::{LoadedState, Recovered, missing, recover, resume, split_members};
 
 /// The names of the logs.
 pub const DECISION_LOG: &str = "decisions";
-pub const TRACE_LOG: &str = "positions";
-pub const BALLOT_LOG: &str = "ballots";
+pub const POSITION_LOG: &str = "positions";
+pub const HARD_STATE_LOG: &str = "ballots";
 
 /// The kinds of log entry.
 pub const DECISIONS: u16 = 1;
-const TRACES: u16 = 2;
-const WITNESS: u16 = 3;
+const POSITIONS: u16 = 2;
+const SYNCED_INDEX: u16 = 3;
 /// Only in a cluster: a new leader's empty entry, a list of nodes, and a node's vote.
 pub const BLANK: u16 = 4;
 pub const MEMBERS: u16 = 5;
-pub const BALLOT: u16 = 6;
+pub const HARD_STATE: u16 = 6;
 
 /// The files of a log, oldest first.
 pub fn files_of(disk: &dyn Disk, log: &str) -> Result<Vec<String>, Error> {

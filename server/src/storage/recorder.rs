@@ -33,7 +33,7 @@ pub struct Recorder {
     left_out: Counter,
 }
 
-struct Files {
+struct RotatingFiles {
     folder: PathBuf,
     settings: Record,
     /// With the bytes in it.
@@ -42,7 +42,7 @@ struct Files {
 }
 
 #[derive(Serialize)]
-struct Line<'a> {
+struct PingLine<'a> {
     courier_id: &'a Id,
     event_ts: Timestamp,
     #[serde(flatten)]
@@ -70,7 +70,7 @@ impl Recorder {
         let (batches, received) = crossbeam_channel::unbounded();
         let recorder = Self { batches, waiting: Arc::default(), left_out };
         let (waiting, left_out) = (recorder.waiting.clone(), recorder.left_out.clone());
-        let files = Files { folder, settings, open: None, failed_at: None };
+        let files = RotatingFiles { folder, settings, open: None, failed_at: None };
         Ok((recorder, fatal::spawn("recorder", move || files.run(&received, &waiting, &left_out))))
     }
 
@@ -90,7 +90,7 @@ impl Recorder {
     }
 }
 
-impl Files {
+impl RotatingFiles {
     fn run(
         mut self,
         batches: &Receiver<Option<Vec<Ping>>>,
@@ -98,8 +98,8 @@ impl Files {
         left_out: &Counter,
     ) {
         while let Ok(Some(pings)) = batches.recv() {
-            let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < RETRY_AFTER);
-            if is_resting
+            let is_backing_off = self.failed_at.is_some_and(|at| at.elapsed() < RETRY_AFTER);
+            if is_backing_off
                 || self
                     .write(&pings, batches.is_empty())
                     .inspect_err(|error| self.fail(error))
@@ -131,7 +131,7 @@ impl Files {
                 event_id,
                 ..
             } = ping;
-            let line = Line {
+            let line = PingLine {
                 courier_id,
                 event_ts: *event_ts,
                 position: *position,

@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
 
-use super::decisions::{Progress, stored_len};
+use super::decision_log::{Progress, stored_len};
 use super::{
-    BALLOT_LOG, BLANK, Chores, DECISION_LOG, DECISIONS, DecisionLog, MEMBERS, TRACE_LOG, TraceLog,
-    payload,
+    BLANK, BackgroundTasks, DECISION_LOG, DECISIONS, DecisionLog, HARD_STATE_LOG, MEMBERS,
+    POSITION_LOG, PositionLog, payload,
 };
 use crate::Config;
 use crate::engine::{Engine, State, image, read_entry};
 use crate::node::Node;
 use crate::positions::Roster;
-use crate::writer::Decider;
+use crate::writer::RoundRunner;
 
 pub struct Recovered {
     pub node: Arc<Node>,
-    pub decider: Decider,
+    pub rounds: RoundRunner,
     pub decisions: DecisionLog,
-    pub traces: TraceLog,
+    pub position_log: PositionLog,
 }
 
 /// The decisions, as far as they have been read.
-pub struct Loaded {
+pub struct LoadedState {
     pub engine: Engine,
     pub roster: Arc<Roster>,
     pub progress: Progress,
@@ -31,7 +31,7 @@ pub struct Loaded {
     pub is_replicated: bool,
 }
 
-impl Loaded {
+impl LoadedState {
     pub fn new(snapshot: Option<Snapshot>) -> Result<Self, Error> {
         let (roster, mut progress) = (Arc::new(Roster::default()), Progress::default());
         let is_replicated = snapshot.as_ref().is_some_and(|it| it.last_entry().term > 0);
@@ -49,15 +49,15 @@ impl Loaded {
     pub fn single(disk: &Arc<dyn Disk>) -> Result<(Self, Survey, Survey), Error> {
         let mut loaded = Self::new(Snapshot::load(&**disk)?)?;
         let survey = |name| Survey::take(disk.clone(), name, 0)?.into_sound();
-        let (decisions, traces) = (survey(DECISION_LOG)?, survey(TRACE_LOG)?);
-        if decisions.is_absent() && (loaded.needed_from() > 1 || !traces.is_absent()) {
+        let (decisions, position_log) = (survey(DECISION_LOG)?, survey(POSITION_LOG)?);
+        if decisions.is_absent() && (loaded.needed_from() > 1 || !position_log.is_absent()) {
             return Err(missing(&**disk, DECISION_LOG));
         }
         loaded.replay(&decisions)?;
         if loaded.is_replicated {
-            return Err(missing(&**disk, BALLOT_LOG));
+            return Err(missing(&**disk, HARD_STATE_LOG));
         }
-        Ok((loaded, decisions, traces))
+        Ok((loaded, decisions, position_log))
     }
 
     /// The first entry that the snapshot does not cover.
@@ -92,21 +92,26 @@ pub fn missing(disk: &dyn Disk, log: &str) -> Error {
 
 /// Loads the snapshot, applies the log that follows it, and adds the positions. Nothing is written
 /// to a folder that turns out to be damaged.
-pub fn recover(config: Config, disk: Arc<dyn Disk>, chores: Chores) -> Result<Recovered, Error> {
-    let (Loaded { engine, roster, progress, .. }, decisions, traces) = Loaded::single(&disk)?;
-    if traces.is_absent() && engine.census().couriers > 0 {
-        tracing::warn!("starting without positions: {}", missing(&*disk, TRACE_LOG));
+pub fn recover(
+    config: Config,
+    disk: Arc<dyn Disk>,
+    background_tasks: BackgroundTasks,
+) -> Result<Recovered, Error> {
+    let (LoadedState { engine, roster, progress, .. }, decisions, position_log) =
+        LoadedState::single(&disk)?;
+    if position_log.is_absent() && engine.census().couriers > 0 {
+        tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
     }
 
     let node = Arc::new(Node::new(config, roster.clone(), engine.state().now));
-    let decider = Decider::new(node.clone(), engine);
-    let found = TraceLog::recover(&traces, &node, decider.engine())?;
-    decisions.require(found.witnessed)?;
+    let rounds = RoundRunner::new(node.clone(), engine);
+    let found = PositionLog::recover(&position_log, &node, rounds.engine())?;
+    decisions.require(found.synced_index)?;
 
     let log = resume(decisions, &node.config)?;
-    let traces = TraceLog::new(resume(traces, &node.config)?, node.clone(), found);
-    let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, chores);
-    Ok(Recovered { node, decider, decisions, traces })
+    let position_log = PositionLog::new(resume(position_log, &node.config)?, node.clone(), found);
+    let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, background_tasks);
+    Ok(Recovered { node, rounds, decisions, position_log })
 }
 
 /// Applies a log entry just as the writer did.

@@ -1,12 +1,12 @@
 //! The one thread that decides: it gathers what is waiting, logs it with one sync, applies it,
 //! publishes the changes and replies.
 
-mod decider;
+mod candidates;
 mod outage;
 mod publisher;
 mod quota;
-mod scout;
-mod watch;
+mod rounds;
+mod silence;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use hexrank_persistence::Error;
 
-pub use decider::Decider;
+pub use rounds::RoundRunner;
 
 use crate::clock::{Now, Tick};
 use crate::net::{Mailbox, deliver};
@@ -37,9 +37,9 @@ pub fn fill_round(works: &mut Vec<Work>, inbox: &Receiver<Vec<Work>>) {
 
 pub struct Writer {
     node: Arc<Node>,
-    decider: Decider,
+    rounds: RoundRunner,
     log: DecisionLog,
-    workers: Vec<Mailbox>,
+    mailboxes: Vec<Mailbox>,
     last_round: Tick,
 }
 
@@ -47,30 +47,30 @@ impl Writer {
     /// Logs the start with the current settings, which comes before any request is served.
     pub fn new(
         node: Arc<Node>,
-        mut decider: Decider,
+        mut rounds: RoundRunner,
         mut log: DecisionLog,
-        workers: Vec<Mailbox>,
+        mailboxes: Vec<Mailbox>,
     ) -> Result<Self, Error> {
         let now = node.clock.now();
         let mut logged = Ok(());
-        decider.start(now, |entry| {
+        rounds.start(now, |entry| {
             logged = log.append(entry);
             logged.is_ok()
         });
-        logged.map(|()| Self { node, decider, log, workers, last_round: now.tick })
+        logged.map(|()| Self { node, rounds, log, mailboxes, last_round: now.tick })
     }
 
     /// Serves until every sender is gone and all work is done, and then closes the log.
     pub fn run(mut self, inbox: &Receiver<Vec<Work>>) -> Result<(), Error> {
         let mut works = Vec::new();
         loop {
-            let is_idle = match inbox.recv_timeout(self.patience()) {
+            let is_idle = match inbox.recv_timeout(self.timeout()) {
                 Ok(batch) => {
                     works.extend(batch);
                     false
                 }
-                Err(RecvTimeoutError::Disconnected) if !self.decider.has_parked() => break,
-                Err(_) => !self.decider.has_parked(),
+                Err(RecvTimeoutError::Disconnected) if !self.rounds.has_parked() => break,
+                Err(_) => !self.rounds.has_parked(),
             };
             fill_round(&mut works, inbox);
             self.round(&mut works, is_idle);
@@ -80,13 +80,13 @@ impl Writer {
 
     pub fn close(mut self) -> Result<(), Error> {
         let now = self.now();
-        self.decider.mark_time(now, |entry| self.log.try_append(entry));
-        self.log.close(self.decider.engine())
+        self.rounds.mark_time(now, |entry| self.log.try_append(entry));
+        self.log.close(self.rounds.engine())
     }
 
-    fn patience(&self) -> Duration {
-        let wait = match self.decider.next_wake().filter(|_| self.log.is_writable()) {
-            _ if self.decider.has_parked() => 0,
+    fn timeout(&self) -> Duration {
+        let wait = match self.rounds.next_wake().filter(|_| self.log.is_writable()) {
+            _ if self.rounds.has_parked() => 0,
             Some(wake) => (wake - self.node.clock.tick()).clamp(0, IDLE_MS),
             None => IDLE_MS,
         };
@@ -108,10 +108,10 @@ impl Writer {
 
     pub fn round(&mut self, works: &mut Vec<Work>, is_idle: bool) {
         let now = self.now();
-        self.decider.may_forget = !self.log.is_reading_roster();
-        self.decider.round(now, works, |entry| self.log.try_append(entry));
-        deliver(&mut self.decider.replies, &self.workers);
-        self.decider.sweep(now.tick, is_idle);
-        self.log.maintain(self.decider.engine());
+        self.rounds.may_forget = !self.log.is_reading_roster();
+        self.rounds.round(now, works, |entry| self.log.try_append(entry));
+        deliver(&mut self.rounds.replies, &self.mailboxes);
+        self.rounds.sweep(now.tick, is_idle);
+        self.log.maintain(self.rounds.engine());
     }
 }

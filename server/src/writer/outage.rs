@@ -14,12 +14,12 @@ use crate::node::Node;
 const AT_WORK_MS: Tick = 300_000;
 
 #[derive(Default)]
-pub struct Outages {
+pub struct OutageDetector {
     /// When the last ping was heard, and whether a large fleet was at work then.
     counted: Option<(Tick, bool)>,
 }
 
-impl Outages {
+impl OutageDetector {
     /// Whether a large fleet has been wholly silent for at least the latter half of the time from
     /// `from` to `until`. If so, all its silence is excused at once, so that nobody else expires
     /// before the freeze is logged.
@@ -38,7 +38,7 @@ impl Outages {
         let heard_at = node.clock.heard_at();
         self.counted.take_if(|(counted_at, _)| *counted_at != heard_at);
         let count = || {
-            let records = || node.fleet.slots().map(|slot| node.fleet.record(slot));
+            let records = || node.positions.slots().map(|slot| node.positions.record(slot));
             let newest = records().filter_map(|it| Some(it.fix()?.at)).max().unwrap_or(0);
             let mut at_work = records().filter(|it| {
                 it.standing().base() != BaseStatus::Offline

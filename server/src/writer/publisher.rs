@@ -4,56 +4,60 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::watch::Watch;
+use super::silence::SilenceTimers;
 use crate::engine::{AreaKey, AreaState, Change, Engine};
-use crate::geofence::{Fence, Fences, Shape};
+use crate::geofence::{AreaIndex, CompiledArea, Shape};
 use crate::node::Node;
 use crate::positions::Slot;
 
 #[derive(Default)]
 pub struct Publisher {
     changes: Vec<Change>,
-    fences: HashMap<AreaKey, Arc<Fence>>,
-    fences_changed: bool,
+    areas: HashMap<AreaKey, Arc<CompiledArea>>,
+    areas_changed: bool,
 }
 
 impl Publisher {
     /// Shows all of the engine's state, in place of whatever was shown.
-    pub fn publish_afresh(&mut self, engine: &mut Engine, node: &Node, watch: &mut Watch) {
-        *self = Self { fences_changed: true, ..Self::default() };
-        node.board.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
-        node.board.counters.pin().retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
+    pub fn publish_afresh(&mut self, engine: &mut Engine, node: &Node, timers: &mut SilenceTimers) {
+        *self = Self { areas_changed: true, ..Self::default() };
+        node.published.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
+        node.published
+            .counters
+            .pin()
+            .retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
         engine.change_everything();
-        self.publish(engine, node, watch);
+        self.publish(engine, node, timers);
         self.finish_round(engine, node);
     }
 
     /// Called after each operation, and keeps its order: a courier who changes queue is seen to
     /// leave before being seen to join.
-    pub fn publish(&mut self, engine: &mut Engine, node: &Node, watch: &mut Watch) {
+    pub fn publish(&mut self, engine: &mut Engine, node: &Node, timers: &mut SilenceTimers) {
         const KEPT_CAPACITY: usize = 4096;
         engine.take_changes(&mut self.changes);
-        let board = &node.board;
+        let published = &node.published;
         for change in self.changes.drain(..) {
             match change {
-                Change::Courier(slot) => publish_courier(slot, engine, node, watch),
-                Change::AllCouriers => {
-                    node.fleet.slots().for_each(|slot| publish_courier(slot, engine, node, watch))
-                }
+                Change::Courier(slot) => publish_courier(slot, engine, node, timers),
+                Change::AllCouriers => node
+                    .positions
+                    .slots()
+                    .for_each(|slot| publish_courier(slot, engine, node, timers)),
                 Change::Queue(area_id) => match engine.find_area(&area_id) {
-                    Ok((_, area)) => drop(board.queues.pin().insert(area_id, area.line.clone())),
-                    Err(_) => drop(board.queues.pin().remove(&area_id)),
+                    Ok((_, area)) => _ = published.queues.pin().insert(area_id, area.line.clone()),
+                    Err(_) => _ = published.queues.pin().remove(&area_id),
                 },
                 Change::Counter(counter_id) => match engine.get_counter(&counter_id) {
-                    Ok(counter) => drop(board.counters.pin().insert(counter_id, counter)),
-                    Err(_) => drop(board.counters.pin().remove(&counter_id)),
+                    Ok(counter) => _ = published.counters.pin().insert(counter_id, counter),
+                    Err(_) => _ = published.counters.pin().remove(&counter_id),
                 },
                 Change::Area(key) => {
-                    self.fences.remove(&key);
-                    self.fences.extend(engine.area(key).map(|area| (key, fence(key, area))));
-                    self.fences_changed = true;
+                    self.areas.remove(&key);
+                    self.areas.extend(engine.area(key).map(|area| (key, compile_area(key, area))));
+                    self.areas_changed = true;
                 }
-                Change::TagNames => board.tag_names.store(Arc::new(engine.tag_names().clone())),
+                Change::TagNames => published.tag_names.store(Arc::new(engine.tag_names().clone())),
             }
         }
         self.changes.shrink_to(KEPT_CAPACITY);
@@ -61,11 +65,11 @@ impl Publisher {
 
     /// Publishes what is too costly to do after each operation. It still comes before the replies.
     pub fn finish_round(&mut self, engine: &Engine, node: &Node) {
-        if std::mem::take(&mut self.fences_changed) {
-            node.board.fences.store(Arc::new(Fences::new(self.fences.clone())));
+        if std::mem::take(&mut self.areas_changed) {
+            node.published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
         }
-        if node.board.journal.load().last_seq != engine.last_event_seq() {
-            node.board.journal.store(Arc::new(engine.journal().clone()));
+        if node.published.journal.load().last_seq != engine.last_event_seq() {
+            node.published.journal.store(Arc::new(engine.journal().clone()));
             node.feed.announce_events();
         }
         node.metrics.record_census(&engine.census());
@@ -73,15 +77,18 @@ impl Publisher {
 }
 
 #[inline]
-fn publish_courier(slot: Slot, engine: &Engine, node: &Node, watch: &mut Watch) {
-    let mut courier = node.fleet.lock(slot);
+fn publish_courier(slot: Slot, engine: &Engine, node: &Node, timers: &mut SilenceTimers) {
+    let mut courier = node.positions.lock(slot);
     courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
-    watch.arm(engine, node, &courier);
+    timers.arm(engine, node, &courier);
 }
 
-fn fence(key: AreaKey, AreaState { definition, rules, .. }: &AreaState) -> Arc<Fence> {
+fn compile_area(
+    key: AreaKey,
+    AreaState { definition, rules, .. }: &AreaState,
+) -> Arc<CompiledArea> {
     let shape = |outline| Shape::new(outline).expect("outlines are checked before they are logged");
-    Arc::new(Fence {
+    Arc::new(CompiledArea {
         key,
         id: definition.area_id.clone(),
         definition: definition.clone(),

@@ -12,7 +12,7 @@ pub struct Quota {
     /// Commands come in runs from one client, whose session need be looked up only once.
     session: Option<u128>,
     /// Something was refused in this round, which sweeping might make room for.
-    pub is_pinched: bool,
+    pub has_refused: bool,
 }
 
 impl Quota {
@@ -63,7 +63,7 @@ impl Quota {
             *admitted += more;
             return Ok(());
         }
-        self.is_pinched = true;
+        self.has_refused = true;
         let what = format!("{kind:?}").to_lowercase();
         Err(Refusal::new(code, format!("limits.{setting} allows no more than {limit} {what}")))
     }

@@ -29,7 +29,7 @@ enum Fault {
     Splinter,
     FollowerDown,
     /// The lead is handed to a node that has just been cut off.
-    LostHeir,
+    LostSuccessor,
     Loss,
     Blackout,
 }
@@ -42,7 +42,7 @@ const FAULTS: [Fault; 10] = [
     Fault::Deafness,
     Fault::Splinter,
     Fault::FollowerDown,
-    Fault::LostHeir,
+    Fault::LostSuccessor,
     Fault::Loss,
     Fault::Blackout,
 ];
@@ -66,7 +66,7 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
     let followers = Vec::from_iter(followers.sample(random, all.len() / 2).copied());
     let struck = match fault {
         Fault::Blackout | Fault::Loss => all.clone(),
-        Fault::FollowerDown | Fault::LostHeir => followers.clone(),
+        Fault::FollowerDown | Fault::LostSuccessor => followers.clone(),
         _ => [&[leader], &followers[1..]].concat(),
     };
     let links = Vec::from_iter(
@@ -78,7 +78,7 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
         matches!(fault, Fault::Crash | Fault::PowerCut | Fault::FollowerDown | Fault::Blackout);
     for (a, b) in links.iter().map(|(a, b)| (&**a, &**b)) {
         match fault {
-            Fault::Partition | Fault::LostHeir => world.sim.partition(a, b),
+            Fault::Partition | Fault::LostSuccessor => world.sim.partition(a, b),
             Fault::Splinter if (a, b) != (&host(leader), &host(followers[0])) => {
                 world.sim.partition(a, b)
             }
@@ -94,7 +94,7 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
             world.disks[node_id].cut_power();
         }
     }
-    if fault == Fault::LostHeir {
+    if fault == Fault::LostSuccessor {
         world.hand_over(leader, followers[0]);
     }
 

@@ -11,23 +11,23 @@ use openraft::testing::log::{StoreBuilder, Suite};
 use crate::Config;
 use crate::clock::Now;
 use crate::cluster::Types;
-use crate::cluster::log::{Ballot, Files, LogStore};
-use crate::cluster::machine::Machine;
+use crate::cluster::log::{HardState, LogFiles, LogStore};
 use crate::cluster::replica::Replica;
-use crate::node::{Intake, Node};
-use crate::storage::Loaded;
+use crate::cluster::state_machine::StateMachine;
+use crate::node::{Node, WriterQueue};
+use crate::storage::LoadedState;
 
 struct Stores;
 
-impl StoreBuilder<Types, LogStore, Machine> for Stores {
-    async fn build(&self) -> Result<((), LogStore, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, LogStore, StateMachine> for Stores {
+    async fn build(&self) -> Result<((), LogStore, StateMachine), StorageError<Types>> {
         let (disk, loaded): (Arc<dyn Disk>, _) =
-            (Arc::new(SimulatedDisk::new(0)), Loaded::new(None).unwrap());
+            (Arc::new(SimulatedDisk::new(0)), LoadedState::new(None).unwrap());
         let config = Config::from_toml("storage.segment_kb = 1").unwrap();
         let node = Arc::new(Node::new(config, loaded.roster.clone(), Now::START));
-        let files = Files::create(node.clone(), disk.clone(), Ballot::default()).unwrap();
-        let replica = Replica::new(node.clone(), loaded, Intake::new(None).1, Vec::new());
-        Ok(((), LogStore::start(files, VecDeque::new()), Machine::new(node, replica, disk)))
+        let files = LogFiles::create(node.clone(), disk.clone(), HardState::default()).unwrap();
+        let replica = Replica::new(node.clone(), loaded, WriterQueue::new(None).1, Vec::new());
+        Ok(((), LogStore::start(files, VecDeque::new()), StateMachine::new(node, replica, disk)))
     }
 }
 

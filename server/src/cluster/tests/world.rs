@@ -18,12 +18,12 @@ use turmoil::net::{TcpListener, TcpStream};
 use crate::Config;
 use crate::access::Rights;
 use crate::clock::SIMULATED;
-use crate::cluster::Member;
+use crate::cluster::ClusterMember;
 use crate::cluster::link::{Channel, Dial, Socket};
 use crate::cluster::member::view;
 use crate::cluster::records::Leader;
 use crate::engine::{Attempt, image};
-use crate::node::{Caller, Intake, ReplyTo, Router};
+use crate::node::{Caller, ReplyTo, Router, WriterQueue};
 
 const PEERS_PORT: u16 = 1;
 pub const CLIENTS_PORT: u16 = 2;
@@ -39,7 +39,7 @@ pub struct World<'a> {
 
 #[derive(Default)]
 struct Nodes {
-    running: RefCell<BTreeMap<u64, Arc<Member>>>,
+    running: RefCell<BTreeMap<u64, Arc<ClusterMember>>>,
     /// The leader that is to hand over, and its heir.
     handover: Cell<Option<(u64, u64)>>,
     latest_leader: Cell<Option<Leader>>,
@@ -108,16 +108,16 @@ impl World<'_> {
         self.nodes.running.borrow_mut().remove(&node_id);
     }
 
-    pub fn hand_over(&self, leader: u64, heir: u64) {
-        self.nodes.handover.set(Some((leader, heir)));
+    pub fn hand_over(&self, leader: u64, successor: u64) {
+        self.nodes.handover.set(Some((leader, successor)));
     }
 
     /// Each node's last entry and its state, unless one is busy.
     pub fn states(&self) -> Option<Vec<(u64, Vec<u8>)>> {
-        let state = |member: &Arc<Member>| {
+        let state = |member: &Arc<ClusterMember>| {
             let replica = member.machine.lock().now_or_never()?;
-            let frozen = replica.freeze();
-            Some((replica.applied?.index, image::canonical(&frozen.state, &frozen.roster)))
+            let copy = replica.copy_state();
+            Some((replica.applied?.index, image::canonical(&copy.state, &copy.roster)))
         };
         self.nodes.running.borrow().values().map(state).collect()
     }
@@ -127,7 +127,7 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
     let dial: Dial = Box::new(|address| {
         Box::pin(async { Ok(Box::new(TcpStream::connect(address).await?) as Box<dyn Socket>) })
     });
-    let (member, intake) = Member::open(config, Arc::new(disk), Vec::new(), dial)?;
+    let (member, writer_queue) = ClusterMember::open(config, Arc::new(disk), Vec::new(), dial)?;
     nodes.running.borrow_mut().insert(member.node_id, member.clone());
     let (for_peers, for_clients) = (
         TcpListener::bind(("0.0.0.0", PEERS_PORT)).await?,
@@ -137,22 +137,26 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
         while let Ok((socket, _)) = for_peers.accept().await {
             let member = member.clone();
             tokio::spawn(
-                async move { member.converse(member.greet(Box::new(socket)).await?).await },
+                async move { member.serve_peer(member.greet(Box::new(socket)).await?).await },
             );
         }
     };
     let accept_clients = async {
         while let Ok((socket, _)) = for_clients.accept().await {
-            tokio::spawn(answer(member.clone(), intake.clone(), Channel::new(Box::new(socket))));
+            tokio::spawn(answer(
+                member.clone(),
+                writer_queue.clone(),
+                Channel::new(Box::new(socket)),
+            ));
         }
     };
     let raft = || &member.joined.get().unwrap().raft;
     let hand_over = async {
         loop {
             sleep(Duration::from_millis(10)).await;
-            if let Some((_, heir)) = nodes.handover.get().filter(|it| it.0 == member.node_id) {
+            if let Some((_, successor)) = nodes.handover.get().filter(|it| it.0 == member.node_id) {
                 nodes.handover.set(None);
-                member.hand_over(raft(), heir).await;
+                member.hand_over(raft(), successor).await;
             }
         }
     };
@@ -177,7 +181,11 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
     }
 }
 
-async fn answer(member: Arc<Member>, intake: Intake, mut channel: Channel) -> io::Result<()> {
+async fn answer(
+    member: Arc<ClusterMember>,
+    writer_queue: WriterQueue,
+    mut channel: Channel,
+) -> io::Result<()> {
     loop {
         let (attempt, request): (Attempt, Request) = channel.receive(u64::MAX).await?;
         let ((sender, later), mut batch) = (oneshot::channel(), Vec::new());
@@ -187,7 +195,7 @@ async fn answer(member: Arc<Member>, intake: Intake, mut channel: Channel) -> io
                 router.route(Ok(request), Caller { attempt: Some(attempt), is_waiting: false });
             routed.or_defer(&mut batch, || ReplyTo::Http(sender))
         };
-        intake.send(batch);
+        writer_queue.send(batch);
         let reply = match at_once {
             Some(reply) => reply,
             None => later.await.expect("all work is answered"),

@@ -2,19 +2,19 @@
 
 use h3o::CellIndex;
 
-use super::{CROWD, Cells, FAMILY_LEN, FINEST};
+use super::{Cells, FAMILY_LEN, FINEST, MAX_CELL_COURIERS};
 use crate::positions::Slot;
 use crate::positions::blocks::EntryId;
 use crate::sphere::Point;
 
 /// A courier to be filed.
-pub struct Filing {
+pub struct Placement {
     cell: CellIndex,
     point: Point,
     slot: Slot,
 }
 
-impl Filing {
+impl Placement {
     /// `last_cell`, where the courier was last filed, saves asking H3. It may be wrong.
     pub fn new(slot: Slot, point: Point, last_cell: Option<CellIndex>) -> Self {
         Self { cell: last_cell.unwrap_or_else(|| point.to_cell(FINEST)), point, slot }
@@ -24,10 +24,14 @@ impl Filing {
 impl Cells {
     /// The index must be empty, and no other thread at work. `filed` is told each courier's entry,
     /// or that it is left to be placed the usual way.
-    pub fn load(&self, mut fleet: Vec<Filing>, mut filed: impl FnMut(Slot, Option<EntryId>)) {
+    pub fn load(
+        &self,
+        mut placements: Vec<Placement>,
+        mut filed: impl FnMut(Slot, Option<EntryId>),
+    ) {
         // Without its resolution, an index is the way down to its cell.
-        fleet.sort_unstable_by_key(|it| u64::from(it.cell) << 12);
-        for group in fleet.chunk_by(|a, b| a.cell.base_cell() == b.cell.base_cell()) {
+        placements.sort_unstable_by_key(|it| u64::from(it.cell) << 12);
+        for group in placements.chunk_by(|a, b| a.cell.base_cell() == b.cell.base_cell()) {
             let root = group[0].cell.parent(h3o::Resolution::Zero).expect("every cell has a root");
             self.fill(self.root_for(root), root, group, &mut filed);
         }
@@ -37,12 +41,14 @@ impl Cells {
         &self,
         id: u32,
         cell: CellIndex,
-        mut group: &[Filing],
+        mut group: &[Placement],
         filed: &mut impl FnMut(Slot, Option<EntryId>),
     ) {
         let node = self.node(id);
         let mut chain = node.chain.lock();
-        if group.len() > CROWD as usize && cell.resolution() < FINEST && self.subdivide(node, cell)
+        if group.len() > MAX_CELL_COURIERS as usize
+            && cell.resolution() < FINEST
+            && self.subdivide(node, cell)
         {
             let (family, finer) =
                 node.family().zip(cell.resolution().succ()).expect("it has just been subdivided");
@@ -55,7 +61,7 @@ impl Cells {
             }
         }
         let is_leaf = node.family().is_none();
-        for &Filing { point, slot, .. } in group {
+        for &Placement { point, slot, .. } in group {
             let fits = is_leaf && node.ball().gap_to(point.to_vector()) <= 0.0;
             filed(slot, fits.then(|| self.blocks.add(&mut chain, id, slot, point)));
         }

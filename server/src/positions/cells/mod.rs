@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use h3o::{CellIndex, Resolution};
 
-pub use loading::Filing;
+pub use loading::Placement;
 
 use super::arena::{Arena, Indexes};
 use super::ball::Ball;
@@ -24,7 +24,7 @@ use crate::sphere::{Haversine, Point, Vector};
 use crate::sync::{AtomicU32, AtomicU64, yield_now};
 
 /// A cell with more couriers than this subdivides.
-const CROWD: u32 = 63;
+const MAX_CELL_COURIERS: u32 = 63;
 /// Cells 4 m across. Any crowd that is denser still is scanned whole.
 const FINEST: Resolution = Resolution::Thirteen;
 const FAMILY_LEN: u32 = 7;
@@ -44,14 +44,14 @@ const SIBLING_BITS: u64 = 127;
 
 #[derive(Default)]
 #[repr(align(64))]
-struct Node {
+struct CellNode {
     ball: [AtomicU64; 4],
     cell: AtomicU64,
     children: AtomicU32,
     chain: Chain,
 }
 
-impl Node {
+impl CellNode {
     #[inline]
     fn ball(&self) -> Ball {
         let [x, y, z, radius] = self.ball.each_ref().map(|it| f64::from_bits(it.load(Relaxed)));
@@ -102,7 +102,7 @@ pub trait Visitor {
 }
 
 pub struct Cells {
-    families: Arena<[Node; FAMILY_LEN as usize]>,
+    families: Arena<[CellNode; FAMILY_LEN as usize]>,
     family_indexes: Indexes,
     /// A bit for each root that ever had an entry.
     used_roots: [AtomicU64; 2],
@@ -223,16 +223,16 @@ impl Cells {
         self.roots_in_use().for_each(|root| self.prune_below(self.node(root)));
     }
 
-    fn prune_below(&self, node: &Node) {
+    fn prune_below(&self, node: &CellNode) {
         let Some(family) = node.family() else { return };
         let children = self.families.get(family);
         children.iter().for_each(|child| self.prune_below(child));
-        if !children.iter().all(Node::is_bare) {
+        if !children.iter().all(CellNode::is_bare) {
             return;
         }
         // No other thread waits for a second node while it holds one, so this cannot deadlock.
         let _locks = children.each_ref().map(|child| child.chain.lock());
-        if children.iter().all(Node::is_bare) {
+        if children.iter().all(CellNode::is_bare) {
             node.children.store(CHILDLESS, Release);
             children.iter().for_each(|child| child.cell.store(RETIRED, Release));
             self.family_indexes.give_back(family);
@@ -260,7 +260,7 @@ impl Cells {
                 continue;
             }
             let entry = self.blocks.add(&mut chain, id, slot, point);
-            if chain.len() > CROWD
+            if chain.len() > MAX_CELL_COURIERS
                 && cell != finest
                 && node.family().is_none()
                 && self.subdivide(node, cell)
@@ -295,7 +295,7 @@ impl Cells {
     }
 
     /// The caller holds the node's lock.
-    fn subdivide(&self, node: &Node, cell: CellIndex) -> bool {
+    fn subdivide(&self, node: &CellNode, cell: CellIndex) -> bool {
         let Some(finer) = cell.resolution().succ() else { return false };
         let Some(family) = self.family_indexes.take() else { return false };
         let node_of = |child: CellIndex| {
@@ -318,12 +318,12 @@ impl Cells {
     }
 
     #[inline]
-    fn node_of(&self, entry: EntryId) -> &Node {
+    fn node_of(&self, entry: EntryId) -> &CellNode {
         self.node(self.blocks.owner(entry))
     }
 
     #[inline]
-    fn node(&self, id: u32) -> &Node {
+    fn node(&self, id: u32) -> &CellNode {
         &self.families.get(id / FAMILY_LEN)[(id % FAMILY_LEN) as usize]
     }
 

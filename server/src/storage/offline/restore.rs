@@ -11,8 +11,8 @@ use serde::Serialize;
 use super::verify::{Contents, Examined, examine};
 use crate::Error;
 use crate::engine::{Engine, LAST_EPOCH, epoch_at};
-use crate::storage::recovery::Loaded;
-use crate::storage::{DECISION_LOG, TRACE_LOG};
+use crate::storage::recovery::LoadedState;
+use crate::storage::{DECISION_LOG, POSITION_LOG};
 
 /// The server's own segments follow these first ones.
 const FIRST_SEGMENT_LEN: usize = 64 << 10;
@@ -63,14 +63,14 @@ pub fn restore(
     }
     // The log starts after the snapshot, so that a folder which lacks either will not start.
     Log::create(disk.clone(), DECISION_LOG, FIRST_SEGMENT_LEN, 2)?.seal()?;
-    Log::create(disk.clone(), TRACE_LOG, FIRST_SEGMENT_LEN, 1)?.seal()?;
+    Log::create(disk.clone(), POSITION_LOG, FIRST_SEGMENT_LEN, 1)?.seal()?;
     Snapshot::save(&*disk, LogId::new(1), &loaded.engine.image())?;
     // No number is used before this second is over, so the next restore has a later epoch.
     std::thread::sleep(Duration::from_millis(1000 - now.unix_ms().rem_euclid(1000) as u64));
     Ok(Restored { contents, epoch })
 }
 
-fn usable(Examined { loaded, damage, .. }: Examined, salvage: bool) -> Result<Loaded, Error> {
+fn usable(Examined { loaded, damage, .. }: Examined, salvage: bool) -> Result<LoadedState, Error> {
     let must_stop =
         !salvage || loaded.is_none() || damage.iter().any(|it| it.other_remedy.is_some());
     match damage.first().filter(|_| must_stop) {

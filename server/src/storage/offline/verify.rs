@@ -8,8 +8,8 @@ use hexrank_protocol::Timestamp;
 use serde::Serialize;
 
 use crate::Error;
-use crate::storage::recovery::{Loaded, missing};
-use crate::storage::{BALLOT_LOG, DECISION_LOG, TRACE_LOG, traces};
+use crate::storage::recovery::{LoadedState, missing};
+use crate::storage::{DECISION_LOG, HARD_STATE_LOG, POSITION_LOG, position_log};
 
 /// What [`verify`] found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -50,7 +50,7 @@ pub struct Problem {
 
 #[derive(Default)]
 pub(super) struct Examined {
-    pub loaded: Option<Loaded>,
+    pub loaded: Option<LoadedState>,
     /// What is wrong with the decisions.
     pub damage: Vec<Damage>,
     /// What is wrong with the positions or the ballots, which a restore does without.
@@ -77,20 +77,20 @@ pub(super) fn examine(source: &Path) -> Result<Examined, Error> {
     let snapshot =
         Snapshot::from_file(source.to_owned(), std::fs::read(source).map_err(unreadable)?);
     let mut examined = Examined::default();
-    examined.loaded = examined.note(snapshot.and_then(|snapshot| Loaded::new(Some(snapshot))));
+    examined.loaded = examined.note(snapshot.and_then(|snapshot| LoadedState::new(Some(snapshot))));
     Ok(examined)
 }
 
 fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     let mut examined = Examined::default();
-    let loaded = examined.note(Snapshot::load(&*disk).and_then(Loaded::new));
+    let loaded = examined.note(Snapshot::load(&*disk).and_then(LoadedState::new));
     // Without its snapshot, a log that has never been compacted still has everything.
-    let mut loaded = loaded.map_or_else(|| Loaded::new(None), Ok)?;
+    let mut loaded = loaded.map_or_else(|| LoadedState::new(None), Ok)?;
     let log = Survey::take(disk.clone(), DECISION_LOG, loaded.needed_from())?;
-    let traces = Survey::take(disk.clone(), TRACE_LOG, 0)?;
+    let position_log = Survey::take(disk.clone(), POSITION_LOG, 0)?;
     let has_snapshot = loaded.needed_from() > 1;
 
-    if log.is_absent() && traces.is_absent() && !has_snapshot && examined.damage.is_empty() {
+    if log.is_absent() && position_log.is_absent() && !has_snapshot && examined.damage.is_empty() {
         let folder = disk.path("");
         return Err(Error::Refused(format!("{} holds no hexrank data", folder.display())));
     } else if log.is_absent() {
@@ -98,8 +98,8 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     }
     examined.damage.extend(log.damage().map(Damage::new));
     // Other damage may well leave the log out of step with the snapshot, and is the better message.
-    let witnessed = traces::witnessed(&traces);
-    if let Err(error) = loaded.replay(&log).and(log.require(*witnessed.as_ref().unwrap_or(&0)))
+    let synced_index = position_log::synced_index(&position_log);
+    if let Err(error) = loaded.replay(&log).and(log.require(*synced_index.as_ref().unwrap_or(&0)))
         && examined.damage.is_empty()
     {
         examined.damage.push(Damage::new(&error));
@@ -107,18 +107,18 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     examined.loaded = Some(loaded)
         .filter(|it| has_snapshot || it.progress.logged_len > 0 || examined.damage.is_empty());
 
-    examined.lesser_damage = traces.damage().or(witnessed.as_ref().err()).map(Damage::new);
+    examined.lesser_damage = position_log.damage().or(synced_index.as_ref().err()).map(Damage::new);
     // A later release may keep more there than positions.
-    let is_newer = matches!(traces.damage(), Some(persistence::Error::NewerFormat { .. }));
+    let is_newer = matches!(position_log.damage(), Some(persistence::Error::NewerFormat { .. }));
     examined.damage.extend(examined.lesser_damage.take_if(|_| is_newer));
-    examined.warnings.extend([log.tear(), traces.tear()].into_iter().flatten().map(torn));
-    let ballots = Survey::take(disk.clone(), BALLOT_LOG, 0)?;
-    if let Some(error) = ballots.damage() {
+    examined.warnings.extend([log.tear(), position_log.tear()].into_iter().flatten().map(torn));
+    let hard_state_log = Survey::take(disk.clone(), HARD_STATE_LOG, 0)?;
+    if let Some(error) = hard_state_log.damage() {
         let other_remedy =
             Some("`hexrank cluster remove` this node, empty its folder, and add it again");
         examined.lesser_damage = Some(Damage { cause: error.to_string(), other_remedy });
-    } else if traces.is_absent() && ballots.is_absent() {
-        examined.warnings.push(missing(&*disk, TRACE_LOG).to_string());
+    } else if position_log.is_absent() && hard_state_log.is_absent() {
+        examined.warnings.push(missing(&*disk, POSITION_LOG).to_string());
     }
     Ok(examined)
 }
@@ -165,16 +165,16 @@ impl Examined {
             ),
             None => "nothing can be saved from here; `hexrank restore` a sound backup".to_owned(),
         };
-        let for_traces =
+        let for_positions =
             "delete every positions-*.log file; couriers are found again at their next ping";
         let problems = self.damage.into_iter().map(|damage| damage.with(&remedy));
-        let problems = problems.chain(self.lesser_damage.map(|damage| damage.with(for_traces)));
+        let problems = problems.chain(self.lesser_damage.map(|damage| damage.with(for_positions)));
         Report { contents, problems: problems.collect(), warnings: self.warnings }
     }
 }
 
 impl Contents {
-    pub(super) fn of(Loaded { engine, .. }: &Loaded) -> Self {
+    pub(super) fn of(LoadedState { engine, .. }: &LoadedState) -> Self {
         let (census, as_of) = (engine.census(), engine.state().now.wall);
         Self {
             as_of,

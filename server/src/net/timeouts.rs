@@ -6,7 +6,7 @@ use crate::clock::{Tick, ticks};
 use crate::config::Limits;
 
 /// It is looked at about once a second, so that serving a request reads no clock for it.
-pub struct Patience {
+pub struct Timeouts {
     /// A request or the handshake was completed since the last look.
     pub has_served: bool,
     /// The client has taken some bytes since then.
@@ -29,7 +29,7 @@ pub enum Overdue {
     Client,
 }
 
-impl Patience {
+impl Timeouts {
     pub fn new(now: Tick) -> Self {
         let (has_served, has_sent, incomplete_since, unread_since) =
             (false, false, Some(now), None);
@@ -40,7 +40,7 @@ impl Patience {
         !self.has_served && !self.has_sent
     }
 
-    pub fn look(&mut self, wait: Wait, limits: &Limits, now: Tick) -> Option<Overdue> {
+    pub fn check(&mut self, wait: Wait, limits: &Limits, now: Tick) -> Option<Overdue> {
         if !self.is_quiet() || wait.is_owed {
             self.active_at = now;
         }
@@ -51,8 +51,9 @@ impl Patience {
         };
         let is_slow =
             has_lasted(&mut self.incomplete_since, wait.is_incomplete, &mut self.has_served);
-        let is_deaf = has_lasted(&mut self.unread_since, wait.has_unread, &mut self.has_sent);
-        if is_deaf || now - self.active_at >= ticks(limits.idle) {
+        let is_not_reading =
+            has_lasted(&mut self.unread_since, wait.has_unread, &mut self.has_sent);
+        if is_not_reading || now - self.active_at >= ticks(limits.idle) {
             return Some(Overdue::Client);
         }
         let message = "a request took longer than limits.request_s to arrive";

@@ -7,7 +7,7 @@ use std::time::Instant;
 use crossbeam_channel::Receiver;
 use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Snapshot};
 
-use super::{Chores, DECISIONS};
+use super::{BackgroundTasks, DECISIONS};
 use crate::clock::Tick;
 use crate::engine::{Engine, State, image};
 use crate::node::Node;
@@ -30,7 +30,7 @@ pub struct DecisionLog {
     snapshot_failed_at: Option<Tick>,
     /// Bytes logged since the spare segment was last seen to.
     unchecked_len: usize,
-    chores: Chores,
+    background_tasks: BackgroundTasks,
 }
 
 #[derive(Default)]
@@ -68,7 +68,7 @@ impl DecisionLog {
         node: Arc<Node>,
         roster: Arc<Roster>,
         progress: Progress,
-        chores: Chores,
+        background_tasks: BackgroundTasks,
     ) -> Self {
         node.metrics.log_writable.set(1);
         let decisions = Self {
@@ -81,7 +81,7 @@ impl DecisionLog {
             snapshot: None,
             snapshot_failed_at: None,
             unchecked_len: 0,
-            chores,
+            background_tasks,
         };
         decisions.prepare_spare();
         decisions
@@ -147,7 +147,7 @@ impl DecisionLog {
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
         if self.progress.wants_snapshot(&self.node.config) && may_retry && self.snapshot.is_none() {
             let (snapshot, write) = self.plan_snapshot(engine.state().clone());
-            self.chores.images.push(write);
+            self.background_tasks.images.push(write);
             self.snapshot = Some(snapshot);
         }
     }
@@ -173,8 +173,8 @@ impl DecisionLog {
 
     fn prepare_spare(&self) {
         let spare = self.log.spare();
-        if self.chores.segments.is_empty() {
-            self.chores.segments.push(move || {
+        if self.background_tasks.segments.is_empty() {
+            self.background_tasks.segments.push(move || {
                 if let Err(error) = spare.prepare() {
                     tracing::warn!(%error, "the next log segment is not ready");
                 }
@@ -185,7 +185,7 @@ impl DecisionLog {
     fn make_backup(&self, state: State) {
         let (node, roster, index) =
             (self.node.clone(), self.roster.clone(), self.log.next_index() - 1);
-        self.chores.images.push(move || node.backups.make(index, &state, &roster));
+        self.background_tasks.images.push(move || node.backups.make(index, &state, &roster));
     }
 
     fn plan_snapshot(&self, state: State) -> (Snapshotting, impl FnOnce() + Send + use<>) {
@@ -204,14 +204,14 @@ impl DecisionLog {
 
     /// Waits for a snapshot, and lets go of the log that it covers.
     fn adopt(&mut self, Snapshotting { index, logged_len, outcome }: Snapshotting) {
-        match outcome.recv().expect("every chore is done") {
+        match outcome.recv().expect("every background task is run") {
             Ok(snapshot_len) => {
                 tracing::info!(index, bytes = snapshot_len, "wrote a snapshot");
                 self.node.metrics.snapshots.inc();
                 let logged_len = self.progress.logged_len - logged_len;
                 self.progress = Progress { snapshot_index: index, snapshot_len, logged_len };
                 let purged = self.log.purge(index);
-                self.chores.segments.push(|| {
+                self.background_tasks.segments.push(|| {
                     purged.delete().unwrap_or_else(|error| fatal::untrustworthy_disk(&error))
                 });
             }

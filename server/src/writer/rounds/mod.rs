@@ -9,36 +9,36 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use hexrank_protocol::{Code, PingResult, Query, Refusal, Reply};
 
-use super::outage::{self, Outages};
+use super::candidates::CandidateSearch;
+use super::outage::{self, OutageDetector};
 use super::publisher::Publisher;
 use super::quota::Quota;
-use super::scout::Scout;
-use super::watch::Watch;
+use super::silence::SilenceTimers;
 use crate::clock::{Now, Tick};
 use crate::engine::{Engine, Op, was_outrun};
-use crate::metrics::Tally;
+use crate::metrics::BatchCounts;
 use crate::node::{Node, ReplyTo, Task, Work};
-use crate::positions::{Slot, Trace};
+use crate::positions::{PositionUpdate, Slot};
 
 /// Far enough ahead for memory to answer before the step comes.
 const PREFETCH_AHEAD: usize = 4;
 
-pub struct Decider {
+pub struct RoundRunner {
     node: Arc<Node>,
     engine: Engine,
     publisher: Publisher,
-    watch: Watch,
-    scout: Scout,
+    silence_timers: SilenceTimers,
+    candidate_search: CandidateSearch,
     quota: Quota,
-    outages: Outages,
+    outages: OutageDetector,
     /// The time that was last passed to.
     last_tick: Tick,
     parked: Vec<Work>,
     /// The couriers with an operation in this round, and whether one of theirs is parked.
     touched: HashMap<Slot, bool>,
-    steps: Vec<Step>,
+    steps: Vec<RoundStep>,
     entry: Vec<u8>,
-    tally: Tally,
+    counts: BatchCounts,
     /// Requests answered in this round.
     answered: i64,
     /// False while a snapshot is reading ids from the roster.
@@ -49,37 +49,37 @@ pub struct Decider {
     pub replies: Vec<(ReplyTo, Reply)>,
 }
 
-struct Step {
+struct RoundStep {
     action: Action,
-    held: Option<Slot>,
+    pending_slot: Option<Slot>,
     reply_to: ReplyTo,
 }
 
 enum Action {
     /// With the trace of the ping behind it, if it is a report.
-    Apply(Op, Option<Box<Trace>>),
+    Apply(Op, Option<Box<PositionUpdate>>),
     Query(Box<Query>),
 }
 
-impl Decider {
+impl RoundRunner {
     /// Publishes all of the engine's state to `node`.
     pub fn new(node: Arc<Node>, mut engine: Engine) -> Self {
-        let (mut publisher, mut watch) = (Publisher::default(), Watch::default());
-        publisher.publish_afresh(&mut engine, &node, &mut watch);
+        let (mut publisher, mut silence_timers) = (Publisher::default(), SilenceTimers::default());
+        publisher.publish_afresh(&mut engine, &node, &mut silence_timers);
         Self {
             last_tick: engine.state().now.tick,
             node,
             engine,
             publisher,
-            watch,
-            scout: Scout::default(),
+            silence_timers,
+            candidate_search: CandidateSearch::default(),
             quota: Quota::default(),
-            outages: Outages::default(),
+            outages: OutageDetector::default(),
             parked: Vec::new(),
             touched: HashMap::default(),
             steps: Vec::new(),
             entry: Vec::new(),
-            tally: Tally::default(),
+            counts: BatchCounts::default(),
             answered: 0,
             may_forget: true,
             kept: Vec::new(),
@@ -99,7 +99,7 @@ impl Decider {
     pub fn next_wake(&self) -> Option<Tick> {
         let due = [
             self.engine.next_deadline(),
-            self.watch.next_due().filter(|_| !self.engine.is_frozen()),
+            self.silence_timers.next_due().filter(|_| !self.engine.is_frozen()),
             outage::ended_at(&self.engine, &self.node),
         ];
         due.into_iter().flatten().min()
@@ -126,7 +126,7 @@ impl Decider {
 
     /// Frees expired records, more of them if there is time to spare or a limit is reached.
     pub fn sweep(&mut self, now: Tick, is_idle: bool) {
-        self.engine.sweep(now, if is_idle || self.quota.is_pinched { 1024 } else { 0 });
+        self.engine.sweep(now, if is_idle || self.quota.has_refused { 1024 } else { 0 });
     }
 
     /// Logs and applies the node's settings.
@@ -153,29 +153,31 @@ impl Decider {
         let is_durable = must_log && log(&self.entry);
         if is_durable {
             self.engine.advance(now);
-            self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+            self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
         }
         let mut steps = std::mem::take(&mut self.steps);
         let mut rest = steps.drain(..);
-        while let Some(Step { action, held, reply_to }) = rest.next() {
-            if let Some(slot) = rest.as_slice().get(PREFETCH_AHEAD).and_then(|step| step.held) {
-                self.node.fleet.prefetch(slot);
+        while let Some(RoundStep { action, pending_slot, reply_to }) = rest.next() {
+            if let Some(slot) =
+                rest.as_slice().get(PREFETCH_AHEAD).and_then(|step| step.pending_slot)
+            {
+                self.node.positions.prefetch(slot);
                 self.engine.prefetch(slot);
             }
-            self.engine.expect(held);
+            self.engine.expect(pending_slot);
             let reply = match action {
                 Action::Query(query) => Some(self.engine.query(&query, now)),
                 Action::Apply(op, _) if !is_durable => unlogged(&op),
-                Action::Apply(op, trace) => {
+                Action::Apply(op, update) => {
                     let reply = self.apply(&op);
                     if reply.as_ref().is_some_and(was_outrun) {
-                        self.parked.push(Work { task: Task::Op(op), held, reply_to });
+                        self.parked.push(Work { task: Task::Op(op), pending_slot, reply_to });
                         continue;
                     }
-                    reply.or_else(|| Some(self.commit(held?, *trace?, now)))
+                    reply.or_else(|| Some(self.commit(pending_slot?, *update?, now)))
                 }
             };
-            self.finish(held, reply_to, reply);
+            self.finish(pending_slot, reply_to, reply);
         }
         drop(rest);
         self.steps = steps;
@@ -185,40 +187,41 @@ impl Decider {
     #[inline]
     fn apply(&mut self, op: &Op) -> Option<Reply> {
         if let (Op::Forget(courier_id), false) = (op, self.may_forget) {
-            self.kept.extend(self.node.fleet.lock_known(courier_id).map(|mut it| it.hold()));
+            self.kept
+                .extend(self.node.positions.lock_known(courier_id).map(|mut it| it.mark_pending()));
         }
         let reply = self.engine.apply(op);
-        self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+        self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
         reply
     }
 
     fn end_round(&mut self) {
         if self.may_forget {
-            self.kept.drain(..).for_each(|slot| self.node.fleet.lock(slot).release());
+            self.kept.drain(..).for_each(|slot| self.node.positions.lock(slot).finish_pending());
         }
         self.publisher.finish_round(&self.engine, &self.node);
         self.node.metrics.backlog.dec_by(std::mem::take(&mut self.answered));
-        self.node.metrics.flush(&mut self.tally);
+        self.node.metrics.flush(&mut self.counts);
     }
 
-    fn commit(&self, slot: Slot, trace: Trace, now: Now) -> Reply {
+    fn commit(&self, slot: Slot, update: PositionUpdate, now: Now) -> Reply {
         let position_ttl = self.node.position_ttl();
         self.node.clock.note_heard(now.tick);
-        self.node.fleet.lock(slot).commit(trace, now.tick - position_ttl);
-        trace.result(position_ttl).into()
+        self.node.positions.lock(slot).commit(update, now.tick - position_ttl);
+        update.result(position_ttl).into()
     }
 
-    fn finish(&mut self, held: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
-        if let Some(slot) = held {
-            let mut courier = self.node.fleet.lock(slot);
+    fn finish(&mut self, pending_slot: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
+        if let Some(slot) = pending_slot {
+            let mut courier = self.node.positions.lock(slot);
             // A check has taken the courier off the watch.
             if reply.is_none() {
-                self.watch.arm(&self.engine, &self.node, &courier);
+                self.silence_timers.arm(&self.engine, &self.node, &courier);
             }
-            courier.release();
+            courier.finish_pending();
         }
         if let Some(reply) = reply {
-            self.node.metrics.count(&mut self.tally, &reply);
+            self.node.metrics.count(&mut self.counts, &reply);
             self.replies.push((reply_to, reply));
             self.answered += 1;
         }

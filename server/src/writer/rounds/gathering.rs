@@ -7,15 +7,15 @@
 use borsh::BorshSerialize;
 use hexrank_protocol::{Command, PingRefusal, PingResult, Reply};
 
-use super::{Action, Decider, Step};
+use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick, ticks};
 use crate::engine::{Call, Op, Silence};
 use crate::node::{ReplyTo, Task, Work};
-use crate::positions::ping::Verdict;
-use crate::positions::{Slot, Trace};
+use crate::positions::ping::PingEffect;
+use crate::positions::{PositionUpdate, Slot};
 use crate::writer::outage;
 use crate::writer::quota::Quota;
-use crate::writer::watch::deadlines;
+use crate::writer::silence::deadlines;
 
 /// An entry takes no more operations once it is this long.
 const FULL_ENTRY_LEN: usize = 4 << 20;
@@ -24,7 +24,7 @@ const SILENCES_PER_ROUND: usize = 1024;
 /// A ping that arrived in time may still be on its way to the writer. Silence waits this long for it.
 const LATE_PING_MS: Tick = 500;
 
-impl Decider {
+impl RoundRunner {
     /// Returns the round's time, and whether its entry must be logged.
     pub fn gather(&mut self, now: Now, works: &mut Vec<Work>) -> (Now, bool) {
         // Nobody misses a reservation that was made when the fleet had already fallen silent.
@@ -37,10 +37,10 @@ impl Decider {
             self.add(Op::Outage(is_outage), None, None, ReplyTo::Driver);
         }
         let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
-        let silent = self.watch.take_due(&self.engine, &self.node, now.tick, limit);
+        let silent = self.silence_timers.take_due(&self.engine, &self.node, now.tick, limit);
         let checks = silent.into_iter().map(|slot| Work {
             task: Task::CheckSilence,
-            held: Some(slot),
+            pending_slot: Some(slot),
             reply_to: ReplyTo::Driver,
         });
         for work in
@@ -59,7 +59,7 @@ impl Decider {
 
     pub(super) fn begin(&mut self, now: Now) -> usize {
         self.touched.clear();
-        self.scout.begin_round();
+        self.candidate_search.begin_round();
         self.quota = Quota::default();
         self.entry.clear();
         self.entry.shrink_to(2 * FULL_ENTRY_LEN);
@@ -70,9 +70,9 @@ impl Decider {
     fn admit(&mut self, mut work: Work, now: Now) {
         let (subject, is_command) = match &work.task {
             Task::Op(Op::Call(call)) => {
-                (work.held.or_else(|| self.engine.courier_behind(&call.command)), true)
+                (work.pending_slot.or_else(|| self.engine.courier_behind(&call.command)), true)
             }
-            _ => (work.held, false),
+            _ => (work.pending_slot, false),
         };
         let must_wait = self.entry.len() >= FULL_ENTRY_LEN
             || subject
@@ -84,44 +84,48 @@ impl Decider {
         }
 
         if let Task::Op(Op::Call(call)) = &mut work.task {
-            if !self.scout_for(call, now) {
+            if !self.find_candidates(call, now) {
                 return self.parked.push(work);
             }
             if let Err(refusal) = self.quota.admit(call, &self.engine, &self.node.config.limits) {
-                return self.finish(work.held, work.reply_to, Some(refusal.into()));
+                return self.finish(work.pending_slot, work.reply_to, Some(refusal.into()));
             }
         }
 
-        let Work { task, held, reply_to } = work;
-        let (op, trace) = match (task, held) {
+        let Work { task, pending_slot, reply_to } = work;
+        let (op, update) = match (task, pending_slot) {
             (Task::Op(op), _) => (Some(op), None),
             (Task::Query(query), None) => {
-                return self.steps.push(Step { action: Action::Query(query), held, reply_to });
+                return self.steps.push(RoundStep {
+                    action: Action::Query(query),
+                    pending_slot,
+                    reply_to,
+                });
             }
             (Task::Query(query), Some(slot)) => {
                 let mut reply = self.engine.query(&query, now);
                 if let Reply::Courier(courier) = &mut reply {
-                    self.node.add_position(courier, self.node.fleet.lock(slot).record, now);
+                    self.node.add_position(courier, self.node.positions.lock(slot).record, now);
                 }
-                return self.finish(held, reply_to, Some(reply));
+                return self.finish(pending_slot, reply_to, Some(reply));
             }
             (Task::Ping(ping), Some(slot)) => {
-                let fences = self.node.board.fences.load();
-                let verdict =
-                    ping.judge(&self.node.fleet.lock(slot), &fences, self.engine.tag_names());
-                match verdict {
-                    Verdict::Ignore(result) => {
-                        return self.finish(held, reply_to, Some(result.into()));
+                let areas = self.node.published.areas.load();
+                let effect =
+                    ping.judge(&self.node.positions.lock(slot), &areas, self.engine.tag_names());
+                match effect {
+                    PingEffect::Ignore(result) => {
+                        return self.finish(pending_slot, reply_to, Some(result.into()));
                     }
-                    Verdict::Commit(trace) => {
-                        let reply = self.commit(slot, trace, now);
-                        return self.finish(held, reply_to, Some(reply));
+                    PingEffect::Commit(update) => {
+                        let reply = self.commit(slot, update, now);
+                        return self.finish(pending_slot, reply_to, Some(reply));
                     }
-                    Verdict::Propose(..) if !self.has_room_for(slot) => {
+                    PingEffect::Propose(..) if !self.has_room_for(slot) => {
                         let result = PingResult::Refused { cause: PingRefusal::FleetFull };
-                        return self.finish(held, reply_to, Some(result.into()));
+                        return self.finish(pending_slot, reply_to, Some(result.into()));
                     }
-                    Verdict::Propose(trace, report) => (Some(Op::Report(report)), Some(trace)),
+                    PingEffect::Propose(update, report) => (Some(Op::Report(report)), Some(update)),
                 }
             }
             (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), None),
@@ -131,9 +135,9 @@ impl Decider {
         match op {
             Some(op) => {
                 self.touched.extend(subject.map(|slot| (slot, false)));
-                self.add(op, trace, held, reply_to);
+                self.add(op, update, pending_slot, reply_to);
             }
-            None => self.finish(held, reply_to, None),
+            None => self.finish(pending_slot, reply_to, None),
         }
     }
 
@@ -143,13 +147,13 @@ impl Decider {
     }
 
     /// Adds whatever the command needs to know of positions. False if it must wait a round for that.
-    fn scout_for(&mut self, call: &mut Call, now: Now) -> bool {
+    fn find_candidates(&mut self, call: &mut Call, now: Now) -> bool {
         let Command::OfferNearest(command) = &call.command else { return true };
         // What this round is yet to apply may free a courier. Waiting once lets the search see it.
         let more_may_come =
             !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
         let Some((findings, slots)) =
-            self.scout.find(command, &self.engine, &self.node, now, more_may_come)
+            self.candidate_search.find(command, &self.engine, &self.node, now, more_may_come)
         else {
             call.has_waited = true;
             return false;
@@ -162,11 +166,11 @@ impl Decider {
     }
 
     fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.fleet.lock(slot);
+        let courier = self.node.positions.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
             .map(|deadline| deadline.filter(|it| *it < now.tick));
         let deadline = expired_at.into_iter().chain(lost_at).min()?;
-        if courier.is_held_by_others() && now.tick - deadline < LATE_PING_MS {
+        if courier.has_other_pending() && now.tick - deadline < LATE_PING_MS {
             return None;
         }
         if self.outages.explain(&self.node, courier.heard_at(), deadline, now.tick) {
@@ -176,14 +180,24 @@ impl Decider {
     }
 
     fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.fleet.lock(slot);
+        let courier = self.node.positions.lock(slot);
         let is_absent =
             now.tick - courier.heard_at() >= ticks(self.node.config.couriers.forget_after);
         courier.id().filter(|_| is_absent && self.may_forget).map(Op::Forget)
     }
 
-    fn add(&mut self, op: Op, trace: Option<Trace>, held: Option<Slot>, reply_to: ReplyTo) {
+    fn add(
+        &mut self,
+        op: Op,
+        update: Option<PositionUpdate>,
+        pending_slot: Option<Slot>,
+        reply_to: ReplyTo,
+    ) {
         op.serialize(&mut self.entry).expect("a checked operation holds no NaN");
-        self.steps.push(Step { action: Action::Apply(op, trace.map(Box::new)), held, reply_to });
+        self.steps.push(RoundStep {
+            action: Action::Apply(op, update.map(Box::new)),
+            pending_slot,
+            reply_to,
+        });
     }
 }

@@ -13,17 +13,18 @@ use tokio::time::Instant;
 use super::Peers;
 use crate::node::ReplyTo;
 
-type Steer = (Steering, ReplyTo);
+type AdminRequest = (Steering, ReplyTo);
 
-pub struct Seat {
+pub struct Leadership {
     /// Times are in microseconds from this one, and 0 is never.
     opened_at: Instant,
     leads_until: AtomicU64,
     fresh_at: AtomicU64,
     /// It rises whenever this node may have stopped being the leader.
-    reign: watch::Sender<u64>,
+    generation: watch::Sender<u64>,
     addresses: ArcSwap<Vec<String>>,
-    steering: (mpsc::UnboundedSender<Steer>, Mutex<mpsc::UnboundedReceiver<Steer>>),
+    admin_requests:
+        (mpsc::UnboundedSender<AdminRequest>, Mutex<mpsc::UnboundedReceiver<AdminRequest>>),
 }
 
 #[cold]
@@ -31,16 +32,16 @@ pub fn not_leader() -> Refusal {
     Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
 }
 
-impl Seat {
+impl Leadership {
     pub fn new(peers: &Peers) -> Self {
         let (sender, receiver) = mpsc::unbounded_channel();
         Self {
             opened_at: Instant::now(),
             leads_until: AtomicU64::new(0),
             fresh_at: AtomicU64::new(0),
-            reign: watch::Sender::new(0),
+            generation: watch::Sender::new(0),
             addresses: ArcSwap::from_pointee(peers.addresses()),
-            steering: (sender, Mutex::new(receiver)),
+            admin_requests: (sender, Mutex::new(receiver)),
         }
     }
 
@@ -62,12 +63,12 @@ impl Seat {
         Vec::clone(&self.addresses.load())
     }
 
-    pub fn steer(&self, request: Steering, reply_to: ReplyTo) {
-        self.steering.0.send((request, reply_to)).expect("the seat holds the receiver");
+    pub fn submit_admin(&self, request: Steering, reply_to: ReplyTo) {
+        self.admin_requests.0.send((request, reply_to)).expect("this value holds the receiver");
     }
 
-    pub(super) async fn next_steering(&self) -> Steer {
-        self.steering.1.lock().await.recv().await.expect("the seat holds the sender")
+    pub(super) async fn next_admin_request(&self) -> AdminRequest {
+        self.admin_requests.1.lock().await.recv().await.expect("this value holds the sender")
     }
 
     pub(super) fn set_addresses(&self, addresses: Vec<String>) {
@@ -79,24 +80,24 @@ impl Seat {
         self.fresh_at.fetch_max(self.micros(time), Release);
     }
 
-    pub(super) fn reign(&self) -> u64 {
-        *self.reign.borrow()
+    pub(super) fn generation(&self) -> u64 {
+        *self.generation.borrow()
     }
 
     /// Only the cluster's thread calls this and [`resign`](Self::resign), so they cannot cross.
-    pub(super) fn extend(&self, reign: u64, until: Instant) {
-        if self.reign() == reign {
+    pub(super) fn extend(&self, generation: u64, until: Instant) {
+        if self.generation() == generation {
             self.leads_until.store(self.micros(until), Release);
         }
     }
 
     pub(super) fn resign(&self) {
         self.leads_until.store(0, Release);
-        self.reign.send_modify(|reign| *reign += 1);
+        self.generation.send_modify(|generation| *generation += 1);
     }
 
-    pub(super) async fn ended(&self, reign: u64) {
-        let _ = self.reign.subscribe().wait_for(|it| *it != reign).await;
+    pub(super) async fn ended(&self, generation: u64) {
+        let _ = self.generation.subscribe().wait_for(|it| *it != generation).await;
     }
 
     fn micros(&self, time: Instant) -> u64 {

@@ -6,52 +6,52 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use hexrank_persistence::Error;
 
-use super::TraceLog;
+use super::PositionLog;
 use crate::clock::ticks;
 use crate::fatal;
-use crate::node::{Intake, Node, ReplyTo, Task, Work};
+use crate::node::{Node, ReplyTo, Task, Work, WriterQueue};
 use crate::positions::Slot;
 
 /// Couriers looked at in one turn: a million are gone through in about 15 s.
-const TURN_LEN: u32 = 32_768;
+const COURIERS_PER_RUN: u32 = 32_768;
 
-pub struct Housekeeper {
+pub struct Maintenance {
     node: Arc<Node>,
     /// A cluster's nodes give each other the positions instead.
-    traces: Option<TraceLog>,
-    writer: Intake,
+    position_log: Option<PositionLog>,
+    writer: WriterQueue,
     next_slot: u32,
     is_failing: bool,
 }
 
-impl Housekeeper {
-    pub fn new(node: Arc<Node>, traces: Option<TraceLog>, writer: Intake) -> Self {
-        Self { node, traces, writer, next_slot: 0, is_failing: false }
+impl Maintenance {
+    pub fn new(node: Arc<Node>, position_log: Option<PositionLog>, writer: WriterQueue) -> Self {
+        Self { node, position_log, writer, next_slot: 0, is_failing: false }
     }
 
     /// Works until `stop` is dropped. The last save is the caller's, once no ping can come.
-    pub fn run(mut self, stop: &Receiver<()>) -> Option<TraceLog> {
+    pub fn run(mut self, stop: &Receiver<()>) -> Option<PositionLog> {
         let period = Duration::from(self.node.config.storage.save_positions_every);
         let mut started = Instant::now();
         while stop.recv_deadline(started + period) == Err(RecvTimeoutError::Timeout) {
             started = Instant::now();
-            self.take_turn();
+            self.run_once();
         }
-        self.into_traces()
+        self.into_position_log()
     }
 
-    pub fn take_turn(&mut self) {
+    pub fn run_once(&mut self) {
         self.save();
-        self.tidy();
+        self.clear_expired();
     }
 
-    pub fn into_traces(self) -> Option<TraceLog> {
-        self.traces
+    pub fn into_position_log(self) -> Option<PositionLog> {
+        self.position_log
     }
 
     fn save(&mut self) {
         let was_failing = std::mem::take(&mut self.is_failing);
-        match self.traces.as_mut().map_or(Ok(()), TraceLog::save) {
+        match self.position_log.as_mut().map_or(Ok(()), PositionLog::save) {
             Ok(()) => {}
             Err(error @ Error::NoRoom { .. }) => {
                 self.is_failing = true;
@@ -64,33 +64,33 @@ impl Housekeeper {
     }
 
     /// Reads check expiry themselves. This only keeps the index small and memory bounded.
-    fn tidy(&mut self) {
+    fn clear_expired(&mut self) {
         let node = &*self.node;
-        let (now, end) = (node.clock.tick(), node.fleet.slots().len() as u32);
+        let (now, end) = (node.clock.tick(), node.positions.slots().len() as u32);
         node.exports.release_expired(now);
         node.backups.release_expired(now);
         let absent_since = now - ticks(node.config.couriers.forget_after);
-        let turn = self.next_slot..end.min(self.next_slot + TURN_LEN);
+        let range = self.next_slot..end.min(self.next_slot + COURIERS_PER_RUN);
         // Forgetting can wait, and must not add to what is waiting.
         let may_forget = self.writer.is_empty() && node.is_leading();
         let mut absent = Vec::new();
-        for slot in turn.clone().map(Slot) {
-            let mut courier = node.fleet.lock(slot);
+        for slot in range.clone().map(Slot) {
+            let mut courier = node.positions.lock(slot);
             courier.unindex_if_expired(now - node.position_ttl());
             let standing = courier.record.standing();
             let is_idle = standing.is_known() && !standing.is_engaged() && !courier.is_pending();
             if is_idle && may_forget && courier.heard_at() <= absent_since {
                 absent.push(Work {
                     task: Task::CheckAbsence,
-                    held: Some(courier.hold()),
+                    pending_slot: Some(courier.mark_pending()),
                     reply_to: ReplyTo::Driver,
                 });
             }
         }
         self.writer.send(absent);
-        self.next_slot = if turn.end < end { turn.end } else { 0 };
+        self.next_slot = if range.end < end { range.end } else { 0 };
         if self.next_slot == 0 {
-            node.fleet.prune();
+            node.positions.prune();
         }
     }
 }

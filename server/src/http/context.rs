@@ -15,22 +15,22 @@ use tokio::sync::oneshot;
 use super::Forwarder;
 use super::problem::Problem;
 use crate::access::{Rights, Role};
-use crate::limits::{Claim, likely_reply_len};
-use crate::node::{Caller, Intake, Node, ReplyTo, Router};
+use crate::limits::{MemoryCharge, likely_reply_len};
+use crate::node::{Caller, Node, ReplyTo, Router, WriterQueue};
 
 /// The guard gives each request one, with the rights of its token.
 #[derive(Clone)]
-pub struct Backend {
+pub struct ApiContext {
     pub node: Arc<Node>,
     pub rights: Rights,
-    writer: Intake,
+    writer: WriterQueue,
     forwarder: Option<Arc<Forwarder>>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
     pub parsing_areas: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Bytes that count toward the budget until they are dropped.
-struct Charged(Vec<u8>, Claim);
+struct Charged(Vec<u8>, MemoryCharge);
 
 impl AsRef<[u8]> for Charged {
     fn as_ref(&self) -> &[u8] {
@@ -38,8 +38,8 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
-impl Backend {
-    pub fn new(node: Arc<Node>, writer: Intake, forwarder: Option<Forwarder>) -> Self {
+impl ApiContext {
+    pub fn new(node: Arc<Node>, writer: WriterQueue, forwarder: Option<Forwarder>) -> Self {
         Self {
             node,
             rights: Rights::NONE,
@@ -88,8 +88,8 @@ impl Backend {
     }
 
     fn charge(&self, bytes: Vec<u8>) -> Charged {
-        let claim = self.node.budget.charge(bytes.len());
-        Charged(bytes, claim)
+        let charge = self.node.budget.charge(bytes.len());
+        Charged(bytes, charge)
     }
 
     pub async fn call(&self, request: Request) -> Reply {
@@ -110,7 +110,7 @@ impl Backend {
             if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
         let outcome = self.route([Ok(request)]).pop().expect("each request has an outcome");
         let _being_built = self.node.budget.charge(likely_len);
-        settle(outcome).await
+        await_reply(outcome).await
     }
 
     /// Routes all before it waits for any, so that they share a sync.
@@ -135,7 +135,7 @@ impl Backend {
     ) -> Vec<Reply> {
         let mut replies = Vec::new();
         for outcome in self.route(requests) {
-            replies.push(settle(outcome).await);
+            replies.push(await_reply(outcome).await);
         }
         replies
     }
@@ -163,7 +163,7 @@ fn is_for_leader(reply: &Reply) -> bool {
     matches!(reply, Reply::Refused(it) if it.code.wants_leader() || it.code == Code::TooStale)
 }
 
-async fn settle(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {
+async fn await_reply(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {
     let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
     match outcome {
         Ok(reply) => reply,

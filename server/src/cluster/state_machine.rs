@@ -11,20 +11,20 @@ use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 use tokio::sync::{Mutex, MutexGuard};
 
-use super::records::{Members, RaftId, RaftMembers, encode, our_id, raft_id};
-use super::replica::{Frozen, Replica};
+use super::records::{RaftId, RaftMembers, StoredMembers, encode, our_id, raft_id};
+use super::replica::{Replica, StateCopy};
 use super::{Types, off_thread};
 use crate::engine::image;
 use crate::node::Node;
 use crate::storage::split_members;
 
-const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+const CHECK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
 pub type Meta = SnapshotMetaOf<Types>;
 pub type Image = SnapshotOf<Types, Vec<u8>>;
 
 #[derive(Clone)]
-pub struct Machine {
+pub struct StateMachine {
     node: Arc<Node>,
     replica: Arc<Mutex<Replica>>,
     /// Locked, since saving a snapshot deletes the one that another thread may be about to read.
@@ -32,8 +32,8 @@ pub struct Machine {
 }
 
 pub struct Builder {
-    machine: Machine,
-    frozen: Option<Frozen>,
+    machine: StateMachine,
+    copy: Option<StateCopy>,
     meta: Meta,
     logged_len: usize,
 }
@@ -41,12 +41,12 @@ pub struct Builder {
 /// What a cluster's snapshot file says of itself, and its image.
 pub fn read_snapshot(file: &persistence::Snapshot) -> Result<(Meta, &[u8]), persistence::Error> {
     let (members, image) = split_members(file)?;
-    let members = borsh::from_slice(members).and_then(Members::into_raft);
+    let members = borsh::from_slice(members).and_then(StoredMembers::into_raft);
     let last_membership = members.map_err(|cause| file.damaged(cause.to_string()))?;
     Ok((SnapshotMeta { last_log_id: Some(raft_id(file.last_entry())), last_membership }, image))
 }
 
-impl Machine {
+impl StateMachine {
     pub fn new(node: Arc<Node>, replica: Replica, disk: Arc<dyn Disk>) -> Self {
         Self {
             node,
@@ -76,7 +76,7 @@ impl Machine {
 
     fn save(&self, meta: &Meta, image: &[u8]) -> io::Result<()> {
         let last_entry = meta.last_log_id.map(our_id).unwrap_or_default();
-        let members = encode(&encode(&Members::new(&meta.last_membership)));
+        let members = encode(&encode(&StoredMembers::new(&meta.last_membership)));
         let saved = persistence::Snapshot::save(
             &**self.disk.lock(),
             last_entry,
@@ -89,7 +89,7 @@ impl Machine {
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
+impl RaftStateMachine<Types> for StateMachine {
     type SnapshotData = Vec<u8>;
     type SnapshotBuilder = Builder;
 
@@ -114,7 +114,7 @@ impl RaftStateMachine<Types> for Machine {
             SnapshotMeta { last_log_id: replica.applied, last_membership: replica.members.clone() };
         Builder {
             machine: self.clone(),
-            frozen: Some(replica.freeze()),
+            copy: Some(replica.copy_state()),
             meta,
             logged_len: replica.progress.logged_len,
         }
@@ -122,7 +122,7 @@ impl RaftStateMachine<Types> for Machine {
 
     async fn install_snapshot(&mut self, meta: &Meta, image: Vec<u8>) -> io::Result<()> {
         while self.lock().await.is_being_copied() {
-            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+            tokio::time::sleep(CHECK_AGAIN_AFTER).await;
         }
         let (machine, meta) = (self.clone(), meta.clone());
         self.with(move |replica| {
@@ -151,11 +151,11 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Image> {
         let (machine, meta) = (self.machine.clone(), self.meta.clone());
-        let frozen =
-            self.frozen.take().ok_or_else(|| io::Error::other("the snapshot has been built"))?;
-        let (image, frozen) = off_thread(move || {
-            let image = image::save(&frozen.state, &frozen.roster);
-            machine.save(&meta, &image).map(|()| (image, frozen))
+        let copy =
+            self.copy.take().ok_or_else(|| io::Error::other("the snapshot has been built"))?;
+        let (image, copy) = off_thread(move || {
+            let image = image::save(&copy.state, &copy.roster);
+            machine.save(&meta, &image).map(|()| (image, copy))
         })
         .await?;
         {
@@ -163,7 +163,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
             (progress.snapshot_len, progress.logged_len) =
                 (image.len(), progress.logged_len.saturating_sub(self.logged_len));
         }
-        off_thread(|| drop(frozen)).await;
+        off_thread(|| drop(copy)).await;
         Ok(Snapshot { meta: self.meta.clone(), snapshot: image })
     }
 }

@@ -3,30 +3,30 @@
 
 use crossbeam_channel::{Receiver, Sender};
 
-pub type Chore = Box<dyn FnOnce() + Send>;
+pub type BackgroundTask = Box<dyn FnOnce() + Send>;
 
 /// The writer keeps only a few chores in each queue.
-pub struct Chores {
+pub struct BackgroundTasks {
     /// Preparing and deleting segments, which must not wait behind a snapshot.
-    pub(super) segments: Queue,
+    pub(super) segments: TaskQueue,
     /// Snapshots and backups.
-    pub(super) images: Queue,
+    pub(super) images: TaskQueue,
 }
 
-pub(super) struct Queue(Sender<Chore>);
+pub(super) struct TaskQueue(Sender<BackgroundTask>);
 
-impl Chores {
+impl BackgroundTasks {
     /// With the other ends of its queues, which close when it is dropped.
-    pub fn new() -> (Self, [Receiver<Chore>; 2]) {
+    pub fn new() -> (Self, [Receiver<BackgroundTask>; 2]) {
         let [(segments, first), (images, second)] =
             [(); 2].map(|()| crossbeam_channel::unbounded());
-        (Self { segments: Queue(segments), images: Queue(images) }, [first, second])
+        (Self { segments: TaskQueue(segments), images: TaskQueue(images) }, [first, second])
     }
 }
 
-impl Queue {
-    pub fn push(&self, chore: impl FnOnce() + Send + 'static) {
-        self.0.send(Box::new(chore)).expect("the queue is served for as long as it is open");
+impl TaskQueue {
+    pub fn push(&self, task: impl FnOnce() + Send + 'static) {
+        self.0.send(Box::new(task)).expect("the queue is served for as long as it is open");
     }
 
     pub fn is_empty(&self) -> bool {

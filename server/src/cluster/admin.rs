@@ -9,19 +9,19 @@ use hexrank_protocol::{AddNode, Cluster, ClusterNode, Code, NodeRole, Refusal, S
 use openraft::{ChangeMembers, Instant};
 use tokio::time::{sleep, timeout};
 
-use super::founding::is_founding;
+use super::bootstrap::is_bootstrapping;
 use super::member::view;
 use super::settings::{MAX_NODES, check_node};
-use super::{Member, Raft, not_leader};
+use super::{ClusterMember, Raft, not_leader};
 use crate::engine::{not_found, unsupported};
 use crate::limits::invalid;
 use crate::net::deliver;
 
-const LOOK_EVERY: Duration = Duration::from_millis(50);
+const CHECK_EVERY: Duration = Duration::from_millis(50);
 /// A node that lacks no more entries than this has caught up.
 const MAX_BEHIND: u64 = 500;
 
-pub fn check_steering(request: &Steering) -> Result<(), String> {
+pub fn check_cluster_admin(request: &Steering) -> Result<(), String> {
     match request {
         Steering::AddNode(AddNode { node_id, address, .. }) => check_node(*node_id, address),
         _ => Ok(()),
@@ -32,9 +32,9 @@ fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
     cluster.nodes.iter().filter(|it| it.role != NodeRole::Learner)
 }
 
-impl Member {
-    pub(super) async fn steer(&self) -> Infallible {
-        let requests = stream::repeat(()).then(|()| self.seat().next_steering());
+impl ClusterMember {
+    pub(super) async fn serve_admin(&self) -> Infallible {
+        let requests = stream::repeat(()).then(|()| self.leadership().next_admin_request());
         let answer = async |(request, reply_to)| {
             let reply = match request {
                 Steering::GetCluster(_) => self.status().into(),
@@ -49,7 +49,7 @@ impl Member {
                 }
                 _ => unsupported(),
             };
-            deliver(&mut vec![(reply_to, reply)], &self.workers);
+            deliver(&mut vec![(reply_to, reply)], &self.mailboxes);
             self.node.metrics.backlog.dec();
         };
         requests.for_each_concurrent(None, answer).await;
@@ -97,19 +97,22 @@ impl Member {
     }
 
     /// It is in touch with this node, the leader, and has caught up.
-    fn is_fit(&self, node: &ClusterNode) -> bool {
+    fn is_caught_up(&self, node: &ClusterNode) -> bool {
         node.node_id == self.node_id || node.behind.is_some_and(|it| it <= MAX_BEHIND)
     }
 
     /// How many more of these voters could be lost. It is negative if too many have been.
     fn spare<'a>(&self, voters: impl Iterator<Item = &'a ClusterNode> + Clone) -> i64 {
-        voters.clone().filter(|it| self.is_fit(it)).count() as i64 - voters.count() as i64 / 2 - 1
+        voters.clone().filter(|it| self.is_caught_up(it)).count() as i64
+            - voters.count() as i64 / 2
+            - 1
     }
 
-    fn heir(&self) -> Option<u64> {
+    fn successor(&self) -> Option<u64> {
         let cluster = self.status();
-        let fit = voters(&cluster).filter(|it| it.node_id != self.node_id && self.is_fit(it));
-        fit.min_by_key(|it| it.behind).map(|it| it.node_id)
+        let caught_up =
+            voters(&cluster).filter(|it| it.node_id != self.node_id && self.is_caught_up(it));
+        caught_up.min_by_key(|it| it.behind).map(|it| it.node_id)
     }
 
     fn raft_if_leading(&self) -> Result<&Raft, Refusal> {
@@ -148,7 +151,7 @@ impl Member {
                 Err(invalid(format!("without node {node_id}, no majority would be in touch")))
             }
             Some(_) if node_id == self.node_id => {
-                self.transfer(self.heir().ok_or_else(not_leader)?).await
+                self.transfer(self.successor().ok_or_else(not_leader)?).await
             }
             Some(_) => self.change(raft, ChangeMembers::RemoveVoters(ids)).await,
         }
@@ -157,14 +160,14 @@ impl Member {
     /// The caller asks again, and the new leader answers.
     async fn transfer(&self, node_id: u64) -> Result<(), Refusal> {
         let (raft, cluster) = (self.raft_if_leading()?, self.status());
-        let heir = cluster
+        let successor = cluster
             .nodes
             .iter()
             .find(|it| it.node_id == node_id)
             .ok_or_else(|| not_found("node", node_id))?;
         if node_id == self.node_id {
             return Ok(());
-        } else if heir.role == NodeRole::Learner || !self.is_fit(heir) {
+        } else if successor.role == NodeRole::Learner || !self.is_caught_up(successor) {
             return Err(invalid(format!("node {node_id} is out of touch, or has not caught up")));
         }
         self.hand_over(raft, node_id).await;
@@ -191,33 +194,35 @@ impl Member {
     pub(super) async fn retire(&self) {
         let Some(raft) = self.joined.get().map(|it| &it.raft) else { return };
         raft.runtime_config().elect(false);
-        if let Some(heir) = self.heir().filter(|_| raft.is_leader()) {
-            self.hand_over(raft, heir).await;
+        if let Some(successor) = self.successor().filter(|_| raft.is_leader()) {
+            self.hand_over(raft, successor).await;
         }
     }
 
     /// A learner gets its vote once it has caught up, and at the founding all get theirs together.
     /// This also finishes a change that an earlier leader left half made.
-    pub(super) async fn give_votes(&self, raft: &Raft) -> Infallible {
+    pub(super) async fn promote_learners(&self, raft: &Raft) -> Infallible {
         loop {
-            sleep(LOOK_EVERY).await;
+            sleep(CHECK_EVERY).await;
             if !raft.is_leader() {
                 continue;
             }
             let (members, Cluster { nodes, .. }) = (view(raft).membership_config, self.status());
-            let (fit, unfit): (Vec<_>, Vec<_>) = nodes
+            let (caught_up, lagging): (Vec<_>, Vec<_>) = nodes
                 .iter()
                 .filter(|it| it.role == NodeRole::Learner)
-                .partition(|it| self.is_fit(it));
+                .partition(|it| self.is_caught_up(it));
             let is_joint = members.get_joint_config().len() > 1;
-            if is_joint || !(fit.is_empty() || (is_founding(&members) && !unfit.is_empty())) {
-                let ids = fit.iter().filter(|_| !is_joint).map(|it| it.node_id);
+            if is_joint
+                || !(caught_up.is_empty() || (is_bootstrapping(&members) && !lagging.is_empty()))
+            {
+                let ids = caught_up.iter().filter(|_| !is_joint).map(|it| it.node_id);
                 let _ = self.change(raft, ChangeMembers::AddVoterIds(ids.collect())).await;
             }
         }
     }
 
-    pub(super) async fn keep_house(&self, raft: &Raft) -> Infallible {
+    pub(super) async fn maintain(&self, raft: &Raft) -> Infallible {
         loop {
             let (mut cluster, metrics) = (self.status(), &self.node.metrics.cluster);
             metrics.leading.set(self.node.is_leading().into());
@@ -230,13 +235,14 @@ impl Member {
             });
             if !cluster.nodes.is_empty() {
                 cluster.nodes.sort_by_key(|it| it.role != NodeRole::Leader);
-                self.seat().set_addresses(cluster.nodes.into_iter().map(|it| it.address).collect());
+                self.leadership()
+                    .set_addresses(cluster.nodes.into_iter().map(|it| it.address).collect());
             }
             self.make_backup_if_wanted().await;
             if self.machine.wants_snapshot().await {
                 let _ = raft.trigger().snapshot().await;
             }
-            sleep(LOOK_EVERY).await;
+            sleep(CHECK_EVERY).await;
         }
     }
 }

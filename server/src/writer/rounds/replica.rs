@@ -4,16 +4,16 @@ use std::io;
 
 use hexrank_protocol::{Code, Refusal, Reply};
 
-use super::{Action, Decider, Step};
+use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick};
 use crate::cluster::not_leader;
 use crate::engine::{Engine, Op, read_entry};
 use crate::node::{Task, Work};
-use crate::positions::{Slot, TimedPoint, Trace};
-use crate::writer::outage::Outages;
-use crate::writer::watch::Watch;
+use crate::positions::{PositionUpdate, Slot, TimedPoint};
+use crate::writer::outage::OutageDetector;
+use crate::writer::silence::SilenceTimers;
 
-impl Decider {
+impl RoundRunner {
     /// That of the round which has been gathered.
     pub fn entry(&self) -> &[u8] {
         &self.entry
@@ -24,12 +24,12 @@ impl Decider {
         let (now, ops) = read_entry(entry)?;
         self.engine.expect(None);
         self.engine.advance(now);
-        self.publisher.publish(&mut self.engine, &self.node, &mut self.watch);
+        self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
         for op in ops {
             let op = op?;
             self.apply(&op);
             if let Op::Report(report) = &op
-                && let Some(slot) = self.node.fleet.find(&report.courier_id)
+                && let Some(slot) = self.node.positions.find(&report.courier_id)
             {
                 self.note_report(slot);
             }
@@ -41,21 +41,22 @@ impl Decider {
     /// Goes on from a snapshot. `engine` must have the node's roster.
     pub fn replace(&mut self, engine: Engine) {
         self.engine = engine;
-        self.publisher.publish_afresh(&mut self.engine, &self.node, &mut self.watch);
+        self.publisher.publish_afresh(&mut self.engine, &self.node, &mut self.silence_timers);
         self.note_reports();
     }
 
     /// For a node that has no positions yet.
     pub fn note_reports(&self) {
-        self.node.fleet.slots().for_each(|slot| self.note_report(slot));
+        self.node.positions.slots().for_each(|slot| self.note_report(slot));
     }
 
     /// A ping that was logged as a decision stays the latest, even if its position never comes.
     fn note_report(&self, slot: Slot) {
-        let (mut courier, event_ts) = (self.node.fleet.lock(slot), self.engine.reported_at(slot));
+        let (mut courier, event_ts) =
+            (self.node.positions.lock(slot), self.engine.reported_at(slot));
         if courier.record.standing().is_known() && courier.record.event_ts() < event_ts {
             let heard_at = self.node.clock.tick();
-            courier.commit(Trace { event_ts, heard_at, fix: None, run: None }, heard_at);
+            courier.commit(PositionUpdate { event_ts, heard_at, fix: None, run: None }, heard_at);
         }
     }
 
@@ -65,15 +66,15 @@ impl Decider {
         let (node, last) = (self.node.clone(), self.engine.state().now);
         let shift = node.clock.go_on_from(last);
         node.exports.release_expired(Tick::MAX);
-        (self.watch, self.outages, self.last_tick) =
-            (Watch::default(), Outages::default(), last.tick);
-        for mut courier in node.fleet.slots().map(|slot| node.fleet.lock(slot)) {
+        (self.silence_timers, self.outages, self.last_tick) =
+            (SilenceTimers::default(), OutageDetector::default(), last.tick);
+        for mut courier in node.positions.slots().map(|slot| node.positions.lock(slot)) {
             if courier.record.standing().is_known() {
-                let Trace { event_ts, heard_at, fix, run } = courier.trace();
+                let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
                 let fix = fix.map(|it| TimedPoint { at: it.at + shift, ..it });
-                let trace = Trace { event_ts, heard_at: heard_at + shift, fix, run };
-                courier.commit(trace, last.tick - node.position_ttl());
-                self.watch.arm(&self.engine, &node, &courier);
+                let update = PositionUpdate { event_ts, heard_at: heard_at + shift, fix, run };
+                courier.commit(update, last.tick - node.position_ttl());
+                self.silence_timers.arm(&self.engine, &node, &courier);
             }
         }
         let now = node.clock.now();
@@ -83,13 +84,13 @@ impl Decider {
 
     /// Gives up the round that has been gathered, whose entry may yet be committed, and all that is parked.
     pub fn abandon(&mut self) {
-        for Step { action, held, reply_to } in std::mem::take(&mut self.steps) {
+        for RoundStep { action, pending_slot, reply_to } in std::mem::take(&mut self.steps) {
             let reply = match action {
                 Action::Apply(Op::Call(_), _) => Some(in_doubt()),
                 Action::Apply(Op::Report(_), _) | Action::Query(_) => Some(not_leader().into()),
                 Action::Apply(..) => None,
             };
-            self.finish(held, reply_to, reply);
+            self.finish(pending_slot, reply_to, reply);
         }
         let parked = std::mem::take(&mut self.parked);
         self.turn_away(parked);
@@ -97,9 +98,9 @@ impl Decider {
 
     /// For work that was routed while this node was the leader.
     pub fn turn_away(&mut self, works: impl IntoIterator<Item = Work>) {
-        for Work { task, held, reply_to } in works {
+        for Work { task, pending_slot, reply_to } in works {
             let is_awaited = matches!(task, Task::Ping(_) | Task::Query(_) | Task::Op(Op::Call(_)));
-            self.finish(held, reply_to, is_awaited.then(|| not_leader().into()));
+            self.finish(pending_slot, reply_to, is_awaited.then(|| not_leader().into()));
         }
         self.end_round();
     }

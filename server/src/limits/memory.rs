@@ -10,19 +10,19 @@ use prometheus_client::metrics::gauge::Gauge;
 /// What a connection may hold in any case.
 pub const ALLOWANCE: usize = 128 << 10;
 
-pub struct Budget {
+pub struct MemoryBudget {
     used: Gauge,
     limit: i64,
 }
 
 /// One holder's share, which is given back when this is dropped.
-pub struct Claim {
+pub struct MemoryCharge {
     used: Gauge,
     allowance: usize,
     charged: i64,
 }
 
-impl Budget {
+impl MemoryBudget {
     pub fn new(used: Gauge, limit_mb: u32) -> Self {
         Self { used, limit: i64::from(limit_mb) << 20 }
     }
@@ -39,13 +39,17 @@ impl Budget {
     }
 
     /// A connection's claim to `len` bytes that it already holds.
-    pub fn charge(&self, len: usize) -> Claim {
-        self.claim(len, ALLOWANCE)
+    pub fn charge(&self, len: usize) -> MemoryCharge {
+        self.charge_beyond(len, ALLOWANCE)
     }
 
     /// A claim to `len` bytes that are yet to be taken.
-    pub fn reserve(&self, len: usize, allowance: usize) -> Result<Claim, Refusal> {
-        if self.admits(len, allowance) { Ok(self.claim(len, allowance)) } else { Err(spent()) }
+    pub fn reserve(&self, len: usize, allowance: usize) -> Result<MemoryCharge, Refusal> {
+        if self.admits(len, allowance) {
+            Ok(self.charge_beyond(len, allowance))
+        } else {
+            Err(spent())
+        }
     }
 
     #[inline]
@@ -53,10 +57,10 @@ impl Budget {
         len <= allowance || self.used.get() < self.limit
     }
 
-    fn claim(&self, len: usize, allowance: usize) -> Claim {
-        let mut claim = Claim { used: self.used.clone(), allowance, charged: 0 };
-        claim.set(len);
-        claim
+    fn charge_beyond(&self, len: usize, allowance: usize) -> MemoryCharge {
+        let mut charge = MemoryCharge { used: self.used.clone(), allowance, charged: 0 };
+        charge.set(len);
+        charge
     }
 }
 
@@ -65,7 +69,7 @@ fn spent() -> Refusal {
     Refusal::new(Code::Overloaded, "limits.buffers_mb is reached; only small requests are taken")
 }
 
-impl Claim {
+impl MemoryCharge {
     #[inline]
     pub fn set(&mut self, len: usize) {
         let charged = len.saturating_sub(self.allowance) as i64;
@@ -75,7 +79,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for MemoryCharge {
     fn drop(&mut self) {
         self.set(0);
     }

@@ -11,15 +11,15 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Events, Interest, Token};
 use rustls::ServerConfig;
 
-use super::connection::{Connection, Turn, Wish};
+use super::connection::{Connection, NextAction, ServeContext};
 use super::transport::Transport;
 use super::{
-    Answers, Encoded, FIRST_CONNECTION, Inbox, LISTENER, Mail, Mailbox, RETRY_ACCEPT_AFTER,
-    STOP_GRACE, WAKER,
+    EncodedReplies, EncodedReply, FIRST_CONNECTION, Inbox, IoMessage, LISTENER, Mailbox,
+    RETRY_ACCEPT_AFTER, STOP_GRACE, WAKER,
 };
 use crate::clock::Tick;
-use crate::limits::{Gate, Pass};
-use crate::node::{Intake, Node};
+use crate::limits::{ConnectionLimit, ConnectionPermit};
+use crate::node::{Node, WriterQueue};
 
 /// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
 const READ_LEN: usize = 64 << 10;
@@ -28,13 +28,13 @@ const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// After so long at its connections a thread looks for news again, and hands the writer its work.
 const SLICE_MS: Tick = 10;
 
-pub struct Worker {
+pub struct IoThread {
     number: usize,
     node: Arc<Node>,
     inbox: Inbox,
-    writer: Intake,
+    writer: WriterQueue,
     tls: Option<Arc<ServerConfig>>,
-    door: Option<Door>,
+    acceptor: Option<Acceptor>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
     /// The connections that have just come to want a turn. They go first, so that a caller who asks
@@ -47,20 +47,20 @@ pub struct Worker {
 }
 
 /// The first thread also accepts connections, and deals them out in turn.
-struct Door {
+struct Acceptor {
     listener: TcpListener,
-    gate: Gate,
-    workers: Vec<Mailbox>,
+    connection_limit: ConnectionLimit,
+    mailboxes: Vec<Mailbox>,
     accepted: usize,
-    has_visitors: bool,
+    has_pending: bool,
 }
 
-impl Worker {
+impl IoThread {
     pub fn new(
         number: usize,
         node: Arc<Node>,
         inbox: Inbox,
-        writer: Intake,
+        writer: WriterQueue,
         tls: Option<Arc<ServerConfig>>,
     ) -> Self {
         Self {
@@ -69,7 +69,7 @@ impl Worker {
             inbox,
             writer,
             tls,
-            door: None,
+            acceptor: None,
             connections: HashMap::default(),
             next_token: FIRST_CONNECTION,
             woken: Vec::new(),
@@ -82,33 +82,42 @@ impl Worker {
     pub fn accept_from(
         &mut self,
         listener: std::net::TcpListener,
-        workers: Vec<Mailbox>,
+        mailboxes: Vec<Mailbox>,
     ) -> io::Result<()> {
         let mut listener = TcpListener::from_std(listener);
         self.inbox.poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let gate = Gate::new(self.node.metrics.connections.clone(), &self.node.config);
-        if gate.limit() < self.node.config.limits.connections.get().into() {
+        let connection_limit =
+            ConnectionLimit::new(self.node.metrics.connections.clone(), &self.node.config);
+        if connection_limit.limit() < self.node.config.limits.connections.get().into() {
             tracing::warn!(
-                connections = gate.limit(),
+                connections = connection_limit.limit(),
                 "the limit on open files lowers limits.connections"
             );
         }
-        self.door = Some(Door { listener, gate, workers, accepted: 0, has_visitors: true });
+        self.acceptor = Some(Acceptor {
+            listener,
+            connection_limit,
+            mailboxes,
+            accepted: 0,
+            has_pending: true,
+        });
         Ok(())
     }
 
     pub fn run(mut self) {
         let (mut events, mut scratch) = (Events::with_capacity(1024), vec![0; READ_LEN]);
         while self.stop_by.is_none_or(|by| Instant::now() < by && !self.connections.is_empty()) {
-            let patience = self.patience();
-            match self.inbox.poll.poll(&mut events, patience) {
+            let poll_timeout = self.poll_timeout();
+            match self.inbox.poll.poll(&mut events, poll_timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 polled => polled.expect("cannot wait for sockets"),
             }
             for event in &events {
-                match (event.token(), &mut self.door) {
+                match (event.token(), &mut self.acceptor) {
                     (WAKER, _) => {}
-                    (LISTENER, door) => door.iter_mut().for_each(|door| door.has_visitors = true),
+                    (LISTENER, acceptor) => {
+                        acceptor.iter_mut().for_each(|acceptor| acceptor.has_pending = true)
+                    }
                     (token, _) => self.wake(token, |connection| connection.notice(event)),
                 }
             }
@@ -119,26 +128,27 @@ impl Worker {
             let now = self.node.clock.uptime();
             self.node.clock.note_if_stalled(now - began);
             if now - self.checked_at >= CHECK_EVERY.as_millis() as Tick {
-                self.check_patience(now);
+                self.check_timeouts(now);
             }
         }
     }
 
-    fn check_patience(&mut self, now: Tick) {
+    fn check_timeouts(&mut self, now: Tick) {
         self.checked_at = now;
         let Self { node, connections, woken, .. } = self;
         connections.retain(|token, connection| {
-            let wish = connection.check_patience(node, now);
-            if wish == Wish::Again && !std::mem::replace(&mut connection.is_scheduled, true) {
+            let action = connection.check_timeouts(node, now);
+            if action == NextAction::Again && !std::mem::replace(&mut connection.is_scheduled, true)
+            {
                 woken.push(*token);
             }
-            wish != Wish::Close
+            action != NextAction::Close
         });
     }
 
-    fn patience(&self) -> Option<Duration> {
+    fn poll_timeout(&self) -> Option<Duration> {
         let must_look_again =
-            self.stop_by.is_some() || self.door.as_ref().is_some_and(|it| it.has_visitors);
+            self.stop_by.is_some() || self.acceptor.as_ref().is_some_and(|it| it.has_pending);
         if !self.woken.is_empty() || !self.waiting.is_empty() {
             Some(Duration::ZERO)
         } else if must_look_again {
@@ -149,19 +159,20 @@ impl Worker {
     }
 
     fn accept(&mut self) {
-        let Some(door) = &mut self.door else { return };
-        while door.has_visitors {
-            match door.listener.accept() {
-                Ok((stream, _)) => match door.gate.enter() {
-                    Some(pass) => {
-                        door.accepted += 1;
-                        let worker = &door.workers[door.accepted % door.workers.len()];
-                        worker.send(Mail::Accepted(stream, pass));
+        let Some(acceptor) = &mut self.acceptor else { return };
+        while acceptor.has_pending {
+            match acceptor.listener.accept() {
+                Ok((stream, _)) => match acceptor.connection_limit.admit() {
+                    Some(permit) => {
+                        acceptor.accepted += 1;
+                        let io_thread =
+                            &acceptor.mailboxes[acceptor.accepted % acceptor.mailboxes.len()];
+                        io_thread.send(IoMessage::Accepted(stream, permit));
                     }
                     None => self.node.metrics.count_refusal(Code::Overloaded),
                 },
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    door.has_visitors = false
+                    acceptor.has_pending = false
                 }
                 Err(error) => return tracing::warn!(%error, "cannot accept a connection"),
             }
@@ -171,8 +182,8 @@ impl Worker {
     fn read_mail(&mut self) {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
-                Mail::Accepted(stream, pass) => self.adopt(stream, pass),
-                Mail::Answers(Answers { bytes, list }) => {
+                IoMessage::Accepted(stream, permit) => self.adopt(stream, permit),
+                IoMessage::EncodedReplies(EncodedReplies { bytes, list }) => {
                     let node = self.node.clone();
                     for run in list.chunk_by(|a, b| a.connection == b.connection) {
                         self.wake(run[0].connection, |connection| {
@@ -181,15 +192,15 @@ impl Worker {
                                     (&bytes[answer.bytes.clone()], answer.is_event_batch);
                                 connection.answer(
                                     answer.request_id,
-                                    &Encoded { bytes, is_event_batch },
+                                    &EncodedReply { bytes, is_event_batch },
                                     &node,
                                 );
                             }
                         });
                     }
                 }
-                Mail::Stop => {
-                    (self.stop_by, self.door) = (Some(Instant::now() + STOP_GRACE), None);
+                IoMessage::Stop => {
+                    (self.stop_by, self.acceptor) = (Some(Instant::now() + STOP_GRACE), None);
                     let tokens: Vec<Token> = self.connections.keys().copied().collect();
                     tokens.into_iter().for_each(|token| self.wake(token, Connection::stop_reading));
                 }
@@ -197,7 +208,7 @@ impl Worker {
         }
     }
 
-    fn adopt(&mut self, mut stream: TcpStream, pass: Pass) {
+    fn adopt(&mut self, mut stream: TcpStream, permit: ConnectionPermit) {
         let token = self.next_token;
         self.next_token.0 += 1;
         let interests = Interest::READABLE | Interest::WRITABLE;
@@ -207,7 +218,7 @@ impl Worker {
         if let Ok(transport) = registered.and_then(|()| Transport::new(stream, self.tls.clone()))
             && self.stop_by.is_none()
         {
-            self.connections.insert(token, Connection::new(transport, pass, &self.node));
+            self.connections.insert(token, Connection::new(transport, permit, &self.node));
         }
     }
 
@@ -226,13 +237,14 @@ impl Worker {
         let (mut batch, mut now, waited) = (Vec::new(), began, waiting.len());
         let mut take_turn = |token, waited_ms| {
             let connection = connections.get_mut(&token)?;
-            let mut turn = Turn { node, worker: *number, token, waited_ms, batch: &mut batch };
-            let wish = connection.take_turn(&mut turn, scratch);
-            connection.is_scheduled = wish == Wish::Again;
-            if wish == Wish::Close {
+            let mut context =
+                ServeContext { node, io_thread: *number, token, waited_ms, batch: &mut batch };
+            let action = connection.take_turn(&mut context, scratch);
+            connection.is_scheduled = action == NextAction::Again;
+            if action == NextAction::Close {
                 connections.remove(&token);
             }
-            (wish == Wish::Again).then_some(token)
+            (action == NextAction::Again).then_some(token)
         };
         for token in woken.drain(..) {
             let unserved = if now - began < SLICE_MS { take_turn(token, 0) } else { Some(token) };

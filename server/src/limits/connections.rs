@@ -9,19 +9,19 @@ use crate::Config;
 /// So many over the limit are kept long enough to be told why. Any more are closed at once.
 const MAX_TURNING_AWAY: i64 = 16;
 
-pub struct Gate {
+pub struct ConnectionLimit {
     open: Gauge,
     turning_away: Gauge,
     limit: i64,
 }
 
 /// A connection's place, which is given up when this is dropped.
-pub struct Pass {
+pub struct ConnectionPermit {
     counted_in: Gauge,
     is_over_limit: bool,
 }
 
-impl Gate {
+impl ConnectionLimit {
     /// Callers must not be able to take the descriptors that the log needs, so each of the two
     /// ports gets at most half of the rest.
     pub fn new(open: Gauge, config: &Config) -> Self {
@@ -37,7 +37,7 @@ impl Gate {
     }
 
     /// Only one thread may call it.
-    pub fn enter(&self) -> Option<Pass> {
+    pub fn admit(&self) -> Option<ConnectionPermit> {
         let is_over_limit = self.open.get() >= self.limit;
         let counted_in = match is_over_limit {
             true if self.turning_away.get() >= MAX_TURNING_AWAY => return None,
@@ -45,11 +45,11 @@ impl Gate {
             false => self.open.clone(),
         };
         counted_in.inc();
-        Some(Pass { counted_in, is_over_limit })
+        Some(ConnectionPermit { counted_in, is_over_limit })
     }
 }
 
-impl Pass {
+impl ConnectionPermit {
     pub fn check(&self) -> Result<(), Refusal> {
         match self.is_over_limit {
             true => Err(Refusal::new(Code::Overloaded, "limits.connections is reached")),
@@ -58,7 +58,7 @@ impl Pass {
     }
 }
 
-impl Drop for Pass {
+impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         self.counted_in.dec();
     }

@@ -13,19 +13,19 @@ use crate::clock::Now;
 use crate::engine::{Candidate, Engine, Findings};
 use crate::node::Node;
 use crate::positions::Slot;
-use crate::positions::nearest::Found;
+use crate::positions::nearest::Neighbour;
 use crate::positions::search::Criteria;
 use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Default)]
-pub struct Scout {
+pub struct CandidateSearch {
     /// The couriers dealt out in this round.
-    dealt: HashSet<Slot>,
+    chosen: HashSet<Slot>,
 }
 
-impl Scout {
+impl CandidateSearch {
     pub fn begin_round(&mut self) {
-        self.dealt.clear();
+        self.chosen.clear();
     }
 
     /// What to log, and the candidates' slots. `None` if the answer must wait for the next round:
@@ -40,17 +40,17 @@ impl Scout {
         more_may_come: bool,
     ) -> Option<(Findings, Vec<Slot>)> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
-        let serving = node.board.fences.load().serving(from);
+        let serving = node.published.areas.load().serving(from);
         // One that will be refused anyway takes nobody from the others, and need not wait for them.
-        let (competes, met_dealt) = (!engine.is_doomed(command), Cell::new(false));
-        let is_undealt = |slot| {
-            let is_dealt = competes && self.dealt.contains(&slot);
-            met_dealt.update(|met| met | is_dealt);
-            !is_dealt
+        let (competes, met_chosen) = (!engine.is_doomed(command), Cell::new(false));
+        let is_unchosen = |slot| {
+            let is_chosen = competes && self.chosen.contains(&slot);
+            met_chosen.update(|met| met | is_chosen);
+            !is_chosen
         };
 
         let mut suppliers = engine.suppliers(command, &serving, now.tick).map(|(slot, _)| slot);
-        let found: Vec<(Slot, Candidate)> = match suppliers.find(|slot| is_undealt(*slot)) {
+        let found: Vec<(Slot, Candidate)> = match suppliers.find(|slot| is_unchosen(*slot)) {
             Some(slot) => vec![(slot, supplier(node, slot, from))],
             None => {
                 let criteria = Criteria::new(
@@ -60,16 +60,16 @@ impl Scout {
                     node.position_ttl(),
                 );
                 let excluded: HashSet<Slot> =
-                    command.exclude.iter().filter_map(|id| node.fleet.find(id)).collect();
+                    command.exclude.iter().filter_map(|id| node.positions.find(id)).collect();
                 let is_wanted = |slot| {
                     engine.is_open_to(slot, command, &serving)
                         && !excluded.contains(&slot)
-                        && is_undealt(slot)
+                        && is_unchosen(slot)
                 };
                 let radius = Haversine::from_metres(command.radius_m);
                 let count = command.count.unwrap_or(1).into();
-                let found = node.fleet.nearest(from, radius, count, &criteria, is_wanted);
-                if found.len() < count && (met_dealt.get() || more_may_come) {
+                let found = node.positions.nearest(from, radius, count, &criteria, is_wanted);
+                if found.len() < count && (met_chosen.get() || more_may_come) {
                     return None;
                 }
                 found.into_iter().map(neighbour).collect()
@@ -77,13 +77,13 @@ impl Scout {
         };
         drop(suppliers);
         let (slots, candidates): (Vec<Slot>, _) = found.into_iter().unzip();
-        self.dealt.extend(slots.iter().filter(|_| competes));
+        self.chosen.extend(slots.iter().filter(|_| competes));
         Some((Findings { serving, candidates }, slots))
     }
 }
 
 fn supplier(node: &Node, slot: Slot, from: Point) -> Candidate {
-    let courier = node.fleet.lock(slot);
+    let courier = node.positions.lock(slot);
     let distance = courier.record.fix().map(|fix| Origin::new(from).distance_to(fix.point));
     Candidate {
         courier_id: courier.id().expect("a member keeps its slot"),
@@ -93,7 +93,7 @@ fn supplier(node: &Node, slot: Slot, from: Point) -> Candidate {
     }
 }
 
-fn neighbour(Found { distance, courier }: Found) -> (Slot, Candidate) {
+fn neighbour(Neighbour { distance, courier }: Neighbour) -> (Slot, Candidate) {
     let (version, distance_m) = (courier.standing.version(), Some(distance.metres()));
     (courier.slot, Candidate { courier_id: courier.id, version, distance_m, is_supplier: false })
 }

@@ -5,10 +5,10 @@ use hexrank_protocol::{Code, Refusal, Reply, Request};
 
 use super::peek::is_load_of_areas;
 use crate::access::{Rights, Role};
-use crate::limits::{Budget, MAX_REQUEST_LEN};
+use crate::limits::{MAX_REQUEST_LEN, MemoryBudget};
 
 /// Whether to keep the bytes of a request of this length as they arrive.
-pub fn admit(len: usize, rights: Rights, budget: &Budget) -> Result<(), Refusal> {
+pub fn admit(len: usize, rights: Rights, budget: &MemoryBudget) -> Result<(), Refusal> {
     if len > MAX_REQUEST_LEN && rights.require(Role::Admin).is_err() {
         return Err(too_long(len));
     }

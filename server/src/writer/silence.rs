@@ -10,38 +10,38 @@ use foldhash::HashMap;
 use crate::clock::{Tick, ticks};
 use crate::engine::Engine;
 use crate::node::Node;
-use crate::positions::{Locked, Slot};
+use crate::positions::{LockedCourier, Slot};
 
 #[derive(Default)]
-pub struct Watch {
+pub struct SilenceTimers {
     by_time: BTreeSet<(Tick, Slot)>,
     by_slot: HashMap<Slot, Tick>,
 }
 
 /// The last moments at which a ping still keeps the courier's place, and its jobs from being
 /// reported lost.
-pub fn deadlines(engine: &Engine, node: &Node, courier: &Locked<'_>) -> [Option<Tick>; 2] {
+pub fn deadlines(engine: &Engine, node: &Node, courier: &LockedCourier<'_>) -> [Option<Tick>; 2] {
     let silent_since = courier.heard_at().max(node.clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
         area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
-        engine.lost_after(courier.slot).map(|patience| silent_since + patience),
+        engine.lost_after(courier.slot).map(|timeout| silent_since + timeout),
     ]
 }
 
-fn due(engine: &Engine, node: &Node, courier: &Locked<'_>) -> Option<Tick> {
+fn due(engine: &Engine, node: &Node, courier: &LockedCourier<'_>) -> Option<Tick> {
     let watched =
         courier.record.standing().is_watched().then(|| deadlines(engine, node, courier))?;
     watched.into_iter().flatten().min().map(|deadline| deadline + 1)
 }
 
-impl Watch {
+impl SilenceTimers {
     pub fn next_due(&self) -> Option<Tick> {
         self.by_time.first().map(|(due, _)| *due)
     }
 
     /// Makes sure that the courier is looked at no later than its silence would matter.
-    pub fn arm(&mut self, engine: &Engine, node: &Node, courier: &Locked<'_>) {
+    pub fn arm(&mut self, engine: &Engine, node: &Node, courier: &LockedCourier<'_>) {
         let (Some(due), slot) = (due(engine, node, courier), courier.slot) else { return };
         if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
             if let Some(later) = self.by_slot.insert(slot, due) {
@@ -60,9 +60,9 @@ impl Watch {
             };
             self.by_time.pop_first();
             self.by_slot.remove(&slot);
-            let mut courier = node.fleet.lock(slot);
+            let mut courier = node.positions.lock(slot);
             if due(engine, node, &courier).is_some_and(|due| due <= armed) {
-                silent.push(courier.hold());
+                silent.push(courier.mark_pending());
             } else {
                 self.arm(engine, node, &courier);
             }

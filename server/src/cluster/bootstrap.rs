@@ -14,16 +14,16 @@ use futures_util::future::join_all;
 use openraft::storage::RaftStateMachine;
 use openraft::{Membership, RaftSnapshotBuilder, StoredMembership};
 
-use super::log::{Ballot, Files};
-use super::network::{Answer, Ask};
+use super::log::{HardState, LogFiles};
+use super::network::{PeerReply, PeerRequest};
 use super::records::{Leader, RaftId, RaftMembers, our_id};
-use super::{Member, off_thread};
+use super::{ClusterMember, off_thread};
 
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 
 /// What a node's folder holds.
 #[derive(Clone, PartialEq, BorshSerialize, BorshDeserialize)]
-pub enum Holding {
+pub enum FolderContents {
     Nothing,
     /// A single server's log, through this index.
     Data(u64),
@@ -31,21 +31,21 @@ pub enum Holding {
     Cluster(u128, Option<(BTreeSet<u64>, u64)>),
 }
 
-enum Step {
-    Found,
+enum BootstrapStep {
+    Bootstrap,
     Join { cluster_id: u128, last_index: u64 },
     Wait(&'static str),
     Stuck(&'static str),
 }
 
 /// The nodes that were listed at the founding have yet to get their votes.
-pub fn is_founding(members: &RaftMembers) -> bool {
+pub fn is_bootstrapping(members: &RaftMembers) -> bool {
     members.log_id().is_some_and(|it| it.leader_id.term == 0)
         && members.membership().learner_ids().next().is_some()
 }
 
-impl Member {
-    pub(super) async fn form(&self, own: Holding) -> io::Result<Files> {
+impl ClusterMember {
+    pub(super) async fn form(&self, own: FolderContents) -> io::Result<LogFiles> {
         let others = self
             .node
             .config
@@ -56,25 +56,27 @@ impl Member {
             .filter(|(node_id, _)| **node_id != self.node_id);
         let (mut links, mut said) =
             (Vec::from_iter(others.map(|(node_id, address)| self.link(*node_id, address))), "");
-        let ballot = loop {
-            let answers =
-                join_all(links.iter_mut().map(|link| link.ask(Ask::Holding, Duration::ZERO))).await;
-            let holdings = answers
+        let hard_state = loop {
+            let answers = join_all(
+                links.iter_mut().map(|link| link.ask(PeerRequest::FolderContents, Duration::ZERO)),
+            )
+            .await;
+            let contents = answers
                 .into_iter()
-                .map(|it| if let Ok(Answer::Holding(it)) = it { Some(it) } else { None });
-            match self.next_step(&own, &Vec::from_iter(holdings)) {
-                Step::Found => {
+                .map(|it| if let Ok(PeerReply::FolderContents(it)) = it { Some(it) } else { None });
+            match self.next_step(&own, &Vec::from_iter(contents)) {
+                BootstrapStep::Bootstrap => {
                     break self
-                        .found(if let Holding::Data(index) = own { index } else { 0 })
+                        .bootstrap(if let FolderContents::Data(index) = own { index } else { 0 })
                         .await?;
                 }
-                Step::Join { cluster_id, last_index } => {
-                    break Ballot::new(self.node_id, cluster_id, None, last_index);
+                BootstrapStep::Join { cluster_id, last_index } => {
+                    break HardState::new(self.node_id, cluster_id, None, last_index);
                 }
-                Step::Wait(cause) if std::mem::replace(&mut said, cause) != cause => {
+                BootstrapStep::Wait(cause) if std::mem::replace(&mut said, cause) != cause => {
                     tracing::info!("{cause}")
                 }
-                Step::Stuck(cause) if std::mem::replace(&mut said, cause) != cause => {
+                BootstrapStep::Stuck(cause) if std::mem::replace(&mut said, cause) != cause => {
                     tracing::error!("{cause}")
                 }
                 _ => {}
@@ -82,40 +84,42 @@ impl Member {
             tokio::time::sleep(ASK_AGAIN_AFTER).await;
         };
         let (node, disk) = (self.node.clone(), self.disk.clone());
-        off_thread(|| Files::create(node, disk, ballot)).await.map_err(io::Error::other)
+        off_thread(|| LogFiles::create(node, disk, hard_state)).await.map_err(io::Error::other)
     }
 
     /// `others` has `None` for each that did not answer.
-    fn next_step(&self, own: &Holding, others: &[Option<Holding>]) -> Step {
-        let any = |holds: fn(&Holding) -> bool| others.iter().flatten().any(holds);
+    fn next_step(&self, own: &FolderContents, others: &[Option<FolderContents>]) -> BootstrapStep {
+        let any = |holds: fn(&FolderContents) -> bool| others.iter().flatten().any(holds);
         let leader = others.iter().find_map(|it| match it {
-            Some(Holding::Cluster(cluster_id, Some((voters, last_index)))) => {
+            Some(FolderContents::Cluster(cluster_id, Some((voters, last_index)))) => {
                 Some((*cluster_id, voters, *last_index))
             }
             _ => None,
         });
         let (has_data, is_formed) =
-            (*own != Holding::Nothing, any(|it| matches!(it, Holding::Cluster(..))));
+            (*own != FolderContents::Nothing, any(|it| matches!(it, FolderContents::Cluster(..))));
         let is_lowest = self.node.config.cluster.peers.0.keys().next() == Some(&self.node_id);
         match leader {
-            _ if has_data && any(|it| *it != Holding::Nothing) => Step::Stuck(
+            _ if has_data && any(|it| *it != FolderContents::Nothing) => BootstrapStep::Stuck(
                 "this folder has a single server's data, and another node has data too; only one can be kept, so empty the other folders or this one",
             ),
-            Some((_, voters, _)) if voters.contains(&self.node_id) => Step::Stuck(
+            Some((_, voters, _)) if voters.contains(&self.node_id) => BootstrapStep::Stuck(
                 "this node has a vote, and its folder is empty; `hexrank cluster remove` it, and then `add` it again",
             ),
-            Some((cluster_id, _, last_index)) => Step::Join { cluster_id, last_index },
-            None if is_formed => Step::Wait("waiting for the cluster's leader"),
+            Some((cluster_id, _, last_index)) => BootstrapStep::Join { cluster_id, last_index },
+            None if is_formed => BootstrapStep::Wait("waiting for the cluster's leader"),
             None if others.contains(&None) => {
-                Step::Wait("waiting for every node, to form the cluster")
+                BootstrapStep::Wait("waiting for every node, to form the cluster")
             }
-            None if has_data || (is_lowest && !any(|it| *it != Holding::Nothing)) => Step::Found,
-            None => Step::Wait("waiting for another node to found the cluster"),
+            None if has_data || (is_lowest && !any(|it| *it != FolderContents::Nothing)) => {
+                BootstrapStep::Bootstrap
+            }
+            None => BootstrapStep::Wait("waiting for another node to found the cluster"),
         }
     }
 
     /// The first snapshot stands for all that came before the cluster.
-    async fn found(&self, index: u64) -> io::Result<Ballot> {
+    async fn bootstrap(&self, index: u64) -> io::Result<HardState> {
         let (first, peers) = (
             RaftId::new(Leader { term: 0, node_id: self.node_id }, index),
             self.node.config.cluster.peers.0.clone(),
@@ -128,6 +132,6 @@ impl Member {
             .await;
         self.machine.clone().get_snapshot_builder().await.build_snapshot().await?;
         tracing::info!(entries = index, "founded a cluster");
-        Ok(Ballot::new(self.node_id, rand::random(), Some(our_id(first)), 0))
+        Ok(HardState::new(self.node_id, rand::random(), Some(our_id(first)), 0))
     }
 }

@@ -11,13 +11,13 @@ use h3o::CellIndex;
 use hexrank_persistence::{Entry, Error, Log, Survey};
 use hexrank_protocol::{Id, Timestamp};
 
-use super::decisions::stored_len;
-use super::{TRACES, WITNESS, payload};
+use super::decision_log::stored_len;
+use super::{POSITIONS, SYNCED_INDEX, payload};
 use crate::clock::{Now, Tick};
 use crate::engine::{AreaKey, Engine};
-use crate::geofence::tracker::Run;
+use crate::geofence::tracker::DwellRun;
 use crate::node::Node;
-use crate::positions::{Locked, Slot, TimedPoint, Trace};
+use crate::positions::{LockedCourier, PositionUpdate, Slot, TimedPoint};
 use crate::sphere::Point;
 
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
@@ -25,7 +25,7 @@ const ENTRY_LEN: usize = 256 << 10;
 
 /// Part of storage format 1. An entry's payload is any number of these.
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Saved {
+struct SavedPosition {
     courier_id: Id,
     event_ts: Timestamp,
     heard_at: Tick,
@@ -36,10 +36,10 @@ struct Saved {
     cell: Option<u64>,
 }
 
-pub struct TraceLog {
+pub struct PositionLog {
     log: Log,
     node: Arc<Node>,
-    witnessed: u64,
+    synced_index: u64,
     /// Bytes in the log, and what one record for each courier would take.
     len: usize,
     live_len: usize,
@@ -47,9 +47,9 @@ pub struct TraceLog {
     must_rewrite: bool,
 }
 
-impl Saved {
-    fn new(courier: &Locked<'_>, now: Now, with_cell: bool) -> Option<Self> {
-        let Trace { event_ts, heard_at, fix, run } = courier.trace();
+impl SavedPosition {
+    fn new(courier: &LockedCourier<'_>, now: Now, with_cell: bool) -> Option<Self> {
+        let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
         Some(Self {
             courier_id: courier.id().filter(|_| courier.record.standing().is_known())?,
             event_ts,
@@ -60,124 +60,134 @@ impl Saved {
         })
     }
 
-    fn trace(&self, now: Now) -> Trace {
+    fn to_update(&self, now: Now) -> PositionUpdate {
         let fix = |(bits, at)| TimedPoint {
             point: Point::from_bits(bits),
             at: now.tick - now.age_of(at).max(0),
         };
-        Trace {
+        PositionUpdate {
             event_ts: self.event_ts,
             heard_at: self.heard_at.min(now.tick),
             fix: self.fix.map(fix),
-            run: self.run.map(|(area, since)| Run { area, since }),
+            run: self.run.map(|(area, since)| DwellRun { area, since }),
         }
     }
 }
 
 /// Shows `visit` each record, and returns the index of the last decision that is known to have been synced.
-fn read(log: &Survey, mut visit: impl FnMut(Saved, usize)) -> Result<u64, Error> {
-    let mut witnessed = 0;
+fn read(log: &Survey, mut visit: impl FnMut(SavedPosition, usize)) -> Result<u64, Error> {
+    let mut synced_index = 0;
     log.read(log.indexes().start, |entry| {
-        if entry.kind == WITNESS {
-            witnessed =
-                borsh::from_slice(payload(&entry, WITNESS)?).map_err(|it| it.to_string())?;
+        if entry.kind == SYNCED_INDEX {
+            synced_index =
+                borsh::from_slice(payload(&entry, SYNCED_INDEX)?).map_err(|it| it.to_string())?;
             return Ok(());
         }
-        let mut records = payload(&entry, TRACES)?;
+        let mut records = payload(&entry, POSITIONS)?;
         while let len @ 1.. = records.len() {
             visit(
-                Saved::deserialize(&mut records).map_err(|it| it.to_string())?,
+                SavedPosition::deserialize(&mut records).map_err(|it| it.to_string())?,
                 len - records.len(),
             );
         }
         Ok(())
     })?;
-    Ok(witnessed)
+    Ok(synced_index)
 }
 
-pub fn witnessed(log: &Survey) -> Result<u64, Error> {
+pub fn synced_index(log: &Survey) -> Result<u64, Error> {
     read(log, |_, _| {})
 }
 
 /// What was found in the log.
-pub(super) struct Found {
-    pub witnessed: u64,
+pub(super) struct RecoveredPositions {
+    pub synced_index: u64,
     len: usize,
     live_len: usize,
 }
 
-impl TraceLog {
+impl PositionLog {
     pub(super) fn new(
         log: Log,
         node: Arc<Node>,
-        Found { witnessed, len, live_len }: Found,
+        RecoveredPositions { synced_index, len, live_len }: RecoveredPositions,
     ) -> Self {
-        Self { log, node, witnessed, len, live_len, must_rewrite: false }
+        Self { log, node, synced_index, len, live_len, must_rewrite: false }
     }
 
     /// Gives every courier that the engine knows its last saved trace.
-    pub(super) fn recover(log: &Survey, node: &Node, engine: &Engine) -> Result<Found, Error> {
-        let (fleet, now) = (&node.fleet, node.clock.now());
-        let mut latest: Vec<Option<(Trace, Option<CellIndex>)>> = vec![None; fleet.slots().len()];
+    pub(super) fn recover(
+        log: &Survey,
+        node: &Node,
+        engine: &Engine,
+    ) -> Result<RecoveredPositions, Error> {
+        let (positions, now) = (&node.positions, node.clock.now());
+        let mut latest: Vec<Option<(PositionUpdate, Option<CellIndex>)>> =
+            vec![None; positions.slots().len()];
         let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
-        let witnessed = read(log, |saved, saved_len| {
+        let synced_index = read(log, |saved, saved_len| {
             len += saved_len;
             count += 1;
             // Traces and snapshots are both written in order of slot.
-            if let Some(slot) = fleet.find_near(&saved.courier_id, next_slot) {
+            if let Some(slot) = positions.find_near(&saved.courier_id, next_slot) {
                 let cell = saved.cell.and_then(|cell| cell.try_into().ok());
-                latest[slot.0 as usize] = Some((saved.trace(now), cell));
+                latest[slot.0 as usize] = Some((saved.to_update(now), cell));
                 next_slot = Slot(slot.0 + 1);
             }
         })?;
 
-        let known =
-            fleet.slots().zip(latest).filter(|(slot, _)| fleet.record(*slot).standing().is_known());
-        let traces = known.map(|(slot, saved)| {
+        let known = positions
+            .slots()
+            .zip(latest)
+            .filter(|(slot, _)| positions.record(*slot).standing().is_known());
+        let updates = known.map(|(slot, saved)| {
             let (saved, cell) = saved.unzip();
             // A ping that was logged as a decision stays the latest, even if its position was lost.
-            let logged = Trace {
+            let logged = PositionUpdate {
                 event_ts: engine.reported_at(slot),
                 heard_at: now.tick,
                 fix: None,
                 run: None,
             };
-            let trace = match saved {
+            let update = match saved {
                 Some(saved) if saved.event_ts >= logged.event_ts => saved,
-                older => Trace { fix: older.and_then(|it| it.fix), ..logged },
+                older => PositionUpdate { fix: older.and_then(|it| it.fix), ..logged },
             };
-            (slot, trace, cell.flatten())
+            (slot, update, cell.flatten())
         });
-        fleet.load(traces, now.tick - node.position_ttl());
+        positions.load(updates, now.tick - node.position_ttl());
         let live_len = len / count.max(1) * engine.census().couriers;
-        Ok(Found { witnessed, len, live_len })
+        Ok(RecoveredPositions { synced_index, len, live_len })
     }
 
     /// Saves what has changed or, once the log is mostly old records, everything in place of them.
     pub(super) fn save(&mut self) -> Result<(), Error> {
         let is_bloated = self.len > self.node.config.storage.segment_len().max(4 * self.live_len);
         let rewrite = std::mem::replace(&mut self.must_rewrite, true) || is_bloated;
-        let (fleet, now, first_index) =
-            (&self.node.fleet, self.node.clock.now(), self.log.next_index());
+        let (positions, now, first_index) =
+            (&self.node.positions, self.node.clock.now(), self.log.next_index());
 
         let logged = self.node.logged_through.load(Acquire).to_le_bytes();
-        let mut witness =
-            Some(&logged).filter(|_| rewrite || logged != self.witnessed.to_le_bytes());
-        let unsaved = fleet.take_unsaved();
+        let mut index_to_save =
+            Some(&logged).filter(|_| rewrite || logged != self.synced_index.to_le_bytes());
+        let unsaved = positions.take_unsaved();
         let mut slots: Box<dyn Iterator<Item = _>> =
-            if rewrite { Box::new(fleet.slots()) } else { Box::new(unsaved) };
+            if rewrite { Box::new(positions.slots()) } else { Box::new(unsaved) };
         let (mut entry, mut written) = (Vec::new(), 0);
         loop {
             while entry.len() < ENTRY_LEN
                 && let Some(slot) = slots.next()
             {
-                let saved = Saved::new(&fleet.lock(slot), now, rewrite);
+                let saved = SavedPosition::new(&positions.lock(slot), now, rewrite);
                 saved
                     .iter()
                     .try_for_each(|it| it.serialize(&mut entry))
                     .expect("it holds no floats");
             }
-            let parts = [(WITNESS, witness.take().map_or(&[][..], |it| it)), (TRACES, &entry)];
+            let parts = [
+                (SYNCED_INDEX, index_to_save.take().map_or(&[][..], |it| it)),
+                (POSITIONS, &entry),
+            ];
             let parts = parts.into_iter().filter(|(_, payload)| !payload.is_empty());
             let batch = Vec::from_iter(
                 (self.log.next_index()..)
@@ -192,7 +202,7 @@ impl TraceLog {
             entry.clear();
         }
 
-        (self.len, self.witnessed) = (self.len + written, u64::from_le_bytes(logged));
+        (self.len, self.synced_index) = (self.len + written, u64::from_le_bytes(logged));
         if rewrite {
             self.log.purge(first_index - 1).delete()?;
             (self.len, self.live_len) = (written, written);
