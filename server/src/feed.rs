@@ -7,20 +7,16 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::{
-    AwaitEvents, Event, EventBatch, EventFilter, EventKind, Id, Refusal, Reply,
-};
+use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id, Reply};
 
-use crate::cluster::not_leader;
+use crate::admission::MemoryCharge;
 use crate::engine::Journal;
-use crate::limits::{MemoryBudget, MemoryCharge, page_len};
-use crate::net::{Mailbox, deliver};
-use crate::node::{Node, ReplyTo};
-use crate::sync::AtomicBool;
+use crate::error::not_leader;
+use crate::handoff::{FeedMessage, Mailbox, ReplyTo, Subscriber, deliver};
+use crate::limits::page_len;
+use crate::node::Node;
 
 /// One request looks at no more events than this, about a millisecond's worth. A subscriber far
 /// behind gets a later cursor and asks again, behind everybody else.
@@ -30,60 +26,6 @@ const MAX_SCAN_LEN: usize = 10_000;
 const EVENTS_PER_RUN: usize = 1 << 16;
 /// Waits end this much late at most, which lets many end together.
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
-
-/// A request for events, with the memory that it will take while it waits.
-pub struct Subscriber(AwaitEvents, MemoryCharge);
-
-impl Subscriber {
-    pub fn new(request: AwaitEvents, budget: &MemoryBudget) -> Result<Self, Refusal> {
-        const ID_LEN: usize = 256;
-        let ids = request.filter.area_ids.len() + request.filter.courier_ids.len();
-        Ok(Self(request, budget.reserve(ids * ID_LEN, 8 * ID_LEN)?))
-    }
-}
-
-enum Message {
-    Request(Subscriber, ReplyTo),
-    NewEvents,
-    Stop,
-}
-
-/// How other threads reach the feed. The router bounds what waits in it.
-pub struct FeedQueue {
-    sender: Sender<Message>,
-    receiver: Receiver<Message>,
-    /// The feed has waiters, and has not been told of new events since it last looked.
-    wants_wakeup: AtomicBool,
-}
-
-impl Default for FeedQueue {
-    fn default() -> Self {
-        let (sender, receiver) = crossbeam_channel::unbounded();
-        Self { sender, receiver, wants_wakeup: AtomicBool::new(false) }
-    }
-}
-
-impl FeedQueue {
-    pub fn submit(&self, request: Subscriber, reply_to: ReplyTo) {
-        self.send(Message::Request(request, reply_to));
-    }
-
-    /// For the writer, once it has published them.
-    pub fn announce_events(&self) {
-        if self.wants_wakeup.swap(false, SeqCst) {
-            self.send(Message::NewEvents);
-        }
-    }
-
-    /// The feed answers everybody who is waiting, and ends.
-    pub fn stop(&self) {
-        self.send(Message::Stop);
-    }
-
-    fn send(&self, message: Message) {
-        self.sender.send(message).expect("the queue holds a receiver");
-    }
-}
 
 struct Waiter {
     filter: EventFilter,
@@ -143,24 +85,24 @@ impl Feed {
         }
     }
 
-    fn run_once(&mut self, first: Option<Message>) -> ControlFlow<()> {
+    fn run_once(&mut self, first: Option<FeedMessage>) -> ControlFlow<()> {
         let (node, mut is_stopping) = (self.node.clone(), false);
         let queue = &node.feed;
-        let messages: Vec<Message> =
+        let messages: Vec<FeedMessage> =
             first.into_iter().chain(queue.receiver.try_iter().take(1024)).collect();
         // Set before the journal is read, so that any later event is announced.
-        let requests = messages.iter().filter(|it| matches!(it, Message::Request(..))).count();
-        queue.wants_wakeup.store(requests > 0 || !self.waiters.is_empty(), SeqCst);
-        let journal = node.published.journal.load_full();
+        let requests = messages.iter().filter(|it| matches!(it, FeedMessage::Request(..))).count();
+        queue.set_wants_wakeup(requests > 0 || !self.waiters.is_empty());
+        let journal = node.fleet.published.journal.load_full();
 
         self.catch_up(&journal);
         for message in messages {
             match message {
-                Message::Request(request, reply_to) => {
+                FeedMessage::Request(request, reply_to) => {
                     self.serve(request, reply_to, &journal, EVENTS_PER_RUN / requests)
                 }
-                Message::NewEvents => {}
-                Message::Stop => is_stopping = true,
+                FeedMessage::NewEvents => {}
+                FeedMessage::Stop => is_stopping = true,
             }
         }
         let (now, is_deposed) = (Instant::now(), !node.is_leading());
@@ -175,7 +117,7 @@ impl Feed {
             // It may have applied more than the new leader, which would then refuse the cursor.
             self.replies.iter_mut().for_each(|(_, reply)| *reply = not_leader().into());
         }
-        node.metrics.subscriptions.dec_by(self.replies.len() as i64);
+        node.admission.subscriptions.used.subtract(self.replies.len() as i64);
         deliver(&mut self.replies, &self.mailboxes);
         if is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
@@ -267,12 +209,12 @@ fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Reply {
 
 #[cfg(test)]
 mod tests {
-    use hexrank_protocol::Code;
+    use hexrank_protocol::{AwaitEvents, Code};
     use tokio::sync::oneshot;
 
     use super::*;
-    use crate::Config;
     use crate::clock::Now;
+    use crate::config::Config;
 
     #[test]
     fn a_node_that_no_longer_leads_keeps_no_subscriber() {
@@ -281,7 +223,7 @@ mod tests {
         let request =
             AwaitEvents::builder().filter(EventFilter::default()).wait(Duration::from_secs(60));
         let (sender, mut reply) = oneshot::channel();
-        let subscriber = Subscriber::new(request.build(), &node.budget).unwrap();
+        let subscriber = Subscriber::new(request.build(), &node.admission.memory).unwrap();
         node.feed.submit(subscriber, ReplyTo::Http(sender));
         assert!(Feed::new(node, Vec::new()).run_once(None).is_continue());
         assert!(matches!(reply.try_recv(), Ok(Reply::Refused(it)) if it.code == Code::NotLeader));
@@ -290,7 +232,7 @@ mod tests {
 
 #[cfg(test)]
 mod races {
-    use hexrank_protocol::{Actor, Reason, Timestamp};
+    use hexrank_protocol::{Actor, AwaitEvents, Reason, Timestamp};
     use parking_lot::Mutex;
 
     use super::*;
@@ -307,7 +249,7 @@ mod races {
                     .after(0)
                     .wait(Duration::from_secs(60));
                 node.feed.submit(
-                    Subscriber::new(request.build(), &node.budget).unwrap(),
+                    Subscriber::new(request.build(), &node.admission.memory).unwrap(),
                     ReplyTo::Driver,
                 );
                 (node.clone(), Mutex::new(Feed::new(node, Vec::new())))
@@ -321,7 +263,7 @@ mod races {
                     let event = event.reason(Reason::Created).by(Actor::Server).build();
                     let mut journal = Journal::default();
                     journal.push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
-                    node.published.journal.store(Arc::new(journal));
+                    node.fleet.published.journal.store(Arc::new(journal));
                     node.feed.announce_events();
                 },
             ],

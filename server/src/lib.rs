@@ -26,22 +26,28 @@
 //! ```
 
 mod access;
+mod admission;
 mod cache;
 mod clock;
 mod cluster;
 mod config;
 mod engine;
+mod error;
 mod fatal;
 mod feed;
 mod geofence;
+mod handoff;
 mod http;
 pub mod input;
 mod limits;
+mod maintenance;
 mod metrics;
 mod net;
 mod node;
 mod positions;
+mod recorder;
 pub mod replay;
+mod router;
 #[cfg(test)]
 mod scenarios;
 mod server;
@@ -50,10 +56,11 @@ mod simulation;
 mod sphere;
 mod storage;
 mod sync;
+mod validation;
 mod writer;
 
 pub use access::{Role, new_token};
-pub use cluster::Peers;
-pub use config::{Access, Cluster, Config, Console, LogFormat, Logging, Record, Tls};
-pub use server::{Error, Server};
+pub use config::{Access, Cluster, Config, Console, LogFormat, Logging, Peers, Record, Tls};
+pub use error::Error;
+pub use server::Server;
 pub use storage::offline;

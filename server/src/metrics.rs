@@ -23,12 +23,12 @@ pub struct Metrics {
     commands: Counter,
     refusals: Labelled,
     census: [Gauge; 7],
-    pub connections: Gauge,
-    pub http_connections: Gauge,
-    pub buffered_bytes: Gauge,
-    pub subscriptions: Gauge,
-    pub backlog: Gauge,
-    pub log_writable: Gauge,
+    connections: Gauge,
+    http_connections: Gauge,
+    buffered_bytes: Gauge,
+    subscriptions: Gauge,
+    backlog: Gauge,
+    log_writable: Gauge,
     pub log_bytes: Counter,
     pub log_sync_seconds: Histogram,
     pub snapshots: Counter,
@@ -36,7 +36,17 @@ pub struct Metrics {
     pub cluster: ClusterMetrics,
 }
 
-/// They are shown only in a cluster.
+/// Values that other parts of the server own, as they are when `/metrics` is read.
+pub struct Levels {
+    pub connections: i64,
+    pub http_connections: i64,
+    pub buffered_bytes: i64,
+    pub subscriptions: i64,
+    pub backlog: i64,
+    pub is_log_writable: bool,
+}
+
+/// These metrics are shown only in a cluster.
 #[derive(Default)]
 pub struct ClusterMetrics {
     pub leading: Gauge,
@@ -181,7 +191,13 @@ impl Metrics {
         [self.census[0].get(), self.census[1].get()]
     }
 
-    pub fn render(&self) -> String {
+    pub fn render(&self, levels: &Levels) -> String {
+        self.connections.set(levels.connections);
+        self.http_connections.set(levels.http_connections);
+        self.buffered_bytes.set(levels.buffered_bytes);
+        self.subscriptions.set(levels.subscriptions);
+        self.backlog.set(levels.backlog);
+        self.log_writable.set(levels.is_log_writable.into());
         let mut text = String::new();
         encode(&mut text, &self.registry).expect("writing to a string cannot fail");
         text

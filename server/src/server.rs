@@ -10,39 +10,17 @@ use crossbeam_channel::Sender;
 use hexrank_persistence::{Disk, OsDisk};
 use rustls::ServerConfig;
 
+use crate::config::Config;
+use crate::error::Error;
 use crate::feed::Feed;
-use crate::net::{self, IoMessage, IoThread, Mailbox};
-use crate::node::{Node, WriterQueue};
-use crate::storage::{self, BackgroundTasks, Maintenance, PositionLog, Recorder, Recovered};
-use crate::writer::Writer;
-use crate::{Config, access, cluster, fatal, http};
-
-/// Why a server could not start or stop, or its data could not be checked or restored.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The configuration is wrong.
-    #[error("{0}")]
-    Config(String),
-    /// A backup or a folder cannot be used as asked.
-    #[error("{0}")]
-    Refused(String),
-    /// An address cannot be listened on.
-    #[error("cannot listen on {address}: {cause}")]
-    #[non_exhaustive]
-    Listen {
-        /// The address as it was given.
-        address: String,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The data folder cannot be used.
-    #[error(transparent)]
-    Storage(#[from] hexrank_persistence::Error),
-    /// The system would not provide something.
-    #[error(transparent)]
-    System(#[from] io::Error),
-}
+use crate::handoff::{IoMessage, Mailbox, WriterQueue};
+use crate::maintenance::Maintenance;
+use crate::net::IoThread;
+use crate::node::Node;
+use crate::recorder::Recorder;
+use crate::storage::{BackgroundTasks, PositionLog};
+use crate::writer::{Recovered, Writer};
+use crate::{cluster, config, fatal, handoff, http, storage, writer};
 
 /// A running server. Dropping it shuts it down.
 pub struct Server {
@@ -83,7 +61,7 @@ impl Server {
     /// Recovers what the data folder holds, and returns once both ports are being served. A cluster's
     /// node may not have found the others by then.
     pub fn start(config: Config) -> Result<Self, Error> {
-        let (began, tls) = (Instant::now(), access::tls::load(&config.tls)?);
+        let (began, tls) = (Instant::now(), config::tls::load(&config.tls)?);
         let (listener, http_listener) =
             (bind(&config.listen, &config)?, bind(&config.http, &config)?);
         let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
@@ -91,7 +69,7 @@ impl Server {
         let disk = Arc::new(OsDisk::lock(&config.data_dir, config.storage.backend())?);
         tracing::info!(data_dir = %config.data_dir.display(), io = ?disk.backend(), "opening the store");
         let (mailboxes, inboxes): (Vec<_>, Vec<_>) =
-            (0..config.io_threads()).map(|_| net::mailbox()).collect::<io::Result<_>>()?;
+            (0..config.io_threads()).map(|_| handoff::mailbox()).collect::<io::Result<_>>()?;
 
         // In a cluster the other nodes come to the same port, and are told apart before the workers see them.
         let (Opened { node, writer_queue, decisions, position_log, forwarder }, listener) =
@@ -214,7 +192,7 @@ fn open_single(
     }
     let (background_tasks, queues) = BackgroundTasks::new();
     let Recovered { node, rounds, decisions, position_log } =
-        storage::recover(config, disk, background_tasks)?;
+        writer::recover(config, disk, background_tasks)?;
     let (writer, (writer_queue, work)) =
         (Writer::new(node.clone(), rounds, decisions, mailboxes.to_vec())?, WriterQueue::new(None));
     let decisions = DecisionThreads::Single {
@@ -234,7 +212,7 @@ fn open_cluster(
 ) -> Result<Opened, Error> {
     let mut options = hexrank_client::Options::default();
     (options.token, options.tls) =
-        (cluster::admit_forwarding(&mut config), access::tls::trust(&config.tls)?);
+        (cluster::admit_forwarding(&mut config), config::tls::trust(&config.tls)?);
     let dial = cluster::dial_by_tcp(options.tls.clone());
     let forwarder = http::Forwarder::new(config.cluster.peers.addresses().join(","), options);
     let (member, writer_queue) =

@@ -1,7 +1,7 @@
 //! Who may connect, and what they may ask.
 
+mod required_roles;
 mod roles;
-pub mod tls;
 
 use hexrank_protocol::{Code, Id, Refusal, Token};
 use serde::{Deserialize, Serialize};

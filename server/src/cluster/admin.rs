@@ -5,28 +5,21 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use hexrank_protocol::{AddNode, Cluster, ClusterNode, Code, NodeRole, Refusal, Steering};
+use hexrank_protocol::{Cluster, ClusterNode, Code, NodeRole, Refusal, Steering};
 use openraft::{ChangeMembers, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::bootstrap::is_bootstrapping;
 use super::member::view;
-use super::settings::{MAX_NODES, check_node};
-use super::{ClusterMember, Raft, not_leader};
+use super::{ClusterMember, Raft};
 use crate::engine::{not_found, unsupported};
-use crate::limits::invalid;
-use crate::net::deliver;
+use crate::error::{invalid, not_leader};
+use crate::handoff::deliver;
+use crate::limits::MAX_NODES;
 
 const CHECK_EVERY: Duration = Duration::from_millis(50);
 /// A node that lacks no more entries than this has caught up.
 const MAX_BEHIND: u64 = 500;
-
-pub fn check_cluster_admin(request: &Steering) -> Result<(), String> {
-    match request {
-        Steering::AddNode(AddNode { node_id, address, .. }) => check_node(*node_id, address),
-        _ => Ok(()),
-    }
-}
 
 fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
     cluster.nodes.iter().filter(|it| it.role != NodeRole::Learner)
@@ -34,7 +27,7 @@ fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
 
 impl ClusterMember {
     pub(super) async fn serve_admin(&self) -> Infallible {
-        let requests = stream::repeat(()).then(|()| self.leadership().next_admin_request());
+        let requests = stream::repeat(()).then(|()| self.node.cluster_admin.next());
         let answer = async |(request, reply_to)| {
             let reply = match request {
                 Steering::GetCluster(_) => self.status().into(),
@@ -50,7 +43,7 @@ impl ClusterMember {
                 _ => unsupported(),
             };
             deliver(&mut vec![(reply_to, reply)], &self.mailboxes);
-            self.node.metrics.backlog.dec();
+            self.node.admission.backlog.used.subtract(1);
         };
         requests.for_each_concurrent(None, answer).await;
         unreachable!("the stream has no end")

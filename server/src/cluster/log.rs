@@ -15,9 +15,11 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::records::{RaftEntry, RaftId, RaftVote, StoredEntry, Vote, encode, our_id, raft_id};
-use super::{Leadership, Types, off_thread};
-use crate::node::Node;
-use crate::storage::{self, DECISION_LOG, HARD_STATE, HARD_STATE_LOG, stored_len};
+use super::{Types, off_thread};
+use crate::config::Config;
+use crate::node::{Leadership, Node};
+use crate::storage;
+use crate::storage::{DECISION_LOG, HARD_STATE, HARD_STATE_LOG, stored_len};
 
 const HARD_STATE_SEGMENT_LEN: usize = 64 << 10;
 /// One message to a follower takes no more entries once it is this long.
@@ -103,7 +105,7 @@ impl LogFiles {
         hard_state: HardState,
     ) -> Result<Self, Error> {
         let entries = match hard_state.restarts_at {
-            Some(index) => empty_log(&node, &disk, index)?,
+            Some(index) => empty_log(&node.config, &disk, index)?,
             None => match Survey::take(disk.clone(), DECISION_LOG, 0)? {
                 survey if survey.is_absent() => return Err(storage::missing(&*disk, DECISION_LOG)),
                 survey => storage::resume(survey, &node.config)?,
@@ -191,7 +193,7 @@ impl LogFiles {
         self.hard_state.restarts_at = Some(index);
         self.save_hard_state()?;
         (self.entries, self.hard_state.restarts_at) =
-            (empty_log(&self.node, &self.disk, index)?, None);
+            (empty_log(&self.node.config, &self.disk, index)?, None);
         self.save_hard_state()
     }
 
@@ -219,9 +221,9 @@ fn decisions(entry: &RaftEntry) -> &[u8] {
     if let EntryPayload::Normal(it) = &entry.payload { &it.0 } else { &[] }
 }
 
-fn empty_log(node: &Node, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {
+fn empty_log(config: &Config, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {
     storage::delete_log(&**disk, DECISION_LOG)?;
-    Log::create(disk.clone(), DECISION_LOG, node.config.storage.segment_len(), first_index)
+    Log::create(disk.clone(), DECISION_LOG, config.storage.segment_len(), first_index)
 }
 
 impl LogStore {

@@ -20,11 +20,13 @@ use super::positions::Unsent;
 use super::records::{Leader, RaftEntry};
 use super::replica::Replica;
 use super::state_machine::{StateMachine, read_snapshot};
-use super::{Leadership, Raft, Types, settings};
-use crate::net::Mailbox;
-use crate::node::{Node, WriterQueue};
-use crate::storage::{self, LoadedState};
-use crate::{Config, Error};
+use super::{Raft, Types, settings};
+use crate::config::Config;
+use crate::error::Error;
+use crate::handoff::{Mailbox, WriterQueue};
+use crate::node::{Leadership, Node};
+use crate::storage;
+use crate::storage::LoadedState;
 
 /// A node that is still there asks something every heartbeat, or has no more use for the connection.
 const IDLE: Duration = Duration::from_secs(600);
@@ -114,7 +116,6 @@ impl ClusterMember {
             Arc::new(Node::new(config, loaded.roster.clone(), loaded.engine.state().now)),
             Arc::new(Notify::new()),
         );
-        node.metrics.log_writable.set(1);
         let (writer_queue, inbox) = WriterQueue::new(Some(work_ready.clone()));
         let (mut replica, meta) = (
             Replica::new(node.clone(), loaded, inbox, mailboxes.clone()),

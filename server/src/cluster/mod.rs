@@ -14,7 +14,6 @@
 mod admin;
 mod bootstrap;
 mod leader;
-mod leadership;
 mod link;
 mod log;
 mod member;
@@ -28,11 +27,9 @@ mod state_machine;
 #[cfg(test)]
 mod tests;
 
-pub use admin::check_cluster_admin;
-pub use leadership::{Leadership, not_leader};
 pub use member::ClusterMember;
 pub use service::{Service, dial_by_tcp};
-pub use settings::{Peers, admit_forwarding, check};
+pub use settings::{admit_forwarding, check};
 
 openraft::declare_raft_types!(
     /// A node is its address.

@@ -17,11 +17,11 @@ use super::link::Link;
 use super::member::{until, view};
 use super::network::{PeerReply, PeerRequest};
 use super::{ClusterMember, Raft, off_thread};
-use crate::clock::Tick;
+use crate::clock::{Clock, Tick};
 use crate::engine::AreaKey;
 use crate::geofence::tracker::DwellRun;
-use crate::node::Node;
-use crate::positions::{PositionUpdate, Slot, TimedPoint};
+use crate::node::Fleet;
+use crate::positions::{PositionStore, PositionUpdate, Slot, TimedPoint};
 use crate::sphere::Point;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -55,13 +55,13 @@ impl Unsent {
         self.0.lock().clear();
     }
 
-    fn take(&self, node: &Node, node_id: u64, all: bool) -> Vec<Slot> {
-        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(node.positions.take_unsaved()));
+    fn take(&self, positions: &PositionStore, node_id: u64, all: bool) -> Vec<Slot> {
+        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(positions.take_unsaved()));
         // One that has stopped asking would need everybody anyway.
-        followers.retain(|_, slots| slots.len() <= node.positions.slots().len());
+        followers.retain(|_, slots| slots.len() <= positions.slots().len());
         followers.values_mut().for_each(|slots| slots.extend(&moved));
         let some = followers.insert(node_id, Vec::new()).filter(|_| !all);
-        some.unwrap_or_else(|| node.positions.slots().collect())
+        some.unwrap_or_else(|| positions.slots().collect())
     }
 }
 
@@ -73,7 +73,11 @@ impl ClusterMember {
             return None;
         }
         let positions = off_thread(move || {
-            let encoded = describe(&node, unsent.take(&node, node_id, all));
+            let encoded = describe(
+                &node.fleet.positions,
+                &node.clock,
+                unsent.take(&node.fleet.positions, node_id, all),
+            );
             PositionBatch { index: node.logged_through.load(Acquire), encoded }
         });
         Some(positions.await).filter(|_| self.leadership().generation() == generation)
@@ -112,7 +116,11 @@ impl ClusterMember {
                 until(raft, |it| it.last_applied.is_some_and(|it| it.index >= index)).await;
                 let node = self.node.clone();
                 // With the replica, so that its clock is not set meanwhile.
-                all = self.machine.with(move |_| adopt(&node, &encoded, asked_at)).await.is_err();
+                all = self
+                    .machine
+                    .with(move |_| adopt(&node.fleet, &node.clock, &encoded, asked_at))
+                    .await
+                    .is_err();
                 if !all {
                     self.leadership().note_fresh(asked_at);
                 }
@@ -122,9 +130,9 @@ impl ClusterMember {
     }
 }
 
-fn describe(node: &Node, slots: Vec<Slot>) -> Vec<u8> {
-    let (mut bytes, now) = (Vec::new(), node.clock.tick());
-    for courier in slots.into_iter().map(|slot| node.positions.lock(slot)) {
+fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u8> {
+    let (mut bytes, now) = (Vec::new(), clock.tick());
+    for courier in slots.into_iter().map(|slot| positions.lock(slot)) {
         let Some(courier_id) = courier.id().filter(|_| courier.record.standing().is_known()) else {
             continue;
         };
@@ -138,14 +146,14 @@ fn describe(node: &Node, slots: Vec<Slot>) -> Vec<u8> {
     bytes
 }
 
-fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
-    let now = node.clock.tick();
+fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
+    let now = clock.tick();
     let as_of = now - asked_at.elapsed().as_millis() as Tick;
     while !bytes.is_empty() {
         let CourierPosition { courier_id, event_ts, heard_ago, fix, run } =
             CourierPosition::deserialize(&mut bytes)?;
         if let Some(mut courier) =
-            node.positions.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
+            fleet.positions.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
         {
             let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),
@@ -156,7 +164,7 @@ fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()
                 }),
                 run: run.map(|(area, since)| DwellRun { area, since }),
             };
-            courier.commit(update, now - node.position_ttl());
+            courier.commit(update, now - fleet.position_ttl);
         }
     }
     Ok(())

@@ -17,9 +17,9 @@ use tokio_rustls::TlsAcceptor;
 
 use super::ClusterMember;
 use super::link::{Dial, FIRST_BYTE, Socket};
+use crate::admission::ConnectionPermit;
 use crate::fatal;
-use crate::limits::{ConnectionLimit, ConnectionPermit};
-use crate::net::{IoMessage, next_connection};
+use crate::handoff::IoMessage;
 
 pub struct Service {
     member: Arc<ClusterMember>,
@@ -95,9 +95,9 @@ async fn accept(
     tls: Option<TlsAcceptor>,
 ) -> Infallible {
     let node = &member.node;
-    let connection_limit = ConnectionLimit::new(node.metrics.connections.clone(), &node.config);
+    let connection_limit = &node.admission.binary_connections;
     for worker in (0..member.mailboxes.len()).cycle() {
-        let (socket, permit) = next_connection(&listener, &connection_limit, &node.metrics).await;
+        let (socket, permit) = connection_limit.accept(&listener, &node.metrics).await;
         tokio::spawn(hand_to_owner(member.clone(), socket, permit, worker, tls.clone()));
     }
     unreachable!("there is a worker")

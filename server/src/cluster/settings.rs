@@ -1,79 +1,16 @@
 //! What a node is told of its cluster, and what openraft is told in turn.
 
-use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::str::FromStr;
 
 use hexrank_protocol::{Id, Token};
 use openraft::SnapshotPolicy;
 use ring::hmac;
-use serde::Deserialize;
 
-use crate::access::TokenRecord;
-use crate::{Config, Role};
+use crate::access::{Role, TokenRecord};
+use crate::config::Config;
 
-pub const MAX_NODES: usize = 9;
-const MAX_ADDRESS_LEN: usize = 255;
 const MIN_SECRET_LEN: usize = 32;
 const HEARTBEATS_PER_ELECTION: u64 = 10;
-
-/// The nodes of a cluster, written as `1=HOST:PORT,2=HOST:PORT,3=HOST:PORT`.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Peers(pub(super) BTreeMap<u64, String>);
-
-impl Peers {
-    pub(crate) fn addresses(&self) -> Vec<String> {
-        self.0.values().cloned().collect()
-    }
-}
-
-impl FromStr for Peers {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut peers = BTreeMap::new();
-        for part in text.split(',').map(str::trim) {
-            let pair = part
-                .split_once('=')
-                .and_then(|(id, address)| Some((id.trim().parse().ok()?, address.trim())));
-            let (node_id, address) = pair
-                .ok_or_else(|| format!("a peer is written like 1=HOST:PORT, and not {part:?}"))?;
-            check_node(node_id, address)?;
-            if peers.values().any(|it| it == address)
-                || peers.insert(node_id, address.to_owned()).is_some()
-            {
-                return Err(format!("{part:?} repeats an earlier peer's id or address"));
-            }
-        }
-        match peers.len() {
-            ..=MAX_NODES => Ok(Self(peers)),
-            _ => Err(format!("a cluster has {MAX_NODES} nodes at most")),
-        }
-    }
-}
-
-impl TryFrom<String> for Peers {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
-pub fn check_node(node_id: u64, address: &str) -> Result<(), String> {
-    let has_port = address
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok_and(|it| it > 0));
-    let is_plain = address.bytes().all(|it| it.is_ascii_graphic() && !b",/".contains(&it));
-    if node_id == 0 {
-        Err("node ids count from 1".to_owned())
-    } else if !has_port || !is_plain || address.len() > MAX_ADDRESS_LEN {
-        Err(format!("a node's address is HOST:PORT, and not {:?}", crate::input::excerpt(address)))
-    } else {
-        Ok(())
-    }
-}
 
 pub fn check(Config { cluster, access, .. }: &Config, listen: SocketAddr) -> Result<(), String> {
     let is_exposed = !listen.ip().to_canonical().is_loopback() && !access.allow_no_tokens;

@@ -11,14 +11,27 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hexrank_protocol::{Area, Id};
+use hexrank_protocol::{Area, Id, Outline, Refusal};
 
 pub use ring::Rect;
 pub use shape::Shape;
 
 use crate::engine::{AreaKey, Rules};
+use crate::error::invalid;
+use crate::limits::{MAX_VERTICES, at_most};
 use crate::sphere::Point;
 use grid::Grid;
+
+/// Checks an outline that a caller gave, and prepares it for testing points against.
+pub fn compile_outline(outline: &Outline) -> Result<Shape, Refusal> {
+    let vertices = match outline {
+        Outline::Polygon { coordinates } => coordinates.iter().map(Vec::len).sum(),
+        Outline::MultiPolygon { coordinates } => coordinates.iter().flatten().map(Vec::len).sum(),
+        _ => 0,
+    };
+    at_most("the vertices of an outline", vertices, MAX_VERTICES)?;
+    Shape::new(outline).map_err(invalid)
+}
 
 /// An area as the position plane needs it.
 pub struct CompiledArea {

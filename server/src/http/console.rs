@@ -77,7 +77,7 @@ async fn areas_in_view(
 ) -> Result<Response, Problem> {
     context.rights.require(Role::Read)?;
     let view: View = parse(Fields::Query(query.unwrap_or_default()))?;
-    let published = &context.node.published;
+    let published = &context.node.fleet.published;
     let (areas, queues) = (published.areas.load_full(), published.queues.pin());
     let mut found = Vec::from_iter(areas.all().filter(|it| boxes(it).any(|it| it.meets(&view))));
     found.sort_unstable_by_key(|area| (Reverse(area.shape.size_m2().to_bits()), &area.id));
@@ -105,7 +105,7 @@ async fn area_as_loaded(
         return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
     }
     let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
-    let areas = context.node.published.areas.load_full();
+    let areas = context.node.fleet.published.areas.load_full();
     let area =
         areas.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
     Ok(context.respond(&*area.definition))

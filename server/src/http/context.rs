@@ -15,8 +15,11 @@ use tokio::sync::oneshot;
 use super::Forwarder;
 use super::problem::Problem;
 use crate::access::{Rights, Role};
-use crate::limits::{MemoryCharge, likely_reply_len};
-use crate::node::{Caller, Node, ReplyTo, Router, WriterQueue};
+use crate::admission::MemoryCharge;
+use crate::handoff::{ReplyTo, WriterQueue};
+use crate::node::Node;
+use crate::router::{Caller, Router};
+use crate::validation::likely_reply_len;
 
 /// The guard gives each request one, with the rights of its token.
 #[derive(Clone)]
@@ -56,7 +59,7 @@ impl ApiContext {
         max_len: usize,
     ) -> Result<Bytes, Problem> {
         let check = |len: usize| match len <= max_len {
-            true => self.node.budget.check(len),
+            true => self.node.admission.memory.check(len),
             false => Err(Refusal::new(
                 Code::TooLarge,
                 format!("the body is over the limit of {max_len} bytes"),
@@ -88,7 +91,7 @@ impl ApiContext {
     }
 
     fn charge(&self, bytes: Vec<u8>) -> Charged {
-        let charge = self.node.budget.charge(bytes.len());
+        let charge = self.node.admission.memory.charge(bytes.len());
         Charged(bytes, charge)
     }
 
@@ -109,7 +112,7 @@ impl ApiContext {
         let likely_len =
             if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
         let outcome = self.route([Ok(request)]).pop().expect("each request has an outcome");
-        let _being_built = self.node.budget.charge(likely_len);
+        let _being_built = self.node.admission.memory.charge(likely_len);
         await_reply(outcome).await
     }
 

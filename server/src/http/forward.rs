@@ -6,8 +6,7 @@ use hexrank_client::{Client, Error, Options};
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
 use tokio::sync::OnceCell;
 
-use crate::net::STOP_GRACE;
-use crate::node::Node;
+use crate::node::{Node, STOP_GRACE};
 
 /// Longer than any wait for events.
 const SUBSCRIPTION_STALL: Duration = Duration::from_secs(13);

@@ -11,8 +11,8 @@ use hexrank_protocol::{Code, Refusal};
 
 use super::ApiContext;
 use super::problem::Problem;
-use crate::Access;
 use crate::access::{Rights, authenticate};
+use crate::config::Access;
 
 /// They tell nothing of the state, and a load balancer has no token.
 pub const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/openapi.json"];

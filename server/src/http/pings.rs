@@ -12,8 +12,9 @@ use super::ApiContext;
 use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
 use crate::access::Role;
+use crate::admission::ALLOWANCE;
 use crate::input::ping_from_json;
-use crate::limits::{ALLOWANCE, MAX_BATCH_LEN, at_most};
+use crate::limits::{MAX_BATCH_LEN, at_most};
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
 const PORTION_LEN: usize = 1024;
@@ -68,7 +69,7 @@ pub async fn post(
     // Counting takes no memory, where a list of the items could take eight times the body.
     let count = json::<Vec<IgnoredAny>>(&body)?.len();
     at_most("pings", count, MAX_BATCH_LEN)?;
-    let _results = context.node.budget.reserve(count * RESULT_LEN, ALLOWANCE)?;
+    let _results = context.node.admission.memory.reserve(count * RESULT_LEN, ALLOWANCE)?;
     // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
     let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());

@@ -142,7 +142,7 @@ async fn readiness(
     let not_ready = |cause| Err(Refusal::new(Code::Unavailable, cause).into());
     if node.is_stopping() {
         not_ready("the server is stopping")
-    } else if node.metrics.log_writable.get() == 0 {
+    } else if !node.is_log_writable() {
         not_ready("the log cannot be written")
     } else if node.staleness().is_none_or(|it| it > OUT_OF_TOUCH) {
         not_ready("this node is not in touch with a leader")
@@ -154,7 +154,7 @@ async fn readiness(
 async fn metrics(Extension(context): Extension<ApiContext>) -> Result<impl IntoResponse, Problem> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     context.rights.require(Role::Read)?;
-    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], context.node.metrics.render()))
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], context.node.render_metrics()))
 }
 
 #[derive(Default)]

@@ -20,10 +20,10 @@ use tokio_rustls::TlsAcceptor;
 
 use super::problem::Problem;
 use super::{ApiContext, Forwarder, routes};
+use crate::admission::ConnectionPermit;
 use crate::fatal;
-use crate::limits::{ConnectionLimit, ConnectionPermit};
-use crate::net::{STOP_GRACE, next_connection};
-use crate::node::{Node, WriterQueue};
+use crate::handoff::WriterQueue;
+use crate::node::{Node, STOP_GRACE};
 
 /// The request line and the headers.
 const MAX_HEAD_LEN: usize = 64 << 10;
@@ -82,12 +82,11 @@ fn prepare(
 
 impl HttpPort {
     async fn serve(self, listener: TcpListener, mut stopped: oneshot::Receiver<()>) {
-        let connection_limit =
-            ConnectionLimit::new(self.node.metrics.http_connections.clone(), &self.node.config);
+        let connection_limit = &self.node.admission.http_connections;
         let open = GracefulShutdown::new();
         loop {
             let (socket, permit) = tokio::select! {
-                accepted = next_connection(&listener, &connection_limit, &self.node.metrics) => accepted,
+                accepted = connection_limit.accept(&listener, &self.node.metrics) => accepted,
                 _ = &mut stopped => break,
             };
             tokio::spawn(self.clone().admit(socket, permit, open.watcher()));

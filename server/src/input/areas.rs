@@ -8,8 +8,9 @@ use serde_json::{Map, Value};
 
 use super::geometry::{outline, served_outline};
 use super::properties::{as_text, id, is_given, property, read_policy};
-use super::{InputError, excerpt, text};
-use crate::limits;
+use super::{InputError, text};
+use crate::error::excerpt;
+use crate::{limits, validation};
 
 /// Reference systems whose coordinates are degrees within a metre or two of WGS 84.
 const DEGREE_SYSTEMS: [&str; 5] = ["CRS84", "4326", "4979", "4269", "4258"];
@@ -140,6 +141,6 @@ fn area(area_id: Id, mut feature: Value) -> Result<Area, String> {
         .outline(outline(geometry, &properties)?)
         .maybe_serves(serves.map_err(|cause| format!("property serves: {cause}"))?)
         .build();
-    limits::check_area(&area).map_err(|refusal| refusal.message)?;
+    validation::check_area(&area).map_err(|refusal| refusal.message)?;
     Ok(area)
 }

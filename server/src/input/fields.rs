@@ -6,7 +6,7 @@ use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, Position, Timestamp};
 use jiff::tz::TimeZone;
 use serde_json::Value;
 
-use super::excerpt;
+use crate::error::excerpt;
 use crate::sphere::Point;
 
 #[derive(Clone, Copy)]

@@ -4,8 +4,8 @@ use geojson::{Geometry, GeometryValue};
 use hexrank_protocol::{Outline, Ring};
 use serde_json::{Map, Value};
 
-use super::excerpt;
 use super::properties::{as_number, property};
+use crate::error::excerpt;
 
 /// From a geometry or a Feature. Editors that allow only flat properties hold it as text.
 pub fn served_outline(value: &Value) -> Result<Outline, String> {

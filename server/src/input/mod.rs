@@ -26,12 +26,3 @@ pub struct InputError(String);
 fn text(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
-
-/// The start of a value that may be long, for a message.
-pub(crate) fn excerpt(value: impl std::fmt::Display) -> String {
-    const MAX_CHARS: usize = 120;
-    let text = value.to_string();
-    text.char_indices()
-        .nth(MAX_CHARS)
-        .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
-}

@@ -3,8 +3,9 @@
 use hexrank_protocol::{Id, Policy};
 use serde_json::{Map, Value};
 
-use super::{InputError, excerpt, fields};
-use crate::limits;
+use super::{InputError, fields};
+use crate::error::excerpt;
+use crate::validation;
 
 /// Sets one property of a policy from text, as in `dwell_s` and `10`.
 pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), InputError> {
@@ -15,7 +16,7 @@ pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), In
     }
     properties.insert(name.to_owned(), value.into());
     let changed = read_policy(&properties).map_err(InputError)?;
-    limits::check_policy(&changed).map_err(InputError)?;
+    validation::check_policy(&changed).map_err(InputError)?;
     *policy = changed;
     Ok(())
 }

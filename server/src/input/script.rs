@@ -6,7 +6,8 @@ use hexrank_protocol::{Command, Query, Request, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{InputError, excerpt, text};
+use super::{InputError, text};
+use crate::error::excerpt;
 
 /// One line of a script.
 #[derive(Debug, Clone, PartialEq)]

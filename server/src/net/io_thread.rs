@@ -6,20 +6,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use hexrank_protocol::Code;
-use mio::net::{TcpListener, TcpStream};
+use mio::net::TcpStream;
 use mio::{Events, Interest, Token};
 use rustls::ServerConfig;
 
-use super::connection::{Connection, NextAction, ServeContext};
+use super::acceptor::Acceptor;
+use super::binary::Connection;
+use super::scheduling::{NextAction, ServeContext};
 use super::transport::Transport;
-use super::{
-    EncodedReplies, EncodedReply, FIRST_CONNECTION, Inbox, IoMessage, LISTENER, Mailbox,
-    RETRY_ACCEPT_AFTER, STOP_GRACE, WAKER,
-};
+use crate::admission::{ConnectionPermit, RETRY_ACCEPT_AFTER};
 use crate::clock::Tick;
-use crate::limits::{ConnectionLimit, ConnectionPermit};
-use crate::node::{Node, WriterQueue};
+use crate::handoff::{Inbox, IoMessage, Mailbox, WAKER, WriterQueue};
+use crate::node::{Node, STOP_GRACE};
+
+const LISTENER: Token = Token(WAKER.0 + 1);
+const FIRST_CONNECTION: Token = Token(WAKER.0 + 2);
 
 /// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
 const READ_LEN: usize = 64 << 10;
@@ -34,6 +35,7 @@ pub struct IoThread {
     inbox: Inbox,
     writer: WriterQueue,
     tls: Option<Arc<ServerConfig>>,
+    /// The first thread of a single server also accepts the connections.
     acceptor: Option<Acceptor>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
@@ -44,15 +46,6 @@ pub struct IoThread {
     waiting: VecDeque<(Token, Tick)>,
     stop_by: Option<Instant>,
     checked_at: Tick,
-}
-
-/// The first thread also accepts connections, and deals them out in turn.
-struct Acceptor {
-    listener: TcpListener,
-    connection_limit: ConnectionLimit,
-    mailboxes: Vec<Mailbox>,
-    accepted: usize,
-    has_pending: bool,
 }
 
 impl IoThread {
@@ -84,23 +77,15 @@ impl IoThread {
         listener: std::net::TcpListener,
         mailboxes: Vec<Mailbox>,
     ) -> io::Result<()> {
-        let mut listener = TcpListener::from_std(listener);
-        self.inbox.poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        let connection_limit =
-            ConnectionLimit::new(self.node.metrics.connections.clone(), &self.node.config);
-        if connection_limit.limit() < self.node.config.limits.connections.get().into() {
+        let limit = self.node.admission.binary_connections.limit();
+        if limit < self.node.config.limits.connections.get().into() {
             tracing::warn!(
-                connections = connection_limit.limit(),
+                connections = limit,
                 "the limit on open files lowers limits.connections"
             );
         }
-        self.acceptor = Some(Acceptor {
-            listener,
-            connection_limit,
-            mailboxes,
-            accepted: 0,
-            has_pending: true,
-        });
+        self.acceptor =
+            Some(Acceptor::new(listener, self.inbox.poll.registry(), LISTENER, mailboxes)?);
         Ok(())
     }
 
@@ -121,7 +106,10 @@ impl IoThread {
                     (token, _) => self.wake(token, |connection| connection.notice(event)),
                 }
             }
-            self.accept();
+            if let Some(acceptor) = &mut self.acceptor {
+                acceptor
+                    .accept_pending(&self.node.admission.binary_connections, &self.node.metrics);
+            }
             self.read_mail();
             let began = self.node.clock.uptime();
             self.serve(began, &mut scratch);
@@ -158,44 +146,15 @@ impl IoThread {
         }
     }
 
-    fn accept(&mut self) {
-        let Some(acceptor) = &mut self.acceptor else { return };
-        while acceptor.has_pending {
-            match acceptor.listener.accept() {
-                Ok((stream, _)) => match acceptor.connection_limit.admit() {
-                    Some(permit) => {
-                        acceptor.accepted += 1;
-                        let io_thread =
-                            &acceptor.mailboxes[acceptor.accepted % acceptor.mailboxes.len()];
-                        io_thread.send(IoMessage::Accepted(stream, permit));
-                    }
-                    None => self.node.metrics.count_refusal(Code::Overloaded),
-                },
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    acceptor.has_pending = false
-                }
-                Err(error) => return tracing::warn!(%error, "cannot accept a connection"),
-            }
-        }
-    }
-
     fn read_mail(&mut self) {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
                 IoMessage::Accepted(stream, permit) => self.adopt(stream, permit),
-                IoMessage::EncodedReplies(EncodedReplies { bytes, list }) => {
+                IoMessage::Replies(replies) => {
                     let node = self.node.clone();
-                    for run in list.chunk_by(|a, b| a.connection == b.connection) {
-                        self.wake(run[0].connection, |connection| {
-                            for answer in run {
-                                let (bytes, is_event_batch) =
-                                    (&bytes[answer.bytes.clone()], answer.is_event_batch);
-                                connection.answer(
-                                    answer.request_id,
-                                    &EncodedReply { bytes, is_event_batch },
-                                    &node,
-                                );
-                            }
+                    for (token, replies) in replies.by_connection() {
+                        self.wake(token, |connection| {
+                            replies.for_each(|reply| connection.answer(&reply, &node))
                         });
                     }
                 }

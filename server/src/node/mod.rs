@@ -1,83 +1,67 @@
-//! What all threads share, and how a request is answered from it or handed to the writer.
+//! The state that all of one server's threads share. It starts no thread and answers no request.
 
 mod backups;
 mod exports;
-mod reads;
-mod route;
-mod work;
+mod fleet;
+mod leadership;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use hexrank_protocol::{Counter, Id};
 use tokio::sync::watch;
 
-pub use route::{Caller, Router};
-pub use work::{ReplyTo, Task, Work, WriterQueue};
+pub use fleet::{Fleet, PublishedState};
+pub use leadership::Leadership;
 
-use crate::Config;
-use crate::clock::{Clock, Now, Tick, ticks};
-use crate::cluster::Leadership;
-use crate::engine::{Journal, Line, TagNames};
-use crate::feed::FeedQueue;
-use crate::geofence::AreaIndex;
-use crate::limits::MemoryBudget;
-use crate::metrics::Metrics;
-use crate::positions::{PositionStore, Roster};
-use crate::storage::Recorder;
+use crate::admission::Admission;
+use crate::clock::{Clock, Now};
+use crate::config::Config;
+use crate::handoff::{ClusterAdminQueue, FeedQueue};
+use crate::metrics::{Levels, Metrics};
+use crate::positions::Roster;
+use crate::recorder::Recorder;
+
+/// How long a server that is stopping waits for clients to take the replies that they are owed.
+pub const STOP_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Node {
     pub config: Config,
     pub clock: Clock,
-    pub positions: PositionStore,
-    pub published: PublishedState,
+    pub fleet: Fleet,
+    pub admission: Admission,
     pub backups: backups::Backups,
-    pub budget: MemoryBudget,
-    pub exports: exports::Exports,
     pub feed: FeedQueue,
+    pub cluster_admin: ClusterAdminQueue,
     /// The index of the last decision that has been synced.
     pub logged_through: AtomicU64,
     pub metrics: Metrics,
     pub recorder: OnceLock<Recorder>,
-    /// `None` on a single server.
+    /// A single server has none.
     pub leadership: Option<Leadership>,
+    is_log_writable: AtomicBool,
     stopping: watch::Sender<bool>,
-}
-
-/// Decisions as the writer has published them, after they were synced. Reading takes no lock.
-#[derive(Default)]
-pub struct PublishedState {
-    pub areas: ArcSwap<AreaIndex>,
-    pub tag_names: ArcSwap<TagNames>,
-    pub queues: papaya::HashMap<Id, Line>,
-    pub counters: papaya::HashMap<Id, Counter>,
-    pub journal: ArcSwap<Journal>,
 }
 
 impl Node {
     /// `last` is the time of the last log entry.
     pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
-        let metrics =
-            config.cluster.node_id.map_or_else(Metrics::default, |_| Metrics::for_cluster());
+        let is_in_cluster = config.cluster.node_id.is_some();
         Self {
-            backups: Default::default(),
-            budget: MemoryBudget::new(
-                metrics.buffered_bytes.clone(),
-                config.limits.buffers_mb.get(),
-            ),
-            leadership: config.cluster.node_id.map(|_| Leadership::new(&config.cluster.peers)),
-            config,
             clock: Clock::resume(last),
-            positions: PositionStore::new(roster),
-            published: PublishedState::default(),
-            exports: Default::default(),
+            fleet: Fleet::new(&config, roster),
+            admission: Admission::new(&config),
+            backups: Default::default(),
             feed: FeedQueue::default(),
+            cluster_admin: ClusterAdminQueue::default(),
             logged_through: AtomicU64::new(0),
-            metrics,
+            metrics: if is_in_cluster { Metrics::for_cluster() } else { Metrics::default() },
             recorder: OnceLock::new(),
+            leadership: is_in_cluster.then(|| Leadership::new(config.cluster.peers.addresses())),
+            is_log_writable: AtomicBool::new(true),
             stopping: watch::Sender::new(false),
+            config,
         }
     }
 
@@ -86,13 +70,18 @@ impl Node {
         self.leadership.as_ref().is_none_or(Leadership::is_leading)
     }
 
-    /// How long ago that was last known to be so.
+    /// How long ago this node last had everything that was acknowledged, or `None` if it never had.
     pub fn staleness(&self) -> Option<Duration> {
         self.leadership.as_ref().map_or(Some(Duration::ZERO), Leadership::staleness)
     }
 
-    pub fn position_ttl(&self) -> Tick {
-        ticks(self.config.pings.position_ttl)
+    /// The log cannot be written while the disk is full.
+    pub fn is_log_writable(&self) -> bool {
+        self.is_log_writable.load(Relaxed)
+    }
+
+    pub fn set_log_writable(&self, is_writable: bool) {
+        self.is_log_writable.store(is_writable, Relaxed);
     }
 
     pub fn begin_stopping(&self) {
@@ -104,15 +93,18 @@ impl Node {
     }
 
     pub async fn until_stopping(&self) {
-        let _ = self.stopping.subscribe().wait_for(|it| *it).await;
+        let _ = self.stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
     }
 
-    /// Pings are shed from half the backlog on, which leaves the other half for commands.
-    pub fn has_room_for_pings(&self) -> bool {
-        self.metrics.backlog.get() < i64::from(self.config.limits.backlog.get().div_ceil(2))
-    }
-
-    pub fn has_room_for_commands(&self) -> bool {
-        self.metrics.backlog.get() < i64::from(self.config.limits.backlog.get())
+    pub fn render_metrics(&self) -> String {
+        let admission = &self.admission;
+        self.metrics.render(&Levels {
+            connections: admission.binary_connections.open(),
+            http_connections: admission.http_connections.open(),
+            buffered_bytes: admission.memory.used_bytes(),
+            subscriptions: admission.subscriptions.used.get(),
+            backlog: admission.backlog.used.get(),
+            is_log_writable: self.is_log_writable(),
+        })
     }
 }

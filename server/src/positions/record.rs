@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use hexrank_protocol::Timestamp;
 
 use super::blocks::EntryId;
-use crate::clock::Tick;
+use crate::clock::{Now, Tick};
 use crate::engine::{Standing, Ties};
 use crate::geofence::tracker::{DwellRun, NOWHERE, Presence};
 use crate::sphere::Point;
@@ -42,6 +42,14 @@ pub struct LockedFields {
 pub struct TimedPoint {
     pub point: Point,
     pub at: Tick,
+}
+
+impl TimedPoint {
+    /// The age is never negative, though a ping on another thread may be a moment newer than `now`.
+    #[inline]
+    pub fn age_ms(self, now: Now) -> u64 {
+        (now.tick - self.at).max(0) as u64
+    }
 }
 
 impl Default for CourierRecord {

@@ -8,8 +8,8 @@ use super::ball::Ball;
 use super::cells::Visitor;
 use super::search::{CourierView, Criteria};
 use super::{PositionStore, Slot};
-use crate::geofence::{Rect, Shape};
-use crate::limits::{compile, invalid};
+use crate::error::invalid;
+use crate::geofence::{Rect, Shape, compile_outline};
 use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Haversine, Point, UNITS_PER_DEGREE, Vector};
 
 /// A checked [`Region`].
@@ -30,7 +30,7 @@ impl Extent {
                 .map(Self::Cell)
                 .map_err(|_| invalid("cell must be an H3 index in hexadecimal")),
             Region::Box(bounds) => rect(bounds).map(Self::Box).map_err(invalid),
-            Region::Outline(outline) => compile(outline).map(Self::Shape),
+            Region::Outline(outline) => compile_outline(outline).map(Self::Shape),
             _ => Err(invalid("this kind of region is not supported")),
         }
     }

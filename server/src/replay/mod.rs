@@ -13,14 +13,16 @@ use hexrank_protocol::{
 
 pub use summary::{AreaFigures, Departures, Summary};
 
-use crate::Config;
 use crate::access::Rights;
 use crate::clock::{Now, Tick};
+use crate::config::Config;
 use crate::engine::{Engine, List, State};
-use crate::limits::invalid;
-use crate::node::{Caller, Node, ReplyTo, Router};
+use crate::error::invalid;
+use crate::handoff::ReplyTo;
+use crate::node::Node;
 use crate::positions::Roster;
 use crate::positions::ping::CheckedPing;
+use crate::router::{Caller, Router};
 use crate::writer::RoundRunner;
 
 /// Shows what a server would have made of a history of pings. Nothing is stored.

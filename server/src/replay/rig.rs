@@ -7,9 +7,11 @@ use super::Replay;
 use crate::access::Rights;
 use crate::clock::Now;
 use crate::engine::{Attempt, image, read_entry};
+use crate::handoff::{ReplyTo, Work};
 use crate::net::prefetch_couriers;
-use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::node::Node;
 use crate::positions::{PrefetchBatch, Roster};
+use crate::router::{Caller, Router};
 use crate::sphere::Point;
 
 /// A [`Replay`] that is fed frames. It is no part of the stable interface.
@@ -85,7 +87,7 @@ impl Port<'_> {
 
     /// How many of the positions are in a pickup area.
     pub fn count_in_areas(self, positions: &[Position]) -> usize {
-        let areas = self.node.published.areas.load();
+        let areas = self.node.fleet.published.areas.load();
         let points = positions.iter().filter_map(|it| Point::from_position(*it).ok());
         points.filter(|point| areas.winner(*point, |_| true).is_some()).count()
     }

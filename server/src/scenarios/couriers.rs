@@ -6,7 +6,7 @@ use hexrank_protocol::{
 use serde_json::json;
 
 use super::{FAR, IN, NOTHING, World, id, op, time};
-use crate::node::{ReplyTo, Task, Work};
+use crate::handoff::{ReplyTo, Task, Work};
 
 #[test]
 fn compare_and_set_takes_a_version_a_status_or_both() {
@@ -117,7 +117,7 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     );
     world.at(2.0).fix("recent", FAR);
     world.at(86_401.0);
-    let positions = &world.node.positions;
+    let positions = &world.node.fleet.positions;
     let check = |slot| Work {
         task: Task::CheckAbsence,
         pending_slot: Some(positions.lock(slot).mark_pending()),
@@ -131,5 +131,5 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     world.fix("idle", IN);
     let again = world.courier("idle");
     assert!(again.version > 2 && again.status == Status::Available);
-    assert_eq!(world.node.positions.slots().len(), 3, "its slot is reused");
+    assert_eq!(world.node.fleet.positions.slots().len(), 3, "its slot is reused");
 }

@@ -28,13 +28,15 @@ use hexrank_protocol::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::Config;
 use crate::access::Rights;
 use crate::clock::Now;
+use crate::config::Config;
 use crate::engine::{Engine, State, image};
+use crate::handoff::{ReplyTo, Work};
 use crate::input::{AreaOptions, read_areas};
-use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::node::Node;
 use crate::positions::Roster;
+use crate::router::{Caller, Router};
 use crate::storage::replay_entry;
 use crate::writer::RoundRunner;
 
@@ -340,9 +342,14 @@ impl Drop for World {
         let loaded = image::load(&image::save(state, &self.roster), &roster).unwrap();
         assert!(image::canonical(&loaded, &roster) == live, "the snapshot gives another state");
 
-        assert_eq!(self.node.metrics.backlog.get(), 0);
+        assert_eq!(self.node.admission.backlog.used.get(), 0);
         assert!(
-            self.node.positions.slots().all(|slot| !self.node.positions.lock(slot).is_pending())
+            self.node.fleet.positions.slots().all(|slot| !self
+                .node
+                .fleet
+                .positions
+                .lock(slot)
+                .is_pending())
         );
     }
 }

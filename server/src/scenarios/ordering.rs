@@ -9,7 +9,8 @@ use serde_json::json;
 
 use super::{APPLIED, FAR, IN, NOTHING, World, id, op, time};
 use crate::access::Rights;
-use crate::node::{ReplyTo, Router};
+use crate::handoff::ReplyTo;
+use crate::router::Router;
 
 impl World {
     fn burst<const N: usize>(&mut self, requests: [Request; N]) -> [Reply; N] {

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::{World, op};
 use crate::engine::Attempt;
-use crate::node::Caller;
+use crate::router::Caller;
 
 fn raise(amount: u64) -> RaiseCounter {
     op(json!({ "counter_id": "c", "amount": amount }))

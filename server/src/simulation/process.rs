@@ -8,13 +8,16 @@ use hexrank_protocol::{Reply, Request};
 use hexrank_testkit::SimulatedDisk;
 use tokio::sync::oneshot;
 
-use crate::Config;
 use crate::access::Rights;
 use crate::clock::Tick;
+use crate::config::Config;
 use crate::engine::Attempt;
-use crate::node::{Caller, Node, ReplyTo, Router, WriterQueue};
-use crate::storage::{BackgroundTask, BackgroundTasks, Maintenance, Recovered, recover};
-use crate::writer::Writer;
+use crate::handoff::{ReplyTo, WriterQueue};
+use crate::maintenance::Maintenance;
+use crate::node::Node;
+use crate::router::{Caller, Router};
+use crate::storage::{BackgroundTask, BackgroundTasks};
+use crate::writer::{Recovered, Writer, recover};
 
 /// Files so small that a few rounds fill a segment, and a few segments bring a snapshot.
 const CONFIG: &str =

@@ -9,10 +9,11 @@ use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Snapshot};
 
 use super::{BackgroundTasks, DECISIONS};
 use crate::clock::Tick;
+use crate::config::Config;
 use crate::engine::{Engine, State, image};
+use crate::fatal;
 use crate::node::Node;
 use crate::positions::Roster;
-use crate::{Config, fatal};
 
 /// Each attempt on a full disk writes up to a segment, or a snapshot, before it fails.
 const RETRY_LOG_AFTER_MS: Tick = 250;
@@ -62,7 +63,7 @@ pub fn stored_len(payload: &[u8]) -> usize {
 }
 
 impl DecisionLog {
-    pub(super) fn new(
+    pub fn new(
         log: Log,
         disk: Arc<dyn Disk>,
         node: Arc<Node>,
@@ -70,7 +71,6 @@ impl DecisionLog {
         progress: Progress,
         background_tasks: BackgroundTasks,
     ) -> Self {
-        node.metrics.log_writable.set(1);
         let decisions = Self {
             log,
             disk,
@@ -168,7 +168,7 @@ impl DecisionLog {
 
     fn set_full(&mut self, is_full: bool) {
         self.full_at = is_full.then(|| self.node.clock.tick());
-        self.node.metrics.log_writable.set((!is_full).into());
+        self.node.set_log_writable(!is_full);
     }
 
     fn prepare_spare(&self) {

@@ -2,10 +2,8 @@
 
 mod background_tasks;
 mod decision_log;
-mod maintenance;
 pub mod offline;
 mod position_log;
-mod recorder;
 mod recovery;
 
 use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
@@ -14,12 +12,10 @@ use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
 pub use background_tasks::BackgroundTask;
 pub use background_tasks::BackgroundTasks;
 pub use decision_log::{DecisionLog, Progress, stored_len};
-pub use maintenance::Maintenance;
 pub use position_log::{PositionLog, synced_index};
-pub use recorder::Recorder;
 #[cfg(test)]
 pub use recovery::replay_entry;
-pub use recovery::{LoadedState, Recovered, missing, recover, resume, split_members};
+pub use recovery::{LoadedState, missing, resume, split_members};
 
 /// The names of the logs.
 pub const DECISION_LOG: &str = "decisions";

@@ -16,7 +16,7 @@ use super::{POSITIONS, SYNCED_INDEX, payload};
 use crate::clock::{Now, Tick};
 use crate::engine::{AreaKey, Engine};
 use crate::geofence::tracker::DwellRun;
-use crate::node::Node;
+use crate::node::{Fleet, Node};
 use crate::positions::{LockedCourier, PositionUpdate, Slot, TimedPoint};
 use crate::sphere::Point;
 
@@ -100,14 +100,14 @@ pub fn synced_index(log: &Survey) -> Result<u64, Error> {
 }
 
 /// What was found in the log.
-pub(super) struct RecoveredPositions {
+pub struct RecoveredPositions {
     pub synced_index: u64,
     len: usize,
     live_len: usize,
 }
 
 impl PositionLog {
-    pub(super) fn new(
+    pub fn new(
         log: Log,
         node: Arc<Node>,
         RecoveredPositions { synced_index, len, live_len }: RecoveredPositions,
@@ -116,12 +116,13 @@ impl PositionLog {
     }
 
     /// Gives every courier that the engine knows its last saved trace.
-    pub(super) fn recover(
+    pub fn recover(
         log: &Survey,
-        node: &Node,
+        fleet: &Fleet,
+        now: Now,
         engine: &Engine,
     ) -> Result<RecoveredPositions, Error> {
-        let (positions, now) = (&node.positions, node.clock.now());
+        let positions = &fleet.positions;
         let mut latest: Vec<Option<(PositionUpdate, Option<CellIndex>)>> =
             vec![None; positions.slots().len()];
         let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
@@ -155,17 +156,17 @@ impl PositionLog {
             };
             (slot, update, cell.flatten())
         });
-        positions.load(updates, now.tick - node.position_ttl());
+        positions.load(updates, now.tick - fleet.position_ttl);
         let live_len = len / count.max(1) * engine.census().couriers;
         Ok(RecoveredPositions { synced_index, len, live_len })
     }
 
     /// Saves what has changed or, once the log is mostly old records, everything in place of them.
-    pub(super) fn save(&mut self) -> Result<(), Error> {
+    pub fn save(&mut self) -> Result<(), Error> {
         let is_bloated = self.len > self.node.config.storage.segment_len().max(4 * self.live_len);
         let rewrite = std::mem::replace(&mut self.must_rewrite, true) || is_bloated;
         let (positions, now, first_index) =
-            (&self.node.positions, self.node.clock.now(), self.log.next_index());
+            (&self.node.fleet.positions, self.node.clock.now(), self.log.next_index());
 
         let logged = self.node.logged_through.load(Acquire).to_le_bytes();
         let mut index_to_save =

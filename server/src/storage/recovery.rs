@@ -5,22 +5,10 @@ use std::sync::Arc;
 use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
 
 use super::decision_log::{Progress, stored_len};
-use super::{
-    BLANK, BackgroundTasks, DECISION_LOG, DECISIONS, DecisionLog, HARD_STATE_LOG, MEMBERS,
-    POSITION_LOG, PositionLog, payload,
-};
-use crate::Config;
+use super::{BLANK, DECISION_LOG, DECISIONS, HARD_STATE_LOG, MEMBERS, POSITION_LOG, payload};
+use crate::config::Config;
 use crate::engine::{Engine, State, image, read_entry};
-use crate::node::Node;
 use crate::positions::Roster;
-use crate::writer::RoundRunner;
-
-pub struct Recovered {
-    pub node: Arc<Node>,
-    pub rounds: RoundRunner,
-    pub decisions: DecisionLog,
-    pub position_log: PositionLog,
-}
 
 /// The decisions, as far as they have been read.
 pub struct LoadedState {
@@ -88,30 +76,6 @@ pub fn split_members(snapshot: &Snapshot) -> Result<(&[u8], &[u8]), Error> {
 
 pub fn missing(disk: &dyn Disk, log: &str) -> Error {
     Error::Missing { path: disk.path(&format!("{log}-*.log")) }
-}
-
-/// Loads the snapshot, applies the log that follows it, and adds the positions. Nothing is written
-/// to a folder that turns out to be damaged.
-pub fn recover(
-    config: Config,
-    disk: Arc<dyn Disk>,
-    background_tasks: BackgroundTasks,
-) -> Result<Recovered, Error> {
-    let (LoadedState { engine, roster, progress, .. }, decisions, position_log) =
-        LoadedState::single(&disk)?;
-    if position_log.is_absent() && engine.census().couriers > 0 {
-        tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
-    }
-
-    let node = Arc::new(Node::new(config, roster.clone(), engine.state().now));
-    let rounds = RoundRunner::new(node.clone(), engine);
-    let found = PositionLog::recover(&position_log, &node, rounds.engine())?;
-    decisions.require(found.synced_index)?;
-
-    let log = resume(decisions, &node.config)?;
-    let position_log = PositionLog::new(resume(position_log, &node.config)?, node.clone(), found);
-    let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, background_tasks);
-    Ok(Recovered { node, rounds, decisions, position_log })
 }
 
 /// Applies a log entry just as the writer did.

@@ -11,7 +11,7 @@ use hexrank_protocol::OfferNearest;
 
 use crate::clock::Now;
 use crate::engine::{Candidate, Engine, Findings};
-use crate::node::Node;
+use crate::node::Fleet;
 use crate::positions::Slot;
 use crate::positions::nearest::Neighbour;
 use crate::positions::search::Criteria;
@@ -35,12 +35,12 @@ impl CandidateSearch {
         &mut self,
         command: &OfferNearest,
         engine: &Engine,
-        node: &Node,
+        fleet: &Fleet,
         now: Now,
         more_may_come: bool,
     ) -> Option<(Findings, Vec<Slot>)> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
-        let serving = node.published.areas.load().serving(from);
+        let serving = fleet.published.areas.load().serving(from);
         // One that will be refused anyway takes nobody from the others, and need not wait for them.
         let (competes, met_chosen) = (!engine.is_doomed(command), Cell::new(false));
         let is_unchosen = |slot| {
@@ -51,16 +51,16 @@ impl CandidateSearch {
 
         let mut suppliers = engine.suppliers(command, &serving, now.tick).map(|(slot, _)| slot);
         let found: Vec<(Slot, Candidate)> = match suppliers.find(|slot| is_unchosen(*slot)) {
-            Some(slot) => vec![(slot, supplier(node, slot, from))],
+            Some(slot) => vec![(slot, supplier(fleet, slot, from))],
             None => {
                 let criteria = Criteria::new(
                     &command.filter,
                     engine.tag_names(),
                     now.tick,
-                    node.position_ttl(),
+                    fleet.position_ttl,
                 );
                 let excluded: HashSet<Slot> =
-                    command.exclude.iter().filter_map(|id| node.positions.find(id)).collect();
+                    command.exclude.iter().filter_map(|id| fleet.positions.find(id)).collect();
                 let is_wanted = |slot| {
                     engine.is_open_to(slot, command, &serving)
                         && !excluded.contains(&slot)
@@ -68,7 +68,7 @@ impl CandidateSearch {
                 };
                 let radius = Haversine::from_metres(command.radius_m);
                 let count = command.count.unwrap_or(1).into();
-                let found = node.positions.nearest(from, radius, count, &criteria, is_wanted);
+                let found = fleet.positions.nearest(from, radius, count, &criteria, is_wanted);
                 if found.len() < count && (met_chosen.get() || more_may_come) {
                     return None;
                 }
@@ -82,8 +82,8 @@ impl CandidateSearch {
     }
 }
 
-fn supplier(node: &Node, slot: Slot, from: Point) -> Candidate {
-    let courier = node.positions.lock(slot);
+fn supplier(fleet: &Fleet, slot: Slot, from: Point) -> Candidate {
+    let courier = fleet.positions.lock(slot);
     let distance = courier.record.fix().map(|fix| Origin::new(from).distance_to(fix.point));
     Candidate {
         courier_id: courier.id().expect("a member keeps its slot"),

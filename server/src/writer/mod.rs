@@ -7,6 +7,7 @@ mod publisher;
 mod quota;
 mod rounds;
 mod silence;
+mod startup;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,10 +16,11 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use hexrank_persistence::Error;
 
 pub use rounds::RoundRunner;
+pub use startup::{Recovered, recover};
 
 use crate::clock::{Now, Tick};
-use crate::net::{Mailbox, deliver};
-use crate::node::{Node, Work};
+use crate::handoff::{Mailbox, Work, deliver};
+use crate::node::Node;
 use crate::storage::DecisionLog;
 
 /// A round stops gathering at this many operations, which bounds the wait of the first.

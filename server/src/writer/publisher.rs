@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::silence::SilenceTimers;
+use crate::clock::Clock;
 use crate::engine::{AreaKey, AreaState, Change, Engine};
 use crate::geofence::{AreaIndex, CompiledArea, Shape};
-use crate::node::Node;
+use crate::node::{Fleet, PublishedState};
 use crate::positions::Slot;
 
 #[derive(Default)]
@@ -19,31 +20,43 @@ pub struct Publisher {
 
 impl Publisher {
     /// Shows all of the engine's state, in place of whatever was shown.
-    pub fn publish_afresh(&mut self, engine: &mut Engine, node: &Node, timers: &mut SilenceTimers) {
+    pub fn publish_afresh(
+        &mut self,
+        engine: &mut Engine,
+        fleet: &Fleet,
+        clock: &Clock,
+        timers: &mut SilenceTimers,
+    ) {
         *self = Self { areas_changed: true, ..Self::default() };
-        node.published.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
-        node.published
+        fleet.published.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
+        fleet
+            .published
             .counters
             .pin()
             .retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
         engine.change_everything();
-        self.publish(engine, node, timers);
-        self.finish_round(engine, node);
+        self.publish(engine, fleet, clock, timers);
     }
 
     /// Called after each operation, and keeps its order: a courier who changes queue is seen to
     /// leave before being seen to join.
-    pub fn publish(&mut self, engine: &mut Engine, node: &Node, timers: &mut SilenceTimers) {
+    pub fn publish(
+        &mut self,
+        engine: &mut Engine,
+        fleet: &Fleet,
+        clock: &Clock,
+        timers: &mut SilenceTimers,
+    ) {
         const KEPT_CAPACITY: usize = 4096;
         engine.take_changes(&mut self.changes);
-        let published = &node.published;
+        let published = &fleet.published;
         for change in self.changes.drain(..) {
             match change {
-                Change::Courier(slot) => publish_courier(slot, engine, node, timers),
-                Change::AllCouriers => node
+                Change::Courier(slot) => publish_courier(slot, engine, fleet, clock, timers),
+                Change::AllCouriers => fleet
                     .positions
                     .slots()
-                    .for_each(|slot| publish_courier(slot, engine, node, timers)),
+                    .for_each(|slot| publish_courier(slot, engine, fleet, clock, timers)),
                 Change::Queue(area_id) => match engine.find_area(&area_id) {
                     Ok((_, area)) => _ = published.queues.pin().insert(area_id, area.line.clone()),
                     Err(_) => _ = published.queues.pin().remove(&area_id),
@@ -63,24 +76,31 @@ impl Publisher {
         self.changes.shrink_to(KEPT_CAPACITY);
     }
 
-    /// Publishes what is too costly to do after each operation. It still comes before the replies.
-    pub fn finish_round(&mut self, engine: &Engine, node: &Node) {
+    /// Publishes what is too costly to publish after each operation, and says whether there are new
+    /// events. It must come before the round's replies.
+    pub fn finish_round(&mut self, engine: &Engine, published: &PublishedState) -> bool {
         if std::mem::take(&mut self.areas_changed) {
-            node.published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
+            published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
         }
-        if node.published.journal.load().last_seq != engine.last_event_seq() {
-            node.published.journal.store(Arc::new(engine.journal().clone()));
-            node.feed.announce_events();
+        let has_new_events = published.journal.load().last_seq != engine.last_event_seq();
+        if has_new_events {
+            published.journal.store(Arc::new(engine.journal().clone()));
         }
-        node.metrics.record_census(&engine.census());
+        has_new_events
     }
 }
 
 #[inline]
-fn publish_courier(slot: Slot, engine: &Engine, node: &Node, timers: &mut SilenceTimers) {
-    let mut courier = node.positions.lock(slot);
+fn publish_courier(
+    slot: Slot,
+    engine: &Engine,
+    fleet: &Fleet,
+    clock: &Clock,
+    timers: &mut SilenceTimers,
+) {
+    let mut courier = fleet.positions.lock(slot);
     courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
-    timers.arm(engine, node, &courier);
+    timers.arm(engine, clock, &courier);
 }
 
 fn compile_area(

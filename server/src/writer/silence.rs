@@ -7,10 +7,9 @@ use std::collections::BTreeSet;
 
 use foldhash::HashMap;
 
-use crate::clock::{Tick, ticks};
+use crate::clock::{Clock, Tick, ticks};
 use crate::engine::Engine;
-use crate::node::Node;
-use crate::positions::{LockedCourier, Slot};
+use crate::positions::{LockedCourier, PositionStore, Slot};
 
 #[derive(Default)]
 pub struct SilenceTimers {
@@ -20,8 +19,8 @@ pub struct SilenceTimers {
 
 /// The last moments at which a ping still keeps the courier's place, and its jobs from being
 /// reported lost.
-pub fn deadlines(engine: &Engine, node: &Node, courier: &LockedCourier<'_>) -> [Option<Tick>; 2] {
-    let silent_since = courier.heard_at().max(node.clock.troubled_at());
+pub fn deadlines(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> [Option<Tick>; 2] {
+    let silent_since = courier.heard_at().max(clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
         area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
@@ -29,9 +28,9 @@ pub fn deadlines(engine: &Engine, node: &Node, courier: &LockedCourier<'_>) -> [
     ]
 }
 
-fn due(engine: &Engine, node: &Node, courier: &LockedCourier<'_>) -> Option<Tick> {
+fn due(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> Option<Tick> {
     let watched =
-        courier.record.standing().is_watched().then(|| deadlines(engine, node, courier))?;
+        courier.record.standing().is_watched().then(|| deadlines(engine, clock, courier))?;
     watched.into_iter().flatten().min().map(|deadline| deadline + 1)
 }
 
@@ -41,8 +40,8 @@ impl SilenceTimers {
     }
 
     /// Makes sure that the courier is looked at no later than its silence would matter.
-    pub fn arm(&mut self, engine: &Engine, node: &Node, courier: &LockedCourier<'_>) {
-        let (Some(due), slot) = (due(engine, node, courier), courier.slot) else { return };
+    pub fn arm(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
+        let (Some(due), slot) = (due(engine, clock, courier), courier.slot) else { return };
         if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
             if let Some(later) = self.by_slot.insert(slot, due) {
                 self.by_time.remove(&(later, slot));
@@ -52,7 +51,14 @@ impl SilenceTimers {
     }
 
     /// Looks at up to `limit` couriers, and returns the silent ones, held, in order of deadline.
-    pub fn take_due(&mut self, engine: &Engine, node: &Node, now: Tick, limit: usize) -> Vec<Slot> {
+    pub fn take_due(
+        &mut self,
+        engine: &Engine,
+        positions: &PositionStore,
+        clock: &Clock,
+        now: Tick,
+        limit: usize,
+    ) -> Vec<Slot> {
         let mut silent = Vec::new();
         for _ in 0..limit {
             let Some(&(armed, slot)) = self.by_time.first().filter(|(due, _)| *due <= now) else {
@@ -60,11 +66,11 @@ impl SilenceTimers {
             };
             self.by_time.pop_first();
             self.by_slot.remove(&slot);
-            let mut courier = node.positions.lock(slot);
-            if due(engine, node, &courier).is_some_and(|due| due <= armed) {
+            let mut courier = positions.lock(slot);
+            if due(engine, clock, &courier).is_some_and(|due| due <= armed) {
                 silent.push(courier.mark_pending());
             } else {
-                self.arm(engine, node, &courier);
+                self.arm(engine, clock, &courier);
             }
         }
         silent

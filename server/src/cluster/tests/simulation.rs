@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::clients::{Stage, dispatch};
 use super::world::{World, host};
-use crate::Config;
+use crate::config::Config;
 
 const FAULT_LASTS: Duration = Duration::from_secs(3);
 const RESUMES_WITHIN: Duration = Duration::from_secs(2);

@@ -8,13 +8,14 @@ use hexrank_testkit::SimulatedDisk;
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 
-use crate::Config;
 use crate::clock::Now;
 use crate::cluster::Types;
 use crate::cluster::log::{HardState, LogFiles, LogStore};
 use crate::cluster::replica::Replica;
 use crate::cluster::state_machine::StateMachine;
-use crate::node::{Node, WriterQueue};
+use crate::config::Config;
+use crate::handoff::WriterQueue;
+use crate::node::Node;
 use crate::storage::LoadedState;
 
 struct Stores;

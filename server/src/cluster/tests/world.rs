@@ -15,15 +15,16 @@ use tokio::time::sleep;
 use turmoil::Sim;
 use turmoil::net::{TcpListener, TcpStream};
 
-use crate::Config;
 use crate::access::Rights;
 use crate::clock::SIMULATED;
 use crate::cluster::ClusterMember;
 use crate::cluster::link::{Channel, Dial, Socket};
 use crate::cluster::member::view;
 use crate::cluster::records::Leader;
+use crate::config::Config;
 use crate::engine::{Attempt, image};
-use crate::node::{Caller, ReplyTo, Router, WriterQueue};
+use crate::handoff::{ReplyTo, WriterQueue};
+use crate::router::{Caller, Router};
 
 const PEERS_PORT: u16 = 1;
 pub const CLIENTS_PORT: u16 = 2;

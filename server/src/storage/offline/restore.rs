@@ -9,8 +9,8 @@ use hexrank_protocol::Timestamp;
 use serde::Serialize;
 
 use super::verify::{Contents, Examined, examine};
-use crate::Error;
 use crate::engine::{Engine, LAST_EPOCH, epoch_at};
+use crate::error::Error;
 use crate::storage::recovery::LoadedState;
 use crate::storage::{DECISION_LOG, POSITION_LOG};
 

@@ -7,7 +7,7 @@ use hexrank_persistence::{self as persistence, Disk, OsDisk, Snapshot, Survey, T
 use hexrank_protocol::Timestamp;
 use serde::Serialize;
 
-use crate::Error;
+use crate::error::Error;
 use crate::storage::recovery::{LoadedState, missing};
 use crate::storage::{DECISION_LOG, HARD_STATE_LOG, POSITION_LOG, position_log};
 

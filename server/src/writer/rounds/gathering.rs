@@ -10,7 +10,7 @@ use hexrank_protocol::{Command, PingRefusal, PingResult, Reply};
 use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick, ticks};
 use crate::engine::{Call, Op, Silence};
-use crate::node::{ReplyTo, Task, Work};
+use crate::handoff::{ReplyTo, Task, Work};
 use crate::positions::ping::PingEffect;
 use crate::positions::{PositionUpdate, Slot};
 use crate::writer::outage;
@@ -29,15 +29,28 @@ impl RoundRunner {
     pub fn gather(&mut self, now: Now, works: &mut Vec<Work>) -> (Now, bool) {
         // Nobody misses a reservation that was made when the fleet had already fallen silent.
         let lapsed = self.engine.lapsed_reservation(now.tick).filter(|_| !self.engine.is_frozen());
-        let is_outage = lapsed
-            .is_some_and(|made_at| self.outages.explain(&self.node, made_at, made_at, now.tick));
+        let is_outage = lapsed.is_some_and(|made_at| {
+            self.outages.explain(
+                &self.node.fleet.positions,
+                &self.node.clock,
+                made_at,
+                made_at,
+                now.tick,
+            )
+        });
         let now = self.pass_time(now);
         let empty_len = self.begin(now);
-        if is_outage || outage::ended_at(&self.engine, &self.node).is_some() {
+        if is_outage || outage::ended_at(&self.engine, &self.node.clock).is_some() {
             self.add(Op::Outage(is_outage), None, None, ReplyTo::Driver);
         }
         let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
-        let silent = self.silence_timers.take_due(&self.engine, &self.node, now.tick, limit);
+        let silent = self.silence_timers.take_due(
+            &self.engine,
+            &self.node.fleet.positions,
+            &self.node.clock,
+            now.tick,
+            limit,
+        );
         let checks = silent.into_iter().map(|slot| Work {
             task: Task::CheckSilence,
             pending_slot: Some(slot),
@@ -105,14 +118,21 @@ impl RoundRunner {
             (Task::Query(query), Some(slot)) => {
                 let mut reply = self.engine.query(&query, now);
                 if let Reply::Courier(courier) = &mut reply {
-                    self.node.add_position(courier, self.node.positions.lock(slot).record, now);
+                    self.node.fleet.add_position(
+                        courier,
+                        self.node.fleet.positions.lock(slot).record,
+                        now,
+                    );
                 }
                 return self.finish(pending_slot, reply_to, Some(reply));
             }
             (Task::Ping(ping), Some(slot)) => {
-                let areas = self.node.published.areas.load();
-                let effect =
-                    ping.judge(&self.node.positions.lock(slot), &areas, self.engine.tag_names());
+                let areas = self.node.fleet.published.areas.load();
+                let effect = ping.judge(
+                    &self.node.fleet.positions.lock(slot),
+                    &areas,
+                    self.engine.tag_names(),
+                );
                 match effect {
                     PingEffect::Ignore(result) => {
                         return self.finish(pending_slot, reply_to, Some(result.into()));
@@ -153,7 +173,7 @@ impl RoundRunner {
         let more_may_come =
             !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
         let Some((findings, slots)) =
-            self.candidate_search.find(command, &self.engine, &self.node, now, more_may_come)
+            self.candidate_search.find(command, &self.engine, &self.node.fleet, now, more_may_come)
         else {
             call.has_waited = true;
             return false;
@@ -166,21 +186,27 @@ impl RoundRunner {
     }
 
     fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.positions.lock(slot);
-        let [expired_at, lost_at] = deadlines(&self.engine, &self.node, &courier)
+        let courier = self.node.fleet.positions.lock(slot);
+        let [expired_at, lost_at] = deadlines(&self.engine, &self.node.clock, &courier)
             .map(|deadline| deadline.filter(|it| *it < now.tick));
         let deadline = expired_at.into_iter().chain(lost_at).min()?;
         if courier.has_other_pending() && now.tick - deadline < LATE_PING_MS {
             return None;
         }
-        if self.outages.explain(&self.node, courier.heard_at(), deadline, now.tick) {
+        if self.outages.explain(
+            &self.node.fleet.positions,
+            &self.node.clock,
+            courier.heard_at(),
+            deadline,
+            now.tick,
+        ) {
             return Some(Op::Outage(true));
         }
         Some(Op::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
     }
 
     fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
-        let courier = self.node.positions.lock(slot);
+        let courier = self.node.fleet.positions.lock(slot);
         let is_absent =
             now.tick - courier.heard_at() >= ticks(self.node.config.couriers.forget_after);
         courier.id().filter(|_| is_absent && self.may_forget).map(Op::Forget)

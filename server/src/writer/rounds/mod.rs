@@ -16,8 +16,9 @@ use super::quota::Quota;
 use super::silence::SilenceTimers;
 use crate::clock::{Now, Tick};
 use crate::engine::{Engine, Op, was_outrun};
+use crate::handoff::{ReplyTo, Task, Work};
 use crate::metrics::BatchCounts;
-use crate::node::{Node, ReplyTo, Task, Work};
+use crate::node::Node;
 use crate::positions::{PositionUpdate, Slot};
 
 /// Far enough ahead for memory to answer before the step comes.
@@ -63,18 +64,16 @@ enum Action {
 
 impl RoundRunner {
     /// Publishes all of the engine's state to `node`.
-    pub fn new(node: Arc<Node>, mut engine: Engine) -> Self {
-        let (mut publisher, mut silence_timers) = (Publisher::default(), SilenceTimers::default());
-        publisher.publish_afresh(&mut engine, &node, &mut silence_timers);
-        Self {
+    pub fn new(node: Arc<Node>, engine: Engine) -> Self {
+        let mut rounds = Self {
+            outages: OutageDetector::new(node.config.couriers.outage_over),
             last_tick: engine.state().now.tick,
             node,
             engine,
-            publisher,
-            silence_timers,
+            publisher: Publisher::default(),
+            silence_timers: SilenceTimers::default(),
             candidate_search: CandidateSearch::default(),
             quota: Quota::default(),
-            outages: OutageDetector::default(),
             parked: Vec::new(),
             touched: HashMap::default(),
             steps: Vec::new(),
@@ -84,7 +83,9 @@ impl RoundRunner {
             may_forget: true,
             kept: Vec::new(),
             replies: Vec::new(),
-        }
+        };
+        rounds.publish_afresh();
+        rounds
     }
 
     pub fn engine(&self) -> &Engine {
@@ -100,7 +101,7 @@ impl RoundRunner {
         let due = [
             self.engine.next_deadline(),
             self.silence_timers.next_due().filter(|_| !self.engine.is_frozen()),
-            outage::ended_at(&self.engine, &self.node),
+            outage::ended_at(&self.engine, &self.node.clock),
         ];
         due.into_iter().flatten().min()
     }
@@ -153,7 +154,7 @@ impl RoundRunner {
         let is_durable = must_log && log(&self.entry);
         if is_durable {
             self.engine.advance(now);
-            self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
+            self.publish();
         }
         let mut steps = std::mem::take(&mut self.steps);
         let mut rest = steps.drain(..);
@@ -161,7 +162,7 @@ impl RoundRunner {
             if let Some(slot) =
                 rest.as_slice().get(PREFETCH_AHEAD).and_then(|step| step.pending_slot)
             {
-                self.node.positions.prefetch(slot);
+                self.node.fleet.positions.prefetch(slot);
                 self.engine.prefetch(slot);
             }
             self.engine.expect(pending_slot);
@@ -187,36 +188,58 @@ impl RoundRunner {
     #[inline]
     fn apply(&mut self, op: &Op) -> Option<Reply> {
         if let (Op::Forget(courier_id), false) = (op, self.may_forget) {
-            self.kept
-                .extend(self.node.positions.lock_known(courier_id).map(|mut it| it.mark_pending()));
+            self.kept.extend(
+                self.node.fleet.positions.lock_known(courier_id).map(|mut it| it.mark_pending()),
+            );
         }
         let reply = self.engine.apply(op);
-        self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
+        self.publish();
         reply
+    }
+
+    #[inline]
+    fn publish(&mut self) {
+        let Node { fleet, clock, .. } = &*self.node;
+        self.publisher.publish(&mut self.engine, fleet, clock, &mut self.silence_timers);
+    }
+
+    fn publish_afresh(&mut self) {
+        let Node { fleet, clock, .. } = &*self.node;
+        self.publisher.publish_afresh(&mut self.engine, fleet, clock, &mut self.silence_timers);
+        self.finish_publishing();
+    }
+
+    fn finish_publishing(&mut self) {
+        if self.publisher.finish_round(&self.engine, &self.node.fleet.published) {
+            self.node.feed.announce_events();
+        }
+        self.node.metrics.record_census(&self.engine.census());
     }
 
     fn end_round(&mut self) {
         if self.may_forget {
-            self.kept.drain(..).for_each(|slot| self.node.positions.lock(slot).finish_pending());
+            self.kept
+                .drain(..)
+                .for_each(|slot| self.node.fleet.positions.lock(slot).finish_pending());
         }
-        self.publisher.finish_round(&self.engine, &self.node);
-        self.node.metrics.backlog.dec_by(std::mem::take(&mut self.answered));
+        self.finish_publishing();
+        self.node.admission.backlog.used.subtract(std::mem::take(&mut self.answered));
         self.node.metrics.flush(&mut self.counts);
     }
 
     fn commit(&self, slot: Slot, update: PositionUpdate, now: Now) -> Reply {
-        let position_ttl = self.node.position_ttl();
+        let position_ttl = self.node.fleet.position_ttl;
         self.node.clock.note_heard(now.tick);
-        self.node.positions.lock(slot).commit(update, now.tick - position_ttl);
+        self.node.fleet.positions.lock(slot).commit(update, now.tick - position_ttl);
         update.result(position_ttl).into()
     }
 
     fn finish(&mut self, pending_slot: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
         if let Some(slot) = pending_slot {
-            let mut courier = self.node.positions.lock(slot);
+            let mut courier = self.node.fleet.positions.lock(slot);
             // A check has taken the courier off the watch.
             if reply.is_none() {
-                self.silence_timers.arm(&self.engine, &self.node, &courier);
+                self.silence_timers.arm(&self.engine, &self.node.clock, &courier);
             }
             courier.finish_pending();
         }

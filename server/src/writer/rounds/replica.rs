@@ -6,9 +6,9 @@ use hexrank_protocol::{Code, Refusal, Reply};
 
 use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick};
-use crate::cluster::not_leader;
 use crate::engine::{Engine, Op, read_entry};
-use crate::node::{Task, Work};
+use crate::error::not_leader;
+use crate::handoff::{Task, Work};
 use crate::positions::{PositionUpdate, Slot, TimedPoint};
 use crate::writer::outage::OutageDetector;
 use crate::writer::silence::SilenceTimers;
@@ -24,12 +24,12 @@ impl RoundRunner {
         let (now, ops) = read_entry(entry)?;
         self.engine.expect(None);
         self.engine.advance(now);
-        self.publisher.publish(&mut self.engine, &self.node, &mut self.silence_timers);
+        self.publish();
         for op in ops {
             let op = op?;
             self.apply(&op);
             if let Op::Report(report) = &op
-                && let Some(slot) = self.node.positions.find(&report.courier_id)
+                && let Some(slot) = self.node.fleet.positions.find(&report.courier_id)
             {
                 self.note_report(slot);
             }
@@ -41,19 +41,19 @@ impl RoundRunner {
     /// Goes on from a snapshot. `engine` must have the node's roster.
     pub fn replace(&mut self, engine: Engine) {
         self.engine = engine;
-        self.publisher.publish_afresh(&mut self.engine, &self.node, &mut self.silence_timers);
+        self.publish_afresh();
         self.note_reports();
     }
 
     /// For a node that has no positions yet.
     pub fn note_reports(&self) {
-        self.node.positions.slots().for_each(|slot| self.note_report(slot));
+        self.node.fleet.positions.slots().for_each(|slot| self.note_report(slot));
     }
 
     /// A ping that was logged as a decision stays the latest, even if its position never comes.
     fn note_report(&self, slot: Slot) {
         let (mut courier, event_ts) =
-            (self.node.positions.lock(slot), self.engine.reported_at(slot));
+            (self.node.fleet.positions.lock(slot), self.engine.reported_at(slot));
         if courier.record.standing().is_known() && courier.record.event_ts() < event_ts {
             let heard_at = self.node.clock.tick();
             courier.commit(PositionUpdate { event_ts, heard_at, fix: None, run: None }, heard_at);
@@ -65,16 +65,20 @@ impl RoundRunner {
     pub fn take_over(&mut self) -> Now {
         let (node, last) = (self.node.clone(), self.engine.state().now);
         let shift = node.clock.go_on_from(last);
-        node.exports.release_expired(Tick::MAX);
-        (self.silence_timers, self.outages, self.last_tick) =
-            (SilenceTimers::default(), OutageDetector::default(), last.tick);
-        for mut courier in node.positions.slots().map(|slot| node.positions.lock(slot)) {
+        node.fleet.exports.release_expired(Tick::MAX);
+        (self.silence_timers, self.outages, self.last_tick) = (
+            SilenceTimers::default(),
+            OutageDetector::new(node.config.couriers.outage_over),
+            last.tick,
+        );
+        for mut courier in node.fleet.positions.slots().map(|slot| node.fleet.positions.lock(slot))
+        {
             if courier.record.standing().is_known() {
                 let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
                 let fix = fix.map(|it| TimedPoint { at: it.at + shift, ..it });
                 let update = PositionUpdate { event_ts, heard_at: heard_at + shift, fix, run };
-                courier.commit(update, last.tick - node.position_ttl());
-                self.silence_timers.arm(&self.engine, &node, &courier);
+                courier.commit(update, last.tick - node.fleet.position_ttl);
+                self.silence_timers.arm(&self.engine, &node.clock, &courier);
             }
         }
         let now = node.clock.now();

@@ -1,5 +1,8 @@
 //! The server's settings. `examples/hexrank.toml` explains each one.
 
+mod peers;
+pub mod tls;
+
 use std::collections::BTreeSet;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
@@ -8,11 +11,13 @@ use hexrank_persistence::Backend;
 use hexrank_protocol::{Millis, Policy, Token};
 use serde::Deserialize;
 
+pub use peers::Peers;
+
 use crate::access::TokenRecord;
 use crate::engine::{Rules, Settings};
-use crate::input::excerpt;
+use crate::error::{Error, excerpt};
 use crate::positions::MAX_COURIERS;
-use crate::{Error, Peers, limits};
+use crate::{limits, validation};
 
 /// Declares a section in which every key has a default and an unknown key is an error.
 macro_rules! section {
@@ -294,7 +299,7 @@ impl Config {
             return Err("cluster.election_s must be from 0.1 to 60".to_owned());
         }
         self.console.check()?;
-        limits::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
+        validation::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
         limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;
         let lives = [
             ("pings.position_ttl_s", self.pings.position_ttl),

@@ -5,26 +5,28 @@
 //! and reads whose replies may be large, until their time runs out, but nothing else.
 
 use hexrank_protocol::{Code, Refusal};
-use prometheus_client::metrics::gauge::Gauge;
+
+use super::count::{BoundedCount, Count};
 
 /// What a connection may hold in any case.
 pub const ALLOWANCE: usize = 128 << 10;
 
-pub struct MemoryBudget {
-    used: Gauge,
-    limit: i64,
-}
+pub struct MemoryBudget(BoundedCount);
 
 /// One holder's share, which is given back when this is dropped.
 pub struct MemoryCharge {
-    used: Gauge,
+    used: Count,
     allowance: usize,
     charged: i64,
 }
 
 impl MemoryBudget {
-    pub fn new(used: Gauge, limit_mb: u32) -> Self {
-        Self { used, limit: i64::from(limit_mb) << 20 }
+    pub fn new(limit_mb: u32) -> Self {
+        Self(BoundedCount::new(i64::from(limit_mb) << 20))
+    }
+
+    pub fn used_bytes(&self) -> i64 {
+        self.0.used.get()
     }
 
     /// Whether a connection may come to hold `len` bytes.
@@ -54,11 +56,11 @@ impl MemoryBudget {
 
     #[inline]
     fn admits(&self, len: usize, allowance: usize) -> bool {
-        len <= allowance || self.used.get() < self.limit
+        len <= allowance || self.0.has_room()
     }
 
     fn charge_beyond(&self, len: usize, allowance: usize) -> MemoryCharge {
-        let mut charge = MemoryCharge { used: self.used.clone(), allowance, charged: 0 };
+        let mut charge = MemoryCharge { used: self.0.used.clone(), allowance, charged: 0 };
         charge.set(len);
         charge
     }
@@ -74,7 +76,7 @@ impl MemoryCharge {
     pub fn set(&mut self, len: usize) {
         let charged = len.saturating_sub(self.allowance) as i64;
         if charged != self.charged {
-            self.used.inc_by(charged - std::mem::replace(&mut self.charged, charged));
+            self.used.add(charged - std::mem::replace(&mut self.charged, charged));
         }
     }
 }

@@ -1,36 +1,35 @@
 //! Answers a request on the thread that read it, if that can be done without the writer.
 
-use std::sync::Arc;
+mod reads;
 
-use arc_swap::Guard;
 use hexrank_protocol::{
     AwaitEvents, Code, Command, GetCourier, Id, Millis, Ping, PingRefusal, PingResult, Query,
     Refusal, Reply, Request, Steering,
 };
 
-use super::{Node, ReplyTo, Task, Work};
 use crate::access::{Rights, Role};
 use crate::clock::{Now, ticks};
-use crate::cluster::{Leadership, check_cluster_admin, not_leader};
-use crate::engine::{Attempt, Call, Op, TagNames, not_found, unsupported};
-use crate::feed::{FeedQueue, Subscriber};
+use crate::engine::{Attempt, Call, Op, not_found, unsupported};
+use crate::error::{invalid, not_leader};
 use crate::geofence::AreaIndex;
-use crate::limits;
+use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, Subscriber, Task, Work};
 use crate::metrics::BatchCounts;
+use crate::node::Node;
 use crate::positions::ping::{CheckedPing, PingEffect};
 use crate::positions::{LockedCourier, PositionStore, Slot};
+use crate::validation;
+use reads::FleetReader;
 
 /// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
 /// to see whatever their senders had been told before.
 pub struct Router<'a> {
-    pub(super) node: &'a Node,
-    pub(super) now: Now,
+    node: &'a Node,
+    now: Now,
     rights: Rights,
     is_leading: bool,
     /// The thread is too far behind to take pings.
     pub sheds_pings: bool,
-    pub(super) areas: Guard<Arc<AreaIndex>>,
-    pub(super) tag_names: Guard<Arc<TagNames>>,
+    reader: FleetReader<'a>,
     counts: BatchCounts,
     to_record: Vec<Ping>,
 }
@@ -47,7 +46,7 @@ pub enum Routed<'a> {
     /// It must reach the writer, or its courier stays held.
     Deferred(Task, Option<Slot>),
     Subscribed(&'a FeedQueue, Subscriber),
-    ClusterAdmin(&'a Leadership, Box<Steering>),
+    ClusterAdmin(&'a ClusterAdminQueue, Box<Steering>),
 }
 
 impl Routed<'_> {
@@ -61,9 +60,7 @@ impl Routed<'_> {
         match self {
             Self::Answered(reply) => return Some(reply),
             Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
-            Self::ClusterAdmin(leadership, request) => {
-                leadership.submit_admin(*request, reply_to())
-            }
+            Self::ClusterAdmin(queue, request) => queue.submit(*request, reply_to()),
             Self::Deferred(task, pending_slot) => {
                 batch.push(Work { task, pending_slot, reply_to: reply_to() })
             }
@@ -78,15 +75,13 @@ fn answer<'a>(reply: impl Into<Reply>) -> Routed<'a> {
 
 impl<'a> Router<'a> {
     pub fn new(node: &'a Node, now: Now, rights: Rights) -> Self {
-        let (areas, tag_names) = (node.published.areas.load(), node.published.tag_names.load());
         Self {
             node,
             now,
             rights,
             is_leading: node.is_leading(),
             sheds_pings: false,
-            areas,
-            tag_names,
+            reader: FleetReader::new(&node.fleet, now),
             counts: BatchCounts::default(),
             to_record: Vec::new(),
         }
@@ -94,7 +89,7 @@ impl<'a> Router<'a> {
 
     /// What this batch's pings are judged against.
     pub fn positions(&self) -> (&PositionStore, &AreaIndex) {
-        (&self.node.positions, &self.areas)
+        (&self.reader.fleet.positions, &self.reader.areas)
     }
 
     /// `request` is `Err` with its reply if it could not be read.
@@ -133,7 +128,7 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn ping(&mut self, ping: Ping, caller: Caller) -> Routed<'a> {
-        let node = self.node;
+        let (node, fleet) = (self.node, self.reader.fleet);
         if let Err(refusal) = self.require(Role::Ingest) {
             return answer(refusal);
         }
@@ -154,19 +149,19 @@ impl<'a> Router<'a> {
             it.is_pending() || (caller.is_waiting && it.record.standing().has_work())
         };
         if let Some(mut courier) =
-            node.positions.lock_known(courier_id).filter(|it| !must_follow(it))
+            fleet.positions.lock_known(courier_id).filter(|it| !must_follow(it))
         {
-            match ping.judge(&courier, &self.areas, &self.tag_names) {
+            match ping.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
                 PingEffect::Ignore(result) => return answer(result),
                 PingEffect::Commit(update) => {
-                    courier.commit(update, self.now.tick - node.position_ttl());
+                    courier.commit(update, self.now.tick - fleet.position_ttl);
                     node.clock.note_heard(self.now.tick);
-                    return answer(update.result(node.position_ttl()));
+                    return answer(update.result(fleet.position_ttl));
                 }
                 PingEffect::Propose(..) => {}
             }
         }
-        if !node.has_room_for_pings() {
+        if !node.admission.has_room_for_pings() {
             return self.shed();
         }
         match self.mark_pending(courier_id) {
@@ -182,17 +177,17 @@ impl<'a> Router<'a> {
 
     fn query(&self, query: Query, caller: Caller) -> Result<Routed<'a>, Refusal> {
         self.require(Role::for_query(&query))?;
-        limits::check_query(&query)?;
-        self.node.budget.check(limits::likely_reply_len(&query))?;
+        validation::check_query(&query)?;
+        self.node.admission.memory.check(validation::likely_reply_len(&query))?;
         if let Query::AwaitEvents(request) = query {
             return self.subscribe(request);
         }
-        if let Some(reply) = self.search(&query) {
+        if let Some(reply) = self.reader.search(&query) {
             return Ok(answer(reply));
         }
         let courier_id = match &query {
-            Query::ExportQueue(it) => return self.export_queue(it).map(answer),
-            Query::GetCounter(it) => return self.get_counter(&it.counter_id).map(answer),
+            Query::ExportQueue(it) => return self.reader.export_queue(it).map(answer),
+            Query::GetCounter(it) => return self.reader.get_counter(&it.counter_id).map(answer),
             Query::ReadBackup(it) => return self.node.backups.read(it, self.now.tick).map(answer),
             Query::GetCourier(it) => Some(&it.courier_id),
             Query::GetPlace(it) => Some(&it.courier_id),
@@ -200,10 +195,12 @@ impl<'a> Router<'a> {
             _ => None,
         };
         if let Query::GetCourier(GetCourier { courier_id, .. }) = &query {
-            let is_pending =
-                || self.node.positions.lock_known(courier_id).is_some_and(|it| it.is_pending());
+            let is_pending = || {
+                self.reader.fleet.positions.lock_known(courier_id).is_some_and(|it| it.is_pending())
+            };
             if !(caller.is_waiting && is_pending())
                 && let Some(courier) = self
+                    .reader
                     .plain_courier(courier_id)
                     .ok_or_else(|| not_found("courier", courier_id))?
             {
@@ -215,32 +212,19 @@ impl<'a> Router<'a> {
         Ok(self.defer(Task::Query(Box::new(query)), pending_slot))
     }
 
-    /// The reads that a follower can answer too.
-    #[inline]
-    fn search(&self, query: &Query) -> Option<Reply> {
-        Some(match query {
-            Query::Nearby(it) => self.nearby(it).into(),
-            Query::CouriersWithin(it) => self.couriers_within(it).into(),
-            Query::CountCouriers(it) => self.count_couriers(it).into(),
-            Query::FindQueues(it) => self.find_queues(it).into(),
-            Query::ReadQueue(it) => self.read_queue(it).into(),
-            _ => return None,
-        })
-    }
-
     fn stale(&self, max_staleness: Millis, query: &Query) -> Result<Reply, Refusal> {
         self.rights.require(Role::Read)?;
-        limits::check_query(query)?;
-        self.node.budget.check(limits::likely_reply_len(query))?;
+        validation::check_query(query)?;
+        self.node.admission.memory.check(validation::likely_reply_len(query))?;
         // It comes first, so that what is read is at least that fresh.
         let staleness_ms = self.node.staleness().map(|it| it.as_micros().div_ceil(1000) as u64);
         let Some(staleness_ms) = staleness_ms.filter(|it| *it <= max_staleness.get()) else {
             return Err(Refusal::new(Code::TooStale, "this node is too far behind the leader"));
         };
-        let reply = Self::new(self.node, self.now, self.rights).search(query);
+        let reply = FleetReader::new(self.reader.fleet, self.now).search(query);
         reply
             .map(|it| it.aged(staleness_ms))
-            .ok_or_else(|| limits::invalid("only searches and reads of a queue may be stale"))
+            .ok_or_else(|| invalid("only searches and reads of a queue may be stale"))
     }
 
     fn cluster_admin(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
@@ -249,13 +233,13 @@ impl<'a> Router<'a> {
             Steering::GetCluster(_) => self.require(Role::Read)?,
             _ => self.require(Role::Admin)?,
         }
-        let leadership = self.node.leadership.as_ref();
-        let leadership =
-            leadership.ok_or_else(|| limits::invalid("this server is not in a cluster"))?;
-        check_cluster_admin(&request).map_err(limits::invalid)?;
+        if self.node.leadership.is_none() {
+            return Err(invalid("this server is not in a cluster"));
+        }
+        validation::check_cluster_admin(&request).map_err(invalid)?;
         self.admit()?;
-        self.node.metrics.backlog.inc();
-        Ok(Routed::ClusterAdmin(leadership, Box::new(request)))
+        self.node.admission.backlog.used.add(1);
+        Ok(Routed::ClusterAdmin(&self.node.cluster_admin, Box::new(request)))
     }
 
     /// The role is checked first, since a follower forwards what it refuses for not leading.
@@ -266,26 +250,30 @@ impl<'a> Router<'a> {
     }
 
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
-        let (node, latest) = (self.node, self.node.published.journal.load().last_seq);
+        let (node, latest) = (self.node, self.reader.fleet.published.journal.load().last_seq);
         if request.after.is_some_and(|after| after > latest) {
-            return Err(limits::invalid(format!(
+            return Err(invalid(format!(
                 "the latest event is {latest}; is the cursor from another server?"
             )));
         }
         if node.is_stopping() {
             return Err(Refusal::new(Code::Unavailable, "the server is stopping"));
         }
-        if node.metrics.subscriptions.get() >= node.config.limits.subscriptions.get().into() {
+        if !node.admission.subscriptions.has_room() {
             return Err(Refusal::new(Code::Overloaded, "limits.subscriptions is reached"));
         }
-        let subscriber = Subscriber::new(request, &node.budget)?;
-        node.metrics.subscriptions.inc();
+        let subscriber = Subscriber::new(request, &node.admission.memory)?;
+        node.admission.subscriptions.used.add(1);
         Ok(Routed::Subscribed(&node.feed, subscriber))
     }
 
     fn command(&self, call: Box<Call>) -> Result<Routed<'a>, Refusal> {
         self.require(Role::for_command(&call.command))?;
-        limits::check_command(call.key.as_deref(), &call.command, &self.node.config)?;
+        validation::check_command(
+            call.key.as_deref(),
+            &call.command,
+            self.node.config.offers.max_jobs.get(),
+        )?;
         self.admit()?;
         let pending_slot =
             named_courier(&call.command).and_then(|courier_id| self.mark_pending(courier_id));
@@ -293,18 +281,22 @@ impl<'a> Router<'a> {
     }
 
     fn admit(&self) -> Result<(), Refusal> {
-        if self.node.has_room_for_commands() {
+        if self.node.admission.backlog.has_room() {
             return Ok(());
         }
         Err(Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly"))
     }
 
     fn mark_pending(&self, courier_id: &Id) -> Option<Slot> {
-        self.node.positions.lock_or_add(courier_id).map(|mut courier| courier.mark_pending())
+        self.reader
+            .fleet
+            .positions
+            .lock_or_add(courier_id)
+            .map(|mut courier| courier.mark_pending())
     }
 
     fn defer(&self, task: Task, pending_slot: Option<Slot>) -> Routed<'a> {
-        self.node.metrics.backlog.inc();
+        self.node.admission.backlog.used.add(1);
         Routed::Deferred(task, pending_slot)
     }
 }

@@ -1,4 +1,5 @@
-//! The certificate that both ports present.
+//! Reads the files that the `[tls]` section names: the certificate that both ports present, and the
+//! authorities that other nodes are checked against.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use crate::{Error, Tls};
+use super::Tls;
+use crate::error::Error;
 
 /// `None` if the server is to go without TLS.
 pub fn load(Tls { certificate, key, .. }: &Tls) -> Result<Option<Arc<ServerConfig>>, Error> {

@@ -3,8 +3,8 @@
 use hexrank_protocol::wire::FrameReader;
 
 use super::peek::courier_in;
-use crate::node::Router;
 use crate::positions::PrefetchBatch;
+use crate::router::Router;
 
 /// Warms the cache for the next [`PrefetchBatch::MAX`] requests.
 pub fn prefetch_couriers(mut reader: FrameReader, mut input: &[u8], router: &Router<'_>) {

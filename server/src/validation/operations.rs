@@ -1,59 +1,24 @@
-//! Checks a request before it can reach the log, so that the engine meets only sound ones.
-
-mod connections;
-mod memory;
+//! Checks each query and command by itself, without looking at the state.
 
 use std::collections::BTreeSet;
 
-use hexrank_protocol::{
-    Amounts, Area, Code, Command, Filter, Id, Millis, Outline, Policy, Query, Refusal,
-};
+use hexrank_protocol::{Amounts, Area, Command, Filter, Id, Millis, Query, Refusal};
 
-pub use connections::{ConnectionLimit, ConnectionPermit};
-pub use memory::{ALLOWANCE, MemoryBudget, MemoryCharge};
-
-use crate::Config;
+use super::check_area;
 use crate::engine::TagNames;
-use crate::geofence::Shape;
+use crate::error::invalid;
+use crate::limits::{
+    DEFAULT_PAGE_LEN, MAX_AMOUNT, MAX_KEY_LEN, MAX_LIST_LEN, MAX_PAGE_LEN, MAX_RIVALS,
+    MAX_TEXT_LEN, MAX_WAIT, at_most, check_duration, check_life, page_len,
+};
 use crate::sphere::Point;
 
-/// The greatest integer that a JSON reader in any language takes exactly.
-pub const MAX_AMOUNT: u64 = (1 << 53) - 1;
-/// Ten years: longer than any real deadline, and far from overflowing a sum of times.
-const MAX_DURATION: Millis = Millis::from_secs(10 * 366 * 86_400);
-/// A subscriber that has gone is noticed no later than this.
-const MAX_WAIT: Millis = Millis::from_secs(60);
-/// Items in one reply, which then stays near 10 MB.
-const MAX_PAGE_LEN: u32 = 100_000;
-const DEFAULT_PAGE_LEN: u32 = 100;
-/// Counters in one hold, exclusions in one command, or a subscriber's filter or batch.
-const MAX_LIST_LEN: usize = 1000;
-/// Decoded, a request may take many times its bytes. Only a load of areas may be longer than this.
-pub const MAX_REQUEST_LEN: usize = 1 << 20;
-/// Pings or areas in one HTTP body, or areas in one file.
-pub const MAX_BATCH_LEN: usize = 1_000_000;
-const MAX_VERTICES: usize = 1_000_000;
-/// Couriers offered one job at once. Each is kept from other offers meanwhile.
-const MAX_RIVALS: u8 = 16;
-const MAX_TEXT_LEN: usize = 1024;
-const MAX_KEY_LEN: usize = 255;
-/// The margin is measured on a flat map, which holds only near the point.
-const MAX_MARGIN_M: f64 = 100_000.0;
-
 type Check = Result<(), Refusal>;
-
-pub fn invalid(message: impl Into<String>) -> Refusal {
-    Refusal::new(Code::Invalid, message)
-}
 
 pub fn point(lat: f64, lng: f64) -> Result<Point, Refusal> {
     Point::new(lat, lng).map_err(|_| {
         invalid("lat must be from -90 to 90, and lng from -180 to 180; are they swapped?")
     })
-}
-
-pub fn page_len(limit: Option<u32>) -> usize {
-    limit.unwrap_or(DEFAULT_PAGE_LEN) as usize
 }
 
 /// The most items that a read of a list asks for. `None` for any other read, and for a subscription.
@@ -109,7 +74,8 @@ pub fn check_query(query: &Query) -> Check {
     }
 }
 
-pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> Check {
+/// `max_jobs` is the most jobs that one offer may carry.
+pub fn check_command(key: Option<&str>, command: &Command, max_jobs: u8) -> Check {
     if key.is_some_and(|key| !(1..=MAX_KEY_LEN).contains(&key.len())) {
         return Err(invalid(format!("an idempotency key must be 1 to {MAX_KEY_LEN} bytes long")));
     }
@@ -132,9 +98,9 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
         Command::ThawExpiry(it) => reason(&it.reason),
         Command::PutAreas(it) => areas(&it.areas),
         Command::MakeOffer(it) => {
-            jobs(&it.jobs, config).and(ttl(it.ttl)).and(amounts(&it.capacity))
+            jobs(&it.jobs, max_jobs).and(ttl(it.ttl)).and(amounts(&it.capacity))
         }
-        Command::ReserveNext(it) => jobs(&it.jobs, config)
+        Command::ReserveNext(it) => jobs(&it.jobs, max_jobs)
             .and(at_most("tags", it.tags.len(), TagNames::MAX))
             .and(ttl(it.ttl))
             .and(amounts(&it.capacity))
@@ -147,7 +113,7 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
         Command::OfferNearest(it) => point(it.lat, it.lng)
             .and(radius(it.radius_m))
             .and(filter(&it.filter))
-            .and(jobs(&it.jobs, config))
+            .and(jobs(&it.jobs, max_jobs))
             .and(ttl(it.ttl))
             .and(amounts(&it.capacity))
             .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
@@ -162,76 +128,6 @@ pub fn check_command(key: Option<&str>, command: &Command, config: &Config) -> C
         Command::RenewLease(it) => ttl(Some(it.ttl)),
         _ => Ok(()),
     }
-}
-
-pub fn check_area(area: &Area) -> Check {
-    at_most("the bytes of name", area.name.as_ref().map_or(0, String::len), MAX_TEXT_LEN)?;
-    check_policy(&area.policy).map_err(invalid)?;
-    let served = area.serves.as_ref().map(compile).transpose();
-    served.map_err(|it| Refusal::new(it.code, format!("serves: {it}")))?;
-    compile(&area.outline).map(drop)
-}
-
-pub fn compile(outline: &Outline) -> Result<Shape, Refusal> {
-    let vertices = match outline {
-        Outline::Polygon { coordinates } => coordinates.iter().map(Vec::len).sum(),
-        Outline::MultiPolygon { coordinates } => coordinates.iter().flatten().map(Vec::len).sum(),
-        _ => 0,
-    };
-    at_most("the vertices of an outline", vertices, MAX_VERTICES)?;
-    Shape::new(outline).map_err(invalid)
-}
-
-pub fn check_policy(policy: &Policy) -> Result<(), String> {
-    let durations = [
-        ("dwell_s", policy.dwell),
-        ("exit_grace_s", policy.exit_grace),
-        ("rejoin_s", policy.rejoin),
-        ("cooldown_s", policy.cooldown),
-    ];
-    for (name, duration) in durations {
-        duration.map_or(Ok(()), |duration| check_duration(name, duration))?;
-    }
-    for (name, life) in [("heartbeat_s", policy.heartbeat), ("reservation_s", policy.reservation)] {
-        life.map_or(Ok(()), |life| check_life(name, life))?;
-    }
-    let counts = [
-        ("back_places", policy.back_places),
-        ("max_misses", policy.max_misses),
-        ("max_length", policy.max_length),
-    ];
-    if let Some((name, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
-        return Err(format!("{name} must be at least 1, or be left out"));
-    }
-    if policy.required_tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) {
-        return Err(format!("required_tags must be at most {} names", TagNames::MAX));
-    }
-    if policy.exit_margin_m.is_some_and(|metres| !(0.0..=MAX_MARGIN_M).contains(&metres)) {
-        return Err(format!("exit_margin_m must be from 0 to {MAX_MARGIN_M}"));
-    }
-    if policy.max_accuracy_m.is_some_and(|metres| !(0.0..=f64::MAX).contains(&metres)) {
-        return Err("max_accuracy_m must be a number from 0 up".to_owned());
-    }
-    Ok(())
-}
-
-pub fn check_duration(name: &str, duration: Millis) -> Result<(), String> {
-    if duration <= MAX_DURATION { Ok(()) } else { Err(format!("{name} must be at most ten years")) }
-}
-
-pub fn check_life(name: &str, life: Millis) -> Result<(), String> {
-    if life.get() == 0 {
-        Err(format!("{name} must be at least 0.001"))
-    } else {
-        check_duration(name, life)
-    }
-}
-
-pub fn at_most(what: &str, count: usize, max: usize) -> Check {
-    if count <= max {
-        return Ok(());
-    }
-    Err(Refusal::new(Code::TooLarge, format!("{what}: {count} is over the limit of {max}")))
 }
 
 fn reply_len(limit: Option<u32>) -> Check {
@@ -280,9 +176,8 @@ fn amounts(amounts: &Amounts) -> Check {
     })
 }
 
-fn jobs(jobs: &[Id], config: &Config) -> Check {
-    let max = usize::from(config.offers.max_jobs.get());
-    if jobs.len() > max {
+fn jobs(jobs: &[Id], max: u8) -> Check {
+    if jobs.len() > max.into() {
         return Err(invalid(format!("jobs: an offer carries at most {max}")));
     }
     repeated(jobs.iter())

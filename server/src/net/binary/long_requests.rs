@@ -5,7 +5,8 @@ use hexrank_protocol::{Code, Refusal, Reply, Request};
 
 use super::peek::is_load_of_areas;
 use crate::access::{Rights, Role};
-use crate::limits::{MAX_REQUEST_LEN, MemoryBudget};
+use crate::admission::MemoryBudget;
+use crate::limits::MAX_REQUEST_LEN;
 
 /// Whether to keep the bytes of a request of this length as they arrive.
 pub fn admit(len: usize, rights: Rights, budget: &MemoryBudget) -> Result<(), Refusal> {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 use hexrank_persistence::Error;
 
-use super::PositionLog;
 use crate::clock::ticks;
 use crate::fatal;
-use crate::node::{Node, ReplyTo, Task, Work, WriterQueue};
+use crate::handoff::{ReplyTo, Task, Work, WriterQueue};
+use crate::node::Node;
 use crate::positions::Slot;
+use crate::storage::PositionLog;
 
 /// Couriers looked at in one turn: a million are gone through in about 15 s.
 const COURIERS_PER_RUN: u32 = 32_768;
@@ -66,8 +67,8 @@ impl Maintenance {
     /// Reads check expiry themselves. This only keeps the index small and memory bounded.
     fn clear_expired(&mut self) {
         let node = &*self.node;
-        let (now, end) = (node.clock.tick(), node.positions.slots().len() as u32);
-        node.exports.release_expired(now);
+        let (now, end) = (node.clock.tick(), node.fleet.positions.slots().len() as u32);
+        node.fleet.exports.release_expired(now);
         node.backups.release_expired(now);
         let absent_since = now - ticks(node.config.couriers.forget_after);
         let range = self.next_slot..end.min(self.next_slot + COURIERS_PER_RUN);
@@ -75,8 +76,8 @@ impl Maintenance {
         let may_forget = self.writer.is_empty() && node.is_leading();
         let mut absent = Vec::new();
         for slot in range.clone().map(Slot) {
-            let mut courier = node.positions.lock(slot);
-            courier.unindex_if_expired(now - node.position_ttl());
+            let mut courier = node.fleet.positions.lock(slot);
+            courier.unindex_if_expired(now - node.fleet.position_ttl);
             let standing = courier.record.standing();
             let is_idle = standing.is_known() && !standing.is_engaged() && !courier.is_pending();
             if is_idle && may_forget && courier.heard_at() <= absent_since {
@@ -90,7 +91,7 @@ impl Maintenance {
         self.writer.send(absent);
         self.next_slot = if range.end < end { range.end } else { 0 };
         if self.next_slot == 0 {
-            node.positions.prune();
+            node.fleet.positions.prune();
         }
     }
 }

@@ -6,20 +6,24 @@ use borsh::BorshSerialize;
 use bytes::{Buf, BytesMut};
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, WireError, read_handshake};
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
-use mio::Token;
 use mio::event::Event;
 
+use super::long_requests;
 use super::prefetch::prefetch_couriers;
-use super::timeouts::{Overdue, Timeouts, Wait};
-use super::transport::Transport;
-use super::{EncodedReply, long_requests};
 use crate::access::{Rights, authenticate};
+use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::clock::Tick;
-use crate::cluster::{Leadership, not_leader};
 use crate::engine::Attempt;
-use crate::limits::{ALLOWANCE, ConnectionPermit, MAX_REQUEST_LEN, MemoryCharge, likely_reply_len};
-use crate::node::{Caller, Node, ReplyTo, Router, Work};
+use crate::error::not_leader;
+use crate::handoff::{EncodedReply, ReplyTo};
+use crate::limits::MAX_REQUEST_LEN;
+use crate::net::scheduling::{NextAction, ServeContext};
+use crate::net::timeouts::{Overdue, Timeouts, Wait};
+use crate::net::transport::Transport;
+use crate::node::{Leadership, Node};
 use crate::positions::PrefetchBatch;
+use crate::router::{Caller, Router};
+use crate::validation::likely_reply_len;
 
 /// A client that has left this much unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
@@ -60,29 +64,12 @@ pub struct Connection {
     pub is_scheduled: bool,
 }
 
-pub struct ServeContext<'a> {
-    pub node: &'a Node,
-    pub io_thread: usize,
-    pub token: Token,
-    /// How long the connection has waited for it.
-    pub waited_ms: Tick,
-    /// What is for the writer.
-    pub batch: &'a mut Vec<Work>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum NextAction {
-    Again,
-    Wait,
-    Close,
-}
-
 impl Connection {
     pub fn new(stream: Transport, permit: ConnectionPermit, node: &Node) -> Self {
         Self {
             stream,
             permit,
-            charge: node.budget.charge(0),
+            charge: node.admission.memory.charge(0),
             timeouts: Timeouts::new(node.clock.uptime()),
             input: BytesMut::new(),
             admitted_len: 0,
@@ -107,12 +94,14 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub(super) fn answer(&mut self, request_id: u64, reply: &EncodedReply<'_>, node: &Node) {
+    pub fn answer(&mut self, reply: &EncodedReply<'_>, node: &Node) {
+        let request_id = reply.request_id;
         if reply.is_event_batch {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
             self.update_charge();
-            if unsent_len >= 16 * MAX_UNSENT_LEN || !node.budget.has_room_for(unsent_len) {
+            if unsent_len >= 16 * MAX_UNSENT_LEN || !node.admission.memory.has_room_for(unsent_len)
+            {
                 let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
                 return self.send(request_id, &Reply::from(refusal));
             }
@@ -176,7 +165,7 @@ impl Connection {
             && self.in_flight < node.config.limits.in_flight_per_connection.get().into()
             && self.in_flight_len < MAX_IN_FLIGHT_LEN
             && self.output.unsent_len() < MAX_UNSENT_LEN
-            && node.budget.has_room_for(self.in_flight_len + self.output.unsent_len())
+            && node.admission.memory.has_room_for(self.in_flight_len + self.output.unsent_len())
     }
 
     fn is_flushed(&self) -> bool {
@@ -347,7 +336,7 @@ impl Connection {
         let awaited =
             self.reader.awaited(input).filter(|(_, len)| *len > self.admitted_len.max(ALLOWANCE));
         let Some((request_id, len)) = awaited else { return };
-        match long_requests::admit(len, self.rights, &node.budget) {
+        match long_requests::admit(len, self.rights, &node.admission.memory) {
             Ok(()) => self.admitted_len = len,
             Err(refusal) => {
                 node.metrics.count_refusal(refusal.code);

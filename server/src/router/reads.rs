@@ -1,54 +1,68 @@
 //! The reads that take no lock and never wait for the writer.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use arc_swap::Guard;
 use hexrank_protocol::{
     CellCount, CellCounts, Code, CountCouriers, Counter, Courier, CouriersWithin, ExportQueue,
-    Filter, FindQueues, Fix, Id, Located, Nearby, NearbyCourier, Nearest, Page, Queue, QueuesFound,
-    ReadQueue, Refusal, Status,
+    Filter, FindQueues, Id, Located, Nearby, NearbyCourier, Nearest, Page, Query, Queue,
+    QueuesFound, ReadQueue, Refusal, Reply, Status,
 };
 
-use super::{Node, Router};
 use crate::clock::Now;
-use crate::engine::{List, not_found};
-use crate::limits::{invalid, page_len, point};
+use crate::engine::{List, TagNames, not_found};
+use crate::error::invalid;
+use crate::geofence::AreaIndex;
+use crate::limits::page_len;
+use crate::node::Fleet;
 use crate::positions::nearest::Neighbour;
 use crate::positions::region::Extent;
 use crate::positions::search::{CourierView, Criteria};
-use crate::positions::{CourierRecord, TimedPoint};
 use crate::sphere::Haversine;
+use crate::validation::point;
 
 const DEFAULT_NEARBY_LIMIT: u32 = 10;
 
-/// A ping on another thread may be a moment newer than `now`.
-fn age_ms(fix: TimedPoint, now: Now) -> u64 {
-    (now.tick - fix.at).max(0) as u64
+/// One fleet as one batch of requests sees it. The areas and tag names are loaded once for the batch.
+pub struct FleetReader<'a> {
+    pub fleet: &'a Fleet,
+    pub areas: Guard<Arc<AreaIndex>>,
+    pub tag_names: Guard<Arc<TagNames>>,
+    now: Now,
 }
 
-impl Node {
-    /// Adds what the engine does not know to a courier's record.
-    pub fn add_position(&self, courier: &mut Courier, record: &CourierRecord, now: Now) {
-        let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl());
-        courier.position = visible.map(|fix| {
-            Fix::builder()
-                .lat(fix.point.lat())
-                .lng(fix.point.lng())
-                .age_ms(age_ms(fix, now))
-                .build()
-        });
-        courier.last_ping_at = Some(record.event_ts()).filter(|time| time.unix_ms() >= 0);
+impl<'a> FleetReader<'a> {
+    #[inline]
+    pub fn new(fleet: &'a Fleet, now: Now) -> Self {
+        let (areas, tag_names) = (fleet.published.areas.load(), fleet.published.tag_names.load());
+        Self { fleet, areas, tag_names, now }
     }
-}
 
-impl Router<'_> {
-    pub(super) fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
+    /// Answers `query` if it is one of the reads that a follower can answer too.
+    #[inline]
+    pub fn search(&self, query: &Query) -> Option<Reply> {
+        Some(match query {
+            Query::Nearby(it) => self.nearby(it).into(),
+            Query::CouriersWithin(it) => self.couriers_within(it).into(),
+            Query::CountCouriers(it) => self.count_couriers(it).into(),
+            Query::FindQueues(it) => self.find_queues(it).into(),
+            Query::ReadQueue(it) => self.read_queue(it).into(),
+            _ => return None,
+        })
+    }
+
+    fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
         let from = point(query.position.lat, query.position.lng)?;
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
-        let found =
-            self.node
-                .positions
-                .nearest(from, radius, limit, &self.criteria(&query.filter), |_| true);
+        let found = self.fleet.positions.nearest(
+            from,
+            radius,
+            limit,
+            &self.criteria(&query.filter),
+            |_| true,
+        );
         let couriers = found.into_iter().map(|Neighbour { distance, courier }| {
             NearbyCourier::builder()
                 .courier_id(courier.id)
@@ -57,18 +71,18 @@ impl Router<'_> {
                 .distance_m(distance.metres())
                 .status(courier.standing.status())
                 .version(courier.standing.version())
-                .age_ms(age_ms(courier.fix, self.now))
+                .age_ms(courier.fix.age_ms(self.now))
                 .build()
         });
         Ok(Nearest::builder().couriers(couriers.collect()).build())
     }
 
-    pub(super) fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
+    fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
-        let event_seq = self.node.published.journal.load().last_seq;
+        let event_seq = self.fleet.published.journal.load().last_seq;
         // One more than the page holds, to tell whether another follows.
         let mut first: BTreeMap<Id, CourierView> = BTreeMap::new();
-        self.node.positions.within(&extent, &self.criteria(&query.filter), |courier| {
+        self.fleet.positions.within(&extent, &self.criteria(&query.filter), |courier| {
             let is_beyond = first.len() > limit
                 && first.last_key_value().is_some_and(|(last, _)| *last < courier.id);
             if !is_beyond && query.after.as_ref().is_none_or(|after| *after < courier.id) {
@@ -87,19 +101,19 @@ impl Router<'_> {
                     .lng(fix.point.lng())
                     .status(standing.status())
                     .version(standing.version())
-                    .age_ms(age_ms(fix, self.now))
+                    .age_ms(fix.age_ms(self.now))
                     .build()
             });
         Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
     }
 
-    pub(super) fn count_couriers(&self, query: &CountCouriers) -> Result<CellCounts, Refusal> {
+    fn count_couriers(&self, query: &CountCouriers) -> Result<CellCounts, Refusal> {
         let resolution =
             query.resolution.try_into().map_err(|_| invalid("resolution must be from 0 to 15"))?;
         let extent = query.region.as_ref().map_or(Ok(Extent::Everywhere), Extent::new)?;
         let everybody = self.criteria(&Filter::builder().status(Status::ALL).build());
         let mut counts = BTreeMap::new();
-        self.node.positions.within(&extent, &everybody, |courier| {
+        self.fleet.positions.within(&extent, &everybody, |courier| {
             *counts
                 .entry((courier.fix.point.to_cell(resolution), courier.standing.status()))
                 .or_insert(0) += 1;
@@ -110,26 +124,26 @@ impl Router<'_> {
         Ok(CellCounts::builder().counts(counts.collect()).build())
     }
 
-    pub(super) fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
+    fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
         let pickup = point(query.lat, query.lng)?;
         let serving = self.areas.serving(pickup);
         let around = self.areas.winner(pickup, |_| true).filter(|it| !serving.contains(&it.key));
-        let areas = serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
-        let running = areas.chain(around).filter(|area| !area.rules.paused);
+        let suppliers = serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
+        let running = suppliers.chain(around).filter(|area| !area.rules.paused);
         Ok(QueuesFound::builder().area_ids(running.map(|area| area.id.clone()).collect()).build())
     }
 
-    pub(super) fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
-        let queues = self.node.published.queues.pin();
+    fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
+        let queues = self.fleet.published.queues.pin();
         let line = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
         let (list, limit) = (List::chosen(query.waitlist), page_len(query.limit));
         Ok(line.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
     }
 
     /// The one read here that takes a lock, to find and hold the version.
-    pub(super) fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
-        let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.node.exports);
-        let current = self.node.published.queues.pin().get(area_id).cloned();
+    pub fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
+        let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.fleet.exports);
+        let current = self.fleet.published.queues.pin().get(area_id).cloned();
         let line = match query.queue_version {
             None => current.ok_or_else(|| not_found("area", area_id))?,
             Some(version) => {
@@ -148,33 +162,33 @@ impl Router<'_> {
         Ok(page)
     }
 
-    pub(super) fn get_counter(&self, counter_id: &Id) -> Result<Counter, Refusal> {
-        let counters = self.node.published.counters.pin();
+    pub fn get_counter(&self, counter_id: &Id) -> Result<Counter, Refusal> {
+        let counters = self.fleet.published.counters.pin();
         counters.get(counter_id).cloned().ok_or_else(|| not_found("counter", counter_id))
     }
 
     /// `None` if the courier is unknown; `Some(None)` if only the engine has all of its record.
-    pub(super) fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
-        let node = self.node;
-        let slot = node.positions.find(courier_id)?;
-        let (id, standing, courier) = node.positions.read(slot, |standing, record| {
-            let tags = node.positions.tags(slot, standing);
+    pub fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
+        let fleet = self.fleet;
+        let slot = fleet.positions.find(courier_id)?;
+        let (id, standing, courier) = fleet.positions.read(slot, |standing, record| {
+            let tags = fleet.positions.tags(slot, standing);
             let mut courier = Courier::builder()
                 .courier_id(courier_id)
                 .status(standing.status())
                 .base_status(standing.base())
                 .version(standing.version())
-                .max_jobs(node.config.couriers.max_jobs.get())
+                .max_jobs(fleet.default_max_jobs)
                 // Names are published before the bits that stand for them, and so are read after.
-                .tags(node.published.tag_names.load().names(tags))
+                .tags(fleet.published.tag_names.load().names(tags))
                 .build();
-            node.add_position(&mut courier, record, self.now);
+            fleet.add_position(&mut courier, record, self.now);
             standing.is_known().then_some(courier)
         })?;
         (id == *courier_id).then(|| Some(courier).filter(|_| !standing.has_details()))
     }
 
     fn criteria(&self, filter: &Filter) -> Criteria {
-        Criteria::new(filter, &self.tag_names, self.now.tick, self.node.position_ttl())
+        Criteria::new(filter, &self.tag_names, self.now.tick, self.fleet.position_ttl)
     }
 }

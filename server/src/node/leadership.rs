@@ -6,14 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
-use hexrank_protocol::{Code, Refusal, Steering};
-use tokio::sync::{Mutex, mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::Instant;
-
-use super::Peers;
-use crate::node::ReplyTo;
-
-type AdminRequest = (Steering, ReplyTo);
 
 pub struct Leadership {
     /// Times are in microseconds from this one, and 0 is never.
@@ -23,25 +17,16 @@ pub struct Leadership {
     /// It rises whenever this node may have stopped being the leader.
     generation: watch::Sender<u64>,
     addresses: ArcSwap<Vec<String>>,
-    admin_requests:
-        (mpsc::UnboundedSender<AdminRequest>, Mutex<mpsc::UnboundedReceiver<AdminRequest>>),
-}
-
-#[cold]
-pub fn not_leader() -> Refusal {
-    Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
 }
 
 impl Leadership {
-    pub fn new(peers: &Peers) -> Self {
-        let (sender, receiver) = mpsc::unbounded_channel();
+    pub fn new(addresses: Vec<String>) -> Self {
         Self {
             opened_at: Instant::now(),
             leads_until: AtomicU64::new(0),
             fresh_at: AtomicU64::new(0),
             generation: watch::Sender::new(0),
-            addresses: ArcSwap::from_pointee(peers.addresses()),
-            admin_requests: (sender, Mutex::new(receiver)),
+            addresses: ArcSwap::from_pointee(addresses),
         }
     }
 
@@ -63,40 +48,32 @@ impl Leadership {
         Vec::clone(&self.addresses.load())
     }
 
-    pub fn submit_admin(&self, request: Steering, reply_to: ReplyTo) {
-        self.admin_requests.0.send((request, reply_to)).expect("this value holds the receiver");
-    }
-
-    pub(super) async fn next_admin_request(&self) -> AdminRequest {
-        self.admin_requests.1.lock().await.recv().await.expect("this value holds the sender")
-    }
-
-    pub(super) fn set_addresses(&self, addresses: Vec<String>) {
+    pub fn set_addresses(&self, addresses: Vec<String>) {
         self.addresses.store(Arc::new(addresses));
     }
 
     /// This node has all that any leader had acknowledged by then.
-    pub(super) fn note_fresh(&self, time: Instant) {
+    pub fn note_fresh(&self, time: Instant) {
         self.fresh_at.fetch_max(self.micros(time), Release);
     }
 
-    pub(super) fn generation(&self) -> u64 {
+    pub fn generation(&self) -> u64 {
         *self.generation.borrow()
     }
 
     /// Only the cluster's thread calls this and [`resign`](Self::resign), so they cannot cross.
-    pub(super) fn extend(&self, generation: u64, until: Instant) {
+    pub fn extend(&self, generation: u64, until: Instant) {
         if self.generation() == generation {
             self.leads_until.store(self.micros(until), Release);
         }
     }
 
-    pub(super) fn resign(&self) {
+    pub fn resign(&self) {
         self.leads_until.store(0, Release);
         self.generation.send_modify(|generation| *generation += 1);
     }
 
-    pub(super) async fn ended(&self, generation: u64) {
+    pub async fn ended(&self, generation: u64) {
         let _ = self.generation.subscribe().wait_for(|it| *it != generation).await;
     }
 

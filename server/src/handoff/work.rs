@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::{Query, Reply};
-use tokio::sync::{Notify, oneshot};
+use hexrank_protocol::Query;
+use tokio::sync::Notify;
 
+use super::ReplyTo;
 use crate::engine::Op;
 use crate::positions::Slot;
 use crate::positions::ping::CheckedPing;
@@ -27,17 +28,6 @@ pub enum Task {
     CheckSilence,
     /// The held courier may be due to be forgotten.
     CheckAbsence,
-}
-
-pub enum ReplyTo {
-    Socket {
-        io_thread: usize,
-        connection: mio::Token,
-        request_id: u64,
-    },
-    Http(oneshot::Sender<Reply>),
-    /// Whoever drives the writer's rounds.
-    Driver,
 }
 
 /// Where work is handed in. The router bounds what waits in it, at `limits.backlog`.

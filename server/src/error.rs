@@ -1,0 +1,50 @@
+//! The server's error type, and the refusals that several layers give.
+
+use std::io;
+
+use hexrank_protocol::{Code, Refusal};
+
+/// Why a server could not start or stop, or its data could not be checked or restored.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The configuration is wrong.
+    #[error("{0}")]
+    Config(String),
+    /// A backup or a folder cannot be used as asked.
+    #[error("{0}")]
+    Refused(String),
+    /// An address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}")]
+    #[non_exhaustive]
+    Listen {
+        /// The address as it was given.
+        address: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The data folder cannot be used.
+    #[error(transparent)]
+    Storage(#[from] hexrank_persistence::Error),
+    /// The system would not provide something.
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+pub fn invalid(message: impl Into<String>) -> Refusal {
+    Refusal::new(Code::Invalid, message)
+}
+
+#[cold]
+pub fn not_leader() -> Refusal {
+    Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
+}
+
+/// The start of a value that may be long, for a message.
+pub fn excerpt(value: impl std::fmt::Display) -> String {
+    const MAX_CHARS: usize = 120;
+    let text = value.to_string();
+    text.char_indices()
+        .nth(MAX_CHARS)
+        .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+}

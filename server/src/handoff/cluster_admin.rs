@@ -1,0 +1,29 @@
+//! The requests that show or change a cluster, on their way to the cluster's thread.
+
+use hexrank_protocol::Steering;
+use tokio::sync::{Mutex, mpsc};
+
+use super::ReplyTo;
+
+/// The router counts what waits here toward `limits.backlog`.
+pub struct ClusterAdminQueue {
+    sender: mpsc::UnboundedSender<(Steering, ReplyTo)>,
+    receiver: Mutex<mpsc::UnboundedReceiver<(Steering, ReplyTo)>>,
+}
+
+impl Default for ClusterAdminQueue {
+    fn default() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { sender, receiver: Mutex::new(receiver) }
+    }
+}
+
+impl ClusterAdminQueue {
+    pub fn submit(&self, request: Steering, reply_to: ReplyTo) {
+        self.sender.send((request, reply_to)).expect("the queue holds the receiver");
+    }
+
+    pub async fn next(&self) -> (Steering, ReplyTo) {
+        self.receiver.lock().await.recv().await.expect("the queue holds the sender")
+    }
+}

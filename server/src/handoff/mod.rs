@@ -1,0 +1,16 @@
+//! The queues between threads, and the messages in them.
+//!
+//! A thread that hands work on knows only the queue, and not the thread behind it. So the router
+//! does not depend on the writer, the feed or the cluster, and they do not depend on the sockets.
+
+mod cluster_admin;
+mod mailbox;
+mod replies;
+mod subscriptions;
+mod work;
+
+pub use cluster_admin::ClusterAdminQueue;
+pub use mailbox::{Inbox, IoMessage, Mailbox, WAKER, mailbox};
+pub use replies::{EncodedReplies, EncodedReply, ReplyTo, deliver};
+pub use subscriptions::{FeedMessage, FeedQueue, Subscriber};
+pub use work::{Task, Work, WriterQueue};

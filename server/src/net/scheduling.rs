@@ -1,0 +1,24 @@
+//! What an I/O thread gives a connection for its turn, and what it is told in return.
+
+use mio::Token;
+
+use crate::clock::Tick;
+use crate::handoff::Work;
+use crate::node::Node;
+
+pub struct ServeContext<'a> {
+    pub node: &'a Node,
+    pub io_thread: usize,
+    pub token: Token,
+    /// How long the connection has waited for it.
+    pub waited_ms: Tick,
+    /// What is for the writer.
+    pub batch: &'a mut Vec<Work>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum NextAction {
+    Again,
+    Wait,
+    Close,
+}

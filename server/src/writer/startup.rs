@@ -1,0 +1,44 @@
+//! Turns a single server's data folder into a node, and the parts that its writer needs.
+
+use std::sync::Arc;
+
+use hexrank_persistence::{Disk, Error};
+
+use super::RoundRunner;
+use crate::config::Config;
+use crate::node::Node;
+use crate::storage::{
+    BackgroundTasks, DecisionLog, LoadedState, POSITION_LOG, PositionLog, missing, resume,
+};
+
+pub struct Recovered {
+    pub node: Arc<Node>,
+    pub rounds: RoundRunner,
+    pub decisions: DecisionLog,
+    pub position_log: PositionLog,
+}
+
+/// Loads the snapshot, applies the log that follows it, and adds the positions. Nothing is written
+/// to a folder that turns out to be damaged.
+pub fn recover(
+    config: Config,
+    disk: Arc<dyn Disk>,
+    background_tasks: BackgroundTasks,
+) -> Result<Recovered, Error> {
+    let (LoadedState { engine, roster, progress, .. }, decisions, position_log) =
+        LoadedState::single(&disk)?;
+    if position_log.is_absent() && engine.census().couriers > 0 {
+        tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
+    }
+
+    let node = Arc::new(Node::new(config, roster.clone(), engine.state().now));
+    let rounds = RoundRunner::new(node.clone(), engine);
+    let found =
+        PositionLog::recover(&position_log, &node.fleet, node.clock.now(), rounds.engine())?;
+    decisions.require(found.synced_index)?;
+
+    let log = resume(decisions, &node.config)?;
+    let position_log = PositionLog::new(resume(position_log, &node.config)?, node.clone(), found);
+    let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, background_tasks);
+    Ok(Recovered { node, rounds, decisions, position_log })
+}
