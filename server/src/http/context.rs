@@ -16,6 +16,7 @@ use super::Forwarder;
 use super::problem::Problem;
 use crate::access::{Rights, Role};
 use crate::admission::MemoryCharge;
+use crate::engine::Attempt;
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::node::Node;
 use crate::router::{Caller, Router};
@@ -96,22 +97,25 @@ impl ApiContext {
     }
 
     pub async fn call(&self, request: Request) -> Reply {
-        let Some(forwarder) = &self.forwarder else { return self.call_here(request).await };
-        // Even the leader forwards a command, since a client's session makes it safe to repeat.
-        let reply = match &request {
-            Request::Command(_, command) => match self.rights.require(Role::for_command(command)) {
-                Ok(()) => return forwarder.call(&self.node, request).await,
+        let Some(forwarder) = &self.forwarder else { return self.call_here(request, None).await };
+        if let Request::Command(_, command) = &request {
+            let call_here = |attempt| self.call_here(request.clone(), Some(attempt));
+            return match self.rights.require(Role::for_command(command)) {
+                Ok(()) => forwarder.command(&self.node, &request, call_here).await,
                 Err(refusal) => refusal.into(),
-            },
-            _ => self.call_here(request.clone()).await,
-        };
+            };
+        }
+        let reply = self.call_here(request.clone(), None).await;
         if is_for_leader(&reply) { forwarder.call(&self.node, request).await } else { reply }
     }
 
-    async fn call_here(&self, request: Request) -> Reply {
+    async fn call_here(&self, request: Request, attempt: Option<Attempt>) -> Reply {
         let likely_len =
             if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
-        let outcome = self.route([Ok(request)]).pop().expect("each request has an outcome");
+        let outcome = self
+            .route([Ok(request)], Caller { attempt, is_waiting: false })
+            .pop()
+            .expect("each request has an outcome");
         let _being_built = self.node.admission.memory.charge(likely_len);
         await_reply(outcome).await
     }
@@ -137,7 +141,7 @@ impl ApiContext {
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
     ) -> Vec<Reply> {
         let mut replies = Vec::new();
-        for outcome in self.route(requests) {
+        for outcome in self.route(requests, Caller::default()) {
             replies.push(await_reply(outcome).await);
         }
         replies
@@ -146,13 +150,14 @@ impl ApiContext {
     fn route(
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
+        caller: Caller,
     ) -> Vec<Result<Reply, oneshot::Receiver<Reply>>> {
         let mut router = Router::new(&self.node, self.node.clock.now(), self.rights);
         let mut batch = Vec::new();
         let route = |request| {
             let (sender, later) = oneshot::channel();
             router
-                .route(request, Caller::default())
+                .route(request, caller)
                 .or_defer(&mut batch, || ReplyTo::Http(sender))
                 .ok_or(later)
         };

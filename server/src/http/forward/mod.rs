@@ -1,0 +1,176 @@
+//! Gets an HTTP caller's request to a cluster's leader.
+//!
+//! A follower sends it on as any client would. The leader performs it itself, but a command may be
+//! in flight when the lead is lost. So the leader numbers its callers' commands in a session of its
+//! own, and sends such a command to the next leader under the same number, which applies it only if
+//! the first attempt was lost.
+
+mod resend;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use hexrank_client::{Client, Error, Options};
+use hexrank_protocol::wire::FrameWriter;
+use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
+use tokio::sync::OnceCell;
+
+use crate::engine::Attempt;
+use crate::node::{Node, STOP_GRACE};
+use resend::resend;
+use session::Session;
+
+/// Longer than any wait for events.
+const SUBSCRIPTION_STALL: Duration = Duration::from_secs(13);
+
+/// A command is given up this long after a stop begins, so that its caller gets an answer before
+/// the port is closed.
+const GIVE_UP_AFTER: Duration = STOP_GRACE.saturating_sub(Duration::from_millis(500));
+/// The pause before a command is tried again doubles from the first of these to the second.
+const FIRST_PAUSE: Duration = Duration::from_millis(10);
+const LONGEST_PAUSE: Duration = Duration::from_millis(160);
+
+pub struct Forwarder {
+    addresses: String,
+    options: Options,
+    /// Waits for events would look like a stall, and so have a connection of their own.
+    clients: [OnceCell<Client>; 2],
+    session: Session,
+}
+
+struct Any(Request);
+
+struct AnyReply(Reply);
+
+impl From<Any> for Request {
+    fn from(Any(request): Any) -> Self {
+        request
+    }
+}
+
+impl TryFrom<Reply> for AnyReply {
+    type Error = Reply;
+
+    fn try_from(reply: Reply) -> Result<Self, Reply> {
+        Ok(Self(reply))
+    }
+}
+
+impl Operation for Any {
+    type Output = AnyReply;
+}
+
+impl Forwarder {
+    pub fn new(addresses: String, options: Options) -> Self {
+        Self { addresses, options, clients: Default::default(), session: Session::new() }
+    }
+
+    /// Has the leader apply a command once, through a change of leader if need be. `call_here`
+    /// performs it on this node. The caller's rights must have been checked.
+    pub async fn command<F: Future<Output = Reply>>(
+        &self,
+        node: &Node,
+        request: &Request,
+        call_here: impl Fn(Attempt) -> F,
+    ) -> Reply {
+        if node.is_leading()
+            && let Some(reply) = self.command_as_leader(node, request, call_here).await
+        {
+            return reply;
+        }
+        self.call(node, request.clone()).await
+    }
+
+    /// Returns `None` if this node lost the lead and the command has certainly not been applied.
+    async fn command_as_leader<F: Future<Output = Reply>>(
+        &self,
+        node: &Node,
+        request: &Request,
+        call_here: impl Fn(Attempt) -> F,
+    ) -> Option<Reply> {
+        // A command that does not fit in a frame could never be sent to the next leader.
+        if let Err(too_large) = FrameWriter::default().push(0, 0, request) {
+            return Some(too_large.into());
+        }
+        let numbered = self.session.number_next();
+        let (mut may_be_applied, mut cause) = (false, "the leader has not answered".to_owned());
+        let try_until_answered = async {
+            let mut pause = FIRST_PAUSE;
+            loop {
+                let was_in_doubt = std::mem::replace(&mut may_be_applied, true);
+                let reply = match (node.is_leading(), was_in_doubt) {
+                    (true, _) => call_here(numbered.attempt()).await,
+                    (false, true) => resend(node, &self.options, numbered.attempt(), request).await,
+                    (false, false) => return None,
+                };
+                match reply {
+                    Reply::Refused(refusal) if refusal.code.is_transient() => {
+                        may_be_applied = was_in_doubt || refusal.code == Code::InDoubt;
+                        cause = refusal.message;
+                    }
+                    reply => return Some(reply),
+                }
+                tokio::time::sleep(pause).await;
+                pause = (2 * pause).min(LONGEST_PAUSE);
+            }
+        };
+        let cause = tokio::select! {
+            outcome = try_until_answered => return outcome,
+            () = tokio::time::sleep(self.options.timeout) => format!("timed out: {cause}"),
+            cause = stopped(node, GIVE_UP_AFTER) => cause,
+        };
+        Some(unanswered(if may_be_applied {
+            Error::Unknown(cause)
+        } else {
+            Error::NotApplied(cause)
+        }))
+    }
+
+    /// The caller's rights must have been checked.
+    pub async fn call(&self, node: &Node, request: Request) -> Reply {
+        let waits = matches!(request, Request::Query(Query::AwaitEvents(_)));
+        let (is_read, grace) =
+            (request.is_read(), if waits { Duration::ZERO } else { GIVE_UP_AFTER });
+        let give_up = async {
+            let cause = stopped(node, grace).await;
+            if is_read { Error::NotApplied(cause) } else { Error::Unknown(cause) }
+        };
+        let outcome = tokio::select! {
+            outcome = async { self.client(waits).await?.call(Any(request)).await } => outcome,
+            error = give_up => Err(error),
+        };
+        outcome.map_or_else(unanswered, |AnyReply(reply)| reply)
+    }
+
+    async fn client(&self, waits: bool) -> Result<&Client, Error> {
+        let cell = &self.clients[usize::from(waits)];
+        let connect = || {
+            let mut options = self.options.clone();
+            if waits {
+                options.timeout += SUBSCRIPTION_STALL;
+                (options.stall_timeout, options.max_in_flight) = (SUBSCRIPTION_STALL, usize::MAX);
+            }
+            Client::connect_with(&self.addresses, options)
+        };
+        // Callers connect in turn, and must not each wait out all the time-outs before their own.
+        let connected =
+            tokio::time::timeout(self.options.timeout, cell.get_or_try_init(connect)).await;
+        connected.map_err(|_| Error::NotApplied("timed out".to_owned()))?
+    }
+}
+
+/// Waits until the node has been stopping for `grace`, and returns that as a cause.
+async fn stopped(node: &Node, grace: Duration) -> String {
+    node.until_stopping().await;
+    tokio::time::sleep(grace).await;
+    "this node is stopping".to_owned()
+}
+
+fn unanswered(error: Error) -> Reply {
+    match error {
+        Error::Unknown(cause) => Refusal::new(Code::InDoubt, cause).into(),
+        error => Refusal::new(Code::Unavailable, format!("no leader answers: {error}")).into(),
+    }
+}
