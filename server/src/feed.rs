@@ -91,7 +91,8 @@ impl Feed {
         let messages: Vec<FeedMessage> =
             first.into_iter().chain(queue.receiver.try_iter().take(1024)).collect();
         // Set before the journal is read, so that any later event is announced.
-        let requests = messages.iter().filter(|it| matches!(it, FeedMessage::Request(..))).count();
+        let requests =
+            messages.iter().filter(|message| matches!(message, FeedMessage::Request(..))).count();
         queue.set_wants_wakeup(requests > 0 || !self.waiters.is_empty());
         let journal = node.fleet.published.journal.load_full();
 
@@ -226,7 +227,9 @@ mod tests {
         let subscriber = Subscriber::new(request.build(), &node.admission.memory).unwrap();
         node.feed.submit(subscriber, ReplyTo::Http(sender));
         assert!(Feed::new(node, Vec::new()).run_once(None).is_continue());
-        assert!(matches!(reply.try_recv(), Ok(Reply::Refused(it)) if it.code == Code::NotLeader));
+        assert!(
+            matches!(reply.try_recv(), Ok(Reply::Refused(refusal)) if refusal.code == Code::NotLeader)
+        );
     }
 }
 

@@ -169,8 +169,9 @@ impl RotatingFiles {
         numbers.sort_unstable();
         let next = numbers.last().map_or(1, |last| last + 1);
         // An empty one is left by a failed attempt. Reusing it keeps a full disk from pushing out the rest.
-        if let Some(last) =
-            numbers.last().filter(|last| fs::metadata(path(**last)).is_ok_and(|it| it.len() == 0))
+        if let Some(last) = numbers
+            .last()
+            .filter(|last| fs::metadata(path(**last)).is_ok_and(|metadata| metadata.len() == 0))
         {
             return File::create(path(*last));
         }

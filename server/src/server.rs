@@ -84,7 +84,9 @@ impl Server {
                 IoThread::new(number, node.clone(), inbox, writer_queue.clone(), tls.clone())
             })
             .collect();
-        listener.map(|it| io_threads[0].accept_from(it, mailboxes.clone())).transpose()?;
+        listener
+            .map(|listener| io_threads[0].accept_from(listener, mailboxes.clone()))
+            .transpose()?;
         let http = http::Service::start(
             http_listener,
             node.clone(),

@@ -38,7 +38,9 @@ mod explored {
                 let shared = shared.clone();
                 shuttle::thread::spawn(move || work(&shared))
             };
-            Vec::from_iter(threads.iter().map(spawn)).into_iter().for_each(|it| it.join().unwrap());
+            Vec::from_iter(threads.iter().map(spawn))
+                .into_iter()
+                .for_each(|thread| thread.join().unwrap());
             IS_EXPLORING.set(false);
             check(&shared);
         };

@@ -22,7 +22,7 @@ const CHECK_EVERY: Duration = Duration::from_millis(50);
 const MAX_BEHIND: u64 = 500;
 
 fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
-    cluster.nodes.iter().filter(|it| it.role != NodeRole::Learner)
+    cluster.nodes.iter().filter(|node| node.role != NodeRole::Learner)
 }
 
 impl ClusterMember {
@@ -31,14 +31,14 @@ impl ClusterMember {
         let answer = async |(request, reply_to)| {
             let reply = match request {
                 Steering::GetCluster(_) => self.status().into(),
-                Steering::AddNode(it) => {
-                    self.add(it.node_id, it.address).await.map(|()| self.status()).into()
+                Steering::AddNode(request) => {
+                    self.add(request.node_id, request.address).await.map(|()| self.status()).into()
                 }
-                Steering::RemoveNode(it) => {
-                    self.remove(it.node_id).await.map(|()| self.status()).into()
+                Steering::RemoveNode(request) => {
+                    self.remove(request.node_id).await.map(|()| self.status()).into()
                 }
-                Steering::TransferLeader(it) => {
-                    self.transfer(it.node_id).await.map(|()| self.status()).into()
+                Steering::TransferLeader(request) => {
+                    self.transfer(request.node_id).await.map(|()| self.status()).into()
                 }
                 _ => unsupported(),
             };
@@ -50,37 +50,39 @@ impl ClusterMember {
     }
 
     pub(super) fn status(&self) -> Cluster {
-        let staleness_ms = self.node.staleness().map(|it| it.as_millis() as u64);
+        let staleness_ms = self.node.staleness().map(|staleness| staleness.as_millis() as u64);
         let status = Cluster::builder().node_id(self.node_id).maybe_staleness_ms(staleness_ms);
         let node = |node_id: &u64, address: &String, role| {
             ClusterNode::builder().node_id(*node_id).address(address).role(role)
         };
-        let Some(now) = self.joined.get().map(|it| view(&it.raft)) else {
+        let Some(now) = self.joined.get().map(|joined| view(&joined.raft)) else {
             let peers = self.node.config.cluster.peers.0.iter();
             let nodes =
                 peers.map(|(node_id, address)| node(node_id, address, NodeRole::Learner).build());
             return status.term(0).applied(0).nodes(nodes.collect()).build();
         };
-        let leader = now.current_leader.filter(|it| *it != self.node_id || self.node.is_leading());
+        let leader =
+            now.current_leader.filter(|leader| *leader != self.node_id || self.node.is_leading());
         let nodes = now.membership_config.nodes().map(|(node_id, address)| {
-            let role = match now.membership_config.voter_ids().any(|it| it == *node_id) {
+            let role = match now.membership_config.voter_ids().any(|voter| voter == *node_id) {
                 _ if leader == Some(*node_id) => NodeRole::Leader,
                 true => NodeRole::Follower,
                 false => NodeRole::Learner,
             };
             let has = now.replication.as_ref().and_then(|all| *all.get(node_id)?);
             let heard = now.heartbeat.as_ref().and_then(|all| *all.get(node_id)?);
-            let silent_ms = heard.map(|it| {
-                if *node_id == self.node_id { 0 } else { it.elapsed().as_millis() as u64 }
+            let silent_ms = heard.map(|heard_at| {
+                if *node_id == self.node_id { 0 } else { heard_at.elapsed().as_millis() as u64 }
             });
             let behind =
                 has.zip(now.last_log_index).map(|(has, last)| last.saturating_sub(has.index));
             let behind = behind.filter(|_| {
-                silent_ms.is_some_and(|it| Duration::from_millis(it) < self.election())
+                silent_ms
+                    .is_some_and(|silent_ms| Duration::from_millis(silent_ms) < self.election())
             });
             node(node_id, address, role).maybe_behind(behind).maybe_silent_ms(silent_ms).build()
         });
-        let applied = now.last_applied.map_or(0, |it| it.index);
+        let applied = now.last_applied.map_or(0, |log_id| log_id.index);
         status
             .maybe_leader(leader)
             .term(now.current_term)
@@ -91,12 +93,12 @@ impl ClusterMember {
 
     /// It is in touch with this node, the leader, and has caught up.
     fn is_caught_up(&self, node: &ClusterNode) -> bool {
-        node.node_id == self.node_id || node.behind.is_some_and(|it| it <= MAX_BEHIND)
+        node.node_id == self.node_id || node.behind.is_some_and(|behind| behind <= MAX_BEHIND)
     }
 
     /// How many more of these voters could be lost. It is negative if too many have been.
     fn spare<'a>(&self, voters: impl Iterator<Item = &'a ClusterNode> + Clone) -> i64 {
-        voters.clone().filter(|it| self.is_caught_up(it)).count() as i64
+        voters.clone().filter(|node| self.is_caught_up(node)).count() as i64
             - voters.count() as i64 / 2
             - 1
     }
@@ -104,21 +106,21 @@ impl ClusterMember {
     fn successor(&self) -> Option<u64> {
         let cluster = self.status();
         let caught_up =
-            voters(&cluster).filter(|it| it.node_id != self.node_id && self.is_caught_up(it));
-        caught_up.min_by_key(|it| it.behind).map(|it| it.node_id)
+            voters(&cluster).filter(|node| node.node_id != self.node_id && self.is_caught_up(node));
+        caught_up.min_by_key(|node| node.behind).map(|node| node.node_id)
     }
 
     fn raft_if_leading(&self) -> Result<&Raft, Refusal> {
         self.joined
             .get()
             .filter(|_| self.node.is_leading())
-            .map(|it| &it.raft)
+            .map(|joined| &joined.raft)
             .ok_or_else(not_leader)
     }
 
     async fn add(&self, node_id: u64, address: String) -> Result<(), Refusal> {
         let (raft, Cluster { nodes, .. }) = (self.raft_if_leading()?, self.status());
-        match nodes.iter().find(|it| it.node_id == node_id || it.address == address) {
+        match nodes.iter().find(|node| node.node_id == node_id || node.address == address) {
             Some(same) if (same.node_id, &same.address) == (node_id, &address) => Ok(()),
             Some(other) => Err(invalid(format!(
                 "node {} is at {}; remove it first",
@@ -137,10 +139,10 @@ impl ClusterMember {
     async fn remove(&self, node_id: u64) -> Result<(), Refusal> {
         let (raft, cluster, ids) =
             (self.raft_if_leading()?, self.status(), BTreeSet::from([node_id]));
-        match cluster.nodes.iter().find(|it| it.node_id == node_id).map(|it| it.role) {
+        match cluster.nodes.iter().find(|node| node.node_id == node_id).map(|node| node.role) {
             None => Ok(()),
             Some(NodeRole::Learner) => self.change(raft, ChangeMembers::RemoveNodes(ids)).await,
-            Some(_) if self.spare(voters(&cluster).filter(|it| it.node_id != node_id)) < 0 => {
+            Some(_) if self.spare(voters(&cluster).filter(|node| node.node_id != node_id)) < 0 => {
                 Err(invalid(format!("without node {node_id}, no majority would be in touch")))
             }
             Some(_) if node_id == self.node_id => {
@@ -156,7 +158,7 @@ impl ClusterMember {
         let successor = cluster
             .nodes
             .iter()
-            .find(|it| it.node_id == node_id)
+            .find(|node| node.node_id == node_id)
             .ok_or_else(|| not_found("node", node_id))?;
         if node_id == self.node_id {
             return Ok(());
@@ -171,7 +173,10 @@ impl ClusterMember {
         match timeout(4 * self.election(), raft.change_membership(change, false)).await {
             Ok(Ok(done)) => {
                 tracing::info!(
-                    nodes = done.membership.map(|it| it.to_string()).unwrap_or_default(),
+                    nodes = done
+                        .membership
+                        .map(|membership| membership.to_string())
+                        .unwrap_or_default(),
                     "changed the cluster"
                 );
                 Ok(())
@@ -185,7 +190,7 @@ impl ClusterMember {
 
     /// Before a stop.
     pub(super) async fn retire(&self) {
-        let Some(raft) = self.joined.get().map(|it| &it.raft) else { return };
+        let Some(raft) = self.joined.get().map(|joined| &joined.raft) else { return };
         raft.runtime_config().elect(false);
         if let Some(successor) = self.successor().filter(|_| raft.is_leader()) {
             self.hand_over(raft, successor).await;
@@ -203,13 +208,13 @@ impl ClusterMember {
             let (members, Cluster { nodes, .. }) = (view(raft).membership_config, self.status());
             let (caught_up, lagging): (Vec<_>, Vec<_>) = nodes
                 .iter()
-                .filter(|it| it.role == NodeRole::Learner)
-                .partition(|it| self.is_caught_up(it));
+                .filter(|node| node.role == NodeRole::Learner)
+                .partition(|node| self.is_caught_up(node));
             let is_joint = members.get_joint_config().len() > 1;
             if is_joint
                 || !(caught_up.is_empty() || (is_bootstrapping(&members) && !lagging.is_empty()))
             {
-                let ids = caught_up.iter().filter(|_| !is_joint).map(|it| it.node_id);
+                let ids = caught_up.iter().filter(|_| !is_joint).map(|node| node.node_id);
                 let _ = self.change(raft, ChangeMembers::AddVoterIds(ids.collect())).await;
             }
         }
@@ -220,16 +225,18 @@ impl ClusterMember {
             let (mut cluster, metrics) = (self.status(), &self.node.metrics.cluster);
             metrics.leading.set(self.node.is_leading().into());
             metrics.term.set(cluster.term as i64);
-            metrics.staleness_ms.set(cluster.staleness_ms.map_or(-1, |it| it as i64));
+            metrics
+                .staleness_ms
+                .set(cluster.staleness_ms.map_or(-1, |staleness_ms| staleness_ms as i64));
             metrics.spare_voters.set(if self.node.is_leading() {
                 self.spare(voters(&cluster))
             } else {
                 0
             });
             if !cluster.nodes.is_empty() {
-                cluster.nodes.sort_by_key(|it| it.role != NodeRole::Leader);
+                cluster.nodes.sort_by_key(|node| node.role != NodeRole::Leader);
                 self.leadership()
-                    .set_addresses(cluster.nodes.into_iter().map(|it| it.address).collect());
+                    .set_addresses(cluster.nodes.into_iter().map(|node| node.address).collect());
             }
             self.make_backup_if_wanted().await;
             if self.machine.wants_snapshot().await {

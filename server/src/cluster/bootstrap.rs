@@ -40,7 +40,7 @@ enum BootstrapStep {
 
 /// The nodes that were listed at the founding have yet to get their votes.
 pub fn is_bootstrapping(members: &RaftMembers) -> bool {
-    members.log_id().is_some_and(|it| it.leader_id.term == 0)
+    members.log_id().is_some_and(|log_id| log_id.leader_id.term == 0)
         && members.membership().learner_ids().next().is_some()
 }
 
@@ -61,9 +61,10 @@ impl ClusterMember {
                 links.iter_mut().map(|link| link.ask(PeerRequest::FolderContents, Duration::ZERO)),
             )
             .await;
-            let contents = answers
-                .into_iter()
-                .map(|it| if let Ok(PeerReply::FolderContents(it)) = it { Some(it) } else { None });
+            let contents = answers.into_iter().map(|answer| match answer {
+                Ok(PeerReply::FolderContents(contents)) => Some(contents),
+                _ => None,
+            });
             match self.next_step(&own, &Vec::from_iter(contents)) {
                 BootstrapStep::Bootstrap => {
                     break self
@@ -90,19 +91,23 @@ impl ClusterMember {
     /// `others` has `None` for each that did not answer.
     fn next_step(&self, own: &FolderContents, others: &[Option<FolderContents>]) -> BootstrapStep {
         let any = |holds: fn(&FolderContents) -> bool| others.iter().flatten().any(holds);
-        let leader = others.iter().find_map(|it| match it {
+        let leader = others.iter().find_map(|other| match other {
             Some(FolderContents::Cluster(cluster_id, Some((voters, last_index)))) => {
                 Some((*cluster_id, voters, *last_index))
             }
             _ => None,
         });
-        let (has_data, is_formed) =
-            (*own != FolderContents::Nothing, any(|it| matches!(it, FolderContents::Cluster(..))));
+        let (has_data, is_formed) = (
+            *own != FolderContents::Nothing,
+            any(|other| matches!(other, FolderContents::Cluster(..))),
+        );
         let is_lowest = self.node.config.cluster.peers.0.keys().next() == Some(&self.node_id);
         match leader {
-            _ if has_data && any(|it| *it != FolderContents::Nothing) => BootstrapStep::Stuck(
-                "this folder has a single server's data, and another node has data too; only one can be kept, so empty the other folders or this one",
-            ),
+            _ if has_data && any(|other| *other != FolderContents::Nothing) => {
+                BootstrapStep::Stuck(
+                    "this folder has a single server's data, and another node has data too; only one can be kept, so empty the other folders or this one",
+                )
+            }
             Some((_, voters, _)) if voters.contains(&self.node_id) => BootstrapStep::Stuck(
                 "this node has a vote, and its folder is empty; `hexrank cluster remove` it, and then `add` it again",
             ),
@@ -111,7 +116,7 @@ impl ClusterMember {
             None if others.contains(&None) => {
                 BootstrapStep::Wait("waiting for every node, to form the cluster")
             }
-            None if has_data || (is_lowest && !any(|it| *it != FolderContents::Nothing)) => {
+            None if has_data || (is_lowest && !any(|other| *other != FolderContents::Nothing)) => {
                 BootstrapStep::Bootstrap
             }
             None => BootstrapStep::Wait("waiting for another node to found the cluster"),

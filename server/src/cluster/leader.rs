@@ -50,8 +50,9 @@ impl ClusterMember {
         *self.resigned.lock() = Some(view(raft).vote.leader_id);
         self.leadership().resign();
         if raft.trigger().transfer_leader(successor).await.is_ok() {
-            let has_successor =
-                until(raft, |it| it.current_leader.is_some_and(|it| it != self.node_id));
+            let has_successor = until(raft, |metrics| {
+                metrics.current_leader.is_some_and(|leader| leader != self.node_id)
+            });
             let _ = timeout(4 * self.election(), has_successor).await;
         }
     }
@@ -64,10 +65,10 @@ impl ClusterMember {
     }
 
     async fn become_leader(&self, raft: &Raft) -> LeaderTerm {
-        let may_lead = |it: &RaftMetrics<Types>| {
-            it.state.is_leader()
-                && *self.resigned.lock() != Some(it.vote.leader_id)
-                && !is_bootstrapping(&it.membership_config)
+        let may_lead = |metrics: &RaftMetrics<Types>| {
+            metrics.state.is_leader()
+                && *self.resigned.lock() != Some(metrics.vote.leader_id)
+                && !is_bootstrapping(&metrics.membership_config)
         };
         loop {
             until(raft, may_lead).await;
@@ -126,8 +127,9 @@ impl ClusterMember {
 
     pub(super) async fn make_backup_if_wanted(&self) {
         if self.node.backups.begin() {
-            let (copy, applied) = self.machine.with(|it| (it.copy_state(), it.applied)).await;
-            let (node, index) = (self.node.clone(), applied.map_or(0, |it| it.index));
+            let (copy, applied) =
+                self.machine.with(|replica| (replica.copy_state(), replica.applied)).await;
+            let (node, index) = (self.node.clone(), applied.map_or(0, |log_id| log_id.index));
             tokio::spawn(off_thread(move || {
                 let copy = copy;
                 node.backups.make(index, &copy.state, &copy.roster)

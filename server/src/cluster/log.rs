@@ -78,7 +78,7 @@ impl HardState {
         log.read(log.indexes().start, |entry| {
             last = Some(
                 borsh::from_slice(storage::payload(&entry, HARD_STATE)?)
-                    .map_err(|it| it.to_string())?,
+                    .map_err(|error| error.to_string())?,
             );
             Ok(())
         })?;
@@ -137,7 +137,8 @@ impl LogFiles {
     /// Reads the entries that no snapshot covers.
     pub fn read(&self) -> Result<VecDeque<RaftEntry>, Error> {
         let mut entries = VecDeque::new();
-        let from = self.hard_state.purged.map_or(self.entries.first_index(), |it| it.index + 1);
+        let from =
+            self.hard_state.purged.map_or(self.entries.first_index(), |purged| purged.index + 1);
         self.entries.read(from, |entry| {
             let (mut id, payload) =
                 (LogId::new(entry.index), storage::payload(&entry, entry.kind)?.to_vec());
@@ -145,7 +146,7 @@ impl LogFiles {
             entries.push_back(
                 StoredEntry { id, kind: entry.kind, payload }
                     .into_raft()
-                    .map_err(|it| it.to_string())?,
+                    .map_err(|error| error.to_string())?,
             );
             Ok(())
         })?;
@@ -172,7 +173,7 @@ impl LogFiles {
         }
         let started = Instant::now();
         self.entries.append(&entries)?;
-        let len: usize = records.iter().map(|it| it.payload.len()).sum();
+        let len: usize = records.iter().map(|record| record.payload.len()).sum();
         self.node.metrics.log_sync_seconds.observe(started.elapsed().as_secs_f64());
         self.node.metrics.log_bytes.inc_by(len as u64);
         self.unchecked_len = self.unchecked_len.saturating_add(stored_len(&[]) + len);
@@ -201,7 +202,7 @@ impl LogFiles {
         let mut preparing: Option<tokio::task::JoinHandle<_>> = None;
         while let Some(task) = tasks.recv().await {
             if self.unchecked_len >= self.node.config.storage.segment_len() / 8
-                && preparing.as_ref().is_none_or(|it| it.is_finished())
+                && preparing.as_ref().is_none_or(|task| task.is_finished())
             {
                 let spare = self.entries.spare();
                 // If it fails, so will the append that needs it.
@@ -218,7 +219,7 @@ impl LogFiles {
 }
 
 fn decisions(entry: &RaftEntry) -> &[u8] {
-    if let EntryPayload::Normal(it) = &entry.payload { &it.0 } else { &[] }
+    if let EntryPayload::Normal(round) = &entry.payload { &round.0 } else { &[] }
 }
 
 fn empty_log(config: &Config, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {
@@ -239,12 +240,13 @@ impl LogStore {
     /// The last entry to purge, so that `kept_len` bytes of those that a snapshot covers stay.
     pub fn purgeable(&self, snapshot_index: u64, kept_len: usize) -> Option<u64> {
         let (Cache { entries, .. }, mut len) = (&*self.cache.lock(), 0);
-        let mut covered = entries.iter().rev().skip_while(|it| it.log_id.index > snapshot_index);
+        let mut covered =
+            entries.iter().rev().skip_while(|entry| entry.log_id.index > snapshot_index);
         let is_too_much = |entry: &&RaftEntry| {
             len += stored_len(decisions(entry));
             len > kept_len
         };
-        covered.find(is_too_much).map(|it| it.log_id.index)
+        covered.find(is_too_much).map(|entry| entry.log_id.index)
     }
 
     pub async fn seal(&self) -> io::Result<()> {
@@ -267,7 +269,7 @@ impl LogStore {
     fn read(&self, range: impl RangeBounds<u64>, max_len: usize) -> Vec<RaftEntry> {
         let Cache { entries, .. } = &*self.cache.lock();
         let from = (range.start_bound(), Bound::Unbounded);
-        let skipped = entries.partition_point(|it| !from.contains(&it.log_id.index));
+        let skipped = entries.partition_point(|entry| !from.contains(&entry.log_id.index));
         let mut len = 0;
         let has_room = |entry: &&RaftEntry| {
             let more = decisions(entry).len();
@@ -306,7 +308,7 @@ impl RaftLogStorage<Types> for LogStore {
         let Cache { entries, purged, .. } = &*self.cache.lock();
         Ok(LogState {
             last_purged_log_id: *purged,
-            last_log_id: entries.back().map(|it| it.log_id).or(*purged),
+            last_log_id: entries.back().map(|entry| entry.log_id).or(*purged),
         })
     }
 
@@ -342,8 +344,8 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn truncate_after(&mut self, last: Option<RaftId>) -> io::Result<()> {
-        let from = last.map_or(0, |it| it.index + 1);
-        while self.cache.lock().entries.pop_back_if(|it| it.log_id.index >= from).is_some() {}
+        let from = last.map_or(0, |log_id| log_id.index + 1);
+        while self.cache.lock().entries.pop_back_if(|entry| entry.log_id.index >= from).is_some() {}
         self.write(move |files| files.entries.cut(from.max(files.entries.first_index()))).await
     }
 
@@ -351,8 +353,8 @@ impl RaftLogStorage<Types> for LogStore {
         let dropped = {
             let Cache { entries, purged, .. } = &mut *self.cache.lock();
             *purged = Some(through);
-            let kept =
-                entries.split_off(entries.partition_point(|it| it.log_id.index <= through.index));
+            let kept = entries
+                .split_off(entries.partition_point(|entry| entry.log_id.index <= through.index));
             std::mem::replace(entries, kept)
         };
         self.enqueue(move |files| {

@@ -78,10 +78,10 @@ impl ClusterMember {
                 let snapshot = Snapshot::load(&*disk)?;
                 let meta = snapshot
                     .as_ref()
-                    .map(|it| read_snapshot(it).map(|(meta, _)| meta))
+                    .map(|file| read_snapshot(file).map(|(meta, _)| meta))
                     .transpose()?;
-                if hard_state.purged.map(|it| it.index)
-                    > snapshot.as_ref().map(|it| it.last_entry().index)
+                if hard_state.purged.map(|purged| purged.index)
+                    > snapshot.as_ref().map(|file| file.last_entry().index)
                 {
                     return Err(hexrank_persistence::Error::Missing {
                         path: disk.path("snapshot-*.snap"),
@@ -122,8 +122,8 @@ impl ClusterMember {
             meta.unwrap_or_default(),
         );
         (replica.applied, replica.members) = (meta.last_log_id, meta.last_membership);
-        let files = hard_state.map(|it| {
-            LogFiles::open(node.clone(), disk.clone(), it)
+        let files = hard_state.map(|hard_state| {
+            LogFiles::open(node.clone(), disk.clone(), hard_state)
                 .and_then(|files| files.read().map(|entries| (files, entries)))
         });
         let member = Self {
@@ -160,7 +160,7 @@ impl ClusterMember {
                 never = self.follow_positions(raft) => match never {},
                 never = self.promote_learners(raft) => match never {},
                 never = self.maintain(raft) => match never {},
-                _ = until(raft, |it| it.running_state.is_err()) => {}
+                _ = until(raft, |metrics| metrics.running_state.is_err()) => {}
             }
             let state = raft.metrics().borrow_watched().running_state.clone();
             Err::<Infallible, _>(
@@ -197,8 +197,11 @@ impl ClusterMember {
     }
 
     async fn enable_elections(&self, raft: &Raft, from_index: u64) -> Infallible {
-        until(raft, |it| it.last_log_index.max(it.snapshot.map(|it| it.index)) >= Some(from_index))
-            .await;
+        until(raft, |metrics| {
+            metrics.last_log_index.max(metrics.snapshot.map(|snapshot| snapshot.index))
+                >= Some(from_index)
+        })
+        .await;
         raft.runtime_config().elect(true);
         std::future::pending().await
     }
@@ -208,10 +211,12 @@ impl ClusterMember {
         let kept_len = ((self.node.config.storage.snapshot_after_kb.get() as usize) << 10) / 8;
         loop {
             let snapshot = view(raft).snapshot;
-            if let Some(index) = snapshot.and_then(|it| log.purgeable(it.index, kept_len)) {
+            if let Some(index) =
+                snapshot.and_then(|snapshot| log.purgeable(snapshot.index, kept_len))
+            {
                 let _ = raft.trigger().purge_log(index).await;
             }
-            until(raft, |it| it.snapshot != snapshot).await;
+            until(raft, |metrics| metrics.snapshot != snapshot).await;
             tokio::task::yield_now().await;
         }
     }
@@ -236,7 +241,7 @@ impl ClusterMember {
     }
 
     pub(super) fn link(&self, node_id: u64, address: &str) -> Link {
-        let cluster_id = self.joined.get().map_or(0, |it| it.cluster_id);
+        let cluster_id = self.joined.get().map_or(0, |joined| joined.cluster_id);
         Link::new(self.dialler.clone(), cluster_id, node_id, address.to_owned())
     }
 
@@ -261,9 +266,12 @@ impl ClusterMember {
             }
             (None, _) => Err(io::Error::other("it has not joined the cluster; see its log")),
             (Some(Joined { raft, cluster_id, .. }), PeerRequest::FolderContents) => {
-                let now = Some(view(raft)).filter(|it| it.state.is_leader());
-                let led = now.map(|it| {
-                    (it.membership_config.voter_ids().collect(), it.last_log_index.unwrap_or(0))
+                let now = Some(view(raft)).filter(|metrics| metrics.state.is_leader());
+                let led = now.map(|metrics| {
+                    (
+                        metrics.membership_config.voter_ids().collect(),
+                        metrics.last_log_index.unwrap_or(0),
+                    )
                 });
                 Ok(PeerReply::FolderContents(FolderContents::Cluster(*cluster_id, led)))
             }

@@ -86,11 +86,12 @@ impl ClusterMember {
     pub(super) async fn follow_positions(&self, raft: &Raft) -> Infallible {
         loop {
             let now = view(raft);
-            let leader = now.current_leader.filter(|it| *it != self.node_id);
-            let link =
-                leader.and_then(|it| Some(self.link(it, now.membership_config.get_node(&it)?)));
-            let has_changed = until(raft, |it| {
-                (it.current_leader, &it.membership_config)
+            let leader = now.current_leader.filter(|leader| *leader != self.node_id);
+            let link = leader.and_then(|leader| {
+                Some(self.link(leader, now.membership_config.get_node(&leader)?))
+            });
+            let has_changed = until(raft, |later| {
+                (later.current_leader, &later.membership_config)
                     != (now.current_leader, &now.membership_config)
             });
             tokio::select! {
@@ -113,7 +114,10 @@ impl ClusterMember {
                 link.ask(PeerRequest::Positions { node_id: self.node_id, all }, time_limit).await;
             all = true;
             if let Ok(PeerReply::Positions(Some(PositionBatch { index, encoded }))) = answer {
-                until(raft, |it| it.last_applied.is_some_and(|it| it.index >= index)).await;
+                until(raft, |metrics| {
+                    metrics.last_applied.is_some_and(|applied| applied.index >= index)
+                })
+                .await;
                 let node = self.node.clone();
                 // With the replica, so that its clock is not set meanwhile.
                 all = self
@@ -137,8 +141,10 @@ fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u
             continue;
         };
         let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
-        let (fix, run) =
-            (fix.map(|it| (it.point.to_bits(), now - it.at)), run.map(|it| (it.area, it.since)));
+        let (fix, run) = (
+            fix.map(|fix| (fix.point.to_bits(), now - fix.at)),
+            run.map(|run| (run.area, run.since)),
+        );
         let position =
             CourierPosition { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
         position.serialize(&mut bytes).expect("it holds no floats");
@@ -152,8 +158,10 @@ fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> s
     while !bytes.is_empty() {
         let CourierPosition { courier_id, event_ts, heard_ago, fix, run } =
             CourierPosition::deserialize(&mut bytes)?;
-        if let Some(mut courier) =
-            fleet.positions.lock_known(&courier_id).filter(|it| it.record.standing().is_known())
+        if let Some(mut courier) = fleet
+            .positions
+            .lock_known(&courier_id)
+            .filter(|courier| courier.record.standing().is_known())
         {
             let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),

@@ -108,7 +108,7 @@ impl StoredEntry {
         let (kind, payload) = match &entry.payload {
             EntryPayload::Blank => (BLANK, Vec::new()),
             EntryPayload::Normal(RoundEntry(bytes)) => (DECISIONS, bytes.to_vec()),
-            EntryPayload::Membership(it) => (MEMBERS, encode(&Nodes::new(it))),
+            EntryPayload::Membership(membership) => (MEMBERS, encode(&Nodes::new(membership))),
         };
         Self { id: our_id(entry.log_id), kind, payload }
     }

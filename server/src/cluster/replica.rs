@@ -129,8 +129,8 @@ impl Replica {
         self.applied = Some(entry.log_id);
         match &entry.payload {
             EntryPayload::Blank => {}
-            EntryPayload::Membership(it) => {
-                self.members = StoredMembership::new(self.applied, it.clone())
+            EntryPayload::Membership(membership) => {
+                self.members = StoredMembership::new(self.applied, membership.clone())
             }
             EntryPayload::Normal(RoundEntry(bytes)) => {
                 self.rounds.may_forget = !self.is_being_copied();
@@ -151,8 +151,8 @@ impl Replica {
     /// No copy may be under way.
     pub fn install(&mut self, image: &[u8]) -> io::Result<()> {
         self.abandon();
-        let state =
-            image::reload(image, &self.roster).map_err(|it| io::Error::other(it.to_string()))?;
+        let state = image::reload(image, &self.roster)
+            .map_err(|error| io::Error::other(error.to_string()))?;
         self.rounds.replace(Engine::new(state, self.roster.clone()));
         Ok(())
     }

@@ -31,7 +31,7 @@ impl FromStr for Peers {
             let (node_id, address) = pair
                 .ok_or_else(|| format!("a peer is written like 1=HOST:PORT, and not {part:?}"))?;
             check_node(node_id, address)?;
-            if peers.values().any(|it| it == address)
+            if peers.values().any(|earlier| earlier == address)
                 || peers.insert(node_id, address.to_owned()).is_some()
             {
                 return Err(format!("{part:?} repeats an earlier peer's id or address"));

@@ -98,7 +98,7 @@ impl Grid {
         for &shift in &self.shifts {
             let square = |units| line(shift - SQUARE_BITS, units) % 8;
             let found = self.cell_at(shift, point);
-            let touched = found.filter(|it| it.squares >> (8 * square(y) + square(x)) & 1 == 1);
+            let touched = found.filter(|cell| cell.squares >> (8 * square(y) + square(x)) & 1 == 1);
             let Some(Cell { entries: range, .. }) = touched else { continue };
             let entries = self.entries[range.start as usize..range.end as usize].iter();
             let mut better =

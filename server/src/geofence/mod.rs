@@ -72,7 +72,8 @@ impl AreaIndex {
     pub fn new(by_key: HashMap<AreaKey, Arc<CompiledArea>>) -> Self {
         let mut ranked: Vec<_> = by_key.values().cloned().collect();
         ranked.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
-        let suppliers: Vec<_> = ranked.iter().filter(|it| it.serves.is_some()).cloned().collect();
+        let suppliers: Vec<_> =
+            ranked.iter().filter(|area| area.serves.is_some()).cloned().collect();
         ranked.retain(|area| !area.rules.paused);
         let grid = index(ranked.iter().map(|area| &area.shape));
         let served = index(suppliers.iter().flat_map(|area| &area.serves));
@@ -109,7 +110,7 @@ impl AreaIndex {
     /// The areas whose queues supply a pickup at `point`, best first.
     pub fn serving(&self, point: Point) -> Vec<AreaKey> {
         let area = |rank| &self.suppliers[rank as usize];
-        let serves = |rank| area(rank).serves.as_ref().is_some_and(|it| it.contains(point));
+        let serves = |rank| area(rank).serves.as_ref().is_some_and(|served| served.contains(point));
         let first_from = |least| self.served.lowest(point, |rank| rank >= least && serves(rank));
         let ranks = std::iter::successors(first_from(0), |rank| first_from(rank + 1));
         ranks.map(|rank| area(rank).key).collect()
@@ -119,6 +120,6 @@ impl AreaIndex {
 /// Labels each shape with its number.
 fn index<'a>(shapes: impl Iterator<Item = &'a Shape>) -> Grid {
     let boxes =
-        |(label, shape): (u32, &Shape)| shape.boxes().into_iter().map(move |it| (it, label));
+        |(label, shape): (u32, &Shape)| shape.boxes().into_iter().map(move |rect| (rect, label));
     Grid::new((0..).zip(shapes).flat_map(boxes))
 }

@@ -93,7 +93,7 @@ impl Ring {
         for edge @ [[_, from], [_, to]] in &edges {
             bands[band(*from.min(to))..=band(*from.max(to))]
                 .iter_mut()
-                .for_each(|it| it.push(*edge));
+                .for_each(|band| band.push(*edge));
         }
         let mut band_starts = vec![0];
         for band in &bands {

@@ -68,7 +68,10 @@ impl Shape {
             return Err("the outline has no polygon".to_owned());
         }
         let size_m2 = polygons.iter().map(Polygon::size_m2).sum();
-        let core = polygons.iter().max_by_key(|it| it.size_m2().to_bits()).and_then(Polygon::core);
+        let core = polygons
+            .iter()
+            .max_by_key(|polygon| polygon.size_m2().to_bits())
+            .and_then(Polygon::core);
         Ok(Self { parts: Parts::Polygons { polygons, core }, size_m2 })
     }
 
@@ -107,9 +110,10 @@ impl Shape {
             Parts::Circle { centre, radius_m, .. } => {
                 circle_bounds(centre.point, *radius_m).split_at_antimeridian().collect()
             }
-            Parts::Polygons { polygons, .. } => {
-                polygons.iter().flat_map(|it| it.outer.bounds.split_at_antimeridian()).collect()
-            }
+            Parts::Polygons { polygons, .. } => polygons
+                .iter()
+                .flat_map(|polygon| polygon.outer.bounds.split_at_antimeridian())
+                .collect(),
         }
     }
 }

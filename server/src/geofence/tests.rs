@@ -82,8 +82,9 @@ fn compare_with_geo(outline: &Outline, samples: usize, random: &mut StdRng) -> u
         inside += usize::from(expected);
         // Vertices are rounded to seven decimals, which may move an edge past a point this close.
         let is_on_edge = || {
-            let mut rings =
-                theirs.iter().flat_map(|it| it.interiors().iter().chain([it.exterior()]));
+            let mut rings = theirs
+                .iter()
+                .flat_map(|polygon| polygon.interiors().iter().chain([polygon.exterior()]));
             rings.any(|ring| geo::Euclidean.distance(&place, ring) < 1e-7)
         };
         assert!(
@@ -121,7 +122,7 @@ fn every_public_outline_loads_and_agrees_with_geo() {
         |path: &PathBuf| read_areas(std::fs::File::open(path).unwrap(), &AreaOptions::default());
     let (mut random, mut outlines) = (StdRng::seed_from_u64(1), 0);
     for path in files(data.join("geojson"))
-        .filter(|path| path.extension().is_some_and(|it| it == "geojson"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "geojson"))
     {
         let file = read(&path).unwrap();
         assert_eq!(file.invalid, [], "{path:?}");
@@ -135,7 +136,7 @@ fn every_public_outline_loads_and_agrees_with_geo() {
     // geo is planar, and takes the long way round where we take the short one.
     for path in files(data.join("geojson/validity"))
         .flat_map(files)
-        .filter(|it| !it.to_string_lossy().contains("antimeridian"))
+        .filter(|path| !path.to_string_lossy().contains("antimeridian"))
     {
         for area in read(&path).map(|file| file.areas).unwrap_or_default() {
             compare_with_geo(&area.outline, 1000, &mut random);
@@ -161,8 +162,8 @@ fn the_grid_finds_the_same_winner_as_trying_every_area() {
     for (lat, lng) in (0..20_000).map(|_| spot(&mut random)) {
         let expected = areas.ranked.iter().find(|area| area.shape.contains(point(lat, lng)));
         assert_eq!(
-            areas.winner(point(lat, lng), |_| true).map(|it| it.key),
-            expected.map(|it| it.key)
+            areas.winner(point(lat, lng), |_| true).map(|area| area.key),
+            expected.map(|area| area.key)
         );
         won += usize::from(expected.is_some());
     }

@@ -91,7 +91,9 @@ pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, mailboxes: &[Mailbox]) {
             ReplyTo::Driver => {}
         }
     }
-    for (mailbox, answers) in mailboxes.iter().zip(answers).filter(|(_, it)| !it.list.is_empty()) {
+    for (mailbox, answers) in
+        mailboxes.iter().zip(answers).filter(|(_, answers)| !answers.list.is_empty())
+    {
         mailbox.send(IoMessage::Replies(answers));
     }
 }

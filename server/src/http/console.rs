@@ -79,7 +79,8 @@ async fn areas_in_view(
     let view: View = parse(Fields::Query(query.unwrap_or_default()))?;
     let published = &context.node.fleet.published;
     let (areas, queues) = (published.areas.load_full(), published.queues.pin());
-    let mut found = Vec::from_iter(areas.all().filter(|it| boxes(it).any(|it| it.meets(&view))));
+    let mut found =
+        Vec::from_iter(areas.all().filter(|area| boxes(area).any(|bounds| bounds.meets(&view))));
     found.sort_unstable_by_key(|area| (Reverse(area.shape.size_m2().to_bits()), &area.id));
     let describe = |area: &&CompiledArea| -> Value {
         json!({
@@ -88,7 +89,7 @@ async fn areas_in_view(
             "status": area.rules.status(),
             "queue_length": queues.get(&area.id).map_or(0, |line| line.members.len()),
             "size_m2": area.shape.size_m2(),
-            "corner": boxes(area).next().map(|it| [it.south, it.west]),
+            "corner": boxes(area).next().map(|corner| [corner.south, corner.west]),
         })
     };
     let described = Vec::from_iter(found.iter().take(MAX_AREAS_IN_VIEW).map(describe));
@@ -101,24 +102,24 @@ async fn area_as_loaded(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     context.rights.require(Role::Read)?;
-    if context.node.staleness().is_none_or(|it| it > MAX_STALENESS) {
+    if context.node.staleness().is_none_or(|staleness| staleness > MAX_STALENESS) {
         return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
     }
     let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
     let areas = context.node.fleet.published.areas.load_full();
     let area =
-        areas.all().find(|it| it.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
+        areas.all().find(|area| area.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
     Ok(context.respond(&*area.definition))
 }
 
 fn boxes(area: &CompiledArea) -> impl Iterator<Item = View> {
     let degrees = |units: i64| units as f64 / UNITS_PER_DEGREE;
     let parts = area.shape.boxes().into_iter().flat_map(Rect::split_at_antimeridian);
-    parts.map(move |it| View {
-        south: degrees(it.south),
-        west: degrees(it.west),
-        north: degrees(it.north),
-        east: degrees(it.east),
+    parts.map(move |rect| View {
+        south: degrees(rect.south),
+        west: degrees(rect.west),
+        north: degrees(rect.north),
+        east: degrees(rect.east),
     })
 }
 

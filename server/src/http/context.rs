@@ -67,7 +67,7 @@ impl ApiContext {
             )),
         };
         let declared = parts.headers.get(header::CONTENT_LENGTH);
-        check(declared.and_then(|it| it.to_str().ok()?.parse().ok()).unwrap_or(0))?;
+        check(declared.and_then(|length| length.to_str().ok()?.parse().ok()).unwrap_or(0))?;
         let read = async {
             let (mut chunks, mut all) = (body.into_data_stream(), self.charge(Vec::new()));
             while let Some(chunk) = chunks.next().await {
@@ -168,7 +168,7 @@ impl ApiContext {
 }
 
 fn is_for_leader(reply: &Reply) -> bool {
-    matches!(reply, Reply::Refused(it) if it.code.wants_leader() || it.code == Code::TooStale)
+    matches!(reply, Reply::Refused(refusal) if refusal.code.wants_leader() || refusal.code == Code::TooStale)
 }
 
 async fn await_reply(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {

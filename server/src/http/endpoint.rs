@@ -109,7 +109,7 @@ pub fn with_key(request: Request, parts: &Parts) -> Result<Request, Problem> {
 fn with_staleness(request: Request, parts: &Parts) -> Result<Request, Problem> {
     match (request, parts.headers.get("hexrank-max-staleness-ms")) {
         (Request::Query(query), Some(text)) => {
-            let most = text.to_str().ok().and_then(|it| it.parse().ok());
+            let most = text.to_str().ok().and_then(|digits| digits.parse().ok());
             let most = most.ok_or_else(|| {
                 Problem::malformed("Hexrank-Max-Staleness-Ms must be a whole number")
             })?;

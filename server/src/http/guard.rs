@@ -47,7 +47,8 @@ fn admit(access: &Access, request: &Request) -> Result<Rights, Refusal> {
     if access.tokens.is_empty() {
         check_origin(request.headers(), access.allow_no_tokens)?;
     }
-    let credentials = text(request.headers(), "authorization").and_then(|it| it.split_once(' '));
+    let credentials =
+        text(request.headers(), "authorization").and_then(|header| header.split_once(' '));
     let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     authenticate(&access.tokens, bearer.map(|(_, token)| token.trim()))
 }
@@ -63,7 +64,8 @@ fn check_origin(headers: &HeaderMap, takes_any_host: bool) -> Result<(), Refusal
     let is_own =
         |origin: &str| origin.split_once("://").is_some_and(|(_, rest)| Some(rest) == host);
     let is_foreign = text(headers, "origin").is_some_and(|origin| !is_own(origin))
-        || text(headers, "sec-fetch-site").is_some_and(|it| !["same-origin", "none"].contains(&it));
+        || text(headers, "sec-fetch-site")
+            .is_some_and(|site| !["same-origin", "none"].contains(&site));
     if is_foreign { forbid("a page of another origin may not use this server") } else { Ok(()) }
 }
 

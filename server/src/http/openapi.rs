@@ -62,7 +62,7 @@ impl Document {
         }
         if let Some(query) = &query {
             for (name, schema) in query["properties"].as_object().into_iter().flatten() {
-                let required = required(query).any(|it| it == name);
+                let required = required(query).any(|field| field == name);
                 parameters.push(
                     json!({ "name": name, "in": "query", "required": required, "schema": schema }),
                 );

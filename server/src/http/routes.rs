@@ -144,7 +144,7 @@ async fn readiness(
         not_ready("the server is stopping")
     } else if !node.is_log_writable() {
         not_ready("the log cannot be written")
-    } else if node.staleness().is_none_or(|it| it > OUT_OF_TOUCH) {
+    } else if node.staleness().is_none_or(|staleness| staleness > OUT_OF_TOUCH) {
         not_ready("this node is not in touch with a leader")
     } else {
         Ok("ready\n")

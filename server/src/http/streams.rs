@@ -120,10 +120,10 @@ pub async fn positions(
         Some((read().await.ok()?, read))
     })
     .take_while(move |_| std::future::ready(!node.is_stopping()));
-    let message = |it: Courier| json!({ "courier_id": it.courier_id, "status": it.status, "position": it.position });
+    let message = |courier: Courier| json!({ "courier_id": courier.courier_id, "status": courier.status, "position": courier.position });
     Ok(Sse::new(
         stream::iter([first])
             .chain(later)
-            .map(move |it| Ok(sse::Event::default().data(message(it).to_string()))),
+            .map(move |courier| Ok(sse::Event::default().data(message(courier).to_string()))),
     ))
 }

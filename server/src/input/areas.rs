@@ -44,7 +44,7 @@ pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, I
         .map_err(|error| InputError(format!("cannot read it as text: {error}")))?;
     let features = features(&json).map_err(InputError)?;
     limits::at_most("features", features.len(), limits::MAX_BATCH_LEN)
-        .map_err(|it| InputError(it.message))?;
+        .map_err(|refusal| InputError(refusal.message))?;
     if let Some(name) = &options.id_property
         && !features.is_empty()
         && features.iter().all(|feature| feature["properties"].get(name).is_none())

@@ -51,7 +51,10 @@ pub(super) fn malformed(detail: impl Into<String>) -> BadPing {
 pub(super) struct Columns([Option<usize>; FIELD_COUNT]);
 
 fn spelling(name: &str) -> String {
-    name.chars().filter(|it| it.is_alphanumeric()).map(|it| it.to_ascii_lowercase()).collect()
+    name.chars()
+        .filter(|character| character.is_alphanumeric())
+        .map(|character| character.to_ascii_lowercase())
+        .collect()
 }
 
 impl Columns {
@@ -220,8 +223,9 @@ fn time(text: &str, zone: Option<&TimeZone>) -> Result<Timestamp, BadPing> {
             &"it looks like a spreadsheet's count of days; format the column as a date",
         ));
     }
-    let explicit =
-        pointed.strip_suffix(" UTC").map_or(Cow::Borrowed(&*pointed), |it| format!("{it}Z").into());
+    let explicit = pointed
+        .strip_suffix(" UTC")
+        .map_or(Cow::Borrowed(&*pointed), |time| format!("{time}Z").into());
     explicit.parse().or_else(|error| match (pointed.parse::<jiff::civil::DateTime>(), zone) {
         (Ok(_), _) if !pointed.contains(':') => Err(wrong(&error)),
         (Ok(local), Some(zone)) => match zone.to_ambiguous_timestamp(local).unambiguous() {

@@ -47,7 +47,7 @@ fn polygons(geometry: GeometryValue) -> Result<Vec<Vec<Ring>>, String> {
     match geometry {
         GeometryValue::Polygon { coordinates } => Ok(vec![rings(&coordinates)?]),
         GeometryValue::MultiPolygon { coordinates } => {
-            coordinates.iter().map(|it| rings(it)).collect()
+            coordinates.iter().map(|polygon| rings(polygon)).collect()
         }
         GeometryValue::GeometryCollection { geometries } => {
             let parts = geometries

@@ -37,7 +37,9 @@ pub fn read_policy(properties: &Map<String, Value>) -> Result<Policy, String> {
                 as_tags(given).map_err(|cause| format!("property {name}: {cause}"))?
             }
             "queue_only" => as_flag(given),
-            "on_miss" => given.as_str().map_or(given.clone(), |it| it.trim().to_lowercase().into()),
+            "on_miss" => {
+                given.as_str().map_or(given.clone(), |text| text.trim().to_lowercase().into())
+            }
             _ => as_number(given),
         };
     }

@@ -86,7 +86,7 @@ fn a_bad_row_is_reported_with_its_line_and_the_rest_go_on() {
         for (number, (pair, (_, cause))) in (0..).zip(read.chunks(2).zip(cases)) {
             assert_eq!([pair[0].0, pair[1].0], [3 + 3 * number, 5 + 3 * number]);
             assert!(
-                pair[0].1.is_ok() && pair[1].1.as_ref().is_err_and(|it| it.contains(cause)),
+                pair[0].1.is_ok() && pair[1].1.as_ref().is_err_and(|error| error.contains(cause)),
                 "{pair:?}"
             );
         }
@@ -106,7 +106,7 @@ fn a_bad_json_line_is_reported_too() {
     assert_eq!(read.len(), expected.len());
     for ((line, ping), (expected_line, cause)) in read.into_iter().zip(expected) {
         assert!(
-            line == expected_line && ping.as_ref().is_err_and(|it| it.contains(cause)),
+            line == expected_line && ping.as_ref().is_err_and(|error| error.contains(cause)),
             "{line}: {ping:?}"
         );
     }
@@ -293,7 +293,7 @@ fn a_bad_policy_value_is_refused_by_name() {
 fn a_script_is_sorted_by_time_and_a_bad_line_is_named() {
     let script = "\u{feff}{\"at\":9,\"get_expiry\":{}}\r\n\r\n{\"accept_offer\":{\"offer_id\":1},\"at\":\"8\"}";
     assert_eq!(
-        read_script(script.as_bytes()).unwrap().iter().map(|it| it.line).collect::<Vec<_>>(),
+        read_script(script.as_bytes()).unwrap().iter().map(|step| step.line).collect::<Vec<_>>(),
         [3, 1]
     );
     for (line, cause) in [

@@ -135,8 +135,8 @@ impl IoThread {
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
-        let must_look_again =
-            self.stop_by.is_some() || self.acceptor.as_ref().is_some_and(|it| it.has_pending);
+        let must_look_again = self.stop_by.is_some()
+            || self.acceptor.as_ref().is_some_and(|acceptor| acceptor.has_pending);
         if !self.woken.is_empty() || !self.waiting.is_empty() {
             Some(Duration::ZERO)
         } else if must_look_again {

@@ -29,8 +29,9 @@ enum Stage {
 impl Backups {
     pub fn read(&self, request: &ReadBackup, now: Tick) -> Result<BackupPart, Refusal> {
         let mut current = self.0.lock();
-        current.take_if(|it| {
-            it.id != request.backup_id && matches!(it.stage, Stage::Made { is_read: true, .. })
+        current.take_if(|backup| {
+            backup.id != request.backup_id
+                && matches!(backup.stage, Stage::Made { is_read: true, .. })
         });
         let backup = match &mut *current {
             Some(backup) if backup.id == request.backup_id => backup,
@@ -58,8 +59,8 @@ impl Backups {
     /// Whether the writer should start on one. It must then see to [`make`](Self::make).
     pub fn begin(&self) -> bool {
         let mut current = self.0.lock();
-        let wanted = current.as_mut().filter(|it| matches!(it.stage, Stage::Wanted));
-        wanted.map(|it| it.stage = Stage::Making).is_some()
+        let wanted = current.as_mut().filter(|backup| matches!(backup.stage, Stage::Wanted));
+        wanted.map(|backup| backup.stage = Stage::Making).is_some()
     }
 
     pub fn is_making(&self) -> bool {
@@ -76,7 +77,7 @@ impl Backups {
     }
 
     pub fn release_expired(&self, now: Tick) {
-        let is_left = |it: &Backup| now - it.read_at > KEPT_FOR_MS;
-        self.0.lock().take_if(|it| !matches!(it.stage, Stage::Making) && is_left(it));
+        let is_left = |backup: &Backup| now - backup.read_at > KEPT_FOR_MS;
+        self.0.lock().take_if(|backup| !matches!(backup.stage, Stage::Making) && is_left(backup));
     }
 }

@@ -39,7 +39,7 @@ impl Leadership {
         if self.is_leading() {
             return Some(Duration::ZERO);
         }
-        let fresh_at = Some(self.fresh_at.load(Acquire)).filter(|it| *it > 0)?;
+        let fresh_at = Some(self.fresh_at.load(Acquire)).filter(|fresh_at| *fresh_at > 0)?;
         Some(Duration::from_micros(self.micros(Instant::now()).saturating_sub(fresh_at)))
     }
 
@@ -74,7 +74,7 @@ impl Leadership {
     }
 
     pub async fn ended(&self, generation: u64) {
-        let _ = self.generation.subscribe().wait_for(|it| *it != generation).await;
+        let _ = self.generation.subscribe().wait_for(|current| *current != generation).await;
     }
 
     fn micros(&self, time: Instant) -> u64 {

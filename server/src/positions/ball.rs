@@ -57,7 +57,8 @@ mod tests {
             let finest = point.to_cell(Resolution::Thirteen);
             let lineage = Resolution::range(Resolution::One, Resolution::Thirteen);
             let root = Ball::around(finest.parent(Resolution::Zero).unwrap());
-            let ball = lineage.fold(root, |ball, it| ball.for_child(finest.parent(it).unwrap()));
+            let ball = lineage
+                .fold(root, |ball, resolution| ball.for_child(finest.parent(resolution).unwrap()));
             ball.gap_to(point.to_vector()) <= 0.0
         };
         let held = (0..20_000).filter(is_held).count();
@@ -70,7 +71,7 @@ mod tests {
     fn a_ball_holds_all_descendants_of_its_cell() {
         for root in CellIndex::base_cells() {
             for cell in Resolution::range(Resolution::Zero, Resolution::Two)
-                .flat_map(|it| root.children(it))
+                .flat_map(|resolution| root.children(resolution))
             {
                 let (ball, finer) = (Ball::around(cell), cell.resolution().succ().unwrap());
                 for child in cell.children(finer).map(Ball::around) {

@@ -53,7 +53,7 @@ impl PositionStore {
             let mut best = Vec::with_capacity(shortlist.slots().len());
             best.extend(shortlist.slots().filter_map(candidate));
             drop_repeats(&mut best);
-            best.sort_unstable_by_key(|it| it.distance.sort_key());
+            best.sort_unstable_by_key(|candidate| candidate.distance.sort_key());
 
             let reach = best.get(limit - 1).map_or(radius, |last| last.distance);
             if shortlist.horizon().is_some_and(|horizon| horizon <= reach) {
@@ -63,7 +63,7 @@ impl PositionStore {
                 }
                 continue;
             }
-            best.truncate(best.partition_point(|it| it.distance <= reach));
+            best.truncate(best.partition_point(|candidate| candidate.distance <= reach));
             if let Some(found) = self.named(&best, removals) {
                 return first(limit, found);
             }
@@ -94,8 +94,8 @@ fn drop_repeats(candidates: &mut Vec<Candidate>) {
         std::mem::replace(word, *word | bit) & bit != 0
     });
     if may_repeat {
-        candidates.sort_unstable_by_key(|it| it.slot);
-        candidates.dedup_by_key(|it| it.slot);
+        candidates.sort_unstable_by_key(|candidate| candidate.slot);
+        candidates.dedup_by_key(|candidate| candidate.slot);
     }
 }
 

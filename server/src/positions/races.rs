@@ -97,7 +97,11 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
                 }
             },
             |store| {
-                assert!(store.lock_known(&OLD.into()).is_none_or(|it| it.id() == Some(OLD.into())))
+                assert!(
+                    store
+                        .lock_known(&OLD.into())
+                        .is_none_or(|courier| courier.id() == Some(OLD.into()))
+                )
             },
         ],
         |store| assert_eq!(everybody(store), [Id::from(NEW)]),

@@ -107,7 +107,7 @@ impl CourierRecord {
     }
 
     pub(super) fn set_entry(&self, entry: Option<EntryId>) {
-        self.entry.store(entry.map_or(0, |it| it.0.get()), Relaxed);
+        self.entry.store(entry.map_or(0, |entry| entry.0.get()), Relaxed);
     }
 
     #[inline]

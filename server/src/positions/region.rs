@@ -82,7 +82,8 @@ fn ball_around(rect: &Rect) -> Ball {
     };
     let centre = vector(rect.west.midpoint(rect.east), rect.south.midpoint(rect.north));
     let corners = [rect.west, rect.east].map(|x| [rect.south, rect.north].map(|y| vector(x, y)));
-    let radius = corners.as_flattened().iter().map(|it| centre.chord_to(*it)).fold(0.0, f64::max);
+    let radius =
+        corners.as_flattened().iter().map(|corner| centre.chord_to(*corner)).fold(0.0, f64::max);
     Ball { centre, radius }
 }
 

@@ -38,7 +38,7 @@ pub(super) fn nearest(
 ) -> Vec<(Id, f64)> {
     let found =
         store.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
-    found.into_iter().map(|it| (it.courier.id, it.distance.metres())).collect()
+    found.into_iter().map(|neighbour| (neighbour.courier.id, neighbour.distance.metres())).collect()
 }
 
 fn geo_point(point: Point) -> geo::Point {
@@ -60,8 +60,11 @@ fn hard_places(random: &mut StdRng) -> Vec<Point> {
         .map(|_| (random.random_range(-90.0..90.0), random.random_range(-180.0..180.0)))
         .collect();
     let fixed = [(90.0, 0.0), (-90.0, 0.0), (0.0, 180.0), (65.0, -180.0), (0.0, 0.0)];
-    let places =
-        pentagons.chain(corners).map(|it| (it.lat(), it.lng())).chain(fixed).chain(anywhere);
+    let places = pentagons
+        .chain(corners)
+        .map(|place| (place.lat(), place.lng()))
+        .chain(fixed)
+        .chain(anywhere);
     places.map(|(lat, lng)| Point::new(lat, lng).unwrap()).collect()
 }
 
@@ -96,9 +99,9 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
             let (from, radius_m) =
                 (somewhere(&mut random), 10f64.powf(random.random_range(1.0..7.5)));
             let limit = *[1, 10, 300, 20_000].choose(&mut random).unwrap();
-            let free = (0..)
-                .zip(&model)
-                .filter_map(|(number, it)| Some((Id::from(number), it.filter(|it| it.1)?.0)));
+            let free = (0..).zip(&model).filter_map(|(number, courier)| {
+                Some((Id::from(number), courier.filter(|courier| courier.1)?.0))
+            });
             let mut expected: Vec<(Id, f64)> = free
                 .map(|(id, point)| (id, geo::Haversine.distance(geo_point(from), geo_point(point))))
                 .filter(|(_, metres)| *metres <= radius_m)
@@ -112,7 +115,11 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
             assert_eq!(found.len(), expected.len(), "{case}");
             assert_eq!(
                 found.len(),
-                found.iter().map(|it| &it.0).collect::<std::collections::HashSet<_>>().len(),
+                found
+                    .iter()
+                    .map(|neighbour| &neighbour.0)
+                    .collect::<std::collections::HashSet<_>>()
+                    .len(),
                 "{case}"
             );
             for ((id, metres), (_, expected)) in found.iter().zip(&expected) {
@@ -147,17 +154,17 @@ fn regions_agree_with_brute_force() {
             .north(north)
             .west(wrap(centre.lng() - size))
             .east(wrap(centre.lng() + size));
-        let in_box = |it: &Point| {
-            (south..=north).contains(&it.lat()) && wrap(it.lng() - centre.lng()).abs() <= size
+        let in_box = |point: &Point| {
+            (south..=north).contains(&point.lat()) && wrap(point.lng() - centre.lng()).abs() <= size
         };
-        let in_cell = |it: &Point| it.to_cell(cell.resolution()) == cell;
+        let in_cell = |point: &Point| point.to_cell(cell.resolution()) == cell;
         let check = |region: Region, is_inside: &dyn Fn(&Point) -> bool| {
             let mut found = 0;
             store.within(&Extent::new(&region).unwrap(), &available(), |courier| {
                 assert!(is_inside(&courier.fix.point), "{region:?}");
                 found += 1;
             });
-            assert_eq!(found, points.iter().filter(|it| is_inside(it)).count(), "{region:?}");
+            assert_eq!(found, points.iter().filter(|point| is_inside(point)).count(), "{region:?}");
         };
         check(Region::Box(bounds.build()), &in_box);
         check(Region::Cell(cell.to_string()), &in_cell);

@@ -88,7 +88,7 @@ impl Port<'_> {
     /// How many of the positions are in a pickup area.
     pub fn count_in_areas(self, positions: &[Position]) -> usize {
         let areas = self.node.fleet.published.areas.load();
-        let points = positions.iter().filter_map(|it| Point::from_position(*it).ok());
+        let points = positions.iter().filter_map(|position| Point::from_position(*position).ok());
         points.filter(|point| areas.winner(*point, |_| true).is_some()).count()
     }
 }

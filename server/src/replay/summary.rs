@@ -73,7 +73,9 @@ impl Summary {
     pub fn finish(self) -> Vec<AreaFigures> {
         let figures = |(area_id, AreaCounts { joins, restored, waitlisted, waits_ms })| {
             let mut departures: Vec<Departures> = waits_ms.into_iter().map(departures).collect();
-            departures.sort_by_key(|it| (std::cmp::Reverse(it.count), it.reason as u8));
+            departures.sort_by_key(|departures| {
+                (std::cmp::Reverse(departures.count), departures.reason as u8)
+            });
             AreaFigures { area_id, joins, restored, waitlisted, departures }
         };
         self.areas.into_iter().map(figures).collect()
@@ -120,10 +122,15 @@ mod tests {
         });
 
         let [area] = &summary.finish()[..] else { panic!() };
-        let rows = area
-            .departures
-            .iter()
-            .map(|it| (it.reason, it.count, it.median_wait_s, it.p90_wait_s, it.max_wait_s));
+        let rows = area.departures.iter().map(|departures| {
+            (
+                departures.reason,
+                departures.count,
+                departures.median_wait_s,
+                departures.p90_wait_s,
+                departures.max_wait_s,
+            )
+        });
         assert_eq!((area.joins, area.restored), (10, 1));
         assert_eq!(
             rows.collect::<Vec<_>>(),

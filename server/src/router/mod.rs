@@ -145,11 +145,11 @@ impl<'a> Router<'a> {
         }
         let courier_id = &ping.ping().courier_id;
         // Commands on an offer or a job do not name its courier, and so cannot hold it.
-        let must_follow = |it: &LockedCourier<'_>| {
-            it.is_pending() || (caller.is_waiting && it.record.standing().has_work())
+        let must_follow = |courier: &LockedCourier<'_>| {
+            courier.is_pending() || (caller.is_waiting && courier.record.standing().has_work())
         };
         if let Some(mut courier) =
-            fleet.positions.lock_known(courier_id).filter(|it| !must_follow(it))
+            fleet.positions.lock_known(courier_id).filter(|courier| !must_follow(courier))
         {
             match ping.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
                 PingEffect::Ignore(result) => return answer(result),
@@ -186,17 +186,25 @@ impl<'a> Router<'a> {
             return Ok(answer(reply));
         }
         let courier_id = match &query {
-            Query::ExportQueue(it) => return self.reader.export_queue(it).map(answer),
-            Query::GetCounter(it) => return self.reader.get_counter(&it.counter_id).map(answer),
-            Query::ReadBackup(it) => return self.node.backups.read(it, self.now.tick).map(answer),
-            Query::GetCourier(it) => Some(&it.courier_id),
-            Query::GetPlace(it) => Some(&it.courier_id),
-            Query::CourierHistory(it) => Some(&it.courier_id),
+            Query::ExportQueue(query) => return self.reader.export_queue(query).map(answer),
+            Query::GetCounter(query) => {
+                return self.reader.get_counter(&query.counter_id).map(answer);
+            }
+            Query::ReadBackup(query) => {
+                return self.node.backups.read(query, self.now.tick).map(answer);
+            }
+            Query::GetCourier(query) => Some(&query.courier_id),
+            Query::GetPlace(query) => Some(&query.courier_id),
+            Query::CourierHistory(query) => Some(&query.courier_id),
             _ => None,
         };
         if let Query::GetCourier(GetCourier { courier_id, .. }) = &query {
             let is_pending = || {
-                self.reader.fleet.positions.lock_known(courier_id).is_some_and(|it| it.is_pending())
+                self.reader
+                    .fleet
+                    .positions
+                    .lock_known(courier_id)
+                    .is_some_and(|courier| courier.is_pending())
             };
             if !(caller.is_waiting && is_pending())
                 && let Some(courier) = self
@@ -217,19 +225,22 @@ impl<'a> Router<'a> {
         validation::check_query(query)?;
         self.node.admission.memory.check(validation::likely_reply_len(query))?;
         // It comes first, so that what is read is at least that fresh.
-        let staleness_ms = self.node.staleness().map(|it| it.as_micros().div_ceil(1000) as u64);
-        let Some(staleness_ms) = staleness_ms.filter(|it| *it <= max_staleness.get()) else {
+        let staleness_ms =
+            self.node.staleness().map(|staleness| staleness.as_micros().div_ceil(1000) as u64);
+        let Some(staleness_ms) =
+            staleness_ms.filter(|staleness_ms| *staleness_ms <= max_staleness.get())
+        else {
             return Err(Refusal::new(Code::TooStale, "this node is too far behind the leader"));
         };
         let reply = FleetReader::new(self.reader.fleet, self.now).search(query);
         reply
-            .map(|it| it.aged(staleness_ms))
+            .map(|reply| reply.aged(staleness_ms))
             .ok_or_else(|| invalid("only searches and reads of a queue may be stale"))
     }
 
     fn cluster_admin(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
         match &request {
-            Steering::GetCluster(it) if it.any_node => self.rights.require(Role::Read)?,
+            Steering::GetCluster(request) if request.any_node => self.rights.require(Role::Read)?,
             Steering::GetCluster(_) => self.require(Role::Read)?,
             _ => self.require(Role::Admin)?,
         }
@@ -312,15 +323,15 @@ impl Drop for Router<'_> {
 
 fn named_courier(command: &Command) -> Option<&Id> {
     match command {
-        Command::SetStatus(it) => Some(&it.courier_id),
-        Command::SetMaxJobs(it) => Some(&it.courier_id),
-        Command::BlockCourier(it) => Some(&it.courier_id),
-        Command::UnblockCourier(it) => Some(&it.courier_id),
-        Command::RemoveMember(it) => Some(&it.courier_id),
-        Command::MoveMember(it) => Some(&it.courier_id),
-        Command::GrantPass(it) => Some(&it.courier_id),
-        Command::RevokePass(it) => Some(&it.courier_id),
-        Command::MakeOffer(it) => Some(&it.courier_id),
+        Command::SetStatus(command) => Some(&command.courier_id),
+        Command::SetMaxJobs(command) => Some(&command.courier_id),
+        Command::BlockCourier(command) => Some(&command.courier_id),
+        Command::UnblockCourier(command) => Some(&command.courier_id),
+        Command::RemoveMember(command) => Some(&command.courier_id),
+        Command::MoveMember(command) => Some(&command.courier_id),
+        Command::GrantPass(command) => Some(&command.courier_id),
+        Command::RevokePass(command) => Some(&command.courier_id),
+        Command::MakeOffer(command) => Some(&command.courier_id),
         _ => None,
     }
 }

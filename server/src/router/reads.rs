@@ -43,11 +43,11 @@ impl<'a> FleetReader<'a> {
     #[inline]
     pub fn search(&self, query: &Query) -> Option<Reply> {
         Some(match query {
-            Query::Nearby(it) => self.nearby(it).into(),
-            Query::CouriersWithin(it) => self.couriers_within(it).into(),
-            Query::CountCouriers(it) => self.count_couriers(it).into(),
-            Query::FindQueues(it) => self.find_queues(it).into(),
-            Query::ReadQueue(it) => self.read_queue(it).into(),
+            Query::Nearby(query) => self.nearby(query).into(),
+            Query::CouriersWithin(query) => self.couriers_within(query).into(),
+            Query::CountCouriers(query) => self.count_couriers(query).into(),
+            Query::FindQueues(query) => self.find_queues(query).into(),
+            Query::ReadQueue(query) => self.read_queue(query).into(),
             _ => return None,
         })
     }
@@ -127,7 +127,8 @@ impl<'a> FleetReader<'a> {
     fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
         let pickup = point(query.lat, query.lng)?;
         let serving = self.areas.serving(pickup);
-        let around = self.areas.winner(pickup, |_| true).filter(|it| !serving.contains(&it.key));
+        let around =
+            self.areas.winner(pickup, |_| true).filter(|area| !serving.contains(&area.key));
         let suppliers = serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
         let running = suppliers.chain(around).filter(|area| !area.rules.paused);
         Ok(QueuesFound::builder().area_ids(running.map(|area| area.id.clone()).collect()).build())

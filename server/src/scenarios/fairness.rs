@@ -246,5 +246,5 @@ fn a_reload_that_makes_room_admits_nobody_whom_it_makes_ineligible() {
     let mut world = World::with_policy(json!({ "max_length": 1 }), &["a", "b", "c"]);
     world.load(boxed("L", LOT, json!({ "max_length": 9, "required_tags": ["van"] })));
     let story = world.story();
-    assert!(story.len() == 3 && story.iter().all(|it| it.contains("ineligible")), "{story:?}");
+    assert!(story.len() == 3 && story.iter().all(|line| line.contains("ineligible")), "{story:?}");
 }

@@ -48,7 +48,7 @@ fn a_wholly_silent_fleet_of_over_a_thousand_freezes_expiry_until_the_next_ping()
     world.fix("b", IN);
     world.at(625.0).fix("b", IN);
     let events = world.at(640.0).events();
-    let told: Vec<_> = events.iter().map(|it| (it.kind, it.at)).collect();
+    let told: Vec<_> = events.iter().map(|event| (event.kind, event.at)).collect();
     assert_eq!(told, [(EventKind::Expiry, time(600.0)), (EventKind::Left, time(630.0))]);
     assert_eq!(world.queue("L"), "b");
 }

@@ -264,7 +264,7 @@ impl World {
 
     fn waitlist(&mut self) -> String {
         let waiting = self.ok::<ReadQueue>(json!({ "area_id": "L", "waitlist": true })).couriers;
-        waiting.iter().map(|it| it.courier_id.as_str()).collect::<Vec<_>>().join(" ")
+        waiting.iter().map(|member| member.courier_id.as_str()).collect::<Vec<_>>().join(" ")
     }
 
     /// An operator's command, signed.
@@ -289,8 +289,9 @@ impl World {
     /// Members in order, each with its state unless that is `waiting`.
     fn queue(&mut self, area: &str) -> String {
         let members = self.read_queue(area).couriers.into_iter();
-        let shown =
-            members.map(|it| format!("{}:{}", it.courier_id, it.state).replace(":waiting", ""));
+        let shown = members.map(|member| {
+            format!("{}:{}", member.courier_id, member.state).replace(":waiting", "")
+        });
         shown.collect::<Vec<_>>().join(" ")
     }
 
@@ -308,7 +309,7 @@ impl World {
         let moves = self
             .events()
             .into_iter()
-            .filter(|it| it.position.is_some() && it.kind != EventKind::Member);
+            .filter(|event| event.position.is_some() && event.kind != EventKind::Member);
         let tell = |event: Event| {
             let seconds = (event.at.unix_ms() - EPOCH_MS) as f64 / 1e3;
             format!(

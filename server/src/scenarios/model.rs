@@ -56,7 +56,7 @@ struct Model {
 
 impl Model {
     fn find(&self, courier: &str) -> Option<usize> {
-        self.line.iter().position(|it| it.courier == courier)
+        self.line.iter().position(|entry| entry.courier == courier)
     }
 
     fn of(&self, rank: Rank) -> Vec<usize> {
@@ -64,8 +64,9 @@ impl Model {
     }
 
     fn shown(&self, rank: Rank) -> String {
-        let show =
-            |it: &Entry| format!("{}{}", it.courier, it.reservation.map_or("", |_| ":reserved"));
+        let show = |entry: &Entry| {
+            format!("{}{}", entry.courier, entry.reservation.map_or("", |_| ":reserved"))
+        };
         self.of(rank).into_iter().map(|at| show(&self.line[at])).collect::<Vec<_>>().join(" ")
     }
 
@@ -92,22 +93,24 @@ impl Model {
     }
 
     fn remove(&mut self, courier: &str) {
-        self.line.retain(|it| it.courier != courier);
+        self.line.retain(|entry| entry.courier != courier);
         self.admit();
     }
 
     fn step(&mut self) {
         self.now += 1;
         let (now, afresh) = (self.now, self.started_at.max(self.resumed_at));
-        self.line.retain(|it| !matches!(it.rank, Rank::KeptUntil(until) if until < now));
-        for entry in self.line.iter_mut().filter(|it| !matches!(it.rank, Rank::KeptUntil(_))) {
+        self.line.retain(|entry| !matches!(entry.rank, Rank::KeptUntil(until) if until < now));
+        for entry in self.line.iter_mut().filter(|entry| !matches!(entry.rank, Rank::KeptUntil(_)))
+        {
             let deadline = entry.heard_at.max(afresh) + HEARTBEAT;
             if deadline < now && !self.is_paused {
                 (entry.rank, entry.reservation) = (Rank::KeptUntil(deadline + REJOIN), None);
             }
         }
         self.admit();
-        let lapses = |it: &Entry| it.reservation.is_some_and(|(_, made)| made + RESERVATION == now);
+        let lapses =
+            |entry: &Entry| entry.reservation.is_some_and(|(_, made)| made + RESERVATION == now);
         if let Some(at) = self.line.iter().position(lapses) {
             self.miss(at, self.started_at + RESERVATION >= now);
         }
@@ -123,8 +126,11 @@ impl Model {
             }
         } else if !self.is_paused && !self.barred.contains(courier) {
             let has_pass = self.passes.remove(courier).is_some_and(|until| now < until);
-            let at =
-                self.line.iter().take_while(|it| it.is_among_pass_holders || !has_pass).count();
+            let at = self
+                .line
+                .iter()
+                .take_while(|entry| entry.is_among_pass_holders || !has_pass)
+                .count();
             let (misses, cooling_until, reservation) = Default::default();
             self.line.insert(
                 at,
@@ -152,11 +158,11 @@ impl Model {
 
     fn reserve(&mut self, prefix: &str) -> Option<&'static str> {
         let now = self.now;
-        let entry = self.line.iter_mut().filter(|_| !self.is_paused).find(|it| {
-            it.rank == Rank::Member
-                && it.reservation.is_none()
-                && it.cooling_until <= now
-                && it.courier.starts_with(prefix)
+        let entry = self.line.iter_mut().filter(|_| !self.is_paused).find(|entry| {
+            entry.rank == Rank::Member
+                && entry.reservation.is_none()
+                && entry.cooling_until <= now
+                && entry.courier.starts_with(prefix)
         })?;
         self.last_offer += 1;
         entry.reservation = Some((self.last_offer, now));
@@ -192,7 +198,8 @@ impl Model {
 fn act(world: &mut World, model: &mut Model, random: &mut StdRng) {
     let courier = *COURIERS.choose(random).unwrap();
     let mut member = json!({ "area_id": "L", "courier_id": courier });
-    let reserved = model.line.iter().enumerate().find_map(|(at, it)| Some((at, it.reservation?.0)));
+    let reserved =
+        model.line.iter().enumerate().find_map(|(at, entry)| Some((at, entry.reservation?.0)));
     match (random.random_range(0..100), reserved) {
         (0..12, _) => {
             let tags: &[&str] = if random.random() { &["van"] } else { &[] };
@@ -200,7 +207,7 @@ fn act(world: &mut World, model: &mut Model, random: &mut StdRng) {
                 json!({ "area_id": "L", "tags": tags, "jobs": [model.now] }),
             ));
             assert_eq!(
-                reservation.ok().map(|it| it.courier_id),
+                reservation.ok().map(|offer| offer.courier_id),
                 model.reserve(&tags.concat()).map(id)
             );
         }
@@ -284,7 +291,7 @@ fn the_queue_does_what_a_plain_list_does() {
             act(world.at(f64::from(model.now) / 4.0), &mut model, &mut random);
             let expected = [Rank::Member, Rank::Waitlisted].map(|rank| model.shown(rank));
             assert_eq!([world.queue("L"), world.waitlist()], expected, "at step {}", model.now);
-            reasons.extend(world.events().iter().map(|it| it.reason as u8));
+            reasons.extend(world.events().iter().map(|event| event.reason as u8));
         }
     }
     for reason in [Reason::Restored, Reason::WithPass, Reason::Admitted, Reason::Missed] {

@@ -28,14 +28,14 @@ impl World {
                 let names: Vec<_> = [nearest]
                     .into_iter()
                     .chain(others)
-                    .map(|it| it.courier_id.to_string())
+                    .map(|offer| offer.courier_id.to_string())
                     .collect();
                 names.join(" ")
             }
             Reply::Refused(refusal) => refusal.code.to_string(),
             _ => "done".to_owned(),
         };
-        self.pipeline(requests.into_iter().map(|it| (it, Default::default())))
+        self.pipeline(requests.into_iter().map(|request| (request, Default::default())))
             .into_iter()
             .map(tell)
             .collect()

@@ -159,9 +159,9 @@ fn accepting_an_offer_without_jobs_starts_a_trip() {
 fn lists_come_in_pages_stamped_with_the_last_event() {
     let couriers: Vec<String> = (0..12).map(|number| format!("c{number}")).collect();
     let mut world = World::with_couriers(&couriers.iter().map(String::as_str).collect::<Vec<_>>());
-    couriers
-        .iter()
-        .for_each(|it| drop(world.ok::<MakeOffer>(json!({ "courier_id": it, "jobs": [it] }))));
+    couriers.iter().for_each(|name| {
+        drop(world.ok::<MakeOffer>(json!({ "courier_id": name, "jobs": [name] })))
+    });
     world.ok::<DeclineOffer>(json!({ "offer_id": 3 }));
 
     let first = world.ok::<ListOffers>(json!({ "limit": 8 }));

@@ -75,7 +75,7 @@ fn a_position_lasts_30_s_from_the_earlier_of_its_time_and_its_arrival() {
     }
     let mut ages = |seconds| {
         ["slow", "behind", "ahead"]
-            .map(|it| world.at(seconds).courier(it).position.map(|fix| fix.age_ms))
+            .map(|courier| world.at(seconds).courier(courier).position.map(|fix| fix.age_ms))
     };
     assert_eq!(ages(119.0), [None, Some(29_000), Some(19_000)]);
     assert_eq!(ages(120.0), [None, None, Some(20_000)]);

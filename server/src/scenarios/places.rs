@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{FAR, IN, LOT, World, boxed, time};
 
 fn told(events: Vec<Event>) -> Vec<String> {
-    events.iter().map(|it| format!("{}: {}", it.kind, it.reason)).collect()
+    events.iter().map(|event| format!("{}: {}", event.kind, event.reason)).collect()
 }
 
 /// Couriers `0` and up, in order, who never expire.
@@ -26,7 +26,8 @@ fn long_queue(len: u32) -> World {
 #[test]
 fn a_courier_learns_its_place_and_why_it_lost_it() {
     let mut world = World::with_policy(json!({ "max_length": 2 }), &["a", "b", "c"]);
-    let places = ["b", "c"].map(|courier| world.place(courier)).map(|it| (it.state, it.position));
+    let places =
+        ["b", "c"].map(|courier| world.place(courier)).map(|place| (place.state, place.position));
     assert_eq!(places, [(PlaceState::Waiting, Some(2)), (PlaceState::Waitlisted, Some(1))]);
     world.at(40.0).restart(0.0, "");
     let place = world.place("a");
@@ -81,7 +82,9 @@ fn an_export_of_a_hundred_thousand_shows_one_version_while_the_queue_churns() {
             json!({ "area_id": "L", "queue_version": version, "offset": offset, "limit": 10_000 });
         let Queue { queue_version, couriers, .. } = world.ok::<ExportQueue>(page);
         assert_eq!(*version.get_or_insert(queue_version), queue_version);
-        exported.extend(couriers.into_iter().map(|it| (it.position, it.courier_id.to_string())));
+        exported.extend(
+            couriers.into_iter().map(|member| (member.position, member.courier_id.to_string())),
+        );
         world.at(turn.into()).report(&turn.to_string(), OnTrip);
         world.operate::<MoveMember>(
             json!({ "area_id": "L", "courier_id": LEN - turn, "position": 1 }),

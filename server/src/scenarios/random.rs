@@ -75,7 +75,7 @@ impl Told {
             EventKind::LeftWaitlist => assert_eq!(waitlist.remove(at), courier),
             _ => {
                 let list = if members.contains(&courier) { members } else { waitlist };
-                list.retain(|it| *it != courier);
+                list.retain(|listed| *listed != courier);
                 list.insert(at, courier);
             }
         }
@@ -89,12 +89,13 @@ fn check(world: &mut World, told: &mut Told, versions: &mut BTreeMap<Id, u64>) {
         assert!(
             versions
                 .insert(queue.area_id.clone(), queue.queue_version)
-                .is_none_or(|it| it <= queue.queue_version)
+                .is_none_or(|earlier| earlier <= queue.queue_version)
         );
         let waitlist =
             world.ok::<protocol::ReadQueue>(json!({ "area_id": area, "waitlist": true }));
-        let lists = [&queue, &waitlist]
-            .map(|list| list.couriers.iter().map(|it| it.courier_id.clone()).collect::<Vec<_>>());
+        let lists = [&queue, &waitlist].map(|list| {
+            list.couriers.iter().map(|member| member.courier_id.clone()).collect::<Vec<_>>()
+        });
         assert_eq!(&lists, told.0.entry(id(area)).or_default(), "the events tell another story");
         for member in queue.couriers {
             assert!(
@@ -112,12 +113,12 @@ fn check(world: &mut World, told: &mut Told, versions: &mut BTreeMap<Id, u64>) {
         assert!(
             versions
                 .insert(courier.courier_id.clone(), courier.version)
-                .is_none_or(|it| it <= courier.version)
+                .is_none_or(|earlier| earlier <= courier.version)
         );
         let own: Vec<u64> = offers
             .iter()
-            .filter(|it| it.courier_id == courier.courier_id)
-            .map(|it| it.offer_id)
+            .filter(|offer| offer.courier_id == courier.courier_id)
+            .map(|offer| offer.offer_id)
             .collect();
         assert_eq!(own, Vec::from_iter(courier.offer_id));
         assert_eq!(courier.area_id.as_ref(), queued.get(&courier.courier_id));

@@ -16,7 +16,7 @@ impl World {
             Caller { attempt: Some(Attempt { session, sequence, confirmed }), is_waiting: false };
         let reply = self.pipeline([(raise(1).into(), caller)]).remove(0);
         Counter::try_from(reply)
-            .map(|it| it.limit)
+            .map(|counter| counter.limit)
             .map_err(|other: Reply| Refusal::try_from(other).unwrap().code)
     }
 }
@@ -63,7 +63,10 @@ fn a_callers_key_lasts_ten_minutes_and_fits_one_request() {
     let mut world = World::new();
     world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
     let keyed = |world: &mut World, amount| {
-        world.call(Keyed::new("k", raise(amount))).map(|it| it.limit).map_err(|it| it.code)
+        world
+            .call(Keyed::new("k", raise(amount)))
+            .map(|counter| counter.limit)
+            .map_err(|refusal| refusal.code)
     };
     assert_eq!(keyed(&mut world, 1), Ok(1));
     world.restart(0.0, "");

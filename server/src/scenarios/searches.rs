@@ -9,7 +9,7 @@ impl World {
     fn nearby(&mut self, (lat, lng): Spot, radius_m: f64, filter: Value) -> Vec<String> {
         let search = json!({ "position": { "lat": lat, "lng": lng }, "radius_m": radius_m, "filter": filter });
         let found = self.ok::<Nearby>(search).couriers.into_iter();
-        found.map(|it| format!("{} {:.1}", it.courier_id, it.distance_m)).collect()
+        found.map(|courier| format!("{} {:.1}", courier.courier_id, courier.distance_m)).collect()
     }
 }
 
@@ -86,7 +86,7 @@ fn regions_are_listed_in_pages_and_counted_by_cell() {
         let second = world
             .ok::<CouriersWithin>(json!({ "region": region, "limit": 2, "after": first.next }));
         let ids: Vec<_> =
-            first.items.into_iter().chain(second.items).map(|it| it.courier_id).collect();
+            first.items.into_iter().chain(second.items).map(|courier| courier.courier_id).collect();
         assert_eq!((ids, second.next), (["a", "b", "c", "d"].map(id).to_vec(), None), "{region}");
     }
     assert_eq!(
@@ -101,5 +101,8 @@ fn regions_are_listed_in_pages_and_counted_by_cell() {
         (far_cell, Status::Available, 1),
     ];
     expected.sort();
-    assert_eq!(counts.map(|it| (it.cell, it.status, it.couriers)).collect::<Vec<_>>(), expected);
+    assert_eq!(
+        counts.map(|count| (count.cell, count.status, count.couriers)).collect::<Vec<_>>(),
+        expected
+    );
 }

@@ -78,9 +78,9 @@ fn the_queues_for_a_pickup_are_those_running_that_serve_or_contain_it() {
     };
     let elsewhere = (FAR.0 + 1.0, FAR.1);
     assert_eq!(
-        [FAR, IN, elsewhere].map(|it| found(&mut world, it)),
+        [FAR, IN, elsewhere].map(|spot| found(&mut world, spot)),
         [vec![id("L")], vec![id("L")], vec![]]
     );
     world.ok::<PauseArea>(json!({ "area_id": "L", "author": "ops", "reason": "storm" }));
-    assert_eq!([FAR, IN].map(|it| found(&mut world, it).len()), [0, 0]);
+    assert_eq!([FAR, IN].map(|spot| found(&mut world, spot).len()), [0, 0]);
 }

@@ -67,7 +67,7 @@ fn simulate(seed: u64) -> Run {
 
 #[track_caller]
 fn assert_all_seen(seen: &BTreeSet<String>, expected: &[&str]) {
-    let unseen: Vec<_> = expected.iter().filter(|it| !seen.contains(**it)).collect();
+    let unseen: Vec<_> = expected.iter().filter(|kind| !seen.contains(**kind)).collect();
     assert!(unseen.is_empty(), "{unseen:?} never happened, only {seen:#?}");
 }
 

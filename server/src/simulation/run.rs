@@ -90,7 +90,7 @@ impl Run {
         run.disk.halt_in(None);
         TOWN.founding(Timestamp::from_unix_ms(run.true_ms))
             .into_iter()
-            .for_each(|it| drop(run.ask(it)));
+            .for_each(|request| drop(run.ask(request)));
         run.seen.clear();
         run
     }
@@ -112,14 +112,17 @@ impl Run {
         let logged = self.predict(pings.clone());
 
         let confirmed = self.sure.commands[0].sequence;
-        let commands = self.sure.commands.iter().map(|it| {
-            (TOWN.request(it.step), Some(Attempt { session: 1, sequence: it.sequence, confirmed }))
+        let commands = self.sure.commands.iter().map(|sent| {
+            (
+                TOWN.request(sent.step),
+                Some(Attempt { session: 1, sequence: sent.sequence, confirmed }),
+            )
         });
         let requests = pings.map(|step| (TOWN.request(step), None)).chain(commands);
         let (process, mut awaited) = (self.process.as_mut().unwrap(), Vec::new());
         let lived = survive(|| process.serve(requests, &mut awaited));
         let mut replies: Vec<Option<Reply>> =
-            awaited.iter_mut().map(|it| it.try_recv().ok()).collect();
+            awaited.iter_mut().map(|reply| reply.try_recv().ok()).collect();
 
         let answers: Vec<Reply> = replies.split_off(arriving.len()).into_iter().flatten().collect();
         let is_taken = answers.iter().any(|reply| !reply.is_transient());
@@ -133,7 +136,9 @@ impl Run {
             self.in_doubt = Some(logged);
         } else {
             assert!(
-                answers.iter().all(|it| Outcome::from(it) == Outcome::Refused(Code::Unavailable))
+                answers
+                    .iter()
+                    .all(|answer| Outcome::from(answer) == Outcome::Refused(Code::Unavailable))
             );
             assert!(self.disk.failures() > self.failures_outlived, "refused for no cause");
             self.seen.insert("refused for lack of room".to_owned());

@@ -137,7 +137,7 @@ impl DecisionLog {
             self.unchecked_len = 0;
             self.prepare_spare();
         }
-        if let Some(finished) = self.snapshot.take_if(|it| !it.outcome.is_empty()) {
+        if let Some(finished) = self.snapshot.take_if(|snapshot| !snapshot.outcome.is_empty()) {
             self.adopt(finished);
         }
         if self.node.backups.begin() {

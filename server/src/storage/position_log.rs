@@ -79,14 +79,14 @@ fn read(log: &Survey, mut visit: impl FnMut(SavedPosition, usize)) -> Result<u64
     let mut synced_index = 0;
     log.read(log.indexes().start, |entry| {
         if entry.kind == SYNCED_INDEX {
-            synced_index =
-                borsh::from_slice(payload(&entry, SYNCED_INDEX)?).map_err(|it| it.to_string())?;
+            synced_index = borsh::from_slice(payload(&entry, SYNCED_INDEX)?)
+                .map_err(|error| error.to_string())?;
             return Ok(());
         }
         let mut records = payload(&entry, POSITIONS)?;
         while let len @ 1.. = records.len() {
             visit(
-                SavedPosition::deserialize(&mut records).map_err(|it| it.to_string())?,
+                SavedPosition::deserialize(&mut records).map_err(|error| error.to_string())?,
                 len - records.len(),
             );
         }
@@ -152,7 +152,7 @@ impl PositionLog {
             };
             let update = match saved {
                 Some(saved) if saved.event_ts >= logged.event_ts => saved,
-                older => PositionUpdate { fix: older.and_then(|it| it.fix), ..logged },
+                older => PositionUpdate { fix: older.and_then(|older| older.fix), ..logged },
             };
             (slot, update, cell.flatten())
         });
@@ -182,24 +182,24 @@ impl PositionLog {
                 let saved = SavedPosition::new(&positions.lock(slot), now, rewrite);
                 saved
                     .iter()
-                    .try_for_each(|it| it.serialize(&mut entry))
+                    .try_for_each(|saved| saved.serialize(&mut entry))
                     .expect("it holds no floats");
             }
             let parts = [
-                (SYNCED_INDEX, index_to_save.take().map_or(&[][..], |it| it)),
+                (SYNCED_INDEX, index_to_save.take().map_or(&[][..], |index| index)),
                 (POSITIONS, &entry),
             ];
             let parts = parts.into_iter().filter(|(_, payload)| !payload.is_empty());
             let batch = Vec::from_iter(
                 (self.log.next_index()..)
                     .zip(parts)
-                    .map(|(index, (kind, it))| Entry::new(index, kind, it)),
+                    .map(|(index, (kind, bytes))| Entry::new(index, kind, bytes)),
             );
             if batch.is_empty() {
                 break;
             }
             self.log.append(&batch)?;
-            written += batch.iter().map(|it| stored_len(it.payload)).sum::<usize>();
+            written += batch.iter().map(|entry| stored_len(entry.payload)).sum::<usize>();
             entry.clear();
         }
 

@@ -22,7 +22,8 @@ pub struct LoadedState {
 impl LoadedState {
     pub fn new(snapshot: Option<Snapshot>) -> Result<Self, Error> {
         let (roster, mut progress) = (Arc::new(Roster::default()), Progress::default());
-        let is_replicated = snapshot.as_ref().is_some_and(|it| it.last_entry().term > 0);
+        let is_replicated =
+            snapshot.as_ref().is_some_and(|snapshot| snapshot.last_entry().term > 0);
         let state = snapshot.map_or(Ok(State::default()), |snapshot| {
             progress.snapshot_index = snapshot.last_entry().index;
             progress.snapshot_len = snapshot.state().len();

@@ -11,7 +11,7 @@ pub fn check_area(area: &Area) -> Result<(), Refusal> {
     at_most("the bytes of name", area.name.as_ref().map_or(0, String::len), MAX_TEXT_LEN)?;
     check_policy(&area.policy).map_err(invalid)?;
     let served = area.serves.as_ref().map(compile_outline).transpose();
-    served.map_err(|it| Refusal::new(it.code, format!("serves: {it}")))?;
+    served.map_err(|refusal| Refusal::new(refusal.code, format!("serves: {refusal}")))?;
     compile_outline(&area.outline).map(drop)
 }
 

@@ -13,10 +13,10 @@ pub fn check_cluster_admin(request: &Steering) -> Result<(), String> {
 }
 
 pub fn check_node(node_id: u64, address: &str) -> Result<(), String> {
-    let has_port = address
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok_and(|it| it > 0));
-    let is_plain = address.bytes().all(|it| it.is_ascii_graphic() && !b",/".contains(&it));
+    let has_port = address.rsplit_once(':').is_some_and(|(host, port)| {
+        !host.is_empty() && port.parse::<u16>().is_ok_and(|port| port > 0)
+    });
+    let is_plain = address.bytes().all(|byte| byte.is_ascii_graphic() && !b",/".contains(&byte));
     if node_id == 0 {
         Err("node ids count from 1".to_owned())
     } else if !has_port || !is_plain || address.len() > MAX_ADDRESS_LEN {

@@ -25,19 +25,19 @@ pub fn point(lat: f64, lng: f64) -> Result<Point, Refusal> {
 #[inline]
 fn items_wanted(query: &Query) -> Option<u32> {
     let limit = match query {
-        Query::Nearby(it) => it.limit,
-        Query::CouriersWithin(it) => it.limit,
-        Query::ReadQueue(it) => it.limit,
-        Query::ExportQueue(it) => it.limit,
-        Query::ListAreas(it) => it.limit,
-        Query::ListOffers(it) => it.limit,
-        Query::ListJobs(it) => it.limit,
-        Query::ListCounters(it) => it.limit,
-        Query::ListHolds(it) => it.limit,
-        Query::ListLeases(it) => it.limit,
-        Query::ListEvents(it) => it.limit,
-        Query::CourierHistory(it) => it.limit,
-        Query::AreaHistory(it) => it.limit,
+        Query::Nearby(query) => query.limit,
+        Query::CouriersWithin(query) => query.limit,
+        Query::ReadQueue(query) => query.limit,
+        Query::ExportQueue(query) => query.limit,
+        Query::ListAreas(query) => query.limit,
+        Query::ListOffers(query) => query.limit,
+        Query::ListJobs(query) => query.limit,
+        Query::ListCounters(query) => query.limit,
+        Query::ListHolds(query) => query.limit,
+        Query::ListLeases(query) => query.limit,
+        Query::ListEvents(query) => query.limit,
+        Query::CourierHistory(query) => query.limit,
+        Query::AreaHistory(query) => query.limit,
         _ => return None,
     };
     Some(limit.unwrap_or(DEFAULT_PAGE_LEN))
@@ -58,16 +58,21 @@ pub fn check_query(query: &Query) -> Check {
         _ => reply_len(limit),
     };
     match query {
-        Query::Nearby(it) => radius(it.radius_m).and(reply_len(it.limit)).and(filter(&it.filter)),
-        Query::CouriersWithin(it) => page(it.limit).and(filter(&it.filter)),
-        Query::ReadQueue(it) => reply_len(it.limit),
-        Query::ListEvents(it) => reply_len(it.limit),
-        Query::AwaitEvents(it) if it.wait > MAX_WAIT => Err(invalid("wait_s must be at most 60")),
-        Query::AwaitEvents(it) => {
-            let named =
-                it.filter.kinds.len() + it.filter.area_ids.len() + it.filter.courier_ids.len();
-            page(it.limit)?;
-            at_most("limit", page_len(it.limit), MAX_LIST_LEN)?;
+        Query::Nearby(query) => {
+            radius(query.radius_m).and(reply_len(query.limit)).and(filter(&query.filter))
+        }
+        Query::CouriersWithin(query) => page(query.limit).and(filter(&query.filter)),
+        Query::ReadQueue(query) => reply_len(query.limit),
+        Query::ListEvents(query) => reply_len(query.limit),
+        Query::AwaitEvents(query) if query.wait > MAX_WAIT => {
+            Err(invalid("wait_s must be at most 60"))
+        }
+        Query::AwaitEvents(query) => {
+            let named = query.filter.kinds.len()
+                + query.filter.area_ids.len()
+                + query.filter.courier_ids.len();
+            page(query.limit)?;
+            at_most("limit", page_len(query.limit), MAX_LIST_LEN)?;
             at_most("the items of a filter", named, MAX_LIST_LEN)
         }
         _ => page(items_wanted(query)),
@@ -80,52 +85,56 @@ pub fn check_command(key: Option<&str>, command: &Command, max_jobs: u8) -> Chec
         return Err(invalid(format!("an idempotency key must be 1 to {MAX_KEY_LEN} bytes long")));
     }
     match command {
-        Command::SetStatus(it) if it.expected_version.is_none() && it.expected_status.is_none() => {
+        Command::SetStatus(command)
+            if command.expected_version.is_none() && command.expected_status.is_none() =>
+        {
             Err(invalid("give expected_version, expected_status or both"))
         }
-        Command::SetMaxJobs(it) if it.max_jobs == 0 => Err(invalid("max_jobs must be at least 1")),
-        Command::BlockCourier(it) => reason(&it.reason).and(ttl(it.ttl)),
-        Command::RemoveMember(it) => reason(&it.reason),
-        Command::MoveMember(it) if it.position == 0 => {
+        Command::SetMaxJobs(command) if command.max_jobs == 0 => {
+            Err(invalid("max_jobs must be at least 1"))
+        }
+        Command::BlockCourier(command) => reason(&command.reason).and(ttl(command.ttl)),
+        Command::RemoveMember(command) => reason(&command.reason),
+        Command::MoveMember(command) if command.position == 0 => {
             Err(invalid("position must be at least 1, which is the head"))
         }
-        Command::MoveMember(it) => reason(&it.reason),
-        Command::PauseArea(it) => reason(&it.reason),
-        Command::ResumeArea(it) => reason(&it.reason),
-        Command::GrantPass(it) => reason(&it.reason).and(ttl(Some(it.ttl))),
-        Command::RevokePass(it) => reason(&it.reason),
-        Command::FreezeExpiry(it) => reason(&it.reason).and(ttl(it.ttl)),
-        Command::ThawExpiry(it) => reason(&it.reason),
-        Command::PutAreas(it) => areas(&it.areas),
-        Command::MakeOffer(it) => {
-            jobs(&it.jobs, max_jobs).and(ttl(it.ttl)).and(amounts(&it.capacity))
+        Command::MoveMember(command) => reason(&command.reason),
+        Command::PauseArea(command) => reason(&command.reason),
+        Command::ResumeArea(command) => reason(&command.reason),
+        Command::GrantPass(command) => reason(&command.reason).and(ttl(Some(command.ttl))),
+        Command::RevokePass(command) => reason(&command.reason),
+        Command::FreezeExpiry(command) => reason(&command.reason).and(ttl(command.ttl)),
+        Command::ThawExpiry(command) => reason(&command.reason),
+        Command::PutAreas(command) => areas(&command.areas),
+        Command::MakeOffer(command) => {
+            jobs(&command.jobs, max_jobs).and(ttl(command.ttl)).and(amounts(&command.capacity))
         }
-        Command::ReserveNext(it) => jobs(&it.jobs, max_jobs)
-            .and(at_most("tags", it.tags.len(), TagNames::MAX))
-            .and(ttl(it.ttl))
-            .and(amounts(&it.capacity))
-            .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
-        Command::OfferNearest(it)
-            if it.count.is_some_and(|count| !(1..=MAX_RIVALS).contains(&count)) =>
+        Command::ReserveNext(command) => jobs(&command.jobs, max_jobs)
+            .and(at_most("tags", command.tags.len(), TagNames::MAX))
+            .and(ttl(command.ttl))
+            .and(amounts(&command.capacity))
+            .and(at_most("exclude", command.exclude.len(), MAX_LIST_LEN)),
+        Command::OfferNearest(command)
+            if command.count.is_some_and(|count| !(1..=MAX_RIVALS).contains(&count)) =>
         {
             Err(invalid(format!("count must be from 1 to {MAX_RIVALS}")))
         }
-        Command::OfferNearest(it) => point(it.lat, it.lng)
-            .and(radius(it.radius_m))
-            .and(filter(&it.filter))
-            .and(jobs(&it.jobs, max_jobs))
-            .and(ttl(it.ttl))
-            .and(amounts(&it.capacity))
-            .and(at_most("exclude", it.exclude.len(), MAX_LIST_LEN)),
-        Command::SetCounter(it) => amount("limit", it.limit),
-        Command::RaiseCounter(it) => amount("amount", it.amount),
-        Command::ReconcileCounter(it) => amount("confirmed", it.confirmed),
-        Command::PlaceHold(it) if it.amounts.is_empty() => {
+        Command::OfferNearest(command) => point(command.lat, command.lng)
+            .and(radius(command.radius_m))
+            .and(filter(&command.filter))
+            .and(jobs(&command.jobs, max_jobs))
+            .and(ttl(command.ttl))
+            .and(amounts(&command.capacity))
+            .and(at_most("exclude", command.exclude.len(), MAX_LIST_LEN)),
+        Command::SetCounter(command) => amount("limit", command.limit),
+        Command::RaiseCounter(command) => amount("amount", command.amount),
+        Command::ReconcileCounter(command) => amount("confirmed", command.confirmed),
+        Command::PlaceHold(command) if command.amounts.is_empty() => {
             Err(invalid("amounts must name a counter"))
         }
-        Command::PlaceHold(it) => amounts(&it.amounts).and(ttl(it.ttl)),
-        Command::AcquireLease(it) => ttl(Some(it.ttl)),
-        Command::RenewLease(it) => ttl(Some(it.ttl)),
+        Command::PlaceHold(command) => amounts(&command.amounts).and(ttl(command.ttl)),
+        Command::AcquireLease(command) => ttl(Some(command.ttl)),
+        Command::RenewLease(command) => ttl(Some(command.ttl)),
         _ => Ok(()),
     }
 }
@@ -189,8 +198,9 @@ fn areas(areas: &[Area]) -> Check {
         return Err(invalid(format!("area {area_id:?} is given twice")));
     }
     areas.iter().try_for_each(|area| {
-        check_area(area)
-            .map_err(|it| Refusal::new(it.code, format!("area {:?}: {it}", area.area_id)))
+        check_area(area).map_err(|refusal| {
+            Refusal::new(refusal.code, format!("area {:?}: {refusal}", area.area_id))
+        })
     })
 }
 

@@ -36,7 +36,8 @@ impl OutageDetector {
         until: Tick,
         now: Tick,
     ) -> bool {
-        let [from, silent_since] = [from, clock.heard_at()].map(|it| it.max(clock.troubled_at()));
+        let [from, silent_since] =
+            [from, clock.heard_at()].map(|time| time.max(clock.troubled_at()));
         let is_outage = silent_since <= from.midpoint(until)
             && self.is_fleet_large(positions, clock.heard_at());
         if is_outage {
@@ -50,10 +51,10 @@ impl OutageDetector {
         self.counted.take_if(|(counted_at, _)| *counted_at != heard_at);
         let count = || {
             let records = || positions.slots().map(|slot| positions.record(slot));
-            let newest = records().filter_map(|it| Some(it.fix()?.at)).max().unwrap_or(0);
-            let mut at_work = records().filter(|it| {
-                it.standing().base() != BaseStatus::Offline
-                    && it.fix().is_some_and(|fix| newest - fix.at <= AT_WORK_MS)
+            let newest = records().filter_map(|record| Some(record.fix()?.at)).max().unwrap_or(0);
+            let mut at_work = records().filter(|record| {
+                record.standing().base() != BaseStatus::Offline
+                    && record.fix().is_some_and(|fix| newest - fix.at <= AT_WORK_MS)
             });
             (heard_at, at_work.nth(self.outage_over as usize).is_some())
         };

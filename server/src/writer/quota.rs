@@ -28,7 +28,8 @@ impl Quota {
 
     #[inline]
     fn take_all(&mut self, call: &Call, engine: &Engine, limits: &Limits) -> Result<(), Refusal> {
-        if let Some(attempt) = call.attempt.filter(|it| Some(it.session) != self.session) {
+        if let Some(attempt) = call.attempt.filter(|attempt| Some(attempt.session) != self.session)
+        {
             let is_new = !engine.knows_session(attempt.session);
             self.take(Kind::Sessions, is_new.into(), engine, limits)?;
             self.session = Some(attempt.session);

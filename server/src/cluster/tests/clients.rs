@@ -54,10 +54,16 @@ impl Client {
             match exchange(async { kept.ok_or(io::ErrorKind::NotConnected.into()) }, call).await {
                 Some(answered) => answered,
                 // At once, like the client crate. One by one, the pause would be the time spent on dead nodes.
-                None => select_all((1..=self.nodes).map(|it| Box::pin(insist(it, call)))).await.0,
+                None => {
+                    select_all((1..=self.nodes).map(|node_id| Box::pin(insist(node_id, call))))
+                        .await
+                        .0
+                }
             };
         self.channel.set(Some(channel));
-        self.stage.commands.update(|it| it + u64::from(matches!(request, Request::Command(..))));
+        self.stage
+            .commands
+            .update(|count| count + u64::from(matches!(request, Request::Command(..))));
         reply
     }
 
@@ -113,7 +119,7 @@ pub async fn dispatch(
         };
         join_all(asks.iter().enumerate().map(work)).await;
         audits.push((town, history.audit(&asks[0]).await));
-        stage.operations.update(|it| it + history.count());
+        stage.operations.update(|count| count + history.count());
         numbers = history.check();
     }
     for (town, audit) in audits {

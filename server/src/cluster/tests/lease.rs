@@ -7,12 +7,12 @@ use super::world::{World, host};
 /// Cuts the leader off, does something to each follower, and waits for the next leader.
 fn depose(seed: u64, elections_s: [f64; 3], meanwhile: fn(&mut World, u64)) {
     let mut world = World::new(seed, &elections_s);
-    world.run_until(|it| it.leader() == Some(1));
+    world.run_until(|world| world.leader() == Some(1));
     for follower in [2, 3] {
         world.sim.partition(host(1), host(follower));
         meanwhile(&mut world, follower);
     }
-    world.run_until(|it| it.leader().is_some_and(|it| it != 1));
+    world.run_until(|world| world.leader().is_some_and(|leader| leader != 1));
     world.run_for(Duration::from_millis(100));
 }
 

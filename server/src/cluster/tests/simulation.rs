@@ -52,7 +52,7 @@ fn longest_pause(world: &mut World, stage: &Stage) -> Duration {
     let (end, mut longest) = (world.sim.elapsed() + FAULT_LASTS, Duration::ZERO);
     while world.sim.elapsed() < end {
         let (commands, since) = (stage.commands.get(), world.sim.elapsed());
-        world.run_until(|it| stage.commands.get() > commands || it.sim.elapsed() >= end);
+        world.run_until(|world| stage.commands.get() > commands || world.sim.elapsed() >= end);
         longest = longest.max(world.sim.elapsed() - since);
     }
     longest
@@ -60,9 +60,9 @@ fn longest_pause(world: &mut World, stage: &Stage) -> Duration {
 
 /// Returns the longest pause in writes, if a majority was left.
 fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -> Option<Duration> {
-    world.run_until(|it| it.leader().is_some());
+    world.run_until(|world| world.leader().is_some());
     let (leader, all) = (world.leader().unwrap(), Vec::from_iter(world.disks.keys().copied()));
-    let followers = Vec::from_iter(all.iter().copied().filter(|it| *it != leader));
+    let followers = Vec::from_iter(all.iter().copied().filter(|node_id| *node_id != leader));
     let followers = Vec::from_iter(followers.sample(random, all.len() / 2).copied());
     let struck = match fault {
         Fault::Blackout | Fault::Loss => all.clone(),
@@ -103,7 +103,7 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
         world.sim.set_link_fail_rate(a, b, 0.0);
         if fault == Fault::Freeze { world.sim.release(a, b) } else { world.sim.repair(a, b) }
     }
-    struck.iter().filter(|_| crashes).for_each(|it| world.sim.bounce(host(*it)));
+    struck.iter().filter(|_| crashes).for_each(|node_id| world.sim.bounce(host(*node_id)));
     (struck.len() < all.len()).then_some(pause)
 }
 
@@ -130,12 +130,14 @@ fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
     world.run_until(|_| stage.is_over.get());
     let states = loop {
         world.run_for(Duration::from_millis(70));
-        if let Some(states) = world.states().filter(|all| all.iter().all(|it| it.0 == all[0].0)) {
+        if let Some(states) =
+            world.states().filter(|all| all.iter().all(|state| state.0 == all[0].0))
+        {
             break states;
         }
     };
     assert!(
-        states.len() == nodes as usize && states.iter().all(|it| *it == states[0]),
+        states.len() == nodes as usize && states.iter().all(|state| *state == states[0]),
         "the nodes differ"
     );
     (stage.operations.get(), pauses)

@@ -62,10 +62,12 @@ impl World<'_> {
             .repair_rate(0.2)
             .build();
         let disks = BTreeMap::from_iter(
-            (1..=elections_s.len() as u64).map(|it| (it, SimulatedDisk::new(seed + it))),
+            (1..=elections_s.len() as u64)
+                .map(|node_id| (node_id, SimulatedDisk::new(seed + node_id))),
         );
-        let peers =
-            Vec::from_iter(disks.keys().map(|it| format!("{it}={}:{PEERS_PORT}", host(*it))));
+        let peers = Vec::from_iter(
+            disks.keys().map(|node_id| format!("{node_id}={}:{PEERS_PORT}", host(*node_id))),
+        );
         let (peers, nodes) = (peers.join(","), Rc::<Nodes>::default());
         for ((node_id, disk), election_s) in disks.clone().into_iter().zip(elections_s) {
             let config = format!(
@@ -95,13 +97,13 @@ impl World<'_> {
 
     pub fn run_for(&mut self, time: Duration) {
         let end = self.sim.elapsed() + time;
-        self.run_until(|it| it.sim.elapsed() >= end);
+        self.run_until(|world| world.sim.elapsed() >= end);
     }
 
     pub fn leader(&self) -> Option<u64> {
         let running = self.nodes.running.borrow();
-        let leader = running.values().find(|it| it.node.metrics.cluster.leading.get() == 1);
-        leader.map(|it| it.node_id)
+        let leader = running.values().find(|member| member.node.metrics.cluster.leading.get() == 1);
+        leader.map(|member| member.node_id)
     }
 
     pub fn crash(&mut self, node_id: u64) {
@@ -155,7 +157,9 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
     let hand_over = async {
         loop {
             sleep(Duration::from_millis(10)).await;
-            if let Some((_, successor)) = nodes.handover.get().filter(|it| it.0 == member.node_id) {
+            if let Some((_, successor)) =
+                nodes.handover.get().filter(|handover| handover.0 == member.node_id)
+            {
                 nodes.handover.set(None);
                 member.hand_over(raft(), successor).await;
             }

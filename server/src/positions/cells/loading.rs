@@ -30,7 +30,7 @@ impl Cells {
         mut filed: impl FnMut(Slot, Option<EntryId>),
     ) {
         // Without its resolution, an index is the way down to its cell.
-        placements.sort_unstable_by_key(|it| u64::from(it.cell) << 12);
+        placements.sort_unstable_by_key(|placement| u64::from(placement.cell) << 12);
         for group in placements.chunk_by(|a, b| a.cell.base_cell() == b.cell.base_cell()) {
             let root = group[0].cell.parent(h3o::Resolution::Zero).expect("every cell has a root");
             self.fill(self.root_for(root), root, group, &mut filed);
@@ -55,7 +55,8 @@ impl Cells {
             for child in cell.children(finer) {
                 let direction =
                     u8::from(child.direction_at(finer).expect("it is of that resolution"));
-                let len = group.partition_point(|it| it.cell.parent(finer) == Some(child));
+                let len =
+                    group.partition_point(|placement| placement.cell.parent(finer) == Some(child));
                 let within = group.split_off(..len).expect("they are the first of the group");
                 self.fill(family * FAMILY_LEN + u32::from(direction), child, within, filed);
             }

@@ -54,7 +54,7 @@ struct CellNode {
 impl CellNode {
     #[inline]
     fn ball(&self) -> Ball {
-        let [x, y, z, radius] = self.ball.each_ref().map(|it| f64::from_bits(it.load(Relaxed)));
+        let [x, y, z, radius] = self.ball.each_ref().map(|bits| f64::from_bits(bits.load(Relaxed)));
         Ball { centre: Vector([x, y, z]), radius }
     }
 

@@ -72,7 +72,7 @@ pub fn restore(
 
 fn usable(Examined { loaded, damage, .. }: Examined, salvage: bool) -> Result<LoadedState, Error> {
     let must_stop =
-        !salvage || loaded.is_none() || damage.iter().any(|it| it.other_remedy.is_some());
+        !salvage || loaded.is_none() || damage.iter().any(|damage| damage.other_remedy.is_some());
     match damage.first().filter(|_| must_stop) {
         Some(first) => {
             Err(Error::Refused(format!("{}; `hexrank verify` says what can be done", first.cause)))

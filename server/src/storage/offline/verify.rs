@@ -104,8 +104,9 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     {
         examined.damage.push(Damage::new(&error));
     }
-    examined.loaded = Some(loaded)
-        .filter(|it| has_snapshot || it.progress.logged_len > 0 || examined.damage.is_empty());
+    examined.loaded = Some(loaded).filter(|loaded| {
+        has_snapshot || loaded.progress.logged_len > 0 || examined.damage.is_empty()
+    });
 
     examined.lesser_damage = position_log.damage().or(synced_index.as_ref().err()).map(Damage::new);
     // A later release may keep more there than positions.

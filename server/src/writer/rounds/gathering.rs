@@ -188,7 +188,7 @@ impl RoundRunner {
     fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
         let courier = self.node.fleet.positions.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node.clock, &courier)
-            .map(|deadline| deadline.filter(|it| *it < now.tick));
+            .map(|deadline| deadline.filter(|deadline| *deadline < now.tick));
         let deadline = expired_at.into_iter().chain(lost_at).min()?;
         if courier.has_other_pending() && now.tick - deadline < LATE_PING_MS {
             return None;

@@ -189,7 +189,11 @@ impl RoundRunner {
     fn apply(&mut self, op: &Op) -> Option<Reply> {
         if let (Op::Forget(courier_id), false) = (op, self.may_forget) {
             self.kept.extend(
-                self.node.fleet.positions.lock_known(courier_id).map(|mut it| it.mark_pending()),
+                self.node
+                    .fleet
+                    .positions
+                    .lock_known(courier_id)
+                    .map(|mut courier| courier.mark_pending()),
             );
         }
         let reply = self.engine.apply(op);

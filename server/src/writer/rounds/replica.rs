@@ -75,7 +75,7 @@ impl RoundRunner {
         {
             if courier.record.standing().is_known() {
                 let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
-                let fix = fix.map(|it| TimedPoint { at: it.at + shift, ..it });
+                let fix = fix.map(|fix| TimedPoint { at: fix.at + shift, ..fix });
                 let update = PositionUpdate { event_ts, heard_at: heard_at + shift, fix, run };
                 courier.commit(update, last.tick - node.fleet.position_ttl);
                 self.silence_timers.arm(&self.engine, &node.clock, &courier);
