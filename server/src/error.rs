@@ -20,7 +20,7 @@ pub enum Error {
     Listen {
         /// The address as it was given.
         address: String,
-        /// What the system said.
+        /// The system's error.
         cause: io::Error,
     },
     /// The data folder cannot be used.
@@ -40,7 +40,7 @@ pub fn not_leader() -> Refusal {
     Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
 }
 
-/// The start of a value that may be long, for a message.
+/// Shortens a value that may be long, so that a message can quote it.
 pub fn excerpt(value: impl std::fmt::Display) -> String {
     const MAX_CHARS: usize = 120;
     let text = value.to_string();

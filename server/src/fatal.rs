@@ -1,10 +1,11 @@
-//! The failures that end the process. A restart recovers from the log; carrying on could not.
+//! The failures that end the process. A restart recovers from the log, whereas carrying on could
+//! lose data.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread::{self, JoinHandle};
 
-/// After a failed write or sync nobody knows what is on disk, and trying again can report success
-/// for data that the kernel has already dropped.
+/// Ends the process. After a failed write or sync nobody knows what is on disk, and trying again
+/// can report success for data that the kernel has already dropped.
 pub fn untrustworthy_disk(error: &hexrank_persistence::Error) -> ! {
     tracing::error!(%error, "stopping: the disk cannot be trusted");
     #[cfg(test)]
@@ -13,7 +14,7 @@ pub fn untrustworthy_disk(error: &hexrank_persistence::Error) -> ! {
     std::process::exit(74)
 }
 
-/// openraft stops for good once the log or a snapshot has failed.
+/// Ends the process, because openraft stops for good once the log or a snapshot has failed.
 pub fn broken_replica(error: &std::io::Error) -> ! {
     tracing::error!(%error, "stopping: this node can no longer replicate");
     std::process::exit(74)

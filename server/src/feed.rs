@@ -1,8 +1,8 @@
 //! The thread that serves subscriptions.
 //!
 //! A subscription is a series of requests, each answered as soon as there is a matching event after
-//! its cursor. A subscriber that stalls just stops asking, so nothing is buffered for it and it can
-//! slow nobody; and resuming after a reconnect is no different from asking again.
+//! its cursor. A subscriber that stalls stops asking, so nothing is buffered for it and it slows
+//! nobody. Resuming after a reconnect is the same as asking again.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
@@ -21,10 +21,10 @@ use crate::node::Node;
 /// One request looks at no more events than this, about a millisecond's worth. A subscriber far
 /// behind gets a later cursor and asks again, behind everybody else.
 const MAX_SCAN_LEN: usize = 10_000;
-/// The events that one turn hands out, to all subscribers together. When there are many, each gets
-/// fewer than it asked for, and asks again.
+/// One run of the loop hands out this many events to all subscribers together. When there are many
+/// subscribers, each gets fewer than it asked for, and asks again.
 const EVENTS_PER_RUN: usize = 1 << 16;
-/// Waits end this much late at most, which lets many end together.
+/// A wait may end this much too late, which lets many end together.
 const EXPIRY_PERIOD: Duration = Duration::from_millis(100);
 
 struct Waiter {
@@ -34,10 +34,11 @@ struct Waiter {
     _charge: MemoryCharge,
 }
 
-/// A waiter's deadline and number.
+/// A waiter's deadline, and a number that tells apart waiters with the same one.
 type WaiterKey = (Instant, u64);
 
-/// What a waiter is filed under, so that an event meets only those whom it may concern.
+/// Waiters are indexed by topic, so that an event is matched only against those whom it may
+/// concern.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Topic {
     Courier(Id),
@@ -61,7 +62,7 @@ pub struct Feed {
     waiters: BTreeMap<WaiterKey, Waiter>,
     by_topic: HashMap<Topic, HashSet<WaiterKey>>,
     last_number: u64,
-    /// No waiter has a match up to this event.
+    /// No waiter has a match among the events up to this sequence number.
     seen: u64,
     replies: Vec<(ReplyTo, Reply)>,
 }
@@ -90,7 +91,7 @@ impl Feed {
         let queue = &node.feed;
         let messages: Vec<FeedMessage> =
             first.into_iter().chain(queue.receiver.try_iter().take(1024)).collect();
-        // Set before the journal is read, so that any later event is announced.
+        // This comes before the journal is read, so that any later event is announced.
         let requests =
             messages.iter().filter(|message| matches!(message, FeedMessage::Request(..))).count();
         queue.set_wants_wakeup(requests > 0 || !self.waiters.is_empty());
@@ -115,7 +116,8 @@ impl Feed {
             self.answer(key, Vec::new(), 0, self.seen);
         }
         if is_deposed {
-            // It may have applied more than the new leader, which would then refuse the cursor.
+            // This node may have applied more than the new leader, which would then refuse the
+            // cursor.
             self.replies.iter_mut().for_each(|(_, reply)| *reply = not_leader().into());
         }
         node.admission.subscriptions.used.subtract(self.replies.len() as i64);

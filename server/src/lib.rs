@@ -7,12 +7,12 @@
 //!                  ▼                      │ publishes
 //!               writer: log ─► sync ─► engine ────► reply        (every decision)
 //!                  │
-//!                  ├─► chores: snapshots and backups
-//!                  └─► chores: preallocating and deleting segments
-//!  housekeeper: writes positions behind, drops expired ones, proposes couriers to forget
+//!                  ├─► background tasks: snapshots and backups
+//!                  └─► background tasks: preallocating and deleting segments
+//!  maintenance: saves positions, drops expired ones, proposes couriers to forget
 //!  feed: answers subscribers from the published events
 //!  recorder, if asked for: writes the pings that arrive to files
-//!  cluster, in place of the writer and its chores: the same rounds, logged by a majority
+//!  cluster, in place of the writer and its background tasks: the same rounds, logged by a majority
 //! ```
 //!
 //! ```

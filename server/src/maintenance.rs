@@ -1,4 +1,5 @@
-//! The thread that saves positions and clears away what couriers have left behind.
+//! The thread that saves positions, drops expired ones from the index, and proposes long-absent
+//! couriers to be forgotten.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,12 +14,13 @@ use crate::node::Node;
 use crate::positions::Slot;
 use crate::storage::PositionLog;
 
-/// Couriers looked at in one turn: a million are gone through in about 15 s.
+/// One run checks this many couriers, so a million take about 15 s.
 const COURIERS_PER_RUN: u32 = 32_768;
 
 pub struct Maintenance {
     node: Arc<Node>,
-    /// A cluster's nodes give each other the positions instead.
+    /// A cluster's node has no log of positions, since the nodes give each other the positions
+    /// instead.
     position_log: Option<PositionLog>,
     writer: WriterQueue,
     next_slot: u32,
@@ -64,7 +66,8 @@ impl Maintenance {
         }
     }
 
-    /// Reads check expiry themselves. This only keeps the index small and memory bounded.
+    /// Clears away what has expired. Reads check expiry themselves, so this only keeps the index
+    /// small and memory bounded.
     fn clear_expired(&mut self) {
         let node = &*self.node;
         let (now, end) = (node.clock.tick(), node.fleet.positions.slots().len() as u32);

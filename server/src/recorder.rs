@@ -1,7 +1,7 @@
 //! Records pings as they arrive, in rotating files of JSON Lines that `replay` reads.
 //!
-//! The record is a convenience and dispatch is not: if the disk is slow or full, pings are left out
-//! of it and counted, and nothing waits.
+//! Dispatch must never wait for the record. If the disk is slow or full, pings are left out of the
+//! record and counted.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -20,14 +20,15 @@ use serde::Serialize;
 use crate::config::Record;
 use crate::fatal;
 
-/// Some 30 MB, or seconds of a large fleet's pings.
+/// At most this many pings wait to be written. That is about 30 MB, or seconds of a large fleet's
+/// pings.
 const MAX_WAITING: usize = 200_000;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const PREFIX: &str = "pings-";
 const EXTENSION: &str = ".jsonl";
 
 pub struct Recorder {
-    /// `None` asks the thread to end.
+    /// The pings to write. Sending `None` asks the thread to end.
     batches: Sender<Option<Vec<Ping>>>,
     waiting: Arc<AtomicUsize>,
     left_out: Counter,
@@ -36,7 +37,7 @@ pub struct Recorder {
 struct RotatingFiles {
     folder: PathBuf,
     settings: Record,
-    /// With the bytes in it.
+    /// The file being written, and how many bytes it has.
     open: Option<(BufWriter<File>, usize)>,
     failed_at: Option<Instant>,
 }
@@ -168,7 +169,8 @@ impl RotatingFiles {
         numbers.retain(|number| path(*number).exists());
         numbers.sort_unstable();
         let next = numbers.last().map_or(1, |last| last + 1);
-        // An empty one is left by a failed attempt. Reusing it keeps a full disk from pushing out the rest.
+        // A failed attempt leaves an empty file. Reusing it keeps a full disk from rotating out the
+        // good ones.
         if let Some(last) = numbers
             .last()
             .filter(|last| fs::metadata(path(**last)).is_ok_and(|metadata| metadata.len() == 0))

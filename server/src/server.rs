@@ -1,4 +1,4 @@
-//! Starting the threads, and stopping them in an order that loses nothing.
+//! Starts the threads, and stops them in an order that loses nothing.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
@@ -39,7 +39,7 @@ struct Threads {
     decisions: DecisionThreads,
 }
 
-/// Where decisions are logged.
+/// The threads that make and log decisions.
 enum DecisionThreads {
     Single {
         writer: JoinHandle<Result<(), hexrank_persistence::Error>>,
@@ -71,7 +71,8 @@ impl Server {
         let (mailboxes, inboxes): (Vec<_>, Vec<_>) =
             (0..config.io_threads()).map(|_| handoff::mailbox()).collect::<io::Result<_>>()?;
 
-        // In a cluster the other nodes come to the same port, and are told apart before the workers see them.
+        // In a cluster the other nodes come to the same port, so the cluster's thread accepts the
+        // connections and passes on only the clients'.
         let (Opened { node, writer_queue, decisions, position_log, forwarder }, listener) =
             match config.cluster.node_id {
                 Some(_) => (open_cluster(config, disk, &mailboxes, listener, tls.clone())?, None),
@@ -163,7 +164,7 @@ impl Threads {
         drop(self.maintenance.0);
         let position_log = fatal::join(self.maintenance.1);
         let sealed = match self.decisions {
-            // Its senders are all gone now, so the writer finishes its work and ends.
+            // The writer's senders are all gone now, so it finishes its work and ends.
             DecisionThreads::Single { writer, background_tasks } => {
                 let sealed = fatal::join(writer);
                 background_tasks.into_iter().for_each(fatal::join);

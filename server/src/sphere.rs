@@ -76,13 +76,14 @@ impl Point {
         self.lng.into()
     }
 
-    /// The longitude, and the same a turn either way, for shapes that run past the antimeridian.
+    /// Returns the longitude, and the same 360 degrees either way, for shapes that run past the
+    /// antimeridian.
     #[inline]
     pub fn unwrapped_lngs(self) -> impl Iterator<Item = i64> {
         [0, FULL_CIRCLE, -FULL_CIRCLE].map(|turn| self.lng_units() + turn).into_iter()
     }
 
-    /// Taken as the sine of the way to the pole, so that it is exactly 0 there.
+    /// This is computed as the sine of the angle to the pole, so that it is exactly 0 there.
     pub fn cos_lat(self) -> f64 {
         ((QUARTER_CIRCLE - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()
     }
@@ -144,7 +145,7 @@ impl Haversine {
         2.0 * self.0.sqrt()
     }
 
-    /// An integer that sorts the same way, since the value is never negative.
+    /// Returns an integer that sorts as the distance does, since the value is never negative.
     pub fn sort_key(self) -> u64 {
         self.0.to_bits()
     }
@@ -174,7 +175,8 @@ fn sine(angle: f64) -> f64 {
     angle * (1.0 + square * (-1.0 / 6.0 + square * (1.0 / 120.0 - square * (1.0 / 5040.0))))
 }
 
-/// The nearest of 256 known angles, turned on by a small one.
+/// Computes a sine and a cosine from the nearest of 256 known angles, rotated by the small
+/// remainder.
 #[inline]
 fn sin_cos(units: i32) -> (f64, f64) {
     const STEP_BITS: u32 = 24;
@@ -193,7 +195,7 @@ impl Origin {
         Self { point, sin_lat: sin_cos(point.lat).0, cos_lat: point.cos_lat() }
     }
 
-    /// `None` if the radius is too great, or a pole too near, for a flat map to be of use.
+    /// Returns `None` if the radius is too great, or a pole too near, for a flat map to be of use.
     pub fn flat_map(&self, radius: Haversine) -> Option<FlatMap> {
         // Within the radius a parallel shrinks by no more than this share. Twice that also covers
         // the curve of the sines, and rounding.
@@ -203,7 +205,7 @@ impl Origin {
         (shrinkage < SMALL_ANGLE).then_some(FlatMap { middle: self.point, weights })
     }
 
-    /// Within a city this calls no trigonometric function.
+    /// Returns the distance to `other`. Within a city this calls no trigonometric function.
     #[inline]
     pub fn distance_to(&self, other: Point) -> Haversine {
         let [north, east] = self.point.units_to(other).map(|units| units * RADIANS_PER_UNIT);
@@ -217,7 +219,8 @@ impl Origin {
     }
 }
 
-/// Cheap distances from a point. For whatever is within its radius, they are never too great.
+/// A flat map around a point, which gives cheap distances. Within its radius they are never too
+/// great.
 #[derive(Debug, Clone, Copy)]
 pub struct FlatMap {
     middle: Point,

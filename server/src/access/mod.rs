@@ -1,4 +1,4 @@
-//! Who may connect, and what they may ask.
+//! Decides from a caller's token what the caller may ask.
 
 mod required_roles;
 mod roles;
@@ -9,7 +9,7 @@ use subtle::{ConditionallySelectable, ConstantTimeEq};
 
 pub use roles::{Rights, Role};
 
-/// What the server knows of a token. It has only a digest, so a config file holds no secret.
+/// The server keeps only a token's digest, so a config file holds no secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TokenRecord {

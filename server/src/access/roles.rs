@@ -3,22 +3,23 @@
 use hexrank_protocol::{Code, Refusal};
 use serde::{Deserialize, Serialize};
 
-/// What a token is for.
+/// A role says which operations a token may perform.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// Searches, reads, subscriptions and metrics.
+    /// The token may search, read, subscribe and read the metrics.
     Read,
-    /// Pings, and nothing else.
+    /// The token may send pings, and nothing else.
     Ingest,
-    /// All that `read` may, and states, offers, jobs, counters, holds and leases.
+    /// The token may do all that `read` may, and change states, offers, jobs, counters, holds and
+    /// leases.
     Dispatch,
-    /// Everything, including areas, an operator's actions and backups.
+    /// The token may do everything, including loading areas, an operator's actions and backups.
     Admin,
 }
 
-/// A bit for each role held.
+/// The roles that a caller has, with one bit for each.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Rights(pub(super) u8);
 

@@ -1,19 +1,19 @@
 //! The memory that all callers together may tie up with half-sent requests, unread replies and
 //! subscribers' filters.
 //!
-//! Only what is over a holder's allowance counts. So those who use it all up stop large requests,
-//! and reads whose replies may be large, until their time runs out, but nothing else.
+//! Only the bytes beyond a holder's allowance count. When the budget is used up, the server refuses
+//! large requests and reads whose replies may be large, and serves everything else.
 
 use hexrank_protocol::{Code, Refusal};
 
 use super::count::{BoundedCount, Count};
 
-/// What a connection may hold in any case.
+/// A connection may hold this many bytes even when the budget is used up.
 pub const ALLOWANCE: usize = 128 << 10;
 
 pub struct MemoryBudget(BoundedCount);
 
-/// One holder's share, which is given back when this is dropped.
+/// The bytes that one holder has been charged for. Dropping it gives them back.
 pub struct MemoryCharge {
     used: Count,
     allowance: usize,
@@ -40,12 +40,12 @@ impl MemoryBudget {
         if self.has_room_for(len) { Ok(()) } else { Err(spent()) }
     }
 
-    /// A connection's claim to `len` bytes that it already holds.
+    /// Charges a connection for `len` bytes that it already holds.
     pub fn charge(&self, len: usize) -> MemoryCharge {
         self.charge_beyond(len, ALLOWANCE)
     }
 
-    /// A claim to `len` bytes that are yet to be taken.
+    /// Charges for `len` bytes that are about to be allocated, or refuses if there is no room.
     pub fn reserve(&self, len: usize, allowance: usize) -> Result<MemoryCharge, Refusal> {
         if self.admits(len, allowance) {
             Ok(self.charge_beyond(len, allowance))

@@ -91,12 +91,13 @@ impl ClusterMember {
             .build()
     }
 
-    /// It is in touch with this node, the leader, and has caught up.
+    /// Whether `node` is in touch with this node, the leader, and has nearly all of its log.
     fn is_caught_up(&self, node: &ClusterNode) -> bool {
         node.node_id == self.node_id || node.behind.is_some_and(|behind| behind <= MAX_BEHIND)
     }
 
-    /// How many more of these voters could be lost. It is negative if too many have been.
+    /// Returns how many more of these voters could be lost. The number is negative if too many have
+    /// been.
     fn spare<'a>(&self, voters: impl Iterator<Item = &'a ClusterNode> + Clone) -> i64 {
         voters.clone().filter(|node| self.is_caught_up(node)).count() as i64
             - voters.count() as i64 / 2
@@ -152,7 +153,8 @@ impl ClusterMember {
         }
     }
 
-    /// The caller asks again, and the new leader answers.
+    /// Hands the lead to `node_id`, and then refuses as not the leader, so that the caller asks the
+    /// new leader for the answer.
     async fn transfer(&self, node_id: u64) -> Result<(), Refusal> {
         let (raft, cluster) = (self.raft_if_leading()?, self.status());
         let successor = cluster
@@ -188,7 +190,8 @@ impl ClusterMember {
         }
     }
 
-    /// Before a stop.
+    /// Prepares for a stop: the node stands for no more elections, and hands over the lead if it
+    /// has it.
     pub(super) async fn retire(&self) {
         let Some(raft) = self.joined.get().map(|joined| &joined.raft) else { return };
         raft.runtime_config().elect(false);
@@ -197,8 +200,8 @@ impl ClusterMember {
         }
     }
 
-    /// A learner gets its vote once it has caught up, and at the founding all get theirs together.
-    /// This also finishes a change that an earlier leader left half made.
+    /// Makes each learner a voter once it has caught up. In a new cluster all become voters
+    /// together. This also finishes a change that an earlier leader left half made.
     pub(super) async fn promote_learners(&self, raft: &Raft) -> Infallible {
         loop {
             sleep(CHECK_EVERY).await;

@@ -1,9 +1,9 @@
-//! How a node that is in no cluster yet comes to be in one.
+//! Forms a new cluster, or joins a new node to a running one.
 //!
-//! The founder is the node that has a single server's data, or else the one with the lowest id, and
-//! it waits to hear from all. It starts as the only voter, and the others are its learners until they
-//! have its snapshot. So empty nodes can never outvote the one that has the data, and a voter with an
-//! empty folder must have lost it.
+//! The node that bootstraps the cluster is the one with a single server's data, or else the one
+//! with the lowest id. It waits to hear from all the others. It starts as the only voter, and the
+//! others are learners until they have its snapshot. So empty nodes can never outvote the one that
+//! has the data, and a voter with an empty folder must have lost it.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -25,9 +25,10 @@ const ASK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 #[derive(Clone, PartialEq, BorshSerialize, BorshDeserialize)]
 pub enum FolderContents {
     Nothing,
-    /// A single server's log, through this index.
+    /// The folder has a single server's log, through this index.
     Data(u64),
-    /// If it is the leader, with the voters and the index of its last entry.
+    /// The folder belongs to the cluster with this id. A leader also gives the voters and the index
+    /// of its last entry.
     Cluster(u128, Option<(BTreeSet<u64>, u64)>),
 }
 
@@ -38,7 +39,7 @@ enum BootstrapStep {
     Stuck(&'static str),
 }
 
-/// The nodes that were listed at the founding have yet to get their votes.
+/// Whether the nodes that were listed when the cluster was formed have yet to become voters.
 pub fn is_bootstrapping(members: &RaftMembers) -> bool {
     members.log_id().is_some_and(|log_id| log_id.leader_id.term == 0)
         && members.membership().learner_ids().next().is_some()
@@ -88,7 +89,8 @@ impl ClusterMember {
         off_thread(|| LogFiles::create(node, disk, hard_state)).await.map_err(io::Error::other)
     }
 
-    /// `others` has `None` for each that did not answer.
+    /// Decides what to do from what the folders hold. `others` has `None` for each node that did
+    /// not answer.
     fn next_step(&self, own: &FolderContents, others: &[Option<FolderContents>]) -> BootstrapStep {
         let any = |holds: fn(&FolderContents) -> bool| others.iter().flatten().any(holds);
         let leader = others.iter().find_map(|other| match other {
@@ -123,7 +125,7 @@ impl ClusterMember {
         }
     }
 
-    /// The first snapshot stands for all that came before the cluster.
+    /// Starts a cluster, with a first snapshot that holds everything from before it.
     async fn bootstrap(&self, index: u64) -> io::Result<HardState> {
         let (first, peers) = (
             RaftId::new(Leader { term: 0, node_id: self.node_id }, index),

@@ -16,7 +16,8 @@ use super::records::{Leader, RoundEntry};
 use super::replica::{NextStep, Replica};
 use super::{ClusterMember, Raft, Types, off_thread};
 
-/// The part of a follower's promise that is relied on. The rest allows for clocks of different speeds.
+/// The leader relies on this share of the lease that a follower grants. The rest allows for clocks
+/// of different speeds.
 const LEASE_SHARE: f64 = 0.9;
 const RENEWALS_PER_LEASE: u32 = 5;
 
@@ -45,7 +46,8 @@ impl ClusterMember {
         }
     }
 
-    /// Stops serving for the rest of the term, since the heir's election does not wait for the lease.
+    /// Hands over the lead. This node stops serving for the rest of the term, since the successor's
+    /// election does not wait for the lease.
     pub(super) async fn hand_over(&self, raft: &Raft, successor: u64) {
         *self.resigned.lock() = Some(view(raft).vote.leader_id);
         self.leadership().resign();
@@ -94,7 +96,8 @@ impl ClusterMember {
         }
     }
 
-    /// It ends once the lease has lapsed, because couriers have gone unheard then.
+    /// Renews the lease, and returns once it has lapsed. The term must end then, because pings have
+    /// gone unheard.
     async fn keep_lease(
         &self,
         raft: &Raft,
@@ -138,7 +141,7 @@ impl ClusterMember {
     }
 }
 
-/// `None` if the entry was not applied in this term. It may still be in the next.
+/// Returns `None` if the entry was not applied in this term. It may still be applied in the next.
 async fn commit(
     raft: &Raft,
     LeaderTerm { leader, .. }: LeaderTerm,

@@ -25,10 +25,10 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use super::network::{PeerReply, PeerRequest};
 use super::records::encode;
 
-/// Neither a client's handshake nor TLS starts so.
+/// A node's connection starts with this byte, which starts neither a client's handshake nor TLS.
 pub const FIRST_BYTE: u8 = b'P';
 const VERSION: u16 = 1;
-/// For a message from anybody who has not proved themselves.
+/// The longest message that is taken from a peer that has not yet been authenticated.
 const MAX_GREETING_LEN: u64 = 1024;
 /// A long message gets the time that it would take at this rate.
 const SLOWEST_BYTES_PER_MS: u64 = 5000;
@@ -49,9 +49,10 @@ pub struct Channel(BufReader<Box<dyn Socket>>);
 pub struct Dialler {
     pub dial: Dial,
     pub key: hmac::Key,
-    /// For a short message.
+    /// The time limit for a short message and its answer.
     pub time_limit: Duration,
-    /// For how long each node, after it has answered a leader, elects nobody else.
+    /// The lease that each node grants: the time for which, after it has answered a leader, it
+    /// elects nobody else.
     pub granted_leases: Mutex<HashMap<u64, Duration>>,
     /// What was last logged about each node that cannot be reached.
     pub last_errors: Mutex<HashMap<u64, String>>,
@@ -62,7 +63,8 @@ pub struct Link {
     cluster_id: u128,
     node_id: u64,
     address: String,
-    /// It is taken out for each call, so that one which fails or is dropped leaves no half a message.
+    /// The channel is taken out for each call, so that a call which fails or is dropped cannot
+    /// leave half a message in it.
     channel: Option<Channel>,
 }
 
@@ -89,7 +91,7 @@ impl Channel {
         borsh::from_slice(&bytes)
     }
 
-    /// The callee's half of the greeting.
+    /// Performs the callee's half of the handshake.
     pub async fn admit(
         &mut self,
         key: &hmac::Key,
@@ -115,7 +117,7 @@ impl Channel {
         outcome.map(drop).map_err(io::Error::other)
     }
 
-    /// Returns the callee's promise.
+    /// Performs the caller's half of the handshake, and returns the lease that the callee grants.
     async fn introduce(&mut self, key: &hmac::Key, node_id: u64) -> io::Result<Duration> {
         let ours: Nonce = rand::random();
         self.send(&(VERSION, node_id, ours)).await?;
@@ -147,7 +149,8 @@ impl Link {
         Self { dialler, cluster_id, node_id, address, channel: None }
     }
 
-    /// `extra` is for an answer that takes work.
+    /// Sends a request and waits for its reply. `extra` adds to the time limit, for a reply that
+    /// takes work.
     pub async fn ask(&mut self, ask: PeerRequest, extra: Duration) -> io::Result<PeerReply> {
         let (Dialler { dial, key, time_limit, granted_leases, last_errors }, frame) =
             (&*self.dialler, frame(&(self.cluster_id, ask)));

@@ -25,17 +25,19 @@ const HARD_STATE_SEGMENT_LEN: usize = 64 << 10;
 /// One message to a follower takes no more entries once it is this long.
 const BATCH_LEN: usize = 4 << 20;
 
-/// Part of storage format 1. The last one in its log counts.
+/// What a node must remember besides its log, in storage format 1. The last one in its own log is
+/// the current one.
 #[derive(Clone, Default, BorshSerialize, BorshDeserialize)]
 pub struct HardState {
     pub node_id: u64,
-    /// Random, so that two clusters never take each other's entries.
+    /// The id is random, so that two clusters never take each other's entries.
     pub cluster_id: u128,
-    /// It stands for no election until it has the entry of this index. An earlier list of nodes
-    /// may have a former node of its id as the only voter, and it would elect itself.
+    /// The node stands for no election until it has the entry of this index. An earlier list of
+    /// nodes may have a former node of the same id as the only voter, and this node would then
+    /// elect itself.
     pub electable_from: u64,
     vote: Option<Vote>,
-    /// A snapshot has the entries through this one.
+    /// The last entry that has been purged from the log, which a snapshot covers.
     pub purged: Option<LogId>,
     /// The log of decisions is being replaced by an empty one that starts here.
     restarts_at: Option<u64>,
@@ -47,7 +49,7 @@ pub struct LogFiles {
     entries: Log,
     hard_state_log: Log,
     hard_state: HardState,
-    /// Bytes logged since the spare segment was last seen to.
+    /// How many bytes have been logged since the spare segment was last prepared.
     unchecked_len: usize,
 }
 
@@ -57,7 +59,7 @@ type DiskTask = Box<dyn FnOnce(&mut LogFiles) + Send>;
 pub struct LogStore {
     node: Arc<Node>,
     cache: Arc<Mutex<Cache>>,
-    /// They are done in order. openraft has one for each entry in flight at most.
+    /// These tasks are run in order. openraft has at most one for each entry in flight.
     tasks: mpsc::UnboundedSender<DiskTask>,
 }
 
@@ -72,7 +74,7 @@ impl HardState {
         Self { node_id, cluster_id, purged, electable_from, ..Self::default() }
     }
 
-    /// `None` if the folder is not yet a cluster's.
+    /// Returns `None` if the folder is not yet a cluster's.
     pub fn load(disk: &Arc<dyn Disk>) -> Result<Option<Self>, Error> {
         let (log, mut last) = (Survey::take(disk.clone(), HARD_STATE_LOG, 0)?.into_sound()?, None);
         log.read(log.indexes().start, |entry| {
@@ -189,7 +191,8 @@ impl LogFiles {
         self.entries.purge(through.index).delete()
     }
 
-    /// The ballot says so meanwhile, since a log with a hole would be taken for damage.
+    /// Replaces the log with an empty one that starts at `index`. The hard state records this
+    /// meanwhile, since a log with a hole would be taken for damage.
     fn restart_at(&mut self, index: u64) -> Result<(), Error> {
         self.hard_state.restarts_at = Some(index);
         self.save_hard_state()?;
@@ -205,7 +208,8 @@ impl LogFiles {
                 && preparing.as_ref().is_none_or(|task| task.is_finished())
             {
                 let spare = self.entries.spare();
-                // If it fails, so will the append that needs it.
+                // An error is ignored here, since the append that needs the segment will meet it
+                // again.
                 (self.unchecked_len, preparing) =
                     (0, Some(tokio::spawn(off_thread(move || spare.prepare()))));
             }
@@ -228,7 +232,7 @@ fn empty_log(config: &Config, disk: &Arc<dyn Disk>, first_index: u64) -> Result<
 }
 
 impl LogStore {
-    /// `entries` are those that `files` has.
+    /// Starts the task that writes the files. `entries` must be those that `files` holds.
     pub fn start(files: LogFiles, entries: VecDeque<RaftEntry>) -> Self {
         let HardState { vote, purged, .. } = files.hard_state;
         let cache = Cache { entries, vote: vote.map(Into::into), purged: purged.map(raft_id) };
@@ -237,7 +241,8 @@ impl LogStore {
         Self { node, cache: Arc::new(Mutex::new(cache)), tasks }
     }
 
-    /// The last entry to purge, so that `kept_len` bytes of those that a snapshot covers stay.
+    /// Returns the last entry to purge, so that `kept_len` bytes of the entries that a snapshot
+    /// covers stay.
     pub fn purgeable(&self, snapshot_index: u64, kept_len: usize) -> Option<u64> {
         let (Cache { entries, .. }, mut len) = (&*self.cache.lock(), 0);
         let mut covered =
@@ -317,7 +322,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &RaftVote) -> io::Result<()> {
-        // Before anybody can learn of the vote, and be elected by it.
+        // The lease ends before anybody can learn of the vote and be elected by it.
         self.node.leadership.iter().for_each(Leadership::resign);
         let vote = *vote;
         self.write(move |files| {
@@ -337,7 +342,7 @@ impl RaftLogStorage<Types> for LogStore {
         self.cache.lock().entries.extend(entries.iter().cloned());
         self.enqueue(move |files| {
             let records = Vec::from_iter(entries.iter().map(StoredEntry::new));
-            // No later job may run, as it would leave a hole.
+            // A failure ends the process, since a later append would leave a hole in the log.
             files.append(&records).unwrap_or_else(|error| crate::fatal::untrustworthy_disk(&error));
             callback.io_completed(Ok(()));
         })

@@ -28,7 +28,8 @@ use crate::node::{Leadership, Node};
 use crate::storage;
 use crate::storage::LoadedState;
 
-/// A node that is still there asks something every heartbeat, or has no more use for the connection.
+/// A peer's connection is closed after this long without a request. A peer that needs it asks
+/// something every heartbeat.
 const IDLE: Duration = Duration::from_secs(600);
 
 pub struct ClusterMember {
@@ -37,14 +38,14 @@ pub struct ClusterMember {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) machine: StateMachine,
     pub(super) mailboxes: Vec<Mailbox>,
-    /// It rings when there is work for the replica.
+    /// This is notified when there is work for the replica.
     pub(super) work_ready: Arc<Notify>,
     pub(super) unsent: Arc<Unsent>,
-    /// The term that it has handed over, and must not lead in again.
+    /// The term that this node has handed over, and must not lead in again.
     pub(super) resigned: Mutex<Option<Leader>>,
     pub(super) joined: OnceLock<Joined>,
     dialler: Arc<Dialler>,
-    /// At the start.
+    /// What the folder held when the node started.
     contents: FolderContents,
     files: Mutex<Option<(LogFiles, VecDeque<RaftEntry>)>>,
 }
@@ -149,7 +150,7 @@ impl ClusterMember {
         Ok((Arc::new(member), writer_queue))
     }
 
-    /// It ends only if the log or a snapshot has failed.
+    /// Runs the node, and returns only if the log or a snapshot has failed.
     pub async fn run(&self) -> io::Error {
         let replicate = async {
             let Joined { raft, electable_from, log, .. } = self.join().await?;
@@ -177,7 +178,8 @@ impl ClusterMember {
         let opened = self.files.lock().take();
         let (files, entries) = match opened {
             Some(opened) => {
-                // It may have promised a leader, just before it stopped, to elect nobody for so long.
+                // Just before it stopped, this node may have granted a leader a lease, which it
+                // must wait out.
                 tokio::time::sleep(self.election()).await;
                 opened
             }
@@ -206,7 +208,8 @@ impl ClusterMember {
         std::future::pending().await
     }
 
-    /// Some of the log stays, so that a follower just behind a new snapshot is not sent all of it.
+    /// Purges the log after each snapshot. Some of it stays, so that a follower just behind a new
+    /// snapshot need not be sent the snapshot.
     async fn purge(&self, raft: &Raft, log: &LogStore) -> Infallible {
         let kept_len = ((self.node.config.storage.snapshot_after_kb.get() as usize) << 10) / 8;
         loop {
@@ -235,7 +238,8 @@ impl ClusterMember {
         self.node.config.cluster.election.into()
     }
 
-    /// The nodes' settings differ while a change is rolled out.
+    /// Returns the shortest lease that any node grants. Their settings differ while a change is
+    /// rolled out.
     pub(super) fn shortest_lease(&self) -> Duration {
         self.dialler.granted_leases.lock().values().copied().fold(self.election(), Duration::min)
     }
@@ -286,7 +290,7 @@ impl ClusterMember {
     }
 }
 
-/// Waits until openraft's view of things is so, or it has stopped.
+/// Waits until `holds` is true of openraft's metrics, or openraft has stopped.
 pub async fn until(raft: &Raft, holds: impl Fn(&RaftMetrics<Types>) -> bool) {
     let mut metrics = raft.metrics();
     while !holds(&metrics.borrow_watched()) && metrics.changed().await.is_ok() {}

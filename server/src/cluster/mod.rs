@@ -1,9 +1,9 @@
 //! Several servers as one. openraft elects the leader and replicates the log.
 //!
 //! ```text
-//!  router ─► leader: gather a round ─► openraft ─► log, on a majority ─► machine ─► replies
-//!    │ asks       │ renews                 ▲                               │ on followers too
-//!    └► seat ◄────┘                     network ◄─► the other nodes        ▼
+//!  router ─► leader: gather a round ─► openraft ─► log, on a majority ─► engine ─► replies
+//!    │ reads      │ renews                 ▲                               │ on followers too
+//!    └► lease ◄───┘                     network ◄─► the other nodes        ▼
 //!         ▲                                                          published state
 //!         └── positions: followers fetch the latest from the leader, outside the log
 //! ```
@@ -32,13 +32,14 @@ pub use service::{Service, dial_by_tcp};
 pub use settings::{admit_forwarding, check};
 
 openraft::declare_raft_types!(
-    /// A node is its address.
+    /// The types that openraft works with. It knows a node by its address.
     pub Types: D = records::RoundEntry, R = (), Node = String
 );
 
 type Raft = openraft::Raft<Types, state_machine::StateMachine>;
 
-/// Heartbeats must go on while the disk or the engine is at work.
+/// Runs blocking work on another thread, since heartbeats must go on while the disk or the engine
+/// is busy.
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     #[cfg(test)]
     if crate::clock::SIMULATED.get().is_some() {

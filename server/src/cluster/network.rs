@@ -21,7 +21,8 @@ use super::records::{RaftVote, StoredEntry, StoredMembers, Vote, our_id, raft_id
 use super::state_machine::Image;
 use super::{Raft, Types};
 
-/// For loading and saving one, on top of the time that it takes to send.
+/// The most time allowed for loading and saving a snapshot, on top of the time that it takes to
+/// send.
 pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Nodes of two releases meet in an upgrade, so a new variant goes last and none changes.
@@ -38,7 +39,7 @@ pub enum PeerRequest {
 #[derive(BorshSerialize, BorshDeserialize)]
 pub enum PeerReply {
     FolderContents(FolderContents),
-    /// `None` unless it is leading.
+    /// The positions, or `None` if the node that was asked is not leading.
     Positions(Option<PositionBatch>),
     Appended,
     AppendedUpTo(Option<LogId>),
@@ -58,7 +59,7 @@ pub struct Network {
     pub cluster_id: u128,
 }
 
-/// Hands a question to this node's openraft.
+/// Hands another node's request to this node's openraft.
 pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
     Ok(match ask {
         PeerRequest::Append { vote, after, records, committed } => {
@@ -125,7 +126,7 @@ impl RaftNetworkFactory<Types> for Network {
     }
 }
 
-/// openraft pauses before it tries such a node again.
+/// Reports a node as unreachable, which makes openraft pause before it tries that node again.
 fn unreachable(outcome: io::Result<PeerReply>) -> Unreachable<Types> {
     Unreachable::new(&outcome.err().unwrap_or_else(|| io::Error::other("it did not do as asked")))
 }
@@ -202,7 +203,7 @@ impl RaftNetworkV2<Types> for Link {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        // A small one is not worth a long wait on a connection that may be dead.
+        // A small snapshot is not worth a long wait on a connection that may be dead.
         let time_limit = Duration::from_micros(snapshot.len() as u64).min(SNAPSHOT_TIMEOUT);
         let (last, members) =
             (meta.last_log_id.map(our_id), StoredMembers::new(&meta.last_membership));

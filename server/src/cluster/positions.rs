@@ -25,7 +25,7 @@ use crate::positions::{PositionStore, PositionUpdate, Slot, TimedPoint};
 use crate::sphere::Point;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
-/// For the first answer, which has the whole fleet.
+/// The extra time allowed for the first reply, which has the whole fleet.
 const WHOLE_FLEET_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -57,7 +57,7 @@ impl Unsent {
 
     fn take(&self, positions: &PositionStore, node_id: u64, all: bool) -> Vec<Slot> {
         let (mut followers, moved) = (self.0.lock(), Vec::from_iter(positions.take_unsaved()));
-        // One that has stopped asking would need everybody anyway.
+        // A follower that has stopped asking is dropped, since it will need every courier anyway.
         followers.retain(|_, slots| slots.len() <= positions.slots().len());
         followers.values_mut().for_each(|slots| slots.extend(&moved));
         let some = followers.insert(node_id, Vec::new()).filter(|_| !all);
@@ -119,7 +119,7 @@ impl ClusterMember {
                 })
                 .await;
                 let node = self.node.clone();
-                // With the replica, so that its clock is not set meanwhile.
+                // The replica is locked, so that the clock is not set meanwhile.
                 all = self
                     .machine
                     .with(move |_| adopt(&node.fleet, &node.clock, &encoded, asked_at))

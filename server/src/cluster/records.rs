@@ -32,7 +32,7 @@ pub struct Vote {
 
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Nodes {
-    /// Two sets during a change, each of which must agree.
+    /// During a change there are two sets of voters, and a majority of each must agree.
     voters: Vec<BTreeSet<u64>>,
     addresses: BTreeMap<u64, String>,
 }

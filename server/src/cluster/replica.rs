@@ -18,7 +18,8 @@ use crate::positions::Roster;
 use crate::storage::{LoadedState, Progress, stored_len};
 use crate::writer::{IDLE_MS, RoundRunner, fill_round};
 
-/// The next leader goes on from the last logged time, so deadlines slip by no more than this.
+/// An idle leader logs the time this often. The next leader goes on from the last logged time, so
+/// deadlines slip by no more than this.
 const LOG_TIME_EVERY_MS: Tick = 1000;
 
 pub struct Replica {
@@ -27,7 +28,8 @@ pub struct Replica {
     inbox: Receiver<Vec<Work>>,
     mailboxes: Vec<Mailbox>,
     roster: Arc<Roster>,
-    /// Each copy of the state that is being written out has a clone.
+    /// Each copy of the state that is being written out holds a clone of this, which counts the
+    /// copies.
     copies: Arc<()>,
     /// The time of the round that is waiting for a majority.
     proposed: Option<Now>,
@@ -90,14 +92,14 @@ impl Replica {
         Arc::strong_count(&self.copies) > 1
     }
 
-    /// Every earlier entry must have been applied.
+    /// Returns a new leader's first entry. Every earlier entry must have been applied.
     pub fn take_over(&mut self) -> RoundEntry {
         let now = self.rounds.take_over();
         self.last_round = now.tick;
         self.propose(now)
     }
 
-    /// A round that needs no entry is answered at once.
+    /// Gathers the next round. A round that needs no log entry is answered at once.
     pub fn gather(&mut self) -> NextStep {
         let (mut works, clock) = (Vec::new(), &self.node.clock);
         fill_round(&mut works, &self.inbox);
@@ -124,7 +126,8 @@ impl Replica {
     }
 
     pub fn apply(&mut self, entry: &RaftEntry) -> io::Result<()> {
-        // Before any reply, so that a follower who is told this index has all that was acknowledged.
+        // This comes before any reply, so that a follower who reaches this index has all that was
+        // acknowledged.
         self.node.logged_through.store(entry.log_id.index, Release);
         self.applied = Some(entry.log_id);
         match &entry.payload {
@@ -148,7 +151,7 @@ impl Replica {
         Ok(())
     }
 
-    /// No copy may be under way.
+    /// Replaces the state with a snapshot's. No copy of the state may be in use.
     pub fn install(&mut self, image: &[u8]) -> io::Result<()> {
         self.abandon();
         let state = image::reload(image, &self.roster)

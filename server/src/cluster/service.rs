@@ -103,7 +103,8 @@ async fn accept(
     unreachable!("there is a worker")
 }
 
-/// A client goes to a worker. A node stays here, and once it has proved itself counts toward no limit.
+/// Hands a client's connection to an I/O thread. Another node's is served here, and counts toward
+/// no limit once it is authenticated.
 async fn hand_to_owner(
     member: Arc<ClusterMember>,
     mut socket: TcpStream,
@@ -111,7 +112,8 @@ async fn hand_to_owner(
     worker: usize,
     tls: Option<TlsAcceptor>,
 ) -> io::Result<()> {
-    // Few are let in past the limit, and a node must find room among them.
+    // A connection over the limit gets less time, since few are let in and a node must find room
+    // among them.
     let time_limit =
         permit.check().map_or(member.election(), |()| member.node.config.limits.request.into());
     let mut first = [0];

@@ -31,7 +31,8 @@ pub fn check(Config { cluster, access, .. }: &Config, listen: SocketAddr) -> Res
     Err(fault.to_owned())
 }
 
-/// Without a secret anybody has it.
+/// Returns the key with which nodes authenticate each other. Without a secret it is one that
+/// anybody can make.
 pub fn key(config: &Config) -> hmac::Key {
     hmac::Key::new(
         hmac::HMAC_SHA256,
@@ -51,14 +52,15 @@ pub fn admit_forwarding(config: &mut Config) -> Option<Token> {
     Token::new(token).ok()
 }
 
-/// A follower waits out the leader's lease of `election`, and then up to as long again.
+/// Returns openraft's settings. Before an election, a follower waits out the leader's lease of
+/// `election_s`, and then up to as long again.
 pub fn tuning(config: &Config) -> openraft::Config {
     let election = config.cluster.election.get();
     openraft::Config {
         election_timeout_min: election / 2,
         election_timeout_max: election,
         heartbeat_interval: election / HEARTBEATS_PER_ELECTION,
-        // Until the node has caught up with the time at which it joined.
+        // Elections are enabled once the node has the entries from before it joined.
         enable_elect: false,
         // A node that was cut off must not depose a sound leader when it is back.
         enable_pre_vote: Some(true),
@@ -71,7 +73,8 @@ pub fn tuning(config: &Config) -> openraft::Config {
         backoff: "50ms 100ms ...200ms".to_owned(),
         // A leader may have sent an entry that it had not synced, and must not reuse its id after a crash.
         enable_leader_restore: Some(false),
-        // It would stop the leader otherwise. A voter that has lost its folder stays out by itself.
+        // Without this, a follower whose log has shrunk would stop the leader. A voter that has
+        // lost its folder stays out by itself.
         allow_log_reversion: Some(true),
         ..openraft::Config::default()
     }

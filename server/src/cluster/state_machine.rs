@@ -27,7 +27,8 @@ pub type Image = SnapshotOf<Types, Vec<u8>>;
 pub struct StateMachine {
     node: Arc<Node>,
     replica: Arc<Mutex<Replica>>,
-    /// Locked, since saving a snapshot deletes the one that another thread may be about to read.
+    /// The disk is locked, since saving a snapshot deletes the one that another thread may be about
+    /// to read.
     disk: Arc<parking_lot::Mutex<Arc<dyn Disk>>>,
 }
 
@@ -38,7 +39,7 @@ pub struct Builder {
     logged_len: usize,
 }
 
-/// What a cluster's snapshot file says of itself, and its image.
+/// Splits a cluster's snapshot file into openraft's metadata and the engine's image.
 pub fn read_snapshot(file: &persistence::Snapshot) -> Result<(Meta, &[u8]), persistence::Error> {
     let (members, image) = split_members(file)?;
     let members = borsh::from_slice(members).and_then(StoredMembers::into_raft);
@@ -55,7 +56,8 @@ impl StateMachine {
         }
     }
 
-    /// If the future is dropped, `work` is either done whole before any later one, or never begun.
+    /// Runs `work` on the replica, off the cluster's thread. If the future is dropped, `work` is
+    /// either done whole before any later work, or never begun.
     pub async fn with<T: Send + 'static>(
         &self,
         work: impl FnOnce(&mut Replica) -> T + Send + 'static,
@@ -64,7 +66,7 @@ impl StateMachine {
         off_thread(move || work(&mut replica)).await
     }
 
-    /// For a quick look.
+    /// Locks the replica on the cluster's own thread, which only a brief read may do.
     pub async fn lock(&self) -> MutexGuard<'_, Replica> {
         self.replica.lock().await
     }

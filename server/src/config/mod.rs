@@ -65,7 +65,7 @@ section! {
         pub tls: Tls = Tls::default(),
         /// The other nodes, if there are any.
         pub cluster: Cluster = Cluster::default(),
-        /// What the web console draws on.
+        /// The order API and the base map that the web console uses.
         pub console: Console = Console::default(),
         pub(crate) io_threads: Option<NonZeroU8> = None,
         pub(crate) pings: Pings = Pings::default(),
@@ -84,7 +84,7 @@ section! {
         /// The least severe level to write.
         #[serde(deserialize_with = "level")]
         pub level: tracing::Level = tracing::Level::INFO,
-        /// How to write it.
+        /// The format of the lines.
         pub format: LogFormat = LogFormat::Text,
     }
 }
@@ -102,7 +102,8 @@ section! {
 section! {
     /// The `[access]` section.
     pub struct Access {
-        /// Listen beyond loopback, and answer to any host name, even without tokens.
+        /// Lets the server listen beyond loopback, and answer to any host name, even without
+        /// tokens.
         pub allow_no_tokens: bool = false,
         pub(crate) tokens: Vec<TokenRecord> = Vec::new(),
     }
@@ -113,7 +114,7 @@ section! {
     pub struct Tls {
         /// A PEM file of the server's certificate, and then any that link it to an authority.
         pub certificate: Option<PathBuf> = None,
-        /// A PEM file of its private key.
+        /// A PEM file of the certificate's private key.
         pub key: Option<PathBuf> = None,
         /// A PEM file of the certificates that vouch for a cluster's nodes, in place of the system's.
         pub authority: Option<PathBuf> = None,
@@ -127,7 +128,8 @@ section! {
         pub node_id: Option<u64> = None,
         /// Every node's binary port, this one's included.
         pub peers: Peers = Peers::default(),
-        /// What the nodes know each other by: at least 32 bytes, and never from the file.
+        /// The secret with which the nodes authenticate each other. It is at least 32 bytes long,
+        /// and is never read from the config file.
         #[serde(skip)]
         pub secret: Option<Token> = None,
         #[serde(rename = "election_s")]
@@ -138,14 +140,16 @@ section! {
 section! {
     /// The `[console]` section.
     pub struct Console {
-        /// The order API, as a browser reaches it; port 7442 of the console's own host if absent.
+        /// The order API's URL as a browser reaches it. The default is port 7442 of the console's
+        /// own host.
         pub orders_url: Option<String> = None,
-        /// An operator's token for it, which every admin is then given. Never from the file.
+        /// An operator's token for the order API, which every admin is then given. It is never read
+        /// from the config file.
         #[serde(skip)]
         pub orders_token: Option<Token> = None,
-        /// A base map, with `{z}`, `{x}` and `{y}` in it.
+        /// The URL of a base map's tiles, with `{z}`, `{x}` and `{y}` in it.
         pub tiles_url: Option<String> = None,
-        /// The credit that its provider asks for.
+        /// The credit that the base map's provider asks for.
         pub tiles_credit: Option<String> = None,
     }
 }
@@ -265,7 +269,8 @@ fn explain(text: &str, error: &toml::de::Error) -> Error {
 }
 
 impl Config {
-    /// The defaults, on loopback ports that the system picks: for tests and demonstrations.
+    /// Returns the default settings on loopback ports that the system picks, for tests and
+    /// demonstrations.
     pub fn ephemeral(data_dir: &Path) -> Self {
         let any_port = || "127.0.0.1:0".to_owned();
         Self {
@@ -333,7 +338,7 @@ impl Config {
         }
     }
 
-    /// One core is left for the writer.
+    /// By default, one core is left for the writer and the rest serve sockets.
     pub(crate) fn io_threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
         self.io_threads.map_or_else(|| (cores() - 1).clamp(1, 16), |count| count.get().into())

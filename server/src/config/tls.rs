@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use super::Tls;
 use crate::error::Error;
 
-/// `None` if the server is to go without TLS.
+/// Loads the server's certificate and key. Returns `None` if the server runs without TLS.
 pub fn load(Tls { certificate, key, .. }: &Tls) -> Result<Option<Arc<ServerConfig>>, Error> {
     let (certificate, key) = match (certificate, key) {
         (Some(certificate), Some(key)) => (certificate, key),
@@ -54,7 +54,7 @@ fn read<T>(
         .map_err(|_| failed(format!("it holds no {what} in PEM form")))
 }
 
-/// For connecting to the other nodes, which use TLS if this one does.
+/// Returns the TLS settings for connecting to the other nodes, which use TLS if this one does.
 pub fn trust(
     Tls { certificate, authority, .. }: &Tls,
 ) -> Result<Option<hexrank_client::Tls>, Error> {

@@ -19,12 +19,13 @@ pub struct Grid {
     /// The cell sizes in use, as powers of two.
     shifts: Vec<u32>,
     cells: HashMap<u64, Cell>,
-    /// Grouped by cell, and within one in ascending order of label.
+    /// The entries are grouped by cell, and within a cell are in ascending order of label.
     entries: Vec<(Rect, u32)>,
 }
 
 struct Cell {
-    /// A bit for each of its 8 by 8 squares that a box touches. Most points stop here.
+    /// This has a bit set for each of the cell's 8 by 8 squares that a box touches. Most look-ups
+    /// end here.
     squares: u64,
     entries: Range<u32>,
 }

@@ -33,20 +33,21 @@ pub fn compile_outline(outline: &Outline) -> Result<Shape, Refusal> {
     Shape::new(outline).map_err(invalid)
 }
 
-/// An area as the position plane needs it.
+/// A pickup area with its outlines prepared for testing points against.
 pub struct CompiledArea {
     pub key: AreaKey,
     pub id: Id,
-    /// As it was loaded.
+    /// The area as it was loaded.
     pub definition: Arc<Area>,
     pub rules: Rules,
     pub shape: Shape,
-    /// Where the pickups are that its queue supplies.
+    /// The region whose pickups the area's queue supplies.
     pub serves: Option<Shape>,
 }
 
 impl CompiledArea {
-    /// Lower is better: the highest priority, then the smallest, then the lowest id.
+    /// Of overlapping areas the lowest rank wins: the highest priority, then the smallest, then the
+    /// lowest id.
     fn rank(&self) -> (Reverse<i32>, u64, &Id) {
         (Reverse(self.rules.priority), self.shape.size_m2().to_bits(), &self.id)
     }
@@ -60,10 +61,10 @@ impl CompiledArea {
 #[derive(Default)]
 pub struct AreaIndex {
     by_key: HashMap<AreaKey, Arc<CompiledArea>>,
-    /// The active ones, best first.
+    /// The areas that are not paused, best first.
     ranked: Vec<Arc<CompiledArea>>,
     grid: Grid,
-    /// Those that serve somewhere, paused or not, best first.
+    /// The areas that supply a region, paused or not, best first.
     suppliers: Vec<Arc<CompiledArea>>,
     served: Grid,
 }
@@ -84,7 +85,7 @@ impl AreaIndex {
         self.by_key.get(&key)
     }
 
-    /// In no order.
+    /// Returns all areas, in no order.
     pub fn all(&self) -> impl Iterator<Item = &CompiledArea> {
         self.by_key.values().map(Arc::as_ref)
     }

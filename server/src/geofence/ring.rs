@@ -65,7 +65,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// `points` must end where they start.
+    /// Makes a ring from `points`, which must end where they start.
     pub fn new(points: &[Point]) -> Result<Self, &'static str> {
         let vertices = unwrap_longitudes(points)?;
         let extreme = |axis: usize, pick: fn(i64, i64) -> i64| {
@@ -160,7 +160,8 @@ impl Ring {
             [self.band_starts[band(south)] as usize..self.band_starts[band(north) + 1] as usize]
     }
 
-    /// By winding number, so that either direction and a line that crosses itself both work.
+    /// The test is by winding number, so that it works for either direction and for a line that
+    /// crosses itself.
     fn side_of(&self, x: i64, y: i64) -> Side {
         let mut winding = 0;
         for &edge in self.edges_between(y, y) {
@@ -178,7 +179,7 @@ impl Ring {
     }
 }
 
-/// `Greater` if a point within the ring's bounds is to the left of the edge.
+/// Returns `Greater` if a point within the ring's bounds is to the left of the edge.
 #[inline]
 fn turn([[ax, ay], [bx, by]]: Edge, [x, y]: Vertex) -> std::cmp::Ordering {
     // Each product is at most a turn times half a turn, which fits.

@@ -34,7 +34,8 @@ struct Polygon {
 }
 
 impl Shape {
-    /// The error says what is wrong with the outline, in words for its author.
+    /// Checks and prepares an outline. The error says what is wrong with it, in words for its
+    /// author.
     pub fn new(outline: &Outline) -> Result<Self, String> {
         match outline {
             Outline::Circle { lat, lng, radius_m } => Self::circle([*lng, *lat], *radius_m),
@@ -135,8 +136,8 @@ impl Polygon {
         (self.outer.size_m2 - self.holes.iter().map(|hole| hole.size_m2).sum::<f64>()).abs()
     }
 
-    /// A box inside, around the middle. A hole may be unwrapped to another turn of the globe than
-    /// its outline, so polygons with holes go without.
+    /// Finds a box around the middle that lies wholly inside. A polygon with holes gets none, since
+    /// a hole's longitudes may be unwrapped 360 degrees away from its outline's.
     fn core(&self) -> Option<Rect> {
         let mut boxes = [1, 2, 3, 4, 6].into_iter().map(|inset| self.outer.bounds.inset(inset));
         boxes.find(|rect| self.holes.is_empty() && self.outer.side_of_all(*rect) == Side::Inside)

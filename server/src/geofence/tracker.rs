@@ -33,7 +33,7 @@ pub struct Sample {
     pub arrival: Now,
     pub point: Option<Point>,
     pub accuracy_m: f64,
-    /// With the ping's own status taken into account.
+    /// Whether the courier is available, with the ping's own status taken into account.
     pub available: bool,
 }
 
@@ -56,8 +56,8 @@ impl Sample {
     }
 }
 
-/// The run after this sample, and what the engine should do about it. An area that requires tags
-/// which the courier lacks is as good as not there.
+/// Returns the dwell run after this sample, and what the engine should do about it. An area that
+/// requires tags which the courier lacks is ignored.
 #[inline]
 pub fn track(
     areas: &AreaIndex,
@@ -97,7 +97,8 @@ pub fn track(
     match ties.foothold {
         Some(Foothold::Taken { area: key, leaving_since }) => {
             let Some(own) = areas.get(key) else {
-                // These fences are older than the membership. The writer's are not.
+                // This index of areas is older than the membership. The writer will judge the ping
+                // again with a current one.
                 moves.exit = Some(Exit::Leave);
                 return (run, moves);
             };

@@ -16,18 +16,18 @@ pub const WAKER: Token = Token(0);
 pub enum IoMessage {
     Accepted(TcpStream, ConnectionPermit),
     Replies(EncodedReplies),
-    /// Read no more, send what is owed, and end.
+    /// The thread must read no more requests, send the replies that it owes, and end.
     Stop,
 }
 
-/// Reaches one I/O thread. What waits in it is bounded by the limits on connections and backlog.
+/// The way to one I/O thread. The limits on connections and backlog bound what waits in it.
 #[derive(Clone)]
 pub struct Mailbox {
     sender: Sender<IoMessage>,
     waker: Arc<Waker>,
 }
 
-/// The thread's own end of its mailbox.
+/// The I/O thread's own end of its mailbox.
 pub struct Inbox {
     pub poll: Poll,
     pub mail: Receiver<IoMessage>,
@@ -40,7 +40,7 @@ pub fn mailbox() -> io::Result<(Mailbox, Inbox)> {
 }
 
 impl Mailbox {
-    /// Mail for a thread that has ended is dropped, as its connections have been.
+    /// A message for a thread that has ended is dropped, as its connections have been.
     pub fn send(&self, mail: IoMessage) {
         if self.sender.send(mail).is_ok() {
             let _ = self.waker.wake();

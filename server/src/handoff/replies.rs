@@ -17,11 +17,12 @@ pub enum ReplyTo {
         request_id: u64,
     },
     Http(oneshot::Sender<Reply>),
-    /// Whoever drives the writer's rounds.
+    /// The reply stays with the code that runs the writer's rounds, as in a replay.
     Driver,
 }
 
-/// Replies, encoded: far smaller than as values, and with nothing for another thread to free.
+/// The replies for one I/O thread. They travel encoded, which is far smaller than as values and
+/// leaves the receiver little to free.
 #[derive(Default)]
 pub struct EncodedReplies {
     bytes: Vec<u8>,

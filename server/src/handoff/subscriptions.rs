@@ -26,7 +26,7 @@ pub enum FeedMessage {
     Stop,
 }
 
-/// How other threads reach the feed. The router bounds what waits in it.
+/// The way to the feed. The router bounds what waits in it, at `limits.subscriptions`.
 pub struct FeedQueue {
     sender: Sender<FeedMessage>,
     pub receiver: Receiver<FeedMessage>,
@@ -52,14 +52,15 @@ impl FeedQueue {
         self.wants_wakeup.store(wants_wakeup, SeqCst);
     }
 
-    /// For the writer, once it has published them.
+    /// Wakes the feed if subscribers are waiting. The writer calls this once it has published
+    /// events.
     pub fn announce_events(&self) {
         if self.wants_wakeup.swap(false, SeqCst) {
             self.send(FeedMessage::NewEvents);
         }
     }
 
-    /// The feed answers everybody who is waiting, and ends.
+    /// Tells the feed to answer everybody who is waiting, and end.
     pub fn stop(&self) {
         self.send(FeedMessage::Stop);
     }

@@ -13,28 +13,28 @@ use crate::positions::ping::CheckedPing;
 
 pub struct Work {
     pub task: Task,
-    /// The courier that it is about, held until it is done.
+    /// The courier that the work is about, who is marked as pending until it is done.
     pub pending_slot: Option<Slot>,
     pub reply_to: ReplyTo,
 }
 
 pub enum Task {
-    /// It needs a decision, or follows something that does. The writer judges it afresh.
+    /// A ping that needs a decision, or follows something that does. The writer judges it afresh.
     Ping(Box<CheckedPing>),
     Query(Box<Query>),
-    /// To be logged as it is.
+    /// An operation that is logged as it is.
     Op(Op),
-    /// The held courier may have been silent for too long.
+    /// Checks whether the pending courier has been silent for too long.
     CheckSilence,
-    /// The held courier may be due to be forgotten.
+    /// Checks whether the pending courier is due to be forgotten.
     CheckAbsence,
 }
 
-/// Where work is handed in. The router bounds what waits in it, at `limits.backlog`.
+/// The way to the writer. The router bounds what waits in it, at `limits.backlog`.
 #[derive(Clone)]
 pub struct WriterQueue {
     sender: Sender<Vec<Work>>,
-    /// A cluster's rounds are a task, which cannot wait on the channel.
+    /// Wakes a cluster's rounds, which run in an async task and so cannot block on the channel.
     work_ready: Option<Arc<Notify>>,
 }
 

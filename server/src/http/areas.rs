@@ -23,7 +23,7 @@ pub struct GeoJson(serde_json::Value);
 pub struct LoadOptions {
     /// The property to take ids from first.
     id_property: Option<String>,
-    /// Load the sound features even if others are not.
+    /// Whether to load the sound features even if others are not.
     skip_invalid: Option<bool>,
 }
 
@@ -31,7 +31,7 @@ pub struct LoadOptions {
 pub struct LoadReport {
     #[serde(flatten)]
     loaded: AreasLoaded,
-    /// In the order of the features.
+    /// The ids of the loaded areas, in the order of the features.
     area_ids: Vec<Id>,
     /// What is wrong with each feature that was left out.
     skipped: Vec<String>,

@@ -20,12 +20,13 @@ use crate::engine::not_found;
 use crate::geofence::{CompiledArea, Rect};
 use crate::sphere::UNITS_PER_DEGREE;
 
-/// Only its own script runs. Tiles and the order API may be anywhere.
+/// Only the console's own script may run. The map's tiles and the order API may be anywhere.
 const POLICY: &str = "default-src 'self'; img-src * data:; connect-src *; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
-/// A map draws the largest so many.
+/// The map draws at most this many areas, and prefers the largest.
 const MAX_AREAS_IN_VIEW: usize = 200;
-/// An edit writes back what it has read, and from a node far behind would undo later changes.
+/// An area is not served for editing by a node staler than this, since writing it back would undo
+/// later changes.
 const MAX_STALENESS: Duration = Duration::from_secs(1);
 
 #[derive(Deserialize)]
@@ -36,7 +37,8 @@ struct View {
     east: f64,
 }
 
-/// They hold nothing of the state, and a browser sends no token for them.
+/// Serves the console's files without a token. They hold nothing of the state, and a browser sends
+/// no token for them.
 pub fn files() -> Router {
     hexrank_console::FILES.iter().fold(Router::new(), |router, file| {
         let headers = [
@@ -70,7 +72,8 @@ async fn session(Extension(context): Extension<ApiContext>) -> Result<Response, 
     })))
 }
 
-/// Without their outlines, which may be large. The box and the size tell when one has changed.
+/// Lists the areas in view without their outlines, which may be large. The console sees from the
+/// corner and the size when an outline has changed.
 async fn areas_in_view(
     Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
@@ -96,7 +99,8 @@ async fn areas_in_view(
     Ok(context.respond(&json!({ "areas": described, "in_view": found.len() })))
 }
 
-/// The API fills in the server's defaults and an operator's pause, which an edit must not make the area's own.
+/// Returns an area as it was loaded. The API fills in the server's defaults and an operator's
+/// pause, which an edit must not write back as the area's own.
 async fn area_as_loaded(
     Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,

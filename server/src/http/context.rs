@@ -1,4 +1,4 @@
-//! How a route reaches the rest of the server.
+//! What a route's handler is given to reach the rest of the server.
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use crate::node::Node;
 use crate::router::{Caller, Router};
 use crate::validation::likely_reply_len;
 
-/// The guard gives each request one, with the rights of its token.
+/// The guard gives each request its own context, with the rights of its token.
 #[derive(Clone)]
 pub struct ApiContext {
     pub node: Arc<Node>,
@@ -120,7 +120,7 @@ impl ApiContext {
         await_reply(outcome).await
     }
 
-    /// Routes all before it waits for any, so that they share a sync.
+    /// Routes all the requests before it waits for any reply, so that they share a sync.
     pub async fn call_all(
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,

@@ -14,7 +14,7 @@ use super::ApiContext;
 use super::problem::Problem;
 use crate::limits::MAX_REQUEST_LEN;
 
-/// For the routes that take pings or areas.
+/// The longest body on the routes that take pings or areas.
 pub const MAX_BULK_LEN: usize = hexrank_protocol::wire::MAX_FRAME_LEN;
 
 /// A request's fields, wherever they came from.

@@ -1,4 +1,4 @@
-//! What every request passes first: its token or, on a server without tokens, its origin.
+//! Checks every request's token or, on a server without tokens, its origin.
 
 use std::net::IpAddr;
 
@@ -14,7 +14,7 @@ use super::problem::Problem;
 use crate::access::{Rights, authenticate};
 use crate::config::Access;
 
-/// They tell nothing of the state, and a load balancer has no token.
+/// These routes need no token. They tell nothing of the state, and a load balancer has none.
 pub const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/openapi.json"];
 
 pub async fn guard(
@@ -33,7 +33,7 @@ pub async fn guard(
             Problem::from(refusal).into_response()
         }
     };
-    // Nor may another page load a reply as a script or an image.
+    // These headers keep another origin's page from loading a reply as a script or an image.
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
@@ -53,8 +53,9 @@ fn admit(access: &Access, request: &Request) -> Result<Rights, Refusal> {
     authenticate(&access.tokens, bearer.map(|(_, token)| token.trim()))
 }
 
-/// Any page that a person on this machine opens can send requests to loopback. A browser says so,
-/// unless the page's own name has been pointed at loopback, and then the `Host` gives it away.
+/// Refuses requests that a foreign web page sends to loopback through a browser on this machine.
+/// The browser marks them as cross-origin, unless the page's own name has been pointed at loopback,
+/// and then the `Host` header shows that name.
 fn check_origin(headers: &HeaderMap, takes_any_host: bool) -> Result<(), Refusal> {
     let forbid = |message| Err(Refusal::new(Code::Forbidden, message));
     let host = text(headers, "host");
@@ -69,7 +70,7 @@ fn check_origin(headers: &HeaderMap, takes_any_host: bool) -> Result<(), Refusal
     if is_foreign { forbid("a page of another origin may not use this server") } else { Ok(()) }
 }
 
-/// Whether nobody else's name server has a say in where `host` leads.
+/// Whether `host` is `localhost` or an IP address, which no foreign name server can redirect.
 fn is_fixed(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);

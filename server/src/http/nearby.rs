@@ -14,17 +14,17 @@ pub struct NearbyQuery {
     lat: f64,
     lng: f64,
     radius_m: f64,
-    /// 10 if absent.
+    /// The most couriers to return. The default is 10.
     limit: Option<u32>,
-    /// Any of these, between commas, or `any`; `available` if absent.
+    /// The statuses that match, between commas, or `any`. The default is `available`.
     status: Option<String>,
-    /// All of these, between commas.
+    /// The tags that a courier must all have, between commas.
     tags: Option<String>,
-    /// The oldest position that will do.
+    /// The greatest age that a courier's position may have.
     max_age_s: Option<Millis>,
-    /// Only those who stand in a queue, or only those who do not.
+    /// If true, only couriers who stand in a queue match; if false, only those who do not.
     queued: Option<bool>,
-    /// Only those who could be offered one more job now.
+    /// If true, only couriers who could be offered one more job now match.
     with_room: Option<bool>,
 }
 

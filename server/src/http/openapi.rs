@@ -25,7 +25,7 @@ pub struct Description<'a> {
 }
 
 impl Document {
-    /// The schema of `T`. Those that it refers to are added to the document.
+    /// Returns the schema of `T`, and adds the schemas that it refers to to the document.
     pub fn schema<T: ToSchema>(&mut self) -> Value {
         let mut referred = Vec::new();
         T::schemas(&mut referred);
@@ -85,7 +85,7 @@ impl Document {
         self.schemas.insert(T::name().into_owned(), schema);
     }
 
-    /// A route of server-sent events, with `Q` as its query.
+    /// Adds a route of server-sent events, with `Q` as its query.
     pub fn add_stream<Q: ToSchema>(&mut self, path: &str) {
         let (query, reply) = (Some(self.schema::<Q>()), Value::Null);
         self.add(Description {

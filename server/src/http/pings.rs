@@ -18,7 +18,7 @@ use crate::limits::{MAX_BATCH_LEN, at_most};
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
 const PORTION_LEN: usize = 1024;
-/// The memory for one result, which for a bad ping can be far more than the ping.
+/// The memory reserved for one result, which for a bad ping can be far more than the ping.
 const RESULT_LEN: usize = 128;
 
 /// What a courier's phone, or a trip system, reports. What is absent is unchanged.
@@ -26,7 +26,7 @@ const RESULT_LEN: usize = 128;
 #[allow(dead_code, reason = "it documents what `ping_from_json` reads")]
 pub struct Ping {
     courier_id: Id,
-    /// RFC 3339, or Unix seconds or milliseconds.
+    /// When the ping was made, in RFC 3339 or in Unix seconds or milliseconds.
     event_ts: Timestamp,
     lat: Option<f64>,
     lng: Option<f64>,
@@ -70,7 +70,8 @@ pub async fn post(
     let count = json::<Vec<IgnoredAny>>(&body)?.len();
     at_most("pings", count, MAX_BATCH_LEN)?;
     let _results = context.node.admission.memory.reserve(count * RESULT_LEN, ALLOWANCE)?;
-    // Each ping stays text until its turn, so that a long batch takes little more than its bytes.
+    // Each ping stays text until it is routed, so that a long batch takes little more than its
+    // bytes.
     let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());
     for portion in pings.chunks(PORTION_LEN) {

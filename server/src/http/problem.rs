@@ -38,7 +38,7 @@ impl Problem {
         Self::new(StatusCode::BAD_REQUEST, Code::Invalid, detail)
     }
 
-    /// It can be read, and is wrong.
+    /// The request can be read, but a value in it is wrong.
     pub fn invalid(detail: impl Into<String>) -> Self {
         Refusal::new(Code::Invalid, detail).into()
     }

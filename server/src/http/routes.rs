@@ -20,7 +20,8 @@ use super::problem::Problem;
 use super::{ApiContext, areas, console, nearby, pings, streams};
 use crate::access::Role;
 
-/// Longer than an election, during which calls wait and do not fail.
+/// A node that is staler than this is not ready. It is longer than an election, during which calls
+/// wait and do not fail.
 const OUT_OF_TOUCH: Duration = Duration::from_secs(3);
 
 pub fn router(context: ApiContext) -> axum::Router {

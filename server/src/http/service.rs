@@ -25,7 +25,7 @@ use crate::fatal;
 use crate::handoff::WriterQueue;
 use crate::node::{Node, STOP_GRACE};
 
-/// The request line and the headers.
+/// The most bytes of a request's line and headers together.
 const MAX_HEAD_LEN: usize = 64 << 10;
 
 pub struct Service {

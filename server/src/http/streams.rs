@@ -27,7 +27,7 @@ const INTERVALS: std::ops::RangeInclusive<Millis> = Millis::new(100)..=Millis::f
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EventsQuery {
-    /// Start after this event, and not from now. `Last-Event-ID` overrides it.
+    /// The stream starts after this event, and not from now. `Last-Event-ID` overrides it.
     after: Option<u64>,
     #[serde(default, rename = "type")]
     kinds: Vec<EventKind>,
@@ -41,7 +41,7 @@ pub struct EventsQuery {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PositionsQuery {
-    /// From 0.1 to 3600; 1 if absent.
+    /// The seconds between positions, from 0.1 to 3600. The default is 1.
     interval_s: Option<Millis>,
 }
 

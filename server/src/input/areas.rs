@@ -32,7 +32,7 @@ pub struct AreaOptions {
 pub struct AreaFile {
     /// The features that are sound areas.
     pub areas: Vec<Area>,
-    /// What is wrong with each of the others.
+    /// What is wrong with each feature that is not a sound area.
     pub invalid: Vec<InputError>,
 }
 

@@ -36,7 +36,7 @@ const SPELLINGS: [(&str, &[&[&str]]); FIELD_COUNT] = [
     ("event_id", &[&["eventid"]]),
 ];
 
-/// Why a row is no ping.
+/// Why a row cannot be read as a ping.
 #[derive(Debug)]
 pub struct BadPing {
     pub cause: PingRefusal,
@@ -88,7 +88,7 @@ impl Columns {
         self.0[field as usize].is_some()
     }
 
-    /// `cell` gives the text in a column, or `None` if it is empty.
+    /// Reads one ping. `cell` gives the text in a column, or `None` if it is empty.
     pub fn ping<'a>(
         &self,
         cell: impl Fn(usize) -> Result<Option<Cow<'a, str>>, BadPing>,
@@ -246,7 +246,7 @@ fn status(text: &str) -> Result<BaseStatus, BadPing> {
     })
 }
 
-/// A JSON array, or names between `|`, `;` or `,`.
+/// Reads tags from a JSON array, or from names between `|`, `;` or `,`.
 pub(super) fn tags(text: &str) -> Result<Vec<Id>, BadPing> {
     if text.starts_with(['[', '{']) {
         let names: Vec<String> =

@@ -7,7 +7,8 @@ use serde_json::{Map, Value};
 use super::properties::{as_number, property};
 use crate::error::excerpt;
 
-/// From a geometry or a Feature. Editors that allow only flat properties hold it as text.
+/// Reads an outline from a geometry or a Feature. Editors that allow only flat properties hold it
+/// as text.
 pub fn served_outline(value: &Value) -> Result<Outline, String> {
     let value = match value {
         Value::String(text) => serde_json::from_str(text).unwrap_or_default(),
@@ -18,7 +19,7 @@ pub fn served_outline(value: &Value) -> Result<Outline, String> {
         Some("Feature") => {
             outline(value["geometry"].clone(), value["properties"].as_object().unwrap_or(&none))
         }
-        // As the server itself shows a circle.
+        // This is the form in which the server itself shows a circle.
         Some("Circle") => serde_json::from_value(value).map_err(excerpt),
         Some(_) => outline(value.clone(), value.as_object().unwrap_or(&none)),
         None => Err("it must be a GeoJSON geometry or Feature".to_owned()),
@@ -67,7 +68,7 @@ fn rings(polygon: &[Vec<geojson::Position>]) -> Result<Vec<Ring>, String> {
     polygon.iter().map(|ring| ring.iter().map(vertex).collect()).collect()
 }
 
-/// Height, and anything after it, is dropped.
+/// Reads a longitude and a latitude, and drops the height and anything after it.
 fn vertex(position: &geojson::Position) -> Result<[f64; 2], String> {
     position
         .as_slice()

@@ -22,7 +22,7 @@ pub use script::{Step, read_script};
 #[error("{0}")]
 pub struct InputError(String);
 
-/// UTF-8 without its byte-order mark; UTF-16 if its mark says so.
+/// Reads bytes as UTF-8 without its byte-order mark, or as UTF-16 if the mark says so.
 fn text(bytes: impl Read) -> impl Read {
     encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }

@@ -15,7 +15,8 @@ const DELIMITERS: [u8; 4] = *b",;\t|";
 
 type Source = Box<dyn BufRead + Send>;
 
-/// An iterator over the rows of a file of pings. It ends after an `Err`; a bad row is no `Err`.
+/// An iterator over the rows of a file of pings. It ends after an `Err`. A bad row is not an `Err`,
+/// but a [`Row`] that says what is wrong.
 pub struct PingReader {
     format: Format,
     zone: Option<TimeZone>,
@@ -26,13 +27,13 @@ pub struct PingReader {
 pub struct PingParser(Option<TimeZone>);
 
 impl PingParser {
-    /// `time_zone` is that of times which have no offset.
+    /// Makes a parser that reads times without an offset in `time_zone`.
     pub fn new(time_zone: Option<&str>) -> Result<Self, InputError> {
         let unknown = |error| InputError(format!("cannot use the time zone: {error}"));
         time_zone.map(TimeZone::get).transpose().map(Self).map_err(unknown)
     }
 
-    /// The ping, or what is wrong with it.
+    /// Returns the ping, or what is wrong with it.
     pub fn parse(&self, json: &[u8]) -> Result<Ping, InputError> {
         ping_from_json(json, self.0.as_ref()).map_err(|bad| InputError(bad.detail))
     }
@@ -56,9 +57,9 @@ struct Table {
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Row {
-    /// Where it starts, counting from 1.
+    /// The line on which the row starts, counting from 1.
     pub line: u64,
-    /// Its ping, or what is wrong with it.
+    /// The row's ping, or what is wrong with the row.
     pub ping: Result<Ping, InputError>,
 }
 

@@ -71,7 +71,7 @@ pub fn as_number(value: &Value) -> Value {
     }
 }
 
-/// Anything that is no yes or no is left as it is.
+/// Reads a yes or a no, and leaves any other value as it is.
 fn as_flag(value: &Value) -> Value {
     match as_text(value).unwrap_or_default().trim().to_lowercase().as_str() {
         "true" | "yes" | "1" => true.into(),

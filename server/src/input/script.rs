@@ -13,11 +13,11 @@ use crate::error::excerpt;
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Step {
-    /// Its number, counting from 1.
+    /// The line's number, counting from 1.
     pub line: u64,
-    /// When to perform it.
+    /// When the request is performed.
     pub at: Timestamp,
-    /// What to perform.
+    /// The request to perform.
     pub request: Request,
 }
 
@@ -53,7 +53,7 @@ fn step(line: u64, json: &str) -> Result<Step, String> {
     Ok(Step { line, at, request })
 }
 
-/// `None` if the operation is not of this class.
+/// Returns `None` if the operation is not of this class.
 fn parse<'a, T: Deserialize<'a> + Into<Request>>(
     operation: &'a Value,
 ) -> Option<Result<Request, String>> {

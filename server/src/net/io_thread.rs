@@ -22,11 +22,13 @@ use crate::node::{Node, STOP_GRACE};
 const LISTENER: Token = Token(WAKER.0 + 1);
 const FIRST_CONNECTION: Token = Token(WAKER.0 + 2);
 
-/// What one connection may have read in a turn before the others get theirs: some 1,500 pings.
+/// One connection reads this many bytes in a turn before the others get theirs. That is about 1,500
+/// pings.
 const READ_LEN: usize = 64 << 10;
 /// How often the connections' time limits are checked.
 const CHECK_EVERY: Duration = Duration::from_secs(1);
-/// After so long at its connections a thread looks for news again, and hands the writer its work.
+/// After serving connections for this long, a thread hands the writer its work and polls for new
+/// events.
 const SLICE_MS: Tick = 10;
 
 pub struct IoThread {
@@ -39,10 +41,11 @@ pub struct IoThread {
     acceptor: Option<Acceptor>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
-    /// The connections that have just come to want a turn. They go first, so that a caller who asks
-    /// for little does not wait behind all who ask for much.
+    /// The connections that have just become ready. They go first, so that a caller who asks for
+    /// little does not wait behind all who ask for much.
     woken: Vec<Token>,
-    /// Those that want another, or that a slice had no time for, and since when.
+    /// The connections that want another turn, or that a slice had no time for, and since when they
+    /// have waited.
     waiting: VecDeque<(Token, Tick)>,
     stop_by: Option<Instant>,
     checked_at: Tick,

@@ -10,9 +10,9 @@ pub struct ServeContext<'a> {
     pub node: &'a Node,
     pub io_thread: usize,
     pub token: Token,
-    /// How long the connection has waited for it.
+    /// How long the connection has waited for this turn.
     pub waited_ms: Tick,
-    /// What is for the writer.
+    /// The work that the thread will hand to the writer.
     pub batch: &'a mut Vec<Work>,
 }
 

@@ -5,11 +5,12 @@ use hexrank_protocol::{Code, Refusal};
 use crate::clock::{Tick, ticks};
 use crate::config::Limits;
 
-/// It is looked at about once a second, so that serving a request reads no clock for it.
+/// What a connection has done since its time limits were last checked. The check runs about once a
+/// second, so that serving a request need not read a clock.
 pub struct Timeouts {
-    /// A request or the handshake was completed since the last look.
+    /// A request or the handshake was completed since the last check.
     pub has_served: bool,
-    /// The client has taken some bytes since then.
+    /// The client has taken some bytes since the last check.
     pub has_sent: bool,
     active_at: Tick,
     incomplete_since: Option<Tick>,

@@ -17,7 +17,8 @@ impl Transport {
         Ok(Self { socket, tls: tls.map(Box::new) })
     }
 
-    /// The length read, which is 0 at the end, and whether there may be more already.
+    /// Returns the length read, which is 0 at the end of the stream, and whether more may be
+    /// waiting.
     #[inline]
     pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
         match &mut self.tls {
@@ -51,7 +52,7 @@ impl Transport {
 }
 
 impl Drop for Transport {
-    /// Tells the peer of an error in TLS, or else that the end is meant, if the socket has room.
+    /// Sends TLS's alert or its notice of closing, if the socket has room.
     fn drop(&mut self) {
         self.tls.iter_mut().for_each(|tls| tls.send_close_notify());
         let _ = self.flush();
@@ -63,14 +64,15 @@ fn decrypt(
     socket: &mut TcpStream,
     buffer: &mut [u8],
 ) -> io::Result<(usize, bool)> {
-    // Records may hold no data, so a turn is bounded by the reads too.
+    // TLS records may hold no data, so the number of reads is bounded too.
     const MAX_READS: usize = 32;
     let mut len = 0;
     for _ in 0..MAX_READS {
         match tls.reader().read(&mut buffer[len..]) {
             Ok(0) => return Ok((len, true)),
             Ok(more) => len += more,
-            // A request says how long it is, so an end without notice cuts none short unseen.
+            // A request states its length, so a close without TLS's notice cannot truncate one
+            // unnoticed.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok((len, true)),
             Err(_) => match tls.read_tls(socket) {
                 Ok(_) => tls.process_new_packets().map(|_| ()).map_err(io::Error::other)?,

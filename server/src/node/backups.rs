@@ -56,7 +56,7 @@ impl Backups {
         Ok(BackupPart::builder().len(file.len() as u64).bytes(bytes).build())
     }
 
-    /// Whether the writer should start on one. It must then see to [`make`](Self::make).
+    /// Says whether a backup is wanted. If so, the caller must have [`make`](Self::make) called.
     pub fn begin(&self) -> bool {
         let mut current = self.0.lock();
         let wanted = current.as_mut().filter(|backup| matches!(backup.stage, Stage::Wanted));
@@ -67,7 +67,7 @@ impl Backups {
         matches!(*self.0.lock(), Some(Backup { stage: Stage::Making, .. }))
     }
 
-    /// `state` has the entries through `index`.
+    /// Makes the backup from `state`, which has applied the log through `index`.
     pub fn make(&self, index: u64, state: &State, roster: &Roster) {
         let file = Snapshot::to_file(LogId::new(index), &image::save(state, roster));
         tracing::info!(index, bytes = file.len(), "made a backup");

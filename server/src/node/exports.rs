@@ -8,11 +8,12 @@ use parking_lot::Mutex;
 use crate::clock::Tick;
 use crate::engine::Line;
 
-/// A held version keeps alive whatever the queue has since dropped, so at worst a whole copy.
+/// A kept version keeps alive whatever the queue has since dropped, which at worst is a whole copy.
 const MAX_KEPT: usize = 64;
 const KEPT_FOR_MS: Tick = 60_000;
 
-/// The one read longest ago is first, and is the first to go.
+/// The kept versions, in the order of their last read. The first is dropped when there are too
+/// many.
 #[derive(Default)]
 pub struct Exports(Mutex<VecDeque<KeptVersion>>);
 

@@ -1,4 +1,5 @@
-//! What the threads that serve requests need to know of the cluster. Reading it takes no lock.
+//! Whether this node leads its cluster, and how fresh its state is. The cluster's thread writes
+//! this, and the threads that serve requests read it without a lock.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -10,11 +11,11 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 pub struct Leadership {
-    /// Times are in microseconds from this one, and 0 is never.
+    /// The other times are microseconds after this one, and 0 means never.
     opened_at: Instant,
     leads_until: AtomicU64,
     fresh_at: AtomicU64,
-    /// It rises whenever this node may have stopped being the leader.
+    /// This number rises whenever this node may have stopped being the leader.
     generation: watch::Sender<u64>,
     addresses: ArcSwap<Vec<String>>,
 }
@@ -30,7 +31,8 @@ impl Leadership {
         }
     }
 
-    /// A majority has promised to elect nobody else yet. A frozen process finds that this has run out.
+    /// Whether this node holds the lease, during which a majority elects nobody else. A process
+    /// that wakes from a pause finds that its lease has run out.
     pub fn is_leading(&self) -> bool {
         self.leads_until.load(Acquire) > self.micros(Instant::now())
     }
@@ -43,7 +45,7 @@ impl Leadership {
         Some(Duration::from_micros(self.micros(Instant::now()).saturating_sub(fresh_at)))
     }
 
-    /// The leader's first.
+    /// Returns the addresses of all nodes, with the leader's first.
     pub fn addresses(&self) -> Vec<String> {
         Vec::clone(&self.addresses.load())
     }
@@ -52,7 +54,7 @@ impl Leadership {
         self.addresses.store(Arc::new(addresses));
     }
 
-    /// This node has all that any leader had acknowledged by then.
+    /// Notes that this node has everything that any leader had acknowledged by `time`.
     pub fn note_fresh(&self, time: Instant) {
         self.fresh_at.fetch_max(self.micros(time), Release);
     }
@@ -61,7 +63,8 @@ impl Leadership {
         *self.generation.borrow()
     }
 
-    /// Only the cluster's thread calls this and [`resign`](Self::resign), so they cannot cross.
+    /// Extends the lease, unless the node has resigned since `generation` was read. Only the
+    /// cluster's thread calls this and [`resign`](Self::resign), so the two cannot race.
     pub fn extend(&self, generation: u64, until: Instant) {
         if self.generation() == generation {
             self.leads_until.store(self.micros(until), Release);

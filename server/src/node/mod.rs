@@ -45,7 +45,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// `last` is the time of the last log entry.
+    /// Makes a node whose clock goes on from `last`, the time of the last log entry.
     pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
         let is_in_cluster = config.cluster.node_id.is_some();
         Self {

@@ -7,7 +7,7 @@ use crate::sync::{AtomicU32, Mutex};
 
 const CHUNK_LEN: usize = 1024;
 
-/// Memory is taken a chunk at a time, on first use, and kept.
+/// An array that allocates a chunk at a time, on first use, and never frees one.
 pub struct Arena<T> {
     chunks: Box<[OnceLock<Box<[T; CHUNK_LEN]>>]>,
 }
@@ -41,7 +41,8 @@ pub struct Indexes {
 }
 
 impl Indexes {
-    /// The first `reserved` are never handed out.
+    /// Makes a pool of indexes below `capacity`, of which the first `reserved` are never handed
+    /// out.
     pub fn new(reserved: u32, capacity: u32) -> Self {
         Self { free: Mutex::default(), end: AtomicU32::new(reserved), capacity }
     }

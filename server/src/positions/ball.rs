@@ -7,7 +7,7 @@ use crate::sphere::Vector;
 #[derive(Debug, Clone, Copy)]
 pub struct Ball {
     pub centre: Vector,
-    /// As a chord of the unit sphere.
+    /// The radius is a chord of the unit sphere.
     pub radius: f64,
 }
 
@@ -34,7 +34,7 @@ impl Ball {
         Self { centre, radius: radius.min(-self.gap_to(centre)) }
     }
 
-    /// How far `point` is outside; negative inside.
+    /// Returns how far `point` is outside the ball, which is negative if it is inside.
     #[inline]
     pub fn gap_to(&self, point: Vector) -> f64 {
         self.centre.chord_to(point) - self.radius
@@ -65,8 +65,8 @@ mod tests {
         assert!(held >= 19_980, "{held}");
     }
 
-    /// A root's ball is the one that is not checked on insertion, so exactness rests on this. For
-    /// the others it keeps couriers from piling up above the leaves.
+    /// A root's ball is not checked on insertion, so exact answers depend on its holding all
+    /// descendants. For the other balls, that keeps couriers from piling up above the leaves.
     #[test]
     fn a_ball_holds_all_descendants_of_its_cell() {
         for root in CellIndex::base_cells() {

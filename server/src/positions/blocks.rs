@@ -55,7 +55,7 @@ struct Occupancy {
     first_with_room: u32,
 }
 
-/// The right to add to a chain and remove from it.
+/// A chain under its lock, which adding and removing entries need.
 pub struct ChainWriter<'a> {
     first: &'a AtomicU32,
     counts: MutexGuard<'a, Occupancy>,
@@ -161,7 +161,7 @@ impl Blocks {
         prefetch(&block.points[at]);
     }
 
-    /// Its first block.
+    /// The chain's first block.
     #[inline]
     pub fn prefetch_chain(&self, chain: &Chain) {
         self.prefetch_block(chain.first.load(Acquire));

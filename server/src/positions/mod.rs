@@ -43,10 +43,10 @@ use record::LockedFields;
 pub struct PositionStore {
     roster: Arc<Roster>,
     records: Arena<CourierRecord>,
-    /// Read only for a courier whose standing says that it has some.
+    /// A courier's tags are read only if its status word says that it has some.
     tags: Arena<AtomicU64>,
     cells: Cells,
-    /// A bit for each courier whose last ping is not yet written behind.
+    /// This has a bit set for each courier whose last ping is not yet saved.
     unsaved: Arena<AtomicU64>,
 }
 
@@ -58,12 +58,12 @@ pub struct LockedCourier<'a> {
     locked_fields: MutexGuard<'a, LockedFields>,
 }
 
-/// What an applied ping leaves in the position plane.
+/// What an applied ping changes in a courier's record.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct PositionUpdate {
     pub event_ts: Timestamp,
     pub heard_at: Tick,
-    /// `None` leaves the position as it is.
+    /// The new position. `None` leaves the position as it is.
     pub fix: Option<TimedPoint>,
     pub run: Option<DwellRun>,
 }
@@ -84,7 +84,7 @@ impl PositionStore {
         self.records.get(slot.0)
     }
 
-    /// `standing` must have been read first.
+    /// Returns a courier's tags. `standing` must have been read before this call.
     #[inline]
     pub fn tags(&self, slot: Slot, standing: Standing) -> u64 {
         if standing.has_tags() { self.tags.get(slot.0).load(Acquire) } else { 0 }
@@ -124,7 +124,7 @@ impl PositionStore {
         }
     }
 
-    /// The couriers that have had a ping since the last call.
+    /// Returns the couriers that have had a ping since the last call.
     pub fn take_unsaved(&self) -> impl Iterator<Item = Slot> + use<> {
         let words = 0..(self.slots().len() as u32).div_ceil(u64::BITS);
         let words = words.map(|word| (word, self.unsaved.get(word).swap(0, Relaxed)));
@@ -141,8 +141,9 @@ impl PositionStore {
         self.cells.prune();
     }
 
-    /// Gives an idle fleet that has no positions its traces, each with the cell that
-    /// [`LockedCourier::cell`] gave. A position is indexed only if it is from after `visible_after`.
+    /// Loads saved positions into an empty store that no other thread is using. Each comes with the
+    /// cell that [`LockedCourier::cell`] gave. A position is indexed only if it is from after
+    /// `visible_after`.
     pub fn load(
         &self,
         updates: impl Iterator<Item = (Slot, PositionUpdate, Option<CellIndex>)>,
@@ -164,8 +165,8 @@ impl PositionStore {
         }
     }
 
-    /// Places again the couriers of cells that have subdivided. One whose lock is taken, by another
-    /// than the caller, is skipped, since waiting could deadlock; its next ping does the same.
+    /// Indexes afresh the couriers of cells that have subdivided. A courier whose lock another
+    /// thread holds is skipped, since waiting could deadlock, and its next ping does the same work.
     #[cold]
     fn reindex_displaced(&self, mut displaced: Vec<Slot>, locked: Slot) {
         while let Some(slot) = displaced.pop() {
@@ -195,7 +196,7 @@ impl LockedCourier<'_> {
         self.store.tags(self.slot, self.record.standing())
     }
 
-    /// Where the courier is filed.
+    /// Returns the cell in which the courier is indexed.
     pub fn cell(&self) -> Option<CellIndex> {
         self.store.cells.cell_of(self.record.entry()?).try_into().ok()
     }
@@ -219,18 +220,19 @@ impl LockedCourier<'_> {
         self.record.pending() > 0
     }
 
-    /// Whether anything is pending besides the caller's own hold.
+    /// Whether anything is pending for the courier besides the caller's own work.
     pub fn has_other_pending(&self) -> bool {
         self.record.pending() > 1
     }
 
-    /// Sends every later operation on the courier through the writer, until the matching release.
+    /// Sends every later operation on the courier through the writer, until the matching
+    /// [`finish_pending`](Self::finish_pending).
     pub fn mark_pending(&mut self) -> Slot {
         self.record.set_pending(self.record.pending() + 1);
         self.slot
     }
 
-    /// Only the writer calls it.
+    /// Ends one [`mark_pending`](Self::mark_pending). Only the writer may call this.
     pub fn finish_pending(&mut self) {
         self.record.set_pending(self.record.pending() - 1);
         self.free_if_unknown();
@@ -272,7 +274,7 @@ impl LockedCourier<'_> {
         }
     }
 
-    /// Shows what the engine has decided about the courier.
+    /// Publishes what the engine has decided about the courier.
     #[inline]
     pub fn publish(&mut self, standing: Standing, tags: u64, ties: Ties) {
         // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.

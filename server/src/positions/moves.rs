@@ -40,7 +40,7 @@ word!(AtomicU64 as Plain);
 
 pub struct MoveLog<W = AtomicU64> {
     count: CachePadded<W>,
-    /// Each holds the lap on which it was written, above the slot.
+    /// Each note holds the lap of the ring on which it was written, in the bits above the slot.
     notes: Box<[W]>,
 }
 
@@ -71,7 +71,7 @@ impl<W: Word> MoveLog<W> {
             let (note, lap) = self.locate(number);
             let note = note.load(Acquire);
             match (note / SLOTS).cmp(&lap) {
-                // Not written yet, so the mover has not left its old cell either.
+                // The note is not written yet, so the mover has not left its old cell either.
                 std::cmp::Ordering::Less => {}
                 std::cmp::Ordering::Equal => visit(Slot((note % SLOTS) as u32)),
                 std::cmp::Ordering::Greater => return Err(Overrun),

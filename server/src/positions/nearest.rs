@@ -21,7 +21,8 @@ struct Candidate {
 }
 
 impl PositionStore {
-    /// The `limit` nearest within `radius` that `is_wanted` takes, nearest first and ties by id.
+    /// Returns the `limit` nearest couriers within `radius` that `is_wanted` accepts, nearest first
+    /// and ties by id.
     pub fn nearest(
         &self,
         from: Point,
@@ -45,7 +46,8 @@ impl PositionStore {
             let record = self.record(slot);
             criteria.admit(self, slot, record.standing(), record).is_some() && is_wanted(slot)
         };
-        // The first try hopes that the very nearest will do, which spares reading other records.
+        // The first try assumes that the very nearest couriers match, which spares reading other
+        // records.
         let (mut len, mut record_filter) = (limit + 1, None::<RecordFilter<'_>>);
         loop {
             let removals = self.roster.removals();
@@ -57,7 +59,7 @@ impl PositionStore {
 
             let reach = best.get(limit - 1).map_or(radius, |last| last.distance);
             if shortlist.horizon().is_some_and(|horizon| horizon <= reach) {
-                // With the sieve, it takes a tie or a race to come here.
+                // Once the filter has been applied, only a tie or a race leads here.
                 if record_filter.replace(&is_admitted).is_some() {
                     len = len.saturating_mul(4);
                 }
@@ -70,8 +72,8 @@ impl PositionStore {
         }
     }
 
-    /// Ids are read last, and only for the answer and its ties. `None` if a slot may have passed to
-    /// another courier since there were so many `removals`.
+    /// Ids are read last, and only for the answer and its ties. Returns `None` if a slot may have
+    /// passed to another courier since the roster's count of `removals` was read.
     fn named(&self, best: &[Candidate], removals: u64) -> Option<Vec<Neighbour>> {
         let mut found = Vec::with_capacity(best.len());
         for &Candidate { distance, slot, standing, fix } in best {
@@ -85,7 +87,7 @@ impl PositionStore {
     }
 }
 
-/// A courier who is changing cell may have been listed twice.
+/// Drops repeats, since a courier who is changing cell may have been listed twice.
 fn drop_repeats(candidates: &mut Vec<Candidate>) {
     // Slots share these bits, but in a short list seldom do.
     let mut seen = [0u64; 32];

@@ -9,7 +9,7 @@ use crate::geofence::AreaIndex;
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;
 
-/// A ping that is sound in itself.
+/// A ping whose fields have been checked.
 pub struct CheckedPing {
     ping: Ping,
     point: Option<Point>,
@@ -17,12 +17,12 @@ pub struct CheckedPing {
 }
 
 pub enum PingEffect {
-    /// It changes nothing.
+    /// The ping changes nothing.
     Ignore(PingResult),
-    /// It changes only the position plane.
+    /// The ping changes only the courier's position record.
     Commit(PositionUpdate),
-    /// The engine must apply the report first. Until then the ping leaves no trace, so that a
-    /// crash or a full disk cannot keep its time and lose its status.
+    /// The engine must apply the report first. Until then the ping changes nothing, so that a crash
+    /// or a full disk cannot keep its time and lose its status.
     Propose(PositionUpdate, Box<Report>),
 }
 
@@ -47,7 +47,8 @@ impl CheckedPing {
         &self.ping
     }
 
-    /// The courier must have nothing pending that comes before this ping.
+    /// Works out what the ping does. The courier must have nothing pending that comes before this
+    /// ping.
     #[inline]
     pub fn judge(
         &self,
@@ -113,7 +114,7 @@ impl CheckedPing {
 }
 
 impl PositionUpdate {
-    /// The result of the ping that left this trace.
+    /// Returns the result of the ping that made this update.
     pub fn result(&self, position_ttl: Tick) -> PingResult {
         let late = self.fix.is_some_and(|fix| fix.at <= self.heard_at - position_ttl);
         PingResult::Applied { late }

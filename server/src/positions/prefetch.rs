@@ -16,12 +16,13 @@ pub struct PrefetchBatch {
 }
 
 impl PrefetchBatch {
-    /// Enough to hide a wait, and few enough to stay in the nearest cache.
+    /// This many couriers are enough to hide a wait for memory, and few enough to stay in the
+    /// nearest cache.
     pub const MAX: usize = 32;
 }
 
 impl PositionStore {
-    /// `id` need not be valid.
+    /// Adds a courier to the batch, and starts to fetch its bucket. `id` need not be valid.
     #[inline]
     pub fn add_to_prefetch(&self, batch: &mut PrefetchBatch, id: &[u8]) {
         let hash = self.roster.hash(id);
@@ -30,7 +31,7 @@ impl PositionStore {
         batch.len += 1;
     }
 
-    /// Fetches the records and, if the couriers are to move `among` fences, all that a move reads.
+    /// Fetches the records and, if the couriers are to move `among` areas, all that a move reads.
     pub fn prefetch_batch(&self, batch: &PrefetchBatch, among: Option<&AreaIndex>) {
         let mut slots = [None; PrefetchBatch::MAX];
         for (slot, hash) in slots.iter_mut().zip(&batch.hashes[..batch.len]) {
@@ -51,7 +52,7 @@ impl PositionStore {
         entries().for_each(|entry| self.cells.prefetch_node(entry));
     }
 
-    /// A courier's record and id.
+    /// Starts to fetch a courier's record and id.
     #[inline]
     pub fn prefetch(&self, slot: Slot) {
         prefetch(self.record(slot));

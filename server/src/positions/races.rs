@@ -24,12 +24,13 @@ fn forget(store: &PositionStore, id: &Id) {
     store.lock_known(id).unwrap().publish(Standing::UNKNOWN, 0, Ties::default());
 }
 
-/// Everybody, nearest to (0, 0) first.
+/// Returns every courier, nearest to (0, 0) first.
 fn everybody(store: &PositionStore) -> Vec<Id> {
     nearest(store, point(0.0, 0.0), 3e7, 100).into_iter().map(|(id, _)| id).collect()
 }
 
-/// So many on a grid of 55 km in one cell of the top level, which the 64th makes subdivide.
+/// Places this many couriers on a grid of 55 km in one cell of the top level, which the 64th makes
+/// subdivide.
 fn crowd(count: u64) -> PositionStore {
     let store = store();
     (0..count).for_each(|n| {

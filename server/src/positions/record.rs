@@ -13,7 +13,8 @@ use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};
 
 const NEVER: i64 = i64::MIN;
 
-/// One cache line. Anybody may read the atomics. They are written only under the `track` lock.
+/// One courier's record, which fills one cache line. Any thread may read the atomics, but they are
+/// written only under the lock of `locked_fields`.
 #[repr(align(64))]
 pub struct CourierRecord {
     standing: AtomicU64,
@@ -29,7 +30,7 @@ pub struct CourierRecord {
 
 const _: () = assert!(size_of::<CourierRecord>() == 64);
 
-/// The part that only pings and the writer need.
+/// The part of a record that only pings and the writer need.
 #[derive(Default)]
 pub struct LockedFields {
     /// When the last applied ping arrived.
@@ -137,7 +138,8 @@ impl LockedFields {
         }
     }
 
-    /// A run ends when the courier stops being available, and when it has served its purpose.
+    /// Sets the dwell run, which ends when the courier stops being available or can no longer join
+    /// the run's area.
     #[inline]
     pub fn set_run(&mut self, run: Option<DwellRun>, standing: Standing) {
         let run =

@@ -10,7 +10,7 @@ use crate::sphere::Vector;
 
 /// A [`Filter`] in the form in which records are kept.
 pub struct Criteria {
-    /// A bit for each status.
+    /// This has a bit set for each status that matches.
     statuses: u32,
     tags: u64,
     fixed_after: Tick,
@@ -93,7 +93,7 @@ impl PositionStore {
         self.roster.find(&Key::of(id))
     }
 
-    /// Quicker than [`find`](Self::find) if the courier has the slot `likely`.
+    /// Finds a courier faster than [`find`](Self::find) does if it has the slot `likely`.
     pub fn find_near(&self, id: &Id, likely: Slot) -> Option<Slot> {
         let key = Key::of(id);
         let is_there = (likely.0 as usize) < self.slots().len() && self.roster.holds(likely, &key);

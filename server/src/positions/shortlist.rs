@@ -1,6 +1,7 @@
 //! The first stage of a nearest search: who is nearest by the index.
 //!
-//! Without a sieve it reads no record and hardly branches, which is why it is worth a stage of its own.
+//! Without a filter this stage reads no record and hardly branches, which is why it is a stage of
+//! its own.
 
 use std::hint::select_unpredictable;
 
@@ -24,16 +25,16 @@ pub struct Shortlist<'a> {
     origin: Origin,
     map: Option<FlatMap>,
     len: usize,
-    /// No greater key is of interest.
+    /// A courier with a greater key than this cannot enter the list.
     bound: u64,
     keys: Vec<u64>,
-    /// Keys within the bound that have yet to join the others.
+    /// These keys are within the bound, and have not yet been merged into the list.
     arrivals: [u64; 32],
     arrived: usize,
 }
 
 impl<'a> Shortlist<'a> {
-    /// The `len` nearest within `radius`.
+    /// Starts a list of the `len` nearest couriers within `radius`.
     pub fn new(
         store: &'a PositionStore,
         origin: Origin,
@@ -65,12 +66,12 @@ impl<'a> Shortlist<'a> {
         list
     }
 
-    /// In no order. A courier who is moving may be there twice.
+    /// Returns the listed couriers in no order. A courier who is moving may be there twice.
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> {
         self.keys.iter().copied().map(slot_of)
     }
 
-    /// Whoever was left out for want of room is at least this far away.
+    /// Returns the least distance of any courier who was left out for want of room.
     pub fn horizon(&self) -> Option<Haversine> {
         self.keys.get(self.len - 1).map(|key| Haversine::from_sort_key(key & !SLOT_BITS))
     }
@@ -91,7 +92,7 @@ impl<'a> Shortlist<'a> {
     }
 }
 
-/// Out of line, so that the usual scan keeps its values in registers.
+/// This is not inlined, so that the usual scan keeps its values in registers.
 #[cold]
 #[inline(never)]
 fn on_the_globe(origin: &Origin, point: Point) -> Haversine {

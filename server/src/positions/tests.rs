@@ -12,7 +12,7 @@ use super::{PositionStore, PositionUpdate, TimedPoint};
 use crate::engine::{Standing, TagNames, Ties};
 use crate::sphere::{Haversine, Point};
 
-/// Version 1, and available or on a trip.
+/// The status words of a courier at version 1 who is available, or on a trip.
 pub(super) const FREE: u64 = 1 << 16;
 const BUSY: u64 = FREE | 1;
 
@@ -52,7 +52,8 @@ fn around(centre: Point, metres: f64, random: &mut StdRng) -> Point {
     Point::new(there.y(), there.x()).unwrap_or(centre)
 }
 
-/// The poles, the antimeridian, the twelve pentagons, corners of base cells, and anywhere.
+/// Returns places that are hard for an index: the poles, the antimeridian, the twelve pentagons and
+/// corners of base cells, and some at random.
 fn hard_places(random: &mut StdRng) -> Vec<Point> {
     let pentagons = h3o::Resolution::Zero.pentagons().map(h3o::LatLng::from);
     let corners = h3o::CellIndex::base_cells().step_by(10).map(|cell| cell.boundary()[0]);

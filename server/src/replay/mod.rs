@@ -56,7 +56,7 @@ impl Replay {
 
     /// Runs the expiries that are overdue at the ping's time, and then the ping.
     pub fn ping(&mut self, ping: Ping) -> PingResult {
-        // A ping that is refused leaves no trace, not even on the clock.
+        // A ping that is refused changes nothing, not even the clock.
         if ping.event_ts > self.now.wall
             && CheckedPing::new(ping.clone(), self.now, Tick::MAX).is_ok()
         {
@@ -74,17 +74,17 @@ impl Replay {
         self.call(request)
     }
 
-    /// The greatest time so far, if there has been any.
+    /// Returns the greatest time so far, if there has been any.
     pub fn clock(&self) -> Option<Timestamp> {
         Some(self.now.wall).filter(|_| self.now != Now::START)
     }
 
-    /// The events since the last call.
+    /// Returns the events since the last call.
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)
     }
 
-    /// Every queue that has members, whole, in order of area id.
+    /// Returns every queue that has members, whole, in order of area id.
     pub fn queues(&self) -> Vec<Queue> {
         let areas = self.rounds.engine().areas().filter(|area| !area.line.members.is_empty());
         areas

@@ -38,7 +38,7 @@ impl Rig {
         self.0.rounds.engine().image()
     }
 
-    /// The way in.
+    /// Returns the side that takes requests.
     pub fn port(&self) -> Port<'_> {
         Port { node: &self.0.node, now: self.0.now }
     }

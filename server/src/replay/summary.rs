@@ -1,4 +1,4 @@
-//! A history of queues boiled down to figures, for comparing one policy with another.
+//! Sums up a history of queues in figures, for comparing one policy with another.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -23,15 +23,15 @@ struct AreaCounts {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct AreaFigures {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// Couriers who joined, from the waitlist or directly.
+    /// How many couriers joined, from the waitlist or directly.
     pub joins: u64,
-    /// Places given back after a silence.
+    /// How many places were given back after a silence.
     pub restored: u64,
-    /// Couriers who found the queue full.
+    /// How many couriers found the queue full.
     pub waitlisted: u64,
-    /// One for each reason that occurred, the most common first.
+    /// The departures for each reason that occurred, the most common first.
     pub departures: Vec<Departures>,
 }
 
@@ -39,13 +39,13 @@ pub struct AreaFigures {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Departures {
-    /// Why they left.
+    /// Why the couriers left.
     pub reason: Reason,
-    /// How many did.
+    /// How many couriers left for this reason.
     pub count: u64,
-    /// Half waited no longer.
+    /// The median time from joining to leaving.
     pub median_wait_s: f64,
-    /// Nine in ten waited no longer.
+    /// The 90th percentile of the time from joining to leaving.
     pub p90_wait_s: f64,
     /// The longest wait.
     pub max_wait_s: f64,
@@ -69,7 +69,7 @@ impl Summary {
         }
     }
 
-    /// The areas that anybody joined, in order of id.
+    /// Returns the figures of the areas that anybody joined, in order of id.
     pub fn finish(self) -> Vec<AreaFigures> {
         let figures = |(area_id, AreaCounts { joins, restored, waitlisted, waits_ms })| {
             let mut departures: Vec<Departures> = waits_ms.into_iter().map(departures).collect();

@@ -1,4 +1,5 @@
-//! Answers a request on the thread that read it, if that can be done without the writer.
+//! Checks a request and answers it on the thread that read it, or else hands it to the writer, the
+//! feed or the cluster. Every protocol's requests come through here.
 
 mod reads;
 
@@ -20,8 +21,8 @@ use crate::positions::{LockedCourier, PositionStore, Slot};
 use crate::validation;
 use reads::FleetReader;
 
-/// Serves one batch of requests. It must be made after their bytes were read: only then is it sure
-/// to see whatever their senders had been told before.
+/// Serves one batch of requests. It must be made after their bytes were read, so that it sees
+/// everything that their senders had been told before.
 pub struct Router<'a> {
     node: &'a Node,
     now: Now,
@@ -43,14 +44,15 @@ pub struct Caller {
 
 pub enum Routed<'a> {
     Answered(Reply),
-    /// It must reach the writer, or its courier stays held.
+    /// Work for the writer. It must get there, or its courier stays pending for ever.
     Deferred(Task, Option<Slot>),
     Subscribed(&'a FeedQueue, Subscriber),
     ClusterAdmin(&'a ClusterAdminQueue, Box<Steering>),
 }
 
 impl Routed<'_> {
-    /// The reply, or else nothing, with the work added to `batch` or handed to the feed or the cluster.
+    /// Returns the reply if there is one already. Otherwise it adds the work to `batch`, or hands
+    /// it to the feed or the cluster.
     #[inline]
     pub fn or_defer(
         self,
@@ -87,12 +89,13 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// What this batch's pings are judged against.
+    /// Returns the positions and areas that this batch's pings are judged against.
     pub fn positions(&self) -> (&PositionStore, &AreaIndex) {
         (&self.reader.fleet.positions, &self.reader.areas)
     }
 
-    /// `request` is `Err` with its reply if it could not be read.
+    /// Routes one request. One that could not be decoded is passed as `Err` with its reply, so that
+    /// it is counted.
     #[inline]
     pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed<'a> {
         let routed = match request {
@@ -139,12 +142,14 @@ impl<'a> Router<'a> {
             Ok(ping) => ping,
             Err(cause) => return answer(PingResult::Refused { cause }),
         };
-        // Not before the check: one ping from the future would carry the clock of a replay with it.
+        // Only a checked ping is recorded, since one from the future would carry a replay's clock
+        // with it.
         if node.recorder.get().is_some() {
             self.to_record.push(ping.ping().clone());
         }
         let courier_id = &ping.ping().courier_id;
-        // Commands on an offer or a job do not name its courier, and so cannot hold it.
+        // A command on an offer or a job does not name its courier, and so cannot mark it as
+        // pending.
         let must_follow = |courier: &LockedCourier<'_>| {
             courier.is_pending() || (caller.is_waiting && courier.record.standing().has_work())
         };
@@ -224,7 +229,7 @@ impl<'a> Router<'a> {
         self.rights.require(Role::Read)?;
         validation::check_query(query)?;
         self.node.admission.memory.check(validation::likely_reply_len(query))?;
-        // It comes first, so that what is read is at least that fresh.
+        // The staleness is read before the state, so that the state is at least that fresh.
         let staleness_ms =
             self.node.staleness().map(|staleness| staleness.as_micros().div_ceil(1000) as u64);
         let Some(staleness_ms) =

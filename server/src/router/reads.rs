@@ -80,7 +80,7 @@ impl<'a> FleetReader<'a> {
     fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
         let event_seq = self.fleet.published.journal.load().last_seq;
-        // One more than the page holds, to tell whether another follows.
+        // This keeps one courier more than the page holds, to tell whether another page follows.
         let mut first: BTreeMap<Id, CourierView> = BTreeMap::new();
         self.fleet.positions.within(&extent, &self.criteria(&query.filter), |courier| {
             let is_beyond = first.len() > limit
@@ -141,7 +141,8 @@ impl<'a> FleetReader<'a> {
         Ok(line.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
     }
 
-    /// The one read here that takes a lock, to find and hold the version.
+    /// This is the only read here that takes a lock, to find the version and keep it for the next
+    /// page.
     pub fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
         let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.fleet.exports);
         let current = self.fleet.published.queues.pin().get(area_id).cloned();
@@ -168,7 +169,8 @@ impl<'a> FleetReader<'a> {
         counters.get(counter_id).cloned().ok_or_else(|| not_found("counter", counter_id))
     }
 
-    /// `None` if the courier is unknown; `Some(None)` if only the engine has all of its record.
+    /// Returns `None` if the courier is unknown, and `Some(None)` if only the engine has its whole
+    /// record.
     pub fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
         let fleet = self.fleet;
         let slot = fleet.positions.find(courier_id)?;

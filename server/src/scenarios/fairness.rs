@@ -20,7 +20,7 @@ impl World {
         );
     }
 
-    /// Two fixes, 5 s apart.
+    /// Sends two fixes, 5 s apart.
     fn dwell(&mut self, from_s: f64, couriers: &[&str]) {
         for seconds in [from_s, from_s + 5.0] {
             couriers.iter().for_each(|courier| self.at(seconds).fix(courier, IN));

@@ -3,7 +3,8 @@ use serde_json::json;
 
 use super::{FAR, IN, NOTHING, World, time};
 
-/// So many couriers, of whom `a` and `b` are queued. All were last heard from at 5 s.
+/// Starts a world with this many couriers, of whom `a` and `b` are queued. All were last heard from
+/// at 5 s.
 fn fleet(size: u32) -> World {
     let mut world = World::with_queue(&["a", "b"]);
     (2..size).for_each(|n| world.fix(&format!("c{n}"), FAR));

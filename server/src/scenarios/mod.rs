@@ -1,5 +1,5 @@
-//! The rules as short scenarios, run through the real router, decider and engine on a clock that
-//! the test sets. Each also checks, as it ends, that its log and its snapshot give the same state.
+//! The rules as short scenarios, run through the real router, rounds and engine on a clock that the
+//! test sets. Each also checks, as it ends, that its log and its snapshot give the same state.
 
 mod capacity;
 mod couriers;
@@ -117,19 +117,20 @@ impl World {
         Self { node, roster, rounds, now, log, disk_is_full: false, told_through }
     }
 
-    /// With lot L, under this policy.
+    /// Starts a world with lot L, under this policy.
     fn with_lot(policy: Value) -> Self {
         let mut world = Self::new();
         world.load(boxed("L", LOT, policy));
         world
     }
 
-    /// With these couriers in L's queue, in this order, at 5 s.
+    /// Starts a world at 5 s with these couriers in L's queue, in this order.
     fn with_queue(couriers: &[&str]) -> Self {
         Self::with_policy(json!({}), couriers)
     }
 
-    /// The same under this policy, with any who do not fit on the waitlist.
+    /// Starts a world at 5 s with these couriers in L's queue under this policy. Any who do not fit
+    /// are on the waitlist.
     fn with_policy(policy: Value, couriers: &[&str]) -> Self {
         let mut world = Self::with_lot(policy);
         for seconds in [0.0, 5.0] {
@@ -139,7 +140,7 @@ impl World {
         world
     }
 
-    /// With these couriers available, outside any area.
+    /// Starts a world with these couriers available, outside any area.
     fn with_couriers(couriers: &[&str]) -> Self {
         let mut world = Self::new();
         couriers.iter().for_each(|courier| world.fix(courier, FAR));
@@ -267,7 +268,7 @@ impl World {
         waiting.iter().map(|member| member.courier_id.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// An operator's command, signed.
+    /// Performs an operator's command, with an author and a reason added.
     #[track_caller]
     fn operate<O: Operation + DeserializeOwned>(&mut self, fields: Value) -> O::Output {
         self.ok::<O>(signed(fields))

@@ -15,7 +15,7 @@ impl World {
         world
     }
 
-    /// Held and confirmed.
+    /// Returns how much of the counter is held, and how much is confirmed.
     fn slots(&mut self) -> (u64, u64) {
         let counter = self.ok::<GetCounter>(json!({ "counter_id": "slots" }));
         (counter.held, counter.confirmed)

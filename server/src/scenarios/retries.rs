@@ -10,7 +10,7 @@ fn raise(amount: u64) -> RaiseCounter {
 }
 
 impl World {
-    /// The limit after raising it by 1.
+    /// Raises the counter by 1, and returns its limit.
     fn attempt(&mut self, session: u128, sequence: u64, confirmed: u64) -> Result<u64, Code> {
         let caller =
             Caller { attempt: Some(Attempt { session, sequence, confirmed }), is_waiting: false };

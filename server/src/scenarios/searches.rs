@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{FAR, IN, Spot, World, id};
 
 impl World {
-    /// As in `a 222.4`.
+    /// Describes each courier found by its id and distance, as in `a 222.4`.
     fn nearby(&mut self, (lat, lng): Spot, radius_m: f64, filter: Value) -> Vec<String> {
         let search = json!({ "position": { "lat": lat, "lng": lng }, "radius_m": radius_m, "filter": filter });
         let found = self.ok::<Nearby>(search).couriers.into_iter();

@@ -21,11 +21,11 @@ pub const DAY_MS: i64 = 86_400_000;
 struct Sent {
     sequence: u64,
     step: Step,
-    /// Once the model has applied it.
+    /// The outcome, once the model has applied the command.
     outcome: Option<Outcome>,
 }
 
-/// How things stand if a round is logged.
+/// The model's state if a round turns out to be logged.
 struct Logged {
     tick: Tick,
     model: Model,
@@ -47,7 +47,7 @@ pub struct Run {
     tick: Tick,
     dispatcher: Dispatcher,
     sequence: u64,
-    /// As of the last round that is known to be logged. Its commands await a reply.
+    /// The state as of the last round that is known to be logged. Its commands await a reply.
     sure: Logged,
     /// The round in which the process ended, if it gave no reply.
     in_doubt: Option<Logged>,
@@ -58,7 +58,7 @@ pub struct Run {
     failures_outlived: u64,
 }
 
-/// `Err` if the simulated process ended on the way.
+/// Runs `work`, and returns `Err` if the simulated process ended on the way.
 fn survive<T>(work: impl FnOnce() -> T) -> Result<T, Box<Halt>> {
     catch_unwind(AssertUnwindSafe(work))
         .map_err(|panic| panic.downcast().unwrap_or_else(|bug| resume_unwind(bug)))
@@ -240,7 +240,7 @@ impl Run {
             .set(Some((self.process_age, Timestamp::from_unix_ms(self.true_ms + self.skew_ms))));
     }
 
-    /// For a request that meets no fault.
+    /// Performs a request that meets no fault.
     fn ask(&mut self, request: Request) -> Reply {
         let mut awaited = Vec::new();
         self.process.as_mut().unwrap().serve([(request, None)], &mut awaited);

@@ -5,18 +5,18 @@ use crossbeam_channel::{Receiver, Sender};
 
 pub type BackgroundTask = Box<dyn FnOnce() + Send>;
 
-/// The writer keeps only a few chores in each queue.
+/// The two queues of background tasks. The writer keeps only a few tasks in each.
 pub struct BackgroundTasks {
-    /// Preparing and deleting segments, which must not wait behind a snapshot.
+    /// This queue prepares and deletes log segments, which must not wait behind a snapshot.
     pub(super) segments: TaskQueue,
-    /// Snapshots and backups.
+    /// This queue writes snapshots and backups.
     pub(super) images: TaskQueue,
 }
 
 pub(super) struct TaskQueue(Sender<BackgroundTask>);
 
 impl BackgroundTasks {
-    /// With the other ends of its queues, which close when it is dropped.
+    /// Returns the queues and their receiving ends, which close when the queues are dropped.
     pub fn new() -> (Self, [Receiver<BackgroundTask>; 2]) {
         let [(segments, first), (images, second)] =
             [(); 2].map(|()| crossbeam_channel::unbounded());

@@ -15,7 +15,8 @@ use crate::fatal;
 use crate::node::Node;
 use crate::positions::Roster;
 
-/// Each attempt on a full disk writes up to a segment, or a snapshot, before it fails.
+/// Retries on a full disk are spaced out, since each writes up to a segment or a snapshot before it
+/// fails.
 const RETRY_LOG_AFTER_MS: Tick = 250;
 const RETRY_SNAPSHOT_AFTER_MS: Tick = 5000;
 
@@ -29,7 +30,7 @@ pub struct DecisionLog {
     full_at: Option<Tick>,
     snapshot: Option<Snapshotting>,
     snapshot_failed_at: Option<Tick>,
-    /// Bytes logged since the spare segment was last seen to.
+    /// How many bytes have been logged since the spare segment was last prepared.
     unchecked_len: usize,
     background_tasks: BackgroundTasks,
 }
@@ -38,12 +39,13 @@ pub struct DecisionLog {
 pub struct Progress {
     pub snapshot_index: u64,
     pub snapshot_len: usize,
-    /// Bytes logged since that snapshot.
+    /// How many bytes have been logged since the last snapshot.
     pub logged_len: usize,
 }
 
 impl Progress {
-    /// Twice the last snapshot, so that snapshots are at most a third of what is written.
+    /// A snapshot waits until the log is twice as long as the last one, so that snapshots are at
+    /// most a third of what is written.
     pub fn wants_snapshot(&self, config: &Config) -> bool {
         self.logged_len
             >= ((config.storage.snapshot_after_kb.get() as usize) << 10).max(2 * self.snapshot_len)
@@ -53,11 +55,12 @@ impl Progress {
 struct Snapshotting {
     index: u64,
     logged_len: usize,
-    /// Its length.
+    /// Receives the snapshot's length once it is written.
     outcome: Receiver<Result<usize, Error>>,
 }
 
-/// Roughly. Small entries are mostly headers, which must count toward the next snapshot too.
+/// Estimates the bytes that an entry takes on disk. Small entries are mostly headers, which must
+/// count toward the next snapshot too.
 pub fn stored_len(payload: &[u8]) -> usize {
     payload.len() + 64
 }
@@ -91,7 +94,7 @@ impl DecisionLog {
         self.full_at.is_none()
     }
 
-    /// A snapshot or a backup is reading couriers' ids.
+    /// Whether a snapshot or a backup is reading couriers' ids.
     pub fn is_reading_roster(&self) -> bool {
         self.snapshot.is_some() || self.node.backups.is_making()
     }
@@ -109,7 +112,7 @@ impl DecisionLog {
         Ok(())
     }
 
-    /// False if the disk is full. Any other failure ends the process.
+    /// Appends an entry, and returns false if the disk is full. Any other failure ends the process.
     pub fn try_append(&mut self, payload: &[u8]) -> bool {
         if self.is_writable() {
             match self.append(payload) {

@@ -17,7 +17,7 @@ pub use position_log::{PositionLog, synced_index};
 pub use recovery::replay_entry;
 pub use recovery::{LoadedState, missing, resume, split_members};
 
-/// The names of the logs.
+/// The names of the logs, with which their files' names start. They are part of the storage format.
 pub const DECISION_LOG: &str = "decisions";
 pub const POSITION_LOG: &str = "positions";
 pub const HARD_STATE_LOG: &str = "ballots";
@@ -26,12 +26,13 @@ pub const HARD_STATE_LOG: &str = "ballots";
 pub const DECISIONS: u16 = 1;
 const POSITIONS: u16 = 2;
 const SYNCED_INDEX: u16 = 3;
-/// Only in a cluster: a new leader's empty entry, a list of nodes, and a node's vote.
+/// These kinds occur only in a cluster: a new leader's empty entry, a list of nodes, and a node's
+/// vote.
 pub const BLANK: u16 = 4;
 pub const MEMBERS: u16 = 5;
 pub const HARD_STATE: u16 = 6;
 
-/// The files of a log, oldest first.
+/// Lists the files of a log, oldest first.
 pub fn files_of(disk: &dyn Disk, log: &str) -> Result<Vec<String>, Error> {
     let mut names = disk.list().map_err(|cause| Error::Io { path: disk.path(""), cause })?;
     names.retain(|name| name.starts_with(&format!("{log}-")) && name.ends_with(".log"));

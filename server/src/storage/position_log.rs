@@ -1,4 +1,5 @@
-//! Positions, written behind: the latest of each courier that has pinged since the last save.
+//! The log of positions. Each save writes the latest position of every courier that has pinged
+//! since the previous save.
 //!
 //! Each save also notes how far the decisions have been synced. Their own log cannot show that its
 //! end has been lost, since that looks just like a crash before it was written.
@@ -23,16 +24,16 @@ use crate::sphere::Point;
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
 const ENTRY_LEN: usize = 256 << 10;
 
-/// Part of storage format 1. An entry's payload is any number of these.
+/// One courier's record in storage format 1. An entry's payload is any number of these.
 #[derive(BorshSerialize, BorshDeserialize)]
 struct SavedPosition {
     courier_id: Id,
     event_ts: Timestamp,
     heard_at: Tick,
-    /// The point, and its time by the wall clock: a position ages while the server is down.
+    /// The point, and its time by the wall clock, because a position ages while the server is down.
     fix: Option<(u64, Timestamp)>,
     run: Option<(AreaKey, Timestamp)>,
-    /// The H3 cell under which it was filed, which spares a start most of its work.
+    /// The H3 cell in which the courier was indexed, which spares a start most of its work.
     cell: Option<u64>,
 }
 
@@ -40,7 +41,7 @@ pub struct PositionLog {
     log: Log,
     node: Arc<Node>,
     synced_index: u64,
-    /// Bytes in the log, and what one record for each courier would take.
+    /// The bytes in the log, and the bytes that one record for each courier would take.
     len: usize,
     live_len: usize,
     /// A save failed, so it is not known who is unsaved.
@@ -99,7 +100,7 @@ pub fn synced_index(log: &Survey) -> Result<u64, Error> {
     read(log, |_, _| {})
 }
 
-/// What was found in the log.
+/// What a start has learned about the log of positions.
 pub struct RecoveredPositions {
     pub synced_index: u64,
     len: usize,
@@ -115,7 +116,7 @@ impl PositionLog {
         Self { log, node, synced_index, len, live_len, must_rewrite: false }
     }
 
-    /// Gives every courier that the engine knows its last saved trace.
+    /// Gives every courier that the engine knows its last saved position.
     pub fn recover(
         log: &Survey,
         fleet: &Fleet,
@@ -129,7 +130,7 @@ impl PositionLog {
         let synced_index = read(log, |saved, saved_len| {
             len += saved_len;
             count += 1;
-            // Traces and snapshots are both written in order of slot.
+            // Positions and snapshots are both written in order of slot.
             if let Some(slot) = positions.find_near(&saved.courier_id, next_slot) {
                 let cell = saved.cell.and_then(|cell| cell.try_into().ok());
                 latest[slot.0 as usize] = Some((saved.to_update(now), cell));
@@ -212,7 +213,8 @@ impl PositionLog {
         Ok(())
     }
 
-    /// No ping may be applied any more. If the disk has room, it leaves what is quickest to start from.
+    /// Saves every position and seals the log, after the last ping has been applied. If the disk
+    /// has room, it also rewrites the log into the form that is quickest to start from.
     pub fn close(mut self) -> Result<(), Error> {
         self.save()?;
         self.must_rewrite = true;

@@ -1,4 +1,4 @@
-//! From the files to the state.
+//! Rebuilds the engine's state from a snapshot and the log that follows it.
 
 use std::sync::Arc;
 
@@ -10,12 +10,12 @@ use crate::config::Config;
 use crate::engine::{Engine, State, image, read_entry};
 use crate::positions::Roster;
 
-/// The decisions, as far as they have been read.
+/// The engine's state, as far as the files have been read.
 pub struct LoadedState {
     pub engine: Engine,
     pub roster: Arc<Roster>,
     pub progress: Progress,
-    /// A cluster's leader made some of them.
+    /// Whether a cluster's leader made any of the decisions.
     pub is_replicated: bool,
 }
 
@@ -34,7 +34,8 @@ impl LoadedState {
         Ok(Self { engine: Engine::new(state, roster.clone()), roster, progress, is_replicated })
     }
 
-    /// A single server's folder: its decisions, their log, and the log of positions.
+    /// Loads a single server's folder. Returns the state, the log of decisions and the log of
+    /// positions.
     pub fn single(disk: &Arc<dyn Disk>) -> Result<(Self, Survey, Survey), Error> {
         let mut loaded = Self::new(Snapshot::load(&**disk)?)?;
         let survey = |name| Survey::take(disk.clone(), name, 0)?.into_sound();
@@ -49,7 +50,7 @@ impl LoadedState {
         Ok((loaded, decisions, position_log))
     }
 
-    /// The first entry that the snapshot does not cover.
+    /// Returns the index of the first entry that the snapshot does not cover.
     pub fn needed_from(&self) -> u64 {
         self.progress.snapshot_index.saturating_add(1)
     }

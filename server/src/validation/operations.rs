@@ -21,7 +21,8 @@ pub fn point(lat: f64, lng: f64) -> Result<Point, Refusal> {
     })
 }
 
-/// The most items that a read of a list asks for. `None` for any other read, and for a subscription.
+/// Returns the most items that a read of a list asks for, or `None` for a subscription or any other
+/// read.
 #[inline]
 fn items_wanted(query: &Query) -> Option<u32> {
     let limit = match query {
@@ -43,7 +44,7 @@ fn items_wanted(query: &Query) -> Option<u32> {
     Some(limit.unwrap_or(DEFAULT_PAGE_LEN))
 }
 
-/// Roughly how many bytes a read may be answered with.
+/// Estimates how many bytes a read may be answered with.
 pub fn likely_reply_len(query: &Query) -> usize {
     const ITEM_LEN: usize = 256;
     match query {

@@ -1,8 +1,8 @@
 //! Finds the couriers for an offer to the nearest.
 //!
-//! The search runs on the writer, just before the command is logged. Callers racing for the same
-//! couriers are then dealt different ones in a single round, where searching on their own threads
-//! would have them all pick the same few.
+//! The search runs on the writer, just before the command is logged. Callers who race for the same
+//! couriers then get different ones in a single round, whereas on their own threads they would all
+//! pick the same few.
 
 use std::cell::Cell;
 
@@ -19,7 +19,7 @@ use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Default)]
 pub struct CandidateSearch {
-    /// The couriers dealt out in this round.
+    /// The couriers that earlier commands of this round have been given.
     chosen: HashSet<Slot>,
 }
 
@@ -28,9 +28,9 @@ impl CandidateSearch {
         self.chosen.clear();
     }
 
-    /// What to log, and the candidates' slots. `None` if the answer must wait for the next round:
-    /// too few are left, and one who was dealt to another caller may turn out to be free after
-    /// all, or `more_may_come`.
+    /// Returns what to log, and the candidates' slots. Returns `None` to wait for the next round if
+    /// too few were found, and either `more_may_come` or a courier who was chosen for another
+    /// command may turn out to be free.
     pub fn find(
         &mut self,
         command: &OfferNearest,
@@ -41,7 +41,8 @@ impl CandidateSearch {
     ) -> Option<(Findings, Vec<Slot>)> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
         let serving = fleet.published.areas.load().serving(from);
-        // One that will be refused anyway takes nobody from the others, and need not wait for them.
+        // A command that will be refused anyway takes no courier from the others, and need not wait
+        // for them.
         let (competes, met_chosen) = (!engine.is_doomed(command), Cell::new(false));
         let is_unchosen = |slot| {
             let is_chosen = competes && self.chosen.contains(&slot);

@@ -97,7 +97,8 @@ impl Writer {
 
     fn now(&mut self) -> Now {
         let clock = &self.node.clock;
-        // The round keeps the time from before the check, so that a stall just after it is not missed.
+        // The round keeps the time from before the check for a stall, so that a stall just after
+        // the check is not missed.
         let mut now = clock.now();
         if self.log.is_writable() {
             clock.note_if_stalled(clock.tick() - self.last_round);

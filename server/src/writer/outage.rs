@@ -1,8 +1,8 @@
-//! Notices that the pings have stopped upstream, and that they are back.
+//! Notices that pings have stopped arriving from the whole fleet, and that they have resumed.
 //!
-//! The question is put only when a courier's silence is about to have consequences. A fixed
-//! threshold would not do: one long enough for a gateway that delivers in bursts would come too
-//! late for an area with a short heartbeat.
+//! The check is made only when a courier's silence is about to have consequences. A fixed threshold
+//! would not do, because one long enough for a gateway that delivers in bursts would come too late
+//! for an area with a short heartbeat.
 
 use hexrank_protocol::BaseStatus;
 
@@ -46,7 +46,7 @@ impl OutageDetector {
         is_outage
     }
 
-    /// It goes through the whole fleet, but only once for each silence.
+    /// Counting goes through the whole fleet, so it is done only once for each silence.
     fn is_fleet_large(&mut self, positions: &PositionStore, heard_at: Tick) -> bool {
         self.counted.take_if(|(counted_at, _)| *counted_at != heard_at);
         let count = || {
@@ -62,7 +62,7 @@ impl OutageDetector {
     }
 }
 
-/// When a ping showed the outage to be over, if the freeze for it is still on.
+/// Returns when a ping showed the outage to be over, if expiry is still frozen because of it.
 pub fn ended_at(engine: &Engine, clock: &Clock) -> Option<Tick> {
     Some(clock.heard_at())
         .filter(|heard_at| engine.outage_since().is_some_and(|since| *heard_at >= since))

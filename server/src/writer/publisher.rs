@@ -19,7 +19,8 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    /// Shows all of the engine's state, in place of whatever was shown.
+    /// Publishes all of the engine's state in place of whatever was published.
+    /// [`finish_round`](Self::finish_round) must follow.
     pub fn publish_afresh(
         &mut self,
         engine: &mut Engine,
@@ -38,8 +39,8 @@ impl Publisher {
         self.publish(engine, fleet, clock, timers);
     }
 
-    /// Called after each operation, and keeps its order: a courier who changes queue is seen to
-    /// leave before being seen to join.
+    /// Publishes one operation's changes in their order, so that a courier who changes queue is
+    /// seen to leave before being seen to join.
     pub fn publish(
         &mut self,
         engine: &mut Engine,

@@ -7,7 +7,7 @@ use crate::engine::{Call, Engine, Kind};
 
 #[derive(Default)]
 pub struct Quota {
-    /// What this round's entry may add.
+    /// How many records of each kind the operations admitted to this round may add.
     admitted: [usize; Kind::COUNT],
     /// Commands come in runs from one client, whose session need be looked up only once.
     session: Option<u128>,

@@ -1,7 +1,7 @@
 //! Notices when a member of a queue, or a courier with jobs, falls silent.
 //!
-//! Pings do not touch the watch. A courier is looked at when its last known deadline comes, and is
-//! usually just given a later one, so the cost is one look per heartbeat and not one per ping.
+//! Pings do not touch these timers. A courier is checked when its last known deadline comes, and
+//! usually just gets a later one, so the cost is one check per heartbeat and not one per ping.
 
 use std::collections::BTreeSet;
 
@@ -17,8 +17,8 @@ pub struct SilenceTimers {
     by_slot: HashMap<Slot, Tick>,
 }
 
-/// The last moments at which a ping still keeps the courier's place, and its jobs from being
-/// reported lost.
+/// Returns two deadlines for the courier's next ping: one to keep its place in a queue, and one to
+/// keep its jobs from being reported lost.
 pub fn deadlines(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> [Option<Tick>; 2] {
     let silent_since = courier.heard_at().max(clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
@@ -39,7 +39,7 @@ impl SilenceTimers {
         self.by_time.first().map(|(due, _)| *due)
     }
 
-    /// Makes sure that the courier is looked at no later than its silence would matter.
+    /// Sets the courier's timer, so that it is checked no later than its silence would matter.
     pub fn arm(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
         let (Some(due), slot) = (due(engine, clock, courier), courier.slot) else { return };
         if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
@@ -50,7 +50,8 @@ impl SilenceTimers {
         }
     }
 
-    /// Looks at up to `limit` couriers, and returns the silent ones, held, in order of deadline.
+    /// Checks up to `limit` couriers, and returns the silent ones in order of deadline, marked as
+    /// pending.
     pub fn take_due(
         &mut self,
         engine: &Engine,

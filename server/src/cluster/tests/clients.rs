@@ -44,7 +44,7 @@ struct Client {
 type Call<'a> = (Attempt, &'a Request);
 
 impl Client {
-    /// It keeps to a node for as long as that answers, and now and then asks all of them all the same.
+    /// A client keeps to one node for as long as that answers, but now and then asks all of them.
     async fn ask(&self, request: Request) -> Reply {
         let sequence = self.sequence.replace(self.sequence.get() + 1);
         let call = (Attempt { session: self.session, sequence, confirmed: sequence }, &request);
@@ -84,7 +84,7 @@ async fn insist(node_id: u64, call: Call<'_>) -> (Channel, Reply) {
     }
 }
 
-/// `None` unless the reply is final.
+/// Returns `None` unless the reply is final.
 async fn exchange(
     channel: impl Future<Output = io::Result<Channel>>,
     call: Call<'_>,

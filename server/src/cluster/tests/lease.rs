@@ -1,4 +1,5 @@
-//! The promise that a leader's reads rest on. The nodes themselves fail a test if two lead at once.
+//! Tests of the lease that a leader's reads rest on. The nodes themselves fail a test if two lead
+//! at once.
 
 use std::time::Duration;
 

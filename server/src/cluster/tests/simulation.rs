@@ -17,15 +17,15 @@ const RESUMES_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
-    /// Of the leader and, of five, another; so too the next four.
+    /// This fault and the next four strike the leader and, in a cluster of five, one more node.
     Crash,
     PowerCut,
     Partition,
-    /// Its messages are delayed, and then all arrive.
+    /// The node's messages are delayed, and then all arrive.
     Freeze,
-    /// It can be heard, and cannot hear.
+    /// The node can send messages, but receives none.
     Deafness,
-    /// It still reaches one follower, which of five is no majority.
+    /// The leader still reaches one follower, which in a cluster of five is no majority.
     Splinter,
     FollowerDown,
     /// The lead is handed to a node that has just been cut off.

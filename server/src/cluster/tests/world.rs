@@ -41,7 +41,7 @@ pub struct World<'a> {
 #[derive(Default)]
 struct Nodes {
     running: RefCell<BTreeMap<u64, Arc<ClusterMember>>>,
-    /// The leader that is to hand over, and its heir.
+    /// The leader that is to hand over, and its successor.
     handover: Cell<Option<(u64, u64)>>,
     latest_leader: Cell<Option<Leader>>,
 }
@@ -165,7 +165,7 @@ async fn serve(config: Config, disk: SimulatedDisk, nodes: Rc<Nodes>) -> turmoil
             }
         }
     };
-    // A history shows this only if a read happens to fall there.
+    // Two leaders at once would show in a history only if a read happened to fall at that moment.
     let check_lease = async {
         loop {
             sleep(Duration::from_millis(10)).await;

@@ -22,7 +22,8 @@ use crate::node::{Node, STOP_GRACE};
 use resend::resend;
 use session::Session;
 
-/// Longer than any wait for events.
+/// A subscription's connection counts as stalled after this, which is longer than any wait for
+/// events.
 const SUBSCRIPTION_STALL: Duration = Duration::from_secs(13);
 
 /// A command is given up this long after a stop begins, so that its caller gets an answer before
@@ -128,7 +129,7 @@ impl Forwarder {
         }))
     }
 
-    /// The caller's rights must have been checked.
+    /// Sends a request to the leader. The caller's rights must have been checked.
     pub async fn call(&self, node: &Node, request: Request) -> Reply {
         let waits = matches!(request, Request::Query(Query::AwaitEvents(_)));
         let (is_read, grace) =
@@ -154,7 +155,8 @@ impl Forwarder {
             }
             Client::connect_with(&self.addresses, options)
         };
-        // Callers connect in turn, and must not each wait out all the time-outs before their own.
+        // Callers connect one after another, and must not each wait out the timeouts of all before
+        // them.
         let connected =
             tokio::time::timeout(self.options.timeout, cell.get_or_try_init(connect)).await;
         connected.map_err(|_| Error::NotApplied("timed out".to_owned()))?

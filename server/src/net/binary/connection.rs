@@ -25,14 +25,16 @@ use crate::positions::PrefetchBatch;
 use crate::router::{Caller, Router};
 use crate::validation::likely_reply_len;
 
-/// A client that has left this much unread is not read from until it catches up.
+/// A client that has left this many bytes unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
-/// Nor is one whose requests with the writer, and their likely replies, come to this many bytes.
+/// A client is not read from while its requests with the writer, and their likely replies, come to
+/// this many bytes.
 const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
-/// A read of a few bytes may scan the whole fleet, so a turn is bounded in time as well.
+/// A request of a few bytes may scan the whole fleet, so a connection's turn is bounded in time as
+/// well as in bytes.
 const MAX_TURN_MS: Tick = 2;
-/// A connection that has waited this long for so many turns in a row has its pings shed. One late
-/// turn may be the doing of a large request, or of the machine.
+/// A connection that has waited this long for each of `LATE_TURNS` turns in a row has its pings
+/// shed. A single late turn may be caused by a large request, or by the machine.
 const LATE_TURN_MS: Tick = 100;
 const LATE_TURNS: u8 = 3;
 
@@ -45,15 +47,16 @@ pub struct Connection {
     input: BytesMut,
     /// The length of a long request that is on its way, if there is room for it.
     admitted_len: usize,
-    /// What is yet to come of one that has been refused.
+    /// How many bytes of a refused request are still to arrive and be dropped.
     refused_len: usize,
     reader: FrameReader,
     output: FrameWriter,
-    /// `None` before the handshake.
+    /// The client's session, which is `None` before the handshake.
     session: Option<u128>,
     rights: Rights,
     in_flight: usize,
-    /// The weight of the requests deferred since there were last none in flight.
+    /// The bytes of the requests deferred since none was last in flight, and of their likely
+    /// replies.
     in_flight_len: usize,
     late_turns: u8,
     is_readable: bool,
@@ -121,7 +124,7 @@ impl Connection {
     /// Ends the connection if the client has kept the server waiting for too long.
     pub fn check_timeouts(&mut self, node: &Node, now: Tick) -> NextAction {
         if self.timeouts.is_quiet() && self.is_flushed() {
-            // Gives back the memory of its last burst.
+            // An idle connection gives back the memory of its last burst.
             self.output = FrameWriter::default();
         }
         let has_part =
@@ -305,7 +308,7 @@ impl Connection {
             };
             let may_be_slow =
                 reply_len.is_some() && !matches!(request, Ok(Request::Query(Query::ReadQueue(_))));
-            // These wait for news and not for the writer, and have a limit of their own.
+            // Subscriptions wait for events and not for the writer, and have a limit of their own.
             let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
             let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
             let reply_to = || ReplyTo::Socket {

@@ -1,4 +1,4 @@
-//! Requests that are too long to take on trust.
+//! Decides on a long request from its length and kind, before it takes memory to receive or decode.
 
 use hexrank_protocol::wire::Item;
 use hexrank_protocol::{Code, Refusal, Reply, Request};

@@ -1,5 +1,5 @@
-//! What the first bytes of a request tell without decoding it. The tests hold these codes to the
-//! protocol's.
+//! Reads facts from a request's first bytes without decoding it. The tests check these codes
+//! against the protocol's.
 
 use borsh::BorshDeserialize;
 
@@ -10,8 +10,8 @@ const SET_STATUS: u8 = 0;
 const PUT_AREAS: u8 = 4;
 const MAKE_OFFER: u8 = 8;
 
-/// The courier of one of the frequent requests, and whether that is a ping. Nothing is checked, so
-/// a malformed request can only waste a fetch.
+/// Returns the courier that a frequent kind of request names, and whether the request is a ping.
+/// Nothing is checked, since a malformed request can only waste a prefetch.
 #[inline]
 pub fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
     let ([PING, len, rest @ ..] | [COMMAND, NO_KEY, SET_STATUS | MAKE_OFFER, len, rest @ ..]) =

@@ -6,7 +6,7 @@ use super::peek::courier_in;
 use crate::positions::PrefetchBatch;
 use crate::router::Router;
 
-/// Warms the cache for the next [`PrefetchBatch::MAX`] requests.
+/// Prefetches what the next [`PrefetchBatch::MAX`] requests will read.
 pub fn prefetch_couriers(mut reader: FrameReader, mut input: &[u8], router: &Router<'_>) {
     if input.is_empty() {
         return;

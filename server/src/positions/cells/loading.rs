@@ -1,4 +1,4 @@
-//! Filing a whole fleet at the start, cell after cell.
+//! Indexes a whole fleet at the start, one cell after another.
 
 use h3o::CellIndex;
 
@@ -7,7 +7,7 @@ use crate::positions::Slot;
 use crate::positions::blocks::EntryId;
 use crate::sphere::Point;
 
-/// A courier to be filed.
+/// A courier that is to be indexed.
 pub struct Placement {
     cell: CellIndex,
     point: Point,
@@ -15,15 +15,16 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// `last_cell`, where the courier was last filed, saves asking H3. It may be wrong.
+    /// `last_cell` is where the courier was last indexed, which saves an H3 look-up. It may be
+    /// wrong.
     pub fn new(slot: Slot, point: Point, last_cell: Option<CellIndex>) -> Self {
         Self { cell: last_cell.unwrap_or_else(|| point.to_cell(FINEST)), point, slot }
     }
 }
 
 impl Cells {
-    /// The index must be empty, and no other thread at work. `filed` is told each courier's entry,
-    /// or that it is left to be placed the usual way.
+    /// Indexes many couriers at once. The index must be empty, and no other thread at work. `filed`
+    /// is told each courier's entry, or that the courier must be placed the usual way.
     pub fn load(
         &self,
         mut placements: Vec<Placement>,

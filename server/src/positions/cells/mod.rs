@@ -25,21 +25,23 @@ use crate::sync::{AtomicU32, AtomicU64, yield_now};
 
 /// A cell with more couriers than this subdivides.
 const MAX_CELL_COURIERS: u32 = 63;
-/// Cells 4 m across. Any crowd that is denser still is scanned whole.
+/// The finest cells are 4 m across. A crowd that is denser still is scanned whole.
 const FINEST: Resolution = Resolution::Thirteen;
 const FAMILY_LEN: u32 = 7;
 const ROOTS: u32 = 122;
-/// Once these are used up, cells stop subdividing: searches slow down and stay exact.
+/// Once this many families of cells are in use, cells stop subdividing. Searches then slow down,
+/// but stay exact.
 const MAX_FAMILIES: u32 = 1 << 21;
 /// The roots fill the first families, so family 0 is nobody's children.
 const CHILDLESS: u32 = 0;
 /// The cell of a node that is not part of the tree.
 const RETIRED: u64 = 0;
-/// At a million cell changes a second, a search must take 65 ms to overrun it.
+/// The log of moves is long enough that, at a million cell changes a second, a search must take 65
+/// ms to overrun it.
 const MOVE_LOG_LEN: usize = 1 << 16;
-/// Covers rounding in the balls' arithmetic; 6 mm on the ground.
+/// This slack, 6 mm on the ground, covers rounding in the balls' arithmetic.
 const SLACK: f64 = 1e-9;
-/// Enough to number the roots.
+/// This mask has enough bits to number the roots.
 const SIBLING_BITS: u64 = 127;
 
 #[derive(Default)]
@@ -83,7 +85,8 @@ impl CellNode {
     }
 }
 
-/// No gap is below -2, and the bits of positive floats sort as they do.
+/// Turns a gap into an integer that sorts the same way. No gap is below -2, and the bits of
+/// positive floats sort as the floats do.
 #[inline]
 fn sortable(gap: f64) -> u64 {
     (gap + 2.0).to_bits()
@@ -91,20 +94,21 @@ fn sortable(gap: f64) -> u64 {
 
 /// What a search does with the couriers that the index finds.
 pub trait Visitor {
-    /// Nothing farther away is of interest. It may shrink as the search goes on.
+    /// Returns the distance beyond which nothing is of interest. It may shrink as the search goes
+    /// on.
     fn reach(&self) -> Haversine;
-    /// An entry of the node being scanned. `hint` is where the courier was a moment ago.
+    /// Takes an entry of the node being scanned. `hint` is where the courier was a moment ago.
     fn entry(&mut self, slot: Slot, hint: Point);
-    /// That node has no more entries.
+    /// Notes that the node being scanned has no more entries.
     fn end_of_node(&mut self) {}
-    /// A courier that the scan may have missed.
+    /// Takes a courier that the scan may have missed.
     fn mover(&mut self, slot: Slot);
 }
 
 pub struct Cells {
     families: Arena<[CellNode; FAMILY_LEN as usize]>,
     family_indexes: Indexes,
-    /// A bit for each root that ever had an entry.
+    /// This has a bit set for each root that ever had an entry.
     used_roots: [AtomicU64; 2],
     blocks: Blocks,
     moves: MoveLog,
@@ -186,7 +190,7 @@ impl Cells {
         self.moves.visit_since(mark, |slot| visitor.mover(slot))
     }
 
-    /// Depth first. The first leaves shrink the reach, and few others are then within it.
+    /// Searches depth first. The first leaves shrink the reach, and few others are then within it.
     fn visit_nearest_first(
         &self,
         first_id: u32,
@@ -294,7 +298,7 @@ impl Cells {
         (id, finest.parent(resolution).expect("the way down ends at the finest cell"))
     }
 
-    /// The caller holds the node's lock.
+    /// Subdivides a node, whose lock the caller holds.
     fn subdivide(&self, node: &CellNode, cell: CellIndex) -> bool {
         let Some(finer) = cell.resolution().succ() else { return false };
         let Some(family) = self.family_indexes.take() else { return false };

@@ -14,7 +14,8 @@ use crate::error::Error;
 use crate::storage::recovery::LoadedState;
 use crate::storage::{DECISION_LOG, POSITION_LOG};
 
-/// The server's own segments follow these first ones.
+/// The length of a restored folder's first segments. The later ones have the length in the server's
+/// settings.
 const FIRST_SEGMENT_LEN: usize = 64 << 10;
 /// Two machines' clocks may differ by this much without either being wrong.
 const SKEW_MS: i64 = 60_000;
@@ -23,9 +24,10 @@ const SKEW_MS: i64 = 60_000;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct RestoreOptions {
-    /// Take what is sound of a damaged folder, and lose the rest.
+    /// Whether to take what is sound of a damaged folder, and lose the rest.
     pub salvage: bool,
-    /// In place of the seconds since 2026 UTC, for when a clock has been wrong.
+    /// The new epoch, for when a clock has been wrong. The default is the seconds since the start
+    /// of 2026 UTC.
     pub epoch: Option<u64>,
 }
 
@@ -33,7 +35,7 @@ pub struct RestoreOptions {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Restored {
-    /// As it was found in the source.
+    /// What the source held.
     #[serde(flatten)]
     pub contents: Contents,
     /// The new epoch.

@@ -15,12 +15,12 @@ use crate::storage::{DECISION_LOG, HARD_STATE_LOG, POSITION_LOG, position_log};
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
-    /// The decisions, as far as they are sound. `None` if none can be read.
+    /// What the sound part of the decisions holds, or `None` if none can be read.
     #[serde(flatten)]
     pub contents: Option<Contents>,
     /// What would stop a start, or a restore.
     pub problems: Vec<Problem>,
-    /// What a start would log, and go on.
+    /// What a start would warn of before it went on.
     pub warnings: Vec<String>,
 }
 
@@ -30,9 +30,9 @@ pub struct Report {
 pub struct Contents {
     /// The time of the last decision.
     pub as_of: Timestamp,
-    /// Couriers known.
+    /// The number of couriers known.
     pub couriers: usize,
-    /// Pickup areas.
+    /// The number of pickup areas.
     pub areas: usize,
     /// The sequence number of the last event.
     pub event_seq: u64,
@@ -42,9 +42,9 @@ pub struct Contents {
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// With the file and the offset.
+    /// What is wrong, with the file and the offset.
     pub cause: String,
-    /// For people.
+    /// What the operator can do, in words.
     pub remedy: String,
 }
 
@@ -53,14 +53,14 @@ pub(super) struct Examined {
     pub loaded: Option<LoadedState>,
     /// What is wrong with the decisions.
     pub damage: Vec<Damage>,
-    /// What is wrong with the positions or the ballots, which a restore does without.
+    /// What is wrong with the positions or a node's votes, which a restore does without.
     lesser_damage: Option<Damage>,
     warnings: Vec<String>,
 }
 
 pub(super) struct Damage {
     pub cause: String,
-    /// Set if the bytes may well be sound.
+    /// A remedy other than salvaging, if the bytes may well be sound.
     pub other_remedy: Option<&'static str>,
 }
 

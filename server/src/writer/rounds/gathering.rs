@@ -19,7 +19,8 @@ use crate::writer::silence::deadlines;
 
 /// An entry takes no more operations once it is this long.
 const FULL_ENTRY_LEN: usize = 4 << 20;
-/// Half a fleet may fall silent at once. Commands are served between these portions.
+/// A round checks this many silent couriers at most, so that commands are still served when half a
+/// fleet falls silent at once.
 const SILENCES_PER_ROUND: usize = 1024;
 /// A ping that arrived in time may still be on its way to the writer. Silence waits this long for it.
 const LATE_PING_MS: Tick = 500;
@@ -27,7 +28,8 @@ const LATE_PING_MS: Tick = 500;
 impl RoundRunner {
     /// Returns the round's time, and whether its entry must be logged.
     pub fn gather(&mut self, now: Now, works: &mut Vec<Work>) -> (Now, bool) {
-        // Nobody misses a reservation that was made when the fleet had already fallen silent.
+        // A reservation that was made when the whole fleet was already silent must not count as
+        // missed.
         let lapsed = self.engine.lapsed_reservation(now.tick).filter(|_| !self.engine.is_frozen());
         let is_outage = lapsed.is_some_and(|made_at| {
             self.outages.explain(
@@ -166,7 +168,8 @@ impl RoundRunner {
             || self.quota.admit_courier(&self.engine, &self.node.config.limits)
     }
 
-    /// Adds whatever the command needs to know of positions. False if it must wait a round for that.
+    /// Adds what the command needs to know of positions. Returns false if it must wait a round for
+    /// that.
     fn find_candidates(&mut self, call: &mut Call, now: Now) -> bool {
         let Command::OfferNearest(command) = &call.command else { return true };
         // What this round is yet to apply may free a courier. Waiting once lets the search see it.

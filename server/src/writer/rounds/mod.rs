@@ -1,5 +1,5 @@
-//! One round of the writer, free of threads, sockets and clocks, so that the server, `replay` and
-//! the tests all run the same code.
+//! Runs the writer's rounds without a thread, a socket or a clock of its own, so that the server,
+//! `replay` and the tests all run the same code.
 
 mod gathering;
 mod replica;
@@ -21,7 +21,7 @@ use crate::metrics::BatchCounts;
 use crate::node::Node;
 use crate::positions::{PositionUpdate, Slot};
 
-/// Far enough ahead for memory to answer before the step comes.
+/// A courier is prefetched this many steps ahead, which gives memory time to answer.
 const PREFETCH_AHEAD: usize = 4;
 
 pub struct RoundRunner {
@@ -32,7 +32,7 @@ pub struct RoundRunner {
     candidate_search: CandidateSearch,
     quota: Quota,
     outages: OutageDetector,
-    /// The time that was last passed to.
+    /// The time of the last call to [`pass_time`](Self::pass_time).
     last_tick: Tick,
     parked: Vec<Work>,
     /// The couriers with an operation in this round, and whether one of theirs is parked.
@@ -40,13 +40,14 @@ pub struct RoundRunner {
     steps: Vec<RoundStep>,
     entry: Vec<u8>,
     counts: BatchCounts,
-    /// Requests answered in this round.
+    /// How many requests this round has answered.
     answered: i64,
-    /// False while a snapshot is reading ids from the roster.
+    /// This is false while a snapshot is reading ids from the roster.
     pub may_forget: bool,
-    /// Couriers who were forgotten all the same, and are held so that their ids stay there.
+    /// Couriers who were forgotten during a snapshot. They stay pending, so that their ids stay in
+    /// the roster.
     kept: Vec<Slot>,
-    /// For the driver to deliver after each round.
+    /// The replies that the caller must deliver after each round.
     pub replies: Vec<(ReplyTo, Reply)>,
 }
 
@@ -57,7 +58,8 @@ struct RoundStep {
 }
 
 enum Action {
-    /// With the trace of the ping behind it, if it is a report.
+    /// An operation to apply and, if it is a report, the update that its ping makes to the
+    /// position.
     Apply(Op, Option<Box<PositionUpdate>>),
     Query(Box<Query>),
 }
@@ -96,7 +98,7 @@ impl RoundRunner {
         !self.parked.is_empty()
     }
 
-    /// When a round is due even if no work arrives.
+    /// Returns when a round is due even if no work arrives.
     pub fn next_wake(&self) -> Option<Tick> {
         let due = [
             self.engine.next_deadline(),
@@ -106,8 +108,8 @@ impl RoundRunner {
         due.into_iter().flatten().min()
     }
 
-    /// Counts the time since the last call as the server's trouble if expiry is frozen, and returns
-    /// `now` with all trouble so far.
+    /// Counts the time since the last call as excused if expiry is frozen, and returns `now` with
+    /// all the excused time so far.
     pub fn pass_time(&mut self, now: Now) -> Now {
         let since = std::mem::replace(&mut self.last_tick, now.tick);
         if self.engine.is_frozen() {
@@ -116,8 +118,8 @@ impl RoundRunner {
         Now { excused: self.node.clock.excused(), ..now }
     }
 
-    /// For a driver whose clock leaps to `until`: runs the next round that was due on the way, at
-    /// its own time, and says whether there was one.
+    /// Runs the next round that is due before `until`, at its own time, and says whether there was
+    /// one. It is for a caller whose clock moves in leaps.
     pub fn wake_before(&mut self, until: Now, log: impl FnOnce(&[u8]) -> bool) -> bool {
         let Some(wake) = self.next_wake().filter(|wake| *wake <= until.tick) else { return false };
         let tick = wake.max(self.last_tick);
@@ -149,7 +151,8 @@ impl RoundRunner {
         self.conclude(now, must_log, log);
     }
 
-    /// Log, sync, apply, publish, reply: nothing is shown that a crash could undo.
+    /// Logs the gathered entry, applies it, publishes the changes and makes the replies. In that
+    /// order, nothing is shown that a crash could undo.
     pub fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&[u8]) -> bool) {
         let is_durable = must_log && log(&self.entry);
         if is_durable {
@@ -241,7 +244,8 @@ impl RoundRunner {
     fn finish(&mut self, pending_slot: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
         if let Some(slot) = pending_slot {
             let mut courier = self.node.fleet.positions.lock(slot);
-            // A check has taken the courier off the watch.
+            // Work without a reply may be a check for silence, which has removed the courier's
+            // timer.
             if reply.is_none() {
                 self.silence_timers.arm(&self.engine, &self.node.clock, &courier);
             }

@@ -1,4 +1,5 @@
-//! What a decider does only in a cluster: applying other nodes' entries, and gaining or losing the lead.
+//! What the rounds do only in a cluster: applying other nodes' entries, and gaining or losing the
+//! lead.
 
 use std::io;
 
@@ -14,7 +15,7 @@ use crate::writer::outage::OutageDetector;
 use crate::writer::silence::SilenceTimers;
 
 impl RoundRunner {
-    /// That of the round which has been gathered.
+    /// Returns the log entry of the round that has been gathered.
     pub fn entry(&self) -> &[u8] {
         &self.entry
     }
@@ -45,7 +46,7 @@ impl RoundRunner {
         self.note_reports();
     }
 
-    /// For a node that has no positions yet.
+    /// Restores every courier's last logged ping time, on a node that has no positions yet.
     pub fn note_reports(&self) {
         self.node.fleet.positions.slots().for_each(|slot| self.note_report(slot));
     }
@@ -100,7 +101,7 @@ impl RoundRunner {
         self.turn_away(parked);
     }
 
-    /// For work that was routed while this node was the leader.
+    /// Refuses work that was routed while this node was still the leader.
     pub fn turn_away(&mut self, works: impl IntoIterator<Item = Work>) {
         for Work { task, pending_slot, reply_to } in works {
             let is_awaited = matches!(task, Task::Ping(_) | Task::Query(_) | Task::Op(Op::Call(_)));
