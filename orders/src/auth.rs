@@ -81,7 +81,7 @@ struct Claims {
 }
 
 /// The caller whom `token` stands for at `now_s`, or else why it is refused.
-fn authenticate(key: &jwt::Key, token: &str, now_s: u64) -> Result<Caller, &'static str> {
+fn read_caller(key: &jwt::Key, token: &str, now_s: u64) -> Result<Caller, &'static str> {
     const INVALID: &str = "the token is not valid";
     let Claims { sub, role, exp, nbf, aud } = key.verify(token).ok_or(INVALID)?;
     if exp < now_s {
@@ -112,15 +112,16 @@ impl Auth {
         Ok(Self { key: jwt::Key::from_secret(jwt_secret), rates })
     }
 
-    pub fn admit(&self, token: Option<&str>) -> Result<Caller> {
-        let stranger = |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
-        let token = token.ok_or_else(|| stranger("this needs a bearer token"))?;
-        let caller = authenticate(&self.key, token, now_s()).map_err(stranger)?;
+    pub fn authenticate(&self, token: Option<&str>) -> Result<Caller> {
+        let unauthenticated =
+            |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
+        let token = token.ok_or_else(|| unauthenticated("this needs a bearer token"))?;
+        let caller = read_caller(&self.key, token, now_s()).map_err(unauthenticated)?;
         require_text("the subject", caller.id.as_str(), Id::MAX_LEN)?;
         if !matches!(caller.role, Role::Operator | Role::Shipper)
             && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
         {
-            return Err(too_many("requests"));
+            return Err(rate_limited("requests"));
         }
         Ok(caller)
     }
@@ -130,7 +131,7 @@ impl Auth {
     }
 }
 
-pub fn too_many(what: &str) -> Problem {
+pub fn rate_limited(what: &str) -> Problem {
     Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", format!("too many {what}"))
         .retry_after(1)
 }
@@ -170,7 +171,7 @@ mod tests {
         let refusal = |name: &str, value: Value| {
             let mut claims = json!({ "sub": "ana", "role": "customer", "exp": 1000 });
             claims[name] = value;
-            authenticate(&key, &key.sign(&claims), 1000).err()
+            read_caller(&key, &key.sign(&claims), 1000).err()
         };
         for (name, value) in [("nbf", json!(1000)), ("nbf", json!(999.5)), ("iss", json!("any"))] {
             assert_eq!(refusal(name, value), None, "{name}");

@@ -22,6 +22,7 @@ macro_rules! display_by_name {
 }
 
 mod auth;
+mod cached_count;
 mod catalog;
 mod config;
 mod dispatch;
@@ -30,29 +31,29 @@ mod geo;
 mod http;
 mod http_client;
 mod jwt;
+mod keyed_locks;
 mod metrics;
 mod ordering;
 mod payments;
 mod problem;
-mod recent;
 mod routing;
 mod service;
 mod signature;
-mod state;
+mod state_server;
 mod store;
 mod table;
 mod time;
 mod tracking;
-mod turns;
 mod zones;
 
 pub use auth::{Role, token};
 pub use catalog::import::{ImportDefaults, Imported, import};
 pub use config::Config;
+pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
+// `Crowd` is the name under which it was released.
 #[cfg(feature = "rig")]
 #[doc(hidden)]
-pub use dispatch::crowd::Crowd;
-pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
+pub use dispatch::synthetic::{SyntheticZone, SyntheticZone as Crowd};
 #[doc(hidden)]
 pub use http_client::http_client;
 pub use routing::network::read_network;

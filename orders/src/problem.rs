@@ -68,11 +68,11 @@ impl Problem {
 
 /// For work that is done again and again. It logs only the first of a run of failures.
 #[derive(Default)]
-pub struct Failures {
+pub struct FailureLog {
     is_failing: bool,
 }
 
-impl Failures {
+impl FailureLog {
     pub fn note<T>(&mut self, what: &str, outcome: Result<T>) -> Option<T> {
         let was_failing = std::mem::replace(&mut self.is_failing, outcome.is_err());
         if let (Err(problem), false) = (&outcome, was_failing) {

@@ -11,15 +11,15 @@ use tokio::task::JoinSet;
 
 use crate::auth::Auth;
 use crate::catalog::Catalog;
+use crate::keyed_locks::KeyedLocks;
 use crate::metrics::Metrics;
 use crate::ordering::{capacity, worker};
 use crate::payments::{self, Provider};
-use crate::problem::{Failures, Problem};
+use crate::problem::{FailureLog, Problem};
 use crate::routing::{self, Routing};
-use crate::state::StateServer;
-use crate::store::{Lane, Store};
-use crate::tracking::{self, Hub};
-use crate::turns::Turns;
+use crate::state_server::StateServer;
+use crate::store::{Store, WorkerPool};
+use crate::tracking::{self, Subscriptions};
 use crate::zones::Zones;
 use crate::{Config, dispatch, http};
 
@@ -58,14 +58,14 @@ pub struct Tier {
     pub state: StateServer,
     pub catalog: Catalog,
     pub zones: Zones,
-    pub placing: Turns<(Id, String)>,
+    pub placing: KeyedLocks<(Id, String)>,
     pub routing: Routing,
     /// This process, as a holder of leases.
     pub name: Id,
     pub provider: Box<dyn Provider>,
-    pub hub: Hub,
+    pub subscriptions: Subscriptions,
     pub metrics: Metrics,
-    pub web: reqwest::Client,
+    pub http_client: reqwest::Client,
     stopping: watch::Sender<bool>,
 }
 
@@ -103,8 +103,8 @@ impl Service {
                 number,
                 shard.last_event_seq().await?,
             ));
-            for lane in Lane::ALL {
-                finishing.spawn(worker::work(tier.clone(), number, lane));
+            for worker_pool in WorkerPool::ALL {
+                finishing.spawn(worker::work(tier.clone(), number, worker_pool));
             }
         }
         following.spawn(dispatch::follow_couriers(tier.clone()));
@@ -136,7 +136,7 @@ impl Service {
             tier.clone(),
             refresh_every,
             "do the routing's chores",
-            routing::do_chores,
+            routing::maintain,
         ));
         finishing.spawn(http::serve(tier.clone(), listener));
         Ok(Self { address, tier, finishing, _following: following })
@@ -164,15 +164,16 @@ impl Tier {
             ));
         }
         let no_client = |cause| Error::Config(format!("cannot make an HTTP client: {cause}"));
-        let web = crate::http_client().map_err(|error| no_client(error.to_string()))?;
-        let web = web.redirect(reqwest::redirect::Policy::none());
-        let web = web.timeout(Duration::from(config.saga.step_s) / 2).build();
-        let web = web.map_err(|error| no_client(error.to_string()))?;
-        let (auth, provider) = (Auth::new(&config)?, payments::provider(&config, web.clone())?);
+        let http_client = crate::http_client().map_err(|error| no_client(error.to_string()))?;
+        let http_client = http_client.redirect(reqwest::redirect::Policy::none());
+        let http_client = http_client.timeout(Duration::from(config.saga.step_s) / 2).build();
+        let http_client = http_client.map_err(|error| no_client(error.to_string()))?;
+        let (auth, provider) =
+            (Auth::new(&config)?, payments::provider(&config, http_client.clone())?);
         let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new());
         catalog.refresh(&store).await?;
         let (state, zones) = (StateServer::new(&config), Zones::new(&config));
-        let (placing, routing, hub, stopping): (_, Routing, _, _) = Default::default();
+        let (placing, routing, subscriptions, stopping): (_, Routing, _, _) = Default::default();
         routing.refresh(&store).await?;
         Ok(Self {
             config,
@@ -185,9 +186,9 @@ impl Tier {
             routing,
             name: Id::new(format!("orders-{:016x}", rand::random::<u64>())).expect("it is short"),
             provider,
-            hub,
+            subscriptions,
             metrics: Metrics::new(),
-            web,
+            http_client,
             stopping,
         })
     }
@@ -205,11 +206,11 @@ async fn repeat<F: Future<Output = Result<(), Problem>>>(
     tier: Arc<Tier>,
     period: Duration,
     what: &str,
-    chore: impl Fn(Arc<Tier>) -> F,
+    task: impl Fn(Arc<Tier>) -> F,
 ) {
-    let mut failures = Failures::default();
+    let mut failures = FailureLog::default();
     loop {
-        failures.note(what, chore(tier.clone()).await);
+        failures.note(what, task(tier.clone()).await);
         tokio::time::sleep(period).await;
     }
 }

@@ -9,10 +9,10 @@ use hexrank_client::{CountCouriers, Id, Region, Status};
 use parking_lot::Mutex;
 
 use crate::Config;
+use crate::cached_count::CachedCount;
 use crate::geo::Place;
 use crate::problem::Result;
-use crate::recent::Recent;
-use crate::state::StateServer;
+use crate::state_server::StateServer;
 
 /// Those that the config names and, wherever it names none, each cell of one resolution.
 pub struct Zones {
@@ -26,8 +26,8 @@ pub struct Zones {
 pub struct Zone {
     pub name: Id,
     pub cells: Vec<CellIndex>,
-    pub open_orders: Recent,
-    pub couriers_at_work: Recent,
+    pub open_orders: CachedCount,
+    pub couriers_at_work: CachedCount,
 }
 
 impl Zones {

@@ -32,7 +32,7 @@ impl Hours {
     }
 
     /// An open end, as in `17:00+`, and a mere comment count as open.
-    pub fn include(&self, time: Timestamp) -> bool {
+    pub fn is_open_at(&self, time: Timestamp) -> bool {
         let Some((rules, zone)) = &self.rules else { return true };
         let (minute, last) = (time.unix_ms() / 60_000, self.last_answer.load(Relaxed));
         if last >> 1 == minute {
@@ -66,7 +66,7 @@ mod tests {
             ("2026-03-29T01:00:00Z", false),
         ] {
             for _ in 0..2 {
-                assert_eq!(hours.include(time.parse().unwrap()), is_open, "{time}");
+                assert_eq!(hours.is_open_at(time.parse().unwrap()), is_open, "{time}");
             }
         }
     }

@@ -7,7 +7,7 @@ use hexrank_client::Id;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Entry, Restaurant};
+use super::{Restaurant, RestaurantRecord};
 use crate::Error;
 use crate::fingerprint::fingerprint;
 use crate::store::Store;
@@ -81,8 +81,9 @@ pub async fn import(
         )));
     }
 
-    let replace = |at: usize, before: Option<Entry>| {
-        let after = Entry::replacing(before.as_ref(), ids[at].clone(), restaurants[at].clone());
+    let replace = |at: usize, before: Option<RestaurantRecord>| {
+        let after =
+            RestaurantRecord::replacing(before.as_ref(), ids[at].clone(), restaurants[at].clone());
         *match before {
             None => &mut report.created,
             Some(before) if before == after => &mut report.unchanged,

@@ -33,12 +33,12 @@ type Postings = BTreeMap<u32, Weight>;
 
 /// A search as the index sees it, which many customers share.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Question {
+pub struct SearchKey {
     words: Vec<String>,
     cell: CellIndex,
 }
 
-impl Question {
+impl SearchKey {
     pub fn new(text: &str, place: Place) -> Self {
         Self {
             words: words(text).into_iter().take(MAX_WORDS).collect(),
@@ -82,11 +82,11 @@ impl Index {
 
     /// The score and the slot of each restaurant that has every word and may reach the
     /// neighbourhood. The score is the sum of each word's best match.
-    pub fn find(&self, question: &Question) -> Vec<(u32, u32)> {
+    pub fn find(&self, key: &SearchKey) -> Vec<(u32, u32)> {
         let tables = self.0.read();
-        let nearby = tables.by_cell.get(&question.cell).into_iter().flatten();
+        let nearby = tables.by_cell.get(&key.cell).into_iter().flatten();
         let mut found = Vec::from_iter(nearby.map(|slot| (0, *slot)));
-        for word in &question.words {
+        for word in &key.words {
             if found.is_empty() {
                 break;
             }
@@ -252,7 +252,7 @@ mod tests {
 
     /// The slots that are found, best first.
     fn ranking(index: &Index, text: &str, place: Place) -> Vec<u32> {
-        let mut found = index.find(&Question::new(text, place));
+        let mut found = index.find(&SearchKey::new(text, place));
         found.sort_by_key(|&(score, slot)| (std::cmp::Reverse(score), slot));
         found.into_iter().map(|(_, slot)| slot).collect()
     }
@@ -273,7 +273,7 @@ mod tests {
             ["Sushi", "", ""],
             ["Bar", "sushi", ""],
         ]);
-        let found = index.find(&Question::new("sushi bar", COPENHAGEN));
+        let found = index.find(&SearchKey::new("sushi bar", COPENHAGEN));
         assert_eq!(found, [(64, 0), (64, 1), (56, 3)]);
         assert_eq!(ranking(&index, "", COPENHAGEN), [0, 1, 2, 3]);
         let ninth_is_ignored = format!("{}unknown", "bar ".repeat(8));
@@ -327,7 +327,7 @@ mod tests {
                 };
                 Some((score, slot))
             });
-            let found = index.find(&Question::new(&text, COPENHAGEN));
+            let found = index.find(&SearchKey::new(&text, COPENHAGEN));
             assert_eq!(found, Vec::from_iter(expected), "{text}");
         }
     }

@@ -16,16 +16,16 @@ use parking_lot::RwLock;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub use restaurant::{Dish, Entry, Restaurant};
+pub use restaurant::{Dish, Restaurant, RestaurantRecord};
 
+use crate::cached_count::CachedCount;
 use crate::fingerprint::fingerprint;
 use crate::geo::{Place, Vector};
 use crate::problem::{Problem, Result};
-use crate::recent::Recent;
 use crate::store::Store;
 use crate::zones::Zone;
 use hours::Hours;
-use index::{Index, Question};
+use index::{Index, SearchKey};
 
 /// Restaurants in all remembered answers together.
 const CACHED_MATCHES: u64 = 4_000_000;
@@ -33,16 +33,16 @@ const CACHED_MATCHES: u64 = 4_000_000;
 type Matches = Arc<[(u32, u32)]>;
 
 pub struct Catalog {
-    shelf: RwLock<Shelf>,
+    table: RwLock<ListingTable>,
     index: Arc<Index>,
     /// By the generation of the index too, so that a change outdates them all.
-    matches: moka::sync::Cache<(u64, Question), Matches>,
+    matches: moka::sync::Cache<(u64, SearchKey), Matches>,
     /// The last revision that has been read. It is locked while more are.
     revision: tokio::sync::Mutex<i64>,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct ListingTable {
     slots: HashMap<Id, u32>,
     listings: Vec<Arc<Listing>>,
     /// Where each is and how far it delivers, side by side, since a search goes through many.
@@ -54,11 +54,11 @@ struct Shelf {
 
 /// A restaurant, ready to be served.
 pub struct Listing {
-    pub entry: Entry,
+    pub record: RestaurantRecord,
     hours: Hours,
     /// For admission to fill in.
     pub zone: OnceLock<Arc<Zone>>,
-    pub open_orders: Recent,
+    pub open_orders: CachedCount,
     pub menu_json: Bytes,
     pub menu_etag: String,
 }
@@ -71,37 +71,37 @@ pub struct Menu {
 }
 
 impl Listing {
-    pub fn new(entry: Entry) -> Result<Self> {
-        let Restaurant { currency, menu, .. } = entry.restaurant.clone();
-        let menu = Menu { restaurant_id: entry.restaurant_id.clone(), currency, menu };
+    pub fn new(record: RestaurantRecord) -> Result<Self> {
+        let Restaurant { currency, menu, .. } = record.restaurant.clone();
+        let menu = Menu { restaurant_id: record.restaurant_id.clone(), currency, menu };
         let menu_json = Bytes::from(serde_json::to_vec(&menu).expect("its keys are text"));
         let menu_etag = format!("\"{:016x}\"", fingerprint(&menu_json));
         Ok(Self {
-            hours: entry.restaurant.parse_hours()?,
-            entry,
+            hours: record.restaurant.parse_hours()?,
+            record,
             zone: OnceLock::new(),
-            open_orders: Recent::default(),
+            open_orders: CachedCount::default(),
             menu_json,
             menu_etag,
         })
     }
 
     pub fn is_open(&self, now: Timestamp) -> bool {
-        !self.entry.is_closed && self.hours.include(now)
+        !self.record.is_closed && self.hours.is_open_at(now)
     }
 
     /// How far it is, if it delivers there.
-    pub fn reach_m(&self, place: Place) -> Option<f64> {
-        let restaurant = &self.entry.restaurant;
+    pub fn delivery_distance_m(&self, place: Place) -> Option<f64> {
+        let restaurant = &self.record.restaurant;
         Some(restaurant.place().distance_m(place))
             .filter(|distance_m| *distance_m <= restaurant.delivery_radius_m)
     }
 }
 
-impl Shelf {
+impl ListingTable {
     fn put(&mut self, listing: Listing) {
         let next = self.listings.len() as u32;
-        let slot = *self.slots.entry(listing.entry.restaurant_id.clone()).or_insert(next);
+        let slot = *self.slots.entry(listing.record.restaurant_id.clone()).or_insert(next);
         let indexed =
             |Restaurant { name, cuisine, lat, lng, delivery_radius_m, menu, .. }: Restaurant| {
                 (
@@ -114,11 +114,11 @@ impl Shelf {
                 )
             };
         let before =
-            self.listings.get(slot as usize).map(|it| indexed(it.entry.restaurant.clone()));
-        if before != Some(indexed(listing.entry.restaurant.clone())) {
+            self.listings.get(slot as usize).map(|it| indexed(it.record.restaurant.clone()));
+        if before != Some(indexed(listing.record.restaurant.clone())) {
             self.unindexed.push(slot);
         }
-        let restaurant = &listing.entry.restaurant;
+        let restaurant = &listing.record.restaurant;
         let range = (restaurant.place().vector(), restaurant.delivery_radius_m);
         if slot == next {
             self.listings.push(Arc::new(listing));
@@ -133,15 +133,15 @@ impl Catalog {
     pub fn new() -> Self {
         let matches = moka::sync::Cache::builder().max_capacity(CACHED_MATCHES);
         let matches = matches.weigher(|_, found: &Arc<[_]>| found.len() as u32 + 64).build();
-        let (shelf, revision) = Default::default();
-        Self { shelf, index: Arc::default(), matches, revision }
+        let (table, revision) = Default::default();
+        Self { table, index: Arc::default(), matches, revision }
     }
 
     pub fn listing(&self, restaurant_id: &Id) -> Result<Arc<Listing>> {
-        let shelf = self.shelf.read();
+        let table = self.table.read();
         let slot =
-            shelf.slots.get(restaurant_id).ok_or_else(|| Problem::not_found("restaurant"))?;
-        Ok(shelf.listings[*slot as usize].clone())
+            table.slots.get(restaurant_id).ok_or_else(|| Problem::not_found("restaurant"))?;
+        Ok(table.listings[*slot as usize].clone())
     }
 
     /// Changes one restaurant, and returns once this instance shows the change.
@@ -149,7 +149,7 @@ impl Catalog {
         &self,
         store: &Store,
         restaurant_id: &Id,
-        mut edit: impl FnMut(Option<Entry>) -> Result<Entry>,
+        mut edit: impl FnMut(Option<RestaurantRecord>) -> Result<RestaurantRecord>,
     ) -> Result<Arc<Listing>> {
         store
             .edit_restaurants(std::slice::from_ref(restaurant_id), |_, before| edit(before))
@@ -162,18 +162,18 @@ impl Catalog {
     pub async fn refresh(&self, store: &Store) -> Result<()> {
         let mut revision = self.revision.lock().await;
         while let changes @ [.., (last, _)] = &store.restaurants_after(*revision).await?[..] {
-            for (_, entry) in changes {
-                let listing = Listing::new(entry.clone())?;
-                self.shelf.write().put(listing);
+            for (_, record) in changes {
+                let listing = Listing::new(record.clone())?;
+                self.table.write().put(listing);
             }
             *revision = *last;
         }
         let restaurants = {
-            let Shelf { unindexed, listings, .. } = &*self.shelf.read();
+            let ListingTable { unindexed, listings, .. } = &*self.table.read();
             Vec::from_iter(
                 unindexed
                     .iter()
-                    .map(|slot| (*slot, listings[*slot as usize].entry.restaurant.clone())),
+                    .map(|slot| (*slot, listings[*slot as usize].record.restaurant.clone())),
             )
         };
         if !restaurants.is_empty() {
@@ -181,8 +181,8 @@ impl Catalog {
             tokio::task::spawn_blocking(move || index.put(&restaurants))
                 .await
                 .map_err(|cause| Problem::unavailable("the search index", cause))?;
-            let mut shelf = self.shelf.write();
-            (shelf.unindexed, shelf.generation) = (Vec::new(), shelf.generation + 1);
+            let mut table = self.table.write();
+            (table.unindexed, table.generation) = (Vec::new(), table.generation + 1);
         }
         Ok(())
     }
@@ -190,22 +190,22 @@ impl Catalog {
     /// Up to `count` that match, are serving now and reach `place`: best first, and then nearest.
     pub fn search(&self, text: &str, place: Place, count: usize) -> Vec<(Arc<Listing>, f64)> {
         let (key, now) =
-            ((self.shelf.read().generation, Question::new(text, place)), Timestamp::now());
+            ((self.table.read().generation, SearchKey::new(text, place)), Timestamp::now());
         let found = self.matches.get_with_by_ref(&key, || self.index.find(&key.1).into());
-        let shelf = self.shelf.read();
+        let table = self.table.read();
         let here = place.vector();
         let mut ranked = BinaryHeap::from_iter(found.iter().filter_map(|&(score, slot)| {
-            let (there, radius_m) = shelf.ranges[slot as usize];
+            let (there, radius_m) = table.ranges[slot as usize];
             let square_m2 = here.square_m2(there);
             // The bits of positive floats sort as they do.
             (square_m2 <= radius_m * radius_m)
                 .then_some((score, Reverse((square_m2.to_bits(), slot))))
         }));
         let best = std::iter::from_fn(|| ranked.pop())
-            .map(|(_, Reverse((_, slot)))| &shelf.listings[slot as usize]);
+            .map(|(_, Reverse((_, slot)))| &table.listings[slot as usize]);
         let serving = best
             .filter(|it| it.is_open(now))
-            .filter_map(|it| Some((it.clone(), it.reach_m(place)?)));
+            .filter_map(|it| Some((it.clone(), it.delivery_distance_m(place)?)));
         serving.take(count).collect()
     }
 }

@@ -52,7 +52,7 @@ pub struct Dish {
 
 /// The stored record.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct RestaurantRecord {
     pub restaurant_id: Id,
     pub restaurant: Restaurant,
     /// By its own word, whatever its hours. Replacing the restaurant leaves this as it is.
@@ -102,7 +102,7 @@ impl Restaurant {
     }
 }
 
-impl Entry {
+impl RestaurantRecord {
     pub fn replacing(before: Option<&Self>, restaurant_id: Id, restaurant: Restaurant) -> Self {
         Self { restaurant_id, restaurant, is_closed: before.is_some_and(|it| it.is_closed) }
     }

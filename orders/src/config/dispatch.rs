@@ -6,7 +6,7 @@ use h3o::{CellIndex, Resolution};
 use hexrank_client::{Id, Millis};
 use serde::{Deserialize, Deserializer};
 
-use super::{MAX_AMOUNT, above_zero, is_web, seconds, within};
+use super::{MAX_AMOUNT, above_zero, is_http_url, seconds, within};
 use crate::dispatch::planner::{MAX_BUNDLE, MAX_CANDIDATES};
 use crate::problem::require_text;
 
@@ -24,7 +24,7 @@ pub(crate) enum ModeChoice {
 }
 
 section! {
-    pub(crate) struct Dispatch {
+    pub(crate) struct DispatchSettings {
         pub mode: ModeChoice = ModeChoice::Adaptive,
         pub batch_from: f64 = 1.2,
         pub single_below: f64 = 0.8,
@@ -63,7 +63,7 @@ pub(crate) struct NamedZone {
     #[serde(deserialize_with = "cells")]
     pub cells: Vec<CellIndex>,
     #[serde(default)]
-    pub dispatch: Dispatch,
+    pub dispatch: DispatchSettings,
 }
 
 fn cells<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<CellIndex>, D::Error> {
@@ -119,7 +119,7 @@ pub(super) fn check_zones(zones: &[NamedZone]) -> Result<(), String> {
     Ok(())
 }
 
-impl Dispatch {
+impl DispatchSettings {
     pub(super) fn check(&self) -> Result<(), String> {
         above_zero(&[
             ("dispatch.density_s", seconds(self.density_s)),
@@ -149,7 +149,7 @@ impl Dispatch {
         ];
         within("dispatch", &ranges)?;
         match &self.osrm_url {
-            Some(url) if !is_web(url) => {
+            Some(url) if !is_http_url(url) => {
                 Err("dispatch.osrm_url is not an http or https URL".to_owned())
             }
             _ => Ok(()),

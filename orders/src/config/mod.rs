@@ -29,7 +29,7 @@ macro_rules! section {
 
 mod dispatch;
 
-pub(crate) use dispatch::{Dispatch, ModeChoice, NamedZone};
+pub(crate) use dispatch::{DispatchSettings, ModeChoice, NamedZone};
 
 section! {
     /// How to run the order API. What has no public field is set through [`Config::from_toml`].
@@ -57,14 +57,14 @@ section! {
         #[serde(skip)]
         pub stripe_webhook_secret: Option<String> = None,
         pub(crate) webhooks: Vec<String> = Vec::new(),
-        pub(crate) payments: Payments = Payments::default(),
-        pub(crate) saga: Saga = Saga::default(),
-        pub(crate) admission: Admission = Admission::default(),
-        pub(crate) dispatch: Dispatch = Dispatch::default(),
+        pub(crate) payments: PaymentSettings = PaymentSettings::default(),
+        pub(crate) saga: SagaSettings = SagaSettings::default(),
+        pub(crate) admission: AdmissionSettings = AdmissionSettings::default(),
+        pub(crate) dispatch: DispatchSettings = DispatchSettings::default(),
         pub(crate) zones: Vec<NamedZone> = Vec::new(),
-        pub(crate) tracking: Tracking = Tracking::default(),
-        pub(crate) routing: Routing = Routing::default(),
-        pub(crate) limits: Limits = Limits::default(),
+        pub(crate) tracking: TrackingSettings = TrackingSettings::default(),
+        pub(crate) routing: RoutingSettings = RoutingSettings::default(),
+        pub(crate) limits: LimitSettings = LimitSettings::default(),
     }
 }
 
@@ -76,7 +76,7 @@ pub(crate) enum ProviderName {
 }
 
 section! {
-    pub(crate) struct Payments {
+    pub(crate) struct PaymentSettings {
         pub provider: ProviderName = ProviderName::Sandbox,
         pub stripe_url: String = "https://api.stripe.com".to_owned(),
         pub return_url: Option<String> = None,
@@ -86,7 +86,7 @@ section! {
 }
 
 section! {
-    pub(crate) struct Saga {
+    pub(crate) struct SagaSettings {
         pub payment_s: Millis = Millis::from_secs(600),
         pub restaurant_s: Millis = Millis::from_secs(180),
         pub courier_s: Millis = Millis::from_secs(900),
@@ -97,7 +97,7 @@ section! {
 }
 
 section! {
-    pub(crate) struct Admission {
+    pub(crate) struct AdmissionSettings {
         pub max_open_orders: u32 = 100,
         pub zone_resolution: u8 = 6,
         pub zone_floor: u32 = 200,
@@ -113,13 +113,13 @@ section! {
 }
 
 section! {
-    pub(crate) struct Tracking {
+    pub(crate) struct TrackingSettings {
         pub position_s: Millis = Millis::from_secs(10),
     }
 }
 
 section! {
-    pub(crate) struct Routing {
+    pub(crate) struct RoutingSettings {
         pub late_penalty_minor: u32 = 2000,
         pub min_on_time: f64 = 0.85,
         pub hold_s: Millis = Millis::from_secs(1800),
@@ -139,7 +139,7 @@ fn time_zone<'de, D: serde::Deserializer<'de>>(source: D) -> Result<TimeZone, D:
 }
 
 section! {
-    pub(crate) struct Limits {
+    pub(crate) struct LimitSettings {
         pub connections: u32 = 100_000,
         pub requests_per_s: u32 = 100,
         pub burst: u32 = 500,
@@ -160,7 +160,7 @@ impl Config {
         config.check().map(|()| config).map_err(Error::Config)
     }
 
-    pub(crate) fn dispatch_in(&self, zone: &Id) -> &Dispatch {
+    pub(crate) fn dispatch_in(&self, zone: &Id) -> &DispatchSettings {
         self.zones.iter().find(|it| it.name == *zone).map_or(&self.dispatch, |it| &it.dispatch)
     }
 
@@ -206,7 +206,7 @@ impl Config {
         if admission.zone_resolution > 15 {
             return Err("admission.zone_resolution must be from 0 to 15".to_owned());
         }
-        match self.webhooks.iter().position(|url| !is_web(url)) {
+        match self.webhooks.iter().position(|url| !is_http_url(url)) {
             Some(at) => Err(format!("webhooks: number {} is not an http or https URL", at + 1)),
             None => Ok(()),
         }
@@ -236,6 +236,6 @@ fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), String
     }
 }
 
-fn is_web(url: &str) -> bool {
+fn is_http_url(url: &str) -> bool {
     reqwest::Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()))
 }

@@ -11,29 +11,29 @@ use futures_util::future::try_join_all;
 use hexrank_client::{AcquireLease, Code, Fence, Id, ReleaseLease, RenewLease, Timestamp};
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::density::{Mode, ZoneReport};
-use super::offers::{Offering, Plan};
+use super::mode::{Mode, ZoneReport};
+use super::offers::{OfferMaker, RoundPlan};
 use super::planner::{self, RECENT_PICKUPS};
-use super::survey::Survey;
+use super::snapshot::ZoneSnapshot;
 use super::travel::Osrm;
-use super::{Clock, queues, rules};
+use super::{MinuteClock, queues, rules};
 use crate::geo::Place;
 use crate::ordering::{Order, OrderId, Step};
-use crate::problem::{Failures, Problem, Result};
+use crate::problem::{FailureLog, Problem, Result};
 use crate::service::Tier;
 use crate::zones::Zone;
 
 /// The oldest so many are planned in one round.
 const MAX_ORDERS: usize = 2000;
 /// A zone is kept for this long after its last waiting order, since more are likely.
-const LINGER: Duration = Duration::from_secs(30);
-const STUCK_AFTER: Duration = Duration::from_secs(60);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
 /// Of the budget. The rest is for finishing greedily.
 const OPTIMISING_SHARE: f64 = 0.8;
 
 pub async fn coordinate(tier: Arc<Tier>) {
     let (mut tasks, mut running) = (JoinSet::new(), HashMap::<Id, AbortHandle>::new());
-    let failures = Arc::new(parking_lot::Mutex::new(Failures::default()));
+    let failures = Arc::new(parking_lot::Mutex::new(FailureLog::default()));
     let rounds = tier.config.zones.iter().map(|zone| zone.dispatch.round_s);
     let period = rounds.fold(tier.config.dispatch.round_s, Ord::min).into();
     while !tier.is_stopping() {
@@ -112,10 +112,10 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn run(mut self, is_lost: &AtomicBool) -> Result<()> {
-        let (tier, mut busy, mut failures) = (self.tier, Instant::now(), Failures::default());
-        while !tier.is_stopping() && !is_lost.load(Relaxed) && busy.elapsed() < LINGER {
+        let (tier, mut busy, mut failures) = (self.tier, Instant::now(), FailureLog::default());
+        while !tier.is_stopping() && !is_lost.load(Relaxed) && busy.elapsed() < IDLE_TIMEOUT {
             let start = Instant::now();
-            let round = tokio::time::timeout(STUCK_AFTER, self.round()).await;
+            let round = tokio::time::timeout(ROUND_TIMEOUT, self.round()).await;
             let round = round.map_err(|_| Problem::unavailable("a round", "it took too long"))?;
             // One that keeps failing lets go too, since another instance may do better.
             if failures.note("dispatch", round).is_some_and(|waiting| waiting > 0) {
@@ -135,18 +135,19 @@ impl<'a> Coordinator<'a> {
         self.report.update(tier, self.zone, count).await?;
         self.remember(&waiting);
 
-        let clock = Clock(Timestamp::now());
-        let offering = Offering { tier, settings, clock, fence: self.fence.clone() };
+        let clock = MinuteClock(Timestamp::now());
+        let offer_maker = OfferMaker { tier, settings, clock, fence: self.fence.clone() };
         let waiting =
-            queues::serve(&offering, offering.to_operators_choices(waiting).await?).await?;
+            queues::serve(&offer_maker, offer_maker.offer_to_preferred(waiting).await?).await?;
         if !waiting.is_empty() {
             let mode = self.report.mode;
-            let mut survey = Survey::take(&offering, mode, waiting).await?;
+            let mut snapshot = ZoneSnapshot::take(&offer_maker, mode, waiting).await?;
             let by_road =
-                self.osrm.add_roads(tier, settings, &mut survey.map, &survey.situation).await;
+                self.osrm.add_roads(tier, settings, &mut snapshot.map, &snapshot.situation).await;
             if mode == Mode::Batch {
-                let pickups = self.recent_pickups.iter().map(|(_, place)| survey.map.site(*place));
-                survey.situation.recent_pickups = pickups.collect();
+                let pickups =
+                    self.recent_pickups.iter().map(|(_, place)| snapshot.map.site(*place));
+                snapshot.situation.recent_pickups = pickups.collect();
             }
             let (rules, budget) = (rules(settings, mode), Duration::from(settings.budget_s));
             let planning = tokio::task::spawn_blocking(move || {
@@ -156,13 +157,14 @@ impl<'a> Coordinator<'a> {
                     is_hurried.set(Instant::now() >= end);
                     !is_hurried.get()
                 };
-                let assignments = planner::plan(&survey.situation, &rules, &survey.map, has_time);
-                Plan { survey, assignments, mode, by_road, is_hurried: is_hurried.get() }
+                let assignments =
+                    planner::plan(&snapshot.situation, &rules, &snapshot.map, has_time);
+                RoundPlan { snapshot, assignments, mode, by_road, is_hurried: is_hurried.get() }
             });
             let plan =
                 planning.await.map_err(|error| Problem::unavailable("the planner", error))?;
             tier.metrics.hurried_plans.inc_by(plan.is_hurried.into());
-            offering.carry_out(&plan).await?;
+            offer_maker.offer_planned(&plan).await?;
         }
         Ok(count)
     }

@@ -3,15 +3,15 @@
 use hexrank_client::{Courier, Timestamp};
 
 use super::rationale::StopKind;
-use super::{Clock, in_minutes};
-use crate::config::Dispatch;
+use super::{MinuteClock, in_minutes};
+use crate::config::DispatchSettings;
 use crate::geo::{Place, travel_minutes};
 use crate::ordering::{Order, OrderId, State};
 use crate::problem::Result;
 use crate::service::Tier;
 
 /// Times are minutes from now.
-pub struct Call<'a> {
+pub struct Visit<'a> {
     pub order: &'a Order,
     pub kind: StopKind,
     pub place: Place,
@@ -39,40 +39,41 @@ pub async fn orders_of(tier: &Tier, courier: &Courier) -> Result<Option<Vec<Orde
 }
 
 /// In the sequence of the latest offers, and by the straight line.
-pub fn calls<'a>(
+pub fn visits<'a>(
     mut from: Place,
     held: &'a [Order],
-    settings: &Dispatch,
-    clock: Clock,
-) -> Vec<Call<'a>> {
-    let call = |order: &'a Order, kind, place| {
+    settings: &DispatchSettings,
+    clock: MinuteClock,
+) -> Vec<Visit<'a>> {
+    let visit = |order: &'a Order, kind, place| {
         let mut stops = held.iter().rev().flat_map(|it| &it.delivery.stops);
         let stop = stops.find(|stop| stop.order_id == order.order_id && stop.kind == kind);
         let planned_at = clock.minutes_until(stop.map_or(order.promised_at, |stop| stop.at));
-        Call { order, kind, place, planned_at, arrives_at: 0.0, at: 0.0, leaves_at: 0.0 }
+        Visit { order, kind, place, planned_at, arrives_at: 0.0, at: 0.0, leaves_at: 0.0 }
     };
     let pickups = held
         .iter()
         .filter(|it| it.state != State::PickedUp)
-        .map(|it| call(it, StopKind::Pickup, it.pickup));
-    let mut calls = Vec::from_iter(
-        pickups.chain(held.iter().map(|it| call(it, StopKind::Dropoff, it.dropoff))),
+        .map(|it| visit(it, StopKind::Pickup, it.pickup));
+    let mut visits = Vec::from_iter(
+        pickups.chain(held.iter().map(|it| visit(it, StopKind::Dropoff, it.dropoff))),
     );
-    calls.sort_by(|a, b| a.planned_at.total_cmp(&b.planned_at));
+    visits.sort_by(|a, b| a.planned_at.total_cmp(&b.planned_at));
     let mut minutes = 0.0;
-    for call in &mut calls {
-        let (stay, ready_at) = match call.kind {
+    for visit in &mut visits {
+        let (stay, ready_at) = match visit.kind {
             StopKind::Pickup => {
-                (settings.pickup_s, call.order.ready_at.map_or(0.0, |it| clock.minutes_until(it)))
+                (settings.pickup_s, visit.order.ready_at.map_or(0.0, |it| clock.minutes_until(it)))
             }
             StopKind::Dropoff => (settings.dropoff_s, 0.0),
         };
-        call.arrives_at = minutes + travel_minutes(from.distance_m(call.place), settings.speed_kmh);
-        call.at = ready_at.max(call.arrives_at + in_minutes(stay) / 2.0);
-        call.leaves_at = call.at + in_minutes(stay) / 2.0;
-        (from, minutes) = (call.place, call.leaves_at);
+        visit.arrives_at =
+            minutes + travel_minutes(from.distance_m(visit.place), settings.speed_kmh);
+        visit.at = ready_at.max(visit.arrives_at + in_minutes(stay) / 2.0);
+        visit.leaves_at = visit.at + in_minutes(stay) / 2.0;
+        (from, minutes) = (visit.place, visit.leaves_at);
     }
-    calls
+    visits
 }
 
 /// By way of the courier's other calls, if they have other orders.
@@ -81,12 +82,12 @@ pub async fn minutes_to_door(
     courier: &Courier,
     from: Place,
     order_id: &OrderId,
-    settings: &Dispatch,
+    settings: &DispatchSettings,
 ) -> Option<f64> {
     if courier.jobs.len() < 2 {
         return None;
     }
     let held = orders_of(tier, courier).await.ok()??;
-    let calls = calls(from, &held, settings, Clock(Timestamp::now()));
-    calls.iter().rfind(|call| call.order.order_id == *order_id).map(|call| call.arrives_at)
+    let visits = visits(from, &held, settings, MinuteClock(Timestamp::now()));
+    visits.iter().rfind(|visit| visit.order.order_id == *order_id).map(|visit| visit.arrives_at)
 }

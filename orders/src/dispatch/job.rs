@@ -10,7 +10,7 @@ use hexrank_client::{
     ListJobs, Millis, OfferState, ReleaseJob, Timestamp,
 };
 
-use super::rationale::{Rationale, Way};
+use super::rationale::{OfferMode, Rationale};
 use crate::ordering::{Author, Input, Order, OrderId, State, Step};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
@@ -22,7 +22,7 @@ const AT_ONCE: Millis = Millis::new(0);
 const GONE_AFTER: Millis = Millis::from_secs(300);
 
 /// The step. Returns when to look again, if ever.
-pub async fn attend(tier: &Tier, order: Order) -> Result<Option<Timestamp>> {
+pub async fn sync_job(tier: &Tier, order: Order) -> Result<Option<Timestamp>> {
     let settings = tier.config.dispatch_in(&order.zone);
     let pause = match open_job(tier, &order.order_id).await? {
         None if !order.is_for_courier() => return Ok(None),
@@ -69,7 +69,7 @@ pub async fn note_offer(
     offer_id: u64,
     author: Author<'_>,
 ) -> Result<Order> {
-    let rationale = Box::new(Rationale::new(Way::Recovered));
+    let rationale = Box::new(Rationale::new(OfferMode::Recovered));
     tier.change(order, Input::Offered { offers: vec![offer_id], rationale }, author).await
 }
 
@@ -98,7 +98,7 @@ pub async fn report_lost(tier: &Tier, order_id: &OrderId, courier_id: &Id) -> Re
         && (job.state, &job.courier_id) == (JobState::Assigned, courier_id)
         && let Some(order) = note_assignment(tier, order, courier_id, job.offer_id, author).await?
     {
-        tier.change(order, Input::Lost(job.courier_id), author).await?;
+        tier.change(order, Input::CourierLost(job.courier_id), author).await?;
     }
     Ok(())
 }
@@ -157,7 +157,7 @@ async fn is_gone(tier: &Tier, courier_id: &Id) -> Result<bool> {
 }
 
 async fn lose(tier: &Tier, order: Order, courier_id: Id) -> Result<Millis> {
-    let order = tier.change(order, Input::Lost(courier_id), AUTHOR).await?;
+    let order = tier.change(order, Input::CourierLost(courier_id), AUTHOR).await?;
     let awaits_operator = order.courier_id().is_some();
     Ok(if awaits_operator { tier.config.dispatch_in(&order.zone).check_s } else { AT_ONCE })
 }

@@ -7,31 +7,31 @@
 //! ```
 
 mod coordinator;
-#[cfg(any(test, feature = "rig"))]
-pub mod crowd;
-mod density;
+mod events;
 mod itinerary;
 mod job;
-mod news;
+mod mode;
 mod offers;
 pub mod planner;
 mod queues;
 mod rationale;
 pub mod simulation;
-mod survey;
+mod snapshot;
+#[cfg(any(test, feature = "rig"))]
+pub mod synthetic;
 mod travel;
 
 use hexrank_client::{Millis, Timestamp};
 
 pub use coordinator::coordinate;
-pub use density::ZoneReport;
+pub use events::follow_couriers;
 pub use itinerary::minutes_to_door;
-pub use job::{attend, note_assignment, note_offer, reconcile};
-pub use news::follow_couriers;
-pub use rationale::{Rationale, Stop, Way};
+pub use job::{note_assignment, note_offer, reconcile, sync_job};
+pub use mode::ZoneReport;
+pub use rationale::{OfferMode, Rationale, Stop};
 
-use crate::config::Dispatch;
-use density::Mode;
+use crate::config::DispatchSettings;
+use mode::Mode;
 use planner::Rules;
 
 fn in_minutes(duration: Millis) -> f64 {
@@ -40,9 +40,9 @@ fn in_minutes(duration: Millis) -> f64 {
 
 /// The planner's time: minutes from one moment.
 #[derive(Clone, Copy)]
-pub struct Clock(Timestamp);
+pub struct MinuteClock(Timestamp);
 
-impl Clock {
+impl MinuteClock {
     fn minutes_until(self, time: Timestamp) -> f64 {
         (time.unix_ms() - self.0.unix_ms()) as f64 / 60_000.0
     }
@@ -52,7 +52,7 @@ impl Clock {
     }
 }
 
-fn rules(settings: &Dispatch, mode: Mode) -> Rules {
+fn rules(settings: &DispatchSettings, mode: Mode) -> Rules {
     let (max_trips, max_bundle, collect_minutes) = match mode {
         Mode::Single => (1, 1, 0.0),
         Mode::Batch => (2, settings.max_bundle.into(), in_minutes(settings.collect_s)),

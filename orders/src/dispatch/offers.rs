@@ -7,19 +7,19 @@ use hexrank_client::{
     Code, Error, Fence, Filter, Id, MakeOffer, OfferMade, OfferNearest, Operation, Timestamp,
 };
 
-use super::density::Mode;
+use super::mode::Mode;
 use super::planner::{self, Assignment, TravelTimes};
-use super::rationale::{Candidate, Rationale, Stop, StopKind, Way, rounded};
-use super::survey::Survey;
-use super::{Clock, in_minutes};
-use crate::config::Dispatch;
+use super::rationale::{Candidate, OfferMode, Rationale, Stop, StopKind, rounded};
+use super::snapshot::ZoneSnapshot;
+use super::{MinuteClock, in_minutes};
+use crate::config::DispatchSettings;
 use crate::geo::travel_minutes;
 use crate::ordering::{Author, Input, Order, Step};
 use crate::problem::Result;
 use crate::service::Tier;
 
 /// Something has changed since the round looked, and the next one will see it.
-const OVERTAKEN: [Code; 9] = [
+const STALE_REFUSALS: [Code; 9] = [
     Code::LeaseLost,
     Code::VersionMismatch,
     Code::NotFound,
@@ -34,24 +34,24 @@ const OVERTAKEN: [Code; 9] = [
 const MAX_EXCLUDED: usize = 1000;
 
 /// What one round's offers have in common.
-pub struct Offering<'a> {
+pub struct OfferMaker<'a> {
     pub tier: &'a Tier,
-    pub settings: &'a Dispatch,
-    pub clock: Clock,
+    pub settings: &'a DispatchSettings,
+    pub clock: MinuteClock,
     pub fence: Fence,
 }
 
-pub struct Plan {
-    pub survey: Survey,
+pub struct RoundPlan {
+    pub snapshot: ZoneSnapshot,
     pub assignments: Vec<Assignment>,
     pub mode: Mode,
     pub by_road: bool,
     pub is_hurried: bool,
 }
 
-impl Offering<'_> {
+impl OfferMaker<'_> {
     /// The inner error is why the guard refused.
-    pub async fn guard<O: Operation>(
+    pub async fn try_offer<O: Operation>(
         &self,
         offer: O,
         orders: &[&Order],
@@ -62,7 +62,7 @@ impl Offering<'_> {
                     orders.iter().map(|it| self.tier.store.make_due(&it.order_id, Step::Dispatch));
                 try_join_all(repairs).await.map(|_| Err(refusal.code))
             }
-            Err(Error::Refused(refusal)) if OVERTAKEN.contains(&refusal.code) => {
+            Err(Error::Refused(refusal)) if STALE_REFUSALS.contains(&refusal.code) => {
                 Ok(Err(refusal.code))
             }
             outcome => Ok(Ok(outcome?)),
@@ -76,7 +76,7 @@ impl Offering<'_> {
         mut rationale: Rationale,
         due_at: f64,
     ) -> Result<()> {
-        let (metrics, now) = (&self.tier.metrics, Clock(Timestamp::now()));
+        let (metrics, now) = (&self.tier.metrics, MinuteClock(Timestamp::now()));
         metrics.offers.count(rationale.mode);
         metrics.bundle_size.observe(rationale.stops.len() as f64 / 2.0);
         for order in orders {
@@ -96,7 +96,7 @@ impl Offering<'_> {
     /// For a courier who was not chosen by the planner.
     pub fn by_straight_line(
         &self,
-        way: Way,
+        mode: OfferMode,
         order: &Order,
         courier_id: Id,
         travel: Option<f64>,
@@ -119,12 +119,12 @@ impl Offering<'_> {
             stops: [(StopKind::Pickup, pickup_at), (StopKind::Dropoff, pickup_at + ride)]
                 .map(stop)
                 .into(),
-            ..Rationale::new(way)
+            ..Rationale::new(mode)
         }
     }
 
     /// Returns the orders for which an operator has named nobody, or somebody who cannot take them.
-    pub async fn to_operators_choices(&self, waiting: Vec<Order>) -> Result<Vec<Order>> {
+    pub async fn offer_to_preferred(&self, waiting: Vec<Order>) -> Result<Vec<Order>> {
         let mut rest = Vec::new();
         for order in waiting {
             let Some(courier_id) = order.delivery.preferred.clone() else {
@@ -133,7 +133,8 @@ impl Offering<'_> {
             };
             match self.to_courier(&courier_id, None, &[&order]).await? {
                 Ok(offer_id) => {
-                    let rationale = self.by_straight_line(Way::Operator, &order, courier_id, None);
+                    let rationale =
+                        self.by_straight_line(OfferMode::Operator, &order, courier_id, None);
                     self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
                 }
                 // The last courier is yet to be relieved of it.
@@ -145,53 +146,57 @@ impl Offering<'_> {
     }
 
     /// A courier with no room yet for what is planned gets it in the round after they have.
-    pub async fn carry_out(&self, plan: &Plan) -> Result<()> {
+    pub async fn offer_planned(&self, plan: &RoundPlan) -> Result<()> {
         let mut taken: HashSet<usize> = plan.assignments.iter().map(|it| it.courier).collect();
         let possible = plan.assignments.iter().filter(|assignment| {
-            let courier = &plan.survey.couriers[assignment.courier];
+            let courier = &plan.snapshot.couriers[assignment.courier];
             (1..=usize::from(courier.max_jobs).saturating_sub(courier.jobs.len()))
                 .contains(&assignment.orders.len())
         });
         let offers = possible.map(|assignment| {
             let count = if self.is_thin(plan, assignment) { self.settings.thin_offers } else { 1 };
             let others = assignment.candidates[1..].iter().map(|it| it.courier);
-            let rivals = others.filter(|it| taken.insert(*it)).take(usize::from(count) - 1);
-            self.offer(plan, assignment, [assignment.courier].into_iter().chain(rivals).collect())
+            let extras = others.filter(|it| taken.insert(*it)).take(usize::from(count) - 1);
+            self.offer(plan, assignment, [assignment.courier].into_iter().chain(extras).collect())
         });
         join_all(Vec::from_iter(offers)).await.into_iter().collect()
     }
 
     /// With the best courier far off, a decline or a lapse would cost more time than the order has.
     /// Near a queue the state server would choose for itself, and might take a stale position.
-    fn is_thin(&self, plan: &Plan, Assignment { orders, candidates, .. }: &Assignment) -> bool {
+    fn is_thin(
+        &self,
+        plan: &RoundPlan,
+        Assignment { orders, candidates, .. }: &Assignment,
+    ) -> bool {
         plan.mode == Mode::Single
             && candidates[0].travel_minutes > in_minutes(self.settings.thin_s)
-            && !plan.survey.has_queue[orders[0]]
+            && !plan.snapshot.has_queue[orders[0]]
     }
 
     async fn offer(
         &self,
-        plan: &Plan,
+        plan: &RoundPlan,
         assignment: &Assignment,
         couriers: Vec<usize>,
     ) -> Result<()> {
-        let survey = &plan.survey;
-        let orders = Vec::from_iter(assignment.orders.iter().map(|it| &survey.orders[*it]));
+        let snapshot = &plan.snapshot;
+        let orders = Vec::from_iter(assignment.orders.iter().map(|it| &snapshot.orders[*it]));
         let made = match couriers[..] {
             [only] => {
-                let courier = &survey.couriers[only];
+                let courier = &snapshot.couriers[only];
                 let offer_id =
                     self.to_courier(&courier.courier_id, Some(courier.version), &orders).await?;
                 Vec::from_iter(offer_id.map(|offer_id| (offer_id, courier.courier_id.clone())))
             }
-            _ => self.to_rivals(survey, assignment.orders[0], &couriers).await?,
+            _ => self.to_several(snapshot, assignment.orders[0], &couriers).await?,
         };
         if made.is_empty() {
             return Ok(());
         }
         let candidate =
             |planner::Candidate { courier, travel_minutes, cost }: &planner::Candidate| {
-                let courier_id = survey.couriers[*courier].courier_id.clone();
+                let courier_id = snapshot.couriers[*courier].courier_id.clone();
                 let offered = made.iter().any(|(_, to)| *to == courier_id);
                 Candidate {
                     courier_id,
@@ -202,7 +207,7 @@ impl Offering<'_> {
             };
         let stop = |stop: &planner::Stop| Stop {
             kind: if stop.is_pickup { StopKind::Pickup } else { StopKind::Dropoff },
-            order_id: survey.orders[stop.order].order_id.clone(),
+            order_id: snapshot.orders[stop.order].order_id.clone(),
             at: self.clock.time_in(stop.at),
         };
         let rationale = Rationale {
@@ -230,26 +235,26 @@ impl Offering<'_> {
             .jobs(Vec::from_iter(orders.iter().map(|order| order.order_id.job_id())))
             .ttl(self.settings.offer_s)
             .lease(self.fence.clone());
-        Ok(self.guard(offer.build(), orders).await?.map(|offer| offer.offer_id))
+        Ok(self.try_offer(offer.build(), orders).await?.map(|offer| offer.offer_id))
     }
 
     /// Only offer-nearest puts one job in several offers, so everybody nearer than the chosen is excluded.
-    async fn to_rivals(
+    async fn to_several(
         &self,
-        survey: &Survey,
+        snapshot: &ZoneSnapshot,
         number: usize,
         chosen: &[usize],
     ) -> Result<Vec<(u64, Id)>> {
         /// For what they have moved since the survey.
         const MARGIN_M: f64 = 100.0;
-        let (order, Survey { situation, map, .. }) = (&survey.orders[number], survey);
+        let (order, ZoneSnapshot { situation, map, .. }) = (&snapshot.orders[number], snapshot);
         let metres = |courier: usize| {
             map.metres(situation.couriers[courier].site, situation.orders[number].pickup)
         };
         let radius_m = chosen.iter().map(|it| metres(*it)).fold(0.0, f64::max) + MARGIN_M;
-        let others = (0..survey.couriers.len())
+        let others = (0..snapshot.couriers.len())
             .filter(|it| !chosen.contains(it) && metres(*it) <= radius_m + MARGIN_M);
-        let others = others.map(|it| &survey.couriers[it].courier_id);
+        let others = others.map(|it| &snapshot.couriers[it].courier_id);
         let exclude = self.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
         let offer = OfferNearest::builder()
             .lat(order.pickup.lat)
@@ -261,7 +266,7 @@ impl Offering<'_> {
             .jobs([order.order_id.job_id()])
             .ttl(self.settings.offer_s)
             .lease(self.fence.clone());
-        let made = self.guard(offer.build(), &[order]).await?;
+        let made = self.try_offer(offer.build(), &[order]).await?;
         let all = made.into_iter().flat_map(|made| [made.nearest].into_iter().chain(made.others));
         Ok(all.map(|OfferMade { offer_id, courier_id, .. }| (offer_id, courier_id)).collect())
     }

@@ -7,47 +7,53 @@ use futures_util::future::try_join_all;
 use hexrank_client::{FindQueues, GetCourier, Id, MemberState, ReadQueue, ReserveNext};
 
 use super::in_minutes;
-use super::offers::Offering;
-use super::rationale::{Rationale, Way};
+use super::offers::OfferMaker;
+use super::rationale::{OfferMode, Rationale};
 use crate::geo::{Place, travel_minutes};
 use crate::ordering::Order;
 use crate::problem::Result;
 
 /// Members whose positions are looked at, from the head.
-const FRONT: u32 = 100;
+const HEAD_LEN: u32 = 100;
 
 /// An order for the planner, and the queues that had nobody for it.
-pub struct Unserved {
+pub struct UnqueuedOrder {
     pub order: Order,
     pub area_ids: Vec<Id>,
 }
 
 /// The front of a queue, each with their position if it is fresh.
-type Front = Vec<(Id, Option<Place>)>;
+type QueueHead = Vec<(Id, Option<Place>)>;
 
-pub async fn serve(offering: &Offering<'_>, mut waiting: Vec<Order>) -> Result<Vec<Unserved>> {
+pub async fn serve(
+    offer_maker: &OfferMaker<'_>,
+    mut waiting: Vec<Order>,
+) -> Result<Vec<UnqueuedOrder>> {
     waiting.sort_by_key(|order| order.ready_at);
     let areas = try_join_all(waiting.iter().map(|Order { pickup, .. }| {
-        offering.tier.state.call(FindQueues::builder().lat(pickup.lat).lng(pickup.lng).build())
+        offer_maker.tier.state.call(FindQueues::builder().lat(pickup.lat).lng(pickup.lng).build())
     }));
-    let (areas, mut fronts, mut unserved) = (areas.await?, HashMap::new(), Vec::new());
+    let (areas, mut queue_heads, mut unserved) = (areas.await?, HashMap::new(), Vec::new());
     'orders: for (order, found) in waiting.into_iter().zip(areas) {
         for area_id in &found.area_ids {
-            let front = match fronts.entry(area_id.clone()) {
+            let queue_head = match queue_heads.entry(area_id.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(unknown) => unknown.insert(read_front(offering, area_id).await?),
+                Entry::Vacant(unknown) => unknown.insert(read_head(offer_maker, area_id).await?),
             };
-            if reserve(offering, &order, area_id, front).await? {
+            if reserve(offer_maker, &order, area_id, queue_head).await? {
                 continue 'orders;
             }
         }
-        unserved.push(Unserved { order, area_ids: found.area_ids });
+        unserved.push(UnqueuedOrder { order, area_ids: found.area_ids });
     }
     Ok(unserved)
 }
 
-async fn read_front(Offering { tier, settings, .. }: &Offering<'_>, area_id: &Id) -> Result<Front> {
-    let read = ReadQueue::builder().area_id(area_id).limit(FRONT).build();
+async fn read_head(
+    OfferMaker { tier, settings, .. }: &OfferMaker<'_>,
+    area_id: &Id,
+) -> Result<QueueHead> {
+    let read = ReadQueue::builder().area_id(area_id).limit(HEAD_LEN).build();
     let members = tier.state.find(read).await?.into_iter().flat_map(|it| it.couriers);
     let waiting = members.filter(|member| member.state == MemberState::Waiting);
     try_join_all(waiting.map(async |member| {
@@ -61,14 +67,14 @@ async fn read_front(Offering { tier, settings, .. }: &Offering<'_>, area_id: &Id
 
 /// True if the queue has the order now, or should when it is due.
 async fn reserve(
-    offering: &Offering<'_>,
+    offer_maker: &OfferMaker<'_>,
     order: &Order,
     area_id: &Id,
-    front: &mut Front,
+    queue_head: &mut QueueHead,
 ) -> Result<bool> {
-    let Offering { settings, clock, fence, .. } = offering;
-    let mut exclude = Vec::from_iter(offering.turned_down_by(order).cloned());
-    let mut willing = front.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
+    let OfferMaker { settings, clock, fence, .. } = offer_maker;
+    let mut exclude = Vec::from_iter(offer_maker.turned_down_by(order).cloned());
+    let mut willing = queue_head.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
     let Some((head, Some(place))) = willing.find(|(_, place)| place.is_some()).cloned() else {
         return Ok(false);
     };
@@ -77,17 +83,19 @@ async fn reserve(
     let due_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it)) - ahead;
     if due_at > 0.0 {
         // Orders beyond the length of the queue must go to the planner in good time.
-        front.retain(|(courier_id, _)| *courier_id != head);
+        queue_head.retain(|(courier_id, _)| *courier_id != head);
         return Ok(true);
     }
-    exclude.extend(front.iter().filter(|(_, place)| place.is_none()).map(|(it, _)| it.clone()));
+    exclude
+        .extend(queue_head.iter().filter(|(_, place)| place.is_none()).map(|(it, _)| it.clone()));
     let next =
         ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
-    let Ok(made) = offering.guard(next.lease(fence.clone()).build(), &[order]).await? else {
+    let Ok(made) = offer_maker.try_offer(next.lease(fence.clone()).build(), &[order]).await? else {
         return Ok(false);
     };
-    front.retain(|(courier_id, _)| *courier_id != made.courier_id);
-    let rationale = offering.by_straight_line(Way::Queue, order, made.courier_id, Some(travel));
+    queue_head.retain(|(courier_id, _)| *courier_id != made.courier_id);
+    let rationale =
+        offer_maker.by_straight_line(OfferMode::Queue, order, made.courier_id, Some(travel));
     let rationale = Rationale { area_id: Some(made.area_id), ..rationale };
-    offering.record(&[order], vec![made.offer_id], rationale, due_at).await.map(|()| true)
+    offer_maker.record(&[order], vec![made.offer_id], rationale, due_at).await.map(|()| true)
 }

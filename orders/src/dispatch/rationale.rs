@@ -9,7 +9,7 @@ use crate::ordering::OrderId;
 /// Why an offer went where it did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rationale {
-    pub mode: Way,
+    pub mode: OfferMode,
     /// The fencing token of the coordinator that made it.
     pub lease_token: Option<u64>,
     /// The pickup area whose queue it went to.
@@ -30,7 +30,8 @@ pub struct Rationale {
 /// How the courier was chosen.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Way {
+#[schema(as = Way)]
+pub enum OfferMode {
     Single,
     Batch,
     Queue,
@@ -67,7 +68,7 @@ pub enum StopKind {
 }
 
 impl Rationale {
-    pub fn new(mode: Way) -> Self {
+    pub fn new(mode: OfferMode) -> Self {
         Self {
             mode,
             lease_token: None,
@@ -82,7 +83,7 @@ impl Rationale {
     }
 }
 
-display_by_name!(Way);
+display_by_name!(OfferMode);
 
 /// To two decimals.
 pub fn rounded(figure: f64) -> Option<f64> {

@@ -14,8 +14,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Shared;
-use super::extract::{Body, Named};
-use super::orders::{Shown, act};
+use super::extract::{JsonBody, PathParam};
+use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
 use crate::dispatch::{Stop, note_assignment, note_offer};
@@ -111,7 +111,7 @@ fn ended() -> Problem {
 async fn ping(
     State(tier): Shared,
     caller: Caller,
-    Body(report): Body<Report>,
+    JsonBody(report): JsonBody<Report>,
 ) -> Result<Json<PingResult>> {
     caller.require(&[Role::Courier])?;
     require(report.lat.is_some() == report.lng.is_some(), "give both lat and lng, or neither")?;
@@ -132,7 +132,7 @@ async fn ping(
 async fn set_capacity(
     State(tier): Shared,
     caller: Caller,
-    Body(capacity): Body<Capacity>,
+    JsonBody(capacity): JsonBody<Capacity>,
 ) -> Result<Json<Capacity>> {
     caller.require(&[Role::Courier])?;
     require((1..=MAX_JOBS).contains(&capacity.max_jobs), "max_jobs must be from 1 to 6")?;
@@ -183,7 +183,7 @@ async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>
 async fn accept_offer(
     State(tier): Shared,
     caller: Caller,
-    Named(offer_id): Named<u64>,
+    PathParam(offer_id): PathParam<u64>,
 ) -> Result<Json<Accepted>> {
     let (_, offered) = own_offer(&tier, &caller, offer_id).await?;
     tier.state
@@ -207,7 +207,7 @@ async fn accept_offer(
 async fn decline_offer(
     State(tier): Shared,
     caller: Caller,
-    Named(offer_id): Named<u64>,
+    PathParam(offer_id): PathParam<u64>,
 ) -> Result<axum::http::StatusCode> {
     // It is noted first, or a quick answer could be offered the same order again.
     for order in own_offer(&tier, &caller, offer_id).await?.1 {
@@ -222,19 +222,24 @@ async fn decline_offer(
 
 /// Says that the courier has the food, whereupon the money is taken (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/pickup", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn pick_up(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
-    act(&tier, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
+async fn pick_up(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
+    change_order(&tier, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
 }
 
 /// Says that the order has been delivered (courier, operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/deliver", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn deliver(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+async fn deliver(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
     let courier_id = Some(caller.id.clone()).filter(|_| caller.role == Role::Courier);
-    act(&tier, &caller, &[Role::Courier, Role::Operator], &id, Input::Deliver(courier_id)).await
+    change_order(&tier, &caller, &[Role::Courier, Role::Operator], &id, Input::Deliver(courier_id))
+        .await
 }
 
 /// Gives the job back: before pickup to another courier, and after it to an operator (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/give-back", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn give_back(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
-    act(&tier, &caller, &[Role::Courier], &id, Input::GiveBack(caller.id.clone())).await
+async fn give_back(
+    State(tier): Shared,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&tier, &caller, &[Role::Courier], &id, Input::GiveBack(caller.id.clone())).await
 }

@@ -9,7 +9,7 @@ use axum::http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::port::PATIENCE;
+use super::listener::TIMEOUT;
 use crate::auth::{Caller, Role};
 use crate::ordering::{Order, OrderId};
 use crate::problem::{Problem, Result, require_text};
@@ -19,19 +19,19 @@ use crate::service::Tier;
 pub struct StreamCaller(pub Caller);
 
 /// Anybody else is refused before the body is read.
-pub struct Operator(pub Caller);
+pub struct OperatorOnly(pub Caller);
 
 /// Or an operator.
-pub struct Shipper;
+pub struct ShipperOrOperator;
 
-pub struct Named<T>(pub T);
+pub struct PathParam<T>(pub T);
 
-pub struct Params<T>(pub T);
+pub struct QueryParams<T>(pub T);
 
 pub struct RawBody<const MAX_MIB: usize = 1>(pub Bytes);
 
 /// An empty one counts as `{}`.
-pub struct Body<T, const MAX_MIB: usize = 1>(pub T);
+pub struct JsonBody<T, const MAX_MIB: usize = 1>(pub T);
 
 fn malformed(detail: String) -> Problem {
     Problem::new(StatusCode::BAD_REQUEST, "invalid", detail)
@@ -63,24 +63,27 @@ impl FromRequestParts<Arc<Tier>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        tier.auth.admit(bearer(parts))
+        tier.auth.authenticate(bearer(parts))
     }
 }
 
-impl FromRequestParts<Arc<Tier>> for Operator {
+impl FromRequestParts<Arc<Tier>> for OperatorOnly {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        let caller = tier.auth.admit(bearer(parts))?;
+        let caller = tier.auth.authenticate(bearer(parts))?;
         caller.require(&[Role::Operator]).map(|()| Self(caller))
     }
 }
 
-impl FromRequestParts<Arc<Tier>> for Shipper {
+impl FromRequestParts<Arc<Tier>> for ShipperOrOperator {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        tier.auth.admit(bearer(parts))?.require(&[Role::Shipper, Role::Operator]).map(|()| Self)
+        tier.auth
+            .authenticate(bearer(parts))?
+            .require(&[Role::Shipper, Role::Operator])
+            .map(|()| Self)
     }
 }
 
@@ -92,12 +95,13 @@ impl FromRequestParts<Arc<Tier>> for StreamCaller {
         struct InQuery {
             access_token: Option<String>,
         }
-        let Params(InQuery { access_token }) = Params::from_request_parts(parts, tier).await?;
-        tier.auth.admit(bearer(parts).or(access_token.as_deref())).map(Self)
+        let QueryParams(InQuery { access_token }) =
+            QueryParams::from_request_parts(parts, tier).await?;
+        tier.auth.authenticate(bearer(parts).or(access_token.as_deref())).map(Self)
     }
 }
 
-impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Named<T> {
+impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for PathParam<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
@@ -107,7 +111,7 @@ impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for Named<T
     }
 }
 
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Params<T> {
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryParams<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
@@ -125,7 +129,7 @@ impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         match tokio::time::timeout(
-            PATIENCE,
+            TIMEOUT,
             axum::body::to_bytes(request.into_body(), MAX_MIB << 20),
         )
         .await
@@ -146,7 +150,7 @@ impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
     }
 }
 
-impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for Body<T, MAX_MIB> {
+impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for JsonBody<T, MAX_MIB> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, state: &S) -> Result<Self> {

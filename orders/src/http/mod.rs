@@ -3,9 +3,9 @@
 
 mod couriers;
 mod extract;
+mod listener;
 mod operators;
 mod orders;
-mod port;
 mod restaurants;
 mod routing;
 mod streams;
@@ -24,7 +24,7 @@ use utoipa::{PartialSchema, openapi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-pub use port::{bind, serve};
+pub use listener::{bind, serve};
 
 use crate::ordering::Step;
 use crate::problem::{Problem, Result};

@@ -14,8 +14,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Shared;
-use super::extract::{Body, Named, Params, idempotency_key};
-use super::orders::{Shown, act};
+use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key};
+use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
 use crate::dispatch::ZoneReport;
@@ -23,7 +23,7 @@ use crate::ordering::worker::ALARMING_FAILURES;
 use crate::ordering::{Event, Input, OrderId};
 use crate::problem::{Result, require_text};
 use crate::service::Tier;
-use crate::store::{FailingStep, Selection, Whose};
+use crate::store::{FailingStep, OrderFilter, Party};
 
 const OPERATOR: &[Role] = &[Role::Operator];
 const MAX_ALERTS: usize = 200;
@@ -51,7 +51,7 @@ struct Alerts {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct ZonesWanted {
+struct ZoneQuery {
     /// The `next` of the page before.
     after: Option<String>,
 }
@@ -92,10 +92,10 @@ struct Refund {
 #[utoipa::path(get, path = "/v1/alerts", responses((status = OK, body = Alerts)))]
 async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
     caller.require(OPERATOR)?;
-    let alerted = Selection { has_alert: true, limit: MAX_ALERTS, ..Selection::default() };
+    let alerted = OrderFilter { has_alert: true, limit: MAX_ALERTS, ..OrderFilter::default() };
     let orders = tier
         .store
-        .orders(&Whose::Anybody, &alerted)
+        .orders(&Party::Anybody, &alerted)
         .await?
         .iter()
         .map(|order| OrderView::new(order, &caller))
@@ -110,18 +110,18 @@ async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
 #[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
 async fn metrics(State(tier): Shared, caller: Caller) -> Result<impl IntoResponse> {
     caller.require(OPERATOR)?;
-    tier.metrics.streams.set(tier.hub.open_streams().into());
-    tier.metrics.routing.observe(&tier.routing.knowledge());
+    tier.metrics.streams.set(tier.subscriptions.open_streams().into());
+    tier.metrics.routing.observe(&tier.routing.documents());
     let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
     Ok(([(header::CONTENT_TYPE, kind)], tier.metrics.render()))
 }
 
 /// Lists the zones that have had orders, with their mode and load, 200 at a time (operator)
-#[utoipa::path(get, path = "/v1/zones", params(ZonesWanted), responses((status = OK, body = ZoneReports)))]
+#[utoipa::path(get, path = "/v1/zones", params(ZoneQuery), responses((status = OK, body = ZoneReports)))]
 async fn list_zones(
     State(tier): Shared,
     caller: Caller,
-    Params(ZonesWanted { after }): Params<ZonesWanted>,
+    QueryParams(ZoneQuery { after }): QueryParams<ZoneQuery>,
 ) -> Result<Json<ZoneReports>> {
     caller.require(OPERATOR)?;
     after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
@@ -143,7 +143,7 @@ async fn count_orders(State(tier): Shared, caller: Caller) -> Result<Json<OrderC
 async fn history(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<OrderId>,
+    PathParam(id): PathParam<OrderId>,
 ) -> Result<Json<History>> {
     caller.require(OPERATOR)?;
     tier.store.order(&id).await?;
@@ -155,10 +155,10 @@ async fn history(
 async fn reassign(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<OrderId>,
-    Body(body): Body<Reassignment>,
-) -> Shown {
-    act(&tier, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
+    PathParam(id): PathParam<OrderId>,
+    JsonBody(body): JsonBody<Reassignment>,
+) -> Reply {
+    change_order(&tier, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
 }
 
 /// Refunds some or all of the money that was taken (operator)
@@ -166,17 +166,28 @@ async fn reassign(
 async fn refund(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<OrderId>,
+    PathParam(id): PathParam<OrderId>,
     headers: HeaderMap,
-    Body(body): Body<Refund>,
-) -> Shown {
+    JsonBody(body): JsonBody<Refund>,
+) -> Reply {
     caller.require(OPERATOR)?;
     let key = idempotency_key(&headers)?.to_owned();
-    act(&tier, &caller, OPERATOR, &id, Input::Refund { key, amount_minor: body.amount_minor }).await
+    change_order(
+        &tier,
+        &caller,
+        OPERATOR,
+        &id,
+        Input::Refund { key, amount_minor: body.amount_minor },
+    )
+    .await
 }
 
 /// Takes an order off the list of alerts (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn dismiss_alert(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
-    act(&tier, &caller, OPERATOR, &id, Input::DismissAlert).await
+async fn dismiss_alert(
+    State(tier): Shared,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&tier, &caller, OPERATOR, &id, Input::DismissAlert).await
 }

@@ -11,17 +11,17 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Shared;
-use super::extract::{Body, Named, Params, idempotency_key, own_order};
+use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key, own_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
 use crate::ordering::placement::{self, Basket};
 use crate::ordering::{self, Author, Input, OrderId, Reason};
 use crate::problem::{Problem, Result, require};
 use crate::service::Tier;
-use crate::store::{Selection, Whose};
-use crate::tracking::streams::{Destination, Whereabouts, whereabouts};
+use crate::store::{OrderFilter, Party};
+use crate::tracking::streams::{CourierPosition, Destination, courier_position};
 
-pub type Shown = Result<Json<OrderView>>;
+pub type Reply = Result<Json<OrderView>>;
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
@@ -36,7 +36,7 @@ pub fn routes() -> OpenApiRouter<Arc<Tier>> {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Listing {
+struct OrderQuery {
     state: Option<ordering::State>,
     /// Only those that have not ended.
     open: Option<bool>,
@@ -57,7 +57,7 @@ struct TrackedOrder {
     #[serde(flatten)]
     order: OrderView,
     /// For the customer and operators, while it is on its way.
-    position: Option<Whereabouts>,
+    position: Option<CourierPosition>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -68,13 +68,13 @@ struct Acceptance {
 }
 
 /// Applies `input` to an order of the caller's, who must have one of `roles`.
-pub async fn act(
+pub async fn change_order(
     tier: &Tier,
     caller: &Caller,
     roles: &[Role],
     order_id: &OrderId,
     input: Input,
-) -> Shown {
+) -> Reply {
     caller.require(roles)?;
     let order = tier
         .change(own_order(tier, caller, order_id).await?, input, Author::Caller(caller))
@@ -88,7 +88,7 @@ async fn place_order(
     State(tier): Shared,
     caller: Caller,
     headers: HeaderMap,
-    Body(basket): Body<Basket>,
+    JsonBody(basket): JsonBody<Basket>,
 ) -> Result<(StatusCode, Json<OrderView>)> {
     caller.require(&[Role::Customer])?;
     let (key, customer_id) = (idempotency_key(&headers)?.to_owned(), caller.id.clone());
@@ -101,26 +101,31 @@ async fn place_order(
 }
 
 /// Lists the caller's orders, newest first; an operator's list has everybody's
-#[utoipa::path(get, path = "/v1/orders", params(Listing), responses((status = OK, body = Orders)))]
+#[utoipa::path(get, path = "/v1/orders", params(OrderQuery), responses((status = OK, body = Orders)))]
 async fn list_orders(
     State(tier): Shared,
     caller: Caller,
-    Params(listing): Params<Listing>,
+    QueryParams(query): QueryParams<OrderQuery>,
 ) -> Result<Json<Orders>> {
-    let limit = usize::from(listing.limit.unwrap_or(50));
+    let limit = usize::from(query.limit.unwrap_or(50));
     require((1..=200).contains(&limit), "limit must be from 1 to 200")?;
-    let whose = match caller.role {
-        Role::Customer => Whose::Customer(caller.id.clone()),
-        Role::Restaurant => Whose::Restaurant(caller.id.clone()),
-        Role::Courier => Whose::Courier(caller.id.clone()),
+    let party = match caller.role {
+        Role::Customer => Party::Customer(caller.id.clone()),
+        Role::Restaurant => Party::Restaurant(caller.id.clone()),
+        Role::Courier => Party::Courier(caller.id.clone()),
         Role::Operator | Role::Shipper => {
-            caller.require(&[Role::Operator]).map(|()| Whose::Anybody)?
+            caller.require(&[Role::Operator]).map(|()| Party::Anybody)?
         }
     };
-    let Listing { state, open, after, .. } = listing;
-    let selection =
-        Selection { state, is_open: open == Some(true), has_alert: false, after, limit: limit + 1 };
-    let orders = tier.store.orders(&whose, &selection).await?;
+    let OrderQuery { state, open, after, .. } = query;
+    let filter = OrderFilter {
+        state,
+        is_open: open == Some(true),
+        has_alert: false,
+        after,
+        limit: limit + 1,
+    };
+    let orders = tier.store.orders(&party, &filter).await?;
     let next = (orders.len() > limit).then(|| orders[limit - 1].order_id.clone());
     Ok(Json(Orders {
         orders: orders.iter().take(limit).map(|order| OrderView::new(order, &caller)).collect(),
@@ -133,13 +138,13 @@ async fn list_orders(
 async fn show_order(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<OrderId>,
+    PathParam(id): PathParam<OrderId>,
 ) -> Result<Json<TrackedOrder>> {
     let order = own_order(&tier, &caller, &id).await?;
     let may_see = order.state == ordering::State::PickedUp
         && matches!(caller.role, Role::Customer | Role::Operator);
     let position = match order.courier_id().filter(|_| may_see) {
-        Some(courier_id) => whereabouts(&tier, courier_id, &Destination::of(&order)).await,
+        Some(courier_id) => courier_position(&tier, courier_id, &Destination::of(&order)).await,
         None => None,
     };
     Ok(Json(TrackedOrder { order: OrderView::new(&order, &caller), position }))
@@ -147,13 +152,14 @@ async fn show_order(
 
 /// Cancels an order and undoes its payment (customer until pickup, operator until delivery)
 #[utoipa::path(post, path = "/v1/orders/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn cancel(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
+async fn cancel(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
     let reason = if caller.role == Role::Operator {
         Reason::OperatorCancelled
     } else {
         Reason::CustomerCancelled
     };
-    act(&tier, &caller, &[Role::Customer, Role::Operator], &id, Input::Cancel(reason)).await
+    change_order(&tier, &caller, &[Role::Customer, Role::Operator], &id, Input::Cancel(reason))
+        .await
 }
 
 /// Accepts an order (restaurant)
@@ -161,22 +167,26 @@ async fn cancel(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) 
 async fn accept(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<OrderId>,
-    Body(body): Body<Acceptance>,
-) -> Shown {
+    PathParam(id): PathParam<OrderId>,
+    JsonBody(body): JsonBody<Acceptance>,
+) -> Reply {
     let prep_minutes = body.prep_minutes.unwrap_or(tier.config.admission.prep_minutes);
     require(prep_minutes <= 600, "prep_minutes must be at most 600")?;
-    act(&tier, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes }).await
+    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes }).await
 }
 
 /// Rejects an order, at any time before pickup (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/reject", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn reject(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
-    act(&tier, &caller, &[Role::Restaurant], &id, Input::Reject).await
+async fn reject(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
+    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Reject).await
 }
 
 /// Says that the food is ready (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/ready", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn mark_ready(State(tier): Shared, caller: Caller, Named(id): Named<OrderId>) -> Shown {
-    act(&tier, &caller, &[Role::Restaurant], &id, Input::Ready).await
+async fn mark_ready(
+    State(tier): Shared,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Ready).await
 }

@@ -12,10 +12,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{Body, Named, Params};
+use super::extract::{JsonBody, PathParam, QueryParams};
 use super::{JSON, Shared};
 use crate::auth::{Caller, Role};
-use crate::catalog::{Entry, Listing, Menu, Restaurant};
+use crate::catalog::{Listing, Menu, Restaurant, RestaurantRecord};
 use crate::geo::Place;
 use crate::ordering::admission::Quote;
 use crate::problem::{Problem, Result, require};
@@ -91,7 +91,7 @@ struct Available {
 }
 
 async fn details(tier: &Tier, listing: &Arc<Listing>) -> Json<Details> {
-    let Entry { restaurant_id, restaurant, is_closed } = listing.entry.clone();
+    let RestaurantRecord { restaurant_id, restaurant, is_closed } = listing.record.clone();
     let quote = tier.browsing_quotes(&[(listing.clone(), 0.0)]).await[0];
     Json(Details {
         restaurant_id,
@@ -107,7 +107,7 @@ async fn details(tier: &Tier, listing: &Arc<Listing>) -> Json<Details> {
 async fn search(
     State(tier): Shared,
     _: Caller,
-    Params(search): Params<Search>,
+    QueryParams(search): QueryParams<Search>,
 ) -> Result<Response> {
     let (text, limit) = (search.q.unwrap_or_default(), usize::from(search.limit.unwrap_or(20)));
     require(text.len() <= 200, "q must be at most 200 bytes")?;
@@ -120,9 +120,9 @@ async fn search(
     let page = &found[start.min(found.len())..(start + limit).min(found.len())];
     let hits =
         page.iter().zip(tier.browsing_quotes(page).await).map(|((listing, distance_m), quote)| {
-            let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.entry.restaurant;
+            let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.record.restaurant;
             let (restaurant_id, distance_m) =
-                (listing.entry.restaurant_id.as_str(), distance_m.round() as u32);
+                (listing.record.restaurant_id.as_str(), distance_m.round() as u32);
             Hit {
                 restaurant_id,
                 name,
@@ -147,7 +147,7 @@ async fn search(
 async fn show_restaurant(
     State(tier): Shared,
     _: Caller,
-    Named(id): Named<Id>,
+    PathParam(id): PathParam<Id>,
 ) -> Result<Json<Details>> {
     let listing = tier.catalog.listing(&id)?;
     Ok(details(&tier, &listing).await)
@@ -158,13 +158,13 @@ async fn show_restaurant(
 async fn put_restaurant(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<Id>,
-    Body(given): Body<Restaurant>,
+    PathParam(id): PathParam<Id>,
+    JsonBody(given): JsonBody<Restaurant>,
 ) -> Result<Json<Details>> {
     caller.require(&[Role::Operator])?;
     let restaurant = given.checked(&id)?;
-    let replace = |before: Option<Entry>| {
-        Ok(Entry::replacing(before.as_ref(), id.clone(), restaurant.clone()))
+    let replace = |before: Option<RestaurantRecord>| {
+        Ok(RestaurantRecord::replacing(before.as_ref(), id.clone(), restaurant.clone()))
     };
     let listing = tier.catalog.edit(&tier.store, &id, replace).await?;
     Ok(details(&tier, &listing).await)
@@ -175,7 +175,7 @@ async fn put_restaurant(
 async fn menu(
     State(tier): Shared,
     _: Caller,
-    Named(id): Named<Id>,
+    PathParam(id): PathParam<Id>,
     headers: HeaderMap,
 ) -> Result<Response> {
     let listing = tier.catalog.listing(&id)?;
@@ -200,10 +200,13 @@ async fn menu(
 async fn set_closed(
     State(tier): Shared,
     caller: Caller,
-    Named(id): Named<Id>,
-    Body(body): Body<Closed>,
+    PathParam(id): PathParam<Id>,
+    JsonBody(body): JsonBody<Closed>,
 ) -> Result<Json<Details>> {
-    edit_own(&tier, &caller, &id, |entry| Ok(Entry { is_closed: body.closed, ..entry })).await
+    edit_own(&tier, &caller, &id, |record| {
+        Ok(RestaurantRecord { is_closed: body.closed, ..record })
+    })
+    .await
 }
 
 /// Marks a dish sold out, or available again (that restaurant, operator)
@@ -211,13 +214,13 @@ async fn set_closed(
 async fn set_available(
     State(tier): Shared,
     caller: Caller,
-    Named((id, item_id)): Named<(Id, Id)>,
-    Body(body): Body<Available>,
+    PathParam((id, item_id)): PathParam<(Id, Id)>,
+    JsonBody(body): JsonBody<Available>,
 ) -> Result<Json<Details>> {
-    let mark = |mut entry: Entry| {
-        let dish = entry.restaurant.menu.iter_mut().find(|dish| dish.item_id == item_id);
+    let mark = |mut record: RestaurantRecord| {
+        let dish = record.restaurant.menu.iter_mut().find(|dish| dish.item_id == item_id);
         dish.ok_or_else(|| Problem::not_found("item"))?.available = body.available;
-        Ok(entry)
+        Ok(record)
     };
     edit_own(&tier, &caller, &id, mark).await
 }
@@ -226,7 +229,7 @@ async fn edit_own(
     tier: &Tier,
     caller: &Caller,
     id: &Id,
-    edit: impl Fn(Entry) -> Result<Entry>,
+    edit: impl Fn(RestaurantRecord) -> Result<RestaurantRecord>,
 ) -> Result<Json<Details>> {
     if !caller.is(Role::Restaurant, id) {
         caller.require(&[Role::Operator])?;

@@ -12,12 +12,12 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::Shared;
-use super::extract::{Named, StreamCaller, own_order};
+use super::extract::{PathParam, StreamCaller, own_order};
 use crate::auth::{Caller, Role};
 use crate::ordering::{Event, OrderId};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
-use crate::tracking::streams::{Inbox, Tracker};
+use crate::tracking::streams::{OrderStream, RestaurantStream};
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new().routes(routes!(track)).routes(routes!(restaurant_orders))
@@ -46,7 +46,7 @@ fn respond(
 async fn track(
     State(tier): Shared,
     StreamCaller(caller): StreamCaller,
-    Named(id): Named<OrderId>,
+    PathParam(id): PathParam<OrderId>,
     headers: HeaderMap,
 ) -> Result<Response> {
     caller.require(&[Role::Customer, Role::Operator])?;
@@ -61,7 +61,7 @@ async fn track(
     if !order.state.is_open() && !tier.store.events(&id, seen).await?.iter().any(Event::is_status) {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let tracker = Tracker::new(tier.clone(), &order, &caller, seen)?;
+    let tracker = OrderStream::new(tier.clone(), &order, &caller, seen)?;
     Ok(respond(
         tier,
         &caller,
@@ -79,7 +79,7 @@ async fn restaurant_orders(
     StreamCaller(caller): StreamCaller,
 ) -> Result<Response> {
     caller.require(&[Role::Restaurant])?;
-    let inbox = Inbox::new(tier.clone(), caller.clone())?;
+    let inbox = RestaurantStream::new(tier.clone(), caller.clone())?;
     Ok(respond(
         tier,
         &caller,

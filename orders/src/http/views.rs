@@ -8,7 +8,7 @@ use crate::auth::{Caller, Role};
 use crate::dispatch::Stop;
 use crate::geo::Place;
 use crate::ordering::{Alert, Line, Order, OrderId, Reason, State};
-use crate::payments::Status;
+use crate::payments::PaymentStatus;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Order)]
@@ -48,7 +48,7 @@ pub struct OrderView {
 pub struct PaymentView {
     /// `sandbox` moves no real money.
     provider: String,
-    status: Status,
+    status: PaymentStatus,
     reference: Option<String>,
     /// For the customer's app, to pass to the provider's, while the status is `requires_action`.
     client_secret: Option<String>,

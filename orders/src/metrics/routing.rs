@@ -10,7 +10,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::{Labelled, add, labelled};
-use crate::routing::Knowledge;
+use crate::routing::Documents;
 use crate::routing::shipment::Shipment;
 
 pub struct Metrics {
@@ -100,7 +100,7 @@ impl Metrics {
         }
     }
 
-    pub fn observe(&self, Knowledge { plan, overrides, .. }: &Knowledge) {
+    pub fn observe(&self, Documents { plan, overrides, .. }: &Documents) {
         let now = Timestamp::now();
         let age_s =
             |time: Option<Timestamp>| time.map_or(0, |it| (now.unix_ms() - it.unix_ms()) / 1000);

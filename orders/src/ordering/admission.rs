@@ -9,10 +9,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::Config;
+use crate::cached_count::CachedCount;
 use crate::catalog::Listing;
 use crate::geo::travel_minutes;
 use crate::problem::{Problem, Result};
-use crate::recent::Recent;
 use crate::service::Tier;
 use crate::zones::Zone;
 
@@ -62,7 +62,7 @@ impl Tier {
             };
             Ok::<_, Problem>(Cap { counter_id, limit, used: counter.used })
         };
-        let (zone, own_id) = (self.zone_of(listing), &listing.entry.restaurant_id);
+        let (zone, own_id) = (self.zone_of(listing), &listing.record.restaurant_id);
         let [own, for_zone] = self.limits(listing, self.couriers_at_work(zone).await?);
         try_join(
             read((counter_id("restaurant", own_id), own)),
@@ -94,42 +94,44 @@ impl Tier {
     /// For a restaurant whose counters this instance has just changed.
     pub fn forget_fill(&self, restaurant_id: &Id) {
         if let Ok(listing) = self.catalog.listing(restaurant_id) {
-            listing.open_orders.forget();
-            self.zone_of(&listing).open_orders.forget();
+            listing.open_orders.invalidate();
+            self.zone_of(&listing).open_orders.invalidate();
         }
     }
 
     pub fn zone_of<'a>(&self, listing: &'a Listing) -> &'a Zone {
-        listing.zone.get_or_init(|| self.zones.at(listing.entry.restaurant.place()))
+        listing.zone.get_or_init(|| self.zones.at(listing.record.restaurant.place()))
     }
 
     fn known_fill(&self, listing: &Listing, now: Instant) -> Option<f64> {
         let zone = self.zone_of(listing);
-        let used = [listing.open_orders.at(now)?, zone.open_orders.at(now)?];
-        Some(self.fuller(listing, used, zone.couriers_at_work.at(now)?))
+        let used = [listing.open_orders.get(now)?, zone.open_orders.get(now)?];
+        Some(self.fuller(listing, used, zone.couriers_at_work.get(now)?))
     }
 
     async fn fetch_fill(&self, listing: &Listing, fill: &mut Option<f64>) -> Result<()> {
         let zone = self.zone_of(listing);
         let own = self
-            .used(&listing.open_orders, counter_id("restaurant", &listing.entry.restaurant_id))
+            .used(&listing.open_orders, counter_id("restaurant", &listing.record.restaurant_id))
             .await?;
         let in_zone = self.used(&zone.open_orders, counter_id("zone", &zone.name)).await?;
         *fill = Some(self.fuller(listing, [own, in_zone], self.couriers_at_work(zone).await?));
         Ok(())
     }
 
-    async fn used(&self, known: &Recent, counter_id: Id) -> Result<u64> {
+    async fn used(&self, known: &CachedCount, counter_id: Id) -> Result<u64> {
         let fetch = async {
             let get = GetCounter::builder().counter_id(counter_id).build();
             Ok(self.state.find(get).await?.map_or(0, |it| it.used))
         };
-        known.or_fetch(USE_CACHED_FOR, fetch).await
+        known.get_or_fetch(USE_CACHED_FOR, fetch).await
     }
 
     async fn couriers_at_work(&self, zone: &Zone) -> Result<u64> {
         let count = zone.count_couriers(&self.state, |status| status != Status::Offline);
-        zone.couriers_at_work.or_fetch(self.config.admission.count_couriers_s.into(), count).await
+        zone.couriers_at_work
+            .get_or_fetch(self.config.admission.count_couriers_s.into(), count)
+            .await
     }
 
     fn fuller(&self, listing: &Listing, used: [u64; 2], couriers: u64) -> f64 {
@@ -140,7 +142,7 @@ impl Tier {
     /// The restaurant's and its zone's.
     fn limits(&self, listing: &Listing, couriers: u64) -> [u64; 2] {
         let settings = &self.config.admission;
-        let own = listing.entry.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);
+        let own = listing.record.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);
         let for_zone = (couriers as f64 * settings.orders_per_courier) as u64;
         [own.into(), for_zone.max(settings.zone_floor.into())]
     }

@@ -51,8 +51,8 @@ pub async fn settle(tier: &Tier, order: &Order) -> Result<()> {
             Err(error) if error.code() == Some(Code::HoldEnded) => {}
             Err(error) if error.code() == Some(Code::NotFound) => {
                 // The state server may have lost the counters too.
-                if let Some(entry) = tier.store.restaurant(&order.restaurant_id).await? {
-                    tier.caps(&Listing::new(entry)?).await?;
+                if let Some(record) = tier.store.restaurant(&order.restaurant_id).await? {
+                    tier.caps(&Listing::new(record)?).await?;
                 }
                 return match hold(tier, order, round).await {
                     Err(error)

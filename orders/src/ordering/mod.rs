@@ -2,7 +2,7 @@
 
 pub mod admission;
 pub mod capacity;
-mod cause;
+mod history;
 mod order;
 pub mod placement;
 mod saga;
@@ -46,7 +46,8 @@ impl Tier {
                 return Ok(order);
             }
             order.version += 1;
-            let mut event = Event::new(Some(&before), &order, cause::describe(&input, author), now);
+            let mut event =
+                Event::new(Some(&before), &order, history::describe(&input, author), now);
             if let Input::Offered { rationale, .. } = &input {
                 event.rationale = Some(rationale.clone());
             }

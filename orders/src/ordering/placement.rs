@@ -23,7 +23,7 @@ const RETRY_FULL_AFTER_S: u32 = 30;
 #[serde(deny_unknown_fields)]
 pub struct Basket {
     restaurant_id: Id,
-    items: Vec<Wanted>,
+    items: Vec<BasketItem>,
     dropoff: Place,
     payment_method: String,
     /// The fee that the customer was shown. If it has risen since, the order is refused.
@@ -33,7 +33,8 @@ pub struct Basket {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+#[schema(as = Wanted)]
+pub struct BasketItem {
     item_id: Id,
     quantity: u32,
     /// The price that the customer was shown.
@@ -42,7 +43,7 @@ pub struct Wanted {
 
 /// Returns the order that the key stands for, whether this call made it or an earlier one.
 pub async fn place(tier: &Tier, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
-    let _turn = tier.placing.take((customer_id.clone(), key.to_owned())).await;
+    let _guard = tier.placing.lock((customer_id.clone(), key.to_owned())).await;
     let request =
         format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
     let first = match tier.store.order_by_key(customer_id, key).await? {
@@ -73,17 +74,17 @@ async fn create(
 ) -> Result<Order> {
     basket.check()?;
     // From the database, since this instance's catalog may be a moment behind.
-    let entry = tier
+    let record = tier
         .store
         .restaurant(&basket.restaurant_id)
         .await?
         .ok_or_else(|| Problem::not_found("restaurant"))?;
-    let (listing, now) = (Listing::new(entry)?, Timestamp::now());
-    let restaurant = &listing.entry.restaurant;
+    let (listing, now) = (Listing::new(record)?, Timestamp::now());
+    let restaurant = &listing.record.restaurant;
     if !listing.is_open(now) {
         return Err(Problem::conflict("restaurant_closed", "the restaurant is closed"));
     }
-    let distance_m = listing.reach_m(basket.dropoff).ok_or_else(|| {
+    let distance_m = listing.delivery_distance_m(basket.dropoff).ok_or_else(|| {
         Problem::conflict(
             "out_of_range",
             format!(
@@ -93,13 +94,13 @@ async fn create(
         )
     })?;
     let items =
-        basket.items.iter().map(|wanted| wanted.freeze(restaurant)).collect::<Result<Vec<_>>>()?;
+        basket.items.iter().map(|item| item.to_line(restaurant)).collect::<Result<Vec<_>>>()?;
 
     let caps = tier.caps(&listing).await?;
     if let Some((_, what)) =
         caps.iter().zip(["the restaurant", "the neighbourhood"]).find(|(cap, _)| cap.fill() == 1.0)
     {
-        return Err(full(what));
+        return Err(too_busy(what));
     }
     let (zone, fill) = (tier.zone_of(&listing), caps.iter().map(Cap::fill).fold(0.0, f64::max));
     let quote = Quote::new(&tier.config, zone, fill, distance_m);
@@ -113,7 +114,7 @@ async fn create(
     let subtotal_minor: i64 =
         items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
     let mut order = Order {
-        order_id: OrderId::new(now, tier.store.number_for(customer_id)),
+        order_id: OrderId::new(now, tier.store.shard_number(customer_id)),
         version: 1,
         state: State::Created,
         reason: None,
@@ -146,7 +147,7 @@ async fn create(
 async fn admit(tier: &Tier, order: &Order) -> Result<()> {
     match capacity::hold(tier, order, 0).await {
         Err(error) if error.code() == Some(Code::NoCapacity) => {
-            return Err(full("the restaurant or its neighbourhood"));
+            return Err(too_busy("the restaurant or its neighbourhood"));
         }
         held => held?,
     }
@@ -160,7 +161,7 @@ async fn admit(tier: &Tier, order: &Order) -> Result<()> {
     Err(Problem::conflict("key_reused", "the Idempotency-Key has just been used"))
 }
 
-fn full(what: &str) -> Problem {
+fn too_busy(what: &str) -> Problem {
     Problem::conflict("no_capacity", format!("{what} is too busy to take an order now"))
         .retry_after(RETRY_FULL_AFTER_S)
 }
@@ -178,8 +179,8 @@ impl Basket {
     }
 }
 
-impl Wanted {
-    fn freeze(&self, restaurant: &Restaurant) -> Result<Line> {
+impl BasketItem {
+    fn to_line(&self, restaurant: &Restaurant) -> Result<Line> {
         let Self { item_id, quantity, price_minor } = self;
         match restaurant.menu.iter().find(|dish| dish.item_id == *item_id) {
             None => Err(Problem::conflict(

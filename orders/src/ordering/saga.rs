@@ -6,8 +6,8 @@ use hexrank_client::{Id, Timestamp};
 
 use super::{Alert, Order, Reason, State};
 use crate::Config;
-use crate::dispatch::{Rationale, Way};
-use crate::payments::{Intent, Status};
+use crate::dispatch::{OfferMode, Rationale};
+use crate::payments::{Intent, PaymentStatus};
 use crate::problem::{Problem, Result};
 use crate::time::{after, minutes};
 
@@ -17,7 +17,7 @@ const MAX_TRIED: usize = 100;
 #[derive(Debug, Clone)]
 pub enum Input {
     /// What the payment provider says now.
-    Paid(Intent),
+    PaymentUpdated(Intent),
     /// The provider has stored a failure under the keys used so far.
     KeysSpent {
         round: u32,
@@ -53,7 +53,7 @@ pub enum Input {
         offer_id: u64,
     },
     GiveBack(Id),
-    Lost(Id),
+    CourierLost(Id),
     Reassign(Option<Id>),
     PickUp(Id),
     /// By this courier, or on an operator's word.
@@ -67,7 +67,7 @@ impl Order {
     pub fn apply(&mut self, input: &Input, config: &Config, now: Timestamp) -> Result<()> {
         let waited_for = self.waits_for();
         match input {
-            Input::Paid(intent) => self.follow_payment(intent),
+            Input::PaymentUpdated(intent) => self.follow_payment(intent),
             Input::KeysSpent { round } => {
                 self.payment.key_round = self.payment.key_round.max(round + 1)
             }
@@ -77,13 +77,13 @@ impl Order {
             Input::Refunded { number } => self.payment.refunds[*number].is_done = true,
             Input::Accept { .. } if self.ready_at.is_some() && self.state != State::Cancelled => {}
             Input::Accept { prep_minutes } => {
-                self.step(&[State::AwaitingRestaurant], State::Preparing)?;
+                self.move_to(&[State::AwaitingRestaurant], State::Preparing)?;
                 self.ready_at = Some(after(now, minutes(*prep_minutes)));
             }
             Input::Reject => self.cancel(Reason::RestaurantRejected)?,
             Input::Ready if self.state.has_left() => {}
             Input::Ready => {
-                self.step(&[State::Preparing], State::Ready)?;
+                self.move_to(&[State::Preparing], State::Ready)?;
                 self.ready_at = self.ready_at.min(Some(now));
             }
             Input::Offered { offers, rationale } => self.note_offers(offers, rationale),
@@ -105,12 +105,12 @@ impl Order {
                 self.require(self.is_for_courier())?;
                 self.lose_courier(config, now);
             }
-            Input::Lost(courier_id)
+            Input::CourierLost(courier_id)
                 if self.is_for_courier() && self.courier_id() == Some(courier_id) =>
             {
                 self.lose_courier(config, now)
             }
-            Input::Lost(_) => {}
+            Input::CourierLost(_) => {}
             Input::Reassign(preferred)
                 if preferred.is_some() && preferred.as_ref() == self.courier_id() => {}
             Input::Reassign(preferred) => {
@@ -125,11 +125,11 @@ impl Order {
             }
             Input::PickUp(courier_id) => {
                 self.require_courier(courier_id)?;
-                self.step(&[State::Preparing, State::Ready], State::PickedUp)?;
+                self.move_to(&[State::Preparing, State::Ready], State::PickedUp)?;
             }
             Input::Deliver(courier_id) => {
                 courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
-                self.step(&[State::PickedUp], State::Delivered)?;
+                self.move_to(&[State::PickedUp], State::Delivered)?;
                 self.alert.take_if(|alert| *alert != Alert::PaymentLost);
             }
             Input::Cancel(reason) => self.cancel(*reason)?,
@@ -178,15 +178,15 @@ impl Order {
             return;
         }
         let reason = match intent.status {
-            Status::Authorised | Status::Captured if self.state == State::Created => {
+            PaymentStatus::Authorised | PaymentStatus::Captured if self.state == State::Created => {
                 (self.state, self.was_sent) = (State::AwaitingRestaurant, true);
                 return;
             }
-            Status::Declined => Reason::PaymentDeclined,
-            Status::Voided | Status::Expired if self.state == State::Created => {
+            PaymentStatus::Declined => Reason::PaymentDeclined,
+            PaymentStatus::Voided | PaymentStatus::Expired if self.state == State::Created => {
                 Reason::PaymentDeclined
             }
-            Status::Voided | Status::Expired => Reason::AuthorisationExpired,
+            PaymentStatus::Voided | PaymentStatus::Expired => Reason::AuthorisationExpired,
             _ => return,
         };
         if self.state.has_left() {
@@ -221,7 +221,7 @@ impl Order {
         }
         if last == delivery.last_offer && delivery.stops.is_empty() {
             delivery.stops.clone_from(&rationale.stops);
-            delivery.preferred.take_if(|_| rationale.mode == Way::Operator);
+            delivery.preferred.take_if(|_| rationale.mode == OfferMode::Operator);
         }
     }
 
@@ -266,7 +266,7 @@ impl Order {
         tried.push((courier_id.clone(), now));
     }
 
-    fn step(&mut self, from: &[State], to: State) -> Result<()> {
+    fn move_to(&mut self, from: &[State], to: State) -> Result<()> {
         self.require(self.state == to || from.contains(&self.state))?;
         self.state = to;
         Ok(())

@@ -7,7 +7,7 @@ use hexrank_client::Millis;
 use super::{Event, EventKind, Order};
 use crate::fingerprint::fingerprint;
 use crate::service::Tier;
-use crate::store::{Due, Lane};
+use crate::store::{ScheduledStep, WorkerPool};
 use crate::time::after;
 
 /// Its text is stored.
@@ -18,7 +18,7 @@ pub enum Step {
     Capacity,
     Timer,
     /// Brings the restaurant's copy up to date.
-    Copy,
+    RestaurantCopy,
     /// Sends the event of this version to the URL of this fingerprint.
     Notify {
         version: i64,
@@ -32,7 +32,7 @@ impl Step {
         (Self::Dispatch, "dispatch"),
         (Self::Capacity, "capacity"),
         (Self::Timer, "timer"),
-        (Self::Copy, "copy"),
+        (Self::RestaurantCopy, "copy"),
     ];
 
     pub fn parse(text: &str) -> Option<Self> {
@@ -47,11 +47,11 @@ impl Step {
         })
     }
 
-    pub fn lane(self) -> Lane {
+    pub fn worker_pool(self) -> WorkerPool {
         match self {
-            Self::Payment => Lane::Payments,
-            Self::Notify { .. } => Lane::Webhooks,
-            _ => Lane::Internal,
+            Self::Payment => WorkerPool::Payments,
+            Self::Notify { .. } => WorkerPool::Webhooks,
+            _ => WorkerPool::Internal,
         }
     }
 }
@@ -73,7 +73,7 @@ pub(super) fn following(
     before: Option<&Order>,
     order: &Order,
     event: &Event,
-) -> Vec<Due> {
+) -> Vec<ScheduledStep> {
     fn differs<T: PartialEq>(
         before: Option<&Order>,
         order: &Order,
@@ -88,7 +88,7 @@ pub(super) fn following(
                 && order.next_payment_action().is_some(),
         ),
         (Step::Capacity, differs(before, order, |it| it.state.is_open())),
-        (Step::Copy, tier.store.shards.len() > 1 && order.was_sent && event.is_status()),
+        (Step::RestaurantCopy, tier.store.shards.len() > 1 && order.was_sent && event.is_status()),
     ];
     let notifications = tier.config.webhooks.iter().map(|url| {
         (

@@ -11,7 +11,7 @@ use async_trait::async_trait;
 use axum::http::HeaderMap;
 use hexrank_client::Timestamp;
 
-pub use payment::{Payment, Status};
+pub use payment::{Payment, PaymentStatus};
 
 use crate::config::ProviderName;
 use crate::ordering::{Author, Input, Order, OrderId, Step};
@@ -21,7 +21,7 @@ use crate::time::after;
 use crate::{Config, Error};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Action {
+pub enum PaymentAction {
     Open,
     /// Holds the money, or takes it if the method cannot be held.
     Confirm,
@@ -37,14 +37,14 @@ pub enum Action {
 /// How a payment stands with the provider.
 #[derive(Clone)]
 pub struct Intent {
-    pub status: Status,
+    pub status: PaymentStatus,
     pub reference: Option<String>,
     pub client_secret: Option<String>,
     pub message: Option<String>,
 }
 
 /// The action may or may not have taken effect.
-pub struct Failure {
+pub struct ProviderError {
     pub cause: String,
     /// The same idempotency key would only get this answer again.
     pub is_key_spent: bool,
@@ -58,10 +58,10 @@ pub trait Provider: Send + Sync {
     /// attempts in a row that have failed.
     async fn perform(
         &self,
-        action: Action,
+        action: PaymentAction,
         order: &Order,
         failures: i64,
-    ) -> Result<Intent, Failure>;
+    ) -> Result<Intent, ProviderError>;
 
     /// Checks a webhook, and returns the order that it is about, if any.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>>;
@@ -74,7 +74,7 @@ impl std::fmt::Debug for Intent {
     }
 }
 
-impl Failure {
+impl ProviderError {
     /// One that is tried again under the same key.
     fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), is_key_spent: false }
@@ -82,14 +82,14 @@ impl Failure {
 }
 
 impl Intent {
-    fn new(status: Status, reference: Option<String>) -> Self {
+    fn new(status: PaymentStatus, reference: Option<String>) -> Self {
         Self { status, reference, client_secret: None, message: None }
     }
 }
 
-pub fn provider(config: &Config, web: reqwest::Client) -> Result<Box<dyn Provider>, Error> {
+pub fn provider(config: &Config, http_client: reqwest::Client) -> Result<Box<dyn Provider>, Error> {
     match config.payments.provider {
-        ProviderName::Stripe => Ok(Box::new(stripe::Stripe::new(config, web)?)),
+        ProviderName::Stripe => Ok(Box::new(stripe::Stripe::new(config, http_client)?)),
         ProviderName::Sandbox => {
             tracing::warn!("payments go to the sandbox provider: no real money moves");
             Ok(Box::new(sandbox::Sandbox))
@@ -102,8 +102,9 @@ pub async fn settle(tier: &Tier, mut order: Order, failures: i64) -> Result<Opti
     let (author, mut last) = (Author::Step(Step::Payment), None);
     while let Some(action) = order.next_payment_action() {
         // An answer that is only to be waited on is fresh, and an action that changed nothing must wait too.
-        if last.is_some_and(|last| action == last || action == Action::LookUp) {
-            let is_held = action == Action::LookUp && order.payment.status == Status::Authorised;
+        if last.is_some_and(|last| action == last || action == PaymentAction::LookUp) {
+            let is_held = action == PaymentAction::LookUp
+                && order.payment.status == PaymentStatus::Authorised;
             let settings = &tier.config.payments;
             return Ok(Some(after(
                 Timestamp::now(),
@@ -111,9 +112,9 @@ pub async fn settle(tier: &Tier, mut order: Order, failures: i64) -> Result<Opti
             )));
         }
         let input = match (perform(tier, action, &order, failures).await, action) {
-            (Ok(_), Action::Refund { number, .. }) => Input::Refunded { number },
-            (Ok(intent), _) => Input::Paid(intent),
-            (Err(Failure { cause, is_key_spent }), _) => {
+            (Ok(_), PaymentAction::Refund { number, .. }) => Input::Refunded { number },
+            (Ok(intent), _) => Input::PaymentUpdated(intent),
+            (Err(ProviderError { cause, is_key_spent }), _) => {
                 if is_key_spent {
                     let round = order.payment.key_round;
                     tier.change(order, Input::KeysSpent { round }, author).await?;
@@ -131,16 +132,16 @@ pub async fn settle(tier: &Tier, mut order: Order, failures: i64) -> Result<Opti
 
 async fn perform(
     tier: &Tier,
-    action: Action,
+    action: PaymentAction,
     order: &Order,
     failures: i64,
-) -> Result<Intent, Failure> {
+) -> Result<Intent, ProviderError> {
     if order.total_minor == 0 {
-        return Ok(Intent::new(Status::Captured, None));
+        return Ok(Intent::new(PaymentStatus::Captured, None));
     }
     if order.payment.provider != tier.provider.name() {
         let cause = format!("the order was placed with {}", order.payment.provider);
-        return Err(Failure::new(cause));
+        return Err(ProviderError::new(cause));
     }
     tier.provider.perform(action, order, failures).await
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Action, Intent};
+use super::{Intent, PaymentAction};
 use crate::ordering::{Order, State};
 use crate::problem::{Problem, Result, require};
 
@@ -11,8 +11,7 @@ const MAX_REFUNDS: usize = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[schema(as = PaymentStatus)]
-pub enum Status {
+pub enum PaymentStatus {
     /// The provider has not been asked.
     New,
     /// The provider knows of it, and has not touched the money.
@@ -30,7 +29,7 @@ pub enum Status {
 pub struct Payment {
     pub provider: String,
     pub method: String,
-    pub status: Status,
+    pub status: PaymentStatus,
     /// The provider's id for it.
     pub reference: Option<String>,
     /// While the customer must act.
@@ -50,9 +49,9 @@ pub struct Refund {
     pub is_done: bool,
 }
 
-display_by_name!(Status);
+display_by_name!(PaymentStatus);
 
-impl Status {
+impl PaymentStatus {
     /// An answer that is behind what is known has been overtaken on the way.
     fn progress(self) -> u8 {
         match self {
@@ -72,7 +71,7 @@ impl Payment {
         Self {
             provider: provider.to_owned(),
             method,
-            status: Status::New,
+            status: PaymentStatus::New,
             reference,
             client_secret,
             message,
@@ -87,14 +86,17 @@ impl Payment {
         let is_own = self.reference.is_none() || self.reference == intent.reference;
         let is_later =
             intent.status != self.status && intent.status.progress() >= self.status.progress();
-        let is_news = is_own && is_later && self.status.progress() < Status::Captured.progress();
-        if is_news {
+        let is_change =
+            is_own && is_later && self.status.progress() < PaymentStatus::Captured.progress();
+        if is_change {
             (self.status, self.reference) = (intent.status, intent.reference.clone());
-            self.client_secret =
-                intent.client_secret.clone().filter(|_| intent.status == Status::RequiresAction);
+            self.client_secret = intent
+                .client_secret
+                .clone()
+                .filter(|_| intent.status == PaymentStatus::RequiresAction);
             self.message = intent.message.clone().or(self.message.take());
         }
-        is_news
+        is_change
     }
 
     pub fn refunded_minor(&self) -> i64 {
@@ -138,26 +140,26 @@ impl Payment {
 
     fn refundable_minor(&self, total_minor: i64) -> i64 {
         let promised: i64 = self.refunds.iter().map(|refund| refund.amount_minor).sum();
-        if self.status == Status::Captured { total_minor - promised } else { 0 }
+        if self.status == PaymentStatus::Captured { total_minor - promised } else { 0 }
     }
 }
 
 impl Order {
-    pub fn next_payment_action(&self) -> Option<Action> {
+    pub fn next_payment_action(&self) -> Option<PaymentAction> {
         let (payment, is_cancelled) = (&self.payment, self.state == State::Cancelled);
         match payment.status {
-            Status::New => Some(Action::Open).filter(|_| !is_cancelled),
-            Status::Voided | Status::Expired => None,
-            Status::Captured => {
+            PaymentStatus::New => Some(PaymentAction::Open).filter(|_| !is_cancelled),
+            PaymentStatus::Voided | PaymentStatus::Expired => None,
+            PaymentStatus::Captured => {
                 let (number, refund) =
                     payment.refunds.iter().enumerate().find(|(_, refund)| !refund.is_done)?;
-                Some(Action::Refund { number, amount_minor: refund.amount_minor })
+                Some(PaymentAction::Refund { number, amount_minor: refund.amount_minor })
             }
             // A declined one too, which the customer could otherwise still pay with another card.
-            _ if is_cancelled => payment.reference.as_ref().map(|_| Action::Void),
-            Status::Opened => Some(Action::Confirm),
-            Status::Authorised if self.state.has_left() => Some(Action::Capture),
-            _ => Some(Action::LookUp),
+            _ if is_cancelled => payment.reference.as_ref().map(|_| PaymentAction::Void),
+            PaymentStatus::Opened => Some(PaymentAction::Confirm),
+            PaymentStatus::Authorised if self.state.has_left() => Some(PaymentAction::Capture),
+            _ => Some(PaymentAction::LookUp),
         }
     }
 }

@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 use axum::http::HeaderMap;
 
-use super::{Action, Failure, Intent, Provider, Status};
+use super::{Intent, PaymentAction, PaymentStatus, Provider, ProviderError};
 use crate::ordering::{Order, OrderId};
 use crate::problem::{Problem, Result};
 
-const SOUND_METHODS: [&str; 7] = [
+const ACCEPTED_METHODS: [&str; 7] = [
     "pm_card_visa",
     "pm_card_mastercard",
     "pm_card_requires_action",
@@ -27,27 +27,28 @@ impl Provider for Sandbox {
 
     async fn perform(
         &self,
-        action: Action,
+        action: PaymentAction,
         order: &Order,
         failures: i64,
-    ) -> Result<Intent, Failure> {
-        let outage = || Err(Failure::new("a scripted failure"));
+    ) -> Result<Intent, ProviderError> {
+        let outage = || Err(ProviderError::new("a scripted failure"));
         let status = match (action, &*order.payment.method) {
             (_, "pm_card_flaky") if failures < 2 => return outage(),
-            (Action::Capture, "pm_card_capture_fails") => return outage(),
-            (Action::Open, _) => Status::Opened,
-            (Action::Confirm, method) if !SOUND_METHODS.contains(&method) => Status::Declined,
-            (Action::Confirm, "pm_card_requires_action") => Status::RequiresAction,
-            (Action::Confirm, "pm_instant") | (Action::Capture | Action::Refund { .. }, _) => {
-                Status::Captured
+            (PaymentAction::Capture, "pm_card_capture_fails") => return outage(),
+            (PaymentAction::Open, _) => PaymentStatus::Opened,
+            (PaymentAction::Confirm, method) if !ACCEPTED_METHODS.contains(&method) => {
+                PaymentStatus::Declined
             }
-            (Action::LookUp, "pm_card_expiring") => Status::Expired,
-            (Action::Confirm | Action::LookUp, _) => Status::Authorised,
-            (Action::Void, _) => Status::Voided,
+            (PaymentAction::Confirm, "pm_card_requires_action") => PaymentStatus::RequiresAction,
+            (PaymentAction::Confirm, "pm_instant")
+            | (PaymentAction::Capture | PaymentAction::Refund { .. }, _) => PaymentStatus::Captured,
+            (PaymentAction::LookUp, "pm_card_expiring") => PaymentStatus::Expired,
+            (PaymentAction::Confirm | PaymentAction::LookUp, _) => PaymentStatus::Authorised,
+            (PaymentAction::Void, _) => PaymentStatus::Voided,
         };
         Ok(Intent {
             client_secret: Some("sandbox".to_owned()),
-            message: (status == Status::Declined)
+            message: (status == PaymentStatus::Declined)
                 .then(|| "the sandbox declines this payment method".to_owned()),
             ..Intent::new(status, Some(format!("sandbox_{}", order.order_id.as_str())))
         })

@@ -11,7 +11,7 @@ use hexrank_client::Timestamp;
 use reqwest::{Method, Url};
 use serde_json::Value;
 
-use super::{Action, Failure, Intent, Provider, Status};
+use super::{Intent, PaymentAction, PaymentStatus, Provider, ProviderError};
 use crate::ordering::{Order, OrderId};
 use crate::problem::{Problem, Result};
 use crate::{Config, Error, signature};
@@ -23,7 +23,7 @@ const HOLDABLE: [&str; 7] =
     ["card", "link", "affirm", "afterpay_clearpay", "cashapp", "klarna", "paypal"];
 
 pub struct Stripe {
-    web: reqwest::Client,
+    http_client: reqwest::Client,
     base: Url,
     key: String,
     webhook_secret: String,
@@ -34,7 +34,7 @@ pub struct Stripe {
 type Answer = Result<Value, String>;
 
 impl Stripe {
-    pub fn new(config: &Config, web: reqwest::Client) -> Result<Self, Error> {
+    pub fn new(config: &Config, http_client: reqwest::Client) -> Result<Self, Error> {
         let secret = |value: &Option<String>, name| {
             value
                 .clone()
@@ -44,7 +44,7 @@ impl Stripe {
         let base =
             Url::parse(&config.payments.stripe_url).ok().filter(|url| !url.cannot_be_a_base());
         Ok(Self {
-            web,
+            http_client,
             base: base
                 .ok_or_else(|| Error::Config("payments.stripe_url must be a URL".to_owned()))?,
             key: secret(&config.stripe_key, "STRIPE_SECRET_KEY")?,
@@ -59,28 +59,31 @@ impl Stripe {
         path: &[&str],
         fields: &[(&str, &str)],
         key: Option<String>,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Answer, ProviderError> {
         let mut url = self.base.clone();
         url.path_segments_mut().expect("it is checked").pop_if_empty().push("v1").extend(path);
         let request = match &key {
-            Some(key) => {
-                self.web.request(Method::POST, url).header("idempotency-key", key).form(fields)
-            }
-            None => self.web.get(url).query(fields),
+            Some(key) => self
+                .http_client
+                .request(Method::POST, url)
+                .header("idempotency-key", key)
+                .form(fields),
+            None => self.http_client.get(url).query(fields),
         };
-        let unheard = |error: reqwest::Error| Failure::new(format!("{:?}", error.without_url()));
+        let no_response =
+            |error: reqwest::Error| ProviderError::new(format!("{:?}", error.without_url()));
         let response = request
             .bearer_auth(&self.key)
             .header("stripe-version", API_VERSION)
             .send()
             .await
-            .map_err(unheard)?;
+            .map_err(no_response)?;
         let (status, should_retry) = (
             response.status(),
             response.headers().get("stripe-should-retry").map(|it| it == "true"),
         );
-        let body: Value =
-            serde_json::from_slice(&response.bytes().await.map_err(unheard)?).unwrap_or_default();
+        let body: Value = serde_json::from_slice(&response.bytes().await.map_err(no_response)?)
+            .unwrap_or_default();
         let message = body["error"]["message"].as_str().unwrap_or("no reason was given").to_owned();
         match status.as_u16() {
             200 if body.is_object() => Ok(Ok(body)),
@@ -90,22 +93,25 @@ impl Stripe {
                 Ok(Err(message))
             }
             // Its message quotes part of the key.
-            401 | 403 => Err(Failure::new(format!("{status}: check STRIPE_SECRET_KEY"))),
+            401 | 403 => Err(ProviderError::new(format!("{status}: check STRIPE_SECRET_KEY"))),
             code => {
                 let is_key_spent =
                     key.is_some() && (code == 400 || code >= 500 && should_retry == Some(false));
-                Err(Failure { cause: format!("{status}: {message}"), is_key_spent })
+                Err(ProviderError { cause: format!("{status}: {message}"), is_key_spent })
             }
         }
     }
 
-    async fn read(&self, path: &[&str], fields: &[(&str, &str)]) -> Result<Value, Failure> {
-        self.send(path, fields, None).await?.map_err(Failure::new)
+    async fn read(&self, path: &[&str], fields: &[(&str, &str)]) -> Result<Value, ProviderError> {
+        self.send(path, fields, None).await?.map_err(ProviderError::new)
     }
 
-    async fn open(&self, order: &Order) -> Result<Intent, Failure> {
+    async fn open(&self, order: &Order) -> Result<Intent, ProviderError> {
         let (declined, method_id) = (
-            |message| Intent { message: Some(message), ..Intent::new(Status::Declined, None) },
+            |message| Intent {
+                message: Some(message),
+                ..Intent::new(PaymentStatus::Declined, None)
+            },
             &*order.payment.method,
         );
         // It goes into a path, with the secret key.
@@ -141,25 +147,29 @@ impl Stripe {
         order: &Order,
         verb: &str,
         fields: &[(&str, &str)],
-    ) -> Result<Intent, Failure> {
+    ) -> Result<Intent, ProviderError> {
         match self
             .send(&["payment_intents", reference(order), verb], fields, Some(key(order, verb)))
             .await?
         {
             Ok(answer) => intent(&answer),
             Err(message) => match self.look_up(order).await? {
-                unmoved if unmoved.status == Status::Opened && verb == "confirm" => {
-                    Ok(Intent { status: Status::Declined, message: Some(message), ..unmoved })
+                unchanged if unchanged.status == PaymentStatus::Opened && verb == "confirm" => {
+                    Ok(Intent {
+                        status: PaymentStatus::Declined,
+                        message: Some(message),
+                        ..unchanged
+                    })
                 }
-                unmoved if unmoved.status == order.payment.status => {
-                    Err(Failure { cause: message, is_key_spent: true })
+                unchanged if unchanged.status == order.payment.status => {
+                    Err(ProviderError { cause: message, is_key_spent: true })
                 }
-                moved => Ok(moved),
+                changed => Ok(changed),
             },
         }
     }
 
-    async fn look_up(&self, order: &Order) -> Result<Intent, Failure> {
+    async fn look_up(&self, order: &Order) -> Result<Intent, ProviderError> {
         intent(&self.read(&["payment_intents", reference(order)], &[]).await?)
     }
 
@@ -168,15 +178,15 @@ impl Stripe {
         order: &Order,
         number: usize,
         amount_minor: i64,
-    ) -> Result<Intent, Failure> {
+    ) -> Result<Intent, ProviderError> {
         let (name, amount) = (format!("refund-{number}"), amount_minor.to_string());
-        let stands =
+        let has_not_failed =
             |refund: &Value| refund["status"] != "failed" && refund["status"] != "canceled";
         let earlier = self
             .read(&["refunds"], &[("payment_intent", reference(order)), ("limit", "100")])
             .await?;
         let mut earlier = earlier["data"].as_array().into_iter().flatten();
-        if !earlier.any(|refund| refund["metadata"]["step"] == name && stands(refund)) {
+        if !earlier.any(|refund| refund["metadata"]["step"] == name && has_not_failed(refund)) {
             let fields = [
                 ("payment_intent", reference(order)),
                 ("amount", &amount),
@@ -184,11 +194,11 @@ impl Stripe {
             ];
             let made = self.send(&["refunds"], &fields, Some(key(order, &name))).await?;
             let made = made.and_then(|refund| {
-                stands(&refund).then_some(()).ok_or("the refund failed".to_owned())
+                has_not_failed(&refund).then_some(()).ok_or("the refund failed".to_owned())
             });
-            made.map_err(|cause| Failure { cause, is_key_spent: true })?;
+            made.map_err(|cause| ProviderError { cause, is_key_spent: true })?;
         }
-        Ok(Intent::new(Status::Captured, order.payment.reference.clone()))
+        Ok(Intent::new(PaymentStatus::Captured, order.payment.reference.clone()))
     }
 }
 
@@ -200,26 +210,26 @@ fn reference(order: &Order) -> &str {
     order.payment.reference.as_deref().expect("only an opened payment is acted on")
 }
 
-fn intent(answer: &Value) -> Result<Intent, Failure> {
+fn intent(answer: &Value) -> Result<Intent, ProviderError> {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let status =
         match answer["status"].as_str().filter(|_| answer["id"].is_string()).unwrap_or_default() {
-            "requires_confirmation" => Status::Opened,
-            "requires_action" => Status::RequiresAction,
-            "processing" => Status::Processing,
-            "requires_payment_method" => Status::Declined,
-            "requires_capture" => Status::Authorised,
-            "succeeded" => Status::Captured,
+            "requires_confirmation" => PaymentStatus::Opened,
+            "requires_action" => PaymentStatus::RequiresAction,
+            "processing" => PaymentStatus::Processing,
+            "requires_payment_method" => PaymentStatus::Declined,
+            "requires_capture" => PaymentStatus::Authorised,
+            "succeeded" => PaymentStatus::Captured,
             "canceled"
                 if ["automatic", "expired"]
                     .iter()
                     .any(|it| answer["cancellation_reason"] == *it) =>
             {
-                Status::Expired
+                PaymentStatus::Expired
             }
-            "canceled" => Status::Voided,
+            "canceled" => PaymentStatus::Voided,
             other => {
-                return Err(Failure::new(format!("an intent has the status {other:?}")));
+                return Err(ProviderError::new(format!("an intent has the status {other:?}")));
             }
         };
     let (client_secret, message) =
@@ -233,10 +243,15 @@ impl Provider for Stripe {
         "stripe"
     }
 
-    async fn perform(&self, action: Action, order: &Order, _: i64) -> Result<Intent, Failure> {
+    async fn perform(
+        &self,
+        action: PaymentAction,
+        order: &Order,
+        _: i64,
+    ) -> Result<Intent, ProviderError> {
         match action {
-            Action::Open => self.open(order).await,
-            Action::Confirm => {
+            PaymentAction::Open => self.open(order).await,
+            PaymentAction::Confirm => {
                 self.advance(
                     order,
                     "confirm",
@@ -244,10 +259,10 @@ impl Provider for Stripe {
                 )
                 .await
             }
-            Action::LookUp => self.look_up(order).await,
-            Action::Capture => self.advance(order, "capture", &[]).await,
-            Action::Void => self.advance(order, "cancel", &[]).await,
-            Action::Refund { number, amount_minor } => {
+            PaymentAction::LookUp => self.look_up(order).await,
+            PaymentAction::Capture => self.advance(order, "capture", &[]).await,
+            PaymentAction::Void => self.advance(order, "cancel", &[]).await,
+            PaymentAction::Refund { number, amount_minor } => {
                 self.refund(order, number, amount_minor).await
             }
         }

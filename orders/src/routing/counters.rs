@@ -7,8 +7,8 @@ use utoipa::ToSchema;
 
 use super::Day;
 
-pub const STOCK: &str = "stock:";
-pub const CAPACITY: &str = "carrier:";
+pub const STOCK_PREFIX: &str = "stock:";
+pub const CAPACITY_PREFIX: &str = "carrier:";
 /// Today's departure and so many more have counters.
 pub const DAYS_AHEAD: i64 = 3;
 
@@ -39,10 +39,14 @@ impl Counter {
     pub fn id(&self) -> Id {
         let text = match self {
             Self::Stock { warehouse_id, sku } => {
-                [STOCK, warehouse_id.as_str(), ":", sku.as_str()].concat()
+                [STOCK_PREFIX, warehouse_id.as_str(), ":", sku.as_str()].concat()
             }
             Self::Capacity(Departure { carrier_id, warehouse_id, ships_on }) => {
-                format!("{CAPACITY}{}:{}:{ships_on}", carrier_id.as_str(), warehouse_id.as_str())
+                format!(
+                    "{CAPACITY_PREFIX}{}:{}:{ships_on}",
+                    carrier_id.as_str(),
+                    warehouse_id.as_str()
+                )
             }
         };
         Id::new(text).expect("the network's names are short")
@@ -76,8 +80,8 @@ impl Availability {
         }
     }
 
-    pub fn take(&mut self, claims: &[(Counter, u64)]) {
-        for (counter, amount) in claims {
+    pub fn take(&mut self, amounts: &[(Counter, u64)]) {
+        for (counter, amount) in amounts {
             self.set(counter.clone(), self.left(counter).saturating_sub(*amount));
         }
     }

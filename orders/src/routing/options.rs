@@ -7,22 +7,26 @@ use hexrank_client::{Id, Timestamp};
 use super::Day;
 use super::counters::{Availability, Counter, Departure};
 use super::network::Network;
-use super::shipment::{Choice, Goods, Item, Order, Parcel, Unfit};
+use super::shipment::{Goods, Item, Parcel, RoutedOrder, ShippingOption, Unfit};
 
 /// Ways of dividing an order that are tried: those between the nearest warehouses.
 const MAX_SPLITS: usize = 6;
 
-pub struct Lister<'a> {
+pub struct OptionLister<'a> {
     pub network: &'a Network,
     pub availability: &'a Availability,
-    pub order: &'a Order,
+    pub order: &'a RoutedOrder,
     pub now: Timestamp,
     pub min_on_time: f64,
 }
 
-impl Lister<'_> {
+impl OptionLister<'_> {
     /// For each carrier's next departure, or the one so many days after it.
-    pub fn list(&self, days_later: i64, is_forbidden: impl Fn(&Choice) -> bool) -> Vec<Choice> {
+    pub fn list(
+        &self,
+        days_later: i64,
+        is_forbidden: impl Fn(&ShippingOption) -> bool,
+    ) -> Vec<ShippingOption> {
         let all: Arc<[Item]> = self
             .order
             .goods
@@ -30,14 +34,15 @@ impl Lister<'_> {
             .map(|it| Item { sku: it.sku.clone(), quantity: it.quantity })
             .collect();
         let warehouses = self.warehouses();
-        let keepers = warehouses.iter().filter(|it| {
+        let warehouses_with = warehouses.iter().filter(|it| {
             self.order
                 .goods
                 .iter()
-                .all(|goods| self.network.keepers(&goods.sku).any(|other| other == **it))
+                .all(|goods| self.network.warehouses_with(&goods.sku).any(|other| other == **it))
         });
-        let mut choices =
-            Vec::from_iter(keepers.flat_map(|it| self.parcels(it, all.clone(), days_later)));
+        let mut choices = Vec::from_iter(
+            warehouses_with.flat_map(|it| self.parcels(it, all.clone(), days_later)),
+        );
         if choices.iter().all(|it| {
             matches!(it.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier)) || is_forbidden(it)
         }) {
@@ -60,7 +65,7 @@ impl Lister<'_> {
     /// All warehouses together have too little of something.
     pub fn is_sold_out(&self) -> bool {
         self.order.goods.iter().any(|goods| {
-            let stock = self.network.keepers(&goods.sku).map(|it| self.in_stock(it, goods));
+            let stock = self.network.warehouses_with(&goods.sku).map(|it| self.in_stock(it, goods));
             stock.fold(0, u64::saturating_add) < goods.quantity.into()
         })
     }
@@ -68,7 +73,7 @@ impl Lister<'_> {
     /// Those that keep any of it and have a lane to the address, by name.
     fn warehouses(&self) -> Vec<&Id> {
         let mut warehouses = Vec::from_iter(
-            self.order.goods.iter().flat_map(|goods| self.network.keepers(&goods.sku)),
+            self.order.goods.iter().flat_map(|goods| self.network.warehouses_with(&goods.sku)),
         );
         warehouses.sort();
         warehouses.dedup();
@@ -77,7 +82,7 @@ impl Lister<'_> {
     }
 
     fn in_stock(&self, warehouse_id: &Id, goods: &Goods) -> u64 {
-        let is_kept = self.network.keepers(&goods.sku).any(|it| it == warehouse_id);
+        let is_kept = self.network.warehouses_with(&goods.sku).any(|it| it == warehouse_id);
         if is_kept { self.availability.left(&Counter::stock(warehouse_id, &goods.sku)) } else { 0 }
     }
 
@@ -88,7 +93,7 @@ impl Lister<'_> {
 
     /// One warehouse sends all that it can, and another the rest.
     fn splits<'w>(&self, warehouses: &[&'w Id]) -> Vec<[(&'w Id, Vec<Item>); 2]> {
-        let shelves = Vec::from_iter(warehouses.iter().map(|&it| {
+        let stocks = Vec::from_iter(warehouses.iter().map(|&it| {
             (
                 it,
                 self.distance_m(it),
@@ -96,7 +101,7 @@ impl Lister<'_> {
             )
         }));
         let pairs =
-            shelves.iter().flat_map(|first| shelves.iter().map(move |second| (first, second)));
+            stocks.iter().flat_map(|first| stocks.iter().map(move |second| (first, second)));
         let mut pairs = Vec::from_iter(pairs.filter(|((first, _, some), (second, _, more))| {
             let is_enough = |(at, goods): (usize, &Goods)| {
                 some[at].saturating_add(more[at]) >= goods.quantity.into()
@@ -125,7 +130,12 @@ impl Lister<'_> {
     }
 
     /// One for each carrier that takes these items from the warehouse to the address.
-    fn parcels(&self, warehouse_id: &Id, items: Arc<[Item]>, days_later: i64) -> Vec<Choice> {
+    fn parcels(
+        &self,
+        warehouse_id: &Id,
+        items: Arc<[Item]>,
+        days_later: i64,
+    ) -> Vec<ShippingOption> {
         let Self { network, order, .. } = self;
         let weight_g = order
             .goods_in(&items)
@@ -144,7 +154,7 @@ impl Lister<'_> {
                 warehouse_id: warehouse_id.clone(),
                 ships_on,
             };
-            let faults = [
+            let objections = [
                 (
                     is_hazardous && !network.carriers[&lane.carrier_id].is_certified,
                     Unfit::UncertifiedCarrier,
@@ -155,14 +165,14 @@ impl Lister<'_> {
                     Unfit::NoCapacity,
                 ),
             ];
-            Some(Choice {
+            Some(ShippingOption {
                 shipping_minor: lane.rate_minor(weight_g)?,
                 parcels: vec![Parcel { departure, items: items.clone() }],
                 on_time: lane.chance_within(order.promised_by.since(ships_on)),
                 shadow_price_minor: 0.0,
                 adjustment_minor: 0,
                 score: 0.0,
-                unfit: faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault)),
+                unfit: objections.into_iter().find_map(|(applies, unfit)| applies.then_some(unfit)),
                 removed_by: None,
             })
         });
@@ -170,8 +180,8 @@ impl Lister<'_> {
     }
 }
 
-fn together(first: &Choice, second: &Choice) -> Choice {
-    Choice {
+fn together(first: &ShippingOption, second: &ShippingOption) -> ShippingOption {
+    ShippingOption {
         parcels: [&first.parcels[..], &second.parcels].concat(),
         shipping_minor: first.shipping_minor + second.shipping_minor,
         on_time: first.on_time * second.on_time,

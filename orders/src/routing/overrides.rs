@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use super::rules::{Action, Class, Rule, Scope};
 use crate::problem::{Problem, Result, require, require_text};
 use crate::service::Tier;
-use crate::store::Kind;
+use crate::store::DocumentKind;
 
 const MAX_LIVE: usize = 50;
 /// With the live ones. Past this many, the oldest of those that have ended is forgotten.
@@ -64,7 +64,7 @@ pub async fn add(tier: &Tier, terms: Terms, created_by: &Id) -> Result<Override>
     require_text("reason", new.terms.reason.trim(), 1000)?;
     require(new.terms.scope != Scope::default(), "an override needs a scope that names something")?;
     require(new.ends_at > now, "expires_at must be in the future")?;
-    new.rule().check(tier.routing.knowledge().network()?)?;
+    new.rule().check(tier.routing.documents().network()?)?;
     edit(tier, |all| {
         match all.iter().find(|it| it.terms.override_id == new.terms.override_id) {
             Some(same) if same.terms == new.terms => return Ok(same.clone()),
@@ -102,9 +102,9 @@ async fn edit(
 ) -> Result<Override> {
     loop {
         let (version, mut all) =
-            tier.store.latest_document(Kind::Overrides).await?.unwrap_or_default();
+            tier.store.latest_document(DocumentKind::Overrides).await?.unwrap_or_default();
         let changed = change(&mut all)?;
-        if tier.store.add_document(Kind::Overrides, version + 1, &all).await? {
+        if tier.store.add_document(DocumentKind::Overrides, version + 1, &all).await? {
             return tier.routing.refresh(&tier.store).await.map(|()| changed);
         }
     }

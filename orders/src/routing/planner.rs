@@ -10,14 +10,14 @@ use utoipa::ToSchema;
 
 use super::counters::{Availability, Counter, Departure};
 use super::day::{Day, MINUTES_PER_DAY};
-use super::decider::Decider;
 use super::programme::{Limit, Programme, Resource};
-use super::shipment::{Choice, Order};
+use super::selector::OptionSelector;
+use super::shipment::{RoutedOrder, ShippingOption};
 
-/// Orders to give in an [`Outlook`], and into how many the rest of the day is divided.
+/// Orders to give in an [`DayProgress`], and into how many the rest of the day is divided.
 pub const SAMPLE_LEN: usize = 400;
 /// Of each order's options, the best so many are planned with.
-const MAX_WAYS: usize = 16;
+const MAX_ALTERNATIVES: usize = 16;
 /// The day so far corrects the forecast by half once this share of its orders was due.
 const TRUSTED_SHARE: f64 = 0.05;
 
@@ -45,9 +45,9 @@ pub struct Price {
 }
 
 /// The day so far.
-pub struct Outlook {
+pub struct DayProgress {
     /// The latest orders, each with its time.
-    pub sample: Vec<(Order, Timestamp)>,
+    pub sample: Vec<(RoutedOrder, Timestamp)>,
     pub shipped: f64,
     /// How many of those are expected to be late.
     pub late: f64,
@@ -62,26 +62,26 @@ impl Plan {
 }
 
 pub fn plan(
-    decider: &Decider<'_>,
+    selector: &OptionSelector<'_>,
     availability: &Availability,
-    outlook: &Outlook,
+    progress: &DayProgress,
 ) -> Result<Plan, String> {
-    let Decider { settings, network, knowledge, now, .. } = *decider;
-    let by_minute = expected_by_minute(decider, outlook);
+    let OptionSelector { settings, network, documents, now, .. } = *selector;
+    let by_minute = expected_by_minute(selector, progress);
     let expected =
-        by_minute.last().copied().filter(|_| !outlook.sample.is_empty()).unwrap_or_default();
-    let (penalty, orders) = (f64::from(settings.late_penalty_minor), outlook.shipped + expected);
+        by_minute.last().copied().filter(|_| !progress.sample.is_empty()).unwrap_or_default();
+    let (penalty, orders) = (f64::from(settings.late_penalty_minor), progress.shipped + expected);
     let limit = |resource: &Resource| match resource {
         Resource::Counter(counter) => Limit {
             amount: availability.left(counter) as f64,
             max_price: settings.max_price_minor.into(),
         },
         Resource::Lateness => Limit {
-            amount: (1.0 - settings.aim_on_time) * orders - outlook.late,
+            amount: (1.0 - settings.aim_on_time) * orders - progress.late,
             max_price: f64::from(settings.max_late_penalty_minor) - penalty,
         },
     };
-    let way = |choice: &Choice| {
+    let alternative = |choice: &ShippingOption| {
         let room = choice
             .parcels
             .iter()
@@ -91,24 +91,32 @@ pub fn plan(
     };
 
     let (mut programme, share) = (Programme::default(), expected / SAMPLE_LEN as f64);
-    let sample = outlook.sample.iter().cycle().take(if expected > 0.0 { SAMPLE_LEN } else { 0 });
+    let sample = progress.sample.iter().cycle().take(if expected > 0.0 { SAMPLE_LEN } else { 0 });
     for (number, (order, placed_at)) in sample.enumerate() {
         let minutes = by_minute.partition_point(|it| *it < (number as f64 + 0.5) * share);
         let then = Timestamp::from_unix_ms(now.unix_ms() + minutes as i64 * 60_000);
         let delay = network.first_departure(then).since(network.first_departure(*placed_at));
-        let order = Order { promised_by: order.promised_by.plus(delay), ..order.clone() };
-        let options =
-            Decider::new(settings, network, knowledge, then).options(&order, availability, 0, &[]);
+        let order = RoutedOrder { promised_by: order.promised_by.plus(delay), ..order.clone() };
+        let options = OptionSelector::new(settings, network, documents, then).options(
+            &order,
+            availability,
+            0,
+            &[],
+        );
         programme.add(
             share,
-            options.iter().filter(|it| it.removed_by.is_none()).take(MAX_WAYS).map(way),
+            options
+                .iter()
+                .filter(|it| it.removed_by.is_none())
+                .take(MAX_ALTERNATIVES)
+                .map(alternative),
             limit,
         );
     }
 
     let mut plan =
         Plan { planned_at: Some(now), expected_orders: expected.round(), ..Plan::default() };
-    let mut late = outlook.late;
+    let mut late = progress.late;
     for (resource, price, used) in programme.solve()?.resources {
         let price_minor = (price * 10.0).round() / 10.0;
         match resource {
@@ -126,17 +134,19 @@ pub fn plan(
 /// How many more orders there will have been by the end of each minute that is left of the day.
 /// Without a forecast, the last hour's pace goes on.
 fn expected_by_minute(
-    Decider { settings, network, now, .. }: &Decider<'_>,
-    outlook: &Outlook,
+    OptionSelector { settings, network, now, .. }: &OptionSelector<'_>,
+    progress: &DayProgress,
 ) -> Vec<f64> {
     let (_, present) = Day::at(*now, &settings.time_zone);
     let pace = |minute: i64| {
         let hourly = network.forecast.map(|hours| hours[minute as usize / 60].unwrap_or(0).into());
-        hourly.unwrap_or(outlook.in_last_hour) / 60.0
+        hourly.unwrap_or(progress.in_last_hour) / 60.0
     };
     let [so_far, whole] = [present, MINUTES_PER_DAY].map(|end| (0..end).map(pace).sum::<f64>());
-    let doubt = (TRUSTED_SHARE * whole).max(1.0);
-    let correction = network.forecast.map_or(1.0, |_| (outlook.shipped + doubt) / (so_far + doubt));
+    let prior_orders = (TRUSTED_SHARE * whole).max(1.0);
+    let correction = network
+        .forecast
+        .map_or(1.0, |_| (progress.shipped + prior_orders) / (so_far + prior_orders));
     let mut total = 0.0;
     let totals = (present..MINUTES_PER_DAY).map(|minute| {
         total += correction * pace(minute);

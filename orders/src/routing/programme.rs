@@ -19,14 +19,14 @@ pub enum Resource {
 
 /// An option's cost, and how much it uses of which limits, in steps.
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
-struct Way(i64, Vec<(usize, i64)>);
+struct Alternative(i64, Vec<(usize, i64)>);
 
 #[derive(Default)]
 pub struct Programme {
     numbers: HashMap<Resource, usize>,
     limits: Vec<Limit>,
     /// How many orders have each set of ways.
-    demands: HashMap<Vec<Way>, f64>,
+    demands: HashMap<Vec<Alternative>, f64>,
 }
 
 /// It may be exceeded at `max_price` for each unit, so there is always a solution.
@@ -47,7 +47,7 @@ impl Programme {
     pub fn add(
         &mut self,
         count: f64,
-        ways: impl Iterator<Item = (f64, Vec<(Resource, f64)>)>,
+        alternatives: impl Iterator<Item = (f64, Vec<(Resource, f64)>)>,
         limit: impl Fn(&Resource) -> Limit,
     ) {
         let mut number = |resource: Resource| {
@@ -56,16 +56,16 @@ impl Programme {
                 self.limits.len() - 1
             })
         };
-        let mut ways = Vec::from_iter(ways.map(|(cost, uses)| {
+        let mut alternatives = Vec::from_iter(alternatives.map(|(cost, uses)| {
             let uses = uses
                 .into_iter()
                 .map(|(it, amount)| (number(it), (amount * AMOUNT_STEPS).round() as i64));
-            Way((cost * COST_STEPS).round() as i64, uses.collect())
+            Alternative((cost * COST_STEPS).round() as i64, uses.collect())
         }));
-        ways.sort();
-        ways.dedup();
-        if !ways.is_empty() {
-            *self.demands.entry(ways).or_default() += count;
+        alternatives.sort();
+        alternatives.dedup();
+        if !alternatives.is_empty() {
+            *self.demands.entry(alternatives).or_default() += count;
         }
     }
 
@@ -75,11 +75,15 @@ impl Programme {
         demands.sort_by(|a, b| a.0.cmp(&b.0));
         // The solver does best with figures near 1.
         let unit = demands.iter().map(|(_, count)| count).sum::<f64>() / demands.len() as f64;
-        let costs =
-            demands.iter().flat_map(|(ways, _)| ways).map(|Way(cost, _)| *cost as f64 / COST_STEPS);
+        let costs = demands
+            .iter()
+            .flat_map(|(alternatives, _)| alternatives)
+            .map(|Alternative(cost, _)| *cost as f64 / COST_STEPS);
         let costs = Vec::from_iter(costs.chain(self.limits.iter().map(|it| it.max_price)));
-        let money =
-            demands.iter().map(|(ways, _)| ways[0].0.abs() as f64 / COST_STEPS).fold(1.0, f64::max);
+        let money = demands
+            .iter()
+            .map(|(alternatives, _)| alternatives[0].0.abs() as f64 / COST_STEPS)
+            .fold(1.0, f64::max);
         if demands.is_empty() {
             return Ok(Solution { cost: 0.0, resources: Vec::new() });
         }
@@ -87,15 +91,15 @@ impl Programme {
         // The rows are the demands, the limits, and then that no variable is negative.
         let (first_limit, first_sign) = (demands.len(), demands.len() + self.limits.len());
         let mut columns = Vec::new();
-        for (row, (ways, _)) in demands.iter().enumerate() {
-            columns.extend(ways.iter().map(|Way(_, uses)| {
+        for (row, (alternatives, _)) in demands.iter().enumerate() {
+            columns.extend(alternatives.iter().map(|Alternative(_, uses)| {
                 let uses = uses
                     .iter()
                     .map(|(it, amount)| (first_limit + it, *amount as f64 / AMOUNT_STEPS));
                 Vec::from_iter(uses.chain([(row, 1.0)]))
             }));
         }
-        let ways = columns.len();
+        let alternatives = columns.len();
         columns.extend((first_limit..first_sign).map(|row| vec![(row, -1.0)]));
         let entries = columns.iter().enumerate().flat_map(|(column, entries)| {
             entries
@@ -134,7 +138,7 @@ impl Programme {
         }
         let resources = self.numbers.into_iter().map(|(resource, number)| {
             let row = first_limit + number;
-            let used = bounds[row] - solution.s[row] + solution.x[ways + number];
+            let used = bounds[row] - solution.s[row] + solution.x[alternatives + number];
             (resource, solution.z[row] * money, used * unit)
         });
         Ok(Solution {

@@ -4,9 +4,9 @@ use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::decider::Decider;
 use super::rules::{Rule, RuleSet, winner};
-use super::shipment::{Choice, Shipment};
+use super::selector::OptionSelector;
+use super::shipment::{Shipment, ShippingOption};
 use crate::problem::Result;
 use crate::service::Tier;
 
@@ -34,12 +34,12 @@ pub struct Replay {
 
 /// Over the latest `limit` decisions. Rules count unless they have ended, whenever they begin.
 pub async fn replay(tier: &Tier, proposed: &RuleSet, limit: usize) -> Result<Replay> {
-    let (knowledge, settings, now) =
-        (tier.routing.knowledge(), &tier.config.routing, Timestamp::now());
-    let decider = Decider::new(settings, knowledge.network()?, &knowledge, now);
-    let sets: [Vec<&Rule>; 2] = [&*knowledge.rules, proposed].map(|set| {
+    let (documents, settings, now) =
+        (tier.routing.documents(), &tier.config.routing, Timestamp::now());
+    let selector = OptionSelector::new(settings, documents.network()?, &documents, now);
+    let sets: [Vec<&Rule>; 2] = [&*documents.rules, proposed].map(|set| {
         let lasting = set.rules.iter().filter(|rule| rule.until.is_none_or(|until| now < until));
-        lasting.chain(decider.overrides_in_force()).collect()
+        lasting.chain(selector.overrides_in_force()).collect()
     });
     let (mut report, mut compared, mut on_time, mut cost_change) =
         (Replay::default(), 0.0, [0.0; 2], 0.0);
@@ -65,7 +65,8 @@ pub async fn replay(tier: &Tier, proposed: &RuleSet, limit: usize) -> Result<Rep
             }
             match (before, after) {
                 (Some(before), Some(after)) => {
-                    let cost = |it: &Choice| it.cost_minor(settings.late_penalty_minor.into());
+                    let cost =
+                        |it: &ShippingOption| it.cost_minor(settings.late_penalty_minor.into());
                     report.shipping_change_minor += after.shipping_minor - before.shipping_minor;
                     cost_change += cost(after) - cost(before);
                     (compared, on_time) =

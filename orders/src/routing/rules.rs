@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::network::Network;
-use super::shipment::{Choice, Order, Parcel};
+use super::shipment::{Parcel, RoutedOrder, ShippingOption};
 use crate::problem::{Problem, Result, require, require_text};
 
 const MAX_RULES: usize = 1000;
@@ -75,7 +75,7 @@ pub enum Action {
 
 /// What the rules say of an option.
 #[derive(Default)]
-pub struct Verdict<'a> {
+pub struct RuleOutcome<'a> {
     pub forbidden_by: Option<&'a Rule>,
     pub adjustment_minor: i64,
 }
@@ -157,7 +157,7 @@ impl Rule {
         self.from.is_none_or(|from| from <= now) && self.until.is_none_or(|until| now < until)
     }
 
-    fn covers(&self, order: &Order, Parcel { departure, items }: &Parcel) -> bool {
+    fn covers(&self, order: &RoutedOrder, Parcel { departure, items }: &Parcel) -> bool {
         let Scope { categories, warehouses, carriers, regions, tiers } = &self.scope;
         let admits = |names: &[Id], name: Option<&Id>| {
             names.is_empty() || name.is_some_and(|it| names.contains(it))
@@ -172,8 +172,12 @@ impl Rule {
 
 /// For each parcel, the highest class that filters it decides, and there forbidding beats allowing.
 /// Likewise only the adjustments of the highest class that has any count.
-pub fn judge<'a>(rules: &[&'a Rule], order: &Order, choice: &Choice) -> Verdict<'a> {
-    let mut verdict = Verdict::default();
+pub fn evaluate<'a>(
+    rules: &[&'a Rule],
+    order: &RoutedOrder,
+    choice: &ShippingOption,
+) -> RuleOutcome<'a> {
+    let mut outcome = RuleOutcome::default();
     for parcel in &choice.parcels {
         let covering =
             Vec::from_iter(rules.iter().copied().filter(|rule| rule.covers(order, parcel)));
@@ -181,24 +185,29 @@ pub fn judge<'a>(rules: &[&'a Rule], order: &Order, choice: &Choice) -> Verdict<
             covering.iter().filter(|rule| matches!(rule.effect, Action::Forbid | Action::Allow));
         let decisive = filters.min_by_key(|rule| (rule.class, rule.effect == Action::Allow));
         let forbidding = decisive.copied().filter(|rule| rule.effect == Action::Forbid);
-        verdict.forbidden_by =
-            verdict.forbidden_by.into_iter().chain(forbidding).min_by_key(|rule| rule.class);
+        outcome.forbidden_by =
+            outcome.forbidden_by.into_iter().chain(forbidding).min_by_key(|rule| rule.class);
 
         let adjustments = covering.iter().filter_map(|rule| match rule.effect {
             Action::AdjustMinor(amount) => Some((rule.class, amount)),
             _ => None,
         });
         let highest = adjustments.clone().map(|(class, _)| class).min();
-        verdict.adjustment_minor +=
+        outcome.adjustment_minor +=
             adjustments.filter(|(class, _)| Some(*class) == highest).map(|(_, it)| it).sum::<i64>();
     }
-    verdict
+    outcome
 }
 
 /// The option that would win under `rules`, of some that have been scored under others.
-pub fn winner<'c>(rules: &[&Rule], order: &Order, options: &'c [Choice]) -> Option<&'c Choice> {
+pub fn winner<'c>(
+    rules: &[&Rule],
+    order: &RoutedOrder,
+    options: &'c [ShippingOption],
+) -> Option<&'c ShippingOption> {
     let open = options.iter().filter(|it| it.unfit.is_none()).filter_map(|choice| {
-        let Verdict { forbidden_by: None, adjustment_minor } = judge(rules, order, choice) else {
+        let RuleOutcome { forbidden_by: None, adjustment_minor } = evaluate(rules, order, choice)
+        else {
             return None;
         };
         Some((choice.score + (adjustment_minor - choice.adjustment_minor) as f64, choice))

@@ -16,8 +16,7 @@ const MAX_QUANTITY: u32 = 10_000;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-#[schema(as = ParcelOrder)]
-pub struct Request {
+pub struct ParcelOrder {
     pub order_id: Id,
     pub items: Vec<Item>,
     pub postcode: String,
@@ -35,8 +34,7 @@ pub struct Item {
 
 /// A request, with what the network said of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = RoutedOrder)]
-pub struct Order {
+pub struct RoutedOrder {
     pub order_id: Id,
     pub goods: Vec<Goods>,
     pub postcode: String,
@@ -65,8 +63,7 @@ pub struct Parcel {
 
 /// One way to ship an order, in one parcel or two.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = ShippingOption)]
-pub struct Choice {
+pub struct ShippingOption {
     pub parcels: Vec<Parcel>,
     pub shipping_minor: i64,
     /// The chance that all of it arrives by the promised day.
@@ -96,8 +93,7 @@ pub enum Unfit {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-#[schema(as = ShipmentStatus)]
-pub enum Status {
+pub enum ShipmentStatus {
     Reserved,
     /// The state server has not answered. It must not be picked yet.
     Unreserved,
@@ -120,8 +116,7 @@ pub enum Fallback {
 
 /// An override changed the choice, or in shadow mode would have.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[schema(as = OverrideEffect)]
-pub struct Effect {
+pub struct OverrideEffect {
     pub override_id: Id,
     /// What that adds to shipping and the expected penalty.
     pub cost_minor: i64,
@@ -130,11 +125,11 @@ pub struct Effect {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Shipment {
     #[serde(flatten)]
-    pub order: Order,
+    pub order: RoutedOrder,
     pub version: i64,
-    pub status: Status,
+    pub status: ShipmentStatus,
     /// Absent if it is unfilled.
-    pub choice: Option<Choice>,
+    pub choice: Option<ShippingOption>,
     pub fallback: Option<Fallback>,
     pub needs_review: bool,
     pub hold_id: Option<Id>,
@@ -149,13 +144,13 @@ pub struct Shipment {
     pub rules_version: i64,
     /// Best first. They are shown only when one shipment is read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub options: Vec<Choice>,
-    pub overrides: Vec<Effect>,
+    pub options: Vec<ShippingOption>,
+    pub overrides: Vec<OverrideEffect>,
 }
 
-impl Order {
-    pub fn new(request: Request, network: &Network) -> Result<Self> {
-        let Request { order_id, items, postcode, tier, promised_by } = request;
+impl RoutedOrder {
+    pub fn new(request: ParcelOrder, network: &Network) -> Result<Self> {
+        let ParcelOrder { order_id, items, postcode, tier, promised_by } = request;
         require((1..=MAX_ITEMS).contains(&items.len()), "an order has 1 to 50 items")?;
         require_text("postcode", &postcode, 32)?;
         tier.iter().try_for_each(|tier| require_text("tier", tier.as_str(), Id::MAX_LEN))?;
@@ -192,19 +187,19 @@ impl Order {
     }
 }
 
-impl Choice {
+impl ShippingOption {
     /// What its hold takes.
-    pub fn claims(&self) -> Vec<(Counter, u64)> {
-        let mut claims = Vec::new();
+    pub fn hold_amounts(&self) -> Vec<(Counter, u64)> {
+        let mut amounts = Vec::new();
         for Parcel { departure, items } in &self.parcels {
-            claims.extend(
+            amounts.extend(
                 items.iter().map(|it| {
                     (Counter::stock(&departure.warehouse_id, &it.sku), it.quantity.into())
                 }),
             );
-            claims.push((Counter::Capacity(departure.clone()), 1));
+            amounts.push((Counter::Capacity(departure.clone()), 1));
         }
-        claims
+        amounts
     }
 
     /// Shipping plus the expected penalty.
@@ -217,8 +212,8 @@ impl Shipment {
     /// When its hold must next be seen to.
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.status {
-            Status::Unreserved => Some(self.decided_at),
-            Status::Cancelled => self.hold_id.as_ref().map(|_| self.decided_at),
+            ShipmentStatus::Unreserved => Some(self.decided_at),
+            ShipmentStatus::Cancelled => self.hold_id.as_ref().map(|_| self.decided_at),
             _ => self.reserved_until,
         }
     }
@@ -232,4 +227,4 @@ impl Shipment {
     }
 }
 
-display_by_name!(Status, Unfit, Fallback);
+display_by_name!(ShipmentStatus, Unfit, Fallback);

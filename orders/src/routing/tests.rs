@@ -7,27 +7,27 @@ use hexrank_client::{Id, Timestamp};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Knowledge;
+use super::Documents;
 use super::counters::{Availability, Counter};
-use super::decider::{Decider, Held, Ledger};
 use super::network::Network;
-use super::planner::{self, Outlook, Plan};
-use super::shipment::{Fallback, Order, Shipment, Status};
-use super::simulation::memory::{Memory, opening};
-use crate::config::Routing;
+use super::planner::{self, DayProgress, Plan};
+use super::selector::{CounterStore, HoldOutcome, OptionSelector};
+use super::shipment::{Fallback, RoutedOrder, Shipment, ShipmentStatus};
+use super::simulation::memory::{MemoryCounters, opening};
+use crate::config::RoutingSettings;
 
 const NOON: &str = "2026-03-02T12:00:00Z";
 
-struct Bench {
+struct Fixture {
     network: Network,
-    knowledge: Knowledge,
-    settings: Routing,
+    documents: Documents,
+    settings: RoutingSettings,
     now: Timestamp,
-    memory: Memory,
+    memory: MemoryCounters,
 }
 
 /// Gives these answers to the first holds.
-struct Scripted<'a>(&'a Memory, parking_lot::Mutex<Vec<Held>>);
+struct Scripted<'a>(&'a MemoryCounters, parking_lot::Mutex<Vec<HoldOutcome>>);
 
 fn from<T: DeserializeOwned>(json: Value) -> T {
     serde_json::from_value(json).unwrap()
@@ -60,66 +60,77 @@ const ABC: [(&str, u32, f64, u32); 3] =
     [("a", 610, 0.97, 100), ("b", 620, 0.95, 100), ("c", 490, 0.86, 100)];
 const MUGS: [(&str, &str, u32); 1] = [("near", "mug", 100_000)];
 
-impl Bench {
+impl Fixture {
     fn new(tables: Value) -> Self {
         let (network, now) = (Network::new(from(tables)).unwrap(), NOON.parse().unwrap());
-        let [memory] = Memory::several(&opening(&network, now));
-        Self { network, knowledge: Knowledge::default(), settings: Routing::default(), now, memory }
+        let [memory] = MemoryCounters::several(&opening(&network, now));
+        Self {
+            network,
+            documents: Documents::default(),
+            settings: RoutingSettings::default(),
+            now,
+            memory,
+        }
     }
 
-    fn decider(&self) -> Decider<'_> {
-        Decider::new(&self.settings, &self.network, &self.knowledge, self.now)
+    fn selector(&self) -> OptionSelector<'_> {
+        OptionSelector::new(&self.settings, &self.network, &self.documents, self.now)
     }
 
-    fn order(&self, items: &[(&str, u32)]) -> Order {
+    fn order(&self, items: &[(&str, u32)]) -> RoutedOrder {
         let items = Vec::from_iter(
             items.iter().map(|(sku, quantity)| json!({ "sku": sku, "quantity": quantity })),
         );
         let request = json!({ "order_id": "o", "items": items, "postcode": "10", "tier": "gold", "promised_by": "2026-03-04" });
-        Order::new(from(request), &self.network).unwrap()
+        RoutedOrder::new(from(request), &self.network).unwrap()
     }
 
     fn route(&self, items: &[(&str, u32)]) -> Shipment {
         self.route_after([], items)
     }
 
-    fn route_after<const N: usize>(&self, answers: [Held; N], items: &[(&str, u32)]) -> Shipment {
-        let ledger = Scripted(&self.memory, Vec::from_iter(answers.into_iter().rev()).into());
-        self.decider().decide(self.order(items), &ledger).now_or_never().unwrap()
+    fn route_after<const N: usize>(
+        &self,
+        answers: [HoldOutcome; N],
+        items: &[(&str, u32)],
+    ) -> Shipment {
+        let counter_store =
+            Scripted(&self.memory, Vec::from_iter(answers.into_iter().rev()).into());
+        self.selector().decide(self.order(items), &counter_store).now_or_never().unwrap()
     }
 
     /// Each is a class, a scope and an effect, and is named after its class.
     fn set_rules(&mut self, rules: &[(&str, Value, Value)]) {
         let (overrides, rules): (Vec<_>, Vec<_>) = rules.iter().partition(|it| it.0 == "override");
         let rule = |(class, scope, effect): &(&str, Value, Value)| json!({ "rule_id": class, "class": class, "scope": scope, "effect": effect });
-        self.knowledge.rules =
+        self.documents.rules =
             from(json!({ "rules": Vec::from_iter(rules.into_iter().map(rule)) }));
         let end = "2026-03-02T13:00:00Z";
         let one = |(name, scope, effect): &(&str, Value, Value)| {
             let terms = json!({ "override_id": name, "author": "a", "reason": "r", "scope": scope, "effect": effect, "expires_at": end });
             json!({ "terms": terms, "created_by": "a", "created_at": NOON, "ends_at": end })
         };
-        self.knowledge.overrides = from(overrides.into_iter().map(one).collect());
+        self.documents.overrides = from(overrides.into_iter().map(one).collect());
     }
 
     /// With so many orders to come in the twelve hours that are left.
     fn plan(&self, to_come: f64, shipped: f64, late: f64) -> Plan {
         let sample = vec![(self.order(&[("mug", 1)]), self.now)];
-        let outlook = Outlook { sample, shipped, late, in_last_hour: to_come / 12.0 };
-        planner::plan(&self.decider(), &self.memory.truth(), &outlook).unwrap()
+        let progress = DayProgress { sample, shipped, late, in_last_hour: to_come / 12.0 };
+        planner::plan(&self.selector(), &self.memory.actual(), &progress).unwrap()
     }
 }
 
-impl Ledger for Scripted<'_> {
+impl CounterStore for Scripted<'_> {
     fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T {
         self.0.with_availability(read)
     }
 
-    async fn hold(&self, hold_id: &Id, claims: &[(Counter, u64)]) -> Held {
+    async fn hold(&self, hold_id: &Id, amounts: &[(Counter, u64)]) -> HoldOutcome {
         let scripted = self.1.lock().pop();
         match scripted {
             Some(answer) => answer,
-            None => self.0.hold(hold_id, claims).await,
+            None => self.0.hold(hold_id, amounts).await,
         }
     }
 
@@ -146,15 +157,15 @@ fn carrier(name: &str) -> Value {
 
 #[test]
 fn the_lowest_expected_cost_wins_until_a_shadow_price_says_otherwise() {
-    let mut bench = Bench::new(tables(&ABC, &MUGS));
-    let first = bench.route(&[("mug", 1)]);
+    let mut fixture = Fixture::new(tables(&ABC, &MUGS));
+    let first = fixture.route(&[("mug", 1)]);
     assert_eq!(Vec::from_iter(first.options.iter().map(|it| it.score)), [670.0, 720.0, 770.0]);
-    assert_eq!((&*chosen(&first), first.status), ("a@near", Status::Reserved));
+    assert_eq!((&*chosen(&first), first.status), ("a@near", ShipmentStatus::Reserved));
     assert_eq!(first.reserved_until, "2026-03-02T12:30:00Z".parse().ok());
 
     let price = json!({ "carrier_id": "a", "warehouse_id": "near", "ships_on": "2026-03-02", "price_minor": 80 });
-    bench.knowledge.plan = Arc::new(Plan { prices: vec![from(price)], ..Plan::default() });
-    let second = bench.route(&[("mug", 1)]);
+    fixture.documents.plan = Arc::new(Plan { prices: vec![from(price)], ..Plan::default() });
+    let second = fixture.route(&[("mug", 1)]);
     assert_eq!((&*chosen(&second), second.options[1].score), ("b@near", 750.0));
 }
 
@@ -172,137 +183,145 @@ fn an_option_that_is_too_slow_too_heavy_or_past_its_cutoff_does_not_win() {
     given["lanes"][2]["max_weight_g"] = 1199.into();
     given["lanes"][6]["per_kg_minor"] = 7.into();
     given["pickups"][4]["cutoff"] = "12:00".into();
-    let bench = Bench::new(given);
-    let shipment = bench.route(&[("mug", 1), ("mug", 1)]);
+    let fixture = Fixture::new(given);
+    let shipment = fixture.route(&[("mug", 1), ("mug", 1)]);
     assert_eq!((&*chosen(&shipment), removals(&shipment)), ("dear@near", vec!["too_slow"; 2]));
     assert_eq!(shipment.choice.unwrap().shipping_minor, 914);
-    assert_eq!(chosen(&bench.route(&[("mug", 1)])), "light@near");
+    assert_eq!(chosen(&fixture.route(&[("mug", 1)])), "light@near");
 }
 
 #[test]
 fn an_order_is_split_only_when_no_warehouse_has_all_of_it() {
-    let bench =
-        Bench::new(tables(&ABC, &[("near", "mug", 3), ("far", "mug", 2), ("far", "tent", 9)]));
-    assert_eq!(chosen(&bench.route(&[("mug", 1), ("tent", 1)])), "a@far");
-    let split = bench.route(&[("mug", 4), ("tent", 1)]);
+    let fixture =
+        Fixture::new(tables(&ABC, &[("near", "mug", 3), ("far", "mug", 2), ("far", "tent", 9)]));
+    assert_eq!(chosen(&fixture.route(&[("mug", 1), ("tent", 1)])), "a@far");
+    let split = fixture.route(&[("mug", 4), ("tent", 1)]);
     assert_eq!(chosen(&split), "a@far a@near");
     let choice = split.choice.unwrap();
     assert_eq!((choice.shipping_minor, choice.on_time), (1320, 0.97 * 0.97));
 
-    let sold_out = bench.route(&[("mug", 1)]);
+    let sold_out = fixture.route(&[("mug", 1)]);
     assert_eq!(
         (sold_out.status, sold_out.needs_review, sold_out.hold_id),
-        (Status::Unfilled, false, None)
+        (ShipmentStatus::Unfilled, false, None)
     );
 }
 
 #[test]
 fn an_order_is_split_when_rules_bar_the_warehouse_that_has_it_all() {
     let stock = [("near", "mug", 9), ("near", "tent", 9), ("far", "tent", 9)];
-    let mut bench = Bench::new(tables(&ABC, &stock));
-    bench.set_rules(&[(
+    let mut fixture = Fixture::new(tables(&ABC, &stock));
+    fixture.set_rules(&[(
         "safety",
         json!({ "warehouses": ["near"], "categories": ["tent"] }),
         json!("forbid"),
     )]);
-    assert_eq!(chosen(&bench.route(&[("mug", 1), ("tent", 1)])), "a@far a@near");
+    assert_eq!(chosen(&fixture.route(&[("mug", 1), ("tent", 1)])), "a@far a@near");
 }
 
 #[test]
 fn what_is_unfilled_needs_review_unless_it_is_sold_out() {
     let mut given = tables(&ABC, &[("near", "fuel", 1), ("far", "mug", 1)]);
     given["lanes"].as_array_mut().unwrap().retain(|it| it["warehouse_id"] == "near");
-    let bench = Bench::new(given);
+    let fixture = Fixture::new(given);
     for (item, needs_review) in [(("fuel", 2), false), (("mug", 1), true)] {
-        let shipment = bench.route(&[item]);
-        assert_eq!((shipment.status, shipment.needs_review), (Status::Unfilled, needs_review));
+        let shipment = fixture.route(&[item]);
+        assert_eq!(
+            (shipment.status, shipment.needs_review),
+            (ShipmentStatus::Unfilled, needs_review)
+        );
     }
 }
 
 #[test]
 fn a_choice_lapses_when_its_carrier_loses_its_certificate() {
     let mut given = tables(&ABC, &[("near", "fuel", 1)]);
-    let bench = Bench::new(given.clone());
-    let Shipment { order, choice, .. } = bench.route(&[("fuel", 1)]);
+    let fixture = Fixture::new(given.clone());
+    let Shipment { order, choice, .. } = fixture.route(&[("fuel", 1)]);
     given["carriers"][2]["hazmat_certified"] = false.into();
-    let is_possible = |it: &Bench| it.decider().is_still_possible(&order, choice.as_ref().unwrap());
-    assert!(is_possible(&bench) && !is_possible(&Bench::new(given)));
+    let is_possible =
+        |it: &Fixture| it.selector().is_still_possible(&order, choice.as_ref().unwrap());
+    assert!(is_possible(&fixture) && !is_possible(&Fixture::new(given)));
 }
 
 #[test]
 fn an_override_that_forces_the_fallback_shows_what_that_costs() {
-    let mut bench = Bench::new(tables(&[("slow", 500, 0.5, 9), ("sure", 800, 1.0, 9)], &MUGS));
-    bench.set_rules(&[("override", carrier("sure"), json!("forbid"))]);
-    assert_eq!(bench.route(&[("mug", 1)]).overrides[0].cost_minor, 700);
+    let mut fixture = Fixture::new(tables(&[("slow", 500, 0.5, 9), ("sure", 800, 1.0, 9)], &MUGS));
+    fixture.set_rules(&[("override", carrier("sure"), json!("forbid"))]);
+    assert_eq!(fixture.route(&[("mug", 1)]).overrides[0].cost_minor, 700);
 }
 
 #[test]
 fn a_conflict_tries_the_next_option_twice_and_then_the_fallback() {
     let carriers =
         [("steady", 900, 0.9, 9), ("a", 610, 0.97, 9), ("b", 620, 0.95, 9), ("c", 490, 0.86, 9)];
-    let bench = Bench::new(tables(&carriers, &MUGS));
-    let third = bench.route_after([Held::Conflict, Held::Conflict], &[("mug", 1)]);
+    let fixture = Fixture::new(tables(&carriers, &MUGS));
+    let third = fixture.route_after([HoldOutcome::Conflict, HoldOutcome::Conflict], &[("mug", 1)]);
     assert_eq!((&*chosen(&third), third.conflicts, third.needs_review), ("c@near", 2, false));
     assert_eq!(removals(&third), ["conflict"; 2]);
 
-    let fell = bench.route_after([Held::Conflict, Held::Conflict, Held::Conflict], &[("mug", 1)]);
-    assert_eq!((&*chosen(&fell), fell.status), ("steady@near", Status::Reserved));
+    let fell = fixture.route_after(
+        [HoldOutcome::Conflict, HoldOutcome::Conflict, HoldOutcome::Conflict],
+        &[("mug", 1)],
+    );
+    assert_eq!((&*chosen(&fell), fell.status), ("steady@near", ShipmentStatus::Reserved));
     assert_eq!((fell.fallback, fell.needs_review), (Some(Fallback::Conflicts), true));
 }
 
 #[test]
 fn the_fallback_is_safe_and_says_when_it_is_not_reserved() {
-    let mut bench =
-        Bench::new(tables(&ABC, &[("near", "fuel", 1), ("far", "fuel", 1), ("near", "mug", 9)]));
-    let unheard = bench.route_after([Held::Unanswered, Held::Unanswered], &[("fuel", 1)]);
+    let mut fixture =
+        Fixture::new(tables(&ABC, &[("near", "fuel", 1), ("far", "fuel", 1), ("near", "mug", 9)]));
+    let unheard =
+        fixture.route_after([HoldOutcome::Unanswered, HoldOutcome::Unanswered], &[("fuel", 1)]);
     assert_eq!(
         (&*chosen(&unheard), unheard.status, unheard.reserved_until),
-        ("c@near", Status::Unreserved, None)
+        ("c@near", ShipmentStatus::Unreserved, None)
     );
     for place in ["c@near", "c@far", ""] {
-        assert_eq!(chosen(&bench.route_after([Held::Unanswered], &[("fuel", 1)])), place);
+        assert_eq!(chosen(&fixture.route_after([HoldOutcome::Unanswered], &[("fuel", 1)])), place);
     }
 
     let forbid = json!("forbid");
-    bench.set_rules(&[
+    fixture.set_rules(&[
         ("safety", carrier("a"), forbid.clone()),
         ("capacity", carrier("b"), forbid.clone()),
         ("cost", carrier("c"), forbid.clone()),
     ]);
-    let least_bad = bench.route(&[("mug", 1)]);
+    let least_bad = fixture.route(&[("mug", 1)]);
     assert_eq!((&*chosen(&least_bad), least_bad.fallback), ("c@near", Some(Fallback::NoOption)));
-    bench.set_rules(&[("safety", json!({}), forbid)]);
-    let none = bench.route(&[("mug", 1)]);
-    assert_eq!((none.status, none.needs_review), (Status::Unfilled, true));
+    fixture.set_rules(&[("safety", json!({}), forbid)]);
+    let none = fixture.route(&[("mug", 1)]);
+    assert_eq!((none.status, none.needs_review), (ShipmentStatus::Unfilled, true));
 }
 
 #[test]
 fn a_higher_class_beats_a_lower_and_nothing_beats_safety() {
-    let mut bench = Bench::new(tables(&ABC, &[("near", "mug", 99), ("near", "fuel", 9)]));
+    let mut fixture = Fixture::new(tables(&ABC, &[("near", "mug", 99), ("near", "fuel", 9)]));
     let classes = ["safety", "time_window", "capacity", "override", "priority", "cost"];
     for (at, higher) in classes.into_iter().enumerate() {
         for lower in &classes[at + 1..] {
-            bench.set_rules(&[
+            fixture.set_rules(&[
                 (lower, carrier("a"), json!("allow")),
                 (higher, carrier("a"), json!("forbid")),
             ]);
-            assert_eq!(removals(&bench.route(&[("mug", 1)])), [higher]);
+            assert_eq!(removals(&fixture.route(&[("mug", 1)])), [higher]);
             if higher != "safety" {
-                bench.set_rules(&[
+                fixture.set_rules(&[
                     (lower, carrier("a"), json!("forbid")),
                     (higher, carrier("a"), json!("allow")),
                 ]);
-                assert_eq!(chosen(&bench.route(&[("mug", 1)])), "a@near", "{higher} {lower}");
+                assert_eq!(chosen(&fixture.route(&[("mug", 1)])), "a@near", "{higher} {lower}");
             }
         }
     }
-    bench.set_rules(&[("override", carrier("a"), json!("allow"))]);
-    assert_eq!(removals(&bench.route(&[("fuel", 1)])), ["uncertified_carrier"; 2]);
+    fixture.set_rules(&[("override", carrier("a"), json!("allow"))]);
+    assert_eq!(removals(&fixture.route(&[("fuel", 1)])), ["uncertified_carrier"; 2]);
 }
 
 #[test]
 fn a_rule_counts_only_within_its_scope_and_its_time() {
-    let mut bench = Bench::new(tables(&ABC, &MUGS));
+    let mut fixture = Fixture::new(tables(&ABC, &MUGS));
     let cheaper = json!({ "adjust_minor": -101 });
     for (scope, winner) in [
         (
@@ -313,50 +332,50 @@ fn a_rule_counts_only_within_its_scope_and_its_time() {
         (json!({ "carriers": ["c"], "categories": ["tent"] }), "a@near"),
         (json!({ "carriers": ["c"], "warehouses": ["far"] }), "a@near"),
     ] {
-        bench.set_rules(&[("cost", scope, cheaper.clone())]);
-        assert_eq!(chosen(&bench.route(&[("mug", 1)])), winner);
+        fixture.set_rules(&[("cost", scope, cheaper.clone())]);
+        assert_eq!(chosen(&fixture.route(&[("mug", 1)])), winner);
     }
     for (bound, winner) in [("from", "b@near"), ("until", "a@near")] {
-        bench.knowledge.rules = from(
+        fixture.documents.rules = from(
             json!({ "rules": [{ "rule_id": "r", "class": "cost", "scope": carrier("a"), "effect": "forbid", bound: NOON }] }),
         );
-        assert_eq!(chosen(&bench.route(&[("mug", 1)])), winner);
+        assert_eq!(chosen(&fixture.route(&[("mug", 1)])), winner);
     }
 
-    bench.set_rules(&[("override", carrier("a"), json!("forbid"))]);
-    assert_eq!(bench.route(&[("mug", 1)]).overrides[0].cost_minor, 50);
-    bench.now = "2026-03-02T13:00:00Z".parse().unwrap();
-    assert_eq!(chosen(&bench.route(&[("mug", 1)])), "a@near");
+    fixture.set_rules(&[("override", carrier("a"), json!("forbid"))]);
+    assert_eq!(fixture.route(&[("mug", 1)]).overrides[0].cost_minor, 50);
+    fixture.now = "2026-03-02T13:00:00Z".parse().unwrap();
+    assert_eq!(chosen(&fixture.route(&[("mug", 1)])), "a@near");
 }
 
 #[test]
 fn a_full_carriers_price_is_what_the_standby_costs_more() {
-    let bench =
-        Bench::new(tables(&[("full", 610, 0.97, 600), ("standby", 690, 0.97, 9000)], &MUGS));
+    let fixture =
+        Fixture::new(tables(&[("full", 610, 0.97, 600), ("standby", 690, 0.97, 9000)], &MUGS));
     let prices = |plan: Plan| {
         Vec::from_iter(
             plan.prices.iter().map(|it| (it.departure.carrier_id.to_string(), it.price_minor)),
         )
     };
-    assert_eq!(prices(bench.plan(1000.0, 0.0, 0.0)), [("full".to_owned(), 80.0)]);
-    assert_eq!(prices(bench.plan(500.0, 0.0, 0.0)), []);
-    assert_eq!(prices(bench.plan(0.0, 0.0, 0.0)), []);
+    assert_eq!(prices(fixture.plan(1000.0, 0.0, 0.0)), [("full".to_owned(), 80.0)]);
+    assert_eq!(prices(fixture.plan(500.0, 0.0, 0.0)), []);
+    assert_eq!(prices(fixture.plan(0.0, 0.0, 0.0)), []);
 }
 
 #[test]
 fn the_penalty_rises_only_as_the_day_nears_its_limit() {
-    let mut bench =
-        Bench::new(tables(&[("cheap", 500, 0.9, 9000), ("sure", 800, 1.0, 9000)], &MUGS));
-    let easy = bench.plan(1000.0, 9000.0, 0.0);
+    let mut fixture =
+        Fixture::new(tables(&[("cheap", 500, 0.9, 9000), ("sure", 800, 1.0, 9000)], &MUGS));
+    let easy = fixture.plan(1000.0, 9000.0, 0.0);
     assert_eq!(easy.extra_penalty_minor, 0.0);
-    assert_eq!(chosen(&bench.route(&[("mug", 1)])), "cheap@near");
+    assert_eq!(chosen(&fixture.route(&[("mug", 1)])), "cheap@near");
 
     // At $30, a tenth of a late parcel costs the $3 that the sure carrier asks.
-    let tight = bench.plan(1000.0, 9000.0, 400.0);
+    let tight = fixture.plan(1000.0, 9000.0, 400.0);
     assert_eq!(tight.extra_penalty_minor, 1000.0);
     assert!((tight.predicted_on_time.unwrap() - 0.955).abs() < 1e-4);
-    bench.knowledge.plan = Arc::new(bench.plan(1000.0, 9000.0, 460.0));
-    assert_eq!(chosen(&bench.route(&[("mug", 1)])), "sure@near");
+    fixture.documents.plan = Arc::new(fixture.plan(1000.0, 9000.0, 460.0));
+    assert_eq!(chosen(&fixture.route(&[("mug", 1)])), "sure@near");
 }
 
 #[test]
@@ -364,15 +383,19 @@ fn a_cutoff_goes_by_the_warehouses_clock_in_summer_and_winter() {
     let mut given = tables(&ABC[..1], &MUGS);
     (given["warehouses"][0]["time_zone"], given["pickups"][0]["cutoff"]) =
         ("America/New_York".into(), "17:00".into());
-    let mut bench = Bench::new(given);
+    let mut fixture = Fixture::new(given);
     for (now, ships_on) in [
         ("2026-03-07T21:59:59Z", "2026-03-07"),
         ("2026-03-08T03:00:00Z", "2026-03-08"),
         ("2026-03-08T21:00:00Z", "2026-03-09"),
     ] {
-        bench.now = now.parse().unwrap();
-        let options =
-            bench.decider().options(&bench.order(&[("mug", 1)]), &Availability::default(), 0, &[]);
+        fixture.now = now.parse().unwrap();
+        let options = fixture.selector().options(
+            &fixture.order(&[("mug", 1)]),
+            &Availability::default(),
+            0,
+            &[],
+        );
         assert_eq!(options[0].parcels[0].departure.ships_on.to_string(), ships_on);
     }
 }

@@ -8,9 +8,9 @@ use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
 
-use super::batches::Answerer;
+use super::batcher::BatchHandler;
 use super::sql::Dialect;
-use super::steps::{Claimed, Due, Finished, Lane};
+use super::steps::{FinishedStep, LockedStep, ScheduledStep, WorkerPool};
 use super::{Signals, to_json};
 use crate::ordering::{Event, Order, OrderId, State, Step};
 
@@ -20,9 +20,9 @@ pub enum Write {
     Change(Box<Change>),
     MakeDue(OrderId, Step),
     /// Records what has been done, and locks up to `count` more.
-    Exchange {
-        finished: Vec<Finished>,
-        lane: Lane,
+    FinishAndLock {
+        finished: Vec<FinishedStep>,
+        worker_pool: WorkerPool,
         count: usize,
         until: Timestamp,
     },
@@ -35,13 +35,13 @@ pub struct Change {
     pub from: Option<State>,
     pub order: Order,
     pub event: Event,
-    pub due: Vec<Due>,
+    pub due: Vec<ScheduledStep>,
 }
 
 #[derive(Default)]
 pub struct Written {
     pub is_changed: bool,
-    pub claimed: Vec<Claimed>,
+    pub locked: Vec<LockedStep>,
 }
 
 pub struct Committer {
@@ -56,17 +56,17 @@ struct Batch<'a, 'c> {
     writes: &'a [Write],
 }
 
-impl Answerer<Write, Written> for Committer {
+impl BatchHandler<Write, Written> for Committer {
     const PAUSE: Duration = Duration::from_millis(2);
 
-    async fn answer(&self, writes: &[Write]) -> Result<Vec<Written>> {
+    async fn handle(&self, writes: &[Write]) -> Result<Vec<Written>> {
         let mut transaction = self.pool.begin().await?;
         let mut batch = Batch { connection: &mut transaction, dialect: self.dialect, writes };
         batch.lock_orders().await?;
         batch.record_finished().await?;
         let changed = batch.write_orders().await?;
         batch.append_events(&changed).await?;
-        let lanes = batch.schedule(&changed).await?;
+        let worker_pools = batch.schedule(&changed).await?;
         batch.write_copies().await?;
         let mut answers = Vec::new();
         for write in writes {
@@ -75,15 +75,17 @@ impl Answerer<Write, Written> for Committer {
                     is_changed: changed.iter().any(|it| std::ptr::eq(*it, &**change)),
                     ..Written::default()
                 },
-                Write::Exchange { lane, count: count @ 1.., until, .. } => Written {
-                    claimed: batch.claim(*lane, *count, *until).await?,
+                Write::FinishAndLock { worker_pool, count: count @ 1.., until, .. } => Written {
+                    locked: batch.lock_due(*worker_pool, *count, *until).await?,
                     ..Written::default()
                 },
                 _ => Written::default(),
             });
         }
         transaction.commit().await?;
-        lanes.into_iter().for_each(|lane| self.signals.has_steps[lane as usize].notify_one());
+        worker_pools
+            .into_iter()
+            .for_each(|worker_pool| self.signals.has_steps[worker_pool as usize].notify_one());
         if !changed.is_empty() {
             self.signals.has_events.notify_one();
         }
@@ -111,9 +113,9 @@ impl<'a> Batch<'a, '_> {
             .filter_map(|write| if let Write::Change(it) = write { Some(&**it) } else { None })
     }
 
-    fn finished(&self) -> impl Iterator<Item = &'a Finished> + use<'a> {
+    fn finished(&self) -> impl Iterator<Item = &'a FinishedStep> + use<'a> {
         self.writes.iter().flat_map(|write| match write {
-            Write::Exchange { finished, .. } => &finished[..],
+            Write::FinishAndLock { finished, .. } => &finished[..],
             _ => &[],
         })
     }
@@ -148,7 +150,7 @@ impl<'a> Batch<'a, '_> {
         let delete = "DELETE FROM steps WHERE (order_id, kind, locked_until, generation) IN (SELECT * FROM given)";
         self.run("order_id, kind, #locked_until, #generation", delete, &done).await?;
 
-        let rows = Vec::from_iter(self.finished().map(|Finished { step, again_at, error }| {
+        let rows = Vec::from_iter(self.finished().map(|FinishedStep { step, again_at, error }| {
             let failures = if error.is_some() { step.failures + 1 } else { 0 };
             let (again_at, error) =
                 (again_at.map_or(0, Timestamp::unix_ms), error.as_deref().unwrap_or_default());
@@ -249,23 +251,23 @@ impl<'a> Batch<'a, '_> {
     }
 
     /// Returns the lanes that have work now.
-    async fn schedule(&mut self, changes: &[&'a Change]) -> Result<Vec<Lane>> {
+    async fn schedule(&mut self, changes: &[&'a Change]) -> Result<Vec<WorkerPool>> {
         let now = Timestamp::now();
         let following =
             changes.iter().flat_map(|it| it.due.iter().map(|due| (&it.order.order_id, *due)));
         let all =
             following.chain(self.made_due().map(|(order_id, step)| (order_id, (step, Some(now)))));
-        let all = BTreeMap::from_iter(
-            all.map(|(order_id, (step, at))| ((order_id, step.to_string()), (step.lane(), at))),
-        );
+        let all = BTreeMap::from_iter(all.map(|(order_id, (step, at))| {
+            ((order_id, step.to_string()), (step.worker_pool(), at))
+        }));
 
-        let void =
+        let cancelled =
             Vec::from_iter(all.iter().filter(|(_, (_, at))| at.is_none()).map(|(key, _)| key));
         let delete = "DELETE FROM steps WHERE (order_id, kind) IN (SELECT * FROM given)";
-        self.run("order_id, kind", delete, &void).await?;
+        self.run("order_id, kind", delete, &cancelled).await?;
 
-        let due = all.iter().filter_map(|((order_id, kind), (lane, at))| {
-            Some((order_id, kind, *lane as u8, (*at)?.unix_ms()))
+        let due = all.iter().filter_map(|((order_id, kind), (worker_pool, at))| {
+            Some((order_id, kind, *worker_pool as u8, (*at)?.unix_ms()))
         });
         // Only a stray event from outside names an order that is not there.
         let upsert = "INSERT INTO steps (order_id, kind, lane, due_at) SELECT * FROM given \
@@ -275,7 +277,7 @@ impl<'a> Batch<'a, '_> {
         Ok(all
             .values()
             .filter(|(_, at)| at.is_some_and(|at| at <= now))
-            .map(|(lane, _)| *lane)
+            .map(|(worker_pool, _)| *worker_pool)
             .collect())
     }
 
@@ -310,27 +312,33 @@ impl<'a> Batch<'a, '_> {
     }
 
     /// It comes last and waits for no lock.
-    async fn claim(&mut self, lane: Lane, count: usize, until: Timestamp) -> Result<Vec<Claimed>> {
+    async fn lock_due(
+        &mut self,
+        worker_pool: WorkerPool,
+        count: usize,
+        until: Timestamp,
+    ) -> Result<Vec<LockedStep>> {
         let skip = if self.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
-        let claim = format!(
+        let lock_due = format!(
             "WITH due AS MATERIALIZED (SELECT order_id, kind FROM steps WHERE lane = $2 AND due_at <= $3 AND \
              locked_until <= $3 ORDER BY due_at LIMIT $4 {skip}) UPDATE steps SET locked_until = $1 \
              WHERE (order_id, kind) IN (SELECT * FROM due) RETURNING order_id, kind, failures, generation"
         );
         let (locked_until, now) = (until.unix_ms(), Timestamp::now().unix_ms());
-        let claim = sqlx::query_as(AssertSqlSafe(claim))
+        let lock_due = sqlx::query_as(AssertSqlSafe(lock_due))
             .bind(locked_until)
-            .bind(lane as i64)
+            .bind(worker_pool as i64)
             .bind(now)
             .bind(count as i64);
-        let rows: Vec<(String, String, i64, i64)> = claim.fetch_all(&mut *self.connection).await?;
-        let claimed = |(order_id, kind, failures, generation)| Claimed {
+        let rows: Vec<(String, String, i64, i64)> =
+            lock_due.fetch_all(&mut *self.connection).await?;
+        let locked = |(order_id, kind, failures, generation)| LockedStep {
             order_id,
             kind,
             failures,
             generation,
             locked_until,
         };
-        Ok(rows.into_iter().map(claimed).collect())
+        Ok(rows.into_iter().map(locked).collect())
     }
 }

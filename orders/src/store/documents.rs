@@ -7,7 +7,7 @@ use super::{Store, from_json, to_json};
 use crate::problem::{Problem, Result};
 
 #[derive(Clone, Copy)]
-pub enum Kind {
+pub enum DocumentKind {
     Network,
     Rules,
     Activation,
@@ -15,7 +15,7 @@ pub enum Kind {
     Plan,
 }
 
-impl Kind {
+impl DocumentKind {
     /// It is stored.
     fn name(self) -> &'static str {
         match self {
@@ -30,7 +30,10 @@ impl Kind {
 
 impl Store {
     /// The latest of each, or 0.
-    pub async fn document_versions<const N: usize>(&self, kinds: [Kind; N]) -> Result<[i64; N]> {
+    pub async fn document_versions<const N: usize>(
+        &self,
+        kinds: [DocumentKind; N],
+    ) -> Result<[i64; N]> {
         let select = "SELECT kind, MAX(version) FROM routing_documents GROUP BY kind";
         let all: Vec<(String, i64)> =
             sqlx::query_as(select).fetch_all(&self.shards[0].readers).await?;
@@ -39,7 +42,11 @@ impl Store {
         }))
     }
 
-    pub async fn document<T: DeserializeOwned>(&self, kind: Kind, version: i64) -> Result<T> {
+    pub async fn document<T: DeserializeOwned>(
+        &self,
+        kind: DocumentKind,
+        version: i64,
+    ) -> Result<T> {
         let found =
             self.document_up_to(kind, version).await?.filter(|(found, _)| *found == version);
         from_json(found.ok_or_else(|| Problem::not_found("version"))?.1)
@@ -47,7 +54,7 @@ impl Store {
 
     pub async fn latest_document<T: DeserializeOwned>(
         &self,
-        kind: Kind,
+        kind: DocumentKind,
     ) -> Result<Option<(i64, T)>> {
         let latest = self.document_up_to(kind, i64::MAX).await?;
         latest.map(|(version, record)| Ok((version, from_json(record)?))).transpose()
@@ -56,7 +63,7 @@ impl Store {
     /// False if there is such a version already.
     pub async fn add_document(
         &self,
-        kind: Kind,
+        kind: DocumentKind,
         version: i64,
         document: &impl Serialize,
     ) -> Result<bool> {
@@ -67,7 +74,11 @@ impl Store {
     }
 
     /// Makes it the latest version, unless it is, and returns that.
-    pub async fn publish_document(&self, kind: Kind, document: &impl Serialize) -> Result<i64> {
+    pub async fn publish_document(
+        &self,
+        kind: DocumentKind,
+        document: &impl Serialize,
+    ) -> Result<i64> {
         loop {
             let (version, record) = self.document_up_to(kind, i64::MAX).await?.unwrap_or_default();
             if record == to_json(document) {
@@ -79,12 +90,16 @@ impl Store {
         }
     }
 
-    pub async fn forget_documents(&self, kind: Kind, below: i64) -> Result<()> {
+    pub async fn forget_documents(&self, kind: DocumentKind, below: i64) -> Result<()> {
         let delete = sqlx::query("DELETE FROM routing_documents WHERE kind = $1 AND version < $2");
         Ok(delete.bind(kind.name()).bind(below).execute(&self.shards[0].writers).await.map(drop)?)
     }
 
-    async fn document_up_to(&self, kind: Kind, version: i64) -> Result<Option<(i64, String)>> {
+    async fn document_up_to(
+        &self,
+        kind: DocumentKind,
+        version: i64,
+    ) -> Result<Option<(i64, String)>> {
         let select = "SELECT version, record FROM routing_documents WHERE kind = $1 AND version <= $2 ORDER BY version DESC LIMIT 1";
         Ok(sqlx::query_as(select)
             .bind(kind.name())

@@ -10,7 +10,7 @@ impl Store {
     /// Those after `version`, oldest first.
     pub async fn events(&self, order_id: &OrderId, version: i64) -> Result<Vec<Event>> {
         let lookup = &self.shard_of(order_id)?.lookups.events_after;
-        lookup.ask((order_id.clone(), version)).await?.into_iter().map(from_json).collect()
+        lookup.submit((order_id.clone(), version)).await?.into_iter().map(from_json).collect()
     }
 }
 

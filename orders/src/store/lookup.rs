@@ -6,17 +6,17 @@ use hexrank_client::Id;
 use serde::Serialize;
 use sqlx::AnyPool;
 
-use super::batches::{Answerer, Batches};
+use super::batcher::{BatchHandler, Batcher};
 use super::sql::Dialect;
 use crate::ordering::OrderId;
 
 /// Each answers with the JSON of the records that it finds.
 pub struct Lookups {
-    pub order: Batches<(OrderId,), Vec<String>>,
-    pub order_by_key: Batches<(Id, String), Vec<String>>,
-    pub events_after: Batches<(OrderId, i64), Vec<String>>,
-    pub restaurant: Batches<(Id,), Vec<String>>,
-    pub shipment: Batches<(Id,), Vec<String>>,
+    pub order: Batcher<(OrderId,), Vec<String>>,
+    pub order_by_key: Batcher<(Id, String), Vec<String>>,
+    pub events_after: Batcher<(OrderId, i64), Vec<String>>,
+    pub restaurant: Batcher<(Id,), Vec<String>>,
+    pub shipment: Batcher<(Id,), Vec<String>>,
 }
 
 struct Lookup {
@@ -31,23 +31,23 @@ impl Lookups {
     pub fn start(pool: &AnyPool, dialect: Dialect) -> Self {
         let lookup = |columns, select| Lookup { pool: pool.clone(), dialect, columns, select };
         Self {
-            order: Batches::start(lookup(
+            order: Batcher::start(lookup(
                 "#at, id",
                 "SELECT at, record FROM given CROSS JOIN orders WHERE order_id = id",
             )),
-            order_by_key: Batches::start(lookup(
+            order_by_key: Batcher::start(lookup(
                 "#at, id, key",
                 "SELECT at, record FROM given CROSS JOIN orders WHERE customer_id = id AND idempotency_key = key",
             )),
-            events_after: Batches::start(lookup(
+            events_after: Batcher::start(lookup(
                 "#at, id, #seen",
                 "SELECT at, record FROM given CROSS JOIN order_events WHERE order_id = id AND version > seen ORDER BY version",
             )),
-            shipment: Batches::start(lookup(
+            shipment: Batcher::start(lookup(
                 "#at, id",
                 "SELECT at, record FROM given CROSS JOIN shipments WHERE order_id = id",
             )),
-            restaurant: Batches::start(lookup(
+            restaurant: Batcher::start(lookup(
                 "#at, id",
                 "SELECT at, record FROM given CROSS JOIN restaurants WHERE restaurant_id = id",
             )),
@@ -55,10 +55,10 @@ impl Lookups {
     }
 }
 
-impl<K: Serialize + Sync> Answerer<K, Vec<String>> for Lookup {
+impl<K: Serialize + Sync> BatchHandler<K, Vec<String>> for Lookup {
     const PAUSE: Duration = Duration::from_millis(1);
 
-    async fn answer(&self, keys: &[K]) -> Result<Vec<Vec<String>>, sqlx::Error> {
+    async fn handle(&self, keys: &[K]) -> Result<Vec<Vec<String>>, sqlx::Error> {
         let rows = Vec::from_iter(keys.iter().enumerate().map(|(at, key)| {
             let mut row = serde_json::json!(key);
             row.as_array_mut().expect("a key is a tuple").insert(0, at.into());

@@ -1,6 +1,6 @@
 //! The databases. One set of SQL serves SQLite and PostgreSQL.
 
-mod batches;
+mod batcher;
 mod commit;
 mod documents;
 mod events;
@@ -22,15 +22,15 @@ use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, AssertSqlSafe, SqlSafeStr};
 use tokio::sync::Notify;
 
-pub use documents::Kind;
-pub use orders::{Selection, Whose};
-pub use shipments::Totals;
-pub use steps::{Claimed, Due, FailingStep, Finished, Lane};
+pub use documents::DocumentKind;
+pub use orders::{OrderFilter, Party};
+pub use shipments::ShipmentTotals;
+pub use steps::{FailingStep, FinishedStep, LockedStep, ScheduledStep, WorkerPool};
 
 use crate::Error;
 use crate::fingerprint::fingerprint;
 use crate::problem::{Problem, Result};
-use batches::Batches;
+use batcher::Batcher;
 use commit::{Committer, Write, Written};
 use lookup::Lookups;
 use sql::Dialect;
@@ -58,8 +58,8 @@ pub struct Shard {
     /// For SQLite it has one connection, so that writers queue here and not on a busy file.
     writers: AnyPool,
     dialect: Dialect,
-    commits: Batches<Write, Written>,
-    shipments: Batches<shipments::Entry, bool>,
+    commits: Batcher<Write, Written>,
+    shipments: Batcher<shipments::ShipmentRow, bool>,
     lookups: Lookups,
     pub signals: Arc<Signals>,
 }
@@ -67,7 +67,7 @@ pub struct Shard {
 /// This process has made a step due in a lane, or has added an event.
 #[derive(Default)]
 pub struct Signals {
-    pub has_steps: [Notify; Lane::ALL.len()],
+    pub has_steps: [Notify; WorkerPool::ALL.len()],
     pub has_events: Notify,
 }
 
@@ -88,11 +88,13 @@ impl Store {
             let failed =
                 |cause: String| Error::Data(format!("cannot use the database {name}: {cause}"));
             let shard = Shard::open(url).await.map_err(|error| failed(error.to_string()))?;
-            let place = (number * MAX_SHARDS + urls.len() - 1) as i64;
-            match shard.settle_place(place).await.map_err(|error| failed(error.to_string()))?
-                as usize
+            let position = (number * MAX_SHARDS + urls.len() - 1) as i64;
+            match shard
+                .register_position(position)
+                .await
+                .map_err(|error| failed(error.to_string()))? as usize
             {
-                found if found == place as usize => shards.push(shard),
+                found if found == position as usize => shards.push(shard),
                 found => {
                     let (number, count) = (found / MAX_SHARDS + 1, found % MAX_SHARDS + 1);
                     return Err(failed(format!(
@@ -105,7 +107,7 @@ impl Store {
     }
 
     /// The shard of a customer's orders, or of a restaurant's copies.
-    pub fn number_for(&self, id: &hexrank_client::Id) -> usize {
+    pub fn shard_number(&self, id: &hexrank_client::Id) -> usize {
         (fingerprint(id.as_str()) % self.shards.len() as u64) as usize
     }
 
@@ -151,9 +153,9 @@ impl Shard {
             Arc::<Signals>::default(),
         );
         let commits =
-            Batches::start(Committer { pool: writers.clone(), dialect, signals: signals.clone() });
+            Batcher::start(Committer { pool: writers.clone(), dialect, signals: signals.clone() });
         Ok(Self {
-            shipments: Batches::start(shipments::Writer { pool: writers.clone(), dialect }),
+            shipments: Batcher::start(shipments::ShipmentWriter { pool: writers.clone(), dialect }),
             lookups: Lookups::start(&readers, dialect),
             readers,
             writers,
@@ -164,9 +166,9 @@ impl Shard {
     }
 
     /// Records where the database stands among the shards, unless that is known, and returns what is.
-    async fn settle_place(&self, place: i64) -> Result<i64, sqlx::Error> {
-        let settle = "INSERT INTO facts VALUES ('shard', $1) ON CONFLICT (name) DO UPDATE SET value = facts.value RETURNING value";
-        Ok(sqlx::query_scalar(settle).bind(place).fetch_all(&self.writers).await?[0])
+    async fn register_position(&self, position: i64) -> Result<i64, sqlx::Error> {
+        let upsert = "INSERT INTO facts VALUES ('shard', $1) ON CONFLICT (name) DO UPDATE SET value = facts.value RETURNING value";
+        Ok(sqlx::query_scalar(upsert).bind(position).fetch_all(&self.writers).await?[0])
     }
 }
 

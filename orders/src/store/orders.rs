@@ -7,11 +7,11 @@ use hexrank_client::Id;
 use sqlx::AssertSqlSafe;
 
 use super::commit::{Change, Write};
-use super::{Due, Shard, Store, first_from_json, from_json};
+use super::{ScheduledStep, Shard, Store, first_from_json, from_json};
 use crate::ordering::{Event, Order, OrderId, State};
 use crate::problem::{Problem, Result};
 
-pub enum Whose {
+pub enum Party {
     Customer(Id),
     Restaurant(Id),
     Courier(Id),
@@ -20,7 +20,7 @@ pub enum Whose {
 
 /// Which orders to list, newest first.
 #[derive(Default)]
-pub struct Selection {
+pub struct OrderFilter {
     pub state: Option<State>,
     pub is_open: bool,
     pub has_alert: bool,
@@ -34,13 +34,13 @@ impl Store {
     }
 
     pub async fn order(&self, order_id: &OrderId) -> Result<Order> {
-        let found = self.shard_of(order_id)?.lookups.order.ask((order_id.clone(),)).await?;
+        let found = self.shard_of(order_id)?.lookups.order.submit((order_id.clone(),)).await?;
         first_from_json(found)?.ok_or_else(|| Problem::not_found("order"))
     }
 
     pub async fn order_by_key(&self, customer_id: &Id, key: &str) -> Result<Option<Order>> {
-        let lookups = &self.shards[self.number_for(customer_id)].lookups;
-        first_from_json(lookups.order_by_key.ask((customer_id.clone(), key.to_owned())).await?)
+        let lookups = &self.shards[self.shard_number(customer_id)].lookups;
+        first_from_json(lookups.order_by_key.submit((customer_id.clone(), key.to_owned())).await?)
     }
 
     /// Writes all in one transaction. False if the customer has used the key for another order or,
@@ -50,35 +50,35 @@ impl Store {
         from: Option<State>,
         order: Order,
         event: Event,
-        due: Vec<Due>,
+        due: Vec<ScheduledStep>,
     ) -> Result<bool> {
         let shard = self.shard_of(&order.order_id)?;
         let change = Box::new(Change { from, order, event, due });
-        Ok(shard.commits.ask(Write::Change(change)).await?.is_changed)
+        Ok(shard.commits.submit(Write::Change(change)).await?.is_changed)
     }
 
     pub async fn copy_for_restaurant(&self, order: Order) -> Result<()> {
-        let shard = &self.shards[self.number_for(&order.restaurant_id)];
-        shard.commits.ask(Write::Copy(Box::new(order))).await.map(drop)
+        let shard = &self.shards[self.shard_number(&order.restaurant_id)];
+        shard.commits.submit(Write::Copy(Box::new(order))).await.map(drop)
     }
 
-    pub async fn orders(&self, whose: &Whose, selection: &Selection) -> Result<Vec<Order>> {
-        let own = |id| std::slice::from_ref(&self.shards[self.number_for(id)]);
-        let (shards, source, id) = match whose {
-            Whose::Customer(id) => (own(id), "orders WHERE customer_id = $1", id.as_str()),
-            Whose::Restaurant(id) if self.shards.len() > 1 => {
+    pub async fn orders(&self, party: &Party, filter: &OrderFilter) -> Result<Vec<Order>> {
+        let own = |id| std::slice::from_ref(&self.shards[self.shard_number(id)]);
+        let (shards, source, id) = match party {
+            Party::Customer(id) => (own(id), "orders WHERE customer_id = $1", id.as_str()),
+            Party::Restaurant(id) if self.shards.len() > 1 => {
                 (own(id), "restaurant_orders WHERE restaurant_id = $1", id.as_str())
             }
-            Whose::Restaurant(id) => {
+            Party::Restaurant(id) => {
                 (own(id), "orders WHERE restaurant_id = $1 AND was_sent = 1", id.as_str())
             }
-            Whose::Courier(id) => (&self.shards[..], "orders WHERE courier_id = $1", id.as_str()),
-            Whose::Anybody if selection.has_alert => {
+            Party::Courier(id) => (&self.shards[..], "orders WHERE courier_id = $1", id.as_str()),
+            Party::Anybody if filter.has_alert => {
                 (&self.shards[..], "orders WHERE has_alert = 1 AND $1 = ''", "")
             }
-            Whose::Anybody => (&self.shards[..], "orders WHERE $1 = ''", ""),
+            Party::Anybody => (&self.shards[..], "orders WHERE $1 = ''", ""),
         };
-        let open = if selection.is_open || selection.state.is_some_and(State::is_open) {
+        let open = if filter.is_open || filter.state.is_some_and(State::is_open) {
             "AND is_open = 1"
         } else {
             ""
@@ -89,9 +89,9 @@ impl Store {
         );
         let pages = shards.iter().map(|shard| {
             (sqlx::query_scalar::<_, String>(AssertSqlSafe(select.clone())).bind(id))
-                .bind(selection.after.as_ref().map_or("p", OrderId::as_str))
-                .bind(selection.state.map(|state| state.to_string()).unwrap_or_default())
-                .bind(selection.limit as i64)
+                .bind(filter.after.as_ref().map_or("p", OrderId::as_str))
+                .bind(filter.state.map(|state| state.to_string()).unwrap_or_default())
+                .bind(filter.limit as i64)
                 .fetch_all(&shard.readers)
         });
         let mut orders: Vec<Order> = try_join_all(pages)
@@ -101,7 +101,7 @@ impl Store {
             .map(from_json)
             .collect::<Result<_>>()?;
         orders.sort_by(|a, b| b.order_id.cmp(&a.order_id));
-        orders.truncate(selection.limit);
+        orders.truncate(filter.limit);
         Ok(orders)
     }
 

@@ -3,18 +3,18 @@
 use hexrank_client::Id;
 
 use super::{Store, first_from_json, from_json, to_json};
-use crate::catalog::Entry;
+use crate::catalog::RestaurantRecord;
 use crate::problem::Result;
 
 const PAGE_LEN: i64 = 1000;
 
 impl Store {
-    pub async fn restaurant(&self, restaurant_id: &Id) -> Result<Option<Entry>> {
-        first_from_json(self.shards[0].lookups.restaurant.ask((restaurant_id.clone(),)).await?)
+    pub async fn restaurant(&self, restaurant_id: &Id) -> Result<Option<RestaurantRecord>> {
+        first_from_json(self.shards[0].lookups.restaurant.submit((restaurant_id.clone(),)).await?)
     }
 
     /// The next of those that have changed since `revision`, each with its own.
-    pub async fn restaurants_after(&self, revision: i64) -> Result<Vec<(i64, Entry)>> {
+    pub async fn restaurants_after(&self, revision: i64) -> Result<Vec<(i64, RestaurantRecord)>> {
         let select = "SELECT revision, record FROM restaurants WHERE revision > $1 ORDER BY revision LIMIT $2";
         let rows: Vec<(i64, String)> = sqlx::query_as(select)
             .bind(revision)
@@ -28,7 +28,7 @@ impl Store {
     pub async fn edit_restaurants(
         &self,
         ids: &[Id],
-        mut edit: impl FnMut(usize, Option<Entry>) -> Result<Entry>,
+        mut edit: impl FnMut(usize, Option<RestaurantRecord>) -> Result<RestaurantRecord>,
     ) -> Result<()> {
         let mut transaction = self.shards[0].writers.begin().await?;
         // This row is locked until the commit, so revisions appear in order and no edit is lost.

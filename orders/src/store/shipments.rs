@@ -9,26 +9,26 @@ use sqlx::any::AnyArguments;
 use sqlx::query::QueryScalar;
 use sqlx::{Any, AnyPool};
 
-use super::batches::Answerer;
+use super::batcher::BatchHandler;
 use super::sql::Dialect;
 use super::{Store, first_from_json, from_json, to_json};
 use crate::problem::Result;
 use crate::routing::shipment::Shipment;
 
 /// A version of a shipment, ready to be written.
-pub struct Entry {
+pub struct ShipmentRow {
     order_id: Id,
     row: Value,
     effects: Vec<(Id, i64)>,
 }
 
-pub struct Writer {
+pub struct ShipmentWriter {
     pub pool: AnyPool,
     pub dialect: Dialect,
 }
 
 /// Over the decisions of some span of time. All but the first three count only what is being shipped.
-pub struct Totals {
+pub struct ShipmentTotals {
     pub decisions: i64,
     pub unfilled: i64,
     pub conflicts: i64,
@@ -42,7 +42,7 @@ pub struct Totals {
     pub delivered_on_time_ppm: i64,
 }
 
-impl Entry {
+impl ShipmentRow {
     fn new(it: &Shipment) -> Self {
         let (order_id, choice) = (it.order.order_id.clone(), it.choice.as_ref());
         let parcels = choice.map_or(&[][..], |it| &it.parcels);
@@ -75,11 +75,11 @@ impl Entry {
     }
 }
 
-impl Answerer<Entry, bool> for Writer {
+impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
     const PAUSE: Duration = Duration::from_millis(2);
 
     /// Of two for one order, the second has lost the race. Instances write in one order, and so cannot deadlock.
-    async fn answer(&self, entries: &[Entry]) -> Result<Vec<bool>, sqlx::Error> {
+    async fn handle(&self, entries: &[ShipmentRow]) -> Result<Vec<bool>, sqlx::Error> {
         let mut seen = HashSet::new();
         let mut firsts = Vec::from_iter(entries.iter().filter(|it| seen.insert(&it.order_id)));
         firsts.sort_by_key(|it| &it.order_id);
@@ -118,12 +118,12 @@ impl Answerer<Entry, bool> for Writer {
 
 impl Store {
     pub async fn shipment(&self, order_id: &Id) -> Result<Option<Shipment>> {
-        first_from_json(self.shards[0].lookups.shipment.ask((order_id.clone(),)).await?)
+        first_from_json(self.shards[0].lookups.shipment.submit((order_id.clone(),)).await?)
     }
 
     /// False unless the stored version is the one before, or for version 1 there is none.
     pub async fn write_shipment(&self, shipment: &Shipment) -> Result<bool> {
-        self.shards[0].shipments.ask(Entry::new(shipment)).await
+        self.shards[0].shipments.submit(ShipmentRow::new(shipment)).await
     }
 
     /// Newest first, from `time`, or from before the one that had that time and this id.
@@ -155,7 +155,11 @@ impl Store {
         query.fetch_all(&self.shards[0].readers).await?.into_iter().map(from_json).collect()
     }
 
-    pub async fn shipment_totals(&self, since: Timestamp, until: Timestamp) -> Result<Totals> {
+    pub async fn shipment_totals(
+        &self,
+        since: Timestamp,
+        until: Timestamp,
+    ) -> Result<ShipmentTotals> {
         let select = "SELECT status, COUNT(*), CAST(SUM(had_conflict) AS BIGINT), CAST(SUM(is_split) AS BIGINT), \
                       CAST(SUM(is_fallback) AS BIGINT), CAST(SUM(shipping_minor) AS BIGINT), CAST(SUM(on_time_ppm) AS BIGINT), \
                       CAST(SUM(COALESCE(was_on_time, 0)) AS BIGINT) FROM shipments WHERE decided_at BETWEEN $1 AND $2 GROUP BY status";
@@ -172,7 +176,7 @@ impl Store {
                 .sum()
         };
         let shipped = ["reserved", "unreserved", "confirmed", "delivered"];
-        Ok(Totals {
+        Ok(ShipmentTotals {
             decisions: sum(&[], |it| it.1),
             unfilled: sum(&["unfilled"], |it| it.1),
             conflicts: sum(&[], |it| it.2),

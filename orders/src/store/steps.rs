@@ -13,21 +13,21 @@ use crate::problem::Result;
 
 /// Each has its own workers, so that a slow provider or receiver holds up nothing else.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Lane {
+pub enum WorkerPool {
     Internal = 0,
     Payments = 1,
     Webhooks = 2,
 }
 
-impl Lane {
+impl WorkerPool {
     pub const ALL: [Self; 3] = [Self::Internal, Self::Payments, Self::Webhooks];
 }
 
 /// When a step is to be done, or `None` if it no longer is.
-pub type Due = (Step, Option<Timestamp>);
+pub type ScheduledStep = (Step, Option<Timestamp>);
 
 #[derive(Clone)]
-pub struct Claimed {
+pub struct LockedStep {
     pub order_id: String,
     pub kind: String,
     pub failures: i64,
@@ -36,8 +36,8 @@ pub struct Claimed {
 }
 
 #[derive(Clone)]
-pub struct Finished {
-    pub step: Claimed,
+pub struct FinishedStep {
+    pub step: LockedStep,
     pub again_at: Option<Timestamp>,
     pub error: Option<String>,
 }
@@ -54,7 +54,11 @@ pub struct FailingStep {
 
 impl Store {
     pub async fn make_due(&self, order_id: &OrderId, step: Step) -> Result<()> {
-        self.shard_of(order_id)?.commits.ask(Write::MakeDue(order_id.clone(), step)).await.map(drop)
+        self.shard_of(order_id)?
+            .commits
+            .submit(Write::MakeDue(order_id.clone(), step))
+            .await
+            .map(drop)
     }
 
     /// The oldest of those that have failed at least so often.
@@ -97,13 +101,17 @@ impl Shard {
     }
 
     /// Records what has been done and locks up to `count` more, in one transaction.
-    pub async fn exchange_steps(
+    pub async fn finish_and_lock_steps(
         &self,
-        finished: Vec<Finished>,
-        lane: Lane,
+        finished: Vec<FinishedStep>,
+        worker_pool: WorkerPool,
         count: usize,
         until: Timestamp,
-    ) -> Result<Vec<Claimed>> {
-        Ok(self.commits.ask(Write::Exchange { finished, lane, count, until }).await?.claimed)
+    ) -> Result<Vec<LockedStep>> {
+        Ok(self
+            .commits
+            .submit(Write::FinishAndLock { finished, worker_pool, count, until })
+            .await?
+            .locked)
     }
 }

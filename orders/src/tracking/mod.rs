@@ -1,8 +1,8 @@
 //! Telling people what has happened: to open streams, and by webhook.
 
-mod hub;
 pub mod streams;
+mod subscriptions;
 mod webhooks;
 
-pub use hub::{Hub, follow_events};
+pub use subscriptions::{Subscriptions, follow_events};
 pub use webhooks::notify;

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 use utoipa::ToSchema;
 
-use super::hub::{Listener, Topic};
+use super::subscriptions::{Subscription, Topic};
 use crate::auth::Caller;
 use crate::dispatch::minutes_to_door;
 use crate::geo::{Place, travel_minutes};
@@ -19,7 +19,7 @@ use crate::http::views::OrderView;
 use crate::ordering::{Order, OrderId, State};
 use crate::problem::Result;
 use crate::service::Tier;
-use crate::store::{Selection, Whose};
+use crate::store::{OrderFilter, Party};
 use crate::time::after;
 
 /// A stream reads the database unprompted every so many ticks, in case it has missed being woken.
@@ -28,7 +28,8 @@ const MAX_OPEN_ORDERS: usize = 1000;
 
 /// Where the courier is, while the order is on its way.
 #[derive(Serialize, ToSchema)]
-pub struct Whereabouts {
+#[schema(as = Whereabouts)]
+pub struct CourierPosition {
     lat: f64,
     lng: f64,
     /// How old the position is.
@@ -51,7 +52,11 @@ impl Destination {
 }
 
 /// `None` if the courier has no fresh position, or the state server cannot say.
-pub async fn whereabouts(tier: &Tier, courier_id: &Id, to: &Destination) -> Option<Whereabouts> {
+pub async fn courier_position(
+    tier: &Tier,
+    courier_id: &Id,
+    to: &Destination,
+) -> Option<CourierPosition> {
     let courier =
         tier.state.call(GetCourier::builder().courier_id(courier_id).build()).await.ok()?;
     let (fix, settings) = (courier.position?, tier.config.dispatch_in(&to.zone));
@@ -60,7 +65,7 @@ pub async fn whereabouts(tier: &Tier, courier_id: &Id, to: &Destination) -> Opti
     let minutes =
         minutes.unwrap_or_else(|| travel_minutes(here.distance_m(to.door), settings.speed_kmh));
     let eta = after(Timestamp::now(), Millis::new((minutes * 60_000.0) as u64));
-    Some(Whereabouts { lat: fix.lat, lng: fix.lng, age_ms: fix.age_ms, eta })
+    Some(CourierPosition { lat: fix.lat, lng: fix.lng, age_ms: fix.age_ms, eta })
 }
 
 fn message(value: &impl Serialize) -> sse::Event {
@@ -72,9 +77,9 @@ fn or_comment(messages: Vec<sse::Event>) -> Vec<sse::Event> {
     if messages.is_empty() { vec![sse::Event::default().comment("")] } else { messages }
 }
 
-pub struct Tracker {
+pub struct OrderStream {
     tier: Arc<Tier>,
-    listener: Listener,
+    listener: Subscription,
     destination: Destination,
     /// As of the last event that has been read.
     version: i64,
@@ -84,10 +89,10 @@ pub struct Tracker {
     has_begun: bool,
 }
 
-impl Tracker {
+impl OrderStream {
     /// It starts with the changes after `version`.
     pub fn new(tier: Arc<Tier>, order: &Order, caller: &Caller, version: i64) -> Result<Self> {
-        let listener = tier.hub.listen(
+        let listener = tier.subscriptions.subscribe(
             Topic::Order(order.order_id.clone()),
             caller,
             tier.config.limits.streams_per_caller,
@@ -133,9 +138,10 @@ impl Tracker {
             }
         }
         if let Some(courier_id) = self.courier_id.as_ref().filter(|_| self.state == State::PickedUp)
-            && let Some(whereabouts) = whereabouts(&self.tier, courier_id, &self.destination).await
+            && let Some(courier_position) =
+                courier_position(&self.tier, courier_id, &self.destination).await
         {
-            let mut position = json!(whereabouts);
+            let mut position = json!(courier_position);
             position["type"] = "position".into();
             messages.push(message(&position));
         }
@@ -144,18 +150,18 @@ impl Tracker {
 }
 
 /// A restaurant's orders: all that are open, and then each again whenever its status changes.
-pub struct Inbox {
+pub struct RestaurantStream {
     tier: Arc<Tier>,
-    listener: Listener,
+    listener: Subscription,
     caller: Caller,
     /// The version of each open order that has been sent.
     sent: HashMap<OrderId, i64>,
     has_begun: bool,
 }
 
-impl Inbox {
+impl RestaurantStream {
     pub fn new(tier: Arc<Tier>, caller: Caller) -> Result<Self> {
-        let listener = tier.hub.listen(
+        let listener = tier.subscriptions.subscribe(
             Topic::Restaurant(caller.id.clone()),
             &caller,
             tier.config.limits.streams_per_caller,
@@ -192,9 +198,9 @@ impl Inbox {
 
     /// Whatever being woken may have missed. A copy may be behind, so each is read from its own shard.
     async fn unsent(&self) -> Result<Vec<Order>> {
-        let open = Selection { is_open: true, limit: MAX_OPEN_ORDERS, ..Selection::default() };
+        let open = OrderFilter { is_open: true, limit: MAX_OPEN_ORDERS, ..OrderFilter::default() };
         let listed =
-            self.tier.store.orders(&Whose::Restaurant(self.caller.id.clone()), &open).await?;
+            self.tier.store.orders(&Party::Restaurant(self.caller.id.clone()), &open).await?;
         let ended = self
             .sent
             .keys()

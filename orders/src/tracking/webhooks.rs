@@ -24,7 +24,7 @@ pub async fn notify(tier: &Tier, order: &Order, version: i64, url: u64) -> Resul
     body["alert"] = json!(order.alert.filter(|_| event.kind == EventKind::Alert));
     let body = body.to_string();
 
-    let request = tier.web.post(url).header("content-type", "application/json");
+    let request = tier.http_client.post(url).header("content-type", "application/json");
     let sent = request
         .header("hexrank-signature", sign(secret, body.as_bytes(), Timestamp::now()))
         .body(body)

@@ -50,7 +50,7 @@ fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -
 /// with the best of the couriers who are nearest to it.
 pub fn select(
     costs: &Costs<'_, impl TravelTimes>,
-    loose: &[usize],
+    unassigned: &[usize],
     partners: &[Vec<usize>],
 ) -> Vec<Trip> {
     let cost = |trip: &Trip| {
@@ -60,7 +60,7 @@ pub fn select(
     // Each trip is kept under one of its orders, its leader.
     let mut trips: Vec<Option<(Trip, f64)>> = vec![None; costs.orders.len()];
     let mut leaders = Vec::from_iter(0..costs.orders.len());
-    for &order in loose {
+    for &order in unassigned {
         let trip = costs.trip(&[order]);
         trips[order] = Some((trip.clone(), cost(&trip)));
     }
@@ -71,7 +71,7 @@ pub fn select(
         Some((first_cost + second_cost - together, trip, together)).filter(|it| it.0 > 0.0)
     };
 
-    let pairs = loose.iter().flat_map(|&a| partners[a].iter().map(move |&b| (a, b)));
+    let pairs = unassigned.iter().flat_map(|&a| partners[a].iter().map(move |&b| (a, b)));
     let savings = pairs.filter_map(|(a, b)| Some((merge(&trips, a, b)?.0, a, b)));
     let mut savings = Vec::from_iter(savings);
     savings.sort_by(|a, b| b.0.total_cmp(&a.0));

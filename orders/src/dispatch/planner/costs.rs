@@ -1,21 +1,21 @@
 //! What a courier's trips cost, in minutes of lateness, and which they may not make.
 
-use super::trip::{Ride, Trip};
+use super::trip::{Timetable, Trip};
 use super::{Courier, Order, Rules, Situation, TravelTimes, least};
 
 const NEAREST: usize = 20;
 /// Of a courier's minute, with as many orders as couriers. It goes with the square of that ratio, up to 1.
 const EVEN_PRICE: f64 = 0.35;
 /// Over this last stretch of a shift a courier's time loses its worth, since no other order would get it.
-const WINDING_DOWN: f64 = 45.0;
+const SHIFT_END_MINUTES: f64 = 45.0;
 /// For each minute that a courier is nearer than the others to where orders have been starting.
-const CENTRALITY: f64 = 0.3;
-const FAR_AWAY: f64 = 60.0;
+const CENTRALITY_COST: f64 = 0.3;
+const HORIZON_MINUTES: f64 = 60.0;
 /// For breaking a promise that could still be kept.
-const BROKEN_PROMISE: f64 = 10.0;
+const BROKEN_PROMISE_COST: f64 = 10.0;
 /// For leaving an order without a courier: more than any trip, and less for each minute that it can wait.
-const UNPLANNED: f64 = 1000.0;
-const CAN_WAIT: f64 = 5.0;
+const UNPLANNED_COST: f64 = 1000.0;
+const WAIT_DISCOUNT: f64 = 5.0;
 /// What an order's minutes count for just before it would be cancelled.
 const TOP_URGENCY: f64 = 20.0;
 
@@ -29,7 +29,7 @@ pub struct Costs<'a, T> {
     pub nearest: Vec<Vec<usize>>,
     pub first_arrivals: Vec<f64>,
     /// Of taking each courier from where they are.
-    premiums: Vec<f64>,
+    position_costs: Vec<f64>,
 }
 
 impl<'a, T: TravelTimes> Costs<'a, T> {
@@ -37,11 +37,11 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         let Situation { orders, couriers, recent_pickups } = situation;
         let remoteness = Vec::from_iter(couriers.iter().map(|courier| {
             let ways = recent_pickups.iter().map(|pickup| travel.minutes(courier.site, *pickup));
-            ways.map(|minutes| minutes.min(FAR_AWAY)).sum::<f64>()
+            ways.map(|minutes| minutes.min(HORIZON_MINUTES)).sum::<f64>()
                 / recent_pickups.len().max(1) as f64
         }));
         let mean = remoteness.iter().sum::<f64>() / couriers.len() as f64;
-        let premiums = remoteness.iter().map(|it| CENTRALITY * (mean - it)).collect();
+        let position_costs = remoteness.iter().map(|it| CENTRALITY_COST * (mean - it)).collect();
         let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
         let price = (EVEN_PRICE * scarcity * scarcity).min(1.0);
         let (nearest, first_arrivals) = (orders.iter())
@@ -53,7 +53,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
                 (least(NEAREST, arrivals), first)
             })
             .unzip();
-        Self { orders, couriers, rules, travel, price, nearest, first_arrivals, premiums }
+        Self { orders, couriers, rules, travel, price, nearest, first_arrivals, position_costs }
     }
 
     /// Of making these trips in turn. It is infinite if the courier may not, or cannot.
@@ -62,21 +62,24 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         let courier = &self.couriers[number];
         let (mut site, mut free_at, mut cost) = (courier.site, courier.free_at, 0.0);
         for (at, trip) in trips.into_iter().enumerate() {
-            let ride = self.ride(trip, site, free_at);
+            let timetable = self.timetable(trip, site, free_at);
             let is_just_load = at == 0 && trip.pickups.len() == courier.load.len();
-            if at == self.rules.max_trips || !(is_just_load || self.is_allowed(number, trip, &ride))
+            if at == self.rules.max_trips
+                || !(is_just_load || self.is_allowed(number, trip, &timetable))
             {
                 return f64::INFINITY;
             }
-            let worth = ((courier.shift_end - ride.start_at) / WINDING_DOWN).clamp(0.0, 1.0);
-            cost += ride.lateness + self.price * worth * (ride.end_at - ride.start_at);
-            if (trip.earliest..ride.loaded_at).contains(&trip.latest) {
-                cost += BROKEN_PROMISE;
+            let worth =
+                ((courier.shift_end - timetable.start_at) / SHIFT_END_MINUTES).clamp(0.0, 1.0);
+            cost +=
+                timetable.lateness + self.price * worth * (timetable.end_at - timetable.start_at);
+            if (trip.earliest..timetable.loaded_at).contains(&trip.latest) {
+                cost += BROKEN_PROMISE_COST;
             }
             if at == 0 {
-                cost += self.premiums[number];
+                cost += self.position_costs[number];
             }
-            (site, free_at) = (trip.end, ride.end_at);
+            (site, free_at) = (trip.end, timetable.end_at);
         }
         cost
     }
@@ -89,20 +92,23 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
     }
 
     pub fn of_leaving(&self, trip: &Trip) -> f64 {
-        let wait = |order: &usize| self.orders[*order].ready_at.clamp(0.0, FAR_AWAY);
+        let wait = |order: &usize| self.orders[*order].ready_at.clamp(0.0, HORIZON_MINUTES);
         trip.pickups
             .iter()
-            .map(|order| UNPLANNED * self.urgency(*order) - CAN_WAIT * wait(order))
+            .map(|order| UNPLANNED_COST * self.urgency(*order) - WAIT_DISCOUNT * wait(order))
             .sum()
     }
 
     #[inline]
-    fn is_allowed(&self, number: usize, trip: &Trip, ride: &Ride) -> bool {
+    fn is_allowed(&self, number: usize, trip: &Trip, timetable: &Timetable) -> bool {
         let Courier { capacity, shift_end, .. } = self.couriers[number];
-        ride.end_at.is_finite()
+        timetable.end_at.is_finite()
             && trip.pickups.len() <= capacity
-            && (trip.pickups.len() == 1 || ride.loaded_at <= trip.latest)
-            && ride.loaded_at - self.rules.pickup_minutes / 2.0 <= shift_end
-            && trip.pickups.iter().all(|order| !self.orders[*order].barred.contains(&number))
+            && (trip.pickups.len() == 1 || timetable.loaded_at <= trip.latest)
+            && timetable.loaded_at - self.rules.pickup_minutes / 2.0 <= shift_end
+            && trip
+                .pickups
+                .iter()
+                .all(|order| !self.orders[*order].excluded_couriers.contains(&number))
     }
 }

@@ -8,30 +8,31 @@ const SCALE: f64 = 100.0;
 const LANES: usize = 16;
 
 /// What each column costs a row, infinite if forbidden, and what having none does.
-pub struct Row {
+pub struct CostRow {
     costs: Vec<f32>,
-    alone: f32,
+    unmatched: f32,
 }
 
-impl Row {
-    pub fn new(costs: impl Iterator<Item = f64>, alone: f64) -> Self {
-        let round =
-            |cost: f64| if cost <= alone { (cost * SCALE) as i32 as f32 } else { f32::INFINITY };
+impl CostRow {
+    pub fn new(costs: impl Iterator<Item = f64>, unmatched: f64) -> Self {
+        let round = |cost: f64| {
+            if cost <= unmatched { (cost * SCALE) as i32 as f32 } else { f32::INFINITY }
+        };
         let mut costs = Vec::from_iter(costs.map(round));
         costs.resize(costs.len().next_multiple_of(LANES), f32::INFINITY);
-        Self { costs, alone: round(alone) }
+        Self { costs, unmatched: round(unmatched) }
     }
 }
 
 /// Each row's column, at the least total cost. Once `has_time` says no, the remaining rows each take
 /// the cheapest column that is left.
-pub fn assign(rows: &[Row], has_time: impl Fn() -> bool) -> Vec<Option<usize>> {
+pub fn assign(rows: &[CostRow], has_time: impl Fn() -> bool) -> Vec<Option<usize>> {
     let columns = rows.first().map_or(0, |row| row.costs.len());
     let mut matching = Matching {
         rows,
         chosen: vec![None; rows.len()],
         holders: vec![None; columns],
-        tolls: vec![0.0; columns],
+        potentials: vec![0.0; columns],
     };
     for row in 0..rows.len() {
         if has_time() { matching.add_optimally(row) } else { matching.add_greedily(row) }
@@ -40,11 +41,11 @@ pub fn assign(rows: &[Row], has_time: impl Fn() -> bool) -> Vec<Option<usize>> {
 }
 
 struct Matching<'a> {
-    rows: &'a [Row],
+    rows: &'a [CostRow],
     chosen: Vec<Option<usize>>,
     holders: Vec<Option<usize>>,
     /// With these added to the costs, every row has the column that it likes best.
-    tolls: Vec<f32>,
+    potentials: Vec<f32>,
 }
 
 /// A row that the search has reached, by displacing it from its column at this `distance`.
@@ -70,28 +71,28 @@ impl Matching<'_> {
     /// free column or goes without.
     fn add_optimally(&mut self, row: usize) {
         // A column is taken out of the search by making both of these infinite.
-        let (mut distances, mut tolls) =
-            (vec![f32::INFINITY; self.tolls.len()], self.tolls.clone());
+        let (mut distances, mut potentials) =
+            (vec![f32::INFINITY; self.potentials.len()], self.potentials.clone());
         let (mut reached, mut next) = (Vec::new(), Reached { row, distance: 0.0, offset: 0.0 });
-        let mut leaver = (f32::INFINITY, 0);
+        let mut best_unmatched = (f32::INFINITY, 0);
         let (length, free) = loop {
-            let Row { costs, alone } = &self.rows[next.row];
-            if next.offset + alone < leaver.0 {
-                leaver = (next.offset + alone, reached.len());
+            let CostRow { costs, unmatched } = &self.rows[next.row];
+            if next.offset + unmatched < best_unmatched.0 {
+                best_unmatched = (next.offset + unmatched, reached.len());
             }
             reached.push(next);
-            let (distance, lane) = relax(&mut distances, costs, &tolls, next.offset);
-            if leaver.0 <= distance {
-                break (leaver.0, None);
+            let (distance, lane) = relax(&mut distances, costs, &potentials, next.offset);
+            if best_unmatched.0 <= distance {
+                break (best_unmatched.0, None);
             }
             let nearest =
                 (lane..distances.len()).step_by(LANES).filter(|it| distances[*it] == distance);
             let column =
                 nearest.min_by_key(|it| self.holders[*it].is_some()).expect("it is the least");
             let Some(row) = self.holders[column] else { break (distance, Some(column)) };
-            let offset = distance - self.rows[row].costs[column] - tolls[column];
+            let offset = distance - self.rows[row].costs[column] - potentials[column];
             next = Reached { row, distance, offset };
-            (distances[column], tolls[column]) = (f32::INFINITY, f32::INFINITY);
+            (distances[column], potentials[column]) = (f32::INFINITY, f32::INFINITY);
         };
 
         let taker = |column: usize, earlier: &[Reached]| {
@@ -102,9 +103,10 @@ impl Matching<'_> {
                 .expect("it was reached")
         };
         for Reached { row, distance, .. } in &reached[1..] {
-            self.tolls[self.chosen[*row].expect("it was displaced")] += length - distance;
+            self.potentials[self.chosen[*row].expect("it was displaced")] += length - distance;
         }
-        let (mut at, mut taken) = (free.map_or(leaver.1, |column| taker(column, &reached)), free);
+        let (mut at, mut taken) =
+            (free.map_or(best_unmatched.1, |column| taker(column, &reached)), free);
         loop {
             if let Some(column) = taken {
                 self.holders[column] = Some(reached[at].row);
@@ -119,13 +121,15 @@ impl Matching<'_> {
 
 /// Shortens the distances through one more row. Returns the least, and the lane that it is in.
 /// Nearly all of the time goes here, so it is shaped for the compiler to vectorise.
-fn relax(distances: &mut [f32], costs: &[f32], tolls: &[f32], offset: f32) -> (f32, usize) {
+fn relax(distances: &mut [f32], costs: &[f32], potentials: &[f32], offset: f32) -> (f32, usize) {
     let lesser = |a: f32, b: f32| if a < b { a } else { b };
     let mut least = [f32::INFINITY; LANES];
-    let given = costs.as_chunks::<LANES>().0.iter().zip(tolls.as_chunks::<LANES>().0);
-    for (distances, (costs, tolls)) in distances.as_chunks_mut::<LANES>().0.iter_mut().zip(given) {
+    let given = costs.as_chunks::<LANES>().0.iter().zip(potentials.as_chunks::<LANES>().0);
+    for (distances, (costs, potentials)) in
+        distances.as_chunks_mut::<LANES>().0.iter_mut().zip(given)
+    {
         for lane in 0..LANES {
-            distances[lane] = lesser(distances[lane], offset + costs[lane] + tolls[lane]);
+            distances[lane] = lesser(distances[lane], offset + costs[lane] + potentials[lane]);
             least[lane] = lesser(least[lane], distances[lane]);
         }
     }

@@ -50,7 +50,7 @@ pub struct Order {
     /// When it is given up if it has no courier, if ever.
     pub cancelled_at: f64,
     /// Couriers who must not be offered it.
-    pub barred: Vec<usize>,
+    pub excluded_couriers: Vec<usize>,
 }
 
 #[derive(Clone)]

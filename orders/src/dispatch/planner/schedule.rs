@@ -1,6 +1,6 @@
 //! Each courier's next trips, and the ways of improving them.
 
-use super::matching::{self, Row};
+use super::matching::{self, CostRow};
 use super::trip::{Bundle, Trip};
 use super::{Assignment, Candidate, Costs, TravelTimes, bundling};
 
@@ -13,32 +13,32 @@ pub struct Schedule<'a, T> {
     routes: Vec<Vec<Trip>>,
     unplanned: Vec<Trip>,
     /// The orders that are in nobody's load.
-    loose: Vec<usize>,
+    unassigned: Vec<usize>,
     /// For each order: whose route it is in, and which it may share a trip with.
-    carriers: Vec<Option<usize>>,
+    courier_of: Vec<Option<usize>>,
     partners: Vec<Vec<usize>>,
 }
 
 impl<'a, T: TravelTimes> Schedule<'a, T> {
     pub fn new(costs: &'a Costs<'a, T>) -> Self {
         let Costs { orders, couriers, .. } = costs;
-        let mut carriers = vec![None; orders.len()];
+        let mut courier_of = vec![None; orders.len()];
         let routes = Vec::from_iter(couriers.iter().enumerate().map(|(number, courier)| {
-            courier.load.iter().for_each(|order| carriers[*order] = Some(number));
+            courier.load.iter().for_each(|order| courier_of[*order] = Some(number));
             Vec::from_iter((!courier.load.is_empty()).then(|| costs.trip(&courier.load)))
         }));
         Self {
             costs,
             routes,
             unplanned: Vec::new(),
-            loose: (0..orders.len()).filter(|order| carriers[*order].is_none()).collect(),
-            carriers,
+            unassigned: (0..orders.len()).filter(|order| courier_of[*order].is_none()).collect(),
+            courier_of,
             partners: bundling::partners(costs),
         }
     }
 
     pub fn bundle(&mut self) {
-        self.unplanned = bundling::select(self.costs, &self.loose, &self.partners);
+        self.unplanned = bundling::select(self.costs, &self.unassigned, &self.partners);
     }
 
     /// Takes each courier's last trip away, and deals those and the unplanned out again, one each at most.
@@ -60,11 +60,11 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
             let added = |(at, route): (usize, &Vec<Trip>)| {
                 costs.of_route(at, route.iter().chain([trip])) - before[at]
             };
-            Row::new(routes.clone().map(added), costs.of_leaving(trip))
+            CostRow::new(routes.clone().map(added), costs.of_leaving(trip))
         }));
         let couriers = matching::assign(&rows, has_time);
         for (trip, courier) in trips.into_iter().zip(couriers) {
-            trip.pickups.iter().for_each(|order| self.carriers[*order] = courier);
+            trip.pickups.iter().for_each(|order| self.courier_of[*order] = courier);
             courier.map_or(&mut self.unplanned, |it| &mut self.routes[it]).push(trip);
         }
     }
@@ -72,7 +72,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
     /// Takes each order out in turn and puts it where it costs least, twice over. False if none moved.
     pub fn move_orders(&mut self, has_time: impl Fn() -> bool) -> bool {
         let mut pass = || {
-            let orders = self.loose.clone().into_iter().take_while(|_| has_time());
+            let orders = self.unassigned.clone().into_iter().take_while(|_| has_time());
             orders.filter(|order| self.move_order(*order)).count() > 0
         };
         let has_moved = pass();
@@ -83,18 +83,21 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
     }
 
     fn move_order(&mut self, order: usize) -> bool {
-        let (costs, carrier) = (self.costs, self.carriers[order]);
+        let (costs, current_courier) = (self.costs, self.courier_of[order]);
         let alone = costs.trip(&[order]);
-        let rest = carrier.map(|it| self.without(&self.routes[it], order));
-        let present = carrier.zip(rest.as_ref()).map_or(costs.of_leaving(&alone), |(it, rest)| {
-            costs.of_route(it, &self.routes[it]) - costs.of_route(it, rest)
-        });
+        let rest = current_courier.map(|it| self.without(&self.routes[it], order));
+        let present =
+            current_courier.zip(rest.as_ref()).map_or(costs.of_leaving(&alone), |(it, rest)| {
+                costs.of_route(it, &self.routes[it]) - costs.of_route(it, rest)
+            });
 
-        let sharers = self.partners[order].iter().filter_map(|it| self.carriers[*it]);
+        let sharers = self.partners[order].iter().filter_map(|it| self.courier_of[*it]);
         let mut best = (present - NEGLIGIBLE, None);
-        for courier in costs.nearest[order].iter().copied().chain(sharers).chain(carrier) {
-            let route =
-                rest.as_ref().filter(|_| carrier == Some(courier)).unwrap_or(&self.routes[courier]);
+        for courier in costs.nearest[order].iter().copied().chain(sharers).chain(current_courier) {
+            let route = rest
+                .as_ref()
+                .filter(|_| current_courier == Some(courier))
+                .unwrap_or(&self.routes[courier]);
             let before = costs.of_route(courier, route);
             let mut consider = |ahead: &[Trip], trip: &Trip, behind: &[Trip]| {
                 let route = ahead.iter().chain([trip]).chain(behind);
@@ -115,11 +118,11 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         }
 
         let Some((courier, route)) = best.1 else { return false };
-        match carrier.zip(rest) {
-            Some((carrier, rest)) => self.routes[carrier] = rest,
+        match current_courier.zip(rest) {
+            Some((current_courier, rest)) => self.routes[current_courier] = rest,
             None => self.unplanned = self.without(&self.unplanned, order),
         }
-        (self.routes[courier], self.carriers[order]) = (route, Some(courier));
+        (self.routes[courier], self.courier_of[order]) = (route, Some(courier));
         true
     }
 
@@ -139,20 +142,20 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         let Costs { orders, couriers, rules, .. } = self.costs;
         let assignments = couriers.iter().enumerate().filter_map(|(number, courier)| {
             let trip = self.routes[number].first()?;
-            let ride = self.costs.ride(trip, courier.site, courier.free_at);
+            let timetable = self.costs.timetable(trip, courier.site, courier.free_at);
             let new = Vec::from_iter(
                 trip.pickups.iter().copied().filter(|it| !courier.load.contains(it)),
             );
             let since =
                 new.iter().map(|it| orders[*it].waiting_since).reduce(f64::min).unwrap_or(f64::MIN);
-            let collected_at = (since + rules.collect_minutes).min(ride.start_at);
-            let due_at = collected_at.max(ride.start_at - rules.lead_minutes);
-            let stops = (due_at <= NEGLIGIBLE).then(|| self.costs.stops(trip, &ride))?;
+            let collected_at = (since + rules.collect_minutes).min(timetable.start_at);
+            let due_at = collected_at.max(timetable.start_at - rules.lead_minutes);
+            let stops = (due_at <= NEGLIGIBLE).then(|| self.costs.stops(trip, &timetable))?;
             let doors = stops.iter().filter(|stop| !stop.is_pickup);
             Some(Assignment {
                 courier: number,
                 due_at,
-                courier_minutes: ride.end_at - ride.start_at,
+                courier_minutes: timetable.end_at - timetable.start_at,
                 late_minutes: doors.map(|it| it.at - self.costs.soonest(it.order)).sum(),
                 stops,
                 candidates: self.candidates(number, trip, &new),

@@ -4,20 +4,20 @@ use std::collections::HashSet;
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::matching::{Row, assign};
+use super::matching::{CostRow, assign};
 use super::*;
-use crate::config::Dispatch;
-use crate::dispatch::crowd::Crowd;
-use crate::dispatch::density::Mode::{self, Batch, Single};
+use crate::config::DispatchSettings;
+use crate::dispatch::mode::Mode::{self, Batch, Single};
+use crate::dispatch::synthetic::SyntheticZone;
 
 /// A plane whose unit is a minute, and 250 m. The restaurant is at the origin.
-struct Town {
+struct Scenario {
     points: Vec<(f64, f64)>,
     situation: Situation,
     rules: Rules,
 }
 
-impl TravelTimes for Town {
+impl TravelTimes for Scenario {
     fn minutes(&self, from: Site, to: Site) -> f64 {
         let ((x, y), (u, v)) = (self.points[from], self.points[to]);
         (x - u).hypot(y - v)
@@ -28,12 +28,12 @@ impl TravelTimes for Town {
     }
 }
 
-impl Town {
+impl Scenario {
     fn new(mode: Mode) -> Self {
         let rules = Rules {
             pickup_minutes: 0.0,
             dropoff_minutes: 0.0,
-            ..crate::dispatch::rules(&Dispatch::default(), mode)
+            ..crate::dispatch::rules(&DispatchSettings::default(), mode)
         };
         Self { points: vec![(0.0, 0.0)], situation: Situation::default(), rules }
     }
@@ -44,7 +44,7 @@ impl Town {
     }
 
     fn order(&mut self, door: (f64, f64), ready_at: f64) -> &mut Order {
-        let (dropoff, barred) = (self.site(door), Vec::new());
+        let (dropoff, excluded_couriers) = (self.site(door), Vec::new());
         self.situation.orders.push_mut(Order {
             pickup: 0,
             dropoff,
@@ -52,7 +52,7 @@ impl Town {
             promised_at: 90.0,
             waiting_since: -1.0,
             cancelled_at: f64::INFINITY,
-            barred,
+            excluded_couriers,
         })
     }
 
@@ -82,13 +82,13 @@ impl Town {
 }
 
 /// Two couriers 8 minutes from the restaurant, and two doors 12 minutes from it and 4 apart.
-fn two_doors(mode: Mode) -> Town {
-    let mut town = Town::new(mode);
+fn two_doors(mode: Mode) -> Scenario {
+    let mut scenario = Scenario::new(mode);
     for side in [2.0, -2.0] {
-        town.order((140f64.sqrt(), side), 0.0);
-        town.courier((-8.0, 0.0));
+        scenario.order((140f64.sqrt(), side), 0.0);
+        scenario.courier((-8.0, 0.0));
     }
-    town
+    scenario
 }
 
 #[test]
@@ -100,28 +100,28 @@ fn two_doors_take_24_courier_minutes_stacked_against_40() {
 
 #[test]
 fn orders_are_bundled_only_within_every_rule() {
-    fn from(town: &mut Town, minutes: f64) {
-        town.situation.orders[1].pickup = town.site((minutes, 0.0));
+    fn from(scenario: &mut Scenario, minutes: f64) {
+        scenario.situation.orders[1].pickup = scenario.site((minutes, 0.0));
     }
-    type Change = fn(&mut Town);
+    type Change = fn(&mut Scenario);
     let changes: [(Change, usize); 10] = [
-        (|town| from(town, 1.9), 2),
-        (|town| from(town, 2.1), 1),
-        (|town| town.situation.orders[1].ready_at = 5.0, 2),
-        (|town| town.situation.orders[1].ready_at = 5.1, 1),
-        (|town| town.points[1] = (0.5, 3.0), 2),
-        (|town| town.points[1] = (-0.5, 3.0), 1),
-        (|town| town.situation.orders[1].promised_at = 21.0, 2),
-        (|town| town.situation.orders.iter_mut().for_each(|it| it.promised_at = 23.0), 1),
-        (|town| town.situation.couriers[0].capacity = 1, 1),
-        (|town| town.rules.max_bundle = 1, 1),
+        (|scenario| from(scenario, 1.9), 2),
+        (|scenario| from(scenario, 2.1), 1),
+        (|scenario| scenario.situation.orders[1].ready_at = 5.0, 2),
+        (|scenario| scenario.situation.orders[1].ready_at = 5.1, 1),
+        (|scenario| scenario.points[1] = (0.5, 3.0), 2),
+        (|scenario| scenario.points[1] = (-0.5, 3.0), 1),
+        (|scenario| scenario.situation.orders[1].promised_at = 21.0, 2),
+        (|scenario| scenario.situation.orders.iter_mut().for_each(|it| it.promised_at = 23.0), 1),
+        (|scenario| scenario.situation.couriers[0].capacity = 1, 1),
+        (|scenario| scenario.rules.max_bundle = 1, 1),
     ];
     for (number, (change, size)) in changes.into_iter().enumerate() {
-        let mut town = two_doors(Batch);
-        town.situation.couriers.pop();
-        town.points[3] = (12.0, if number / 2 == 2 { 0.0 } else { -2.0 });
-        change(&mut town);
-        assert_eq!(town.offers(), [(0, size)], "change {number}");
+        let mut scenario = two_doors(Batch);
+        scenario.situation.couriers.pop();
+        scenario.points[3] = (12.0, if number / 2 == 2 { 0.0 } else { -2.0 });
+        change(&mut scenario);
+        assert_eq!(scenario.offers(), [(0, size)], "change {number}");
     }
 }
 
@@ -136,56 +136,56 @@ fn an_offer_is_timed_for_the_courier_to_arrive_as_the_food_is_ready() {
         (Batch, 8.01, 0.0, false),
         (Batch, 8.0, 0.0, true),
     ] {
-        let mut town = Town::new(mode);
-        town.courier((8.0, 0.0));
-        town.order((0.0, 5.0), ready_at).waiting_since = -waited;
-        assert_eq!(town.offers().len(), usize::from(is_due), "{mode:?} {ready_at} {waited}");
+        let mut scenario = Scenario::new(mode);
+        scenario.courier((8.0, 0.0));
+        scenario.order((0.0, 5.0), ready_at).waiting_since = -waited;
+        assert_eq!(scenario.offers().len(), usize::from(is_due), "{mode:?} {ready_at} {waited}");
     }
 }
 
 #[test]
 fn a_courier_who_can_stack_or_will_soon_be_free_beats_one_far_off() {
-    let mut town = two_doors(Batch);
-    town.situation.couriers[1].load = vec![0];
-    assert_eq!(town.offers(), [(1, 1)]);
+    let mut scenario = two_doors(Batch);
+    scenario.situation.couriers[1].load = vec![0];
+    assert_eq!(scenario.offers(), [(1, 1)]);
 
-    let mut town = Town::new(Batch);
-    town.order((0.0, 5.0), 0.0);
-    town.courier((15.0, 0.0));
+    let mut scenario = Scenario::new(Batch);
+    scenario.order((0.0, 5.0), 0.0);
+    scenario.courier((15.0, 0.0));
     for (free_at, offers) in [(2.0, vec![(1, 1)]), (9.0, vec![]), (20.0, vec![(0, 1)])] {
-        town.situation.couriers.truncate(1);
-        town.courier((1.0, 0.0)).free_at = free_at;
-        assert_eq!(town.offers(), offers, "{free_at}");
+        scenario.situation.couriers.truncate(1);
+        scenario.courier((1.0, 0.0)).free_at = free_at;
+        assert_eq!(scenario.offers(), offers, "{free_at}");
     }
 }
 
 #[test]
 fn food_that_is_ready_gets_the_only_courier_however_far() {
     for mode in [Single, Batch] {
-        let mut town = Town::new(mode);
-        town.courier((10.0, 0.0));
+        let mut scenario = Scenario::new(mode);
+        scenario.courier((10.0, 0.0));
         for ready_at in [40.0, 30.0, 0.0, 50.0] {
-            town.order((0.0, 5.0), ready_at);
+            scenario.order((0.0, 5.0), ready_at);
         }
-        assert_eq!(town.plan()[0].orders, [2]);
-        town.situation.orders.drain(..2);
-        town.situation.orders.pop();
-        town.points[1] = (200.0, 0.0);
-        assert_eq!(town.offers(), [(0, 1)]);
+        assert_eq!(scenario.plan()[0].orders, [2]);
+        scenario.situation.orders.drain(..2);
+        scenario.situation.orders.pop();
+        scenario.points[1] = (200.0, 0.0);
+        assert_eq!(scenario.offers(), [(0, 1)]);
     }
 }
 
 #[test]
 fn a_long_trip_is_not_passed_over_for_short_ones_until_it_is_cancelled() {
     for mode in [Single, Batch] {
-        let mut town = Town::new(mode);
-        town.courier((0.0, 0.0));
-        town.order((-12.0, 0.0), -8.0).cancelled_at = 7.0;
+        let mut scenario = Scenario::new(mode);
+        scenario.courier((0.0, 0.0));
+        scenario.order((-12.0, 0.0), -8.0).cancelled_at = 7.0;
         for side in [3.0, -3.0] {
-            town.order((3.0, side), 0.0).cancelled_at = 15.0;
+            scenario.order((3.0, side), 0.0).cancelled_at = 15.0;
         }
-        town.situation.couriers[0].capacity = 1;
-        assert_eq!(town.plan()[0].orders, [0], "{mode:?}");
+        scenario.situation.couriers[0].capacity = 1;
+        assert_eq!(scenario.plan()[0].orders, [0], "{mode:?}");
     }
 }
 
@@ -195,17 +195,17 @@ fn any_plan_keeps_the_rules_whenever_its_time_runs_out() {
     for seed in 0..200 {
         let mut random = StdRng::seed_from_u64(seed);
         let (orders, couriers) = (random.random_range(1..60), random.random_range(1..40));
-        let mut crowd = Crowd::new(orders, couriers, 2000.0, seed);
-        for (number, courier) in crowd.situation.couriers.iter_mut().enumerate() {
+        let mut zone = SyntheticZone::new(orders, couriers, 2000.0, seed);
+        for (number, courier) in zone.situation.couriers.iter_mut().enumerate() {
             (courier.capacity, courier.shift_end) =
                 (random.random_range(1..=3), random.random_range(5.0..90.0));
             courier.load.extend((number < orders && random.random_bool(0.2)).then_some(number));
-            crowd.situation.orders[random.random_range(0..orders)].barred.push(number);
+            zone.situation.orders[random.random_range(0..orders)].excluded_couriers.push(number);
         }
         let time = Cell::new(random.random_range(0..300));
-        let (Situation { orders, couriers, .. }, mut seen) = (&crowd.situation, HashSet::new());
+        let (Situation { orders, couriers, .. }, mut seen) = (&zone.situation, HashSet::new());
         for Assignment { courier: number, orders: new, stops, .. } in
-            crowd.assignments(|| time.replace(time.get() - 1) > 0)
+            zone.assignments(|| time.replace(time.get() - 1) > 0)
         {
             let (courier, (pickups, doors)) = (&couriers[number], stops.split_at(stops.len() / 2));
             assert!(doors.iter().all(|it| !it.is_pickup && seen.insert(it.order)), "seed {seed}");
@@ -219,7 +219,10 @@ fn any_plan_keeps_the_rules_whenever_its_time_runs_out() {
                     doors.len() <= courier.capacity
                         && pickups.iter().all(|it| it.at <= courier.shift_end + 1e-6)
                 );
-                assert!(new.iter().all(|it| !orders[*it].barred.contains(&number)), "seed {seed}");
+                assert!(
+                    new.iter().all(|it| !orders[*it].excluded_couriers.contains(&number)),
+                    "seed {seed}"
+                );
                 assert!(
                     doors.len() == 1
                         || doors.iter().all(|it| it.at <= orders[it.order].promised_at + 1e-6),
@@ -256,7 +259,7 @@ fn matching_is_as_good_as_trying_everything_and_greedy_once_out_of_time() {
         };
         let table: Vec<(Vec<f64>, f64)> = (0..rows).map(|_| row()).collect();
         let rows = Vec::from_iter(
-            table.iter().map(|(costs, alone)| Row::new(costs.iter().copied(), *alone)),
+            table.iter().map(|(costs, alone)| CostRow::new(costs.iter().copied(), *alone)),
         );
         let [optimal, greedy] = [true, false].map(|has_time| {
             let (chosen, mut seen) = (assign(&rows, || has_time), HashSet::new());

@@ -42,7 +42,7 @@ pub struct Stop {
 }
 
 /// A trip as made from one place and time.
-pub struct Ride {
+pub struct Timetable {
     travel: f64,
     /// The last time of setting out that delays nothing.
     pub start_at: f64,
@@ -90,18 +90,20 @@ impl<T: TravelTimes> Costs<'_, T> {
             }
         });
         let at_best = earliest.max(self.first_arrivals[pickups[0]] + loading);
-        let is_hopeless = |trip: &Trip| trip.latest < at_best;
+        let breaks_promise = |trip: &Trip| trip.latest < at_best;
         let cost = |trip: &Trip| trip.lateness + self.price * trip.delivering;
         trips
-            .min_by(|a, b| is_hopeless(a).cmp(&is_hopeless(b)).then(cost(a).total_cmp(&cost(b))))
+            .min_by(|a, b| {
+                breaks_promise(a).cmp(&breaks_promise(b)).then(cost(a).total_cmp(&cost(b)))
+            })
             .expect("there is a sequence")
     }
 
     #[inline]
-    pub fn ride(&self, trip: &Trip, from: Site, free_at: f64) -> Ride {
+    pub fn timetable(&self, trip: &Trip, from: Site, free_at: f64) -> Timetable {
         let travel = self.travel.minutes(from, trip.start);
         let loaded_at = trip.earliest.max(free_at + travel + trip.loading);
-        Ride {
+        Timetable {
             travel,
             start_at: loaded_at - trip.loading - travel,
             loaded_at,
@@ -110,10 +112,10 @@ impl<T: TravelTimes> Costs<'_, T> {
         }
     }
 
-    pub fn stops(&self, trip: &Trip, ride: &Ride) -> Vec<Stop> {
+    pub fn stops(&self, trip: &Trip, timetable: &Timetable) -> Vec<Stop> {
         let mut stops = Vec::new();
-        self.load(&trip.pickups, ride.start_at + ride.travel, |stop| stops.push(stop));
-        self.unload(&trip.pickups, &trip.dropoffs, ride.loaded_at, |stop| stops.push(stop));
+        self.load(&trip.pickups, timetable.start_at + timetable.travel, |stop| stops.push(stop));
+        self.unload(&trip.pickups, &trip.dropoffs, timetable.loaded_at, |stop| stops.push(stop));
         stops
     }
 

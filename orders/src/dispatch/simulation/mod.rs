@@ -1,23 +1,23 @@
 //! The live planner on a recorded day, a round each minute, with couriers who accept at once.
 
-mod instance;
+mod benchmark;
 
 use std::fmt;
 use std::path::Path;
 
 use serde::Serialize;
 
-use super::density::Mode;
+use super::mode::Mode;
 use super::planner::{
     self, Assignment, Courier, Order, RECENT_PICKUPS, Rules, Situation, TravelTimes,
 };
 use super::rules;
 use crate::config::ModeChoice;
 use crate::{Config, Error};
-use instance::Instance;
+use benchmark::BenchmarkDay;
 
 /// A courier whose shift starts within this is one who will soon be free.
-const COMING_ON_MINUTES: f64 = 40.0;
+const LOOKAHEAD_MINUTES: f64 = 40.0;
 /// Whatever cannot wait for the next round is due in this one.
 const LEAD_MINUTES: f64 = 0.999;
 
@@ -54,28 +54,34 @@ pub struct Instruction {
 /// The day gives the speed, the time at each stop and the promise, and allows bundles from one
 /// restaurant only. The mode is batch, unless `config` says single.
 pub fn simulate_dispatch(folder: &Path, config: &Config) -> Result<DispatchDay, Error> {
-    let instance = Instance::read(folder)?;
+    let benchmark = BenchmarkDay::read(folder)?;
     let mode = if config.dispatch.mode == ModeChoice::Single { Mode::Single } else { Mode::Batch };
     let rules = Rules {
         bundle_m: 0.0,
-        pickup_minutes: instance.pickup_minutes,
-        dropoff_minutes: instance.dropoff_minutes,
+        pickup_minutes: benchmark.pickup_minutes,
+        dropoff_minutes: benchmark.dropoff_minutes,
         lead_minutes: LEAD_MINUTES,
         ..rules(&config.dispatch, mode)
     };
-    let end = instance.couriers.iter().map(|(_, it)| it.shift_end).fold(0.0, f64::max);
-    let mut day =
-        Day { instance, mode, placed: 0, open: Vec::new(), waits: Vec::new(), plan: Vec::new() };
+    let end = benchmark.couriers.iter().map(|(_, it)| it.shift_end).fold(0.0, f64::max);
+    let mut day = Simulation {
+        benchmark,
+        mode,
+        placed: 0,
+        open: Vec::new(),
+        waits: Vec::new(),
+        plan: Vec::new(),
+    };
     (0..=end as u32).for_each(|minute| day.round(minute, &rules));
 
-    let (orders, Day { waits, plan, .. }) = (day.instance.orders.len(), day);
+    let (orders, Simulation { waits, plan, .. }) = (day.benchmark.orders.len(), day);
     let click_to_door = (!waits.is_empty()).then(|| waits.iter().sum::<f64>() / waits.len() as f64);
     Ok(DispatchDay { orders, undelivered: orders - waits.len(), click_to_door, plan })
 }
 
-struct Day {
+struct Simulation {
     /// Its couriers are kept as they stand.
-    instance: Instance,
+    benchmark: BenchmarkDay,
     mode: Mode,
     placed: usize,
     /// The orders that have been placed and not picked up, in order.
@@ -85,30 +91,30 @@ struct Day {
     plan: Vec<Instruction>,
 }
 
-impl Day {
+impl Simulation {
     fn round(&mut self, minute: u32, rules: &Rules) {
-        let (now, Instance { orders, couriers, .. }) = (f64::from(minute), &self.instance);
+        let (now, BenchmarkDay { orders, couriers, .. }) = (f64::from(minute), &self.benchmark);
         let placed = orders.partition_point(|(_, order)| order.waiting_since <= now);
         self.open.extend(std::mem::replace(&mut self.placed, placed)..placed);
         if self.open.is_empty() {
             return;
         }
         let is_candidate = |Courier { free_at, shift_end, load, .. }: &Courier| {
-            let patience = if self.mode == Mode::Batch { COMING_ON_MINUTES } else { 0.0 };
-            !load.is_empty() || *free_at <= now + patience && free_at.max(now) <= *shift_end
+            let lookahead = if self.mode == Mode::Batch { LOOKAHEAD_MINUTES } else { 0.0 };
+            !load.is_empty() || *free_at <= now + lookahead && free_at.max(now) <= *shift_end
         };
         let candidates =
             Vec::from_iter((0..couriers.len()).filter(|it| is_candidate(&couriers[*it].1)));
         let open = self.open.clone();
         for assignment in
-            planner::plan(&self.situation(now, &candidates), rules, &self.instance.plane, || true)
+            planner::plan(&self.situation(now, &candidates), rules, &self.benchmark.plane, || true)
         {
             self.instruct(minute, candidates[assignment.courier], &assignment, &open);
         }
     }
 
     fn situation(&self, now: f64, candidates: &[usize]) -> Situation {
-        let Instance { orders, couriers, .. } = &self.instance;
+        let BenchmarkDay { orders, couriers, .. } = &self.benchmark;
         let order = |order: &Order| Order {
             ready_at: order.ready_at - now,
             promised_at: order.promised_at - now,
@@ -136,8 +142,8 @@ impl Day {
 
     /// The benchmark has no stacking. So a courier is first only sent, and is told there what to take.
     fn instruct(&mut self, minute: u32, number: usize, assignment: &Assignment, open: &[usize]) {
-        let Instance { plane, orders, couriers, restaurants, dropoff_minutes, .. } =
-            &mut self.instance;
+        let BenchmarkDay { plane, orders, couriers, restaurants, dropoff_minutes, .. } =
+            &mut self.benchmark;
         let (now, (name, courier)) = (f64::from(minute), &mut couriers[number]);
         let restaurant = orders[open[assignment.stops[0].order]].1.pickup;
         let (travel, mut taken) = (plane.minutes(courier.site, restaurant), Vec::new());

@@ -9,7 +9,7 @@ pub use osrm::Osrm;
 use super::planner::{Site, TravelTimes};
 use crate::geo::{Place, Vector, travel_minutes};
 
-pub struct Map {
+pub struct SiteMap {
     minutes_per_metre: f64,
     sites: HashMap<[u64; 2], Site>,
     places: Vec<Place>,
@@ -18,7 +18,7 @@ pub struct Map {
     roads: Vec<Vec<f32>>,
 }
 
-impl Map {
+impl SiteMap {
     pub fn new(speed_kmh: f64) -> Self {
         let (sites, places, vectors, roads) = Default::default();
         Self { minutes_per_metre: travel_minutes(1.0, speed_kmh), sites, places, vectors, roads }
@@ -40,7 +40,7 @@ impl Map {
     }
 }
 
-impl TravelTimes for Map {
+impl TravelTimes for SiteMap {
     #[inline]
     fn minutes(&self, from: Site, to: Site) -> f64 {
         match self.roads.get(to).and_then(|ways| ways.get(from)) {

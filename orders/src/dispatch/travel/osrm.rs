@@ -6,24 +6,24 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use serde::Deserialize;
 
-use super::Map;
-use crate::config::Dispatch;
+use super::SiteMap;
+use crate::config::DispatchSettings;
 use crate::dispatch::planner::{Site, Situation, TravelTimes};
-use crate::problem::{Failures, Problem, Result};
+use crate::problem::{FailureLog, Problem, Result};
 use crate::service::Tier;
 
 const AT_ONCE: usize = 8;
 /// After a failure, so that a slow server does not hold up every round.
-const REST: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Osrm {
     failed_at: Option<Instant>,
-    failures: Failures,
+    failures: FailureLog,
 }
 
 #[derive(Deserialize)]
-struct Table {
+struct DurationTable {
     code: String,
     /// In seconds, by source and then destination. There is no route where it is null.
     #[serde(default)]
@@ -39,16 +39,17 @@ impl Osrm {
     pub async fn add_roads(
         &mut self,
         tier: &Tier,
-        settings: &Dispatch,
-        map: &mut Map,
+        settings: &DispatchSettings,
+        map: &mut SiteMap,
         situation: &Situation,
     ) -> bool {
-        let is_resting = self.failed_at.is_some_and(|at| at.elapsed() < REST);
-        let is_wanted = !is_resting && !situation.couriers.is_empty();
+        let is_paused = self.failed_at.is_some_and(|at| at.elapsed() < PAUSE_AFTER_FAILURE);
+        let is_wanted = !is_paused && !situation.couriers.is_empty();
         let Some(url) = settings.osrm_url.as_ref().filter(|_| is_wanted) else { return false };
         let blocks = blocks(situation, settings.osrm_max_places as usize);
-        let tables =
-            Vec::from_iter(blocks.iter().map(|(from, to)| fetch(&tier.web, url, map, from, to)));
+        let tables = Vec::from_iter(
+            blocks.iter().map(|(from, to)| fetch(&tier.http_client, url, map, from, to)),
+        );
         let tables = stream::iter(tables).buffered(AT_ONCE).try_collect::<Vec<_>>();
         let tables = tokio::time::timeout(settings.osrm_s.into(), tables).await;
         let tables = tables.unwrap_or_else(|_| Err(failed("it took too long")));
@@ -99,9 +100,9 @@ fn blocks(
 }
 
 async fn fetch(
-    web: &reqwest::Client,
+    http_client: &reqwest::Client,
     url: &str,
-    map: &Map,
+    map: &SiteMap,
     from: &[Site],
     to: &[Site],
 ) -> Result<Vec<Vec<Option<f32>>>> {
@@ -109,7 +110,7 @@ async fn fetch(
         Vec::from_iter(items.map(|it| it.to_string())).join(";")
     }
     let places = from.iter().chain(to).map(|site| map.places[*site]);
-    let request = web.get(format!(
+    let request = http_client.get(format!(
         "{}/table/v1/driving/{}?sources={}&destinations={}",
         url.trim_end_matches('/'),
         list(places.map(|place| format!("{:.6},{:.6}", place.lng, place.lat))),
@@ -119,11 +120,11 @@ async fn fetch(
     // The URL holds customers' addresses.
     let body = async { request.send().await?.bytes().await };
     let body = body.await.map_err(|error| failed(format!("{:?}", error.without_url())))?;
-    let Table { code, durations } = serde_json::from_slice(&body).map_err(failed)?;
-    let is_sound =
+    let DurationTable { code, durations } = serde_json::from_slice(&body).map_err(failed)?;
+    let is_valid =
         |row: &Vec<Option<f32>>| row.len() == to.len() && row.iter().flatten().all(|it| *it >= 0.0);
     match &*code {
-        "Ok" if durations.len() == from.len() && durations.iter().all(is_sound) => Ok(durations),
+        "Ok" if durations.len() == from.len() && durations.iter().all(is_valid) => Ok(durations),
         "Ok" => Err(failed("its table is not the one asked for")),
         _ => Err(failed(code)),
     }

@@ -13,11 +13,11 @@ use utoipa_axum::routes;
 
 use crate::fingerprint::fingerprint;
 use crate::http::Shared;
-use crate::http::extract::{Body, Named, Operator, Shipper, idempotency_key};
+use crate::http::extract::{JsonBody, OperatorOnly, PathParam, ShipperOrOperator, idempotency_key};
 use crate::problem::{Problem, Result, require};
 use crate::routing::counters::{Counter, Departure};
 use crate::routing::network::Tables;
-use crate::routing::{Day, desk};
+use crate::routing::{Day, shipments};
 use crate::service::Tier;
 
 const MAX_BOOKINGS: usize = 1000;
@@ -51,11 +51,12 @@ struct StockChange {
 #[derive(Serialize, ToSchema)]
 struct Stock {
     sku: Id,
-    warehouses: Vec<Shelf>,
+    warehouses: Vec<WarehouseStock>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Shelf {
+#[schema(as = Shelf)]
+struct WarehouseStock {
     warehouse_id: Id,
     on_hand: u64,
     reserved: u64,
@@ -96,24 +97,24 @@ struct Drift {
 #[utoipa::path(put, path = "/v1/routing/network", request_body = Tables, responses((status = OK, body = NetworkLoaded)))]
 async fn put_network(
     State(tier): Shared,
-    _: Operator,
-    Body(tables): Body<Tables, 32>,
+    _: OperatorOnly,
+    JsonBody(tables): JsonBody<Tables, 32>,
 ) -> Result<Json<NetworkLoaded>> {
     let (rows, has_forecast) = (tables.stock.len(), !tables.forecast.is_empty());
-    let (version, stock_opened) = desk::load_network(&tier, tables).await?;
+    let (version, stock_opened) = shipments::load_network(&tier, tables).await?;
     Ok(Json(NetworkLoaded { version, stock_opened, stock_kept: rows - stock_opened, has_forecast }))
 }
 
 /// Shows the network as it was given (operator)
 #[utoipa::path(get, path = "/v1/routing/network", responses((status = OK, body = Tables)))]
-async fn show_network(State(tier): Shared, _: Operator) -> Result<Json<Tables>> {
-    Ok(Json(tier.routing.knowledge().network()?.tables.clone()))
+async fn show_network(State(tier): Shared, _: OperatorOnly) -> Result<Json<Tables>> {
+    Ok(Json(tier.routing.documents().network()?.tables.clone()))
 }
 
-fn keepers(tier: &Tier, sku: &Id) -> Result<Vec<Id>> {
-    let knowledge = tier.routing.knowledge();
+fn warehouses_with(tier: &Tier, sku: &Id) -> Result<Vec<Id>> {
+    let documents = tier.routing.documents();
     let product =
-        knowledge.network()?.products.get(sku).ok_or_else(|| Problem::not_found("product"))?;
+        documents.network()?.products.get(sku).ok_or_else(|| Problem::not_found("product"))?;
     Ok(product.warehouses.iter().map(|(warehouse_id, _)| warehouse_id.clone()).collect())
 }
 
@@ -123,11 +124,11 @@ async fn read_counter(tier: &Tier, counter_id: Id) -> Result<Option<hexrank_clie
 
 async fn stock(tier: &Tier, sku: Id) -> Result<Json<Stock>> {
     let mut warehouses = Vec::new();
-    for warehouse_id in keepers(tier, &sku)? {
+    for warehouse_id in warehouses_with(tier, &sku)? {
         let counter = read_counter(tier, Counter::stock(&warehouse_id, &sku).id()).await?;
         let (on_hand, reserved) =
             counter.map_or((0, 0), |it| (it.limit.saturating_sub(it.confirmed), it.held));
-        warehouses.push(Shelf {
+        warehouses.push(WarehouseStock {
             warehouse_id,
             on_hand,
             reserved,
@@ -151,7 +152,11 @@ async fn set_on_hand(tier: &Tier, counter_id: &Id, on_hand: u32) -> Result<()> {
 
 /// Shows a product's stock (shipper, operator)
 #[utoipa::path(get, path = "/v1/routing/stock/{id}", params(("id" = String, Path)), responses((status = OK, body = Stock)))]
-async fn show_stock(State(tier): Shared, _: Shipper, Named(sku): Named<Id>) -> Result<Json<Stock>> {
+async fn show_stock(
+    State(tier): Shared,
+    _: ShipperOrOperator,
+    PathParam(sku): PathParam<Id>,
+) -> Result<Json<Stock>> {
     stock(&tier, sku).await
 }
 
@@ -159,13 +164,13 @@ async fn show_stock(State(tier): Shared, _: Shipper, Named(sku): Named<Id>) -> R
 #[utoipa::path(post, path = "/v1/routing/stock/{id}", params(("id" = String, Path), ("Idempotency-Key" = String, Header)), request_body = StockChange, responses((status = OK, body = Stock)))]
 async fn change_stock(
     State(tier): Shared,
-    _: Shipper,
-    Named(sku): Named<Id>,
+    _: ShipperOrOperator,
+    PathParam(sku): PathParam<Id>,
     headers: HeaderMap,
-    Body(StockChange { warehouse_id, add, on_hand }): Body<StockChange>,
+    JsonBody(StockChange { warehouse_id, add, on_hand }): JsonBody<StockChange>,
 ) -> Result<Json<Stock>> {
     require(
-        keepers(&tier, &sku)?.contains(&warehouse_id),
+        warehouses_with(&tier, &sku)?.contains(&warehouse_id),
         "the network has no row of stock for this product and warehouse",
     )?;
     let counter_id = Counter::stock(&warehouse_id, &sku).id();
@@ -194,12 +199,12 @@ async fn change_stock(
 #[utoipa::path(post, path = "/v1/routing/bookings", request_body = Bookings, responses((status = OK, body = Drifts)))]
 async fn reconcile_bookings(
     State(tier): Shared,
-    _: Shipper,
-    Body(Bookings { bookings }): Body<Bookings>,
+    _: ShipperOrOperator,
+    JsonBody(Bookings { bookings }): JsonBody<Bookings>,
 ) -> Result<Json<Drifts>> {
     require(bookings.len() <= MAX_BOOKINGS, "there may be 1000 bookings at most")?;
     let coming = Vec::from_iter(
-        tier.routing.knowledge().network()?.departures(hexrank_client::Timestamp::now()),
+        tier.routing.documents().network()?.departures(hexrank_client::Timestamp::now()),
     );
     let bookings = Vec::from_iter(bookings.into_iter().map(
         |Booking { carrier_id, warehouse_id, ships_on, booked }| {

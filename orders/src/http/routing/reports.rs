@@ -12,11 +12,11 @@ use utoipa_axum::routes;
 
 use super::rules::{MeasuredOverride, measured_overrides};
 use crate::http::Shared;
-use crate::http::extract::{Operator, Params};
+use crate::http::extract::{OperatorOnly, QueryParams};
 use crate::problem::{Problem, Result};
 use crate::routing::planner::Plan;
 use crate::service::Tier;
-use crate::store::Totals;
+use crate::store::ShipmentTotals;
 
 const WEEK_MS: i64 = 7 * 86_400_000;
 
@@ -70,8 +70,8 @@ fn ratio(part: i64, whole: i64) -> Option<f64> {
 #[utoipa::path(get, path = "/v1/routing/report", params(Span), responses((status = OK, body = RoutingReport)))]
 async fn report(
     State(tier): Shared,
-    _: Operator,
-    Params(span): Params<Span>,
+    _: OperatorOnly,
+    QueryParams(span): QueryParams<Span>,
 ) -> Result<Json<RoutingReport>> {
     let time = |name, text: Option<String>| {
         text.map(|it| it.parse::<Timestamp>())
@@ -81,7 +81,7 @@ async fn report(
     let until = time("until", span.until)?.unwrap_or_else(Timestamp::now);
     let since = time("since", span.since)?
         .unwrap_or(Timestamp::from_unix_ms((until.unix_ms() - WEEK_MS).max(0)));
-    let totals @ Totals { decisions, shipped, delivered, .. } =
+    let totals @ ShipmentTotals { decisions, shipped, delivered, .. } =
         tier.store.shipment_totals(since, until).await?;
     let latency_ms = async |slower| {
         tier.store.shipment_latency_us(since, until, slower).await.map(|it| ratio(it?, 1000))
@@ -111,6 +111,6 @@ async fn report(
 
 /// Shows the shadow prices and the penalty that are in use (operator)
 #[utoipa::path(get, path = "/v1/routing/plan", responses((status = OK, body = Plan)))]
-async fn show_plan(State(tier): Shared, _: Operator) -> Json<Plan> {
-    Json(Plan::clone(&tier.routing.knowledge().plan))
+async fn show_plan(State(tier): Shared, _: OperatorOnly) -> Json<Plan> {
+    Json(Plan::clone(&tier.routing.documents().plan))
 }

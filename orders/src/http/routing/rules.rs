@@ -11,13 +11,13 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::http::Shared;
-use crate::http::extract::{Body, Named, Operator};
+use crate::http::extract::{JsonBody, OperatorOnly, PathParam};
 use crate::problem::{Result, require};
 use crate::routing::overrides::{self, Override, Terms};
 use crate::routing::replay::{Replay, replay};
 use crate::routing::rules::{Activation, RuleSet};
 use crate::service::Tier;
-use crate::store::Kind;
+use crate::store::DocumentKind;
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
@@ -91,7 +91,7 @@ async fn measure(
 /// Newest first.
 pub async fn measured_overrides(tier: &Tier) -> Result<Vec<MeasuredOverride>> {
     let mut all = Vec::new();
-    for one in tier.routing.knowledge().overrides.iter().rev() {
+    for one in tier.routing.documents().overrides.iter().rev() {
         all.push(measure(tier, one.clone()).await?);
     }
     Ok(all)
@@ -101,19 +101,24 @@ pub async fn measured_overrides(tier: &Tier) -> Result<Vec<MeasuredOverride>> {
 #[utoipa::path(post, path = "/v1/routing/rules", request_body = RuleSet, responses((status = OK, body = RulesAdded)))]
 async fn add_rules(
     State(tier): Shared,
-    _: Operator,
-    Body(rules): Body<RuleSet>,
+    _: OperatorOnly,
+    JsonBody(rules): JsonBody<RuleSet>,
 ) -> Result<Json<RulesAdded>> {
-    rules.check(tier.routing.knowledge().network()?)?;
-    Ok(Json(RulesAdded { version: tier.store.publish_document(Kind::Rules, &rules).await? }))
+    rules.check(tier.routing.documents().network()?)?;
+    Ok(Json(RulesAdded {
+        version: tier.store.publish_document(DocumentKind::Rules, &rules).await?,
+    }))
 }
 
 /// Says which version is the latest, and which is in force (operator)
 #[utoipa::path(get, path = "/v1/routing/rules", responses((status = OK, body = RuleVersions)))]
-async fn show_versions(State(tier): Shared, _: Operator) -> Result<Json<RuleVersions>> {
-    let [latest] = tier.store.document_versions([Kind::Rules]).await?;
-    let active =
-        tier.store.latest_document(Kind::Activation).await?.map(|(_, activation)| activation);
+async fn show_versions(State(tier): Shared, _: OperatorOnly) -> Result<Json<RuleVersions>> {
+    let [latest] = tier.store.document_versions([DocumentKind::Rules]).await?;
+    let active = tier
+        .store
+        .latest_document(DocumentKind::Activation)
+        .await?
+        .map(|(_, activation)| activation);
     Ok(Json(RuleVersions { latest, active }))
 }
 
@@ -121,23 +126,23 @@ async fn show_versions(State(tier): Shared, _: Operator) -> Result<Json<RuleVers
 #[utoipa::path(get, path = "/v1/routing/rules/{id}", params(("id" = i64, Path)), responses((status = OK, body = RuleSet)))]
 async fn show_rules(
     State(tier): Shared,
-    _: Operator,
-    Named(version): Named<i64>,
+    _: OperatorOnly,
+    PathParam(version): PathParam<i64>,
 ) -> Result<Json<RuleSet>> {
-    tier.store.document(Kind::Rules, version).await.map(Json)
+    tier.store.document(DocumentKind::Rules, version).await.map(Json)
 }
 
 /// Says what a version would have done to the latest decisions (operator)
 #[utoipa::path(post, path = "/v1/routing/rules/{id}/replay", params(("id" = i64, Path)), request_body = ReplayLength, responses((status = OK, body = Replay)))]
 async fn replay_rules(
     State(tier): Shared,
-    _: Operator,
-    Named(version): Named<i64>,
-    Body(body): Body<ReplayLength>,
+    _: OperatorOnly,
+    PathParam(version): PathParam<i64>,
+    JsonBody(body): JsonBody<ReplayLength>,
 ) -> Result<Json<Replay>> {
     let decisions = body.decisions.unwrap_or(10_000);
     require((1..=200_000).contains(&decisions), "decisions must be from 1 to 200000")?;
-    replay(&tier, &tier.store.document(Kind::Rules, version).await?, decisions as usize)
+    replay(&tier, &tier.store.document(DocumentKind::Rules, version).await?, decisions as usize)
         .await
         .map(Json)
 }
@@ -146,13 +151,13 @@ async fn replay_rules(
 #[utoipa::path(post, path = "/v1/routing/rules/{id}/activate", params(("id" = i64, Path)), responses((status = OK, body = Activation)))]
 async fn activate_rules(
     State(tier): Shared,
-    Operator(caller): Operator,
-    Named(version): Named<i64>,
+    OperatorOnly(caller): OperatorOnly,
+    PathParam(version): PathParam<i64>,
 ) -> Result<Json<Activation>> {
-    let rules: RuleSet = tier.store.document(Kind::Rules, version).await?;
-    rules.check_safety(tier.routing.knowledge().network()?)?;
+    let rules: RuleSet = tier.store.document(DocumentKind::Rules, version).await?;
+    rules.check_safety(tier.routing.documents().network()?)?;
     let activation = Activation { version, author: caller.id, at: Timestamp::now() };
-    tier.store.publish_document(Kind::Activation, &activation).await?;
+    tier.store.publish_document(DocumentKind::Activation, &activation).await?;
     tier.routing.refresh(&tier.store).await.map(|()| Json(activation))
 }
 
@@ -160,15 +165,15 @@ async fn activate_rules(
 #[utoipa::path(post, path = "/v1/routing/overrides", request_body = Terms, responses((status = OK, body = MeasuredOverride)))]
 async fn add_override(
     State(tier): Shared,
-    Operator(caller): Operator,
-    Body(terms): Body<Terms>,
+    OperatorOnly(caller): OperatorOnly,
+    JsonBody(terms): JsonBody<Terms>,
 ) -> Result<Json<MeasuredOverride>> {
     measure(&tier, overrides::add(&tier, terms, &caller.id).await?).await.map(Json)
 }
 
 /// Lists the latest 200 overrides, with their age and cost (operator)
 #[utoipa::path(get, path = "/v1/routing/overrides", responses((status = OK, body = Overrides)))]
-async fn list_overrides(State(tier): Shared, _: Operator) -> Result<Json<Overrides>> {
+async fn list_overrides(State(tier): Shared, _: OperatorOnly) -> Result<Json<Overrides>> {
     Ok(Json(Overrides { overrides: measured_overrides(&tier).await? }))
 }
 
@@ -176,8 +181,8 @@ async fn list_overrides(State(tier): Shared, _: Operator) -> Result<Json<Overrid
 #[utoipa::path(post, path = "/v1/routing/overrides/{id}/end", params(("id" = String, Path)), responses((status = OK, body = MeasuredOverride)))]
 async fn end_override(
     State(tier): Shared,
-    _: Operator,
-    Named(id): Named<Id>,
+    _: OperatorOnly,
+    PathParam(id): PathParam<Id>,
 ) -> Result<Json<MeasuredOverride>> {
     measure(&tier, overrides::end(&tier, &id).await?).await.map(Json)
 }

@@ -11,15 +11,15 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::http::Shared;
-use crate::http::extract::{Body, Named, Operator, Params, Shipper};
+use crate::http::extract::{JsonBody, OperatorOnly, PathParam, QueryParams, ShipperOrOperator};
 use crate::problem::{Problem, Result, require_text};
-use crate::routing::shipment::{Request, Shipment};
-use crate::routing::{Day, desk};
+use crate::routing::shipment::{ParcelOrder, Shipment};
+use crate::routing::{Day, shipments};
 use crate::service::Tier;
 
 const PAGE_LEN: usize = 200;
 
-type Shown = Result<Json<Shipment>>;
+type Reply = Result<Json<Shipment>>;
 
 pub fn routes() -> OpenApiRouter<Arc<Tier>> {
     OpenApiRouter::new()
@@ -53,53 +53,69 @@ struct Shipments {
     next: Option<Id>,
 }
 
-fn in_brief(shipment: Result<Shipment>) -> Shown {
+fn in_brief(shipment: Result<Shipment>) -> Reply {
     shipment.map(|it| Json(it.in_brief()))
 }
 
 /// Chooses and reserves an order's warehouse and carrier, or returns the decision that its id has (shipper, operator)
-#[utoipa::path(post, path = "/v1/shipments", request_body = Request, responses((status = OK, body = Shipment)))]
-async fn route_order(State(tier): Shared, _: Shipper, Body(request): Body<Request>) -> Shown {
+#[utoipa::path(post, path = "/v1/shipments", request_body = ParcelOrder, responses((status = OK, body = Shipment)))]
+async fn route_order(
+    State(tier): Shared,
+    _: ShipperOrOperator,
+    JsonBody(request): JsonBody<ParcelOrder>,
+) -> Reply {
     // A task of its own, so that a caller who hangs up leaves no hold without a decision.
-    let routed = tokio::spawn(async move { desk::route(&tier, request).await }).await;
+    let routed = tokio::spawn(async move { shipments::route(&tier, request).await }).await;
     in_brief(routed.map_err(|error| Problem::unavailable("routing", error))?)
 }
 
 /// Shows a decision, with every option and what removed it (shipper, operator)
 #[utoipa::path(get, path = "/v1/shipments/{id}", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
-async fn show_shipment(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
-    desk::find(&tier, &id).await.map(Json)
+async fn show_shipment(
+    State(tier): Shared,
+    _: ShipperOrOperator,
+    PathParam(id): PathParam<Id>,
+) -> Reply {
+    shipments::find(&tier, &id).await.map(Json)
 }
 
 /// Confirms the pick, after which the reservation no longer runs out (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/confirm", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
-async fn confirm_pick(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
-    in_brief(desk::confirm(&tier, desk::find(&tier, &id).await?).await)
+async fn confirm_pick(
+    State(tier): Shared,
+    _: ShipperOrOperator,
+    PathParam(id): PathParam<Id>,
+) -> Reply {
+    in_brief(shipments::confirm(&tier, shipments::find(&tier, &id).await?).await)
 }
 
 /// Cancels a shipment and frees what it holds (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
-async fn cancel_shipment(State(tier): Shared, _: Shipper, Named(id): Named<Id>) -> Shown {
-    in_brief(desk::cancel(&tier, desk::find(&tier, &id).await?).await)
+async fn cancel_shipment(
+    State(tier): Shared,
+    _: ShipperOrOperator,
+    PathParam(id): PathParam<Id>,
+) -> Reply {
+    in_brief(shipments::cancel(&tier, shipments::find(&tier, &id).await?).await)
 }
 
 /// Reports the day of delivery (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/delivered", params(("id" = String, Path)), request_body = DeliveryReport, responses((status = OK, body = Shipment)))]
 async fn report_delivery(
     State(tier): Shared,
-    _: Shipper,
-    Named(id): Named<Id>,
-    Body(body): Body<DeliveryReport>,
-) -> Shown {
-    in_brief(desk::deliver(&tier, desk::find(&tier, &id).await?, body.delivered_on).await)
+    _: ShipperOrOperator,
+    PathParam(id): PathParam<Id>,
+    JsonBody(body): JsonBody<DeliveryReport>,
+) -> Reply {
+    in_brief(shipments::deliver(&tier, shipments::find(&tier, &id).await?, body.delivered_on).await)
 }
 
 /// Lists the shipments that are marked for review, 200 at a time (operator)
 #[utoipa::path(get, path = "/v1/routing/reviews", params(Paging), responses((status = OK, body = Shipments)))]
 async fn list_for_review(
     State(tier): Shared,
-    _: Operator,
-    Params(Paging { after }): Params<Paging>,
+    _: OperatorOnly,
+    QueryParams(Paging { after }): QueryParams<Paging>,
 ) -> Result<Json<Shipments>> {
     after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
     let found = tier.store.shipments_for_review(&after.unwrap_or_default(), PAGE_LEN + 1).await?;
@@ -112,6 +128,10 @@ async fn list_for_review(
 
 /// Takes a shipment off that list (operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/reviewed", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
-async fn mark_reviewed(State(tier): Shared, _: Operator, Named(id): Named<Id>) -> Shown {
-    in_brief(desk::mark_reviewed(&tier, desk::find(&tier, &id).await?).await)
+async fn mark_reviewed(
+    State(tier): Shared,
+    _: OperatorOnly,
+    PathParam(id): PathParam<Id>,
+) -> Reply {
+    in_brief(shipments::mark_reviewed(&tier, shipments::find(&tier, &id).await?).await)
 }

@@ -8,7 +8,7 @@ use super::tables::{
     CarrierRow, ForecastRow, LaneRow, PickupRow, ProductRow, RegionRow, StockRow, Tables,
     WarehouseRow,
 };
-use super::{Carrier, Lane, Network, Pickup, Product, Warehouse, plain};
+use super::{Carrier, Lane, Network, Pickup, Product, Warehouse, normalise_postcode};
 use crate::geo::Place;
 
 /// Together they must fit in the id of a counter.
@@ -21,7 +21,7 @@ const TOLERANCE: f64 = 0.011;
 /// What is wrong, and in which row, counted from 0.
 #[derive(Debug, thiserror::Error)]
 #[error("{table}[{row}]: {cause}")]
-pub struct Fault {
+pub struct RowError {
     pub(super) table: &'static str,
     pub(super) row: usize,
     pub(super) cause: String,
@@ -30,7 +30,7 @@ pub struct Fault {
 type Checked<T = ()> = Result<T, String>;
 
 impl Network {
-    pub fn new(tables: Tables) -> Result<Self, Fault> {
+    pub fn new(tables: Tables) -> Result<Self, RowError> {
         let mut network = Self::default();
         network.add("warehouses", &tables.warehouses, 1..=100, Self::add_warehouse)?;
         network.add("carriers", &tables.carriers, 1..=50, Self::add_carrier)?;
@@ -49,14 +49,14 @@ impl Network {
         rows: &[T],
         counts: std::ops::RangeInclusive<usize>,
         add: fn(&mut Self, &T) -> Checked,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), RowError> {
         if !counts.contains(&rows.len()) {
             let cause = format!("there must be {} to {} rows", counts.start(), counts.end());
-            return Err(Fault { table, row: rows.len().min(*counts.end()), cause });
+            return Err(RowError { table, row: rows.len().min(*counts.end()), cause });
         }
         rows.iter()
             .enumerate()
-            .try_for_each(|(row, it)| add(self, it).map_err(|cause| Fault { table, row, cause }))
+            .try_for_each(|(row, it)| add(self, it).map_err(|cause| RowError { table, row, cause }))
     }
 
     fn add_warehouse(
@@ -73,7 +73,8 @@ impl Network {
         if !(0.0..=1.0).contains(&row.on_time_record) {
             return Err("on_time_record must be from 0 to 1".to_owned());
         }
-        let carrier = Carrier { is_certified: row.hazmat_certified, record: row.on_time_record };
+        let carrier =
+            Carrier { is_certified: row.hazmat_certified, on_time_rate: row.on_time_record };
         once(self.carriers.insert(name("carrier_id", &row.carrier_id, MAX_NAME_LEN)?, carrier))
     }
 
@@ -86,7 +87,8 @@ impl Network {
                     "postcodes must be letters and digits, with spaces between them".to_owned()
                 );
             }
-            if let Some(other) = self.postcodes.insert(plain(postcode), region.clone()) {
+            if let Some(other) = self.postcodes.insert(normalise_postcode(postcode), region.clone())
+            {
                 return Err(format!("the postcode {postcode} is also that of {other:?}"));
             }
         }
@@ -165,9 +167,9 @@ impl Network {
 }
 
 fn name(column: &str, text: &str, max_len: usize) -> Checked<Id> {
-    let is_sound = text.len() <= max_len && !text.contains(|it: char| it == ':' || it.is_control());
+    let is_valid = text.len() <= max_len && !text.contains(|it: char| it == ':' || it.is_control());
     let wrong = || format!("{column} must be 1 to {max_len} bytes of text, without a colon");
-    Id::new(text).ok().filter(|_| is_sound).ok_or_else(wrong)
+    Id::new(text).ok().filter(|_| is_valid).ok_or_else(wrong)
 }
 
 fn known<T>(what: &str, text: &str, all: &HashMap<Id, T>) -> Checked<Id> {

@@ -36,7 +36,7 @@ pub struct Warehouse {
 
 pub struct Carrier {
     pub is_certified: bool,
-    pub record: f64,
+    pub on_time_rate: f64,
 }
 
 pub struct Product {
@@ -65,7 +65,7 @@ pub struct Lane {
 
 impl Network {
     pub fn region_of(&self, postcode: &str) -> Option<&Id> {
-        let postcode = plain(postcode);
+        let postcode = normalise_postcode(postcode);
         (1..=postcode.len()).rev().find_map(|len| self.postcodes.get(postcode.get(..len)?))
     }
 
@@ -74,7 +74,7 @@ impl Network {
     }
 
     /// The warehouses that keep the product.
-    pub fn keepers(&self, sku: &Id) -> impl Iterator<Item = &Id> + use<'_> {
+    pub fn warehouses_with(&self, sku: &Id) -> impl Iterator<Item = &Id> + use<'_> {
         let product = self.products.get(sku);
         product.into_iter().flat_map(|it| &it.warehouses).map(|(warehouse_id, _)| warehouse_id)
     }
@@ -133,6 +133,6 @@ impl Lane {
     }
 }
 
-fn plain(postcode: &str) -> String {
+fn normalise_postcode(postcode: &str) -> String {
     postcode.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_uppercase).collect()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use super::Network;
-use super::checks::Fault;
+use super::checks::RowError;
 use crate::Error;
 use crate::table::{read_rows, wrong_at};
 
@@ -154,7 +154,7 @@ pub fn read_network(folder: &Path) -> Result<serde_json::Value, Error> {
     };
     match Network::new(tables) {
         Ok(network) => Ok(serde_json::json!(network.tables)),
-        Err(Fault { table, row, cause }) => {
+        Err(RowError { table, row, cause }) => {
             Err(wrong_at(&folder.file(table), *folder.lines[table].get(row).unwrap_or(&1), cause))
         }
     }

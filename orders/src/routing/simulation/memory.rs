@@ -6,11 +6,11 @@ use hexrank_client::{Id, Timestamp};
 use parking_lot::Mutex;
 
 use crate::routing::counters::{Availability, Counter};
-use crate::routing::decider::{Held, Ledger};
 use crate::routing::network::Network;
+use crate::routing::selector::{CounterStore, HoldOutcome};
 
-pub struct Memory {
-    truth: Arc<Mutex<Availability>>,
+pub struct MemoryCounters {
+    actual: Arc<Mutex<Availability>>,
     view: Mutex<Availability>,
 }
 
@@ -24,38 +24,38 @@ pub fn opening(network: &Network, now: Timestamp) -> Availability {
         .collect()
 }
 
-impl Memory {
+impl MemoryCounters {
     pub fn several<const N: usize>(opening: &Availability) -> [Self; N] {
-        let truth = Arc::new(Mutex::new(opening.clone()));
-        std::array::from_fn(|_| Self { truth: truth.clone(), view: Mutex::new(opening.clone()) })
+        let actual = Arc::new(Mutex::new(opening.clone()));
+        std::array::from_fn(|_| Self { actual: actual.clone(), view: Mutex::new(opening.clone()) })
     }
 
-    pub fn truth(&self) -> Availability {
-        self.truth.lock().clone()
+    pub fn actual(&self) -> Availability {
+        self.actual.lock().clone()
     }
 
     pub fn catch_up(&self) {
-        *self.view.lock() = self.truth();
+        *self.view.lock() = self.actual();
     }
 }
 
-impl Ledger for Memory {
+impl CounterStore for MemoryCounters {
     fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T {
         read(&self.view.lock())
     }
 
-    async fn hold(&self, _: &Id, claims: &[(Counter, u64)]) -> Held {
-        if claims.iter().any(|(counter, amount)| self.truth.lock().left(counter) < *amount) {
-            self.read_again(claims.iter().map(|(counter, _)| counter.clone()).collect()).await;
-            return Held::Conflict;
+    async fn hold(&self, _: &Id, amounts: &[(Counter, u64)]) -> HoldOutcome {
+        if amounts.iter().any(|(counter, amount)| self.actual.lock().left(counter) < *amount) {
+            self.read_again(amounts.iter().map(|(counter, _)| counter.clone()).collect()).await;
+            return HoldOutcome::Conflict;
         }
-        [&*self.truth, &self.view].iter().for_each(|it| it.lock().take(claims));
-        Held::Yes
+        [&*self.actual, &self.view].iter().for_each(|it| it.lock().take(amounts));
+        HoldOutcome::Placed
     }
 
     async fn read_again(&self, counters: Vec<Counter>) {
         for counter in counters {
-            let left = self.truth.lock().left(&counter);
+            let left = self.actual.lock().left(&counter);
             self.view.lock().set(counter, left);
         }
     }

@@ -14,16 +14,16 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde::Serialize;
 
-use super::Knowledge;
+use super::Documents;
 use super::counters::{Availability, Counter};
-use super::decider::Decider;
-use super::planner::{self, Outlook, SAMPLE_LEN};
+use super::planner::{self, DayProgress, SAMPLE_LEN};
 use super::programme::{Limit, Programme, Resource};
-use super::shipment::{Choice, Shipment, Status};
-use crate::config::Routing;
+use super::selector::OptionSelector;
+use super::shipment::{Shipment, ShipmentStatus, ShippingOption};
+use crate::config::RoutingSettings;
 use crate::time::after;
 use crate::{Config, Error};
-use memory::Memory;
+use memory::MemoryCounters;
 use scenario::{START_MS, Scenario};
 
 /// They take the orders in turn, each with its own view of the counters.
@@ -73,7 +73,7 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
     }
     let (scenario, settings) = (
         Scenario::new(orders, seed),
-        Routing { time_zone: TimeZone::UTC, ..config.routing.clone() },
+        RoutingSettings { time_zone: TimeZone::UTC, ..config.routing.clone() },
     );
     let opening = memory::opening(&scenario.network, Timestamp::from_unix_ms(START_MS));
     let ((shipments, failed_plans), (unpriced, _)) = std::thread::scope(|scope| {
@@ -100,7 +100,7 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
         on_time_rate: choices().filter(|it| random.random_bool(it.on_time)).count() as f64
             / orders as f64,
         predicted_on_time_rate: choices().map(|it| it.on_time).sum::<f64>() / orders as f64,
-        oversold: claimed(choices())
+        oversold: held_amounts(choices())
             .iter()
             .map(|(counter, amount)| amount.saturating_sub(opening.left(counter)))
             .sum(),
@@ -108,7 +108,7 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
         cost_without_prices: cost(&unpriced),
         cost_lower_bound: bound / choices().count() as f64 / 100.0,
         p99_ms: latencies[orders * 99 / 100] as f64 / 1000.0,
-        unfilled: shipments.iter().filter(|it| it.status == Status::Unfilled).count(),
+        unfilled: shipments.iter().filter(|it| it.status == ShipmentStatus::Unfilled).count(),
         split_rate: rate(|it| it.choice.as_ref().is_some_and(|it| it.parcels.len() > 1)),
         fallback_rate: rate(|it| it.fallback.is_some()),
         conflict_rate: rate(|it| it.conflicts > 0),
@@ -117,49 +117,52 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
     })
 }
 
-fn claimed<'a>(choices: impl Iterator<Item = &'a Choice>) -> HashMap<Counter, u64> {
-    let mut claimed = HashMap::default();
+fn held_amounts<'a>(choices: impl Iterator<Item = &'a ShippingOption>) -> HashMap<Counter, u64> {
+    let mut held_amounts = HashMap::default();
     choices
-        .flat_map(Choice::claims)
-        .for_each(|(counter, amount)| *claimed.entry(counter).or_default() += amount);
-    claimed
+        .flat_map(ShippingOption::hold_amounts)
+        .for_each(|(counter, amount)| *held_amounts.entry(counter).or_default() += amount);
+    held_amounts
 }
 
 /// Returns the decisions, and how many plans failed.
 fn run(
     Scenario { network, orders }: &Scenario,
-    settings: &Routing,
+    settings: &RoutingSettings,
     opening: &Availability,
     is_priced: bool,
 ) -> (Vec<Shipment>, usize) {
-    let (instances, mut knowledge) = (Memory::several::<INSTANCES>(opening), Knowledge::default());
+    let (instances, mut documents) =
+        (MemoryCounters::several::<INSTANCES>(opening), Documents::default());
     let (mut refreshed, mut plan_at) =
         ([Timestamp::from_unix_ms(0); INSTANCES], Timestamp::from_unix_ms(0));
     let (mut shipments, mut failed_plans) = (Vec::with_capacity(orders.len()), 0);
     let (mut sample, mut shipped, mut late) = (VecDeque::new(), 0.0, 0.0);
     for (number, (order, now)) in orders.iter().enumerate() {
-        let (ledger, refreshed) =
+        let (counter_store, refreshed) =
             (&instances[number % INSTANCES], &mut refreshed[number % INSTANCES]);
         if after(*refreshed, settings.refresh_s) <= *now {
-            ledger.catch_up();
+            counter_store.catch_up();
             *refreshed = *now;
         }
         if is_priced && plan_at <= *now {
-            let outlook =
-                Outlook { sample: Vec::from(sample.clone()), shipped, late, in_last_hour: 0.0 };
+            let progress =
+                DayProgress { sample: Vec::from(sample.clone()), shipped, late, in_last_hour: 0.0 };
             match planner::plan(
-                &Decider::new(settings, network, &knowledge, *now),
-                &ledger.truth(),
-                &outlook,
+                &OptionSelector::new(settings, network, &documents, *now),
+                &counter_store.actual(),
+                &progress,
             ) {
-                Ok(plan) => knowledge.plan = Arc::new(plan),
+                Ok(plan) => documents.plan = Arc::new(plan),
                 Err(_) => failed_plans += 1,
             }
             plan_at = after(*now, settings.plan_s);
         }
-        let decider = Decider::new(settings, network, &knowledge, *now);
-        let shipment =
-            decider.decide(order.clone(), ledger).now_or_never().expect("memory never waits");
+        let selector = OptionSelector::new(settings, network, &documents, *now);
+        let shipment = selector
+            .decide(order.clone(), counter_store)
+            .now_or_never()
+            .expect("memory never waits");
         if let Some(choice) = &shipment.choice {
             (shipped, late) = (shipped + 1.0, late + 1.0 - choice.on_time);
         }
@@ -174,7 +177,7 @@ fn run(
 /// each got. It is free to break the aim for punctuality, which only lowers it.
 fn lower_bound(
     Scenario { network, .. }: &Scenario,
-    settings: &Routing,
+    settings: &RoutingSettings,
     opening: &Availability,
     shipments: &[Shipment],
 ) -> Result<f64, String> {
@@ -187,8 +190,8 @@ fn lower_bound(
         Counter::Stock { sku, .. } => opening.left(counter) < wanted[sku],
         Counter::Capacity(_) => true,
     };
-    let way = |choice: &Choice| {
-        let uses = choice.claims().into_iter().filter(|(counter, _)| is_scarce(counter));
+    let alternative = |choice: &ShippingOption| {
+        let uses = choice.hold_amounts().into_iter().filter(|(counter, _)| is_scarce(counter));
         (
             choice.cost_minor(settings.late_penalty_minor.into()),
             uses.map(|(it, amount)| (Resource::Counter(it), amount as f64)).collect(),
@@ -200,11 +203,11 @@ fn lower_bound(
         }
         Resource::Lateness => unreachable!("no way uses it"),
     };
-    let (mut programme, knowledge) = (Programme::default(), Knowledge::default());
+    let (mut programme, documents) = (Programme::default(), Documents::default());
     for Shipment { order, choice, decided_at, .. } in
         shipments.iter().filter(|it| it.choice.is_some())
     {
-        let options = Decider::new(settings, network, &knowledge, *decided_at).options(
+        let options = OptionSelector::new(settings, network, &documents, *decided_at).options(
             order,
             opening,
             0,
@@ -212,7 +215,7 @@ fn lower_bound(
         );
         programme.add(
             1.0,
-            options.iter().filter(|it| it.removed_by.is_none()).chain(choice).map(way),
+            options.iter().filter(|it| it.removed_by.is_none()).chain(choice).map(alternative),
             limit,
         );
     }

@@ -12,7 +12,7 @@ use crate::routing::network::tables::{
     CarrierRow, ForecastRow, LaneRow, PickupRow, ProductRow, RegionRow, StockRow, WarehouseRow,
 };
 use crate::routing::network::{Network, Tables};
-use crate::routing::shipment::{Item, Order, Request};
+use crate::routing::shipment::{Item, ParcelOrder, RoutedOrder};
 
 /// Midnight UTC, which is every clock here.
 pub const START_MS: i64 = 1_767_571_200_000;
@@ -71,7 +71,7 @@ const CARRIERS: [Carrier; 3] = [
 pub struct Scenario {
     pub network: Network,
     /// In order of time.
-    pub orders: Vec<(Order, Timestamp)>,
+    pub orders: Vec<(RoutedOrder, Timestamp)>,
 }
 
 impl Scenario {
@@ -116,7 +116,7 @@ impl Scenario {
             let (time, lines) =
                 (Timestamp::from_unix_ms(START_MS + ms), 1 + usize::from(random.random_bool(0.15)));
             let item = |_| Item { sku: Id::from(products.sample(random) as u64), quantity: 1 };
-            let request = Request {
+            let request = ParcelOrder {
                 order_id: Id::from(number),
                 items: (0..lines).map(item).collect(),
                 postcode: postcode(by_hour[ms as usize / 3_600_000].sample(random)),
@@ -125,7 +125,7 @@ impl Scenario {
                     .first_departure(time)
                     .plus(*DAYS_PROMISED.choose(random).expect("there are some")),
             };
-            (Order::new(request, &network).expect("it is sound"), time)
+            (RoutedOrder::new(request, &network).expect("it is sound"), time)
         });
         Self { orders: orders.collect(), network }
     }

@@ -16,7 +16,7 @@ use tokio_io_timeout::TimeoutWriter;
 use crate::service::Tier;
 
 /// For headers or a body to arrive, for a reply to be taken, and for an idle connection.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_LEN: usize = 16 << 10;
 /// After a restart, every stream comes back at once.
 const BACKLOG: u32 = 4096;
@@ -33,7 +33,7 @@ pub async fn bind(address: &str) -> io::Result<TcpListener> {
 pub async fn serve(tier: Arc<Tier>, listener: TcpListener) {
     let (app, open, mut tasks) =
         (super::router(tier.clone()), GracefulShutdown::new(), JoinSet::new());
-    let places = Arc::new(Semaphore::new(tier.config.limits.connections as usize));
+    let permits = Arc::new(Semaphore::new(tier.config.limits.connections as usize));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
@@ -49,19 +49,19 @@ pub async fn serve(tier: Arc<Tier>, listener: TcpListener) {
                     continue;
                 }
             };
-        let Ok(place) = places.clone().try_acquire_owned() else { continue };
+        let Ok(permit) = permits.clone().try_acquire_owned() else { continue };
         let mut socket = TimeoutWriter::new(socket);
-        socket.set_timeout(Some(PATIENCE));
+        socket.set_timeout(Some(TIMEOUT));
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(PATIENCE)
+            .header_read_timeout(TIMEOUT)
             .max_buf_size(MAX_HEAD_LEN)
             .serve_connection(
                 TokioIo::new(Box::pin(socket)),
                 TowerToHyperService::new(app.clone()),
             );
         let connection = Box::pin(open.watch(connection));
-        tasks.spawn(async move { drop((connection.await, place)) });
+        tasks.spawn(async move { drop((connection.await, permit)) });
     }
     drop(listener);
     open.shutdown().await;

@@ -12,7 +12,7 @@ const MAX_MINUTES: f64 = 100_000.0;
 const MAX_METRES: f64 = 1e8;
 
 /// Times count from the start of the day. Restaurants are the first sites.
-pub struct Instance {
+pub struct BenchmarkDay {
     pub plane: Plane,
     pub pickup_minutes: f64,
     pub dropoff_minutes: f64,
@@ -48,7 +48,7 @@ impl Plane {
     }
 }
 
-impl Instance {
+impl BenchmarkDay {
     pub fn read(folder: &Path) -> Result<Self, Error> {
         let file = folder.join("instance_parameters.txt");
         let parameters = read_rows(&file, |row| {
@@ -79,7 +79,7 @@ impl Instance {
                 promised_at: placed_at + promise,
                 waiting_since: placed_at,
                 cancelled_at: f64::INFINITY,
-                barred: Vec::new(),
+                excluded_couriers: Vec::new(),
             })
         })?;
         orders.sort_by(|(_, a), (_, b)| a.waiting_since.total_cmp(&b.waiting_since));

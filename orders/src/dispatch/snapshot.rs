@@ -7,12 +7,12 @@ use hexrank_client::{
     AreaStatus, BaseStatus, Courier, Filter, GetArea, GetCourier, Id, Nearby, Position, Status,
 };
 
-use super::density::Mode;
-use super::offers::Offering;
+use super::mode::Mode;
+use super::offers::OfferMaker;
 use super::planner::{self, MAX_BUNDLE, Situation};
-use super::queues::Unserved;
-use super::travel::Map;
-use super::{Clock, itinerary};
+use super::queues::UnqueuedOrder;
+use super::travel::SiteMap;
+use super::{MinuteClock, itinerary};
 use crate::geo::Place;
 use crate::ordering::Order;
 use crate::problem::Result;
@@ -22,57 +22,63 @@ use crate::service::Tier;
 const MAX_FOUND: usize = 1000;
 
 /// `orders` and `couriers` are numbered as in `situation`, with the waiting orders first.
-pub struct Survey {
+pub struct ZoneSnapshot {
     pub situation: Situation,
-    pub map: Map,
+    pub map: SiteMap,
     pub orders: Vec<Order>,
     pub couriers: Vec<Courier>,
     /// For each waiting order, whether its pickup belongs to a queue.
     pub has_queue: Vec<bool>,
 }
 
-impl Survey {
-    pub async fn take(offering: &Offering<'_>, mode: Mode, waiting: Vec<Unserved>) -> Result<Self> {
-        let mut survey = Self {
+impl ZoneSnapshot {
+    pub async fn take(
+        offer_maker: &OfferMaker<'_>,
+        mode: Mode,
+        waiting: Vec<UnqueuedOrder>,
+    ) -> Result<Self> {
+        let mut snapshot = Self {
             situation: Situation::default(),
-            map: Map::new(offering.settings.speed_kmh),
+            map: SiteMap::new(offer_maker.settings.speed_kmh),
             orders: Vec::new(),
             couriers: Vec::new(),
             has_queue: waiting.iter().map(|it| !it.area_ids.is_empty()).collect(),
         };
-        let couriers = find_couriers(offering, mode, &waiting).await?;
+        let couriers = find_couriers(offer_maker, mode, &waiting).await?;
         let mut queues = Vec::new();
-        for Unserved { order, area_ids } in waiting {
-            survey.add_order(order, offering.clock);
+        for UnqueuedOrder { order, area_ids } in waiting {
+            snapshot.add_order(order, offer_maker.clock);
             queues.push(area_ids);
         }
         let jobs = try_join_all(
-            couriers.iter().map(|(courier, _)| itinerary::orders_of(offering.tier, courier)),
+            couriers.iter().map(|(courier, _)| itinerary::orders_of(offer_maker.tier, courier)),
         );
         for (held, (courier, place)) in jobs.await?.into_iter().zip(couriers) {
             if let Some(held) = held {
-                survey.add_courier(offering, courier, place, held);
+                snapshot.add_courier(offer_maker, courier, place, held);
             }
         }
 
         let numbers: HashMap<&Id, usize> =
-            survey.couriers.iter().map(|it| &it.courier_id).zip(0..).collect();
+            snapshot.couriers.iter().map(|it| &it.courier_id).zip(0..).collect();
         for ((order, planned), area_ids) in
-            survey.orders.iter().zip(&mut survey.situation.orders).zip(queues)
+            snapshot.orders.iter().zip(&mut snapshot.situation.orders).zip(queues)
         {
-            planned.barred.extend(offering.turned_down_by(order).filter_map(|it| numbers.get(it)));
+            planned
+                .excluded_couriers
+                .extend(offer_maker.turned_down_by(order).filter_map(|it| numbers.get(it)));
             if !area_ids.is_empty() {
                 // Being near must get nobody past a cooldown, or past those ahead.
                 let is_member = |it: &usize| {
-                    survey.couriers[*it].area_id.as_ref().is_some_and(|it| area_ids.contains(it))
+                    snapshot.couriers[*it].area_id.as_ref().is_some_and(|it| area_ids.contains(it))
                 };
-                planned.barred.extend((0..survey.couriers.len()).filter(is_member));
+                planned.excluded_couriers.extend((0..snapshot.couriers.len()).filter(is_member));
             }
         }
-        Ok(survey)
+        Ok(snapshot)
     }
 
-    fn add_order(&mut self, order: Order, clock: Clock) -> usize {
+    fn add_order(&mut self, order: Order, clock: MinuteClock) -> usize {
         let minutes = |time: Option<_>| time.map_or(0.0, |time| clock.minutes_until(time));
         self.situation.orders.push(planner::Order {
             pickup: self.map.site(order.pickup),
@@ -81,7 +87,7 @@ impl Survey {
             promised_at: clock.minutes_until(order.promised_at),
             waiting_since: minutes(order.delivery.waiting_since),
             cancelled_at: order.deadline.map_or(f64::INFINITY, |it| clock.minutes_until(it)),
-            barred: Vec::new(),
+            excluded_couriers: Vec::new(),
         });
         self.orders.push(order);
         self.orders.len() - 1
@@ -90,18 +96,18 @@ impl Survey {
     /// More can be stacked on a trip until its first pickup. After that, the courier is free at its end.
     fn add_courier(
         &mut self,
-        offering: &Offering<'_>,
+        offer_maker: &OfferMaker<'_>,
         courier: Courier,
         place: Place,
         held: Vec<Order>,
     ) {
-        let calls = itinerary::calls(place, &held, offering.settings, offering.clock);
+        let visits = itinerary::visits(place, &held, offer_maker.settings, offer_maker.clock);
         // One who is behind plan is expected to lose as much again, so that no order waits for long
         // on somebody who is stuck.
-        let behind = calls.last().map_or(0.0, |call| (call.at - call.planned_at).max(0.0));
+        let behind = visits.last().map_or(0.0, |visit| (visit.at - visit.planned_at).max(0.0));
         let can_stack =
             held.len() <= MAX_BUNDLE && held.iter().all(|order| order.state.is_in_kitchen());
-        let (place, free_at) = match (calls.first(), calls.last()) {
+        let (place, free_at) = match (visits.first(), visits.last()) {
             (Some(pickup), _) if can_stack => (place, (-pickup.planned_at).max(0.0)),
             (_, Some(last)) => (last.place, last.leaves_at + behind),
             _ => (place, 0.0),
@@ -109,7 +115,7 @@ impl Survey {
         let load = held
             .into_iter()
             .filter(|_| can_stack)
-            .map(|order| self.add_order(order, offering.clock))
+            .map(|order| self.add_order(order, offer_maker.clock))
             .collect();
         let (site, capacity) = (self.map.site(place), courier.max_jobs.into());
         self.situation.couriers.push(planner::Courier {
@@ -125,17 +131,17 @@ impl Survey {
 
 /// Those nearest to each restaurant who have a fresh position and could be offered something, now or soon.
 async fn find_couriers(
-    offering: &Offering<'_>,
+    offer_maker: &OfferMaker<'_>,
     mode: Mode,
-    waiting: &[Unserved],
+    waiting: &[UnqueuedOrder],
 ) -> Result<Vec<(Courier, Place)>> {
-    let Offering { tier, settings, .. } = offering;
+    let OfferMaker { tier, settings, .. } = offer_maker;
     let mut wanted = BTreeMap::new();
-    for Unserved { order, .. } in waiting {
+    for UnqueuedOrder { order, .. } in waiting {
         let (_, count) = wanted
             .entry(&order.restaurant_id)
             .or_insert((order.pickup, settings.candidates as usize));
-        *count += 1 + offering.turned_down_by(order).count();
+        *count += 1 + offer_maker.turned_down_by(order).count();
     }
     // Each kind has its own search, so that a crowd of one does not hide the others.
     let kinds = [(Status::Available, false), (Status::Available, true), (Status::Assigned, false)];
@@ -164,14 +170,14 @@ async fn find_couriers(
     let mut couriers =
         Vec::from_iter(records.filter_map(|(courier, place)| Some((courier?, place))));
 
-    let kept_back =
+    let queue_only_areas =
         queue_only(tier, couriers.iter().filter_map(|(it, _)| it.area_id.clone()).collect())
             .await?;
     couriers.retain(|(courier, _)| {
         courier.base_status == BaseStatus::Available
             && courier.offer_id.is_none()
             && (mode == Mode::Batch || courier.jobs.is_empty())
-            && courier.area_id.as_ref().is_none_or(|area_id| !kept_back.contains(area_id))
+            && courier.area_id.as_ref().is_none_or(|area_id| !queue_only_areas.contains(area_id))
     });
     Ok(couriers)
 }

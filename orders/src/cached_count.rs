@@ -7,38 +7,38 @@ use parking_lot::Mutex;
 use crate::problem::Result;
 
 #[derive(Default)]
-pub struct Recent {
+pub struct CachedCount {
     /// The figure, and until when it will do.
-    known: Mutex<Option<(u64, Instant)>>,
+    cached: Mutex<Option<(u64, Instant)>>,
     fetching: tokio::sync::Mutex<()>,
 }
 
-impl Recent {
-    pub fn at(&self, now: Instant) -> Option<u64> {
-        self.known.lock().filter(|(_, until)| now < *until).map(|(figure, _)| figure)
+impl CachedCount {
+    pub fn get(&self, now: Instant) -> Option<u64> {
+        self.cached.lock().filter(|(_, until)| now < *until).map(|(count, _)| count)
     }
 
     /// Of those who find it outdated together, one fetches it. If that fails, each tries for itself.
-    pub async fn or_fetch(
+    pub async fn get_or_fetch(
         &self,
-        life: Duration,
+        ttl: Duration,
         fetch: impl Future<Output = Result<u64>>,
     ) -> Result<u64> {
-        let _turn = match self.fetching.try_lock() {
-            Ok(turn) => Some(turn),
+        let _guard = match self.fetching.try_lock() {
+            Ok(guard) => Some(guard),
             Err(_) => {
                 drop(self.fetching.lock().await);
                 None
             }
         };
         let now = Instant::now();
-        if let Some(figure) = self.at(now) {
-            return Ok(figure);
+        if let Some(count) = self.get(now) {
+            return Ok(count);
         }
-        fetch.await.inspect(|figure| *self.known.lock() = Some((*figure, now + life)))
+        fetch.await.inspect(|count| *self.cached.lock() = Some((*count, now + ttl)))
     }
 
-    pub fn forget(&self) {
-        *self.known.lock() = None;
+    pub fn invalidate(&self) {
+        *self.cached.lock() = None;
     }
 }

@@ -6,7 +6,7 @@ use super::{Author, Input};
 
 pub fn describe(input: &Input, author: Author<'_>) -> String {
     let what = match input {
-        Input::Paid(intent) => format!("Payment: {}", intent.status),
+        Input::PaymentUpdated(intent) => format!("Payment: {}", intent.status),
         Input::KeysSpent { .. } => "The payment is tried again under new keys".to_owned(),
         Input::Refund { amount_minor: Some(amount), .. } => format!("Refund of {amount} asked for"),
         Input::Refund { .. } => "Refund of the rest asked for".to_owned(),
@@ -27,7 +27,7 @@ pub fn describe(input: &Input, author: Author<'_>) -> String {
             format!("Offer {offer_id} taken by {}", name(courier_id))
         }
         Input::GiveBack(_) => "Given back".to_owned(),
-        Input::Lost(courier_id) => format!("Courier {} lost", name(courier_id)),
+        Input::CourierLost(courier_id) => format!("Courier {} lost", name(courier_id)),
         Input::Reassign(Some(courier_id)) => format!("Reassigned to {}", name(courier_id)),
         Input::Reassign(None) => "Reassigned".to_owned(),
         Input::PickUp(_) => "Picked up".to_owned(),

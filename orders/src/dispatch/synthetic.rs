@@ -3,30 +3,30 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::density::Mode;
+use super::mode::Mode;
 use super::planner::{
     self, Assignment, Courier, MAX_BUNDLE, Order, RECENT_PICKUPS, Rules, Situation,
 };
 use super::rules;
-use super::travel::Map;
-use crate::config::Dispatch;
+use super::travel::SiteMap;
+use crate::config::DispatchSettings;
 use crate::geo::Place;
 
 const METRES_PER_DEGREE: f64 = 111_195.0;
 const RANGE_M: f64 = 3000.0;
 
 /// Orders from a tenth as many restaurants, ready within 15 minutes, and idle couriers.
-pub struct Crowd {
+pub struct SyntheticZone {
     pub(super) situation: Situation,
     pub(super) rules: Rules,
-    pub(super) map: Map,
+    pub(super) map: SiteMap,
 }
 
-impl Crowd {
+impl SyntheticZone {
     /// All are in a square of `side_m`.
     pub fn new(orders: usize, couriers: usize, side_m: f64, seed: u64) -> Self {
-        let (settings, mut random) = (Dispatch::default(), StdRng::seed_from_u64(seed));
-        let (mut map, mut times) = (Map::new(settings.speed_kmh), StdRng::seed_from_u64(!seed));
+        let (settings, mut random) = (DispatchSettings::default(), StdRng::seed_from_u64(seed));
+        let (mut map, mut times) = (SiteMap::new(settings.speed_kmh), StdRng::seed_from_u64(!seed));
         let mut near = |centre: Place, side_m: f64| {
             let mut offset = || random.random_range(-0.5..0.5) * side_m / METRES_PER_DEGREE;
             Place { lat: centre.lat + offset(), lng: centre.lng + offset() }
@@ -41,7 +41,7 @@ impl Crowd {
                 promised_at: times.random_range(25.0..50.0),
                 waiting_since: -1.0,
                 cancelled_at: f64::INFINITY,
-                barred: Vec::new(),
+                excluded_couriers: Vec::new(),
             }));
         let couriers = (0..couriers).map(|_| Courier {
             site: map.site(near(centre, side_m)),

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use hexrank_client::{AcquireLease, Code, Id, Millis, Timestamp};
 
-use super::decider::Decider;
 use super::network::Network;
-use super::planner::{self, Outlook, Plan, SAMPLE_LEN};
-use super::{Day, Knowledge, desk, ledger};
+use super::planner::{self, DayProgress, Plan, SAMPLE_LEN};
+use super::selector::OptionSelector;
+use super::{Day, Documents, remote_counters, shipments};
 use crate::problem::{Problem, Result};
 use crate::service::Tier;
-use crate::store::Kind;
+use crate::store::DocumentKind;
 use crate::time::after;
 
 const LEASE: &str = "routing";
@@ -27,15 +27,15 @@ const PRIOR_DELIVERIES: f64 = 100.0;
 /// On every instance.
 pub async fn catch_up(tier: Arc<Tier>) -> Result<()> {
     tier.routing.refresh(&tier.store).await?;
-    if tier.routing.knowledge().network.is_none() {
+    if tier.routing.documents().network.is_none() {
         return Ok(());
     }
-    ledger::read_availability(&tier).await
+    remote_counters::read_availability(&tier).await
 }
 
 /// On the instance that has the lease, which only saves work: each chore is safe for two to do at once.
-pub async fn do_chores(tier: Arc<Tier>) -> Result<()> {
-    if tier.routing.knowledge().network.is_none() {
+pub async fn maintain(tier: Arc<Tier>) -> Result<()> {
+    if tier.routing.documents().network.is_none() {
         return Ok(());
     }
     let life = Millis::new(tier.config.routing.refresh_s.get() * LEASE_LIFE);
@@ -47,9 +47,9 @@ pub async fn do_chores(tier: Arc<Tier>) -> Result<()> {
         return Ok(());
     }
     tier.routing.refresh(&tier.store).await?;
-    let knowledge = tier.routing.knowledge();
-    let departures = ledger::keep_departures(&tier, knowledge.network()?).await;
-    departures.and(settle_due(&tier).await).and(plan_if_due(&tier, knowledge).await)
+    let documents = tier.routing.documents();
+    let departures = remote_counters::maintain_departures(&tier, documents.network()?).await;
+    departures.and(settle_due(&tier).await).and(plan_if_due(&tier, documents).await)
 }
 
 async fn settle_due(tier: &Arc<Tier>) -> Result<()> {
@@ -58,7 +58,7 @@ async fn settle_due(tier: &Arc<Tier>) -> Result<()> {
         let due = tier.store.due_shipments(now, SETTLED_AT_ONCE).await?;
         let count = due.len();
         let settled =
-            join_all(Vec::from_iter(due.into_iter().map(|it| desk::settle(tier, it)))).await;
+            join_all(Vec::from_iter(due.into_iter().map(|it| shipments::settle(tier, it)))).await;
         let settled = settled.into_iter().collect::<Result<Vec<_>>>()?;
         if count < SETTLED_AT_ONCE
             || settled.iter().any(|it| it.due_at().is_some_and(|at| at <= now))
@@ -69,10 +69,10 @@ async fn settle_due(tier: &Arc<Tier>) -> Result<()> {
 }
 
 /// If it fails, the last plan stands.
-async fn plan_if_due(tier: &Arc<Tier>, knowledge: Knowledge) -> Result<()> {
+async fn plan_if_due(tier: &Arc<Tier>, documents: Documents) -> Result<()> {
     let (settings, now, network) =
-        (&tier.config.routing, Timestamp::now(), knowledge.network()?.clone());
-    if knowledge.plan.planned_at.is_some_and(|at| now < after(at, settings.plan_s)) {
+        (&tier.config.routing, Timestamp::now(), documents.network()?.clone());
+    if documents.plan.planned_at.is_some_and(|at| now < after(at, settings.plan_s)) {
         return Ok(());
     }
     let ago = |hours: i64| Timestamp::from_unix_ms(now.unix_ms() - hours * HOUR_MS);
@@ -81,28 +81,29 @@ async fn plan_if_due(tier: &Arc<Tier>, knowledge: Knowledge) -> Result<()> {
         .shipment_totals(Day::at(now, &settings.time_zone).0.start(&settings.time_zone), now)
         .await?;
     let latest = tier.store.shipments_before(now, None, SAMPLE_LEN).await?;
-    let outlook = Outlook {
+    let progress = DayProgress {
         sample: latest.into_iter().map(|it| (it.order, it.decided_at)).collect(),
         shipped: today.shipped as f64,
         late: today.shipped as f64 - today.on_time_ppm as f64 / 1e6,
         in_last_hour: tier.store.shipment_totals(ago(1), now).await?.shipped as f64,
     };
     let records = records(&network, tier.store.deliveries_by_carrier(ago(RECORD_HOURS)).await?);
-    ledger::read_availability(tier).await?;
+    remote_counters::read_availability(tier).await?;
     let (planning, availability) = (tier.clone(), tier.routing.availability.read().clone());
     let planned = tokio::task::spawn_blocking(move || {
         planner::plan(
-            &Decider::new(&planning.config.routing, &network, &knowledge, now),
+            &OptionSelector::new(&planning.config.routing, &network, &documents, now),
             &availability,
-            &outlook,
+            &progress,
         )
     });
     let plan = planned.await.unwrap_or_else(|error| Err(error.to_string())).map_err(|cause| {
         tier.metrics.routing.failed_plans.inc();
         Problem::unavailable("the routing's planner", cause)
     })?;
-    let version = tier.store.publish_document(Kind::Plan, &Plan { records, ..plan }).await?;
-    tier.store.forget_documents(Kind::Plan, version).await?;
+    let version =
+        tier.store.publish_document(DocumentKind::Plan, &Plan { records, ..plan }).await?;
+    tier.store.forget_documents(DocumentKind::Plan, version).await?;
     tier.routing.refresh(&tier.store).await
 }
 
@@ -112,7 +113,7 @@ fn records(network: &Network, deliveries: Vec<(String, i64, i64)>) -> BTreeMap<I
         let (carrier_id, carrier) = network.carriers.get_key_value(&*carrier_id)?;
         Some((
             carrier_id.clone(),
-            (on_time as f64 + PRIOR_DELIVERIES * carrier.record)
+            (on_time as f64 + PRIOR_DELIVERIES * carrier.on_time_rate)
                 / (count as f64 + PRIOR_DELIVERIES),
         ))
     });

@@ -7,57 +7,59 @@ use std::time::{Duration, Instant};
 use hexrank_client::{Code, ConfirmHold, GetHold, HoldState, Id, Millis, ReleaseHold, Timestamp};
 
 use super::Day;
-use super::decider::{Decider, Held, Ledger};
-use super::ledger::{self, StateLedger};
 use super::network::{Network, Tables};
-use super::shipment::{Fallback, Order, Request, Shipment, Status};
+use super::remote_counters::{self, RemoteCounters};
+use super::selector::{CounterStore, HoldOutcome, OptionSelector};
+use super::shipment::{Fallback, ParcelOrder, RoutedOrder, Shipment, ShipmentStatus};
 use crate::problem::{Problem, Result, require, require_text};
 use crate::service::Tier;
-use crate::store::Kind;
+use crate::store::DocumentKind;
 use crate::time::after;
 
 /// Off the order path, where nobody is waiting.
-const PATIENCE: Duration = Duration::from_secs(2);
+const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Returns the network's version, and how many pairs of warehouse and product are new.
 pub async fn load_network(tier: &Tier, tables: Tables) -> Result<(i64, usize)> {
-    let network = Network::new(tables).map_err(|fault| Problem::invalid(fault.to_string()))?;
+    let network =
+        Network::new(tables).map_err(|row_error| Problem::invalid(row_error.to_string()))?;
     tier.routing.refresh(&tier.store).await?;
-    tier.routing.knowledge().rules.check_safety(&network)?;
+    tier.routing.documents().rules.check_safety(&network)?;
     // The counters come first, or another instance might find none and turn orders away.
-    let opened = ledger::open_stock(tier, &network).await?;
-    ledger::keep_departures(tier, &network).await?;
-    let version = tier.store.publish_document(Kind::Network, &network.tables).await?;
-    ledger::read_availability(tier).await?;
+    let opened = remote_counters::open_stock(tier, &network).await?;
+    remote_counters::maintain_departures(tier, &network).await?;
+    let version = tier.store.publish_document(DocumentKind::Network, &network.tables).await?;
+    remote_counters::read_availability(tier).await?;
     tier.routing.refresh(&tier.store).await.map(|()| (version, opened))
 }
 
 /// Returns the decision for this order id, whether this call made it or an earlier one.
-pub async fn route(tier: &Arc<Tier>, request: Request) -> Result<Shipment> {
+pub async fn route(tier: &Arc<Tier>, request: ParcelOrder) -> Result<Shipment> {
     let (started, order_id) = (Instant::now(), request.order_id.clone());
     require_text("order_id", order_id.as_str(), Id::MAX_LEN)?;
-    let _turn = tier.routing.turns.take(order_id.clone()).await;
+    let _guard = tier.routing.order_locks.lock(order_id.clone()).await;
     if let Some(first) = tier.store.shipment(&order_id).await? {
         return Ok(first);
     }
-    let (knowledge, settings) = (tier.routing.knowledge(), &tier.config.routing);
-    let (network, ledger) =
-        (knowledge.network()?, StateLedger { tier, patience: settings.state_s.into() });
-    let order = Order::new(request, network)?;
-    let shipment =
-        Decider::new(settings, network, &knowledge, Timestamp::now()).decide(order, &ledger).await;
+    let (documents, settings) = (tier.routing.documents(), &tier.config.routing);
+    let (network, counter_store) =
+        (documents.network()?, RemoteCounters { tier, timeout: settings.state_s.into() });
+    let order = RoutedOrder::new(request, network)?;
+    let shipment = OptionSelector::new(settings, network, &documents, Timestamp::now())
+        .decide(order, &counter_store)
+        .await;
     // If the outcome of the write is unknown, so is whether the hold is wanted.
     if tier.store.write_shipment(&shipment).await? {
         tier.metrics.routing.count_decision(&shipment, started.elapsed());
         return Ok(shipment);
     }
-    shipment.hold_id.into_iter().for_each(|hold_id| ledger.abandon(hold_id));
+    shipment.hold_id.into_iter().for_each(|hold_id| counter_store.abandon(hold_id));
     find(tier, &order_id).await
 }
 
 pub async fn find(tier: &Tier, order_id: &Id) -> Result<Shipment> {
-    let is_sound = require_text("order_id", order_id.as_str(), Id::MAX_LEN).is_ok();
-    let found = if is_sound { tier.store.shipment(order_id).await? } else { None };
+    let is_valid = require_text("order_id", order_id.as_str(), Id::MAX_LEN).is_ok();
+    let found = if is_valid { tier.store.shipment(order_id).await? } else { None };
     found.ok_or_else(|| Problem::not_found("shipment"))
 }
 
@@ -82,15 +84,15 @@ async fn change(
     }
 }
 
-fn require_status(shipment: &Shipment, statuses: &[Status]) -> Result<()> {
+fn require_status(shipment: &Shipment, statuses: &[ShipmentStatus]) -> Result<()> {
     let wrong = || Problem::conflict("wrong_state", format!("the shipment is {}", shipment.status));
     statuses.contains(&shipment.status).then_some(()).ok_or_else(wrong)
 }
 
 /// Ends the wait for the pick, one way or the other.
-async fn conclude(tier: &Tier, shipment: Shipment, status: Status) -> Result<Shipment> {
+async fn conclude(tier: &Tier, shipment: Shipment, status: ShipmentStatus) -> Result<Shipment> {
     let conclude = |it: &mut Shipment| {
-        if it.status == Status::Reserved {
+        if it.status == ShipmentStatus::Reserved {
             (it.status, it.reserved_until) = (status, None);
         }
         Ok(())
@@ -99,22 +101,32 @@ async fn conclude(tier: &Tier, shipment: Shipment, status: Status) -> Result<Shi
 }
 
 pub async fn confirm(tier: &Tier, mut shipment: Shipment) -> Result<Shipment> {
-    if let (Status::Reserved, Some(hold_id)) = (shipment.status, &shipment.hold_id) {
+    if let (ShipmentStatus::Reserved, Some(hold_id)) = (shipment.status, &shipment.hold_id) {
         let confirm = ConfirmHold::builder().hold_id(hold_id).build();
         let held = tier.state.call_unless(confirm, &[Code::HoldEnded, Code::NotFound]).await?;
-        shipment =
-            conclude(tier, shipment, held.map_or(Status::Expired, |_| Status::Confirmed)).await?;
+        shipment = conclude(
+            tier,
+            shipment,
+            held.map_or(ShipmentStatus::Expired, |_| ShipmentStatus::Confirmed),
+        )
+        .await?;
     }
-    require_status(&shipment, &[Status::Confirmed, Status::Delivered]).map(|()| shipment)
+    require_status(&shipment, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])
+        .map(|()| shipment)
 }
 
 pub async fn cancel(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
     let cancel = |it: &mut Shipment| {
         require_status(
             it,
-            &[Status::Reserved, Status::Unreserved, Status::Confirmed, Status::Cancelled],
+            &[
+                ShipmentStatus::Reserved,
+                ShipmentStatus::Unreserved,
+                ShipmentStatus::Confirmed,
+                ShipmentStatus::Cancelled,
+            ],
         )?;
-        (it.status, it.reserved_until, it.needs_review) = (Status::Cancelled, None, false);
+        (it.status, it.reserved_until, it.needs_review) = (ShipmentStatus::Cancelled, None, false);
         Ok(())
     };
     let cancelled = change(tier, shipment, cancel).await?;
@@ -127,8 +139,8 @@ pub async fn deliver(tier: &Tier, shipment: Shipment, day: Day) -> Result<Shipme
     let (decided_on, _) = Day::at(shipment.decided_at, &tier.config.routing.time_zone);
     require(day >= decided_on.plus(-1), "delivered_on is before the order")?;
     let deliver = |it: &mut Shipment| {
-        require_status(it, &[Status::Confirmed, Status::Delivered])?;
-        (it.status, it.delivered_on) = (Status::Delivered, Some(day));
+        require_status(it, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])?;
+        (it.status, it.delivered_on) = (ShipmentStatus::Delivered, Some(day));
         Ok(())
     };
     change(tier, shipment, deliver).await
@@ -146,8 +158,8 @@ pub async fn mark_reviewed(tier: &Tier, shipment: Shipment) -> Result<Shipment> 
 pub async fn settle(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
     let Some(hold_id) = shipment.hold_id.clone() else { return Ok(shipment) };
     match shipment.status {
-        Status::Unreserved => reserve_late(tier, shipment, hold_id).await,
-        Status::Cancelled => {
+        ShipmentStatus::Unreserved => reserve_late(tier, shipment, hold_id).await,
+        ShipmentStatus::Cancelled => {
             tier.state
                 .call_unless(ReleaseHold::builder().hold_id(hold_id).build(), &[Code::HoldEnded])
                 .await?;
@@ -157,7 +169,7 @@ pub async fn settle(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
             };
             change(tier, shipment, forget).await
         }
-        Status::Reserved => {
+        ShipmentStatus::Reserved => {
             let hold = tier.state.find(GetHold::builder().hold_id(hold_id).build()).await?;
             match hold.map(|it| (it.state, it.expires_at)) {
                 // The state server's clock stands still while it is down.
@@ -170,9 +182,9 @@ pub async fn settle(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
                     change(tier, shipment, extend).await
                 }
                 Some((HoldState::Confirmed | HoldState::Consumed, _)) => {
-                    conclude(tier, shipment, Status::Confirmed).await
+                    conclude(tier, shipment, ShipmentStatus::Confirmed).await
                 }
-                _ => conclude(tier, shipment, Status::Expired).await,
+                _ => conclude(tier, shipment, ShipmentStatus::Expired).await,
             }
         }
         _ => Ok(shipment),
@@ -181,25 +193,29 @@ pub async fn settle(tier: &Arc<Tier>, shipment: Shipment) -> Result<Shipment> {
 
 /// If what was chosen is gone by now, or has left, it falls back again.
 async fn reserve_late(tier: &Arc<Tier>, before: Shipment, hold_id: Id) -> Result<Shipment> {
-    let (knowledge, ledger, now) =
-        (tier.routing.knowledge(), StateLedger { tier, patience: PATIENCE }, Timestamp::now());
-    let (network, mut shipment) = (knowledge.network()?, before.clone());
-    let decider = Decider::new(&tier.config.routing, network, &knowledge, now);
+    let (documents, counter_store, now) =
+        (tier.routing.documents(), RemoteCounters { tier, timeout: TIMEOUT }, Timestamp::now());
+    let (network, mut shipment) = (documents.network()?, before.clone());
+    let selector = OptionSelector::new(&tier.config.routing, network, &documents, now);
     let held =
-        match before.choice.as_ref().filter(|it| decider.is_still_possible(&before.order, it)) {
-            Some(choice) => ledger.hold(&hold_id, &choice.claims()).await,
-            None => Held::Conflict,
+        match before.choice.as_ref().filter(|it| selector.is_still_possible(&before.order, it)) {
+            Some(choice) => counter_store.hold(&hold_id, &choice.hold_amounts()).await,
+            None => HoldOutcome::Conflict,
         };
     match held {
-        Held::Yes => decider.mark_reserved(&mut shipment),
-        Held::Unanswered => {
+        HoldOutcome::Placed => selector.mark_reserved(&mut shipment),
+        HoldOutcome::Unanswered => {
             return Err(Problem::unavailable("the state server", "it did not answer"));
         }
-        Held::Conflict => {
+        HoldOutcome::Conflict => {
             tier.state.call(ReleaseHold::builder().hold_id(&hold_id).build()).await?;
-            ledger.read_again(decider.counters(&shipment)).await;
-            decider
-                .fall_back(&mut shipment, before.fallback.unwrap_or(Fallback::Timeout), &ledger)
+            counter_store.read_again(selector.counters(&shipment)).await;
+            selector
+                .fall_back(
+                    &mut shipment,
+                    before.fallback.unwrap_or(Fallback::Timeout),
+                    &counter_store,
+                )
                 .await;
         }
     }
@@ -208,6 +224,10 @@ async fn reserve_late(tier: &Arc<Tier>, before: Shipment, hold_id: Id) -> Result
         tier.metrics.routing.count_change(&before, &shipment);
         return Ok(shipment);
     }
-    shipment.hold_id.into_iter().filter(|it| *it != hold_id).for_each(|it| ledger.abandon(it));
+    shipment
+        .hold_id
+        .into_iter()
+        .filter(|it| *it != hold_id)
+        .for_each(|it| counter_store.abandon(it));
     Ok(before)
 }

@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-pub struct Turns<K>(moka::sync::Cache<K, Arc<Mutex<()>>>);
+pub struct KeyedLocks<K>(moka::sync::Cache<K, Arc<Mutex<()>>>);
 
-impl<K: Hash + Eq + Send + Sync + 'static> Default for Turns<K> {
+impl<K: Hash + Eq + Send + Sync + 'static> Default for KeyedLocks<K> {
     fn default() -> Self {
         Self(moka::sync::Cache::builder().time_to_idle(Duration::from_secs(10)).build())
     }
 }
 
-impl<K: Hash + Eq + Send + Sync + 'static> Turns<K> {
-    pub async fn take(&self, key: K) -> OwnedMutexGuard<()> {
+impl<K: Hash + Eq + Send + Sync + 'static> KeyedLocks<K> {
+    pub async fn lock(&self, key: K) -> OwnedMutexGuard<()> {
         self.0.get_with(key, Arc::default).lock_owned().await
     }
 }

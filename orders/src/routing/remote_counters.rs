@@ -12,50 +12,50 @@ use hexrank_client::{
 use jiff::tz::TimeZone;
 
 use super::Day;
-use super::counters::{Availability, CAPACITY, Counter, STOCK};
-use super::decider::{HOLD, Held, Ledger};
+use super::counters::{Availability, CAPACITY_PREFIX, Counter, STOCK_PREFIX};
 use super::network::Network;
+use super::selector::{CounterStore, HOLD_PREFIX, HoldOutcome};
 use crate::problem::Result;
 use crate::service::Tier;
 
 const AT_ONCE: usize = 500;
 
 /// Each call is given up after `patience`.
-pub struct StateLedger<'a> {
+pub struct RemoteCounters<'a> {
     pub tier: &'a Arc<Tier>,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 fn left(counter: &hexrank_client::Counter) -> u64 {
     counter.limit.saturating_sub(counter.used)
 }
 
-impl Ledger for StateLedger<'_> {
+impl CounterStore for RemoteCounters<'_> {
     fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T {
         read(&self.tier.routing.availability.read())
     }
 
-    async fn hold(&self, hold_id: &Id, claims: &[(Counter, u64)]) -> Held {
-        let amounts =
-            Amounts::from_iter(claims.iter().map(|(counter, amount)| (counter.id(), *amount)));
+    async fn hold(&self, hold_id: &Id, amounts: &[(Counter, u64)]) -> HoldOutcome {
+        let by_id =
+            Amounts::from_iter(amounts.iter().map(|(counter, amount)| (counter.id(), *amount)));
         let hold = PlaceHold::builder()
             .hold_id(hold_id)
-            .amounts(amounts)
+            .amounts(by_id)
             .ttl(self.tier.config.routing.hold_s);
         let placing = self
             .tier
             .state
             .call_unless(hold.build(), &[Code::NoCapacity, Code::NotFound, Code::HoldEnded]);
-        match tokio::time::timeout(self.patience, placing).await {
+        match tokio::time::timeout(self.timeout, placing).await {
             Ok(Ok(Some(_))) => {
-                self.tier.routing.availability.write().take(claims);
-                Held::Yes
+                self.tier.routing.availability.write().take(amounts);
+                HoldOutcome::Placed
             }
             Ok(Ok(None)) => {
-                self.read_again(claims.iter().map(|(counter, _)| counter.clone()).collect()).await;
-                Held::Conflict
+                self.read_again(amounts.iter().map(|(counter, _)| counter.clone()).collect()).await;
+                HoldOutcome::Conflict
             }
-            _ => Held::Unanswered,
+            _ => HoldOutcome::Unanswered,
         }
     }
 
@@ -66,7 +66,7 @@ impl Ledger for StateLedger<'_> {
                 self.tier.routing.availability.write().set(counter, found.as_ref().map_or(0, left));
             }
         });
-        let _ = tokio::time::timeout(self.patience, join_all(reads)).await;
+        let _ = tokio::time::timeout(self.timeout, join_all(reads)).await;
     }
 
     /// Should this be lost too, the hold runs out by itself.
@@ -95,7 +95,7 @@ async fn set_limits(tier: &Tier, limits: &[(Counter, u32)]) -> Result<()> {
 }
 
 pub async fn read_availability(tier: &Tier) -> Result<()> {
-    let all = list(tier, STOCK).await?.into_iter().chain(list(tier, CAPACITY).await?);
+    let all = list(tier, STOCK_PREFIX).await?.into_iter().chain(list(tier, CAPACITY_PREFIX).await?);
     let availability = all.map(|(counter, it)| (counter, left(&it))).collect();
     *tier.routing.availability.write() = availability;
     Ok(())
@@ -103,15 +103,15 @@ pub async fn read_availability(tier: &Tier) -> Result<()> {
 
 /// Stock that the state server has is left alone, or what has been sold would be sold again. Returns how many are new.
 pub async fn open_stock(tier: &Tier, network: &Network) -> Result<usize> {
-    let known = list(tier, STOCK).await?;
+    let known = list(tier, STOCK_PREFIX).await?;
     let new =
         Vec::from_iter(network.opening_stock().filter(|(counter, _)| !known.contains_key(counter)));
     set_limits(tier, &new).await.map(|()| new.len())
 }
 
 /// Gives the coming departures their counters, and does away with those of past days.
-pub async fn keep_departures(tier: &Tier, network: &Network) -> Result<()> {
-    let (known, now) = (list(tier, CAPACITY).await?, Timestamp::now());
+pub async fn maintain_departures(tier: &Tier, network: &Network) -> Result<()> {
+    let (known, now) = (list(tier, CAPACITY_PREFIX).await?, Timestamp::now());
     let coming = network
         .departures(now)
         .map(|(departure, capacity)| (Counter::Capacity(departure), capacity));
@@ -139,7 +139,7 @@ pub async fn keep_departures(tier: &Tier, network: &Network) -> Result<()> {
             .filter_map(Counter::parse)
             .all(|it| matches!(it, Counter::Stock { .. }) || is_past(&it))
     };
-    let mut holds = tier.state.holds(HOLD).await?;
+    let mut holds = tier.state.holds(HOLD_PREFIX).await?;
     holds.retain(|hold| hold.state == HoldState::Confirmed && has_left(&hold.amounts));
     for some in holds.chunks(AT_ONCE) {
         let consume = |hold_id: &Id| ConsumeHold::builder().hold_id(hold_id).build();

@@ -8,15 +8,15 @@ use hexrank_client::Id;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use crate::auth::{Caller, Role, too_many};
+use crate::auth::{Caller, Role, rate_limited};
 use crate::ordering::OrderId;
 use crate::problem::Result;
 use crate::service::Tier;
 
-const POLL: Duration = Duration::from_millis(100);
-const GATHER: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const BATCH_DELAY: Duration = Duration::from_millis(10);
 /// PostgreSQL numbers an event before it commits, so a lower number can show up later, or never.
-const GAP_PATIENCE: Duration = Duration::from_secs(5);
+const GAP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
@@ -25,28 +25,33 @@ pub enum Topic {
 }
 
 #[derive(Default, Clone)]
-pub struct Hub(Arc<Mutex<Listeners>>);
+pub struct Subscriptions(Arc<Mutex<Subscribers>>);
 
 #[derive(Default)]
-struct Listeners {
+struct Subscribers {
     topics: HashMap<Topic, broadcast::Sender<OrderId>>,
     streams: HashMap<(Role, Id), u32>,
 }
 
 /// One stream's place, which is given up when this is dropped.
-pub struct Listener {
-    hub: Hub,
+pub struct Subscription {
+    subscriptions: Subscriptions,
     topic: Topic,
     caller: (Role, Id),
     changes: broadcast::Receiver<OrderId>,
 }
 
-impl Hub {
-    pub fn listen(&self, topic: Topic, caller: &Caller, max_streams: u32) -> Result<Listener> {
+impl Subscriptions {
+    pub fn subscribe(
+        &self,
+        topic: Topic,
+        caller: &Caller,
+        max_streams: u32,
+    ) -> Result<Subscription> {
         let (mut all, caller) = (self.0.lock(), (caller.role, caller.id.clone()));
         let streams = all.streams.entry(caller.clone()).or_default();
         if *streams >= max_streams && caller.0 != Role::Operator {
-            return Err(too_many("open streams"));
+            return Err(rate_limited("open streams"));
         }
         *streams += 1;
         let backlog = if matches!(topic, Topic::Order(_)) { 1 } else { 64 };
@@ -55,7 +60,7 @@ impl Hub {
             .entry(topic.clone())
             .or_insert_with(|| broadcast::Sender::new(backlog))
             .subscribe();
-        Ok(Listener { hub: self.clone(), topic, caller, changes })
+        Ok(Subscription { subscriptions: self.clone(), topic, caller, changes })
     }
 
     pub fn open_streams(&self) -> u32 {
@@ -70,16 +75,16 @@ impl Hub {
     }
 }
 
-impl Listener {
+impl Subscription {
     /// The next order to change, or `None` if more have than it could keep.
     pub async fn next(&mut self) -> Option<OrderId> {
         self.changes.recv().await.ok()
     }
 }
 
-impl Drop for Listener {
+impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut all = self.hub.0.lock();
+        let mut all = self.subscriptions.0.lock();
         if all.topics.get(&self.topic).is_some_and(|listeners| listeners.receiver_count() == 1) {
             all.topics.remove(&self.topic);
         }
@@ -92,13 +97,13 @@ impl Drop for Listener {
 }
 
 /// Which of a database's events have been seen.
-struct Progress {
+struct EventCursor {
     /// All up to here have, or have been given up on.
     floor: i64,
     above: BTreeMap<i64, Instant>,
 }
 
-impl Progress {
+impl EventCursor {
     fn is_new(&mut self, seq: i64, now: Instant) -> bool {
         let known = self.above.len();
         self.above.entry(seq).or_insert(now);
@@ -107,7 +112,7 @@ impl Progress {
 
     fn advance(&mut self, now: Instant) {
         while let Some(next) = self.above.first_entry()
-            && (*next.key() == self.floor + 1 || now - *next.get() > GAP_PATIENCE)
+            && (*next.key() == self.floor + 1 || now - *next.get() > GAP_TIMEOUT)
         {
             self.floor = next.remove_entry().0;
         }
@@ -115,20 +120,20 @@ impl Progress {
 }
 
 pub async fn follow_events(tier: Arc<Tier>, shard: usize, floor: i64) {
-    let (shard, mut progress) =
-        (&tier.store.shards[shard], Progress { floor, above: BTreeMap::new() });
+    let (shard, mut cursor) =
+        (&tier.store.shards[shard], EventCursor { floor, above: BTreeMap::new() });
     loop {
-        let _ = tokio::time::timeout(POLL, shard.signals.has_events.notified()).await;
-        tokio::time::sleep(GATHER).await;
+        let _ = tokio::time::timeout(POLL_INTERVAL, shard.signals.has_events.notified()).await;
+        tokio::time::sleep(BATCH_DELAY).await;
         // The workers report a database that cannot be read.
         let (events, now) =
-            (shard.events_after(progress.floor).await.unwrap_or_default(), Instant::now());
+            (shard.events_after(cursor.floor).await.unwrap_or_default(), Instant::now());
         for (seq, concerns) in events {
-            if let (true, Some((order_id, restaurant_id))) = (progress.is_new(seq, now), concerns) {
-                tier.hub.announce(order_id, restaurant_id);
+            if let (true, Some((order_id, restaurant_id))) = (cursor.is_new(seq, now), concerns) {
+                tier.subscriptions.announce(order_id, restaurant_id);
             }
         }
-        progress.advance(now);
+        cursor.advance(now);
     }
 }
 
@@ -138,13 +143,13 @@ mod tests {
 
     #[test]
     fn an_event_that_commits_late_is_waited_for_but_not_for_ever() {
-        let (mut progress, now) = (Progress { floor: 0, above: BTreeMap::new() }, Instant::now());
-        assert_eq!([1, 3, 5, 3].map(|seq| progress.is_new(seq, now)), [true, true, true, false]);
-        progress.advance(now);
-        assert!(progress.floor == 1 && progress.is_new(2, now));
-        progress.advance(now);
-        assert_eq!(progress.floor, 3);
-        progress.advance(now + 2 * GAP_PATIENCE);
-        assert_eq!(progress.floor, 5);
+        let (mut cursor, now) = (EventCursor { floor: 0, above: BTreeMap::new() }, Instant::now());
+        assert_eq!([1, 3, 5, 3].map(|seq| cursor.is_new(seq, now)), [true, true, true, false]);
+        cursor.advance(now);
+        assert!(cursor.floor == 1 && cursor.is_new(2, now));
+        cursor.advance(now);
+        assert_eq!(cursor.floor, 3);
+        cursor.advance(now + 2 * GAP_TIMEOUT);
+        assert_eq!(cursor.floor, 5);
     }
 }

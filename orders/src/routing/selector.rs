@@ -6,23 +6,29 @@ use hexrank_client::{Id, Timestamp};
 
 use super::counters::{Availability, Counter, DAYS_AHEAD, Departure};
 use super::network::Network;
-use super::options::Lister;
+use super::options::OptionLister;
 use super::rules::{self, Class, Rule};
-use super::shipment::{Choice, Effect, Fallback, Order, Parcel, Shipment, Status, Unfit};
-use super::{Day, Knowledge};
-use crate::config::Routing;
+use super::shipment::{
+    Fallback, OverrideEffect, Parcel, RoutedOrder, Shipment, ShipmentStatus, ShippingOption, Unfit,
+};
+use super::{Day, Documents};
+use crate::config::RoutingSettings;
 use crate::time::after;
 
-pub const HOLD: &str = "shipment:";
+pub const HOLD_PREFIX: &str = "shipment:";
 /// The best option, and twice the next.
 const ATTEMPTS: usize = 3;
 
 /// Where holds are placed.
-pub trait Ledger {
+pub trait CounterStore {
     fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T;
 
     /// It brings what is known of these counters up to date, whatever the outcome.
-    fn hold(&self, hold_id: &Id, claims: &[(Counter, u64)]) -> impl Future<Output = Held> + Send;
+    fn hold(
+        &self,
+        hold_id: &Id,
+        amounts: &[(Counter, u64)],
+    ) -> impl Future<Output = HoldOutcome> + Send;
 
     fn read_again(&self, counters: Vec<Counter>) -> impl Future<Output = ()> + Send;
 
@@ -31,48 +37,48 @@ pub trait Ledger {
 }
 
 #[derive(PartialEq)]
-pub enum Held {
-    Yes,
+pub enum HoldOutcome {
+    Placed,
     Conflict,
     Unanswered,
 }
 
-pub struct Decider<'a> {
-    pub settings: &'a Routing,
+pub struct OptionSelector<'a> {
+    pub settings: &'a RoutingSettings,
     pub network: &'a Network,
-    pub knowledge: &'a Knowledge,
+    pub documents: &'a Documents,
     /// Those that are in force and, apart, those in shadow mode.
     overrides: [Vec<Rule>; 2],
     pub now: Timestamp,
 }
 
 fn new_hold_id() -> Id {
-    Id::new(format!("{HOLD}{:032x}", rand::random::<u128>())).expect("it is short")
+    Id::new(format!("{HOLD_PREFIX}{:032x}", rand::random::<u128>())).expect("it is short")
 }
 
-impl<'a> Decider<'a> {
+impl<'a> OptionSelector<'a> {
     pub fn new(
-        settings: &'a Routing,
+        settings: &'a RoutingSettings,
         network: &'a Network,
-        knowledge: &'a Knowledge,
+        documents: &'a Documents,
         now: Timestamp,
     ) -> Self {
         let overrides = [false, true].map(|shadow| {
-            let live = knowledge
+            let live = documents
                 .overrides
                 .iter()
                 .filter(|it| it.terms.shadow == shadow && now < it.ends_at);
             live.map(super::overrides::Override::rule).collect()
         });
-        Self { settings, network, knowledge, overrides, now }
+        Self { settings, network, documents, overrides, now }
     }
 
-    pub async fn decide(&self, order: Order, ledger: &impl Ledger) -> Shipment {
+    pub async fn decide(&self, order: RoutedOrder, counter_store: &impl CounterStore) -> Shipment {
         let started = Instant::now();
         let mut shipment = Shipment {
             order,
             version: 1,
-            status: Status::Unfilled,
+            status: ShipmentStatus::Unfilled,
             choice: None,
             fallback: None,
             needs_review: false,
@@ -83,16 +89,16 @@ impl<'a> Decider<'a> {
             latency_us: 0,
             conflicts: 0,
             late_penalty_minor: self.late_penalty_minor(),
-            network_version: self.knowledge.network_version,
-            rules_version: self.knowledge.rules_version,
+            network_version: self.documents.network_version,
+            rules_version: self.documents.rules_version,
             options: Vec::new(),
             overrides: Vec::new(),
         };
-        if let Err(cause) = self.reserve_best(&mut shipment, ledger).await {
-            self.fall_back(&mut shipment, cause, ledger).await;
+        if let Err(cause) = self.reserve_best(&mut shipment, counter_store).await {
+            self.fall_back(&mut shipment, cause, counter_store).await;
         }
         if matches!(shipment.fallback, None | Some(Fallback::NoOption)) {
-            shipment.overrides = ledger.with_availability(|it| self.effects(&shipment, it));
+            shipment.overrides = counter_store.with_availability(|it| self.effects(&shipment, it));
         }
         Shipment { latency_us: started.elapsed().as_micros() as i64, ..shipment }
     }
@@ -100,104 +106,111 @@ impl<'a> Decider<'a> {
     async fn reserve_best(
         &self,
         shipment: &mut Shipment,
-        ledger: &impl Ledger,
+        counter_store: &impl CounterStore,
     ) -> Result<(), Fallback> {
-        let (mut lost, mut has_read_again) = (Vec::<Choice>::new(), false);
+        let (mut lost, mut has_read_again) = (Vec::<ShippingOption>::new(), false);
         while lost.len() < ATTEMPTS {
             shipment.options =
-                ledger.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
+                counter_store.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
             let Some(best) = shipment.options.first().filter(|it| it.removed_by.is_none()).cloned()
             else {
                 // Nobody is turned away on figures that may be seconds old.
                 if std::mem::replace(&mut has_read_again, true) {
                     return Err(Fallback::NoOption);
                 }
-                ledger.read_again(self.counters(shipment)).await;
+                counter_store.read_again(self.counters(shipment)).await;
                 continue;
             };
             let hold_id = new_hold_id();
-            match ledger.hold(&hold_id, &best.claims()).await {
-                Held::Yes => {
+            match counter_store.hold(&hold_id, &best.hold_amounts()).await {
+                HoldOutcome::Placed => {
                     (shipment.choice, shipment.hold_id) = (Some(best), Some(hold_id));
                     self.mark_reserved(shipment);
                     return Ok(());
                 }
-                Held::Conflict => {
+                HoldOutcome::Conflict => {
                     shipment.conflicts += 1;
                     lost.push(best);
                 }
-                Held::Unanswered => {
-                    ledger.abandon(hold_id);
+                HoldOutcome::Unanswered => {
+                    counter_store.abandon(hold_id);
                     return Err(Fallback::Timeout);
                 }
             }
         }
         shipment.options =
-            ledger.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
+            counter_store.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
         Err(Fallback::Conflicts)
     }
 
     /// What it cannot reserve now is left unreserved, to be tried again under the same hold.
-    pub async fn fall_back(&self, shipment: &mut Shipment, cause: Fallback, ledger: &impl Ledger) {
+    pub async fn fall_back(
+        &self,
+        shipment: &mut Shipment,
+        cause: Fallback,
+        counter_store: &impl CounterStore,
+    ) {
         for attempt in 0..=ATTEMPTS {
-            shipment.choice =
-                ledger.with_availability(|it| self.fallback(&self.rules(), &shipment.order, it));
+            shipment.choice = counter_store
+                .with_availability(|it| self.fallback(&self.rules(), &shipment.order, it));
             let Some(choice) = &shipment.choice else {
                 // Being sold out needs nobody's attention.
-                shipment.needs_review |=
-                    !ledger.with_availability(|it| self.lister(&shipment.order, it).is_sold_out());
-                (shipment.status, shipment.hold_id) = (Status::Unfilled, None);
+                shipment.needs_review |= !counter_store
+                    .with_availability(|it| self.lister(&shipment.order, it).is_sold_out());
+                (shipment.status, shipment.hold_id) = (ShipmentStatus::Unfilled, None);
                 return;
             };
-            let (claims, hold_id) = (choice.claims(), new_hold_id());
-            (shipment.status, shipment.hold_id) = (Status::Unreserved, Some(hold_id.clone()));
+            let (amounts, hold_id) = (choice.hold_amounts(), new_hold_id());
+            (shipment.status, shipment.hold_id) =
+                (ShipmentStatus::Unreserved, Some(hold_id.clone()));
             (shipment.fallback, shipment.needs_review) = (Some(cause), true);
             match if attempt < ATTEMPTS {
-                ledger.hold(&hold_id, &claims).await
+                counter_store.hold(&hold_id, &amounts).await
             } else {
-                Held::Unanswered
+                HoldOutcome::Unanswered
             } {
-                Held::Yes => return self.mark_reserved(shipment),
-                Held::Conflict => shipment.conflicts += 1,
-                Held::Unanswered => return,
+                HoldOutcome::Placed => return self.mark_reserved(shipment),
+                HoldOutcome::Conflict => shipment.conflicts += 1,
+                HoldOutcome::Unanswered => return,
             }
         }
     }
 
     pub fn mark_reserved(&self, shipment: &mut Shipment) {
         (shipment.status, shipment.reserved_until) =
-            (Status::Reserved, Some(after(self.now, self.settings.hold_s)));
+            (ShipmentStatus::Reserved, Some(after(self.now, self.settings.hold_s)));
     }
 
     /// Those that are open come first, and each lot by score.
     pub fn options(
         &self,
-        order: &Order,
+        order: &RoutedOrder,
         availability: &Availability,
         days_later: i64,
-        lost: &[Choice],
-    ) -> Vec<Choice> {
+        lost: &[ShippingOption],
+    ) -> Vec<ShippingOption> {
         let (rules, penalty) = (self.rules(), self.late_penalty_minor());
-        let is_forbidden = |it: &Choice| rules::judge(&rules, order, it).forbidden_by.is_some();
+        let is_forbidden =
+            |it: &ShippingOption| rules::evaluate(&rules, order, it).forbidden_by.is_some();
         let mut options = self.lister(order, availability).list(days_later, is_forbidden);
         for choice in &mut options {
             if lost.iter().any(|it| it.parcels == choice.parcels) {
                 choice.unfit = Some(Unfit::Conflict);
             }
-            let verdict = rules::judge(&rules, order, choice);
+            let outcome = rules::evaluate(&rules, order, choice);
             choice.shadow_price_minor = choice
                 .parcels
                 .iter()
-                .map(|it| self.knowledge.plan.price_minor(&it.departure))
+                .map(|it| self.documents.plan.price_minor(&it.departure))
                 .sum();
-            choice.adjustment_minor = verdict.adjustment_minor;
+            choice.adjustment_minor = outcome.adjustment_minor;
             let score = choice.cost_minor(penalty)
                 + choice.shadow_price_minor
-                + verdict.adjustment_minor as f64;
+                + outcome.adjustment_minor as f64;
             choice.score = (score * 100.0).round() / 100.0;
             let unfit = || choice.unfit.and_then(|it| Id::new(it.to_string()).ok());
             choice.removed_by =
-                verdict.forbidden_by.map(|rule| rule.rule_id.clone()).or_else(unfit);
+                outcome.forbidden_by.map(|rule| rule.rule_id.clone()).or_else(unfit);
         }
         options.sort_by(|a, b| {
             a.removed_by.is_some().cmp(&b.removed_by.is_some()).then(a.score.total_cmp(&b.score))
@@ -210,9 +223,9 @@ impl<'a> Decider<'a> {
     fn fallback(
         &self,
         rules: &[&Rule],
-        order: &Order,
+        order: &RoutedOrder,
         availability: &Availability,
-    ) -> Option<Choice> {
+    ) -> Option<ShippingOption> {
         let lister = self.lister(order, availability);
         let days = (0..DAYS_AHEAD).flat_map(|days| {
             self.options(order, availability, days, &[]).into_iter().map(move |it| (days, it))
@@ -221,16 +234,17 @@ impl<'a> Decider<'a> {
             .filter(|(_, it)| matches!(it.unfit, None | Some(Unfit::TooSlow)))
             .filter_map(|(days, choice)| {
                 let broken =
-                    rules::judge(rules, order, &choice).forbidden_by.map(|rule| rule.class);
+                    rules::evaluate(rules, order, &choice).forbidden_by.map(|rule| rule.class);
                 let departures = || choice.parcels.iter().map(|it| &it.departure);
                 let distance_m: f64 =
                     departures().map(|it| lister.distance_m(&it.warehouse_id)).sum();
-                let record: f64 = departures().map(|it| self.record(&it.carrier_id)).product();
+                let on_time_rate: f64 =
+                    departures().map(|it| self.on_time_rate(&it.carrier_id)).product();
                 let rank = (
                     broken.map(std::cmp::Reverse),
                     days,
                     distance_m as u64,
-                    ((1.0 - record) * 1e9) as u64,
+                    ((1.0 - on_time_rate) * 1e9) as u64,
                 );
                 (broken != Some(Class::Safety)).then_some((rank, choice))
             });
@@ -238,7 +252,7 @@ impl<'a> Decider<'a> {
     }
 
     /// Its departures are yet to leave, and it is still safe.
-    pub fn is_still_possible(&self, order: &Order, choice: &Choice) -> bool {
+    pub fn is_still_possible(&self, order: &RoutedOrder, choice: &ShippingOption) -> bool {
         let is_possible = |Parcel { departure, items }: &Parcel| {
             let Departure { carrier_id, warehouse_id, ships_on } = departure;
             let lanes = self.network.lanes(warehouse_id, &order.region);
@@ -249,7 +263,8 @@ impl<'a> Decider<'a> {
                     && (!is_hazardous || self.network.carriers[carrier_id].is_certified)
             })
         };
-        let broken = rules::judge(&self.rules(), order, choice).forbidden_by.map(|rule| rule.class);
+        let broken =
+            rules::evaluate(&self.rules(), order, choice).forbidden_by.map(|rule| rule.class);
         choice.parcels.iter().all(is_possible) && broken != Some(Class::Safety)
     }
 
@@ -258,7 +273,7 @@ impl<'a> Decider<'a> {
         &self,
         Shipment { order, options, .. }: &Shipment,
         availability: &Availability,
-    ) -> Vec<Effect> {
+    ) -> Vec<OverrideEffect> {
         let (rules, penalty) = (self.rules(), self.settings.late_penalty_minor.into());
         let choose = |rules: &Vec<&Rule>| {
             let best = rules::winner(rules, order, options).cloned();
@@ -270,13 +285,16 @@ impl<'a> Decider<'a> {
             let [with, without] = [&[&without[..], &[rule]].concat(), &without].map(choose);
             let (with, without) = with.zip(without).filter(|(a, b)| a.parcels != b.parcels)?;
             let cost = with.cost_minor(penalty) - without.cost_minor(penalty);
-            Some(Effect { override_id: rule.rule_id.clone(), cost_minor: cost.round() as i64 })
+            Some(OverrideEffect {
+                override_id: rule.rule_id.clone(),
+                cost_minor: cost.round() as i64,
+            })
         });
         effects.collect()
     }
 
     fn rules(&self) -> Vec<&Rule> {
-        let rules = self.knowledge.rules.rules.iter().filter(|rule| rule.is_in_force(self.now));
+        let rules = self.documents.rules.rules.iter().filter(|rule| rule.is_in_force(self.now));
         rules.chain(self.overrides_in_force()).collect()
     }
 
@@ -284,8 +302,12 @@ impl<'a> Decider<'a> {
         &self.overrides[0]
     }
 
-    fn lister<'l>(&'l self, order: &'l Order, availability: &'l Availability) -> Lister<'l> {
-        Lister {
+    fn lister<'l>(
+        &'l self,
+        order: &'l RoutedOrder,
+        availability: &'l Availability,
+    ) -> OptionLister<'l> {
+        OptionLister {
             network: self.network,
             availability,
             order,
@@ -297,7 +319,7 @@ impl<'a> Decider<'a> {
     /// All that the order could take from.
     pub fn counters(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Counter> {
         let stock = order.goods.iter().flat_map(|goods| {
-            self.network.keepers(&goods.sku).map(|it| Counter::stock(it, &goods.sku))
+            self.network.warehouses_with(&goods.sku).map(|it| Counter::stock(it, &goods.sku))
         });
         let full = options
             .iter()
@@ -307,15 +329,15 @@ impl<'a> Decider<'a> {
     }
 
     fn late_penalty_minor(&self) -> f64 {
-        f64::from(self.settings.late_penalty_minor) + self.knowledge.plan.extra_penalty_minor
+        f64::from(self.settings.late_penalty_minor) + self.documents.plan.extra_penalty_minor
     }
 
-    fn record(&self, carrier_id: &Id) -> f64 {
-        self.knowledge
+    fn on_time_rate(&self, carrier_id: &Id) -> f64 {
+        self.documents
             .plan
             .records
             .get(carrier_id)
             .copied()
-            .unwrap_or(self.network.carriers[carrier_id].record)
+            .unwrap_or(self.network.carriers[carrier_id].on_time_rate)
     }
 }

@@ -4,9 +4,9 @@ use hexrank_client::{Id, Status, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::rationale::{Way, rounded};
-use super::{Clock, in_minutes};
-use crate::config::{Dispatch, ModeChoice};
+use super::rationale::{OfferMode, rounded};
+use super::{MinuteClock, in_minutes};
+use crate::config::{DispatchSettings, ModeChoice};
 use crate::problem::Result;
 use crate::service::Tier;
 use crate::zones::Zone;
@@ -35,7 +35,7 @@ pub struct ZoneReport {
     updated_at: Timestamp,
 }
 
-impl From<Mode> for Way {
+impl From<Mode> for OfferMode {
     fn from(mode: Mode) -> Self {
         match mode {
             Mode::Single => Self::Single,
@@ -69,13 +69,13 @@ impl ZoneReport {
                 zone.count_couriers(&tier.state, |it| it == Status::Available).await?;
         }
         if is_due || before == Mode::Single && self.pressure() >= settings.batch_from {
-            let since = Clock(now).time_in(-in_minutes(settings.density_s));
+            let since = MinuteClock(now).time_in(-in_minutes(settings.density_s));
             let placed = tier.store.count_placed(&zone.name, since).await?;
             self.orders_per_km2 = rounded(placed as f64 / zone.area_km2()).unwrap_or_default();
         }
         self.mode = self.next_mode(settings);
         if self.mode != before {
-            tier.metrics.mode_changes.count(Way::from(self.mode));
+            tier.metrics.mode_changes.count(OfferMode::from(self.mode));
         }
         if is_due || self.mode != before {
             self.updated_at = now;
@@ -93,7 +93,7 @@ impl ZoneReport {
         }
     }
 
-    fn next_mode(&self, settings: &Dispatch) -> Mode {
+    fn next_mode(&self, settings: &DispatchSettings) -> Mode {
         let is_dense = self.orders_per_km2 >= settings.min_orders_per_km2;
         match settings.mode {
             ModeChoice::Single => Mode::Single,
@@ -133,7 +133,7 @@ mod tests {
                 orders_per_km2,
                 updated_at,
             };
-            assert_eq!(report.next_mode(&Dispatch::default()), next, "{report:?}");
+            assert_eq!(report.next_mode(&DispatchSettings::default()), next, "{report:?}");
         }
     }
 }
