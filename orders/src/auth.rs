@@ -3,14 +3,14 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use governor::{DefaultKeyedRateLimiter, Quota};
 use hexrank_client::{Id, Timestamp};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use crate::problem::{Problem, Result, require_text};
-use crate::{Config, Error, jwt};
+use crate::config::LimitSettings;
+use crate::error::{Error, Failure, Result, require_text};
+use crate::support::jwt;
 
 /// Whom a token is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ pub struct Auth {
 }
 
 impl Auth {
-    pub fn new(Config { jwt_secret, limits, .. }: &Config) -> Result<Self, Error> {
+    pub fn new(jwt_secret: &str, limits: &LimitSettings) -> Result<Self, Error> {
         check_secret(jwt_secret)?;
         if jwt_secret.len() < 32 {
             tracing::warn!(
@@ -113,15 +113,13 @@ impl Auth {
     }
 
     pub fn authenticate(&self, token: Option<&str>) -> Result<Caller> {
-        let unauthenticated =
-            |detail| Problem::new(StatusCode::UNAUTHORIZED, "unauthenticated", detail);
-        let token = token.ok_or_else(|| unauthenticated("this needs a bearer token"))?;
-        let caller = read_caller(&self.key, token, now_s()).map_err(unauthenticated)?;
+        let token = token.ok_or(Failure::Unauthenticated("this needs a bearer token"))?;
+        let caller = read_caller(&self.key, token, now_s()).map_err(Failure::Unauthenticated)?;
         require_text("the subject", caller.id.as_str(), Id::MAX_LEN)?;
         if !matches!(caller.role, Role::Operator | Role::Shipper)
             && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
         {
-            return Err(rate_limited("requests"));
+            return Err(Failure::RateLimited("requests"));
         }
         Ok(caller)
     }
@@ -131,21 +129,12 @@ impl Auth {
     }
 }
 
-pub fn rate_limited(what: &str) -> Problem {
-    Problem::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", format!("too many {what}"))
-        .retry_after(1)
-}
-
 impl Caller {
     pub fn require(&self, roles: &[Role]) -> Result<()> {
         if roles.contains(&self.role) {
             return Ok(());
         }
-        Err(Problem::new(
-            StatusCode::FORBIDDEN,
-            "forbidden",
-            format!("the role {} may not do this", self.role),
-        ))
+        Err(Failure::Forbidden(format!("the role {} may not do this", self.role)))
     }
 
     pub fn is(&self, role: Role, id: &Id) -> bool {

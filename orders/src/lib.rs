@@ -22,28 +22,22 @@ macro_rules! display_by_name {
 }
 
 mod auth;
-mod cached_count;
 mod catalog;
 mod config;
 mod dispatch;
-mod fingerprint;
-mod geo;
+mod error;
 mod http;
-mod http_client;
-mod jwt;
-mod keyed_locks;
-mod metrics;
+mod model;
 mod ordering;
 mod payments;
-mod problem;
 mod routing;
 mod service;
-mod signature;
+mod shipping;
 mod state_server;
 mod store;
-mod table;
-mod time;
+mod support;
 mod tracking;
+mod worker;
 mod zones;
 
 pub use auth::{Role, token};
@@ -54,8 +48,9 @@ pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
 #[cfg(feature = "rig")]
 #[doc(hidden)]
 pub use dispatch::synthetic::{SyntheticZone, SyntheticZone as Crowd};
-#[doc(hidden)]
-pub use http_client::http_client;
+pub use error::Error;
 pub use routing::network::read_network;
 pub use routing::simulation::{RoutingDay, simulate_routing};
-pub use service::{Error, Service};
+pub use service::Service;
+#[doc(hidden)]
+pub use support::http_client::http_client;

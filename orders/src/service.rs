@@ -1,81 +1,67 @@
-//! Starting and stopping the tier.
+//! Assembles the order API from its parts, and starts and stops it.
+//!
+//! Only this file sees all the settings and all the parts. Each part is given what it uses.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hexrank_client::Id;
-use tokio::net::TcpListener;
-use tokio::sync::watch;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::registry::Registry;
 use tokio::task::JoinSet;
+use utoipa_axum::router::OpenApiRouter;
 
 use crate::auth::Auth;
 use crate::catalog::Catalog;
-use crate::keyed_locks::KeyedLocks;
-use crate::metrics::Metrics;
-use crate::ordering::{capacity, worker};
-use crate::payments::{self, Provider};
-use crate::problem::{FailureLog, Problem};
-use crate::routing::{self, Routing};
+use crate::config::{Config, ProviderName};
+use crate::dispatch::{self, CourierService, DispatchMetrics, Dispatcher, JobSync};
+use crate::error::{Error, Result};
+use crate::http;
+use crate::model::WorkerPool;
+use crate::ordering::{Admission, CapacityHolds, OrderMetrics, OrderWriter, Placement};
+use crate::payments::{Payments, Provider, Sandbox, Stripe};
+use crate::shipping::{
+    self, DocumentCache, DocumentGauges, Inventory, Maintenance, OverrideService, RemoteCounters,
+    RuleSetService, ShipmentService, ShippingMetrics,
+};
 use crate::state_server::StateServer;
-use crate::store::{Store, WorkerPool};
-use crate::tracking::{self, Subscriptions};
+use crate::store::Store;
+use crate::support::failure_log::FailureLog;
+use crate::support::http_client::http_client;
+use crate::support::metrics::add;
+use crate::support::shutdown::Shutdown;
+use crate::tracking::{self, CourierLocator, Streams, Subscriptions, Webhooks};
+use crate::worker::{StepHandlers, Worker};
 use crate::zones::Zones;
-use crate::{Config, dispatch, http};
 
-/// Why the tier could not start, or a file could not be imported.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The configuration is wrong.
-    #[error("{0}")]
-    Config(String),
-    /// The address cannot be listened on.
-    #[error("cannot listen on {address}: {cause}")]
-    #[non_exhaustive]
-    Listen {
-        /// The address as it was given.
-        address: String,
-        /// What the system said.
-        cause: std::io::Error,
-    },
-    /// A database, or some input, cannot be used.
-    #[error("{0}")]
-    Data(String),
-}
-
-impl From<Problem> for Error {
-    fn from(problem: Problem) -> Self {
-        Self::Data(problem.to_string())
-    }
-}
-
-/// What all requests and steps share.
-pub struct Tier {
-    pub config: Config,
-    pub auth: Auth,
-    pub store: Store,
-    pub state: StateServer,
-    pub catalog: Catalog,
-    pub zones: Zones,
-    pub placing: KeyedLocks<(Id, String)>,
-    pub routing: Routing,
-    /// This process, as a holder of leases.
-    pub name: Id,
-    pub provider: Box<dyn Provider>,
-    pub subscriptions: Subscriptions,
-    pub metrics: Metrics,
-    pub http_client: reqwest::Client,
-    stopping: watch::Sender<bool>,
-}
+const CATALOG_REFRESH: Duration = Duration::from_millis(250);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A running order API. Dropping it stops it at once, which loses nothing.
 pub struct Service {
     address: SocketAddr,
-    tier: Arc<Tier>,
-    /// Those that end by themselves at a stop, and the rest.
-    finishing: JoinSet<()>,
-    _following: JoinSet<()>,
+    tasks: Tasks,
+}
+
+#[derive(Default)]
+struct Tasks {
+    shutdown: Shutdown,
+    /// These tasks finish their work and end when a shutdown is requested.
+    graceful: JoinSet<()>,
+    /// These tasks run until they are dropped.
+    endless: JoinSet<()>,
+}
+
+/// What the assembly of meal delivery and of parcel routing both draw on.
+struct Assembly {
+    config: Config,
+    store: Arc<Store>,
+    server: Arc<StateServer>,
+    /// The name under which this instance holds leases.
+    instance_id: Id,
+    registry: Registry,
+    tasks: Tasks,
 }
 
 impl Service {
@@ -84,78 +70,7 @@ impl Service {
         let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
         let listener = http::bind(&config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
-        let tier = Arc::new(Tier::open(config).await?);
-        let service = Self::run(tier, listener, address).await?;
-        tracing::info!(listen = %address, databases = service.tier.store.shards.len(), "serving orders");
-        Ok(service)
-    }
 
-    async fn run(
-        tier: Arc<Tier>,
-        listener: TcpListener,
-        address: SocketAddr,
-    ) -> Result<Self, Error> {
-        let (mut finishing, mut following) = (JoinSet::new(), JoinSet::new());
-        for (number, shard) in tier.store.shards.iter().enumerate() {
-            shard.unlock_steps_if_alone().await?;
-            following.spawn(tracking::follow_events(
-                tier.clone(),
-                number,
-                shard.last_event_seq().await?,
-            ));
-            for worker_pool in WorkerPool::ALL {
-                finishing.spawn(worker::work(tier.clone(), number, worker_pool));
-            }
-        }
-        following.spawn(dispatch::follow_couriers(tier.clone()));
-        finishing.spawn(dispatch::coordinate(tier.clone()));
-        let reconcile_every = tier.config.admission.reconcile_s.into();
-        following.spawn(repeat(
-            tier.clone(),
-            reconcile_every,
-            "reconcile with the state server",
-            |tier| async move {
-                tier.auth.forget_idle_callers();
-                capacity::reconcile(&tier).await.and(dispatch::reconcile(&tier).await)
-            },
-        ));
-        following.spawn(repeat(
-            tier.clone(),
-            Duration::from_millis(250),
-            "read the catalog",
-            |tier| async move { tier.catalog.refresh(&tier.store).await },
-        ));
-        let refresh_every = tier.config.routing.refresh_s.into();
-        following.spawn(repeat(
-            tier.clone(),
-            refresh_every,
-            "read the routing's data",
-            routing::catch_up,
-        ));
-        following.spawn(repeat(
-            tier.clone(),
-            refresh_every,
-            "do the routing's chores",
-            routing::maintain,
-        ));
-        finishing.spawn(http::serve(tier.clone(), listener));
-        Ok(Self { address, tier, finishing, _following: following })
-    }
-
-    /// Where the API is served.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    /// Ends streams, and gives requests and steps that are under way a few seconds to finish.
-    pub async fn shut_down(self) {
-        self.tier.stopping.send_replace(true);
-        let _ = tokio::time::timeout(Duration::from_secs(5), self.finishing.join_all()).await;
-    }
-}
-
-impl Tier {
-    async fn open(config: Config) -> Result<Self, Error> {
         if !config.webhooks.is_empty()
             && config.webhook_secret.as_ref().is_none_or(String::is_empty)
         {
@@ -163,54 +78,301 @@ impl Tier {
                 "webhooks need HEXRANK_WEBHOOK_SECRET, to be signed with".to_owned(),
             ));
         }
-        let no_client = |cause| Error::Config(format!("cannot make an HTTP client: {cause}"));
-        let http_client = crate::http_client().map_err(|error| no_client(error.to_string()))?;
-        let http_client = http_client.redirect(reqwest::redirect::Policy::none());
-        let http_client = http_client.timeout(Duration::from(config.saga.step_s) / 2).build();
-        let http_client = http_client.map_err(|error| no_client(error.to_string()))?;
-        let (auth, provider) =
-            (Auth::new(&config)?, payments::provider(&config, http_client.clone())?);
-        let (store, catalog) = (Store::open(&config.databases).await?, Catalog::new());
-        catalog.refresh(&store).await?;
-        let (state, zones) = (StateServer::new(&config), Zones::new(&config));
-        let (placing, routing, subscriptions, stopping): (_, Routing, _, _) = Default::default();
-        routing.refresh(&store).await?;
-        Ok(Self {
-            config,
-            auth,
+        let http_client = outgoing_client(&config)?;
+        let auth = Arc::new(Auth::new(&config.jwt_secret, &config.limits)?);
+        let provider = payment_provider(&config, http_client.clone())?;
+        let store = Arc::new(Store::open(&config.databases).await?);
+        // Everything is read before any task starts, so that a start that fails has done no work.
+        let catalog = Arc::new(Catalog::new(store.clone()));
+        catalog.refresh().await?;
+        let documents = Arc::new(DocumentCache::new(store.clone()));
+        documents.refresh().await?;
+
+        let mut assembly = Assembly {
             store,
-            state,
-            catalog,
-            zones,
-            placing,
-            routing,
-            name: Id::new(format!("orders-{:016x}", rand::random::<u64>())).expect("it is short"),
-            provider,
-            subscriptions,
-            metrics: Metrics::new(),
-            http_client,
-            stopping,
-        })
+            server: Arc::new(StateServer::new(
+                config.server.clone(),
+                config.server_options.clone(),
+            )),
+            instance_id: Id::new(format!("orders-{:016x}", rand::random::<u64>()))
+                .expect("it is short"),
+            registry: Registry::with_prefix("hexrank_orders"),
+            tasks: Tasks::default(),
+            config,
+        };
+        let delivery_routes = assembly.start_delivery(catalog, provider, http_client).await?;
+        let (shipping_routes, document_gauges) = assembly.start_shipping(documents);
+
+        let Assembly { config, store, server, registry, mut tasks, .. } = assembly;
+        let routes = delivery_routes
+            .merge(shipping_routes)
+            .merge(http::health::routes(store, server))
+            .merge(http::metrics::routes(registry, document_gauges));
+        let router = http::router(routes, auth.clone());
+        let shutdown = tasks.shutdown.clone();
+        tasks.graceful.spawn(http::serve(listener, router, config.limits.connections, shutdown));
+        tasks.repeat(
+            "forget idle callers",
+            config.admission.reconcile_s,
+            auth,
+            |auth| async move {
+                auth.forget_idle_callers();
+                Ok(())
+            },
+        );
+        tracing::info!(listen = %address, databases = config.databases.len(), "serving orders");
+        Ok(Self { address, tasks })
     }
 
-    pub fn is_stopping(&self) -> bool {
-        *self.stopping.borrow()
+    /// Returns the address at which the API is served.
+    pub fn address(&self) -> SocketAddr {
+        self.address
     }
 
-    pub async fn stopped(&self) {
-        let _ = self.stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
+    /// Ends streams, and gives requests and steps that are under way a few seconds to finish.
+    pub async fn shut_down(self) {
+        self.tasks.shutdown.request();
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.tasks.graceful.join_all()).await;
     }
 }
 
-async fn repeat<F: Future<Output = Result<(), Problem>>>(
-    tier: Arc<Tier>,
-    period: Duration,
-    what: &str,
-    task: impl Fn(Arc<Tier>) -> F,
-) {
-    let mut failures = FailureLog::default();
-    loop {
-        failures.note(what, task(tier.clone()).await);
-        tokio::time::sleep(period).await;
+impl Assembly {
+    /// Builds the parts of meal delivery, starts their tasks, and returns their routes.
+    async fn start_delivery(
+        &mut self,
+        catalog: Arc<Catalog>,
+        provider: Box<dyn Provider>,
+        http_client: reqwest::Client,
+    ) -> Result<OpenApiRouter> {
+        let Self { config, store, server, instance_id, registry, tasks } = self;
+        let Config { admission: admission_settings, saga, .. } = &*config;
+
+        let zones = Zones::new(
+            config.zones.clone(),
+            config.dispatch.clone(),
+            admission_settings.zone_resolution,
+        );
+        let (zones, metrics) = (Arc::new(zones), OrderMetrics::register(registry));
+        let writer = Arc::new(OrderWriter::new(
+            store.clone(),
+            zones.clone(),
+            saga.clone(),
+            &config.webhooks,
+            metrics.clone(),
+        ));
+        let admission = Arc::new(Admission::new(
+            server.clone(),
+            catalog.clone(),
+            zones.clone(),
+            admission_settings.clone(),
+        ));
+        let holds = Arc::new(CapacityHolds::new(
+            store.clone(),
+            server.clone(),
+            admission.clone(),
+            saga.step_s,
+        ));
+        let placement = Placement::new(
+            store.clone(),
+            admission.clone(),
+            holds.clone(),
+            writer.clone(),
+            provider.name(),
+            metrics,
+        );
+        let payments = Arc::new(Payments::new(
+            provider,
+            store.clone(),
+            writer.clone(),
+            config.payments.clone(),
+        ));
+        let jobs = Arc::new(JobSync::new(
+            store.clone(),
+            server.clone(),
+            writer.clone(),
+            zones.clone(),
+            saga.overdue_s,
+        ));
+        let couriers = CourierService::new(store.clone(), server.clone(), jobs.clone());
+        let locator = Arc::new(CourierLocator::new(store.clone(), server.clone(), zones.clone()));
+        let subscriptions =
+            Arc::new(Subscriptions::new(config.limits.streams_per_caller, registry));
+        let streams = Streams::new(
+            store.clone(),
+            subscriptions.clone(),
+            locator.clone(),
+            config.tracking.position_s.into(),
+        );
+        let webhooks = Webhooks::new(
+            store.clone(),
+            http_client.clone(),
+            config.webhooks.clone(),
+            config.webhook_secret.clone(),
+        );
+        let worker = Arc::new(Worker {
+            store: store.clone(),
+            handlers: StepHandlers {
+                payments: payments.clone(),
+                jobs: jobs.clone(),
+                holds: holds.clone(),
+                writer: writer.clone(),
+                webhooks,
+            },
+            settings: saga.clone(),
+            failed_steps: add(registry, "failed_steps", "Attempts that failed", Counter::default()),
+            shutdown: tasks.shutdown.clone(),
+        });
+        let dispatcher = Arc::new(Dispatcher {
+            store: store.clone(),
+            server: server.clone(),
+            writer: writer.clone(),
+            zones,
+            http_client,
+            instance_id: instance_id.clone(),
+            metrics: DispatchMetrics::register(registry),
+            shutdown: tasks.shutdown.clone(),
+        });
+
+        for (number, shard) in store.shards.iter().enumerate() {
+            shard.unlock_steps_if_alone().await?;
+            let last_event = shard.last_event_seq().await?;
+            tasks.endless.spawn(tracking::follow_events(
+                store.clone(),
+                subscriptions.clone(),
+                number,
+                last_event,
+            ));
+            for pool in WorkerPool::ALL {
+                tasks.graceful.spawn(worker.clone().run(number, pool));
+            }
+        }
+        tasks.graceful.spawn(dispatcher.run());
+        tasks.endless.spawn(dispatch::follow_jobs(server.clone(), jobs.clone()));
+        tasks.repeat(
+            "reconcile with the state server",
+            admission_settings.reconcile_s,
+            (holds, jobs),
+            |(holds, jobs)| async move { holds.reconcile().await.and(jobs.reconcile().await) },
+        );
+        tasks.repeat("read the catalog", CATALOG_REFRESH, catalog.clone(), |catalog| async move {
+            catalog.refresh().await
+        });
+
+        let orders = http::orders::Parts {
+            store: store.clone(),
+            placement,
+            writer: writer.clone(),
+            locator,
+            default_prep_minutes: admission_settings.prep_minutes,
+        };
+        Ok(http::restaurants::routes(catalog, admission)
+            .merge(http::orders::routes(orders))
+            .merge(http::payments::routes(payments))
+            .merge(http::couriers::routes(couriers, writer.clone()))
+            .merge(http::operators::routes(store.clone(), writer))
+            .merge(http::streams::routes(store.clone(), streams, tasks.shutdown.clone())))
+    }
+
+    /// Builds the parts of parcel routing, starts their tasks, and returns their routes and gauges.
+    fn start_shipping(&mut self, documents: Arc<DocumentCache>) -> (OpenApiRouter, DocumentGauges) {
+        let Self { config, store, server, instance_id, registry, tasks } = self;
+        let (settings, registry) = (&config.routing, registry.sub_registry_with_prefix("routing"));
+
+        let metrics = ShippingMetrics::register(registry);
+        let gauges = DocumentGauges::register(registry, documents.clone());
+        let counters = Arc::new(RemoteCounters::new(server.clone(), settings.hold_s));
+        let shipments = Arc::new(ShipmentService::new(
+            store.clone(),
+            server.clone(),
+            documents.clone(),
+            counters.clone(),
+            settings.clone(),
+            metrics.clone(),
+        ));
+        let inventory =
+            Inventory::new(store.clone(), server.clone(), documents.clone(), counters.clone());
+        let rule_sets = RuleSetService::new(store.clone(), documents.clone(), settings.clone());
+        let overrides = Arc::new(OverrideService::new(store.clone(), documents.clone()));
+        let maintenance = Arc::new(Maintenance {
+            store: store.clone(),
+            server: server.clone(),
+            documents: documents.clone(),
+            counters: counters.clone(),
+            shipments: shipments.clone(),
+            settings: settings.clone(),
+            instance_id: instance_id.clone(),
+            failed_plans: metrics.failed_plans,
+        });
+
+        tasks.repeat(
+            "read the routing's data",
+            settings.refresh_s,
+            (documents.clone(), counters),
+            |(documents, counters)| async move { shipping::catch_up(&documents, &counters).await },
+        );
+        tasks.repeat(
+            "do the routing's maintenance",
+            settings.refresh_s,
+            maintenance,
+            |maintenance| async move { maintenance.run().await },
+        );
+
+        let reports = http::routing::reports::Parts {
+            store: store.clone(),
+            documents,
+            overrides: overrides.clone(),
+            late_penalty_minor: settings.late_penalty_minor,
+        };
+        let routes = http::routing::shipments::routes(shipments)
+            .merge(http::routing::network::routes(inventory))
+            .merge(http::routing::rules::routes(rule_sets))
+            .merge(http::routing::overrides::routes(overrides))
+            .merge(http::routing::reports::routes(reports));
+        (routes, gauges)
+    }
+}
+
+impl Tasks {
+    /// Runs `task` on `parts` for ever, with a pause after each run. `what` names the task in the log.
+    fn repeat<P: Clone + Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
+        &mut self,
+        what: &'static str,
+        pause: impl Into<Duration>,
+        parts: P,
+        task: fn(P) -> F,
+    ) {
+        let (pause, mut failures) = (pause.into(), FailureLog::default());
+        self.endless.spawn(async move {
+            loop {
+                failures.note(what, task(parts.clone()).await);
+                tokio::time::sleep(pause).await;
+            }
+        });
+    }
+}
+
+/// Makes the client that calls the payment provider, OSRM and the webhooks' receivers.
+fn outgoing_client(config: &Config) -> Result<reqwest::Client, Error> {
+    let no_client = |cause| Error::Config(format!("cannot make an HTTP client: {cause}"));
+    let builder = http_client().map_err(|error| no_client(error.to_string()))?;
+    let builder = builder.redirect(reqwest::redirect::Policy::none());
+    let client = builder.timeout(Duration::from(config.saga.step_s) / 2).build();
+    client.map_err(|error| no_client(error.to_string()))
+}
+
+fn payment_provider(
+    config: &Config,
+    http_client: reqwest::Client,
+) -> Result<Box<dyn Provider>, Error> {
+    match config.payments.provider {
+        ProviderName::Stripe => {
+            let (key, webhook_secret) =
+                (config.stripe_key.clone(), config.stripe_webhook_secret.clone());
+            Ok(Box::new(Stripe::new(&config.payments, key, webhook_secret, http_client)?))
+        }
+        ProviderName::Sandbox => {
+            tracing::warn!("payments go to the sandbox provider: no real money moves");
+            Ok(Box::new(Sandbox))
+        }
     }
 }

@@ -1,11 +1,16 @@
-//! The state server, which need not be up when the tier starts.
+//! The connection to the state server, which need not be up when the order API starts.
 
 use std::time::Duration;
 
-use hexrank_client::{Client, Code, Error, Hold, Id, ListHolds, Operation, Options, Page};
+use futures_util::future::try_join_all;
+use h3o::CellIndex;
+use hexrank_client::{
+    Client, Code, CountCouriers, Error, Hold, Id, ListHolds, Operation, Options, Page, Region,
+    Status,
+};
 use tokio::sync::OnceCell;
 
-use crate::Config;
+use crate::error::{Failure, Result};
 
 /// A customer is waiting, or a step will be tried again. A cluster has a new leader well within it.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -17,10 +22,9 @@ pub struct StateServer {
 }
 
 impl StateServer {
-    pub fn new(config: &Config) -> Self {
-        let mut options = config.server_options.clone();
+    pub fn new(address: String, mut options: Options) -> Self {
         options.timeout = TIMEOUT;
-        Self { address: config.server.clone(), options, client: OnceCell::new() }
+        Self { address, options, client: OnceCell::new() }
     }
 
     pub async fn client(&self) -> Result<&Client, Error> {
@@ -60,6 +64,21 @@ impl StateServer {
         self.list(prefix, list, |hold: &Hold| &hold.hold_id).await
     }
 
+    /// Counts the couriers in these cells whose status `is_counted` accepts.
+    pub async fn count_couriers(
+        &self,
+        cells: &[CellIndex],
+        is_counted: fn(Status) -> bool,
+    ) -> Result<u64> {
+        let replies = cells.iter().map(|cell| {
+            let region = Region::Cell(cell.to_string());
+            self.call(CountCouriers::builder().resolution(0).region(region).build())
+        });
+        let counts = try_join_all(replies).await?.into_iter().flat_map(|reply| reply.counts);
+        let counted = counts.filter(|count| is_counted(count.status));
+        Ok(counted.map(|count| u64::from(count.couriers)).sum())
+    }
+
     /// `None` if there is no such thing.
     pub async fn find<O: Operation>(&self, read: O) -> Result<Option<O::Output>, Error> {
         self.call_unless(read, &[Code::NotFound]).await
@@ -75,5 +94,11 @@ impl StateServer {
             Err(Error::Refused(refusal)) if codes.contains(&refusal.code) => Ok(None),
             outcome => outcome.map(Some),
         }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::unavailable("the state server", error)
     }
 }

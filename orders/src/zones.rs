@@ -1,26 +1,25 @@
-//! The parts of the map that are each capped and dispatched as one.
+//! Zones are the parts of the map that each have one cap on open orders and one dispatcher.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use futures_util::future::try_join_all;
 use h3o::{CellIndex, Resolution};
-use hexrank_client::{CountCouriers, Id, Region, Status};
+use hexrank_client::{Id, Millis};
 use parking_lot::Mutex;
 
-use crate::Config;
-use crate::cached_count::CachedCount;
-use crate::geo::Place;
-use crate::problem::Result;
-use crate::state_server::StateServer;
+use crate::config::{DispatchSettings, NamedZone};
+use crate::support::cached_count::CachedCount;
+use crate::support::geo::Place;
 
-/// Those that the config names and, wherever it names none, each cell of one resolution.
+/// The zones that the settings name. Everywhere else, each H3 cell of one resolution is a zone.
 pub struct Zones {
     named: HashMap<CellIndex, Arc<Zone>>,
     named_resolutions: BTreeSet<Resolution>,
     resolution: Resolution,
-    /// No more than there have been restaurants.
+    /// A cell is added when a restaurant is first found in it, which bounds their number.
     unnamed: Mutex<HashMap<CellIndex, Arc<Zone>>>,
+    named_settings: Vec<(Id, DispatchSettings)>,
+    general_settings: DispatchSettings,
 }
 
 pub struct Zone {
@@ -31,22 +30,30 @@ pub struct Zone {
 }
 
 impl Zones {
-    pub fn new(config: &Config) -> Self {
-        let mut named = HashMap::new();
-        for given in &config.zones {
-            let zone = Zone::new(given.name.clone(), given.cells.clone());
-            named.extend(given.cells.iter().map(|cell| (*cell, zone.clone())));
+    pub fn new(
+        named_zones: Vec<NamedZone>,
+        general_settings: DispatchSettings,
+        resolution: u8,
+    ) -> Self {
+        let (mut named, mut named_settings) = (HashMap::new(), Vec::new());
+        for NamedZone { name, cells, dispatch } in named_zones {
+            let zone = Zone::new(name.clone(), cells);
+            named.extend(zone.cells.iter().map(|cell| (*cell, zone.clone())));
+            named_settings.push((name, dispatch));
         }
         Self {
             named_resolutions: named.keys().map(|cell: &CellIndex| cell.resolution()).collect(),
             named,
-            resolution: config.admission.zone_resolution.try_into().expect("it is checked"),
+            resolution: resolution.try_into().expect("it is checked"),
             unnamed: Mutex::default(),
+            named_settings,
+            general_settings,
         }
     }
 
     pub fn at(&self, place: Place) -> Arc<Zone> {
-        let mut cells = self.named_resolutions.iter().rev().map(|it| place.cell(*it));
+        let mut cells =
+            self.named_resolutions.iter().rev().map(|resolution| place.cell(*resolution));
         cells.find_map(|cell| self.named.get(&cell).cloned()).unwrap_or_else(|| {
             let cell = place.cell(self.resolution);
             let new = || Zone::new(Id::new(cell.to_string()).expect("it is short"), vec![cell]);
@@ -54,11 +61,24 @@ impl Zones {
         })
     }
 
-    /// One that has been taken out of the config has no cells, and lasts as long as its orders.
+    /// Finds a zone by its name. A zone that has been taken out of the settings has no cells, and
+    /// lasts as long as its orders do.
     pub fn named(&self, name: &Id) -> Arc<Zone> {
         let known = self.named.values().find(|zone| zone.name == *name).cloned();
         known
             .unwrap_or_else(|| Zone::new(name.clone(), name.as_str().parse().into_iter().collect()))
+    }
+
+    /// Returns the zone's own dispatch settings, or else the general ones.
+    pub fn settings(&self, zone: &Id) -> &DispatchSettings {
+        let own = self.named_settings.iter().find(|(name, _)| name == zone);
+        own.map_or(&self.general_settings, |(_, settings)| settings)
+    }
+
+    /// Returns the shortest `round_s` of any zone.
+    pub fn shortest_round(&self) -> Millis {
+        let rounds = self.named_settings.iter().map(|(_, settings)| settings.round_s);
+        rounds.fold(self.general_settings.round_s, Ord::min)
     }
 }
 
@@ -70,18 +90,5 @@ impl Zone {
 
     pub fn area_km2(&self) -> f64 {
         self.cells.iter().map(|cell| cell.area_km2()).sum()
-    }
-
-    pub async fn count_couriers(
-        &self,
-        state: &StateServer,
-        counts: fn(Status) -> bool,
-    ) -> Result<u64> {
-        let cells = self.cells.iter().map(|cell| {
-            let region = Region::Cell(cell.to_string());
-            state.call(CountCouriers::builder().resolution(0).region(region).build())
-        });
-        let all = try_join_all(cells).await?.into_iter().flat_map(|cell| cell.counts);
-        Ok(all.filter(|it| counts(it.status)).map(|it| u64::from(it.couriers)).sum())
     }
 }

@@ -7,10 +7,10 @@ use hexrank_client::Id;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Restaurant, RestaurantRecord};
-use crate::Error;
-use crate::fingerprint::fingerprint;
+use crate::error::Error;
+use crate::model::{Restaurant, RestaurantRecord};
 use crate::store::Store;
+use crate::support::fingerprint::fingerprint;
 
 /// What a line may leave out, and what to do with a bad one. Start from the default.
 #[derive(Debug, Clone, Default)]
@@ -120,5 +120,5 @@ fn read_line(line: &str, defaults: &ImportDefaults) -> Result<(Id, Restaurant), 
     restaurant
         .checked(&id)
         .map(|restaurant| (id, restaurant))
-        .map_err(|problem| problem.to_string())
+        .map_err(|failure| failure.to_string())
 }

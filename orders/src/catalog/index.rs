@@ -7,9 +7,9 @@ use std::ops::Bound;
 use h3o::{CellIndex, Resolution};
 use parking_lot::RwLock;
 
-use super::Restaurant;
 use super::words::words;
-use crate::geo::Place;
+use crate::model::Restaurant;
+use crate::support::geo::Place;
 
 const NEIGHBOURHOOD: Resolution = Resolution::Five;
 /// Each ring of such cells reaches at least this much farther, anywhere on the globe.

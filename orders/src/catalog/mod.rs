@@ -1,30 +1,26 @@
 //! Restaurants and their menus. Each instance holds them all in memory, and follows the database.
 
-mod hours;
 pub mod import;
 mod index;
-mod restaurant;
 mod words;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use axum::body::Bytes;
+use bytes::Bytes;
 use hexrank_client::{Id, Timestamp};
 use parking_lot::RwLock;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-pub use restaurant::{Dish, Restaurant, RestaurantRecord};
-
-use crate::cached_count::CachedCount;
-use crate::fingerprint::fingerprint;
-use crate::geo::{Place, Vector};
-use crate::problem::{Problem, Result};
+use crate::error::{Failure, Result};
+use crate::model::{Dish, Hours, Restaurant, RestaurantRecord};
 use crate::store::Store;
+use crate::support::cached_count::CachedCount;
+use crate::support::fingerprint::fingerprint;
+use crate::support::geo::{Place, Vector};
 use crate::zones::Zone;
-use hours::Hours;
 use index::{Index, SearchKey};
 
 /// Restaurants in all remembered answers together.
@@ -33,6 +29,7 @@ const CACHED_MATCHES: u64 = 4_000_000;
 type Matches = Arc<[(u32, u32)]>;
 
 pub struct Catalog {
+    store: Arc<Store>,
     table: RwLock<ListingTable>,
     index: Arc<Index>,
     /// By the generation of the index too, so that a change outdates them all.
@@ -130,38 +127,36 @@ impl ListingTable {
 }
 
 impl Catalog {
-    pub fn new() -> Self {
+    pub fn new(store: Arc<Store>) -> Self {
         let matches = moka::sync::Cache::builder().max_capacity(CACHED_MATCHES);
         let matches = matches.weigher(|_, found: &Arc<[_]>| found.len() as u32 + 64).build();
         let (table, revision) = Default::default();
-        Self { table, index: Arc::default(), matches, revision }
+        Self { store, table, index: Arc::default(), matches, revision }
     }
 
     pub fn listing(&self, restaurant_id: &Id) -> Result<Arc<Listing>> {
         let table = self.table.read();
-        let slot =
-            table.slots.get(restaurant_id).ok_or_else(|| Problem::not_found("restaurant"))?;
+        let slot = table.slots.get(restaurant_id).ok_or(Failure::NotFound("restaurant"))?;
         Ok(table.listings[*slot as usize].clone())
     }
 
     /// Changes one restaurant, and returns once this instance shows the change.
     pub async fn edit(
         &self,
-        store: &Store,
         restaurant_id: &Id,
         mut edit: impl FnMut(Option<RestaurantRecord>) -> Result<RestaurantRecord>,
     ) -> Result<Arc<Listing>> {
-        store
+        self.store
             .edit_restaurants(std::slice::from_ref(restaurant_id), |_, before| edit(before))
             .await?;
-        self.refresh(store).await?;
+        self.refresh().await?;
         self.listing(restaurant_id)
     }
 
     /// Takes in what has changed. All but new words and places shows before the index is touched.
-    pub async fn refresh(&self, store: &Store) -> Result<()> {
+    pub async fn refresh(&self) -> Result<()> {
         let mut revision = self.revision.lock().await;
-        while let changes @ [.., (last, _)] = &store.restaurants_after(*revision).await?[..] {
+        while let changes @ [.., (last, _)] = &self.store.restaurants_after(*revision).await?[..] {
             for (_, record) in changes {
                 let listing = Listing::new(record.clone())?;
                 self.table.write().put(listing);
@@ -180,7 +175,7 @@ impl Catalog {
             let index = self.index.clone();
             tokio::task::spawn_blocking(move || index.put(&restaurants))
                 .await
-                .map_err(|cause| Problem::unavailable("the search index", cause))?;
+                .map_err(|cause| Failure::unavailable("the search index", cause))?;
             let mut table = self.table.write();
             (table.unindexed, table.generation) = (Vec::new(), table.generation + 1);
         }

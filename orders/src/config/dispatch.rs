@@ -6,10 +6,13 @@ use h3o::{CellIndex, Resolution};
 use hexrank_client::{Id, Millis};
 use serde::{Deserialize, Deserializer};
 
-use super::{MAX_AMOUNT, above_zero, is_http_url, seconds, within};
-use crate::dispatch::planner::{MAX_BUNDLE, MAX_CANDIDATES};
-use crate::problem::require_text;
+use super::checks::{MAX_AMOUNT, above_zero, is_http_url, seconds, within};
+use crate::error::require_text;
 
+/// The planner tries every sequence of a trip's doors, so a trip has at most this many orders.
+pub const MAX_BUNDLE: usize = 3;
+/// The planner ranks at most this many couriers for one offer.
+pub const MAX_CANDIDATES: usize = 5;
 /// With a prefix, it must fit in the id of a counter.
 const MAX_NAME_LEN: usize = 48;
 /// Couriers are counted a cell at a time.

@@ -1,10 +1,10 @@
 //! The tier's settings. `examples/orders.toml` explains each one.
 
-use hexrank_client::{Id, Millis, Options};
+use hexrank_client::{Millis, Options};
 use jiff::tz::TimeZone;
 use serde::Deserialize;
 
-use crate::Error;
+use crate::error::Error;
 
 /// As the state server's, but without `Debug`, since these hold secrets.
 macro_rules! section {
@@ -27,9 +27,11 @@ macro_rules! section {
     };
 }
 
+mod checks;
 mod dispatch;
 
-pub(crate) use dispatch::{DispatchSettings, ModeChoice, NamedZone};
+use checks::{above_zero, is_http_url, seconds, within};
+pub(crate) use dispatch::{DispatchSettings, MAX_BUNDLE, MAX_CANDIDATES, ModeChoice, NamedZone};
 
 section! {
     /// How to run the order API. What has no public field is set through [`Config::from_toml`].
@@ -160,10 +162,6 @@ impl Config {
         config.check().map(|()| config).map_err(Error::Config)
     }
 
-    pub(crate) fn dispatch_in(&self, zone: &Id) -> &DispatchSettings {
-        self.zones.iter().find(|it| it.name == *zone).map_or(&self.dispatch, |it| &it.dispatch)
-    }
-
     fn check(&self) -> Result<(), String> {
         let Self { payments, saga, admission, tracking, routing, limits, .. } = self;
         above_zero(&[
@@ -211,31 +209,4 @@ impl Config {
             None => Ok(()),
         }
     }
-}
-
-const MAX_AMOUNT: f64 = 1e7;
-
-fn seconds(duration: Millis) -> f64 {
-    duration.get() as f64 / 1e3
-}
-
-fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
-    match amounts.iter().find(|(_, it)| !(*it > 0.0 && *it <= MAX_AMOUNT)) {
-        Some((name, _)) => Err(format!("{name} must be above 0, and at most {MAX_AMOUNT}")),
-        None => Ok(()),
-    }
-}
-
-/// Each has a name, an amount, and its least and most.
-fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), String> {
-    match amounts.iter().find(|(_, it, least, most)| !(least..=most).contains(&it)) {
-        Some((name, _, least, most)) => {
-            Err(format!("{section}.{name} must be from {least} to {most}"))
-        }
-        None => Ok(()),
-    }
-}
-
-fn is_http_url(url: &str) -> bool {
-    reqwest::Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()))
 }

@@ -7,16 +7,19 @@ use hexrank_client::{
     Code, Error, Fence, Filter, Id, MakeOffer, OfferMade, OfferNearest, Operation, Timestamp,
 };
 
-use super::mode::Mode;
+use super::metrics::DispatchMetrics;
 use super::planner::{self, Assignment, TravelTimes};
-use super::rationale::{Candidate, OfferMode, Rationale, Stop, StopKind, rounded};
+use super::round::Round;
 use super::snapshot::ZoneSnapshot;
-use super::{MinuteClock, in_minutes};
-use crate::config::DispatchSettings;
-use crate::geo::travel_minutes;
-use crate::ordering::{Author, Input, Order, Step};
-use crate::problem::Result;
-use crate::service::Tier;
+use crate::error::Result;
+use crate::model::{
+    Candidate, Input, Mode, OfferMode, Order, Rationale, Step, Stop, StopKind, rounded,
+};
+use crate::ordering::{Author, OrderWriter};
+use crate::state_server::StateServer;
+use crate::store::Store;
+use crate::support::geo::travel_minutes;
+use crate::support::time::{MinuteClock, in_minutes};
 
 /// Something has changed since the round looked, and the next one will see it.
 const STALE_REFUSALS: [Code; 9] = [
@@ -35,9 +38,11 @@ const MAX_EXCLUDED: usize = 1000;
 
 /// What one round's offers have in common.
 pub struct OfferMaker<'a> {
-    pub tier: &'a Tier,
-    pub settings: &'a DispatchSettings,
-    pub clock: MinuteClock,
+    pub store: &'a Store,
+    pub server: &'a StateServer,
+    pub writer: &'a OrderWriter,
+    pub metrics: &'a DispatchMetrics,
+    pub round: Round<'a>,
     pub fence: Fence,
 }
 
@@ -56,10 +61,10 @@ impl OfferMaker<'_> {
         offer: O,
         orders: &[&Order],
     ) -> Result<Result<O::Output, Code>> {
-        match self.tier.state.call(offer).await {
+        match self.server.call(offer).await {
             Err(Error::Refused(refusal)) if refusal.code == Code::JobTaken => {
                 let repairs =
-                    orders.iter().map(|it| self.tier.store.make_due(&it.order_id, Step::Dispatch));
+                    orders.iter().map(|it| self.store.make_due(&it.order_id, Step::Dispatch));
                 try_join_all(repairs).await.map(|_| Err(refusal.code))
             }
             Err(Error::Refused(refusal)) if STALE_REFUSALS.contains(&refusal.code) => {
@@ -76,11 +81,11 @@ impl OfferMaker<'_> {
         mut rationale: Rationale,
         due_at: f64,
     ) -> Result<()> {
-        let (metrics, now) = (&self.tier.metrics, MinuteClock(Timestamp::now()));
+        let (metrics, now) = (self.metrics, MinuteClock(Timestamp::now()));
         metrics.offers.count(rationale.mode);
         metrics.bundle_size.observe(rationale.stops.len() as f64 / 2.0);
         for order in orders {
-            let due = order.delivery.waiting_since.max(Some(self.clock.time_in(due_at)));
+            let due = order.delivery.waiting_since.max(Some(self.round.clock.time_in(due_at)));
             metrics
                 .time_to_offer
                 .observe(due.map_or(0.0, |due| -60.0 * now.minutes_until(due)).max(0.0));
@@ -89,7 +94,7 @@ impl OfferMaker<'_> {
         let input = Input::Offered { offers, rationale: Box::new(rationale) };
         let changes = orders
             .iter()
-            .map(|it| self.tier.change((*it).clone(), input.clone(), Author::Coordinator));
+            .map(|it| self.writer.change((*it).clone(), input.clone(), Author::Coordinator));
         try_join_all(changes).await.map(drop)
     }
 
@@ -101,13 +106,14 @@ impl OfferMaker<'_> {
         courier_id: Id,
         travel: Option<f64>,
     ) -> Rationale {
-        let ready_at = order.ready_at.map_or(0.0, |it| self.clock.minutes_until(it));
+        let ready_at = order.ready_at.map_or(0.0, |it| self.round.clock.minutes_until(it));
         let pickup_at = ready_at.max(travel.unwrap_or_default());
-        let ride = travel_minutes(order.pickup.distance_m(order.dropoff), self.settings.speed_kmh);
+        let ride =
+            travel_minutes(order.pickup.distance_m(order.dropoff), self.round.settings.speed_kmh);
         let stop = |(kind, at)| Stop {
             kind,
             order_id: order.order_id.clone(),
-            at: self.clock.time_in(at),
+            at: self.round.clock.time_in(at),
         };
         Rationale {
             candidates: vec![Candidate {
@@ -154,7 +160,8 @@ impl OfferMaker<'_> {
                 .contains(&assignment.orders.len())
         });
         let offers = possible.map(|assignment| {
-            let count = if self.is_thin(plan, assignment) { self.settings.thin_offers } else { 1 };
+            let count =
+                if self.is_thin(plan, assignment) { self.round.settings.thin_offers } else { 1 };
             let others = assignment.candidates[1..].iter().map(|it| it.courier);
             let extras = others.filter(|it| taken.insert(*it)).take(usize::from(count) - 1);
             self.offer(plan, assignment, [assignment.courier].into_iter().chain(extras).collect())
@@ -170,7 +177,7 @@ impl OfferMaker<'_> {
         Assignment { orders, candidates, .. }: &Assignment,
     ) -> bool {
         plan.mode == Mode::Single
-            && candidates[0].travel_minutes > in_minutes(self.settings.thin_s)
+            && candidates[0].travel_minutes > in_minutes(self.round.settings.thin_s)
             && !plan.snapshot.has_queue[orders[0]]
     }
 
@@ -208,7 +215,7 @@ impl OfferMaker<'_> {
         let stop = |stop: &planner::Stop| Stop {
             kind: if stop.is_pickup { StopKind::Pickup } else { StopKind::Dropoff },
             order_id: snapshot.orders[stop.order].order_id.clone(),
-            at: self.clock.time_in(stop.at),
+            at: self.round.clock.time_in(stop.at),
         };
         let rationale = Rationale {
             candidates: assignment.candidates.iter().map(candidate).collect(),
@@ -233,7 +240,7 @@ impl OfferMaker<'_> {
             .courier_id(courier_id)
             .maybe_expected_version(version)
             .jobs(Vec::from_iter(orders.iter().map(|order| order.order_id.job_id())))
-            .ttl(self.settings.offer_s)
+            .ttl(self.round.settings.offer_s)
             .lease(self.fence.clone());
         Ok(self.try_offer(offer.build(), orders).await?.map(|offer| offer.offer_id))
     }
@@ -255,29 +262,19 @@ impl OfferMaker<'_> {
         let others = (0..snapshot.couriers.len())
             .filter(|it| !chosen.contains(it) && metres(*it) <= radius_m + MARGIN_M);
         let others = others.map(|it| &snapshot.couriers[it].courier_id);
-        let exclude = self.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
+        let exclude = self.round.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
         let offer = OfferNearest::builder()
             .lat(order.pickup.lat)
             .lng(order.pickup.lng)
             .radius_m(radius_m)
             .count(chosen.len() as u8)
-            .filter(Filter::builder().max_age(self.settings.max_age_s).build())
+            .filter(Filter::builder().max_age(self.round.settings.max_age_s).build())
             .exclude(Vec::from_iter(exclude))
             .jobs([order.order_id.job_id()])
-            .ttl(self.settings.offer_s)
+            .ttl(self.round.settings.offer_s)
             .lease(self.fence.clone());
         let made = self.try_offer(offer.build(), &[order]).await?;
         let all = made.into_iter().flat_map(|made| [made.nearest].into_iter().chain(made.others));
         Ok(all.map(|OfferMade { offer_id, courier_id, .. }| (offer_id, courier_id)).collect())
-    }
-
-    pub fn turned_down_by<'o>(&self, order: &'o Order) -> impl Iterator<Item = &'o Id> + use<'o> {
-        let since = self.clock.time_in(-in_minutes(self.settings.offer_again_s));
-        order
-            .delivery
-            .tried
-            .iter()
-            .filter(move |(_, at)| *at > since)
-            .map(|(courier_id, _)| courier_id)
     }
 }

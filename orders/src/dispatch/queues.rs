@@ -6,21 +6,17 @@ use std::collections::hash_map::Entry;
 use futures_util::future::try_join_all;
 use hexrank_client::{FindQueues, GetCourier, Id, MemberState, ReadQueue, ReserveNext};
 
-use super::in_minutes;
 use super::offers::OfferMaker;
-use super::rationale::{OfferMode, Rationale};
-use crate::geo::{Place, travel_minutes};
-use crate::ordering::Order;
-use crate::problem::Result;
+use super::round::{Round, UnqueuedOrder};
+use crate::config::DispatchSettings;
+use crate::error::Result;
+use crate::model::{OfferMode, Order, Rationale};
+use crate::state_server::StateServer;
+use crate::support::geo::{Place, travel_minutes};
+use crate::support::time::in_minutes;
 
 /// Members whose positions are looked at, from the head.
 const HEAD_LEN: u32 = 100;
-
-/// An order for the planner, and the queues that had nobody for it.
-pub struct UnqueuedOrder {
-    pub order: Order,
-    pub area_ids: Vec<Id>,
-}
 
 /// The front of a queue, each with their position if it is fresh.
 type QueueHead = Vec<(Id, Option<Place>)>;
@@ -29,16 +25,19 @@ pub async fn serve(
     offer_maker: &OfferMaker<'_>,
     mut waiting: Vec<Order>,
 ) -> Result<Vec<UnqueuedOrder>> {
+    let OfferMaker { server, round, .. } = offer_maker;
     waiting.sort_by_key(|order| order.ready_at);
     let areas = try_join_all(waiting.iter().map(|Order { pickup, .. }| {
-        offer_maker.tier.state.call(FindQueues::builder().lat(pickup.lat).lng(pickup.lng).build())
+        server.call(FindQueues::builder().lat(pickup.lat).lng(pickup.lng).build())
     }));
     let (areas, mut queue_heads, mut unserved) = (areas.await?, HashMap::new(), Vec::new());
     'orders: for (order, found) in waiting.into_iter().zip(areas) {
         for area_id in &found.area_ids {
             let queue_head = match queue_heads.entry(area_id.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(unknown) => unknown.insert(read_head(offer_maker, area_id).await?),
+                Entry::Vacant(unknown) => {
+                    unknown.insert(read_head(server, round.settings, area_id).await?)
+                }
             };
             if reserve(offer_maker, &order, area_id, queue_head).await? {
                 continue 'orders;
@@ -50,15 +49,16 @@ pub async fn serve(
 }
 
 async fn read_head(
-    OfferMaker { tier, settings, .. }: &OfferMaker<'_>,
+    server: &StateServer,
+    settings: &DispatchSettings,
     area_id: &Id,
 ) -> Result<QueueHead> {
     let read = ReadQueue::builder().area_id(area_id).limit(HEAD_LEN).build();
-    let members = tier.state.find(read).await?.into_iter().flat_map(|it| it.couriers);
+    let members = server.find(read).await?.into_iter().flat_map(|it| it.couriers);
     let waiting = members.filter(|member| member.state == MemberState::Waiting);
     try_join_all(waiting.map(async |member| {
         let get = GetCourier::builder().courier_id(&member.courier_id).build();
-        let fix = tier.state.find(get).await?.and_then(|it| it.position);
+        let fix = server.find(get).await?.and_then(|it| it.position);
         let fresh = fix.filter(|fix| fix.age_ms <= settings.max_age_s.get());
         Ok((member.courier_id, fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng })))
     }))
@@ -72,8 +72,8 @@ async fn reserve(
     area_id: &Id,
     queue_head: &mut QueueHead,
 ) -> Result<bool> {
-    let OfferMaker { settings, clock, fence, .. } = offer_maker;
-    let mut exclude = Vec::from_iter(offer_maker.turned_down_by(order).cloned());
+    let OfferMaker { round: round @ Round { settings, clock }, fence, .. } = offer_maker;
+    let mut exclude = Vec::from_iter(round.turned_down_by(order).cloned());
     let mut willing = queue_head.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
     let Some((head, Some(place))) = willing.find(|(_, place)| place.is_some()).cloned() else {
         return Ok(false);

@@ -7,16 +7,16 @@ use hexrank_client::{
     AreaStatus, BaseStatus, Courier, Filter, GetArea, GetCourier, Id, Nearby, Position, Status,
 };
 
-use super::mode::Mode;
-use super::offers::OfferMaker;
-use super::planner::{self, MAX_BUNDLE, Situation};
-use super::queues::UnqueuedOrder;
+use super::planner::{self, Situation};
+use super::round::{Round, UnqueuedOrder};
 use super::travel::SiteMap;
-use super::{MinuteClock, itinerary};
-use crate::geo::Place;
-use crate::ordering::Order;
-use crate::problem::Result;
-use crate::service::Tier;
+use crate::config::MAX_BUNDLE;
+use crate::error::Result;
+use crate::model::{Mode, Order, itinerary};
+use crate::state_server::StateServer;
+use crate::store::Store;
+use crate::support::geo::Place;
+use crate::support::time::MinuteClock;
 
 /// Around one restaurant, in each search.
 const MAX_FOUND: usize = 1000;
@@ -33,29 +33,29 @@ pub struct ZoneSnapshot {
 
 impl ZoneSnapshot {
     pub async fn take(
-        offer_maker: &OfferMaker<'_>,
+        store: &Store,
+        server: &StateServer,
+        round: Round<'_>,
         mode: Mode,
         waiting: Vec<UnqueuedOrder>,
     ) -> Result<Self> {
         let mut snapshot = Self {
             situation: Situation::default(),
-            map: SiteMap::new(offer_maker.settings.speed_kmh),
+            map: SiteMap::new(round.settings.speed_kmh),
             orders: Vec::new(),
             couriers: Vec::new(),
             has_queue: waiting.iter().map(|it| !it.area_ids.is_empty()).collect(),
         };
-        let couriers = find_couriers(offer_maker, mode, &waiting).await?;
+        let couriers = find_couriers(server, round, mode, &waiting).await?;
         let mut queues = Vec::new();
         for UnqueuedOrder { order, area_ids } in waiting {
-            snapshot.add_order(order, offer_maker.clock);
+            snapshot.add_order(order, round.clock);
             queues.push(area_ids);
         }
-        let jobs = try_join_all(
-            couriers.iter().map(|(courier, _)| itinerary::orders_of(offer_maker.tier, courier)),
-        );
+        let jobs = try_join_all(couriers.iter().map(|(courier, _)| store.orders_held_by(courier)));
         for (held, (courier, place)) in jobs.await?.into_iter().zip(couriers) {
             if let Some(held) = held {
-                snapshot.add_courier(offer_maker, courier, place, held);
+                snapshot.add_courier(round, courier, place, held);
             }
         }
 
@@ -66,7 +66,7 @@ impl ZoneSnapshot {
         {
             planned
                 .excluded_couriers
-                .extend(offer_maker.turned_down_by(order).filter_map(|it| numbers.get(it)));
+                .extend(round.turned_down_by(order).filter_map(|it| numbers.get(it)));
             if !area_ids.is_empty() {
                 // Being near must get nobody past a cooldown, or past those ahead.
                 let is_member = |it: &usize| {
@@ -94,14 +94,8 @@ impl ZoneSnapshot {
     }
 
     /// More can be stacked on a trip until its first pickup. After that, the courier is free at its end.
-    fn add_courier(
-        &mut self,
-        offer_maker: &OfferMaker<'_>,
-        courier: Courier,
-        place: Place,
-        held: Vec<Order>,
-    ) {
-        let visits = itinerary::visits(place, &held, offer_maker.settings, offer_maker.clock);
+    fn add_courier(&mut self, round: Round<'_>, courier: Courier, place: Place, held: Vec<Order>) {
+        let visits = itinerary::visits(place, &held, round.settings, round.clock);
         // One who is behind plan is expected to lose as much again, so that no order waits for long
         // on somebody who is stuck.
         let behind = visits.last().map_or(0.0, |visit| (visit.at - visit.planned_at).max(0.0));
@@ -115,7 +109,7 @@ impl ZoneSnapshot {
         let load = held
             .into_iter()
             .filter(|_| can_stack)
-            .map(|order| self.add_order(order, offer_maker.clock))
+            .map(|order| self.add_order(order, round.clock))
             .collect();
         let (site, capacity) = (self.map.site(place), courier.max_jobs.into());
         self.situation.couriers.push(planner::Courier {
@@ -131,17 +125,18 @@ impl ZoneSnapshot {
 
 /// Those nearest to each restaurant who have a fresh position and could be offered something, now or soon.
 async fn find_couriers(
-    offer_maker: &OfferMaker<'_>,
+    server: &StateServer,
+    round: Round<'_>,
     mode: Mode,
     waiting: &[UnqueuedOrder],
 ) -> Result<Vec<(Courier, Place)>> {
-    let OfferMaker { tier, settings, .. } = offer_maker;
+    let settings = round.settings;
     let mut wanted = BTreeMap::new();
     for UnqueuedOrder { order, .. } in waiting {
         let (_, count) = wanted
             .entry(&order.restaurant_id)
             .or_insert((order.pickup, settings.candidates as usize));
-        *count += 1 + offer_maker.turned_down_by(order).count();
+        *count += 1 + round.turned_down_by(order).count();
     }
     // Each kind has its own search, so that a crowd of one does not hide the others.
     let kinds = [(Status::Available, false), (Status::Available, true), (Status::Assigned, false)];
@@ -155,7 +150,7 @@ async fn find_couriers(
             let search =
                 Nearby::builder().position(Position::new(lat, lng)).radius_m(settings.radius_m);
             searches
-                .push(tier.state.call(
+                .push(server.call(
                     search.limit(count.min(MAX_FOUND) as u32).filter(filter.build()).build(),
                 ));
         }
@@ -165,13 +160,13 @@ async fn find_couriers(
         BTreeMap::from_iter(found.map(|it| (it.courier_id, Place { lat: it.lat, lng: it.lng })));
     let records = places
         .keys()
-        .map(|courier_id| tier.state.find(GetCourier::builder().courier_id(courier_id).build()));
+        .map(|courier_id| server.find(GetCourier::builder().courier_id(courier_id).build()));
     let records = try_join_all(records).await?.into_iter().zip(places.into_values());
     let mut couriers =
         Vec::from_iter(records.filter_map(|(courier, place)| Some((courier?, place))));
 
     let queue_only_areas =
-        queue_only(tier, couriers.iter().filter_map(|(it, _)| it.area_id.clone()).collect())
+        queue_only(server, couriers.iter().filter_map(|(it, _)| it.area_id.clone()).collect())
             .await?;
     couriers.retain(|(courier, _)| {
         courier.base_status == BaseStatus::Available
@@ -183,10 +178,10 @@ async fn find_couriers(
 }
 
 /// Those of the areas whose members take work only through their queue.
-async fn queue_only(tier: &Tier, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
+async fn queue_only(server: &StateServer, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
     let areas = area_ids
         .into_iter()
-        .map(|area_id| tier.state.find(GetArea::builder().area_id(area_id).build()));
+        .map(|area_id| server.find(GetArea::builder().area_id(area_id).build()));
     let areas = try_join_all(areas).await?.into_iter().flatten();
     let closed = areas.filter(|it| {
         it.policy.queue_only == Some(true) && it.policy.status != Some(AreaStatus::Paused)

@@ -3,14 +3,11 @@
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::mode::Mode;
-use super::planner::{
-    self, Assignment, Courier, MAX_BUNDLE, Order, RECENT_PICKUPS, Rules, Situation,
-};
-use super::rules;
+use super::planner::{self, Assignment, Courier, Order, RECENT_PICKUPS, Rules, Situation};
 use super::travel::SiteMap;
-use crate::config::DispatchSettings;
-use crate::geo::Place;
+use crate::config::{DispatchSettings, MAX_BUNDLE};
+use crate::model::Mode;
+use crate::support::geo::Place;
 
 const METRES_PER_DEGREE: f64 = 111_195.0;
 const RANGE_M: f64 = 3000.0;
@@ -55,7 +52,7 @@ impl SyntheticZone {
         // Everything is due, so that the whole plan is written out.
         Self {
             situation,
-            rules: Rules { lead_minutes: 1000.0, ..rules(&settings, Mode::Batch) },
+            rules: Rules { lead_minutes: 1000.0, ..Rules::new(&settings, Mode::Batch) },
             map,
         }
     }

@@ -4,39 +4,37 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use hexrank_client::{
-    AcceptOffer, BaseStatus, Code, DeclineOffer, GetCourier, GetOffer, Offer, Ping, PingResult,
-    SetMaxJobs, Timestamp,
-};
+use axum::http::StatusCode;
+use hexrank_client::{BaseStatus, Offer, Ping, PingResult, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
 use super::extract::{JsonBody, PathParam};
 use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
-use crate::dispatch::{Stop, note_assignment, note_offer};
-use crate::geo::Place;
-use crate::ordering::{Author, Input, Order, OrderId, Step};
-use crate::problem::{Problem, Result, require};
-use crate::service::Tier;
+use crate::dispatch::CourierService;
+use crate::error::{Result, require};
+use crate::model::{Input, Order, OrderId, Stop};
+use crate::ordering::OrderWriter;
+use crate::support::geo::Place;
 
-/// A full bundle, and the next one accepted on the way.
-const MAX_JOBS: u8 = 6;
-
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+pub fn routes(couriers: CourierService, writer: Arc<OrderWriter>) -> OpenApiRouter {
+    let deliveries = OpenApiRouter::new()
+        .routes(routes!(pick_up))
+        .routes(routes!(deliver))
+        .routes(routes!(give_back))
+        .with_state(writer);
     OpenApiRouter::new()
         .routes(routes!(ping))
         .routes(routes!(set_capacity))
         .routes(routes!(list_offers))
         .routes(routes!(accept_offer))
         .routes(routes!(decline_offer))
-        .routes(routes!(pick_up))
-        .routes(routes!(deliver))
-        .routes(routes!(give_back))
+        .with_state(Arc::new(couriers))
+        .merge(deliveries)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -88,28 +86,30 @@ struct Accepted {
     orders: Vec<OrderView>,
 }
 
-/// The offer and its orders, if it was made to the caller by this tier.
-async fn own_offer(tier: &Tier, caller: &Caller, offer_id: u64) -> Result<(Offer, Vec<Order>)> {
-    caller.require(&[Role::Courier])?;
-    let offer = tier.state.find(GetOffer::builder().offer_id(offer_id).build()).await?;
-    let offer = offer
-        .filter(|it| it.courier_id == caller.id && !it.jobs.is_empty())
-        .ok_or_else(|| Problem::not_found("offer"))?;
-    let mut orders = Vec::new();
-    for job_id in &offer.jobs {
-        orders.push(tier.store.order(&job_id.as_str().parse()?).await?);
+impl OfferView {
+    fn new(offer: &Offer, orders: Vec<Order>) -> Self {
+        let recorded = orders.iter().find(|order| order.delivery.offers.contains(&offer.offer_id));
+        let stops = recorded.map(|order| order.delivery.stops.clone()).unwrap_or_default();
+        let orders = orders.into_iter().map(|order| OfferedOrder {
+            order_id: order.order_id,
+            restaurant_name: order.restaurant_name,
+            pickup: order.pickup,
+            ready_at: order.ready_at,
+            distance_m: order.pickup.distance_m(order.dropoff).round() as u32,
+        });
+        Self {
+            offer_id: offer.offer_id,
+            expires_at: offer.expires_at,
+            orders: orders.collect(),
+            stops,
+        }
     }
-    Ok((offer, orders))
-}
-
-fn ended() -> Problem {
-    Problem::conflict("offer_ended", "the offer has ended")
 }
 
 /// Reports the courier's position or status (courier)
 #[utoipa::path(post, path = "/v1/courier/ping", request_body = Report, responses((status = OK, body = PingResult)))]
 async fn ping(
-    State(tier): Shared,
+    State(couriers): State<Arc<CourierService>>,
     caller: Caller,
     JsonBody(report): JsonBody<Report>,
 ) -> Result<Json<PingResult>> {
@@ -119,127 +119,92 @@ async fn ping(
     ping.position =
         report.lat.zip(report.lng).map(|(lat, lng)| hexrank_client::Position::new(lat, lng));
     (ping.accuracy_m, ping.availability_status) = (report.accuracy_m, report.availability_status);
-    match tier.state.call(ping).await? {
-        PingResult::Refused { cause } => {
-            Err(Problem::invalid(format!("the ping is refused as {cause}")))
-        }
-        result => Ok(Json(result)),
-    }
+    couriers.ping(ping).await.map(Json)
 }
 
 /// Says how many orders the courier can have at once, once they have pinged (courier)
 #[utoipa::path(put, path = "/v1/courier/capacity", request_body = Capacity, responses((status = OK, body = Capacity)))]
 async fn set_capacity(
-    State(tier): Shared,
+    State(couriers): State<Arc<CourierService>>,
     caller: Caller,
     JsonBody(capacity): JsonBody<Capacity>,
 ) -> Result<Json<Capacity>> {
     caller.require(&[Role::Courier])?;
-    require((1..=MAX_JOBS).contains(&capacity.max_jobs), "max_jobs must be from 1 to 6")?;
-    let set = SetMaxJobs::builder().courier_id(caller.id).max_jobs(capacity.max_jobs).build();
-    let courier = tier.state.call_unless(set, &[Code::NotFound]).await?;
-    courier.map(|_| Json(capacity)).ok_or_else(|| Problem::not_found("courier; ping first"))
+    couriers.set_max_jobs(caller.id, capacity.max_jobs).await.map(|()| Json(capacity))
 }
 
 /// Shows the courier's live offer, if there is one (courier)
 #[utoipa::path(get, path = "/v1/courier/offers", responses((status = OK, body = Offers)))]
-async fn list_offers(State(tier): Shared, caller: Caller) -> Result<Json<Offers>> {
+async fn list_offers(
+    State(couriers): State<Arc<CourierService>>,
+    caller: Caller,
+) -> Result<Json<Offers>> {
     caller.require(&[Role::Courier])?;
-    let courier = tier.state.find(GetCourier::builder().courier_id(&caller.id).build()).await?;
-    let mut offers = Vec::new();
-    if let Some(offer_id) = courier.and_then(|courier| courier.offer_id) {
-        match own_offer(&tier, &caller, offer_id).await {
-            Ok((offer, orders)) => {
-                let noted = orders.iter().find(|order| order.delivery.offers.contains(&offer_id));
-                let stops = noted.map(|order| order.delivery.stops.clone()).unwrap_or_default();
-                let orders = orders.into_iter().map(
-                    |Order { order_id, restaurant_name, pickup, dropoff, ready_at, .. }| {
-                        OfferedOrder {
-                            order_id,
-                            restaurant_name,
-                            pickup,
-                            ready_at,
-                            distance_m: pickup.distance_m(dropoff).round() as u32,
-                        }
-                    },
-                );
-                offers.push(OfferView {
-                    offer_id,
-                    expires_at: offer.expires_at,
-                    orders: orders.collect(),
-                    stops,
-                });
-            }
-            // It is from another service on the same state server.
-            Err(problem) if problem.code == "not_found" => {}
-            Err(problem) => return Err(problem),
-        }
-    }
-    Ok(Json(Offers { offers }))
+    let live = couriers.live_offer(&caller.id).await?;
+    Ok(Json(Offers {
+        offers: Vec::from_iter(live.map(|(offer, orders)| OfferView::new(&offer, orders))),
+    }))
 }
 
 /// Accepts an offer (courier)
 #[utoipa::path(post, path = "/v1/courier/offers/{id}/accept", params(("id" = u64, Path)), responses((status = OK, body = Accepted)))]
 async fn accept_offer(
-    State(tier): Shared,
+    State(couriers): State<Arc<CourierService>>,
     caller: Caller,
     PathParam(offer_id): PathParam<u64>,
 ) -> Result<Json<Accepted>> {
-    let (_, offered) = own_offer(&tier, &caller, offer_id).await?;
-    tier.state
-        .call_unless(AcceptOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])
-        .await?
-        .ok_or_else(ended)?;
-    let (mut orders, author) = (Vec::new(), Author::Caller(&caller));
-    for order in offered {
-        let order_id = order.order_id.clone();
-        match note_assignment(&tier, order, &caller.id, offer_id, author).await? {
-            Some(order) => orders.push(OrderView::new(&order, &caller)),
-            // The rest of a bundle stands.
-            None => tier.store.make_due(&order_id, Step::Dispatch).await?,
-        }
-    }
-    if orders.is_empty() { Err(ended()) } else { Ok(Json(Accepted { orders })) }
+    caller.require(&[Role::Courier])?;
+    let orders = couriers.accept(&caller, offer_id).await?;
+    Ok(Json(Accepted {
+        orders: orders.iter().map(|order| OrderView::new(order, &caller)).collect(),
+    }))
 }
 
 /// Declines an offer (courier)
 #[utoipa::path(post, path = "/v1/courier/offers/{id}/decline", params(("id" = u64, Path)), responses((status = NO_CONTENT)))]
 async fn decline_offer(
-    State(tier): Shared,
+    State(couriers): State<Arc<CourierService>>,
     caller: Caller,
     PathParam(offer_id): PathParam<u64>,
-) -> Result<axum::http::StatusCode> {
-    // It is noted first, or a quick answer could be offered the same order again.
-    for order in own_offer(&tier, &caller, offer_id).await?.1 {
-        note_offer(&tier, order, offer_id, Author::Caller(&caller)).await?;
-    }
-    tier.state
-        .call_unless(DeclineOffer::builder().offer_id(offer_id).build(), &[Code::OfferEnded])
-        .await?
-        .ok_or_else(ended)?;
-    Ok(axum::http::StatusCode::NO_CONTENT)
+) -> Result<StatusCode> {
+    caller.require(&[Role::Courier])?;
+    couriers.decline(&caller, offer_id).await.map(|()| StatusCode::NO_CONTENT)
 }
 
 /// Says that the courier has the food, whereupon the money is taken (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/pickup", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn pick_up(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
-    change_order(&tier, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
+async fn pick_up(
+    State(writer): State<Arc<OrderWriter>>,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&writer, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
 }
 
 /// Says that the order has been delivered (courier, operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/deliver", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn deliver(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
+async fn deliver(
+    State(writer): State<Arc<OrderWriter>>,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
     let courier_id = Some(caller.id.clone()).filter(|_| caller.role == Role::Courier);
-    change_order(&tier, &caller, &[Role::Courier, Role::Operator], &id, Input::Deliver(courier_id))
-        .await
+    change_order(
+        &writer,
+        &caller,
+        &[Role::Courier, Role::Operator],
+        &id,
+        Input::Deliver(courier_id),
+    )
+    .await
 }
 
 /// Gives the job back: before pickup to another courier, and after it to an operator (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/give-back", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn give_back(
-    State(tier): Shared,
+    State(writer): State<Arc<OrderWriter>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {
-    change_order(&tier, &caller, &[Role::Courier], &id, Input::GiveBack(caller.id.clone())).await
+    change_order(&writer, &caller, &[Role::Courier], &id, Input::GiveBack(caller.id.clone())).await
 }

@@ -10,10 +10,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::listener::TIMEOUT;
-use crate::auth::{Caller, Role};
-use crate::ordering::{Order, OrderId};
-use crate::problem::{Problem, Result, require_text};
-use crate::service::Tier;
+use super::problem::Problem;
+use crate::auth::{Auth, Caller, Role};
+use crate::error::{Failure, Result, require_text};
 
 /// A caller whose token may be in the query, since a browser's `EventSource` cannot set headers.
 pub struct StreamCaller(pub Caller);
@@ -33,8 +32,12 @@ pub struct RawBody<const MAX_MIB: usize = 1>(pub Bytes);
 /// An empty one counts as `{}`.
 pub struct JsonBody<T, const MAX_MIB: usize = 1>(pub T);
 
-fn malformed(detail: String) -> Problem {
-    Problem::new(StatusCode::BAD_REQUEST, "invalid", detail)
+fn authenticate(parts: &Parts, token: Option<&str>) -> Result<Caller> {
+    parts
+        .extensions
+        .get::<Arc<Auth>>()
+        .expect("the router adds it to every request")
+        .authenticate(token)
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {
@@ -44,75 +47,63 @@ fn bearer(parts: &Parts) -> Option<&str> {
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<&str> {
     let key = headers.get("idempotency-key").and_then(|key| str::from_utf8(key.as_bytes()).ok());
-    let key =
-        key.ok_or_else(|| malformed("this needs an Idempotency-Key header, in UTF-8".to_owned()))?;
+    let key = key.ok_or_else(|| {
+        Failure::Malformed("this needs an Idempotency-Key header, in UTF-8".to_owned())
+    })?;
     require_text("Idempotency-Key", key, 255).map(|()| key)
 }
 
-/// The order, if the caller is a party to it.
-pub async fn own_order(tier: &Tier, caller: &Caller, order_id: &OrderId) -> Result<Order> {
-    let order = tier.store.order(order_id).await?;
-    let is_party = caller.role == Role::Operator
-        || caller.is(Role::Customer, &order.customer_id)
-        || caller.is(Role::Restaurant, &order.restaurant_id)
-        || order.courier_id().is_some_and(|courier_id| caller.is(Role::Courier, courier_id));
-    if is_party { Ok(order) } else { Err(Problem::not_found("order")) }
-}
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Failure;
 
-impl FromRequestParts<Arc<Tier>> for Caller {
-    type Rejection = Problem;
-
-    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        tier.auth.authenticate(bearer(parts))
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        authenticate(parts, bearer(parts))
     }
 }
 
-impl FromRequestParts<Arc<Tier>> for OperatorOnly {
-    type Rejection = Problem;
+impl<S: Sync> FromRequestParts<S> for OperatorOnly {
+    type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        let caller = tier.auth.authenticate(bearer(parts))?;
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let caller = authenticate(parts, bearer(parts))?;
         caller.require(&[Role::Operator]).map(|()| Self(caller))
     }
 }
 
-impl FromRequestParts<Arc<Tier>> for ShipperOrOperator {
-    type Rejection = Problem;
+impl<S: Sync> FromRequestParts<S> for ShipperOrOperator {
+    type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
-        tier.auth
-            .authenticate(bearer(parts))?
-            .require(&[Role::Shipper, Role::Operator])
-            .map(|()| Self)
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        authenticate(parts, bearer(parts))?.require(&[Role::Shipper, Role::Operator]).map(|()| Self)
     }
 }
 
-impl FromRequestParts<Arc<Tier>> for StreamCaller {
-    type Rejection = Problem;
+impl<S: Sync> FromRequestParts<S> for StreamCaller {
+    type Rejection = Failure;
 
-    async fn from_request_parts(parts: &mut Parts, tier: &Arc<Tier>) -> Result<Self> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         #[derive(Deserialize)]
         struct InQuery {
             access_token: Option<String>,
         }
         let QueryParams(InQuery { access_token }) =
-            QueryParams::from_request_parts(parts, tier).await?;
-        tier.auth.authenticate(bearer(parts).or(access_token.as_deref())).map(Self)
+            QueryParams::from_request_parts(parts, &()).await?;
+        authenticate(parts, bearer(parts).or(access_token.as_deref())).map(Self)
     }
 }
 
 impl<T: DeserializeOwned + Send, S: Sync + Send> FromRequestParts<S> for PathParam<T> {
-    type Rejection = Problem;
+    type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
         let path = Path::from_request_parts(parts, state).await;
         path.map(|Path(name)| Self(name))
-            .map_err(|_| Problem::not_found("id as the one in the path"))
+            .map_err(|_| Failure::NotFound("id as the one in the path"))
     }
 }
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryParams<T> {
-    type Rejection = Problem;
+    type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         let query = serde_html_form::Deserializer::from_bytes(
@@ -120,14 +111,14 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for QueryParams<T> {
         );
         serde_path_to_error::deserialize(query)
             .map(Self)
-            .map_err(|error| Problem::invalid(error.to_string()))
+            .map_err(|error| Failure::invalid(error.to_string()))
     }
 }
 
 impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self> {
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
         match tokio::time::timeout(
             TIMEOUT,
             axum::body::to_bytes(request.into_body(), MAX_MIB << 20),
@@ -153,15 +144,15 @@ impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
 impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for JsonBody<T, MAX_MIB> {
     type Rejection = Problem;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
+    async fn from_request(request: Request, state: &S) -> Result<Self, Problem> {
         let RawBody(body) = RawBody::<MAX_MIB>::from_request(request, state).await?;
         let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         let json = if json.is_empty() { b"{}" } else { json };
         serde_json::from_slice::<serde::de::IgnoredAny>(json)
-            .map_err(|error| malformed(format!("cannot read the body: {error}")))?;
+            .map_err(|error| Failure::Malformed(format!("cannot read the body: {error}")))?;
         // Not by way of a `Value`, which would keep only the last of a field that is given twice.
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
             .map(Self)
-            .map_err(|error| Problem::invalid(error.to_string()))
+            .map_err(|error| Failure::invalid(error.to_string()).into())
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 use tokio_io_timeout::TimeoutWriter;
 
-use crate::service::Tier;
+use crate::support::shutdown::Shutdown;
 
 /// For headers or a body to arrive, for a reply to be taken, and for an idle connection.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,15 +30,20 @@ pub async fn bind(address: &str) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-pub async fn serve(tier: Arc<Tier>, listener: TcpListener) {
-    let (app, open, mut tasks) =
-        (super::router(tier.clone()), GracefulShutdown::new(), JoinSet::new());
-    let permits = Arc::new(Semaphore::new(tier.config.limits.connections as usize));
+/// Serves until a shutdown is requested. A connection beyond `max_connections` is closed at once.
+pub async fn serve(
+    listener: TcpListener,
+    router: axum::Router,
+    max_connections: u32,
+    shutdown: Shutdown,
+) {
+    let (open, mut tasks) = (GracefulShutdown::new(), JoinSet::new());
+    let permits = Arc::new(Semaphore::new(max_connections as usize));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
             Some(_) = tasks.join_next() => continue,
-            () = tier.stopped() => break,
+            () = shutdown.requested() => break,
         };
         let socket =
             match accepted.and_then(|(socket, _)| socket.set_nodelay(true).map(|()| socket)) {
@@ -58,7 +63,7 @@ pub async fn serve(tier: Arc<Tier>, listener: TcpListener) {
             .max_buf_size(MAX_HEAD_LEN)
             .serve_connection(
                 TokioIo::new(Box::pin(socket)),
-                TowerToHyperService::new(app.clone()),
+                TowerToHyperService::new(router.clone()),
             );
         let connection = Box::pin(open.watch(connection));
         tasks.spawn(async move { drop((connection.await, permit)) });

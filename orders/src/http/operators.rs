@@ -5,40 +5,39 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, header};
-use axum::response::IntoResponse;
+use axum::http::HeaderMap;
 use hexrank_client::Id;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
 use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key};
 use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
-use crate::dispatch::ZoneReport;
-use crate::ordering::worker::ALARMING_FAILURES;
-use crate::ordering::{Event, Input, OrderId};
-use crate::problem::{Result, require_text};
-use crate::service::Tier;
-use crate::store::{FailingStep, OrderFilter, Party};
+use crate::error::{Result, require_text};
+use crate::model::{ALARMING_FAILURES, Event, Input, OrderId, ZoneReport};
+use crate::ordering::OrderWriter;
+use crate::store::{FailingStep, OrderFilter, Party, Store};
 
 const OPERATOR: &[Role] = &[Role::Operator];
 const MAX_ALERTS: usize = 200;
 const MAX_ZONES: usize = 200;
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
-    OpenApiRouter::new()
-        .routes(routes!(alerts))
-        .routes(routes!(metrics))
-        .routes(routes!(list_zones))
-        .routes(routes!(count_orders))
-        .routes(routes!(history))
+pub fn routes(store: Arc<Store>, writer: Arc<OrderWriter>) -> OpenApiRouter {
+    let changes = OpenApiRouter::new()
         .routes(routes!(reassign))
         .routes(routes!(refund))
         .routes(routes!(dismiss_alert))
+        .with_state(writer);
+    OpenApiRouter::new()
+        .routes(routes!(alerts))
+        .routes(routes!(list_zones))
+        .routes(routes!(count_orders))
+        .routes(routes!(history))
+        .with_state(store)
+        .merge(changes)
 }
 
 /// At most 200 of each.
@@ -90,42 +89,28 @@ struct Refund {
 
 /// Lists the orders that need a person, and the steps that keep failing (operator)
 #[utoipa::path(get, path = "/v1/alerts", responses((status = OK, body = Alerts)))]
-async fn alerts(State(tier): Shared, caller: Caller) -> Result<Json<Alerts>> {
+async fn alerts(State(store): State<Arc<Store>>, caller: Caller) -> Result<Json<Alerts>> {
     caller.require(OPERATOR)?;
     let alerted = OrderFilter { has_alert: true, limit: MAX_ALERTS, ..OrderFilter::default() };
-    let orders = tier
-        .store
+    let orders = store
         .orders(&Party::Anybody, &alerted)
         .await?
         .iter()
         .map(|order| OrderView::new(order, &caller))
         .collect();
-    Ok(Json(Alerts {
-        orders,
-        steps: tier.store.failing_steps(ALARMING_FAILURES, MAX_ALERTS).await?,
-    }))
-}
-
-/// Gives this instance's figures in the OpenMetrics format (operator)
-#[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
-async fn metrics(State(tier): Shared, caller: Caller) -> Result<impl IntoResponse> {
-    caller.require(OPERATOR)?;
-    tier.metrics.streams.set(tier.subscriptions.open_streams().into());
-    tier.metrics.routing.observe(&tier.routing.documents());
-    let kind = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(([(header::CONTENT_TYPE, kind)], tier.metrics.render()))
+    Ok(Json(Alerts { orders, steps: store.failing_steps(ALARMING_FAILURES, MAX_ALERTS).await? }))
 }
 
 /// Lists the zones that have had orders, with their mode and load, 200 at a time (operator)
 #[utoipa::path(get, path = "/v1/zones", params(ZoneQuery), responses((status = OK, body = ZoneReports)))]
 async fn list_zones(
-    State(tier): Shared,
+    State(store): State<Arc<Store>>,
     caller: Caller,
     QueryParams(ZoneQuery { after }): QueryParams<ZoneQuery>,
 ) -> Result<Json<ZoneReports>> {
     caller.require(OPERATOR)?;
     after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
-    let mut zones = tier.store.zone_reports(&after.unwrap_or_default(), MAX_ZONES + 1).await?;
+    let mut zones = store.zone_reports(&after.unwrap_or_default(), MAX_ZONES + 1).await?;
     let next = zones.get(MAX_ZONES).map(|report| report.zone.clone());
     zones.truncate(MAX_ZONES);
     Ok(Json(ZoneReports { zones, next }))
@@ -133,38 +118,41 @@ async fn list_zones(
 
 /// Counts the open orders by zone and state (operator)
 #[utoipa::path(get, path = "/v1/order-counts", responses((status = OK, body = OrderCounts)))]
-async fn count_orders(State(tier): Shared, caller: Caller) -> Result<Json<OrderCounts>> {
+async fn count_orders(
+    State(store): State<Arc<Store>>,
+    caller: Caller,
+) -> Result<Json<OrderCounts>> {
     caller.require(OPERATOR)?;
-    Ok(Json(OrderCounts { zones: tier.store.count_open_orders().await? }))
+    Ok(Json(OrderCounts { zones: store.count_open_orders().await? }))
 }
 
 /// Lists every change of an order (operator)
 #[utoipa::path(get, path = "/v1/orders/{id}/events", params(("id" = String, Path)), responses((status = OK, body = History)))]
 async fn history(
-    State(tier): Shared,
+    State(store): State<Arc<Store>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Result<Json<History>> {
     caller.require(OPERATOR)?;
-    tier.store.order(&id).await?;
-    Ok(Json(History { events: tier.store.events(&id, 0).await? }))
+    store.order(&id).await?;
+    Ok(Json(History { events: store.events(&id, 0).await? }))
 }
 
 /// Takes an order from its courier, and offers it to another (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/reassign", params(("id" = String, Path)), request_body = Reassignment, responses((status = OK, body = OrderView)))]
 async fn reassign(
-    State(tier): Shared,
+    State(writer): State<Arc<OrderWriter>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
     JsonBody(body): JsonBody<Reassignment>,
 ) -> Reply {
-    change_order(&tier, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
+    change_order(&writer, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
 }
 
 /// Refunds some or all of the money that was taken (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/refund", params(("id" = String, Path), ("Idempotency-Key" = String, Header)), request_body = Refund, responses((status = OK, body = OrderView)))]
 async fn refund(
-    State(tier): Shared,
+    State(writer): State<Arc<OrderWriter>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
     headers: HeaderMap,
@@ -173,7 +161,7 @@ async fn refund(
     caller.require(OPERATOR)?;
     let key = idempotency_key(&headers)?.to_owned();
     change_order(
-        &tier,
+        &writer,
         &caller,
         OPERATOR,
         &id,
@@ -185,9 +173,9 @@ async fn refund(
 /// Takes an order off the list of alerts (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn dismiss_alert(
-    State(tier): Shared,
+    State(writer): State<Arc<OrderWriter>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {
-    change_order(&tier, &caller, OPERATOR, &id, Input::DismissAlert).await
+    change_order(&writer, &caller, OPERATOR, &id, Input::DismissAlert).await
 }

@@ -10,20 +10,27 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
-use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key, own_order};
+use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
-use crate::ordering::placement::{self, Basket};
-use crate::ordering::{self, Author, Input, OrderId, Reason};
-use crate::problem::{Problem, Result, require};
-use crate::service::Tier;
-use crate::store::{OrderFilter, Party};
-use crate::tracking::streams::{CourierPosition, Destination, courier_position};
+use crate::error::{Failure, Result, require};
+use crate::model::{self, Input, OrderId, Reason};
+use crate::ordering::{Basket, OrderWriter, Placement, own_order};
+use crate::store::{OrderFilter, Party, Store};
+use crate::tracking::{CourierLocator, CourierPosition, Destination};
 
 pub type Reply = Result<Json<OrderView>>;
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+/// What these routes call.
+pub struct Parts {
+    pub store: Arc<Store>,
+    pub placement: Placement,
+    pub writer: Arc<OrderWriter>,
+    pub locator: Arc<CourierLocator>,
+    pub default_prep_minutes: u32,
+}
+
+pub fn routes(parts: Parts) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(place_order, list_orders))
         .routes(routes!(show_order))
@@ -31,13 +38,14 @@ pub fn routes() -> OpenApiRouter<Arc<Tier>> {
         .routes(routes!(accept))
         .routes(routes!(reject))
         .routes(routes!(mark_ready))
+        .with_state(Arc::new(parts))
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct OrderQuery {
-    state: Option<ordering::State>,
+    state: Option<model::State>,
     /// Only those that have not ended.
     open: Option<bool>,
     /// 50 if absent, and at most 200.
@@ -69,23 +77,21 @@ struct Acceptance {
 
 /// Applies `input` to an order of the caller's, who must have one of `roles`.
 pub async fn change_order(
-    tier: &Tier,
+    writer: &OrderWriter,
     caller: &Caller,
     roles: &[Role],
     order_id: &OrderId,
     input: Input,
 ) -> Reply {
     caller.require(roles)?;
-    let order = tier
-        .change(own_order(tier, caller, order_id).await?, input, Author::Caller(caller))
-        .await?;
+    let order = writer.change_own(caller, order_id, input).await?;
     Ok(Json(OrderView::new(&order, caller)))
 }
 
 /// Places an order (customer)
 #[utoipa::path(post, path = "/v1/orders", params(("Idempotency-Key" = String, Header)), request_body = Basket, responses((status = CREATED, body = OrderView)))]
 async fn place_order(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     headers: HeaderMap,
     JsonBody(basket): JsonBody<Basket>,
@@ -94,16 +100,15 @@ async fn place_order(
     let (key, customer_id) = (idempotency_key(&headers)?.to_owned(), caller.id.clone());
     // A task of its own, so that a customer who hangs up leaves no hold without an order.
     let placed =
-        tokio::spawn(async move { placement::place(&tier, &customer_id, &key, &basket).await })
-            .await;
-    let order = placed.map_err(|error| Problem::unavailable("placement", error))??;
+        tokio::spawn(async move { parts.placement.place(&customer_id, &key, &basket).await }).await;
+    let order = placed.map_err(|error| Failure::unavailable("placement", error))??;
     Ok((StatusCode::CREATED, Json(OrderView::new(&order, &caller))))
 }
 
 /// Lists the caller's orders, newest first; an operator's list has everybody's
 #[utoipa::path(get, path = "/v1/orders", params(OrderQuery), responses((status = OK, body = Orders)))]
 async fn list_orders(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     QueryParams(query): QueryParams<OrderQuery>,
 ) -> Result<Json<Orders>> {
@@ -125,7 +130,7 @@ async fn list_orders(
         after,
         limit: limit + 1,
     };
-    let orders = tier.store.orders(&party, &filter).await?;
+    let orders = parts.store.orders(&party, &filter).await?;
     let next = (orders.len() > limit).then(|| orders[limit - 1].order_id.clone());
     Ok(Json(Orders {
         orders: orders.iter().take(limit).map(|order| OrderView::new(order, &caller)).collect(),
@@ -136,15 +141,15 @@ async fn list_orders(
 /// Shows an order (its parties, operator)
 #[utoipa::path(get, path = "/v1/orders/{id}", params(("id" = String, Path)), responses((status = OK, body = TrackedOrder)))]
 async fn show_order(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Result<Json<TrackedOrder>> {
-    let order = own_order(&tier, &caller, &id).await?;
-    let may_see = order.state == ordering::State::PickedUp
+    let order = own_order(&parts.store, &caller, &id).await?;
+    let may_see = order.state == model::State::PickedUp
         && matches!(caller.role, Role::Customer | Role::Operator);
     let position = match order.courier_id().filter(|_| may_see) {
-        Some(courier_id) => courier_position(&tier, courier_id, &Destination::of(&order)).await,
+        Some(courier_id) => parts.locator.locate(courier_id, &Destination::of(&order)).await,
         None => None,
     };
     Ok(Json(TrackedOrder { order: OrderView::new(&order, &caller), position }))
@@ -152,41 +157,56 @@ async fn show_order(
 
 /// Cancels an order and undoes its payment (customer until pickup, operator until delivery)
 #[utoipa::path(post, path = "/v1/orders/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn cancel(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
+async fn cancel(
+    State(parts): State<Arc<Parts>>,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
     let reason = if caller.role == Role::Operator {
         Reason::OperatorCancelled
     } else {
         Reason::CustomerCancelled
     };
-    change_order(&tier, &caller, &[Role::Customer, Role::Operator], &id, Input::Cancel(reason))
-        .await
+    change_order(
+        &parts.writer,
+        &caller,
+        &[Role::Customer, Role::Operator],
+        &id,
+        Input::Cancel(reason),
+    )
+    .await
 }
 
 /// Accepts an order (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/accept", params(("id" = String, Path)), request_body = Acceptance, responses((status = OK, body = OrderView)))]
 async fn accept(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
     JsonBody(body): JsonBody<Acceptance>,
 ) -> Reply {
-    let prep_minutes = body.prep_minutes.unwrap_or(tier.config.admission.prep_minutes);
+    let prep_minutes = body.prep_minutes.unwrap_or(parts.default_prep_minutes);
     require(prep_minutes <= 600, "prep_minutes must be at most 600")?;
-    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes }).await
+    change_order(&parts.writer, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes })
+        .await
 }
 
 /// Rejects an order, at any time before pickup (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/reject", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
-async fn reject(State(tier): Shared, caller: Caller, PathParam(id): PathParam<OrderId>) -> Reply {
-    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Reject).await
+async fn reject(
+    State(parts): State<Arc<Parts>>,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&parts.writer, &caller, &[Role::Restaurant], &id, Input::Reject).await
 }
 
 /// Says that the food is ready (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/ready", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn mark_ready(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {
-    change_order(&tier, &caller, &[Role::Restaurant], &id, Input::Ready).await
+    change_order(&parts.writer, &caller, &[Role::Restaurant], &id, Input::Ready).await
 }

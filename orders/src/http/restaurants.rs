@@ -13,21 +13,27 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::{JsonBody, PathParam, QueryParams};
-use super::{JSON, Shared};
+use super::views::JSON;
 use crate::auth::{Caller, Role};
-use crate::catalog::{Listing, Menu, Restaurant, RestaurantRecord};
-use crate::geo::Place;
-use crate::ordering::admission::Quote;
-use crate::problem::{Problem, Result, require};
-use crate::service::Tier;
+use crate::catalog::{Catalog, Listing, Menu};
+use crate::error::{Failure, Result, require};
+use crate::model::{Restaurant, RestaurantRecord};
+use crate::ordering::{Admission, Quote};
+use crate::support::geo::Place;
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+struct Parts {
+    catalog: Arc<Catalog>,
+    admission: Arc<Admission>,
+}
+
+pub fn routes(catalog: Arc<Catalog>, admission: Arc<Admission>) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(search))
         .routes(routes!(show_restaurant, put_restaurant))
         .routes(routes!(menu))
         .routes(routes!(set_closed))
         .routes(routes!(set_available))
+        .with_state(Arc::new(Parts { catalog, admission }))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -90,9 +96,9 @@ struct Available {
     available: bool,
 }
 
-async fn details(tier: &Tier, listing: &Arc<Listing>) -> Json<Details> {
+async fn details(admission: &Admission, listing: &Arc<Listing>) -> Json<Details> {
     let RestaurantRecord { restaurant_id, restaurant, is_closed } = listing.record.clone();
-    let quote = tier.browsing_quotes(&[(listing.clone(), 0.0)]).await[0];
+    let quote = admission.browsing_quotes(&[(listing.clone(), 0.0)]).await[0];
     Json(Details {
         restaurant_id,
         restaurant,
@@ -105,7 +111,7 @@ async fn details(tier: &Tier, listing: &Arc<Listing>) -> Json<Details> {
 /// Finds the restaurants that are serving now and reach an address, best match first and then nearest
 #[utoipa::path(get, path = "/v1/restaurants", params(Search), responses((status = OK, body = Found)))]
 async fn search(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     _: Caller,
     QueryParams(search): QueryParams<Search>,
 ) -> Result<Response> {
@@ -116,10 +122,10 @@ async fn search(
         Place { lat: search.lat, lng: search.lng }.check()?,
         usize::from(search.after.unwrap_or(0)),
     );
-    let found = tier.catalog.search(&text, place, start + limit + 1);
+    let found = parts.catalog.search(&text, place, start + limit + 1);
     let page = &found[start.min(found.len())..(start + limit).min(found.len())];
-    let hits =
-        page.iter().zip(tier.browsing_quotes(page).await).map(|((listing, distance_m), quote)| {
+    let hits = page.iter().zip(parts.admission.browsing_quotes(page).await).map(
+        |((listing, distance_m), quote)| {
             let Restaurant { name, cuisine, lat, lng, currency, .. } = &listing.record.restaurant;
             let (restaurant_id, distance_m) =
                 (listing.record.restaurant_id.as_str(), distance_m.round() as u32);
@@ -133,7 +139,8 @@ async fn search(
                 currency,
                 quote,
             }
-        });
+        },
+    );
     let next = Some(start + limit).filter(|next| *next < found.len());
     // Much quicker than `Json`, whose buffer starts small.
     let mut body = Vec::with_capacity(64 + 256 * page.len());
@@ -145,18 +152,18 @@ async fn search(
 /// Shows a restaurant
 #[utoipa::path(get, path = "/v1/restaurants/{id}", params(("id" = String, Path)), responses((status = OK, body = Details)))]
 async fn show_restaurant(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     _: Caller,
     PathParam(id): PathParam<Id>,
 ) -> Result<Json<Details>> {
-    let listing = tier.catalog.listing(&id)?;
-    Ok(details(&tier, &listing).await)
+    let listing = parts.catalog.listing(&id)?;
+    Ok(details(&parts.admission, &listing).await)
 }
 
 /// Creates or replaces a restaurant (operator)
 #[utoipa::path(put, path = "/v1/restaurants/{id}", params(("id" = String, Path)), request_body = Restaurant, responses((status = OK, body = Details)))]
 async fn put_restaurant(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam(id): PathParam<Id>,
     JsonBody(given): JsonBody<Restaurant>,
@@ -166,19 +173,19 @@ async fn put_restaurant(
     let replace = |before: Option<RestaurantRecord>| {
         Ok(RestaurantRecord::replacing(before.as_ref(), id.clone(), restaurant.clone()))
     };
-    let listing = tier.catalog.edit(&tier.store, &id, replace).await?;
-    Ok(details(&tier, &listing).await)
+    let listing = parts.catalog.edit(&id, replace).await?;
+    Ok(details(&parts.admission, &listing).await)
 }
 
 /// Shows a menu, with an ETag
 #[utoipa::path(get, path = "/v1/restaurants/{id}/menu", params(("id" = String, Path)), responses((status = OK, body = Menu), (status = NOT_MODIFIED)))]
 async fn menu(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     _: Caller,
     PathParam(id): PathParam<Id>,
     headers: HeaderMap,
 ) -> Result<Response> {
-    let listing = tier.catalog.listing(&id)?;
+    let listing = parts.catalog.listing(&id)?;
     // A cache may keep it but must ask each time, since a dish that sells out should show at once.
     let caching = [(header::ETAG, &*listing.menu_etag), (header::CACHE_CONTROL, "no-cache")];
     let mut known = headers
@@ -198,12 +205,12 @@ async fn menu(
 /// Closes a restaurant whatever its hours, or lets them count again (that restaurant, operator)
 #[utoipa::path(put, path = "/v1/restaurants/{id}/closed", params(("id" = String, Path)), request_body = Closed, responses((status = OK, body = Details)))]
 async fn set_closed(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam(id): PathParam<Id>,
     JsonBody(body): JsonBody<Closed>,
 ) -> Result<Json<Details>> {
-    edit_own(&tier, &caller, &id, |record| {
+    edit_own(&parts, &caller, &id, |record| {
         Ok(RestaurantRecord { is_closed: body.closed, ..record })
     })
     .await
@@ -212,21 +219,21 @@ async fn set_closed(
 /// Marks a dish sold out, or available again (that restaurant, operator)
 #[utoipa::path(put, path = "/v1/restaurants/{id}/menu/{item_id}/available", params(("id" = String, Path), ("item_id" = String, Path)), request_body = Available, responses((status = OK, body = Details)))]
 async fn set_available(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     caller: Caller,
     PathParam((id, item_id)): PathParam<(Id, Id)>,
     JsonBody(body): JsonBody<Available>,
 ) -> Result<Json<Details>> {
     let mark = |mut record: RestaurantRecord| {
         let dish = record.restaurant.menu.iter_mut().find(|dish| dish.item_id == item_id);
-        dish.ok_or_else(|| Problem::not_found("item"))?.available = body.available;
+        dish.ok_or(Failure::NotFound("item"))?.available = body.available;
         Ok(record)
     };
-    edit_own(&tier, &caller, &id, mark).await
+    edit_own(&parts, &caller, &id, mark).await
 }
 
 async fn edit_own(
-    tier: &Tier,
+    parts: &Parts,
     caller: &Caller,
     id: &Id,
     edit: impl Fn(RestaurantRecord) -> Result<RestaurantRecord>,
@@ -234,11 +241,9 @@ async fn edit_own(
     if !caller.is(Role::Restaurant, id) {
         caller.require(&[Role::Operator])?;
     }
-    let listing = tier
+    let listing = parts
         .catalog
-        .edit(&tier.store, id, |before| {
-            edit(before.ok_or_else(|| Problem::not_found("restaurant"))?)
-        })
+        .edit(id, |before| edit(before.ok_or(Failure::NotFound("restaurant"))?))
         .await?;
-    Ok(details(tier, &listing).await)
+    Ok(details(&parts.admission, &listing).await)
 }

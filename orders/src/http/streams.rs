@@ -2,38 +2,71 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::sse::{self, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, Stream, StreamExt};
+use serde::Serialize;
+use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Shared;
-use super::extract::{PathParam, StreamCaller, own_order};
-use crate::auth::{Caller, Role};
-use crate::ordering::{Event, OrderId};
-use crate::problem::{Problem, Result};
-use crate::service::Tier;
-use crate::tracking::streams::{OrderStream, RestaurantStream};
+use super::extract::{PathParam, StreamCaller};
+use super::views::OrderView;
+use crate::auth::Role;
+use crate::error::{Failure, Result};
+use crate::model::{Event, OrderId};
+use crate::ordering::own_order;
+use crate::store::Store;
+use crate::support::shutdown::Shutdown;
+use crate::tracking::{OrderUpdate, Streams};
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
-    OpenApiRouter::new().routes(routes!(track)).routes(routes!(restaurant_orders))
+struct Parts {
+    store: Arc<Store>,
+    streams: Arc<Streams>,
+    shutdown: Shutdown,
 }
 
-/// It ends with the caller's token, and when the tier stops.
+pub fn routes(store: Arc<Store>, streams: Streams, shutdown: Shutdown) -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(track))
+        .routes(routes!(restaurant_orders))
+        .with_state(Arc::new(Parts { store, streams: Arc::new(streams), shutdown }))
+}
+
+/// Sends the batches until they end, the caller's token expires or a shutdown is requested.
 fn respond(
-    tier: Arc<Tier>,
-    caller: &Caller,
     batches: impl Stream<Item = Vec<sse::Event>> + Send + 'static,
+    token_life: Duration,
+    shutdown: Shutdown,
 ) -> Response {
-    let time_left = caller.time_left();
-    let end = async move { drop(tokio::time::timeout(time_left, tier.stopped()).await) };
-    let messages = batches.take_until(end).flat_map(stream::iter).map(Ok::<_, Infallible>);
-    // nginx would otherwise hold the events back.
-    ([("x-accel-buffering", "no")], Sse::new(messages)).into_response()
+    let end = async move { drop(tokio::time::timeout(token_life, shutdown.requested()).await) };
+    let messages = batches.take_until(end).map(or_comment).flat_map(stream::iter);
+    // Without this header, nginx would hold the events back.
+    ([("x-accel-buffering", "no")], Sse::new(messages.map(Ok::<_, Infallible>))).into_response()
+}
+
+/// Puts a comment in place of an empty batch, which keeps proxies from closing a quiet stream.
+fn or_comment(messages: Vec<sse::Event>) -> Vec<sse::Event> {
+    if messages.is_empty() { vec![sse::Event::default().comment("")] } else { messages }
+}
+
+fn message(value: &impl Serialize) -> sse::Event {
+    sse::Event::default().json_data(value).expect("its keys are text")
+}
+
+fn update_message(update: &OrderUpdate) -> sse::Event {
+    match update {
+        OrderUpdate::Status(event) => message(event).id(event.version.to_string()),
+        OrderUpdate::Position(position) => {
+            let mut position = json!(position);
+            position["type"] = "position".into();
+            message(&position)
+        }
+    }
 }
 
 /// Follows an order's status and, while it is on its way, its courier (customer, operator)
@@ -44,7 +77,7 @@ fn respond(
     responses((status = OK, content_type = "text/event-stream"), (status = NO_CONTENT, description = "There is nothing more to come"))
 )]
 async fn track(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     StreamCaller(caller): StreamCaller,
     PathParam(id): PathParam<OrderId>,
     headers: HeaderMap,
@@ -54,35 +87,33 @@ async fn track(
         .get("last-event-id")
         .map_or(Some(0), |text| text.to_str().ok()?.parse::<u32>().ok());
     let seen = i64::from(
-        seen.ok_or_else(|| Problem::invalid("Last-Event-ID must be the id of an event"))?,
+        seen.ok_or_else(|| Failure::invalid("Last-Event-ID must be the id of an event"))?,
     );
-    let order = own_order(&tier, &caller, &id).await?;
+    let order = own_order(&parts.store, &caller, &id).await?;
     // Only this stops an EventSource from coming back.
-    if !order.state.is_open() && !tier.store.events(&id, seen).await?.iter().any(Event::is_status) {
+    if !order.state.is_open() && !parts.store.events(&id, seen).await?.iter().any(Event::is_status)
+    {
         return Ok(StatusCode::NO_CONTENT.into_response());
     }
-    let tracker = OrderStream::new(tier.clone(), &order, &caller, seen)?;
-    Ok(respond(
-        tier,
-        &caller,
-        stream::unfold(
-            tracker,
-            |mut tracker| async move { Some((tracker.next().await?, tracker)) },
-        ),
-    ))
+    let updates = parts.streams.of_order(&order, &caller, seen)?;
+    let batches = stream::unfold(updates, |mut updates| async move {
+        Some((updates.next().await?.iter().map(update_message).collect(), updates))
+    });
+    Ok(respond(batches, caller.time_left(), parts.shutdown.clone()))
 }
 
 /// Follows the restaurant's orders: those that are open, and then each whose status changes (restaurant)
 #[utoipa::path(get, path = "/v1/orders/stream", params(("access_token" = Option<String>, Query)), responses((status = OK, content_type = "text/event-stream")))]
 async fn restaurant_orders(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     StreamCaller(caller): StreamCaller,
 ) -> Result<Response> {
     caller.require(&[Role::Restaurant])?;
-    let inbox = RestaurantStream::new(tier.clone(), caller.clone())?;
-    Ok(respond(
-        tier,
-        &caller,
-        stream::unfold(inbox, |mut inbox| async move { Some((inbox.next().await?, inbox)) }),
-    ))
+    let (orders, token_life) = (parts.streams.of_restaurant(&caller)?, caller.time_left());
+    let batches =
+        stream::unfold(orders, |mut orders| async move { Some((orders.next().await?, orders)) });
+    let batches = batches.map(move |orders| {
+        orders.iter().map(|order| message(&OrderView::new(order, &caller))).collect()
+    });
+    Ok(respond(batches, token_life, parts.shutdown.clone()))
 }

@@ -1,14 +1,16 @@
 //! An order as each party may see it.
 
+use axum::http::{HeaderName, HeaderValue, header};
 use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::auth::{Caller, Role};
-use crate::dispatch::Stop;
-use crate::geo::Place;
-use crate::ordering::{Alert, Line, Order, OrderId, Reason, State};
-use crate::payments::PaymentStatus;
+use crate::model::{Alert, Line, Order, OrderId, PaymentStatus, Reason, State, Stop};
+use crate::support::geo::Place;
+
+pub const JSON: (HeaderName, HeaderValue) =
+    (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Order)]

@@ -8,13 +8,13 @@ use hexrank_client::{GetCounter, Id, SetCounter, Status};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::Config;
-use crate::cached_count::CachedCount;
-use crate::catalog::Listing;
-use crate::geo::travel_minutes;
-use crate::problem::{Problem, Result};
-use crate::service::Tier;
-use crate::zones::Zone;
+use crate::catalog::{Catalog, Listing};
+use crate::config::AdmissionSettings;
+use crate::error::{Failure, Result};
+use crate::state_server::StateServer;
+use crate::support::cached_count::CachedCount;
+use crate::support::geo::travel_minutes;
+use crate::zones::{Zone, Zones};
 
 /// The quote rises from the first share of the cap to its worst at the whole.
 const RISING_FROM: f64 = 0.5;
@@ -22,6 +22,14 @@ const BUSY_FROM: f64 = 0.8;
 /// Browsing shows other instances' orders this late, and waits no longer than the second for them.
 const USE_CACHED_FOR: Duration = Duration::from_millis(500);
 const BROWSING_PATIENCE: Duration = Duration::from_millis(200);
+
+/// Reads the caps on open orders from the state server, and quotes times and fees by them.
+pub struct Admission {
+    server: Arc<StateServer>,
+    catalog: Arc<Catalog>,
+    zones: Arc<Zones>,
+    settings: AdmissionSettings,
+}
 
 /// The restaurant's cap or the zone's, and how much of it is in use.
 pub struct Cap {
@@ -47,20 +55,29 @@ fn fill(used: u64, limit: u64) -> f64 {
     if used >= limit { 1.0 } else { used as f64 / limit as f64 }
 }
 
-impl Tier {
+impl Admission {
+    pub fn new(
+        server: Arc<StateServer>,
+        catalog: Arc<Catalog>,
+        zones: Arc<Zones>,
+        settings: AdmissionSettings,
+    ) -> Self {
+        Self { server, catalog, zones, settings }
+    }
+
     /// From the counters as they are now, whose limits it first puts right.
     pub async fn caps(&self, listing: &Listing) -> Result<[Cap; 2]> {
         let read = async |(counter_id, limit): (Id, u64)| {
             let get = GetCounter::builder().counter_id(&counter_id).build();
-            let counter = match self.state.find(get).await? {
+            let counter = match self.server.find(get).await? {
                 Some(counter) if counter.limit == limit => counter,
                 _ => {
-                    self.state
+                    self.server
                         .call(SetCounter::builder().counter_id(&counter_id).limit(limit).build())
                         .await?
                 }
             };
-            Ok::<_, Problem>(Cap { counter_id, limit, used: counter.used })
+            Ok::<_, Failure>(Cap { counter_id, limit, used: counter.used })
         };
         let (zone, own_id) = (self.zone_of(listing), &listing.record.restaurant_id);
         let [own, for_zone] = self.limits(listing, self.couriers_at_work(zone).await?);
@@ -86,9 +103,23 @@ impl Tier {
             let _ = tokio::time::timeout(BROWSING_PATIENCE, join_all(fetches)).await;
         }
         let quote = |((listing, distance_m), fill): (&(Arc<Listing>, f64), Option<f64>)| {
-            Quote::new(&self.config, self.zone_of(listing), fill.unwrap_or(1.0), *distance_m)
+            self.quote(self.zone_of(listing), fill.unwrap_or(1.0), *distance_m)
         };
         listings.iter().zip(fills).map(quote).collect()
+    }
+
+    /// Quotes an order to an address `distance_m` away. `fill` is the share in use of the fuller cap.
+    pub fn quote(&self, zone: &Zone, fill: f64, distance_m: f64) -> Quote {
+        let settings = &self.settings;
+        let surge = ((fill - RISING_FROM) / (1.0 - RISING_FROM)).max(0.0);
+        let extra = |most: u32| (f64::from(most) * surge).round();
+        let minutes = f64::from(settings.prep_minutes)
+            + f64::from(settings.slack_minutes)
+            + travel_minutes(distance_m, self.zones.settings(&zone.name).speed_kmh)
+            + extra(settings.busy_minutes);
+        let delivery_fee_minor =
+            i64::from(settings.fee_minor) + extra(settings.busy_fee_minor) as i64;
+        Quote { busy: fill >= BUSY_FROM, quoted_minutes: minutes.ceil() as u32, delivery_fee_minor }
     }
 
     /// For a restaurant whose counters this instance has just changed.
@@ -122,16 +153,14 @@ impl Tier {
     async fn used(&self, known: &CachedCount, counter_id: Id) -> Result<u64> {
         let fetch = async {
             let get = GetCounter::builder().counter_id(counter_id).build();
-            Ok(self.state.find(get).await?.map_or(0, |it| it.used))
+            Ok(self.server.find(get).await?.map_or(0, |it| it.used))
         };
         known.get_or_fetch(USE_CACHED_FOR, fetch).await
     }
 
     async fn couriers_at_work(&self, zone: &Zone) -> Result<u64> {
-        let count = zone.count_couriers(&self.state, |status| status != Status::Offline);
-        zone.couriers_at_work
-            .get_or_fetch(self.config.admission.count_couriers_s.into(), count)
-            .await
+        let count = self.server.count_couriers(&zone.cells, |status| status != Status::Offline);
+        zone.couriers_at_work.get_or_fetch(self.settings.count_couriers_s.into(), count).await
     }
 
     fn fuller(&self, listing: &Listing, used: [u64; 2], couriers: u64) -> f64 {
@@ -141,7 +170,7 @@ impl Tier {
 
     /// The restaurant's and its zone's.
     fn limits(&self, listing: &Listing, couriers: u64) -> [u64; 2] {
-        let settings = &self.config.admission;
+        let settings = &self.settings;
         let own = listing.record.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);
         let for_zone = (couriers as f64 * settings.orders_per_courier) as u64;
         [own.into(), for_zone.max(settings.zone_floor.into())]
@@ -151,20 +180,5 @@ impl Tier {
 impl Cap {
     pub fn fill(&self) -> f64 {
         fill(self.used, self.limit)
-    }
-}
-
-impl Quote {
-    pub fn new(config: &Config, zone: &Zone, fill: f64, distance_m: f64) -> Self {
-        let (admission, dispatch) = (&config.admission, config.dispatch_in(&zone.name));
-        let strain = ((fill - RISING_FROM) / (1.0 - RISING_FROM)).max(0.0);
-        let extra = |most: u32| (f64::from(most) * strain).round();
-        let minutes = f64::from(admission.prep_minutes)
-            + f64::from(admission.slack_minutes)
-            + travel_minutes(distance_m, dispatch.speed_kmh)
-            + extra(admission.busy_minutes);
-        let delivery_fee_minor =
-            i64::from(admission.fee_minor) + extra(admission.busy_fee_minor) as i64;
-        Self { busy: fill >= BUSY_FROM, quoted_minutes: minutes.ceil() as u32, delivery_fee_minor }
     }
 }

@@ -4,89 +4,116 @@
 //! came to be runs out by itself. An ended hold's id cannot be used again, hence the round in it.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use hexrank_client::{Code, ConfirmHold, Error, HoldState, Id, Millis, PlaceHold, ReleaseHold};
 
-use super::{Order, OrderId, Step};
+use super::admission::Admission;
 use crate::catalog::Listing;
-use crate::problem::{Problem, Result};
-use crate::service::Tier;
+use crate::error::{Failure, Result};
+use crate::model::{Order, OrderId, Step};
+use crate::state_server::StateServer;
+use crate::store::Store;
 
 const PREFIX: &str = "order:";
 const MAX_ROUNDS: u32 = 100;
+
+pub struct CapacityHolds {
+    store: Arc<Store>,
+    server: Arc<StateServer>,
+    admission: Arc<Admission>,
+    /// A hold runs out after this long unless it is confirmed.
+    ttl: Millis,
+}
 
 fn hold_id(order_id: &OrderId, round: u32) -> Id {
     Id::new(format!("{PREFIX}{}:{round}", order_id.as_str())).expect("it is short")
 }
 
-pub async fn hold(tier: &Tier, order: &Order, round: u32) -> Result<(), Error> {
-    let amounts = hexrank_client::Amounts::from_iter(
-        order.counters.iter().map(|counter_id| (counter_id.clone(), 1)),
-    );
-    // Long enough for another instance to take over the step that confirms it.
-    let life = Millis::new(2 * tier.config.saga.step_s.get());
-    let hold =
-        PlaceHold::builder().hold_id(hold_id(&order.order_id, round)).amounts(amounts).ttl(life);
-    let placed = tier.state.call(hold.build()).await;
-    tier.forget_fill(&order.restaurant_id);
-    placed.map(drop)
-}
-
-pub async fn release(tier: &Tier, order: &Order) -> Result<()> {
-    tier.state.call(ReleaseHold::builder().hold_id(hold_id(&order.order_id, 0)).build()).await?;
-    tier.forget_fill(&order.restaurant_id);
-    Ok(())
-}
-
-/// The step. What it cannot do for lack of room, and the release of later rounds, is left to [`reconcile`].
-pub async fn settle(tier: &Tier, order: &Order) -> Result<()> {
-    if !order.state.is_open() {
-        return release(tier, order).await;
+impl CapacityHolds {
+    pub fn new(
+        store: Arc<Store>,
+        server: Arc<StateServer>,
+        admission: Arc<Admission>,
+        step_timeout: Millis,
+    ) -> Self {
+        // A hold must last until another instance has taken over the step that confirms it.
+        Self { store, server, admission, ttl: Millis::new(2 * step_timeout.get()) }
     }
-    for round in 0..MAX_ROUNDS {
-        let confirm = || {
-            tier.state.call(ConfirmHold::builder().hold_id(hold_id(&order.order_id, round)).build())
-        };
-        match confirm().await.map(drop) {
-            Err(error) if error.code() == Some(Code::HoldEnded) => {}
-            Err(error) if error.code() == Some(Code::NotFound) => {
-                // The state server may have lost the counters too.
-                if let Some(record) = tier.store.restaurant(&order.restaurant_id).await? {
-                    tier.caps(&Listing::new(record)?).await?;
-                }
-                return match hold(tier, order, round).await {
-                    Err(error)
-                        if matches!(error.code(), Some(Code::NoCapacity | Code::NotFound)) =>
-                    {
-                        Ok(())
+
+    pub async fn hold(&self, order: &Order, round: u32) -> Result<(), Error> {
+        let amounts = hexrank_client::Amounts::from_iter(
+            order.counters.iter().map(|counter_id| (counter_id.clone(), 1)),
+        );
+        let hold = PlaceHold::builder()
+            .hold_id(hold_id(&order.order_id, round))
+            .amounts(amounts)
+            .ttl(self.ttl);
+        let placed = self.server.call(hold.build()).await;
+        self.admission.forget_fill(&order.restaurant_id);
+        placed.map(drop)
+    }
+
+    pub async fn release(&self, order: &Order) -> Result<()> {
+        self.server
+            .call(ReleaseHold::builder().hold_id(hold_id(&order.order_id, 0)).build())
+            .await?;
+        self.admission.forget_fill(&order.restaurant_id);
+        Ok(())
+    }
+
+    /// The step. What it cannot do for lack of room, and the release of later rounds, is left to [`Self::reconcile`].
+    pub async fn settle(&self, order: &Order) -> Result<()> {
+        if !order.state.is_open() {
+            return self.release(order).await;
+        }
+        for round in 0..MAX_ROUNDS {
+            let confirm = || {
+                self.server
+                    .call(ConfirmHold::builder().hold_id(hold_id(&order.order_id, round)).build())
+            };
+            match confirm().await.map(drop) {
+                Err(error) if error.code() == Some(Code::HoldEnded) => {}
+                Err(error) if error.code() == Some(Code::NotFound) => {
+                    // The state server may have lost the counters too.
+                    if let Some(record) = self.store.restaurant(&order.restaurant_id).await? {
+                        self.admission.caps(&Listing::new(record)?).await?;
                     }
-                    Err(error) => Err(error.into()),
-                    Ok(()) => Ok(confirm().await.map(drop)?),
-                };
+                    return match self.hold(order, round).await {
+                        Err(error)
+                            if matches!(error.code(), Some(Code::NoCapacity | Code::NotFound)) =>
+                        {
+                            Ok(())
+                        }
+                        Err(error) => Err(error.into()),
+                        Ok(()) => Ok(confirm().await.map(drop)?),
+                    };
+                }
+                outcome => return Ok(outcome?),
             }
-            outcome => return Ok(outcome?),
         }
+        Err(Failure::unavailable("capacity", "something keeps ending the order's holds"))
     }
-    Err(Problem::unavailable("capacity", "something keeps ending the order's holds"))
-}
 
-/// Makes the holds, and so the counters, agree with the open orders.
-pub async fn reconcile(tier: &Tier) -> Result<()> {
-    // Holds are listed first: an order that has a confirmed one is then certainly in the database.
-    let holds = Vec::from_iter(tier.state.holds(PREFIX).await?.into_iter().filter_map(|hold| {
-        let order_id: OrderId =
-            hold.hold_id.as_str().strip_prefix(PREFIX)?.split(':').next()?.parse().ok()?;
-        Some((order_id, hold.hold_id, hold.state))
-    }));
-    let open: HashSet<OrderId> = tier.store.open_order_ids().await?.into_iter().collect();
-    for (order_id, hold_id, state) in &holds {
-        if *state == HoldState::Confirmed && !open.contains(order_id) {
-            tier.state.call(ReleaseHold::builder().hold_id(hold_id).build()).await?;
+    /// Makes the holds, and so the counters, agree with the open orders.
+    pub async fn reconcile(&self) -> Result<()> {
+        // Holds are listed first: an order that has a confirmed one is then certainly in the database.
+        let holds =
+            Vec::from_iter(self.server.holds(PREFIX).await?.into_iter().filter_map(|hold| {
+                let order_id: OrderId =
+                    hold.hold_id.as_str().strip_prefix(PREFIX)?.split(':').next()?.parse().ok()?;
+                Some((order_id, hold.hold_id, hold.state))
+            }));
+        let open: HashSet<OrderId> = self.store.open_order_ids().await?.into_iter().collect();
+        for (order_id, hold_id, state) in &holds {
+            if *state == HoldState::Confirmed && !open.contains(order_id) {
+                self.server.call(ReleaseHold::builder().hold_id(hold_id).build()).await?;
+            }
         }
+        let held: HashSet<&OrderId> = holds.iter().map(|(order_id, ..)| order_id).collect();
+        for order_id in open.iter().filter(|order_id| !held.contains(order_id)) {
+            self.store.make_due(order_id, Step::Capacity).await?;
+        }
+        Ok(())
     }
-    let held: HashSet<&OrderId> = holds.iter().map(|(order_id, ..)| order_id).collect();
-    for order_id in open.iter().filter(|order_id| !held.contains(order_id)) {
-        tier.store.make_due(order_id, Step::Capacity).await?;
-    }
-    Ok(())
 }

@@ -1,8 +1,19 @@
-//! What an order's history tells an operator about each change.
+//! Words each change of an order for its history, which operators read.
 
 use hexrank_client::Id;
 
-use super::{Author, Input};
+use crate::auth::Caller;
+use crate::model::{Input, Step};
+
+/// Who changes an order.
+#[derive(Clone, Copy)]
+pub enum Author<'a> {
+    Caller(&'a Caller),
+    /// A step carries on by itself after its own change, so that change does not schedule it again.
+    Step(Step),
+    StateServer,
+    Coordinator,
+}
 
 pub fn describe(input: &Input, author: Author<'_>) -> String {
     let what = match input {

@@ -1,23 +1,26 @@
 //! From a basket to an order.
 
-use axum::http::StatusCode;
+use std::sync::Arc;
+
 use hexrank_client::{Code, Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::admission::{Cap, Quote};
-use super::{Delivery, Event, Line, Order, OrderId, State, capacity, step};
-use crate::catalog::{Listing, Restaurant};
-use crate::fingerprint::fingerprint;
-use crate::geo::Place;
-use crate::payments::Payment;
-use crate::problem::{Problem, Result, require, require_text};
-use crate::service::Tier;
-use crate::time::{after, minutes};
+use super::admission::{Admission, Cap};
+use super::capacity::CapacityHolds;
+use super::metrics::OrderMetrics;
+use super::writer::OrderWriter;
+use crate::catalog::Listing;
+use crate::error::{Conflict, Failure, Result, require, require_text};
+use crate::model::{Delivery, Line, Order, OrderId, Payment, Restaurant, State};
+use crate::store::Store;
+use crate::support::fingerprint::fingerprint;
+use crate::support::geo::Place;
+use crate::support::keyed_locks::KeyedLocks;
+use crate::support::time::{after, minutes};
 
 const MAX_LINES: usize = 100;
 const MAX_QUANTITY: u32 = 1000;
-const RETRY_FULL_AFTER_S: u32 = 30;
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -41,129 +44,157 @@ pub struct BasketItem {
     price_minor: i64,
 }
 
-/// Returns the order that the key stands for, whether this call made it or an earlier one.
-pub async fn place(tier: &Tier, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
-    let _guard = tier.placing.lock((customer_id.clone(), key.to_owned())).await;
-    let request =
-        format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
-    let first = match tier.store.order_by_key(customer_id, key).await? {
-        Some(first) => first,
-        None => match create(tier, customer_id, key, request.clone(), basket).await {
-            Ok(order) => order,
-            // Another instance may have been quicker, or the commit may have gone through unheard.
-            Err(problem) => (tier.store.order_by_key(customer_id, key).await?.ok_or(problem))
-                .inspect_err(|problem| tier.metrics.refused_placements.count(problem.code))?,
-        },
-    };
-    if first.request != request {
-        return Err(Problem::new(
-            StatusCode::UNPROCESSABLE_ENTITY,
-            "key_reused",
-            "the Idempotency-Key was used for another order",
-        ));
-    }
-    Ok(first)
+pub struct Placement {
+    store: Arc<Store>,
+    admission: Arc<Admission>,
+    holds: Arc<CapacityHolds>,
+    writer: Arc<OrderWriter>,
+    provider_name: &'static str,
+    metrics: OrderMetrics,
+    /// There is a lock for each customer and idempotency key.
+    key_locks: KeyedLocks<(Id, String)>,
 }
 
-async fn create(
-    tier: &Tier,
-    customer_id: &Id,
-    key: &str,
-    request: String,
-    basket: &Basket,
-) -> Result<Order> {
-    basket.check()?;
-    // From the database, since this instance's catalog may be a moment behind.
-    let record = tier
-        .store
-        .restaurant(&basket.restaurant_id)
-        .await?
-        .ok_or_else(|| Problem::not_found("restaurant"))?;
-    let (listing, now) = (Listing::new(record)?, Timestamp::now());
-    let restaurant = &listing.record.restaurant;
-    if !listing.is_open(now) {
-        return Err(Problem::conflict("restaurant_closed", "the restaurant is closed"));
-    }
-    let distance_m = listing.delivery_distance_m(basket.dropoff).ok_or_else(|| {
-        Problem::conflict(
-            "out_of_range",
-            format!(
-                "the address is out of the restaurant's range of {} m",
-                restaurant.delivery_radius_m
-            ),
-        )
-    })?;
-    let items =
-        basket.items.iter().map(|item| item.to_line(restaurant)).collect::<Result<Vec<_>>>()?;
-
-    let caps = tier.caps(&listing).await?;
-    if let Some((_, what)) =
-        caps.iter().zip(["the restaurant", "the neighbourhood"]).find(|(cap, _)| cap.fill() == 1.0)
-    {
-        return Err(too_busy(what));
-    }
-    let (zone, fill) = (tier.zone_of(&listing), caps.iter().map(Cap::fill).fold(0.0, f64::max));
-    let quote = Quote::new(&tier.config, zone, fill, distance_m);
-    if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
-        return Err(Problem::conflict(
-            "fee_changed",
-            format!("the delivery fee is now {}", quote.delivery_fee_minor),
-        ));
-    }
-
-    let subtotal_minor: i64 =
-        items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
-    let mut order = Order {
-        order_id: OrderId::new(now, tier.store.shard_number(customer_id)),
-        version: 1,
-        state: State::Created,
-        reason: None,
-        alert: None,
-        customer_id: customer_id.clone(),
-        key: key.to_owned(),
-        request,
-        restaurant_id: basket.restaurant_id.clone(),
-        restaurant_name: restaurant.name.clone(),
-        zone: zone.name.clone(),
-        pickup: restaurant.place(),
-        dropoff: basket.dropoff,
-        items,
-        currency: restaurant.currency.clone(),
-        delivery_fee_minor: quote.delivery_fee_minor,
-        total_minor: subtotal_minor + quote.delivery_fee_minor,
-        counters: caps.map(|cap| cap.counter_id).into(),
-        payment: Payment::new(tier.provider.name(), basket.payment_method.clone()),
-        delivery: Delivery::default(),
-        was_sent: false,
-        created_at: now,
-        promised_at: after(now, minutes(quote.quoted_minutes)),
-        ready_at: None,
-        deadline: None,
-    };
-    order.set_deadline(&tier.config, now);
-    admit(tier, &order).await.map(|()| order)
-}
-
-async fn admit(tier: &Tier, order: &Order) -> Result<()> {
-    match capacity::hold(tier, order, 0).await {
-        Err(error) if error.code() == Some(Code::NoCapacity) => {
-            return Err(too_busy("the restaurant or its neighbourhood"));
+impl Placement {
+    pub fn new(
+        store: Arc<Store>,
+        admission: Arc<Admission>,
+        holds: Arc<CapacityHolds>,
+        writer: Arc<OrderWriter>,
+        provider_name: &'static str,
+        metrics: OrderMetrics,
+    ) -> Self {
+        Self {
+            store,
+            admission,
+            holds,
+            writer,
+            provider_name,
+            metrics,
+            key_locks: KeyedLocks::default(),
         }
-        held => held?,
     }
-    let event = Event::new(None, order, "Placed".to_owned(), order.created_at);
-    let due = step::following(tier, None, order, &event);
-    if tier.store.write(None, order.clone(), event, due).await? {
-        tier.metrics.orders.count(order.state);
-        return Ok(());
+
+    /// Returns the order that the key stands for, whether this call made it or an earlier one.
+    pub async fn place(&self, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
+        let _guard = self.key_locks.lock((customer_id.clone(), key.to_owned())).await;
+        let request =
+            format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
+        let first = match self.store.order_by_key(customer_id, key).await? {
+            Some(first) => first,
+            None => match self.create(customer_id, key, request.clone(), basket).await {
+                Ok(order) => order,
+                // Another instance may have been quicker, or the commit may have gone through unheard.
+                Err(failure) => (self.store.order_by_key(customer_id, key).await?.ok_or(failure))
+                    .inspect_err(|failure| {
+                    self.metrics.refused_placements.count(failure.code())
+                })?,
+            },
+        };
+        if first.request != request {
+            return Err(Failure::KeyReused);
+        }
+        Ok(first)
     }
-    capacity::release(tier, order).await?;
-    Err(Problem::conflict("key_reused", "the Idempotency-Key has just been used"))
+
+    async fn create(
+        &self,
+        customer_id: &Id,
+        key: &str,
+        request: String,
+        basket: &Basket,
+    ) -> Result<Order> {
+        basket.check()?;
+        // From the database, since this instance's catalog may be a moment behind.
+        let record = self
+            .store
+            .restaurant(&basket.restaurant_id)
+            .await?
+            .ok_or(Failure::NotFound("restaurant"))?;
+        let (listing, now) = (Listing::new(record)?, Timestamp::now());
+        let restaurant = &listing.record.restaurant;
+        if !listing.is_open(now) {
+            return Err(Failure::conflict(Conflict::RestaurantClosed, "the restaurant is closed"));
+        }
+        let distance_m = listing.delivery_distance_m(basket.dropoff).ok_or_else(|| {
+            Failure::conflict(
+                Conflict::OutOfRange,
+                format!(
+                    "the address is out of the restaurant's range of {} m",
+                    restaurant.delivery_radius_m
+                ),
+            )
+        })?;
+        let items =
+            basket.items.iter().map(|item| item.to_line(restaurant)).collect::<Result<Vec<_>>>()?;
+
+        let caps = self.admission.caps(&listing).await?;
+        if let Some((_, what)) = caps
+            .iter()
+            .zip(["the restaurant", "the neighbourhood"])
+            .find(|(cap, _)| cap.fill() == 1.0)
+        {
+            return Err(too_busy(what));
+        }
+        let (zone, fill) =
+            (self.admission.zone_of(&listing), caps.iter().map(Cap::fill).fold(0.0, f64::max));
+        let quote = self.admission.quote(zone, fill, distance_m);
+        if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
+            return Err(Failure::conflict(
+                Conflict::FeeChanged,
+                format!("the delivery fee is now {}", quote.delivery_fee_minor),
+            ));
+        }
+
+        let subtotal_minor: i64 =
+            items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
+        let mut order = Order {
+            order_id: OrderId::new(now, self.store.shard_number(customer_id)),
+            version: 1,
+            state: State::Created,
+            reason: None,
+            alert: None,
+            customer_id: customer_id.clone(),
+            key: key.to_owned(),
+            request,
+            restaurant_id: basket.restaurant_id.clone(),
+            restaurant_name: restaurant.name.clone(),
+            zone: zone.name.clone(),
+            pickup: restaurant.place(),
+            dropoff: basket.dropoff,
+            items,
+            currency: restaurant.currency.clone(),
+            delivery_fee_minor: quote.delivery_fee_minor,
+            total_minor: subtotal_minor + quote.delivery_fee_minor,
+            counters: caps.map(|cap| cap.counter_id).into(),
+            payment: Payment::new(self.provider_name, basket.payment_method.clone()),
+            delivery: Delivery::default(),
+            was_sent: false,
+            created_at: now,
+            promised_at: after(now, minutes(quote.quoted_minutes)),
+            ready_at: None,
+            deadline: None,
+        };
+        self.hold_and_insert(&mut order).await.map(|()| order)
+    }
+
+    async fn hold_and_insert(&self, order: &mut Order) -> Result<()> {
+        match self.holds.hold(order, 0).await {
+            Err(error) if error.code() == Some(Code::NoCapacity) => {
+                return Err(too_busy("the restaurant or its neighbourhood"));
+            }
+            held => held?,
+        }
+        if self.writer.insert(order).await? {
+            return Ok(());
+        }
+        self.holds.release(order).await?;
+        Err(Failure::conflict(Conflict::KeyReused, "the Idempotency-Key has just been used"))
+    }
 }
 
-fn too_busy(what: &str) -> Problem {
-    Problem::conflict("no_capacity", format!("{what} is too busy to take an order now"))
-        .retry_after(RETRY_FULL_AFTER_S)
+fn too_busy(what: &str) -> Failure {
+    Failure::conflict(Conflict::NoCapacity, format!("{what} is too busy to take an order now"))
 }
 
 impl Basket {
@@ -183,15 +214,15 @@ impl BasketItem {
     fn to_line(&self, restaurant: &Restaurant) -> Result<Line> {
         let Self { item_id, quantity, price_minor } = self;
         match restaurant.menu.iter().find(|dish| dish.item_id == *item_id) {
-            None => Err(Problem::conflict(
-                "not_on_menu",
+            None => Err(Failure::conflict(
+                Conflict::NotOnMenu,
                 format!("item {item_id:?} is not on the menu"),
             )),
             Some(dish) if !dish.available => {
-                Err(Problem::conflict("sold_out", format!("item {item_id:?} is sold out")))
+                Err(Failure::conflict(Conflict::SoldOut, format!("item {item_id:?} is sold out")))
             }
-            Some(dish) if dish.price_minor != *price_minor => Err(Problem::conflict(
-                "price_changed",
+            Some(dish) if dish.price_minor != *price_minor => Err(Failure::conflict(
+                Conflict::PriceChanged,
                 format!("the price of item {item_id:?} is now {}", dish.price_minor),
             )),
             Some(dish) => Ok(Line {

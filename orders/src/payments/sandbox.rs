@@ -1,11 +1,11 @@
 //! A provider that moves no money. The name of the payment method is its script.
 
 use async_trait::async_trait;
-use axum::http::HeaderMap;
+use reqwest::header::HeaderMap;
 
-use super::{Intent, PaymentAction, PaymentStatus, Provider, ProviderError};
-use crate::ordering::{Order, OrderId};
-use crate::problem::{Problem, Result};
+use super::provider::{Provider, ProviderError};
+use crate::error::{Failure, Result};
+use crate::model::{Intent, Order, OrderId, PaymentAction, PaymentStatus};
 
 const ACCEPTED_METHODS: [&str; 7] = [
     "pm_card_visa",
@@ -55,6 +55,6 @@ impl Provider for Sandbox {
     }
 
     fn read_webhook(&self, _: &HeaderMap, _: &[u8]) -> Result<Option<OrderId>> {
-        Err(Problem::not_found("route while payments go to the sandbox"))
+        Err(Failure::NotFound("route while payments go to the sandbox"))
     }
 }

@@ -6,15 +6,16 @@
 //! before it is made.
 
 use async_trait::async_trait;
-use axum::http::{HeaderMap, StatusCode};
 use hexrank_client::Timestamp;
+use reqwest::header::HeaderMap;
 use reqwest::{Method, Url};
 use serde_json::Value;
 
-use super::{Intent, PaymentAction, PaymentStatus, Provider, ProviderError};
-use crate::ordering::{Order, OrderId};
-use crate::problem::{Problem, Result};
-use crate::{Config, Error, signature};
+use super::provider::{Provider, ProviderError};
+use crate::config::PaymentSettings;
+use crate::error::{Error, Failure, Result};
+use crate::model::{Intent, Order, OrderId, PaymentAction, PaymentStatus};
+use crate::support::signature;
 
 /// Pinned, so that the account's own setting cannot change what the answers mean.
 const API_VERSION: &str = "2024-06-20";
@@ -34,22 +35,25 @@ pub struct Stripe {
 type Answer = Result<Value, String>;
 
 impl Stripe {
-    pub fn new(config: &Config, http_client: reqwest::Client) -> Result<Self, Error> {
-        let secret = |value: &Option<String>, name| {
+    pub fn new(
+        settings: &PaymentSettings,
+        key: Option<String>,
+        webhook_secret: Option<String>,
+        http_client: reqwest::Client,
+    ) -> Result<Self, Error> {
+        let secret = |value: Option<String>, name| {
             value
-                .clone()
                 .filter(|it| !it.is_empty())
                 .ok_or_else(|| Error::Config(format!("payments by Stripe need {name}")))
         };
-        let base =
-            Url::parse(&config.payments.stripe_url).ok().filter(|url| !url.cannot_be_a_base());
+        let base = Url::parse(&settings.stripe_url).ok().filter(|url| !url.cannot_be_a_base());
         Ok(Self {
             http_client,
             base: base
                 .ok_or_else(|| Error::Config("payments.stripe_url must be a URL".to_owned()))?,
-            key: secret(&config.stripe_key, "STRIPE_SECRET_KEY")?,
-            webhook_secret: secret(&config.stripe_webhook_secret, "STRIPE_WEBHOOK_SECRET")?,
-            return_url: config.payments.return_url.clone(),
+            key: secret(key, "STRIPE_SECRET_KEY")?,
+            webhook_secret: secret(webhook_secret, "STRIPE_WEBHOOK_SECRET")?,
+            return_url: settings.return_url.clone(),
         })
     }
 
@@ -273,11 +277,7 @@ impl Provider for Stripe {
         let header =
             headers.get("stripe-signature").and_then(|it| it.to_str().ok()).unwrap_or_default();
         if !signature::verify(&self.webhook_secret, header, body, Timestamp::now()) {
-            return Err(Problem::new(
-                StatusCode::BAD_REQUEST,
-                "invalid",
-                "the signature is wrong, or too old",
-            ));
+            return Err(Failure::Malformed("the signature is wrong, or too old".to_owned()));
         }
         let event: Value = serde_json::from_slice(body).unwrap_or_default();
         Ok(event["data"]["object"]["metadata"]["order_id"]

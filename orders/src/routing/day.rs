@@ -9,7 +9,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::time::offset_s;
+use crate::support::time::offset_s;
 
 pub const MINUTES_PER_DAY: i64 = 24 * 60;
 const SECONDS_PER_DAY: i64 = MINUTES_PER_DAY * 60;

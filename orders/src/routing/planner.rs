@@ -2,14 +2,11 @@
 //!
 //! The latest orders stand for those to come, and are spread over the hours by the forecast.
 
-use std::collections::BTreeMap;
+use hexrank_client::Timestamp;
 
-use hexrank_client::{Id, Timestamp};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
-
-use super::counters::{Availability, Counter, Departure};
+use super::counters::{Availability, Counter};
 use super::day::{Day, MINUTES_PER_DAY};
+use super::plan::{Plan, Price};
 use super::programme::{Limit, Programme, Resource};
 use super::selector::OptionSelector;
 use super::shipment::{RoutedOrder, ShippingOption};
@@ -21,29 +18,6 @@ const MAX_ALTERNATIVES: usize = 16;
 /// The day so far corrects the forecast by half once this share of its orders was due.
 const TRUSTED_SHARE: f64 = 0.05;
 
-/// What the planner publishes. It stands until there is another.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-pub struct Plan {
-    pub planned_at: Option<Timestamp>,
-    /// Of the departures that have one.
-    pub prices: Vec<Price>,
-    /// Added to the late penalty.
-    pub extra_penalty_minor: f64,
-    /// For the rest of the day.
-    pub expected_orders: f64,
-    /// For the whole day.
-    pub predicted_on_time: Option<f64>,
-    /// The share of each carrier's parcels that have been on time.
-    pub records: BTreeMap<Id, f64>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
-pub struct Price {
-    #[serde(flatten)]
-    pub departure: Departure,
-    pub price_minor: f64,
-}
-
 /// The day so far.
 pub struct DayProgress {
     /// The latest orders, each with its time.
@@ -52,13 +26,6 @@ pub struct DayProgress {
     /// How many of those are expected to be late.
     pub late: f64,
     pub in_last_hour: f64,
-}
-
-impl Plan {
-    pub fn price_minor(&self, departure: &Departure) -> f64 {
-        let found = self.prices.binary_search_by(|price| price.departure.cmp(departure));
-        found.map_or(0.0, |at| self.prices[at].price_minor)
-    }
 }
 
 pub fn plan(

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::network::Network;
 use super::shipment::{Parcel, RoutedOrder, ShippingOption};
-use crate::problem::{Problem, Result, require, require_text};
+use crate::error::{Failure, Result, require, require_text};
 
 const MAX_RULES: usize = 1000;
 const MAX_ADJUSTMENT_MINOR: u64 = 100_000_000;
@@ -91,8 +91,8 @@ impl RuleSet {
                     "overrides are added on their own, with an author and an expiry",
                 ))
                 .and(rule.check(network))
-                .map_err(|problem| {
-                    Problem::invalid(format!("rules[{at}], {:?}: {problem}", rule.rule_id))
+                .map_err(|failure| {
+                    Failure::invalid(format!("rules[{at}], {:?}: {failure}", rule.rule_id))
                 })?;
         }
         Ok(())
@@ -104,9 +104,9 @@ impl RuleSet {
         let is_kept =
             |it: &&Rule| it.class == Class::Safety && it.until.is_none_or(|end| now < end);
         self.rules.iter().filter(is_kept).try_for_each(|rule| {
-            rule.check(network).map_err(|problem| {
-                Problem::invalid(format!(
-                    "{problem}, which the safety rule {:?} names",
+            rule.check(network).map_err(|failure| {
+                Failure::invalid(format!(
+                    "{failure}, which the safety rule {:?} names",
                     rule.rule_id
                 ))
             })
@@ -147,7 +147,7 @@ impl Rule {
         ];
         match unknown.into_iter().find_map(|(what, name)| Some((what, name?))) {
             Some((what, name)) => {
-                Err(Problem::invalid(format!("the network has no {what} {name:?}")))
+                Err(Failure::invalid(format!("the network has no {what} {name:?}")))
             }
             None => Ok(()),
         }

@@ -13,7 +13,7 @@ use super::shipment::{
 };
 use super::{Day, Documents};
 use crate::config::RoutingSettings;
-use crate::time::after;
+use crate::support::time::after;
 
 pub const HOLD_PREFIX: &str = "shipment:";
 /// The best option, and twice the next.

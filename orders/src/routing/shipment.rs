@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::Day;
 use super::counters::{Counter, Departure};
 use super::network::Network;
-use crate::problem::{Problem, Result, require, require_text};
+use crate::error::{Conflict, Failure, Result, require, require_text};
 
 const MAX_ITEMS: usize = 50;
 const MAX_QUANTITY: u32 = 10_000;
@@ -155,7 +155,10 @@ impl RoutedOrder {
         require_text("postcode", &postcode, 32)?;
         tier.iter().try_for_each(|tier| require_text("tier", tier.as_str(), Id::MAX_LEN))?;
         let unreached = || {
-            Problem::conflict("out_of_range", format!("no region has the postcode {postcode:?}"))
+            Failure::conflict(
+                Conflict::OutOfRange,
+                format!("no region has the postcode {postcode:?}"),
+            )
         };
         let (region, mut goods) =
             (network.region_of(&postcode).ok_or_else(unreached)?.clone(), Vec::<Goods>::new());
@@ -164,7 +167,7 @@ impl RoutedOrder {
             let product = network
                 .products
                 .get(&sku)
-                .ok_or_else(|| Problem::invalid(format!("there is no product {sku:?}")))?;
+                .ok_or_else(|| Failure::invalid(format!("there is no product {sku:?}")))?;
             match goods.iter_mut().find(|it| it.sku == sku) {
                 Some(same) => same.quantity += quantity,
                 None => goods.push(Goods {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
-use crate::problem::{Problem, Result};
+use crate::error::{Failure, Result};
 
 const MAX_BATCH_LEN: usize = 512;
 /// Everybody waits behind a batch, so one that hangs is given up.
@@ -45,21 +45,21 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     pub async fn submit(&self, request: Q) -> Result<A> {
         let (reply_channel, answer) = oneshot::channel();
         let _ = self.0.send((request, reply_channel)).await;
-        answer.await.map_err(|_| Problem::unavailable("the database", "it took too long"))?
+        answer.await.map_err(|_| Failure::unavailable("the database", "it took too long"))?
     }
 }
 
 /// A question that the database refuses must not take the others down with it.
 async fn handle_all<Q, A>(handler: &impl BatchHandler<Q, A>, requests: &[Q]) -> Vec<Result<A>> {
-    let problem = match handler.handle(requests).await {
+    let failure = match handler.handle(requests).await {
         Ok(answers) => return answers.into_iter().map(Ok).collect(),
         Err(sqlx::Error::Database(_)) if requests.len() > 1 => None,
-        Err(error) => Some(Problem::from(error)),
+        Err(error) => Some(Failure::from(error)),
     };
     let mut answers = Vec::new();
     for request in requests.chunks(1) {
-        answers.push(match &problem {
-            Some(problem) => Err(problem.clone()),
+        answers.push(match &failure {
+            Some(failure) => Err(failure.clone()),
             None => handler.handle(request).await.map(|mut it| it.remove(0)).map_err(Into::into),
         });
     }

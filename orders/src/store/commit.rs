@@ -7,12 +7,11 @@ use std::time::Duration;
 use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
+use tokio::sync::Notify;
 
 use super::batcher::BatchHandler;
-use super::sql::Dialect;
-use super::steps::{FinishedStep, LockedStep, ScheduledStep, WorkerPool};
-use super::{Signals, to_json};
-use crate::ordering::{Event, Order, OrderId, State, Step};
+use super::sql::{Dialect, to_json};
+use crate::model::{Event, Order, OrderId, ScheduledStep, State, Step, WorkerPool};
 
 type Result<T> = std::result::Result<T, sqlx::Error>;
 
@@ -42,6 +41,29 @@ pub struct Change {
 pub struct Written {
     pub is_changed: bool,
     pub locked: Vec<LockedStep>,
+}
+
+#[derive(Clone)]
+pub struct LockedStep {
+    pub order_id: String,
+    pub kind: String,
+    pub failures: i64,
+    generation: i64,
+    locked_until: i64,
+}
+
+#[derive(Clone)]
+pub struct FinishedStep {
+    pub step: LockedStep,
+    pub again_at: Option<Timestamp>,
+    pub error: Option<String>,
+}
+
+/// This process has made a step due in a lane, or has added an event.
+#[derive(Default)]
+pub struct Signals {
+    pub has_steps: [Notify; WorkerPool::ALL.len()],
+    pub has_events: Notify,
 }
 
 pub struct Committer {

@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, from_json, to_json};
-use crate::problem::{Problem, Result};
+use super::databases::Store;
+use super::sql::{from_json, to_json};
+use crate::error::{Failure, Result};
 
 #[derive(Clone, Copy)]
 pub enum DocumentKind {
@@ -49,7 +50,7 @@ impl Store {
     ) -> Result<T> {
         let found =
             self.document_up_to(kind, version).await?.filter(|(found, _)| *found == version);
-        from_json(found.ok_or_else(|| Problem::not_found("version"))?.1)
+        from_json(found.ok_or(Failure::NotFound("version"))?.1)
     }
 
     pub async fn latest_document<T: DeserializeOwned>(

@@ -2,9 +2,10 @@
 
 use hexrank_client::Id;
 
-use super::{Shard, Store, from_json};
-use crate::ordering::{Event, OrderId};
-use crate::problem::{Problem, Result};
+use super::databases::{Shard, Store};
+use super::sql::from_json;
+use crate::error::{Failure, Result};
+use crate::model::{Event, OrderId};
 
 impl Store {
     /// Those after `version`, oldest first.
@@ -28,7 +29,7 @@ impl Shard {
             sqlx::query_as(select).bind(seq).fetch_all(&self.readers).await?;
         let read = |(seq, is_status, order_id, restaurant_id): (i64, i64, String, String)| {
             let restaurant_id = Id::new(restaurant_id)
-                .map_err(|error| Problem::unavailable("a stored record", error))?;
+                .map_err(|error| Failure::unavailable("a stored record", error))?;
             Ok((seq, Some((order_id.parse()?, restaurant_id)).filter(|_| is_status == 1)))
         };
         rows.into_iter().map(read).collect()

@@ -8,7 +8,7 @@ use sqlx::AnyPool;
 
 use super::batcher::{BatchHandler, Batcher};
 use super::sql::Dialect;
-use crate::ordering::OrderId;
+use crate::model::OrderId;
 
 /// Each answers with the JSON of the records that it finds.
 pub struct Lookups {

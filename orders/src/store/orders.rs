@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
-use hexrank_client::Id;
+use hexrank_client::{Courier, Id};
 use sqlx::AssertSqlSafe;
 
 use super::commit::{Change, Write};
-use super::{ScheduledStep, Shard, Store, first_from_json, from_json};
-use crate::ordering::{Event, Order, OrderId, State};
-use crate::problem::{Problem, Result};
+use super::databases::{Shard, Store};
+use super::sql::{first_from_json, from_json};
+use crate::error::{Failure, Result};
+use crate::model::{Event, Order, OrderId, ScheduledStep, State};
 
 pub enum Party {
     Customer(Id),
@@ -29,18 +30,31 @@ pub struct OrderFilter {
 }
 
 impl Store {
-    pub fn shard_of(&self, order_id: &OrderId) -> Result<&Shard> {
-        self.shards.get(order_id.shard()).ok_or_else(|| Problem::not_found("order"))
-    }
-
     pub async fn order(&self, order_id: &OrderId) -> Result<Order> {
         let found = self.shard_of(order_id)?.lookups.order.submit((order_id.clone(),)).await?;
-        first_from_json(found)?.ok_or_else(|| Problem::not_found("order"))
+        first_from_json(found)?.ok_or(Failure::NotFound("order"))
     }
 
     pub async fn order_by_key(&self, customer_id: &Id, key: &str) -> Result<Option<Order>> {
         let lookups = &self.shards[self.shard_number(customer_id)].lookups;
         first_from_json(lookups.order_by_key.submit((customer_id.clone(), key.to_owned())).await?)
+    }
+
+    /// Returns the courier's open orders, in the sequence in which they were offered. Returns `None` if
+    /// the courier has a job that is not an order assigned to them.
+    pub async fn orders_held_by(&self, courier: &Courier) -> Result<Option<Vec<Order>>> {
+        let mut orders = Vec::new();
+        for job_id in &courier.jobs {
+            let Ok(order_id) = job_id.as_str().parse() else { return Ok(None) };
+            match self.order(&order_id).await {
+                Ok(order) if !order.state.is_open() => {}
+                Ok(order) if order.courier_id() == Some(&courier.courier_id) => orders.push(order),
+                Ok(_) | Err(Failure::NotFound(_)) => return Ok(None),
+                Err(failure) => return Err(failure),
+            }
+        }
+        orders.sort_by_key(|order| order.delivery.last_offer);
+        Ok(Some(orders))
     }
 
     /// Writes all in one transaction. False if the customer has used the key for another order or,

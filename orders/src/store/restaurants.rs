@@ -2,9 +2,10 @@
 
 use hexrank_client::Id;
 
-use super::{Store, first_from_json, from_json, to_json};
-use crate::catalog::RestaurantRecord;
-use crate::problem::Result;
+use super::databases::Store;
+use super::sql::{first_from_json, from_json, to_json};
+use crate::error::Result;
+use crate::model::RestaurantRecord;
 
 const PAGE_LEN: i64 = 1000;
 

@@ -1,11 +1,12 @@
 //! Statements that take any number of rows, as one JSON array of arrays.
 
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sqlx::any::{AnyArguments, AnyRow};
 use sqlx::query::QueryAs;
 use sqlx::{Any, AssertSqlSafe, FromRow};
 
-use super::to_json;
+use crate::error::{Failure, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
@@ -34,5 +35,24 @@ impl Dialect {
         let sql =
             format!("WITH given AS MATERIALIZED (SELECT {columns} FROM {source}) {statement}");
         sqlx::query_as(AssertSqlSafe(sql)).bind(to_json(&rows))
+    }
+}
+
+pub fn to_json(record: &impl Serialize) -> String {
+    serde_json::to_string(record).expect("a record's keys are text")
+}
+
+pub fn from_json<T: DeserializeOwned>(text: impl AsRef<str>) -> Result<T> {
+    serde_json::from_str(text.as_ref())
+        .map_err(|error| Failure::unavailable("a stored record", error))
+}
+
+pub fn first_from_json<T: DeserializeOwned>(records: Vec<String>) -> Result<Option<T>> {
+    records.first().map(from_json).transpose()
+}
+
+impl From<sqlx::Error> for Failure {
+    fn from(error: sqlx::Error) -> Self {
+        Self::unavailable("the database", error)
     }
 }

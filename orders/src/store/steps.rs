@@ -7,40 +7,11 @@ use hexrank_client::Timestamp;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{Dialect, Shard, Store, Write};
-use crate::ordering::{OrderId, Step};
-use crate::problem::Result;
-
-/// Each has its own workers, so that a slow provider or receiver holds up nothing else.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum WorkerPool {
-    Internal = 0,
-    Payments = 1,
-    Webhooks = 2,
-}
-
-impl WorkerPool {
-    pub const ALL: [Self; 3] = [Self::Internal, Self::Payments, Self::Webhooks];
-}
-
-/// When a step is to be done, or `None` if it no longer is.
-pub type ScheduledStep = (Step, Option<Timestamp>);
-
-#[derive(Clone)]
-pub struct LockedStep {
-    pub order_id: String,
-    pub kind: String,
-    pub failures: i64,
-    pub(super) generation: i64,
-    pub(super) locked_until: i64,
-}
-
-#[derive(Clone)]
-pub struct FinishedStep {
-    pub step: LockedStep,
-    pub again_at: Option<Timestamp>,
-    pub error: Option<String>,
-}
+use super::commit::{FinishedStep, LockedStep, Write};
+use super::databases::{Shard, Store};
+use super::sql::Dialect;
+use crate::error::Result;
+use crate::model::{OrderId, Step, WorkerPool};
 
 /// A step that keeps failing. It is still being tried.
 #[derive(Serialize, ToSchema)]

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use hexrank_client::{Id, Timestamp};
 
-use super::{Store, from_json, to_json};
-use crate::dispatch::ZoneReport;
-use crate::ordering::{Order, OrderId};
-use crate::problem::Result;
+use super::databases::Store;
+use super::sql::{from_json, to_json};
+use crate::error::Result;
+use crate::model::{Order, OrderId, ZoneReport};
 
 impl Store {
     pub async fn zones_with_waiting_orders(&self) -> Result<BTreeSet<Id>> {

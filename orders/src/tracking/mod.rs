@@ -1,8 +1,11 @@
-//! Telling people what has happened: to open streams, and by webhook.
+//! Tells people what has happened to an order, over open streams and by webhook.
 
-pub mod streams;
+mod locator;
+mod streams;
 mod subscriptions;
 mod webhooks;
 
+pub use locator::{CourierLocator, CourierPosition, Destination};
+pub use streams::{OrderUpdate, Streams};
 pub use subscriptions::{Subscriptions, follow_events};
-pub use webhooks::notify;
+pub use webhooks::Webhooks;

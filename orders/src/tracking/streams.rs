@@ -1,87 +1,44 @@
-//! What a customer's and a restaurant's streams say next.
+//! Works out what a customer's stream and a restaurant's stream say next.
 //!
-//! There are very many of the first, so what they wait on is kept small and their work is boxed.
+//! Customers' streams are very many, so a waiting one keeps little, and its work is boxed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::response::sse;
-use hexrank_client::{GetCourier, Id, Millis, Timestamp};
-use serde::Serialize;
-use serde_json::json;
-use utoipa::ToSchema;
+use hexrank_client::Id;
 
-use super::subscriptions::{Subscription, Topic};
+use super::locator::{CourierLocator, CourierPosition, Destination};
+use super::subscriptions::{Subscription, Subscriptions, Topic};
 use crate::auth::Caller;
-use crate::dispatch::minutes_to_door;
-use crate::geo::{Place, travel_minutes};
-use crate::http::views::OrderView;
-use crate::ordering::{Order, OrderId, State};
-use crate::problem::Result;
-use crate::service::Tier;
-use crate::store::{OrderFilter, Party};
-use crate::time::after;
+use crate::error::Result;
+use crate::model::{Event, Order, OrderId, State};
+use crate::store::{OrderFilter, Party, Store};
 
-/// A stream reads the database unprompted every so many ticks, in case it has missed being woken.
+/// An order's stream reads the database after this many quiet ticks, in case it has missed a wake-up.
 const TICKS_PER_READ: u8 = 6;
 const MAX_OPEN_ORDERS: usize = 1000;
 
-/// Where the courier is, while the order is on its way.
-#[derive(Serialize, ToSchema)]
-#[schema(as = Whereabouts)]
-pub struct CourierPosition {
-    lat: f64,
-    lng: f64,
-    /// How old the position is.
-    age_ms: u64,
-    /// By straight lines to the door, through any stops before it.
-    eta: Timestamp,
+/// Opens streams, and holds what they share.
+pub struct Streams {
+    store: Arc<Store>,
+    subscriptions: Arc<Subscriptions>,
+    locator: Arc<CourierLocator>,
+    /// A stream that nothing wakes goes on after this long.
+    tick: Duration,
 }
 
-/// What is needed of an order to say when it will arrive.
-pub struct Destination {
-    order_id: OrderId,
-    zone: Id,
-    door: Place,
+pub enum OrderUpdate {
+    Status(Event),
+    Position(CourierPosition),
 }
 
-impl Destination {
-    pub fn of(order: &Order) -> Self {
-        Self { order_id: order.order_id.clone(), zone: order.zone.clone(), door: order.dropoff }
-    }
-}
-
-/// `None` if the courier has no fresh position, or the state server cannot say.
-pub async fn courier_position(
-    tier: &Tier,
-    courier_id: &Id,
-    to: &Destination,
-) -> Option<CourierPosition> {
-    let courier =
-        tier.state.call(GetCourier::builder().courier_id(courier_id).build()).await.ok()?;
-    let (fix, settings) = (courier.position?, tier.config.dispatch_in(&to.zone));
-    let here = Place { lat: fix.lat, lng: fix.lng };
-    let minutes = minutes_to_door(tier, &courier, here, &to.order_id, settings).await;
-    let minutes =
-        minutes.unwrap_or_else(|| travel_minutes(here.distance_m(to.door), settings.speed_kmh));
-    let eta = after(Timestamp::now(), Millis::new((minutes * 60_000.0) as u64));
-    Some(CourierPosition { lat: fix.lat, lng: fix.lng, age_ms: fix.age_ms, eta })
-}
-
-fn message(value: &impl Serialize) -> sse::Event {
-    sse::Event::default().json_data(value).expect("its keys are text")
-}
-
-/// It keeps proxies from closing a quiet stream.
-fn or_comment(messages: Vec<sse::Event>) -> Vec<sse::Event> {
-    if messages.is_empty() { vec![sse::Event::default().comment("")] } else { messages }
-}
-
+/// Follows one order's changes of status and, while it is on its way, its courier.
 pub struct OrderStream {
-    tier: Arc<Tier>,
-    listener: Subscription,
+    streams: Arc<Streams>,
+    subscription: Subscription,
     destination: Destination,
-    /// As of the last event that has been read.
+    /// The version, the state and the courier are those of the last event that has been read.
     version: i64,
     state: State,
     courier_id: Option<Id>,
@@ -89,17 +46,38 @@ pub struct OrderStream {
     has_begun: bool,
 }
 
-impl OrderStream {
-    /// It starts with the changes after `version`.
-    pub fn new(tier: Arc<Tier>, order: &Order, caller: &Caller, version: i64) -> Result<Self> {
-        let listener = tier.subscriptions.subscribe(
-            Topic::Order(order.order_id.clone()),
-            caller,
-            tier.config.limits.streams_per_caller,
-        )?;
-        Ok(Self {
-            tier,
-            listener,
+/// Gives all of a restaurant's open orders, and then each order again whenever its status changes.
+pub struct RestaurantStream {
+    streams: Arc<Streams>,
+    subscription: Subscription,
+    restaurant_id: Id,
+    /// The version of each open order that has been sent.
+    sent: HashMap<OrderId, i64>,
+    has_begun: bool,
+}
+
+impl Streams {
+    pub fn new(
+        store: Arc<Store>,
+        subscriptions: Arc<Subscriptions>,
+        locator: Arc<CourierLocator>,
+        tick: Duration,
+    ) -> Self {
+        Self { store, subscriptions, locator, tick }
+    }
+
+    /// Opens a stream that starts with the order's changes after `version`.
+    pub fn of_order(
+        self: &Arc<Self>,
+        order: &Order,
+        caller: &Caller,
+        version: i64,
+    ) -> Result<OrderStream> {
+        Ok(OrderStream {
+            streams: self.clone(),
+            subscription: self
+                .subscriptions
+                .subscribe(Topic::Order(order.order_id.clone()), caller)?,
             destination: Destination::of(order),
             version: version.min(order.version),
             state: order.state,
@@ -109,98 +87,92 @@ impl OrderStream {
         })
     }
 
-    /// `None` at the end, or if the database fails, after which the caller resumes.
-    pub async fn next(&mut self) -> Option<Vec<sse::Event>> {
+    /// Opens the stream of the restaurant that is calling.
+    pub fn of_restaurant(self: &Arc<Self>, caller: &Caller) -> Result<RestaurantStream> {
+        Ok(RestaurantStream {
+            streams: self.clone(),
+            subscription: self
+                .subscriptions
+                .subscribe(Topic::Restaurant(caller.id.clone()), caller)?,
+            restaurant_id: caller.id.clone(),
+            sent: HashMap::new(),
+            has_begun: false,
+        })
+    }
+}
+
+impl OrderStream {
+    /// Waits for a change or a tick, and returns what there is to say, which may be nothing. Returns
+    /// `None` once the order has ended, or if the database fails; the caller can then resume.
+    pub async fn next(&mut self) -> Option<Vec<OrderUpdate>> {
         let mut is_woken = true;
         if std::mem::replace(&mut self.has_begun, true) {
             self.state.is_open().then_some(())?;
-            is_woken = tokio::time::timeout(
-                self.tier.config.tracking.position_s.into(),
-                self.listener.next(),
-            )
-            .await
-            .is_ok();
+            is_woken =
+                tokio::time::timeout(self.streams.tick, self.subscription.next()).await.is_ok();
         }
         self.ticks_unread = if is_woken { 0 } else { (self.ticks_unread + 1) % TICKS_PER_READ };
-        Box::pin(self.look()).await.ok().map(or_comment)
+        Box::pin(self.read_updates()).await.ok()
     }
 
-    async fn look(&mut self) -> Result<Vec<sse::Event>> {
-        let mut messages = Vec::new();
+    async fn read_updates(&mut self) -> Result<Vec<OrderUpdate>> {
+        let mut updates = Vec::new();
         if self.ticks_unread == 0 {
-            for event in self.tier.store.events(&self.destination.order_id, self.version).await? {
+            for event in self.streams.store.events(&self.destination.order_id, self.version).await?
+            {
                 (self.version, self.state, self.courier_id) =
                     (event.version, event.state, event.courier_id.clone());
-                let event = event.for_outsiders();
-                messages.extend(
-                    event.is_status().then(|| message(&event).id(event.version.to_string())),
-                );
+                if event.is_status() {
+                    updates.push(OrderUpdate::Status(event.for_outsiders()));
+                }
             }
         }
         if let Some(courier_id) = self.courier_id.as_ref().filter(|_| self.state == State::PickedUp)
-            && let Some(courier_position) =
-                courier_position(&self.tier, courier_id, &self.destination).await
         {
-            let mut position = json!(courier_position);
-            position["type"] = "position".into();
-            messages.push(message(&position));
+            let position = self.streams.locator.locate(courier_id, &self.destination).await;
+            updates.extend(position.map(OrderUpdate::Position));
         }
-        Ok(messages)
+        Ok(updates)
     }
-}
-
-/// A restaurant's orders: all that are open, and then each again whenever its status changes.
-pub struct RestaurantStream {
-    tier: Arc<Tier>,
-    listener: Subscription,
-    caller: Caller,
-    /// The version of each open order that has been sent.
-    sent: HashMap<OrderId, i64>,
-    has_begun: bool,
 }
 
 impl RestaurantStream {
-    pub fn new(tier: Arc<Tier>, caller: Caller) -> Result<Self> {
-        let listener = tier.subscriptions.subscribe(
-            Topic::Restaurant(caller.id.clone()),
-            &caller,
-            tier.config.limits.streams_per_caller,
-        )?;
-        Ok(Self { tier, listener, caller, sent: HashMap::new(), has_begun: false })
-    }
-
-    pub async fn next(&mut self) -> Option<Vec<sse::Event>> {
+    /// Waits for a change or a tick, and returns the orders to send, which may be none. Returns `None`
+    /// if the database fails.
+    pub async fn next(&mut self) -> Option<Vec<Order>> {
         let mut changed = None;
         if std::mem::replace(&mut self.has_begun, true) {
-            changed = tokio::time::timeout(
-                self.tier.config.tracking.position_s.into(),
-                self.listener.next(),
-            )
-            .await
-            .ok()
-            .flatten();
+            changed = tokio::time::timeout(self.streams.tick, self.subscription.next())
+                .await
+                .ok()
+                .flatten();
         }
-        let orders = match changed {
-            Some(order_id) => vec![self.tier.store.order(&order_id).await.ok()?],
+        let mut orders = match changed {
+            Some(order_id) => vec![self.streams.store.order(&order_id).await.ok()?],
             None => self.unsent().await.ok()?,
         };
-        let mut messages = Vec::new();
-        for order in orders.into_iter().filter(|order| order.was_sent) {
-            if self.sent.insert(order.order_id.clone(), order.version) != Some(order.version) {
-                messages.push(message(&OrderView::new(&order, &self.caller)));
-            }
-            if !order.state.is_open() {
-                self.sent.remove(&order.order_id);
-            }
-        }
-        Some(or_comment(messages))
+        orders.retain(|order| order.was_sent && self.mark_sent(order));
+        Some(orders)
+    }
+
+    /// Returns false if this version of the order has been sent already.
+    fn mark_sent(&mut self, order: &Order) -> bool {
+        let before = if order.state.is_open() {
+            self.sent.insert(order.order_id.clone(), order.version)
+        } else {
+            self.sent.remove(&order.order_id)
+        };
+        before != Some(order.version)
     }
 
     /// Whatever being woken may have missed. A copy may be behind, so each is read from its own shard.
     async fn unsent(&self) -> Result<Vec<Order>> {
         let open = OrderFilter { is_open: true, limit: MAX_OPEN_ORDERS, ..OrderFilter::default() };
-        let listed =
-            self.tier.store.orders(&Party::Restaurant(self.caller.id.clone()), &open).await?;
+        let listed = self
+            .streams
+            .store
+            .orders(&Party::Restaurant(self.restaurant_id.clone()), &open)
+            .await?;
         let ended = self
             .sent
             .keys()
@@ -210,7 +182,7 @@ impl RestaurantStream {
         });
         let mut orders = Vec::new();
         for order_id in Vec::from_iter(ended.chain(changed.map(|order| &order.order_id))) {
-            orders.push(self.tier.store.order(order_id).await?);
+            orders.push(self.streams.store.order(order_id).await?);
         }
         Ok(orders)
     }

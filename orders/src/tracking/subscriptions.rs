@@ -6,12 +6,15 @@ use std::time::{Duration, Instant};
 
 use hexrank_client::Id;
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
 use tokio::sync::broadcast;
 
-use crate::auth::{Caller, Role, rate_limited};
-use crate::ordering::OrderId;
-use crate::problem::Result;
-use crate::service::Tier;
+use crate::auth::{Caller, Role};
+use crate::error::{Failure, Result};
+use crate::model::OrderId;
+use crate::store::Store;
+use crate::support::metrics::add;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const BATCH_DELAY: Duration = Duration::from_millis(10);
@@ -24,8 +27,12 @@ pub enum Topic {
     Restaurant(Id),
 }
 
-#[derive(Default, Clone)]
-pub struct Subscriptions(Arc<Mutex<Subscribers>>);
+/// The open streams of this instance, by what each one follows.
+pub struct Subscriptions {
+    subscribers: Mutex<Subscribers>,
+    max_per_caller: u32,
+    open_streams: Gauge,
+}
 
 #[derive(Default)]
 struct Subscribers {
@@ -35,25 +42,26 @@ struct Subscribers {
 
 /// One stream's place, which is given up when this is dropped.
 pub struct Subscription {
-    subscriptions: Subscriptions,
+    subscriptions: Arc<Subscriptions>,
     topic: Topic,
     caller: (Role, Id),
     changes: broadcast::Receiver<OrderId>,
 }
 
 impl Subscriptions {
-    pub fn subscribe(
-        &self,
-        topic: Topic,
-        caller: &Caller,
-        max_streams: u32,
-    ) -> Result<Subscription> {
-        let (mut all, caller) = (self.0.lock(), (caller.role, caller.id.clone()));
+    pub fn new(max_per_caller: u32, registry: &mut Registry) -> Self {
+        let open_streams = add(registry, "streams", "Open event streams", Gauge::default());
+        Self { subscribers: Mutex::default(), max_per_caller, open_streams }
+    }
+
+    pub fn subscribe(self: &Arc<Self>, topic: Topic, caller: &Caller) -> Result<Subscription> {
+        let (mut all, caller) = (self.subscribers.lock(), (caller.role, caller.id.clone()));
         let streams = all.streams.entry(caller.clone()).or_default();
-        if *streams >= max_streams && caller.0 != Role::Operator {
-            return Err(rate_limited("open streams"));
+        if *streams >= self.max_per_caller && caller.0 != Role::Operator {
+            return Err(Failure::RateLimited("open streams"));
         }
         *streams += 1;
+        self.open_streams.inc();
         let backlog = if matches!(topic, Topic::Order(_)) { 1 } else { 64 };
         let changes = all
             .topics
@@ -63,12 +71,8 @@ impl Subscriptions {
         Ok(Subscription { subscriptions: self.clone(), topic, caller, changes })
     }
 
-    pub fn open_streams(&self) -> u32 {
-        self.0.lock().streams.values().sum()
-    }
-
     fn announce(&self, order_id: OrderId, restaurant_id: Id) {
-        let all = self.0.lock();
+        let all = self.subscribers.lock();
         for topic in [Topic::Order(order_id.clone()), Topic::Restaurant(restaurant_id)] {
             let _ = all.topics.get(&topic).map(|listeners| listeners.send(order_id.clone()));
         }
@@ -84,7 +88,8 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut all = self.subscriptions.0.lock();
+        self.subscriptions.open_streams.dec();
+        let mut all = self.subscriptions.subscribers.lock();
         if all.topics.get(&self.topic).is_some_and(|listeners| listeners.receiver_count() == 1) {
             all.topics.remove(&self.topic);
         }
@@ -119,9 +124,14 @@ impl EventCursor {
     }
 }
 
-pub async fn follow_events(tier: Arc<Tier>, shard: usize, floor: i64) {
-    let (shard, mut cursor) =
-        (&tier.store.shards[shard], EventCursor { floor, above: BTreeMap::new() });
+/// Reads one database's events after the number `floor`, for ever, and wakes the streams that they concern.
+pub async fn follow_events(
+    store: Arc<Store>,
+    subscriptions: Arc<Subscriptions>,
+    shard: usize,
+    floor: i64,
+) {
+    let (shard, mut cursor) = (&store.shards[shard], EventCursor { floor, above: BTreeMap::new() });
     loop {
         let _ = tokio::time::timeout(POLL_INTERVAL, shard.signals.has_events.notified()).await;
         tokio::time::sleep(BATCH_DELAY).await;
@@ -130,7 +140,7 @@ pub async fn follow_events(tier: Arc<Tier>, shard: usize, floor: i64) {
             (shard.events_after(cursor.floor).await.unwrap_or_default(), Instant::now());
         for (seq, concerns) in events {
             if let (true, Some((order_id, restaurant_id))) = (cursor.is_new(seq, now), concerns) {
-                tier.subscriptions.announce(order_id, restaurant_id);
+                subscriptions.announce(order_id, restaurant_id);
             }
         }
         cursor.advance(now);

@@ -1,7 +1,8 @@
 //! Which orders may share a trip, and a first choice of bundles.
 
+use super::costs::{Costs, least};
+use super::input::{Order, Rules, TravelTimes};
 use super::trip::{Bundle, Trip};
-use super::{Costs, Order, Rules, TravelTimes, least};
 
 /// Orders with which each is tried.
 const PARTNERS: usize = 12;

@@ -1,11 +1,36 @@
 //! Each courier's next trips, and the ways of improving them.
 
+use super::bundling;
+use super::costs::Costs;
+use super::input::TravelTimes;
 use super::matching::{self, CostRow};
-use super::trip::{Bundle, Trip};
-use super::{Assignment, Candidate, Costs, TravelTimes, bundling};
+use super::trip::{Bundle, Stop, Trip};
+use crate::config::MAX_CANDIDATES;
 
-pub const MAX_CANDIDATES: usize = 5;
 const NEGLIGIBLE: f64 = 1e-6;
+
+/// A courier's next trip, which should be offered now.
+#[derive(Debug)]
+pub struct Assignment {
+    pub courier: usize,
+    /// Not counting the courier's load, so there may be none.
+    pub orders: Vec<usize>,
+    pub stops: Vec<Stop>,
+    /// Since when it has been due.
+    pub due_at: f64,
+    pub courier_minutes: f64,
+    /// By how much its orders arrive after they would, each with a courier waiting for it alone.
+    pub late_minutes: f64,
+    /// The chosen courier, and then those who would have come next, were there no other orders.
+    pub candidates: Vec<Candidate>,
+}
+
+#[derive(Debug)]
+pub struct Candidate {
+    pub courier: usize,
+    pub travel_minutes: f64,
+    pub cost: f64,
+}
 
 pub struct Schedule<'a, T> {
     costs: &'a Costs<'a, T>,

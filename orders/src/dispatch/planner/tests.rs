@@ -7,8 +7,8 @@ use rand::{RngExt, SeedableRng};
 use super::matching::{CostRow, assign};
 use super::*;
 use crate::config::DispatchSettings;
-use crate::dispatch::mode::Mode::{self, Batch, Single};
 use crate::dispatch::synthetic::SyntheticZone;
+use crate::model::Mode::{self, Batch, Single};
 
 /// A plane whose unit is a minute, and 250 m. The restaurant is at the origin.
 struct Scenario {
@@ -33,7 +33,7 @@ impl Scenario {
         let rules = Rules {
             pickup_minutes: 0.0,
             dropoff_minutes: 0.0,
-            ..crate::dispatch::rules(&DispatchSettings::default(), mode)
+            ..Rules::new(&DispatchSettings::default(), mode)
         };
         Self { points: vec![(0.0, 0.0)], situation: Situation::default(), rules }
     }

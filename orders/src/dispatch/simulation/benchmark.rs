@@ -3,9 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use crate::Error;
-use crate::dispatch::planner::{Courier, MAX_BUNDLE, Order, Site, TravelTimes};
-use crate::table::{Row, read_rows};
+use crate::config::MAX_BUNDLE;
+use crate::dispatch::planner::{Courier, Order, Site, TravelTimes};
+use crate::error::Error;
+use crate::support::table::{Row, read_rows};
 
 /// About ten weeks. The day is run a minute at a time.
 const MAX_MINUTES: f64 = 100_000.0;

@@ -7,13 +7,12 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::mode::Mode;
 use super::planner::{
     self, Assignment, Courier, Order, RECENT_PICKUPS, Rules, Situation, TravelTimes,
 };
-use super::rules;
-use crate::config::ModeChoice;
-use crate::{Config, Error};
+use crate::config::{Config, ModeChoice};
+use crate::error::Error;
+use crate::model::Mode;
 use benchmark::BenchmarkDay;
 
 /// A courier whose shift starts within this is one who will soon be free.
@@ -61,7 +60,7 @@ pub fn simulate_dispatch(folder: &Path, config: &Config) -> Result<DispatchDay, 
         pickup_minutes: benchmark.pickup_minutes,
         dropoff_minutes: benchmark.dropoff_minutes,
         lead_minutes: LEAD_MINUTES,
-        ..rules(&config.dispatch, mode)
+        ..Rules::new(&config.dispatch, mode)
     };
     let end = benchmark.couriers.iter().map(|(_, it)| it.shift_end).fold(0.0, f64::max);
     let mut day = Simulation {

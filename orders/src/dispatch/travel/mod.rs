@@ -7,7 +7,7 @@ use std::collections::HashMap;
 pub use osrm::Osrm;
 
 use super::planner::{Site, TravelTimes};
-use crate::geo::{Place, Vector, travel_minutes};
+use crate::support::geo::{Place, Vector, travel_minutes};
 
 pub struct SiteMap {
     minutes_per_metre: f64,

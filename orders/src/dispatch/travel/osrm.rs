@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, StreamExt, TryStreamExt};
+use prometheus_client::metrics::counter::Counter;
 use serde::Deserialize;
 
 use super::SiteMap;
 use crate::config::DispatchSettings;
 use crate::dispatch::planner::{Site, Situation, TravelTimes};
-use crate::problem::{FailureLog, Problem, Result};
-use crate::service::Tier;
+use crate::error::{Failure, Result};
+use crate::support::failure_log::FailureLog;
 
 const AT_ONCE: usize = 8;
 /// After a failure, so that a slow server does not hold up every round.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub struct Osrm {
+    http_client: reqwest::Client,
+    failure_count: Counter,
     failed_at: Option<Instant>,
     failures: FailureLog,
 }
@@ -30,15 +32,19 @@ struct DurationTable {
     durations: Vec<Vec<Option<f32>>>,
 }
 
-fn failed(cause: impl std::fmt::Display) -> Problem {
-    Problem::unavailable("OSRM", cause)
+fn failed(cause: impl std::fmt::Display) -> Failure {
+    Failure::unavailable("OSRM", cause)
 }
 
 impl Osrm {
+    pub fn new(http_client: reqwest::Client, failure_count: Counter) -> Self {
+        Self { http_client, failure_count, failed_at: None, failures: FailureLog::default() }
+    }
+
     /// It adds all of its tables or none, since a mix would favour the estimates.
     pub async fn add_roads(
         &mut self,
-        tier: &Tier,
+
         settings: &DispatchSettings,
         map: &mut SiteMap,
         situation: &Situation,
@@ -48,13 +54,13 @@ impl Osrm {
         let Some(url) = settings.osrm_url.as_ref().filter(|_| is_wanted) else { return false };
         let blocks = blocks(situation, settings.osrm_max_places as usize);
         let tables = Vec::from_iter(
-            blocks.iter().map(|(from, to)| fetch(&tier.http_client, url, map, from, to)),
+            blocks.iter().map(|(from, to)| fetch(&self.http_client, url, map, from, to)),
         );
         let tables = stream::iter(tables).buffered(AT_ONCE).try_collect::<Vec<_>>();
         let tables = tokio::time::timeout(settings.osrm_s.into(), tables).await;
         let tables = tables.unwrap_or_else(|_| Err(failed("it took too long")));
         let Some(tables) = self.failures.note("get road times", tables) else {
-            tier.metrics.osrm_failures.inc();
+            self.failure_count.inc();
             self.failed_at = Some(Instant::now());
             return false;
         };

@@ -10,18 +10,27 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::rules::{MeasuredOverride, measured_overrides};
-use crate::http::Shared;
+use crate::error::{Failure, Result};
 use crate::http::extract::{OperatorOnly, QueryParams};
-use crate::problem::{Problem, Result};
-use crate::routing::planner::Plan;
-use crate::service::Tier;
-use crate::store::ShipmentTotals;
+use crate::routing::plan::Plan;
+use crate::shipping::{DocumentCache, MeasuredOverride, OverrideService};
+use crate::store::{ShipmentTotals, Store};
 
 const WEEK_MS: i64 = 7 * 86_400_000;
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
-    OpenApiRouter::new().routes(routes!(report)).routes(routes!(show_plan))
+/// What these routes read.
+pub struct Parts {
+    pub store: Arc<Store>,
+    pub documents: Arc<DocumentCache>,
+    pub overrides: Arc<OverrideService>,
+    pub late_penalty_minor: u32,
+}
+
+pub fn routes(parts: Parts) -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(report))
+        .routes(routes!(show_plan))
+        .with_state(Arc::new(parts))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -69,25 +78,25 @@ fn ratio(part: i64, whole: i64) -> Option<f64> {
 /// Sums up the decisions of a span of time (operator)
 #[utoipa::path(get, path = "/v1/routing/report", params(Span), responses((status = OK, body = RoutingReport)))]
 async fn report(
-    State(tier): Shared,
+    State(parts): State<Arc<Parts>>,
     _: OperatorOnly,
     QueryParams(span): QueryParams<Span>,
 ) -> Result<Json<RoutingReport>> {
     let time = |name, text: Option<String>| {
         text.map(|it| it.parse::<Timestamp>())
             .transpose()
-            .map_err(|error| Problem::invalid(format!("{name}: {error}")))
+            .map_err(|error| Failure::invalid(format!("{name}: {error}")))
     };
     let until = time("until", span.until)?.unwrap_or_else(Timestamp::now);
     let since = time("since", span.since)?
         .unwrap_or(Timestamp::from_unix_ms((until.unix_ms() - WEEK_MS).max(0)));
     let totals @ ShipmentTotals { decisions, shipped, delivered, .. } =
-        tier.store.shipment_totals(since, until).await?;
+        parts.store.shipment_totals(since, until).await?;
     let latency_ms = async |slower| {
-        tier.store.shipment_latency_us(since, until, slower).await.map(|it| ratio(it?, 1000))
+        parts.store.shipment_latency_us(since, until, slower).await.map(|it| ratio(it?, 1000))
     };
     let late = shipped as f64 - totals.on_time_ppm as f64 / 1e6;
-    let penalties_minor = (late * f64::from(tier.config.routing.late_penalty_minor)).round() as i64;
+    let penalties_minor = (late * f64::from(parts.late_penalty_minor)).round() as i64;
     Ok(Json(RoutingReport {
         since,
         until,
@@ -105,12 +114,12 @@ async fn report(
         predicted_for_delivered: ratio(totals.delivered_on_time_ppm, delivered * 1_000_000),
         p50_ms: latency_ms(decisions / 2).await?,
         p99_ms: latency_ms(decisions / 100).await?,
-        overrides: measured_overrides(&tier).await?.into_iter().filter(|it| it.live).collect(),
+        overrides: parts.overrides.measure_all().await?.into_iter().filter(|it| it.live).collect(),
     }))
 }
 
 /// Shows the shadow prices and the penalty that are in use (operator)
 #[utoipa::path(get, path = "/v1/routing/plan", responses((status = OK, body = Plan)))]
-async fn show_plan(State(tier): Shared, _: OperatorOnly) -> Json<Plan> {
-    Json(Plan::clone(&tier.routing.documents().plan))
+async fn show_plan(State(parts): State<Arc<Parts>>, _: OperatorOnly) -> Json<Plan> {
+    Json(Plan::clone(&parts.documents.current().plan))
 }

@@ -10,18 +10,17 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use crate::http::Shared;
+use crate::error::{Failure, Result, require_text};
 use crate::http::extract::{JsonBody, OperatorOnly, PathParam, QueryParams, ShipperOrOperator};
-use crate::problem::{Problem, Result, require_text};
+use crate::routing::Day;
 use crate::routing::shipment::{ParcelOrder, Shipment};
-use crate::routing::{Day, shipments};
-use crate::service::Tier;
+use crate::shipping::ShipmentService;
 
 const PAGE_LEN: usize = 200;
 
 type Reply = Result<Json<Shipment>>;
 
-pub fn routes() -> OpenApiRouter<Arc<Tier>> {
+pub fn routes(shipments: Arc<ShipmentService>) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(route_order))
         .routes(routes!(show_shipment))
@@ -30,6 +29,7 @@ pub fn routes() -> OpenApiRouter<Arc<Tier>> {
         .routes(routes!(report_delivery))
         .routes(routes!(list_for_review))
         .routes(routes!(mark_reviewed))
+        .with_state(shipments)
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -60,65 +60,65 @@ fn in_brief(shipment: Result<Shipment>) -> Reply {
 /// Chooses and reserves an order's warehouse and carrier, or returns the decision that its id has (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments", request_body = ParcelOrder, responses((status = OK, body = Shipment)))]
 async fn route_order(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: ShipperOrOperator,
     JsonBody(request): JsonBody<ParcelOrder>,
 ) -> Reply {
     // A task of its own, so that a caller who hangs up leaves no hold without a decision.
-    let routed = tokio::spawn(async move { shipments::route(&tier, request).await }).await;
-    in_brief(routed.map_err(|error| Problem::unavailable("routing", error))?)
+    let routed = tokio::spawn(async move { shipments.route(request).await }).await;
+    in_brief(routed.map_err(|error| Failure::unavailable("routing", error))?)
 }
 
 /// Shows a decision, with every option and what removed it (shipper, operator)
 #[utoipa::path(get, path = "/v1/shipments/{id}", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
 async fn show_shipment(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: ShipperOrOperator,
     PathParam(id): PathParam<Id>,
 ) -> Reply {
-    shipments::find(&tier, &id).await.map(Json)
+    shipments.find(&id).await.map(Json)
 }
 
 /// Confirms the pick, after which the reservation no longer runs out (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/confirm", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
 async fn confirm_pick(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: ShipperOrOperator,
     PathParam(id): PathParam<Id>,
 ) -> Reply {
-    in_brief(shipments::confirm(&tier, shipments::find(&tier, &id).await?).await)
+    in_brief(shipments.confirm(shipments.find(&id).await?).await)
 }
 
 /// Cancels a shipment and frees what it holds (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/cancel", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
 async fn cancel_shipment(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: ShipperOrOperator,
     PathParam(id): PathParam<Id>,
 ) -> Reply {
-    in_brief(shipments::cancel(&tier, shipments::find(&tier, &id).await?).await)
+    in_brief(shipments.cancel(shipments.find(&id).await?).await)
 }
 
 /// Reports the day of delivery (shipper, operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/delivered", params(("id" = String, Path)), request_body = DeliveryReport, responses((status = OK, body = Shipment)))]
 async fn report_delivery(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: ShipperOrOperator,
     PathParam(id): PathParam<Id>,
     JsonBody(body): JsonBody<DeliveryReport>,
 ) -> Reply {
-    in_brief(shipments::deliver(&tier, shipments::find(&tier, &id).await?, body.delivered_on).await)
+    in_brief(shipments.deliver(shipments.find(&id).await?, body.delivered_on).await)
 }
 
 /// Lists the shipments that are marked for review, 200 at a time (operator)
 #[utoipa::path(get, path = "/v1/routing/reviews", params(Paging), responses((status = OK, body = Shipments)))]
 async fn list_for_review(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: OperatorOnly,
     QueryParams(Paging { after }): QueryParams<Paging>,
 ) -> Result<Json<Shipments>> {
     after.iter().try_for_each(|after| require_text("after", after, Id::MAX_LEN))?;
-    let found = tier.store.shipments_for_review(&after.unwrap_or_default(), PAGE_LEN + 1).await?;
+    let found = shipments.for_review(&after.unwrap_or_default(), PAGE_LEN + 1).await?;
     let next = (found.len() > PAGE_LEN).then(|| found[PAGE_LEN - 1].order.order_id.clone());
     Ok(Json(Shipments {
         shipments: found.into_iter().take(PAGE_LEN).map(Shipment::in_brief).collect(),
@@ -129,9 +129,9 @@ async fn list_for_review(
 /// Takes a shipment off that list (operator)
 #[utoipa::path(post, path = "/v1/shipments/{id}/reviewed", params(("id" = String, Path)), responses((status = OK, body = Shipment)))]
 async fn mark_reviewed(
-    State(tier): Shared,
+    State(shipments): State<Arc<ShipmentService>>,
     _: OperatorOnly,
     PathParam(id): PathParam<Id>,
 ) -> Reply {
-    in_brief(shipments::mark_reviewed(&tier, shipments::find(&tier, &id).await?).await)
+    in_brief(shipments.mark_reviewed(shipments.find(&id).await?).await)
 }

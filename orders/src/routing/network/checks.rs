@@ -9,7 +9,7 @@ use super::tables::{
     WarehouseRow,
 };
 use super::{Carrier, Lane, Network, Pickup, Product, Warehouse, normalise_postcode};
-use crate::geo::Place;
+use crate::support::geo::Place;
 
 /// Together they must fit in the id of a counter.
 const MAX_NAME_LEN: usize = 16;
@@ -183,7 +183,7 @@ fn once<T>(earlier: Option<T>) -> Checked {
 }
 
 fn place(lat: f64, lng: f64) -> Checked<Place> {
-    Place { lat, lng }.check().map_err(|problem| problem.to_string())
+    Place { lat, lng }.check().map_err(|failure| failure.to_string())
 }
 
 fn cumulative(transit_days: &str) -> Checked<Vec<f64>> {

@@ -1,17 +1,19 @@
 //! Warehouses, carriers and the lanes between them, checked and ready for look-ups.
 
 mod checks;
+mod folder;
 pub mod tables;
 
 use foldhash::HashMap;
 use hexrank_client::{Id, Timestamp};
 use jiff::tz::TimeZone;
 
-pub use tables::{Tables, read_network};
+pub use folder::read_network;
+pub use tables::Tables;
 
 use super::Day;
 use super::counters::{Counter, DAYS_AHEAD, Departure};
-use crate::geo::Place;
+use crate::support::geo::Place;
 
 #[derive(Default)]
 pub struct Network {

@@ -1,16 +1,7 @@
-//! A network as it is given and stored: in JSON, or as a folder with a CSV file for each table.
+//! A network's tables, as they are given and stored.
 
-use std::collections::HashMap;
-use std::path::Path;
-
-use serde::de::{self, DeserializeOwned};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use utoipa::ToSchema;
-
-use super::Network;
-use super::checks::RowError;
-use crate::Error;
-use crate::table::{read_rows, wrong_at};
 
 macro_rules! rows {
     ($($(#[$meta:meta])* pub struct $name:ident $fields:tt)*) => {
@@ -112,50 +103,5 @@ fn yes_or_no<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
         "true" | "yes" | "1" => Ok(true),
         "false" | "no" | "0" => Ok(false),
         _ => Err(de::Error::custom(format!("{given} is neither yes nor no"))),
-    }
-}
-
-struct Folder<'a> {
-    path: &'a Path,
-    /// Of each table's rows.
-    lines: HashMap<&'static str, Vec<u64>>,
-}
-
-impl Folder<'_> {
-    fn file(&self, table: &str) -> std::path::PathBuf {
-        self.path.join(format!("{table}.csv"))
-    }
-
-    fn read<T: DeserializeOwned>(&mut self, table: &'static str) -> Result<Vec<T>, Error> {
-        let (lines, rows) = read_rows(&self.file(table), |row| Ok((row.line, row.parse::<T>()?)))?
-            .into_iter()
-            .unzip();
-        self.lines.insert(table, lines);
-        Ok(rows)
-    }
-}
-
-/// Reads and checks a folder of CSV files, and returns the body for `PUT /v1/routing/network`.
-pub fn read_network(folder: &Path) -> Result<serde_json::Value, Error> {
-    let mut folder = Folder { path: folder, lines: HashMap::new() };
-    let tables = Tables {
-        warehouses: folder.read("warehouses")?,
-        carriers: folder.read("carriers")?,
-        regions: folder.read("regions")?,
-        products: folder.read("products")?,
-        stock: folder.read("stock")?,
-        pickups: folder.read("pickups")?,
-        lanes: folder.read("lanes")?,
-        forecast: if folder.file("forecast").exists() {
-            folder.read("forecast")?
-        } else {
-            Vec::new()
-        },
-    };
-    match Network::new(tables) {
-        Ok(network) => Ok(serde_json::json!(network.tables)),
-        Err(RowError { table, row, cause }) => {
-            Err(wrong_at(&folder.file(table), *folder.lines[table].get(row).unwrap_or(&1), cause))
-        }
     }
 }

@@ -20,9 +20,9 @@ use super::planner::{self, DayProgress, SAMPLE_LEN};
 use super::programme::{Limit, Programme, Resource};
 use super::selector::OptionSelector;
 use super::shipment::{Shipment, ShipmentStatus, ShippingOption};
-use crate::config::RoutingSettings;
-use crate::time::after;
-use crate::{Config, Error};
+use crate::config::{Config, RoutingSettings};
+use crate::error::Error;
+use crate::support::time::after;
 use memory::MemoryCounters;
 use scenario::{START_MS, Scenario};
 

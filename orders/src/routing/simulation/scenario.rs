@@ -7,12 +7,12 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::geo::Place;
 use crate::routing::network::tables::{
     CarrierRow, ForecastRow, LaneRow, PickupRow, ProductRow, RegionRow, StockRow, WarehouseRow,
 };
 use crate::routing::network::{Network, Tables};
 use crate::routing::shipment::{Item, ParcelOrder, RoutedOrder};
+use crate::support::geo::Place;
 
 /// Midnight UTC, which is every clock here.
 pub const START_MS: i64 = 1_767_571_200_000;

@@ -1,0 +1,43 @@
+//! The route that Prometheus scrapes.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::extract::OperatorOnly;
+use crate::shipping::DocumentGauges;
+use crate::support::metrics::add;
+
+/// The registry, and the gauges that are set just before it is read.
+struct Scrape {
+    registry: Registry,
+    documents: DocumentGauges,
+    resident_bytes: Gauge,
+}
+
+pub fn routes(mut registry: Registry, documents: DocumentGauges) -> OpenApiRouter {
+    let resident_bytes = add(&mut registry, "resident_bytes", "Resident memory", Gauge::default());
+    OpenApiRouter::new().routes(routes!(metrics)).with_state(Arc::new(Scrape {
+        registry,
+        documents,
+        resident_bytes,
+    }))
+}
+
+/// Gives this instance's figures in the OpenMetrics format (operator)
+#[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
+async fn metrics(State(scrape): State<Arc<Scrape>>, _: OperatorOnly) -> impl IntoResponse {
+    scrape.documents.update();
+    let memory = memory_stats::memory_stats();
+    scrape.resident_bytes.set(memory.map_or(0, |memory| memory.physical_mem as i64));
+    let mut text = String::new();
+    encode(&mut text, &scrape.registry).expect("writing to a string cannot fail");
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

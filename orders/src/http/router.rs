@@ -1,0 +1,60 @@
+//! Joins the groups of routes, and adds what they share: authentication, CORS and the OpenAPI document.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::body::Bytes;
+use axum::http::{StatusCode, header};
+use axum::routing::get;
+use serde_json::json;
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+use utoipa::{PartialSchema, openapi};
+use utoipa_axum::router::OpenApiRouter;
+
+use super::problem::Problem;
+use super::views::JSON;
+use crate::auth::Auth;
+use crate::error::Failure;
+
+/// These routes take no token.
+const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/v1/payments/webhook"];
+
+pub fn router(routes: OpenApiRouter, auth: Arc<Auth>) -> axum::Router {
+    let (router, api) = routes.split_for_parts();
+    // No cookie is ever read, so a page of any origin can do only what its own token allows.
+    let cors = CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods(Any)
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([header::ETAG, header::RETRY_AFTER]);
+    router
+        .route("/openapi.json", get(([JSON], document(&api))))
+        .fallback(async || Failure::NotFound("route; see /openapi.json"))
+        .method_not_allowed_fallback(async || {
+            Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "invalid",
+                "the route does not take this method",
+            )
+        })
+        .layer((cors, Extension(auth)))
+}
+
+/// Adds what all routes have in common.
+fn document(api: &openapi::OpenApi) -> Bytes {
+    let mut api = json!(api);
+    api["info"] = json!({ "title": "hexrank order API", "version": env!("CARGO_PKG_VERSION") });
+    api["components"]["schemas"]["Problem"] = json!(Problem::schema());
+    api["components"]["securitySchemes"] =
+        json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
+    let failure = json!({ "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" } } });
+    for (path, methods) in api["paths"].as_object_mut().into_iter().flatten() {
+        for operation in methods.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+            operation["responses"]["default"] =
+                json!({ "description": "Not done", "content": failure });
+            operation["security"] =
+                if OPEN_ROUTES.contains(&&**path) { json!([]) } else { json!([{ "token": [] }]) };
+        }
+    }
+    api.to_string().into()
+}

@@ -1,0 +1,23 @@
+//! The records of meal delivery as they are stored, and the rules by which they change. Nothing here
+//! does I/O.
+
+mod hours;
+pub mod itinerary;
+mod order;
+mod order_id;
+mod payment;
+mod rationale;
+mod restaurant;
+mod saga;
+mod step;
+mod zone_report;
+
+pub use hours::Hours;
+pub use order::{Alert, Delivery, Event, EventKind, Line, Order, Reason, State};
+pub use order_id::OrderId;
+pub use payment::{Intent, Payment, PaymentAction, PaymentStatus};
+pub use rationale::{Candidate, OfferMode, Rationale, Stop, StopKind, rounded};
+pub use restaurant::{Dish, Restaurant, RestaurantRecord};
+pub use saga::Input;
+pub use step::{ALARMING_FAILURES, ScheduledStep, Step, WorkerPool};
+pub use zone_report::{Mode, ZoneReport};

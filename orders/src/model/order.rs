@@ -1,0 +1,219 @@
+//! An order as it is stored. A new field needs a default, so that older records still read.
+
+use hexrank_client::{Id, Timestamp};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::order_id::OrderId;
+use super::payment::{Payment, PaymentAction, PaymentStatus};
+use super::rationale::{Rationale, Stop};
+use crate::support::geo::Place;
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Created,
+    AwaitingRestaurant,
+    Preparing,
+    Ready,
+    PickedUp,
+    Delivered,
+    Cancelled,
+}
+
+/// Why an order was cancelled.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    PaymentDeclined,
+    PaymentTimeout,
+    AuthorisationExpired,
+    RestaurantRejected,
+    RestaurantTimeout,
+    NoCourier,
+    CustomerCancelled,
+    OperatorCancelled,
+}
+
+/// What an operator should look at.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Alert {
+    /// The courier has the food, and has fallen silent or given the job up.
+    CourierLost,
+    /// The food has left, and the money can no longer be taken.
+    PaymentLost,
+    /// It has a courier, and is long past its promised time.
+    Overdue,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub order_id: OrderId,
+    pub version: i64,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub alert: Option<Alert>,
+    pub customer_id: Id,
+    /// The idempotency key, and a fingerprint of the request that came with it.
+    pub key: String,
+    pub request: String,
+    pub restaurant_id: Id,
+    pub restaurant_name: String,
+    pub zone: Id,
+    pub pickup: Place,
+    pub dropoff: Place,
+    pub items: Vec<Line>,
+    pub currency: String,
+    pub delivery_fee_minor: i64,
+    pub total_minor: i64,
+    /// The state server's counters that it takes one of.
+    pub counters: Vec<Id>,
+    pub payment: Payment,
+    pub delivery: Delivery,
+    /// The restaurant has been asked.
+    pub was_sent: bool,
+    pub created_at: Timestamp,
+    pub promised_at: Timestamp,
+    /// Set when the restaurant accepts.
+    pub ready_at: Option<Timestamp>,
+    /// When waiting for the payment, the restaurant or a courier ends.
+    pub deadline: Option<Timestamp>,
+}
+
+/// An item as it was at placement.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Line {
+    pub item_id: Id,
+    pub name: String,
+    pub quantity: u32,
+    pub price_minor: i64,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    /// The courier, and the offer that they accepted.
+    pub assignment: Option<(Id, u64)>,
+    /// Assignments by this offer and earlier ones are void.
+    pub dismissed_offer: u64,
+    pub last_offer: u64,
+    /// Those that are out, as far as is known.
+    pub offers: Vec<u64>,
+    /// The trip of the last offer.
+    pub stops: Vec<Stop>,
+    /// Set while it has neither a courier nor an offer, and should have.
+    pub waiting_since: Option<Timestamp>,
+    /// Who has turned it down lately, and when.
+    pub tried: Vec<(Id, Timestamp)>,
+    /// Whom an operator wants it offered to next.
+    pub preferred: Option<Id>,
+    pub was_overdue: bool,
+}
+
+/// One change of an order.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    pub order_id: OrderId,
+    pub version: i64,
+    pub at: Timestamp,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub courier_id: Option<Id>,
+    /// What happened, and who did it. Only operators see it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub cause: String,
+    /// For an offer, why it went where it did. Only operators see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rationale: Option<Box<Rationale>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// The state or the courier has changed, or the customer must act on the payment.
+    Status,
+    Alert,
+    Detail,
+}
+
+impl State {
+    pub fn is_open(self) -> bool {
+        !matches!(self, Self::Delivered | Self::Cancelled)
+    }
+
+    pub fn is_in_kitchen(self) -> bool {
+        matches!(self, Self::Preparing | Self::Ready)
+    }
+
+    pub fn has_left(self) -> bool {
+        matches!(self, Self::PickedUp | Self::Delivered)
+    }
+}
+
+display_by_name!(State);
+
+impl Order {
+    pub fn courier_id(&self) -> Option<&Id> {
+        self.delivery.assignment.as_ref().map(|(courier_id, _)| courier_id)
+    }
+
+    /// From the restaurant's acceptance to the end, a courier should have it or be looked for.
+    pub fn is_for_courier(&self) -> bool {
+        self.state.is_in_kitchen() || self.state == State::PickedUp
+    }
+
+    /// Returns what the provider must be asked next to bring the payment in line with the order.
+    pub fn next_payment_action(&self) -> Option<PaymentAction> {
+        let (payment, is_cancelled) = (&self.payment, self.state == State::Cancelled);
+        match payment.status {
+            PaymentStatus::New => Some(PaymentAction::Open).filter(|_| !is_cancelled),
+            PaymentStatus::Voided | PaymentStatus::Expired => None,
+            PaymentStatus::Captured => {
+                let (number, refund) =
+                    payment.refunds.iter().enumerate().find(|(_, refund)| !refund.is_done)?;
+                Some(PaymentAction::Refund { number, amount_minor: refund.amount_minor })
+            }
+            // A declined one too, which the customer could otherwise still pay with another card.
+            _ if is_cancelled => payment.reference.as_ref().map(|_| PaymentAction::Void),
+            PaymentStatus::Opened => Some(PaymentAction::Confirm),
+            PaymentStatus::Authorised if self.state.has_left() => Some(PaymentAction::Capture),
+            _ => Some(PaymentAction::LookUp),
+        }
+    }
+}
+
+impl Event {
+    pub fn new(before: Option<&Order>, order: &Order, cause: String, at: Timestamp) -> Self {
+        let status =
+            |it: &Order| (it.state, it.courier_id().cloned(), it.payment.client_secret.is_some());
+        let kind = match before {
+            Some(before) if status(before) == status(order) => match order.alert {
+                Some(_) if order.alert != before.alert => EventKind::Alert,
+                _ => EventKind::Detail,
+            },
+            _ => EventKind::Status,
+        };
+        let (order_id, courier_id) = (order.order_id.clone(), order.courier_id().cloned());
+        Self {
+            kind,
+            order_id,
+            version: order.version,
+            at,
+            state: order.state,
+            reason: order.reason,
+            courier_id,
+            cause,
+            rationale: None,
+        }
+    }
+
+    pub fn for_outsiders(self) -> Self {
+        Self { cause: String::new(), rationale: None, ..self }
+    }
+
+    pub fn is_status(&self) -> bool {
+        self.kind == EventKind::Status
+    }
+}

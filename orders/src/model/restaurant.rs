@@ -1,0 +1,109 @@
+//! A restaurant as it is given and stored.
+
+use std::collections::BTreeSet;
+
+use hexrank_client::Id;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::hours::Hours;
+use crate::error::{Failure, Result, require, require_text};
+use crate::support::geo::Place;
+
+/// With a prefix, it must fit in the id of a counter.
+pub const MAX_ID_LEN: usize = 48;
+pub const MAX_RADIUS_M: f64 = 50_000.0;
+const MAX_MENU_LEN: usize = 2000;
+/// A hundred lines of a thousand of these still add up exactly in any JSON reader.
+const MAX_PRICE_MINOR: i64 = 10_000_000_000;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Restaurant {
+    pub name: String,
+    pub lat: f64,
+    pub lng: f64,
+    pub delivery_radius_m: f64,
+    /// An ISO 4217 code, such as `DKK`.
+    pub currency: String,
+    /// Words to be found by, such as `sushi;wok`.
+    pub cuisine: Option<String>,
+    /// In OpenStreetMap's syntax, such as `Mo-Sa 11:30-02:00; Su off`. Always open if absent.
+    #[serde(alias = "opening_hours")]
+    pub hours: Option<String>,
+    /// Of the hours, such as `Europe/Copenhagen`.
+    pub time_zone: Option<String>,
+    pub max_open_orders: Option<u32>,
+    #[serde(default)]
+    pub menu: Vec<Dish>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Dish {
+    pub item_id: Id,
+    pub name: String,
+    /// In the currency's minor unit, such as cents.
+    pub price_minor: i64,
+    /// True if absent.
+    #[serde(default = "yes")]
+    pub available: bool,
+}
+
+/// The stored record.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RestaurantRecord {
+    pub restaurant_id: Id,
+    pub restaurant: Restaurant,
+    /// By its own word, whatever its hours. Replacing the restaurant leaves this as it is.
+    pub is_closed: bool,
+}
+
+fn yes() -> bool {
+    true
+}
+
+impl Restaurant {
+    pub fn place(&self) -> Place {
+        Place { lat: self.lat, lng: self.lng }
+    }
+
+    pub fn parse_hours(&self) -> Result<Hours> {
+        Hours::parse(self.hours.as_deref(), self.time_zone.as_deref())
+    }
+
+    pub fn checked(mut self, restaurant_id: &Id) -> Result<Self> {
+        require_text("a restaurant's id", restaurant_id.as_str(), MAX_ID_LEN)?;
+        require_text("name", &self.name, 200)?;
+        self.cuisine.iter().try_for_each(|cuisine| require_text("cuisine", cuisine, 200))?;
+        self.place().check()?;
+        let radius = 0.0..=MAX_RADIUS_M;
+        require(
+            radius.contains(&self.delivery_radius_m),
+            "delivery_radius_m must be from 0 to 50000",
+        )?;
+        let is_code =
+            self.currency.len() == 3 && self.currency.bytes().all(|it| it.is_ascii_alphabetic());
+        require(is_code, "currency must be three letters, such as EUR")?;
+        self.currency.make_ascii_uppercase();
+        self.parse_hours()?;
+        require(self.menu.len() <= MAX_MENU_LEN, "a menu has at most 2000 items")?;
+        let mut seen = BTreeSet::new();
+        for Dish { item_id, name, price_minor, .. } in &self.menu {
+            require_text("name", name, 200)
+                .and(require(
+                    (0..=MAX_PRICE_MINOR).contains(price_minor),
+                    "price_minor must be from 0 to 10000000000",
+                ))
+                .and(require(seen.insert(item_id), "it is on the menu twice"))
+                .map_err(|failure| Failure::invalid(format!("item {item_id:?}: {failure}")))?;
+        }
+        Ok(self)
+    }
+}
+
+impl RestaurantRecord {
+    pub fn replacing(before: Option<&Self>, restaurant_id: Id, restaurant: Restaurant) -> Self {
+        Self { restaurant_id, restaurant, is_closed: before.is_some_and(|it| it.is_closed) }
+    }
+}

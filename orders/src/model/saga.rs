@@ -1,0 +1,291 @@
+//! Every way in which an order can change. It reads no clock and does no I/O.
+//!
+//! Repeating an input changes nothing, so callers may retry and steps may be done twice.
+
+use hexrank_client::{Id, Timestamp};
+
+use super::order::{Alert, Order, Reason, State};
+use super::payment::{Intent, PaymentStatus};
+use super::rationale::{OfferMode, Rationale};
+use crate::config::{DispatchSettings, SagaSettings};
+use crate::error::{Conflict, Failure, Result};
+use crate::support::time::{after, minutes};
+
+/// An order remembers no more couriers than this as having been tried.
+const MAX_TRIED: usize = 100;
+
+#[derive(Debug, Clone)]
+pub enum Input {
+    /// What the payment provider says now.
+    PaymentUpdated(Intent),
+    /// The provider has stored a failure under the keys used so far.
+    KeysSpent {
+        round: u32,
+    },
+    Refund {
+        key: String,
+        amount_minor: Option<i64>,
+    },
+    Refunded {
+        number: usize,
+    },
+    Accept {
+        prep_minutes: u32,
+    },
+    Reject,
+    Ready,
+    /// One offer, or several made together in rising order.
+    Offered {
+        offers: Vec<u64>,
+        rationale: Box<Rationale>,
+    },
+    /// None was accepted.
+    OffersEnded {
+        offers: Vec<u64>,
+        missed_by: Vec<Id>,
+    },
+    /// The state server does not know this offer, and so may be numbering them afresh.
+    OfferForgotten(u64),
+    /// It has a courier, who is taking far too long.
+    Overdue,
+    Assigned {
+        courier_id: Id,
+        offer_id: u64,
+    },
+    GiveBack(Id),
+    CourierLost(Id),
+    Reassign(Option<Id>),
+    PickUp(Id),
+    /// By this courier, or on an operator's word.
+    Deliver(Option<Id>),
+    Cancel(Reason),
+    DismissAlert,
+    TimePassed,
+}
+
+impl Order {
+    pub fn apply(
+        &mut self,
+        input: &Input,
+        saga: &SagaSettings,
+        dispatch: &DispatchSettings,
+        now: Timestamp,
+    ) -> Result<()> {
+        let waited_for = self.waits_for();
+        match input {
+            Input::PaymentUpdated(intent) => self.follow_payment(intent),
+            Input::KeysSpent { round } => {
+                self.payment.key_round = self.payment.key_round.max(round + 1)
+            }
+            Input::Refund { key, amount_minor } => {
+                self.payment.add_refund(key, *amount_minor, self.total_minor)?
+            }
+            Input::Refunded { number } => self.payment.refunds[*number].is_done = true,
+            Input::Accept { .. } if self.ready_at.is_some() && self.state != State::Cancelled => {}
+            Input::Accept { prep_minutes } => {
+                self.move_to(&[State::AwaitingRestaurant], State::Preparing)?;
+                self.ready_at = Some(after(now, minutes(*prep_minutes)));
+            }
+            Input::Reject => self.cancel(Reason::RestaurantRejected)?,
+            Input::Ready if self.state.has_left() => {}
+            Input::Ready => {
+                self.move_to(&[State::Preparing], State::Ready)?;
+                self.ready_at = self.ready_at.min(Some(now));
+            }
+            Input::Offered { offers, rationale } => self.note_offers(offers, rationale),
+            Input::OffersEnded { offers, missed_by } if *offers == self.delivery.offers => {
+                self.delivery.offers.clear();
+                missed_by.iter().for_each(|courier_id| self.note_tried(courier_id, dispatch, now));
+            }
+            Input::OfferForgotten(offer_id) if *offer_id == self.delivery.last_offer => {
+                (self.delivery.last_offer, self.delivery.dismissed_offer) = (0, 0);
+            }
+            Input::Overdue if self.is_for_courier() && !self.delivery.was_overdue => {
+                (self.alert, self.delivery.was_overdue) =
+                    (self.alert.or(Some(Alert::Overdue)), true);
+            }
+            Input::OffersEnded { .. } | Input::OfferForgotten(_) | Input::Overdue => {}
+            Input::Assigned { courier_id, offer_id } => self.assign(courier_id, *offer_id)?,
+            Input::GiveBack(courier_id) => {
+                self.require_courier(courier_id)?;
+                self.require(self.is_for_courier())?;
+                self.lose_courier(dispatch, now);
+            }
+            Input::CourierLost(courier_id)
+                if self.is_for_courier() && self.courier_id() == Some(courier_id) =>
+            {
+                self.lose_courier(dispatch, now)
+            }
+            Input::CourierLost(_) => {}
+            Input::Reassign(preferred)
+                if preferred.is_some() && preferred.as_ref() == self.courier_id() => {}
+            Input::Reassign(preferred) => {
+                self.require(self.is_for_courier())?;
+                self.dismiss_courier(dispatch, now);
+                self.delivery.dismissed_offer = self.delivery.last_offer;
+                self.delivery.preferred.clone_from(preferred);
+                // It stays in sight until somebody has it again.
+                if self.state == State::PickedUp {
+                    self.lose_courier(dispatch, now);
+                }
+            }
+            Input::PickUp(courier_id) => {
+                self.require_courier(courier_id)?;
+                self.move_to(&[State::Preparing, State::Ready], State::PickedUp)?;
+            }
+            Input::Deliver(courier_id) => {
+                courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
+                self.move_to(&[State::PickedUp], State::Delivered)?;
+                self.alert.take_if(|alert| *alert != Alert::PaymentLost);
+            }
+            Input::Cancel(reason) => self.cancel(*reason)?,
+            Input::DismissAlert => self.alert = None,
+            Input::TimePassed => {
+                let overdue =
+                    waited_for.filter(|_| self.deadline.is_some_and(|deadline| deadline <= now));
+                overdue.map_or(Ok(()), |reason| self.cancel(reason))?;
+            }
+        }
+        if self.state == State::Cancelled {
+            self.payment.refund_the_rest(self.total_minor);
+        }
+        if self.waits_for() != waited_for {
+            self.set_deadline(saga, now);
+        }
+        let is_waiting =
+            self.is_for_courier() && self.courier_id().is_none() && self.delivery.offers.is_empty();
+        self.delivery.waiting_since =
+            self.delivery.waiting_since.or(Some(now)).filter(|_| is_waiting);
+        Ok(())
+    }
+
+    pub fn set_deadline(&mut self, saga: &SagaSettings, now: Timestamp) {
+        self.deadline = self.waits_for().map(|reason| match reason {
+            Reason::PaymentTimeout => after(now, saga.payment_s),
+            Reason::RestaurantTimeout => after(now, saga.restaurant_s),
+            _ => after(self.ready_at.unwrap_or(now).max(now), saga.courier_s),
+        });
+    }
+
+    /// The reason for which it will be cancelled if nothing happens.
+    fn waits_for(&self) -> Option<Reason> {
+        match self.state {
+            State::Created => Some(Reason::PaymentTimeout),
+            State::AwaitingRestaurant => Some(Reason::RestaurantTimeout),
+            State::Preparing | State::Ready if self.courier_id().is_none() => {
+                Some(Reason::NoCourier)
+            }
+            _ => None,
+        }
+    }
+
+    fn follow_payment(&mut self, intent: &Intent) {
+        if !self.payment.follow(intent) {
+            return;
+        }
+        let reason = match intent.status {
+            PaymentStatus::Authorised | PaymentStatus::Captured if self.state == State::Created => {
+                (self.state, self.was_sent) = (State::AwaitingRestaurant, true);
+                return;
+            }
+            PaymentStatus::Declined => Reason::PaymentDeclined,
+            PaymentStatus::Voided | PaymentStatus::Expired if self.state == State::Created => {
+                Reason::PaymentDeclined
+            }
+            PaymentStatus::Voided | PaymentStatus::Expired => Reason::AuthorisationExpired,
+            _ => return,
+        };
+        if self.state.has_left() {
+            self.alert = Some(Alert::PaymentLost);
+        } else if self.state.is_open() {
+            (self.state, self.reason) = (State::Cancelled, Some(reason));
+        }
+    }
+
+    fn cancel(&mut self, reason: Reason) -> Result<()> {
+        let may = match reason {
+            Reason::OperatorCancelled => self.state != State::Delivered,
+            Reason::RestaurantRejected => self.was_sent && !self.state.has_left(),
+            _ => !self.state.has_left(),
+        };
+        self.require(may)?;
+        if self.state.is_open() {
+            (self.state, self.reason, self.alert) = (State::Cancelled, Some(reason), None);
+        }
+        Ok(())
+    }
+
+    /// An offer may be found on the state server a moment before its maker gives the stops.
+    fn note_offers(&mut self, offers: &[u64], rationale: &Rationale) {
+        let (delivery, last) = (&mut self.delivery, offers.last().copied().unwrap_or_default());
+        if last > delivery.last_offer {
+            delivery.last_offer = last;
+            delivery.stops.clear();
+            if delivery.assignment.is_none() {
+                delivery.offers = offers.to_vec();
+            }
+        }
+        if last == delivery.last_offer && delivery.stops.is_empty() {
+            delivery.stops.clone_from(&rationale.stops);
+            delivery.preferred.take_if(|_| rationale.mode == OfferMode::Operator);
+        }
+    }
+
+    fn assign(&mut self, courier_id: &Id, offer_id: u64) -> Result<()> {
+        let known = self.delivery.assignment.as_ref().map_or(0, |(_, offer_id)| *offer_id);
+        if offer_id != known {
+            self.require(self.is_for_courier())?;
+            if offer_id < known || offer_id <= self.delivery.dismissed_offer {
+                return Err(Failure::conflict(
+                    Conflict::OfferEnded,
+                    "the order has been taken back since that offer",
+                ));
+            }
+            self.delivery.assignment = Some((courier_id.clone(), offer_id));
+            (self.delivery.offers, self.delivery.preferred) = (Vec::new(), None);
+            self.alert.take_if(|alert| *alert == Alert::CourierLost);
+        }
+        Ok(())
+    }
+
+    /// With the food gone, only a person can tell what to do.
+    fn lose_courier(&mut self, dispatch: &DispatchSettings, now: Timestamp) {
+        match self.state {
+            State::PickedUp if self.alert == Some(Alert::PaymentLost) => {}
+            State::PickedUp => self.alert = Some(Alert::CourierLost),
+            _ => self.dismiss_courier(dispatch, now),
+        }
+    }
+
+    fn dismiss_courier(&mut self, dispatch: &DispatchSettings, now: Timestamp) {
+        if let Some((courier_id, offer_id)) = self.delivery.assignment.take() {
+            self.delivery.dismissed_offer = offer_id;
+            self.note_tried(&courier_id, dispatch, now);
+        }
+    }
+
+    fn note_tried(&mut self, courier_id: &Id, dispatch: &DispatchSettings, now: Timestamp) {
+        let (tried, pause) = (&mut self.delivery.tried, dispatch.offer_again_s);
+        tried.retain(|(other, at)| other != courier_id && now < after(*at, pause));
+        tried.drain(..tried.len().saturating_sub(MAX_TRIED - 1));
+        tried.push((courier_id.clone(), now));
+    }
+
+    fn move_to(&mut self, from: &[State], to: State) -> Result<()> {
+        self.require(self.state == to || from.contains(&self.state))?;
+        self.state = to;
+        Ok(())
+    }
+
+    fn require(&self, holds: bool) -> Result<()> {
+        if holds {
+            Ok(())
+        } else {
+            Err(Failure::conflict(Conflict::WrongState, format!("the order is {}", self.state)))
+        }
+    }
+
+    fn require_courier(&self, courier_id: &Id) -> Result<()> {
+        if self.courier_id() == Some(courier_id) { Ok(()) } else { Err(Failure::NotFound("order")) }
+    }
+}

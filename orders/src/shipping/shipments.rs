@@ -1,0 +1,265 @@
+//! A shipment's life. Its hold is placed before its row is written, so a crash between the two leaves
+//! only a hold that runs out; and its row is cancelled before its hold is released.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hexrank_client::{Code, ConfirmHold, GetHold, HoldState, Id, Millis, ReleaseHold, Timestamp};
+
+use super::document_cache::DocumentCache;
+use super::metrics::ShippingMetrics;
+use super::remote_counters::RemoteCounters;
+use crate::config::RoutingSettings;
+use crate::error::{Conflict, Failure, Result, require, require_text};
+use crate::routing::Day;
+use crate::routing::selector::{CounterStore, HoldOutcome, OptionSelector};
+use crate::routing::shipment::{Fallback, ParcelOrder, RoutedOrder, Shipment, ShipmentStatus};
+use crate::state_server::StateServer;
+use crate::store::Store;
+use crate::support::keyed_locks::KeyedLocks;
+use crate::support::time::after;
+
+/// Off the order path, where nobody is waiting.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct ShipmentService {
+    store: Arc<Store>,
+    server: Arc<StateServer>,
+    documents: Arc<DocumentCache>,
+    counters: Arc<RemoteCounters>,
+    settings: RoutingSettings,
+    metrics: ShippingMetrics,
+    order_locks: KeyedLocks<Id>,
+}
+
+impl ShipmentService {
+    pub fn new(
+        store: Arc<Store>,
+        server: Arc<StateServer>,
+        documents: Arc<DocumentCache>,
+        counters: Arc<RemoteCounters>,
+        settings: RoutingSettings,
+        metrics: ShippingMetrics,
+    ) -> Self {
+        Self {
+            store,
+            server,
+            documents,
+            counters,
+            settings,
+            metrics,
+            order_locks: KeyedLocks::default(),
+        }
+    }
+
+    /// Returns the decision for this order id, whether this call made it or an earlier one.
+    pub async fn route(&self, request: ParcelOrder) -> Result<Shipment> {
+        let (started, order_id) = (Instant::now(), request.order_id.clone());
+        require_text("order_id", order_id.as_str(), Id::MAX_LEN)?;
+        let _guard = self.order_locks.lock(order_id.clone()).await;
+        if let Some(first) = self.store.shipment(&order_id).await? {
+            return Ok(first);
+        }
+        let (documents, settings) = (self.documents.current(), &self.settings);
+        let (network, counter_store) =
+            (documents.network()?, self.counters.with_timeout(settings.state_s.into()));
+        let order = RoutedOrder::new(request, network)?;
+        let shipment = OptionSelector::new(settings, network, &documents, Timestamp::now())
+            .decide(order, &counter_store)
+            .await;
+        // If the outcome of the write is unknown, so is whether the hold is wanted.
+        if self.store.write_shipment(&shipment).await? {
+            self.metrics.count_decision(&shipment, started.elapsed());
+            return Ok(shipment);
+        }
+        shipment.hold_id.into_iter().for_each(|hold_id| counter_store.abandon(hold_id));
+        self.find(&order_id).await
+    }
+
+    pub async fn find(&self, order_id: &Id) -> Result<Shipment> {
+        let is_valid = require_text("order_id", order_id.as_str(), Id::MAX_LEN).is_ok();
+        let found = if is_valid { self.store.shipment(order_id).await? } else { None };
+        found.ok_or(Failure::NotFound("shipment"))
+    }
+
+    /// Lists the shipments that are marked for review, by order id and starting after `after`.
+    pub async fn for_review(&self, after: &str, limit: usize) -> Result<Vec<Shipment>> {
+        self.store.shipments_for_review(after, limit).await
+    }
+
+    /// Applies `edit` to the shipment as it now stands.
+    async fn change(
+        &self,
+        mut before: Shipment,
+        edit: impl Fn(&mut Shipment) -> Result<()>,
+    ) -> Result<Shipment> {
+        loop {
+            let mut shipment = before.clone();
+            edit(&mut shipment)?;
+            if shipment == before {
+                return Ok(shipment);
+            }
+            shipment.version += 1;
+            if self.store.write_shipment(&shipment).await? {
+                self.metrics.count_change(&before, &shipment);
+                return Ok(shipment);
+            }
+            before = self.find(&before.order.order_id).await?;
+        }
+    }
+
+    /// Ends the wait for the pick, one way or the other.
+    async fn conclude(&self, shipment: Shipment, status: ShipmentStatus) -> Result<Shipment> {
+        let conclude = |it: &mut Shipment| {
+            if it.status == ShipmentStatus::Reserved {
+                (it.status, it.reserved_until) = (status, None);
+            }
+            Ok(())
+        };
+        self.change(shipment, conclude).await
+    }
+
+    pub async fn confirm(&self, mut shipment: Shipment) -> Result<Shipment> {
+        if let (ShipmentStatus::Reserved, Some(hold_id)) = (shipment.status, &shipment.hold_id) {
+            let confirm = ConfirmHold::builder().hold_id(hold_id).build();
+            let held = self.server.call_unless(confirm, &[Code::HoldEnded, Code::NotFound]).await?;
+            shipment = self
+                .conclude(
+                    shipment,
+                    held.map_or(ShipmentStatus::Expired, |_| ShipmentStatus::Confirmed),
+                )
+                .await?;
+        }
+        require_status(&shipment, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])
+            .map(|()| shipment)
+    }
+
+    pub async fn cancel(&self, shipment: Shipment) -> Result<Shipment> {
+        let cancel = |it: &mut Shipment| {
+            require_status(
+                it,
+                &[
+                    ShipmentStatus::Reserved,
+                    ShipmentStatus::Unreserved,
+                    ShipmentStatus::Confirmed,
+                    ShipmentStatus::Cancelled,
+                ],
+            )?;
+            (it.status, it.reserved_until, it.needs_review) =
+                (ShipmentStatus::Cancelled, None, false);
+            Ok(())
+        };
+        let cancelled = self.change(shipment, cancel).await?;
+        // The chores will do it if this fails.
+        Ok(self.settle(cancelled.clone()).await.unwrap_or(cancelled))
+    }
+
+    /// A later report corrects an earlier one.
+    pub async fn deliver(&self, shipment: Shipment, day: Day) -> Result<Shipment> {
+        let (decided_on, _) = Day::at(shipment.decided_at, &self.settings.time_zone);
+        require(day >= decided_on.plus(-1), "delivered_on is before the order")?;
+        let deliver = |it: &mut Shipment| {
+            require_status(it, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])?;
+            (it.status, it.delivered_on) = (ShipmentStatus::Delivered, Some(day));
+            Ok(())
+        };
+        self.change(shipment, deliver).await
+    }
+
+    pub async fn mark_reviewed(&self, shipment: Shipment) -> Result<Shipment> {
+        let mark = |it: &mut Shipment| {
+            it.needs_review = false;
+            Ok(())
+        };
+        self.change(shipment, mark).await
+    }
+
+    /// Does whatever is still missing of a shipment's hold.
+    pub async fn settle(&self, shipment: Shipment) -> Result<Shipment> {
+        let Some(hold_id) = shipment.hold_id.clone() else { return Ok(shipment) };
+        match shipment.status {
+            ShipmentStatus::Unreserved => self.reserve_late(shipment, hold_id).await,
+            ShipmentStatus::Cancelled => {
+                self.server
+                    .call_unless(
+                        ReleaseHold::builder().hold_id(hold_id).build(),
+                        &[Code::HoldEnded],
+                    )
+                    .await?;
+                let forget = |it: &mut Shipment| {
+                    it.hold_id = None;
+                    Ok(())
+                };
+                self.change(shipment, forget).await
+            }
+            ShipmentStatus::Reserved => {
+                let hold = self.server.find(GetHold::builder().hold_id(hold_id).build()).await?;
+                match hold.map(|it| (it.state, it.expires_at)) {
+                    // The state server's clock stands still while it is down.
+                    Some((HoldState::Held, expires_at)) => {
+                        let until =
+                            expires_at.max(Some(after(Timestamp::now(), Millis::from_secs(1))));
+                        let extend = |it: &mut Shipment| {
+                            it.reserved_until = it.reserved_until.and(until);
+                            Ok(())
+                        };
+                        self.change(shipment, extend).await
+                    }
+                    Some((HoldState::Confirmed | HoldState::Consumed, _)) => {
+                        self.conclude(shipment, ShipmentStatus::Confirmed).await
+                    }
+                    _ => self.conclude(shipment, ShipmentStatus::Expired).await,
+                }
+            }
+            _ => Ok(shipment),
+        }
+    }
+
+    /// If what was chosen is gone by now, or has left, it falls back again.
+    async fn reserve_late(&self, before: Shipment, hold_id: Id) -> Result<Shipment> {
+        let (documents, counter_store, now) =
+            (self.documents.current(), self.counters.with_timeout(TIMEOUT), Timestamp::now());
+        let (network, mut shipment) = (documents.network()?, before.clone());
+        let selector = OptionSelector::new(&self.settings, network, &documents, now);
+        let held =
+            match before.choice.as_ref().filter(|it| selector.is_still_possible(&before.order, it))
+            {
+                Some(choice) => counter_store.hold(&hold_id, &choice.hold_amounts()).await,
+                None => HoldOutcome::Conflict,
+            };
+        match held {
+            HoldOutcome::Placed => selector.mark_reserved(&mut shipment),
+            HoldOutcome::Unanswered => {
+                return Err(Failure::unavailable("the state server", "it did not answer"));
+            }
+            HoldOutcome::Conflict => {
+                self.server.call(ReleaseHold::builder().hold_id(&hold_id).build()).await?;
+                counter_store.read_again(selector.counters(&shipment)).await;
+                selector
+                    .fall_back(
+                        &mut shipment,
+                        before.fallback.unwrap_or(Fallback::Timeout),
+                        &counter_store,
+                    )
+                    .await;
+            }
+        }
+        shipment.version += 1;
+        if self.store.write_shipment(&shipment).await? {
+            self.metrics.count_change(&before, &shipment);
+            return Ok(shipment);
+        }
+        shipment
+            .hold_id
+            .into_iter()
+            .filter(|it| *it != hold_id)
+            .for_each(|it| counter_store.abandon(it));
+        Ok(before)
+    }
+}
+
+fn require_status(shipment: &Shipment, statuses: &[ShipmentStatus]) -> Result<()> {
+    let wrong =
+        || Failure::conflict(Conflict::WrongState, format!("the shipment is {}", shipment.status));
+    statuses.contains(&shipment.status).then_some(()).ok_or_else(wrong)
+}
