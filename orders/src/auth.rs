@@ -107,7 +107,7 @@ impl Auth {
             );
         }
         let [rate, burst] = [limits.requests_per_s, limits.burst]
-            .map(|it| NonZeroU32::new(it).expect("it is checked"));
+            .map(|limit| NonZeroU32::new(limit).expect("it is checked"));
         let rates = DefaultKeyedRateLimiter::keyed(Quota::per_second(rate).allow_burst(burst));
         Ok(Self { key: jwt::Key::from_secret(jwt_secret), rates })
     }

@@ -111,7 +111,7 @@ impl ListingTable {
                 )
             };
         let before =
-            self.listings.get(slot as usize).map(|it| indexed(it.record.restaurant.clone()));
+            self.listings.get(slot as usize).map(|known| indexed(known.record.restaurant.clone()));
         if before != Some(indexed(listing.record.restaurant.clone())) {
             self.unindexed.push(slot);
         }
@@ -199,8 +199,8 @@ impl Catalog {
         let best = std::iter::from_fn(|| ranked.pop())
             .map(|(_, Reverse((_, slot)))| &table.listings[slot as usize]);
         let serving = best
-            .filter(|it| it.is_open(now))
-            .filter_map(|it| Some((it.clone(), it.delivery_distance_m(place)?)));
+            .filter(|listing| listing.is_open(now))
+            .filter_map(|listing| Some((listing.clone(), listing.delivery_distance_m(place)?)));
         serving.take(count).collect()
     }
 }

@@ -9,7 +9,7 @@ pub fn seconds(duration: Millis) -> f64 {
 }
 
 pub fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
-    match amounts.iter().find(|(_, it)| !(*it > 0.0 && *it <= MAX_AMOUNT)) {
+    match amounts.iter().find(|(_, amount)| !(*amount > 0.0 && *amount <= MAX_AMOUNT)) {
         Some((name, _)) => Err(format!("{name} must be above 0, and at most {MAX_AMOUNT}")),
         None => Ok(()),
     }
@@ -17,7 +17,7 @@ pub fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
 
 /// Each has a name, an amount, and its least and most.
 pub fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), String> {
-    match amounts.iter().find(|(_, it, least, most)| !(least..=most).contains(&it)) {
+    match amounts.iter().find(|(_, amount, least, most)| !(least..=most).contains(&amount)) {
         Some((name, _, least, most)) => {
             Err(format!("{section}.{name} must be from {least} to {most}"))
         }
@@ -26,5 +26,5 @@ pub fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), St
 }
 
 pub fn is_http_url(url: &str) -> bool {
-    reqwest::Url::parse(url).is_ok_and(|it| ["http", "https"].contains(&it.scheme()))
+    reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
 }

@@ -96,9 +96,10 @@ pub(super) fn check_zones(zones: &[NamedZone]) -> Result<(), String> {
     let mut owners = HashMap::new();
     for (at, NamedZone { name, cells, dispatch }) in zones.iter().enumerate() {
         let wrong = |cause: &str| format!("zone {name:?}: {cause}");
-        require_text("name", name.as_str(), MAX_NAME_LEN).map_err(|it| wrong(&it.to_string()))?;
+        require_text("name", name.as_str(), MAX_NAME_LEN)
+            .map_err(|failure| wrong(&failure.to_string()))?;
         dispatch.check().map_err(|cause| wrong(&cause))?;
-        if zones[..at].iter().any(|it| it.name == *name)
+        if zones[..at].iter().any(|earlier| earlier.name == *name)
             || name.as_str().parse::<CellIndex>().is_ok()
         {
             return Err(wrong("the name is that of another zone, or of a cell"));
@@ -111,9 +112,9 @@ pub(super) fn check_zones(zones: &[NamedZone]) -> Result<(), String> {
         }
     }
     for (cell, name) in &owners {
-        let mut around =
-            Resolution::range(Resolution::Zero, cell.resolution()).filter_map(|it| cell.parent(it));
-        if let Some(outer) = around.find(|it| it != cell && owners.contains_key(it)) {
+        let mut around = Resolution::range(Resolution::Zero, cell.resolution())
+            .filter_map(|resolution| cell.parent(resolution));
+        if let Some(outer) = around.find(|parent| parent != cell && owners.contains_key(parent)) {
             return Err(format!(
                 "zone {name:?}: the cell {cell} lies within {outer}, which is listed too"
             ));

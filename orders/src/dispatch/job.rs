@@ -20,7 +20,7 @@ use crate::support::time::after;
 use crate::zones::Zones;
 
 const AUTHOR: Author<'_> = Author::Step(Step::Dispatch);
-const AT_ONCE: Millis = Millis::new(0);
+const NO_DELAY: Millis = Millis::new(0);
 /// The state server reports a lost courier far sooner. This is for when that report was missed.
 const GONE_AFTER: Millis = Millis::from_secs(300);
 
@@ -52,7 +52,7 @@ impl JobSync {
     /// The step. Returns when to look again, if ever.
     pub async fn sync(&self, order: Order) -> Result<Option<Timestamp>> {
         let settings = self.zones.settings(&order.zone);
-        let pause = match self.open_job(&order.order_id).await? {
+        let delay = match self.open_job(&order.order_id).await? {
             None if !order.is_for_courier() => return Ok(None),
             Some(job)
                 if !order.is_for_courier() || job.offer_id <= order.delivery.dismissed_offer =>
@@ -62,7 +62,7 @@ impl JobSync {
                 if is_over && !order.is_for_courier() {
                     return Ok(None);
                 }
-                AT_ONCE
+                NO_DELAY
             }
             Some(Job { state: JobState::Offered, offer_id, .. }) => {
                 self.note_offer(order, offer_id, AUTHOR).await?;
@@ -70,7 +70,7 @@ impl JobSync {
             }
             Some(Job { courier_id, offer_id, .. }) => {
                 match self.note_assignment(order, &courier_id, offer_id, AUTHOR).await? {
-                    None => AT_ONCE,
+                    None => NO_DELAY,
                     Some(order) if self.is_gone(&courier_id).await? => {
                         self.lose(order, courier_id).await?
                     }
@@ -89,7 +89,7 @@ impl JobSync {
                 None => self.note_ending(order).await.map(|()| settings.check_s)?,
             },
         };
-        Ok(Some(after(Timestamp::now(), pause)))
+        Ok(Some(after(Timestamp::now(), delay)))
     }
 
     /// Records an offer that was found on the state server, unless its maker has.
@@ -147,14 +147,16 @@ impl JobSync {
     async fn note_ending(&self, order: Order) -> Result<()> {
         let own_offer = async |offer_id| {
             let offer = self.server.find(GetOffer::builder().offer_id(offer_id).build());
-            Ok::<_, Failure>(offer.await?.filter(|it| it.jobs.contains(&order.order_id.job_id())))
+            Ok::<_, Failure>(
+                offer.await?.filter(|offer| offer.jobs.contains(&order.order_id.job_id())),
+            )
         };
         let (offers, last, mut missed_by) =
             (order.delivery.offers.clone(), order.delivery.last_offer, Vec::new());
         for offer_id in &offers {
             let offer = own_offer(*offer_id).await?;
-            let missed =
-                offer.filter(|it| matches!(it.state, OfferState::Declined | OfferState::Expired));
+            let missed = offer
+                .filter(|offer| matches!(offer.state, OfferState::Declined | OfferState::Expired));
             missed_by.extend(missed.map(|offer| offer.courier_id));
         }
         let is_forgotten = last > 0 && own_offer(last).await?.is_none();
@@ -196,7 +198,7 @@ impl JobSync {
     async fn lose(&self, order: Order, courier_id: Id) -> Result<Millis> {
         let order = self.writer.change(order, Input::CourierLost(courier_id), AUTHOR).await?;
         let awaits_operator = order.courier_id().is_some();
-        Ok(if awaits_operator { self.zones.settings(&order.zone).check_s } else { AT_ONCE })
+        Ok(if awaits_operator { self.zones.settings(&order.zone).check_s } else { NO_DELAY })
     }
 
     /// Has the step look at each job whose order has ended. A coordinator may have offered it just then, and crashed.
@@ -207,8 +209,9 @@ impl JobSync {
             jobs.iter().filter_map(|job| job.job_id.as_str().parse::<OrderId>().ok()),
         );
         let open: HashSet<OrderId> = self.store.open_order_ids().await?.into_iter().collect();
-        for order_id in
-            jobs.iter().filter(|it| !open.contains(it) && self.store.shard_of(it).is_ok())
+        for order_id in jobs
+            .iter()
+            .filter(|order_id| !open.contains(order_id) && self.store.shard_of(order_id).is_ok())
         {
             self.schedule_sync(order_id).await?;
         }

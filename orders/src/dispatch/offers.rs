@@ -64,7 +64,7 @@ impl OfferMaker<'_> {
         match self.server.call(offer).await {
             Err(Error::Refused(refusal)) if refusal.code == Code::JobTaken => {
                 let repairs =
-                    orders.iter().map(|it| self.store.make_due(&it.order_id, Step::Dispatch));
+                    orders.iter().map(|order| self.store.make_due(&order.order_id, Step::Dispatch));
                 try_join_all(repairs).await.map(|_| Err(refusal.code))
             }
             Err(Error::Refused(refusal)) if STALE_REFUSALS.contains(&refusal.code) => {
@@ -94,7 +94,7 @@ impl OfferMaker<'_> {
         let input = Input::Offered { offers, rationale: Box::new(rationale) };
         let changes = orders
             .iter()
-            .map(|it| self.writer.change((*it).clone(), input.clone(), Author::Coordinator));
+            .map(|order| self.writer.change((*order).clone(), input.clone(), Author::Coordinator));
         try_join_all(changes).await.map(drop)
     }
 
@@ -106,7 +106,8 @@ impl OfferMaker<'_> {
         courier_id: Id,
         travel: Option<f64>,
     ) -> Rationale {
-        let ready_at = order.ready_at.map_or(0.0, |it| self.round.clock.minutes_until(it));
+        let ready_at =
+            order.ready_at.map_or(0.0, |ready_at| self.round.clock.minutes_until(ready_at));
         let pickup_at = ready_at.max(travel.unwrap_or_default());
         let ride =
             travel_minutes(order.pickup.distance_m(order.dropoff), self.round.settings.speed_kmh);
@@ -153,7 +154,8 @@ impl OfferMaker<'_> {
 
     /// A courier with no room yet for what is planned gets it in the round after they have.
     pub async fn offer_planned(&self, plan: &RoundPlan) -> Result<()> {
-        let mut taken: HashSet<usize> = plan.assignments.iter().map(|it| it.courier).collect();
+        let mut taken: HashSet<usize> =
+            plan.assignments.iter().map(|assignment| assignment.courier).collect();
         let possible = plan.assignments.iter().filter(|assignment| {
             let courier = &plan.snapshot.couriers[assignment.courier];
             (1..=usize::from(courier.max_jobs).saturating_sub(courier.jobs.len()))
@@ -162,8 +164,9 @@ impl OfferMaker<'_> {
         let offers = possible.map(|assignment| {
             let count =
                 if self.is_thin(plan, assignment) { self.round.settings.thin_offers } else { 1 };
-            let others = assignment.candidates[1..].iter().map(|it| it.courier);
-            let extras = others.filter(|it| taken.insert(*it)).take(usize::from(count) - 1);
+            let others = assignment.candidates[1..].iter().map(|candidate| candidate.courier);
+            let extras =
+                others.filter(|courier| taken.insert(*courier)).take(usize::from(count) - 1);
             self.offer(plan, assignment, [assignment.courier].into_iter().chain(extras).collect())
         });
         join_all(Vec::from_iter(offers)).await.into_iter().collect()
@@ -188,7 +191,7 @@ impl OfferMaker<'_> {
         couriers: Vec<usize>,
     ) -> Result<()> {
         let snapshot = &plan.snapshot;
-        let orders = Vec::from_iter(assignment.orders.iter().map(|it| &snapshot.orders[*it]));
+        let orders = Vec::from_iter(assignment.orders.iter().map(|order| &snapshot.orders[*order]));
         let made = match couriers[..] {
             [only] => {
                 let courier = &snapshot.couriers[only];
@@ -258,10 +261,10 @@ impl OfferMaker<'_> {
         let metres = |courier: usize| {
             map.metres(situation.couriers[courier].site, situation.orders[number].pickup)
         };
-        let radius_m = chosen.iter().map(|it| metres(*it)).fold(0.0, f64::max) + MARGIN_M;
+        let radius_m = chosen.iter().map(|courier| metres(*courier)).fold(0.0, f64::max) + MARGIN_M;
         let others = (0..snapshot.couriers.len())
-            .filter(|it| !chosen.contains(it) && metres(*it) <= radius_m + MARGIN_M);
-        let others = others.map(|it| &snapshot.couriers[it].courier_id);
+            .filter(|courier| !chosen.contains(courier) && metres(*courier) <= radius_m + MARGIN_M);
+        let others = others.map(|courier| &snapshot.couriers[courier].courier_id);
         let exclude = self.round.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
         let offer = OfferNearest::builder()
             .lat(order.pickup.lat)

@@ -54,11 +54,11 @@ async fn read_head(
     area_id: &Id,
 ) -> Result<QueueHead> {
     let read = ReadQueue::builder().area_id(area_id).limit(HEAD_LEN).build();
-    let members = server.find(read).await?.into_iter().flat_map(|it| it.couriers);
+    let members = server.find(read).await?.into_iter().flat_map(|queue| queue.couriers);
     let waiting = members.filter(|member| member.state == MemberState::Waiting);
     try_join_all(waiting.map(async |member| {
         let get = GetCourier::builder().courier_id(&member.courier_id).build();
-        let fix = server.find(get).await?.and_then(|it| it.position);
+        let fix = server.find(get).await?.and_then(|courier| courier.position);
         let fresh = fix.filter(|fix| fix.age_ms <= settings.max_age_s.get());
         Ok((member.courier_id, fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng })))
     }))
@@ -80,14 +80,18 @@ async fn reserve(
     };
     let travel = travel_minutes(place.distance_m(order.pickup), settings.speed_kmh);
     let ahead = travel + in_minutes(settings.pickup_s) / 2.0 + in_minutes(settings.lead_s);
-    let due_at = order.ready_at.map_or(0.0, |it| clock.minutes_until(it)) - ahead;
+    let due_at = order.ready_at.map_or(0.0, |ready_at| clock.minutes_until(ready_at)) - ahead;
     if due_at > 0.0 {
         // Orders beyond the length of the queue must go to the planner in good time.
         queue_head.retain(|(courier_id, _)| *courier_id != head);
         return Ok(true);
     }
-    exclude
-        .extend(queue_head.iter().filter(|(_, place)| place.is_none()).map(|(it, _)| it.clone()));
+    exclude.extend(
+        queue_head
+            .iter()
+            .filter(|(_, place)| place.is_none())
+            .map(|(courier_id, _)| courier_id.clone()),
+    );
     let next =
         ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
     let Ok(made) = offer_maker.try_offer(next.lease(fence.clone()).build(), &[order]).await? else {

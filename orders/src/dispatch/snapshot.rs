@@ -44,7 +44,7 @@ impl ZoneSnapshot {
             map: SiteMap::new(round.settings.speed_kmh),
             orders: Vec::new(),
             couriers: Vec::new(),
-            has_queue: waiting.iter().map(|it| !it.area_ids.is_empty()).collect(),
+            has_queue: waiting.iter().map(|unqueued| !unqueued.area_ids.is_empty()).collect(),
         };
         let couriers = find_couriers(server, round, mode, &waiting).await?;
         let mut queues = Vec::new();
@@ -60,17 +60,20 @@ impl ZoneSnapshot {
         }
 
         let numbers: HashMap<&Id, usize> =
-            snapshot.couriers.iter().map(|it| &it.courier_id).zip(0..).collect();
+            snapshot.couriers.iter().map(|courier| &courier.courier_id).zip(0..).collect();
         for ((order, planned), area_ids) in
             snapshot.orders.iter().zip(&mut snapshot.situation.orders).zip(queues)
         {
-            planned
-                .excluded_couriers
-                .extend(round.turned_down_by(order).filter_map(|it| numbers.get(it)));
+            planned.excluded_couriers.extend(
+                round.turned_down_by(order).filter_map(|courier_id| numbers.get(courier_id)),
+            );
             if !area_ids.is_empty() {
                 // Being near must get nobody past a cooldown, or past those ahead.
-                let is_member = |it: &usize| {
-                    snapshot.couriers[*it].area_id.as_ref().is_some_and(|it| area_ids.contains(it))
+                let is_member = |number: &usize| {
+                    snapshot.couriers[*number]
+                        .area_id
+                        .as_ref()
+                        .is_some_and(|area_id| area_ids.contains(area_id))
                 };
                 planned.excluded_couriers.extend((0..snapshot.couriers.len()).filter(is_member));
             }
@@ -86,7 +89,9 @@ impl ZoneSnapshot {
             ready_at: minutes(order.ready_at),
             promised_at: clock.minutes_until(order.promised_at),
             waiting_since: minutes(order.delivery.waiting_since),
-            cancelled_at: order.deadline.map_or(f64::INFINITY, |it| clock.minutes_until(it)),
+            cancelled_at: order
+                .deadline
+                .map_or(f64::INFINITY, |deadline| clock.minutes_until(deadline)),
             excluded_couriers: Vec::new(),
         });
         self.orders.push(order);
@@ -155,9 +160,10 @@ async fn find_couriers(
                 ));
         }
     }
-    let found = try_join_all(searches).await?.into_iter().flat_map(|it| it.couriers);
-    let places =
-        BTreeMap::from_iter(found.map(|it| (it.courier_id, Place { lat: it.lat, lng: it.lng })));
+    let found = try_join_all(searches).await?.into_iter().flat_map(|reply| reply.couriers);
+    let places = BTreeMap::from_iter(
+        found.map(|hit| (hit.courier_id, Place { lat: hit.lat, lng: hit.lng })),
+    );
     let records = places
         .keys()
         .map(|courier_id| server.find(GetCourier::builder().courier_id(courier_id).build()));
@@ -165,9 +171,11 @@ async fn find_couriers(
     let mut couriers =
         Vec::from_iter(records.filter_map(|(courier, place)| Some((courier?, place))));
 
-    let queue_only_areas =
-        queue_only(server, couriers.iter().filter_map(|(it, _)| it.area_id.clone()).collect())
-            .await?;
+    let queue_only_areas = queue_only(
+        server,
+        couriers.iter().filter_map(|(courier, _)| courier.area_id.clone()).collect(),
+    )
+    .await?;
     couriers.retain(|(courier, _)| {
         courier.base_status == BaseStatus::Available
             && courier.offer_id.is_none()
@@ -183,8 +191,8 @@ async fn queue_only(server: &StateServer, area_ids: BTreeSet<Id>) -> Result<Vec<
         .into_iter()
         .map(|area_id| server.find(GetArea::builder().area_id(area_id).build()));
     let areas = try_join_all(areas).await?.into_iter().flatten();
-    let closed = areas.filter(|it| {
-        it.policy.queue_only == Some(true) && it.policy.status != Some(AreaStatus::Paused)
+    let closed = areas.filter(|area| {
+        area.policy.queue_only == Some(true) && area.policy.status != Some(AreaStatus::Paused)
     });
     Ok(closed.map(|area| area.area_id).collect())
 }

@@ -59,7 +59,7 @@ impl SyntheticZone {
 
     /// Plans a batch, fully or greedily, and returns how many orders are on first trips.
     pub fn plan(&self, is_greedy: bool) -> usize {
-        self.assignments(|| !is_greedy).iter().map(|it| it.orders.len()).sum()
+        self.assignments(|| !is_greedy).iter().map(|assignment| assignment.orders.len()).sum()
     }
 
     pub(super) fn assignments(&self, has_time: impl Fn() -> bool) -> Vec<Assignment> {

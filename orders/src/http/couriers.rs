@@ -39,7 +39,8 @@ pub fn routes(couriers: CourierService, writer: Arc<OrderWriter>) -> OpenApiRout
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Report {
+#[schema(as = Report)]
+struct PingReport {
     lat: Option<f64>,
     lng: Option<f64>,
     accuracy_m: Option<f64>,
@@ -107,11 +108,11 @@ impl OfferView {
 }
 
 /// Reports the courier's position or status (courier)
-#[utoipa::path(post, path = "/v1/courier/ping", request_body = Report, responses((status = OK, body = PingResult)))]
+#[utoipa::path(post, path = "/v1/courier/ping", request_body = PingReport, responses((status = OK, body = PingResult)))]
 async fn ping(
     State(couriers): State<Arc<CourierService>>,
     caller: Caller,
-    JsonBody(report): JsonBody<Report>,
+    JsonBody(report): JsonBody<PingReport>,
 ) -> Result<Json<PingResult>> {
     caller.require(&[Role::Courier])?;
     require(report.lat.is_some() == report.lng.is_some(), "give both lat and lng, or neither")?;

@@ -191,7 +191,7 @@ async fn menu(
     let mut known = headers
         .get_all(header::IF_NONE_MATCH)
         .iter()
-        .flat_map(|it| it.to_str().unwrap_or_default().split(','));
+        .flat_map(|value| value.to_str().unwrap_or_default().split(','));
     Ok(
         match known
             .any(|tag| [&*listing.menu_etag, "*"].contains(&tag.trim().trim_start_matches("W/")))

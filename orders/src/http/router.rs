@@ -49,7 +49,9 @@ fn document(api: &openapi::OpenApi) -> Bytes {
         json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
     let failure = json!({ "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" } } });
     for (path, methods) in api["paths"].as_object_mut().into_iter().flatten() {
-        for operation in methods.as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+        for operation in
+            methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut())
+        {
             operation["responses"]["default"] =
                 json!({ "description": "Not done", "content": failure });
             operation["security"] =

@@ -26,25 +26,26 @@ pub fn visits<'a>(
     clock: MinuteClock,
 ) -> Vec<Visit<'a>> {
     let visit = |order: &'a Order, kind, place| {
-        let mut stops = held.iter().rev().flat_map(|it| &it.delivery.stops);
+        let mut stops = held.iter().rev().flat_map(|order| &order.delivery.stops);
         let stop = stops.find(|stop| stop.order_id == order.order_id && stop.kind == kind);
         let planned_at = clock.minutes_until(stop.map_or(order.promised_at, |stop| stop.at));
         Visit { order, kind, place, planned_at, arrives_at: 0.0, at: 0.0, leaves_at: 0.0 }
     };
     let pickups = held
         .iter()
-        .filter(|it| it.state != State::PickedUp)
-        .map(|it| visit(it, StopKind::Pickup, it.pickup));
+        .filter(|order| order.state != State::PickedUp)
+        .map(|order| visit(order, StopKind::Pickup, order.pickup));
     let mut visits = Vec::from_iter(
-        pickups.chain(held.iter().map(|it| visit(it, StopKind::Dropoff, it.dropoff))),
+        pickups.chain(held.iter().map(|order| visit(order, StopKind::Dropoff, order.dropoff))),
     );
     visits.sort_by(|a, b| a.planned_at.total_cmp(&b.planned_at));
     let mut minutes = 0.0;
     for visit in &mut visits {
         let (stay, ready_at) = match visit.kind {
-            StopKind::Pickup => {
-                (settings.pickup_s, visit.order.ready_at.map_or(0.0, |it| clock.minutes_until(it)))
-            }
+            StopKind::Pickup => (
+                settings.pickup_s,
+                visit.order.ready_at.map_or(0.0, |ready_at| clock.minutes_until(ready_at)),
+            ),
             StopKind::Dropoff => (settings.dropoff_s, 0.0),
         };
         visit.arrives_at =

@@ -186,8 +186,9 @@ impl Order {
 
 impl Event {
     pub fn new(before: Option<&Order>, order: &Order, cause: String, at: Timestamp) -> Self {
-        let status =
-            |it: &Order| (it.state, it.courier_id().cloned(), it.payment.client_secret.is_some());
+        let status = |order: &Order| {
+            (order.state, order.courier_id().cloned(), order.payment.client_secret.is_some())
+        };
         let kind = match before {
             Some(before) if status(before) == status(order) => match order.alert {
                 Some(_) if order.alert != before.alert => EventKind::Alert,

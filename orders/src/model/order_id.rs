@@ -43,9 +43,9 @@ impl std::str::FromStr for OrderId {
     type Err = Failure;
 
     fn from_str(text: &str) -> Result<Self, Failure> {
-        let digits = text
-            .strip_prefix(Self::PREFIX)
-            .filter(|it| it.len() == 30 && it.bytes().all(|it| it.is_ascii_hexdigit()));
+        let digits = text.strip_prefix(Self::PREFIX).filter(|digits| {
+            digits.len() == 30 && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+        });
         digits.and(Id::new(text).ok()).map(Self).ok_or(Failure::NotFound("order"))
     }
 }

@@ -145,7 +145,7 @@ impl Payment {
     ) -> Result<()> {
         if let Some(first) = self.refunds.iter().find(|refund| refund.key.as_deref() == Some(key)) {
             return require(
-                amount_minor.is_none_or(|it| it == first.amount_minor),
+                amount_minor.is_none_or(|amount| amount == first.amount_minor),
                 "the Idempotency-Key was used for another refund",
             );
         }

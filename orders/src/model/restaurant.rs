@@ -82,8 +82,8 @@ impl Restaurant {
             radius.contains(&self.delivery_radius_m),
             "delivery_radius_m must be from 0 to 50000",
         )?;
-        let is_code =
-            self.currency.len() == 3 && self.currency.bytes().all(|it| it.is_ascii_alphabetic());
+        let is_code = self.currency.len() == 3
+            && self.currency.bytes().all(|letter| letter.is_ascii_alphabetic());
         require(is_code, "currency must be three letters, such as EUR")?;
         self.currency.make_ascii_uppercase();
         self.parse_hours()?;
@@ -104,6 +104,6 @@ impl Restaurant {
 
 impl RestaurantRecord {
     pub fn replacing(before: Option<&Self>, restaurant_id: Id, restaurant: Restaurant) -> Self {
-        Self { restaurant_id, restaurant, is_closed: before.is_some_and(|it| it.is_closed) }
+        Self { restaurant_id, restaurant, is_closed: before.is_some_and(|record| record.is_closed) }
     }
 }

@@ -17,11 +17,11 @@ use crate::support::geo::travel_minutes;
 use crate::zones::{Zone, Zones};
 
 /// The quote rises from the first share of the cap to its worst at the whole.
-const RISING_FROM: f64 = 0.5;
+const SURGE_FROM: f64 = 0.5;
 const BUSY_FROM: f64 = 0.8;
 /// Browsing shows other instances' orders this late, and waits no longer than the second for them.
-const USE_CACHED_FOR: Duration = Duration::from_millis(500);
-const BROWSING_PATIENCE: Duration = Duration::from_millis(200);
+const USAGE_TTL: Duration = Duration::from_millis(500);
+const BROWSING_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Reads the caps on open orders from the state server, and quotes times and fees by them.
 pub struct Admission {
@@ -51,7 +51,7 @@ fn counter_id(kind: &str, name: &Id) -> Id {
     Id::new(format!("{kind}:{}", name.as_str())).expect("a name leaves room for the prefix")
 }
 
-fn fill(used: u64, limit: u64) -> f64 {
+fn usage(used: u64, limit: u64) -> f64 {
     if used >= limit { 1.0 } else { used as f64 / limit as f64 }
 }
 
@@ -93,25 +93,25 @@ impl Admission {
     /// order, so all show as busy.
     pub async fn browsing_quotes(&self, listings: &[(Arc<Listing>, f64)]) -> Vec<Quote> {
         let now = Instant::now();
-        let mut fills =
-            Vec::from_iter(listings.iter().map(|(listing, _)| self.known_fill(listing, now)));
-        if fills.contains(&None) {
-            let unknown = listings.iter().zip(&mut fills).filter(|(_, fill)| fill.is_none());
+        let mut usages =
+            Vec::from_iter(listings.iter().map(|(listing, _)| self.cached_usage(listing, now)));
+        if usages.contains(&None) {
+            let unknown = listings.iter().zip(&mut usages).filter(|(_, usage)| usage.is_none());
             let fetches = Vec::from_iter(
-                unknown.map(|((listing, _), fill)| Box::pin(self.fetch_fill(listing, fill))),
+                unknown.map(|((listing, _), usage)| Box::pin(self.fetch_usage(listing, usage))),
             );
-            let _ = tokio::time::timeout(BROWSING_PATIENCE, join_all(fetches)).await;
+            let _ = tokio::time::timeout(BROWSING_TIMEOUT, join_all(fetches)).await;
         }
-        let quote = |((listing, distance_m), fill): (&(Arc<Listing>, f64), Option<f64>)| {
-            self.quote(self.zone_of(listing), fill.unwrap_or(1.0), *distance_m)
+        let quote = |((listing, distance_m), usage): (&(Arc<Listing>, f64), Option<f64>)| {
+            self.quote(self.zone_of(listing), usage.unwrap_or(1.0), *distance_m)
         };
-        listings.iter().zip(fills).map(quote).collect()
+        listings.iter().zip(usages).map(quote).collect()
     }
 
-    /// Quotes an order to an address `distance_m` away. `fill` is the share in use of the fuller cap.
-    pub fn quote(&self, zone: &Zone, fill: f64, distance_m: f64) -> Quote {
+    /// Quotes an order to an address `distance_m` away. `usage` is the share in use of the fuller cap.
+    pub fn quote(&self, zone: &Zone, usage: f64, distance_m: f64) -> Quote {
         let settings = &self.settings;
-        let surge = ((fill - RISING_FROM) / (1.0 - RISING_FROM)).max(0.0);
+        let surge = ((usage - SURGE_FROM) / (1.0 - SURGE_FROM)).max(0.0);
         let extra = |most: u32| (f64::from(most) * surge).round();
         let minutes = f64::from(settings.prep_minutes)
             + f64::from(settings.slack_minutes)
@@ -119,11 +119,15 @@ impl Admission {
             + extra(settings.busy_minutes);
         let delivery_fee_minor =
             i64::from(settings.fee_minor) + extra(settings.busy_fee_minor) as i64;
-        Quote { busy: fill >= BUSY_FROM, quoted_minutes: minutes.ceil() as u32, delivery_fee_minor }
+        Quote {
+            busy: usage >= BUSY_FROM,
+            quoted_minutes: minutes.ceil() as u32,
+            delivery_fee_minor,
+        }
     }
 
     /// For a restaurant whose counters this instance has just changed.
-    pub fn forget_fill(&self, restaurant_id: &Id) {
+    pub fn forget_usage(&self, restaurant_id: &Id) {
         if let Ok(listing) = self.catalog.listing(restaurant_id) {
             listing.open_orders.invalidate();
             self.zone_of(&listing).open_orders.invalidate();
@@ -134,28 +138,29 @@ impl Admission {
         listing.zone.get_or_init(|| self.zones.at(listing.record.restaurant.place()))
     }
 
-    fn known_fill(&self, listing: &Listing, now: Instant) -> Option<f64> {
+    fn cached_usage(&self, listing: &Listing, now: Instant) -> Option<f64> {
         let zone = self.zone_of(listing);
         let used = [listing.open_orders.get(now)?, zone.open_orders.get(now)?];
-        Some(self.fuller(listing, used, zone.couriers_at_work.get(now)?))
+        Some(self.higher_usage(listing, used, zone.couriers_at_work.get(now)?))
     }
 
-    async fn fetch_fill(&self, listing: &Listing, fill: &mut Option<f64>) -> Result<()> {
+    async fn fetch_usage(&self, listing: &Listing, usage: &mut Option<f64>) -> Result<()> {
         let zone = self.zone_of(listing);
         let own = self
             .used(&listing.open_orders, counter_id("restaurant", &listing.record.restaurant_id))
             .await?;
         let in_zone = self.used(&zone.open_orders, counter_id("zone", &zone.name)).await?;
-        *fill = Some(self.fuller(listing, [own, in_zone], self.couriers_at_work(zone).await?));
+        *usage =
+            Some(self.higher_usage(listing, [own, in_zone], self.couriers_at_work(zone).await?));
         Ok(())
     }
 
     async fn used(&self, known: &CachedCount, counter_id: Id) -> Result<u64> {
         let fetch = async {
             let get = GetCounter::builder().counter_id(counter_id).build();
-            Ok(self.server.find(get).await?.map_or(0, |it| it.used))
+            Ok(self.server.find(get).await?.map_or(0, |counter| counter.used))
         };
-        known.get_or_fetch(USE_CACHED_FOR, fetch).await
+        known.get_or_fetch(USAGE_TTL, fetch).await
     }
 
     async fn couriers_at_work(&self, zone: &Zone) -> Result<u64> {
@@ -163,9 +168,9 @@ impl Admission {
         zone.couriers_at_work.get_or_fetch(self.settings.count_couriers_s.into(), count).await
     }
 
-    fn fuller(&self, listing: &Listing, used: [u64; 2], couriers: u64) -> f64 {
+    fn higher_usage(&self, listing: &Listing, used: [u64; 2], couriers: u64) -> f64 {
         let limits = self.limits(listing, couriers);
-        fill(used[0], limits[0]).max(fill(used[1], limits[1]))
+        usage(used[0], limits[0]).max(usage(used[1], limits[1]))
     }
 
     /// The restaurant's and its zone's.
@@ -178,7 +183,7 @@ impl Admission {
 }
 
 impl Cap {
-    pub fn fill(&self) -> f64 {
-        fill(self.used, self.limit)
+    pub fn usage(&self) -> f64 {
+        usage(self.used, self.limit)
     }
 }

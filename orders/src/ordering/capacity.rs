@@ -16,7 +16,7 @@ use crate::state_server::StateServer;
 use crate::store::Store;
 
 const PREFIX: &str = "order:";
-const MAX_ROUNDS: u32 = 100;
+const MAX_ATTEMPTS: u32 = 100;
 
 pub struct CapacityHolds {
     store: Arc<Store>,
@@ -26,8 +26,8 @@ pub struct CapacityHolds {
     ttl: Millis,
 }
 
-fn hold_id(order_id: &OrderId, round: u32) -> Id {
-    Id::new(format!("{PREFIX}{}:{round}", order_id.as_str())).expect("it is short")
+fn hold_id(order_id: &OrderId, attempt: u32) -> Id {
+    Id::new(format!("{PREFIX}{}:{attempt}", order_id.as_str())).expect("it is short")
 }
 
 impl CapacityHolds {
@@ -41,16 +41,16 @@ impl CapacityHolds {
         Self { store, server, admission, ttl: Millis::new(2 * step_timeout.get()) }
     }
 
-    pub async fn hold(&self, order: &Order, round: u32) -> Result<(), Error> {
+    pub async fn hold(&self, order: &Order, attempt: u32) -> Result<(), Error> {
         let amounts = hexrank_client::Amounts::from_iter(
             order.counters.iter().map(|counter_id| (counter_id.clone(), 1)),
         );
         let hold = PlaceHold::builder()
-            .hold_id(hold_id(&order.order_id, round))
+            .hold_id(hold_id(&order.order_id, attempt))
             .amounts(amounts)
             .ttl(self.ttl);
         let placed = self.server.call(hold.build()).await;
-        self.admission.forget_fill(&order.restaurant_id);
+        self.admission.forget_usage(&order.restaurant_id);
         placed.map(drop)
     }
 
@@ -58,7 +58,7 @@ impl CapacityHolds {
         self.server
             .call(ReleaseHold::builder().hold_id(hold_id(&order.order_id, 0)).build())
             .await?;
-        self.admission.forget_fill(&order.restaurant_id);
+        self.admission.forget_usage(&order.restaurant_id);
         Ok(())
     }
 
@@ -67,10 +67,10 @@ impl CapacityHolds {
         if !order.state.is_open() {
             return self.release(order).await;
         }
-        for round in 0..MAX_ROUNDS {
+        for attempt in 0..MAX_ATTEMPTS {
             let confirm = || {
                 self.server
-                    .call(ConfirmHold::builder().hold_id(hold_id(&order.order_id, round)).build())
+                    .call(ConfirmHold::builder().hold_id(hold_id(&order.order_id, attempt)).build())
             };
             match confirm().await.map(drop) {
                 Err(error) if error.code() == Some(Code::HoldEnded) => {}
@@ -79,7 +79,7 @@ impl CapacityHolds {
                     if let Some(record) = self.store.restaurant(&order.restaurant_id).await? {
                         self.admission.caps(&Listing::new(record)?).await?;
                     }
-                    return match self.hold(order, round).await {
+                    return match self.hold(order, attempt).await {
                         Err(error)
                             if matches!(error.code(), Some(Code::NoCapacity | Code::NotFound)) =>
                         {

@@ -132,13 +132,13 @@ impl Placement {
         if let Some((_, what)) = caps
             .iter()
             .zip(["the restaurant", "the neighbourhood"])
-            .find(|(cap, _)| cap.fill() == 1.0)
+            .find(|(cap, _)| cap.usage() == 1.0)
         {
             return Err(too_busy(what));
         }
-        let (zone, fill) =
-            (self.admission.zone_of(&listing), caps.iter().map(Cap::fill).fold(0.0, f64::max));
-        let quote = self.admission.quote(zone, fill, distance_m);
+        let (zone, usage) =
+            (self.admission.zone_of(&listing), caps.iter().map(Cap::usage).fold(0.0, f64::max));
+        let quote = self.admission.quote(zone, usage, distance_m);
         if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
             return Err(Failure::conflict(
                 Conflict::FeeChanged,
@@ -201,7 +201,7 @@ impl Basket {
     fn check(&self) -> Result<()> {
         require((1..=MAX_LINES).contains(&self.items.len()), "an order has 1 to 100 items")?;
         require(
-            self.items.iter().all(|it| (1..=MAX_QUANTITY).contains(&it.quantity)),
+            self.items.iter().all(|item| (1..=MAX_QUANTITY).contains(&item.quantity)),
             "quantity must be from 1 to 1000",
         )?;
         require_text("restaurant_id", self.restaurant_id.as_str(), Id::MAX_LEN)?;

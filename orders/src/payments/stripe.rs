@@ -43,7 +43,7 @@ impl Stripe {
     ) -> Result<Self, Error> {
         let secret = |value: Option<String>, name| {
             value
-                .filter(|it| !it.is_empty())
+                .filter(|text| !text.is_empty())
                 .ok_or_else(|| Error::Config(format!("payments by Stripe need {name}")))
         };
         let base = Url::parse(&settings.stripe_url).ok().filter(|url| !url.cannot_be_a_base());
@@ -84,7 +84,7 @@ impl Stripe {
             .map_err(no_response)?;
         let (status, should_retry) = (
             response.status(),
-            response.headers().get("stripe-should-retry").map(|it| it == "true"),
+            response.headers().get("stripe-should-retry").map(|value| value == "true"),
         );
         let body: Value = serde_json::from_slice(&response.bytes().await.map_err(no_response)?)
             .unwrap_or_default();
@@ -142,7 +142,7 @@ impl Stripe {
         fields.extend(method["customer"].as_str().map(|customer| ("customer", customer)));
         self.send(&["payment_intents"], &fields, Some(key(order, "open")))
             .await?
-            .map_or_else(|message| Ok(declined(message)), |it| intent(&it))
+            .map_or_else(|message| Ok(declined(message)), |answer| intent(&answer))
     }
 
     /// Confirms, captures or cancels. If Stripe will not, the intent itself says why.
@@ -227,7 +227,7 @@ fn intent(answer: &Value) -> Result<Intent, ProviderError> {
             "canceled"
                 if ["automatic", "expired"]
                     .iter()
-                    .any(|it| answer["cancellation_reason"] == *it) =>
+                    .any(|reason| answer["cancellation_reason"] == *reason) =>
             {
                 PaymentStatus::Expired
             }
@@ -274,8 +274,10 @@ impl Provider for Stripe {
 
     /// Events come in any order and more than once, so one only prompts a look at the intent.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>> {
-        let header =
-            headers.get("stripe-signature").and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let header = headers
+            .get("stripe-signature")
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default();
         if !signature::verify(&self.webhook_secret, header, body, Timestamp::now()) {
             return Err(Failure::Malformed("the signature is wrong, or too old".to_owned()));
         }

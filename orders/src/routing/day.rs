@@ -50,8 +50,10 @@ impl FromStr for Day {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let date =
-            text.parse::<NaiveDate>().ok().filter(|it| text.len() == 10 && it.to_string() == text);
+        let date = text
+            .parse::<NaiveDate>()
+            .ok()
+            .filter(|date| text.len() == 10 && date.to_string() == text);
         let date = date.ok_or_else(|| "a date must be written like 2026-03-31".to_owned())?;
         Ok(Self(date.and_time(NaiveTime::MIN).and_utc().timestamp() / SECONDS_PER_DAY))
     }

@@ -31,24 +31,26 @@ impl OptionLister<'_> {
             .order
             .goods
             .iter()
-            .map(|it| Item { sku: it.sku.clone(), quantity: it.quantity })
+            .map(|goods| Item { sku: goods.sku.clone(), quantity: goods.quantity })
             .collect();
         let warehouses = self.warehouses();
-        let warehouses_with = warehouses.iter().filter(|it| {
-            self.order
-                .goods
-                .iter()
-                .all(|goods| self.network.warehouses_with(&goods.sku).any(|other| other == **it))
+        let with_everything = warehouses.iter().filter(|warehouse_id| {
+            self.order.goods.iter().all(|goods| {
+                self.network.warehouses_with(&goods.sku).any(|other| other == **warehouse_id)
+            })
         });
         let mut choices = Vec::from_iter(
-            warehouses_with.flat_map(|it| self.parcels(it, all.clone(), days_later)),
+            with_everything
+                .flat_map(|warehouse_id| self.parcels(warehouse_id, all.clone(), days_later)),
         );
-        if choices.iter().all(|it| {
-            matches!(it.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier)) || is_forbidden(it)
+        if choices.iter().all(|choice| {
+            matches!(choice.unfit, Some(Unfit::NoStock | Unfit::UncertifiedCarrier))
+                || is_forbidden(choice)
         }) {
             for [first, second] in self.splits(&warehouses) {
-                let [firsts, seconds] =
-                    [first, second].map(|(it, items)| self.parcels(it, items.into(), days_later));
+                let [firsts, seconds] = [first, second].map(|(warehouse_id, items)| {
+                    self.parcels(warehouse_id, items.into(), days_later)
+                });
                 choices.extend(
                     firsts
                         .iter()
@@ -56,7 +58,7 @@ impl OptionLister<'_> {
                 );
             }
         }
-        for choice in choices.iter_mut().filter(|it| it.on_time < self.min_on_time) {
+        for choice in choices.iter_mut().filter(|choice| choice.on_time < self.min_on_time) {
             choice.unfit.get_or_insert(Unfit::TooSlow);
         }
         choices
@@ -65,7 +67,10 @@ impl OptionLister<'_> {
     /// All warehouses together have too little of something.
     pub fn is_sold_out(&self) -> bool {
         self.order.goods.iter().any(|goods| {
-            let stock = self.network.warehouses_with(&goods.sku).map(|it| self.in_stock(it, goods));
+            let stock = self
+                .network
+                .warehouses_with(&goods.sku)
+                .map(|warehouse_id| self.in_stock(warehouse_id, goods));
             stock.fold(0, u64::saturating_add) < goods.quantity.into()
         })
     }
@@ -77,27 +82,31 @@ impl OptionLister<'_> {
         );
         warehouses.sort();
         warehouses.dedup();
-        warehouses.retain(|it| !self.network.lanes(it, &self.order.region).is_empty());
+        warehouses.retain(|warehouse_id| {
+            !self.network.lanes(warehouse_id, &self.order.region).is_empty()
+        });
         warehouses
     }
 
     fn in_stock(&self, warehouse_id: &Id, goods: &Goods) -> u64 {
-        let is_kept = self.network.warehouses_with(&goods.sku).any(|it| it == warehouse_id);
+        let is_kept = self.network.warehouses_with(&goods.sku).any(|other| other == warehouse_id);
         if is_kept { self.availability.left(&Counter::stock(warehouse_id, &goods.sku)) } else { 0 }
     }
 
     pub fn distance_m(&self, warehouse_id: &Id) -> f64 {
         let region = self.network.regions.get(&self.order.region);
-        region.map_or(0.0, |it| self.network.warehouses[warehouse_id].place.distance_m(*it))
+        region.map_or(0.0, |place| self.network.warehouses[warehouse_id].place.distance_m(*place))
     }
 
     /// One warehouse sends all that it can, and another the rest.
     fn splits<'w>(&self, warehouses: &[&'w Id]) -> Vec<[(&'w Id, Vec<Item>); 2]> {
-        let stocks = Vec::from_iter(warehouses.iter().map(|&it| {
+        let stocks = Vec::from_iter(warehouses.iter().map(|&warehouse_id| {
             (
-                it,
-                self.distance_m(it),
-                Vec::from_iter(self.order.goods.iter().map(|goods| self.in_stock(it, goods))),
+                warehouse_id,
+                self.distance_m(warehouse_id),
+                Vec::from_iter(
+                    self.order.goods.iter().map(|goods| self.in_stock(warehouse_id, goods)),
+                ),
             )
         }));
         let pairs =
@@ -139,12 +148,12 @@ impl OptionLister<'_> {
         let Self { network, order, .. } = self;
         let weight_g = order
             .goods_in(&items)
-            .map(|(it, count)| u64::from(it.weight_g) * u64::from(count))
+            .map(|(goods, count)| u64::from(goods.weight_g) * u64::from(count))
             .sum();
-        let is_hazardous = order.goods_in(&items).any(|(it, _)| it.hazardous);
+        let is_hazardous = order.goods_in(&items).any(|(goods, _)| goods.hazardous);
         let is_stocked = order
             .goods_in(&items)
-            .all(|(it, count)| self.in_stock(warehouse_id, it) >= count.into());
+            .all(|(goods, count)| self.in_stock(warehouse_id, goods) >= count.into());
         let local_time = Day::at(self.now, &network.warehouses[warehouse_id].zone);
         let lanes = network.lanes(warehouse_id, &order.region).iter();
         let choices = lanes.filter_map(|lane| {
@@ -185,7 +194,7 @@ fn together(first: &ShippingOption, second: &ShippingOption) -> ShippingOption {
         parcels: [&first.parcels[..], &second.parcels].concat(),
         shipping_minor: first.shipping_minor + second.shipping_minor,
         on_time: first.on_time * second.on_time,
-        unfit: [first.unfit, second.unfit].into_iter().flatten().min_by_key(|it| *it as u8),
+        unfit: [first.unfit, second.unfit].into_iter().flatten().min_by_key(|unfit| *unfit as u8),
         ..first.clone()
     }
 }

@@ -4,16 +4,17 @@ use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::rules::{Action, Class, Rule, Scope};
+use super::rules::{Class, Rule, RuleEffect, Scope};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Terms {
+#[schema(as = Terms)]
+pub struct OverrideTerms {
     pub override_id: Id,
     pub author: String,
     pub reason: String,
     pub scope: Scope,
-    pub effect: Action,
+    pub effect: RuleEffect,
     pub expires_at: Timestamp,
     /// It changes nothing, and what it would cost is measured.
     #[serde(default)]
@@ -22,7 +23,7 @@ pub struct Terms {
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Override {
-    pub terms: Terms,
+    pub terms: OverrideTerms,
     /// The subject of the token that it was made with.
     pub created_by: Id,
     pub created_at: Timestamp,
@@ -32,7 +33,7 @@ pub struct Override {
 
 impl Override {
     pub fn rule(&self) -> Rule {
-        let Terms { override_id, scope, effect, .. } = self.terms.clone();
+        let OverrideTerms { override_id, scope, effect, .. } = self.terms.clone();
         Rule {
             rule_id: override_id,
             class: Class::Override,

@@ -52,7 +52,7 @@ pub fn plan(
         let room = choice
             .parcels
             .iter()
-            .map(|it| (Resource::Counter(Counter::Capacity(it.departure.clone())), 1.0));
+            .map(|parcel| (Resource::Counter(Counter::Capacity(parcel.departure.clone())), 1.0));
         let cost = choice.cost_minor(penalty) + choice.adjustment_minor as f64;
         (cost, room.chain([(Resource::Lateness, 1.0 - choice.on_time)]).collect())
     };
@@ -60,7 +60,7 @@ pub fn plan(
     let (mut programme, share) = (Programme::default(), expected / SAMPLE_LEN as f64);
     let sample = progress.sample.iter().cycle().take(if expected > 0.0 { SAMPLE_LEN } else { 0 });
     for (number, (order, placed_at)) in sample.enumerate() {
-        let minutes = by_minute.partition_point(|it| *it < (number as f64 + 0.5) * share);
+        let minutes = by_minute.partition_point(|total| *total < (number as f64 + 0.5) * share);
         let then = Timestamp::from_unix_ms(now.unix_ms() + minutes as i64 * 60_000);
         let delay = network.first_departure(then).since(network.first_departure(*placed_at));
         let order = RoutedOrder { promised_by: order.promised_by.plus(delay), ..order.clone() };
@@ -74,7 +74,7 @@ pub fn plan(
             share,
             options
                 .iter()
-                .filter(|it| it.removed_by.is_none())
+                .filter(|option| option.removed_by.is_none())
                 .take(MAX_ALTERNATIVES)
                 .map(alternative),
             limit,

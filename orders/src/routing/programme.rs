@@ -57,9 +57,9 @@ impl Programme {
             })
         };
         let mut alternatives = Vec::from_iter(alternatives.map(|(cost, uses)| {
-            let uses = uses
-                .into_iter()
-                .map(|(it, amount)| (number(it), (amount * AMOUNT_STEPS).round() as i64));
+            let uses = uses.into_iter().map(|(resource, amount)| {
+                (number(resource), (amount * AMOUNT_STEPS).round() as i64)
+            });
             Alternative((cost * COST_STEPS).round() as i64, uses.collect())
         }));
         alternatives.sort();
@@ -74,13 +74,13 @@ impl Programme {
         let mut demands = Vec::from_iter(self.demands);
         demands.sort_by(|a, b| a.0.cmp(&b.0));
         // The solver does best with figures near 1.
-        let unit = demands.iter().map(|(_, count)| count).sum::<f64>() / demands.len() as f64;
+        let order_unit = demands.iter().map(|(_, count)| count).sum::<f64>() / demands.len() as f64;
         let costs = demands
             .iter()
             .flat_map(|(alternatives, _)| alternatives)
             .map(|Alternative(cost, _)| *cost as f64 / COST_STEPS);
-        let costs = Vec::from_iter(costs.chain(self.limits.iter().map(|it| it.max_price)));
-        let money = demands
+        let costs = Vec::from_iter(costs.chain(self.limits.iter().map(|limit| limit.max_price)));
+        let cost_unit = demands
             .iter()
             .map(|(alternatives, _)| alternatives[0].0.abs() as f64 / COST_STEPS)
             .fold(1.0, f64::max);
@@ -95,7 +95,7 @@ impl Programme {
             columns.extend(alternatives.iter().map(|Alternative(_, uses)| {
                 let uses = uses
                     .iter()
-                    .map(|(it, amount)| (first_limit + it, *amount as f64 / AMOUNT_STEPS));
+                    .map(|(limit, amount)| (first_limit + limit, *amount as f64 / AMOUNT_STEPS));
                 Vec::from_iter(uses.chain([(row, 1.0)]))
             }));
         }
@@ -106,14 +106,17 @@ impl Programme {
                 .iter()
                 .copied()
                 .chain([(first_sign + column, -1.0)])
-                .map(move |(row, it)| (row, column, it))
+                .map(move |(row, value)| (row, column, value))
         });
         let (rows, at, values): (Vec<_>, Vec<_>, Vec<_>) = entries.collect();
         let matrix =
             CscMatrix::new_from_triplets(first_sign + costs.len(), costs.len(), rows, at, values);
+        let bounds = demands
+            .iter()
+            .map(|(_, count)| *count)
+            .chain(self.limits.iter().map(|limit| limit.amount));
         let bounds =
-            demands.iter().map(|(_, count)| *count).chain(self.limits.iter().map(|it| it.amount));
-        let bounds = Vec::from_iter(bounds.map(|it| it / unit).chain(costs.iter().map(|_| 0.0)));
+            Vec::from_iter(bounds.map(|bound| bound / order_unit).chain(costs.iter().map(|_| 0.0)));
         let cones = [
             SupportedConeT::ZeroConeT(first_limit),
             SupportedConeT::NonnegativeConeT(bounds.len() - first_limit),
@@ -127,7 +130,7 @@ impl Programme {
         };
         let (linear, costs) = (
             CscMatrix::zeros((costs.len(), costs.len())),
-            Vec::from_iter(costs.iter().map(|it| it / money)),
+            Vec::from_iter(costs.iter().map(|cost| cost / cost_unit)),
         );
         let mut solver = DefaultSolver::new(&linear, &costs, &matrix, &bounds, &cones, settings)
             .map_err(|error| error.to_string())?;
@@ -139,10 +142,10 @@ impl Programme {
         let resources = self.numbers.into_iter().map(|(resource, number)| {
             let row = first_limit + number;
             let used = bounds[row] - solution.s[row] + solution.x[alternatives + number];
-            (resource, solution.z[row] * money, used * unit)
+            (resource, solution.z[row] * cost_unit, used * order_unit)
         });
         Ok(Solution {
-            cost: solution.obj_val.min(solution.obj_val_dual) * money * unit,
+            cost: solution.obj_val.min(solution.obj_val_dual) * cost_unit * order_unit,
             resources: resources.collect(),
         })
     }

@@ -33,7 +33,7 @@ pub struct Rule {
     pub rule_id: Id,
     pub class: Class,
     pub scope: Scope,
-    pub effect: Action,
+    pub effect: RuleEffect,
     pub from: Option<Timestamp>,
     pub until: Option<Timestamp>,
 }
@@ -65,7 +65,8 @@ pub struct Scope {
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Action {
+#[schema(as = Action)]
+pub enum RuleEffect {
     Forbid,
     /// Whatever rules of lower classes say.
     Allow,
@@ -102,7 +103,7 @@ impl RuleSet {
     pub fn check_safety(&self, network: &Network) -> Result<()> {
         let now = Timestamp::now();
         let is_kept =
-            |it: &&Rule| it.class == Class::Safety && it.until.is_none_or(|end| now < end);
+            |rule: &&Rule| rule.class == Class::Safety && rule.until.is_none_or(|end| now < end);
         self.rules.iter().filter(is_kept).try_for_each(|rule| {
             rule.check(network).map_err(|failure| {
                 Failure::invalid(format!(
@@ -119,14 +120,14 @@ impl Rule {
     pub fn check(&self, network: &Network) -> Result<()> {
         require_text("its id", self.rule_id.as_str(), Id::MAX_LEN)?;
         require(
-            self.class != Class::Safety || self.effect == Action::Forbid,
+            self.class != Class::Safety || self.effect == RuleEffect::Forbid,
             "a safety rule can only forbid",
         )?;
         require(
             self.from.zip(self.until).is_none_or(|(from, until)| from < until),
             "it ends before it begins",
         )?;
-        if let Action::AdjustMinor(amount) = self.effect {
+        if let RuleEffect::AdjustMinor(amount) = self.effect {
             require(
                 amount.unsigned_abs() <= MAX_ADJUSTMENT_MINOR,
                 "adjust_minor must be within 100000000 of 0",
@@ -137,13 +138,21 @@ impl Rule {
         let unknown = [
             (
                 "category",
-                categories
-                    .iter()
-                    .find(|it| network.products.values().all(|product| product.category != **it)),
+                categories.iter().find(|category| {
+                    network.products.values().all(|product| product.category != **category)
+                }),
             ),
-            ("warehouse", warehouses.iter().find(|it| !network.warehouses.contains_key(*it))),
-            ("carrier", carriers.iter().find(|it| !network.carriers.contains_key(*it))),
-            ("region", regions.iter().find(|it| !network.regions.contains_key(*it))),
+            (
+                "warehouse",
+                warehouses
+                    .iter()
+                    .find(|warehouse_id| !network.warehouses.contains_key(*warehouse_id)),
+            ),
+            (
+                "carrier",
+                carriers.iter().find(|carrier_id| !network.carriers.contains_key(*carrier_id)),
+            ),
+            ("region", regions.iter().find(|region| !network.regions.contains_key(*region))),
         ];
         match unknown.into_iter().find_map(|(what, name)| Some((what, name?))) {
             Some((what, name)) => {
@@ -160,7 +169,7 @@ impl Rule {
     fn covers(&self, order: &RoutedOrder, Parcel { departure, items }: &Parcel) -> bool {
         let Scope { categories, warehouses, carriers, regions, tiers } = &self.scope;
         let admits = |names: &[Id], name: Option<&Id>| {
-            names.is_empty() || name.is_some_and(|it| names.contains(it))
+            names.is_empty() || name.is_some_and(|name| names.contains(name))
         };
         admits(warehouses, Some(&departure.warehouse_id))
             && admits(carriers, Some(&departure.carrier_id))
@@ -181,20 +190,23 @@ pub fn evaluate<'a>(
     for parcel in &choice.parcels {
         let covering =
             Vec::from_iter(rules.iter().copied().filter(|rule| rule.covers(order, parcel)));
-        let filters =
-            covering.iter().filter(|rule| matches!(rule.effect, Action::Forbid | Action::Allow));
-        let decisive = filters.min_by_key(|rule| (rule.class, rule.effect == Action::Allow));
-        let forbidding = decisive.copied().filter(|rule| rule.effect == Action::Forbid);
+        let filters = covering
+            .iter()
+            .filter(|rule| matches!(rule.effect, RuleEffect::Forbid | RuleEffect::Allow));
+        let decisive = filters.min_by_key(|rule| (rule.class, rule.effect == RuleEffect::Allow));
+        let forbidding = decisive.copied().filter(|rule| rule.effect == RuleEffect::Forbid);
         outcome.forbidden_by =
             outcome.forbidden_by.into_iter().chain(forbidding).min_by_key(|rule| rule.class);
 
         let adjustments = covering.iter().filter_map(|rule| match rule.effect {
-            Action::AdjustMinor(amount) => Some((rule.class, amount)),
+            RuleEffect::AdjustMinor(amount) => Some((rule.class, amount)),
             _ => None,
         });
         let highest = adjustments.clone().map(|(class, _)| class).min();
-        outcome.adjustment_minor +=
-            adjustments.filter(|(class, _)| Some(*class) == highest).map(|(_, it)| it).sum::<i64>();
+        outcome.adjustment_minor += adjustments
+            .filter(|(class, _)| Some(*class) == highest)
+            .map(|(_, amount)| amount)
+            .sum::<i64>();
     }
     outcome
 }
@@ -205,7 +217,7 @@ pub fn winner<'c>(
     order: &RoutedOrder,
     options: &'c [ShippingOption],
 ) -> Option<&'c ShippingOption> {
-    let open = options.iter().filter(|it| it.unfit.is_none()).filter_map(|choice| {
+    let open = options.iter().filter(|option| option.unfit.is_none()).filter_map(|choice| {
         let RuleOutcome { forbidden_by: None, adjustment_minor } = evaluate(rules, order, choice)
         else {
             return None;

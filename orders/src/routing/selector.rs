@@ -67,7 +67,7 @@ impl<'a> OptionSelector<'a> {
             let live = documents
                 .overrides
                 .iter()
-                .filter(|it| it.terms.shadow == shadow && now < it.ends_at);
+                .filter(|candidate| candidate.terms.shadow == shadow && now < candidate.ends_at);
             live.map(super::overrides::Override::rule).collect()
         });
         Self { settings, network, documents, overrides, now }
@@ -98,7 +98,8 @@ impl<'a> OptionSelector<'a> {
             self.fall_back(&mut shipment, cause, counter_store).await;
         }
         if matches!(shipment.fallback, None | Some(Fallback::NoOption)) {
-            shipment.overrides = counter_store.with_availability(|it| self.effects(&shipment, it));
+            shipment.overrides = counter_store
+                .with_availability(|availability| self.effects(&shipment, availability));
         }
         Shipment { latency_us: started.elapsed().as_micros() as i64, ..shipment }
     }
@@ -110,9 +111,11 @@ impl<'a> OptionSelector<'a> {
     ) -> Result<(), Fallback> {
         let (mut lost, mut has_read_again) = (Vec::<ShippingOption>::new(), false);
         while lost.len() < ATTEMPTS {
-            shipment.options =
-                counter_store.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
-            let Some(best) = shipment.options.first().filter(|it| it.removed_by.is_none()).cloned()
+            shipment.options = counter_store.with_availability(|availability| {
+                self.options(&shipment.order, availability, 0, &lost)
+            });
+            let Some(best) =
+                shipment.options.first().filter(|option| option.removed_by.is_none()).cloned()
             else {
                 // Nobody is turned away on figures that may be seconds old.
                 if std::mem::replace(&mut has_read_again, true) {
@@ -138,8 +141,9 @@ impl<'a> OptionSelector<'a> {
                 }
             }
         }
-        shipment.options =
-            counter_store.with_availability(|it| self.options(&shipment.order, it, 0, &lost));
+        shipment.options = counter_store.with_availability(|availability| {
+            self.options(&shipment.order, availability, 0, &lost)
+        });
         Err(Fallback::Conflicts)
     }
 
@@ -151,12 +155,14 @@ impl<'a> OptionSelector<'a> {
         counter_store: &impl CounterStore,
     ) {
         for attempt in 0..=ATTEMPTS {
-            shipment.choice = counter_store
-                .with_availability(|it| self.fallback(&self.rules(), &shipment.order, it));
+            shipment.choice = counter_store.with_availability(|availability| {
+                self.fallback(&self.rules(), &shipment.order, availability)
+            });
             let Some(choice) = &shipment.choice else {
                 // Being sold out needs nobody's attention.
-                shipment.needs_review |= !counter_store
-                    .with_availability(|it| self.lister(&shipment.order, it).is_sold_out());
+                shipment.needs_review |= !counter_store.with_availability(|availability| {
+                    self.lister(&shipment.order, availability).is_sold_out()
+                });
                 (shipment.status, shipment.hold_id) = (ShipmentStatus::Unfilled, None);
                 return;
             };
@@ -191,24 +197,24 @@ impl<'a> OptionSelector<'a> {
     ) -> Vec<ShippingOption> {
         let (rules, penalty) = (self.rules(), self.late_penalty_minor());
         let is_forbidden =
-            |it: &ShippingOption| rules::evaluate(&rules, order, it).forbidden_by.is_some();
+            |option: &ShippingOption| rules::evaluate(&rules, order, option).forbidden_by.is_some();
         let mut options = self.lister(order, availability).list(days_later, is_forbidden);
         for choice in &mut options {
-            if lost.iter().any(|it| it.parcels == choice.parcels) {
+            if lost.iter().any(|other| other.parcels == choice.parcels) {
                 choice.unfit = Some(Unfit::Conflict);
             }
             let outcome = rules::evaluate(&rules, order, choice);
             choice.shadow_price_minor = choice
                 .parcels
                 .iter()
-                .map(|it| self.documents.plan.price_minor(&it.departure))
+                .map(|parcel| self.documents.plan.price_minor(&parcel.departure))
                 .sum();
             choice.adjustment_minor = outcome.adjustment_minor;
             let score = choice.cost_minor(penalty)
                 + choice.shadow_price_minor
                 + outcome.adjustment_minor as f64;
             choice.score = (score * 100.0).round() / 100.0;
-            let unfit = || choice.unfit.and_then(|it| Id::new(it.to_string()).ok());
+            let unfit = || choice.unfit.and_then(|unfit| Id::new(unfit.to_string()).ok());
             choice.removed_by =
                 outcome.forbidden_by.map(|rule| rule.rule_id.clone()).or_else(unfit);
         }
@@ -228,18 +234,21 @@ impl<'a> OptionSelector<'a> {
     ) -> Option<ShippingOption> {
         let lister = self.lister(order, availability);
         let days = (0..DAYS_AHEAD).flat_map(|days| {
-            self.options(order, availability, days, &[]).into_iter().map(move |it| (days, it))
+            self.options(order, availability, days, &[])
+                .into_iter()
+                .map(move |option| (days, option))
         });
         let ranked = days
-            .filter(|(_, it)| matches!(it.unfit, None | Some(Unfit::TooSlow)))
+            .filter(|(_, option)| matches!(option.unfit, None | Some(Unfit::TooSlow)))
             .filter_map(|(days, choice)| {
                 let broken =
                     rules::evaluate(rules, order, &choice).forbidden_by.map(|rule| rule.class);
-                let departures = || choice.parcels.iter().map(|it| &it.departure);
+                let departures = || choice.parcels.iter().map(|parcel| &parcel.departure);
                 let distance_m: f64 =
-                    departures().map(|it| lister.distance_m(&it.warehouse_id)).sum();
-                let on_time_rate: f64 =
-                    departures().map(|it| self.on_time_rate(&it.carrier_id)).product();
+                    departures().map(|departure| lister.distance_m(&departure.warehouse_id)).sum();
+                let on_time_rate: f64 = departures()
+                    .map(|departure| self.on_time_rate(&departure.carrier_id))
+                    .product();
                 let rank = (
                     broken.map(std::cmp::Reverse),
                     days,
@@ -256,7 +265,7 @@ impl<'a> OptionSelector<'a> {
         let is_possible = |Parcel { departure, items }: &Parcel| {
             let Departure { carrier_id, warehouse_id, ships_on } = departure;
             let lanes = self.network.lanes(warehouse_id, &order.region);
-            lanes.iter().find(|it| it.carrier_id == *carrier_id).is_some_and(|lane| {
+            lanes.iter().find(|lane| lane.carrier_id == *carrier_id).is_some_and(|lane| {
                 let local_time = Day::at(self.now, &self.network.warehouses[warehouse_id].zone);
                 let is_hazardous = order.goods_in(items).any(|(goods, _)| goods.hazardous);
                 lane.pickup.departure(local_time) <= *ships_on
@@ -281,7 +290,7 @@ impl<'a> OptionSelector<'a> {
         };
         let effects = self.overrides.iter().flatten().filter_map(|rule| {
             let without =
-                Vec::from_iter(rules.iter().copied().filter(|it| !std::ptr::eq(*it, rule)));
+                Vec::from_iter(rules.iter().copied().filter(|other| !std::ptr::eq(*other, rule)));
             let [with, without] = [&[&without[..], &[rule]].concat(), &without].map(choose);
             let (with, without) = with.zip(without).filter(|(a, b)| a.parcels != b.parcels)?;
             let cost = with.cost_minor(penalty) - without.cost_minor(penalty);
@@ -319,13 +328,15 @@ impl<'a> OptionSelector<'a> {
     /// All that the order could take from.
     pub fn counters(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Counter> {
         let stock = order.goods.iter().flat_map(|goods| {
-            self.network.warehouses_with(&goods.sku).map(|it| Counter::stock(it, &goods.sku))
+            self.network
+                .warehouses_with(&goods.sku)
+                .map(|warehouse_id| Counter::stock(warehouse_id, &goods.sku))
         });
         let full = options
             .iter()
-            .filter(|it| it.unfit == Some(Unfit::NoCapacity))
-            .flat_map(|it| &it.parcels);
-        stock.chain(full.map(|it| Counter::Capacity(it.departure.clone()))).collect()
+            .filter(|option| option.unfit == Some(Unfit::NoCapacity))
+            .flat_map(|option| &option.parcels);
+        stock.chain(full.map(|parcel| Counter::Capacity(parcel.departure.clone()))).collect()
     }
 
     fn late_penalty_minor(&self) -> f64 {

@@ -154,21 +154,21 @@ impl RoutedOrder {
         require((1..=MAX_ITEMS).contains(&items.len()), "an order has 1 to 50 items")?;
         require_text("postcode", &postcode, 32)?;
         tier.iter().try_for_each(|tier| require_text("tier", tier.as_str(), Id::MAX_LEN))?;
-        let unreached = || {
+        let out_of_range = || {
             Failure::conflict(
                 Conflict::OutOfRange,
                 format!("no region has the postcode {postcode:?}"),
             )
         };
         let (region, mut goods) =
-            (network.region_of(&postcode).ok_or_else(unreached)?.clone(), Vec::<Goods>::new());
+            (network.region_of(&postcode).ok_or_else(out_of_range)?.clone(), Vec::<Goods>::new());
         for Item { sku, quantity } in items {
             require((1..=MAX_QUANTITY).contains(&quantity), "quantity must be from 1 to 10000")?;
             let product = network
                 .products
                 .get(&sku)
                 .ok_or_else(|| Failure::invalid(format!("there is no product {sku:?}")))?;
-            match goods.iter_mut().find(|it| it.sku == sku) {
+            match goods.iter_mut().find(|known| known.sku == sku) {
                 Some(same) => same.quantity += quantity,
                 None => goods.push(Goods {
                     sku,
@@ -185,7 +185,7 @@ impl RoutedOrder {
     /// Each with how many of it there are among `items`.
     pub fn goods_in<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = (&'a Goods, u32)> {
         items.iter().filter_map(|item| {
-            Some((self.goods.iter().find(|it| it.sku == item.sku)?, item.quantity))
+            Some((self.goods.iter().find(|goods| goods.sku == item.sku)?, item.quantity))
         })
     }
 }
@@ -195,11 +195,9 @@ impl ShippingOption {
     pub fn hold_amounts(&self) -> Vec<(Counter, u64)> {
         let mut amounts = Vec::new();
         for Parcel { departure, items } in &self.parcels {
-            amounts.extend(
-                items.iter().map(|it| {
-                    (Counter::stock(&departure.warehouse_id, &it.sku), it.quantity.into())
-                }),
-            );
+            amounts.extend(items.iter().map(|item| {
+                (Counter::stock(&departure.warehouse_id, &item.sku), item.quantity.into())
+            }));
             amounts.push((Counter::Capacity(departure.clone()), 1));
         }
         amounts

@@ -102,7 +102,8 @@ impl Fixture {
 
     /// Each is a class, a scope and an effect, and is named after its class.
     fn set_rules(&mut self, rules: &[(&str, Value, Value)]) {
-        let (overrides, rules): (Vec<_>, Vec<_>) = rules.iter().partition(|it| it.0 == "override");
+        let (overrides, rules): (Vec<_>, Vec<_>) =
+            rules.iter().partition(|rule| rule.0 == "override");
         let rule = |(class, scope, effect): &(&str, Value, Value)| json!({ "rule_id": class, "class": class, "scope": scope, "effect": effect });
         self.documents.rules =
             from(json!({ "rules": Vec::from_iter(rules.into_iter().map(rule)) }));
@@ -144,12 +145,20 @@ impl CounterStore for Scripted<'_> {
 
 /// Such as `a@near`, or `a@far b@near` for two parcels.
 fn chosen(shipment: &Shipment) -> String {
-    let departures = shipment.choice.iter().flat_map(|it| &it.parcels).map(|it| &it.departure);
-    Vec::from_iter(departures.map(|it| format!("{}@{}", it.carrier_id, it.warehouse_id))).join(" ")
+    let departures =
+        shipment.choice.iter().flat_map(|choice| &choice.parcels).map(|parcel| &parcel.departure);
+    Vec::from_iter(
+        departures.map(|departure| format!("{}@{}", departure.carrier_id, departure.warehouse_id)),
+    )
+    .join(" ")
 }
 
 fn removals(shipment: &Shipment) -> Vec<&str> {
-    shipment.options.iter().filter_map(|it| Some(it.removed_by.as_ref()?.as_str())).collect()
+    shipment
+        .options
+        .iter()
+        .filter_map(|option| Some(option.removed_by.as_ref()?.as_str()))
+        .collect()
 }
 
 fn carrier(name: &str) -> Value {
@@ -160,7 +169,10 @@ fn carrier(name: &str) -> Value {
 fn the_lowest_expected_cost_wins_until_a_shadow_price_says_otherwise() {
     let mut fixture = Fixture::new(tables(&ABC, &MUGS));
     let first = fixture.route(&[("mug", 1)]);
-    assert_eq!(Vec::from_iter(first.options.iter().map(|it| it.score)), [670.0, 720.0, 770.0]);
+    assert_eq!(
+        Vec::from_iter(first.options.iter().map(|option| option.score)),
+        [670.0, 720.0, 770.0]
+    );
     assert_eq!((&*chosen(&first), first.status), ("a@near", ShipmentStatus::Reserved));
     assert_eq!(first.reserved_until, "2026-03-02T12:30:00Z".parse().ok());
 
@@ -223,7 +235,7 @@ fn an_order_is_split_when_rules_bar_the_warehouse_that_has_it_all() {
 #[test]
 fn what_is_unfilled_needs_review_unless_it_is_sold_out() {
     let mut given = tables(&ABC, &[("near", "fuel", 1), ("far", "mug", 1)]);
-    given["lanes"].as_array_mut().unwrap().retain(|it| it["warehouse_id"] == "near");
+    given["lanes"].as_array_mut().unwrap().retain(|lane| lane["warehouse_id"] == "near");
     let fixture = Fixture::new(given);
     for (item, needs_review) in [(("fuel", 2), false), (("mug", 1), true)] {
         let shipment = fixture.route(&[item]);
@@ -241,7 +253,7 @@ fn a_choice_lapses_when_its_carrier_loses_its_certificate() {
     let Shipment { order, choice, .. } = fixture.route(&[("fuel", 1)]);
     given["carriers"][2]["hazmat_certified"] = false.into();
     let is_possible =
-        |it: &Fixture| it.selector().is_still_possible(&order, choice.as_ref().unwrap());
+        |fixture: &Fixture| fixture.selector().is_still_possible(&order, choice.as_ref().unwrap());
     assert!(is_possible(&fixture) && !is_possible(&Fixture::new(given)));
 }
 
@@ -355,7 +367,9 @@ fn a_full_carriers_price_is_what_the_standby_costs_more() {
         Fixture::new(tables(&[("full", 610, 0.97, 600), ("standby", 690, 0.97, 9000)], &MUGS));
     let prices = |plan: Plan| {
         Vec::from_iter(
-            plan.prices.iter().map(|it| (it.departure.carrier_id.to_string(), it.price_minor)),
+            plan.prices
+                .iter()
+                .map(|price| (price.departure.carrier_id.to_string(), price.price_minor)),
         )
     };
     assert_eq!(prices(fixture.plan(1000.0, 0.0, 0.0)), [("full".to_owned(), 80.0)]);

@@ -23,8 +23,8 @@ use crate::support::time::after;
 
 const LEASE: &str = "routing";
 /// In rounds of chores.
-const LEASE_LIFE: u64 = 5;
-const SETTLED_AT_ONCE: usize = 500;
+const LEASE_PERIODS: u64 = 5;
+const SETTLE_PAGE_LEN: usize = 500;
 const HOUR_MS: i64 = 3_600_000;
 const RECORD_HOURS: i64 = 14 * 24;
 /// The network's figure for a carrier counts for so many deliveries.
@@ -58,11 +58,11 @@ impl Maintenance {
         if self.documents.current().network.is_none() {
             return Ok(());
         }
-        let life = Millis::new(self.settings.refresh_s.get() * LEASE_LIFE);
+        let ttl = Millis::new(self.settings.refresh_s.get() * LEASE_PERIODS);
         let lease = AcquireLease::builder()
             .name(Id::new(LEASE).expect("it is short"))
             .holder(&self.instance_id)
-            .ttl(life);
+            .ttl(ttl);
         if self.server.call_unless(lease.build(), &[Code::LeaseHeld]).await?.is_none() {
             return Ok(());
         }
@@ -75,13 +75,15 @@ impl Maintenance {
     async fn settle_due(&self) -> Result<()> {
         let now = Timestamp::now();
         loop {
-            let due = self.store.due_shipments(now, SETTLED_AT_ONCE).await?;
+            let due = self.store.due_shipments(now, SETTLE_PAGE_LEN).await?;
             let count = due.len();
-            let settled =
-                join_all(Vec::from_iter(due.into_iter().map(|it| self.shipments.settle(it)))).await;
+            let settled = join_all(Vec::from_iter(
+                due.into_iter().map(|shipment| self.shipments.settle(shipment)),
+            ))
+            .await;
             let settled = settled.into_iter().collect::<Result<Vec<_>>>()?;
-            if count < SETTLED_AT_ONCE
-                || settled.iter().any(|it| it.due_at().is_some_and(|at| at <= now))
+            if count < SETTLE_PAGE_LEN
+                || settled.iter().any(|shipment| shipment.due_at().is_some_and(|at| at <= now))
             {
                 return Ok(());
             }
@@ -102,12 +104,16 @@ impl Maintenance {
             .await?;
         let latest = self.store.shipments_before(now, None, SAMPLE_LEN).await?;
         let progress = DayProgress {
-            sample: latest.into_iter().map(|it| (it.order, it.decided_at)).collect(),
+            sample: latest
+                .into_iter()
+                .map(|shipment| (shipment.order, shipment.decided_at))
+                .collect(),
             shipped: today.shipped as f64,
             late: today.shipped as f64 - today.on_time_ppm as f64 / 1e6,
             in_last_hour: self.store.shipment_totals(ago(1), now).await?.shipped as f64,
         };
-        let records = records(&network, self.store.deliveries_by_carrier(ago(RECORD_HOURS)).await?);
+        let records =
+            on_time_rates(&network, self.store.deliveries_by_carrier(ago(RECORD_HOURS)).await?);
         self.counters.read_availability().await?;
         let (settings, availability) = (settings.clone(), self.counters.availability());
         let planned = tokio::task::spawn_blocking(move || {
@@ -130,7 +136,7 @@ impl Maintenance {
 }
 
 /// From each carrier's deliveries, and how many of them were on time.
-fn records(network: &Network, deliveries: Vec<(String, i64, i64)>) -> BTreeMap<Id, f64> {
+fn on_time_rates(network: &Network, deliveries: Vec<(String, i64, i64)>) -> BTreeMap<Id, f64> {
     let records = deliveries.into_iter().filter_map(|(carrier_id, count, on_time)| {
         let (carrier_id, carrier) = network.carriers.get_key_value(&*carrier_id)?;
         Some((

@@ -95,7 +95,10 @@ impl ShippingMetrics {
     pub fn count_change(&self, before: &Shipment, shipment: &Shipment) {
         if shipment.status != before.status {
             self.changes.count(shipment.status);
-            shipment.was_on_time().iter().for_each(|it| self.deliveries.count(it));
+            shipment
+                .was_on_time()
+                .iter()
+                .for_each(|was_on_time| self.deliveries.count(was_on_time));
         }
     }
 }
@@ -124,12 +127,13 @@ impl DocumentGauges {
     pub fn update(&self) {
         let Documents { plan, overrides, .. } = self.documents.current();
         let now = Timestamp::now();
-        let age_s =
-            |time: Option<Timestamp>| time.map_or(0, |it| (now.unix_ms() - it.unix_ms()) / 1000);
-        let live = overrides.iter().filter(|it| now < it.ends_at);
+        let age_s = |time: Option<Timestamp>| {
+            time.map_or(0, |time| (now.unix_ms() - time.unix_ms()) / 1000)
+        };
+        let live = overrides.iter().filter(|listed| now < listed.ends_at);
         self.plan_age.set(age_s(plan.planned_at));
         self.extra_penalty.set(plan.extra_penalty_minor as i64);
         self.overrides.set(live.clone().count() as i64);
-        self.oldest_override.set(age_s(live.map(|it| it.created_at).min()));
+        self.oldest_override.set(age_s(live.map(|listed| listed.created_at).min()));
     }
 }

@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::document_cache::DocumentCache;
 use crate::error::{Conflict, Failure, Result, require, require_text};
-use crate::routing::overrides::{Override, Terms};
+use crate::routing::overrides::{Override, OverrideTerms};
 use crate::routing::rules::Scope;
 use crate::store::{DocumentKind, Store};
 
@@ -24,7 +24,7 @@ pub struct OverrideService {
 #[derive(Serialize, ToSchema)]
 pub struct MeasuredOverride {
     #[serde(flatten)]
-    terms: Terms,
+    terms: OverrideTerms,
     created_by: Id,
     created_at: Timestamp,
     ends_at: Timestamp,
@@ -43,7 +43,7 @@ impl OverrideService {
     }
 
     /// Adding the same one again changes nothing.
-    pub async fn add(&self, terms: Terms, created_by: &Id) -> Result<Override> {
+    pub async fn add(&self, terms: OverrideTerms, created_by: &Id) -> Result<Override> {
         let now = Timestamp::now();
         let new = Override {
             ends_at: terms.expires_at,
@@ -60,7 +60,7 @@ impl OverrideService {
         require(new.ends_at > now, "expires_at must be in the future")?;
         new.rule().check(self.documents.current().network()?)?;
         self.edit(|all| {
-            match all.iter().find(|it| it.terms.override_id == new.terms.override_id) {
+            match all.iter().find(|listed| listed.terms.override_id == new.terms.override_id) {
                 Some(same) if same.terms == new.terms => return Ok(same.clone()),
                 Some(_) => {
                     return Err(Failure::conflict(
@@ -69,12 +69,14 @@ impl OverrideService {
                     ));
                 }
                 None => require(
-                    all.iter().filter(|it| it.ends_at > now).count() < MAX_LIVE,
+                    all.iter().filter(|listed| listed.ends_at > now).count() < MAX_LIVE,
                     "there may be 50 overrides at once",
                 )?,
             }
-            if let Some(oldest) =
-                all.iter().position(|it| it.ends_at <= now).filter(|_| all.len() >= MAX_KEPT)
+            if let Some(oldest) = all
+                .iter()
+                .position(|listed| listed.ends_at <= now)
+                .filter(|_| all.len() >= MAX_KEPT)
             {
                 all.remove(oldest);
             }
@@ -85,7 +87,7 @@ impl OverrideService {
 
     pub async fn end(&self, override_id: &Id) -> Result<Override> {
         self.edit(|all| {
-            let found = all.iter_mut().find(|it| it.terms.override_id == *override_id);
+            let found = all.iter_mut().find(|listed| listed.terms.override_id == *override_id);
             let found = found.ok_or(Failure::NotFound("override"))?;
             found.ends_at = found.ends_at.min(Timestamp::now());
             Ok(found.clone())

@@ -19,7 +19,7 @@ use crate::routing::network::Network;
 use crate::routing::selector::{CounterStore, HOLD_PREFIX, HoldOutcome};
 use crate::state_server::StateServer;
 
-const AT_ONCE: usize = 500;
+const MAX_CONCURRENT_REQUESTS: usize = 500;
 
 /// The state server's counters, and this instance's copy of what is left of each.
 pub struct RemoteCounters {
@@ -98,17 +98,23 @@ impl RemoteCounters {
 
     async fn list(&self, prefix: &str) -> Result<HashMap<Counter, hexrank_client::Counter>> {
         let list = |after, limit| ListCounters::builder().after(after).limit(limit).build();
-        let all =
-            self.server.list(prefix, list, |it: &hexrank_client::Counter| &it.counter_id).await?;
-        Ok(all.into_iter().filter_map(|it| Some((Counter::parse(&it.counter_id)?, it))).collect())
+        let all = self
+            .server
+            .list(prefix, list, |found: &hexrank_client::Counter| &found.counter_id)
+            .await?;
+        Ok(all
+            .into_iter()
+            .filter_map(|found| Some((Counter::parse(&found.counter_id)?, found)))
+            .collect())
     }
 
     async fn set_limits(&self, limits: &[(Counter, u32)]) -> Result<()> {
-        for some in limits.chunks(AT_ONCE) {
+        for some in limits.chunks(MAX_CONCURRENT_REQUESTS) {
             let set = |(counter, limit): &(Counter, u32)| {
                 SetCounter::builder().counter_id(counter.id()).limit((*limit).into()).build()
             };
-            try_join_all(Vec::from_iter(some.iter().map(|it| self.server.call(set(it))))).await?;
+            try_join_all(Vec::from_iter(some.iter().map(|limit| self.server.call(set(limit)))))
+                .await?;
         }
         Ok(())
     }
@@ -116,7 +122,7 @@ impl RemoteCounters {
     pub async fn read_availability(&self) -> Result<()> {
         let all =
             self.list(STOCK_PREFIX).await?.into_iter().chain(self.list(CAPACITY_PREFIX).await?);
-        let availability = all.map(|(counter, it)| (counter, left(&it))).collect();
+        let availability = all.map(|(counter, found)| (counter, left(&found))).collect();
         *self.availability.write() = availability;
         Ok(())
     }
@@ -137,19 +143,25 @@ impl RemoteCounters {
             .departures(now)
             .map(|(departure, capacity)| (Counter::Capacity(departure), capacity));
         let wrong = Vec::from_iter(coming.filter(|(counter, capacity)| {
-            known.get(counter).is_none_or(|it| it.limit != u64::from(*capacity))
+            known.get(counter).is_none_or(|found| found.limit != u64::from(*capacity))
         }));
         self.set_limits(&wrong).await?;
 
         let today = |warehouse_id: &Id| {
-            Day::at(now, network.warehouses.get(warehouse_id).map_or(&TimeZone::UTC, |it| &it.zone))
-                .0
+            Day::at(
+                now,
+                network
+                    .warehouses
+                    .get(warehouse_id)
+                    .map_or(&TimeZone::UTC, |warehouse| &warehouse.zone),
+            )
+            .0
         };
-        let is_past = |counter: &Counter| matches!(counter, Counter::Capacity(it) if it.ships_on < today(&it.warehouse_id));
+        let is_past = |counter: &Counter| matches!(counter, Counter::Capacity(departure) if departure.ships_on < today(&departure.warehouse_id));
         let past: HashSet<&Id> = known
             .iter()
             .filter(|(counter, _)| is_past(counter))
-            .map(|(_, it)| &it.counter_id)
+            .map(|(_, found)| &found.counter_id)
             .collect();
         if past.is_empty() {
             return Ok(());
@@ -159,15 +171,16 @@ impl RemoteCounters {
             amounts
                 .keys()
                 .filter_map(Counter::parse)
-                .all(|it| matches!(it, Counter::Stock { .. }) || is_past(&it))
+                .all(|counter| matches!(counter, Counter::Stock { .. }) || is_past(&counter))
         };
         let mut holds = self.server.holds(HOLD_PREFIX).await?;
         holds.retain(|hold| hold.state == HoldState::Confirmed && has_left(&hold.amounts));
-        for some in holds.chunks(AT_ONCE) {
+        for some in holds.chunks(MAX_CONCURRENT_REQUESTS) {
             let consume = |hold_id: &Id| ConsumeHold::builder().hold_id(hold_id).build();
             try_join_all(Vec::from_iter(
-                some.iter()
-                    .map(|it| self.server.call_unless(consume(&it.hold_id), &[Code::HoldEnded])),
+                some.iter().map(|hold| {
+                    self.server.call_unless(consume(&hold.hold_id), &[Code::HoldEnded])
+                }),
             ))
             .await?;
         }

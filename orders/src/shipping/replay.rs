@@ -71,8 +71,9 @@ pub async fn replay(
             }
             match (before, after) {
                 (Some(before), Some(after)) => {
-                    let cost =
-                        |it: &ShippingOption| it.cost_minor(settings.late_penalty_minor.into());
+                    let cost = |option: &ShippingOption| {
+                        option.cost_minor(settings.late_penalty_minor.into())
+                    };
                     report.shipping_change_minor += after.shipping_minor - before.shipping_minor;
                     cost_change += cost(after) - cost(before);
                     (compared, on_time) =

@@ -110,9 +110,9 @@ impl ShipmentService {
 
     /// Ends the wait for the pick, one way or the other.
     async fn conclude(&self, shipment: Shipment, status: ShipmentStatus) -> Result<Shipment> {
-        let conclude = |it: &mut Shipment| {
-            if it.status == ShipmentStatus::Reserved {
-                (it.status, it.reserved_until) = (status, None);
+        let conclude = |shipment: &mut Shipment| {
+            if shipment.status == ShipmentStatus::Reserved {
+                (shipment.status, shipment.reserved_until) = (status, None);
             }
             Ok(())
         };
@@ -135,9 +135,9 @@ impl ShipmentService {
     }
 
     pub async fn cancel(&self, shipment: Shipment) -> Result<Shipment> {
-        let cancel = |it: &mut Shipment| {
+        let cancel = |shipment: &mut Shipment| {
             require_status(
-                it,
+                shipment,
                 &[
                     ShipmentStatus::Reserved,
                     ShipmentStatus::Unreserved,
@@ -145,7 +145,7 @@ impl ShipmentService {
                     ShipmentStatus::Cancelled,
                 ],
             )?;
-            (it.status, it.reserved_until, it.needs_review) =
+            (shipment.status, shipment.reserved_until, shipment.needs_review) =
                 (ShipmentStatus::Cancelled, None, false);
             Ok(())
         };
@@ -158,17 +158,17 @@ impl ShipmentService {
     pub async fn deliver(&self, shipment: Shipment, day: Day) -> Result<Shipment> {
         let (decided_on, _) = Day::at(shipment.decided_at, &self.settings.time_zone);
         require(day >= decided_on.plus(-1), "delivered_on is before the order")?;
-        let deliver = |it: &mut Shipment| {
-            require_status(it, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])?;
-            (it.status, it.delivered_on) = (ShipmentStatus::Delivered, Some(day));
+        let deliver = |shipment: &mut Shipment| {
+            require_status(shipment, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])?;
+            (shipment.status, shipment.delivered_on) = (ShipmentStatus::Delivered, Some(day));
             Ok(())
         };
         self.change(shipment, deliver).await
     }
 
     pub async fn mark_reviewed(&self, shipment: Shipment) -> Result<Shipment> {
-        let mark = |it: &mut Shipment| {
-            it.needs_review = false;
+        let mark = |shipment: &mut Shipment| {
+            shipment.needs_review = false;
             Ok(())
         };
         self.change(shipment, mark).await
@@ -186,21 +186,21 @@ impl ShipmentService {
                         &[Code::HoldEnded],
                     )
                     .await?;
-                let forget = |it: &mut Shipment| {
-                    it.hold_id = None;
+                let forget = |shipment: &mut Shipment| {
+                    shipment.hold_id = None;
                     Ok(())
                 };
                 self.change(shipment, forget).await
             }
             ShipmentStatus::Reserved => {
                 let hold = self.server.find(GetHold::builder().hold_id(hold_id).build()).await?;
-                match hold.map(|it| (it.state, it.expires_at)) {
+                match hold.map(|hold| (hold.state, hold.expires_at)) {
                     // The state server's clock stands still while it is down.
                     Some((HoldState::Held, expires_at)) => {
                         let until =
                             expires_at.max(Some(after(Timestamp::now(), Millis::from_secs(1))));
-                        let extend = |it: &mut Shipment| {
-                            it.reserved_until = it.reserved_until.and(until);
+                        let extend = |shipment: &mut Shipment| {
+                            shipment.reserved_until = shipment.reserved_until.and(until);
                             Ok(())
                         };
                         self.change(shipment, extend).await
@@ -221,12 +221,14 @@ impl ShipmentService {
             (self.documents.current(), self.counters.with_timeout(TIMEOUT), Timestamp::now());
         let (network, mut shipment) = (documents.network()?, before.clone());
         let selector = OptionSelector::new(&self.settings, network, &documents, now);
-        let held =
-            match before.choice.as_ref().filter(|it| selector.is_still_possible(&before.order, it))
-            {
-                Some(choice) => counter_store.hold(&hold_id, &choice.hold_amounts()).await,
-                None => HoldOutcome::Conflict,
-            };
+        let held = match before
+            .choice
+            .as_ref()
+            .filter(|choice| selector.is_still_possible(&before.order, choice))
+        {
+            Some(choice) => counter_store.hold(&hold_id, &choice.hold_amounts()).await,
+            None => HoldOutcome::Conflict,
+        };
         match held {
             HoldOutcome::Placed => selector.mark_reserved(&mut shipment),
             HoldOutcome::Unanswered => {
@@ -252,8 +254,8 @@ impl ShipmentService {
         shipment
             .hold_id
             .into_iter()
-            .filter(|it| *it != hold_id)
-            .for_each(|it| counter_store.abandon(it));
+            .filter(|new_id| *new_id != hold_id)
+            .for_each(|new_id| counter_store.abandon(new_id));
         Ok(before)
     }
 }

@@ -60,7 +60,11 @@ async fn handle_all<Q, A>(handler: &impl BatchHandler<Q, A>, requests: &[Q]) -> 
     for request in requests.chunks(1) {
         answers.push(match &failure {
             Some(failure) => Err(failure.clone()),
-            None => handler.handle(request).await.map(|mut it| it.remove(0)).map_err(Into::into),
+            None => handler
+                .handle(request)
+                .await
+                .map(|mut answers| answers.remove(0))
+                .map_err(Into::into),
         });
     }
     answers

@@ -94,7 +94,7 @@ impl BatchHandler<Write, Written> for Committer {
         for write in writes {
             answers.push(match write {
                 Write::Change(change) => Written {
-                    is_changed: changed.iter().any(|it| std::ptr::eq(*it, &**change)),
+                    is_changed: changed.iter().any(|written| std::ptr::eq(*written, &**change)),
                     ..Written::default()
                 },
                 Write::FinishAndLock { worker_pool, count: count @ 1.., until, .. } => Written {
@@ -130,9 +130,9 @@ impl<'a> Batch<'a, '_> {
     }
 
     fn changes(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
-        self.writes
-            .iter()
-            .filter_map(|write| if let Write::Change(it) = write { Some(&**it) } else { None })
+        self.writes.iter().filter_map(|write| {
+            if let Write::Change(change) = write { Some(&**change) } else { None }
+        })
     }
 
     fn finished(&self) -> impl Iterator<Item = &'a FinishedStep> + use<'a> {
@@ -151,10 +151,12 @@ impl<'a> Batch<'a, '_> {
     /// An order's row guards its steps too. Instances take these locks in one order, and so cannot deadlock.
     async fn lock_orders(&mut self) -> Result<()> {
         if self.dialect == Dialect::Postgres {
-            let changed =
-                self.changes().filter(|it| it.from.is_some()).map(|it| it.order.order_id.as_str());
+            let changed = self
+                .changes()
+                .filter(|change| change.from.is_some())
+                .map(|change| change.order.order_id.as_str());
             let ids = changed
-                .chain(self.finished().map(|it| &*it.step.order_id))
+                .chain(self.finished().map(|finished| &*finished.step.order_id))
                 .chain(self.made_due().map(|(id, _)| id.as_str()));
             let ids = Vec::from_iter(ids.map(|id| [id]));
             let lock = "SELECT MAX(order_id) FROM (SELECT order_id FROM orders WHERE order_id IN (SELECT * FROM given) \
@@ -166,9 +168,13 @@ impl<'a> Batch<'a, '_> {
 
     /// It changes nothing of a step whose lock has run out and passed to another worker.
     async fn record_finished(&mut self) -> Result<()> {
-        let done = self.finished().filter(|it| it.again_at.is_none()).map(|it| &it.step);
-        let done =
-            Vec::from_iter(done.map(|it| (&it.order_id, &it.kind, it.locked_until, it.generation)));
+        let done = self
+            .finished()
+            .filter(|finished| finished.again_at.is_none())
+            .map(|finished| &finished.step);
+        let done = Vec::from_iter(
+            done.map(|step| (&step.order_id, &step.kind, step.locked_until, step.generation)),
+        );
         let delete = "DELETE FROM steps WHERE (order_id, kind, locked_until, generation) IN (SELECT * FROM given)";
         self.run("order_id, kind, #locked_until, #generation", delete, &done).await?;
 
@@ -202,9 +208,9 @@ impl<'a> Batch<'a, '_> {
     async fn write_orders(&mut self) -> Result<Vec<&'a Change>> {
         let mut seen = HashSet::new();
         let mut changes =
-            Vec::from_iter(self.changes().filter(|it| seen.insert(&it.order.order_id)));
+            Vec::from_iter(self.changes().filter(|change| seen.insert(&change.order.order_id)));
         // A new order waits for another instance's with the same key, so these too go in one order.
-        changes.sort_by_key(|it| (&it.order.customer_id, &it.order.key));
+        changes.sort_by_key(|change| (&change.order.customer_id, &change.order.key));
 
         let old = changes.iter().filter_map(|Change { from, order, .. }| {
             let flags =
@@ -230,25 +236,27 @@ impl<'a> Batch<'a, '_> {
         let columns = "id, before, state, #version, courier_id, waits_in, #is_open, #was_sent, #has_alert, record";
         let mut written = self.run(columns, update, &Vec::from_iter(old)).await?;
 
-        let new = changes.iter().filter(|it| it.from.is_none()).map(|Change { order, .. }| {
-            (
-                &order.order_id,
-                &order.customer_id,
-                &order.key,
-                &order.restaurant_id,
-                &order.zone,
-                order.state,
-                order.version,
-                to_json(order),
-            )
-        });
+        let new = changes.iter().filter(|change| change.from.is_none()).map(
+            |Change { order, .. }| {
+                (
+                    &order.order_id,
+                    &order.customer_id,
+                    &order.key,
+                    &order.restaurant_id,
+                    &order.zone,
+                    order.state,
+                    order.version,
+                    to_json(order),
+                )
+            },
+        );
         let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, zone, state, version, record) \
                       SELECT * FROM given WHERE true ON CONFLICT (customer_id, idempotency_key) DO NOTHING RETURNING order_id";
         let columns = "order_id, customer_id, key, restaurant_id, zone, state, #version, record";
         written.extend(self.run(columns, insert, &Vec::from_iter(new)).await?);
 
         let written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();
-        changes.retain(|it| written.contains(it.order.order_id.as_str()));
+        changes.retain(|change| written.contains(change.order.order_id.as_str()));
         Ok(changes)
     }
 
@@ -275,8 +283,9 @@ impl<'a> Batch<'a, '_> {
     /// Returns the lanes that have work now.
     async fn schedule(&mut self, changes: &[&'a Change]) -> Result<Vec<WorkerPool>> {
         let now = Timestamp::now();
-        let following =
-            changes.iter().flat_map(|it| it.due.iter().map(|due| (&it.order.order_id, *due)));
+        let following = changes
+            .iter()
+            .flat_map(|change| change.due.iter().map(|due| (&change.order.order_id, *due)));
         let all =
             following.chain(self.made_due().map(|(order_id, step)| (order_id, (step, Some(now)))));
         let all = BTreeMap::from_iter(all.map(|(order_id, (step, at))| {
@@ -304,21 +313,20 @@ impl<'a> Batch<'a, '_> {
     }
 
     async fn write_copies(&mut self) -> Result<()> {
-        let mut copies = Vec::from_iter(
-            self.writes
-                .iter()
-                .filter_map(|write| if let Write::Copy(it) = write { Some(it) } else { None }),
-        );
-        copies.sort_by_key(|it| (&it.order_id, -it.version));
-        copies.dedup_by_key(|it| it.order_id.clone());
-        let rows = copies.iter().map(|it| {
+        let mut copies =
+            Vec::from_iter(self.writes.iter().filter_map(|write| {
+                if let Write::Copy(order) = write { Some(order) } else { None }
+            }));
+        copies.sort_by_key(|order| (&order.order_id, -order.version));
+        copies.dedup_by_key(|order| order.order_id.clone());
+        let rows = copies.iter().map(|order| {
             (
-                &it.order_id,
-                &it.restaurant_id,
-                it.state,
-                it.version,
-                u8::from(it.state.is_open()),
-                to_json(it),
+                &order.order_id,
+                &order.restaurant_id,
+                order.state,
+                order.version,
+                u8::from(order.state.is_open()),
+                to_json(order),
             )
         });
         let upsert = "INSERT INTO restaurant_orders SELECT * FROM given WHERE true ON CONFLICT (order_id) DO UPDATE \

@@ -81,23 +81,23 @@ impl Store {
             .await?;
         let sum = |statuses: &[&str], figure: fn(&Row) -> i64| {
             rows.iter()
-                .filter(|it| statuses.is_empty() || statuses.contains(&&*it.0))
+                .filter(|row| statuses.is_empty() || statuses.contains(&&*row.0))
                 .map(figure)
                 .sum()
         };
         let shipped = ["reserved", "unreserved", "confirmed", "delivered"];
         Ok(ShipmentTotals {
-            decisions: sum(&[], |it| it.1),
-            unfilled: sum(&["unfilled"], |it| it.1),
-            conflicts: sum(&[], |it| it.2),
-            shipped: sum(&shipped, |it| it.1),
-            splits: sum(&shipped, |it| it.3),
-            fallbacks: sum(&shipped, |it| it.4),
-            shipping_minor: sum(&shipped, |it| it.5),
-            on_time_ppm: sum(&shipped, |it| it.6),
-            delivered: sum(&["delivered"], |it| it.1),
-            delivered_on_time: sum(&["delivered"], |it| it.7),
-            delivered_on_time_ppm: sum(&["delivered"], |it| it.6),
+            decisions: sum(&[], |row| row.1),
+            unfilled: sum(&["unfilled"], |row| row.1),
+            conflicts: sum(&[], |row| row.2),
+            shipped: sum(&shipped, |row| row.1),
+            splits: sum(&shipped, |row| row.3),
+            fallbacks: sum(&shipped, |row| row.4),
+            shipping_minor: sum(&shipped, |row| row.5),
+            on_time_ppm: sum(&shipped, |row| row.6),
+            delivered: sum(&["delivered"], |row| row.1),
+            delivered_on_time: sum(&["delivered"], |row| row.7),
+            delivered_on_time_ppm: sum(&["delivered"], |row| row.6),
         })
     }
 

@@ -44,7 +44,7 @@ impl Place {
     pub fn vector(self) -> Vector {
         let ((z, level), (y, x)) =
             (self.lat.to_radians().sin_cos(), self.lng.to_radians().sin_cos());
-        Vector([x * level, y * level, z].map(|it| it * h3o::EARTH_RADIUS_KM * 1000.0))
+        Vector([x * level, y * level, z].map(|axis| axis * h3o::EARTH_RADIUS_KM * 1000.0))
     }
 
     pub fn cell(self, resolution: Resolution) -> CellIndex {

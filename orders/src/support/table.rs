@@ -26,7 +26,7 @@ impl Row<'_> {
 
     pub fn number(&self, column: &str, least: f64, most: f64) -> Result<f64, String> {
         let text = self.text(column)?;
-        let number = text.parse().ok().filter(|it| (least..=most).contains(it));
+        let number = text.parse().ok().filter(|number| (least..=most).contains(number));
         number.ok_or_else(|| {
             format!("{column} must be a number from {least} to {most}, not {text:?}")
         })
@@ -58,7 +58,7 @@ impl Row<'_> {
     }
 }
 
-pub fn wrong_at(path: &Path, line: u64, cause: impl std::fmt::Display) -> Error {
+pub fn error_at(path: &Path, line: u64, cause: impl std::fmt::Display) -> Error {
     Error::Data(format!("{}: line {line}: {cause}", path.display()))
 }
 
@@ -91,7 +91,7 @@ pub fn read_rows<T>(
     for fields in reader.into_records() {
         let mut fields = fields.map_err(|error| failed(&error))?;
         // The reader's own count takes a row to begin with any line ends before it.
-        let start = fields.position().map_or(0, |it| it.byte() as usize);
+        let start = fields.position().map_or(0, |position| position.byte() as usize);
         let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
         line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count() as u64;
         let filled =
@@ -106,18 +106,18 @@ pub fn read_rows<T>(
                 fields.truncate(header.len());
                 rows.push(
                     read(&Row { header, fields, line })
-                        .map_err(|cause| wrong_at(path, line, cause))?,
+                        .map_err(|cause| error_at(path, line, cause))?,
                 );
             }
             Some(header) if header.len() == 1 => {
                 let cause =
                     format!("{:?} stands above it, and the header must come first", &header[0]);
-                return Err(wrong_at(path, line, cause));
+                return Err(error_at(path, line, cause));
             }
             Some(header) => {
                 let cause =
                     format!("it has {} fields, and the header {}", fields.len(), header.len());
-                return Err(wrong_at(path, line, cause));
+                return Err(error_at(path, line, cause));
             }
         }
     }

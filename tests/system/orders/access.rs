@@ -134,12 +134,8 @@ async fn bodies_rates_and_streams_are_limited() {
         (413, "too_large")
     );
     let answers = join_all((0..40).map(|_| shop.call(ANA, "GET /v1/orders", Value::Null))).await;
-    assert!(
-        answers
-            .iter()
-            .any(|it| it.refusal() == (429, "rate_limited")
-                && it.headers.contains_key("retry-after"))
-    );
+    assert!(answers.iter().any(|answer| answer.refusal() == (429, "rate_limited")
+        && answer.headers.contains_key("retry-after")));
 
     let streams = [
         shop.listen(DELI, "/v1/orders/stream", None).await,

@@ -29,16 +29,13 @@ async fn as_a_restaurant_fills_its_quote_rises_and_at_its_cap_it_refuses() {
     assert_eq!(shop.try_place(ANA, thrifty).await.refusal(), (409, "fee_changed"));
 
     let rush = join_all((0..10).map(|_| shop.try_place(ANA, basket("pm_card_visa")))).await;
-    let (taken, refused): (Vec<_>, Vec<_>) = rush.iter().partition(|it| it.status == 201);
+    let (taken, refused): (Vec<_>, Vec<_>) = rush.iter().partition(|answer| answer.status == 201);
     assert_eq!(
         (taken.len(), &taken[0].json["total_minor"], shop.count("orders").await),
         (1, &json!(9180), 5)
     );
-    assert!(
-        refused.iter().all(
-            |it| it.refusal() == (409, "no_capacity") && it.headers.contains_key("retry-after")
-        )
-    );
+    assert!(refused.iter().all(|answer| answer.refusal() == (409, "no_capacity")
+        && answer.headers.contains_key("retry-after")));
     shop.act(ANA, &orders[0], "cancel").await.ok();
     eventually(async || shop.try_place(ANA, basket("pm_card_visa")).await.status == 201).await;
 }
@@ -93,7 +90,7 @@ async fn holds_are_made_to_agree_with_the_database() {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["hold_id"].clone())
+            .map(|hold| hold["hold_id"].clone())
             .collect::<Vec<_>>()
     };
     eventually(async || holds() == [json!(format!("{own}1"))]).await;

@@ -15,7 +15,7 @@ async fn names(shop: &Shop, words: &str) -> Vec<String> {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| it["name"].as_str().unwrap().to_owned())
+        .map(|restaurant| restaurant["name"].as_str().unwrap().to_owned())
         .collect()
 }
 
@@ -91,7 +91,7 @@ async fn closed_and_sold_out_show_at_once_and_change_the_menus_etag() {
     shop.call(DELI, "PUT /v1/restaurants/deli/closed", json!({ "closed": true })).await.ok();
     assert_eq!(names(&shop, "deli").await, [""; 0]);
     assert_eq!(shop.call(OPS, "PUT /v1/restaurants/deli", deli()).await.ok()["closed"], true);
-    shop.front = 1;
+    shop.current = 1;
     eventually(async || names(&shop, "deli").await.is_empty()).await;
 }
 

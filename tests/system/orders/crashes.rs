@@ -17,18 +17,18 @@ use crate::{Served, eventually};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Victim {
-    Tier,
+    OrderApi,
     StateServer,
 }
 
 /// Kills a process at the milestone to which it counts down.
 #[derive(Default)]
-struct Trap {
+struct KillSwitch {
     countdown: AtomicI64,
     pid: AtomicI32,
 }
 
-impl Trap {
+impl KillSwitch {
     fn milestone(&self) {
         if self.countdown.fetch_sub(1, SeqCst) == 1 {
             kill_process(Pid::from_raw(self.pid.load(SeqCst)).unwrap(), Signal::KILL).unwrap();
@@ -39,7 +39,7 @@ impl Trap {
         let mut bytes = [0; 4096];
         while let Ok(len @ 1..) = from.read(&mut bytes).await {
             // What concerns no order is the test's own polling, or the tier's.
-            if bytes[..len].windows(4).any(|it| it == b"ord_") {
+            if bytes[..len].windows(4).any(|window| window == b"ord_") {
                 self.milestone();
             }
             let _ = to.write_all(&bytes[..len]).await;
@@ -47,19 +47,19 @@ impl Trap {
     }
 }
 
-async fn trapped_proxy(trap: Arc<Trap>, target: watch::Receiver<String>) -> String {
+async fn counting_proxy(kill_switch: Arc<KillSwitch>, target: watch::Receiver<String>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
-            let (trap, target) = (trap.clone(), target.borrow().clone());
+            let (kill_switch, target) = (kill_switch.clone(), target.borrow().clone());
             let Ok(mut server) = TcpStream::connect(target).await else { continue };
             tokio::spawn(async move {
                 let ((from_client, to_client), (from_server, to_server)) =
                     (client.split(), server.split());
                 tokio::select! {
-                    () = trap.relay(from_client, to_server) => {}
-                    () = trap.relay(from_server, to_client) => {}
+                    () = kill_switch.relay(from_client, to_server) => {}
+                    () = kill_switch.relay(from_server, to_client) => {}
                 }
             });
         }
@@ -67,15 +67,15 @@ async fn trapped_proxy(trap: Arc<Trap>, target: watch::Receiver<String>) -> Stri
     address
 }
 
-struct Stage {
+struct CrashingShop {
     shop: Shop,
-    trap: Arc<Trap>,
+    kill_switch: Arc<KillSwitch>,
     retarget: watch::Sender<String>,
     kills: u64,
 }
 
-impl Stage {
-    fn revive(&mut self) {
+impl CrashingShop {
+    fn restart_killed(&mut self) {
         if self.shop.instances[0].process.try_wait().unwrap().is_some() {
             (self.shop.instances[0], self.kills) = (self.shop.spawn().unwrap(), self.kills + 1);
         }
@@ -87,7 +87,7 @@ impl Stage {
     }
 
     /// As an app would: it repeats a request until the answer is what it waits for.
-    async fn insist(
+    async fn repeat_until(
         &mut self,
         who: Who<'_>,
         line: &str,
@@ -97,7 +97,7 @@ impl Stage {
     ) -> Value {
         let mut last = Value::Null;
         eventually(async || {
-            self.revive();
+            self.restart_killed();
             // A crash of the state server loses the last second of positions.
             let here = json!({ "lat": HOME.0, "lng": HOME.1 });
             self.shop.call(KIM, "POST /v1/courier/ping", here).await;
@@ -107,21 +107,24 @@ impl Stage {
             (200..300).contains(&answer.status) && is_done(&last)
         })
         .await;
-        self.trap.milestone();
+        self.kill_switch.milestone();
         last
     }
 
-    async fn live(&mut self, key: &str, is_delivered: bool) -> String {
+    async fn run_order(&mut self, key: &str, is_delivered: bool) -> String {
         let method = if is_delivered { "pm_card_visa" } else { "pm_ideal" };
-        let placed = self.insist(ANA, "POST /v1/orders", key, basket(method), |_| true).await;
+        let placed = self.repeat_until(ANA, "POST /v1/orders", key, basket(method), |_| true).await;
         let order = placed["order_id"].as_str().unwrap();
         let (show, act) =
             (format!("GET /v1/orders/{order}"), |verb| format!("POST /v1/orders/{order}/{verb}"));
-        self.insist(DELI, &show, key, Value::Null, |it| it["state"] == "awaiting_restaurant").await;
-        self.insist(DELI, &act("accept"), key, json!({ "prep_minutes": 1 }), |_| true).await;
+        self.repeat_until(DELI, &show, key, Value::Null, |order| {
+            order["state"] == "awaiting_restaurant"
+        })
+        .await;
+        self.repeat_until(DELI, &act("accept"), key, json!({ "prep_minutes": 1 }), |_| true).await;
         let offers = self
-            .insist(KIM, "GET /v1/courier/offers", key, Value::Null, |it| {
-                it["offers"][0].is_object()
+            .repeat_until(KIM, "GET /v1/courier/offers", key, Value::Null, |reply| {
+                reply["offers"][0].is_object()
             })
             .await;
         let accept = format!("POST /v1/courier/offers/{}/accept", offers["offers"][0]["offer_id"]);
@@ -133,15 +136,15 @@ impl Stage {
         for (who, line) in
             [(KIM, accept)].into_iter().chain(ending.iter().map(|(who, verb)| (*who, act(verb))))
         {
-            self.insist(who, &line, key, Value::Null, |_| true).await;
+            self.repeat_until(who, &line, key, Value::Null, |_| true).await;
         }
-        let is_paid = |it: &Value| {
-            it["payment"]["status"] == "captured"
-                && (is_delivered || it["payment"]["refunded_minor"] == it["total_minor"])
+        let is_paid = |order: &Value| {
+            order["payment"]["status"] == "captured"
+                && (is_delivered || order["payment"]["refunded_minor"] == order["total_minor"])
         };
-        self.insist(OPS, &show, key, Value::Null, is_paid).await;
+        self.repeat_until(OPS, &show, key, Value::Null, is_paid).await;
         eventually(async || {
-            self.revive();
+            self.restart_killed();
             self.shop.count("steps").await == 0
         })
         .await;
@@ -150,43 +153,47 @@ impl Stage {
 }
 
 async fn kill_at_each_step(victim: Victim) {
-    let (trap, server) = (Arc::new(Trap::default()), Served::start());
+    let (kill_switch, server) = (Arc::new(KillSwitch::default()), Served::start());
     let stripe = FakeStripe::start({
-        let trap = trap.clone();
-        move || trap.milestone()
+        let kill_switch = kill_switch.clone();
+        move || kill_switch.milestone()
     })
     .await;
     let (retarget, target) = watch::channel(server.listen.clone());
     let settings = "saga.step_s = 1\nadmission.reconcile_s = 0.5\ndispatch.offer_s = 60\ndispatch.lease_s = 0.5";
     let mut shop = Shop::prepare(server, &format!("{}{settings}", stripe.settings), 1).await;
-    shop.server_address = trapped_proxy(trap.clone(), target).await;
-    let mut stage = Stage { shop: shop.with_deli().await, trap, retarget, kills: 0 };
+    shop.server_address = counting_proxy(kill_switch.clone(), target).await;
+    let mut crashing =
+        CrashingShop { shop: shop.with_deli().await, kill_switch, retarget, kills: 0 };
 
     let mut orders = Vec::new();
     for is_delivered in [true, false] {
         for milestone in (1..).step_by(effort("HEXRANK_KILL_EVERY", 3) as usize) {
             println!("killing {victim:?} at {milestone}; to be delivered: {is_delivered}");
-            let process = if victim == Victim::Tier {
-                &stage.shop.instances[0].process
+            let process = if victim == Victim::OrderApi {
+                &crashing.shop.instances[0].process
             } else {
-                &stage.shop.server.process
+                &crashing.shop.server.process
             };
-            stage.trap.pid.store(process.id() as i32, SeqCst);
-            stage.trap.countdown.store(milestone, SeqCst);
-            let kills = stage.kills;
-            orders.push((stage.live(&orders.len().to_string(), is_delivered).await, is_delivered));
-            if stage.trap.countdown.swap(0, SeqCst) > 0 {
+            crashing.kill_switch.pid.store(process.id() as i32, SeqCst);
+            crashing.kill_switch.countdown.store(milestone, SeqCst);
+            let kills = crashing.kills;
+            orders.push((
+                crashing.run_order(&orders.len().to_string(), is_delivered).await,
+                is_delivered,
+            ));
+            if crashing.kill_switch.countdown.swap(0, SeqCst) > 0 {
                 break;
             }
             eventually(async || {
-                stage.revive();
-                stage.kills > kills
+                crashing.restart_killed();
+                crashing.kills > kills
             })
             .await;
         }
     }
 
-    let Stage { shop, kills, .. } = stage;
+    let CrashingShop { shop, kills, .. } = crashing;
     shop.assert_settled().await;
     println!("{victim:?}: {kills} kills");
     assert!(kills >= 10 && shop.count("orders").await == orders.len() as i64);
@@ -202,8 +209,8 @@ async fn kill_at_each_step(victim: Victim) {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn killing_the_tier_at_any_step_loses_no_order_money_or_capacity() {
-    kill_at_each_step(Victim::Tier).await;
+async fn killing_the_order_api_at_any_step_loses_no_order_money_or_capacity() {
+    kill_at_each_step(Victim::OrderApi).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

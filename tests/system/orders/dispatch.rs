@@ -143,7 +143,7 @@ async fn a_pickup_in_or_served_by_an_area_goes_down_its_queue_and_then_to_others
             shop.answer_offer(courier, verb).await.ok();
         }
         let mut why = shop.rationales(&order).await;
-        why.retain(|it| it["mode"] != "recovered");
+        why.retain(|rationale| rationale["mode"] != "recovered");
         assert_eq!(
             [each(&json!(why), "mode"), each(&json!(why), "area_id")],
             [json!(["queue", "queue", "single"]), json!(["mall", "mall", null])]

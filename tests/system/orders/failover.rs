@@ -15,7 +15,7 @@ async fn orders_ride_through_the_loss_of_a_leader() {
     let shop = shop.with_deli().await;
     let mut down = 0;
     let mut fail_over = async || {
-        cluster.nodes.get_mut(&down).into_iter().for_each(|it| it.resume().unwrap());
+        cluster.nodes.get_mut(&down).into_iter().for_each(|node| node.resume().unwrap());
         let (leader, _) = cluster.settled().await;
         cluster.node(leader).stop(Signal::KILL);
         down = leader;

@@ -52,7 +52,7 @@ async fn table(
     Form(options): Form<HashMap<String, String>>,
 ) -> (StatusCode, Json<Value>) {
     fake.requests.fetch_add(1, SeqCst);
-    fake.is_stuck.subscribe().wait_for(|it| !it).await.unwrap();
+    fake.is_stuck.subscribe().wait_for(|is_stuck| !is_stuck).await.unwrap();
     let refuse = |code| (StatusCode::BAD_REQUEST, Json(json!({ "code": code, "message": "No" })));
     let places = Vec::from_iter(coordinates.split(';').map(|pair| {
         let (lng, lat) = pair.split_once(',').unwrap();

@@ -13,7 +13,7 @@ type Fields = BTreeMap<String, String>;
 type Reply = (u16, Value);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Trouble {
+pub enum Fault {
     /// It is done, and a proxy on the way back answers 502.
     LostAnswer,
     /// A 500 is stored under the key, with the thing done or not.
@@ -28,7 +28,7 @@ pub struct Ledger {
     pub intents: Vec<Value>,
     pub refunds: Vec<Value>,
     /// What befalls the next POSTs whose paths end so.
-    pub troubles: VecDeque<(&'static str, Trouble)>,
+    pub faults: VecDeque<(&'static str, Fault)>,
     /// The path and the key of each POST.
     pub posts: Vec<(String, String)>,
     answers: HashMap<String, (String, Fields, Reply)>,
@@ -72,19 +72,24 @@ impl FakeStripe {
     /// What is held for the order, and what has been taken and not given back.
     pub fn balance(&self, order: &str) -> (i64, i64) {
         let ledger = self.ledger.lock().unwrap();
-        let own = || ledger.intents.iter().filter(|it| it["metadata"]["order_id"] == order);
-        let sum = |status: &str| own().filter(|it| it["status"] == status).map(amount).sum::<i64>();
+        let own = || ledger.intents.iter().filter(|intent| intent["metadata"]["order_id"] == order);
+        let sum = |status: &str| {
+            own().filter(|intent| intent["status"] == status).map(amount).sum::<i64>()
+        };
         (
             sum("requires_capture"),
-            sum("succeeded") - own().map(|it| ledger.refunded(&it["id"])).sum::<i64>(),
+            sum("succeeded") - own().map(|intent| ledger.refunded(&intent["id"])).sum::<i64>(),
         )
     }
 
     /// Changes the order's intent, as the customer or time would, and returns the event.
     pub fn move_to(&self, order: &str, status: &str, cancellation_reason: Option<&str>) -> String {
         let mut ledger = self.ledger.lock().unwrap();
-        let intent =
-            ledger.intents.iter_mut().find(|it| it["metadata"]["order_id"] == order).unwrap();
+        let intent = ledger
+            .intents
+            .iter_mut()
+            .find(|intent| intent["metadata"]["order_id"] == order)
+            .unwrap();
         (intent["status"], intent["cancellation_reason"]) =
             (status.into(), json!(cancellation_reason));
         json!({ "object": "event", "data": { "object": intent } }).to_string()
@@ -121,7 +126,11 @@ async fn serve(
 
 impl Ledger {
     fn refunded(&self, intent_id: &Value) -> i64 {
-        self.refunds.iter().filter(|it| it["payment_intent"] == *intent_id).map(amount).sum()
+        self.refunds
+            .iter()
+            .filter(|refund| refund["payment_intent"] == *intent_id)
+            .map(amount)
+            .sum()
     }
 
     fn get(&self, path: &str, fields: &Fields) -> Reply {
@@ -130,9 +139,11 @@ impl Ledger {
                 Some(json!({ "id": id, "type": "card" }))
             }
             ["payment_methods", "pm_ideal"] => Some(json!({ "id": "pm_ideal", "type": "ideal" })),
-            ["payment_intents", id] => self.intents.iter().find(|it| it["id"] == id).cloned(),
+            ["payment_intents", id] => {
+                self.intents.iter().find(|intent| intent["id"] == id).cloned()
+            }
             ["refunds"] => Some(
-                json!({ "data": Vec::from_iter(self.refunds.iter().filter(|it| it["payment_intent"] == fields["payment_intent"])) }),
+                json!({ "data": Vec::from_iter(self.refunds.iter().filter(|refund| refund["payment_intent"] == fields["payment_intent"])) }),
             ),
             _ => None,
         };
@@ -153,22 +164,20 @@ impl Ledger {
             }
             None => {}
         }
-        let trouble = self
-            .troubles
-            .pop_front_if(|(ending, _)| path.ends_with(*ending))
-            .map(|(_, trouble)| trouble);
-        let reply = match trouble {
-            Some(Trouble::RateLimit) => {
+        let fault =
+            self.faults.pop_front_if(|(ending, _)| path.ends_with(*ending)).map(|(_, fault)| fault);
+        let reply = match fault {
+            Some(Fault::RateLimit) => {
                 return error(429, "invalid_request_error", "Too many requests");
             }
-            Some(Trouble::StoredFailure { is_done }) => {
+            Some(Fault::StoredFailure { is_done }) => {
                 is_done.then(|| self.post(path, &fields));
                 error(500, "api_error", "Something went wrong")
             }
             _ => self.post(path, &fields),
         };
         self.answers.insert(key.to_owned(), (path.to_owned(), fields, reply.clone()));
-        if trouble == Some(Trouble::LostAnswer) { (502, Value::Null) } else { reply }
+        if fault == Some(Fault::LostAnswer) { (502, Value::Null) } else { reply }
     }
 
     fn post(&mut self, path: &str, fields: &Fields) -> Reply {
@@ -191,11 +200,14 @@ impl Ledger {
                 (200, self.intents.last().unwrap().clone())
             }
             ["payment_intents", id, verb] => {
-                advance(self.intents.iter_mut().find(|it| it["id"] == id).unwrap(), verb)
+                advance(self.intents.iter_mut().find(|intent| intent["id"] == id).unwrap(), verb)
             }
             _ => {
-                let intent =
-                    self.intents.iter().find(|it| it["id"] == fields["payment_intent"]).unwrap();
+                let intent = self
+                    .intents
+                    .iter()
+                    .find(|intent| intent["id"] == fields["payment_intent"])
+                    .unwrap();
                 if intent["status"] != "succeeded"
                     || self.refunded(&intent["id"]) + wanted() > amount(intent)
                 {

@@ -82,8 +82,10 @@ async fn write_the_fixtures() {
         shop.keyed(ANA, "POST /v1/orders", "kept", basket("pm_card_visa")).await.ok()["order_id"]
             .take();
     shop.until(waiting.as_str().unwrap(), "/state", "awaiting_restaurant").await;
-    let (orders, mut reads) =
-        ([delivered, declined, rejected].map(|it| format!("/v1/orders/{it}")), Map::new());
+    let (orders, mut reads) = (
+        [delivered, declined, rejected].map(|order_id| format!("/v1/orders/{order_id}")),
+        Map::new(),
+    );
     let others = [
         "/v1/restaurants/deli/menu",
         "/v1/zones",
@@ -94,7 +96,11 @@ async fn write_the_fixtures() {
         "/v1/routing/rules/1",
     ]
     .map(str::to_owned);
-    for path in orders.iter().flat_map(|it| [it.clone(), format!("{it}/events")]).chain(others) {
+    for path in orders
+        .iter()
+        .flat_map(|order_path| [order_path.clone(), format!("{order_path}/events")])
+        .chain(others)
+    {
         reads.insert(path.clone(), shop.get(OPS, &path).await);
     }
     shop.instances.clear();

@@ -21,7 +21,8 @@ async fn the_load_takes_each_order_to_the_door_and_keeps_its_streams_open() {
     let ran = load(SECRET);
     assert!(ran.status.success(), "{ran:?}");
     let report: Value = serde_json::from_slice(&ran.stdout).unwrap();
-    let counts = ["order", "deliver", "search", "menu"].map(|it| crate::load::count(&report, it));
+    let counts =
+        ["order", "deliver", "search", "menu"].map(|name| crate::load::count(&report, name));
     assert_eq!((counts, &report["streams"]), ([40, 40, 50, 50], &4.into()));
     shop.assert_settled().await;
     assert_eq!(shop.count("orders WHERE state = 'delivered'").await, 44);

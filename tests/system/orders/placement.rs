@@ -16,7 +16,7 @@ async fn fifty_taps_on_two_instances_make_one_order_and_one_hold() {
     shop.start_instance();
     let mut taps = Vec::new();
     for tap in 0..50 {
-        shop.front = tap % 2;
+        shop.current = tap % 2;
         let request = shop
             .request("POST /v1/orders")
             .bearer_auth(ANA.token())
@@ -24,7 +24,10 @@ async fn fifty_taps_on_two_instances_make_one_order_and_one_hold() {
         taps.push(Shop::send(request.body(basket("pm_card_visa").to_string())));
     }
     let ids = BTreeSet::from_iter(
-        join_all(taps).await.into_iter().map(|it| it.ok()["order_id"].as_str().unwrap().to_owned()),
+        join_all(taps)
+            .await
+            .into_iter()
+            .map(|answer| answer.ok()["order_id"].as_str().unwrap().to_owned()),
     );
     let order = ids.first().unwrap();
     shop.until(order, "/state", "awaiting_restaurant").await;
@@ -125,7 +128,7 @@ async fn orders_are_sharded_by_customer_and_a_restaurant_still_has_one_list() {
                     .as_array()
                     .unwrap()
                     .iter()
-                    .map(|it| it["order_id"].as_str().unwrap().to_owned()),
+                    .map(|order| order["order_id"].as_str().unwrap().to_owned()),
             );
             query = page["next"].as_str().map(|next| format!("&after={next}"));
         }

@@ -60,7 +60,7 @@ impl Shop {
     pub fn add_instance(&mut self) {
         if self.databases[0].starts_with("postgres") {
             self.instances.push(self.spawn().unwrap());
-            self.front = 1;
+            self.current = 1;
         }
     }
 
@@ -73,9 +73,9 @@ impl Shop {
     }
 
     /// What is on hand and reserved in the first warehouse that keeps it.
-    async fn shelf(&self, sku: &str) -> [u64; 2] {
+    async fn stock(&self, sku: &str) -> [u64; 2] {
         let stock = self.get(DEPOT, &format!("/v1/routing/stock/{sku}")).await;
-        ["on_hand", "reserved"].map(|it| stock["warehouses"][0][it].as_u64().unwrap())
+        ["on_hand", "reserved"].map(|field| stock["warehouses"][0][field].as_u64().unwrap())
     }
 
     async fn until_shipment(&self, order_id: &str, status: &str) {
@@ -89,7 +89,7 @@ impl Shop {
         let mut command = std::process::Command::new("sh");
         command.args(["-ec", &line]).current_dir(env!("CARGO_MANIFEST_DIR"));
         command.envs([("HEXRANK_JWT_SECRET", SECRET), ("NO_PROXY", "127.0.0.1")]);
-        command.env("HEXRANK_API", &self.instances[self.front].address).output().unwrap().into()
+        command.env("HEXRANK_API", &self.instances[self.current].address).output().unwrap().into()
     }
 }
 
@@ -107,11 +107,11 @@ async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
                 .body(parcel("one", "kettle", 1).to_string()),
         )
     });
-    let answers = Vec::from_iter(join_all(taps).await.into_iter().map(|it| it.ok()));
-    assert!(answers.iter().all(|it| *it == answers[0]));
+    let answers = Vec::from_iter(join_all(taps).await.into_iter().map(|answer| answer.ok()));
+    assert!(answers.iter().all(|answer| *answer == answers[0]));
     assert_eq!((&*chosen(&answers[0]), &answers[0]["status"]), ("post@newark", &json!("reserved")));
     assert_eq!(shop.route("one", "tent", 9).await, answers[0]);
-    eventually(async || shop.shelf("kettle").await == [500, 1]).await;
+    eventually(async || shop.stock("kettle").await == [500, 1]).await;
     let options = shop.get(DEPOT, "/v1/shipments/one").await["options"].take();
     assert_eq!((options.as_array().unwrap().len(), &options[0]["score"]), (6, &json!(510.0)));
 
@@ -121,13 +121,13 @@ async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
     };
     assert_eq!(deliver(3).await.refusal(), (409, "wrong_state"));
     assert_eq!(shop.ship("one", "confirm").await.ok(), shop.ship("one", "confirm").await.ok());
-    assert_eq!(shop.shelf("kettle").await, [499, 0]);
+    assert_eq!(shop.stock("kettle").await, [499, 0]);
     assert_eq!(deliver(22).await.ok()["status"], "delivered");
     assert_eq!(shop.ship("one", "cancel").await.refusal(), (409, "wrong_state"));
 
     shop.route("two", "kettle", 7).await;
     shop.ship("two", "cancel").await.ok();
-    assert_eq!(shop.shelf("kettle").await, [499, 0]);
+    assert_eq!(shop.stock("kettle").await, [499, 0]);
     let mut split = parcel("three", "tent", 1);
     split["items"].as_array_mut().unwrap().push(json!({ "sku": "knife", "quantity": 1 }));
     shop.call(DEPOT, "POST /v1/shipments", split).await.ok();
@@ -165,7 +165,7 @@ async fn a_wrong_order_is_refused_and_leaves_nothing() {
             "{answer:?}"
         );
     }
-    assert_eq!((shop.count("shipments").await, shop.shelf("mug").await), (0, [2000, 0]));
+    assert_eq!((shop.count("shipments").await, shop.stock("mug").await), (0, [2000, 0]));
 }
 
 #[tokio::test]
@@ -176,7 +176,7 @@ async fn an_unconfirmed_pick_runs_out_and_a_confirmed_one_does_not() {
     shop.route("forgotten", "tent", 100).await;
     shop.until_shipment("forgotten", "expired").await;
     assert_eq!(shop.ship("forgotten", "confirm").await.refusal(), (409, "wrong_state"));
-    assert_eq!(shop.shelf("tent").await, [100, 0]);
+    assert_eq!(shop.stock("tent").await, [100, 0]);
     assert_eq!(shop.route("more", "tent", 101).await["status"], "unfilled");
     assert_eq!(shop.route("next", "tent", 100).await["status"], "reserved");
 }
@@ -202,13 +202,15 @@ async fn without_the_state_server_nothing_is_reserved_and_later_nothing_is_overs
     eventually(async || shop.count("shipments WHERE status = 'unreserved'").await == 0).await;
     assert_eq!(shop.count("shipments WHERE status = 'reserved'").await, 2);
     eventually(async || {
-        [shop.shelf("tent").await, shop.shelf("battery").await] == [[150, 100], [200, 1]]
+        [shop.stock("tent").await, shop.stock("battery").await] == [[150, 100], [200, 1]]
     })
     .await;
     shop.call(OPS, "POST /v1/shipments/a/reviewed", Value::Null).await.ok();
     let reviews = shop.get(OPS, "/v1/routing/reviews").await;
     assert_eq!(
-        Vec::from_iter(reviews["shipments"].as_array().unwrap().iter().map(|it| &it["order_id"])),
+        Vec::from_iter(
+            reviews["shipments"].as_array().unwrap().iter().map(|shipment| &shipment["order_id"])
+        ),
         ["b", "c"]
     );
 }
@@ -230,7 +232,7 @@ async fn stock_is_replenished_once_and_loading_again_does_not_bring_back_what_wa
         .ok();
     }
     assert_eq!(shop.route("new", "tent", 2).await["status"], "reserved");
-    assert_eq!(shop.shelf("tent").await, [5, 2]);
+    assert_eq!(shop.stock("tent").await, [5, 2]);
     shop.call(
         DEPOT,
         "POST /v1/routing/stock/tent",
@@ -238,7 +240,7 @@ async fn stock_is_replenished_once_and_loading_again_does_not_bring_back_what_wa
     )
     .await
     .ok();
-    assert_eq!(shop.shelf("tent").await, [3, 2]);
+    assert_eq!(shop.stock("tent").await, [3, 2]);
 }
 
 #[tokio::test]
@@ -333,7 +335,7 @@ fn a_simulated_day_is_on_time_and_near_the_bound() {
     let day = run(&["simulate", "routing", "--seed", "1", "--json"], "").lines().remove(0);
     let [on_time, cost, unpriced, bound] =
         ["on_time_rate", "cost_per_order", "cost_without_prices", "cost_lower_bound"]
-            .map(|it| day[it].as_f64().unwrap());
+            .map(|field| day[field].as_f64().unwrap());
     assert!(on_time >= 0.95 && day["oversold"] == 0, "{day}");
     assert!(bound <= cost && cost < unpriced && cost <= 1.02 * bound, "{day}");
 }

@@ -34,7 +34,7 @@ async fn a_rule_set_is_replayed_and_then_reaches_every_instance() {
     assert_eq!(chosen(&shop.route("d", "mug", 1).await), "post@newark");
 
     shop.call(OPS, "POST /v1/routing/rules/1/activate", Value::Null).await.ok();
-    shop.front = 0;
+    shop.current = 0;
     let mut order_id = String::new();
     eventually(async || {
         order_id = rand::random::<u64>().to_string();

@@ -32,7 +32,7 @@ async fn an_order_goes_to_the_nearest_courier_then_the_next_and_is_paid_at_picku
     assert!(
         events
             .iter()
-            .map(|it| it["version"].as_u64().unwrap())
+            .map(|event| event["version"].as_u64().unwrap())
             .eq(1..=delivered["version"].as_u64().unwrap())
     );
 }

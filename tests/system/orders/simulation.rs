@@ -30,8 +30,8 @@ fn score(folder: &Path, flags: &[&str]) -> (f64, f64) {
         ["orders", "restaurants", "couriers", "instance_parameters"]
             .map(|name| table(folder, name));
     let (parameters, count) = (parameters.values().next().unwrap(), orders.len() as f64);
-    let [loading, unloading] =
-        ["pickup", "dropoff"].map(|it| number(parameters, &format!("{it} service minutes")) / 2.0);
+    let [loading, unloading] = ["pickup", "dropoff"]
+        .map(|stop| number(parameters, &format!("{stop} service minutes")) / 2.0);
     let travel = |a: &Row, b: &Row| {
         let [x, y] = ["x", "y"].map(|axis| number(a, axis) - number(b, axis));
         (x.hypot(y) / number(parameters, "meters_per_minute")).ceil()
@@ -55,8 +55,10 @@ fn score(folder: &Path, flags: &[&str]) -> (f64, f64) {
         *place = restaurants[*restaurant].clone();
         if !bundle.is_empty() {
             let bundle = Vec::from_iter(bundle.iter().map(|name| orders.remove(*name).unwrap()));
-            let pickup =
-                bundle.iter().map(|it| number(it, "ready_time")).fold(*clock + loading, f64::max);
+            let pickup = bundle
+                .iter()
+                .map(|order| number(order, "ready_time"))
+                .fold(*clock + loading, f64::max);
             assert!(
                 bundle.iter().all(is_open) && pickup <= number(&couriers[*courier], "off_time"),
                 "{line}"
@@ -98,7 +100,7 @@ fn the_example_is_delivered_sooner_in_batches_and_whatever_the_service_times() {
     let (batch, single) = (score(folder, &[]), score(folder, &["--config", text(&single)]));
     assert!(batch.1 == 0.0 && batch.0 < single.0, "{batch:?} {single:?}");
     assert_eq!(simulate(folder, &["--json"]).lines()[0]["click_to_door"], batch.0);
-    edit(folder, "instance_parameters.txt", |it| it.replace("\t4\t4\t", "\t3\t1\t"));
+    edit(folder, "instance_parameters.txt", |text| text.replace("\t4\t4\t", "\t3\t1\t"));
     assert!(score(folder, &[]).0 < batch.0);
 }
 
@@ -109,13 +111,14 @@ fn no_order_is_known_before_it_is_placed() {
         Vec::from_iter(
             plan.lines()
                 .map(str::to_owned)
-                .take_while(|it| it.split(' ').next().unwrap().parse::<u32>().unwrap() < 40),
+                .take_while(|line| line.split(' ').next().unwrap().parse::<u32>().unwrap() < 40),
         )
     };
     let before = early(simulate(folder.path(), &[]).out);
     edit(folder.path(), "orders.txt", |text| {
-        let is_later =
-            |line: &&str| line.split('\t').nth(3).unwrap().parse::<u32>().is_ok_and(|it| it >= 40);
+        let is_later = |line: &&str| {
+            line.split('\t').nth(3).unwrap().parse::<u32>().is_ok_and(|minute| minute >= 40)
+        };
         text.lines().filter(|line| !is_later(line)).map(|line| format!("{line}\n")).collect()
     });
     assert!(before.len() > 5);
@@ -126,7 +129,9 @@ fn no_order_is_known_before_it_is_placed() {
 fn a_day_saved_on_windows_is_the_same_and_a_wrong_one_is_refused_by_line() {
     let folder = copy_of_example();
     let (folder, clean) = (folder.path(), simulate(folder.path(), &[]).out);
-    edit(folder, "couriers.txt", |it| format!("\u{feff}{}\t\t\t\t\r\n", it.replace('\n', " \r\n")));
+    edit(folder, "couriers.txt", |text| {
+        format!("\u{feff}{}\t\t\t\t\r\n", text.replace('\n', " \r\n"))
+    });
     assert_eq!(simulate(folder, &[]).out, clean);
     let orders = fs::read_to_string(folder.join("orders.txt")).unwrap();
     for (row, cause) in [
@@ -150,7 +155,7 @@ fn grubhubs_days_meet_their_targets() {
         return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
     };
     let days = Vec::from_iter(
-        fs::read_dir(format!("{data}/dispatch")).unwrap().map(|it| it.unwrap().path()),
+        fs::read_dir(format!("{data}/dispatch")).unwrap().map(|entry| entry.unwrap().path()),
     );
     for (name, count, minutes, undelivered) in [
         ("/0o50", 8, 30.4, 0.0),
@@ -161,9 +166,11 @@ fn grubhubs_days_meet_their_targets() {
         let scores = Vec::from_iter(
             days.iter().filter(|day| text(day).contains(name)).map(|day| score(day, &[])),
         );
-        let mean = scores.iter().map(|it| it.0).sum::<f64>() / scores.len() as f64;
+        let mean = scores.iter().map(|score| score.0).sum::<f64>() / scores.len() as f64;
         assert!(
-            scores.len() == count && mean <= minutes && scores.iter().all(|it| it.1 <= undelivered),
+            scores.len() == count
+                && mean <= minutes
+                && scores.iter().all(|score| score.1 <= undelivered),
             "{name}: {scores:?}"
         );
     }

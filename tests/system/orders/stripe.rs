@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hexrank_client::Timestamp;
 use serde_json::json;
 
-use super::fake_stripe::{FakeStripe, Trouble, signature};
+use super::fake_stripe::{FakeStripe, Fault, signature};
 use super::shop::{ANA, DELI, KIM, OPS, Shop};
 
 async fn open() -> (Shop, FakeStripe) {
@@ -28,16 +28,16 @@ async fn deliver_event(shop: &Shop, secret: &str, age_s: i64, event: &str) -> u1
 #[tokio::test]
 async fn money_moves_once_whatever_becomes_of_each_answer() {
     let (shop, stripe) = open().await;
-    let troubles = [
-        Trouble::RateLimit,
-        Trouble::LostAnswer,
-        Trouble::StoredFailure { is_done: false },
-        Trouble::StoredFailure { is_done: true },
+    let faults = [
+        Fault::RateLimit,
+        Fault::LostAnswer,
+        Fault::StoredFailure { is_done: false },
+        Fault::StoredFailure { is_done: true },
     ];
-    for trouble in troubles {
-        stripe.ledger.lock().unwrap().troubles =
+    for fault in faults {
+        stripe.ledger.lock().unwrap().faults =
             ["payment_intents", "confirm", "capture", "refunds", "cancel"]
-                .map(|it| (it, trouble))
+                .map(|path| (path, fault))
                 .into();
         let order = shop.on_its_way("pm_card_visa").await;
         shop.until(&order, "/payment/status", "captured").await;
@@ -59,16 +59,19 @@ async fn money_moves_once_whatever_becomes_of_each_answer() {
         assert_eq!(stripe.balance(&rejected), (9000, 0));
         shop.act(DELI, &rejected, "reject").await.ok();
         shop.assert_settled().await;
-        assert_eq!([&order, &rejected].map(|it| stripe.balance(it)), [(0, 8000), (0, 0)]);
+        assert_eq!(
+            [&order, &rejected].map(|order_id| stripe.balance(order_id)),
+            [(0, 8000), (0, 0)]
+        );
 
         let mut ledger = stripe.ledger.lock().unwrap();
         let posts = std::mem::take(&mut ledger.posts);
         let keys = BTreeSet::from_iter(posts.iter().map(|(_, key)| key));
         assert!(
-            ledger.troubles.is_empty() && keys.len() == BTreeSet::from_iter(&posts).len(),
+            ledger.faults.is_empty() && keys.len() == BTreeSet::from_iter(&posts).len(),
             "a key served two steps"
         );
-        if !matches!(trouble, Trouble::StoredFailure { .. }) {
+        if !matches!(fault, Fault::StoredFailure { .. }) {
             assert_eq!(keys.len(), 7, "a retry must keep its key: {posts:?}");
         }
     }

@@ -104,7 +104,7 @@ async fn work(shop: &mut Shop, random: &mut StdRng) -> usize {
     let mut delivered = 0;
     for name in (0..COURIERS).map(|number| format!("courier_{number}")) {
         let courier = Who(KIM.0, &name);
-        shop.front = random.random_range(0..2);
+        shop.current = random.random_range(0..2);
         shop.ping(courier, random.random_range(-9..9)).await;
         if let Some(offer_id) = shop.live_offer(courier).await["offer_id"].as_u64() {
             let verb = if random.random_bool(0.8) { "accept" } else { "decline" };
@@ -145,7 +145,7 @@ async fn with_coordinators_killed_and_modes_flipping_no_job_or_courier_is_given_
             delivered += work(&mut shop, &mut random).await;
             // Only a coordinator makes offers.
             if kills < wave && shop.metric("time_to_offer_seconds_count").await > 0.0 {
-                shop.instances.remove(shop.front);
+                shop.instances.remove(shop.current);
                 shop.start_instance();
                 kills += 1;
             }
@@ -168,7 +168,9 @@ async fn with_coordinators_killed_and_modes_flipping_no_job_or_courier_is_given_
                         holders.insert(job.clone(), courier()).is_none()
                             && !finishers.contains_key(job)
                     );
-                    assert!(holders.values().filter(|it| **it == courier()).count() <= MAX_JOBS);
+                    assert!(
+                        holders.values().filter(|holder| **holder == courier()).count() <= MAX_JOBS
+                    );
                 }
                 (EventKind::Job, reason) => {
                     assert_eq!(holders.remove(job), Some(courier()));
@@ -188,7 +190,7 @@ async fn with_coordinators_killed_and_modes_flipping_no_job_or_courier_is_given_
         );
         let why = shop.rationales(order).await;
         assert!(!why.is_empty());
-        for why in why.iter().filter(|it| it["mode"] != "recovered") {
+        for why in why.iter().filter(|rationale| rationale["mode"] != "recovered") {
             modes.push(why["mode"].clone());
             tokens.insert(why["lease_token"].as_u64());
             largest = largest.max(why["stops"].as_array().unwrap().len() / 2);

@@ -17,9 +17,9 @@ async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and
     shop.ping(KIM, 4).await;
     let order = shop.accepted("pm_card_visa").await;
     let path = format!("/v1/orders/{order}/track");
-    shop.front = 1;
+    shop.current = 1;
     let mut events = shop.listen(ANA, &path, None).await;
-    shop.front = 0;
+    shop.current = 0;
     shop.answer_offer(KIM, "accept").await.ok();
     assert_eq!(shop.get(ANA, &format!("/v1/orders/{order}")).await["position"], Value::Null);
     shop.act(KIM, &order, "pickup").await.ok();

@@ -18,7 +18,7 @@ pub fn partners(costs: &Costs<'_, impl TravelTimes>) -> Vec<Vec<usize>> {
         });
         least(
             PARTNERS,
-            others.map(|(it, at)| (travel.metres(order.dropoff, it.dropoff), at)).collect(),
+            others.map(|(other, at)| (travel.metres(order.dropoff, other.dropoff), at)).collect(),
         )
     };
     orders.iter().enumerate().map(of).collect()
@@ -36,7 +36,7 @@ pub fn join(costs: &Costs<'_, impl TravelTimes>, some: &[usize], more: &[usize])
 fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -> bool {
     let head_the_same_way = || {
         let from = a.pickup.min(b.pickup);
-        let [to_a, to_b] = [a, b].map(|it| travel.metres(from, it.dropoff));
+        let [to_a, to_b] = [a, b].map(|order| travel.metres(from, order.dropoff));
         let between = travel.metres(a.dropoff, b.dropoff);
         // The law of cosines.
         let cosine = (to_a * to_a + to_b * to_b - between * between) / (2.0 * to_a * to_b);
@@ -56,7 +56,7 @@ pub fn select(
 ) -> Vec<Trip> {
     let cost = |trip: &Trip| {
         let couriers = costs.nearest[trip.pickups[0]].iter();
-        couriers.map(|it| costs.of_route(*it, [trip])).fold(f64::INFINITY, f64::min)
+        couriers.map(|courier| costs.of_route(*courier, [trip])).fold(f64::INFINITY, f64::min)
     };
     // Each trip is kept under one of its orders, its leader.
     let mut trips: Vec<Option<(Trip, f64)>> = vec![None; costs.orders.len()];
@@ -69,7 +69,7 @@ pub fn select(
         let ((first, first_cost), (second, second_cost)) = (trips[a].as_ref()?, trips[b].as_ref()?);
         let trip = join(costs, &first.pickups, &second.pickups)?;
         let together = cost(&trip);
-        Some((first_cost + second_cost - together, trip, together)).filter(|it| it.0 > 0.0)
+        Some((first_cost + second_cost - together, trip, together)).filter(|merged| merged.0 > 0.0)
     };
 
     let pairs = unassigned.iter().flat_map(|&a| partners[a].iter().map(move |&b| (a, b)));

@@ -49,13 +49,15 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
                 / recent_pickups.len().max(1) as f64
         }));
         let mean = remoteness.iter().sum::<f64>() / couriers.len() as f64;
-        let position_costs = remoteness.iter().map(|it| CENTRALITY_COST * (mean - it)).collect();
+        let position_costs =
+            remoteness.iter().map(|minutes| CENTRALITY_COST * (mean - minutes)).collect();
         let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
         let price = (EVEN_PRICE * scarcity * scarcity).min(1.0);
         let (nearest, first_arrivals) = (orders.iter())
             .map(|order| {
-                let arrivals =
-                    couriers.iter().map(|it| it.free_at + travel.minutes(it.site, order.pickup));
+                let arrivals = couriers
+                    .iter()
+                    .map(|courier| courier.free_at + travel.minutes(courier.site, order.pickup));
                 let arrivals = Vec::from_iter(arrivals.zip(0..));
                 let first = arrivals.iter().map(|(at, _)| *at).fold(f64::INFINITY, f64::min);
                 (least(NEAREST, arrivals), first)
@@ -124,8 +126,11 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
     pub fn trip(&self, orders: &[usize]) -> Trip {
         const LONG_AFTER: f64 = 1e6;
         let ready_there = |site| {
-            let there = orders.iter().map(|it| &self.orders[*it]).filter(|it| it.pickup == site);
-            there.map(|it| it.ready_at).fold(f64::MIN, f64::max)
+            let there = orders
+                .iter()
+                .map(|order| &self.orders[*order])
+                .filter(|order| order.pickup == site);
+            there.map(|order| order.ready_at).fold(f64::MIN, f64::max)
         };
         let mut pickups = Bundle::from_iter(orders.iter().copied());
         pickups.sort_by(|a, b| {
@@ -199,7 +204,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         for orders in pickups.chunk_by(|a, b| self.orders[*a].pickup == self.orders[*b].pickup) {
             let here = self.orders[orders[0]].pickup;
             clock += site.replace(here).map_or(0.0, |from| self.travel.minutes(from, here)) + half;
-            clock = orders.iter().map(|it| self.orders[*it].ready_at).fold(clock, f64::max);
+            clock = orders.iter().map(|order| self.orders[*order].ready_at).fold(clock, f64::max);
             orders.iter().for_each(|&order| visit(Stop { order, is_pickup: true, at: clock }));
             clock += half;
         }

@@ -31,7 +31,7 @@ pub fn assign(rows: &[CostRow], has_time: impl Fn() -> bool) -> Vec<Option<usize
     let mut matching = Matching {
         rows,
         chosen: vec![None; rows.len()],
-        holders: vec![None; columns],
+        row_of: vec![None; columns],
         potentials: vec![0.0; columns],
     };
     for row in 0..rows.len() {
@@ -43,7 +43,7 @@ pub fn assign(rows: &[CostRow], has_time: impl Fn() -> bool) -> Vec<Option<usize
 struct Matching<'a> {
     rows: &'a [CostRow],
     chosen: Vec<Option<usize>>,
-    holders: Vec<Option<usize>>,
+    row_of: Vec<Option<usize>>,
     /// With these added to the costs, every row has the column that it likes best.
     potentials: Vec<f32>,
 }
@@ -60,10 +60,10 @@ struct Reached {
 impl Matching<'_> {
     fn add_greedily(&mut self, row: usize) {
         let costs = &self.rows[row].costs;
-        let free =
-            (0..costs.len()).filter(|it| self.holders[*it].is_none() && costs[*it].is_finite());
+        let free = (0..costs.len())
+            .filter(|column| self.row_of[*column].is_none() && costs[*column].is_finite());
         if let Some(column) = free.min_by(|a, b| costs[*a].total_cmp(&costs[*b])) {
-            (self.chosen[row], self.holders[column]) = (Some(column), Some(row));
+            (self.chosen[row], self.row_of[column]) = (Some(column), Some(row));
         }
     }
 
@@ -85,11 +85,13 @@ impl Matching<'_> {
             if best_unmatched.0 <= distance {
                 break (best_unmatched.0, None);
             }
-            let nearest =
-                (lane..distances.len()).step_by(LANES).filter(|it| distances[*it] == distance);
-            let column =
-                nearest.min_by_key(|it| self.holders[*it].is_some()).expect("it is the least");
-            let Some(row) = self.holders[column] else { break (distance, Some(column)) };
+            let nearest = (lane..distances.len())
+                .step_by(LANES)
+                .filter(|column| distances[*column] == distance);
+            let column = nearest
+                .min_by_key(|column| self.row_of[*column].is_some())
+                .expect("it is the least");
+            let Some(row) = self.row_of[column] else { break (distance, Some(column)) };
             let offset = distance - self.rows[row].costs[column] - potentials[column];
             next = Reached { row, distance, offset };
             (distances[column], potentials[column]) = (f32::INFINITY, f32::INFINITY);
@@ -109,7 +111,7 @@ impl Matching<'_> {
             (free.map_or(best_unmatched.1, |column| taker(column, &reached)), free);
         loop {
             if let Some(column) = taken {
-                self.holders[column] = Some(reached[at].row);
+                self.row_of[column] = Some(reached[at].row);
             }
             let Some(given_up) = std::mem::replace(&mut self.chosen[reached[at].row], taken) else {
                 break;

@@ -90,7 +90,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         let couriers = matching::assign(&rows, has_time);
         for (trip, courier) in trips.into_iter().zip(couriers) {
             trip.pickups.iter().for_each(|order| self.courier_of[*order] = courier);
-            courier.map_or(&mut self.unplanned, |it| &mut self.routes[it]).push(trip);
+            courier.map_or(&mut self.unplanned, |courier| &mut self.routes[courier]).push(trip);
         }
     }
 
@@ -110,13 +110,15 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
     fn move_order(&mut self, order: usize) -> bool {
         let (costs, current_courier) = (self.costs, self.courier_of[order]);
         let alone = costs.trip(&[order]);
-        let rest = current_courier.map(|it| self.without(&self.routes[it], order));
-        let present =
-            current_courier.zip(rest.as_ref()).map_or(costs.of_leaving(&alone), |(it, rest)| {
-                costs.of_route(it, &self.routes[it]) - costs.of_route(it, rest)
-            });
+        let rest = current_courier.map(|courier| self.without(&self.routes[courier], order));
+        let present = current_courier.zip(rest.as_ref()).map_or(
+            costs.of_leaving(&alone),
+            |(courier, rest)| {
+                costs.of_route(courier, &self.routes[courier]) - costs.of_route(courier, rest)
+            },
+        );
 
-        let sharers = self.partners[order].iter().filter_map(|it| self.courier_of[*it]);
+        let sharers = self.partners[order].iter().filter_map(|partner| self.courier_of[*partner]);
         let mut best = (present - NEGLIGIBLE, None);
         for courier in costs.nearest[order].iter().copied().chain(sharers).chain(current_courier) {
             let route = rest
@@ -153,7 +155,8 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
 
     fn without(&self, trips: &[Trip], order: usize) -> Vec<Trip> {
         let rest = trips.iter().filter_map(|trip| {
-            let others = Bundle::from_iter(trip.pickups.iter().copied().filter(|it| *it != order));
+            let others =
+                Bundle::from_iter(trip.pickups.iter().copied().filter(|other| *other != order));
             match others.len() {
                 0 => None,
                 len if len == trip.pickups.len() => Some(trip.clone()),
@@ -169,10 +172,13 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
             let trip = self.routes[number].first()?;
             let timetable = self.costs.timetable(trip, courier.site, courier.free_at);
             let new = Vec::from_iter(
-                trip.pickups.iter().copied().filter(|it| !courier.load.contains(it)),
+                trip.pickups.iter().copied().filter(|order| !courier.load.contains(order)),
             );
-            let since =
-                new.iter().map(|it| orders[*it].waiting_since).reduce(f64::min).unwrap_or(f64::MIN);
+            let since = new
+                .iter()
+                .map(|order| orders[*order].waiting_since)
+                .reduce(f64::min)
+                .unwrap_or(f64::MIN);
             let collected_at = (since + rules.collect_minutes).min(timetable.start_at);
             let due_at = collected_at.max(timetable.start_at - rules.lead_minutes);
             let stops = (due_at <= NEGLIGIBLE).then(|| self.costs.stops(trip, &timetable))?;
@@ -181,7 +187,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
                 courier: number,
                 due_at,
                 courier_minutes: timetable.end_at - timetable.start_at,
-                late_minutes: doors.map(|it| it.at - self.costs.soonest(it.order)).sum(),
+                late_minutes: doors.map(|door| door.at - self.costs.soonest(door.order)).sum(),
                 stops,
                 candidates: self.candidates(number, trip, &new),
                 orders: new,
@@ -198,9 +204,13 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
             cost: costs.of_route(courier, [trip]),
         };
         let others = new.first().into_iter().flat_map(|order| &costs.nearest[*order]);
-        let others = others.filter(|it| **it != chosen && costs.couriers[**it].load.is_empty());
-        let mut others =
-            Vec::from_iter(others.map(|it| candidate(*it)).filter(|it| it.cost.is_finite()));
+        let others = others
+            .filter(|courier| **courier != chosen && costs.couriers[**courier].load.is_empty());
+        let mut others = Vec::from_iter(
+            others
+                .map(|courier| candidate(*courier))
+                .filter(|candidate| candidate.cost.is_finite()),
+        );
         others.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         [candidate(chosen)].into_iter().chain(others).take(MAX_CANDIDATES).collect()
     }

@@ -75,7 +75,7 @@ impl Scenario {
     fn offers(&self) -> Vec<(usize, usize)> {
         self.plan()
             .iter()
-            .map(|it| (it.courier, it.orders.len()))
+            .map(|assignment| (assignment.courier, assignment.orders.len()))
             .filter(|(_, count)| *count > 0)
             .collect()
     }
@@ -93,8 +93,14 @@ fn two_doors(mode: Mode) -> Scenario {
 
 #[test]
 fn two_doors_take_24_courier_minutes_stacked_against_40() {
-    let minutes =
-        |mode| two_doors(mode).plan().iter().map(|it| it.courier_minutes).sum::<f64>().round();
+    let minutes = |mode| {
+        two_doors(mode)
+            .plan()
+            .iter()
+            .map(|assignment| assignment.courier_minutes)
+            .sum::<f64>()
+            .round()
+    };
     assert_eq!([Batch, Single].map(minutes), [24.0, 40.0]);
 }
 
@@ -112,7 +118,12 @@ fn orders_are_bundled_only_within_every_rule() {
         (|scenario| scenario.points[1] = (0.5, 3.0), 2),
         (|scenario| scenario.points[1] = (-0.5, 3.0), 1),
         (|scenario| scenario.situation.orders[1].promised_at = 21.0, 2),
-        (|scenario| scenario.situation.orders.iter_mut().for_each(|it| it.promised_at = 23.0), 1),
+        (
+            |scenario| {
+                scenario.situation.orders.iter_mut().for_each(|order| order.promised_at = 23.0)
+            },
+            1,
+        ),
         (|scenario| scenario.situation.couriers[0].capacity = 1, 1),
         (|scenario| scenario.rules.max_bundle = 1, 1),
     ];
@@ -195,37 +206,44 @@ fn any_plan_keeps_the_rules_whenever_its_time_runs_out() {
     for seed in 0..200 {
         let mut random = StdRng::seed_from_u64(seed);
         let (orders, couriers) = (random.random_range(1..60), random.random_range(1..40));
-        let mut zone = SyntheticZone::new(orders, couriers, 2000.0, seed);
-        for (number, courier) in zone.situation.couriers.iter_mut().enumerate() {
+        let mut synthetic = SyntheticZone::new(orders, couriers, 2000.0, seed);
+        for (number, courier) in synthetic.situation.couriers.iter_mut().enumerate() {
             (courier.capacity, courier.shift_end) =
                 (random.random_range(1..=3), random.random_range(5.0..90.0));
             courier.load.extend((number < orders && random.random_bool(0.2)).then_some(number));
-            zone.situation.orders[random.random_range(0..orders)].excluded_couriers.push(number);
+            synthetic.situation.orders[random.random_range(0..orders)]
+                .excluded_couriers
+                .push(number);
         }
         let time = Cell::new(random.random_range(0..300));
-        let (Situation { orders, couriers, .. }, mut seen) = (&zone.situation, HashSet::new());
+        let (Situation { orders, couriers, .. }, mut seen) = (&synthetic.situation, HashSet::new());
         for Assignment { courier: number, orders: new, stops, .. } in
-            zone.assignments(|| time.replace(time.get() - 1) > 0)
+            synthetic.assignments(|| time.replace(time.get() - 1) > 0)
         {
             let (courier, (pickups, doors)) = (&couriers[number], stops.split_at(stops.len() / 2));
-            assert!(doors.iter().all(|it| !it.is_pickup && seen.insert(it.order)), "seed {seed}");
+            assert!(
+                doors.iter().all(|door| !door.is_pickup && seen.insert(door.order)),
+                "seed {seed}"
+            );
             assert_eq!(doors.len(), new.len() + courier.load.len());
             assert!(stops.is_sorted_by(|a, b| a.at <= b.at));
-            assert!(
-                pickups.iter().all(|it| it.is_pickup && it.at >= orders[it.order].ready_at - 1e-6)
-            );
+            assert!(pickups.iter().all(
+                |pickup| pickup.is_pickup && pickup.at >= orders[pickup.order].ready_at - 1e-6
+            ));
             if !new.is_empty() {
                 assert!(
                     doors.len() <= courier.capacity
-                        && pickups.iter().all(|it| it.at <= courier.shift_end + 1e-6)
+                        && pickups.iter().all(|pickup| pickup.at <= courier.shift_end + 1e-6)
                 );
                 assert!(
-                    new.iter().all(|it| !orders[*it].excluded_couriers.contains(&number)),
+                    new.iter().all(|order| !orders[*order].excluded_couriers.contains(&number)),
                     "seed {seed}"
                 );
                 assert!(
                     doors.len() == 1
-                        || doors.iter().all(|it| it.at <= orders[it.order].promised_at + 1e-6),
+                        || doors
+                            .iter()
+                            .all(|door| door.at <= orders[door.order].promised_at + 1e-6),
                     "seed {seed}"
                 );
                 bundles += doors.len() - 1;
@@ -252,7 +270,7 @@ fn matching_is_as_good_as_trying_everything_and_greedy_once_out_of_time() {
         let mut row = || {
             (
                 (0..columns)
-                    .map(|_| Some(cost()).filter(|it| *it != 5.0).unwrap_or(f64::INFINITY))
+                    .map(|_| Some(cost()).filter(|cost| *cost != 5.0).unwrap_or(f64::INFINITY))
                     .collect(),
                 cost() + 4.0,
             )
@@ -267,7 +285,7 @@ fn matching_is_as_good_as_trying_everything_and_greedy_once_out_of_time() {
             table
                 .iter()
                 .zip(&chosen)
-                .map(|((costs, alone), it)| it.map_or(*alone, |it| costs[it]))
+                .map(|((costs, alone), column)| column.map_or(*alone, |column| costs[column]))
                 .sum::<f64>()
         });
         assert!(

@@ -112,8 +112,8 @@ fn read_named<T>(
     let mut names = HashSet::new();
     read_rows(&folder.join(format!("{kind}s.txt")), |row| {
         let name = row.text(kind)?;
-        let is_word =
-            !name.is_empty() && !name.contains(|it: char| it.is_whitespace() || it.is_control());
+        let is_word = !name.is_empty()
+            && !name.contains(|letter: char| letter.is_whitespace() || letter.is_control());
         if !is_word || !names.insert(name.to_owned()) {
             return Err(format!("{kind} {name:?} must be one word, and stand once"));
         }

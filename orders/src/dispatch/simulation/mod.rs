@@ -62,7 +62,7 @@ pub fn simulate_dispatch(folder: &Path, config: &Config) -> Result<DispatchDay, 
         lead_minutes: LEAD_MINUTES,
         ..Rules::new(&config.dispatch, mode)
     };
-    let end = benchmark.couriers.iter().map(|(_, it)| it.shift_end).fold(0.0, f64::max);
+    let end = benchmark.couriers.iter().map(|(_, courier)| courier.shift_end).fold(0.0, f64::max);
     let mut day = Simulation {
         benchmark,
         mode,
@@ -103,7 +103,7 @@ impl Simulation {
             !load.is_empty() || *free_at <= now + lookahead && free_at.max(now) <= *shift_end
         };
         let candidates =
-            Vec::from_iter((0..couriers.len()).filter(|it| is_candidate(&couriers[*it].1)));
+            Vec::from_iter((0..couriers.len()).filter(|number| is_candidate(&couriers[*number].1)));
         let open = self.open.clone();
         for assignment in
             planner::plan(&self.situation(now, &candidates), rules, &self.benchmark.plane, || true)
@@ -128,13 +128,13 @@ impl Simulation {
         };
         let count = if self.mode == Mode::Batch { RECENT_PICKUPS } else { 0 };
         Situation {
-            orders: self.open.iter().map(|it| order(&orders[*it].1)).collect(),
-            couriers: candidates.iter().map(|it| courier(&couriers[*it].1)).collect(),
+            orders: self.open.iter().map(|number| order(&orders[*number].1)).collect(),
+            couriers: candidates.iter().map(|number| courier(&couriers[*number].1)).collect(),
             recent_pickups: orders[..self.placed]
                 .iter()
                 .rev()
                 .take(count)
-                .map(|(_, it)| it.pickup)
+                .map(|(_, placed)| placed.pickup)
                 .collect(),
         }
     }

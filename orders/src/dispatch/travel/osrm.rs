@@ -13,7 +13,7 @@ use crate::dispatch::planner::{Site, Situation, TravelTimes};
 use crate::error::{Failure, Result};
 use crate::support::failure_log::FailureLog;
 
-const AT_ONCE: usize = 8;
+const MAX_CONCURRENT_REQUESTS: usize = 8;
 /// After a failure, so that a slow server does not hold up every round.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
@@ -56,7 +56,7 @@ impl Osrm {
         let tables = Vec::from_iter(
             blocks.iter().map(|(from, to)| fetch(&self.http_client, url, map, from, to)),
         );
-        let tables = stream::iter(tables).buffered(AT_ONCE).try_collect::<Vec<_>>();
+        let tables = stream::iter(tables).buffered(MAX_CONCURRENT_REQUESTS).try_collect::<Vec<_>>();
         let tables = tokio::time::timeout(settings.osrm_s.into(), tables).await;
         let tables = tables.unwrap_or_else(|_| Err(failed("it took too long")));
         let Some(tables) = self.failures.note("get road times", tables) else {
@@ -67,7 +67,11 @@ impl Osrm {
         for ((sources, destinations), table) in blocks.iter().zip(tables) {
             for (from, row) in sources.iter().zip(table) {
                 for (to, seconds) in destinations.iter().zip(row) {
-                    map.set_road(*from, *to, seconds.map_or(f32::INFINITY, |it| it / 60.0));
+                    map.set_road(
+                        *from,
+                        *to,
+                        seconds.map_or(f32::INFINITY, |seconds| seconds / 60.0),
+                    );
                 }
             }
         }
@@ -86,8 +90,9 @@ fn blocks(
     Situation { orders, couriers, .. }: &Situation,
     max_places: usize,
 ) -> Vec<(Vec<Site>, Vec<Site>)> {
-    let pickups = BTreeSet::from_iter(orders.iter().map(|it| it.pickup));
-    let others = orders.iter().map(|it| it.dropoff).chain(couriers.iter().map(|it| it.site));
+    let pickups = BTreeSet::from_iter(orders.iter().map(|order| order.pickup));
+    let others =
+        orders.iter().map(|order| order.dropoff).chain(couriers.iter().map(|courier| courier.site));
     let [anywhere, pickups] = [&pickups | &others.collect(), pickups].map(Vec::from_iter);
     let mut blocks = Vec::new();
     for to in pickups.chunks(max_places / 2) {
@@ -96,7 +101,7 @@ fn blocks(
         );
     }
     // All doors against all would grow with the square of the orders, and bundles are mostly from one restaurant.
-    let mut trips = Vec::from_iter(orders.iter().map(|it| (it.pickup, it.dropoff)));
+    let mut trips = Vec::from_iter(orders.iter().map(|order| (order.pickup, order.dropoff)));
     trips.sort_unstable();
     for trips in trips.chunks(max_places / 3) {
         let (pickups, doors): (BTreeSet<_>, BTreeSet<_>) = trips.iter().copied().unzip();
@@ -113,7 +118,7 @@ async fn fetch(
     to: &[Site],
 ) -> Result<Vec<Vec<Option<f32>>>> {
     fn list(items: impl Iterator<Item = impl ToString>) -> String {
-        Vec::from_iter(items.map(|it| it.to_string())).join(";")
+        Vec::from_iter(items.map(|item| item.to_string())).join(";")
     }
     let places = from.iter().chain(to).map(|site| map.places[*site]);
     let request = http_client.get(format!(
@@ -127,8 +132,9 @@ async fn fetch(
     let body = async { request.send().await?.bytes().await };
     let body = body.await.map_err(|error| failed(format!("{:?}", error.without_url())))?;
     let DurationTable { code, durations } = serde_json::from_slice(&body).map_err(failed)?;
-    let is_valid =
-        |row: &Vec<Option<f32>>| row.len() == to.len() && row.iter().flatten().all(|it| *it >= 0.0);
+    let is_valid = |row: &Vec<Option<f32>>| {
+        row.len() == to.len() && row.iter().flatten().all(|seconds| *seconds >= 0.0)
+    };
     match &*code {
         "Ok" if durations.len() == from.len() && durations.iter().all(is_valid) => Ok(durations),
         "Ok" => Err(failed("its table is not the one asked for")),

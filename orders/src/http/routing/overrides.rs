@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use crate::error::Result;
 use crate::http::extract::{JsonBody, OperatorOnly, PathParam};
-use crate::routing::overrides::Terms;
+use crate::routing::overrides::OverrideTerms;
 use crate::shipping::{MeasuredOverride, OverrideService};
 
 pub fn routes(overrides: Arc<OverrideService>) -> OpenApiRouter {
@@ -28,11 +28,11 @@ struct Overrides {
 }
 
 /// Adds an override, which is in force at once (operator)
-#[utoipa::path(post, path = "/v1/routing/overrides", request_body = Terms, responses((status = OK, body = MeasuredOverride)))]
+#[utoipa::path(post, path = "/v1/routing/overrides", request_body = OverrideTerms, responses((status = OK, body = MeasuredOverride)))]
 async fn add_override(
     State(overrides): State<Arc<OverrideService>>,
     OperatorOnly(caller): OperatorOnly,
-    JsonBody(terms): JsonBody<Terms>,
+    JsonBody(terms): JsonBody<OverrideTerms>,
 ) -> Result<Json<MeasuredOverride>> {
     overrides.measure(overrides.add(terms, &caller.id).await?).await.map(Json)
 }

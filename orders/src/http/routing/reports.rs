@@ -83,7 +83,7 @@ async fn report(
     QueryParams(span): QueryParams<Span>,
 ) -> Result<Json<RoutingReport>> {
     let time = |name, text: Option<String>| {
-        text.map(|it| it.parse::<Timestamp>())
+        text.map(|text| text.parse::<Timestamp>())
             .transpose()
             .map_err(|error| Failure::invalid(format!("{name}: {error}")))
     };
@@ -93,7 +93,11 @@ async fn report(
     let totals @ ShipmentTotals { decisions, shipped, delivered, .. } =
         parts.store.shipment_totals(since, until).await?;
     let latency_ms = async |slower| {
-        parts.store.shipment_latency_us(since, until, slower).await.map(|it| ratio(it?, 1000))
+        parts
+            .store
+            .shipment_latency_us(since, until, slower)
+            .await
+            .map(|latency_us| ratio(latency_us?, 1000))
     };
     let late = shipped as f64 - totals.on_time_ppm as f64 / 1e6;
     let penalties_minor = (late * f64::from(parts.late_penalty_minor)).round() as i64;
@@ -114,7 +118,13 @@ async fn report(
         predicted_for_delivered: ratio(totals.delivered_on_time_ppm, delivered * 1_000_000),
         p50_ms: latency_ms(decisions / 2).await?,
         p99_ms: latency_ms(decisions / 100).await?,
-        overrides: parts.overrides.measure_all().await?.into_iter().filter(|it| it.live).collect(),
+        overrides: parts
+            .overrides
+            .measure_all()
+            .await?
+            .into_iter()
+            .filter(|measured| measured.live)
+            .collect(),
     }))
 }
 

@@ -54,7 +54,7 @@ struct Shipments {
 }
 
 fn in_brief(shipment: Result<Shipment>) -> Reply {
-    shipment.map(|it| Json(it.in_brief()))
+    shipment.map(|shipment| Json(shipment.in_brief()))
 }
 
 /// Chooses and reserves an order's warehouse and carrier, or returns the decision that its id has (shipper, operator)

@@ -54,9 +54,9 @@ impl Network {
             let cause = format!("there must be {} to {} rows", counts.start(), counts.end());
             return Err(RowError { table, row: rows.len().min(*counts.end()), cause });
         }
-        rows.iter()
-            .enumerate()
-            .try_for_each(|(row, it)| add(self, it).map_err(|cause| RowError { table, row, cause }))
+        rows.iter().enumerate().try_for_each(|(row, fields)| {
+            add(self, fields).map_err(|cause| RowError { table, row, cause })
+        })
     }
 
     fn add_warehouse(
@@ -66,7 +66,9 @@ impl Network {
         let zone = TimeZone::get(time_zone)
             .map_err(|_| "time_zone must be a name such as America/Chicago")?;
         let warehouse = Warehouse { place: place(*lat, *lng)?, zone };
-        once(self.warehouses.insert(name("warehouse_id", warehouse_id, MAX_NAME_LEN)?, warehouse))
+        require_new(
+            self.warehouses.insert(name("warehouse_id", warehouse_id, MAX_NAME_LEN)?, warehouse),
+        )
     }
 
     fn add_carrier(&mut self, row: &CarrierRow) -> Checked {
@@ -75,13 +77,17 @@ impl Network {
         }
         let carrier =
             Carrier { is_certified: row.hazmat_certified, on_time_rate: row.on_time_record };
-        once(self.carriers.insert(name("carrier_id", &row.carrier_id, MAX_NAME_LEN)?, carrier))
+        require_new(
+            self.carriers.insert(name("carrier_id", &row.carrier_id, MAX_NAME_LEN)?, carrier),
+        )
     }
 
     fn add_region(&mut self, RegionRow { region, lat, lng, postcodes }: &RegionRow) -> Checked {
         let region = name("region", region, Id::MAX_LEN)?;
-        once(self.regions.insert(region.clone(), place(*lat, *lng)?))?;
-        for postcode in postcodes.split(' ').filter(|it| !it.is_empty() || postcodes.is_empty()) {
+        require_new(self.regions.insert(region.clone(), place(*lat, *lng)?))?;
+        for postcode in
+            postcodes.split(' ').filter(|postcode| !postcode.is_empty() || postcodes.is_empty())
+        {
             if postcode.is_empty() || !postcode.chars().all(char::is_alphanumeric) {
                 return Err(
                     "postcodes must be letters and digits, with spaces between them".to_owned()
@@ -106,7 +112,7 @@ impl Network {
             is_hazardous: *hazardous,
             warehouses: Vec::new(),
         };
-        once(self.products.insert(name("sku", sku, MAX_SKU_LEN)?, product))
+        require_new(self.products.insert(name("sku", sku, MAX_SKU_LEN)?, product))
     }
 
     fn add_stock(&mut self, StockRow { warehouse_id, sku, quantity }: &StockRow) -> Checked {
@@ -115,7 +121,7 @@ impl Network {
             known("product", sku, &self.products)?,
         );
         let kept = &mut self.products.get_mut(&sku).expect("it is known").warehouses;
-        once(kept.iter().find(|(other, _)| *other == warehouse_id))?;
+        require_new(kept.iter().find(|(other, _)| *other == warehouse_id))?;
         kept.push((warehouse_id, *quantity));
         Ok(())
     }
@@ -126,11 +132,13 @@ impl Network {
             let minute = minute.strip_suffix(":00").unwrap_or(minute);
             let (hour, minute) = (hour.parse::<u8>().ok()?, minute.parse::<u8>().ok()?);
             Some(i64::from(hour) * 60 + i64::from(minute))
-                .filter(|it| minute < 60 && *it <= 24 * 60)
+                .filter(|total| minute < 60 && *total <= 24 * 60)
         };
         let cutoff_minute = minute().ok_or("cutoff must be a time from 00:00 to 24:00")?;
         let key = self.pickup_key(&row.carrier_id, &row.warehouse_id)?;
-        once(self.pickups.insert(key, Pickup { cutoff_minute, daily_capacity: row.daily_capacity }))
+        require_new(
+            self.pickups.insert(key, Pickup { cutoff_minute, daily_capacity: row.daily_capacity }),
+        )
     }
 
     fn add_lane(&mut self, row: &LaneRow) -> Checked {
@@ -141,7 +149,7 @@ impl Network {
             .lanes
             .entry((warehouse_id, known("region", &row.region, &self.regions)?))
             .or_default();
-        once(lanes.iter().find(|lane| lane.carrier_id == carrier_id))?;
+        require_new(lanes.iter().find(|lane| lane.carrier_id == carrier_id))?;
         lanes.push(Lane {
             carrier_id,
             pickup,
@@ -155,7 +163,7 @@ impl Network {
 
     fn add_forecast(&mut self, ForecastRow { hour, orders }: &ForecastRow) -> Checked {
         let hour = self.forecast.get_or_insert_default().get_mut(usize::from(*hour));
-        once(hour.ok_or("hour must be from 0 to 23")?.replace(*orders))
+        require_new(hour.ok_or("hour must be from 0 to 23")?.replace(*orders))
     }
 
     fn pickup_key(&self, carrier_id: &str, warehouse_id: &str) -> Checked<(Id, Id)> {
@@ -167,7 +175,8 @@ impl Network {
 }
 
 fn name(column: &str, text: &str, max_len: usize) -> Checked<Id> {
-    let is_valid = text.len() <= max_len && !text.contains(|it: char| it == ':' || it.is_control());
+    let is_valid = text.len() <= max_len
+        && !text.contains(|letter: char| letter == ':' || letter.is_control());
     let wrong = || format!("{column} must be 1 to {max_len} bytes of text, without a colon");
     Id::new(text).ok().filter(|_| is_valid).ok_or_else(wrong)
 }
@@ -178,7 +187,7 @@ fn known<T>(what: &str, text: &str, all: &HashMap<Id, T>) -> Checked<Id> {
         .ok_or_else(|| format!("there is no {what} {text:?}"))
 }
 
-fn once<T>(earlier: Option<T>) -> Checked {
+fn require_new<T>(earlier: Option<T>) -> Checked {
     earlier.map_or(Ok(()), |_| Err("it repeats an earlier row".to_owned()))
 }
 

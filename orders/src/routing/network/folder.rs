@@ -9,7 +9,7 @@ use super::Network;
 use super::checks::RowError;
 use super::tables::Tables;
 use crate::error::Error;
-use crate::support::table::{read_rows, wrong_at};
+use crate::support::table::{error_at, read_rows};
 
 struct Folder<'a> {
     path: &'a Path,
@@ -51,7 +51,7 @@ pub fn read_network(folder: &Path) -> Result<serde_json::Value, Error> {
     match Network::new(tables) {
         Ok(network) => Ok(serde_json::json!(network.tables)),
         Err(RowError { table, row, cause }) => {
-            Err(wrong_at(&folder.file(table), *folder.lines[table].get(row).unwrap_or(&1), cause))
+            Err(error_at(&folder.file(table), *folder.lines[table].get(row).unwrap_or(&1), cause))
         }
     }
 }

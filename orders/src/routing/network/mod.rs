@@ -78,7 +78,10 @@ impl Network {
     /// The warehouses that keep the product.
     pub fn warehouses_with(&self, sku: &Id) -> impl Iterator<Item = &Id> + use<'_> {
         let product = self.products.get(sku);
-        product.into_iter().flat_map(|it| &it.warehouses).map(|(warehouse_id, _)| warehouse_id)
+        product
+            .into_iter()
+            .flat_map(|product| &product.warehouses)
+            .map(|(warehouse_id, _)| warehouse_id)
     }
 
     pub fn opening_stock(&self) -> impl Iterator<Item = (Counter, u32)> {
@@ -106,10 +109,9 @@ impl Network {
 
     /// The first day on which anything ordered at `time` could leave any warehouse.
     pub fn first_departure(&self, time: Timestamp) -> Day {
-        let days = self
-            .pickups
-            .iter()
-            .map(|((_, it), pickup)| pickup.departure(Day::at(time, &self.warehouses[it].zone)));
+        let days = self.pickups.iter().map(|((_, warehouse_id), pickup)| {
+            pickup.departure(Day::at(time, &self.warehouses[warehouse_id].zone))
+        });
         days.min().expect("there is a pickup")
     }
 }
@@ -136,5 +138,9 @@ impl Lane {
 }
 
 fn normalise_postcode(postcode: &str) -> String {
-    postcode.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_uppercase).collect()
+    postcode
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .flat_map(char::to_uppercase)
+        .collect()
 }

@@ -15,8 +15,9 @@ pub struct MemoryCounters {
 }
 
 pub fn opening(network: &Network, now: Timestamp) -> Availability {
-    let departures =
-        network.departures(now).map(|(it, capacity)| (Counter::Capacity(it), capacity));
+    let departures = network
+        .departures(now)
+        .map(|(departure, capacity)| (Counter::Capacity(departure), capacity));
     network
         .opening_stock()
         .chain(departures)
@@ -49,7 +50,9 @@ impl CounterStore for MemoryCounters {
             self.read_again(amounts.iter().map(|(counter, _)| counter.clone()).collect()).await;
             return HoldOutcome::Conflict;
         }
-        [&*self.actual, &self.view].iter().for_each(|it| it.lock().take(amounts));
+        [&*self.actual, &self.view]
+            .iter()
+            .for_each(|availability| availability.lock().take(amounts));
         HoldOutcome::Placed
     }
 

@@ -82,24 +82,26 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
     });
 
     let (penalty, mut random) = (settings.late_penalty_minor.into(), StdRng::seed_from_u64(!seed));
-    let choices = || shipments.iter().filter_map(|it| it.choice.as_ref());
+    let choices = || shipments.iter().filter_map(|shipment| shipment.choice.as_ref());
     let cost = |shipments: &[Shipment]| {
         let costs = Vec::from_iter(
-            shipments.iter().filter_map(|it| Some(it.choice.as_ref()?.cost_minor(penalty))),
+            shipments
+                .iter()
+                .filter_map(|shipment| Some(shipment.choice.as_ref()?.cost_minor(penalty))),
         );
         costs.iter().sum::<f64>() / costs.len() as f64 / 100.0
     };
     let rate = |holds: fn(&Shipment) -> bool| {
-        shipments.iter().filter(|it| holds(it)).count() as f64 / orders as f64
+        shipments.iter().filter(|shipment| holds(shipment)).count() as f64 / orders as f64
     };
-    let mut latencies = Vec::from_iter(shipments.iter().map(|it| it.latency_us));
+    let mut latencies = Vec::from_iter(shipments.iter().map(|shipment| shipment.latency_us));
     latencies.sort_unstable();
     let bound = lower_bound(&scenario, &settings, &opening, &shipments).map_err(Error::Data)?;
     Ok(RoutingDay {
         orders,
-        on_time_rate: choices().filter(|it| random.random_bool(it.on_time)).count() as f64
+        on_time_rate: choices().filter(|choice| random.random_bool(choice.on_time)).count() as f64
             / orders as f64,
-        predicted_on_time_rate: choices().map(|it| it.on_time).sum::<f64>() / orders as f64,
+        predicted_on_time_rate: choices().map(|choice| choice.on_time).sum::<f64>() / orders as f64,
         oversold: held_amounts(choices())
             .iter()
             .map(|(counter, amount)| amount.saturating_sub(opening.left(counter)))
@@ -108,11 +110,19 @@ pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<Rou
         cost_without_prices: cost(&unpriced),
         cost_lower_bound: bound / choices().count() as f64 / 100.0,
         p99_ms: latencies[orders * 99 / 100] as f64 / 1000.0,
-        unfilled: shipments.iter().filter(|it| it.status == ShipmentStatus::Unfilled).count(),
-        split_rate: rate(|it| it.choice.as_ref().is_some_and(|it| it.parcels.len() > 1)),
-        fallback_rate: rate(|it| it.fallback.is_some()),
-        conflict_rate: rate(|it| it.conflicts > 0),
-        top_penalty: shipments.iter().map(|it| it.late_penalty_minor / 100.0).fold(0.0, f64::max),
+        unfilled: shipments
+            .iter()
+            .filter(|shipment| shipment.status == ShipmentStatus::Unfilled)
+            .count(),
+        split_rate: rate(|shipment| {
+            shipment.choice.as_ref().is_some_and(|choice| choice.parcels.len() > 1)
+        }),
+        fallback_rate: rate(|shipment| shipment.fallback.is_some()),
+        conflict_rate: rate(|shipment| shipment.conflicts > 0),
+        top_penalty: shipments
+            .iter()
+            .map(|shipment| shipment.late_penalty_minor / 100.0)
+            .fold(0.0, f64::max),
         failed_plans,
     })
 }
@@ -183,7 +193,7 @@ fn lower_bound(
 ) -> Result<f64, String> {
     // Stock that could serve every order for its product limits nothing, and would only make the programme larger.
     let mut wanted = HashMap::<_, u64>::default();
-    for goods in shipments.iter().flat_map(|it| &it.order.goods) {
+    for goods in shipments.iter().flat_map(|shipment| &shipment.order.goods) {
         *wanted.entry(&goods.sku).or_default() += u64::from(goods.quantity);
     }
     let is_scarce = |counter: &Counter| match counter {
@@ -194,7 +204,7 @@ fn lower_bound(
         let uses = choice.hold_amounts().into_iter().filter(|(counter, _)| is_scarce(counter));
         (
             choice.cost_minor(settings.late_penalty_minor.into()),
-            uses.map(|(it, amount)| (Resource::Counter(it), amount as f64)).collect(),
+            uses.map(|(counter, amount)| (Resource::Counter(counter), amount as f64)).collect(),
         )
     };
     let limit = |resource: &Resource| match resource {
@@ -205,7 +215,7 @@ fn lower_bound(
     };
     let (mut programme, documents) = (Programme::default(), Documents::default());
     for Shipment { order, choice, decided_at, .. } in
-        shipments.iter().filter(|it| it.choice.is_some())
+        shipments.iter().filter(|shipment| shipment.choice.is_some())
     {
         let options = OptionSelector::new(settings, network, &documents, *decided_at).options(
             order,
@@ -215,7 +225,11 @@ fn lower_bound(
         );
         programme.add(
             1.0,
-            options.iter().filter(|it| it.removed_by.is_none()).chain(choice).map(alternative),
+            options
+                .iter()
+                .filter(|option| option.removed_by.is_none())
+                .chain(choice)
+                .map(alternative),
             limit,
         );
     }

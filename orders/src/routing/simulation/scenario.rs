@@ -88,15 +88,15 @@ impl Scenario {
         add_products(&mut tables, &popularity, count as f64, random);
         // The forecast is up to 15% out for the day, and 20% more for each hour.
         let scale = count as f64 / HOURS.iter().sum::<f64>() * random.random_range(0.85..1.15);
-        let forecast = (0..).zip(HOURS).map(|(hour, it)| ForecastRow {
+        let forecast = (0..).zip(HOURS).map(|(hour, weight)| ForecastRow {
             hour,
-            orders: (it * scale * random.random_range(0.8..1.2)) as u32,
+            orders: (weight * scale * random.random_range(0.8..1.2)) as u32,
         });
         tables.forecast = forecast.collect();
         let network = Network::new(tables).expect("it is sound");
 
-        let [hours, products] =
-            [&HOURS[..], &popularity].map(|it| WeightedIndex::new(it).expect("they are positive"));
+        let [hours, products] = [&HOURS[..], &popularity]
+            .map(|weights| WeightedIndex::new(weights).expect("they are positive"));
         let mut times =
             Vec::from_iter((0..count).map(|_| {
                 hours.sample(random) as i64 * 3_600_000 + random.random_range(0..3_600_000)

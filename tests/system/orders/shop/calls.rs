@@ -57,7 +57,7 @@ impl Shop {
         let (method, path) = line.split_once(' ').unwrap();
         self.web.request(
             method.parse().unwrap(),
-            format!("http://{}{path}", self.instances[self.front].address),
+            format!("http://{}{path}", self.instances[self.current].address),
         )
     }
 
@@ -95,7 +95,7 @@ impl Shop {
         let request = self.request(&format!("GET {path}?access_token={}", who.token()));
         let response = last_event_id
             .into_iter()
-            .fold(request, |it, id| it.header("last-event-id", id))
+            .fold(request, |request, id| request.header("last-event-id", id))
             .send()
             .await
             .unwrap();
@@ -115,6 +115,8 @@ impl Shop {
             .await
             .unwrap();
         let name = format!("hexrank_orders_{name} ");
-        text.lines().find_map(|line| line.strip_prefix(&name)).map_or(0.0, |it| it.parse().unwrap())
+        text.lines()
+            .find_map(|line| line.strip_prefix(&name))
+            .map_or(0.0, |value| value.parse().unwrap())
     }
 }

@@ -39,7 +39,7 @@ pub struct Shop {
     pub databases: Vec<String>,
     pub instances: Vec<Instance>,
     /// The instance that calls go to.
-    pub front: usize,
+    pub current: usize,
     pub web: reqwest::Client,
 }
 
@@ -111,7 +111,7 @@ impl Shop {
             server,
             databases,
             instances: Vec::new(),
-            front: 0,
+            current: 0,
             web,
         }
     }
@@ -194,7 +194,7 @@ impl Shop {
                 .unwrap()
                 .items
                 .iter()
-                .map(|it| it.used as i64)
+                .map(|counter| counter.used as i64)
                 .sum();
             let jobs = client.call(ListJobs::builder().build()).await.unwrap().items.len() as i64;
             let left = [

@@ -73,7 +73,7 @@ impl Shop {
             .as_array()
             .unwrap()
             .iter()
-            .filter_map(|it| it.get("rationale").cloned())
+            .filter_map(|event| event.get("rationale").cloned())
             .collect()
     }
 
