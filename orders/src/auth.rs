@@ -17,15 +17,17 @@ use crate::support::jwt;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Role {
-    /// Searches, places orders, and follows and cancels their own.
+    /// A customer searches, places orders, and follows and cancels their own.
     Customer,
-    /// Answers its own orders, and says what is closed or sold out. The subject is its id.
+    /// A restaurant answers its own orders, and says what is closed or sold out. The token's
+    /// subject is the restaurant's id.
     Restaurant,
-    /// Pings, answers offers and delivers. The subject is their id on the state server.
+    /// A courier pings, answers offers and delivers. The token's subject is their id on the state
+    /// server.
     Courier,
-    /// Manages restaurants, and sees and mends any order.
+    /// An operator manages restaurants, and sees and repairs any order.
     Operator,
-    /// A service that has parcels routed, and reports their picks and deliveries.
+    /// A shipper is a service that has parcels routed, and reports their picks and deliveries.
     Shipper,
 }
 
@@ -45,11 +47,11 @@ pub struct Caller {
     #[serde(rename = "sub")]
     pub id: Id,
     pub role: Role,
-    /// In Unix seconds.
+    /// When the token expires, in Unix seconds.
     exp: u64,
 }
 
-/// A JSON Web Token, signed with HS256. An identity service can make the same, from the claims
+/// Makes a JSON Web Token, signed with HS256. An identity service can make the same from the claims
 /// `sub`, `role` and `exp`.
 pub fn token(secret: &str, role: Role, subject: Id, life: Duration) -> Result<String, Error> {
     check_secret(secret)?;
@@ -141,7 +143,7 @@ impl Caller {
         self.role == role && self.id == *id
     }
 
-    /// What is left of the token's life, which a stream must not outlast.
+    /// Returns the time until the token expires, which a stream must not outlast.
     pub fn time_left(&self) -> Duration {
         const YEAR_S: u64 = 366 * 86_400;
         Duration::from_secs(self.exp.saturating_sub(now_s()).min(YEAR_S))

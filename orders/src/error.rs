@@ -1,4 +1,5 @@
-//! What can go wrong. A [`Failure`] says which kind of thing did, and only `http` turns it into a status.
+//! What can go wrong. A [`Failure`] says which kind of thing did, and only `http` turns it into a
+//! status.
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -46,8 +47,8 @@ pub enum Failure {
     Conflict(Conflict, String),
     #[error("too many {0}")]
     RateLimited(&'static str),
-    /// Something that the service depends on has failed, and a retry may succeed. The `cause` is for
-    /// the log and for operators, and is not shown to the caller.
+    /// Something that the service depends on has failed, and a retry may succeed. The `cause` is
+    /// for the log and for operators, and is not shown to the caller.
     #[error("{what}: {cause}")]
     Unavailable { what: &'static str, cause: String },
 }
@@ -84,7 +85,8 @@ impl Failure {
         Self::Unavailable { what, cause: cause.to_string() }
     }
 
-    /// Returns the name by which replies and metrics report it. Callers' programs depend on these names.
+    /// Returns the name by which replies and metrics report it. Callers' programs depend on these
+    /// names.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Malformed(_) | Self::Invalid(_) => "invalid",
@@ -130,8 +132,8 @@ pub fn require(holds: bool, rule: &str) -> Result<()> {
     if holds { Ok(()) } else { Err(Failure::invalid(rule)) }
 }
 
-/// Checks a text's length, and that it has no control characters. PostgreSQL cannot store a NUL, and
-/// no name needs any of the others.
+/// Checks a text's length, and that it has no control characters. PostgreSQL cannot store a NUL,
+/// and no name needs any of the others.
 pub fn require_text(name: &str, text: &str, max_len: usize) -> Result<()> {
     if (1..=max_len).contains(&text.len()) && !text.contains(char::is_control) {
         return Ok(());

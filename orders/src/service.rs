@@ -333,7 +333,8 @@ impl Assembly {
 }
 
 impl Tasks {
-    /// Runs `task` on `parts` for ever, with a pause after each run. `what` names the task in the log.
+    /// Runs `task` on `parts` for ever, with a pause after each run. `what` names the task in the
+    /// log.
     fn repeat<P: Clone + Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
         &mut self,
         what: &'static str,

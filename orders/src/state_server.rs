@@ -12,7 +12,8 @@ use tokio::sync::OnceCell;
 
 use crate::error::{Failure, Result};
 
-/// A customer is waiting, or a step will be tried again. A cluster has a new leader well within it.
+/// A call is given up after this long, since a customer is waiting or a step will be tried again. A
+/// cluster elects a new leader well within it.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct StateServer {
@@ -28,7 +29,8 @@ impl StateServer {
     }
 
     pub async fn client(&self) -> Result<&Client, Error> {
-        // Callers connect side by side, since in turn each would wait out all the time-outs before it.
+        // Callers connect side by side. If they took turns, each would wait out all the timeouts
+        // before its own.
         if !self.client.initialized() {
             let _ =
                 self.client.set(Client::connect_with(&self.address, self.options.clone()).await?);
@@ -40,7 +42,8 @@ impl StateServer {
         self.client().await?.call(operation).await
     }
 
-    /// All whose ids start with `prefix`, of what `list` pages through from a given id.
+    /// Reads every page of a listing, and returns the items whose ids start with `prefix`. `list`
+    /// builds the request for the page after a given id.
     pub async fn list<T, O: Operation<Output = Page<T>>>(
         &self,
         prefix: &str,
@@ -79,12 +82,12 @@ impl StateServer {
         Ok(counted.map(|count| u64::from(count.couriers)).sum())
     }
 
-    /// `None` if there is no such thing.
+    /// Reads something, and returns `None` if there is no such thing.
     pub async fn find<O: Operation>(&self, read: O) -> Result<Option<O::Output>, Error> {
         self.call_unless(read, &[Code::NotFound]).await
     }
 
-    /// `None` if it is refused for one of these reasons.
+    /// Calls an operation, and returns `None` if it is refused with one of these codes.
     pub async fn call_unless<O: Operation>(
         &self,
         operation: O,

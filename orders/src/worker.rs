@@ -1,4 +1,4 @@
-//! Does the steps of one lane of one database as they fall due.
+//! Runs orders' steps as they fall due, and tries failed ones again.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -21,14 +21,15 @@ use crate::support::shutdown::Shutdown;
 use crate::support::time::after;
 use crate::tracking::Webhooks;
 
-/// Steps under way at once.
+/// A worker runs at most this many steps at once.
 const MAX_RUNNING: usize = 256;
-/// Timers, retries and what other instances have made due are noticed within this.
+/// Timers, retries and steps that other instances have made due are noticed within this time.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// Those that end, or fall due, within this of each other are exchanged together.
+/// Steps that end or fall due within this time of each other share one trip to the database.
 const BATCH_DELAY: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE_MS: u64 = 300_000;
-/// About a day. Only a notification is ever given up.
+/// A notification is given up after this many failures, which take about a day. No other step is
+/// ever given up.
 const MAX_NOTIFY_FAILURES: i64 = 400;
 
 /// Locks the steps that are due, runs them, and records what came of each.
@@ -50,7 +51,8 @@ pub struct StepHandlers {
 }
 
 impl Worker {
-    /// Does one pool's steps in one database, until a shutdown is requested and none is left running.
+    /// Does one pool's steps in one database, until a shutdown is requested and none is left
+    /// running.
     pub async fn run(self: Arc<Self>, shard: usize, worker_pool: WorkerPool) {
         let (shard, mut running, mut finished) =
             (&self.store.shards[shard], JoinSet::new(), Vec::new());
@@ -79,7 +81,7 @@ impl Worker {
     }
 
     async fn attempt(self: Arc<Self>, step: LockedStep) -> FinishedStep {
-        // It must end before its lock does.
+        // The step must end before its lock does.
         let timeout = Duration::from(self.settings.step_s).mul_f64(0.8);
         let error = match tokio::time::timeout(
             timeout,

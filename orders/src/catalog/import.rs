@@ -1,4 +1,4 @@
-//! Restaurants in bulk, from JSON Lines.
+//! Imports restaurants in bulk, from JSON Lines.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read};
@@ -12,17 +12,18 @@ use crate::model::{Restaurant, RestaurantRecord};
 use crate::store::Store;
 use crate::support::fingerprint::fingerprint;
 
-/// What a line may leave out, and what to do with a bad one. Start from the default.
+/// The values for what a line leaves out, and what to do with an invalid line. Start from the
+/// default.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ImportDefaults {
-    /// For lines without one.
+    /// The currency of a restaurant whose line gives none.
     pub currency: Option<String>,
-    /// For lines without one.
+    /// The time zone of a restaurant whose line gives none.
     pub time_zone: Option<String>,
-    /// For lines without one.
+    /// The delivery radius of a restaurant whose line gives none.
     pub delivery_radius_m: Option<f64>,
-    /// Import the sound lines even if others are not.
+    /// Whether to import the valid lines even if others are invalid.
     pub skip_invalid: bool,
 }
 
@@ -30,17 +31,18 @@ pub struct ImportDefaults {
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Imported {
-    /// Restaurants that are new.
+    /// The number of restaurants that are new.
     pub created: usize,
-    /// Those that have changed.
+    /// The number of known restaurants that have changed.
     pub replaced: usize,
-    /// Those that have not.
+    /// The number of known restaurants that have not changed.
     pub unchanged: usize,
     /// What is wrong with each line that was left out.
     pub skipped: Vec<String>,
 }
 
-/// Creates or replaces the restaurants of a file, all or none. Running instances see them within a second.
+/// Creates or replaces the restaurants of a file, all or none. Running instances see them within a
+/// second.
 ///
 /// A line is the body of `PUT /v1/restaurants/{id}` with a `restaurant_id`. Without one, the id is
 /// made from the name and the place, so importing a file again changes nothing.

@@ -23,7 +23,7 @@ use crate::support::geo::{Place, Vector};
 use crate::zones::Zone;
 use index::{Index, SearchKey};
 
-/// Restaurants in all remembered answers together.
+/// The cache of search results holds at most this many restaurants, over all its entries.
 const CACHED_MATCHES: u64 = 4_000_000;
 
 type Matches = Arc<[(u32, u32)]>;
@@ -32,9 +32,10 @@ pub struct Catalog {
     store: Arc<Store>,
     table: RwLock<ListingTable>,
     index: Arc<Index>,
-    /// By the generation of the index too, so that a change outdates them all.
+    /// Cached search results. The key includes the index's generation, so a change to the index
+    /// outdates them all.
     matches: moka::sync::Cache<(u64, SearchKey), Matches>,
-    /// The last revision that has been read. It is locked while more are.
+    /// The last revision that has been read from the database. The lock is held during a refresh.
     revision: tokio::sync::Mutex<i64>,
 }
 
@@ -42,9 +43,10 @@ pub struct Catalog {
 struct ListingTable {
     slots: HashMap<Id, u32>,
     listings: Vec<Arc<Listing>>,
-    /// Where each is and how far it delivers, side by side, since a search goes through many.
+    /// Each restaurant's position and delivery radius. They are packed together, since a search
+    /// reads many.
     ranges: Vec<(Vector, f64)>,
-    /// Those whose words or place the index does not have yet.
+    /// The slots of the restaurants whose words or place the index does not have yet.
     unindexed: Vec<u32>,
     generation: u64,
 }
@@ -53,7 +55,7 @@ struct ListingTable {
 pub struct Listing {
     pub record: RestaurantRecord,
     hours: Hours,
-    /// For admission to fill in.
+    /// The restaurant's zone, which admission looks up when it is first needed.
     pub zone: OnceLock<Arc<Zone>>,
     pub open_orders: CachedCount,
     pub menu_json: Bytes,
@@ -87,7 +89,7 @@ impl Listing {
         !self.record.is_closed && self.hours.is_open_at(now)
     }
 
-    /// How far it is, if it delivers there.
+    /// Returns the distance to `place`, or `None` if the restaurant does not deliver that far.
     pub fn delivery_distance_m(&self, place: Place) -> Option<f64> {
         let restaurant = &self.record.restaurant;
         Some(restaurant.place().distance_m(place))
@@ -153,7 +155,8 @@ impl Catalog {
         self.listing(restaurant_id)
     }
 
-    /// Takes in what has changed. All but new words and places shows before the index is touched.
+    /// Reads the restaurants that have changed. New words and places show once the index is
+    /// updated, and all other changes before that.
     pub async fn refresh(&self) -> Result<()> {
         let mut revision = self.revision.lock().await;
         while let changes @ [.., (last, _)] = &self.store.restaurants_after(*revision).await?[..] {
@@ -182,7 +185,8 @@ impl Catalog {
         Ok(())
     }
 
-    /// Up to `count` that match, are serving now and reach `place`: best first, and then nearest.
+    /// Returns up to `count` restaurants that match, are serving now and deliver to `place`, each
+    /// with its distance. The best matches come first, and among those the nearest.
     pub fn search(&self, text: &str, place: Place, count: usize) -> Vec<(Arc<Listing>, f64)> {
         let (key, now) =
             ((self.table.read().generation, SearchKey::new(text, place)), Timestamp::now());
@@ -192,7 +196,7 @@ impl Catalog {
         let mut ranked = BinaryHeap::from_iter(found.iter().filter_map(|&(score, slot)| {
             let (there, radius_m) = table.ranges[slot as usize];
             let square_m2 = here.square_m2(there);
-            // The bits of positive floats sort as they do.
+            // The bits of positive floats sort in the same order as the floats.
             (square_m2 <= radius_m * radius_m)
                 .then_some((score, Reverse((square_m2.to_bits(), slot))))
         }));

@@ -15,7 +15,8 @@ pub fn above_zero(amounts: &[(&str, f64)]) -> Result<(), String> {
     }
 }
 
-/// Each has a name, an amount, and its least and most.
+/// Checks that each amount is within its range. An entry is a name, the amount, its minimum and its
+/// maximum.
 pub fn within(section: &str, amounts: &[(&str, f64, f64, f64)]) -> Result<(), String> {
     match amounts.iter().find(|(_, amount, least, most)| !(least..=most).contains(&amount)) {
         Some((name, _, least, most)) => {

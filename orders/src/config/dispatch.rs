@@ -1,4 +1,4 @@
-//! The dispatcher's settings, which each zone may have its own of.
+//! The dispatch settings, any of which a named zone may override.
 
 use std::collections::HashMap;
 
@@ -13,9 +13,9 @@ use crate::error::require_text;
 pub const MAX_BUNDLE: usize = 3;
 /// The planner ranks at most this many couriers for one offer.
 pub const MAX_CANDIDATES: usize = 5;
-/// With a prefix, it must fit in the id of a counter.
+/// A zone's name, with a prefix, must fit in the id of a counter.
 const MAX_NAME_LEN: usize = 48;
-/// Couriers are counted a cell at a time.
+/// A zone's couriers are counted with one request for each cell, so its cells are limited.
 const MAX_CELLS: usize = 500;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]

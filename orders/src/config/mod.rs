@@ -1,4 +1,4 @@
-//! The tier's settings. `examples/orders.toml` explains each one.
+//! The order API's settings. `examples/orders.toml` explains each one.
 
 use hexrank_client::{Millis, Options};
 use jiff::tz::TimeZone;
@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use crate::error::Error;
 
-/// As the state server's, but without `Debug`, since these hold secrets.
+/// Declares a section of the settings, with a default for each field. It does not derive `Debug`,
+/// since settings hold secrets.
 macro_rules! section {
     ($(#[$meta:meta])* $visibility:vis struct $name:ident {
         $($(#[$field_meta:meta])* $field_visibility:vis $field:ident: $kind:ty = $default:expr,)*
@@ -34,16 +35,18 @@ use checks::{above_zero, is_http_url, seconds, within};
 pub(crate) use dispatch::{DispatchSettings, MAX_BUNDLE, MAX_CANDIDATES, ModeChoice, NamedZone};
 
 section! {
-    /// How to run the order API. What has no public field is set through [`Config::from_toml`].
+    /// How to run the order API. A setting that has no public field is set through
+    /// [`Config::from_toml`].
     pub struct Config {
-        /// A SQLite file or a PostgreSQL URL; or several, always in the same order, to shard by customer.
+        /// Each entry is a SQLite file or a PostgreSQL URL. With several, orders are sharded by
+        /// customer, and the list must always be in the same order.
         pub databases: Vec<String> = vec!["hexrank-orders.db".to_owned()],
         /// The address of the API.
         pub listen: String = "127.0.0.1:7442".to_owned(),
-        /// The state server's binary port.
+        /// The address of the state server's binary port.
         #[serde(skip)]
         pub server: String = "127.0.0.1:7440".to_owned(),
-        /// How to reach it. A token needs the roles `dispatch` and `ingest`.
+        /// How to connect to the state server. Its token needs the roles `dispatch` and `ingest`.
         #[serde(skip)]
         pub server_options: Options = Options::default(),
         /// The key that callers' tokens are signed with.

@@ -31,15 +31,17 @@ use crate::support::shutdown::Shutdown;
 use crate::support::time::MinuteClock;
 use crate::zones::{Zone, Zones};
 
-/// The oldest so many are planned in one round.
+/// A round plans at most this many orders, the oldest first.
 const MAX_ORDERS: usize = 2000;
-/// A zone is kept for this long after its last waiting order, since more are likely.
+/// A coordinator keeps its zone for this long after the last waiting order, since more are likely
+/// to come.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
-/// Of the budget. The rest is for finishing greedily.
+/// The planner optimises for this share of its time budget. The rest is for finishing greedily.
 const OPTIMISING_SHARE: f64 = 0.8;
 
-/// Starts a coordinator for each zone that has waiting orders and whose lease this instance can get.
+/// Starts a coordinator for each zone that has waiting orders and whose lease this instance can
+/// get.
 pub struct Dispatcher {
     pub store: Arc<Store>,
     pub server: Arc<StateServer>,
@@ -102,7 +104,8 @@ impl Dispatcher {
             let _ = tokio::time::timeout(renew_after / 2, self.shutdown.requested()).await;
             return Ok(());
         };
-        // A round that is under way when the lease is lost goes on, and the state server refuses its offers.
+        // A round that is under way when the lease is lost goes on, and the state server refuses
+        // its offers.
         let is_lost = AtomicBool::new(false);
         let renewing = async {
             while !is_lost.load(Relaxed) {
@@ -154,7 +157,8 @@ impl<'a> Coordinator<'a> {
             let start = Instant::now();
             let round = tokio::time::timeout(ROUND_TIMEOUT, self.round()).await;
             let round = round.map_err(|_| Failure::unavailable("a round", "it took too long"))?;
-            // A coordinator whose rounds keep failing counts as idle, so that another instance can try.
+            // A coordinator whose rounds keep failing counts as idle, so that another instance can
+            // try.
             if failures.note("dispatch", round).is_some_and(|waiting| waiting > 0) {
                 last_busy = start;
             }
@@ -164,8 +168,8 @@ impl<'a> Coordinator<'a> {
         Ok(())
     }
 
-    /// Offers each waiting order to the courier that an operator named, or else to a pickup queue, or
-    /// else as the planner says. Returns how many orders were waiting.
+    /// Offers each waiting order to the courier that an operator named, or else to a pickup queue,
+    /// or else as the planner says. Returns how many orders were waiting.
     async fn round(&mut self) -> Result<usize> {
         let Dispatcher { store, server, writer, metrics, .. } = self.dispatcher;
         let waiting = store.waiting_orders(&self.zone.name, MAX_ORDERS).await?;

@@ -74,7 +74,8 @@ impl CourierService {
     }
 
     pub async fn decline(&self, courier: &Caller, offer_id: u64) -> Result<()> {
-        // The offer is recorded first, or a courier who declines quickly could be offered the order again.
+        // The offer is recorded first, or a courier who declines quickly could be offered the order
+        // again.
         let (_, offered) = self.own_offer(&courier.id, offer_id).await?;
         for order in offered {
             self.jobs.note_offer(order, offer_id, Author::Caller(courier)).await?;

@@ -1,5 +1,5 @@
-//! Follows the state server's events about offers and jobs. They only make things quicker: if one is
-//! missed, the order's dispatch step finds the change the next time it runs.
+//! Follows the state server's events about offers and jobs. They only make things quicker: if one
+//! is missed, the order's dispatch step finds the change the next time it runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,7 +50,8 @@ async fn handle(jobs: &JobSync, event: &Event) -> Result<()> {
             _ => jobs.schedule_sync(&order_id).await,
         };
         match outcome {
-            // An order that is not in these databases belongs to another service on the same state server.
+            // An order that is not in these databases belongs to another service on the same state
+            // server.
             Ok(()) | Err(Failure::NotFound(_)) => {}
             Err(failure) => return Err(failure),
         }

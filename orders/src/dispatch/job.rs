@@ -1,7 +1,8 @@
-//! Keeping an order and its job on the state server in agreement.
+//! Keeps an order and its job on the state server in agreement.
 //!
-//! The state server decides who has the job, which bears the order's id. The step compares the two
-//! and mends whichever is behind, so a crash between them is repaired like any other difference.
+//! The state server decides who has the job, which bears the order's id. The dispatch step compares
+//! the two and updates whichever is behind, so a crash between them is repaired like any other
+//! difference.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -21,7 +22,8 @@ use crate::zones::Zones;
 
 const AUTHOR: Author<'_> = Author::Step(Step::Dispatch);
 const NO_DELAY: Millis = Millis::new(0);
-/// The state server reports a lost courier far sooner. This is for when that report was missed.
+/// A courier who has been silent for this long is lost. The state server reports that far sooner,
+/// so this only covers a report that was missed.
 const GONE_AFTER: Millis = Millis::from_secs(300);
 
 pub struct JobSync {
@@ -49,7 +51,7 @@ impl JobSync {
         self.store.make_due(order_id, Step::Dispatch).await
     }
 
-    /// The step. Returns when to look again, if ever.
+    /// Does the dispatch step. Returns when to compare the order and its job again, if ever.
     pub async fn sync(&self, order: Order) -> Result<Option<Timestamp>> {
         let settings = self.zones.settings(&order.zone);
         let delay = match self.open_job(&order.order_id).await? {
@@ -57,7 +59,8 @@ impl JobSync {
             Some(job)
                 if !order.is_for_courier() || job.offer_id <= order.delivery.dismissed_offer =>
             {
-                // An offer may have rivals, which show only once it has ended.
+                // The job may be on offer to other couriers too, which shows only once this offer
+                // has ended.
                 let is_over = self.end(&order, &job).await? && job.state == JobState::Assigned;
                 if is_over && !order.is_for_courier() {
                     return Ok(None);
@@ -92,7 +95,8 @@ impl JobSync {
         Ok(Some(after(Timestamp::now(), delay)))
     }
 
-    /// Records an offer that was found on the state server, unless its maker has.
+    /// Records an offer that was found on the state server, unless the coordinator has recorded it
+    /// already.
     pub async fn note_offer(
         &self,
         order: Order,
@@ -105,7 +109,8 @@ impl JobSync {
             .await
     }
 
-    /// `None` if the order has been cancelled or taken back since the offer.
+    /// Records that a courier has accepted an offer. Returns `None` if the order has been cancelled
+    /// or taken back since the offer.
     pub async fn note_assignment(
         &self,
         order: Order,
@@ -124,7 +129,8 @@ impl JobSync {
         }
     }
 
-    /// The news can come before the courier's acceptance has been recorded.
+    /// Records that the order's courier is lost. The report can come before their acceptance has
+    /// been recorded, so that is recorded first.
     pub async fn report_lost(&self, order_id: &OrderId, courier_id: &Id) -> Result<()> {
         let (order, author) = (self.store.order(order_id).await?, Author::StateServer);
         if let Some(job) = self.open_job(order_id).await?
@@ -143,7 +149,8 @@ impl JobSync {
         Ok(job.filter(|job| matches!(job.state, JobState::Offered | JobState::Assigned)))
     }
 
-    /// An offer that was taken back, as when another order of its bundle is cancelled, is held against nobody.
+    /// Records that the order's offers have ended. An offer that was taken back, as when another
+    /// order of its bundle is cancelled, is held against nobody.
     async fn note_ending(&self, order: Order) -> Result<()> {
         let own_offer = async |offer_id| {
             let offer = self.server.find(GetOffer::builder().offer_id(offer_id).build());
@@ -168,7 +175,8 @@ impl JobSync {
         Ok(())
     }
 
-    /// False if the job has changed meanwhile.
+    /// Cancels, completes or releases the job, as the order requires. Returns false if the job has
+    /// changed meanwhile.
     async fn end(
         &self,
         order: &Order,
@@ -201,7 +209,8 @@ impl JobSync {
         Ok(if awaits_operator { self.zones.settings(&order.zone).check_s } else { NO_DELAY })
     }
 
-    /// Has the step look at each job whose order has ended. A coordinator may have offered it just then, and crashed.
+    /// Schedules the dispatch step for each job whose order has ended. A coordinator may have
+    /// offered the order just as it ended, and then crashed.
     pub async fn reconcile(&self) -> Result<()> {
         let list = |after, limit| ListJobs::builder().after(after).limit(limit).build();
         let jobs = self.server.list(OrderId::PREFIX, list, |job: &Job| &job.job_id).await?;

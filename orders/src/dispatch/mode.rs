@@ -23,7 +23,8 @@ pub struct ModeSwitch<'a> {
 }
 
 impl<'a> ModeSwitch<'a> {
-    /// Starts in the mode that the last coordinator stored, so that taking a zone over does not change it.
+    /// Starts in the mode that the last coordinator stored, so that taking a zone over does not
+    /// change it.
     pub async fn load(
         store: &'a Store,
         server: &'a StateServer,

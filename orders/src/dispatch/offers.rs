@@ -1,4 +1,4 @@
-//! Making offers. Each goes through the state server's guard under the zone's lease, and is then recorded.
+//! Makes offers on the state server, under the zone's lease, and then records them on their orders.
 
 use std::collections::HashSet;
 
@@ -21,7 +21,8 @@ use crate::store::Store;
 use crate::support::geo::travel_minutes;
 use crate::support::time::{MinuteClock, in_minutes};
 
-/// Something has changed since the round looked, and the next one will see it.
+/// These refusals mean that something has changed since the round's snapshot. The next round will
+/// see it.
 const STALE_REFUSALS: [Code; 9] = [
     Code::LeaseLost,
     Code::VersionMismatch,
@@ -33,10 +34,10 @@ const STALE_REFUSALS: [Code; 9] = [
     Code::CourierHasOffer,
     Code::NoRoom,
 ];
-/// The state server's limit.
+/// The state server lets a request exclude at most this many couriers.
 const MAX_EXCLUDED: usize = 1000;
 
-/// What one round's offers have in common.
+/// Makes the offers of one round.
 pub struct OfferMaker<'a> {
     pub store: &'a Store,
     pub server: &'a StateServer,
@@ -55,7 +56,8 @@ pub struct RoundPlan {
 }
 
 impl OfferMaker<'_> {
-    /// The inner error is why the guard refused.
+    /// Sends an offer to the state server. The inner error is the code of a refusal that is to be
+    /// expected.
     pub async fn try_offer<O: Operation>(
         &self,
         offer: O,
@@ -98,7 +100,8 @@ impl OfferMaker<'_> {
         try_join_all(changes).await.map(drop)
     }
 
-    /// For a courier who was not chosen by the planner.
+    /// Builds the rationale for a courier whom the planner did not choose, with times by the
+    /// straight line.
     pub fn by_straight_line(
         &self,
         mode: OfferMode,
@@ -130,7 +133,8 @@ impl OfferMaker<'_> {
         }
     }
 
-    /// Returns the orders for which an operator has named nobody, or somebody who cannot take them.
+    /// Offers each order to the courier that an operator has named for it. Returns the orders for
+    /// which nobody is named, or somebody who cannot take them.
     pub async fn offer_to_preferred(&self, waiting: Vec<Order>) -> Result<Vec<Order>> {
         let mut rest = Vec::new();
         for order in waiting {
@@ -144,7 +148,7 @@ impl OfferMaker<'_> {
                         self.by_straight_line(OfferMode::Operator, &order, courier_id, None);
                     self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
                 }
-                // The last courier is yet to be relieved of it.
+                // The previous courier still has the job, so the order waits for the next round.
                 Err(Code::JobTaken) => {}
                 Err(_) => rest.push(order),
             }
@@ -152,7 +156,8 @@ impl OfferMaker<'_> {
         Ok(rest)
     }
 
-    /// A courier with no room yet for what is planned gets it in the round after they have.
+    /// Makes the plan's offers. A courier who has no room yet for their planned orders is offered
+    /// them in a later round.
     pub async fn offer_planned(&self, plan: &RoundPlan) -> Result<()> {
         let mut taken: HashSet<usize> =
             plan.assignments.iter().map(|assignment| assignment.courier).collect();
@@ -172,8 +177,10 @@ impl OfferMaker<'_> {
         join_all(Vec::from_iter(offers)).await.into_iter().collect()
     }
 
-    /// With the best courier far off, a decline or a lapse would cost more time than the order has.
-    /// Near a queue the state server would choose for itself, and might take a stale position.
+    /// Returns true if the order should be offered to several couriers at once. That is so when the
+    /// best one is far off, since a decline would then cost more time than the order has. It is
+    /// never so near a queue, where the state server would choose for itself and might go by a
+    /// stale position.
     fn is_thin(
         &self,
         plan: &RoundPlan,
@@ -248,14 +255,15 @@ impl OfferMaker<'_> {
         Ok(self.try_offer(offer.build(), orders).await?.map(|offer| offer.offer_id))
     }
 
-    /// Only offer-nearest puts one job in several offers, so everybody nearer than the chosen is excluded.
+    /// Offers one order to several couriers. Only offer-nearest can do that, so every other courier
+    /// who is as near is excluded.
     async fn to_several(
         &self,
         snapshot: &ZoneSnapshot,
         number: usize,
         chosen: &[usize],
     ) -> Result<Vec<(u64, Id)>> {
-        /// For what they have moved since the survey.
+        /// The radius allows for couriers having moved this far since the snapshot.
         const MARGIN_M: f64 = 100.0;
         let (order, ZoneSnapshot { situation, map, .. }) = (&snapshot.orders[number], snapshot);
         let metres = |courier: usize| {

@@ -1,4 +1,4 @@
-//! Pickups that a pickup area contains or serves go to its queue, in order.
+//! Offers an order to the queue of the pickup area that contains or serves its restaurant.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -15,12 +15,13 @@ use crate::state_server::StateServer;
 use crate::support::geo::{Place, travel_minutes};
 use crate::support::time::in_minutes;
 
-/// Members whose positions are looked at, from the head.
+/// The positions of this many members, from the head of a queue, are looked at.
 const HEAD_LEN: u32 = 100;
 
-/// The front of a queue, each with their position if it is fresh.
+/// The first members of a queue, each with their position if it is fresh.
 type QueueHead = Vec<(Id, Option<Place>)>;
 
+/// Offers each order that is due to its queues, and returns the orders that no queue will take.
 pub async fn serve(
     offer_maker: &OfferMaker<'_>,
     mut waiting: Vec<Order>,
@@ -65,7 +66,8 @@ async fn read_head(
     .await
 }
 
-/// True if the queue has the order now, or should when it is due.
+/// Offers the order to a queue if it is due. Returns true if the queue has taken it, or is expected
+/// to once it is due.
 async fn reserve(
     offer_maker: &OfferMaker<'_>,
     order: &Order,
@@ -82,7 +84,8 @@ async fn reserve(
     let ahead = travel + in_minutes(settings.pickup_s) / 2.0 + in_minutes(settings.lead_s);
     let due_at = order.ready_at.map_or(0.0, |ready_at| clock.minutes_until(ready_at)) - ahead;
     if due_at > 0.0 {
-        // Orders beyond the length of the queue must go to the planner in good time.
+        // The member is set aside for this order, so that orders beyond the queue's length reach
+        // the planner in good time.
         queue_head.retain(|(courier_id, _)| *courier_id != head);
         return Ok(true);
     }

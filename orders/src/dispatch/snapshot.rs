@@ -1,4 +1,5 @@
-//! Who could take a zone's waiting orders, from any side of its border, as the planner needs them.
+//! Gathers the planner's input: a zone's waiting orders, and the couriers on either side of its
+//! border who could take them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -18,16 +19,17 @@ use crate::store::Store;
 use crate::support::geo::Place;
 use crate::support::time::MinuteClock;
 
-/// Around one restaurant, in each search.
+/// One search around a restaurant finds at most this many couriers.
 const MAX_FOUND: usize = 1000;
 
-/// `orders` and `couriers` are numbered as in `situation`, with the waiting orders first.
+/// The planner's input, with the records behind it. `orders` and `couriers` are numbered as in
+/// `situation`, with the waiting orders first.
 pub struct ZoneSnapshot {
     pub situation: Situation,
     pub map: SiteMap,
     pub orders: Vec<Order>,
     pub couriers: Vec<Courier>,
-    /// For each waiting order, whether its pickup belongs to a queue.
+    /// For each waiting order, this says whether a queue serves its pickup.
     pub has_queue: Vec<bool>,
 }
 
@@ -68,7 +70,8 @@ impl ZoneSnapshot {
                 round.turned_down_by(order).filter_map(|courier_id| numbers.get(courier_id)),
             );
             if !area_ids.is_empty() {
-                // Being near must get nobody past a cooldown, or past those ahead.
+                // A member of the pickup's queue must not get past a cooldown, or past those ahead,
+                // by being near.
                 let is_member = |number: &usize| {
                     snapshot.couriers[*number]
                         .area_id
@@ -98,11 +101,12 @@ impl ZoneSnapshot {
         self.orders.len() - 1
     }
 
-    /// More can be stacked on a trip until its first pickup. After that, the courier is free at its end.
+    /// Adds a courier with the orders that they hold. More can be stacked on a trip until its first
+    /// pickup. After that, the courier counts as free at the trip's end.
     fn add_courier(&mut self, round: Round<'_>, courier: Courier, place: Place, held: Vec<Order>) {
         let visits = itinerary::visits(place, &held, round.settings, round.clock);
-        // One who is behind plan is expected to lose as much again, so that no order waits for long
-        // on somebody who is stuck.
+        // A courier who is behind plan is expected to lose as much again, so that no order waits
+        // for long on somebody who is stuck.
         let behind = visits.last().map_or(0.0, |visit| (visit.at - visit.planned_at).max(0.0));
         let can_stack =
             held.len() <= MAX_BUNDLE && held.iter().all(|order| order.state.is_in_kitchen());
@@ -128,7 +132,8 @@ impl ZoneSnapshot {
     }
 }
 
-/// Those nearest to each restaurant who have a fresh position and could be offered something, now or soon.
+/// Finds the couriers nearest to each restaurant who have a fresh position and could take an offer,
+/// now or soon.
 async fn find_couriers(
     server: &StateServer,
     round: Round<'_>,
@@ -143,7 +148,7 @@ async fn find_couriers(
             .or_insert((order.pickup, settings.candidates as usize));
         *count += 1 + round.turned_down_by(order).count();
     }
-    // Each kind has its own search, so that a crowd of one does not hide the others.
+    // Each kind of courier has its own search, so that many of one kind do not hide the others.
     let kinds = [(Status::Available, false), (Status::Available, true), (Status::Assigned, false)];
     let kinds =
         kinds.iter().filter(|(status, _)| mode == Mode::Batch || *status == Status::Available);
@@ -185,7 +190,7 @@ async fn find_couriers(
     Ok(couriers)
 }
 
-/// Those of the areas whose members take work only through their queue.
+/// Returns those of the areas whose members take work only through their queue.
 async fn queue_only(server: &StateServer, area_ids: BTreeSet<Id>) -> Result<Vec<Id>> {
     let areas = area_ids
         .into_iter()

@@ -1,4 +1,4 @@
-//! A seeded rush for the planner's tests and benchmarks.
+//! A seeded busy zone, for the planner's tests and benchmarks.
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -12,7 +12,7 @@ use crate::support::geo::Place;
 const METRES_PER_DEGREE: f64 = 111_195.0;
 const RANGE_M: f64 = 3000.0;
 
-/// Orders from a tenth as many restaurants, ready within 15 minutes, and idle couriers.
+/// A zone with idle couriers, and with ten orders for each restaurant, all ready within 15 minutes.
 pub struct SyntheticZone {
     pub(super) situation: Situation,
     pub(super) rules: Rules,
@@ -20,7 +20,7 @@ pub struct SyntheticZone {
 }
 
 impl SyntheticZone {
-    /// All are in a square of `side_m`.
+    /// Places the restaurants and the couriers at random in a square with sides of `side_m`.
     pub fn new(orders: usize, couriers: usize, side_m: f64, seed: u64) -> Self {
         let (settings, mut random) = (DispatchSettings::default(), StdRng::seed_from_u64(seed));
         let (mut map, mut times) = (SiteMap::new(settings.speed_kmh), StdRng::seed_from_u64(!seed));
@@ -49,7 +49,7 @@ impl SyntheticZone {
         });
         let recent_pickups = orders.iter().take(RECENT_PICKUPS).map(|order| order.pickup).collect();
         let situation = Situation { orders, couriers: couriers.collect(), recent_pickups };
-        // Everything is due, so that the whole plan is written out.
+        // The long lead makes every trip due, so that the whole plan is written out.
         Self {
             situation,
             rules: Rules { lead_minutes: 1000.0, ..Rules::new(&settings, Mode::Batch) },

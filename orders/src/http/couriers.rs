@@ -1,4 +1,4 @@
-//! What a courier does.
+//! The routes that a courier's app calls.
 
 use std::sync::Arc;
 
@@ -45,14 +45,14 @@ struct PingReport {
     lng: Option<f64>,
     accuracy_m: Option<f64>,
     availability_status: Option<BaseStatus>,
-    /// Now if absent.
+    /// When the report was made. The default is now.
     event_ts: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Capacity {
-    /// From 1 to 6.
+    /// How many orders the courier can have at once, from 1 to 6.
     max_jobs: u8,
 }
 
@@ -67,18 +67,18 @@ struct OfferView {
     offer_id: u64,
     expires_at: Timestamp,
     orders: Vec<OfferedOrder>,
-    /// With those of any orders that the courier has yet to pick up.
+    /// The trip's stops, including those of any orders that the courier has yet to pick up.
     stops: Vec<Stop>,
 }
 
-/// The address is shown only once the offer is accepted.
+/// An order in an offer. Its address is shown only once the offer is accepted.
 #[derive(Serialize, ToSchema)]
 struct OfferedOrder {
     order_id: OrderId,
     restaurant_name: String,
     pickup: Place,
     ready_at: Option<Timestamp>,
-    /// From the restaurant to the door.
+    /// The distance from the restaurant to the door.
     distance_m: u32,
 }
 

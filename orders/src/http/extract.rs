@@ -1,4 +1,4 @@
-//! Reading a request's caller, path, query and body, with a problem for whatever is wrong.
+//! Reads a request's caller, path, query and body, and refuses the request if one of them is wrong.
 
 use std::sync::Arc;
 
@@ -17,10 +17,10 @@ use crate::error::{Failure, Result, require_text};
 /// A caller whose token may be in the query, since a browser's `EventSource` cannot set headers.
 pub struct StreamCaller(pub Caller);
 
-/// Anybody else is refused before the body is read.
+/// A caller whose token has the role operator. Anybody else is refused before the body is read.
 pub struct OperatorOnly(pub Caller);
 
-/// Or an operator.
+/// A caller whose token has the role shipper or operator.
 pub struct ShipperOrOperator;
 
 pub struct PathParam<T>(pub T);
@@ -29,7 +29,7 @@ pub struct QueryParams<T>(pub T);
 
 pub struct RawBody<const MAX_MIB: usize = 1>(pub Bytes);
 
-/// An empty one counts as `{}`.
+/// A body in JSON. An empty body counts as `{}`.
 pub struct JsonBody<T, const MAX_MIB: usize = 1>(pub T);
 
 fn authenticate(parts: &Parts, token: Option<&str>) -> Result<Caller> {
@@ -126,7 +126,7 @@ impl<S: Sync, const MAX_MIB: usize> FromRequest<S> for RawBody<MAX_MIB> {
         .await
         {
             Ok(Ok(body)) => Ok(Self(body)),
-            // It also fails if the caller hangs up, but then nobody reads the answer.
+            // Reading also fails if the caller hangs up, but then nobody sees the answer.
             Ok(Err(_)) => Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 "too_large",
@@ -150,7 +150,8 @@ impl<T: DeserializeOwned, S: Sync, const MAX_MIB: usize> FromRequest<S> for Json
         let json = if json.is_empty() { b"{}" } else { json };
         serde_json::from_slice::<serde::de::IgnoredAny>(json)
             .map_err(|error| Failure::Malformed(format!("cannot read the body: {error}")))?;
-        // Not by way of a `Value`, which would keep only the last of a field that is given twice.
+        // The body is not parsed into a `Value` first, since that would keep only the last of a
+        // field that is given twice.
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
             .map(Self)
             .map_err(|error| Failure::invalid(error.to_string()).into())

@@ -1,4 +1,4 @@
-//! Accepting connections, and the limits on them.
+//! Accepts connections, and limits their number and how long they may stall.
 
 use std::io;
 use std::sync::Arc;
@@ -15,10 +15,11 @@ use tokio_io_timeout::TimeoutWriter;
 
 use crate::support::shutdown::Shutdown;
 
-/// For headers or a body to arrive, for a reply to be taken, and for an idle connection.
+/// A connection may take this long to send its headers or its body or to take a reply, and may be
+/// idle for as long.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_HEAD_LEN: usize = 16 << 10;
-/// After a restart, every stream comes back at once.
+/// The queue of new connections is long, since every stream reconnects at once after a restart.
 const BACKLOG: u32 = 4096;
 
 pub async fn bind(address: &str) -> io::Result<TcpListener> {

@@ -1,4 +1,4 @@
-//! Seeing and mending what has gone wrong.
+//! The routes with which operators see and repair what has gone wrong.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ pub fn routes(store: Arc<Store>, writer: Arc<OrderWriter>) -> OpenApiRouter {
         .merge(changes)
 }
 
-/// At most 200 of each.
+/// The orders and the steps that need an operator. At most 200 of each are listed.
 #[derive(Serialize, ToSchema)]
 struct Alerts {
     orders: Vec<OrderView>,
@@ -51,7 +51,7 @@ struct Alerts {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct ZoneQuery {
-    /// The `next` of the page before.
+    /// To get the next page, give the `next` of the page before.
     after: Option<String>,
 }
 
@@ -63,7 +63,7 @@ struct ZoneReports {
 
 #[derive(Serialize, ToSchema)]
 struct OrderCounts {
-    /// For each zone that has open orders, how many are in each state.
+    /// For each zone that has open orders, this gives how many are in each state.
     zones: BTreeMap<String, BTreeMap<String, i64>>,
 }
 
@@ -75,7 +75,7 @@ struct History {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Reassignment {
-    /// Whom to offer it to first.
+    /// The courier to whom the order is offered first.
     #[serde(alias = "driver_id")]
     courier_id: Option<Id>,
 }
@@ -83,7 +83,7 @@ struct Reassignment {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Refund {
-    /// All that is left if absent.
+    /// The amount to refund. The default is all that has not been refunded.
     amount_minor: Option<i64>,
 }
 

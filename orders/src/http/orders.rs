@@ -1,4 +1,4 @@
-//! Placing and reading orders, and what customers and restaurants do to them.
+//! The routes that place and read orders, and with which customers and restaurants change them.
 
 use std::sync::Arc;
 
@@ -46,11 +46,11 @@ pub fn routes(parts: Parts) -> OpenApiRouter {
 #[into_params(parameter_in = Query)]
 struct OrderQuery {
     state: Option<model::State>,
-    /// Only those that have not ended.
+    /// If true, only orders that have not ended are listed.
     open: Option<bool>,
-    /// 50 if absent, and at most 200.
+    /// The length of a page. The default is 50, and the maximum is 200.
     limit: Option<u8>,
-    /// The `next` of the page before.
+    /// To get the next page, give the `next` of the page before.
     after: Option<OrderId>,
 }
 
@@ -64,14 +64,16 @@ struct Orders {
 struct TrackedOrder {
     #[serde(flatten)]
     order: OrderView,
-    /// For the customer and operators, while it is on its way.
+    /// Where the courier is. It is shown to the customer and to operators while the order is on its
+    /// way.
     position: Option<CourierPosition>,
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Acceptance {
-    /// At most 600. The tier's usual figure if absent.
+    /// The minutes that the kitchen needs, at most 600. The default is the setting
+    /// `admission.prep_minutes`.
     prep_minutes: Option<u32>,
 }
 
@@ -98,7 +100,8 @@ async fn place_order(
 ) -> Result<(StatusCode, Json<OrderView>)> {
     caller.require(&[Role::Customer])?;
     let (key, customer_id) = (idempotency_key(&headers)?.to_owned(), caller.id.clone());
-    // A task of its own, so that a customer who hangs up leaves no hold without an order.
+    // Placement runs in a task of its own, so that a customer who hangs up leaves no hold without
+    // an order.
     let placed =
         tokio::spawn(async move { parts.placement.place(&customer_id, &key, &basket).await }).await;
     let order = placed.map_err(|error| Failure::unavailable("placement", error))??;

@@ -1,4 +1,4 @@
-//! Finding restaurants, and managing them.
+//! The routes that find and manage restaurants.
 
 use std::sync::Arc;
 
@@ -40,14 +40,14 @@ pub fn routes(catalog: Arc<Catalog>, admission: Arc<Admission>) -> OpenApiRouter
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Search {
-    /// A few words of a name, a cuisine or a dish. Without any, all are found.
+    /// A few words of a name, a cuisine or a dish. Without any, every restaurant matches.
     q: Option<String>,
-    /// The address to deliver to.
+    /// The latitude of the address to deliver to.
     lat: f64,
     lng: f64,
-    /// 20 if absent, and at most 100.
+    /// The length of a page. The default is 20, and the maximum is 100.
     limit: Option<u8>,
-    /// The `next` of the page before.
+    /// To get the next page, give the `next` of the page before.
     after: Option<u16>,
 }
 
@@ -75,11 +75,11 @@ struct Details {
     restaurant_id: Id,
     #[serde(flatten)]
     restaurant: Restaurant,
-    /// It has marked itself closed.
+    /// The restaurant has marked itself closed.
     closed: bool,
-    /// It is serving now.
+    /// The restaurant is serving now.
     open: bool,
-    /// For an address next door.
+    /// The quote for an address next door to the restaurant.
     #[serde(flatten)]
     quote: Quote,
 }
@@ -142,7 +142,7 @@ async fn search(
         },
     );
     let next = Some(start + limit).filter(|next| *next < found.len());
-    // Much quicker than `Json`, whose buffer starts small.
+    // This is much quicker than `Json`, whose buffer starts small.
     let mut body = Vec::with_capacity(64 + 256 * page.len());
     serde_json::to_writer(&mut body, &Found { restaurants: hits.collect(), next })
         .expect("its keys are text");
@@ -186,7 +186,8 @@ async fn menu(
     headers: HeaderMap,
 ) -> Result<Response> {
     let listing = parts.catalog.listing(&id)?;
-    // A cache may keep it but must ask each time, since a dish that sells out should show at once.
+    // A cache may keep the menu but must check it each time, since a dish that sells out should
+    // show at once.
     let caching = [(header::ETAG, &*listing.menu_etag), (header::CACHE_CONTROL, "no-cache")];
     let mut known = headers
         .get_all(header::IF_NONE_MATCH)

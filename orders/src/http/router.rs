@@ -1,4 +1,5 @@
-//! Joins the groups of routes, and adds what they share: authentication, CORS and the OpenAPI document.
+//! Joins the groups of routes, and adds what they share: authentication, CORS and the OpenAPI
+//! document.
 
 use std::sync::Arc;
 
@@ -40,7 +41,7 @@ pub fn router(routes: OpenApiRouter, auth: Arc<Auth>) -> axum::Router {
         .layer((cors, Extension(auth)))
 }
 
-/// Adds what all routes have in common.
+/// Completes the OpenAPI document with what all routes have in common.
 fn document(api: &openapi::OpenApi) -> Bytes {
     let mut api = json!(api);
     api["info"] = json!({ "title": "hexrank order API", "version": env!("CARGO_PKG_VERSION") });

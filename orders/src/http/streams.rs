@@ -1,4 +1,4 @@
-//! Server-sent events.
+//! The routes that stream server-sent events.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -90,7 +90,7 @@ async fn track(
         seen.ok_or_else(|| Failure::invalid("Last-Event-ID must be the id of an event"))?,
     );
     let order = own_order(&parts.store, &caller, &id).await?;
-    // Only this stops an EventSource from coming back.
+    // Only a 204 stops a browser's EventSource from reconnecting.
     if !order.state.is_open() && !parts.store.events(&id, seen).await?.iter().any(Event::is_status)
     {
         return Ok(StatusCode::NO_CONTENT.into_response());

@@ -18,7 +18,7 @@ pub struct OrderView {
     order_id: OrderId,
     state: State,
     version: i64,
-    /// Why it was cancelled.
+    /// Why the order was cancelled.
     reason: Option<Reason>,
     restaurant_id: Id,
     restaurant_name: String,
@@ -31,28 +31,31 @@ pub struct OrderView {
     created_at: Timestamp,
     promised_at: Timestamp,
     ready_at: Option<Timestamp>,
-    /// When it is cancelled if the payment, the restaurant's answer or a courier has not come.
+    /// When the order is cancelled if the payment, the restaurant's answer or a courier has not
+    /// come.
     deadline: Option<Timestamp>,
-    /// Not for the restaurant, nor for the courier once the order has ended.
+    /// The address to deliver to. It is hidden from the restaurant, and from the courier once the
+    /// order has ended.
     dropoff: Option<Place>,
-    /// For the courier and operators: the trip that it was last offered as part of.
+    /// The stops of the trip in which the order was last offered. Only the courier and operators
+    /// see them.
     stops: Option<Vec<Stop>>,
-    /// For the customer and operators.
+    /// Only the customer and operators see the customer's id.
     customer_id: Option<Id>,
-    /// For the customer and operators.
+    /// Only the customer and operators see the payment.
     payment: Option<PaymentView>,
-    /// For operators.
+    /// Only operators see the alert.
     alert: Option<Alert>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Payment)]
 pub struct PaymentView {
-    /// `sandbox` moves no real money.
+    /// The name of the payment provider. `sandbox` moves no real money.
     provider: String,
     status: PaymentStatus,
     reference: Option<String>,
-    /// For the customer's app, to pass to the provider's, while the status is `requires_action`.
+    /// While the status is `requires_action`, the customer's app passes this to the provider's SDK.
     client_secret: Option<String>,
     message: Option<String>,
     refunded_minor: i64,

@@ -11,9 +11,10 @@ use crate::error::{Failure, Result, require_text};
 use crate::support::time::offset_s;
 
 pub struct Hours {
-    /// `None` is always open.
+    /// The hours and their time zone, or `None` if the restaurant is always open.
     rules: Option<(OpeningHours, TimeZone)>,
-    /// The last minute that was asked about, doubled, plus one if it was open. Every search asks.
+    /// Caches the last answer, since every search asks. It is the Unix minute times two, plus one
+    /// if the restaurant was open.
     last_answer: AtomicI64,
 }
 
@@ -31,7 +32,8 @@ impl Hours {
         Ok(Self { rules: rules.transpose()?, last_answer: AtomicI64::new(-2) })
     }
 
-    /// An open end, as in `17:00+`, and a mere comment count as open.
+    /// Returns true if the restaurant is open at that time. An open end, as in `17:00+`, and a rule
+    /// that is only a comment count as open.
     pub fn is_open_at(&self, time: Timestamp) -> bool {
         let Some((rules, zone)) = &self.rules else { return true };
         let (minute, last) = (time.unix_ms() / 60_000, self.last_answer.load(Relaxed));

@@ -6,7 +6,7 @@ use crate::config::DispatchSettings;
 use crate::support::geo::{Place, travel_minutes};
 use crate::support::time::{MinuteClock, in_minutes};
 
-/// Times are minutes from now.
+/// A pickup or a dropoff that a courier has yet to make. Its times are minutes from now.
 pub struct Visit<'a> {
     pub order: &'a Order,
     pub kind: StopKind,
@@ -18,7 +18,8 @@ pub struct Visit<'a> {
     pub leaves_at: f64,
 }
 
-/// In the sequence of the latest offers, and by the straight line.
+/// Lists the visits for the orders that a courier holds, in the sequence of their latest offers,
+/// and times them by the straight line.
 pub fn visits<'a>(
     mut from: Place,
     held: &'a [Order],

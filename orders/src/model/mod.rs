@@ -1,5 +1,5 @@
-//! The records of meal delivery as they are stored, and the rules by which they change. Nothing here
-//! does I/O.
+//! The records of meal delivery as they are stored, and the rules by which they change. Nothing
+//! here does I/O.
 
 mod hours;
 pub mod itinerary;

@@ -43,7 +43,7 @@ pub enum Alert {
     CourierLost,
     /// The food has left, and the money can no longer be taken.
     PaymentLost,
-    /// It has a courier, and is long past its promised time.
+    /// The order has a courier, and is long past its promised time.
     Overdue,
 }
 
@@ -55,8 +55,9 @@ pub struct Order {
     pub reason: Option<Reason>,
     pub alert: Option<Alert>,
     pub customer_id: Id,
-    /// The idempotency key, and a fingerprint of the request that came with it.
+    /// The idempotency key that the order was placed with.
     pub key: String,
+    /// A fingerprint of the basket, which tells a retry from another use of the key.
     pub request: String,
     pub restaurant_id: Id,
     pub restaurant_name: String,
@@ -67,17 +68,17 @@ pub struct Order {
     pub currency: String,
     pub delivery_fee_minor: i64,
     pub total_minor: i64,
-    /// The state server's counters that it takes one of.
+    /// The state server's counters from each of which the order takes one unit.
     pub counters: Vec<Id>,
     pub payment: Payment,
     pub delivery: Delivery,
-    /// The restaurant has been asked.
+    /// The order has been sent to the restaurant.
     pub was_sent: bool,
     pub created_at: Timestamp,
     pub promised_at: Timestamp,
-    /// Set when the restaurant accepts.
+    /// When the food is expected to be ready. It is set when the restaurant accepts.
     pub ready_at: Option<Timestamp>,
-    /// When waiting for the payment, the restaurant or a courier ends.
+    /// When the wait for the payment, the restaurant or a courier ends.
     pub deadline: Option<Timestamp>,
 }
 
@@ -97,15 +98,15 @@ pub struct Delivery {
     /// Assignments by this offer and earlier ones are void.
     pub dismissed_offer: u64,
     pub last_offer: u64,
-    /// Those that are out, as far as is known.
+    /// The ids of the offers that await an answer, as far as is known.
     pub offers: Vec<u64>,
-    /// The trip of the last offer.
+    /// The stops of the trip in the last offer.
     pub stops: Vec<Stop>,
-    /// Set while it has neither a courier nor an offer, and should have.
+    /// Since when the order has needed a courier and had no offer out.
     pub waiting_since: Option<Timestamp>,
-    /// Who has turned it down lately, and when.
+    /// The couriers who have turned the order down lately, and when each did.
     pub tried: Vec<(Id, Timestamp)>,
-    /// Whom an operator wants it offered to next.
+    /// The courier to whom an operator wants the order offered next.
     pub preferred: Option<Id>,
     pub was_overdue: bool,
 }
@@ -121,10 +122,10 @@ pub struct Event {
     pub state: State,
     pub reason: Option<Reason>,
     pub courier_id: Option<Id>,
-    /// What happened, and who did it. Only operators see it.
+    /// What happened, and who did it. Only operators see this.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
-    /// For an offer, why it went where it did. Only operators see it.
+    /// For an offer, this says why it went where it did. Only operators see it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rationale: Option<Box<Rationale>>,
 }
@@ -159,7 +160,8 @@ impl Order {
         self.delivery.assignment.as_ref().map(|(courier_id, _)| courier_id)
     }
 
-    /// From the restaurant's acceptance to the end, a courier should have it or be looked for.
+    /// Returns true from the restaurant's acceptance until the order ends, when it must have a
+    /// courier or be offered to one.
     pub fn is_for_courier(&self) -> bool {
         self.state.is_in_kitchen() || self.state == State::PickedUp
     }
@@ -175,7 +177,8 @@ impl Order {
                     payment.refunds.iter().enumerate().find(|(_, refund)| !refund.is_done)?;
                 Some(PaymentAction::Refund { number, amount_minor: refund.amount_minor })
             }
-            // A declined one too, which the customer could otherwise still pay with another card.
+            // A declined payment is voided too, or the customer could still pay it with another
+            // card.
             _ if is_cancelled => payment.reference.as_ref().map(|_| PaymentAction::Void),
             PaymentStatus::Opened => Some(PaymentAction::Confirm),
             PaymentStatus::Authorised if self.state.has_left() => Some(PaymentAction::Capture),

@@ -6,8 +6,8 @@ use utoipa::ToSchema;
 
 use crate::error::Failure;
 
-/// `ord_`, and in hexadecimal the time of placement, the shard and a random number. It is also the
-/// id of the order's job on the state server.
+/// An order's id is `ord_` followed, in hexadecimal, by the time of placement, the shard and a
+/// random number. It is also the id of the order's job on the state server.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
 #[schema(value_type = String)]
@@ -21,7 +21,8 @@ impl OrderId {
         text.parse().expect("it has just been given this form")
     }
 
-    /// It sorts after the ids of all earlier orders, and before the rest.
+    /// Returns a text that sorts after the ids of all orders placed before `time`, and before all
+    /// others.
     pub fn lowest_at(time: Timestamp) -> String {
         format!("{}{:012x}", Self::PREFIX, time.unix_ms().max(0))
     }

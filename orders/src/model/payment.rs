@@ -1,4 +1,4 @@
-//! An order's payment as it is stored, and what should be done about it next.
+//! An order's payment as it is stored, and what a provider can do with it.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,7 +12,7 @@ const MAX_REFUNDS: usize = 50;
 pub enum PaymentStatus {
     /// The provider has not been asked.
     New,
-    /// The provider knows of it, and has not touched the money.
+    /// The provider knows of the payment, and has not touched the money.
     Opened,
     RequiresAction,
     Processing,
@@ -28,13 +28,13 @@ pub struct Payment {
     pub provider: String,
     pub method: String,
     pub status: PaymentStatus,
-    /// The provider's id for it.
+    /// The provider's id for the payment.
     pub reference: Option<String>,
-    /// While the customer must act.
+    /// The secret that the customer's app needs. It is kept only while the customer must act.
     pub client_secret: Option<String>,
-    /// The provider's word on a decline.
+    /// The provider's message about a decline.
     pub message: Option<String>,
-    /// Part of every idempotency key.
+    /// This number is part of every idempotency key, and is raised to get fresh keys.
     pub key_round: u32,
     pub refunds: Vec<Refund>,
 }
@@ -61,7 +61,7 @@ pub enum PaymentAction {
     },
 }
 
-/// How a payment stands with the provider.
+/// The state of a payment, as the provider reports it.
 #[derive(Clone)]
 pub struct Intent {
     pub status: PaymentStatus,
@@ -70,7 +70,7 @@ pub struct Intent {
     pub message: Option<String>,
 }
 
-/// It leaves the secret out.
+/// Shows only the status, so that the client secret stays out of logs.
 impl std::fmt::Debug for Intent {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.status.fmt(formatter)
@@ -86,7 +86,8 @@ impl Intent {
 display_by_name!(PaymentStatus);
 
 impl PaymentStatus {
-    /// An answer that is behind what is known has been overtaken on the way.
+    /// Ranks the statuses in the order in which they can occur, so that an outdated answer can be
+    /// recognised.
     fn progress(self) -> u8 {
         match self {
             Self::New => 0,
@@ -114,9 +115,10 @@ impl Payment {
         }
     }
 
-    /// Whether this is news.
+    /// Updates the payment from the provider's report. Returns false if the report changes nothing.
     pub fn follow(&mut self, intent: &Intent) -> bool {
-        // A second one that was opened for the same order is never confirmed, and holds nothing.
+        // A second intent that was opened for the same order is never confirmed and holds nothing,
+        // so it is ignored.
         let is_own = self.reference.is_none() || self.reference == intent.reference;
         let is_later =
             intent.status != self.status && intent.status.progress() >= self.status.progress();

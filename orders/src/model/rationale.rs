@@ -1,4 +1,4 @@
-//! Why an offer went where it did. It is stored, so a new field needs a default.
+//! Why an offer went where it did. This is stored, so a new field needs a default.
 
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -10,16 +10,16 @@ use super::order_id::OrderId;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rationale {
     pub mode: OfferMode,
-    /// The fencing token of the coordinator that made it.
+    /// The fencing token of the coordinator that made the offer.
     pub lease_token: Option<u64>,
-    /// The pickup area whose queue it went to.
+    /// The pickup area whose queue the offer went to.
     pub area_id: Option<Id>,
-    /// The courier that it went to, and then the next best.
+    /// The courier that the offer went to, and then the next best.
     pub candidates: Vec<Candidate>,
     pub stops: Vec<Stop>,
-    /// From setting out to leaving the last door.
+    /// The minutes from the courier's setting out to their leaving the last door.
     pub courier_minutes: Option<f64>,
-    /// By how much the trip's orders arrive after they would, each with a courier waiting for it alone.
+    /// How much later the trip's orders arrive than if each had a courier waiting for it alone.
     pub late_minutes: Option<f64>,
     /// The travel times were OSRM's.
     pub by_road: bool,
@@ -36,7 +36,7 @@ pub enum OfferMode {
     Batch,
     Queue,
     Operator,
-    /// The offer was found on the state server before its maker had recorded it, if it ever does.
+    /// The offer was found on the state server before the coordinator had recorded it.
     Recovered,
 }
 
@@ -44,19 +44,19 @@ pub enum OfferMode {
 pub struct Candidate {
     pub courier_id: Id,
     pub offered: bool,
-    /// To the first restaurant.
+    /// The courier's travel time to the first restaurant.
     pub travel_minutes: Option<f64>,
-    /// Of the trip with this courier, in minutes of lateness.
+    /// The cost of the trip with this courier, in minutes of lateness.
     pub cost: Option<f64>,
 }
 
-/// A call on a courier's trip.
+/// A pickup or a dropoff on a courier's trip.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Stop {
     #[serde(rename = "type")]
     pub kind: StopKind,
     pub order_id: OrderId,
-    /// As planned.
+    /// The planned time of the stop.
     pub at: Timestamp,
 }
 
@@ -85,7 +85,7 @@ impl Rationale {
 
 display_by_name!(OfferMode);
 
-/// To two decimals.
+/// Rounds to two decimals. Returns `None` for a figure that is not finite, which JSON cannot hold.
 pub fn rounded(figure: f64) -> Option<f64> {
     figure.is_finite().then(|| (figure * 100.0).round() / 100.0)
 }

@@ -10,11 +10,11 @@ use super::hours::Hours;
 use crate::error::{Failure, Result, require, require_text};
 use crate::support::geo::Place;
 
-/// With a prefix, it must fit in the id of a counter.
+/// A restaurant's id, with a prefix, must fit in the id of a counter.
 pub const MAX_ID_LEN: usize = 48;
 pub const MAX_RADIUS_M: f64 = 50_000.0;
 const MAX_MENU_LEN: usize = 2000;
-/// A hundred lines of a thousand of these still add up exactly in any JSON reader.
+/// At this price, a hundred lines of a thousand items each still add up exactly in any JSON reader.
 const MAX_PRICE_MINOR: i64 = 10_000_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,14 +24,15 @@ pub struct Restaurant {
     pub lat: f64,
     pub lng: f64,
     pub delivery_radius_m: f64,
-    /// An ISO 4217 code, such as `DKK`.
+    /// The currency's ISO 4217 code, such as `DKK`.
     pub currency: String,
-    /// Words to be found by, such as `sushi;wok`.
+    /// Words that a search finds the restaurant by, such as `sushi;wok`.
     pub cuisine: Option<String>,
-    /// In OpenStreetMap's syntax, such as `Mo-Sa 11:30-02:00; Su off`. Always open if absent.
+    /// The opening hours in OpenStreetMap's syntax, such as `Mo-Sa 11:30-02:00; Su off`. Without
+    /// them, the restaurant is always open.
     #[serde(alias = "opening_hours")]
     pub hours: Option<String>,
-    /// Of the hours, such as `Europe/Copenhagen`.
+    /// The time zone of the opening hours, such as `Europe/Copenhagen`.
     pub time_zone: Option<String>,
     pub max_open_orders: Option<u32>,
     #[serde(default)]
@@ -43,19 +44,20 @@ pub struct Restaurant {
 pub struct Dish {
     pub item_id: Id,
     pub name: String,
-    /// In the currency's minor unit, such as cents.
+    /// The price in the currency's minor unit, such as cents.
     pub price_minor: i64,
-    /// True if absent.
+    /// Whether the dish can be ordered now. The default is true.
     #[serde(default = "yes")]
     pub available: bool,
 }
 
-/// The stored record.
+/// A restaurant as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct RestaurantRecord {
     pub restaurant_id: Id,
     pub restaurant: Restaurant,
-    /// By its own word, whatever its hours. Replacing the restaurant leaves this as it is.
+    /// The restaurant has marked itself closed, whatever its hours. Replacing the restaurant leaves
+    /// this as it is.
     pub is_closed: bool,
 }
 

@@ -14,11 +14,13 @@ use crate::support::time::{after, minutes};
 /// An order remembers no more couriers than this as having been tried.
 const MAX_TRIED: usize = 100;
 
+/// Something that has happened to an order, or that somebody asks of it.
 #[derive(Debug, Clone)]
 pub enum Input {
-    /// What the payment provider says now.
+    /// The payment provider has reported the payment's present state.
     PaymentUpdated(Intent),
-    /// The provider has stored a failure under the keys used so far.
+    /// The provider has stored a failure under the idempotency keys of this round, so fresh ones
+    /// are needed.
     KeysSpent {
         round: u32,
     },
@@ -34,19 +36,20 @@ pub enum Input {
     },
     Reject,
     Ready,
-    /// One offer, or several made together in rising order.
+    /// The order is in one offer, or in several that were made together. Their ids are in rising
+    /// order.
     Offered {
         offers: Vec<u64>,
         rationale: Box<Rationale>,
     },
-    /// None was accepted.
+    /// These offers have ended, and none was accepted.
     OffersEnded {
         offers: Vec<u64>,
         missed_by: Vec<Id>,
     },
-    /// The state server does not know this offer, and so may be numbering them afresh.
+    /// The state server does not know this offer, and so may have started numbering offers afresh.
     OfferForgotten(u64),
-    /// It has a courier, who is taking far too long.
+    /// The order has a courier, who is taking far too long.
     Overdue,
     Assigned {
         courier_id: Id,
@@ -56,7 +59,7 @@ pub enum Input {
     CourierLost(Id),
     Reassign(Option<Id>),
     PickUp(Id),
-    /// By this courier, or on an operator's word.
+    /// This courier has delivered the order or, with `None`, an operator says that it has arrived.
     Deliver(Option<Id>),
     Cancel(Reason),
     DismissAlert,
@@ -124,7 +127,7 @@ impl Order {
                 self.dismiss_courier(dispatch, now);
                 self.delivery.dismissed_offer = self.delivery.last_offer;
                 self.delivery.preferred.clone_from(preferred);
-                // It stays in sight until somebody has it again.
+                // An order that has been picked up keeps an alert until a courier has it again.
                 if self.state == State::PickedUp {
                     self.lose_courier(dispatch, now);
                 }
@@ -167,7 +170,7 @@ impl Order {
         });
     }
 
-    /// The reason for which it will be cancelled if nothing happens.
+    /// Returns the reason for which the order will be cancelled if nothing happens.
     fn waits_for(&self) -> Option<Reason> {
         match self.state {
             State::Created => Some(Reason::PaymentTimeout),
@@ -215,7 +218,8 @@ impl Order {
         Ok(())
     }
 
-    /// An offer may be found on the state server a moment before its maker gives the stops.
+    /// Records offers. One may be found on the state server a moment before the coordinator reports
+    /// its stops, so those are filled in when they come.
     fn note_offers(&mut self, offers: &[u64], rationale: &Rationale) {
         let (delivery, last) = (&mut self.delivery, offers.last().copied().unwrap_or_default());
         if last > delivery.last_offer {
@@ -248,7 +252,8 @@ impl Order {
         Ok(())
     }
 
-    /// With the food gone, only a person can tell what to do.
+    /// Takes the order from its courier or, once the food has left, raises an alert, since only a
+    /// person can tell what to do.
     fn lose_courier(&mut self, dispatch: &DispatchSettings, now: Timestamp) {
         match self.state {
             State::PickedUp if self.alert == Some(Alert::PaymentLost) => {}

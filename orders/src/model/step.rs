@@ -7,23 +7,24 @@ use hexrank_client::Timestamp;
 /// A step is shown to operators once it has failed this many times in a row.
 pub const ALARMING_FAILURES: i64 = 3;
 
-/// Its text is stored.
+/// A kind of step. Its text, as `Display` writes it, is stored.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Step {
     Payment,
     Dispatch,
     Capacity,
     Timer,
-    /// Brings the restaurant's copy up to date.
+    /// Brings the restaurant's copy of the order up to date.
     RestaurantCopy,
-    /// Sends the event of this version to the URL of this fingerprint.
+    /// Sends the event of this version to the webhook whose URL has this fingerprint.
     Notify {
         version: i64,
         url: u64,
     },
 }
 
-/// Each has its own workers, so that a slow provider or receiver holds up nothing else.
+/// Each pool has its own workers, so that a slow provider or receiver holds up nothing else. Its
+/// number is stored, in the column `lane`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum WorkerPool {
     Internal = 0,
@@ -35,7 +36,7 @@ impl WorkerPool {
     pub const ALL: [Self; 3] = [Self::Internal, Self::Payments, Self::Webhooks];
 }
 
-/// When a step is to be done, or `None` if it no longer is.
+/// A step, and when it is to be done. `None` cancels the step.
 pub type ScheduledStep = (Step, Option<Timestamp>);
 
 impl Step {

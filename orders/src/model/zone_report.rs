@@ -14,16 +14,17 @@ pub enum Mode {
     Batch,
 }
 
-/// A zone as its coordinator last saw it. One without waiting orders has no coordinator for long.
+/// A zone as its coordinator last saw it. A zone soon loses its coordinator when it has no waiting
+/// orders, and its report then ages.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct ZoneReport {
     pub zone: Id,
     pub cells: Vec<String>,
     pub mode: Mode,
-    /// Those that have neither a courier nor an offer.
+    /// The number of orders that have neither a courier nor an offer.
     pub pending_orders: u64,
     pub idle_couriers: u64,
-    /// Placed lately.
+    /// The density of the orders that were placed within the last `density_s`.
     pub orders_per_km2: f64,
     pub updated_at: Timestamp,
 }
@@ -38,7 +39,7 @@ impl From<Mode> for OfferMode {
 }
 
 impl ZoneReport {
-    /// Pending orders for each idle courier.
+    /// Returns the number of pending orders for each idle courier.
     pub fn pressure(&self) -> f64 {
         if self.pending_orders == 0 {
             0.0

@@ -16,11 +16,15 @@ use crate::support::cached_count::CachedCount;
 use crate::support::geo::travel_minutes;
 use crate::zones::{Zone, Zones};
 
-/// The quote rises from the first share of the cap to its worst at the whole.
+/// The quote starts to rise when this share of a cap is in use, and is at its highest when all of
+/// it is.
 const SURGE_FROM: f64 = 0.5;
+/// A restaurant shows as busy when this share of a cap is in use.
 const BUSY_FROM: f64 = 0.8;
-/// Browsing shows other instances' orders this late, and waits no longer than the second for them.
+/// While browsing, a count of open orders is cached for this long, so other instances' orders show
+/// this late.
 const USAGE_TTL: Duration = Duration::from_millis(500);
+/// Browsing waits no longer than this for counts that are not cached.
 const BROWSING_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// Reads the caps on open orders from the state server, and quotes times and fees by them.
@@ -38,11 +42,11 @@ pub struct Cap {
     pub used: u64,
 }
 
-/// What an order placed now would be told.
+/// The time and the fee that an order placed now would get.
 #[derive(Debug, Clone, Copy, Serialize, ToSchema)]
 pub struct Quote {
     pub busy: bool,
-    /// From placement to the door.
+    /// The minutes from placement to the door.
     pub quoted_minutes: u32,
     pub delivery_fee_minor: i64,
 }
@@ -65,7 +69,8 @@ impl Admission {
         Self { server, catalog, zones, settings }
     }
 
-    /// From the counters as they are now, whose limits it first puts right.
+    /// Reads the restaurant's cap and its zone's from the state server, and corrects their limits
+    /// if those have changed.
     pub async fn caps(&self, listing: &Listing) -> Result<[Cap; 2]> {
         let read = async |(counter_id, limit): (Id, u64)| {
             let get = GetCounter::builder().counter_id(&counter_id).build();
@@ -89,8 +94,8 @@ impl Admission {
         .map(Into::into)
     }
 
-    /// For restaurants at these distances. While the state server cannot be reached, nobody can
-    /// order, so all show as busy.
+    /// Quotes for restaurants at these distances, from cached counts. While the state server cannot
+    /// be reached nobody can order, so all show as busy.
     pub async fn browsing_quotes(&self, listings: &[(Arc<Listing>, f64)]) -> Vec<Quote> {
         let now = Instant::now();
         let mut usages =
@@ -108,7 +113,8 @@ impl Admission {
         listings.iter().zip(usages).map(quote).collect()
     }
 
-    /// Quotes an order to an address `distance_m` away. `usage` is the share in use of the fuller cap.
+    /// Quotes an order to an address `distance_m` away. `usage` is the share in use of the fuller
+    /// cap.
     pub fn quote(&self, zone: &Zone, usage: f64, distance_m: f64) -> Quote {
         let settings = &self.settings;
         let surge = ((usage - SURGE_FROM) / (1.0 - SURGE_FROM)).max(0.0);
@@ -126,7 +132,7 @@ impl Admission {
         }
     }
 
-    /// For a restaurant whose counters this instance has just changed.
+    /// Drops the cached counts of a restaurant and its zone, after this instance has changed them.
     pub fn forget_usage(&self, restaurant_id: &Id) {
         if let Ok(listing) = self.catalog.listing(restaurant_id) {
             listing.open_orders.invalidate();
@@ -173,7 +179,7 @@ impl Admission {
         usage(used[0], limits[0]).max(usage(used[1], limits[1]))
     }
 
-    /// The restaurant's and its zone's.
+    /// Returns the restaurant's limit on open orders, and then its zone's.
     fn limits(&self, listing: &Listing, couriers: u64) -> [u64; 2] {
         let settings = &self.settings;
         let own = listing.record.restaurant.max_open_orders.unwrap_or(settings.max_open_orders);

@@ -1,7 +1,8 @@
 //! An order's hold on its restaurant's and its zone's counters.
 //!
-//! The hold is placed before the order is written and confirmed afterwards, so one whose order never
-//! came to be runs out by itself. An ended hold's id cannot be used again, hence the round in it.
+//! The hold is placed before the order is written and confirmed afterwards, so a hold whose order
+//! was never written runs out by itself. The id of a hold that has ended cannot be used again, so
+//! an id includes the number of the attempt.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -62,7 +63,9 @@ impl CapacityHolds {
         Ok(())
     }
 
-    /// The step. What it cannot do for lack of room, and the release of later rounds, is left to [`Self::reconcile`].
+    /// Does the capacity step: confirms an open order's hold, or releases an ended order's. What it
+    /// cannot do for lack of room, and the release of later attempts' holds, is left to
+    /// [`Self::reconcile`].
     pub async fn settle(&self, order: &Order) -> Result<()> {
         if !order.state.is_open() {
             return self.release(order).await;
@@ -97,7 +100,8 @@ impl CapacityHolds {
 
     /// Makes the holds, and so the counters, agree with the open orders.
     pub async fn reconcile(&self) -> Result<()> {
-        // Holds are listed first: an order that has a confirmed one is then certainly in the database.
+        // The holds are listed first, so that an order with a confirmed hold is certain to be in
+        // the database by the time that is read.
         let holds =
             Vec::from_iter(self.server.holds(PREFIX).await?.into_iter().filter_map(|hold| {
                 let order_id: OrderId =

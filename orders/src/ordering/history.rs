@@ -54,7 +54,7 @@ pub fn describe(input: &Input, author: Author<'_>) -> String {
     }
 }
 
-/// Quoted, so that nobody's id can pass for part of the sentence.
+/// Quotes an id, so that it cannot pass for part of the sentence.
 fn name(id: &Id) -> String {
     format!("{:?}", id.as_str())
 }

@@ -56,8 +56,8 @@ fn differs<T: PartialEq>(
 }
 
 /// Returns how soon the order must be compared with its job on the state server. That is at once if
-/// the server may have something to undo. Otherwise the server's events prompt the comparison, and the
-/// delay only covers an event that is missed.
+/// the server may have something to undo. Otherwise the server's events prompt the comparison, and
+/// the delay only covers an event that is missed.
 fn delay_of_job_sync(before: &Order, order: &Order, settings: &DispatchSettings) -> Option<Millis> {
     let at_once = Millis::new(0);
     let is_offered = order.delivery.last_offer > before.delivery.last_offer;

@@ -1,4 +1,4 @@
-//! From a basket to an order.
+//! Checks a basket, holds capacity for it, and turns it into an order.
 
 use std::sync::Arc;
 
@@ -84,7 +84,8 @@ impl Placement {
             Some(first) => first,
             None => match self.create(customer_id, key, request.clone(), basket).await {
                 Ok(order) => order,
-                // Another instance may have been quicker, or the commit may have gone through unheard.
+                // Another instance may have been quicker, or the commit may have succeeded though
+                // its reply was lost.
                 Err(failure) => (self.store.order_by_key(customer_id, key).await?.ok_or(failure))
                     .inspect_err(|failure| {
                     self.metrics.refused_placements.count(failure.code())
@@ -105,7 +106,8 @@ impl Placement {
         basket: &Basket,
     ) -> Result<Order> {
         basket.check()?;
-        // From the database, since this instance's catalog may be a moment behind.
+        // The restaurant is read from the database, since this instance's catalog may be a moment
+        // behind.
         let record = self
             .store
             .restaurant(&basket.restaurant_id)

@@ -1,4 +1,5 @@
-//! The one place where orders are written. Each version is stored with its event and its next steps.
+//! The one place where orders are written. Each version is stored with its event and its next
+//! steps.
 
 use std::sync::Arc;
 
@@ -15,7 +16,8 @@ use crate::store::Store;
 use crate::support::fingerprint::fingerprint;
 use crate::zones::Zones;
 
-/// A change gives up after losing this many races. Each loss means that another change went through.
+/// A change gives up after losing this many races. Each loss means that another change went
+/// through.
 const MAX_RACES: usize = 50;
 
 pub struct OrderWriter {
@@ -51,8 +53,8 @@ impl OrderWriter {
         Self { store, zones, settings, next_steps, metrics }
     }
 
-    /// Gives a new order its first deadline, and stores it. Returns false if the customer has used its
-    /// idempotency key already.
+    /// Gives a new order its first deadline, and stores it. Returns false if the customer has used
+    /// its idempotency key already.
     pub(super) async fn insert(&self, order: &mut Order) -> Result<bool> {
         order.set_deadline(&self.settings, order.created_at);
         let event = Event::new(None, order, "Placed".to_owned(), order.created_at);
@@ -65,8 +67,8 @@ impl OrderWriter {
         Ok(is_stored)
     }
 
-    /// Applies `input` to the order, and returns the result. If `before` is out of date, the order is
-    /// read again and the input is applied to that.
+    /// Applies `input` to the order, and returns the result. If `before` is out of date, the order
+    /// is read again and the input is applied to that.
     pub async fn change(
         &self,
         mut before: Order,
@@ -101,7 +103,8 @@ impl OrderWriter {
         Err(Failure::unavailable("the order", "it keeps changing"))
     }
 
-    /// Applies `input` on behalf of a caller, who must be an operator or one of the order's parties.
+    /// Applies `input` on behalf of a caller, who must be an operator or one of the order's
+    /// parties.
     pub async fn change_own(
         &self,
         caller: &Caller,

@@ -41,7 +41,8 @@ impl Payments {
         Self { provider, store, writer, settings }
     }
 
-    /// Checks a webhook from the provider, and makes the payment step of the order that it names due.
+    /// Checks a webhook from the provider, and makes the payment step of the order that it names
+    /// due.
     pub async fn receive_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<()> {
         match self.provider.read_webhook(headers, body)? {
             Some(order_id) if self.store.shard_of(&order_id).is_ok() => {
@@ -51,11 +52,13 @@ impl Payments {
         }
     }
 
-    /// The step: acts until the payment is as the order needs it, or there is only waiting to do.
+    /// Does the payment step: acts until the payment is as the order needs it, or there is only
+    /// waiting to do. Returns when to look again, if ever.
     pub async fn settle(&self, mut order: Order, failures: i64) -> Result<Option<Timestamp>> {
         let (author, mut last) = (Author::Step(Step::Payment), None);
         while let Some(action) = order.next_payment_action() {
-            // An answer that is only to be waited on is fresh, and an action that changed nothing must wait too.
+            // The step waits instead of looking up an answer that it has just had, or repeating an
+            // action that changed nothing.
             if last.is_some_and(|last| action == last || action == PaymentAction::LookUp) {
                 let is_held = action == PaymentAction::LookUp
                     && order.payment.status == PaymentStatus::Authorised;

@@ -6,7 +6,7 @@ use reqwest::header::HeaderMap;
 use crate::error::Result;
 use crate::model::{Intent, Order, OrderId, PaymentAction};
 
-/// The action may or may not have taken effect.
+/// A call to the provider has failed. Its action may or may not have taken effect.
 pub struct ProviderError {
     pub cause: String,
     /// The same idempotency key would only get this answer again.
@@ -17,8 +17,8 @@ pub struct ProviderError {
 pub trait Provider: Send + Sync {
     fn name(&self) -> &'static str;
 
-    /// It must be safe to repeat, under the same `key_round` or a later one. `failures` counts the
-    /// attempts in a row that have failed.
+    /// Carries out an action. It must be safe to repeat, under the same `key_round` or a later one.
+    /// `failures` counts the attempts in a row that have failed.
     async fn perform(
         &self,
         action: PaymentAction,
@@ -31,7 +31,7 @@ pub trait Provider: Send + Sync {
 }
 
 impl ProviderError {
-    /// One that is tried again under the same key.
+    /// Makes an error after which the call is tried again under the same key.
     pub fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), is_key_spent: false }
     }

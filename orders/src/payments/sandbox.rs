@@ -1,4 +1,4 @@
-//! A provider that moves no money. The name of the payment method is its script.
+//! A provider that moves no money. The name of the payment method decides how it behaves.
 
 use async_trait::async_trait;
 use reqwest::header::HeaderMap;

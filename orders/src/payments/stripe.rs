@@ -17,9 +17,10 @@ use crate::error::{Error, Failure, Result};
 use crate::model::{Intent, Order, OrderId, PaymentAction, PaymentStatus};
 use crate::support::signature;
 
-/// Pinned, so that the account's own setting cannot change what the answers mean.
+/// The version is pinned, so that the account's own setting cannot change what the answers mean.
 const API_VERSION: &str = "2024-06-20";
-/// Other kinds of method are charged at once, and refunded if the order is cancelled.
+/// These kinds of method can hold money. Others are charged at once, and refunded if the order is
+/// cancelled.
 const HOLDABLE: [&str; 7] =
     ["card", "link", "affirm", "afterpay_clearpay", "cashapp", "klarna", "paypal"];
 
@@ -31,7 +32,7 @@ pub struct Stripe {
     return_url: Option<String>,
 }
 
-/// Stripe's answer, or its final word on why not.
+/// Stripe's answer, or the message of a refusal that is final.
 type Answer = Result<Value, String>;
 
 impl Stripe {
@@ -57,7 +58,7 @@ impl Stripe {
         })
     }
 
-    /// A POST if it has an idempotency key, and otherwise a GET.
+    /// Sends a POST if there is an idempotency key, and otherwise a GET.
     async fn send(
         &self,
         path: &[&str],
@@ -96,7 +97,7 @@ impl Stripe {
             {
                 Ok(Err(message))
             }
-            // Its message quotes part of the key.
+            // Stripe's message is left out, since it quotes part of the secret key.
             401 | 403 => Err(ProviderError::new(format!("{status}: check STRIPE_SECRET_KEY"))),
             code => {
                 let is_key_spent =
@@ -118,7 +119,7 @@ impl Stripe {
             },
             &*order.payment.method,
         );
-        // It goes into a path, with the secret key.
+        // The id is checked, since it becomes part of a path that is called with the secret key.
         if !method_id.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Ok(declined("that is not the id of a payment method".to_owned()));
         }
@@ -145,7 +146,8 @@ impl Stripe {
             .map_or_else(|message| Ok(declined(message)), |answer| intent(&answer))
     }
 
-    /// Confirms, captures or cancels. If Stripe will not, the intent itself says why.
+    /// Confirms, captures or cancels the intent. If Stripe refuses, the intent is read to find out
+    /// why.
     async fn advance(
         &self,
         order: &Order,
@@ -272,7 +274,8 @@ impl Provider for Stripe {
         }
     }
 
-    /// Events come in any order and more than once, so one only prompts a look at the intent.
+    /// Stripe's events come in any order and more than once, so an event only prompts a look at the
+    /// intent.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>> {
         let header = headers
             .get("stripe-signature")

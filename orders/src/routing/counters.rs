@@ -9,7 +9,7 @@ use super::Day;
 
 pub const STOCK_PREFIX: &str = "stock:";
 pub const CAPACITY_PREFIX: &str = "carrier:";
-/// Today's departure and so many more have counters.
+/// Today's departure has a counter, and so have those of this many more days.
 pub const DAYS_AHEAD: i64 = 3;
 
 /// A carrier's pickup at a warehouse on one day.
@@ -35,7 +35,8 @@ impl Counter {
         Self::Stock { warehouse_id: warehouse_id.clone(), sku: sku.clone() }
     }
 
-    /// Its names must be the network's.
+    /// Returns the counter's id on the state server. The names must be the network's, which are
+    /// short enough to fit.
     pub fn id(&self) -> Id {
         let text = match self {
             Self::Stock { warehouse_id, sku } => {
@@ -69,7 +70,8 @@ impl Counter {
 }
 
 impl Availability {
-    /// Until the counters have been read, anything may be there.
+    /// Returns what is left of a counter. Until the counters have first been read, there is assumed
+    /// to be enough.
     pub fn left(&self, counter: &Counter) -> u64 {
         self.0.as_ref().map_or(u64::MAX, |all| all.get(counter).copied().unwrap_or(0))
     }

@@ -1,4 +1,4 @@
-//! A date, by whichever clock is meant.
+//! A calendar date, without a time zone.
 
 use std::fmt;
 use std::str::FromStr;
@@ -14,7 +14,7 @@ use crate::support::time::offset_s;
 pub const MINUTES_PER_DAY: i64 = 24 * 60;
 const SECONDS_PER_DAY: i64 = MINUTES_PER_DAY * 60;
 
-/// Such as `2026-03-31`.
+/// A date, such as `2026-03-31`.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
 )]
@@ -23,7 +23,7 @@ const SECONDS_PER_DAY: i64 = MINUTES_PER_DAY * 60;
 pub struct Day(i64);
 
 impl Day {
-    /// With the minute of that day.
+    /// Returns the local date at `time`, and the minute of that day.
     pub fn at(time: Timestamp, zone: &TimeZone) -> (Self, i64) {
         let unix_s = time.unix_ms().div_euclid(1000);
         let local_s = unix_s + offset_s(unix_s, zone);

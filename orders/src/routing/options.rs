@@ -1,4 +1,4 @@
-//! Every way to ship an order, before it is scored.
+//! Lists every way to ship an order, before any is scored.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use super::counters::{Availability, Counter, Departure};
 use super::network::Network;
 use super::shipment::{Goods, Item, Parcel, RoutedOrder, ShippingOption, Unfit};
 
-/// Ways of dividing an order that are tried: those between the nearest warehouses.
+/// At most this many ways of dividing an order are tried, between the nearest warehouses first.
 const MAX_SPLITS: usize = 6;
 
 pub struct OptionLister<'a> {
@@ -21,7 +21,8 @@ pub struct OptionLister<'a> {
 }
 
 impl OptionLister<'_> {
-    /// For each carrier's next departure, or the one so many days after it.
+    /// Lists the options for each carrier's next departure, or for the one `days_later` days after
+    /// that.
     pub fn list(
         &self,
         days_later: i64,
@@ -64,7 +65,7 @@ impl OptionLister<'_> {
         choices
     }
 
-    /// All warehouses together have too little of something.
+    /// Returns true if all warehouses together have too little of some product in the order.
     pub fn is_sold_out(&self) -> bool {
         self.order.goods.iter().any(|goods| {
             let stock = self
@@ -75,7 +76,8 @@ impl OptionLister<'_> {
         })
     }
 
-    /// Those that keep any of it and have a lane to the address, by name.
+    /// Returns the warehouses that keep any of the order's products and have a lane to its address,
+    /// sorted by name.
     fn warehouses(&self) -> Vec<&Id> {
         let mut warehouses = Vec::from_iter(
             self.order.goods.iter().flat_map(|goods| self.network.warehouses_with(&goods.sku)),
@@ -98,7 +100,8 @@ impl OptionLister<'_> {
         region.map_or(0.0, |place| self.network.warehouses[warehouse_id].place.distance_m(*place))
     }
 
-    /// One warehouse sends all that it can, and another the rest.
+    /// Lists ways to divide the order, in which one warehouse sends all that it can and another
+    /// sends the rest.
     fn splits<'w>(&self, warehouses: &[&'w Id]) -> Vec<[(&'w Id, Vec<Item>); 2]> {
         let stocks = Vec::from_iter(warehouses.iter().map(|&warehouse_id| {
             (
@@ -138,7 +141,7 @@ impl OptionLister<'_> {
         splits
     }
 
-    /// One for each carrier that takes these items from the warehouse to the address.
+    /// Returns an option for each carrier that takes these items from the warehouse to the address.
     fn parcels(
         &self,
         warehouse_id: &Id,

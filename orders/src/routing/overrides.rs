@@ -1,4 +1,5 @@
-//! Operators' rules for a while. They are kept apart from the rule sets, to be made and ended at once.
+//! An override is an operator's temporary rule. Overrides are kept apart from the rule sets, so
+//! that they can be made and ended at once.
 
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ pub struct OverrideTerms {
     pub scope: Scope,
     pub effect: RuleEffect,
     pub expires_at: Timestamp,
-    /// It changes nothing, and what it would cost is measured.
+    /// In shadow mode the override changes nothing, and what it would cost is measured.
     #[serde(default)]
     pub shadow: bool,
 }
@@ -24,10 +25,10 @@ pub struct OverrideTerms {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Override {
     pub terms: OverrideTerms,
-    /// The subject of the token that it was made with.
+    /// The subject of the token that the override was made with.
     pub created_by: Id,
     pub created_at: Timestamp,
-    /// Its expiry, or when it was ended before that.
+    /// When the override expires, or when it was ended before that.
     pub ends_at: Timestamp,
 }
 

@@ -8,17 +8,17 @@ use utoipa::ToSchema;
 
 use super::counters::Departure;
 
-/// What the planner publishes. It stands until there is another.
+/// The prices that the planner has published. A plan stands until there is another.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub planned_at: Option<Timestamp>,
-    /// Of the departures that have one.
+    /// The shadow prices of the departures that have one.
     pub prices: Vec<Price>,
-    /// Added to the late penalty.
+    /// The amount that is added to the late penalty.
     pub extra_penalty_minor: f64,
-    /// For the rest of the day.
+    /// The number of orders that are expected in the rest of the day.
     pub expected_orders: f64,
-    /// For the whole day.
+    /// The share of the whole day's orders that is expected to be on time.
     pub predicted_on_time: Option<f64>,
     /// The share of each carrier's parcels that have been on time.
     pub records: BTreeMap<Id, f64>,

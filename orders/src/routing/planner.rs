@@ -1,6 +1,7 @@
-//! Fits the rest of the day's expected orders into the capacity left. The duals are the prices.
+//! Fits the rest of the day's expected orders into the capacity that is left. The dual values of
+//! that linear programme are the shadow prices.
 //!
-//! The latest orders stand for those to come, and are spread over the hours by the forecast.
+//! The latest orders stand in for those to come, and are spread over the hours by the forecast.
 
 use hexrank_client::Timestamp;
 
@@ -11,19 +12,21 @@ use super::programme::{Limit, Programme, Resource};
 use super::selector::OptionSelector;
 use super::shipment::{RoutedOrder, ShippingOption};
 
-/// Orders to give in an [`DayProgress`], and into how many the rest of the day is divided.
+/// A [`DayProgress`] samples this many orders, and the rest of the day is divided into as many
+/// parts.
 pub const SAMPLE_LEN: usize = 400;
-/// Of each order's options, the best so many are planned with.
+/// At most this many of each order's options are planned with, the best first.
 const MAX_ALTERNATIVES: usize = 16;
-/// The day so far corrects the forecast by half once this share of its orders was due.
+/// Once this share of the day's orders was due, the orders so far weigh as much as the forecast
+/// does.
 const TRUSTED_SHARE: f64 = 0.05;
 
-/// The day so far.
+/// What has happened so far today.
 pub struct DayProgress {
     /// The latest orders, each with its time.
     pub sample: Vec<(RoutedOrder, Timestamp)>,
     pub shipped: f64,
-    /// How many of those are expected to be late.
+    /// How many of the shipped orders are expected to be late.
     pub late: f64,
     pub in_last_hour: f64,
 }
@@ -98,8 +101,8 @@ pub fn plan(
     Ok(Plan { predicted_on_time: (orders > 0.0).then(|| 1.0 - late / orders), ..plan })
 }
 
-/// How many more orders there will have been by the end of each minute that is left of the day.
-/// Without a forecast, the last hour's pace goes on.
+/// Returns how many more orders there will have been by the end of each minute that is left of the
+/// day. Without a forecast, the last hour's pace goes on.
 fn expected_by_minute(
     OptionSelector { settings, network, now, .. }: &OptionSelector<'_>,
     progress: &DayProgress,

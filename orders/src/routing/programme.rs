@@ -1,4 +1,4 @@
-//! The linear programme: orders shared among their options at the least cost, within limits.
+//! The linear programme that shares orders among their options at the least cost, within limits.
 
 use clarabel::algebra::CscMatrix;
 use clarabel::solver::{DefaultSettings, DefaultSolver, IPSolver, SolverStatus, SupportedConeT};
@@ -6,14 +6,15 @@ use foldhash::HashMap;
 
 use super::counters::Counter;
 
-/// Costs are told apart to this part of a minor unit, and amounts used to the second.
+/// Costs are rounded to this many steps for each minor unit, and amounts to `AMOUNT_STEPS` for each
+/// unit, so that equal alternatives can be merged.
 const COST_STEPS: f64 = 100.0;
 const AMOUNT_STEPS: f64 = 1e6;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Resource {
     Counter(Counter),
-    /// Orders that are expected to be late.
+    /// The number of orders that are expected to be late.
     Lateness,
 }
 
@@ -25,11 +26,12 @@ struct Alternative(i64, Vec<(usize, i64)>);
 pub struct Programme {
     numbers: HashMap<Resource, usize>,
     limits: Vec<Limit>,
-    /// How many orders have each set of ways.
+    /// How many orders have each set of alternatives.
     demands: HashMap<Vec<Alternative>, f64>,
 }
 
-/// It may be exceeded at `max_price` for each unit, so there is always a solution.
+/// The limit on a resource. It may be exceeded at `max_price` for each unit, so there is always a
+/// solution.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub amount: f64,
@@ -38,12 +40,13 @@ pub struct Limit {
 
 pub struct Solution {
     pub cost: f64,
-    /// What one more unit of each resource would save, and how much of it is used.
+    /// Each resource, with what one more unit of it would save, and how much of it is used.
     pub resources: Vec<(Resource, f64, f64)>,
 }
 
 impl Programme {
-    /// Each of `ways` is a cost and what is used. `limit` is asked about resources that are new.
+    /// Adds `count` orders that have these alternatives, each of which is a cost and the resources
+    /// that it uses. `limit` is asked about each resource that is new.
     pub fn add(
         &mut self,
         count: f64,
@@ -70,7 +73,7 @@ impl Programme {
     }
 
     pub fn solve(self) -> Result<Solution, String> {
-        // In a fixed order, so that the same orders give the same prices.
+        // The demands are sorted, so that the same orders give the same prices.
         let mut demands = Vec::from_iter(self.demands);
         demands.sort_by(|a, b| a.0.cmp(&b.0));
         // The solver does best with figures near 1.
@@ -88,7 +91,8 @@ impl Programme {
             return Ok(Solution { cost: 0.0, resources: Vec::new() });
         }
 
-        // The rows are the demands, the limits, and then that no variable is negative.
+        // The matrix has a row for each demand, then one for each limit, and then one for each
+        // variable to keep it from being negative.
         let (first_limit, first_sign) = (demands.len(), demands.len() + self.limits.len());
         let mut columns = Vec::new();
         for (row, (alternatives, _)) in demands.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! Rules as data, and what they make of an option.
+//! The routing's rules, which are data, and how they apply to an option.
 
 use std::collections::HashSet;
 
@@ -38,21 +38,21 @@ pub struct Rule {
     pub until: Option<Timestamp>,
 }
 
-/// In order of precedence.
+/// The classes of rule, in order of precedence.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
-    /// Safety and law.
+    /// The class of rules for safety and law.
     Safety,
     TimeWindow,
     Capacity,
-    /// Not in a rule set.
+    /// The class of operators' overrides, which a rule set may not use.
     Override,
     Priority,
     Cost,
 }
 
-/// A parcel must match one name in each list that has any.
+/// The parcels that a rule applies to. A parcel must match one name in each list that has any.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
@@ -68,9 +68,9 @@ pub struct Scope {
 #[schema(as = Action)]
 pub enum RuleEffect {
     Forbid,
-    /// Whatever rules of lower classes say.
+    /// Allows the option, whatever rules of lower classes say.
     Allow,
-    /// Added to the score.
+    /// Adds this amount to the option's score.
     AdjustMinor(i64),
 }
 
@@ -99,7 +99,8 @@ impl RuleSet {
         Ok(())
     }
 
-    /// A safety rule that names what the network no longer has would stop protecting it unseen.
+    /// Checks the safety rules against a network. One that names something the network no longer
+    /// has would silently stop applying.
     pub fn check_safety(&self, network: &Network) -> Result<()> {
         let now = Timestamp::now();
         let is_kept =
@@ -116,7 +117,8 @@ impl RuleSet {
 }
 
 impl Rule {
-    /// A misspelt name would make a rule that does nothing.
+    /// Checks the rule, and that the network has everything it names. A misspelt name would make a
+    /// rule that does nothing.
     pub fn check(&self, network: &Network) -> Result<()> {
         require_text("its id", self.rule_id.as_str(), Id::MAX_LEN)?;
         require(
@@ -179,8 +181,9 @@ impl Rule {
     }
 }
 
-/// For each parcel, the highest class that filters it decides, and there forbidding beats allowing.
-/// Likewise only the adjustments of the highest class that has any count.
+/// Applies the rules to an option. For each parcel, the highest class that forbids or allows it
+/// decides, and within that class forbidding wins. Likewise, only the adjustments of the highest
+/// class that has any are added.
 pub fn evaluate<'a>(
     rules: &[&'a Rule],
     order: &RoutedOrder,
@@ -211,7 +214,8 @@ pub fn evaluate<'a>(
     outcome
 }
 
-/// The option that would win under `rules`, of some that have been scored under others.
+/// Returns the option that would win under `rules`, among options that were scored under other
+/// rules.
 pub fn winner<'c>(
     rules: &[&Rule],
     order: &RoutedOrder,

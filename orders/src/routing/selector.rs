@@ -1,4 +1,4 @@
-//! Choosing an option from what is in memory, and reserving it.
+//! Chooses an option from what is in memory, and reserves it.
 
 use std::time::Instant;
 
@@ -16,14 +16,14 @@ use crate::config::RoutingSettings;
 use crate::support::time::after;
 
 pub const HOLD_PREFIX: &str = "shipment:";
-/// The best option, and twice the next.
+/// This many options are tried, best first, before the fallback is taken.
 const ATTEMPTS: usize = 3;
 
-/// Where holds are placed.
+/// The counters on which holds are placed: the state server's, or a simulation's.
 pub trait CounterStore {
     fn with_availability<T>(&self, read: impl FnOnce(&Availability) -> T) -> T;
 
-    /// It brings what is known of these counters up to date, whatever the outcome.
+    /// Places a hold. Whatever the outcome, what is known of these counters is brought up to date.
     fn hold(
         &self,
         hold_id: &Id,
@@ -32,7 +32,8 @@ pub trait CounterStore {
 
     fn read_again(&self, counters: Vec<Counter>) -> impl Future<Output = ()> + Send;
 
-    /// For a hold that went unanswered, and is no longer wanted.
+    /// Releases a hold that is no longer wanted, without waiting to hear whether it had been
+    /// placed.
     fn abandon(&self, hold_id: Id);
 }
 
@@ -43,11 +44,12 @@ pub enum HoldOutcome {
     Unanswered,
 }
 
+/// Chooses among the ways to ship an order, by the documents that are in force at one moment.
 pub struct OptionSelector<'a> {
     pub settings: &'a RoutingSettings,
     pub network: &'a Network,
     pub documents: &'a Documents,
-    /// Those that are in force and, apart, those in shadow mode.
+    /// The first list has the overrides that are in force, and the second those in shadow mode.
     overrides: [Vec<Rule>; 2],
     pub now: Timestamp,
 }
@@ -117,7 +119,8 @@ impl<'a> OptionSelector<'a> {
             let Some(best) =
                 shipment.options.first().filter(|option| option.removed_by.is_none()).cloned()
             else {
-                // Nobody is turned away on figures that may be seconds old.
+                // The counters are read again once, so that no order is turned away on figures that
+                // may be seconds old.
                 if std::mem::replace(&mut has_read_again, true) {
                     return Err(Fallback::NoOption);
                 }
@@ -147,7 +150,8 @@ impl<'a> OptionSelector<'a> {
         Err(Fallback::Conflicts)
     }
 
-    /// What it cannot reserve now is left unreserved, to be tried again under the same hold.
+    /// Chooses and reserves the fallback. If it cannot be reserved now, the shipment is left
+    /// unreserved, to be tried again under the same hold id.
     pub async fn fall_back(
         &self,
         shipment: &mut Shipment,
@@ -187,7 +191,8 @@ impl<'a> OptionSelector<'a> {
             (ShipmentStatus::Reserved, Some(after(self.now, self.settings.hold_s)));
     }
 
-    /// Those that are open come first, and each lot by score.
+    /// Lists and scores the order's options. Those that nothing has removed come first, and each
+    /// group is sorted by score.
     pub fn options(
         &self,
         order: &RoutedOrder,
@@ -224,8 +229,8 @@ impl<'a> OptionSelector<'a> {
         options
     }
 
-    /// The closest stocked warehouse and its carrier with the best record, on the first day with room.
-    /// It breaks a rule only if it must, and a safety rule never.
+    /// Returns the closest stocked warehouse and its most punctual carrier, on the first day with
+    /// room. It breaks a rule only if it must, and never a safety rule.
     fn fallback(
         &self,
         rules: &[&Rule],
@@ -260,7 +265,7 @@ impl<'a> OptionSelector<'a> {
         ranked.min_by_key(|(rank, _)| *rank).map(|(_, choice)| choice)
     }
 
-    /// Its departures are yet to leave, and it is still safe.
+    /// Returns true if the option's departures are yet to leave, and it breaks no safety rule.
     pub fn is_still_possible(&self, order: &RoutedOrder, choice: &ShippingOption) -> bool {
         let is_possible = |Parcel { departure, items }: &Parcel| {
             let Departure { carrier_id, warehouse_id, ships_on } = departure;
@@ -277,7 +282,7 @@ impl<'a> OptionSelector<'a> {
         choice.parcels.iter().all(is_possible) && broken != Some(Class::Safety)
     }
 
-    /// Compares the choice with and without each override.
+    /// Measures each override, by comparing the choice with it and without it.
     fn effects(
         &self,
         Shipment { order, options, .. }: &Shipment,
@@ -325,7 +330,7 @@ impl<'a> OptionSelector<'a> {
         }
     }
 
-    /// All that the order could take from.
+    /// Returns the counters that could give the order an option if they were read again.
     pub fn counters(&self, Shipment { order, options, .. }: &Shipment) -> Vec<Counter> {
         let stock = order.goods.iter().flat_map(|goods| {
             self.network

@@ -20,7 +20,7 @@ pub struct ParcelOrder {
     pub order_id: Id,
     pub items: Vec<Item>,
     pub postcode: String,
-    /// The customer's, for rules to go by.
+    /// The customer's tier, which rules can refer to.
     pub tier: Option<Id>,
     pub promised_by: Day,
 }
@@ -32,7 +32,7 @@ pub struct Item {
     pub quantity: u32,
 }
 
-/// A request, with what the network said of it.
+/// An order to ship, with its region and its products' details from the network.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RoutedOrder {
     pub order_id: Id,
@@ -48,7 +48,7 @@ pub struct Goods {
     pub sku: Id,
     pub quantity: u32,
     pub category: Id,
-    /// Of one.
+    /// The weight of one unit.
     pub weight_g: u32,
     pub hazardous: bool,
 }
@@ -66,27 +66,27 @@ pub struct Parcel {
 pub struct ShippingOption {
     pub parcels: Vec<Parcel>,
     pub shipping_minor: i64,
-    /// The chance that all of it arrives by the promised day.
+    /// The chance that every parcel arrives by the promised day.
     pub on_time: f64,
     pub shadow_price_minor: f64,
-    /// By rules.
+    /// The amount that rules add to the score.
     pub adjustment_minor: i64,
-    /// The lowest wins.
+    /// The option with the lowest score wins.
     pub score: f64,
-    /// What is against it whatever the rules say.
+    /// Why the option cannot be used, whatever the rules say.
     pub unfit: Option<Unfit>,
-    /// The rule of highest precedence that forbids it, or else the same as `unfit`.
+    /// The rule of highest precedence that forbids the option, or else the same as `unfit`.
     pub removed_by: Option<Id>,
 }
 
-/// In order of precedence.
+/// The reasons why an option cannot be used, in order of precedence.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Unfit {
     UncertifiedCarrier,
     NoStock,
     NoCapacity,
-    /// Another order got there first.
+    /// Another order took the last of a counter first.
     Conflict,
     TooSlow,
 }
@@ -95,11 +95,11 @@ pub enum Unfit {
 #[serde(rename_all = "snake_case")]
 pub enum ShipmentStatus {
     Reserved,
-    /// The state server has not answered. It must not be picked yet.
+    /// The state server has not answered, so the shipment must not be picked yet.
     Unreserved,
     Confirmed,
     Delivered,
-    /// Nothing can ship it.
+    /// No option can ship the order.
     Unfilled,
     Expired,
     Cancelled,
@@ -118,7 +118,7 @@ pub enum Fallback {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OverrideEffect {
     pub override_id: Id,
-    /// What that adds to shipping and the expected penalty.
+    /// What the change adds to shipping and the expected penalty.
     pub cost_minor: i64,
 }
 
@@ -128,7 +128,7 @@ pub struct Shipment {
     pub order: RoutedOrder,
     pub version: i64,
     pub status: ShipmentStatus,
-    /// Absent if it is unfilled.
+    /// The chosen option. It is absent if the shipment is unfilled.
     pub choice: Option<ShippingOption>,
     pub fallback: Option<Fallback>,
     pub needs_review: bool,
@@ -142,7 +142,7 @@ pub struct Shipment {
     pub late_penalty_minor: f64,
     pub network_version: i64,
     pub rules_version: i64,
-    /// Best first. They are shown only when one shipment is read.
+    /// All the options, best first. They are shown only when one shipment is read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub options: Vec<ShippingOption>,
     pub overrides: Vec<OverrideEffect>,
@@ -182,7 +182,7 @@ impl RoutedOrder {
         Ok(Self { order_id, goods, postcode, region, tier, promised_by })
     }
 
-    /// Each with how many of it there are among `items`.
+    /// Returns the goods behind each of `items`, with the item's quantity.
     pub fn goods_in<'a>(&'a self, items: &'a [Item]) -> impl Iterator<Item = (&'a Goods, u32)> {
         items.iter().filter_map(|item| {
             Some((self.goods.iter().find(|goods| goods.sku == item.sku)?, item.quantity))
@@ -191,7 +191,7 @@ impl RoutedOrder {
 }
 
 impl ShippingOption {
-    /// What its hold takes.
+    /// Returns how much of each counter the option's hold takes.
     pub fn hold_amounts(&self) -> Vec<(Counter, u64)> {
         let mut amounts = Vec::new();
         for Parcel { departure, items } in &self.parcels {
@@ -203,14 +203,14 @@ impl ShippingOption {
         amounts
     }
 
-    /// Shipping plus the expected penalty.
+    /// Returns the cost of shipping plus the expected penalty.
     pub fn cost_minor(&self, late_penalty_minor: f64) -> f64 {
         self.shipping_minor as f64 + late_penalty_minor * (1.0 - self.on_time)
     }
 }
 
 impl Shipment {
-    /// When its hold must next be seen to.
+    /// Returns when the shipment's hold must next be checked, if ever.
     pub fn due_at(&self) -> Option<Timestamp> {
         match self.status {
             ShipmentStatus::Unreserved => Some(self.decided_at),

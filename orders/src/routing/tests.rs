@@ -1,4 +1,4 @@
-//! The decider and the planner, on counters in memory.
+//! Tests of the selector and the planner, on counters in memory.
 
 use std::sync::Arc;
 
@@ -34,8 +34,9 @@ fn from<T: DeserializeOwned>(json: Value) -> T {
     serde_json::from_value(json).unwrap()
 }
 
-/// A carrier is its name, price, chance of taking two days, and capacity. Only the last is certified,
-/// and the record falls from the first. `far` costs a dollar more than `near`.
+/// Builds a network. A carrier is given as its name, its price, its chance of taking two days, and
+/// its capacity. Only the last is certified, and the first is the most punctual. `far` costs a
+/// dollar more than `near`.
 fn tables(carriers: &[(&str, u32, f64, u32)], stock: &[(&str, &str, u32)]) -> Value {
     let (mut pickups, mut lanes) = (Vec::new(), Vec::new());
     for (carrier, price, chance, capacity) in carriers {
@@ -100,7 +101,8 @@ impl Fixture {
         self.selector().decide(self.order(items), &counter_store).now_or_never().unwrap()
     }
 
-    /// Each is a class, a scope and an effect, and is named after its class.
+    /// Sets the rules. Each is given as a class, a scope and an effect, and is named after its
+    /// class.
     fn set_rules(&mut self, rules: &[(&str, Value, Value)]) {
         let (overrides, rules): (Vec<_>, Vec<_>) =
             rules.iter().partition(|rule| rule.0 == "override");
@@ -115,7 +117,7 @@ impl Fixture {
         self.documents.overrides = from(overrides.into_iter().map(one).collect());
     }
 
-    /// With so many orders to come in the twelve hours that are left.
+    /// Plans with `to_come` orders expected in the twelve hours that are left.
     fn plan(&self, to_come: f64, shipped: f64, late: f64) -> Plan {
         let sample = vec![(self.order(&[("mug", 1)]), self.now)];
         let progress = DayProgress { sample, shipped, late, in_last_hour: to_come / 12.0 };
@@ -143,7 +145,7 @@ impl CounterStore for Scripted<'_> {
     fn abandon(&self, _: Id) {}
 }
 
-/// Such as `a@near`, or `a@far b@near` for two parcels.
+/// Returns the chosen carriers and warehouses, such as `a@near`, or `a@far b@near` for two parcels.
 fn chosen(shipment: &Shipment) -> String {
     let departures =
         shipment.choice.iter().flat_map(|choice| &choice.parcels).map(|parcel| &parcel.departure);

@@ -58,7 +58,8 @@ impl Inventory {
         Self { store, server, documents, counters }
     }
 
-    /// Replaces the network. Returns its version, and how many pairs of warehouse and product are new.
+    /// Replaces the network. Returns its version, and how many pairs of warehouse and product are
+    /// new.
     pub async fn load_network(&self, tables: Tables) -> Result<(i64, usize)> {
         let network = Network::new(tables).map_err(|error| Failure::invalid(error.to_string()))?;
         self.documents.refresh().await?;
@@ -88,7 +89,8 @@ impl Inventory {
         Ok(Stock { sku, warehouses })
     }
 
-    /// Returns the id of the counter for a product's stock in a warehouse, which must keep the product.
+    /// Returns the id of the counter for a product's stock in a warehouse, which must keep the
+    /// product.
     pub fn stock_counter_id(&self, warehouse_id: &Id, sku: &Id) -> Result<Id> {
         require(
             self.warehouses_with(sku)?.contains(warehouse_id),
@@ -109,8 +111,8 @@ impl Inventory {
         )
     }
 
-    /// Sets the stock to what was counted. The counter's limit also covers what has been picked, so it
-    /// is set again if a pick is cancelled meanwhile.
+    /// Sets the stock to what was counted. The counter's limit also covers what has been picked, so
+    /// it is set again if a pick is cancelled meanwhile.
     pub async fn set_on_hand(&self, counter_id: &Id, on_hand: u32) -> Result<()> {
         let mut picked =
             self.read_counter(counter_id).await?.map_or(0, |counter| counter.confirmed);
@@ -124,7 +126,8 @@ impl Inventory {
         }
     }
 
-    /// Sets the capacity in use on each departure to the number of parcels that its carrier has booked.
+    /// Sets the capacity in use on each departure to the number of parcels that its carrier has
+    /// booked.
     pub async fn reconcile_bookings(&self, bookings: Vec<(Departure, u32)>) -> Result<Vec<Drift>> {
         let coming =
             Vec::from_iter(self.documents.current().network()?.departures(Timestamp::now()));

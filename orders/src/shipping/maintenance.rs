@@ -1,4 +1,4 @@
-//! What is done every few seconds, off the order path.
+//! The routing's background work, which runs every few seconds.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -22,15 +22,16 @@ use crate::store::{DocumentKind, Store};
 use crate::support::time::after;
 
 const LEASE: &str = "routing";
-/// In rounds of chores.
+/// The lease lasts this many times `refresh_s`.
 const LEASE_PERIODS: u64 = 5;
 const SETTLE_PAGE_LEN: usize = 500;
 const HOUR_MS: i64 = 3_600_000;
 const RECORD_HOURS: i64 = 14 * 24;
-/// The network's figure for a carrier counts for so many deliveries.
+/// The network's on-time rate for a carrier weighs as much as this many reported deliveries.
 const PRIOR_DELIVERIES: f64 = 100.0;
 
-/// Brings this instance's copies of the documents and the counters up to date. Every instance does this.
+/// Brings this instance's copies of the documents and the counters up to date. Every instance does
+/// this.
 pub async fn catch_up(documents: &DocumentCache, counters: &RemoteCounters) -> Result<()> {
     documents.refresh().await?;
     if documents.current().network.is_none() {
@@ -53,7 +54,8 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    /// On the instance that has the lease, which only saves work: each chore is safe for two to do at once.
+    /// Does one pass, if this instance gets the lease. The lease only saves work, since each task
+    /// is safe for two instances to do at once.
     pub async fn run(&self) -> Result<()> {
         if self.documents.current().network.is_none() {
             return Ok(());
@@ -90,7 +92,7 @@ impl Maintenance {
         }
     }
 
-    /// If it fails, the last plan stands.
+    /// Makes a new plan if the last one is old enough. If that fails, the last plan stands.
     async fn plan_if_due(&self, documents: Documents) -> Result<()> {
         let (settings, now, network) =
             (&self.settings, Timestamp::now(), documents.network()?.clone());
@@ -135,7 +137,8 @@ impl Maintenance {
     }
 }
 
-/// From each carrier's deliveries, and how many of them were on time.
+/// Estimates each carrier's on-time rate from its number of deliveries and how many of them were on
+/// time.
 fn on_time_rates(network: &Network, deliveries: Vec<(String, i64, i64)>) -> BTreeMap<Id, f64> {
     let records = deliveries.into_iter().filter_map(|(carrier_id, count, on_time)| {
         let (carrier_id, carrier) = network.carriers.get_key_value(&*carrier_id)?;

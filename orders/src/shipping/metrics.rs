@@ -1,4 +1,4 @@
-//! The figures of shipment routing.
+//! The metrics of shipment routing.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;

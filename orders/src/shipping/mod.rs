@@ -1,7 +1,7 @@
 //! Runs the routing of parcels against the database and the state server.
 //!
-//! Each instance keeps the network, the rules, the plan and what is left of each counter in memory, so
-//! that a decision needs only one hold and one row.
+//! Each instance keeps the network, the rules, the plan and what is left of each counter in memory,
+//! so that a decision needs only one hold and one row.
 
 mod document_cache;
 mod inventory;

@@ -13,7 +13,8 @@ use crate::routing::rules::Scope;
 use crate::store::{DocumentKind, Store};
 
 const MAX_LIVE: usize = 50;
-/// With the live ones. Past this many, the oldest of those that have ended is forgotten.
+/// At most this many overrides are kept, live ones included. Beyond that, the oldest that has ended
+/// is forgotten.
 const MAX_KEPT: usize = 200;
 
 pub struct OverrideService {
@@ -29,9 +30,9 @@ pub struct MeasuredOverride {
     created_at: Timestamp,
     ends_at: Timestamp,
     pub live: bool,
-    /// Up to its end.
+    /// How long the override has been in force, or was until it ended.
     age_s: i64,
-    /// Or, in shadow mode, that it would have.
+    /// The number of decisions that the override changed or, in shadow mode, would have changed.
     decisions_changed: i64,
     /// What those changes add to shipping and the expected penalty.
     cost_minor: i64,
@@ -42,7 +43,7 @@ impl OverrideService {
         Self { store, documents }
     }
 
-    /// Adding the same one again changes nothing.
+    /// Adds an override. Adding the same one again changes nothing.
     pub async fn add(&self, terms: OverrideTerms, created_by: &Id) -> Result<Override> {
         let now = Timestamp::now();
         let new = Override {
@@ -128,7 +129,7 @@ impl OverrideService {
         })
     }
 
-    /// Newest first.
+    /// Measures every override that is kept, newest first.
     pub async fn measure_all(&self) -> Result<Vec<MeasuredOverride>> {
         let mut all = Vec::new();
         for one in self.documents.current().overrides.iter().rev() {

@@ -28,7 +28,8 @@ pub struct RemoteCounters {
     hold_ttl: Millis,
 }
 
-/// The counters as one decision uses them: each call to the state server is given up after `timeout`.
+/// The counters as one decision uses them: each call to the state server is given up after
+/// `timeout`.
 pub struct TimedCounters<'a> {
     counters: &'a RemoteCounters,
     timeout: Duration,
@@ -74,7 +75,7 @@ impl CounterStore for TimedCounters<'_> {
         let _ = tokio::time::timeout(self.timeout, join_all(reads)).await;
     }
 
-    /// Should this be lost too, the hold runs out by itself.
+    /// If the release is lost too, the hold runs out by itself.
     fn abandon(&self, hold_id: Id) {
         let server = self.counters.server.clone();
         tokio::spawn(
@@ -127,7 +128,8 @@ impl RemoteCounters {
         Ok(())
     }
 
-    /// Stock that the state server has is left alone, or what has been sold would be sold again. Returns how many are new.
+    /// Makes a counter for each row of stock that has none, and returns how many it made. An
+    /// existing counter is left alone, or what has been sold would be sold again.
     pub async fn open_stock(&self, network: &Network) -> Result<usize> {
         let known = self.list(STOCK_PREFIX).await?;
         let new = Vec::from_iter(
@@ -136,7 +138,7 @@ impl RemoteCounters {
         self.set_limits(&new).await.map(|()| new.len())
     }
 
-    /// Gives the coming departures their counters, and does away with those of past days.
+    /// Gives the coming departures their counters, and deletes those of past days.
     pub async fn maintain_departures(&self, network: &Network) -> Result<()> {
         let (known, now) = (self.list(CAPACITY_PREFIX).await?, Timestamp::now());
         let coming = network
@@ -166,7 +168,8 @@ impl RemoteCounters {
         if past.is_empty() {
             return Ok(());
         }
-        // What has left is taken off the stock for good, and its hold is forgotten.
+        // Goods whose departure is past are taken off the stock for good, and their hold is
+        // consumed.
         let has_left = |amounts: &Amounts| {
             amounts
                 .keys()

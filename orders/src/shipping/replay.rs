@@ -1,4 +1,4 @@
-//! What a rule set would have done to the decisions in the log.
+//! Works out what a rule set would have done to the decisions in the log.
 
 use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
@@ -15,26 +15,30 @@ use crate::store::Store;
 const PAGE_LEN: usize = 500;
 const MAX_EXAMPLES: usize = 20;
 
-/// The rule set against the one in force, each on the options, prices and stock that the decisions had.
+/// Compares a rule set with the one in force, on the options, prices and stock that each decision
+/// had.
 #[derive(Default, Serialize, ToSchema)]
 pub struct Replay {
     decisions: u64,
     changed: u64,
-    /// Of those, how many would have no option left, and go to the fallback or unfilled.
+    /// The number of changed decisions that would have no option left, and would go to the fallback
+    /// or be unfilled.
     lose_all_options: u64,
-    /// And how many have none now, and would.
+    /// The number of changed decisions that have no option now, and would have one.
     gain_an_option: u64,
-    /// The rest count only decisions that have an option either way.
+    /// The change in the cost of shipping. This and the on-time rates count only decisions that
+    /// have an option either way.
     shipping_change_minor: i64,
-    /// With the expected penalty.
+    /// The change in the cost of shipping plus the expected penalty, over the same decisions.
     cost_change_minor: i64,
     on_time_before: Option<f64>,
     on_time_after: Option<f64>,
-    /// The latest of those changed.
+    /// The order ids of the latest decisions that would change.
     examples: Vec<Id>,
 }
 
-/// Over the latest `limit` decisions. Rules count unless they have ended, whenever they begin.
+/// Replays the latest `limit` decisions. A rule counts unless it has ended, even if it has not
+/// begun.
 pub async fn replay(
     store: &Store,
     documents: &Documents,

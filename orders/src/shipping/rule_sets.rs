@@ -35,7 +35,8 @@ impl RuleSetService {
         Self { store, documents, settings }
     }
 
-    /// Checks and stores a rule set, and returns its version. It has no effect until it is activated.
+    /// Checks and stores a rule set, and returns its version. It has no effect until it is
+    /// activated.
     pub async fn add(&self, rules: &RuleSet) -> Result<i64> {
         rules.check(self.documents.current().network()?)?;
         self.store.publish_document(DocumentKind::Rules, rules).await

@@ -1,5 +1,7 @@
-//! A shipment's life. Its hold is placed before its row is written, so a crash between the two leaves
-//! only a hold that runs out; and its row is cancelled before its hold is released.
+//! Takes a shipment from its decision to its delivery.
+//!
+//! Its hold is placed before its row is written, so a crash between the two leaves only a hold that
+//! runs out. Likewise, its row is cancelled before its hold is released.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,7 +21,7 @@ use crate::store::Store;
 use crate::support::keyed_locks::KeyedLocks;
 use crate::support::time::after;
 
-/// Off the order path, where nobody is waiting.
+/// A late reservation waits this long for the state server, since no caller is waiting for it.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct ShipmentService {
@@ -67,7 +69,7 @@ impl ShipmentService {
         let shipment = OptionSelector::new(settings, network, &documents, Timestamp::now())
             .decide(order, &counter_store)
             .await;
-        // If the outcome of the write is unknown, so is whether the hold is wanted.
+        // If the write fails its outcome is unknown, so the hold is kept in case it is wanted.
         if self.store.write_shipment(&shipment).await? {
             self.metrics.count_decision(&shipment, started.elapsed());
             return Ok(shipment);
@@ -108,7 +110,7 @@ impl ShipmentService {
         }
     }
 
-    /// Ends the wait for the pick, one way or the other.
+    /// Moves a shipment that is still reserved to `status`, which ends the wait for its pick.
     async fn conclude(&self, shipment: Shipment, status: ShipmentStatus) -> Result<Shipment> {
         let conclude = |shipment: &mut Shipment| {
             if shipment.status == ShipmentStatus::Reserved {
@@ -150,11 +152,11 @@ impl ShipmentService {
             Ok(())
         };
         let cancelled = self.change(shipment, cancel).await?;
-        // The chores will do it if this fails.
+        // If the hold cannot be released now, maintenance releases it later.
         Ok(self.settle(cancelled.clone()).await.unwrap_or(cancelled))
     }
 
-    /// A later report corrects an earlier one.
+    /// Records the day of delivery. A later report corrects an earlier one.
     pub async fn deliver(&self, shipment: Shipment, day: Day) -> Result<Shipment> {
         let (decided_on, _) = Day::at(shipment.decided_at, &self.settings.time_zone);
         require(day >= decided_on.plus(-1), "delivered_on is before the order")?;
@@ -174,7 +176,7 @@ impl ShipmentService {
         self.change(shipment, mark).await
     }
 
-    /// Does whatever is still missing of a shipment's hold.
+    /// Brings a shipment and its hold into agreement.
     pub async fn settle(&self, shipment: Shipment) -> Result<Shipment> {
         let Some(hold_id) = shipment.hold_id.clone() else { return Ok(shipment) };
         match shipment.status {
@@ -195,7 +197,8 @@ impl ShipmentService {
             ShipmentStatus::Reserved => {
                 let hold = self.server.find(GetHold::builder().hold_id(hold_id).build()).await?;
                 match hold.map(|hold| (hold.state, hold.expires_at)) {
-                    // The state server's clock stands still while it is down.
+                    // The hold can outlast `reserved_until`, since the state server's clock stands
+                    // still while it is down.
                     Some((HoldState::Held, expires_at)) => {
                         let until =
                             expires_at.max(Some(after(Timestamp::now(), Millis::from_secs(1))));
@@ -215,7 +218,8 @@ impl ShipmentService {
         }
     }
 
-    /// If what was chosen is gone by now, or has left, it falls back again.
+    /// Reserves a shipment that was left unreserved. If its option is gone by now, or has left, it
+    /// takes the fallback again.
     async fn reserve_late(&self, before: Shipment, hold_id: Id) -> Result<Shipment> {
         let (documents, counter_store, now) =
             (self.documents.current(), self.counters.with_timeout(TIMEOUT), Timestamp::now());

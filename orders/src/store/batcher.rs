@@ -1,4 +1,4 @@
-//! Serving many callers with one trip to a database, which costs far more than a row does.
+//! Serves many callers with one trip to a database, since a trip costs far more than a row does.
 
 use std::time::Duration;
 
@@ -7,15 +7,17 @@ use tokio::sync::{mpsc, oneshot};
 use crate::error::{Failure, Result};
 
 const MAX_BATCH_LEN: usize = 512;
-/// Everybody waits behind a batch, so one that hangs is given up.
+/// A batch is given up after this long, since every other request waits behind it.
 const TIMEOUT: Duration = Duration::from_secs(20);
 
-/// A batch begins after all of its questions were asked, so it sees whatever their askers had seen.
+/// Gathers requests into batches. A batch begins after all of its requests were made, so it sees
+/// whatever their callers had seen.
 pub struct Batcher<Q, A>(mpsc::Sender<(Q, oneshot::Sender<Result<A>>)>);
 
-/// Answers each question of a batch, in order.
+/// Answers each request of a batch, in order.
 pub trait BatchHandler<Q, A>: Send + Sync + 'static {
-    /// After a batch, so that the next one fills. A lone question waits for nothing.
+    /// The batcher pauses this long after a batch, so that the next one fills. A request that finds
+    /// it idle does not wait.
     const PAUSE: Duration;
 
     fn handle(&self, requests: &[Q]) -> impl Future<Output = Result<Vec<A>, sqlx::Error>> + Send;
@@ -30,7 +32,8 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
             while receiver.recv_many(&mut waiting, MAX_BATCH_LEN).await > 0 {
                 let (requests, reply_channels): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
                 let answers = tokio::time::timeout(TIMEOUT, handle_all(&handler, &requests)).await;
-                // An asker who is dropped here learns that no answer came.
+                // After a timeout the channels are dropped, which tells each caller that no answer
+                // came.
                 for (reply_channel, answer) in
                     reply_channels.into_iter().zip(answers.unwrap_or_default())
                 {
@@ -49,7 +52,8 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     }
 }
 
-/// A question that the database refuses must not take the others down with it.
+/// Handles a batch. If the database refuses it, each request is tried alone, so that one bad
+/// request does not fail the others.
 async fn handle_all<Q, A>(handler: &impl BatchHandler<Q, A>, requests: &[Q]) -> Vec<Result<A>> {
     let failure = match handler.handle(requests).await {
         Ok(answers) => return answers.into_iter().map(Ok).collect(),

@@ -1,4 +1,5 @@
-//! Writing orders and their steps. All that is waiting goes into one transaction, and shares its sync.
+//! Writes orders and their steps. Everything that is waiting goes into one transaction, and shares
+//! its sync.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -18,19 +19,20 @@ type Result<T> = std::result::Result<T, sqlx::Error>;
 pub enum Write {
     Change(Box<Change>),
     MakeDue(OrderId, Step),
-    /// Records what has been done, and locks up to `count` more.
+    /// Records the steps that have been done, and locks up to `count` more.
     FinishAndLock {
         finished: Vec<FinishedStep>,
         worker_pool: WorkerPool,
         count: usize,
         until: Timestamp,
     },
-    /// Brings the restaurant's copy up to this version, unless it is later.
+    /// Brings the restaurant's copy up to this version of the order, unless it has a later one.
     Copy(Box<Order>),
 }
 
 pub struct Change {
-    /// The state that the order must have, at the version before. `None` for a new one.
+    /// The state that the stored order must have, at the version before. It is `None` for a new
+    /// order.
     pub from: Option<State>,
     pub order: Order,
     pub event: Event,
@@ -43,6 +45,7 @@ pub struct Written {
     pub locked: Vec<LockedStep>,
 }
 
+/// A step that a worker has locked, and is to do.
 #[derive(Clone)]
 pub struct LockedStep {
     pub order_id: String,
@@ -52,6 +55,7 @@ pub struct LockedStep {
     locked_until: i64,
 }
 
+/// What came of one attempt at a step.
 #[derive(Clone)]
 pub struct FinishedStep {
     pub step: LockedStep,
@@ -59,7 +63,7 @@ pub struct FinishedStep {
     pub error: Option<String>,
 }
 
-/// This process has made a step due in a lane, or has added an event.
+/// Wakes this process's tasks when it has made a step due for a pool, or has added an event.
 #[derive(Default)]
 pub struct Signals {
     pub has_steps: [Notify; WorkerPool::ALL.len()],
@@ -116,7 +120,7 @@ impl BatchHandler<Write, Written> for Committer {
 }
 
 impl<'a> Batch<'a, '_> {
-    /// Returns the order ids that the statement does.
+    /// Runs a statement on these rows, if there are any, and returns the order ids that it yields.
     async fn run(
         &mut self,
         columns: &'static str,
@@ -148,7 +152,8 @@ impl<'a> Batch<'a, '_> {
         })
     }
 
-    /// An order's row guards its steps too. Instances take these locks in one order, and so cannot deadlock.
+    /// Locks the rows of the batch's orders, which guard their steps too. All instances take these
+    /// locks in the same sequence, and so cannot deadlock.
     async fn lock_orders(&mut self) -> Result<()> {
         if self.dialect == Dialect::Postgres {
             let changed = self
@@ -166,7 +171,8 @@ impl<'a> Batch<'a, '_> {
         Ok(())
     }
 
-    /// It changes nothing of a step whose lock has run out and passed to another worker.
+    /// Deletes or reschedules the steps that have been done. A step whose lock has run out and
+    /// passed to another worker is left alone.
     async fn record_finished(&mut self) -> Result<()> {
         let done = self
             .finished()
@@ -204,12 +210,14 @@ impl<'a> Batch<'a, '_> {
         .map(drop)
     }
 
-    /// Returns the changes that took effect. Of two to one order, the second has lost the race.
+    /// Writes the orders, and returns the changes that took effect. Of two changes to one order,
+    /// the second has lost the race.
     async fn write_orders(&mut self) -> Result<Vec<&'a Change>> {
         let mut seen = HashSet::new();
         let mut changes =
             Vec::from_iter(self.changes().filter(|change| seen.insert(&change.order.order_id)));
-        // A new order waits for another instance's with the same key, so these too go in one order.
+        // An insert waits for another instance's insert with the same key, so inserts are sorted
+        // too, against deadlock.
         changes.sort_by_key(|change| (&change.order.customer_id, &change.order.key));
 
         let old = changes.iter().filter_map(|Change { from, order, .. }| {
@@ -280,7 +288,7 @@ impl<'a> Batch<'a, '_> {
         .map(drop)
     }
 
-    /// Returns the lanes that have work now.
+    /// Adds, moves and cancels steps. Returns the pools that have work now.
     async fn schedule(&mut self, changes: &[&'a Change]) -> Result<Vec<WorkerPool>> {
         let now = Timestamp::now();
         let following = changes
@@ -300,7 +308,8 @@ impl<'a> Batch<'a, '_> {
         let due = all.iter().filter_map(|((order_id, kind), (worker_pool, at))| {
             Some((order_id, kind, *worker_pool as u8, (*at)?.unix_ms()))
         });
-        // Only a stray event from outside names an order that is not there.
+        // A step is skipped if its order does not exist, which only a stray event from outside can
+        // cause.
         let upsert = "INSERT INTO steps (order_id, kind, lane, due_at) SELECT * FROM given \
                       WHERE EXISTS (SELECT 1 FROM orders WHERE orders.order_id = given.order_id) \
                       ON CONFLICT (order_id, kind) DO UPDATE SET due_at = excluded.due_at, generation = steps.generation + 1";
@@ -341,7 +350,8 @@ impl<'a> Batch<'a, '_> {
         .map(drop)
     }
 
-    /// It comes last and waits for no lock.
+    /// Locks the steps that are due. It comes last in the transaction, and skips rows that are
+    /// locked instead of waiting.
     async fn lock_due(
         &mut self,
         worker_pool: WorkerPool,

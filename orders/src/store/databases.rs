@@ -24,10 +24,12 @@ const MIGRATIONS: [&str; 2] = [
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
 
-/// An acknowledged order must survive a power cut, which the usual setting for WAL does not promise.
+/// An acknowledged order must survive a power cut, which the usual setting for WAL does not
+/// promise.
 const SQLITE_SETTINGS: &str =
     "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY";
-/// Every statement is meant for an index. A plan that was made while the tables were small would scan them.
+/// Every statement is meant for an index. A plan that was made while the tables were small would
+/// scan them.
 const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off";
 
 pub struct Store {
@@ -36,7 +38,7 @@ pub struct Store {
 
 pub struct Shard {
     pub(super) readers: AnyPool,
-    /// For SQLite it has one connection, so that writers queue here and not on a busy file.
+    /// On SQLite this pool has one connection, so that writers queue here and not on a busy file.
     pub(super) writers: AnyPool,
     pub(super) dialect: Dialect,
     pub(super) commits: Batcher<Write, Written>,
@@ -80,7 +82,7 @@ impl Store {
         Ok(Self { shards })
     }
 
-    /// The shard of a customer's orders, or of a restaurant's copies.
+    /// Returns the shard that has a customer's orders, or a restaurant's copies.
     pub fn shard_number(&self, id: &hexrank_client::Id) -> usize {
         (fingerprint(id.as_str()) % self.shards.len() as u64) as usize
     }
@@ -112,7 +114,8 @@ impl Shard {
                 Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })
             })
         };
-        // The pool would go on trying until its time-out, and then not say why.
+        // One connection is tried first, since the pool would retry until its timeout and then not
+        // say why it failed.
         drop(<sqlx::AnyConnection as sqlx::Connection>::connect_with(&options).await?);
         let writers = pool(if is_postgres { 12 } else { 1 }).connect_with(options.clone()).await?;
         let serial = if is_postgres {
@@ -144,14 +147,15 @@ impl Shard {
         })
     }
 
-    /// Records where the database stands among the shards, unless that is known, and returns what is.
+    /// Stores the database's position among the shards unless it has one, and returns the position
+    /// that is stored.
     async fn register_position(&self, position: i64) -> Result<i64, sqlx::Error> {
         let upsert = "INSERT INTO facts VALUES ('shard', $1) ON CONFLICT (name) DO UPDATE SET value = facts.value RETURNING value";
         Ok(sqlx::query_scalar(upsert).bind(position).fetch_all(&self.writers).await?[0])
     }
 }
 
-/// Takes a path as well as a URL, and has the file made if need be.
+/// Turns a path or a `sqlite:` URL into a URL that creates the file if need be.
 fn sqlite_url(given: &str) -> Result<String, sqlx::Error> {
     let wrong = |cause: &str| sqlx::Error::Configuration(cause.into());
     let (path, query) = match given.strip_prefix("sqlite:") {

@@ -17,7 +17,7 @@ pub enum DocumentKind {
 }
 
 impl DocumentKind {
-    /// It is stored.
+    /// Returns the name under which the kind is stored.
     fn name(self) -> &'static str {
         match self {
             Self::Network => "network",
@@ -30,7 +30,7 @@ impl DocumentKind {
 }
 
 impl Store {
-    /// The latest of each, or 0.
+    /// Returns the latest version of each kind, or 0 if it has none.
     pub async fn document_versions<const N: usize>(
         &self,
         kinds: [DocumentKind; N],
@@ -61,7 +61,7 @@ impl Store {
         latest.map(|(version, record)| Ok((version, from_json(record)?))).transpose()
     }
 
-    /// False if there is such a version already.
+    /// Stores a document under this version. Returns false if that version exists already.
     pub async fn add_document(
         &self,
         kind: DocumentKind,
@@ -74,7 +74,7 @@ impl Store {
         Ok(insert.execute(&self.shards[0].writers).await?.rows_affected() == 1)
     }
 
-    /// Makes it the latest version, unless it is, and returns that.
+    /// Stores a document as a new version, unless it equals the latest one. Returns its version.
     pub async fn publish_document(
         &self,
         kind: DocumentKind,

@@ -8,7 +8,7 @@ use crate::error::{Failure, Result};
 use crate::model::{Event, OrderId};
 
 impl Store {
-    /// Those after `version`, oldest first.
+    /// Returns the order's events after `version`, oldest first.
     pub async fn events(&self, order_id: &OrderId, version: i64) -> Result<Vec<Event>> {
         let lookup = &self.shard_of(order_id)?.lookups.events_after;
         lookup.submit((order_id.clone(), version)).await?.into_iter().map(from_json).collect()
@@ -22,7 +22,8 @@ impl Shard {
             .await?)
     }
 
-    /// The number of each later event of any order, and for a change of status whom it concerns.
+    /// Returns the sequence number of each event after `seq`, of any order. A change of status also
+    /// comes with its order and its restaurant.
     pub async fn events_after(&self, seq: i64) -> Result<Vec<(i64, Option<(OrderId, Id)>)>> {
         let select = "SELECT seq, is_status, order_id, restaurant_id FROM order_events WHERE seq > $1 ORDER BY seq LIMIT 100000";
         let rows: Vec<(i64, i64, String, String)> =

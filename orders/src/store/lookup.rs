@@ -10,7 +10,7 @@ use super::batcher::{BatchHandler, Batcher};
 use super::sql::Dialect;
 use crate::model::OrderId;
 
-/// Each answers with the JSON of the records that it finds.
+/// Each lookup answers with the JSON of the records that it finds.
 pub struct Lookups {
     pub order: Batcher<(OrderId,), Vec<String>>,
     pub order_by_key: Batcher<(Id, String), Vec<String>>,
@@ -27,7 +27,7 @@ struct Lookup {
 }
 
 impl Lookups {
-    /// `CROSS JOIN` tells SQLite to start from the keys.
+    /// Starts a batcher for each lookup. `CROSS JOIN` tells SQLite to start from the keys.
     pub fn start(pool: &AnyPool, dialect: Dialect) -> Self {
         let lookup = |columns, select| Lookup { pool: pool.clone(), dialect, columns, select };
         Self {

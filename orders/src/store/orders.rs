@@ -1,4 +1,4 @@
-//! Orders: writing one with its event and its steps, and finding them again.
+//! Writes an order with its event and its steps, and finds orders again.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use super::sql::{first_from_json, from_json};
 use crate::error::{Failure, Result};
 use crate::model::{Event, Order, OrderId, ScheduledStep, State};
 
+/// Whose orders to list.
 pub enum Party {
     Customer(Id),
     Restaurant(Id),
@@ -40,8 +41,8 @@ impl Store {
         first_from_json(lookups.order_by_key.submit((customer_id.clone(), key.to_owned())).await?)
     }
 
-    /// Returns the courier's open orders, in the sequence in which they were offered. Returns `None` if
-    /// the courier has a job that is not an order assigned to them.
+    /// Returns the courier's open orders, in the sequence in which they were offered. Returns
+    /// `None` if the courier has a job that is not an order assigned to them.
     pub async fn orders_held_by(&self, courier: &Courier) -> Result<Option<Vec<Order>>> {
         let mut orders = Vec::new();
         for job_id in &courier.jobs {
@@ -57,8 +58,9 @@ impl Store {
         Ok(Some(orders))
     }
 
-    /// Writes all in one transaction. False if the customer has used the key for another order or,
-    /// with `from`, if the order no longer has that state and the version before.
+    /// Writes an order, its event and its steps in one transaction. Returns false if the customer
+    /// has used a new order's key already, or if the stored order no longer has the state `from`
+    /// and the version before.
     pub async fn write(
         &self,
         from: Option<State>,
@@ -119,7 +121,7 @@ impl Store {
         Ok(orders)
     }
 
-    /// By zone, and within it by state.
+    /// Counts the open orders by zone, and within each zone by state.
     pub async fn count_open_orders(&self) -> Result<BTreeMap<String, BTreeMap<String, i64>>> {
         let select =
             "SELECT zone, state, COUNT(*) FROM orders WHERE is_open = 1 GROUP BY zone, state";

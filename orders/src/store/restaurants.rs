@@ -14,7 +14,8 @@ impl Store {
         first_from_json(self.shards[0].lookups.restaurant.submit((restaurant_id.clone(),)).await?)
     }
 
-    /// The next of those that have changed since `revision`, each with its own.
+    /// Returns a page of the restaurants that have changed since `revision`, each with its own
+    /// revision.
     pub async fn restaurants_after(&self, revision: i64) -> Result<Vec<(i64, RestaurantRecord)>> {
         let select = "SELECT revision, record FROM restaurants WHERE revision > $1 ORDER BY revision LIMIT $2";
         let rows: Vec<(i64, String)> = sqlx::query_as(select)
@@ -25,7 +26,8 @@ impl Store {
         rows.into_iter().map(|(revision, record)| Ok((revision, from_json(record)?))).collect()
     }
 
-    /// Has `edit` make each restaurant from what it was, all or nothing.
+    /// Replaces each restaurant with what `edit` makes of its stored record, all in one
+    /// transaction.
     pub async fn edit_restaurants(
         &self,
         ids: &[Id],

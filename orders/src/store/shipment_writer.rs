@@ -66,7 +66,8 @@ impl ShipmentRow {
 impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
     const PAUSE: Duration = Duration::from_millis(2);
 
-    /// Of two for one order, the second has lost the race. Instances write in one order, and so cannot deadlock.
+    /// Writes the rows, and says of each whether it took effect. Of two for one order, the second
+    /// has lost the race. All instances write in the same sequence, and so cannot deadlock.
     async fn handle(&self, entries: &[ShipmentRow]) -> Result<Vec<bool>, sqlx::Error> {
         let mut seen = HashSet::new();
         let mut firsts =

@@ -11,7 +11,8 @@ use super::sql::{first_from_json, from_json};
 use crate::error::Result;
 use crate::routing::shipment::Shipment;
 
-/// Over the decisions of some span of time. All but the first three count only what is being shipped.
+/// Sums over the decisions of a span of time. All but the first three count only what is being
+/// shipped.
 pub struct ShipmentTotals {
     pub decisions: i64,
     pub unfilled: i64,
@@ -31,12 +32,14 @@ impl Store {
         first_from_json(self.shards[0].lookups.shipment.submit((order_id.clone(),)).await?)
     }
 
-    /// False unless the stored version is the one before, or for version 1 there is none.
+    /// Writes a version of a shipment. Returns false unless the stored version is the one before,
+    /// or there is none.
     pub async fn write_shipment(&self, shipment: &Shipment) -> Result<bool> {
         self.shards[0].shipments.submit(ShipmentRow::new(shipment)).await
     }
 
-    /// Newest first, from `time`, or from before the one that had that time and this id.
+    /// Lists shipments, newest first. It starts at `time` or, given `order_id`, after the shipment
+    /// with that time and id.
     pub async fn shipments_before(
         &self,
         time: Timestamp,
@@ -101,7 +104,7 @@ impl Store {
         })
     }
 
-    /// That which `slower` decisions exceeded.
+    /// Returns the latency that `slower` of the decisions in the span exceeded.
     pub async fn shipment_latency_us(
         &self,
         since: Timestamp,
@@ -114,14 +117,14 @@ impl Store {
         Ok(query.fetch_optional(&self.shards[0].readers).await?)
     }
 
-    /// Each carrier's deliveries, and how many of them were on time.
+    /// Returns each carrier's number of deliveries, and how many of them were on time.
     pub async fn deliveries_by_carrier(&self, since: Timestamp) -> Result<Vec<(String, i64, i64)>> {
         let select = "SELECT carrier_id, COUNT(*), CAST(SUM(was_on_time) AS BIGINT) FROM shipments \
                       WHERE was_on_time IS NOT NULL AND decided_at >= $1 AND carrier_id IS NOT NULL GROUP BY carrier_id";
         Ok(sqlx::query_as(select).bind(since.unix_ms()).fetch_all(&self.shards[0].readers).await?)
     }
 
-    /// The decisions that it changed, and their cost.
+    /// Returns the number of decisions that an override changed, and their total cost.
     pub async fn override_effects(&self, override_id: &Id) -> Result<(i64, i64)> {
         let select = "SELECT COUNT(*), CAST(COALESCE(SUM(cost_minor), 0) AS BIGINT) FROM override_effects WHERE override_id = $1";
         Ok(sqlx::query_as(select)

@@ -15,7 +15,8 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// `statement` reads `rows` from the table `given`. Of its `columns`, those marked `#` are numbers.
+    /// Builds a query in which `statement` reads `rows` from the table `given`. Of its `columns`,
+    /// those marked `#` are numbers.
     pub fn with_rows<O: for<'r> FromRow<'r, AnyRow>>(
         self,
         columns: &'static str,

@@ -32,7 +32,8 @@ impl Store {
             .map(drop)
     }
 
-    /// The oldest of those that have failed at least so often.
+    /// Returns the steps that have failed at least `failures` times in a row, the oldest orders'
+    /// first.
     pub async fn failing_steps(&self, failures: i64, limit: usize) -> Result<Vec<FailingStep>> {
         let select = "SELECT order_id, kind, failures, last_error, due_at FROM steps WHERE failures >= $1 ORDER BY order_id LIMIT $2";
         let mut rows: Vec<(String, String, i64, String, i64)> = Vec::new();
@@ -61,7 +62,8 @@ impl Store {
 }
 
 impl Shard {
-    /// A SQLite file has one instance, so whatever is locked at its start was left by a crash.
+    /// Unlocks all steps on SQLite. A SQLite file has one instance, so whatever is locked at its
+    /// start was left by a crash.
     pub async fn unlock_steps_if_alone(&self) -> Result<()> {
         if self.dialect == Dialect::Sqlite {
             sqlx::query("UPDATE steps SET locked_until = 0 WHERE locked_until > 0")
@@ -71,7 +73,7 @@ impl Shard {
         Ok(())
     }
 
-    /// Records what has been done and locks up to `count` more, in one transaction.
+    /// Records the steps that have been done and locks up to `count` more, in one transaction.
     pub async fn finish_and_lock_steps(
         &self,
         finished: Vec<FinishedStep>,

@@ -20,7 +20,7 @@ impl Store {
         Ok(zones)
     }
 
-    /// The oldest of those that are to be offered to somebody.
+    /// Returns the zone's oldest orders that wait for an offer.
     pub async fn waiting_orders(&self, zone: &Id, limit: usize) -> Result<Vec<Order>> {
         let select = "SELECT record FROM orders WHERE waits_in = $1 ORDER BY order_id LIMIT $2";
         let mut records: Vec<String> = Vec::new();
@@ -52,7 +52,7 @@ impl Store {
         Ok(query.execute(&self.shards[0].writers).await.map(drop)?)
     }
 
-    /// By name, from `first` on.
+    /// Returns the zones' reports by name, starting with `first`.
     pub async fn zone_reports(&self, first: &str, limit: usize) -> Result<Vec<ZoneReport>> {
         let select = "SELECT record FROM zones WHERE zone >= $1 ORDER BY zone LIMIT $2";
         let query = sqlx::query_scalar::<_, String>(select).bind(first).bind(limit as i64);

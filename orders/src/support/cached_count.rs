@@ -1,4 +1,4 @@
-//! A figure from elsewhere that is asked for far more often than it is worth fetching.
+//! Caches a count that is needed far more often than it is worth fetching.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use crate::error::Result;
 
 #[derive(Default)]
 pub struct CachedCount {
-    /// The figure, and until when it will do.
+    /// The count, and the time at which it expires.
     cached: Mutex<Option<(u64, Instant)>>,
     fetching: tokio::sync::Mutex<()>,
 }
@@ -18,7 +18,8 @@ impl CachedCount {
         self.cached.lock().filter(|(_, until)| now < *until).map(|(count, _)| count)
     }
 
-    /// Of those who find it outdated together, one fetches it. If that fails, each tries for itself.
+    /// Returns the count, and fetches it if it has expired. Of several callers, one fetches while
+    /// the others wait. If that fails, each tries for itself.
     pub async fn get_or_fetch(
         &self,
         ttl: Duration,

@@ -2,7 +2,7 @@
 
 use ring::digest;
 
-/// The same in every release: stored data depends on it.
+/// Hashes the bytes. The result must be the same in every release, since stored data depends on it.
 pub fn fingerprint(bytes: impl AsRef<[u8]>) -> u64 {
     let digest = digest::digest(&digest::SHA256, bytes.as_ref());
     u64::from_be_bytes(*digest.as_ref().first_chunk().expect("SHA-256 is 32 bytes long"))

@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::error::{Result, require};
 
-/// In degrees.
+/// A latitude and a longitude, in degrees.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Place {
@@ -14,12 +14,13 @@ pub struct Place {
     pub lng: f64,
 }
 
-/// From the centre of the globe, in metres.
+/// A position relative to the centre of the globe, in metres.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Vector([f64; 3]);
 
 impl Vector {
-    /// Of the line through the ground, which needs no trigonometry and at 50 km is 13 cm under the distance.
+    /// Returns the square of the straight distance through the ground. That needs no trigonometry,
+    /// and at 50 km is 13 cm less than the distance over it.
     #[inline]
     pub fn square_m2(self, other: Self) -> f64 {
         let ([x, y, z], [u, v, w]) = (self.0, other.0);
@@ -56,7 +57,8 @@ impl Place {
     }
 }
 
-/// `speed_kmh` is along the straight line, and so allows for the way round.
+/// Returns the travel time for a straight distance. `speed_kmh` is measured along that line, and so
+/// must allow for detours.
 pub fn travel_minutes(distance_m: f64, speed_kmh: f64) -> f64 {
     distance_m / 1000.0 / speed_kmh * 60.0
 }

@@ -1,5 +1,5 @@
-//! Has requests with one key wait for each other, so that they do not each reserve something.
-//! Between instances, the database's unique key decides.
+//! Makes requests with the same key wait for each other, so that they do not each reserve
+//! something. Between instances, the database's unique key decides.
 
 use std::hash::Hash;
 use std::sync::Arc;

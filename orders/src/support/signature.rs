@@ -1,9 +1,10 @@
-//! Webhook signatures, in Stripe's scheme both ways: `t=<Unix seconds>,v1=<HMAC-SHA256 of "t.body">`.
+//! Webhook signatures, in Stripe's scheme both ways: `t=<Unix seconds>,v1=<HMAC-SHA256 of
+//! "t.body">`.
 
 use hexrank_client::Timestamp;
 use ring::hmac;
 
-/// An older message may be a replay.
+/// A message that is older than this is refused, since it may be a replay.
 const TOLERANCE_S: u64 = 300;
 
 fn message(secret: &str, seconds: &str, body: &[u8]) -> (hmac::Key, Vec<u8>) {
@@ -19,7 +20,8 @@ pub fn sign(secret: &str, body: &[u8], now: Timestamp) -> String {
     format!("t={seconds},v1={}", hex::encode(hmac::sign(&key, &message)))
 }
 
-/// While a secret is being replaced there are several signatures, of which one must hold.
+/// Checks a signature header. While a secret is being replaced it has several signatures, of which
+/// one must match.
 pub fn verify(secret: &str, header: &str, body: &[u8], now: Timestamp) -> bool {
     let values = |name| header.split(',').filter_map(move |part| part.trim().strip_prefix(name));
     let seconds = values("t=").next().unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Files with a header line, separated by commas, semicolons or tabs.
+//! Reads files that have a header line, and fields separated by commas, semicolons or tabs.
 
 use std::fs::File;
 use std::io::read_to_string;
@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use crate::error::Error;
 
 pub struct Row<'a> {
-    /// In lower case.
+    /// The names of the columns, in lower case.
     header: &'a StringRecord,
     fields: StringRecord,
     pub line: u64,
@@ -62,7 +62,8 @@ pub fn error_at(path: &Path, line: u64, cause: impl std::fmt::Display) -> Error 
     Error::Data(format!("{}: line {line}: {cause}", path.display()))
 }
 
-/// Blank rows, and blank columns without a name, are passed over.
+/// Reads a file, and passes each row to `read`. Blank rows, and blank columns without a name, are
+/// skipped.
 pub fn read_rows<T>(
     path: &Path,
     mut read: impl FnMut(&Row<'_>) -> Result<T, String>,
@@ -90,7 +91,8 @@ pub fn read_rows<T>(
     let (mut line, mut counted) = (1, 0);
     for fields in reader.into_records() {
         let mut fields = fields.map_err(|error| failed(&error))?;
-        // The reader's own count takes a row to begin with any line ends before it.
+        // Lines are counted here, since the CSV reader takes a row to begin at any line ends before
+        // it.
         let start = fields.position().map_or(0, |position| position.byte() as usize);
         let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
         line += text[std::mem::replace(&mut counted, start)..start].matches('\n').count() as u64;

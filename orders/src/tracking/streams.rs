@@ -15,7 +15,8 @@ use crate::error::Result;
 use crate::model::{Event, Order, OrderId, State};
 use crate::store::{OrderFilter, Party, Store};
 
-/// An order's stream reads the database after this many quiet ticks, in case it has missed a wake-up.
+/// An order's stream reads the database after this many quiet ticks, in case it has missed a
+/// wake-up.
 const TICKS_PER_READ: u8 = 6;
 const MAX_OPEN_ORDERS: usize = 1000;
 
@@ -102,8 +103,9 @@ impl Streams {
 }
 
 impl OrderStream {
-    /// Waits for a change or a tick, and returns what there is to say, which may be nothing. Returns
-    /// `None` once the order has ended, or if the database fails; the caller can then resume.
+    /// Waits for a change or a tick, and returns what there is to say, which may be nothing.
+    /// Returns `None` once the order has ended, or if the database fails; the caller can then
+    /// resume.
     pub async fn next(&mut self) -> Option<Vec<OrderUpdate>> {
         let mut is_woken = true;
         if std::mem::replace(&mut self.has_begun, true) {
@@ -137,8 +139,8 @@ impl OrderStream {
 }
 
 impl RestaurantStream {
-    /// Waits for a change or a tick, and returns the orders to send, which may be none. Returns `None`
-    /// if the database fails.
+    /// Waits for a change or a tick, and returns the orders to send, which may be none. Returns
+    /// `None` if the database fails.
     pub async fn next(&mut self) -> Option<Vec<Order>> {
         let mut changed = None;
         if std::mem::replace(&mut self.has_begun, true) {
@@ -165,7 +167,8 @@ impl RestaurantStream {
         before != Some(order.version)
     }
 
-    /// Whatever being woken may have missed. A copy may be behind, so each is read from its own shard.
+    /// Reads the orders whose changes the wake-ups may have missed. A restaurant's copy may be
+    /// behind, so each order is read from its own shard.
     async fn unsent(&self) -> Result<Vec<Order>> {
         let open = OrderFilter { is_open: true, limit: MAX_OPEN_ORDERS, ..OrderFilter::default() };
         let listed = self

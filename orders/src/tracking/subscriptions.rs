@@ -40,7 +40,7 @@ struct Subscribers {
     streams: HashMap<(Role, Id), u32>,
 }
 
-/// One stream's place, which is given up when this is dropped.
+/// One stream's subscription, which ends when this is dropped.
 pub struct Subscription {
     subscriptions: Arc<Subscriptions>,
     topic: Topic,
@@ -80,7 +80,8 @@ impl Subscriptions {
 }
 
 impl Subscription {
-    /// The next order to change, or `None` if more have than it could keep.
+    /// Returns the next order that changes, or `None` if more have changed than the channel could
+    /// keep.
     pub async fn next(&mut self) -> Option<OrderId> {
         self.changes.recv().await.ok()
     }
@@ -93,7 +94,8 @@ impl Drop for Subscription {
         if all.topics.get(&self.topic).is_some_and(|listeners| listeners.receiver_count() == 1) {
             all.topics.remove(&self.topic);
         }
-        // It must stop counting as a receiver before the lock is let go.
+        // The receiver is dropped while the lock is still held, so that the next subscription to
+        // end counts correctly.
         self.changes = broadcast::channel(1).1;
         if let Some(streams) = all.streams.remove(&self.caller).filter(|streams| *streams > 1) {
             all.streams.insert(self.caller.clone(), streams - 1);
@@ -101,9 +103,9 @@ impl Drop for Subscription {
     }
 }
 
-/// Which of a database's events have been seen.
+/// Tracks which of a database's events have been seen.
 struct EventCursor {
-    /// All up to here have, or have been given up on.
+    /// Every event up to this number has been seen, or has been given up on.
     floor: i64,
     above: BTreeMap<i64, Instant>,
 }
@@ -124,7 +126,8 @@ impl EventCursor {
     }
 }
 
-/// Reads one database's events after the number `floor`, for ever, and wakes the streams that they concern.
+/// Reads one database's events after the number `floor`, for ever, and wakes the streams that they
+/// concern.
 pub async fn follow_events(
     store: Arc<Store>,
     subscriptions: Arc<Subscriptions>,
@@ -135,7 +138,7 @@ pub async fn follow_events(
     loop {
         let _ = tokio::time::timeout(POLL_INTERVAL, shard.signals.has_events.notified()).await;
         tokio::time::sleep(BATCH_DELAY).await;
-        // The workers report a database that cannot be read.
+        // An error is not logged here, since the workers report a database that cannot be read.
         let (events, now) =
             (shard.events_after(cursor.floor).await.unwrap_or_default(), Instant::now());
         for (seq, concerns) in events {

@@ -28,7 +28,7 @@ impl Webhooks {
         Self { store, http_client, urls, secret }
     }
 
-    /// The step. A URL that has since been taken out of the config gets nothing.
+    /// Does the notify step. A URL that has since been taken out of the settings gets nothing.
     pub async fn notify(&self, order: &Order, version: i64, url: u64) -> Result<()> {
         let url = self.urls.iter().find(|known| fingerprint(known) == url);
         let event = self.store.events(&order.order_id, version - 1).await?.into_iter().next();
@@ -49,7 +49,7 @@ impl Webhooks {
             .body(body)
             .send()
             .await;
-        // The URL may hold a secret.
+        // The URL is kept out of the error, since it may hold a secret.
         match sent
             .map_err(|error| format!("{:?}", error.without_url()))
             .map(|response| response.status())

@@ -1,4 +1,4 @@
-//! Finding food.
+//! Searching for restaurants, their menus, and importing them.
 
 use serde_json::json;
 

@@ -38,7 +38,8 @@ impl KillSwitch {
     async fn relay(&self, mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
         let mut bytes = [0; 4096];
         while let Ok(len @ 1..) = from.read(&mut bytes).await {
-            // What concerns no order is the test's own polling, or the tier's.
+            // Traffic that names no order is polling, by the test or by the order API, and does not
+            // count.
             if bytes[..len].windows(4).any(|window| window == b"ord_") {
                 self.milestone();
             }
@@ -86,7 +87,7 @@ impl CrashingShop {
         }
     }
 
-    /// As an app would: it repeats a request until the answer is what it waits for.
+    /// Repeats a request, as an app would, until `is_done` accepts the answer.
     async fn repeat_until(
         &mut self,
         who: Who<'_>,

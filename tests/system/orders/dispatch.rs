@@ -9,7 +9,7 @@ use crate::{Served, eventually, id};
 
 const ZOE: Who = Who(KIM.0, "zoe");
 
-/// The field `name` of each of `items`.
+/// Returns the field `name` of each of `items`.
 fn each(items: &Value, name: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
 }
@@ -33,7 +33,8 @@ impl Shop {
         }
     }
 
-    /// A circle of 300 m so many steps north, which is joined without dwelling.
+    /// Draws a pickup area of 300 m radius, some steps north of the deli, that couriers join
+    /// without dwelling.
     async fn draw_area(&self, name: &str, steps: f64, queue_only: bool, serves: Option<f64>) {
         let circle = |steps: f64| Outline::Circle {
             lat: HOME.0 + steps / 1000.0,

@@ -1,4 +1,4 @@
-//! The tier on a cluster that loses its leader.
+//! The order API on a cluster that loses its leader.
 #![cfg(target_os = "linux")]
 
 use rustix::process::Signal;

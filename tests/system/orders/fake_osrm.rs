@@ -39,7 +39,8 @@ impl FakeOsrm {
     }
 }
 
-/// In steps north of the deli: there is an island at -1, and the way from farther south goes round the lake.
+/// Returns the travel time between two points, given in steps north of the deli. There is an island
+/// at -1, and the way from farther south goes round the lake.
 fn seconds(from: f64, to: f64) -> Option<f64> {
     let is_island = |steps: f64| steps.round() == -1.0;
     let detour = if (from < -0.5) == (to < -0.5) { 0.0 } else { 400.0 };

@@ -1,4 +1,5 @@
-//! As much of Stripe's API as the tier uses, with a ledger, stored answers and scripted trouble.
+//! As much of Stripe's API as the order API uses, with a ledger, stored answers and scripted
+//! faults.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -14,9 +15,9 @@ type Reply = (u16, Value);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
-    /// It is done, and a proxy on the way back answers 502.
+    /// The request takes effect, but a proxy on the way back answers 502.
     LostAnswer,
-    /// A 500 is stored under the key, with the thing done or not.
+    /// A 500 is stored under the idempotency key, whether or not the request took effect.
     StoredFailure {
         is_done: bool,
     },
@@ -27,7 +28,7 @@ pub enum Fault {
 pub struct Ledger {
     pub intents: Vec<Value>,
     pub refunds: Vec<Value>,
-    /// What befalls the next POSTs whose paths end so.
+    /// Each entry is a path's ending, and what goes wrong with the next POST to such a path.
     pub faults: VecDeque<(&'static str, Fault)>,
     /// The path and the key of each POST.
     pub posts: Vec<(String, String)>,
@@ -38,7 +39,7 @@ pub struct Ledger {
 pub struct FakeStripe {
     pub ledger: Arc<Mutex<Ledger>>,
     pub settings: String,
-    /// Called before each request takes effect, and after.
+    /// This is called before and after each request takes effect.
     milestone: Arc<dyn Fn() + Send + Sync>,
 }
 
@@ -69,7 +70,8 @@ impl FakeStripe {
         stripe
     }
 
-    /// What is held for the order, and what has been taken and not given back.
+    /// Returns the amount that is held for the order, and the amount that has been taken and not
+    /// refunded.
     pub fn balance(&self, order: &str) -> (i64, i64) {
         let ledger = self.ledger.lock().unwrap();
         let own = || ledger.intents.iter().filter(|intent| intent["metadata"]["order_id"] == order);

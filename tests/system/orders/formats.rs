@@ -8,7 +8,8 @@ use super::shop::{ANA, DELI, KIM, LEE, OPS, Shop, basket, connect};
 use crate::formats::{fixture, includes};
 use crate::{Served, eventually};
 
-/// On SQLite in either run of the suite. PostgreSQL has the same tables and records.
+/// Opens the stored database on SQLite, in either run of the suite. PostgreSQL has the same tables
+/// and records.
 async fn shop_without_instance() -> (Shop, std::path::PathBuf) {
     let mut shop = Shop::prepare(Served::start(), "", 0).await;
     let file = shop.server.folder.path().join("orders.db");

@@ -1,4 +1,4 @@
-//! `hexrank load orders` does what it says. How fast is for the benchmarks.
+//! `hexrank load orders` does what it says. Its speed is left to the benchmarks.
 
 use serde_json::Value;
 

@@ -1,4 +1,5 @@
-//! The order API as a real process, on SQLite or, if `HEXRANK_TEST_POSTGRES` is a URL, on PostgreSQL.
+//! The order API as a real process, on SQLite or, if `HEXRANK_TEST_POSTGRES` is a URL, on
+//! PostgreSQL.
 
 mod access;
 mod admission;

@@ -16,7 +16,7 @@ pub const DEPOT: Who = Who(Role::Shipper, "depot");
 /// A busy test machine must not be taken for a state server that is down.
 const USUAL: &str = "routing.refresh_s = 0.1\nrouting.state_s = 20";
 
-/// So many days from now.
+/// Returns the date that is `days` from now.
 pub fn day(days: i64) -> String {
     Timestamp::from_unix_ms(Timestamp::now().unix_ms() + days * 86_400_000).to_string()[..10]
         .to_owned()
@@ -26,13 +26,14 @@ pub fn parcel(order_id: &str, sku: &str, quantity: u32) -> Value {
     json!({ "order_id": order_id, "items": [{ "sku": sku, "quantity": quantity }], "postcode": "10001", "promised_by": day(20) })
 }
 
-/// Such as `post@newark`.
+/// Returns the chosen carrier and warehouse, such as `post@newark`.
 pub fn chosen(shipment: &Value) -> String {
     let field = |name| shipment["choice"]["parcels"][0][name].as_str().unwrap_or_default();
     format!("{}@{}", field("carrier_id"), field("warehouse_id"))
 }
 
-/// Its cut-offs are all at midnight UTC, so that the hour of the test does not count.
+/// Returns the example network with every cut-off at midnight UTC, so that the hour of the test
+/// does not matter.
 pub fn network() -> Value {
     let mut network = hexrank_orders::read_network(Path::new(&example("network"))).unwrap();
     for (table, column, value) in
@@ -56,7 +57,7 @@ impl Shop {
         shop
     }
 
-    /// A second instance, if the database allows for one. Calls go to it.
+    /// Starts a second instance, if the database allows one, and sends later calls to it.
     pub fn add_instance(&mut self) {
         if self.databases[0].starts_with("postgres") {
             self.instances.push(self.spawn().unwrap());
@@ -72,7 +73,8 @@ impl Shop {
         self.call(DEPOT, &format!("POST /v1/shipments/{order_id}/{verb}"), Value::Null).await
     }
 
-    /// What is on hand and reserved in the first warehouse that keeps it.
+    /// Returns how much of a product is on hand and how much is reserved, in the first warehouse
+    /// that keeps it.
     async fn stock(&self, sku: &str) -> [u64; 2] {
         let stock = self.get(DEPOT, &format!("/v1/routing/stock/{sku}")).await;
         ["on_hand", "reserved"].map(|field| stock["warehouses"][0][field].as_u64().unwrap())
@@ -256,7 +258,7 @@ async fn a_carriers_bookings_fill_its_day_and_past_days_are_deleted() {
     assert_eq!([&drift["drift"], &drift["left"]], [399, 0]);
     assert_eq!(chosen(&shop.route("b", "mug", 1).await), "post@dallas");
 
-    // As if a parcel had been picked for yesterday.
+    // The counters are set as if a parcel had been picked for yesterday.
     let past = format!("carrier:post:reno:{}", day(-1));
     shop.server
         .client()

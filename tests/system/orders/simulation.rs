@@ -12,7 +12,7 @@ fn simulate(folder: &Path, flags: &[&str]) -> Ran {
     run(&[&["simulate", "dispatch", text(folder)], flags].concat(), "")
 }
 
-/// By the first column.
+/// Reads a file's rows, keyed by their first column.
 fn table(folder: &Path, name: &str) -> HashMap<String, Row> {
     let text = fs::read_to_string(folder.join(format!("{name}.txt"))).unwrap();
     let mut lines = text.lines().map(|line| Vec::from_iter(line.split('\t').map(str::to_owned)));
@@ -24,7 +24,8 @@ fn number(row: &Row, column: &str) -> f64 {
     row[column].parse().unwrap()
 }
 
-/// The mean click-to-door and the share undelivered, worked out from the instructions alone.
+/// Returns the mean click-to-door and the share undelivered, worked out from the instructions
+/// alone.
 fn score(folder: &Path, flags: &[&str]) -> (f64, f64) {
     let [mut orders, restaurants, couriers, parameters] =
         ["orders", "restaurants", "couriers", "instance_parameters"]

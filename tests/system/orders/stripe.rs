@@ -10,7 +10,7 @@ use super::shop::{ANA, DELI, KIM, OPS, Shop};
 
 async fn open() -> (Shop, FakeStripe) {
     let stripe = FakeStripe::start(|| {}).await;
-    // Only a webhook can then bring news in time.
+    // With these settings, only a webhook can report a change in time.
     (Shop::open(&format!("{}payments.check_pending_s = 600", stripe.settings)).await, stripe)
 }
 

@@ -39,7 +39,7 @@ async fn an_owner_that_is_paused_past_its_lease_can_assign_nothing() {
     .await;
     osrm.is_stuck.send_replace(false);
     signal(Signal::CONT);
-    // Its renewal, its offer and its release.
+    // The state server must refuse the old owner's renewal, its offer and its release.
     let name_of_count = "hexrank_refusals_total{code=\"lease_lost\"}";
     let is_counted = || shop.server.request("GET", "/metrics", &[], "").2.contains(name_of_count);
     eventually(async || is_counted() && shop.server.metric(name_of_count) >= 3.0).await;
@@ -99,7 +99,8 @@ async fn an_order_gets_a_new_courier_from_a_state_server_that_has_lost_everythin
     shop.answer_offer(LEE, "accept").await.ok();
 }
 
-/// One thing that each courier does next, through either instance. Returns how many orders they delivered.
+/// Has each courier take their next action, through either instance. Returns how many orders they
+/// delivered.
 async fn work(shop: &mut Shop, random: &mut StdRng) -> usize {
     let mut delivered = 0;
     for name in (0..COURIERS).map(|number| format!("courier_{number}")) {

@@ -11,7 +11,7 @@ use super::shop::{ANA, DELI, HOME, KIM, Shop};
 
 #[tokio::test]
 async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and_resumes() {
-    // Only being woken can then bring a change in time.
+    // With so long a tick, a change arrives in time only if the stream is woken.
     let mut shop = Shop::open("tracking.position_s = 600").await;
     shop.start_instance();
     shop.ping(KIM, 4).await;

@@ -1,15 +1,16 @@
-//! Which orders may share a trip, and a first choice of bundles.
+//! Decides which orders may share a trip, and makes a first choice of bundles.
 
 use super::costs::{Costs, least};
 use super::input::{Order, Rules, TravelTimes};
 use super::trip::{Bundle, Trip};
 
-/// Orders with which each is tried.
+/// Each order is tried in a bundle with at most this many others.
 const PARTNERS: usize = 12;
 /// A door this near to the restaurant is on the way to anywhere.
 const NEXT_DOOR_M: f64 = 500.0;
 
-/// For each order, those with the nearest doors of all that it may share a trip with.
+/// Returns for each order those that it may share a trip with, keeping the ones with the nearest
+/// doors.
 pub fn partners(costs: &Costs<'_, impl TravelTimes>) -> Vec<Vec<usize>> {
     let Costs { orders, rules, travel, .. } = *costs;
     let of = |(number, order): (usize, &Order)| {
@@ -24,7 +25,7 @@ pub fn partners(costs: &Costs<'_, impl TravelTimes>) -> Vec<Vec<usize>> {
     orders.iter().enumerate().map(of).collect()
 }
 
-/// One trip for both, if they may share it.
+/// Returns one trip for both sets of orders, if they may share it.
 pub fn join(costs: &Costs<'_, impl TravelTimes>, some: &[usize], more: &[usize]) -> Option<Trip> {
     let Costs { orders, rules, travel, .. } = *costs;
     let suits =
@@ -38,7 +39,7 @@ fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -
         let from = a.pickup.min(b.pickup);
         let [to_a, to_b] = [a, b].map(|order| travel.metres(from, order.dropoff));
         let between = travel.metres(a.dropoff, b.dropoff);
-        // The law of cosines.
+        // The law of cosines gives the angle between the two doors, as seen from the restaurant.
         let cosine = (to_a * to_a + to_b * to_b - between * between) / (2.0 * to_a * to_b);
         to_a.min(to_b) <= NEXT_DOOR_M || cosine >= rules.bundle_degrees.to_radians().cos()
     };
@@ -47,8 +48,8 @@ fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -
         && head_the_same_way()
 }
 
-/// Joins the `loose` orders into trips, the pairs that save the most first. It reckons each trip
-/// with the best of the couriers who are nearest to it.
+/// Joins the `unassigned` orders into trips, starting with the pairs that save the most. Each trip
+/// is costed with the best of the couriers who are nearest to it.
 pub fn select(
     costs: &Costs<'_, impl TravelTimes>,
     unassigned: &[usize],
@@ -58,7 +59,7 @@ pub fn select(
         let couriers = costs.nearest[trip.pickups[0]].iter();
         couriers.map(|courier| costs.of_route(*courier, [trip])).fold(f64::INFINITY, f64::min)
     };
-    // Each trip is kept under one of its orders, its leader.
+    // Each trip is stored under one of its orders, which is called its leader.
     let mut trips: Vec<Option<(Trip, f64)>> = vec![None; costs.orders.len()];
     let mut leaders = Vec::from_iter(0..costs.orders.len());
     for &order in unassigned {

@@ -1,26 +1,31 @@
-//! What a courier's trips cost, in minutes of lateness, and which they may not make.
+//! Times a courier's trips, and works out what they cost, in minutes of lateness, and which are not
+//! allowed.
 
 use super::input::{Courier, Order, Rules, Site, Situation, TravelTimes};
 use super::trip::{Bundle, Stop, Timetable, Trip};
 use crate::config::MAX_BUNDLE;
 
 const NEAREST: usize = 20;
-/// Of a courier's minute, with as many orders as couriers. It goes with the square of that ratio, up to 1.
+/// The price of a courier's minute when there are as many orders as couriers. The price follows the
+/// square of that ratio, up to 1.
 const EVEN_PRICE: f64 = 0.35;
-/// Over this last stretch of a shift a courier's time loses its worth, since no other order would get it.
+/// Over this last stretch of a shift the price of a courier's time falls to nothing, since no other
+/// order could use it.
 const SHIFT_END_MINUTES: f64 = 45.0;
-/// For each minute that a courier is nearer than the others to where orders have been starting.
+/// Taking a courier costs this much for each minute that they are nearer than average to the recent
+/// pickups.
 const CENTRALITY_COST: f64 = 0.3;
 const HORIZON_MINUTES: f64 = 60.0;
-/// For breaking a promise that could still be kept.
+/// The cost of breaking a promise that could still be kept.
 const BROKEN_PROMISE_COST: f64 = 10.0;
-/// For leaving an order without a courier: more than any trip, and less for each minute that it can wait.
+/// The cost of leaving an order without a courier is more than that of any trip. It falls by
+/// `WAIT_DISCOUNT` for each minute that the order can wait.
 const UNPLANNED_COST: f64 = 1000.0;
 const WAIT_DISCOUNT: f64 = 5.0;
-/// What an order's minutes count for just before it would be cancelled.
+/// An order's minutes count this many times over just before it would be cancelled.
 const TOP_URGENCY: f64 = 20.0;
 
-/// The ways to order one, two and three things.
+/// Every permutation of one, two and three doors.
 const SEQUENCES: [&[&[usize]]; MAX_BUNDLE] = [
     &[&[0]],
     &[&[0, 1], &[1, 0]],
@@ -33,10 +38,11 @@ pub struct Costs<'a, T> {
     pub rules: &'a Rules,
     pub travel: &'a T,
     pub price: f64,
-    /// For each order, the couriers who could be there soonest, and when the first could.
+    /// For each order, these are the couriers who could reach its pickup soonest.
     pub nearest: Vec<Vec<usize>>,
+    /// For each order, this is the earliest time at which any courier could reach its pickup.
     pub first_arrivals: Vec<f64>,
-    /// Of taking each courier from where they are.
+    /// The cost of taking each courier away from where they are.
     position_costs: Vec<f64>,
 }
 
@@ -66,7 +72,8 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         Self { orders, couriers, rules, travel, price, nearest, first_arrivals, position_costs }
     }
 
-    /// Of making these trips in turn. It is infinite if the courier may not, or cannot.
+    /// Returns the cost of a courier making these trips in turn. It is infinite if they may not, or
+    /// cannot.
     #[inline]
     pub fn of_route<'t>(&self, number: usize, trips: impl IntoIterator<Item = &'t Trip>) -> f64 {
         let courier = &self.couriers[number];
@@ -94,7 +101,8 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         cost
     }
 
-    /// It rises from 1 while the food stands, or short trips would always go before a long one.
+    /// Returns the weight of an order's lateness. It rises from 1 while the food waits, or short
+    /// trips would always go before a long one.
     pub fn urgency(&self, order: usize) -> f64 {
         let Order { ready_at, cancelled_at, .. } = self.orders[order];
         let share = (-ready_at / (cancelled_at - ready_at).max(f64::EPSILON)).clamp(0.0, 1.0);
@@ -122,7 +130,8 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
                 .all(|order| !self.orders[*order].excluded_couriers.contains(&number))
     }
 
-    /// With the doors in the cheapest sequence, of those that can keep the promises if any can.
+    /// Builds the trip for these orders. Its doors are in the cheapest sequence that can keep the
+    /// promises, or else in the cheapest of all.
     pub fn trip(&self, orders: &[usize]) -> Trip {
         const LONG_AFTER: f64 = 1e6;
         let ready_there = |site| {
@@ -191,7 +200,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         stops
     }
 
-    /// When it would reach the door with a courier waiting for it alone.
+    /// Returns when the order would reach the door if a courier were waiting for it alone.
     pub fn soonest(&self, order: usize) -> f64 {
         let Order { pickup, dropoff, .. } = self.orders[order];
         let loaded_at = self.load(&[order], 0.0, |_| {});
@@ -231,7 +240,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
     }
 }
 
-/// The items with the `count` lowest figures, in no order.
+/// Returns the `count` items with the lowest figures, in no particular order.
 pub fn least(count: usize, mut items: Vec<(f64, usize)>) -> Vec<usize> {
     if items.len() > count {
         items.select_nth_unstable_by(count, |a, b| a.0.total_cmp(&b.0));

@@ -7,23 +7,24 @@ use crate::support::time::in_minutes;
 /// How many of the latest pickups to give in a [`Situation`].
 pub const RECENT_PICKUPS: usize = 30;
 
-/// A place, by the caller's numbering.
+/// A place, as a number that the caller has given it.
 pub type Site = usize;
 
 pub trait TravelTimes {
-    /// Infinite if there is no way.
+    /// Returns the travel time, which is infinite if there is no route.
     fn minutes(&self, from: Site, to: Site) -> f64;
 
-    /// By the straight line.
+    /// Returns the distance along the straight line.
     fn metres(&self, from: Site, to: Site) -> f64;
 }
 
 #[derive(Default)]
 pub struct Situation {
-    /// Those that wait for a courier, and those in a courier's `load`.
+    /// The orders that wait for a courier, and those in a courier's `load`.
     pub orders: Vec<Order>,
     pub couriers: Vec<Courier>,
-    /// Where the next orders are likely to start. Couriers who are near them are kept for those.
+    /// Where the next orders are likely to start. Couriers who are near these places are kept for
+    /// those orders.
     pub recent_pickups: Vec<Site>,
 }
 
@@ -34,40 +35,45 @@ pub struct Order {
     pub ready_at: f64,
     pub promised_at: f64,
     pub waiting_since: f64,
-    /// When it is given up if it has no courier, if ever.
+    /// When the order is cancelled if it still has no courier. This may be infinite.
     pub cancelled_at: f64,
-    /// Couriers who must not be offered it.
+    /// The couriers who must not be offered the order.
     pub excluded_couriers: Vec<usize>,
 }
 
 #[derive(Clone)]
 pub struct Courier {
-    /// Where and when they are done with the food that they have on board.
+    /// The courier is done with the food that they have on board at this site, at the time
+    /// `free_at`.
     pub site: Site,
     pub free_at: f64,
-    /// The last time at which they may pick up.
+    /// The last time at which the courier may pick up.
     pub shift_end: f64,
-    /// Orders on one trip.
+    /// The most orders that the courier takes on one trip.
     pub capacity: usize,
-    /// Up to `MAX_BUNDLE` orders that they have accepted and are yet to pick up.
+    /// The orders that the courier has accepted and is yet to pick up. There are at most
+    /// `MAX_BUNDLE`.
     pub load: Vec<usize>,
 }
 
 #[derive(Clone)]
 pub struct Rules {
-    /// For each courier. Only the first is offered; a second shows what it does to the orders behind it.
+    /// The most trips that are planned for one courier. Only the first is offered; a second shows
+    /// how the first delays the orders behind it.
     pub max_trips: usize,
     pub max_bundle: usize,
-    /// How far apart a bundle's orders may start, be ready and head.
+    /// A bundle's orders may differ by this much in where they start, by `bundle_minutes` in when
+    /// they are ready, and by `bundle_degrees` in where they head.
     pub bundle_m: f64,
     pub bundle_minutes: f64,
     pub bundle_degrees: f64,
-    /// Spent at a restaurant and at a door, half before the food changes hands and half after.
+    /// A courier spends this long at a restaurant, and `dropoff_minutes` at a door. Half is before
+    /// the food changes hands, and half after.
     pub pickup_minutes: f64,
     pub dropoff_minutes: f64,
-    /// How long before the courier must leave an offer goes out.
+    /// An offer goes out this long before the courier must leave.
     pub lead_minutes: f64,
-    /// How long an order waits for company, if that does not make it late.
+    /// An order waits this long for others to be bundled with, unless that would make it late.
     pub collect_minutes: f64,
 }
 

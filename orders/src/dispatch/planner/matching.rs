@@ -1,13 +1,14 @@
-//! The assignment problem, by the Hungarian method with shortest augmenting paths.
+//! Solves the assignment problem, by the Hungarian method with shortest augmenting paths.
 //!
-//! It is written out here to be able to stop when its time is up, and because the `pathfinding` crate
-//! needs seconds for 2,000 by 2,000.
+//! It is written out here so that it can stop when its time is up, and because the `pathfinding`
+//! crate needs seconds for 2,000 by 2,000.
 
-/// Costs are rounded to whole hundredths, in which `f32` adds exactly and four at a time.
+/// Costs are rounded to whole hundredths, which `f32` adds exactly and four at a time.
 const SCALE: f64 = 100.0;
 const LANES: usize = 16;
 
-/// What each column costs a row, infinite if forbidden, and what having none does.
+/// One row's cost for each column, which is infinite if the pair is forbidden, and its cost for
+/// staying unmatched.
 pub struct CostRow {
     costs: Vec<f32>,
     unmatched: f32,
@@ -24,8 +25,8 @@ impl CostRow {
     }
 }
 
-/// Each row's column, at the least total cost. Once `has_time` says no, the remaining rows each take
-/// the cheapest column that is left.
+/// Returns each row's column, at the least total cost. Once `has_time` returns false, the remaining
+/// rows each take the cheapest column that is left.
 pub fn assign(rows: &[CostRow], has_time: impl Fn() -> bool) -> Vec<Option<usize>> {
     let columns = rows.first().map_or(0, |row| row.costs.len());
     let mut matching = Matching {
@@ -44,7 +45,7 @@ struct Matching<'a> {
     rows: &'a [CostRow],
     chosen: Vec<Option<usize>>,
     row_of: Vec<Option<usize>>,
-    /// With these added to the costs, every row has the column that it likes best.
+    /// With each column's potential added to its costs, every row holds its cheapest column.
     potentials: Vec<f32>,
 }
 
@@ -53,7 +54,8 @@ struct Matching<'a> {
 struct Reached {
     row: usize,
     distance: f32,
-    /// Add a column's cost and toll for the distance to that column through this row.
+    /// The distance to a column through this row is this offset plus the column's cost and
+    /// potential.
     offset: f32,
 }
 
@@ -67,8 +69,8 @@ impl Matching<'_> {
         }
     }
 
-    /// Finds the cheapest chain of rows that each take the next one's column, until one takes a
-    /// free column or goes without.
+    /// Adds a row by the cheapest chain of rows that each take the next one's column, until one
+    /// takes a free column or stays unmatched.
     fn add_optimally(&mut self, row: usize) {
         // A column is taken out of the search by making both of these infinite.
         let (mut distances, mut potentials) =
@@ -121,8 +123,8 @@ impl Matching<'_> {
     }
 }
 
-/// Shortens the distances through one more row. Returns the least, and the lane that it is in.
-/// Nearly all of the time goes here, so it is shaped for the compiler to vectorise.
+/// Shortens the distances through one more row. Returns the least distance, and the SIMD lane that
+/// it is in. Nearly all of the time goes here, so the loop is shaped for the compiler to vectorise.
 fn relax(distances: &mut [f32], costs: &[f32], potentials: &[f32], offset: f32) -> (f32, usize) {
     let lesser = |a: f32, b: f32| if a < b { a } else { b };
     let mut least = [f32::INFINITY; LANES];

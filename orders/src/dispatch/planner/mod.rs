@@ -1,4 +1,5 @@
-//! Who should fetch what, and when to ask them. It reads no clock and does no I/O.
+//! Plans which courier fetches which orders, and when to ask them. It reads no clock and does no
+//! I/O.
 //!
 //! The whole plan is made anew in each round, and only what cannot wait is offered, so an order can
 //! pass to a better courier, or into a bundle, until the last moment. Times are minutes from now.
@@ -19,7 +20,8 @@ pub use input::{Courier, Order, RECENT_PICKUPS, Rules, Site, Situation, TravelTi
 pub use schedule::{Assignment, Candidate};
 pub use trip::Stop;
 
-/// Once `has_time` says no, what is left is matched greedily and nothing more is improved.
+/// Returns the trips that should be offered now. Once `has_time` returns false, what is left is
+/// matched greedily and nothing more is improved.
 pub fn plan(
     situation: &Situation,
     rules: &Rules,
@@ -30,7 +32,8 @@ pub fn plan(
     let mut schedule = Schedule::new(&costs);
     schedule.bundle();
     schedule.rematch(&has_time);
-    // Each of the two opens up gains for the other. A third turn finds next to none.
+    // Moving orders and rematching each open up gains for the other. A third pass finds next to
+    // none.
     if schedule.move_orders(&has_time) && has_time() {
         schedule.rematch(&has_time);
         schedule.move_orders(&has_time);

@@ -13,15 +13,16 @@ const NEGLIGIBLE: f64 = 1e-6;
 #[derive(Debug)]
 pub struct Assignment {
     pub courier: usize,
-    /// Not counting the courier's load, so there may be none.
+    /// The new orders of the trip. The courier's load is not among them, so there may be none.
     pub orders: Vec<usize>,
     pub stops: Vec<Stop>,
-    /// Since when it has been due.
+    /// The time since which the offer has been due.
     pub due_at: f64,
     pub courier_minutes: f64,
-    /// By how much its orders arrive after they would, each with a courier waiting for it alone.
+    /// How much later the trip's orders arrive than if each had a courier waiting for it alone.
     pub late_minutes: f64,
-    /// The chosen courier, and then those who would have come next, were there no other orders.
+    /// The chosen courier comes first, and then those who would be next best if there were no other
+    /// orders.
     pub candidates: Vec<Candidate>,
 }
 
@@ -34,13 +35,14 @@ pub struct Candidate {
 
 pub struct Schedule<'a, T> {
     costs: &'a Costs<'a, T>,
-    /// A courier's load is in their first trip.
+    /// Each courier's trips, in order. A courier's load is in their first trip.
     routes: Vec<Vec<Trip>>,
     unplanned: Vec<Trip>,
     /// The orders that are in nobody's load.
     unassigned: Vec<usize>,
-    /// For each order: whose route it is in, and which it may share a trip with.
+    /// For each order, this is the courier in whose route it is.
     courier_of: Vec<Option<usize>>,
+    /// For each order, these are the orders that it may share a trip with.
     partners: Vec<Vec<usize>>,
 }
 
@@ -66,7 +68,8 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         self.unplanned = bundling::select(self.costs, &self.unassigned, &self.partners);
     }
 
-    /// Takes each courier's last trip away, and deals those and the unplanned out again, one each at most.
+    /// Takes each courier's last trip away, and matches those and the unplanned trips to the
+    /// couriers again, at most one to each.
     pub fn rematch(&mut self, has_time: impl Fn() -> bool) {
         let (costs, mut trips) = (self.costs, std::mem::take(&mut self.unplanned));
         for (route, courier) in self.routes.iter_mut().zip(costs.couriers) {
@@ -74,7 +77,7 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
                 trips.extend(route.pop());
             }
         }
-        // Should time run out, the most pressing have had their pick.
+        // The most pressing trips go first, so that they have had their pick if time runs out.
         trips.sort_by(|a, b| {
             let ready_at = |trip: &Trip| costs.orders[trip.pickups[0]].ready_at;
             ready_at(a).total_cmp(&ready_at(b))
@@ -94,7 +97,8 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         }
     }
 
-    /// Takes each order out in turn and puts it where it costs least, twice over. False if none moved.
+    /// Takes each order out in turn and puts it where it costs least, in up to two passes. Returns
+    /// false if none moved.
     pub fn move_orders(&mut self, has_time: impl Fn() -> bool) -> bool {
         let mut pass = || {
             let orders = self.unassigned.clone().into_iter().take_while(|_| has_time());

@@ -10,7 +10,7 @@ use crate::config::DispatchSettings;
 use crate::dispatch::synthetic::SyntheticZone;
 use crate::model::Mode::{self, Batch, Single};
 
-/// A plane whose unit is a minute, and 250 m. The restaurant is at the origin.
+/// A plane on which one unit is a minute of travel, and 250 m. The restaurant is at the origin.
 struct Scenario {
     points: Vec<(f64, f64)>,
     situation: Situation,
@@ -71,7 +71,7 @@ impl Scenario {
         plan(&self.situation, &self.rules, self, || true)
     }
 
-    /// Each courier who gets an offer now, and how many orders are in it.
+    /// Returns each courier who gets an offer now, and how many orders are in it.
     fn offers(&self) -> Vec<(usize, usize)> {
         self.plan()
             .iter()
@@ -81,7 +81,8 @@ impl Scenario {
     }
 }
 
-/// Two couriers 8 minutes from the restaurant, and two doors 12 minutes from it and 4 apart.
+/// Sets up two couriers 8 minutes from the restaurant, and two doors that are 12 minutes from it
+/// and 4 apart.
 fn two_doors(mode: Mode) -> Scenario {
     let mut scenario = Scenario::new(mode);
     for side in [2.0, -2.0] {

@@ -1,4 +1,4 @@
-//! A trip: orders that are fetched and then delivered together, and its timetable.
+//! A trip is a set of orders that are fetched and then delivered together.
 
 use arrayvec::ArrayVec;
 
@@ -7,21 +7,24 @@ use crate::config::MAX_BUNDLE;
 
 pub type Bundle = ArrayVec<usize, MAX_BUNDLE>;
 
-/// It is summed up so that any courier is quick to try.
+/// A trip, with its times summed up so that it is quick to try with any courier.
 #[derive(Clone)]
 pub struct Trip {
     pub pickups: Bundle,
     pub dropoffs: Bundle,
     pub start: Site,
     pub end: Site,
-    /// From arriving at the first restaurant to leaving the last, if no food is waited for.
+    /// The minutes from arriving at the first restaurant to leaving the last, if no food is waited
+    /// for.
     pub loading: f64,
-    /// The earliest time of leaving the last restaurant, and the latest that keeps the promises.
+    /// The earliest time at which the courier can leave the last restaurant.
     pub earliest: f64,
+    /// The latest time of leaving the last restaurant that keeps the promises.
     pub latest: f64,
-    /// From leaving until the courier is free.
+    /// The minutes from leaving the last restaurant until the courier is free.
     pub delivering: f64,
-    /// On leaving at the earliest, and what each further minute adds.
+    /// The weighted lateness if the courier leaves at the earliest. Each further minute adds
+    /// `urgency` to it.
     pub lateness: f64,
     pub urgency: f64,
 }
@@ -33,13 +36,13 @@ pub struct Stop {
     pub at: f64,
 }
 
-/// A trip as made from one place and time.
+/// The times of a trip for a courier who starts from a given place and time.
 pub struct Timetable {
     pub travel: f64,
-    /// The last time of setting out that delays nothing.
+    /// The last time at which the courier can set out without delaying anything.
     pub start_at: f64,
     pub loaded_at: f64,
     pub end_at: f64,
-    /// Each order's, times its urgency.
+    /// The sum of each order's lateness times its urgency.
     pub lateness: f64,
 }

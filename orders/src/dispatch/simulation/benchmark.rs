@@ -1,4 +1,5 @@
-//! A day of Grubhub's meal delivery benchmark: four tab-separated files, in planar metres and minutes.
+//! A day of Grubhub's meal delivery benchmark: four tab-separated files, in planar metres and
+//! minutes.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -8,7 +9,7 @@ use crate::dispatch::planner::{Courier, Order, Site, TravelTimes};
 use crate::error::Error;
 use crate::support::table::{Row, read_rows};
 
-/// About ten weeks. The day is run a minute at a time.
+/// A day may last about ten weeks at most, since it is run a minute at a time.
 const MAX_MINUTES: f64 = 100_000.0;
 const MAX_METRES: f64 = 1e8;
 
@@ -18,7 +19,7 @@ pub struct BenchmarkDay {
     pub pickup_minutes: f64,
     pub dropoff_minutes: f64,
     pub restaurants: Vec<String>,
-    /// In order of placement.
+    /// The orders are sorted by their time of placement.
     pub orders: Vec<(String, Order)>,
     pub couriers: Vec<(String, Courier)>,
 }
@@ -103,7 +104,8 @@ fn minutes(row: &Row<'_>, column: &str) -> Result<f64, String> {
     row.number(column, 0.0, MAX_MINUTES)
 }
 
-/// The file of some `kind` of thing, each with a name of its own that can stand in a plan.
+/// Reads the file of one `kind` of thing. Each must have a unique name of one word, which can stand
+/// in a plan.
 fn read_named<T>(
     folder: &Path,
     kind: &str,

@@ -1,4 +1,5 @@
-//! The live planner on a recorded day, a round each minute, with couriers who accept at once.
+//! Runs the live planner on a recorded day, with a round each minute and couriers who accept at
+//! once.
 
 mod benchmark;
 
@@ -15,7 +16,7 @@ use crate::error::Error;
 use crate::model::Mode;
 use benchmark::BenchmarkDay;
 
-/// A courier whose shift starts within this is one who will soon be free.
+/// In batch mode, a courier is planned with if they will be free within this many minutes.
 const LOOKAHEAD_MINUTES: f64 = 40.0;
 /// Whatever cannot wait for the next round is due in this one.
 const LEAD_MINUTES: f64 = 0.999;
@@ -24,31 +25,33 @@ const LEAD_MINUTES: f64 = 0.999;
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct DispatchDay {
-    /// All that were placed.
+    /// The number of orders that were placed.
     pub orders: usize,
-    /// Those for which no courier was left.
+    /// The number of orders for which no courier was left.
     pub undelivered: usize,
     /// The mean minutes from placement to the door, if any order got there.
     pub click_to_door: Option<f64>,
-    /// In the order given.
+    /// The instructions, in the order in which they were given.
     pub plan: Vec<Instruction>,
 }
 
-/// It displays as `MINUTE COURIER RESTAURANT [ORDER ...]`.
+/// An instruction to a courier. It displays as `MINUTE COURIER RESTAURANT [ORDER ...]`.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Instruction {
-    /// When it is given.
+    /// The minute at which the instruction is given.
     pub minute: u32,
-    /// To whom.
+    /// The courier to whom it is given.
     pub courier: String,
-    /// Where they are to go.
+    /// The restaurant to which the courier is to go.
     pub restaurant: String,
-    /// What to take from there, in the order of the doors. With none, that is said on arrival.
+    /// The orders to take from there, in the sequence of their doors. If it is empty, the courier
+    /// is told on arrival.
     pub orders: Vec<String>,
 }
 
-/// Dispatches a day in the format of Grubhub's meal delivery benchmark, knowing no order before it is placed.
+/// Dispatches a day in the format of Grubhub's meal delivery benchmark, knowing no order before it
+/// is placed.
 ///
 /// The day gives the speed, the time at each stop and the promise, and allows bundles from one
 /// restaurant only. The mode is batch, unless `config` says single.
@@ -79,13 +82,13 @@ pub fn simulate_dispatch(folder: &Path, config: &Config) -> Result<DispatchDay, 
 }
 
 struct Simulation {
-    /// Its couriers are kept as they stand.
+    /// The day's data. Its couriers are updated as the simulation moves them.
     benchmark: BenchmarkDay,
     mode: Mode,
     placed: usize,
     /// The orders that have been placed and not picked up, in order.
     open: Vec<usize>,
-    /// From placement to the door.
+    /// The minutes from placement to the door, for each order that was delivered.
     waits: Vec<f64>,
     plan: Vec<Instruction>,
 }
@@ -139,7 +142,8 @@ impl Simulation {
         }
     }
 
-    /// The benchmark has no stacking. So a courier is first only sent, and is told there what to take.
+    /// Gives a courier their instruction. The benchmark has no stacking, so a courier is first only
+    /// sent to the restaurant, and is told there what to take.
     fn instruct(&mut self, minute: u32, number: usize, assignment: &Assignment, open: &[usize]) {
         let BenchmarkDay { plane, orders, couriers, restaurants, dropoff_minutes, .. } =
             &mut self.benchmark;

@@ -1,4 +1,5 @@
-//! Travel times between places on the globe: by road where those are known, and else by the straight line.
+//! Travel times between places on the globe: by road where those are known, and else by the
+//! straight line.
 
 mod osrm;
 
@@ -9,12 +10,14 @@ pub use osrm::Osrm;
 use super::planner::{Site, TravelTimes};
 use crate::support::geo::{Place, Vector, travel_minutes};
 
+/// Numbers places for the planner, and knows the travel times between them.
 pub struct SiteMap {
     minutes_per_metre: f64,
     sites: HashMap<[u64; 2], Site>,
     places: Vec<Place>,
     vectors: Vec<Vector>,
-    /// Minutes, by where to and then where from. What is not known is missing or NaN.
+    /// Road times in minutes, indexed by destination and then by source. An unknown time is missing
+    /// or NaN.
     roads: Vec<Vec<f32>>,
 }
 
@@ -24,7 +27,7 @@ impl SiteMap {
         Self { minutes_per_metre: travel_minutes(1.0, speed_kmh), sites, places, vectors, roads }
     }
 
-    /// The same place is always the same site.
+    /// Returns the number of a place. The same place always gets the same number.
     pub fn site(&mut self, place: Place) -> Site {
         *self.sites.entry([place.lat, place.lng].map(f64::to_bits)).or_insert_with(|| {
             self.places.push(place);

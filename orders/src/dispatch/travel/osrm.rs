@@ -14,7 +14,8 @@ use crate::error::{Failure, Result};
 use crate::support::failure_log::FailureLog;
 
 const MAX_CONCURRENT_REQUESTS: usize = 8;
-/// After a failure, so that a slow server does not hold up every round.
+/// OSRM is left alone for this long after a failure, so that a slow server does not hold up every
+/// round.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub struct Osrm {
@@ -27,7 +28,7 @@ pub struct Osrm {
 #[derive(Deserialize)]
 struct DurationTable {
     code: String,
-    /// In seconds, by source and then destination. There is no route where it is null.
+    /// The times in seconds, by source and then destination. A null means that there is no route.
     #[serde(default)]
     durations: Vec<Vec<Option<f32>>>,
 }
@@ -41,7 +42,8 @@ impl Osrm {
         Self { http_client, failure_count, failed_at: None, failures: FailureLog::default() }
     }
 
-    /// It adds all of its tables or none, since a mix would favour the estimates.
+    /// Adds road times to the map, and returns whether it did. It adds all of its tables or none,
+    /// since a mix would favour the straight-line estimates.
     pub async fn add_roads(
         &mut self,
 
@@ -75,7 +77,8 @@ impl Osrm {
                 }
             }
         }
-        // The order has been taken, and a door that the map has no way to still has one.
+        // An accepted order must be delivered, so a door that OSRM has no route to falls back on
+        // the straight line.
         for order in &situation.orders {
             if map.minutes(order.pickup, order.dropoff).is_infinite() {
                 map.set_road(order.pickup, order.dropoff, f32::NAN);
@@ -85,7 +88,8 @@ impl Osrm {
     }
 }
 
-/// The sources and destinations of each request.
+/// Splits the times that are needed into requests, and returns the sources and destinations of
+/// each.
 fn blocks(
     Situation { orders, couriers, .. }: &Situation,
     max_places: usize,
@@ -100,7 +104,8 @@ fn blocks(
             anywhere.chunks(max_places - to.len()).map(|from| (from.to_vec(), to.to_vec())),
         );
     }
-    // All doors against all would grow with the square of the orders, and bundles are mostly from one restaurant.
+    // Doors are paired only within groups sorted by restaurant. All pairs would grow with the
+    // square of the orders, and most bundles are from one restaurant.
     let mut trips = Vec::from_iter(orders.iter().map(|order| (order.pickup, order.dropoff)));
     trips.sort_unstable();
     for trips in trips.chunks(max_places / 3) {
@@ -128,7 +133,7 @@ async fn fetch(
         list(0..from.len()),
         list(from.len()..from.len() + to.len()),
     ));
-    // The URL holds customers' addresses.
+    // The URL is kept out of the error, since it holds customers' addresses.
     let body = async { request.send().await?.bytes().await };
     let body = body.await.map_err(|error| failed(format!("{:?}", error.without_url())))?;
     let DurationTable { code, durations } = serde_json::from_slice(&body).map_err(failed)?;

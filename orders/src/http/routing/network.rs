@@ -1,4 +1,4 @@
-//! The network, its stock, and carriers' bookings.
+//! The routes for the network, its stock, and carriers' bookings.
 
 use std::sync::Arc;
 
@@ -31,19 +31,20 @@ pub fn routes(inventory: Inventory) -> OpenApiRouter {
 #[derive(Serialize, ToSchema)]
 struct NetworkLoaded {
     version: i64,
-    /// Rows of stock whose quantity was taken, and those that the state server had already.
+    /// The number of stock rows whose quantity was used. `stock_kept` counts those that the state
+    /// server had already.
     stock_opened: usize,
     stock_kept: usize,
     has_forecast: bool,
 }
 
-/// Give one of the two amounts.
+/// A change of stock. Give either `add` or `on_hand`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct StockChange {
     warehouse_id: Id,
     add: Option<u32>,
-    /// As counted on the shelf, and so with what is reserved and not yet picked.
+    /// The quantity counted in the warehouse, which includes what is reserved and not yet picked.
     on_hand: Option<u32>,
 }
 
@@ -59,7 +60,7 @@ struct Booking {
     carrier_id: Id,
     warehouse_id: Id,
     ships_on: Day,
-    /// Parcels, by the carrier's count.
+    /// The number of parcels that the carrier counts as booked.
     booked: u32,
 }
 

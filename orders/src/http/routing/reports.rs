@@ -1,4 +1,4 @@
-//! How the routing is doing.
+//! The routes that report how the routing is doing.
 
 use std::sync::Arc;
 
@@ -37,37 +37,40 @@ pub fn routes(parts: Parts) -> OpenApiRouter {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Span {
-    /// Of the decisions. A week before `until` if absent.
+    /// The time of the earliest decision to count. The default is a week before `until`.
     since: Option<String>,
-    /// Now if absent.
+    /// The time of the latest decision to count. The default is now.
     until: Option<String>,
 }
 
-/// A rate is absent if there is nothing to take it over.
+/// A summary of the decisions in a span of time. A rate is absent if there is nothing to take it
+/// over.
 #[derive(Serialize, ToSchema)]
 struct RoutingReport {
     since: Timestamp,
     until: Timestamp,
     decisions: i64,
     unfilled: i64,
-    /// Those that are neither unfilled, cancelled nor expired. Costs and the rates below are over these.
+    /// The number of decisions that are not unfilled, cancelled or expired. The costs, and the
+    /// rates of splits and fallbacks, are taken over these.
     shipped: i64,
     predicted_on_time_rate: Option<f64>,
     shipping_per_order_minor: Option<f64>,
-    /// With the expected penalty.
+    /// The mean cost of shipping plus the expected late penalty.
     cost_per_order_minor: Option<f64>,
     split_rate: Option<f64>,
     fallback_rate: Option<f64>,
-    /// Over all decisions.
+    /// The share of all decisions that lost a race for a counter.
     conflict_rate: Option<f64>,
     delivered: i64,
-    /// Of those delivered, and what had been predicted for the same ones.
+    /// The share of delivered shipments that were on time. `predicted_for_delivered` is what had
+    /// been predicted for them.
     on_time_rate: Option<f64>,
     predicted_for_delivered: Option<f64>,
-    /// Of deciding and reserving.
+    /// The median time taken to decide and reserve.
     p50_ms: Option<f64>,
     p99_ms: Option<f64>,
-    /// Those that have not ended.
+    /// The overrides that have not ended.
     overrides: Vec<MeasuredOverride>,
 }
 

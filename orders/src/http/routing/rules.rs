@@ -31,7 +31,8 @@ struct RulesAdded {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct ReplayLength {
-    /// The latest so many: 10,000 if absent, and at most 200,000.
+    /// How many of the latest decisions to replay. The default is 10,000, and the maximum is
+    /// 200,000.
     decisions: Option<u32>,
 }
 

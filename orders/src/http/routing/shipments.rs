@@ -1,4 +1,4 @@
-//! Routing an order, and what becomes of it.
+//! The routes that route an order and follow its shipment.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ pub fn routes(shipments: Arc<ShipmentService>) -> OpenApiRouter {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct DeliveryReport {
-    /// Of the last parcel.
+    /// The day on which the last parcel arrived.
     delivered_on: Day,
 }
 
@@ -43,7 +43,7 @@ struct DeliveryReport {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 struct Paging {
-    /// The `next` of the page before.
+    /// To get the next page, give the `next` of the page before.
     after: Option<String>,
 }
 
@@ -64,7 +64,8 @@ async fn route_order(
     _: ShipperOrOperator,
     JsonBody(request): JsonBody<ParcelOrder>,
 ) -> Reply {
-    // A task of its own, so that a caller who hangs up leaves no hold without a decision.
+    // Routing runs in a task of its own, so that a caller who hangs up leaves no hold without a
+    // decision.
     let routed = tokio::spawn(async move { shipments.route(request).await }).await;
     in_brief(routed.map_err(|error| Failure::unavailable("routing", error))?)
 }

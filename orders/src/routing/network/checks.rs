@@ -1,4 +1,4 @@
-//! Making a network from its tables, with the first thing that is wrong in them as the error.
+//! Builds a network from its tables. The error is the first thing that is wrong in them.
 
 use foldhash::HashMap;
 use hexrank_client::Id;
@@ -11,14 +11,14 @@ use super::tables::{
 use super::{Carrier, Lane, Network, Pickup, Product, Warehouse, normalise_postcode};
 use crate::support::geo::Place;
 
-/// Together they must fit in the id of a counter.
+/// A warehouse's name must fit in the id of a counter together with a carrier's name or a SKU.
 const MAX_NAME_LEN: usize = 16;
 const MAX_SKU_LEN: usize = 40;
 const MAX_TRANSIT_DAYS: usize = 60;
-/// Chances may be rounded.
+/// A lane's chances may miss a sum of 1 by this much, since they may be rounded.
 const TOLERANCE: f64 = 0.011;
 
-/// What is wrong, and in which row, counted from 0.
+/// What is wrong with a row of a table. Rows are counted from 0.
 #[derive(Debug, thiserror::Error)]
 #[error("{table}[{row}]: {cause}")]
 pub struct RowError {

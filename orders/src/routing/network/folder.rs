@@ -13,7 +13,7 @@ use crate::support::table::{error_at, read_rows};
 
 struct Folder<'a> {
     path: &'a Path,
-    /// Of each table's rows.
+    /// For each table, these are the line numbers of its rows.
     lines: HashMap<&'static str, Vec<u64>>,
 }
 

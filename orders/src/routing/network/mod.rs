@@ -22,12 +22,12 @@ pub struct Network {
     pub carriers: HashMap<Id, Carrier>,
     pub regions: HashMap<Id, Place>,
     pub products: HashMap<Id, Product>,
-    /// By carrier and warehouse.
+    /// The pickups are keyed by carrier and warehouse.
     pub pickups: HashMap<(Id, Id), Pickup>,
-    /// By warehouse and region.
+    /// The lanes are keyed by warehouse and region.
     lanes: HashMap<(Id, Id), Vec<Lane>>,
     postcodes: HashMap<String, Id>,
-    /// Orders in each hour of the day.
+    /// The number of orders that is expected in each hour of the day.
     pub forecast: Option<[Option<u32>; 24]>,
 }
 
@@ -45,7 +45,7 @@ pub struct Product {
     pub category: Id,
     pub weight_g: u32,
     pub is_hazardous: bool,
-    /// Those that keep it, each with its opening stock.
+    /// The warehouses that keep the product, each with its opening stock.
     pub warehouses: Vec<(Id, u32)>,
 }
 
@@ -75,7 +75,7 @@ impl Network {
         self.lanes.get(&(warehouse_id.clone(), region.clone())).map_or(&[], Vec::as_slice)
     }
 
-    /// The warehouses that keep the product.
+    /// Returns the warehouses that keep the product.
     pub fn warehouses_with(&self, sku: &Id) -> impl Iterator<Item = &Id> + use<'_> {
         let product = self.products.get(sku);
         product
@@ -93,7 +93,7 @@ impl Network {
         })
     }
 
-    /// Those of today and the next few days, each with its capacity.
+    /// Returns the departures of today and the next few days, each with its capacity.
     pub fn departures(&self, now: Timestamp) -> impl Iterator<Item = (Departure, u32)> {
         self.pickups.iter().flat_map(move |((carrier_id, warehouse_id), pickup)| {
             let (today, _) = Day::at(now, &self.warehouses[warehouse_id].zone);
@@ -107,7 +107,7 @@ impl Network {
         })
     }
 
-    /// The first day on which anything ordered at `time` could leave any warehouse.
+    /// Returns the first day on which anything ordered at `time` could leave any warehouse.
     pub fn first_departure(&self, time: Timestamp) -> Day {
         let days = self.pickups.iter().map(|((_, warehouse_id), pickup)| {
             pickup.departure(Day::at(time, &self.warehouses[warehouse_id].zone))
@@ -117,14 +117,15 @@ impl Network {
 }
 
 impl Pickup {
-    /// For an order on this day and minute, by the warehouse's clock.
+    /// Returns the day on which an order leaves if it is placed on this day and minute, by the
+    /// warehouse's clock.
     pub fn departure(self, (day, minute): (Day, i64)) -> Day {
         day.plus((minute >= self.cutoff_minute).into())
     }
 }
 
 impl Lane {
-    /// `None` if it is too heavy.
+    /// Returns the price of a parcel, or `None` if it is too heavy for the lane.
     pub fn rate_minor(&self, weight_g: u64) -> Option<i64> {
         let rate =
             u64::from(self.per_kg_minor).saturating_mul(weight_g.div_ceil(1000)).min(1 << 40)

@@ -32,7 +32,7 @@ rows! {
         pub warehouse_id: String,
         pub lat: f64,
         pub lng: f64,
-        /// Of its cut-offs, such as `America/Chicago`.
+        /// The time zone of the warehouse's cut-offs, such as `America/Chicago`.
         pub time_zone: String,
     }
 
@@ -40,7 +40,8 @@ rows! {
         pub carrier_id: String,
         #[serde(deserialize_with = "yes_or_no")]
         pub hazmat_certified: bool,
-        /// The share that has been on time, until deliveries are reported.
+        /// The share of the carrier's parcels that have been on time. Reported deliveries take over
+        /// from it.
         pub on_time_record: f64,
     }
 
@@ -48,7 +49,8 @@ rows! {
         pub region: String,
         pub lat: f64,
         pub lng: f64,
-        /// Their beginnings, with spaces between. The longest that fits an address decides.
+        /// The prefixes of the region's postcodes, with spaces between them. An address belongs to
+        /// the region with the longest prefix that fits.
         pub postcodes: String,
     }
 
@@ -60,20 +62,22 @@ rows! {
         pub hazardous: bool,
     }
 
-    /// The quantity counts only when the state server does not have the pair yet.
+    /// A product's opening stock in a warehouse. The quantity is used only if the state server has
+    /// no counter for the pair yet.
     pub struct StockRow {
         pub warehouse_id: String,
         pub sku: String,
         pub quantity: u32,
     }
 
-    /// A carrier's daily call at a warehouse.
+    /// A carrier's daily pickup at a warehouse.
     pub struct PickupRow {
         pub carrier_id: String,
         pub warehouse_id: String,
-        /// Such as `17:30`. An order from then on leaves the next day.
+        /// A time of day, such as `17:30`. An order that is placed from then on leaves the next
+        /// day.
         pub cutoff: String,
-        /// In parcels.
+        /// The number of parcels that the carrier takes each day.
         pub daily_capacity: u32,
     }
 
@@ -82,7 +86,7 @@ rows! {
         pub warehouse_id: String,
         pub region: String,
         pub base_minor: u32,
-        /// For each kilogram that is begun.
+        /// The price for each kilogram or part of one.
         pub per_kg_minor: Option<u32>,
         pub max_weight_g: Option<u32>,
         /// The chance of each number of days, such as `2=0.9 3=0.08 5=0.02`.
@@ -90,13 +94,13 @@ rows! {
     }
 
     pub struct ForecastRow {
-        /// From 0 to 23, in the time zone of the routing's settings.
+        /// The hour of the day, from 0 to 23, in the time zone of the routing's settings.
         pub hour: u8,
         pub orders: u32,
     }
 }
 
-/// Spreadsheets have their own words for a flag.
+/// Reads a flag in any of the ways that spreadsheets write one.
 fn yes_or_no<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
     let given = serde_json::Value::deserialize(source)?;
     match &*given.as_str().map_or(given.to_string(), str::to_lowercase) {

@@ -1,4 +1,4 @@
-//! The real decider and planner over a seeded day, against counters in memory.
+//! Runs the real selector and planner over a seeded day, against counters in memory.
 
 pub(super) mod memory;
 mod scenario;
@@ -26,47 +26,50 @@ use crate::support::time::after;
 use memory::MemoryCounters;
 use scenario::{START_MS, Scenario};
 
-/// They take the orders in turn, each with its own view of the counters.
+/// This many simulated instances take the orders in turn, each with its own view of the counters.
 const INSTANCES: usize = 3;
 const MAX_ORDERS: usize = 1_000_000;
-/// Dearer than any option, so that the bound exceeds no limit.
+/// This price is higher than any option's, so that the lower bound exceeds no limit.
 const PROHIBITIVE_MINOR: f64 = 100_000.0;
 
-/// What [`simulate_routing`] found. A cost is shipping plus the expected late penalty, in major units.
+/// What [`simulate_routing`] found. A cost is shipping plus the expected late penalty, in major
+/// units.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct RoutingDay {
-    /// All that were placed.
+    /// The number of orders that were placed.
     pub orders: usize,
-    /// With each transit time drawn at random. An unfilled order counts as late.
+    /// The share that arrived on time, with each transit time drawn at random. An unfilled order
+    /// counts as late.
     pub on_time_rate: f64,
-    /// What the decider expected of that.
+    /// The share that was predicted to arrive on time.
     pub predicted_on_time_rate: f64,
-    /// Units of stock and capacity that were given out and not there.
+    /// The units of stock and capacity that were given out beyond what there was.
     pub oversold: u64,
-    /// Over the orders that were shipped.
+    /// The mean cost of the orders that were shipped.
     pub cost_per_order: f64,
-    /// The same day without the planner.
+    /// The mean cost on the same day without the planner.
     pub cost_without_prices: f64,
-    /// The least that anybody could pay who knew all orders beforehand.
+    /// The lowest mean cost that anybody could reach who knew all orders beforehand.
     pub cost_lower_bound: f64,
-    /// Of a decision, without the network or a database.
+    /// The 99th percentile of a decision's time, without the network or a database.
     pub p99_ms: f64,
-    /// Orders that nothing could ship.
+    /// The number of orders that nothing could ship.
     pub unfilled: usize,
-    /// The share that went in two parcels.
+    /// The share of orders that went in two parcels.
     pub split_rate: f64,
-    /// The share that got the fallback.
+    /// The share of orders that got the fallback.
     pub fallback_rate: f64,
-    /// The share that lost a race for a counter.
+    /// The share of orders that lost a race for a counter.
     pub conflict_rate: f64,
     /// The highest late penalty that the planner set.
     pub top_penalty: f64,
-    /// Times that it found no solution.
+    /// The number of times that the planner found no solution.
     pub failed_plans: usize,
 }
 
-/// Routes a day of so many orders with tight capacity and an imperfect forecast. The same seed gives the same day.
+/// Routes a day of `orders` orders, with tight capacity and an imperfect forecast. The same seed
+/// gives the same day.
 pub fn simulate_routing(orders: usize, seed: u64, config: &Config) -> Result<RoutingDay, Error> {
     if !(1..=MAX_ORDERS).contains(&orders) {
         return Err(Error::Config(format!("there must be 1 to {MAX_ORDERS} orders")));
@@ -135,7 +138,7 @@ fn held_amounts<'a>(choices: impl Iterator<Item = &'a ShippingOption>) -> HashMa
     held_amounts
 }
 
-/// Returns the decisions, and how many plans failed.
+/// Routes the day's orders. Returns the decisions, and how many plans failed.
 fn run(
     Scenario { network, orders }: &Scenario,
     settings: &RoutingSettings,
@@ -183,15 +186,17 @@ fn run(
     (shipments, failed_plans)
 }
 
-/// The linear programme over the orders that were shipped, with all their options and the one that
-/// each got. It is free to break the aim for punctuality, which only lowers it.
+/// Returns the least total cost of the orders that were shipped, by a linear programme over all
+/// their options and the one that each got. The programme ignores the aim for punctuality, which
+/// can only lower the bound.
 fn lower_bound(
     Scenario { network, .. }: &Scenario,
     settings: &RoutingSettings,
     opening: &Availability,
     shipments: &[Shipment],
 ) -> Result<f64, String> {
-    // Stock that could serve every order for its product limits nothing, and would only make the programme larger.
+    // Stock that could serve every order for its product limits nothing, and would only make the
+    // programme larger.
     let mut wanted = HashMap::<_, u64>::default();
     for goods in shipments.iter().flat_map(|shipment| &shipment.order.goods) {
         *wanted.entry(&goods.sku).or_default() += u64::from(goods.quantity);

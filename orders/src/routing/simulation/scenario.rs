@@ -14,7 +14,7 @@ use crate::routing::network::{Network, Tables};
 use crate::routing::shipment::{Item, ParcelOrder, RoutedOrder};
 use crate::support::geo::Place;
 
-/// Midnight UTC, which is every clock here.
+/// The day starts at midnight UTC, which is the time zone of everything in it.
 pub const START_MS: i64 = 1_767_571_200_000;
 const REGIONS: usize = 12;
 const PRODUCTS: usize = 20;
@@ -31,10 +31,10 @@ struct Carrier {
     is_certified: bool,
     base_minor: f64,
     km_a_day: f64,
-    /// Of taking the usual time, and each further day.
+    /// The chances of taking the usual time, and of taking each further day.
     chances: [f64; 4],
     cutoff: &'static str,
-    /// Of the day's orders, over all warehouses.
+    /// The carrier's capacity over all warehouses, as a share of the day's orders.
     share: f64,
 }
 
@@ -70,7 +70,7 @@ const CARRIERS: [Carrier; 3] = [
 
 pub struct Scenario {
     pub network: Network,
-    /// In order of time.
+    /// The orders are sorted by time.
     pub orders: Vec<(RoutedOrder, Timestamp)>,
 }
 
@@ -195,7 +195,8 @@ fn add_carriers(tables: &mut Tables, regions: &[(Place, f64)], orders: f64, rand
     }
 }
 
-/// A third are kept in two warehouses only, so that some orders must be split, and two run out in one.
+/// Adds the products. A third are kept in two warehouses only, so that some orders must be split,
+/// and two products run out in one warehouse.
 fn add_products(tables: &mut Tables, popularity: &[f64], orders: f64, random: &mut StdRng) {
     for (number, share) in popularity.iter().enumerate() {
         let (sku, hazardous) = (number.to_string(), number % 10 == 7);

@@ -1,4 +1,4 @@
-//! Calling the instance in front, and reading its answers.
+//! Calls the current instance, and reads its answers.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ impl Answer {
 }
 
 impl Events {
-    /// The next one's id and data, or `None` at the end.
+    /// Returns the next event's id and data, or `None` at the end of the stream.
     pub async fn next(&mut self) -> Option<(Option<String>, Value)> {
         let read = async {
             loop {
@@ -52,7 +52,7 @@ impl Events {
 }
 
 impl Shop {
-    /// `line` is a method and a path.
+    /// Builds a request from `line`, which is a method and a path.
     pub fn request(&self, line: &str) -> reqwest::RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
         self.web.request(
@@ -61,7 +61,7 @@ impl Shop {
         )
     }
 
-    /// The status is 0 if no answer came.
+    /// Sends a request. The answer's status is 0 if no reply came.
     pub async fn send(request: reqwest::RequestBuilder) -> Answer {
         let answer = async {
             let response = request.send().await.ok()?;
@@ -103,7 +103,7 @@ impl Shop {
         Events(response, String::new())
     }
 
-    /// Of the instance in front. It is 0 if there is no such line.
+    /// Reads a metric of the current instance. One that is not listed counts as 0.
     pub async fn metric(&self, name: &str) -> f64 {
         let text = self
             .request("GET /metrics")

@@ -1,4 +1,4 @@
-//! A state server, databases and instances of the tier, and the people who use them.
+//! A state server, databases and instances of the order API, and the people who use them.
 
 mod calls;
 mod steps;
@@ -34,7 +34,7 @@ pub const OPS: Who = Who(Role::Operator, "ops");
 
 pub struct Shop {
     pub server: Served,
-    /// Where the tier finds the state server.
+    /// The address at which the order API finds the state server.
     pub server_address: String,
     pub databases: Vec<String>,
     pub instances: Vec<Instance>,
@@ -87,12 +87,13 @@ async fn new_database(server: &Served, number: usize) -> String {
 }
 
 impl Shop {
-    /// With the deli.
+    /// Starts a shop with one instance and one restaurant, the deli.
     pub async fn open(settings: &str) -> Self {
         Self::prepare(Served::start(), settings, 1).await.with_deli().await
     }
 
-    /// With no instance yet. Each line of `settings` replaces any usual one of that name.
+    /// Prepares a shop that has no instance yet. Each line of `settings` replaces any usual setting
+    /// of that name.
     pub async fn prepare(server: Served, settings: &str, shards: usize) -> Self {
         let usual =
             SETTINGS.lines().filter(|line| !settings.contains(line.split(' ').next().unwrap()));
@@ -126,7 +127,7 @@ impl Shop {
         self.instances.push(self.spawn().unwrap());
     }
 
-    /// The error is what it printed.
+    /// Starts an instance. If it fails to start, the error is what it printed.
     pub fn spawn(&self) -> Result<Instance, String> {
         let mut command = hexrank();
         command.args([
@@ -173,7 +174,7 @@ impl Shop {
         Err(log)
     }
 
-    /// Over all shards.
+    /// Counts rows over all shards.
     pub async fn count(&self, rows: &str) -> i64 {
         let mut count = 0;
         for url in &self.databases {

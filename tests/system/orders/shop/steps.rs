@@ -34,7 +34,7 @@ impl Shop {
         found
     }
 
-    /// So many steps of 111 m north of the deli.
+    /// Pings as available, from `steps` times 111 m north of the deli.
     pub async fn ping(&self, courier: Who<'_>, steps: impl Into<f64>) {
         let report = json!({ "lat": HOME.0 + steps.into() / 1000.0, "lng": HOME.1, "availability_status": "available" });
         eventually(async || {
@@ -44,12 +44,12 @@ impl Shop {
         .await;
     }
 
-    /// Null if the courier has none.
+    /// Returns the courier's live offer, or null if there is none.
     pub async fn live_offer(&self, courier: Who<'_>) -> Value {
         self.get(courier, "/v1/courier/offers").await["offers"][0].clone()
     }
 
-    /// Waits for one, and until the tier has recorded it.
+    /// Waits until the courier has an offer and the order API has recorded it.
     pub async fn offer(&self, courier: Who<'_>) -> Value {
         let mut offer = Value::Null;
         eventually(async || {
@@ -66,7 +66,7 @@ impl Shop {
         self.call(courier, &format!("POST /v1/courier/offers/{offer_id}/{verb}"), Value::Null).await
     }
 
-    /// Why each of the order's offers was made.
+    /// Returns the rationale of each of the order's offers.
     pub async fn rationales(&self, order: &str) -> Vec<Value> {
         let history = self.get(OPS, &format!("/v1/orders/{order}/events")).await;
         history["events"]
@@ -77,7 +77,7 @@ impl Shop {
             .collect()
     }
 
-    /// A new order that the deli has accepted.
+    /// Places an order, and has the deli accept it.
     pub async fn accepted(&self, payment_method: &str) -> String {
         self.cooking(basket(payment_method), 0).await
     }
@@ -92,7 +92,7 @@ impl Shop {
         order
     }
 
-    /// A new order that Kim has picked up.
+    /// Places an order, and takes it as far as Kim's pickup.
     pub async fn on_its_way(&self, payment_method: &str) -> String {
         self.ping(KIM, 0).await;
         let order = self.accepted(payment_method).await;
