@@ -36,10 +36,9 @@ fn a_bad_peer_or_an_unknown_workload_is_named() {
 }
 
 #[test]
+#[ignore = "it needs a Valkey or Redis server program in HEXRANK_TEST_PEER"]
 fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
-    let Ok(peer) = std::env::var("HEXRANK_TEST_PEER") else {
-        return eprintln!("skipped: HEXRANK_TEST_PEER names no Valkey or Redis server");
-    };
+    let peer = std::env::var("HEXRANK_TEST_PEER").unwrap();
     let names = ["ping", "nearby_tuned", "queue_read", "cas"];
     let report = bench(&["--peer", &peer, "--only", &names.join(",")]).unwrap();
     let workloads = report["workloads"].as_array().unwrap();

@@ -13,10 +13,9 @@ fn replay(data: &str, pings: &str) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 fn a_day_of_san_francisco_cabs_matches_an_independent_model() {
-    let Ok(data) = std::env::var("HEXRANK_TEST_DATA") else {
-        return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
-    };
+    let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
     let day = std::fs::read_to_string(format!("{data}/traces/sf_cabs.csv")).unwrap();
     let (header, rows) = day.split_once('\n').unwrap();
     for copies in [1, 2] {

@@ -111,10 +111,9 @@ fn membership_agrees_with_geo_on_random_outlines() {
 }
 
 #[test]
+#[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 fn every_public_outline_loads_and_agrees_with_geo() {
-    let Some(data) = std::env::var_os("HEXRANK_TEST_DATA").map(PathBuf::from) else {
-        return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
-    };
+    let data = PathBuf::from(std::env::var("HEXRANK_TEST_DATA").unwrap());
     let files = |folder: PathBuf| {
         std::fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path())
     };

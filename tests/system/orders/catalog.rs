@@ -141,10 +141,9 @@ async fn an_import_is_all_or_nothing_and_can_be_repeated() {
 }
 
 #[tokio::test]
+#[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 async fn the_restaurants_of_copenhagen_load_and_are_found() {
-    let Ok(data) = std::env::var("HEXRANK_TEST_DATA") else {
-        return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
-    };
+    let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
     let shop = Shop::open("").await;
     let flags =
         "--currency DKK --time-zone Europe/Copenhagen --delivery-radius-m 6000 --skip-invalid";

@@ -151,10 +151,9 @@ fn a_day_saved_on_windows_is_the_same_and_a_wrong_one_is_refused_by_line() {
 }
 
 #[test]
+#[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 fn grubhubs_days_meet_their_targets() {
-    let Ok(data) = std::env::var("HEXRANK_TEST_DATA") else {
-        return eprintln!("skipped: HEXRANK_TEST_DATA is not set");
-    };
+    let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
     let days = Vec::from_iter(
         fs::read_dir(format!("{data}/dispatch")).unwrap().map(|entry| entry.unwrap().path()),
     );
