@@ -22,6 +22,7 @@ mod orders;
 mod overload;
 mod public_data;
 mod record;
+mod released;
 mod sockets;
 mod storage;
 mod subscriptions;
@@ -46,8 +47,13 @@ fn example(name: &str) -> String {
     format!("{}/examples/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
+/// The program of this build, unless `HEXRANK_TEST_PROGRAM` has the absolute path of another.
+fn program() -> String {
+    std::env::var("HEXRANK_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_hexrank").to_owned())
+}
+
 fn hexrank() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_hexrank"));
+    let mut command = Command::new(program());
     without_settings(&mut command);
     command
 }
@@ -130,7 +136,8 @@ impl Served {
         Self::start_in(folder, ulimit)
     }
 
-    /// The folder has `hexrank.toml`, and perhaps `data`, `flags` and a cluster's `secret`.
+    /// The folder has `hexrank.toml`, and perhaps `data`, `flags`, a cluster's `secret`, and in
+    /// `program` the path of another program to run.
     fn start_in(folder: tempfile::TempDir, ulimit: &'static str) -> Self {
         let (process, (listen, http, start_log, later_log)) =
             (spawn(folder.path(), ulimit), Default::default());
@@ -232,8 +239,8 @@ fn spawn(folder: &Path, ulimit: &str) -> Child {
     let mut command = Command::new("sh");
     let script = if ulimit.is_empty() { String::new() } else { format!("ulimit {ulimit} && ") }
         + r#"exec "$@""#;
-    without_settings(command.args(["-c", &script, "sh", env!("CARGO_BIN_EXE_hexrank")]));
     let read = |name| std::fs::read_to_string(folder.join(name));
+    without_settings(command.args(["-c", &script, "sh", &read("program").unwrap_or(program())]));
     let flags = read("flags").unwrap_or("--listen 127.0.0.1:0 --http 127.0.0.1:0".to_owned());
     command.args(["serve", "--json"]).args(flags.split(' '));
     command.env("HEXRANK_CLUSTER_SECRET", read("secret").unwrap_or_default());

@@ -5,6 +5,8 @@ mod callers;
 mod failover;
 mod formats;
 mod members;
+mod released;
+mod upgrade;
 
 use std::collections::BTreeMap;
 use std::fs;

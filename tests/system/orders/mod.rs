@@ -13,6 +13,7 @@ mod formats;
 #[cfg(feature = "loadgen")]
 mod load;
 mod placement;
+mod released;
 mod routing;
 mod routing_rules;
 mod saga;

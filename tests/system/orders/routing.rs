@@ -87,7 +87,7 @@ impl Shop {
 
     /// Runs a line of the shell, in which `hexrank` is the program and calls this shop.
     pub fn shell(&self, line: &str) -> Ran {
-        let line = line.replace("hexrank ", concat!(env!("CARGO_BIN_EXE_hexrank"), " "));
+        let line = line.replace("hexrank ", &format!("{} ", crate::program()));
         let mut command = std::process::Command::new("sh");
         command.args(["-ec", &line]).current_dir(env!("CARGO_MANIFEST_DIR"));
         command.envs([("HEXRANK_JWT_SECRET", SECRET), ("NO_PROXY", "127.0.0.1")]);
