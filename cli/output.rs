@@ -14,7 +14,12 @@ const MAX_CELL_CHARS: usize = 1100;
 /// Prints a reply as JSON, or else its fields one to a line and then each list of records as a
 /// table.
 pub fn print(reply: &impl Serialize, json: bool) -> Result<()> {
-    let (reply, mut out) = (serde_json::to_value(reply)?, io::stdout().lock());
+    print_value(&serde_json::to_value(reply)?, json)
+}
+
+/// It is not generic, so that it is compiled once and not for each type of reply.
+fn print_value(reply: &Value, json: bool) -> Result<()> {
+    let mut out = io::stdout().lock();
     let Some(fields) = reply.as_object().filter(|_| !json) else {
         return Ok(writeln!(out, "{}", escape_json_for_terminal(&reply.to_string()))?);
     };

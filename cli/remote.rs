@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clap::builder::FalseyValueParser;
+use futures_util::future::LocalBoxFuture;
 use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options, Tls, Token};
 use serde::Serialize;
 
@@ -103,12 +104,15 @@ impl Remote {
         Ok(options)
     }
 
-    pub async fn connect(&self) -> Result<Client> {
-        let options = self.options()?;
-        let connect = || Client::connect_with(&self.server, options.clone());
-        self.explain(
-            retry_during_start_up(connect, |error| matches!(error, Error::NotApplied(_))).await,
-        )
+    /// The future is boxed, so that its code is compiled once and not into each command's future.
+    pub fn connect(&self) -> LocalBoxFuture<'_, Result<Client>> {
+        Box::pin(async {
+            let options = self.options()?;
+            let connect = || Client::connect_with(&self.server, options.clone());
+            self.explain(
+                retry_during_start_up(connect, |error| matches!(error, Error::NotApplied(_))).await,
+            )
+        })
     }
 
     pub fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {

@@ -3,8 +3,10 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use futures_util::future::{FutureExt, LocalBoxFuture};
 use hexrank_server::{LogFormat, Logging};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -12,8 +14,25 @@ use tracing_subscriber::fmt;
 use tracing_subscriber::layer::{Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+/// Runs `work` to its end, with every task on this thread.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)
+    block_on_with(Builder::new_current_thread, work)
+}
+
+/// Runs `work` to its end, with the tasks that it spawns on a thread for each core.
+#[cfg(feature = "orders")]
+pub fn block_on_all_cores<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    block_on_with(Builder::new_multi_thread, work)
+}
+
+fn block_on_with<T>(builder: fn() -> Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
+    // With the future's type erased, tokio's scheduler is compiled once and not for each command.
+    fn run(builder: fn() -> Builder, work: LocalBoxFuture<'_, ()>) -> io::Result<()> {
+        builder().enable_all().build().map(|runtime| runtime.block_on(work))
+    }
+    let mut outcome = None;
+    run(builder, Box::pin(work.map(|result| outcome = Some(result))))?;
+    outcome.expect("the work has ended")
 }
 
 /// Runs a command as a service: with logging, and until Ctrl-C or SIGTERM.

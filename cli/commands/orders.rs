@@ -127,7 +127,7 @@ fn serve(mut config: Config, remote: &Remote) -> Result<()> {
     runtime::start_logging(&logging);
     runtime::raise_descriptor_limit();
     runtime::use_small_pages();
-    tokio::runtime::Runtime::new()?.block_on(async {
+    runtime::block_on_all_cores(async {
         let stop = runtime::stop_signal()?;
         let service = Service::start(config).await?;
         stop.await;

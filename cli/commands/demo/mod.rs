@@ -38,7 +38,7 @@ struct Servers {
 impl Demo {
     pub fn run(self, remote: &Remote) -> Result<()> {
         runtime::raise_descriptor_limit();
-        tokio::runtime::Runtime::new()?.block_on(async {
+        runtime::block_on_all_cores(async {
             let (stop, folder) = (runtime::stop_signal()?, tempfile::tempdir()?);
             let mut terminal_closed = signal(SignalKind::hangup())?;
             let servers = Servers::start(folder.path()).await?;
