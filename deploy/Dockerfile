@@ -5,7 +5,7 @@ FROM rust:1.95-bookworm AS build
 ARG FEATURES=""
 WORKDIR /src
 COPY . .
-RUN cargo install --locked --path . --features "$FEATURES" --root /out
+RUN cargo install --locked --profile dist --path . --features "$FEATURES" --root /out
 
 FROM debian:bookworm-slim
 # Authorities for TLS, and time zones for opening hours and carriers' cut-offs.
