@@ -16,16 +16,20 @@ pub struct Lease {
     pub expires_at: Timestamp,
 }
 
-/// Proof of holding a lease, to pass with an offer.
+/// A condition for an offer: that a lease is still held under this fencing token.
 #[apply(request!)]
-pub struct Fence {
+#[cfg_attr(feature = "openapi", schema(as = Fence))]
+pub struct LeaseGuard {
     /// The lease.
     pub name: Id,
     /// The token of the caller's grant.
     pub token: u64,
 }
 
-impl From<&Lease> for Fence {
+/// The former name of [`LeaseGuard`].
+pub type Fence = LeaseGuard;
+
+impl From<&Lease> for LeaseGuard {
     fn from(lease: &Lease) -> Self {
         Self { name: lease.name.clone(), token: lease.token }
     }

@@ -58,12 +58,14 @@ pub use event::{
     Actor, AwaitEvents, Event, EventBatch, EventFilter, EventKind, Events, ListEvents, Reason,
 };
 pub use id::{Id, InvalidId};
-pub use lease::{AcquireLease, Fence, GetLease, Lease, ListLeases, ReleaseLease, RenewLease};
+pub use lease::{
+    AcquireLease, Fence, GetLease, Lease, LeaseGuard, ListLeases, ReleaseLease, RenewLease,
+};
 pub use offer::{
     AcceptOffer, CancelOffer, CompleteJob, DeclineOffer, GetJob, GetOffer, Job, JobState, ListJobs,
     ListOffers, MakeOffer, NearestOffers, Offer, OfferMade, OfferNearest, OfferState, ReleaseJob,
 };
-pub use operation::{Command, Keyed, Operation, Query, Reply, Request, Steering};
+pub use operation::{ClusterOperation, Command, Keyed, Operation, Query, Reply, Request, Steering};
 pub use operator::{
     Expiry, FreezeExpiry, GetExpiry, GrantPass, MoveMember, PauseArea, RemoveMember, ResumeArea,
     RevokePass, ThawExpiry,

@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Amounts, Fence, Filter, Id, Millis, Timestamp};
+use crate::{Amounts, Filter, Id, LeaseGuard, Millis, Timestamp};
 
 /// Offers work to one courier. It takes effect whole, or is refused with the condition that failed.
 #[apply(request!)]
@@ -19,7 +19,7 @@ pub struct MakeOffer {
     /// Refuse unless the courier has this version.
     pub expected_version: Option<u64>,
     /// Refuse unless this lease is still held under this token.
-    pub lease: Option<Fence>,
+    pub lease: Option<LeaseGuard>,
     /// Capacity to hold with the offer.
     #[builder(default, into)]
     #[serde(default)]
@@ -59,7 +59,7 @@ pub struct OfferNearest {
     #[serde(rename = "ttl_s")]
     pub ttl: Option<Millis>,
     /// Refuse unless this lease is still held under this token.
-    pub lease: Option<Fence>,
+    pub lease: Option<LeaseGuard>,
     /// Capacity to hold until the last of the offers ends.
     #[builder(default, into)]
     #[serde(default)]

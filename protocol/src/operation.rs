@@ -30,19 +30,22 @@ pub enum Request {
     /// A read that a follower may answer, if it is no further behind than this.
     Stale(Millis, Box<Query>) = 3,
     /// A look at the cluster, or a change to it.
-    Steering(Steering) = 4,
+    Steering(ClusterOperation) = 4,
 }
 
 impl Request {
     /// Whether it can change nothing.
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Query(_) | Self::Stale(..) | Self::Steering(Steering::GetCluster(_)))
+        matches!(
+            self,
+            Self::Query(_) | Self::Stale(..) | Self::Steering(ClusterOperation::GetCluster(_))
+        )
     }
 }
 
-impl From<Steering> for Request {
-    fn from(steering: Steering) -> Self {
-        Self::Steering(steering)
+impl From<ClusterOperation> for Request {
+    fn from(operation: ClusterOperation) -> Self {
+        Self::Steering(operation)
     }
 }
 
@@ -203,13 +206,17 @@ operations! {
 
 operations! {
     /// An operation on the cluster. Each is safe to repeat.
-    Steering {
+    ClusterOperation {
         0 GetCluster -> Cluster,
         1 AddNode -> Cluster,
         2 RemoveNode -> Cluster,
         3 TransferLeader -> Cluster,
     }
 }
+
+// An alias of the type would not let a caller import its variants, as a re-export does.
+#[deprecated = "use `ClusterOperation`"]
+pub use ClusterOperation as Steering;
 
 macro_rules! replies {
     ($($code:literal $name:ident($output:ty),)*) => {

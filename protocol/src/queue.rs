@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Amounts, Fence, Id, Millis, Timestamp};
+use crate::{Amounts, Id, LeaseGuard, Millis, Timestamp};
 
 /// A stretch of an area's queue, as of one `queue_version`.
 #[apply(record!)]
@@ -109,7 +109,7 @@ pub struct ReserveNext {
     /// Refuse unless the chosen courier has this version.
     pub expected_version: Option<u64>,
     /// Refuse unless this lease is still held under this token.
-    pub lease: Option<Fence>,
+    pub lease: Option<LeaseGuard>,
     /// Capacity to hold with the offer.
     #[builder(default, into)]
     #[serde(default)]

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id, Reply};
 
 use crate::admission::MemoryCharge;
-use crate::engine::Journal;
+use crate::engine::RecentEvents;
 use crate::error::not_leader;
 use crate::handoff::{FeedMessage, Mailbox, ReplyTo, Subscriber, deliver};
 use crate::limits::page_len;
@@ -95,13 +95,13 @@ impl Feed {
         let requests =
             messages.iter().filter(|message| matches!(message, FeedMessage::Request(..))).count();
         queue.set_wants_wakeup(requests > 0 || !self.waiters.is_empty());
-        let journal = node.fleet.published.journal.load_full();
+        let recent_events = node.fleet.published.recent_events.load_full();
 
-        self.catch_up(&journal);
+        self.catch_up(&recent_events);
         for message in messages {
             match message {
                 FeedMessage::Request(request, reply_to) => {
-                    self.serve(request, reply_to, &journal, EVENTS_PER_RUN / requests)
+                    self.serve(request, reply_to, &recent_events, EVENTS_PER_RUN / requests)
                 }
                 FeedMessage::NewEvents => {}
                 FeedMessage::Stop => is_stopping = true,
@@ -126,9 +126,10 @@ impl Feed {
     }
 
     /// Answers the waiters whom the events since the last look concern.
-    fn catch_up(&mut self, journal: &Journal) {
-        let (from, head) = (std::mem::replace(&mut self.seen, journal.last_seq), journal.last_seq);
-        let dropped_through = journal.dropped_through();
+    fn catch_up(&mut self, recent_events: &RecentEvents) {
+        let (from, head) =
+            (std::mem::replace(&mut self.seen, recent_events.last_seq), recent_events.last_seq);
+        let dropped_through = recent_events.dropped_through();
         if from < dropped_through {
             while let Some(&key) = self.waiters.keys().next() {
                 self.answer(key, Vec::new(), dropped_through - from, dropped_through);
@@ -139,7 +140,7 @@ impl Feed {
         }
         let share = (EVENTS_PER_RUN / self.waiters.len()).max(1);
         let mut found: HashMap<WaiterKey, Vec<Event>> = HashMap::default();
-        for event in journal.events_after(from) {
+        for event in recent_events.events_after(from) {
             let topics = [
                 event.courier_id.clone().map(Topic::Courier),
                 event.area_id.clone().map(Topic::Area),
@@ -168,18 +169,26 @@ impl Feed {
         &mut self,
         subscriber: Subscriber,
         reply_to: ReplyTo,
-        journal: &Journal,
+        recent_events: &RecentEvents,
         share: usize,
     ) {
         let Subscriber(request, _charge) = subscriber;
-        let (after, limit) = (request.after.unwrap_or(journal.last_seq), page_len(request.limit));
-        let (missed, mut cursor) =
-            (journal.dropped_through().saturating_sub(after), after.max(journal.dropped_through()));
-        let scanned =
-            journal.events_after(after).take(MAX_SCAN_LEN).inspect(|event| cursor = event.seq);
+        let (after, limit) =
+            (request.after.unwrap_or(recent_events.last_seq), page_len(request.limit));
+        let (missed, mut cursor) = (
+            recent_events.dropped_through().saturating_sub(after),
+            after.max(recent_events.dropped_through()),
+        );
+        let scanned = recent_events
+            .events_after(after)
+            .take(MAX_SCAN_LEN)
+            .inspect(|event| cursor = event.seq);
         let events: Vec<Event> =
             scanned.filter(|event| request.filter.matches(event)).take(limit.min(share)).collect();
-        if !events.is_empty() || missed > 0 || cursor < journal.last_seq || request.wait.get() == 0
+        if !events.is_empty()
+            || missed > 0
+            || cursor < recent_events.last_seq
+            || request.wait.get() == 0
         {
             return self.replies.push((reply_to, batch(events, missed, cursor)));
         }
@@ -266,9 +275,10 @@ mod races {
                 |(node, _)| {
                     let event = Event::builder().seq(1).at(Timestamp::now()).kind(EventKind::Area);
                     let event = event.reason(Reason::Created).by(Actor::Server).build();
-                    let mut journal = Journal::default();
-                    journal.push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
-                    node.fleet.published.journal.store(Arc::new(journal));
+                    let mut recent_events = RecentEvents::default();
+                    recent_events
+                        .push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
+                    node.fleet.published.recent_events.store(Arc::new(recent_events));
                     node.feed.announce_events();
                 },
             ],

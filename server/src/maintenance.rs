@@ -81,8 +81,10 @@ impl Maintenance {
         for slot in range.clone().map(Slot) {
             let mut courier = node.fleet.positions.lock(slot);
             courier.unindex_if_expired(now - node.fleet.position_ttl);
-            let standing = courier.record.standing();
-            let is_idle = standing.is_known() && !standing.is_engaged() && !courier.is_pending();
+            let packed_status = courier.record.packed_status();
+            let is_idle = packed_status.is_known()
+                && !packed_status.must_be_remembered()
+                && !courier.is_pending();
             if is_idle && may_forget && courier.heard_at() <= absent_since {
                 absent.push(Work {
                     task: Task::CheckAbsence,

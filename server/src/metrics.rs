@@ -8,7 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::engine::Census;
+use crate::engine::Counts;
 
 type Labelled = Family<Vec<(&'static str, String)>, Counter>;
 
@@ -22,7 +22,7 @@ pub struct Metrics {
     queries: Counter,
     commands: Counter,
     refusals: Labelled,
-    census: [Gauge; 7],
+    engine_counts: [Gauge; 7],
     connections: Gauge,
     http_connections: Gauge,
     buffered_bytes: Gauge,
@@ -78,7 +78,7 @@ impl Default for Metrics {
         let mut registry = Registry::with_prefix("hexrank");
         let all = &mut registry;
         let pings: Labelled = add(all, "pings", "Pings by result");
-        let census = [
+        let engine_counts = [
             ("couriers", "Couriers known"),
             ("areas", "Pickup areas"),
             ("queued_couriers", "Members of all queues"),
@@ -96,7 +96,7 @@ impl Default for Metrics {
             queries: add(all, "queries", "Reads received"),
             commands: add(all, "commands", "Commands received"),
             refusals: add(all, "refusals", "Refused requests and connections by code"),
-            census: census.map(|(name, help)| add(all, name, help)),
+            engine_counts: engine_counts.map(|(name, help)| add(all, name, help)),
             connections: add(all, "connections", "Open binary connections"),
             http_connections: add(all, "http_connections", "Open HTTP connections"),
             buffered_bytes: add(all, "buffered_bytes", "What counts toward limits.buffers_mb"),
@@ -177,18 +177,18 @@ impl Metrics {
         }
     }
 
-    pub fn record_census(&self, census: &Census) {
-        let Census { couriers, areas, queued, live_offers, open_jobs, open_holds, is_frozen } =
-            *census;
+    pub fn record_counts(&self, engine_counts: &Counts) {
+        let Counts { couriers, areas, queued, live_offers, open_jobs, open_holds, is_frozen } =
+            *engine_counts;
         let counts =
             [couriers, areas, queued, live_offers, open_jobs, open_holds, is_frozen.into()];
-        for (gauge, count) in self.census.iter().zip(counts) {
+        for (gauge, count) in self.engine_counts.iter().zip(counts) {
             gauge.set(count as i64);
         }
     }
 
     pub fn couriers_and_areas(&self) -> [i64; 2] {
-        [self.census[0].get(), self.census[1].get()]
+        [self.engine_counts[0].get(), self.engine_counts[1].get()]
     }
 
     pub fn render(&self, levels: &Levels) -> String {

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use hexrank_protocol::{Cluster, ClusterNode, Code, NodeRole, Refusal, Steering};
+use hexrank_protocol::{Cluster, ClusterNode, ClusterOperation, Code, NodeRole, Refusal};
 use openraft::{ChangeMembers, Instant};
 use tokio::time::{sleep, timeout};
 
@@ -30,14 +30,14 @@ impl ClusterMember {
         let requests = stream::repeat(()).then(|()| self.node.cluster_admin.next());
         let answer = async |(request, reply_to)| {
             let reply = match request {
-                Steering::GetCluster(_) => self.status().into(),
-                Steering::AddNode(request) => {
+                ClusterOperation::GetCluster(_) => self.status().into(),
+                ClusterOperation::AddNode(request) => {
                     self.add(request.node_id, request.address).await.map(|()| self.status()).into()
                 }
-                Steering::RemoveNode(request) => {
+                ClusterOperation::RemoveNode(request) => {
                     self.remove(request.node_id).await.map(|()| self.status()).into()
                 }
-                Steering::TransferLeader(request) => {
+                ClusterOperation::TransferLeader(request) => {
                     self.transfer(request.node_id).await.map(|()| self.status()).into()
                 }
                 _ => unsupported(),

@@ -137,7 +137,8 @@ impl ClusterMember {
 fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u8> {
     let (mut bytes, now) = (Vec::new(), clock.tick());
     for courier in slots.into_iter().map(|slot| positions.lock(slot)) {
-        let Some(courier_id) = courier.id().filter(|_| courier.record.standing().is_known()) else {
+        let Some(courier_id) = courier.id().filter(|_| courier.record.packed_status().is_known())
+        else {
             continue;
         };
         let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
@@ -161,7 +162,7 @@ fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> s
         if let Some(mut courier) = fleet
             .positions
             .lock_known(&courier_id)
-            .filter(|courier| courier.record.standing().is_known())
+            .filter(|courier| courier.record.packed_status().is_known())
         {
             let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),

@@ -10,7 +10,7 @@ use imbl::OrdMap;
 
 use super::history::History;
 use super::pace::Pace;
-use super::{Change, Engine, Line, Outcome, Rules, not_found};
+use super::{AreaQueue, Change, Engine, Outcome, Rules, not_found};
 use crate::clock::Tick;
 
 /// An area's number. It survives replacement and is never reused, so whatever refers to a deleted
@@ -39,7 +39,7 @@ pub struct AreaState {
     pub status_by_hand: Option<AreaStatus>,
     /// When its last pause ended. Silence is not counted from before.
     pub resumed_at: Tick,
-    pub line: Line,
+    pub queue: AreaQueue,
     pub pace: Pace,
     pub history: History,
 }
@@ -51,10 +51,10 @@ impl Areas {
 }
 
 impl AreaState {
-    pub(super) fn new(definition: Arc<Area>, defaults: &Rules, line: Line) -> Self {
+    pub(super) fn new(definition: Arc<Area>, defaults: &Rules, queue: AreaQueue) -> Self {
         let rules = defaults.overridden_by(&definition.policy);
         let (status_by_hand, resumed_at, pace, history) = Default::default();
-        Self { definition, rules, status_by_hand, resumed_at, line, pace, history }
+        Self { definition, rules, status_by_hand, resumed_at, queue, pace, history }
     }
 
     pub(super) fn rules_under(&self, defaults: &Rules) -> Rules {
@@ -64,7 +64,7 @@ impl AreaState {
     }
 
     pub(super) fn has_room(&self) -> bool {
-        self.rules.max_length.is_none_or(|max| self.line.members.len() < max as usize)
+        self.rules.max_length.is_none_or(|max| self.queue.members.len() < max as usize)
     }
 
     pub(super) fn summary(&self) -> AreaSummary {
@@ -73,8 +73,8 @@ impl AreaState {
             .maybe_name(self.definition.name.clone())
             .maybe_city_id(self.definition.city_id.clone())
             .status(self.rules.status())
-            .queue_length(self.line.members.len() as u32)
-            .queue_version(self.line.version)
+            .queue_length(self.queue.members.len() as u32)
+            .queue_version(self.queue.version)
             .build()
     }
 }
@@ -123,10 +123,10 @@ impl Engine {
     pub(super) fn delete_area(&mut self, command: &DeleteArea) -> Outcome<AreaSummary> {
         let (key, area) = self.find_area(&command.area_id)?;
         let summary = area.summary();
-        for member in area.line.clone().everybody() {
+        for member in area.queue.clone().everybody() {
             self.give_up_seat(self.engaged_courier(&member.courier_id), Reason::AreaRemoved);
         }
-        let version = self.area_mut(key).line.version;
+        let version = self.area_mut(key).queue.version;
         let areas = &mut self.state.areas;
         areas.version_floor = areas.version_floor.max(version);
         areas.keys.remove(&command.area_id);
@@ -155,7 +155,7 @@ impl Engine {
         }
         let requires_other_tags = rules.required_tags != area.rules.required_tags;
         area.rules = rules;
-        for member in area.line.clone().everybody() {
+        for member in area.queue.clone().everybody() {
             let slot = self.engaged_courier(&member.courier_id);
             // Its deadline for silence may have moved.
             self.note(Change::Courier(slot));
@@ -176,9 +176,11 @@ impl Engine {
     fn create(&mut self, definition: Arc<Area>) {
         let (area_id, areas) = (definition.area_id.clone(), &mut self.state.areas);
         areas.last_key += 1;
-        let (key, line) =
-            (AreaKey(areas.last_key), Line { version: areas.version_floor, ..Line::default() });
-        let area = AreaState::new(definition, &self.state.settings.area_defaults, line);
+        let (key, queue) = (
+            AreaKey(areas.last_key),
+            AreaQueue { version: areas.version_floor, ..AreaQueue::default() },
+        );
+        let area = AreaState::new(definition, &self.state.settings.area_defaults, queue);
         areas.keys.insert(area_id.clone(), key);
         areas.by_key.insert(key, Arc::new(area));
         self.changes.extend([Change::Area(key), Change::Queue(area_id)]);

@@ -9,11 +9,11 @@ use hexrank_protocol::{
 
 use super::blocks::BlockState;
 use super::history::History;
+use super::packed_status::Flag;
 use super::passes::PassState;
 use super::seats::Seat;
-use super::standing::Flag;
 use super::table::Table;
-use super::{AreaKey, Change, Engine, List, Outcome, Standing, Timer, not_found};
+use super::{AreaKey, Change, Engine, ListKind, Outcome, PackedStatus, Timer, not_found};
 use crate::cache::prefetch;
 use crate::clock::Tick;
 use crate::positions::{Key, Roster, Slot};
@@ -31,7 +31,7 @@ pub struct Couriers {
 #[derive(Clone, Default)]
 pub struct CourierState {
     /// Without the flags, which follow from the details. Its version is 0 if the slot is free.
-    pub standing: Standing,
+    pub packed_status: PackedStatus,
     /// The `event_ts` of the last logged ping, in milliseconds.
     pub reported_at: i64,
     pub extras: Option<Arc<Extras>>,
@@ -90,7 +90,10 @@ impl Details {
 
 impl Couriers {
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        self.table.iter().filter(|(_, courier)| courier.standing.is_known()).map(|(slot, _)| slot)
+        self.table
+            .iter()
+            .filter(|(_, courier)| courier.packed_status.is_known())
+            .map(|(slot, _)| slot)
     }
 
     pub(super) fn timers(&self, roster: &Roster) -> impl Iterator<Item = (Tick, Timer)> {
@@ -111,9 +114,9 @@ impl Couriers {
 
 impl Engine {
     #[inline]
-    pub fn standing(&self, slot: Slot) -> Standing {
+    pub fn packed_status(&self, slot: Slot) -> PackedStatus {
         let courier = self.courier(slot);
-        let plain = courier.standing.with(Flag::HasTags, self.tags(slot) != 0);
+        let plain = courier.packed_status.with(Flag::HasTags, self.tags(slot) != 0);
         let is_available = plain.is_known() && plain.base() == BaseStatus::Available;
         let Some(details) = courier.details() else {
             return plain.with(Flag::HasRoom, is_available);
@@ -124,8 +127,8 @@ impl Engine {
             .with(Flag::Blocked, details.block.is_some())
             .with(Flag::HasOffer, details.offer_id.is_some())
             .with(Flag::HasJobs, !details.jobs.is_empty())
-            .with(Flag::Queued, list == Some(List::Members))
-            .with(Flag::Waitlisted, list == Some(List::Waitlist))
+            .with(Flag::Queued, list == Some(ListKind::Members))
+            .with(Flag::Waitlisted, list == Some(ListKind::Waitlist))
             .with(Flag::HasPass, !details.passes.is_empty())
             .with(Flag::HasRoom, is_open && self.room_for_jobs(slot) > 0)
             .with(Flag::HasDetails, true)
@@ -150,7 +153,7 @@ impl Engine {
     pub(super) fn set_status(&mut self, command: &SetStatus) -> Outcome<Courier> {
         let slot = self.find_courier(&command.courier_id)?;
         self.expect_version(slot, command.expected_version)?;
-        let status = self.standing(slot).status();
+        let status = self.packed_status(slot).status();
         if let Some(expected) = command.expected_status.filter(|expected| *expected != status) {
             return self.conflict(
                 slot,
@@ -174,8 +177,8 @@ impl Engine {
     /// Sets the base status with all that follows from it. The caller raises the version.
     pub(super) fn set_base(&mut self, slot: Slot, base: BaseStatus) {
         let courier = self.courier_mut(slot);
-        let before = courier.standing;
-        courier.standing = Standing::new(before.version(), base, before.reported());
+        let before = courier.packed_status;
+        courier.packed_status = PackedStatus::new(before.version(), base, before.reported());
         if before.base() == base || courier.details().is_none() {
             return;
         }
@@ -206,17 +209,17 @@ impl Engine {
 
     /// Raises the version, once all of a change has been made.
     pub(super) fn bump(&mut self, slot: Slot, reason: Reason) {
-        self.courier_mut(slot).standing.raise_version();
-        let (courier_id, standing) = (self.courier_id(slot), self.standing(slot));
+        self.courier_mut(slot).packed_status.raise_version();
+        let (courier_id, packed_status) = (self.courier_id(slot), self.packed_status(slot));
         self.emit(EventKind::Courier, reason, |event| {
             event.courier_id = Some(courier_id);
-            event.status = Some(standing.status());
-            event.version = Some(standing.version());
+            event.status = Some(packed_status.status());
+            event.version = Some(packed_status.version());
         });
     }
 
     pub(super) fn expect_version(&self, slot: Slot, expected: Option<u64>) -> Outcome<()> {
-        let version = self.courier(slot).standing.version();
+        let version = self.courier(slot).packed_status.version();
         match expected.filter(|expected| *expected != version) {
             Some(expected) => self.conflict(
                 slot,
@@ -237,7 +240,7 @@ impl Engine {
     }
 
     pub(super) fn describe_courier(&self, slot: Slot) -> Courier {
-        let (details, standing) = (self.details(slot), self.standing(slot));
+        let (details, packed_status) = (self.details(slot), self.packed_status(slot));
         let block = details.block.as_deref().map(|block| {
             let expires_at = block.deadline.map(|deadline| self.state.now.wall_at(deadline));
             Block::builder()
@@ -246,12 +249,12 @@ impl Engine {
                 .maybe_expires_at(expires_at)
                 .build()
         });
-        let queue = self.waiting_in(slot).filter(|_| standing.is_queued());
+        let queue = self.waiting_in(slot).filter(|_| packed_status.is_queued());
         Courier::builder()
             .courier_id(self.courier_id(slot))
-            .status(standing.status())
-            .base_status(standing.base())
-            .version(standing.version())
+            .status(packed_status.status())
+            .base_status(packed_status.base())
+            .version(packed_status.version())
             .jobs(details.job_ids())
             .max_jobs(self.max_jobs(slot))
             .maybe_offer_id(details.offer_id)
@@ -273,7 +276,7 @@ impl Engine {
         let key = Key::of(courier_id);
         let likely = self.likely_slot.filter(|slot| self.roster.holds(*slot, &key));
         (likely.or_else(|| self.roster.find(&key)))
-            .filter(|slot| self.courier(*slot).standing.is_known())
+            .filter(|slot| self.courier(*slot).packed_status.is_known())
             .ok_or_else(|| not_found("courier", courier_id))
     }
 

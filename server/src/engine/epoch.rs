@@ -5,7 +5,7 @@
 
 use hexrank_protocol::{Actor, OfferState, Reason, Timestamp};
 
-use super::{Engine, Journal, Standing};
+use super::{Engine, PackedStatus, RecentEvents};
 use crate::clock::Now;
 
 /// 2026-01-01 UTC.
@@ -24,7 +24,7 @@ impl Engine {
     /// The latest epoch that any number has reached.
     pub fn epoch(&self) -> u64 {
         let couriers = &self.state.couriers;
-        let versions = couriers.slots().map(|slot| self.courier(slot).standing.version());
+        let versions = couriers.slots().map(|slot| self.courier(slot).packed_status.version());
         let version = versions.fold(couriers.version_floor, u64::max);
         // Every other number rises only with an event.
         (version >> VERSION_BITS).max(self.last_event_seq() >> NUMBER_BITS)
@@ -35,16 +35,17 @@ impl Engine {
     pub fn begin_epoch(&mut self, epoch: u64, wall: Timestamp) {
         let (version, number) = (epoch << VERSION_BITS, epoch << NUMBER_BITS);
         for slot in Vec::from_iter(self.state.couriers.slots()) {
-            let standing = &mut self.courier_mut(slot).standing;
-            *standing = Standing::new(version, standing.base(), standing.reported());
+            let packed_status = &mut self.courier_mut(slot).packed_status;
+            *packed_status =
+                PackedStatus::new(version, packed_status.base(), packed_status.reported());
         }
         for key in self.state.areas.keys.clone().values() {
-            self.area_mut(*key).line.version = number;
+            self.area_mut(*key).queue.version = number;
         }
         let state = &mut self.state;
         (state.couriers.version_floor, state.areas.version_floor) = (version, number);
         (state.offers.last_id, state.leases.last_token) = (number, number);
-        state.journal = Journal::starting_after(number);
+        state.recent_events = RecentEvents::starting_after(number);
         state.now = Now { wall, ..state.now };
 
         self.cause = (wall, Actor::Server);

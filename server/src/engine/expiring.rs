@@ -3,7 +3,7 @@
 //! Expiry is checked on use. Dropping expired entries therefore changes no outcome, and needs
 //! neither timers nor a place in the log.
 
-use std::ops::Bound;
+use std::inputs::Bound;
 
 use imbl::OrdMap;
 

@@ -16,25 +16,25 @@ mod growth;
 mod history;
 mod holds;
 pub mod image;
+mod input;
 mod jobs;
-mod journal;
 mod leases;
-mod line;
 mod nearest;
 mod offers;
-mod op;
 mod operators;
 mod pace;
+mod packed_status;
 mod passes;
 mod places;
 mod queries;
+mod queue;
 mod queues;
+mod recent_events;
 mod reports;
 mod reservations;
 mod retries;
 mod seats;
 mod settings;
-mod standing;
 mod table;
 mod tags;
 
@@ -45,16 +45,17 @@ use hexrank_protocol::{Actor, Code, Command, Id, Query, Refusal, Reply, Timestam
 
 pub use areas::{AreaKey, AreaState};
 pub use epoch::{LAST_EPOCH, epoch_at};
-pub use growth::Kind;
-pub use journal::Journal;
-pub use line::{Line, List};
-pub use nearest::was_outrun;
-pub use op::{
-    Attempt, Call, Candidate, Entering, Exit, Findings, Moves, Op, Report, Silence, read_entry,
+pub use growth::RecordKind;
+pub use input::{
+    Candidate, CommandCall, Entering, Exit, Input, PingReport, SearchResult, SessionRequest,
+    Silence, Transitions, read_entry,
 };
-pub use seats::{Foothold, Ties};
+pub use nearest::was_outrun;
+pub use packed_status::PackedStatus;
+pub use queue::{AreaQueue, ListKind};
+pub use recent_events::RecentEvents;
+pub use seats::{AreaMembership, MembershipState};
 pub use settings::{Rules, Settings};
-pub use standing::Standing;
 pub use tags::TagNames;
 
 use crate::clock::{Now, Tick};
@@ -78,7 +79,7 @@ pub struct State {
     holds: holds::Holds,
     leases: leases::Leases,
     retries: retries::Retries,
-    journal: Journal,
+    recent_events: RecentEvents,
 }
 
 pub struct Engine {
@@ -116,7 +117,7 @@ pub enum Change {
 }
 
 /// How much the engine holds.
-pub struct Census {
+pub struct Counts {
     pub couriers: usize,
     pub areas: usize,
     pub queued: usize,
@@ -152,7 +153,7 @@ impl Default for State {
             holds: Default::default(),
             leases: Default::default(),
             retries: Default::default(),
-            journal: Default::default(),
+            recent_events: Default::default(),
         }
     }
 }
@@ -221,15 +222,15 @@ impl Engine {
     }
 
     /// The reply is `None` if the operation has nothing to say.
-    pub fn apply(&mut self, op: &Op) -> Option<Reply> {
+    pub fn apply(&mut self, input: &Input) -> Option<Reply> {
         self.cause = (self.state.now.wall, Actor::Server);
-        match op {
-            Op::Start(settings) => self.start(settings),
-            Op::Report(report) => return self.report(report).err().map(Reply::from),
-            Op::Silence(silence) => self.fall_silent(silence),
-            Op::Forget(courier_id) => self.forget(courier_id),
-            Op::Outage(is_on) => self.set_outage(*is_on),
-            Op::Call(call) => return Some(self.call_once(call)),
+        match input {
+            Input::Start(settings) => self.start(settings),
+            Input::Report(report) => return self.report(report).err().map(Reply::from),
+            Input::Silence(silence) => self.fall_silent(silence),
+            Input::Forget(courier_id) => self.forget(courier_id),
+            Input::Outage(is_on) => self.set_outage(*is_on),
+            Input::Call(call) => return Some(self.call_once(call)),
         }
         None
     }
@@ -248,9 +249,9 @@ impl Engine {
         self.state.retries.sweep(now, extra);
     }
 
-    pub fn census(&self) -> Census {
+    pub fn counts(&self) -> Counts {
         let state = &self.state;
-        Census {
+        Counts {
             couriers: state.couriers.len,
             areas: state.areas.by_key.len(),
             queued: state.areas.queued,
@@ -262,7 +263,7 @@ impl Engine {
     }
 
     /// The courier that a command is about without naming it.
-    pub fn courier_behind(&self, command: &Command) -> Option<Slot> {
+    pub fn implied_courier(&self, command: &Command) -> Option<Slot> {
         let of_offer = |offer_id| self.state.offers.live.get(offer_id).map(|it| &it.courier_id);
         let of_job = |job_id| self.state.jobs.open.get::<Id>(job_id).map(|it| &it.courier_id);
         let courier_id = match command {
@@ -286,7 +287,7 @@ impl Engine {
         }
     }
 
-    fn execute(&mut self, call: &Call) -> Reply {
+    fn execute(&mut self, call: &CommandCall) -> Reply {
         self.cause.1 = Actor::Caller;
         match &call.command {
             Command::SetStatus(it) => self.set_status(it).into(),

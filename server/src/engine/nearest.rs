@@ -2,9 +2,9 @@
 
 use hexrank_protocol::{Code, Millis, NearestOffers, OfferMade, OfferNearest, Reply, Status};
 
-use super::line::List;
 use super::offers::Terms;
-use super::{AreaKey, AreaState, Candidate, Engine, Findings, Outcome, refuse};
+use super::queue::ListKind;
+use super::{AreaKey, AreaState, Candidate, Engine, Outcome, SearchResult, refuse};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
 
@@ -18,7 +18,7 @@ pub fn was_outrun(reply: &Reply) -> bool {
 
 impl Engine {
     /// The members of the `serving` queues who could be reserved at `now`, in the order of their turns.
-    pub fn suppliers<'a>(
+    pub fn reservable_members<'a>(
         &'a self,
         command: &'a OfferNearest,
         serving: &'a [AreaKey],
@@ -35,8 +35,13 @@ impl Engine {
 
     /// Whether the courier may be offered this for being near. A member of a serving queue may not:
     /// that would get it past a cooldown, or past those ahead.
-    pub fn is_open_to(&self, slot: Slot, command: &OfferNearest, serving: &[AreaKey]) -> bool {
-        let seat = self.taken_seat(slot).filter(|taken| taken.list == List::Members);
+    pub fn may_offer_by_distance(
+        &self,
+        slot: Slot,
+        command: &OfferNearest,
+        serving: &[AreaKey],
+    ) -> bool {
+        let seat = self.taken_seat(slot).filter(|taken| taken.list == ListKind::Members);
         let is_held_back = seat.is_some_and(|taken| {
             let rules = self.area(taken.area).map(|area| &area.rules);
             rules.is_some_and(|it| !it.paused && (it.queue_only || serving.contains(&taken.area)))
@@ -45,7 +50,7 @@ impl Engine {
     }
 
     /// Whether the command would be refused now, whoever was found for it.
-    pub fn is_doomed(&self, command: &OfferNearest) -> bool {
+    pub fn refuses_any_candidate(&self, command: &OfferNearest) -> bool {
         self.guard_jobs(&terms(command, self.state.settings.offer_ttl)).is_err()
             || self.check_capacity(&command.capacity).is_err()
     }
@@ -53,9 +58,9 @@ impl Engine {
     pub(super) fn offer_nearest(
         &mut self,
         command: &OfferNearest,
-        Findings { serving, candidates }: &Findings,
+        SearchResult { serving, candidates }: &SearchResult,
     ) -> Outcome<NearestOffers> {
-        let head = self.suppliers(command, serving, self.state.now.tick).next();
+        let head = self.reservable_members(command, serving, self.state.now.tick).next();
         let life = head.map_or(self.state.settings.offer_ttl, |(_, area)| area.rules.reservation);
         let head = head.map(|(slot, area)| (slot, area.definition.area_id.clone()));
         let terms = terms(command, life);
@@ -63,8 +68,8 @@ impl Engine {
 
         let unchanged = |candidate: &Candidate| {
             let slot = self.find_courier(&candidate.courier_id).ok()?;
-            let is_same = self.standing(slot).version() == candidate.version;
-            (is_same && self.is_open_to(slot, command, serving)).then_some(slot)
+            let is_same = self.packed_status(slot).version() == candidate.version;
+            (is_same && self.may_offer_by_distance(slot, command, serving)).then_some(slot)
         };
         let nearest: Option<Vec<Slot>> = candidates.iter().map(unchanged).collect();
         let first_id = match (&head, &candidates[..], nearest) {
@@ -75,7 +80,7 @@ impl Engine {
                 let message = format!("nobody within {} m can take the offer", command.radius_m);
                 return refuse(Code::NobodyFree, message);
             }
-            (None, [first, ..], Some(slots)) if !first.is_supplier => {
+            (None, [first, ..], Some(slots)) if !first.is_from_queue => {
                 self.open_offers(&slots, &terms, None)?.start
             }
             _ => return refuse(Code::Overloaded, OUTRUN.to_owned()),
@@ -99,8 +104,8 @@ impl Engine {
 
     /// Whether the guard would let this courier be offered so many jobs.
     fn can_take(&self, slot: Slot, jobs: usize) -> bool {
-        let standing = self.standing(slot);
-        standing.has_room() && !standing.is_blocked() && self.room_for_jobs(slot) >= jobs
+        let packed_status = self.packed_status(slot);
+        packed_status.has_room() && !packed_status.is_blocked() && self.room_for_jobs(slot) >= jobs
     }
 }
 

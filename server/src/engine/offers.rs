@@ -1,11 +1,11 @@
 //! Offers: the guard that gives a courier, or a job, to one taker at a time.
 
-use std::ops::Range;
+use std::inputs::Range;
 use std::sync::Arc;
 
 use hexrank_protocol::{
-    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, Event, EventKind, Fence, Id,
-    JobState, MakeOffer, Millis, Offer, OfferState, Reason,
+    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, Event, EventKind, Id,
+    JobState, LeaseGuard, MakeOffer, Millis, Offer, OfferState, Reason,
 };
 use imbl::OrdMap;
 
@@ -42,7 +42,7 @@ pub(super) struct Terms<'a> {
     pub jobs: &'a [Id],
     pub ttl: Millis,
     pub expected_version: Option<u64>,
-    pub lease: Option<&'a Fence>,
+    pub lease: Option<&'a LeaseGuard>,
     pub capacity: &'a Amounts,
 }
 
@@ -146,11 +146,11 @@ impl Engine {
 
     fn guard_courier(&self, slot: Slot, terms: &Terms<'_>) -> Outcome<()> {
         self.expect_version(slot, terms.expected_version)?;
-        let (standing, details) = (self.standing(slot), self.details(slot));
-        if standing.is_blocked() {
+        let (packed_status, details) = (self.packed_status(slot), self.details(slot));
+        if packed_status.is_blocked() {
             self.conflict(slot, Code::CourierBlocked, "is blocked")
-        } else if standing.base() != BaseStatus::Available {
-            self.conflict(slot, Code::CourierUnavailable, &format!("is {}", standing.base()))
+        } else if packed_status.base() != BaseStatus::Available {
+            self.conflict(slot, Code::CourierUnavailable, &format!("is {}", packed_status.base()))
         } else if let Some(offer_id) = details.offer_id {
             self.conflict(
                 slot,

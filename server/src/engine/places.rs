@@ -2,7 +2,7 @@
 
 use hexrank_protocol::{EventKind, Id, MemberState, Pass, Place, PlaceState};
 
-use super::line::List;
+use super::queue::ListKind;
 use super::seats::Seat;
 use super::{Engine, Outcome};
 use crate::clock::Now;
@@ -37,10 +37,10 @@ impl Engine {
                 member
             }
             Seat::Taken(taken) => {
-                let list = area.line.list(taken.list);
+                let list = area.queue.list(taken.list);
                 let (ahead, member) = list.find(&taken.turn).expect("a seat is in its list");
                 let (state, members_ahead) = match (taken.list, member.state()) {
-                    (List::Waitlist, _) => (PlaceState::Waitlisted, area.line.members.len()),
+                    (ListKind::Waitlist, _) => (PlaceState::Waitlisted, area.queue.members.len()),
                     (_, MemberState::Reserved) => (PlaceState::Reserved, 0),
                     (_, MemberState::Leaving) => (PlaceState::Leaving, 0),
                     _ => (PlaceState::Waiting, 0),
@@ -52,8 +52,8 @@ impl Engine {
             }
         };
         place.area_id = Some(area.definition.area_id.clone());
-        place.queue_length = Some(area.line.members.len() as u32);
-        place.queue_version = Some(area.line.version);
+        place.queue_length = Some(area.queue.members.len() as u32);
+        place.queue_version = Some(area.queue.version);
         (place.joined_at, place.misses) = (Some(member.joined_at), member.misses);
         place.cooldown_until =
             (member.cooling_until > now.tick).then(|| now.wall_at(member.cooling_until));

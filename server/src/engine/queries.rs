@@ -1,6 +1,6 @@
 //! Look-ups and paged lists.
 
-use std::ops::Bound;
+use std::inputs::Bound;
 
 use hexrank_protocol::{
     Area, AreaHistory, AreaSummary, Code, Counter, Courier, CourierHistory, Event, Events, Hold,
@@ -79,8 +79,13 @@ impl Engine {
 
     pub(super) fn list_events(&self, query: &ListEvents) -> Events {
         Events::builder()
-            .events(self.journal().events_after(query.after).take(page_len(query.limit)).collect())
-            .missed(self.state.journal.dropped_through().saturating_sub(query.after))
+            .events(
+                self.recent_events()
+                    .events_after(query.after)
+                    .take(page_len(query.limit))
+                    .collect(),
+            )
+            .missed(self.state.recent_events.dropped_through().saturating_sub(query.after))
             .event_seq(self.last_event_seq())
             .build()
     }

@@ -2,24 +2,30 @@
 
 use hexrank_protocol::{Actor, EventKind, OfferState, Reason, Timestamp};
 
-use super::line::{Line, List, Waiting};
+use super::queue::{AreaQueue, ListKind, Waiting};
 use super::seats::{Seat, Taken};
-use super::{AreaKey, Change, Engine, Entering, Exit, Report};
+use super::{AreaKey, Change, Engine, Entering, Exit, PingReport};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
 
 impl Engine {
-    pub(super) fn apply_moves(&mut self, slot: Slot, Report { moves, event_ts, .. }: &Report) {
-        if !moves.unbarred.is_empty() {
-            self.edit(slot, |it| it.barred_from.retain(|area| !moves.unbarred.contains(area)));
+    pub(super) fn apply_moves(
+        &mut self,
+        slot: Slot,
+        PingReport { transitions, event_ts, .. }: &PingReport,
+    ) {
+        if !transitions.unbarred.is_empty() {
+            self.edit(slot, |it| {
+                it.barred_from.retain(|area| !transitions.unbarred.contains(area))
+            });
         }
-        match moves.exit {
+        match transitions.exit {
             Some(Exit::Begin) => self.set_leaving(slot, Some(*event_ts)),
             Some(Exit::Return) => self.set_leaving(slot, None),
             Some(Exit::Leave) => drop(self.leave(slot, Reason::LeftArea)),
             None => {}
         }
-        match moves.entering {
+        match transitions.entering {
             Some(Entering::Join(area)) if self.may_enter(slot, area) && !self.is_paused(area) => {
                 self.join(slot, area, *event_ts)
             }
@@ -45,7 +51,7 @@ impl Engine {
         // No read shows the copy, so the version stays.
         let tags = self.tags(slot);
         if let Some(Taken { area, list, turn, .. }) = self.taken_seat(slot).cloned()
-            && let Some(member) = self.area_mut(area).line.list_mut(list).get_mut(&turn)
+            && let Some(member) = self.area_mut(area).queue.list_mut(list).get_mut(&turn)
         {
             member.tags = tags;
         }
@@ -83,8 +89,8 @@ impl Engine {
     ) {
         let Some(taken) = self.taken_seat(slot).cloned() else { return };
         let (ahead, mut member) = self.take_out(&taken);
-        member.turn = self.area_mut(taken.area).line.draw_turn_behind(taken.list, to(ahead));
-        member.has_borrowed_turn = taken.list == List::Waitlist;
+        member.turn = self.area_mut(taken.area).queue.draw_turn_behind(taken.list, to(ahead));
+        member.has_borrowed_turn = taken.list == ListKind::Waitlist;
         self.put_in(
             slot,
             Taken { turn: member.turn.clone(), ..taken },
@@ -105,11 +111,11 @@ impl Engine {
         while let Some(slot) = self.next_to_admit(key) {
             let taken = self.taken_seat(slot).expect("a waitlisted courier has a seat").clone();
             let (_, member) = self.take_out(&taken);
-            let turn = self.area_mut(key).line.turn_on_admission(&member);
+            let turn = self.area_mut(key).queue.turn_on_admission(&member);
             let member = Waiting { turn: turn.clone(), has_borrowed_turn: false, ..member };
             // What made the room concerns another courier, and has no place in this one's history.
             let cause = std::mem::replace(&mut self.cause, (self.state.now.wall, Actor::Server));
-            let taken = Taken { list: List::Members, turn, ..taken };
+            let taken = Taken { list: ListKind::Members, turn, ..taken };
             self.put_in(slot, taken, member, EventKind::Joined, Reason::Admitted);
             self.cause = cause;
         }
@@ -117,7 +123,7 @@ impl Engine {
 
     fn next_to_admit(&self, key: AreaKey) -> Option<Slot> {
         let area = self.area(key).filter(|area| area.has_room() && !area.rules.paused)?;
-        Some(self.engaged_courier(&area.line.waitlist.iter().next()?.courier_id))
+        Some(self.engaged_courier(&area.queue.waitlist.iter().next()?.courier_id))
     }
 
     fn is_paused(&self, area: AreaKey) -> bool {
@@ -125,9 +131,9 @@ impl Engine {
     }
 
     fn may_enter(&self, slot: Slot, area: AreaKey) -> bool {
-        self.standing(slot).is_available()
+        self.packed_status(slot).is_available()
             && self.has_tags_for(slot, area)
-            && !self.ties(slot).closes(area)
+            && !self.area_membership(slot).prevents_joining(area)
     }
 
     fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
@@ -138,7 +144,7 @@ impl Engine {
     fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
         self.give_up_seat(slot, Reason::LeftArea);
         let with_pass = self.use_pass(slot, area);
-        let turn = self.area_mut(area).line.draw_turn(with_pass);
+        let turn = self.area_mut(area).queue.draw_turn(with_pass);
         let member =
             Waiting::new(turn, self.courier_id(slot), joined_at, self.tags(slot), with_pass);
         self.arrive(slot, area, member, if with_pass { Reason::WithPass } else { Reason::Dwelled });
@@ -155,8 +161,8 @@ impl Engine {
 
     fn arrive(&mut self, slot: Slot, area: AreaKey, member: Waiting, reason: Reason) {
         let (list, kind) = match self.area_mut(area).has_room() {
-            true => (List::Members, EventKind::Joined),
-            false => (List::Waitlist, EventKind::Waitlisted),
+            true => (ListKind::Members, EventKind::Joined),
+            false => (ListKind::Waitlist, EventKind::Waitlisted),
         };
         let taken = Taken { area, list, turn: member.turn.clone(), leaving_since: None };
         self.put_in(slot, taken, member, kind, reason);
@@ -167,19 +173,19 @@ impl Engine {
         let (area, (ahead, member)) = (taken.area, self.take_out(&taken));
         self.edit(slot, |details| details.seat = None);
         let kind = match taken.list {
-            List::Members => {
+            ListKind::Members => {
                 let now = self.state.now.healthy_tick();
                 self.area_mut(area).pace.note_departure(now, ahead, reason);
                 EventKind::Left
             }
-            List::Waitlist => EventKind::LeftWaitlist,
+            ListKind::Waitlist => EventKind::LeftWaitlist,
         };
         self.announce_change(kind, reason, slot, area, (ahead, member.joined_at));
         if let Some(offer_id) = self.details(slot).offer_id.filter(|_| member.is_reserved) {
             self.drop_offer(offer_id, OfferState::Withdrawn);
             self.bump(slot, Reason::Withdrawn);
         }
-        if taken.list == List::Members {
+        if taken.list == ListKind::Members {
             self.admit_waitlisted(area);
         }
         Some((area, member))
@@ -194,16 +200,16 @@ impl Engine {
         reason: Reason,
     ) {
         let (area, joined_at) = (taken.area, member.joined_at);
-        let ahead = self.area_mut(area).line.list_mut(taken.list).insert(member);
-        self.state.areas.queued += usize::from(taken.list == List::Members);
+        let ahead = self.area_mut(area).queue.list_mut(taken.list).insert(member);
+        self.state.areas.queued += usize::from(taken.list == ListKind::Members);
         self.edit(slot, |details| details.seat = Some(Seat::Taken(taken)));
         self.announce_change(kind, reason, slot, area, (ahead, joined_at));
     }
 
     /// Half of a move. Nothing shows until the courier has been put somewhere, or has left.
     fn take_out(&mut self, Taken { area, list, turn, .. }: &Taken) -> (usize, Waiting) {
-        self.state.areas.queued -= usize::from(*list == List::Members);
-        self.area_mut(*area).line.list_mut(*list).remove(turn).expect("a seat is in its list")
+        self.state.areas.queued -= usize::from(*list == ListKind::Members);
+        self.area_mut(*area).queue.list_mut(*list).remove(turn).expect("a seat is in its list")
     }
 
     fn set_leaving(&mut self, slot: Slot, leaving_since: Option<Timestamp>) {
@@ -215,12 +221,12 @@ impl Engine {
     }
 
     /// The queue, with its version raised for the change that follows.
-    fn line_mut(&mut self, key: AreaKey) -> &mut Line {
+    fn line_mut(&mut self, key: AreaKey) -> &mut AreaQueue {
         let area_id = self.area_mut(key).definition.area_id.clone();
         self.note(Change::Queue(area_id));
-        let line = &mut self.area_mut(key).line;
-        line.version += 1;
-        line
+        let queue = &mut self.area_mut(key).queue;
+        queue.version += 1;
+        queue
     }
 
     /// Raises the queue's version for a change that has been made, and tells of it.

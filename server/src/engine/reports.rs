@@ -2,7 +2,7 @@
 
 use hexrank_protocol::{Actor, Id, PingRefusal, PingResult, Reason, Timestamp};
 
-use super::{Engine, Report, Silence, Standing};
+use super::{Engine, PackedStatus, PingReport, Silence};
 use crate::clock::{Tick, ticks};
 use crate::positions::{Key, Slot};
 
@@ -18,7 +18,7 @@ impl Engine {
         (!details.jobs.is_empty() && !details.lost).then(|| ticks(self.state.settings.lost_after))
     }
 
-    pub(super) fn report(&mut self, report: &Report) -> Result<(), PingResult> {
+    pub(super) fn report(&mut self, report: &PingReport) -> Result<(), PingResult> {
         self.cause = (report.event_ts, Actor::Ping { event_id: report.event_id.clone() });
         let refused = |cause| PingResult::Refused { cause };
         let learn =
@@ -30,11 +30,11 @@ impl Engine {
         let floor = self.state.couriers.version_floor;
         let tags = tags.filter(|tags| *tags != self.tags(slot));
         let courier = self.courier_mut(slot);
-        let (before, is_new) = (courier.standing, !courier.standing.is_known());
+        let (before, is_new) = (courier.packed_status, !courier.packed_status.is_known());
         let base = report.status.filter(|status| *status != before.base());
         let version = if is_new { floor } else { before.version() };
-        courier.standing =
-            Standing::new(version, before.base(), report.status.unwrap_or(before.reported()));
+        courier.packed_status =
+            PackedStatus::new(version, before.base(), report.status.unwrap_or(before.reported()));
         courier.reported_at = report.event_ts.unix_ms();
         self.state.couriers.len += usize::from(is_new);
         if let Some(tags) = tags {
@@ -75,13 +75,15 @@ impl Engine {
 
     pub(super) fn forget(&mut self, courier_id: &Id) {
         let Ok(slot) = self.find_courier(courier_id) else { return };
-        if self.standing(slot).is_engaged() || self.claimed_area(slot).is_some() || self.is_frozen()
+        if self.packed_status(slot).must_be_remembered()
+            || self.claimed_area(slot).is_some()
+            || self.is_frozen()
         {
             return;
         }
         self.end_trip(slot);
         self.bump(slot, Reason::Deleted);
-        let version = std::mem::take(self.courier_mut(slot)).standing.version();
+        let version = std::mem::take(self.courier_mut(slot)).packed_status.version();
         let couriers = &mut self.state.couriers;
         if *couriers.tags.get(slot) != 0 {
             *couriers.tags.get_mut(slot) = 0;

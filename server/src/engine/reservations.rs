@@ -6,8 +6,8 @@ use hexrank_protocol::{
     Code, Id, MemberState, Offer, OfferState, OnMiss, Reason, Reservation, ReserveNext,
 };
 
-use super::line::Waiting;
 use super::offers::{OfferRecord, Terms};
+use super::queue::Waiting;
 use super::{AreaKey, AreaState, Engine, Outcome, Timer, refuse};
 use crate::clock::{Tick, ticks};
 use crate::positions::Slot;
@@ -34,7 +34,7 @@ impl Engine {
         let offer = self.reserve(slot, &terms, area_id)?;
         Ok(Reservation::builder()
             .area_id(area_id)
-            .queue_version(self.area_mut(key).line.version)
+            .queue_version(self.area_mut(key).queue.version)
             .courier_id(offer.courier_id)
             .offer_id(offer.offer_id)
             .reservation_expires_at(offer.expires_at)
@@ -52,7 +52,7 @@ impl Engine {
         let excluded: BTreeSet<&Id> = exclude.iter().collect();
         // Nobody has a tag that the server has never heard of.
         let with_tags = self.tag_names().mask(tags).into_iter().flat_map(|wanted| {
-            area.line.members.iter().filter(move |member| member.tags & wanted == wanted)
+            area.queue.members.iter().filter(move |member| member.tags & wanted == wanted)
         });
         let is_due = move |member: &&Waiting| {
             member.state() == MemberState::Waiting

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use hexrank_protocol::{Code, Command, Refusal, Reply};
 
 use super::expiring::Expiring;
-use super::{Attempt, Call, Engine};
+use super::{CommandCall, Engine, SessionRequest};
 use crate::clock::{Tick, ticks};
 
 /// A client that never confirms gets `overloaded` after this many commands. Ours confirms in every
@@ -41,28 +41,31 @@ impl Retries {
 
 impl Session {
     /// The reply for an attempt that must not be executed.
-    pub(super) fn recall(&self, attempt: &Attempt) -> Option<Reply> {
-        if attempt.sequence < self.confirmed {
+    pub(super) fn recall(&self, session_request: &SessionRequest) -> Option<Reply> {
+        if session_request.sequence < self.confirmed {
             return Some(
                 Refusal::new(Code::AlreadyConfirmed, "this session has confirmed that request")
                     .into(),
             );
         }
-        if let Some((_, reply)) =
-            self.outcomes.get(self.position(attempt.sequence)).filter(|it| it.0 == attempt.sequence)
+        if let Some((_, reply)) = self
+            .outcomes
+            .get(self.position(session_request.sequence))
+            .filter(|it| it.0 == session_request.sequence)
         {
             return Some(reply.clone());
         }
-        let unconfirmed = self.outcomes.len() - self.position(attempt.confirmed);
+        let unconfirmed = self.outcomes.len() - self.position(session_request.confirmed);
         (unconfirmed >= MAX_UNCONFIRMED).then(|| {
             Refusal::new(Code::Overloaded, "this session has too many unconfirmed commands").into()
         })
     }
 
-    fn remember(&mut self, attempt: &Attempt, reply: Reply) {
-        self.confirmed = self.confirmed.max(attempt.confirmed);
+    fn remember(&mut self, session_request: &SessionRequest, reply: Reply) {
+        self.confirmed = self.confirmed.max(session_request.confirmed);
         while self.outcomes.pop_front_if(|(sequence, _)| *sequence < self.confirmed).is_some() {}
-        self.outcomes.insert(self.position(attempt.sequence), (attempt.sequence, reply));
+        self.outcomes
+            .insert(self.position(session_request.sequence), (session_request.sequence, reply));
     }
 
     /// Nearly every look-up is at one of the ends.
@@ -76,11 +79,11 @@ impl Session {
 }
 
 impl Engine {
-    pub(super) fn call_once(&mut self, call: &Call) -> Reply {
-        let Some(attempt) = &call.attempt else { return self.call_under_key(call) };
+    pub(super) fn call_once(&mut self, call: &CommandCall) -> Reply {
+        let Some(session_request) = &call.session_request else { return self.call_under_key(call) };
         let now = self.state.now.tick;
-        let session = self.state.retries.sessions.get(&attempt.session, now);
-        if let Some(reply) = session.and_then(|session| session.recall(attempt)) {
+        let session = self.state.retries.sessions.get(&session_request.session, now);
+        if let Some(reply) = session.and_then(|session| session.recall(session_request)) {
             return reply;
         }
         let reply = self.call_under_key(call);
@@ -88,13 +91,13 @@ impl Engine {
             return reply;
         }
         let until = now + ticks(self.state.settings.remember_sessions);
-        self.state.retries.sessions.renew(attempt.session, now, until, |session| {
-            Arc::make_mut(session).remember(attempt, reply.clone());
+        self.state.retries.sessions.renew(session_request.session, now, until, |session| {
+            Arc::make_mut(session).remember(session_request, reply.clone());
         });
         reply
     }
 
-    fn call_under_key(&mut self, call: &Call) -> Reply {
+    fn call_under_key(&mut self, call: &CommandCall) -> Reply {
         let Some(key) = call.key.as_deref().map(Arc::<str>::from) else {
             return self.execute(call);
         };

@@ -2,7 +2,7 @@
 
 use hexrank_protocol::Timestamp;
 
-use super::line::{List, Turn, Waiting};
+use super::queue::{ListKind, Turn, Waiting};
 use super::{AreaKey, AreaState, Engine};
 use crate::clock::{Now, Tick};
 use crate::positions::Slot;
@@ -22,44 +22,44 @@ pub enum Seat {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Taken {
     pub area: AreaKey,
-    pub list: List,
+    pub list: ListKind,
     pub turn: Turn,
     pub leaving_since: Option<Timestamp>,
 }
 
 /// As much of a [`Seat`] as the geofence needs. A waitlist has the same rules for staying.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Foothold {
-    Taken { area: AreaKey, leaving_since: Option<Timestamp> },
+pub enum MembershipState {
+    Queued { area: AreaKey, leaving_since: Option<Timestamp> },
     Kept { area: AreaKey, until: Tick },
 }
 
 /// What the engine has decided about a courier and the areas.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Ties {
-    pub foothold: Option<Foothold>,
+pub struct AreaMembership {
+    pub state: Option<MembershipState>,
     /// The courier was removed from these, and has not been outside them since.
     pub barred_from: Vec<AreaKey>,
 }
 
-impl Ties {
+impl AreaMembership {
     /// Whether dwelling in `area` can lead nowhere.
-    pub fn closes(&self, area: AreaKey) -> bool {
+    pub fn prevents_joining(&self, area: AreaKey) -> bool {
         self.barred_from.contains(&area)
-            || matches!(self.foothold, Some(Foothold::Taken { area: own, .. }) if own == area)
+            || matches!(self.state, Some(MembershipState::Queued { area: own, .. }) if own == area)
     }
 }
 
 impl Engine {
-    pub fn ties(&self, slot: Slot) -> Ties {
+    pub fn area_membership(&self, slot: Slot) -> AreaMembership {
         let details = self.details(slot);
-        let foothold = details.seat.as_ref().map(|seat| match *seat {
+        let state = details.seat.as_ref().map(|seat| match *seat {
             Seat::Taken(Taken { area, leaving_since, .. }) => {
-                Foothold::Taken { area, leaving_since }
+                MembershipState::Queued { area, leaving_since }
             }
-            Seat::Kept { area, until, .. } => Foothold::Kept { area, until },
+            Seat::Kept { area, until, .. } => MembershipState::Kept { area, until },
         });
-        Ties { foothold, barred_from: details.barred_from.clone() }
+        AreaMembership { state, barred_from: details.barred_from.clone() }
     }
 
     /// The area in whose queue or on whose waitlist the courier is.

@@ -6,7 +6,7 @@ use hexrank_protocol::{Id, Millis, Timestamp};
 
 use super::{AreaIndex, CompiledArea};
 use crate::clock::{Now, ticks};
-use crate::engine::{AreaKey, Entering, Exit, Foothold, Moves, Ties};
+use crate::engine::{AreaKey, AreaMembership, Entering, Exit, MembershipState, Transitions};
 use crate::sphere::Point;
 
 /// An unbroken run of fixes for which one area wins.
@@ -20,11 +20,11 @@ pub struct DwellRun {
 #[derive(Debug, PartialEq)]
 pub struct Presence {
     pub run: Option<DwellRun>,
-    pub ties: Ties,
+    pub membership: AreaMembership,
 }
 
 pub static NOWHERE: Presence =
-    Presence { run: None, ties: Ties { foothold: None, barred_from: Vec::new() } };
+    Presence { run: None, membership: AreaMembership { state: None, barred_from: Vec::new() } };
 
 /// A ping that is newer than the courier's last.
 pub struct Sample {
@@ -64,23 +64,23 @@ pub fn track(
     presence: &Presence,
     sample: &Sample,
     has_tags: impl Fn(&[Id]) -> bool,
-) -> (Option<DwellRun>, Moves) {
-    let (ties, mut moves) = (&presence.ties, Moves::default());
+) -> (Option<DwellRun>, Transitions) {
+    let (membership, mut transitions) = (&presence.membership, Transitions::default());
     let is_eligible = |area: &CompiledArea| has_tags(&area.rules.required_tags);
     let goes_on = |area: &Arc<CompiledArea>| is_eligible(area) && !sample.follows_a_gap_for(area);
     let mut run =
         presence.run.filter(|run| sample.available && areas.get(run.area).is_some_and(goes_on));
-    let Some(point) = sample.point else { return (run, moves) };
+    let Some(point) = sample.point else { return (run, transitions) };
 
-    moves.unbarred.extend(ties.barred_from.iter().filter(|key| {
+    transitions.unbarred.extend(membership.barred_from.iter().filter(|key| {
         areas.get(**key).is_none_or(|area| sample.is_sharp_for(area) && is_beyond(area, point))
     }));
     if !sample.available {
-        return (None, moves);
+        return (None, transitions);
     }
 
     let winner = areas.winner(point, is_eligible);
-    let open = winner.filter(|area| !ties.closes(area.key));
+    let open = winner.filter(|area| !membership.prevents_joining(area.key));
     let too_vague = |key| areas.get(key).is_some_and(|area| !sample.is_sharp_for(area));
     if !run.is_some_and(|run| too_vague(run.area)) {
         run = open.filter(|area| sample.is_sharp_for(area)).map(|area| {
@@ -94,13 +94,13 @@ pub fn track(
         run.is_some_and(dwelt) && sample.is_sharp_for(area) && sample.is_fresh_for(area)
     });
 
-    match ties.foothold {
-        Some(Foothold::Taken { area: key, leaving_since }) => {
+    match membership.state {
+        Some(MembershipState::Queued { area: key, leaving_since }) => {
             let Some(own) = areas.get(key) else {
                 // This index of areas is older than the membership. The writer will judge the ping
                 // again with a current one.
-                moves.exit = Some(Exit::Leave);
-                return (run, moves);
+                transitions.exit = Some(Exit::Leave);
+                return (run, transitions);
             };
             let is_winner = winner.is_some_and(|area| area.key == key);
             if !is_eligible(own) {
@@ -108,31 +108,33 @@ pub fn track(
             } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
             } else if is_winner || !is_beyond(own, point) {
-                moves.exit = leaving_since.map(|_| Exit::Return);
+                transitions.exit = leaving_since.map(|_| Exit::Return);
                 dwelt_in = dwelt_in.filter(|area| area.outranks(own));
             } else if sample
                 .has_lasted(leaving_since.unwrap_or(sample.event_ts), own.rules.exit_grace)
             {
-                moves.exit = Some(Exit::Leave);
+                transitions.exit = Some(Exit::Leave);
             } else {
-                moves.exit = leaving_since.is_none().then_some(Exit::Begin);
+                transitions.exit = leaving_since.is_none().then_some(Exit::Begin);
                 dwelt_in = None;
             }
         }
-        Some(Foothold::Kept { area: key, until }) if sample.arrival.healthy_tick() <= until => {
+        Some(MembershipState::Kept { area: key, until })
+            if sample.arrival.healthy_tick() <= until =>
+        {
             let is_back = areas.get(key).is_some_and(|area| {
                 let usable = sample.is_sharp_for(area) && sample.is_fresh_for(area);
                 usable && is_eligible(area) && area.shape.contains(point)
             });
             if is_back {
-                moves.entering = Some(Entering::Restore(key));
-                return (run, moves);
+                transitions.entering = Some(Entering::Restore(key));
+                return (run, transitions);
             }
         }
         _ => {}
     }
-    moves.entering = dwelt_in.map(|area| Entering::Join(area.key));
-    (run, moves)
+    transitions.entering = dwelt_in.map(|area| Entering::Join(area.key));
+    (run, transitions)
 }
 
 fn is_beyond(area: &CompiledArea, point: Point) -> bool {

@@ -1,14 +1,14 @@
 //! The requests that show or change a cluster, on their way to the cluster's thread.
 
-use hexrank_protocol::Steering;
+use hexrank_protocol::ClusterOperation;
 use tokio::sync::{Mutex, mpsc};
 
 use super::ReplyTo;
 
 /// The router counts what waits here toward `limits.backlog`.
 pub struct ClusterAdminQueue {
-    sender: mpsc::UnboundedSender<(Steering, ReplyTo)>,
-    receiver: Mutex<mpsc::UnboundedReceiver<(Steering, ReplyTo)>>,
+    sender: mpsc::UnboundedSender<(ClusterOperation, ReplyTo)>,
+    receiver: Mutex<mpsc::UnboundedReceiver<(ClusterOperation, ReplyTo)>>,
 }
 
 impl Default for ClusterAdminQueue {
@@ -19,11 +19,11 @@ impl Default for ClusterAdminQueue {
 }
 
 impl ClusterAdminQueue {
-    pub fn submit(&self, request: Steering, reply_to: ReplyTo) {
+    pub fn submit(&self, request: ClusterOperation, reply_to: ReplyTo) {
         self.sender.send((request, reply_to)).expect("the queue holds the receiver");
     }
 
-    pub async fn next(&self) -> (Steering, ReplyTo) {
+    pub async fn next(&self) -> (ClusterOperation, ReplyTo) {
         self.receiver.lock().await.recv().await.expect("the queue holds the sender")
     }
 }

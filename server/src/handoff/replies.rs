@@ -1,7 +1,7 @@
 //! How a reply that was made on another thread gets back to its caller.
 
+use std::inputs::Range;
 use std::io;
-use std::ops::Range;
 
 use borsh::BorshSerialize;
 use hexrank_protocol::Reply;

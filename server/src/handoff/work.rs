@@ -7,7 +7,7 @@ use hexrank_protocol::Query;
 use tokio::sync::Notify;
 
 use super::ReplyTo;
-use crate::engine::Op;
+use crate::engine::Input;
 use crate::positions::Slot;
 use crate::positions::ping::CheckedPing;
 
@@ -23,7 +23,7 @@ pub enum Task {
     Ping(Box<CheckedPing>),
     Query(Box<Query>),
     /// An operation that is logged as it is.
-    Op(Op),
+    Input(Input),
     /// Checks whether the pending courier has been silent for too long.
     CheckSilence,
     /// Checks whether the pending courier is due to be forgotten.

@@ -90,7 +90,7 @@ async fn areas_in_view(
             "area_id": area.id,
             "name": area.definition.name,
             "status": area.rules.status(),
-            "queue_length": queues.get(&area.id).map_or(0, |line| line.members.len()),
+            "queue_length": queues.get(&area.id).map_or(0, |queue| queue.members.len()),
             "size_m2": area.shape.size_m2(),
             "corner": boxes(area).next().map(|corner| [corner.south, corner.west]),
         })

@@ -16,7 +16,7 @@ use super::Forwarder;
 use super::problem::Problem;
 use crate::access::{Rights, Role};
 use crate::admission::MemoryCharge;
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::node::Node;
 use crate::router::{Caller, Router};
@@ -99,7 +99,8 @@ impl ApiContext {
     pub async fn call(&self, request: Request) -> Reply {
         let Some(forwarder) = &self.forwarder else { return self.call_here(request, None).await };
         if let Request::Command(_, command) = &request {
-            let call_here = |attempt| self.call_here(request.clone(), Some(attempt));
+            let call_here =
+                |session_request| self.call_here(request.clone(), Some(session_request));
             return match self.rights.require(Role::for_command(command)) {
                 Ok(()) => forwarder.command(&self.node, &request, call_here).await,
                 Err(refusal) => refusal.into(),
@@ -109,11 +110,11 @@ impl ApiContext {
         if is_for_leader(&reply) { forwarder.call(&self.node, request).await } else { reply }
     }
 
-    async fn call_here(&self, request: Request, attempt: Option<Attempt>) -> Reply {
+    async fn call_here(&self, request: Request, session_request: Option<SessionRequest>) -> Reply {
         let likely_len =
             if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
         let outcome = self
-            .route([Ok(request)], Caller { attempt, is_waiting: false })
+            .route([Ok(request)], Caller { session_request, is_waiting: false })
             .pop()
             .expect("each request has an outcome");
         let _being_built = self.node.admission.memory.charge(likely_len);

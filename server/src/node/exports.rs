@@ -6,7 +6,7 @@ use hexrank_protocol::Id;
 use parking_lot::Mutex;
 
 use crate::clock::Tick;
-use crate::engine::Line;
+use crate::engine::AreaQueue;
 
 /// A kept version keeps alive whatever the queue has since dropped, which at worst is a whole copy.
 const MAX_KEPT: usize = 64;
@@ -19,25 +19,26 @@ pub struct Exports(Mutex<VecDeque<KeptVersion>>);
 
 struct KeptVersion {
     area_id: Id,
-    line: Line,
+    queue: AreaQueue,
     until: Tick,
 }
 
 impl Exports {
-    pub fn find(&self, area_id: &Id, version: u64, now: Tick) -> Option<Line> {
+    pub fn find(&self, area_id: &Id, version: u64, now: Tick) -> Option<AreaQueue> {
         self.release_expired(now);
         let all = self.0.lock();
-        let kept = all.iter().find(|kept| kept.area_id == *area_id && kept.line.version == version);
-        kept.map(|kept| kept.line.clone())
+        let kept =
+            all.iter().find(|kept| kept.area_id == *area_id && kept.queue.version == version);
+        kept.map(|kept| kept.queue.clone())
     }
 
-    pub fn keep(&self, area_id: Id, line: Line, now: Tick) {
+    pub fn keep(&self, area_id: Id, queue: AreaQueue, now: Tick) {
         let mut all = self.0.lock();
-        all.retain(|kept| kept.area_id != area_id || kept.line.version != line.version);
+        all.retain(|kept| kept.area_id != area_id || kept.queue.version != queue.version);
         if all.len() == MAX_KEPT {
             all.pop_front();
         }
-        all.push_back(KeptVersion { area_id, line, until: now + KEPT_FOR_MS });
+        all.push_back(KeptVersion { area_id, queue, until: now + KEPT_FOR_MS });
     }
 
     pub fn release_expired(&self, now: Tick) {

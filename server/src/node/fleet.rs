@@ -8,7 +8,7 @@ use hexrank_protocol::{Counter, Courier, Fix, Id};
 use super::exports::Exports;
 use crate::clock::{Now, Tick, ticks};
 use crate::config::Config;
-use crate::engine::{Journal, Line, TagNames};
+use crate::engine::{AreaQueue, RecentEvents, TagNames};
 use crate::geofence::AreaIndex;
 use crate::positions::{CourierRecord, PositionStore, Roster};
 
@@ -28,9 +28,9 @@ pub struct Fleet {
 pub struct PublishedState {
     pub areas: ArcSwap<AreaIndex>,
     pub tag_names: ArcSwap<TagNames>,
-    pub queues: papaya::HashMap<Id, Line>,
+    pub queues: papaya::HashMap<Id, AreaQueue>,
     pub counters: papaya::HashMap<Id, Counter>,
-    pub journal: ArcSwap<Journal>,
+    pub recent_events: ArcSwap<RecentEvents>,
 }
 
 impl Fleet {

@@ -32,7 +32,7 @@ pub use record::{CourierRecord, TimedPoint};
 pub use roster::{Key, MAX_COURIERS, Roster, Slot};
 
 use crate::clock::Tick;
-use crate::engine::{Standing, Ties};
+use crate::engine::{AreaMembership, PackedStatus};
 use crate::geofence::tracker::DwellRun;
 use crate::sphere::Point;
 use crate::sync::AtomicU64;
@@ -84,10 +84,10 @@ impl PositionStore {
         self.records.get(slot.0)
     }
 
-    /// Returns a courier's tags. `standing` must have been read before this call.
+    /// Returns a courier's tags. `packed_status` must have been read before this call.
     #[inline]
-    pub fn tags(&self, slot: Slot, standing: Standing) -> u64 {
-        if standing.has_tags() { self.tags.get(slot.0).load(Acquire) } else { 0 }
+    pub fn tags(&self, slot: Slot, packed_status: PackedStatus) -> u64 {
+        if packed_status.has_tags() { self.tags.get(slot.0).load(Acquire) } else { 0 }
     }
 
     #[inline]
@@ -193,7 +193,7 @@ impl LockedCourier<'_> {
 
     #[inline]
     pub fn tags(&self) -> u64 {
-        self.store.tags(self.slot, self.record.standing())
+        self.store.tags(self.slot, self.record.packed_status())
     }
 
     /// Returns the cell in which the courier is indexed.
@@ -260,7 +260,7 @@ impl LockedCourier<'_> {
     fn store(&mut self, update: PositionUpdate) {
         self.record.set_event_ts(update.event_ts);
         self.locked_fields.heard_at = update.heard_at;
-        self.locked_fields.set_run(update.run, self.record.standing());
+        self.locked_fields.set_run(update.run, self.record.packed_status());
         update.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
     }
 
@@ -276,16 +276,16 @@ impl LockedCourier<'_> {
 
     /// Publishes what the engine has decided about the courier.
     #[inline]
-    pub fn publish(&mut self, standing: Standing, tags: u64, ties: Ties) {
+    pub fn publish(&mut self, packed_status: PackedStatus, tags: u64, membership: AreaMembership) {
         // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
-        if standing.has_tags() {
+        if packed_status.has_tags() {
             self.store.tags.get(self.slot.0).store(tags, Release);
         }
-        self.record.set_standing(standing);
-        self.locked_fields.set_ties(ties);
+        self.record.set_packed_status(packed_status);
+        self.locked_fields.set_membership(membership);
         let run = self.locked_fields.presence().run;
-        self.locked_fields.set_run(run, standing);
-        if !standing.is_known() {
+        self.locked_fields.set_run(run, packed_status);
+        if !packed_status.is_known() {
             self.unindex();
             self.record.clear();
             self.free_if_unknown();
@@ -307,7 +307,7 @@ impl LockedCourier<'_> {
     }
 
     fn free_if_unknown(&mut self) {
-        if !self.is_pending() && !self.record.standing().is_known() {
+        if !self.is_pending() && !self.record.packed_status().is_known() {
             *self.locked_fields = LockedFields::default();
             self.store.roster.remove(self.slot);
         }

@@ -3,7 +3,7 @@
 use super::search::{CourierView, Criteria};
 use super::shortlist::{RecordFilter, Shortlist};
 use super::{PositionStore, Slot, TimedPoint};
-use crate::engine::Standing;
+use crate::engine::PackedStatus;
 use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct Neighbour {
 struct Candidate {
     distance: Haversine,
     slot: Slot,
-    standing: Standing,
+    packed_status: PackedStatus,
     fix: TimedPoint,
 }
 
@@ -37,14 +37,15 @@ impl PositionStore {
         let origin = Origin::new(from);
         let candidate = |slot| {
             let record = self.record(slot);
-            let standing = record.standing();
-            let fix = criteria.admit(self, slot, standing, record).filter(|_| is_wanted(slot))?;
+            let packed_status = record.packed_status();
+            let fix =
+                criteria.admit(self, slot, packed_status, record).filter(|_| is_wanted(slot))?;
             let distance = origin.distance_to(fix.point);
-            (distance <= radius).then_some(Candidate { distance, slot, standing, fix })
+            (distance <= radius).then_some(Candidate { distance, slot, packed_status, fix })
         };
         let is_admitted = |slot| {
             let record = self.record(slot);
-            criteria.admit(self, slot, record.standing(), record).is_some() && is_wanted(slot)
+            criteria.admit(self, slot, record.packed_status(), record).is_some() && is_wanted(slot)
         };
         // The first try assumes that the very nearest couriers match, which spares reading other
         // records.
@@ -76,12 +77,17 @@ impl PositionStore {
     /// passed to another courier since the roster's count of `removals` was read.
     fn named(&self, best: &[Candidate], removals: u64) -> Option<Vec<Neighbour>> {
         let mut found = Vec::with_capacity(best.len());
-        for &Candidate { distance, slot, standing, fix } in best {
+        for &Candidate { distance, slot, packed_status, fix } in best {
             let id = self.roster.id(slot)?;
-            if self.roster.removals() != removals && self.record(slot).standing() != standing {
+            if self.roster.removals() != removals
+                && self.record(slot).packed_status() != packed_status
+            {
                 return None;
             }
-            found.push(Neighbour { distance, courier: CourierView { slot, id, standing, fix } });
+            found.push(Neighbour {
+                distance,
+                courier: CourierView { slot, id, packed_status, fix },
+            });
         }
         Some(found)
     }

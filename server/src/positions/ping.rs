@@ -4,7 +4,7 @@ use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult};
 
 use super::{LockedCourier, PositionUpdate, TimedPoint};
 use crate::clock::{Now, Tick};
-use crate::engine::{Moves, Report, TagNames};
+use crate::engine::{PingReport, TagNames, Transitions};
 use crate::geofence::AreaIndex;
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;
@@ -23,7 +23,7 @@ pub enum PingEffect {
     Commit(PositionUpdate),
     /// The engine must apply the report first. Until then the ping changes nothing, so that a crash
     /// or a full disk cannot keep its time and lose its status.
-    Propose(PositionUpdate, Box<Report>),
+    Propose(PositionUpdate, Box<PingReport>),
 }
 
 impl CheckedPing {
@@ -56,18 +56,18 @@ impl CheckedPing {
         areas: &AreaIndex,
         tag_names: &TagNames,
     ) -> PingEffect {
-        let (ping, standing) = (&self.ping, courier.record.standing());
+        let (ping, packed_status) = (&self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
-        let status = ping.availability_status.filter(|status| *status != standing.reported());
-        let report = |tags, moves| {
-            Box::new(Report {
+        let status = ping.availability_status.filter(|status| *status != packed_status.reported());
+        let report = |tags, transitions| {
+            Box::new(PingReport {
                 courier_id: ping.courier_id.clone(),
                 event_ts: ping.event_ts,
                 event_id: ping.event_id.clone(),
                 status,
                 tags,
-                moves,
+                transitions,
             })
         };
 
@@ -75,11 +75,11 @@ impl CheckedPing {
             return PingEffect::Ignore(PingResult::Stale);
         }
         if ping.event_ts == previous_ts {
-            return match status.filter(|status| *status > standing.reported()) {
+            return match status.filter(|status| *status > packed_status.reported()) {
                 Some(_) => {
                     let update =
                         PositionUpdate { event_ts: ping.event_ts, heard_at, fix: None, run: None };
-                    PingEffect::Propose(update, report(None, Moves::default()))
+                    PingEffect::Propose(update, report(None, Transitions::default()))
                 }
                 None => PingEffect::Ignore(PingResult::Duplicate),
             };
@@ -91,22 +91,22 @@ impl CheckedPing {
             arrival: self.arrival,
             point: self.point,
             accuracy_m: ping.accuracy_m.unwrap_or(0.0),
-            available: status.unwrap_or(standing.base()) == BaseStatus::Available
-                && standing.is_unbound(),
+            available: status.unwrap_or(packed_status.base()) == BaseStatus::Available
+                && packed_status.has_no_jobs_or_block(),
         };
         let has_tags = |required: &[Id]| match &ping.tags {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
             None => tag_names.includes(courier.tags(), required),
         };
-        let (run, moves) = track(areas, courier.locked_fields.presence(), &sample, has_tags);
+        let (run, transitions) = track(areas, courier.locked_fields.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
         let update = PositionUpdate { event_ts: ping.event_ts, heard_at, fix, run };
 
         let tags = ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.tags()));
-        let is_news = status.is_some() || tags.is_some() || moves != Moves::default();
-        if is_news || !standing.is_known() || standing.is_lost() {
-            PingEffect::Propose(update, report(tags.cloned(), moves))
+        let is_news = status.is_some() || tags.is_some() || transitions != Transitions::default();
+        if is_news || !packed_status.is_known() || packed_status.is_lost() {
+            PingEffect::Propose(update, report(tags.cloned(), transitions))
         } else {
             PingEffect::Commit(update)
         }

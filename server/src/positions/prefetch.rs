@@ -43,7 +43,7 @@ impl PositionStore {
         let entries = || records().filter_map(|record| record.entry());
         entries().for_each(|entry| self.cells.prefetch_entry(entry));
         records().filter_map(|record| record.fix()).for_each(|fix| areas.prefetch(fix.point));
-        for record in records().filter(|record| record.standing().is_queued()) {
+        for record in records().filter(|record| record.packed_status().is_queued()) {
             record
                 .locked_fields
                 .try_lock()

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::blocks::{Blocks, Chain, EntryId};
 use super::tests::{FREE, nearest, put};
 use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, Slot, TimedPoint};
-use crate::engine::{Standing, Ties};
+use crate::engine::{AreaMembership, PackedStatus};
 use crate::sphere::Point;
 use crate::sync::explore;
 
@@ -21,7 +21,7 @@ fn store() -> PositionStore {
 }
 
 fn forget(store: &PositionStore, id: &Id) {
-    store.lock_known(id).unwrap().publish(Standing::UNKNOWN, 0, Ties::default());
+    store.lock_known(id).unwrap().publish(PackedStatus::UNKNOWN, 0, AreaMembership::default());
 }
 
 /// Returns every courier, nearest to (0, 0) first.
@@ -85,12 +85,12 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
             },
             |store| {
                 let read = || {
-                    store.read(Slot(0), |standing, record| {
-                        record.fix().filter(|_| standing.is_known())
+                    store.read(Slot(0), |packed_status, record| {
+                        record.fix().filter(|_| packed_status.is_known())
                     })
                 };
-                for (id, standing, fix) in (0..3).filter_map(|_| read()) {
-                    let seen = (id, standing.version(), fix.point.lat());
+                for (id, packed_status, fix) in (0..3).filter_map(|_| read()) {
+                    let seen = (id, packed_status.version(), fix.point.lat());
                     assert!(
                         [(OLD.into(), 1, 1.0), (NEW.into(), 3, 2.0)].contains(&seen),
                         "{seen:?}"

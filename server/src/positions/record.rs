@@ -6,7 +6,7 @@ use hexrank_protocol::Timestamp;
 
 use super::blocks::EntryId;
 use crate::clock::{Now, Tick};
-use crate::engine::{Standing, Ties};
+use crate::engine::{AreaMembership, PackedStatus};
 use crate::geofence::tracker::{DwellRun, NOWHERE, Presence};
 use crate::sphere::Point;
 use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};
@@ -17,7 +17,7 @@ const NEVER: i64 = i64::MIN;
 /// written only under the lock of `locked_fields`.
 #[repr(align(64))]
 pub struct CourierRecord {
-    standing: AtomicU64,
+    packed_status: AtomicU64,
     point: AtomicU64,
     fixed_at: AtomicI64,
     event_ts: AtomicI64,
@@ -56,7 +56,7 @@ impl TimedPoint {
 impl Default for CourierRecord {
     fn default() -> Self {
         Self {
-            standing: AtomicU64::new(Standing::UNKNOWN.to_bits()),
+            packed_status: AtomicU64::new(PackedStatus::UNKNOWN.to_bits()),
 
             point: AtomicU64::new(0),
             fixed_at: AtomicI64::new(NEVER),
@@ -70,8 +70,8 @@ impl Default for CourierRecord {
 
 impl CourierRecord {
     #[inline]
-    pub fn standing(&self) -> Standing {
-        Standing::from_bits(self.standing.load(Acquire))
+    pub fn packed_status(&self) -> PackedStatus {
+        PackedStatus::from_bits(self.packed_status.load(Acquire))
     }
 
     #[inline]
@@ -98,8 +98,8 @@ impl CourierRecord {
         self.event_ts.store(event_ts.unix_ms(), Release);
     }
 
-    pub(super) fn set_standing(&self, standing: Standing) {
-        self.standing.store(standing.to_bits(), Release);
+    pub(super) fn set_packed_status(&self, packed_status: PackedStatus) {
+        self.packed_status.store(packed_status.to_bits(), Release);
     }
 
     #[inline]
@@ -132,25 +132,26 @@ impl LockedFields {
         self.presence.as_deref().unwrap_or(&NOWHERE)
     }
 
-    pub fn set_ties(&mut self, ties: Ties) {
-        if self.presence().ties != ties {
-            self.edit_presence(|presence| presence.ties = ties);
+    pub fn set_membership(&mut self, membership: AreaMembership) {
+        if self.presence().membership != membership {
+            self.edit_presence(|presence| presence.membership = membership);
         }
     }
 
     /// Sets the dwell run, which ends when the courier stops being available or can no longer join
     /// the run's area.
     #[inline]
-    pub fn set_run(&mut self, run: Option<DwellRun>, standing: Standing) {
-        let run =
-            run.filter(|run| standing.is_available() && !self.presence().ties.closes(run.area));
+    pub fn set_run(&mut self, run: Option<DwellRun>, packed_status: PackedStatus) {
+        let run = run.filter(|run| {
+            packed_status.is_available() && !self.presence().membership.prevents_joining(run.area)
+        });
         if self.presence().run != run {
             self.edit_presence(|presence| presence.run = run);
         }
     }
 
     fn edit_presence(&mut self, change: impl FnOnce(&mut Presence)) {
-        let nowhere = || Box::new(Presence { run: None, ties: Ties::default() });
+        let nowhere = || Box::new(Presence { run: None, membership: AreaMembership::default() });
         change(self.presence.get_or_insert_with(nowhere));
         self.presence.take_if(|presence| **presence == NOWHERE);
     }

@@ -5,7 +5,7 @@ use hexrank_protocol::{Filter, Id, Status};
 use super::cells::Visitor;
 use super::{CourierRecord, Key, PositionStore, Slot, TimedPoint};
 use crate::clock::{Tick, ticks};
-use crate::engine::{Standing, TagNames};
+use crate::engine::{PackedStatus, TagNames};
 use crate::sphere::Vector;
 
 /// A [`Filter`] in the form in which records are kept.
@@ -47,15 +47,15 @@ impl Criteria {
         &self,
         store: &PositionStore,
         slot: Slot,
-        standing: Standing,
+        packed_status: PackedStatus,
         record: &CourierRecord,
     ) -> Option<TimedPoint> {
-        let matches = standing.is_known()
-            && !standing.is_blocked()
-            && self.statuses & 1 << standing.status() as u32 != 0
-            && (self.tags == 0 || store.tags(slot, standing) & self.tags == self.tags)
-            && self.queued.is_none_or(|queued| queued == standing.is_queued())
-            && (!self.with_room || standing.has_room());
+        let matches = packed_status.is_known()
+            && !packed_status.is_blocked()
+            && self.statuses & 1 << packed_status.status() as u32 != 0
+            && (self.tags == 0 || store.tags(slot, packed_status) & self.tags == self.tags)
+            && self.queued.is_none_or(|queued| queued == packed_status.is_queued())
+            && (!self.with_room || packed_status.has_room());
         record.fix().filter(|fix| matches && fix.at > self.fixed_after)
     }
 }
@@ -65,7 +65,7 @@ impl Criteria {
 pub struct CourierView {
     pub slot: Slot,
     pub id: Id,
-    pub standing: Standing,
+    pub packed_status: PackedStatus,
     pub fix: TimedPoint,
 }
 
@@ -76,15 +76,15 @@ impl PositionStore {
     pub fn read<T>(
         &self,
         slot: Slot,
-        read: impl Fn(Standing, &CourierRecord) -> Option<T>,
-    ) -> Option<(Id, Standing, T)> {
+        read: impl Fn(PackedStatus, &CourierRecord) -> Option<T>,
+    ) -> Option<(Id, PackedStatus, T)> {
         let record = self.records.get(slot.0);
         loop {
-            let standing = record.standing();
-            let value = read(standing, record)?;
+            let packed_status = record.packed_status();
+            let value = read(packed_status, record)?;
             let id = self.roster.id(slot);
-            if record.standing() == standing {
-                return Some((id?, standing, value));
+            if record.packed_status() == packed_status {
+                return Some((id?, packed_status, value));
             }
         }
     }
@@ -102,9 +102,10 @@ impl PositionStore {
 
     #[inline]
     pub(super) fn view_if_matching(&self, slot: Slot, criteria: &Criteria) -> Option<CourierView> {
-        let (id, standing, fix) =
-            self.read(slot, |standing, record| criteria.admit(self, slot, standing, record))?;
-        Some(CourierView { slot, id, standing, fix })
+        let (id, packed_status, fix) = self.read(slot, |packed_status, record| {
+            criteria.admit(self, slot, packed_status, record)
+        })?;
+        Some(CourierView { slot, id, packed_status, fix })
     }
 
     /// Shows `visitor` at least every courier within its reach of `origin`.

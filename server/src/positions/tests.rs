@@ -9,16 +9,16 @@ use rand::{RngExt, SeedableRng};
 use super::region::Extent;
 use super::search::Criteria;
 use super::{PositionStore, PositionUpdate, TimedPoint};
-use crate::engine::{Standing, TagNames, Ties};
+use crate::engine::{AreaMembership, PackedStatus, TagNames};
 use crate::sphere::{Haversine, Point};
 
 /// The status words of a courier at version 1 who is available, or on a trip.
 pub(super) const FREE: u64 = 1 << 16;
 const BUSY: u64 = FREE | 1;
 
-pub(super) fn put(store: &PositionStore, number: u64, point: Point, standing: u64) {
+pub(super) fn put(store: &PositionStore, number: u64, point: Point, packed_status: u64) {
     let mut courier = store.lock_or_add(&number.into()).unwrap();
-    courier.publish(Standing::from_bits(standing), 0, Ties::default());
+    courier.publish(PackedStatus::from_bits(packed_status), 0, AreaMembership::default());
     let fix = Some(TimedPoint { point, at: 0 });
     courier.commit(
         PositionUpdate { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None },
@@ -198,7 +198,7 @@ fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
     let updates = Vec::from_iter(pinged.slots().map(|slot| {
         let original = pinged.lock(slot);
         let mut copy = loaded.lock_or_add(&original.id().unwrap()).unwrap();
-        copy.publish(Standing::from_bits(FREE), 0, Ties::default());
+        copy.publish(PackedStatus::from_bits(FREE), 0, AreaMembership::default());
         let wrong = Some(somewhere(&mut random).to_cell(h3o::Resolution::Nine));
         let cells = [original.cell(), original.cell(), original.cell(), wrong, None];
         (copy.slot, original.last_update(), *cells.choose(&mut random).unwrap())
@@ -266,7 +266,7 @@ fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
 #[test]
 fn the_next_courier_is_found_when_the_best_moves_off_or_is_taken_during_the_search() {
     let north = |metres: f64| Point::new(48.0 + metres / 111_195.0, 2.0).unwrap();
-    for (moves_to, standing) in [(101.0, FREE), (300.0, FREE), (100.0, BUSY)] {
+    for (moves_to, packed_status) in [(101.0, FREE), (300.0, FREE), (100.0, BUSY)] {
         for at_look in 0..6 {
             let (store, looks) = (PositionStore::new(Default::default()), std::cell::Cell::new(0));
             put(&store, 1, north(50.0), BUSY);
@@ -274,7 +274,7 @@ fn the_next_courier_is_found_when_the_best_moves_off_or_is_taken_during_the_sear
             put(&store, 3, north(200.0), FREE);
             let interfere = |_| {
                 if looks.replace(looks.get() + 1) == at_look {
-                    put(&store, 2, north(moves_to), standing);
+                    put(&store, 2, north(moves_to), packed_status);
                 }
                 true
             };

@@ -16,7 +16,7 @@ pub use summary::{AreaFigures, Departures, Summary};
 use crate::access::Rights;
 use crate::clock::{Now, Tick};
 use crate::config::Config;
-use crate::engine::{Engine, List, State};
+use crate::engine::{Engine, ListKind, State};
 use crate::error::invalid;
 use crate::handoff::ReplyTo;
 use crate::node::Node;
@@ -86,12 +86,12 @@ impl Replay {
 
     /// Returns every queue that has members, whole, in order of area id.
     pub fn queues(&self) -> Vec<Queue> {
-        let areas = self.rounds.engine().areas().filter(|area| !area.line.members.is_empty());
+        let areas = self.rounds.engine().areas().filter(|area| !area.queue.members.is_empty());
         areas
             .map(|area| {
-                area.line.read(
+                area.queue.read(
                     area.definition.area_id.clone(),
-                    List::Members,
+                    ListKind::Members,
                     0,
                     usize::MAX,
                     self.now.wall,
@@ -125,7 +125,7 @@ impl Replay {
 
     fn collect_events(&mut self) {
         let engine = self.rounds.engine();
-        self.events.extend(engine.journal().events_after(self.events_taken_through));
+        self.events.extend(engine.recent_events().events_after(self.events_taken_through));
         self.events_taken_through = engine.last_event_seq();
     }
 }

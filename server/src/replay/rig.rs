@@ -6,7 +6,7 @@ use hexrank_protocol::{Position, Reply, Timestamp};
 use super::Replay;
 use crate::access::Rights;
 use crate::clock::Now;
-use crate::engine::{Attempt, image, read_entry};
+use crate::engine::{SessionRequest, image, read_entry};
 use crate::handoff::{ReplyTo, Work};
 use crate::net::prefetch_couriers;
 use crate::node::Node;
@@ -60,8 +60,8 @@ pub fn read_snapshot(state: &[u8]) -> Result<(), String> {
 
 /// Reads the payload of a log entry.
 pub fn read_decisions(payload: &[u8]) -> std::io::Result<()> {
-    let (_, mut ops) = read_entry(payload)?;
-    ops.try_for_each(|op| op.map(drop))
+    let (_, mut inputs) = read_entry(payload)?;
+    inputs.try_for_each(|input| input.map(drop))
 }
 
 impl Port<'_> {
@@ -74,9 +74,10 @@ impl Port<'_> {
                 prefetch_couriers(reader.clone(), frames, &router);
             }
             let Ok(Some(item)) = reader.next_item(&mut frames) else { break };
-            let attempt =
-                Attempt { session: 1, sequence: item.request_id, confirmed: item.confirmed };
-            let caller = Caller { attempt: Some(attempt), is_waiting: !works.is_empty() };
+            let session_request =
+                SessionRequest { session: 1, sequence: item.request_id, confirmed: item.confirmed };
+            let caller =
+                Caller { session_request: Some(session_request), is_waiting: !works.is_empty() };
             let routed = router.route(item.request(), caller);
             if let Some(reply) = routed.or_defer(&mut works, || ReplyTo::Driver) {
                 answer(reply);

@@ -4,13 +4,13 @@
 mod reads;
 
 use hexrank_protocol::{
-    AwaitEvents, Code, Command, GetCourier, Id, Millis, Ping, PingRefusal, PingResult, Query,
-    Refusal, Reply, Request, Steering,
+    AwaitEvents, ClusterOperation, Code, Command, GetCourier, Id, Millis, Ping, PingRefusal,
+    PingResult, Query, Refusal, Reply, Request,
 };
 
 use crate::access::{Rights, Role};
 use crate::clock::{Now, ticks};
-use crate::engine::{Attempt, Call, Op, not_found, unsupported};
+use crate::engine::{CommandCall, Input, SessionRequest, not_found, unsupported};
 use crate::error::{invalid, not_leader};
 use crate::geofence::AreaIndex;
 use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, Subscriber, Task, Work};
@@ -37,7 +37,7 @@ pub struct Router<'a> {
 
 #[derive(Clone, Copy, Default)]
 pub struct Caller {
-    pub attempt: Option<Attempt>,
+    pub session_request: Option<SessionRequest>,
     /// An earlier request of the same connection is still with the writer.
     pub is_waiting: bool,
 }
@@ -47,7 +47,7 @@ pub enum Routed<'a> {
     /// Work for the writer. It must get there, or its courier stays pending for ever.
     Deferred(Task, Option<Slot>),
     Subscribed(&'a FeedQueue, Subscriber),
-    ClusterAdmin(&'a ClusterAdminQueue, Box<Steering>),
+    ClusterAdmin(&'a ClusterAdminQueue, Box<ClusterOperation>),
 }
 
 impl Routed<'_> {
@@ -106,8 +106,8 @@ impl<'a> Router<'a> {
             }
             Ok(Request::Command(key, command)) => {
                 self.counts.commands += 1;
-                self.command(Box::new(Call {
-                    attempt: caller.attempt,
+                self.command(Box::new(CommandCall {
+                    session_request: caller.session_request,
                     key,
                     command,
                     findings: None,
@@ -151,7 +151,7 @@ impl<'a> Router<'a> {
         // A command on an offer or a job does not name its courier, and so cannot mark it as
         // pending.
         let must_follow = |courier: &LockedCourier<'_>| {
-            courier.is_pending() || (caller.is_waiting && courier.record.standing().has_work())
+            courier.is_pending() || (caller.is_waiting && courier.record.packed_status().has_work())
         };
         if let Some(mut courier) =
             fleet.positions.lock_known(courier_id).filter(|courier| !must_follow(courier))
@@ -243,10 +243,12 @@ impl<'a> Router<'a> {
             .ok_or_else(|| invalid("only searches and reads of a queue may be stale"))
     }
 
-    fn cluster_admin(&self, request: Steering) -> Result<Routed<'a>, Refusal> {
+    fn cluster_admin(&self, request: ClusterOperation) -> Result<Routed<'a>, Refusal> {
         match &request {
-            Steering::GetCluster(request) if request.any_node => self.rights.require(Role::Read)?,
-            Steering::GetCluster(_) => self.require(Role::Read)?,
+            ClusterOperation::GetCluster(request) if request.any_node => {
+                self.rights.require(Role::Read)?
+            }
+            ClusterOperation::GetCluster(_) => self.require(Role::Read)?,
             _ => self.require(Role::Admin)?,
         }
         if self.node.leadership.is_none() {
@@ -266,7 +268,7 @@ impl<'a> Router<'a> {
     }
 
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
-        let (node, latest) = (self.node, self.reader.fleet.published.journal.load().last_seq);
+        let (node, latest) = (self.node, self.reader.fleet.published.recent_events.load().last_seq);
         if request.after.is_some_and(|after| after > latest) {
             return Err(invalid(format!(
                 "the latest event is {latest}; is the cursor from another server?"
@@ -283,7 +285,7 @@ impl<'a> Router<'a> {
         Ok(Routed::Subscribed(&node.feed, subscriber))
     }
 
-    fn command(&self, call: Box<Call>) -> Result<Routed<'a>, Refusal> {
+    fn command(&self, call: Box<CommandCall>) -> Result<Routed<'a>, Refusal> {
         self.require(Role::for_command(&call.command))?;
         validation::check_command(
             call.key.as_deref(),
@@ -293,7 +295,7 @@ impl<'a> Router<'a> {
         self.admit()?;
         let pending_slot =
             named_courier(&call.command).and_then(|courier_id| self.mark_pending(courier_id));
-        Ok(self.defer(Task::Op(Op::Call(call)), pending_slot))
+        Ok(self.defer(Task::Input(Input::Call(call)), pending_slot))
     }
 
     fn admit(&self) -> Result<(), Refusal> {

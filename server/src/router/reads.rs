@@ -11,7 +11,7 @@ use hexrank_protocol::{
 };
 
 use crate::clock::Now;
-use crate::engine::{List, TagNames, not_found};
+use crate::engine::{ListKind, TagNames, not_found};
 use crate::error::invalid;
 use crate::geofence::AreaIndex;
 use crate::limits::page_len;
@@ -69,8 +69,8 @@ impl<'a> FleetReader<'a> {
                 .lat(courier.fix.point.lat())
                 .lng(courier.fix.point.lng())
                 .distance_m(distance.metres())
-                .status(courier.standing.status())
-                .version(courier.standing.version())
+                .status(courier.packed_status.status())
+                .version(courier.packed_status.version())
                 .age_ms(courier.fix.age_ms(self.now))
                 .build()
         });
@@ -79,7 +79,7 @@ impl<'a> FleetReader<'a> {
 
     fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
-        let event_seq = self.fleet.published.journal.load().last_seq;
+        let event_seq = self.fleet.published.recent_events.load().last_seq;
         // This keeps one courier more than the page holds, to tell whether another page follows.
         let mut first: BTreeMap<Id, CourierView> = BTreeMap::new();
         self.fleet.positions.within(&extent, &self.criteria(&query.filter), |courier| {
@@ -93,17 +93,18 @@ impl<'a> FleetReader<'a> {
             }
         });
         let next = first.keys().nth(limit - 1).filter(|_| first.len() > limit).cloned();
-        let items =
-            first.into_values().take(limit).map(|CourierView { id, standing, fix, .. }| {
+        let items = first.into_values().take(limit).map(
+            |CourierView { id, packed_status, fix, .. }| {
                 Located::builder()
                     .courier_id(id)
                     .lat(fix.point.lat())
                     .lng(fix.point.lng())
-                    .status(standing.status())
-                    .version(standing.version())
+                    .status(packed_status.status())
+                    .version(packed_status.version())
                     .age_ms(fix.age_ms(self.now))
                     .build()
-            });
+            },
+        );
         Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
     }
 
@@ -115,7 +116,7 @@ impl<'a> FleetReader<'a> {
         let mut counts = BTreeMap::new();
         self.fleet.positions.within(&extent, &everybody, |courier| {
             *counts
-                .entry((courier.fix.point.to_cell(resolution), courier.standing.status()))
+                .entry((courier.fix.point.to_cell(resolution), courier.packed_status.status()))
                 .or_insert(0) += 1;
         });
         let counts = counts.into_iter().map(|((cell, status), couriers)| {
@@ -136,9 +137,9 @@ impl<'a> FleetReader<'a> {
 
     fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
         let queues = self.fleet.published.queues.pin();
-        let line = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
-        let (list, limit) = (List::chosen(query.waitlist), page_len(query.limit));
-        Ok(line.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
+        let queue = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
+        let (list, limit) = (ListKind::chosen(query.waitlist), page_len(query.limit));
+        Ok(queue.read(query.area_id.clone(), list, query.offset, limit, self.now.wall))
     }
 
     /// This is the only read here that takes a lock, to find the version and keep it for the next
@@ -146,20 +147,20 @@ impl<'a> FleetReader<'a> {
     pub fn export_queue(&self, query: &ExportQueue) -> Result<Queue, Refusal> {
         let (ExportQueue { area_id, offset, .. }, exports) = (query, &self.fleet.exports);
         let current = self.fleet.published.queues.pin().get(area_id).cloned();
-        let line = match query.queue_version {
+        let queue = match query.queue_version {
             None => current.ok_or_else(|| not_found("area", area_id))?,
             Some(version) => {
                 let kept = exports.find(area_id, version, self.now.tick);
-                kept.or(current.filter(|line| line.version == version)).ok_or_else(|| {
+                kept.or(current.filter(|queue| queue.version == version)).ok_or_else(|| {
                     let message = format!("version {version} of {area_id:?} is not held; start again without queue_version");
                     Refusal::new(Code::ExportEnded, message)
                 })?
             }
         };
-        let list = List::chosen(query.waitlist);
-        let page = line.read(area_id.clone(), list, *offset, page_len(query.limit), self.now.wall);
-        if page.couriers.len() < line.members.len() + line.waitlist.len() {
-            exports.keep(area_id.clone(), line, self.now.tick);
+        let list = ListKind::chosen(query.waitlist);
+        let page = queue.read(area_id.clone(), list, *offset, page_len(query.limit), self.now.wall);
+        if page.couriers.len() < queue.members.len() + queue.waitlist.len() {
+            exports.keep(area_id.clone(), queue, self.now.tick);
         }
         Ok(page)
     }
@@ -174,21 +175,22 @@ impl<'a> FleetReader<'a> {
     pub fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
         let fleet = self.fleet;
         let slot = fleet.positions.find(courier_id)?;
-        let (id, standing, courier) = fleet.positions.read(slot, |standing, record| {
-            let tags = fleet.positions.tags(slot, standing);
-            let mut courier = Courier::builder()
-                .courier_id(courier_id)
-                .status(standing.status())
-                .base_status(standing.base())
-                .version(standing.version())
-                .max_jobs(fleet.default_max_jobs)
-                // Names are published before the bits that stand for them, and so are read after.
-                .tags(fleet.published.tag_names.load().names(tags))
-                .build();
-            fleet.add_position(&mut courier, record, self.now);
-            standing.is_known().then_some(courier)
-        })?;
-        (id == *courier_id).then(|| Some(courier).filter(|_| !standing.has_details()))
+        let (id, packed_status, courier) =
+            fleet.positions.read(slot, |packed_status, record| {
+                let tags = fleet.positions.tags(slot, packed_status);
+                let mut courier = Courier::builder()
+                    .courier_id(courier_id)
+                    .status(packed_status.status())
+                    .base_status(packed_status.base())
+                    .version(packed_status.version())
+                    .max_jobs(fleet.default_max_jobs)
+                    // Names are published before the bits that stand for them, and so are read after.
+                    .tags(fleet.published.tag_names.load().names(tags))
+                    .build();
+                fleet.add_position(&mut courier, record, self.now);
+                packed_status.is_known().then_some(courier)
+            })?;
+        (id == *courier_id).then(|| Some(courier).filter(|_| !packed_status.has_details()))
     }
 
     fn criteria(&self, filter: &Filter) -> Criteria {

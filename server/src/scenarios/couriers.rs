@@ -127,7 +127,7 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     world.round(&mut checks);
 
     assert_eq!(world.refused::<GetCourier>(json!({ "courier_id": "idle" })), Code::NotFound);
-    assert_eq!(world.rounds.engine().census().couriers, 2);
+    assert_eq!(world.rounds.engine().counts().couriers, 2);
     world.fix("idle", IN);
     let again = world.courier("idle");
     assert!(again.version > 2 && again.status == Status::Available);

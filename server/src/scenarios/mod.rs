@@ -300,7 +300,7 @@ impl World {
     fn events(&mut self) -> Vec<Event> {
         let engine = self.rounds.engine();
         engine
-            .journal()
+            .recent_events()
             .events_after(std::mem::replace(&mut self.told_through, engine.last_event_seq()))
             .collect()
     }

@@ -2,7 +2,7 @@ use hexrank_protocol::{Code, Counter, Keyed, RaiseCounter, Refusal, Reply, SetCo
 use serde_json::json;
 
 use super::{World, op};
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::router::Caller;
 
 fn raise(amount: u64) -> RaiseCounter {
@@ -12,8 +12,10 @@ fn raise(amount: u64) -> RaiseCounter {
 impl World {
     /// Raises the counter by 1, and returns its limit.
     fn attempt(&mut self, session: u128, sequence: u64, confirmed: u64) -> Result<u64, Code> {
-        let caller =
-            Caller { attempt: Some(Attempt { session, sequence, confirmed }), is_waiting: false };
+        let caller = Caller {
+            session_request: Some(SessionRequest { session, sequence, confirmed }),
+            is_waiting: false,
+        };
         let reply = self.pipeline([(raise(1).into(), caller)]).remove(0);
         Counter::try_from(reply)
             .map(|counter| counter.limit)

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::access::Rights;
 use crate::clock::Tick;
 use crate::config::Config;
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::maintenance::Maintenance;
 use crate::node::Node;
@@ -56,14 +56,15 @@ impl Process {
     /// Serves the requests in one round of the writer.
     pub fn serve(
         &mut self,
-        requests: impl IntoIterator<Item = (Request, Option<Attempt>)>,
+        requests: impl IntoIterator<Item = (Request, Option<SessionRequest>)>,
         replies: &mut Vec<Awaited>,
     ) {
         let (mut router, mut works) =
             (Router::new(&self.node, self.node.clock.now(), Rights::ALL), Vec::new());
-        for (request, attempt) in requests {
+        for (request, session_request) in requests {
             let (sender, awaited) = oneshot::channel();
-            let (mut sender, caller) = (Some(sender), Caller { attempt, is_waiting: false });
+            let (mut sender, caller) =
+                (Some(sender), Caller { session_request, is_waiting: false });
             let routed = router.route(Ok(request), caller);
             if let Some(reply) =
                 routed.or_defer(&mut works, || ReplyTo::Http(sender.take().unwrap()))

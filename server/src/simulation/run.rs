@@ -11,7 +11,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::process::Process;
 use crate::clock::{SIMULATED, Tick};
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 
 const TOWN: Town = Town(0);
 pub const DAY_MS: i64 = 86_400_000;
@@ -115,7 +115,7 @@ impl Run {
         let commands = self.sure.commands.iter().map(|sent| {
             (
                 TOWN.request(sent.step),
-                Some(Attempt { session: 1, sequence: sent.sequence, confirmed }),
+                Some(SessionRequest { session: 1, sequence: sent.sequence, confirmed }),
             )
         });
         let requests = pings.map(|step| (TOWN.request(step), None)).chain(commands);

@@ -52,7 +52,7 @@ impl SavedPosition {
     fn new(courier: &LockedCourier<'_>, now: Now, with_cell: bool) -> Option<Self> {
         let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
         Some(Self {
-            courier_id: courier.id().filter(|_| courier.record.standing().is_known())?,
+            courier_id: courier.id().filter(|_| courier.record.packed_status().is_known())?,
             event_ts,
             heard_at,
             fix: fix.map(|fix| (fix.point.to_bits(), now.wall_at(fix.at))),
@@ -141,7 +141,7 @@ impl PositionLog {
         let known = positions
             .slots()
             .zip(latest)
-            .filter(|(slot, _)| positions.record(*slot).standing().is_known());
+            .filter(|(slot, _)| positions.record(*slot).packed_status().is_known());
         let updates = known.map(|(slot, saved)| {
             let (saved, cell) = saved.unzip();
             // A ping that was logged as a decision stays the latest, even if its position was lost.
@@ -158,7 +158,7 @@ impl PositionLog {
             (slot, update, cell.flatten())
         });
         positions.load(updates, now.tick - fleet.position_ttl);
-        let live_len = len / count.max(1) * engine.census().couriers;
+        let live_len = len / count.max(1) * engine.counts().couriers;
         Ok(RecoveredPositions { synced_index, len, live_len })
     }
 

@@ -82,10 +82,10 @@ pub fn missing(disk: &dyn Disk, log: &str) -> Error {
 
 /// Applies a log entry just as the writer did.
 pub fn replay_entry(engine: &mut Engine, payload: &[u8]) -> std::io::Result<()> {
-    let (now, ops) = read_entry(payload)?;
+    let (now, inputs) = read_entry(payload)?;
     engine.advance(now);
-    for op in ops {
-        engine.apply(&op?);
+    for input in inputs {
+        engine.apply(&input?);
     }
     engine.take_changes(&mut Vec::new());
     Ok(())

@@ -1,13 +1,15 @@
 //! Checks the id and address of a cluster's node.
 
-use hexrank_protocol::{AddNode, Steering};
+use hexrank_protocol::{AddNode, ClusterOperation};
 
 use crate::error::excerpt;
 use crate::limits::MAX_ADDRESS_LEN;
 
-pub fn check_cluster_admin(request: &Steering) -> Result<(), String> {
+pub fn check_cluster_admin(request: &ClusterOperation) -> Result<(), String> {
     match request {
-        Steering::AddNode(AddNode { node_id, address, .. }) => check_node(*node_id, address),
+        ClusterOperation::AddNode(AddNode { node_id, address, .. }) => {
+            check_node(*node_id, address)
+        }
         _ => Ok(()),
     }
 }

@@ -10,7 +10,7 @@ use foldhash::HashSet;
 use hexrank_protocol::OfferNearest;
 
 use crate::clock::Now;
-use crate::engine::{Candidate, Engine, Findings};
+use crate::engine::{Candidate, Engine, SearchResult};
 use crate::node::Fleet;
 use crate::positions::Slot;
 use crate::positions::nearest::Neighbour;
@@ -38,20 +38,22 @@ impl CandidateSearch {
         fleet: &Fleet,
         now: Now,
         more_may_come: bool,
-    ) -> Option<(Findings, Vec<Slot>)> {
+    ) -> Option<(SearchResult, Vec<Slot>)> {
         let from = Point::new(command.lat, command.lng).expect("the command has been checked");
         let serving = fleet.published.areas.load().serving(from);
         // A command that will be refused anyway takes no courier from the others, and need not wait
         // for them.
-        let (competes, met_chosen) = (!engine.is_doomed(command), Cell::new(false));
+        let (competes, met_chosen) = (!engine.refuses_any_candidate(command), Cell::new(false));
         let is_unchosen = |slot| {
             let is_chosen = competes && self.chosen.contains(&slot);
             met_chosen.update(|met| met | is_chosen);
             !is_chosen
         };
 
-        let mut suppliers = engine.suppliers(command, &serving, now.tick).map(|(slot, _)| slot);
-        let found: Vec<(Slot, Candidate)> = match suppliers.find(|slot| is_unchosen(*slot)) {
+        let mut reservable_members =
+            engine.reservable_members(command, &serving, now.tick).map(|(slot, _)| slot);
+        let found: Vec<(Slot, Candidate)> = match reservable_members.find(|slot| is_unchosen(*slot))
+        {
             Some(slot) => vec![(slot, supplier(fleet, slot, from))],
             None => {
                 let criteria = Criteria::new(
@@ -63,7 +65,7 @@ impl CandidateSearch {
                 let excluded: HashSet<Slot> =
                     command.exclude.iter().filter_map(|id| fleet.positions.find(id)).collect();
                 let is_wanted = |slot| {
-                    engine.is_open_to(slot, command, &serving)
+                    engine.may_offer_by_distance(slot, command, &serving)
                         && !excluded.contains(&slot)
                         && is_unchosen(slot)
                 };
@@ -76,10 +78,10 @@ impl CandidateSearch {
                 found.into_iter().map(neighbour).collect()
             }
         };
-        drop(suppliers);
+        drop(reservable_members);
         let (slots, candidates): (Vec<Slot>, _) = found.into_iter().unzip();
         self.chosen.extend(slots.iter().filter(|_| competes));
-        Some((Findings { serving, candidates }, slots))
+        Some((SearchResult { serving, candidates }, slots))
     }
 }
 
@@ -88,13 +90,13 @@ fn supplier(fleet: &Fleet, slot: Slot, from: Point) -> Candidate {
     let distance = courier.record.fix().map(|fix| Origin::new(from).distance_to(fix.point));
     Candidate {
         courier_id: courier.id().expect("a member keeps its slot"),
-        version: courier.record.standing().version(),
+        version: courier.record.packed_status().version(),
         distance_m: distance.map(Haversine::metres),
-        is_supplier: true,
+        is_from_queue: true,
     }
 }
 
 fn neighbour(Neighbour { distance, courier }: Neighbour) -> (Slot, Candidate) {
-    let (version, distance_m) = (courier.standing.version(), Some(distance.metres()));
-    (courier.slot, Candidate { courier_id: courier.id, version, distance_m, is_supplier: false })
+    let (version, distance_m) = (courier.packed_status.version(), Some(distance.metres()));
+    (courier.slot, Candidate { courier_id: courier.id, version, distance_m, is_from_queue: false })
 }

@@ -53,7 +53,7 @@ impl OutageDetector {
             let records = || positions.slots().map(|slot| positions.record(slot));
             let newest = records().filter_map(|record| Some(record.fix()?.at)).max().unwrap_or(0);
             let mut at_work = records().filter(|record| {
-                record.standing().base() != BaseStatus::Offline
+                record.packed_status().base() != BaseStatus::Offline
                     && record.fix().is_some_and(|fix| newest - fix.at <= AT_WORK_MS)
             });
             (heard_at, at_work.nth(self.outage_over as usize).is_some())

@@ -59,7 +59,7 @@ impl Publisher {
                     .slots()
                     .for_each(|slot| publish_courier(slot, engine, fleet, clock, timers)),
                 Change::Queue(area_id) => match engine.find_area(&area_id) {
-                    Ok((_, area)) => _ = published.queues.pin().insert(area_id, area.line.clone()),
+                    Ok((_, area)) => _ = published.queues.pin().insert(area_id, area.queue.clone()),
                     Err(_) => _ = published.queues.pin().remove(&area_id),
                 },
                 Change::Counter(counter_id) => match engine.get_counter(&counter_id) {
@@ -83,9 +83,9 @@ impl Publisher {
         if std::mem::take(&mut self.areas_changed) {
             published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
         }
-        let has_new_events = published.journal.load().last_seq != engine.last_event_seq();
+        let has_new_events = published.recent_events.load().last_seq != engine.last_event_seq();
         if has_new_events {
-            published.journal.store(Arc::new(engine.journal().clone()));
+            published.recent_events.store(Arc::new(engine.recent_events().clone()));
         }
         has_new_events
     }
@@ -100,7 +100,7 @@ fn publish_courier(
     timers: &mut SilenceTimers,
 ) {
     let mut courier = fleet.positions.lock(slot);
-    courier.publish(engine.standing(slot), engine.tags(slot), engine.ties(slot));
+    courier.publish(engine.packed_status(slot), engine.tags(slot), engine.area_membership(slot));
     timers.arm(engine, clock, &courier);
 }
 

@@ -3,12 +3,12 @@
 use hexrank_protocol::{Code, Refusal};
 
 use crate::config::Limits;
-use crate::engine::{Call, Engine, Kind};
+use crate::engine::{CommandCall, Engine, RecordKind};
 
 #[derive(Default)]
 pub struct Quota {
     /// How many records of each kind the operations admitted to this round may add.
-    admitted: [usize; Kind::COUNT],
+    admitted: [usize; RecordKind::COUNT],
     /// Commands come in runs from one client, whose session need be looked up only once.
     session: Option<u128>,
     /// Something was refused in this round, which sweeping might make room for.
@@ -17,25 +17,37 @@ pub struct Quota {
 
 impl Quota {
     pub fn admit_courier(&mut self, engine: &Engine, limits: &Limits) -> bool {
-        self.take(Kind::Couriers, 1, engine, limits).is_ok()
+        self.take(RecordKind::Couriers, 1, engine, limits).is_ok()
     }
 
     #[inline]
-    pub fn admit(&mut self, call: &Call, engine: &Engine, limits: &Limits) -> Result<(), Refusal> {
+    pub fn admit(
+        &mut self,
+        call: &CommandCall,
+        engine: &Engine,
+        limits: &Limits,
+    ) -> Result<(), Refusal> {
         self.take_all(call, engine, limits)
             .or_else(|refusal| if engine.is_repeat(call) { Ok(()) } else { Err(refusal) })
     }
 
     #[inline]
-    fn take_all(&mut self, call: &Call, engine: &Engine, limits: &Limits) -> Result<(), Refusal> {
-        if let Some(attempt) = call.attempt.filter(|attempt| Some(attempt.session) != self.session)
+    fn take_all(
+        &mut self,
+        call: &CommandCall,
+        engine: &Engine,
+        limits: &Limits,
+    ) -> Result<(), Refusal> {
+        if let Some(session_request) = call
+            .session_request
+            .filter(|session_request| Some(session_request.session) != self.session)
         {
-            let is_new = !engine.knows_session(attempt.session);
-            self.take(Kind::Sessions, is_new.into(), engine, limits)?;
-            self.session = Some(attempt.session);
+            let is_new = !engine.knows_session(session_request.session);
+            self.take(RecordKind::Sessions, is_new.into(), engine, limits)?;
+            self.session = Some(session_request.session);
         }
         if let Some(key) = &call.key {
-            self.take(Kind::Keys, (!engine.knows_key(key)).into(), engine, limits)?;
+            self.take(RecordKind::Keys, (!engine.knows_key(key)).into(), engine, limits)?;
         }
         let growth = engine.growth(&call.command);
         growth.map_or(Ok(()), |(kind, more)| self.take(kind, more, engine, limits))
@@ -43,19 +55,19 @@ impl Quota {
 
     fn take(
         &mut self,
-        kind: Kind,
+        kind: RecordKind,
         more: usize,
         engine: &Engine,
         limits: &Limits,
     ) -> Result<(), Refusal> {
         // Records of retries run out within minutes, so waiting may help.
         let (setting, limit, code) = match kind {
-            Kind::Couriers => ("couriers", limits.couriers, Code::TooLarge),
-            Kind::Areas => ("areas", limits.areas, Code::TooLarge),
-            Kind::Keys | Kind::Sessions => {
+            RecordKind::Couriers => ("couriers", limits.couriers, Code::TooLarge),
+            RecordKind::Areas => ("areas", limits.areas, Code::TooLarge),
+            RecordKind::Keys | RecordKind::Sessions => {
                 ("idempotency_records", limits.idempotency_records, Code::Overloaded)
             }
-            Kind::Offers | Kind::Counters | Kind::Holds | Kind::Leases => {
+            RecordKind::Offers | RecordKind::Counters | RecordKind::Holds | RecordKind::Leases => {
                 ("records", limits.records, Code::TooLarge)
             }
         };

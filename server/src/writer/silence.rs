@@ -30,7 +30,7 @@ pub fn deadlines(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) ->
 
 fn due(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> Option<Tick> {
     let watched =
-        courier.record.standing().is_watched().then(|| deadlines(engine, clock, courier))?;
+        courier.record.packed_status().is_watched().then(|| deadlines(engine, clock, courier))?;
     watched.into_iter().flatten().min().map(|deadline| deadline + 1)
 }
 

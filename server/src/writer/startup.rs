@@ -27,7 +27,7 @@ pub fn recover(
 ) -> Result<Recovered, Error> {
     let (LoadedState { engine, roster, progress, .. }, decisions, position_log) =
         LoadedState::single(&disk)?;
-    if position_log.is_absent() && engine.census().couriers > 0 {
+    if position_log.is_absent() && engine.counts().couriers > 0 {
         tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
     }
 

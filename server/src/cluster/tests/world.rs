@@ -22,7 +22,7 @@ use crate::cluster::link::{Channel, Dial, Socket};
 use crate::cluster::member::view;
 use crate::cluster::records::Leader;
 use crate::config::Config;
-use crate::engine::{Attempt, image};
+use crate::engine::{SessionRequest, image};
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::router::{Caller, Router};
 
@@ -192,12 +192,15 @@ async fn answer(
     mut channel: Channel,
 ) -> io::Result<()> {
     loop {
-        let (attempt, request): (Attempt, Request) = channel.receive(u64::MAX).await?;
+        let (session_request, request): (SessionRequest, Request) =
+            channel.receive(u64::MAX).await?;
         let ((sender, later), mut batch) = (oneshot::channel(), Vec::new());
         let at_once = {
             let mut router = Router::new(&member.node, member.node.clock.now(), Rights::ALL);
-            let routed =
-                router.route(Ok(request), Caller { attempt: Some(attempt), is_waiting: false });
+            let routed = router.route(
+                Ok(request),
+                Caller { session_request: Some(session_request), is_waiting: false },
+            );
             routed.or_defer(&mut batch, || ReplyTo::Http(sender))
         };
         writer_queue.send(batch);

@@ -12,15 +12,15 @@ use crate::engine::freeze::Freeze;
 use crate::engine::history::History;
 use crate::engine::holds::HoldRecord;
 use crate::engine::jobs::JobRecord;
-use crate::engine::journal::Journal;
 use crate::engine::leases::Grant;
-use crate::engine::line::{Turn, Waiting};
 use crate::engine::offers::OfferRecord;
 use crate::engine::pace::{Departure, Pace};
 use crate::engine::passes::PassState;
+use crate::engine::queue::{Turn, Waiting};
+use crate::engine::recent_events::RecentEvents;
 use crate::engine::retries::{KeyedOutcome, Session};
 use crate::engine::seats::{Seat, Taken};
-use crate::engine::{AreaKey, AreaState, Line, List, Standing, State, TagNames};
+use crate::engine::{AreaKey, AreaQueue, AreaState, ListKind, PackedStatus, State, TagNames};
 use crate::positions::{Key, Roster, Slot};
 
 type Loaded<T> = Result<T, Box<dyn std::error::Error>>;
@@ -58,7 +58,7 @@ fn read(mut bytes: &[u8], enrol: impl Fn(&Key) -> Option<Slot>) -> Loaded<State>
         freeze: image.freeze.map(freeze).transpose()?,
         settings: wire(&image.settings)?,
         tag_names: TagNames(all(image.tag_names, optional_id)?),
-        journal: Journal::starting_after(image.events_dropped_through),
+        recent_events: RecentEvents::starting_after(image.events_dropped_through),
         couriers,
         ..State::default()
     };
@@ -107,7 +107,7 @@ fn read(mut bytes: &[u8], enrol: impl Fn(&Key) -> Option<Slot>) -> Loaded<State>
         state.retries.keys.insert(key.into(), Arc::new(outcome), remembered_until);
     }
     for event in image.events {
-        state.journal.push(u64::MAX, |bytes| bytes.extend(event));
+        state.recent_events.push(u64::MAX, |bytes| bytes.extend(event));
     }
     Ok(state)
 }
@@ -115,9 +115,9 @@ fn read(mut bytes: &[u8], enrol: impl Fn(&Key) -> Option<Slot>) -> Loaded<State>
 /// Returns the slot if the image has more for it.
 #[inline]
 fn add_courier(couriers: &mut Couriers, slot: Slot, saved: v1::Courier) -> Option<Slot> {
-    let standing = Standing::new(saved.version, saved.base, saved.reported);
+    let packed_status = PackedStatus::new(saved.version, saved.base, saved.reported);
     *couriers.table.get_mut(slot) =
-        CourierState { standing, reported_at: saved.reported_at, extras: None };
+        CourierState { packed_status, reported_at: saved.reported_at, extras: None };
     if let Some(tags) = saved.tags {
         *couriers.tags.get_mut(slot) = tags;
     }
@@ -148,7 +148,7 @@ fn seat(seat: v1::Seat) -> Loaded<Seat> {
     Ok(match seat {
         v1::Seat::Taken { area, is_waitlisted, turn, leaving_since } => Seat::Taken(Taken {
             area: AreaKey(area),
-            list: List::chosen(is_waitlisted),
+            list: ListKind::chosen(is_waitlisted),
             turn: Turn::from_numbers(turn.0, turn.1),
             leaving_since: leaving_since.map(Timestamp::from_unix_ms),
         }),
@@ -159,7 +159,7 @@ fn seat(seat: v1::Seat) -> Loaded<Seat> {
 }
 
 fn add_area(state: &mut State, saved: v1::Area) -> Loaded<()> {
-    let line = Line {
+    let queue = AreaQueue {
         members: all(saved.members, member)?,
         waitlist: all(saved.waitlist, member)?,
         last_number: saved.last_number,
@@ -174,10 +174,10 @@ fn add_area(state: &mut State, saved: v1::Area) -> Loaded<()> {
             saved.departures.into_iter().map(|(at, ahead)| Departure { at, ahead }).collect(),
         ),
         history: history(saved.history),
-        ..AreaState::new(Arc::new(definition), defaults, line)
+        ..AreaState::new(Arc::new(definition), defaults, queue)
     };
     area.rules = area.rules_under(defaults);
-    state.areas.queued += area.line.members.len();
+    state.areas.queued += area.queue.members.len();
     state.areas.keys.insert(area.definition.area_id.clone(), AreaKey(saved.key));
     state.areas.by_key.insert(AreaKey(saved.key), Arc::new(area));
     Ok(())

@@ -7,9 +7,9 @@ use crate::engine::counters::Claim;
 use crate::engine::couriers::{CourierState, Details};
 use crate::engine::expiring::Expiring;
 use crate::engine::history::History;
-use crate::engine::line::Waiting;
+use crate::engine::queue::Waiting;
 use crate::engine::seats::{Seat, Taken};
-use crate::engine::{AreaKey, AreaState, List, State};
+use crate::engine::{AreaKey, AreaState, ListKind, State};
 use crate::positions::{Roster, Slot};
 
 /// No courier of `state` may be forgotten while this runs, since their ids are read from `roster`.
@@ -99,8 +99,8 @@ pub(super) fn save_in_order(
                 remembered_until,
             })
             .collect(),
-        events_dropped_through: state.journal.dropped_through(),
-        events: state.journal.encoded_after(0).map(<[u8]>::to_vec).collect(),
+        events_dropped_through: state.recent_events.dropped_through(),
+        events: state.recent_events.encoded_after(0).map(<[u8]>::to_vec).collect(),
     };
     let written = rkyv::api::high::to_bytes_in::<_, rkyv::rancor::Panic>(&image, bytes);
     written.unwrap_or_else(|never| match never {})
@@ -108,12 +108,12 @@ pub(super) fn save_in_order(
 
 /// Adds the courier to `bytes`, and returns what is left for the image.
 fn courier(state: &State, roster: &Roster, slot: Slot, bytes: &mut Vec<u8>) -> Option<v1::Extras> {
-    let CourierState { standing, reported_at, extras } = state.couriers.table.get(slot);
+    let CourierState { packed_status, reported_at, extras } = state.couriers.table.get(slot);
     let courier = v1::Courier {
         id: roster.id(slot).expect("nobody is forgotten during a snapshot"),
-        version: standing.version(),
-        base: standing.base(),
-        reported: standing.reported(),
+        version: packed_status.version(),
+        base: packed_status.base(),
+        reported: packed_status.reported(),
         reported_at: *reported_at,
         tags: Some(*state.couriers.tags.get(slot)).filter(|tags| *tags != 0),
         has_extras: extras.is_some(),
@@ -129,7 +129,7 @@ fn details(details: &Details) -> v1::Details {
     let seat = |seat: &Seat| match seat {
         Seat::Taken(Taken { area, list, turn, leaving_since }) => v1::Seat::Taken {
             area: area.0,
-            is_waitlisted: *list == List::Waitlist,
+            is_waitlisted: *list == ListKind::Waitlist,
             turn: turn.to_numbers(),
             leaving_since: leaving_since.map(Timestamp::unix_ms),
         },
@@ -160,10 +160,10 @@ fn area(key: AreaKey, area: &AreaState) -> v1::Area {
         definition: wire(&*area.definition),
         status_by_hand: area.status_by_hand.map(|status| status as u8),
         resumed_at: area.resumed_at,
-        members: area.line.members.iter().map(member).collect(),
-        waitlist: area.line.waitlist.iter().map(member).collect(),
-        last_number: area.line.last_number,
-        queue_version: area.line.version,
+        members: area.queue.members.iter().map(member).collect(),
+        waitlist: area.queue.waitlist.iter().map(member).collect(),
+        last_number: area.queue.last_number,
+        queue_version: area.queue.version,
         departures: area.pace.0.iter().map(|it| (it.at, it.ahead)).collect(),
         history: history(&area.history),
     }

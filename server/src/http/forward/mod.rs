@@ -17,7 +17,7 @@ use hexrank_protocol::wire::FrameWriter;
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
 use tokio::sync::OnceCell;
 
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::node::{Node, STOP_GRACE};
 use resend::resend;
 use session::Session;
@@ -74,7 +74,7 @@ impl Forwarder {
         &self,
         node: &Node,
         request: &Request,
-        call_here: impl Fn(Attempt) -> F,
+        call_here: impl Fn(SessionRequest) -> F,
     ) -> Reply {
         if node.is_leading()
             && let Some(reply) = self.command_as_leader(node, request, call_here).await
@@ -89,7 +89,7 @@ impl Forwarder {
         &self,
         node: &Node,
         request: &Request,
-        call_here: impl Fn(Attempt) -> F,
+        call_here: impl Fn(SessionRequest) -> F,
     ) -> Option<Reply> {
         // A command that does not fit in a frame could never be sent to the next leader.
         if let Err(too_large) = FrameWriter::default().push(0, 0, request) {
@@ -102,8 +102,10 @@ impl Forwarder {
             loop {
                 let was_in_doubt = std::mem::replace(&mut may_be_applied, true);
                 let reply = match (node.is_leading(), was_in_doubt) {
-                    (true, _) => call_here(numbered.attempt()).await,
-                    (false, true) => resend(node, &self.options, numbered.attempt(), request).await,
+                    (true, _) => call_here(numbered.session_request()).await,
+                    (false, true) => {
+                        resend(node, &self.options, numbered.session_request(), request).await
+                    }
                     (false, false) => return None,
                 };
                 match reply {

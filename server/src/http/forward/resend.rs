@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::error::not_leader;
 use crate::node::{Leadership, Node};
 
@@ -24,7 +24,12 @@ trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// Makes one attempt. If no leader answers, the reply is a refusal that calls for another.
-pub async fn resend(node: &Node, options: &Options, attempt: Attempt, request: &Request) -> Reply {
+pub async fn resend(
+    node: &Node,
+    options: &Options,
+    session_request: SessionRequest,
+    request: &Request,
+) -> Reply {
     let cluster = &node.config.cluster;
     let own_address = cluster.node_id.and_then(|node_id| cluster.peers.0.get(&node_id));
     let mut others = node.leadership.as_ref().map(Leadership::addresses).unwrap_or_default();
@@ -32,12 +37,12 @@ pub async fn resend(node: &Node, options: &Options, attempt: Attempt, request: &
     if others.is_empty() {
         return not_leader().into();
     }
-    let mut hello = Hello::new(attempt.session);
+    let mut hello = Hello::new(session_request.session);
     hello.token = options.token.clone();
     let handshakes = others.iter().map(|address| Box::pin(connect(address, &hello, options)));
     let send = async {
         let (leader, _) = timeout(HANDSHAKE_TIMEOUT, select_ok(handshakes)).await??;
-        timeout(options.stall_timeout, exchange(leader, attempt, request)).await?
+        timeout(options.stall_timeout, exchange(leader, session_request, request)).await?
     };
     send.await.unwrap_or_else(|error| Refusal::new(Code::InDoubt, error.to_string()).into())
 }
@@ -58,17 +63,17 @@ async fn connect(address: &str, hello: &Hello, options: &Options) -> io::Result<
 
 async fn exchange(
     mut leader: Box<dyn Stream>,
-    attempt: Attempt,
+    session_request: SessionRequest,
     request: &Request,
 ) -> io::Result<Reply> {
     let mut output = FrameWriter::default();
     output
-        .push(attempt.confirmed, attempt.sequence, request)
+        .push(session_request.confirmed, session_request.sequence, request)
         .map_err(|refusal| io::Error::other(refusal.message))?;
     write(&mut leader, output).await?;
     read(&mut leader, |mut input| {
         match FrameReader::default().next_item(&mut input).map_err(io::Error::other)? {
-            Some(item) if item.request_id == attempt.sequence => Ok(Some(item.reply()?)),
+            Some(item) if item.request_id == session_request.sequence => Ok(Some(item.reply()?)),
             Some(_) => Err(io::Error::other("the leader is closing the connection")),
             None => Ok(None),
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 
 pub struct Session {
     id: u128,
@@ -38,9 +38,9 @@ impl Session {
 }
 
 impl NumberedCommand<'_> {
-    pub fn attempt(&self) -> Attempt {
+    pub fn session_request(&self) -> SessionRequest {
         let oldest = self.session.numbers.lock().unanswered.first().copied();
-        Attempt {
+        SessionRequest {
             session: self.session.id,
             sequence: self.sequence,
             confirmed: oldest.unwrap_or(self.sequence),

@@ -13,7 +13,7 @@ use super::prefetch::prefetch_couriers;
 use crate::access::{Rights, authenticate};
 use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::clock::Tick;
-use crate::engine::Attempt;
+use crate::engine::SessionRequest;
 use crate::error::not_leader;
 use crate::handoff::{EncodedReply, ReplyTo};
 use crate::limits::MAX_REQUEST_LEN;
@@ -291,7 +291,7 @@ impl Connection {
                 return Ok(());
             };
             let request_id = item.request_id;
-            let attempt = (session != 0).then_some(Attempt {
+            let session_request = (session != 0).then_some(SessionRequest {
                 session,
                 sequence: request_id,
                 confirmed: item.confirmed,
@@ -310,7 +310,8 @@ impl Connection {
                 reply_len.is_some() && !matches!(request, Ok(Request::Query(Query::ReadQueue(_))));
             // Subscriptions wait for events and not for the writer, and have a limit of their own.
             let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
-            let routed = router.route(request, Caller { attempt, is_waiting: self.in_flight > 0 });
+            let routed =
+                router.route(request, Caller { session_request, is_waiting: self.in_flight > 0 });
             let reply_to = || ReplyTo::Socket {
                 io_thread: context.io_thread,
                 connection: context.token,

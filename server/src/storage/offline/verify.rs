@@ -176,11 +176,11 @@ impl Examined {
 
 impl Contents {
     pub(super) fn of(LoadedState { engine, .. }: &LoadedState) -> Self {
-        let (census, as_of) = (engine.census(), engine.state().now.wall);
+        let (counts, as_of) = (engine.counts(), engine.state().now.wall);
         Self {
             as_of,
-            couriers: census.couriers,
-            areas: census.areas,
+            couriers: counts.couriers,
+            areas: counts.areas,
             event_seq: engine.last_event_seq(),
         }
     }

@@ -9,7 +9,7 @@ use hexrank_protocol::{Command, PingRefusal, PingResult, Reply};
 
 use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick, ticks};
-use crate::engine::{Call, Op, Silence};
+use crate::engine::{CommandCall, Input, Silence};
 use crate::handoff::{ReplyTo, Task, Work};
 use crate::positions::ping::PingEffect;
 use crate::positions::{PositionUpdate, Slot};
@@ -43,7 +43,7 @@ impl RoundRunner {
         let now = self.pass_time(now);
         let empty_len = self.begin(now);
         if is_outage || outage::ended_at(&self.engine, &self.node.clock).is_some() {
-            self.add(Op::Outage(is_outage), None, None, ReplyTo::Driver);
+            self.add(Input::Outage(is_outage), None, None, ReplyTo::Driver);
         }
         let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
         let silent = self.silence_timers.take_due(
@@ -68,8 +68,8 @@ impl RoundRunner {
 
     pub(super) fn gather_start(&mut self, now: Now) {
         self.begin(now);
-        let op = Op::Start(Box::new(self.node.config.engine_settings()));
-        self.add(op, None, None, ReplyTo::Driver);
+        let input = Input::Start(Box::new(self.node.config.engine_settings()));
+        self.add(input, None, None, ReplyTo::Driver);
     }
 
     pub(super) fn begin(&mut self, now: Now) -> usize {
@@ -84,8 +84,8 @@ impl RoundRunner {
 
     fn admit(&mut self, mut work: Work, now: Now) {
         let (subject, is_command) = match &work.task {
-            Task::Op(Op::Call(call)) => {
-                (work.pending_slot.or_else(|| self.engine.courier_behind(&call.command)), true)
+            Task::Input(Input::Call(call)) => {
+                (work.pending_slot.or_else(|| self.engine.implied_courier(&call.command)), true)
             }
             _ => (work.pending_slot, false),
         };
@@ -98,7 +98,7 @@ impl RoundRunner {
             return self.parked.push(work);
         }
 
-        if let Task::Op(Op::Call(call)) = &mut work.task {
+        if let Task::Input(Input::Call(call)) = &mut work.task {
             if !self.find_candidates(call, now) {
                 return self.parked.push(work);
             }
@@ -108,8 +108,8 @@ impl RoundRunner {
         }
 
         let Work { task, pending_slot, reply_to } = work;
-        let (op, update) = match (task, pending_slot) {
-            (Task::Op(op), _) => (Some(op), None),
+        let (input, update) = match (task, pending_slot) {
+            (Task::Input(input), _) => (Some(input), None),
             (Task::Query(query), None) => {
                 return self.steps.push(RoundStep {
                     action: Action::Query(query),
@@ -147,30 +147,32 @@ impl RoundRunner {
                         let result = PingResult::Refused { cause: PingRefusal::FleetFull };
                         return self.finish(pending_slot, reply_to, Some(result.into()));
                     }
-                    PingEffect::Propose(update, report) => (Some(Op::Report(report)), Some(update)),
+                    PingEffect::Propose(update, report) => {
+                        (Some(Input::Report(report)), Some(update))
+                    }
                 }
             }
             (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), None),
             (Task::CheckAbsence, Some(slot)) => (self.absence(slot, now), None),
             (_, None) => unreachable!("work on a courier holds that courier"),
         };
-        match op {
-            Some(op) => {
+        match input {
+            Some(input) => {
                 self.touched.extend(subject.map(|slot| (slot, false)));
-                self.add(op, update, pending_slot, reply_to);
+                self.add(input, update, pending_slot, reply_to);
             }
             None => self.finish(pending_slot, reply_to, None),
         }
     }
 
     fn has_room_for(&mut self, slot: Slot) -> bool {
-        self.engine.standing(slot).is_known()
+        self.engine.packed_status(slot).is_known()
             || self.quota.admit_courier(&self.engine, &self.node.config.limits)
     }
 
     /// Adds what the command needs to know of positions. Returns false if it must wait a round for
     /// that.
-    fn find_candidates(&mut self, call: &mut Call, now: Now) -> bool {
+    fn find_candidates(&mut self, call: &mut CommandCall, now: Now) -> bool {
         let Command::OfferNearest(command) = &call.command else { return true };
         // What this round is yet to apply may free a courier. Waiting once lets the search see it.
         let more_may_come =
@@ -188,7 +190,7 @@ impl RoundRunner {
         true
     }
 
-    fn silence(&mut self, slot: Slot, now: Now) -> Option<Op> {
+    fn silence(&mut self, slot: Slot, now: Now) -> Option<Input> {
         let courier = self.node.fleet.positions.lock(slot);
         let [expired_at, lost_at] = deadlines(&self.engine, &self.node.clock, &courier)
             .map(|deadline| deadline.filter(|deadline| *deadline < now.tick));
@@ -203,28 +205,28 @@ impl RoundRunner {
             deadline,
             now.tick,
         ) {
-            return Some(Op::Outage(true));
+            return Some(Input::Outage(true));
         }
-        Some(Op::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
+        Some(Input::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
     }
 
-    fn absence(&self, slot: Slot, now: Now) -> Option<Op> {
+    fn absence(&self, slot: Slot, now: Now) -> Option<Input> {
         let courier = self.node.fleet.positions.lock(slot);
         let is_absent =
             now.tick - courier.heard_at() >= ticks(self.node.config.couriers.forget_after);
-        courier.id().filter(|_| is_absent && self.may_forget).map(Op::Forget)
+        courier.id().filter(|_| is_absent && self.may_forget).map(Input::Forget)
     }
 
     fn add(
         &mut self,
-        op: Op,
+        input: Input,
         update: Option<PositionUpdate>,
         pending_slot: Option<Slot>,
         reply_to: ReplyTo,
     ) {
-        op.serialize(&mut self.entry).expect("a checked operation holds no NaN");
+        input.serialize(&mut self.entry).expect("a checked operation holds no NaN");
         self.steps.push(RoundStep {
-            action: Action::Apply(op, update.map(Box::new)),
+            action: Action::Apply(input, update.map(Box::new)),
             pending_slot,
             reply_to,
         });

@@ -15,7 +15,7 @@ use super::publisher::Publisher;
 use super::quota::Quota;
 use super::silence::SilenceTimers;
 use crate::clock::{Now, Tick};
-use crate::engine::{Engine, Op, was_outrun};
+use crate::engine::{Engine, Input, was_outrun};
 use crate::handoff::{ReplyTo, Task, Work};
 use crate::metrics::BatchCounts;
 use crate::node::Node;
@@ -60,7 +60,7 @@ struct RoundStep {
 enum Action {
     /// An operation to apply and, if it is a report, the update that its ping makes to the
     /// position.
-    Apply(Op, Option<Box<PositionUpdate>>),
+    Apply(Input, Option<Box<PositionUpdate>>),
     Query(Box<Query>),
 }
 
@@ -171,11 +171,11 @@ impl RoundRunner {
             self.engine.expect(pending_slot);
             let reply = match action {
                 Action::Query(query) => Some(self.engine.query(&query, now)),
-                Action::Apply(op, _) if !is_durable => unlogged(&op),
-                Action::Apply(op, update) => {
-                    let reply = self.apply(&op);
+                Action::Apply(input, _) if !is_durable => unlogged(&input),
+                Action::Apply(input, update) => {
+                    let reply = self.apply(&input);
                     if reply.as_ref().is_some_and(was_outrun) {
-                        self.parked.push(Work { task: Task::Op(op), pending_slot, reply_to });
+                        self.parked.push(Work { task: Task::Input(input), pending_slot, reply_to });
                         continue;
                     }
                     reply.or_else(|| Some(self.commit(pending_slot?, *update?, now)))
@@ -189,8 +189,8 @@ impl RoundRunner {
     }
 
     #[inline]
-    fn apply(&mut self, op: &Op) -> Option<Reply> {
-        if let (Op::Forget(courier_id), false) = (op, self.may_forget) {
+    fn apply(&mut self, input: &Input) -> Option<Reply> {
+        if let (Input::Forget(courier_id), false) = (input, self.may_forget) {
             self.kept.extend(
                 self.node
                     .fleet
@@ -199,7 +199,7 @@ impl RoundRunner {
                     .map(|mut courier| courier.mark_pending()),
             );
         }
-        let reply = self.engine.apply(op);
+        let reply = self.engine.apply(input);
         self.publish();
         reply
     }
@@ -220,7 +220,7 @@ impl RoundRunner {
         if self.publisher.finish_round(&self.engine, &self.node.fleet.published) {
             self.node.feed.announce_events();
         }
-        self.node.metrics.record_census(&self.engine.census());
+        self.node.metrics.record_counts(&self.engine.counts());
     }
 
     fn end_round(&mut self) {
@@ -259,16 +259,16 @@ impl RoundRunner {
     }
 }
 
-fn unlogged(op: &Op) -> Option<Reply> {
-    match op {
-        Op::Report(_) => Some(PingResult::Busy.into()),
-        Op::Call(_) => Some(
+fn unlogged(input: &Input) -> Option<Reply> {
+    match input {
+        Input::Report(_) => Some(PingResult::Busy.into()),
+        Input::Call(_) => Some(
             Refusal::new(
                 Code::Unavailable,
                 "the server cannot write its log, most likely for lack of disk space",
             )
             .into(),
         ),
-        Op::Start(_) | Op::Silence(_) | Op::Forget(_) | Op::Outage(_) => None,
+        Input::Start(_) | Input::Silence(_) | Input::Forget(_) | Input::Outage(_) => None,
     }
 }

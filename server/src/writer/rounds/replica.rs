@@ -7,7 +7,7 @@ use hexrank_protocol::{Code, Refusal, Reply};
 
 use super::{Action, RoundRunner, RoundStep};
 use crate::clock::{Now, Tick};
-use crate::engine::{Engine, Op, read_entry};
+use crate::engine::{Engine, Input, read_entry};
 use crate::error::not_leader;
 use crate::handoff::{Task, Work};
 use crate::positions::{PositionUpdate, Slot, TimedPoint};
@@ -22,14 +22,14 @@ impl RoundRunner {
 
     /// Applies and publishes an entry that nobody here is waiting for.
     pub fn follow(&mut self, entry: &[u8]) -> io::Result<()> {
-        let (now, ops) = read_entry(entry)?;
+        let (now, inputs) = read_entry(entry)?;
         self.engine.expect(None);
         self.engine.advance(now);
         self.publish();
-        for op in ops {
-            let op = op?;
-            self.apply(&op);
-            if let Op::Report(report) = &op
+        for input in inputs {
+            let input = input?;
+            self.apply(&input);
+            if let Input::Report(report) = &input
                 && let Some(slot) = self.node.fleet.positions.find(&report.courier_id)
             {
                 self.note_report(slot);
@@ -55,7 +55,7 @@ impl RoundRunner {
     fn note_report(&self, slot: Slot) {
         let (mut courier, event_ts) =
             (self.node.fleet.positions.lock(slot), self.engine.reported_at(slot));
-        if courier.record.standing().is_known() && courier.record.event_ts() < event_ts {
+        if courier.record.packed_status().is_known() && courier.record.event_ts() < event_ts {
             let heard_at = self.node.clock.tick();
             courier.commit(PositionUpdate { event_ts, heard_at, fix: None, run: None }, heard_at);
         }
@@ -74,7 +74,7 @@ impl RoundRunner {
         );
         for mut courier in node.fleet.positions.slots().map(|slot| node.fleet.positions.lock(slot))
         {
-            if courier.record.standing().is_known() {
+            if courier.record.packed_status().is_known() {
                 let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
                 let fix = fix.map(|fix| TimedPoint { at: fix.at + shift, ..fix });
                 let update = PositionUpdate { event_ts, heard_at: heard_at + shift, fix, run };
@@ -91,8 +91,8 @@ impl RoundRunner {
     pub fn abandon(&mut self) {
         for RoundStep { action, pending_slot, reply_to } in std::mem::take(&mut self.steps) {
             let reply = match action {
-                Action::Apply(Op::Call(_), _) => Some(in_doubt()),
-                Action::Apply(Op::Report(_), _) | Action::Query(_) => Some(not_leader().into()),
+                Action::Apply(Input::Call(_), _) => Some(in_doubt()),
+                Action::Apply(Input::Report(_), _) | Action::Query(_) => Some(not_leader().into()),
                 Action::Apply(..) => None,
             };
             self.finish(pending_slot, reply_to, reply);
@@ -104,7 +104,8 @@ impl RoundRunner {
     /// Refuses work that was routed while this node was still the leader.
     pub fn turn_away(&mut self, works: impl IntoIterator<Item = Work>) {
         for Work { task, pending_slot, reply_to } in works {
-            let is_awaited = matches!(task, Task::Ping(_) | Task::Query(_) | Task::Op(Op::Call(_)));
+            let is_awaited =
+                matches!(task, Task::Ping(_) | Task::Query(_) | Task::Input(Input::Call(_)));
             self.finish(pending_slot, reply_to, is_awaited.then(|| not_leader().into()));
         }
         self.end_round();

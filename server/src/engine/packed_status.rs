@@ -8,7 +8,7 @@
 use hexrank_protocol::{BaseStatus, Status};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Standing(u64);
+pub struct PackedStatus(u64);
 
 #[derive(Clone, Copy)]
 pub(super) enum Flag {
@@ -27,7 +27,7 @@ pub(super) enum Flag {
 const VERSION_SHIFT: u32 = 16;
 const REPORTED_SHIFT: u32 = 2;
 
-impl Standing {
+impl PackedStatus {
     /// Of a courier that the engine does not know, who would be `available` if it did.
     pub const UNKNOWN: Self = Self(0);
 
@@ -83,13 +83,13 @@ impl Standing {
     }
 
     /// No jobs and no block.
-    pub fn is_unbound(self) -> bool {
+    pub fn has_no_jobs_or_block(self) -> bool {
         !self.has(Flag::HasJobs) && !self.is_blocked()
     }
 
     /// Fit to stand in a queue.
     pub fn is_available(self) -> bool {
-        self.base() == BaseStatus::Available && self.is_unbound()
+        self.base() == BaseStatus::Available && self.has_no_jobs_or_block()
     }
 
     pub fn is_queued(self) -> bool {
@@ -128,7 +128,7 @@ impl Standing {
     }
 
     /// Has work, a place, a pass or a block.
-    pub fn is_engaged(self) -> bool {
+    pub fn must_be_remembered(self) -> bool {
         self.has_work() || self.is_watched() || self.has(Flag::HasPass) || self.is_blocked()
     }
 

@@ -11,7 +11,7 @@ pub use turn::Turn;
 use crate::clock::Tick;
 
 #[derive(Clone, Default)]
-pub struct Line {
+pub struct AreaQueue {
     pub members: Ranking,
     /// Those who found it full. They keep their turns when they are admitted.
     pub waitlist: Ranking,
@@ -20,7 +20,7 @@ pub struct Line {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum List {
+pub enum ListKind {
     Members,
     Waitlist,
 }
@@ -41,7 +41,7 @@ pub struct Waiting {
     pub has_borrowed_turn: bool,
 }
 
-impl List {
+impl ListKind {
     pub fn chosen(is_waitlist: bool) -> Self {
         if is_waitlist { Self::Waitlist } else { Self::Members }
     }
@@ -79,18 +79,18 @@ impl Waiting {
     }
 }
 
-impl Line {
-    pub fn list(&self, list: List) -> &Ranking {
+impl AreaQueue {
+    pub fn list(&self, list: ListKind) -> &Ranking {
         match list {
-            List::Members => &self.members,
-            List::Waitlist => &self.waitlist,
+            ListKind::Members => &self.members,
+            ListKind::Waitlist => &self.waitlist,
         }
     }
 
-    pub fn list_mut(&mut self, list: List) -> &mut Ranking {
+    pub fn list_mut(&mut self, list: ListKind) -> &mut Ranking {
         match list {
-            List::Members => &mut self.members,
-            List::Waitlist => &mut self.waitlist,
+            ListKind::Members => &mut self.members,
+            ListKind::Waitlist => &mut self.waitlist,
         }
     }
 
@@ -106,7 +106,7 @@ impl Line {
 
     /// A turn with so many of the list ahead of it, or all if it has no more. The tail of the
     /// members is still ahead of those who will be admitted behind them.
-    pub fn draw_turn_behind(&mut self, list: List, ahead: usize) -> Turn {
+    pub fn draw_turn_behind(&mut self, list: ListKind, ahead: usize) -> Turn {
         let (at_the_end, list) = (self.draw_turn(false), self.list(list));
         let last = list.iter_from(list.len().saturating_sub(1)).next();
         let mut to_come =
@@ -120,7 +120,7 @@ impl Line {
         let last = self.members.iter_from(self.members.len().saturating_sub(1)).next();
         let would_overtake = last.is_some_and(|last| admitted.turn < last.turn);
         match admitted.has_borrowed_turn && !admitted.with_pass && would_overtake {
-            true => self.draw_turn_behind(List::Members, usize::MAX),
+            true => self.draw_turn_behind(ListKind::Members, usize::MAX),
             false => admitted.turn.clone(),
         }
     }
@@ -128,7 +128,7 @@ impl Line {
     pub fn read(
         &self,
         area_id: Id,
-        list: List,
+        list: ListKind,
         offset: u32,
         limit: usize,
         now: Timestamp,

@@ -12,7 +12,7 @@ use super::Engine;
 const CHUNK_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Default)]
-pub struct Journal {
+pub struct RecentEvents {
     /// Shared, since the journal is cloned for readers after every round.
     closed: Arc<VecDeque<Arc<Chunk>>>,
     open: Chunk,
@@ -38,7 +38,7 @@ impl Chunk {
     }
 }
 
-impl Journal {
+impl RecentEvents {
     pub fn starting_after(seq: u64) -> Self {
         Self {
             last_seq: seq,
@@ -98,20 +98,20 @@ impl Engine {
         describe: impl FnOnce(&mut Event),
     ) -> Event {
         let (at, by) = self.cause.clone();
-        let seq = self.state.journal.last_seq + 1;
+        let seq = self.state.recent_events.last_seq + 1;
         let mut event = Event::builder().seq(seq).at(at).kind(kind).reason(reason).by(by).build();
         describe(&mut event);
-        self.state.journal.push(self.state.settings.event_bytes, |bytes| {
+        self.state.recent_events.push(self.state.settings.event_bytes, |bytes| {
             event.serialize(bytes).expect("an event holds no floats");
         });
         event
     }
 
     pub fn last_event_seq(&self) -> u64 {
-        self.state.journal.last_seq
+        self.state.recent_events.last_seq
     }
 
-    pub fn journal(&self) -> &Journal {
-        &self.state.journal
+    pub fn recent_events(&self) -> &RecentEvents {
+        &self.state.recent_events
     }
 }
