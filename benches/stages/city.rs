@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use hexrank_protocol::wire::FrameWriter;
+use hexrank_protocol::wire::{FrameWriter, Version};
 use hexrank_protocol::{Area, BaseStatus, Id, Outline, Ping, Position, Request, Timestamp};
 use hexrank_server::Config;
 use hexrank_server::replay::Replay;
@@ -57,7 +57,7 @@ fn lot(number: usize) -> Area {
 pub fn frames(first: u64, requests: impl IntoIterator<Item = impl Into<Request>>) -> Vec<u8> {
     let mut writer = FrameWriter::default();
     for (request_id, request) in (first..).zip(requests) {
-        writer.push(first, request_id, &request.into()).unwrap();
+        writer.push_request(Version::NEWEST, first, request_id, &request.into()).unwrap();
     }
     writer.unsent().to_vec()
 }

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use hexrank_protocol::wire::FrameWriter;
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tokio::time::Instant;
 
 use crate::Error;
+use crate::link::Output;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -109,7 +109,7 @@ impl Calls {
     }
 
     /// Takes a new call, and sends it if there is a connection.
-    pub fn add(&mut self, call: Call, output: Option<&mut FrameWriter>) {
+    pub fn add(&mut self, call: Call, output: Option<&mut Output>) {
         let must_wait = self.pause.is_some() && matches!(call.0.request, Request::Command(..));
         self.last_id += 1;
         self.waiting.insert(self.last_id, call);
@@ -146,6 +146,13 @@ impl Calls {
         }
     }
 
+    /// Ends a call whose reply cannot be read. Sending it again would only bring the same reply.
+    pub fn fail_unreadable(&mut self, request_id: u64, error: &std::io::Error) {
+        let Some(call) = self.waiting.remove(&request_id) else { return };
+        self.sent -= usize::from(call.0.is_sent);
+        call.finish(Err(Error::Unknown(format!("cannot read the server's reply: {error}"))));
+    }
+
     /// Fails every call, after the server has refused the handshake.
     pub fn refuse_all(&mut self, refusal: &Refusal) {
         std::mem::take(&mut self.waiting)
@@ -162,7 +169,7 @@ impl Calls {
 
     /// Sends every call that is unsent or must be sent again, in the original order, unless there
     /// is a pause.
-    pub fn send_due(&mut self, now: Instant, output: &mut FrameWriter) {
+    pub fn send_due(&mut self, now: Instant, output: &mut Output) {
         self.pause.take_if(|pause| pause.until <= now);
         if self.pause.is_none() && self.sent < self.waiting.len() {
             let unsent = self.waiting.iter().filter(|(_, call)| !call.0.is_sent);
@@ -181,7 +188,7 @@ impl Calls {
         }
     }
 
-    fn send(&mut self, request_id: u64, output: &mut FrameWriter) {
+    fn send(&mut self, request_id: u64, output: &mut Output) {
         let confirmed = self.waiting.first_key_value().map_or(request_id, |(oldest, _)| *oldest);
         let Some(Call(call)) = self.waiting.get_mut(&request_id) else { return };
         match output.push(confirmed, request_id, &call.request) {
@@ -195,7 +202,7 @@ impl Calls {
 mod tests {
     use std::sync::Arc;
 
-    use hexrank_protocol::wire::FrameReader;
+    use hexrank_protocol::wire::{FrameReader, FrameWriter, Version};
     use hexrank_protocol::{AcceptOffer, GetOffer};
     use tokio::sync::Semaphore;
 
@@ -208,7 +215,8 @@ mod tests {
 
     #[test]
     fn refused_commands_go_again_in_order_and_reads_do_not_wait_for_them() {
-        let (mut calls, mut output) = (Calls::default(), FrameWriter::default());
+        let mut calls = Calls::default();
+        let mut output = Output { version: Version::NEWEST, frames: FrameWriter::default() };
         let command = || call(AcceptOffer::builder().offer_id(1).build());
         (0..3).for_each(|_| calls.add(command(), Some(&mut output)));
         for request_id in [3, 1, 2] {
@@ -218,7 +226,7 @@ mod tests {
         calls.add(call(GetOffer::builder().offer_id(1).build()), Some(&mut output));
         calls.send_due(Instant::now() + LONGEST_PAUSE, &mut output);
 
-        let (mut bytes, mut reader) = (output.unsent(), FrameReader::default());
+        let (mut bytes, mut reader) = (output.frames.unsent(), FrameReader::default());
         let sent = std::iter::from_fn(|| Some(reader.next_item(&mut bytes).unwrap()?.request_id));
         assert_eq!(sent.collect::<Vec<_>>(), [1, 2, 3, 5, 1, 2, 3, 4]);
     }

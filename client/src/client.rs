@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hexrank_protocol::wire::Hello;
+use hexrank_protocol::wire::{Hello, Version};
 use hexrank_protocol::{
     AcceptOffer, Aged, CancelOffer, Cluster, CompleteJob, Courier, DeclineOffer, ExportQueue,
     GetCluster, GetCourier, GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping,
@@ -84,7 +84,7 @@ struct Origin {
 }
 
 fn hello(options: &Options) -> Hello {
-    let mut hello = Hello::new(rand::random_range(1..=u128::MAX));
+    let mut hello = Hello::offering(Version::ALL, rand::random_range(1..=u128::MAX));
     (hello.token, hello.any_node) = (options.token.clone(), options.any_node);
     hello
 }

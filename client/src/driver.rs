@@ -80,7 +80,10 @@ impl Driver {
                 }
                 moved = link.exchange() => match moved? {
                     Moved::In => {
-                        link.take_replies(|request_id, reply| self.calls.answer(request_id, reply))?;
+                        link.take_replies(|request_id, reply| match reply {
+                            Ok(reply) => self.calls.answer(request_id, reply),
+                            Err(error) => self.calls.fail_unreadable(request_id, &error),
+                        })?;
                         if let Some(cause) = self.calls.misplaced.take() {
                             return Err(io::Error::other(cause));
                         }

@@ -5,8 +5,8 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
-use hexrank_protocol::Reply;
-use hexrank_protocol::wire::{self, FrameReader, FrameWriter, Hello, Welcome};
+use hexrank_protocol::wire::{self, FrameReader, FrameWriter, Hello, Version, Welcome};
+use hexrank_protocol::{Refusal, Reply, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -24,7 +24,24 @@ pub struct Link {
     stream: Box<dyn Stream>,
     input: BytesMut,
     reader: FrameReader,
-    pub output: FrameWriter,
+    pub output: Output,
+}
+
+/// The requests that wait to be sent, in the version that the handshake has agreed.
+pub struct Output {
+    pub version: Version,
+    pub frames: FrameWriter,
+}
+
+impl Output {
+    pub fn push(
+        &mut self,
+        confirmed: u64,
+        request_id: u64,
+        request: &Request,
+    ) -> Result<(), Refusal> {
+        self.frames.push_request(self.version, confirmed, request_id, request)
+    }
 }
 
 impl Link {
@@ -53,7 +70,10 @@ impl Link {
             }
         };
         input.advance(len);
-        let (reader, output) = Default::default();
+        // A welcome with another version is a refusal, and nothing is sent after it.
+        let version = Version::from_number(welcome.version).unwrap_or(Version::V1);
+        let (reader, output) =
+            (FrameReader::default(), Output { version, frames: FrameWriter::default() });
         Ok((
             Self {
                 address: address.to_owned(),
@@ -73,12 +93,13 @@ impl Link {
     }
 
     fn poll_exchange(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Moved>> {
-        if self.output.unsent_len() > 0
+        if self.output.frames.unsent_len() > 0
             && let Poll::Ready(len) =
-                Pin::new(&mut self.stream).poll_write(context, self.output.unsent())?
+                Pin::new(&mut self.stream).poll_write(context, self.output.frames.unsent())?
         {
-            self.output.mark_sent(len);
-            let moved = if self.output.unsent_len() > 0 { Moved::PartOut } else { Moved::Out };
+            self.output.frames.mark_sent(len);
+            let moved =
+                if self.output.frames.unsent_len() > 0 { Moved::PartOut } else { Moved::Out };
             return Poll::Ready(Ok(moved));
         }
         // TLS may hold bytes back that the socket would not take.
@@ -90,11 +111,11 @@ impl Link {
         })
     }
 
-    /// Hands over each reply that has arrived whole.
-    pub fn take_replies(&mut self, mut take: impl FnMut(u64, Reply)) -> io::Result<()> {
+    /// Hands over each reply that has arrived whole, or the reason why it cannot be read.
+    pub fn take_replies(&mut self, mut take: impl FnMut(u64, io::Result<Reply>)) -> io::Result<()> {
         let mut rest = &self.input[..];
         while let Some(item) = self.reader.next_item(&mut rest).map_err(io::Error::other)? {
-            take(item.request_id, item.reply()?);
+            take(item.request_id, item.read_reply(self.output.version));
         }
         self.input.advance(self.input.len() - rest.len());
         Ok(())

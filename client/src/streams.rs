@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, Fix, Id};
+use hexrank_protocol::{AwaitEvents, Event, EventBatch, EventFilter, EventKind, Fix, Id};
 
 use crate::{Client, Error};
 
@@ -27,7 +27,7 @@ pub enum Notice {
 }
 
 /// A stream that outlasts lost connections and restarts of the server. It ends only after an
-/// `Err`, which is a refusal.
+/// `Err`, which is a refusal or a reply that cannot be read.
 #[must_use = "a subscription does nothing unless it is polled"]
 pub struct Subscription<T>(BoxStream<'static, Result<T, Error>>);
 
@@ -47,7 +47,8 @@ impl<T> std::fmt::Debug for Subscription<T> {
 
 impl Client {
     /// Follows the matching events, in order and each once, from after event `after` or else from
-    /// now. A subscription that is not polled costs the server nothing.
+    /// now. Kinds of event that are newer than this crate are left out. A subscription that is not
+    /// polled costs the server nothing.
     pub async fn subscribe(
         &self,
         filter: EventFilter,
@@ -109,7 +110,8 @@ async fn persist<T, F: Future<Output = Result<T, Error>>>(
 fn notices(batch: Result<EventBatch, Error>) -> Vec<Result<Notice, Error>> {
     match batch {
         Ok(EventBatch { events, missed, .. }) => {
-            let events = events.into_iter().map(|event| Notice::Event(Box::new(event)));
+            let known = events.into_iter().filter(|event| event.kind != EventKind::Unknown);
+            let events = known.map(|event| Notice::Event(Box::new(event)));
             (missed > 0).then_some(Notice::Gap(missed)).into_iter().chain(events).map(Ok).collect()
         }
         Err(error) => vec![Err(error)],

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
-use hexrank_protocol::wire::{self, Hello, Welcome};
+use hexrank_protocol::wire::{Hello, Version, Welcome};
 use parking_lot::Mutex;
 
 use crate::link::Link;
@@ -78,7 +78,9 @@ impl Target {
                 Ok((link, _)) if except.is_some_and(|(_, node_id)| node_id == link.node_id) => {
                     continue;
                 }
-                Ok((link, Welcome { version: wire::VERSION, .. })) => return Ok(link),
+                Ok((link, welcome)) if Version::from_number(welcome.version).is_some() => {
+                    return Ok(link);
+                }
                 Ok((_, Welcome { refusal: Some(refusal), .. })) if refusal.code.wants_leader() => {
                     deadline = deadline
                         .min(tokio::time::Instant::now() + SILENT_NODE_TIMEOUT.max(timeout / 8));
@@ -91,7 +93,7 @@ impl Target {
                 Ok((_, Welcome { refusal: Some(refusal), .. })) => {
                     refused.insert(refusal).message.clone()
                 }
-                Ok(_) => format!("it does not speak protocol version {}", wire::VERSION),
+                Ok(_) => "it speaks no protocol version that this client does".to_owned(),
                 Err(error) => error.to_string(),
             };
             causes.push((address, cause));

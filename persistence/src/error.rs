@@ -1,7 +1,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use crate::FORMAT_VERSION;
+use crate::NEWEST_FORMAT;
 
 /// Why the store cannot do what was asked.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +41,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// A later release wrote the file.
-    #[error("{} has format {version}, and this release reads up to {FORMAT_VERSION}", .path.display())]
+    #[error("{} has format {version}, and this release reads up to {NEWEST_FORMAT}", .path.display())]
     NewerFormat {
         /// The file.
         path: PathBuf,

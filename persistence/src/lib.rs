@@ -26,5 +26,8 @@ pub use error::Error;
 pub use log::{Entry, Log, Purged, Spare, Survey, Tear};
 pub use snapshot::{LogId, Snapshot};
 
-/// The version of the file formats that this release writes, and the newest that it reads.
+/// The format of a log segment's own layout, and of an entry or a snapshot that is given no other.
 pub const FORMAT_VERSION: u16 = 1;
+
+/// The newest format that this release reads. A file of a newer one is refused.
+pub const NEWEST_FORMAT: u16 = 2;

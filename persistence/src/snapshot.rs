@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use crate::disk::{CHUNK_LEN, numbered, write_new};
-use crate::{Disk, Error, FORMAT_VERSION, header};
+use crate::{Disk, Error, FORMAT_VERSION, NEWEST_FORMAT, header};
 
 const MAGIC: [u8; 8] = *b"HXRKSNAP";
 const HEADER_LEN: usize = 42;
@@ -39,6 +39,7 @@ impl LogId {
 /// The state as it stood after some entry of the log.
 #[derive(Debug)]
 pub struct Snapshot {
+    format: u16,
     last_entry: LogId,
     path: PathBuf,
     bytes: Vec<u8>,
@@ -59,7 +60,17 @@ fn file_name(index: u64) -> String {
 impl Snapshot {
     /// Writes a snapshot, and once it is safe deletes the earlier ones.
     pub fn save(disk: &dyn Disk, last_entry: LogId, state: &[u8]) -> Result<(), Error> {
-        let header = write_header(last_entry, state);
+        Self::save_in_format(disk, FORMAT_VERSION, last_entry, state)
+    }
+
+    /// Does what [`save`](Self::save) does, for a state whose bytes have the given format.
+    pub fn save_in_format(
+        disk: &dyn Disk,
+        format: u16,
+        last_entry: LogId,
+        state: &[u8],
+    ) -> Result<(), Error> {
+        let header = write_header(format, last_entry, state);
         write_new(disk, UNFINISHED, [&header[..]].into_iter().chain(state.chunks(CHUNK_LEN)))?;
 
         let name = file_name(last_entry.index);
@@ -82,7 +93,12 @@ impl Snapshot {
 
     /// Encodes a snapshot file without writing it, as for a backup.
     pub fn to_file(last_entry: LogId, state: &[u8]) -> Vec<u8> {
-        [&write_header(last_entry, state), state].concat()
+        Self::to_file_in_format(FORMAT_VERSION, last_entry, state)
+    }
+
+    /// Does what [`to_file`](Self::to_file) does, for a state whose bytes have the given format.
+    pub fn to_file_in_format(format: u16, last_entry: LogId, state: &[u8]) -> Vec<u8> {
+        [&write_header(format, last_entry, state), state].concat()
     }
 
     /// Checks the bytes of a snapshot file. `path` is only used in error messages.
@@ -94,18 +110,23 @@ impl Snapshot {
             };
             return Err(Error::damaged(path, 0, cause));
         };
-        if format > FORMAT_VERSION {
+        if format > NEWEST_FORMAT {
             return Err(Error::NewerFormat { path, version: format });
         }
         if crc32fast::hash(&bytes[HEADER_LEN..]) != state_crc {
             return Err(Error::damaged(path, HEADER_LEN, "the state fails its checksum"));
         }
-        Ok(Self { last_entry, path, bytes })
+        Ok(Self { format, last_entry, path, bytes })
     }
 
     /// The last entry that the state includes.
     pub fn last_entry(&self) -> LogId {
         self.last_entry
+    }
+
+    /// The format of the state's bytes.
+    pub fn format(&self) -> u16 {
+        self.format
     }
 
     /// The state, as the caller encoded it.
@@ -119,9 +140,9 @@ impl Snapshot {
     }
 }
 
-fn write_header(last_entry: LogId, state: &[u8]) -> Vec<u8> {
+fn write_header(format: u16, last_entry: LogId, state: &[u8]) -> Vec<u8> {
     let state_crc = crc32fast::hash(state);
-    header::encode(&Header { magic: MAGIC, format: FORMAT_VERSION, last_entry, state_crc })
+    header::encode(&Header { magic: MAGIC, format, last_entry, state_crc })
 }
 
 fn read_header(file: &[u8]) -> Option<Header> {

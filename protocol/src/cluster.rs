@@ -1,4 +1,4 @@
-use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_derive::{Codec, Version1};
 use macro_rules_attribute::apply;
 use serde::Serialize;
 
@@ -88,7 +88,7 @@ pub struct Stale<Q> {
 }
 
 /// The answer to a [`Stale`] read.
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+#[derive(Debug, Clone, PartialEq, Codec, Version1, Serialize)]
 #[non_exhaustive]
 pub struct Aged<T> {
     /// It has all that the leader had acknowledged this long ago. The leader itself says 0.

@@ -1,13 +1,13 @@
 //! The sets of derives that the public types share.
 //!
 //! Fields go on the wire in the order in which they are declared, and variants as their
-//! discriminants. Changing either takes a new protocol version.
+//! discriminants, so neither may change. [`crate::codec`] says how to add to a released type.
 
 /// Anything with both a wire form and a JSON form.
 macro_rules! value {
     ($($item:tt)*) => {
         #[derive(Debug, Clone, PartialEq)]
-        #[derive(borsh::BorshSerialize, borsh::BorshDeserialize, serde::Serialize, serde::Deserialize)]
+        #[derive(hexrank_derive::Codec, hexrank_derive::Version1, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
         #[non_exhaustive]
         $($item)*
@@ -40,7 +40,6 @@ macro_rules! choice {
     ($($item:tt)*) => {
         crate::derives::value! {
             #[repr(u8)]
-            #[borsh(use_discriminant = true)]
             #[serde(rename_all = "snake_case")]
             $($item)*
         }

@@ -82,6 +82,10 @@ pub enum EventKind {
     Expiry = 14,
     /// A courier lost a place that was still being kept for it.
     Forfeited = 15,
+    /// A later server has sent a kind that this release does not know. Subscriptions leave it out.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
 }
 
 /// Why an [`Event`] happened.
@@ -157,6 +161,10 @@ pub enum Reason {
     Frozen = 33,
     /// The freeze ended.
     Thawed = 34,
+    /// A later server has given a reason that this release does not know.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
 }
 
 /// Who caused an [`Event`].
@@ -180,6 +188,10 @@ pub enum Actor {
         /// The reason that they gave.
         note: String,
     } = 3,
+    /// A later server has named an actor that this release does not know.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
 }
 
 /// Reads the events that follow a sequence number.
@@ -192,6 +204,11 @@ pub struct ListEvents {
     pub after: u64,
     /// How many to return at most; 100 if absent.
     pub limit: Option<u32>,
+    /// Only events of these kinds; events of every kind if it is empty.
+    #[codec(tag = 1)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kinds: Vec<EventKind>,
 }
 
 /// The answer to [`ListEvents`].

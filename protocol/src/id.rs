@@ -6,6 +6,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smol_str::SmolStr;
 
+use crate::codec::{Codec, DecodeError, Decoder};
+
 /// The name of a courier, area, job, counter, hold, lease or tag: UTF-8 text of 1 to 64 bytes.
 ///
 /// Cloning one never allocates. Ids sort by their bytes.
@@ -95,6 +97,21 @@ impl fmt::Display for Id {
 impl fmt::Debug for Id {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.as_str().fmt(formatter)
+    }
+}
+
+impl Codec for Id {
+    #[inline]
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.push(self.0.len() as u8);
+        out.extend_from_slice(self.0.as_bytes());
+    }
+
+    #[inline]
+    fn decode(input: &mut Decoder<'_>) -> Result<Self, DecodeError> {
+        let len = input.read::<u8>()?;
+        let text = str::from_utf8(input.take(len.into())?).map_err(|_| InvalidId);
+        text.and_then(Self::new).map_err(DecodeError::InvalidId)
     }
 }
 

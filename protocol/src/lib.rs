@@ -15,10 +15,15 @@
 //! # Ok::<(), hexrank_protocol::InvalidId>(())
 //! ```
 
+// The derive macros name this crate as other crates do.
+extern crate self as hexrank_protocol;
+
 mod area;
 mod backup;
 mod capacity;
 mod cluster;
+#[doc(hidden)]
+pub mod codec;
 mod courier;
 mod derives;
 mod event;
@@ -38,46 +43,27 @@ mod token;
 pub mod wire;
 
 pub use area::{
-    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, FindQueues, GetArea, ListAreas, OnMiss,
-    Outline, Policy, PutAreas, QueuesFound, Ring,
+    Area, AreaStatus, AreaSummary, AreasLoaded, OnMiss, Outline, Policy, QueuesFound, Ring,
 };
-pub use backup::{BackupPart, ReadBackup};
-pub use capacity::{
-    Amounts, ConfirmHold, ConsumeHold, Counter, DeleteCounter, GetCounter, GetHold, Hold,
-    HoldState, ListCounters, ListHolds, PlaceHold, RaiseCounter, ReconcileCounter, Reconciled,
-    ReleaseHold, SetCounter,
-};
-pub use cluster::{
-    AddNode, Aged, Cluster, ClusterNode, GetCluster, NodeRole, RemoveNode, Stale, TransferLeader,
-};
-pub use courier::{
-    BaseStatus, Block, BlockCourier, Courier, Fix, GetCourier, SetMaxJobs, SetStatus, Status,
-    UnblockCourier,
-};
-pub use event::{
-    Actor, AwaitEvents, Event, EventBatch, EventFilter, EventKind, Events, ListEvents, Reason,
-};
+pub use backup::BackupPart;
+pub use capacity::{Amounts, Counter, Hold, HoldState, Reconciled};
+pub use cluster::{Aged, Cluster, ClusterNode, NodeRole, Stale};
+pub use courier::{BaseStatus, Block, Courier, Fix, Status};
+pub use event::{Actor, Event, EventBatch, EventFilter, EventKind, Events, Reason};
 pub use id::{Id, InvalidId};
-pub use lease::{
-    AcquireLease, Fence, GetLease, Lease, LeaseGuard, ListLeases, ReleaseLease, RenewLease,
-};
-pub use offer::{
-    AcceptOffer, CancelOffer, CompleteJob, DeclineOffer, GetJob, GetOffer, Job, JobState, ListJobs,
-    ListOffers, MakeOffer, NearestOffers, Offer, OfferMade, OfferNearest, OfferState, ReleaseJob,
-};
-pub use operation::{ClusterOperation, Command, Keyed, Operation, Query, Reply, Request, Steering};
-pub use operator::{
-    Expiry, FreezeExpiry, GetExpiry, GrantPass, MoveMember, PauseArea, RemoveMember, ResumeArea,
-    RevokePass, ThawExpiry,
-};
+pub use lease::{Fence, Lease, LeaseGuard};
+pub use offer::{Job, JobState, NearestOffers, Offer, OfferMade, OfferState};
+pub use operation::*;
+pub use operator::Expiry;
 pub use page::Page;
 pub use ping::{Ping, PingRefusal, PingResult, Position};
-pub use place::{AreaHistory, CourierHistory, GetPlace, Pass, Place, PlaceState};
-pub use queue::{ExportQueue, Member, MemberState, Queue, ReadQueue, Reservation, ReserveNext};
+pub use place::{Pass, Place, PlaceState};
+pub use queue::{Member, MemberState, Queue, Reservation};
 pub use refusal::{Code, Refusal};
-pub use search::{
-    Bounds, CellCount, CellCounts, CountCouriers, CouriersWithin, Filter, Located, Nearby,
-    NearbyCourier, Nearest, Region,
-};
+pub use search::{Bounds, CellCount, CellCounts, Filter, Located, NearbyCourier, Nearest, Region};
 pub use time::{InvalidTime, Millis, Timestamp};
 pub use token::{InvalidToken, Token};
+
+// An alias of the type would not let a caller import its variants, as a re-export does.
+#[deprecated = "use `ClusterOperation`"]
+pub use operation::ClusterOperation as Steering;

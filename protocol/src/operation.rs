@@ -1,13 +1,12 @@
-//! The table of operations: each one's code on the wire and the type of its answer.
+//! The tables of operations and replies: each one's code on the wire, and the type of its answer.
+//!
+//! A row also exports its operation from the crate. A new row takes the next free code, and is marked `#[codec(added)]`.
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_derive::{Codec, Version1};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Aged, Area, AreaSummary, AreasLoaded, BackupPart, CellCounts, Cluster, Counter, Courier, Event,
-    EventBatch, Events, Expiry, Hold, Job, Lease, Located, Millis, Nearest, NearestOffers, Offer,
-    Page, Ping, PingResult, Place, Queue, QueuesFound, Reconciled, Refusal, Reservation,
-};
+#[allow(clippy::wildcard_imports, reason = "the tables here name every type of reply")]
+use crate::*;
 
 /// Something that the server can be asked, tied to the type of its answer.
 pub trait Operation: Into<Request> {
@@ -16,9 +15,8 @@ pub trait Operation: Into<Request> {
 }
 
 /// Any operation.
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, PartialEq, Codec, Version1)]
 #[repr(u8)]
-#[borsh(use_discriminant = true)]
 #[non_exhaustive]
 pub enum Request {
     /// A courier's report.
@@ -97,36 +95,61 @@ impl<C: Operation + Into<Command>> Operation for Keyed<C> {
 }
 
 macro_rules! operations {
-    ($(#[$meta:meta])* $class:ident { $($code:literal $name:ident -> $output:ty,)* }) => {
+    (
+        $(#[$meta:meta])* $class:ident, exhaustively $exhaustive:ident {
+            $($(#[$added:meta])? $code:literal $module:ident::$name:ident -> $output:ty,)*
+        }
+    ) => {
+        $(pub use crate::$module::$name;)*
+
         $(#[$meta])*
         ///
         /// In JSON it is an object with one field: the operation's name in snake case.
-        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Codec, Version1, Deserialize)]
         #[serde(rename_all = "snake_case")]
         #[repr(u8)]
-        #[borsh(use_discriminant = true)]
         #[non_exhaustive]
         pub enum $class {
             $(
                 #[doc = concat!("See [`", stringify!($name), "`](crate::", stringify!($name), ").")]
-                $name(crate::$name) = $code,
+                $(#[$added])?
+                $name($name) = $code,
             )*
         }
 
+        /// The same operations without `#[non_exhaustive]`, so that the compiler tells the server
+        /// which ones it does not handle yet. It is for hexrank's own crates, and grows in any release.
+        #[doc(hidden)]
+        #[repr(u8)]
+        pub enum $exhaustive {
+            $($name($name) = $code,)*
+        }
+
+        impl From<$class> for $exhaustive {
+            #[inline]
+            fn from(operation: $class) -> Self {
+                match operation {
+                    $($class::$name(operation) => Self::$name(operation),)*
+                }
+            }
+        }
+
         $(
-            impl From<crate::$name> for $class {
-                fn from(operation: crate::$name) -> Self {
+            impl From<$name> for $class {
+                #[inline]
+                fn from(operation: $name) -> Self {
                     Self::$name(operation)
                 }
             }
 
-            impl From<crate::$name> for Request {
-                fn from(operation: crate::$name) -> Self {
+            impl From<$name> for Request {
+                #[inline]
+                fn from(operation: $name) -> Self {
                     $class::$name(operation).into()
                 }
             }
 
-            impl Operation for crate::$name {
+            impl Operation for $name {
                 type Output = $output;
             }
         )*
@@ -135,106 +158,106 @@ macro_rules! operations {
 
 operations! {
     /// An operation that changes nothing.
-    Query {
-        0 Nearby -> Nearest,
-        1 CouriersWithin -> Page<Located>,
-        2 CountCouriers -> CellCounts,
-        3 GetCourier -> Courier,
-        4 ReadQueue -> Queue,
-        5 GetArea -> Area,
-        6 ListAreas -> Page<AreaSummary>,
-        7 GetOffer -> Offer,
-        8 ListOffers -> Page<Offer>,
-        9 GetJob -> Job,
-        10 ListJobs -> Page<Job>,
-        11 GetCounter -> Counter,
-        12 ListCounters -> Page<Counter>,
-        13 GetHold -> Hold,
-        14 ListHolds -> Page<Hold>,
-        15 GetLease -> Lease,
-        16 ListLeases -> Page<Lease>,
-        17 ListEvents -> Events,
-        18 AwaitEvents -> EventBatch,
-        19 ExportQueue -> Queue,
-        20 GetPlace -> Place,
-        21 CourierHistory -> Page<Event>,
-        22 AreaHistory -> Page<Event>,
-        23 GetExpiry -> Expiry,
-        24 ReadBackup -> BackupPart,
-        25 FindQueues -> QueuesFound,
+    Query, exhaustively EveryQuery {
+        0 search::Nearby -> Nearest,
+        1 search::CouriersWithin -> Page<Located>,
+        2 search::CountCouriers -> CellCounts,
+        3 courier::GetCourier -> Courier,
+        4 queue::ReadQueue -> Queue,
+        5 area::GetArea -> Area,
+        6 area::ListAreas -> Page<AreaSummary>,
+        7 offer::GetOffer -> Offer,
+        8 offer::ListOffers -> Page<Offer>,
+        9 offer::GetJob -> Job,
+        10 offer::ListJobs -> Page<Job>,
+        11 capacity::GetCounter -> Counter,
+        12 capacity::ListCounters -> Page<Counter>,
+        13 capacity::GetHold -> Hold,
+        14 capacity::ListHolds -> Page<Hold>,
+        15 lease::GetLease -> Lease,
+        16 lease::ListLeases -> Page<Lease>,
+        17 event::ListEvents -> Events,
+        18 event::AwaitEvents -> EventBatch,
+        19 queue::ExportQueue -> Queue,
+        20 place::GetPlace -> Place,
+        21 place::CourierHistory -> Page<Event>,
+        22 place::AreaHistory -> Page<Event>,
+        23 operator::GetExpiry -> Expiry,
+        24 backup::ReadBackup -> BackupPart,
+        25 area::FindQueues -> QueuesFound,
     }
 }
 
 operations! {
     /// An operation that is on disk before it is answered.
-    Command {
-        0 SetStatus -> Courier,
-        1 SetMaxJobs -> Courier,
-        2 BlockCourier -> Courier,
-        3 UnblockCourier -> Courier,
-        4 PutAreas -> AreasLoaded,
-        5 DeleteArea -> AreaSummary,
-        6 ReserveNext -> Reservation,
-        7 RemoveMember -> Courier,
-        8 MakeOffer -> Offer,
-        9 AcceptOffer -> Offer,
-        10 DeclineOffer -> Offer,
-        11 CancelOffer -> Offer,
-        12 CompleteJob -> Job,
-        13 ReleaseJob -> Job,
-        14 SetCounter -> Counter,
-        15 RaiseCounter -> Counter,
-        16 ReconcileCounter -> Reconciled,
-        17 DeleteCounter -> Counter,
-        18 PlaceHold -> Hold,
-        19 ConfirmHold -> Hold,
-        20 ReleaseHold -> Hold,
-        21 ConsumeHold -> Hold,
-        22 AcquireLease -> Lease,
-        23 RenewLease -> Lease,
-        24 ReleaseLease -> Lease,
-        25 OfferNearest -> NearestOffers,
-        26 MoveMember -> Place,
-        27 PauseArea -> AreaSummary,
-        28 ResumeArea -> AreaSummary,
-        29 GrantPass -> Place,
-        30 RevokePass -> Place,
-        31 FreezeExpiry -> Expiry,
-        32 ThawExpiry -> Expiry,
+    Command, exhaustively EveryCommand {
+        0 courier::SetStatus -> Courier,
+        1 courier::SetMaxJobs -> Courier,
+        2 courier::BlockCourier -> Courier,
+        3 courier::UnblockCourier -> Courier,
+        4 area::PutAreas -> AreasLoaded,
+        5 area::DeleteArea -> AreaSummary,
+        6 queue::ReserveNext -> Reservation,
+        7 operator::RemoveMember -> Courier,
+        8 offer::MakeOffer -> Offer,
+        9 offer::AcceptOffer -> Offer,
+        10 offer::DeclineOffer -> Offer,
+        11 offer::CancelOffer -> Offer,
+        12 offer::CompleteJob -> Job,
+        13 offer::ReleaseJob -> Job,
+        14 capacity::SetCounter -> Counter,
+        15 capacity::RaiseCounter -> Counter,
+        16 capacity::ReconcileCounter -> Reconciled,
+        17 capacity::DeleteCounter -> Counter,
+        18 capacity::PlaceHold -> Hold,
+        19 capacity::ConfirmHold -> Hold,
+        20 capacity::ReleaseHold -> Hold,
+        21 capacity::ConsumeHold -> Hold,
+        22 lease::AcquireLease -> Lease,
+        23 lease::RenewLease -> Lease,
+        24 lease::ReleaseLease -> Lease,
+        25 offer::OfferNearest -> NearestOffers,
+        26 operator::MoveMember -> Place,
+        27 operator::PauseArea -> AreaSummary,
+        28 operator::ResumeArea -> AreaSummary,
+        29 operator::GrantPass -> Place,
+        30 operator::RevokePass -> Place,
+        31 operator::FreezeExpiry -> Expiry,
+        32 operator::ThawExpiry -> Expiry,
     }
 }
 
 operations! {
     /// An operation on the cluster. Each is safe to repeat.
-    ClusterOperation {
-        0 GetCluster -> Cluster,
-        1 AddNode -> Cluster,
-        2 RemoveNode -> Cluster,
-        3 TransferLeader -> Cluster,
+    ClusterOperation, exhaustively EveryClusterOperation {
+        0 cluster::GetCluster -> Cluster,
+        1 cluster::AddNode -> Cluster,
+        2 cluster::RemoveNode -> Cluster,
+        3 cluster::TransferLeader -> Cluster,
     }
 }
 
-// An alias of the type would not let a caller import its variants, as a re-export does.
-#[deprecated = "use `ClusterOperation`"]
-pub use ClusterOperation as Steering;
-
 macro_rules! replies {
-    ($($code:literal $name:ident($output:ty),)*) => {
+    ($($(#[$added:meta])? $code:literal $name:ident($output:ty),)*) => {
         /// The answer to any [`Request`]. In JSON it is just what it holds.
-        #[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize)]
+        #[derive(Debug, Clone, PartialEq, Codec, Version1, Serialize)]
         #[serde(untagged)]
         #[repr(u8)]
-        #[borsh(use_discriminant = true)]
         #[non_exhaustive]
         pub enum Reply {
             $(
                 #[doc = concat!("A `", stringify!($output), "`.")]
+                $(#[$added])?
                 $name($output) = $code,
             )*
+            /// A later server has sent a kind of reply that this release does not know.
+            #[codec(unknown)]
+            Unknown = 255,
         }
 
         $(
             impl From<$output> for Reply {
+                #[inline]
                 fn from(output: $output) -> Self {
                     Self::$name(output)
                 }
@@ -243,6 +266,7 @@ macro_rules! replies {
             impl TryFrom<Reply> for $output {
                 type Error = Reply;
 
+                #[inline]
                 fn try_from(reply: Reply) -> Result<Self, Reply> {
                     match reply {
                         Reply::$name(output) => Ok(output),

@@ -1,13 +1,11 @@
-use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_derive::{Codec, Version1};
 use serde::{Deserialize, Serialize};
 
 use crate::Id;
 
 /// One page of a list.
 // The shared derives cannot serve here: utoipa's derive for generic types fails inside a macro.
-#[derive(
-    Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize, Serialize, Deserialize, bon::Builder,
-)]
+#[derive(Debug, Clone, PartialEq, Codec, Version1, Serialize, Deserialize, bon::Builder)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[non_exhaustive]
 pub struct Page<T> {

@@ -1,6 +1,4 @@
-use std::io;
-
-use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_derive::{Codec, Version1};
 use macro_rules_attribute::apply;
 
 use crate::derives::{choice, names, value};
@@ -11,10 +9,10 @@ use crate::{BaseStatus, Id, Timestamp};
 #[derive(Copy)]
 pub struct Position {
     /// Latitude, from -90 to 90.
-    #[borsh(serialize_with = "write_float", deserialize_with = "read_float")]
+    #[codec(allow_nan)]
     pub lat: f64,
     /// Longitude, from -180 to 180.
-    #[borsh(serialize_with = "write_float", deserialize_with = "read_float")]
+    #[codec(allow_nan)]
     pub lng: f64,
 }
 
@@ -35,7 +33,7 @@ impl Position {
 /// let sign_off = Ping::new(&courier, Timestamp::now()).status(BaseStatus::Offline);
 /// # Ok::<(), hexrank_protocol::InvalidId>(())
 /// ```
-#[derive(Debug, Clone, PartialEq, BorshSerialize, BorshDeserialize)]
+#[derive(Debug, Clone, PartialEq, Codec, Version1)]
 #[non_exhaustive]
 pub struct Ping {
     /// Whose ping it is.
@@ -47,7 +45,7 @@ pub struct Ping {
     /// The status that the sender reports.
     pub availability_status: Option<BaseStatus>,
     /// How far off the position may be.
-    #[borsh(serialize_with = "write_optional_float", deserialize_with = "read_optional_float")]
+    #[codec(allow_nan)]
     pub accuracy_m: Option<f64>,
     /// All of the courier's tags, replacing the earlier ones.
     pub tags: Option<Vec<Id>>,
@@ -143,22 +141,8 @@ pub enum PingRefusal {
     Malformed = 5,
     /// The courier is new, and the server holds as many as it can.
     FleetFull = 6,
-}
-
-// Borsh will not carry a NaN, but a ping that holds one must reach the server to be refused and
-// counted there.
-fn write_float<W: io::Write>(value: &f64, writer: &mut W) -> io::Result<()> {
-    value.to_bits().serialize(writer)
-}
-
-fn read_float<R: io::Read>(reader: &mut R) -> io::Result<f64> {
-    u64::deserialize_reader(reader).map(f64::from_bits)
-}
-
-fn write_optional_float<W: io::Write>(value: &Option<f64>, writer: &mut W) -> io::Result<()> {
-    value.map(f64::to_bits).serialize(writer)
-}
-
-fn read_optional_float<R: io::Read>(reader: &mut R) -> io::Result<Option<f64>> {
-    Ok(Option::<u64>::deserialize_reader(reader)?.map(f64::from_bits))
+    /// A later server has given a cause that this release does not know.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
 }

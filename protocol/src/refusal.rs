@@ -87,6 +87,10 @@ pub enum Code {
     InDoubt = 28,
     /// This follower is further behind than the read allows. Ask the leader.
     TooStale = 29,
+    /// A later server has given a code that this release does not know. The message says what failed.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
 }
 
 impl Code {

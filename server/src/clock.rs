@@ -1,48 +1,11 @@
-//! Engine time, which deadlines use, and wall time, which people read.
+//! The server's clock, which gives each log entry and each batch of requests its [`Now`].
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use borsh::{BorshDeserialize, BorshSerialize};
-use hexrank_protocol::{Millis, Timestamp};
-
-/// Milliseconds for which the store has been served. In the log it never falls, and it stands still
-/// while the server is down or the cluster has no leader.
-pub type Tick = i64;
-
-/// A checked duration as a number of ticks.
-pub fn ticks(duration: Millis) -> Tick {
-    duration.get() as Tick
-}
-
-/// One moment on every clock. Each log entry starts with one.
-#[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
-pub struct Now {
-    pub tick: Tick,
-    pub wall: Timestamp,
-    /// How much of `tick` the server spent in trouble.
-    pub excused: Tick,
-}
-
-impl Now {
-    pub const START: Self = Self { tick: 0, wall: Timestamp::from_unix_ms(0), excused: 0 };
-
-    /// What the wall clock shows, or will, at `tick`.
-    pub fn wall_at(self, tick: Tick) -> Timestamp {
-        Timestamp::from_unix_ms(self.wall.unix_ms() + (tick - self.tick))
-    }
-
-    /// How long ago `time` was; negative if it is still to come.
-    pub fn age_of(self, time: Timestamp) -> Tick {
-        self.wall.unix_ms().saturating_sub(time.unix_ms())
-    }
-
-    /// Engine time without the server's trouble, on which kept places run out.
-    pub fn healthy_tick(self) -> Tick {
-        self.tick - self.excused
-    }
-}
+use hexrank_engine::{Now, Tick};
+use hexrank_protocol::Timestamp;
 
 #[cfg(test)]
 thread_local! {
@@ -60,9 +23,9 @@ fn wall_ms() -> i64 {
 
 pub struct Clock {
     started: Instant,
-    /// Engine time less uptime.
+    /// The engine's time minus the uptime.
     first_tick: AtomicI64,
-    /// Wall time less engine time.
+    /// The wall time minus the engine's time.
     offset: AtomicI64,
     excused: AtomicI64,
     troubled_at: AtomicI64,
@@ -70,7 +33,8 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// Goes on from the last logged moment. A start counts as trouble, so silence starts afresh.
+    /// Continues from the last logged time. Pings went unheard while the server was down, so every
+    /// courier's silence is counted from now.
     pub fn resume(last: Now) -> Self {
         let (first_tick, offset, excused, troubled_at, heard_at) = Default::default();
         let clock =
@@ -79,7 +43,8 @@ impl Clock {
         clock
     }
 
-    /// The same for a node that is becoming the leader. Returns by how much the time has moved.
+    /// Continues from the last logged time on a node that is becoming the leader, and returns by how
+    /// much the time has moved.
     pub fn go_on_from(&self, last: Now) -> Tick {
         let before = self.first_tick.load(Relaxed);
         self.set(last, self.uptime());
@@ -94,7 +59,8 @@ impl Clock {
         self.heard_at.store(Tick::MIN, Relaxed);
     }
 
-    /// For the time limits of sockets, which must not move with a change of leader.
+    /// The age of the process. The time limits of sockets use it, because a change of leader does not
+    /// move it.
     pub fn uptime(&self) -> Tick {
         #[cfg(test)]
         if let Some((age, _)) = SIMULATED.get() {
@@ -138,14 +104,14 @@ impl Clock {
 
     /// Notes that pings may have gone unheard from `since` until `until`.
     pub fn note_trouble(&self, since: Tick, until: Tick) {
-        // Troubles this close together are one, with no healthy time between them.
-        const SPELL_MS: Tick = 1000;
+        // Two troubles this close together count as one, with no healthy time between them.
+        const MERGED_GAP_MS: Tick = 1000;
         let before = self.troubled_at.fetch_max(until, Relaxed);
-        let from = if since - before <= SPELL_MS { before } else { since };
+        let from = if since - before <= MERGED_GAP_MS { before } else { since };
         self.excused.fetch_add((until - from).max(0), Relaxed);
     }
 
-    /// For a thread that should come round often, and has just taken `gap` to.
+    /// Notes trouble if a thread that should wake often has not run for `gap`.
     pub fn note_if_stalled(&self, gap: Tick) {
         const STALL_MS: Tick = 2000;
         if gap > STALL_MS {
@@ -154,7 +120,7 @@ impl Clock {
         }
     }
 
-    /// No courier's silence is counted from before this.
+    /// When pings last may have gone unheard. No courier's silence is counted from before then.
     pub fn troubled_at(&self) -> Tick {
         self.troubled_at.load(Relaxed)
     }
@@ -165,7 +131,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn close_troubles_are_excused_as_one_spell() {
+    fn close_troubles_are_excused_as_one() {
         let clock = Clock::resume(Now::START);
         for at in [5000, 5400, 5400, 6000] {
             clock.note_trouble(at, at);

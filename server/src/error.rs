@@ -31,10 +31,6 @@ pub enum Error {
     System(#[from] io::Error),
 }
 
-pub fn invalid(message: impl Into<String>) -> Refusal {
-    Refusal::new(Code::Invalid, message)
-}
-
 #[cold]
 pub fn not_leader() -> Refusal {
     Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")

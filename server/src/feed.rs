@@ -9,13 +9,13 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hexrank_engine::RecentEvents;
+use hexrank_engine::checks::page_len;
 use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id, Reply};
 
 use crate::admission::MemoryCharge;
-use crate::engine::RecentEvents;
 use crate::error::not_leader;
-use crate::handoff::{FeedMessage, Mailbox, ReplyTo, Subscriber, deliver};
-use crate::limits::page_len;
+use crate::handoff::{Answer, FeedMessage, Mailbox, ReplyTo, Subscriber, deliver};
 use crate::node::Node;
 
 /// One request looks at no more events than this, about a millisecond's worth. A subscriber far
@@ -64,7 +64,7 @@ pub struct Feed {
     last_number: u64,
     /// No waiter has a match among the events up to this sequence number.
     seen: u64,
-    replies: Vec<(ReplyTo, Reply)>,
+    replies: Vec<(ReplyTo, Answer)>,
 }
 
 impl Feed {
@@ -128,7 +128,7 @@ impl Feed {
     /// Answers the waiters whom the events since the last look concern.
     fn catch_up(&mut self, recent_events: &RecentEvents) {
         let (from, head) =
-            (std::mem::replace(&mut self.seen, recent_events.last_seq), recent_events.last_seq);
+            (std::mem::replace(&mut self.seen, recent_events.last_seq()), recent_events.last_seq());
         let dropped_through = recent_events.dropped_through();
         if from < dropped_through {
             while let Some(&key) = self.waiters.keys().next() {
@@ -174,7 +174,7 @@ impl Feed {
     ) {
         let Subscriber(request, _charge) = subscriber;
         let (after, limit) =
-            (request.after.unwrap_or(recent_events.last_seq), page_len(request.limit));
+            (request.after.unwrap_or(recent_events.last_seq()), page_len(request.limit));
         let (missed, mut cursor) = (
             recent_events.dropped_through().saturating_sub(after),
             after.max(recent_events.dropped_through()),
@@ -187,7 +187,7 @@ impl Feed {
             scanned.filter(|event| request.filter.matches(event)).take(limit.min(share)).collect();
         if !events.is_empty()
             || missed > 0
-            || cursor < recent_events.last_seq
+            || cursor < recent_events.last_seq()
             || request.wait.get() == 0
         {
             return self.replies.push((reply_to, batch(events, missed, cursor)));
@@ -215,17 +215,17 @@ impl Feed {
     }
 }
 
-fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Reply {
-    EventBatch::builder().events(events).missed(missed).cursor(cursor).build().into()
+fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Answer {
+    Reply::from(EventBatch::builder().events(events).missed(missed).cursor(cursor).build()).into()
 }
 
 #[cfg(test)]
 mod tests {
+    use hexrank_engine::Now;
     use hexrank_protocol::{AwaitEvents, Code};
     use tokio::sync::oneshot;
 
     use super::*;
-    use crate::clock::Now;
     use crate::config::Config;
 
     #[test]
@@ -239,19 +239,27 @@ mod tests {
         node.feed.submit(subscriber, ReplyTo::Http(sender));
         assert!(Feed::new(node, Vec::new()).run_once(None).is_continue());
         assert!(
-            matches!(reply.try_recv(), Ok(Reply::Refused(refusal)) if refusal.code == Code::NotLeader)
+            matches!(reply.try_recv().map(Reply::from), Ok(Reply::Refused(refusal)) if refusal.code == Code::NotLeader)
         );
     }
 }
 
 #[cfg(test)]
 mod races {
-    use hexrank_protocol::{Actor, AwaitEvents, Reason, Timestamp};
+    use hexrank_engine::{Engine, Input, Now, State};
+    use hexrank_protocol::AwaitEvents;
     use parking_lot::Mutex;
 
     use super::*;
-    use crate::clock::Now;
+    use crate::positions::Roster;
     use crate::sync::explore;
+
+    fn one_event() -> Arc<RecentEvents> {
+        let mut engine = Engine::new(State::default(), Arc::new(Roster::default()));
+        engine.apply(&Input::Outage(true));
+        assert_eq!(engine.last_event_seq(), 1);
+        Arc::new(engine.recent_events().clone())
+    }
 
     #[test]
     fn an_event_that_is_published_as_a_subscriber_arrives_wakes_it() {
@@ -266,23 +274,18 @@ mod races {
                     Subscriber::new(request.build(), &node.admission.memory).unwrap(),
                     ReplyTo::Driver,
                 );
-                (node.clone(), Mutex::new(Feed::new(node, Vec::new())))
+                (node.clone(), Mutex::new(Feed::new(node, Vec::new())), one_event())
             },
             &[
-                |(_, feed): &(Arc<Node>, Mutex<Feed>)| {
+                |(_, feed, _): &(Arc<Node>, Mutex<Feed>, Arc<RecentEvents>)| {
                     assert!(feed.lock().run_once(None).is_continue())
                 },
-                |(node, _)| {
-                    let event = Event::builder().seq(1).at(Timestamp::now()).kind(EventKind::Area);
-                    let event = event.reason(Reason::Created).by(Actor::Server).build();
-                    let mut recent_events = RecentEvents::default();
-                    recent_events
-                        .push(u64::MAX, |bytes| bytes.extend(borsh::to_vec(&event).unwrap()));
-                    node.fleet.published.recent_events.store(Arc::new(recent_events));
+                |(node, _, events)| {
+                    node.fleet.published.recent_events.store(events.clone());
                     node.feed.announce_events();
                 },
             ],
-            |(node, feed)| {
+            |(node, feed, _)| {
                 assert!(feed.lock().waiters.is_empty() || !node.feed.receiver.is_empty())
             },
         );

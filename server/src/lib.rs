@@ -31,7 +31,6 @@ mod cache;
 mod clock;
 mod cluster;
 mod config;
-mod engine;
 mod error;
 mod fatal;
 mod feed;
@@ -59,8 +58,9 @@ mod sync;
 mod validation;
 mod writer;
 
-pub use access::{Role, new_token};
+pub use access::new_token;
 pub use config::{Access, Cluster, Config, Console, LogFormat, Logging, Peers, Record, Tls};
 pub use error::Error;
+pub use hexrank_engine::Role;
 pub use server::Server;
 pub use storage::offline;

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use hexrank_engine::{Slot, ticks};
 use hexrank_persistence::Error;
 
-use crate::clock::ticks;
 use crate::fatal;
 use crate::handoff::{ReplyTo, Task, Work, WriterQueue};
 use crate::node::Node;
-use crate::positions::Slot;
 use crate::storage::PositionLog;
 
 /// One run checks this many couriers, so a million take about 15 s.

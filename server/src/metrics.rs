@@ -1,5 +1,6 @@
 //! What `/metrics` reports. No label holds text that a user chose.
 
+use hexrank_engine::Counts;
 use hexrank_protocol::{Code, PingResult, Reply};
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::Counter;
@@ -7,8 +8,6 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-
-use crate::engine::Counts;
 
 type Labelled = Family<Vec<(&'static str, String)>, Counter>;
 
@@ -149,7 +148,7 @@ impl Metrics {
     }
 
     #[inline]
-    fn count_ping(&self, counts: &mut BatchCounts, result: PingResult) {
+    pub fn count_ping(&self, counts: &mut BatchCounts, result: PingResult) {
         let position = match result {
             PingResult::Applied { late } => {
                 counts.late_pings += u64::from(late);

@@ -48,7 +48,7 @@ mod explored {
         (config.stack_size, config.max_steps) = (1 << 20, MaxSteps::FailAfter(10_000_000));
         config.failure_persistence = FailurePersistence::None;
         let (seed, count) = (effort("HEXRANK_SEED", 0), effort("HEXRANK_SCHEDULES", 200) as usize);
-        // One switches often, and the other lets a thread stall for long at a few points.
+        // The first scheduler switches often, and the second stalls a thread for long at a few points.
         Runner::new(RandomScheduler::new_from_seed(seed, count / 2), config.clone())
             .run(race.clone());
         Runner::new(PctScheduler::new_from_seed(seed, 3, count / 2), config).run(race);

@@ -3,8 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use hexrank_protocol::codec::Decoder;
 use hexrank_protocol::wire::{FrameWriter, Hello};
 use hexrank_protocol::{Request, Timestamp};
+use hexrank_server::Config;
+use hexrank_server::replay::Replay;
+use hexrank_server::replay::rig::Rig;
 use hexrank_testkit::{Dispatcher, Step, Town};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -13,8 +17,8 @@ fn file(path: &str) -> Vec<u8> {
     fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join(path)).unwrap()
 }
 
-fn vectors() -> Vec<(String, Vec<u8>)> {
-    let text = String::from_utf8(file("protocol/tests/vectors.txt")).unwrap();
+fn vectors(name: &str) -> Vec<(String, Vec<u8>)> {
+    let text = String::from_utf8(file(&format!("protocol/tests/{name}.txt"))).unwrap();
     let pairs = text.split("\n\n").skip(1).map(|vector| vector.split_once('\n').unwrap());
     pairs.map(|(value, digits)| (value.to_owned(), hex::decode(digits.trim()).unwrap())).collect()
 }
@@ -26,6 +30,14 @@ fn busy_town() -> Vec<Request> {
     let arrivals = (0..3).map(|courier| Step::Arrive { courier, at: at(1) });
     let steps = arrivals.chain((0..12).map(|_| dispatcher.command(&mut random)));
     Town(0).founding(at(0)).into_iter().chain(steps.map(|step| Town(0).request(step))).collect()
+}
+
+fn snapshot_in_format_2() -> Vec<u8> {
+    let mut replay = Replay::new(Config::default(), Vec::new()).unwrap();
+    for request in busy_town() {
+        replay.perform(Timestamp::from_unix_ms(1_700_000_000_001), request);
+    }
+    Rig(replay).snapshot()
 }
 
 fn with_lengths(requests: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
@@ -41,7 +53,9 @@ fn frame(body: &[u8]) -> Vec<u8> {
 }
 
 pub fn samples(target: &str) -> Vec<Vec<u8>> {
-    let encoded = || vectors().into_iter().map(|(_, bytes)| bytes);
+    let [in_version_1, in_version_2] = ["vectors", "vectors-2"]
+        .map(|name| move || vectors(name).into_iter().map(|(_, bytes)| bytes));
+    let encoded = || in_version_1().chain(in_version_2());
     match target {
         "frames" => {
             let hello = FrameWriter::after_handshake(&Hello::new(7)).unsent().to_vec();
@@ -49,18 +63,21 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
         }
         "requests" => {
             let town = with_lengths(busy_town().iter().map(|request| borsh::to_vec(request).unwrap()));
-            let requests = || encoded().filter(|bytes| borsh::from_slice::<Request>(bytes).is_ok());
+            let is_request = |bytes: &Vec<u8>| borsh::from_slice::<Request>(bytes).is_ok() || Decoder::strict(bytes).read_whole::<Request>().is_ok();
+            let requests = || encoded().filter(is_request);
             let alone = requests().map(|bytes| with_lengths([bytes].into_iter()));
             alone.chain([with_lengths(requests().chain(requests())), town]).collect()
         }
         "log" => {
             let call = |bytes: Vec<u8>| [&[0; 24][..], &[4, 0], &bytes[1..], &[0]].concat();
-            let entries = encoded().filter(|bytes| bytes[0] == 2).map(call);
+            let call_in_format_2 = |bytes: Vec<u8>| [&[0; 25][..], &[4, 0], &bytes[1..], &[0]].concat();
+            let is_command = |bytes: &Vec<u8>| bytes[0] == 2;
+            let entries = in_version_1().filter(is_command).map(call).chain(in_version_2().filter(is_command).map(call_in_format_2));
             entries.chain([file("tests/fixtures/format-1/killed/decisions-0000000001.log"), vec![3, 50, 1]]).collect()
         }
         "snapshot" => {
             let backup = file("tests/fixtures/format-1/backup");
-            vec![backup[42..].to_vec(), backup[..100].to_vec()]
+            vec![backup[42..].to_vec(), backup[..100].to_vec(), snapshot_in_format_2()]
         }
         "pings" => vec![
             file("examples/pings.csv"),
@@ -71,10 +88,10 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
         "script" => {
             let line = |(value, _): (String, _)| {
                 let (name, json) = value.split_once(' ').unwrap();
-                let snake = name.chars().flat_map(|it| it.is_uppercase().then_some('_').into_iter().chain(it.to_lowercase()));
+                let snake = name.chars().flat_map(|letter| letter.is_uppercase().then_some('_').into_iter().chain(letter.to_lowercase()));
                 format!(r#"{{"at":1700000000,"{}":{json}}}"#, String::from_iter(snake.skip(1))).into_bytes()
             };
-            vectors().into_iter().map(line).chain([file("examples/script.jsonl")]).collect()
+            vectors("vectors-2").into_iter().map(line).chain([file("examples/script.jsonl")]).collect()
         }
         _ => vec![file("examples/hexrank.toml")],
     }

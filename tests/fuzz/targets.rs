@@ -4,7 +4,8 @@ use std::io::Cursor;
 use std::sync::Arc;
 
 use hexrank_persistence::{Disk, Entry, Log, Snapshot, Survey};
-use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
+use hexrank_protocol::codec::Decoder;
+use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_protocol::{Ping, Query, Request, Timestamp};
 use hexrank_server::Config;
 use hexrank_server::input::{self, AreaOptions, PingReader};
@@ -25,6 +26,8 @@ pub const TARGETS: [(&str, Target); 8] = [
 ];
 
 const START_MS: i64 = 1_700_000_000_000;
+const FORMATS: [u16; 2] = [1, 2];
+const VERSIONS: [Version; 2] = [Version::V1, Version::V2];
 
 /// The items of a stream, and whether it is sound, must not depend on how it arrives.
 fn frames(bytes: &[u8]) {
@@ -37,7 +40,10 @@ fn frames(bytes: &[u8]) {
             loop {
                 match reader.next_item(&mut input) {
                     Ok(Some(item)) => {
-                        items.push((item.request_id, item.request().is_ok(), item.reply().is_ok()))
+                        let reads = |version| {
+                            (item.read_request(version).is_ok(), item.read_reply(version).is_ok())
+                        };
+                        items.push((item.request_id, VERSIONS.map(reads)))
                     }
                     Ok(None) => break,
                     Err(error) => return (items, Some(error)),
@@ -52,30 +58,38 @@ fn frames(bytes: &[u8]) {
 
 /// Requests, each after a byte for its length and one for the seconds before it, go through the real
 /// checks and engine. Every reply can be sent, and the state that they leave can be stored.
-fn requests(mut bytes: &[u8]) {
+fn requests(bytes: &[u8]) {
+    VERSIONS.into_iter().for_each(|version| requests_in(version, bytes));
+}
+
+fn requests_in(version: Version, mut bytes: &[u8]) {
     let (mut replay, mut now_ms) = (Replay::new(Config::default(), Vec::new()).unwrap(), START_MS);
     while let Some((&[len, seconds], rest)) = bytes.split_first_chunk() {
         let (mut request, rest) = rest.split_at(rest.len().min(len.into()));
         (bytes, now_ms) = (rest, now_ms + 1000 * i64::from(seconds));
-        let reply = match borsh::BorshDeserialize::deserialize(&mut request) {
-            Err(_) | Ok(Request::Query(Query::AwaitEvents(_))) => continue,
-            Ok(request) => replay.perform(Timestamp::from_unix_ms(now_ms), request),
+        let request = match version {
+            Version::V1 => borsh::BorshDeserialize::deserialize(&mut request).ok(),
+            _ => Decoder::strict(request).read().ok(),
         };
-        FrameWriter::default().push(0, 1, &reply).unwrap();
+        let reply = match request {
+            None | Some(Request::Query(Query::AwaitEvents(_))) => continue,
+            Some(request) => replay.perform(Timestamp::from_unix_ms(now_ms), request),
+        };
         serde_json::to_vec(&reply).unwrap();
+        FrameWriter::default().push_reply(version, 1, reply).unwrap();
     }
-    rig::read_snapshot(&rig::Rig(replay).snapshot()).unwrap();
+    rig::read_snapshot(2, &rig::Rig(replay).snapshot()).unwrap();
 }
 
 /// The bytes are tried as an entry and as a segment, and then as changes to a sound, sealed log:
 /// what is still read of it must be right, and whole unless it says otherwise.
 fn log(bytes: &[u8]) {
-    let _ = rig::read_decisions(bytes);
+    let _ = FORMATS.map(|format| rig::read_decisions(format, bytes));
     let disk = Arc::new(SimulatedDisk::new(0));
     disk.create("raw-0000000001.log").unwrap().write(0, bytes).unwrap();
     let raw = Survey::take(disk.clone(), "raw", 0).unwrap();
     let _ = raw.read(raw.indexes().start, |entry| {
-        rig::read_decisions(entry.payload).map_err(|it| it.to_string())
+        rig::read_decisions(entry.format.clamp(1, 2), entry.payload).map_err(|error| error.to_string())
     });
 
     let mut log = Log::open(disk.clone(), "sound", 256).unwrap();
@@ -99,7 +113,7 @@ fn log(bytes: &[u8]) {
 
 fn snapshot(bytes: &[u8]) {
     let _ = Snapshot::from_file("fuzzed".into(), bytes.to_vec());
-    let _ = rig::read_snapshot(bytes);
+    let _ = FORMATS.map(|format| rig::read_snapshot(format, bytes));
 }
 
 fn pings(bytes: &[u8]) {

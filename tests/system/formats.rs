@@ -135,7 +135,7 @@ fn a_newer_format_is_refused_by_name_and_left_alone() {
         fs::write(&path, &bytes).unwrap();
 
         let expected = format!(
-            "{} has format 9, and this release reads up to 1",
+            "{} has format 9, and this release reads up to 2",
             path.file_name().unwrap().display()
         );
         assert!(server.resume().unwrap_err().contains(&expected));

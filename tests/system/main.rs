@@ -13,6 +13,7 @@ mod demo;
 mod fairness;
 mod formats;
 mod http;
+mod later_server;
 mod limits;
 mod linearizable;
 #[cfg(feature = "loadgen")]

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use hexrank_client::wire::{FrameReader, FrameWriter, Hello, Item, Welcome, read_handshake};
+use hexrank_client::wire::{
+    FrameReader, FrameWriter, Hello, Item, Version, Welcome, read_handshake,
+};
 use hexrank_client::{
     Area, BaseStatus, Courier, Filter, GetCourier, Id, Nearby, Nearest, PingResult, Position,
     PutAreas, Queue, ReadQueue, Reply, Request, SetStatus, Timestamp,
@@ -26,6 +28,9 @@ pub struct Hexrank {
     pub tagged_every: Option<usize>,
 }
 
+/// The version that the client crate speaks.
+const VERSION: Version = Version::NEWEST;
+
 struct Frames {
     writer: FrameWriter,
     reader: FrameReader,
@@ -39,7 +44,10 @@ struct Frames {
 impl Default for Frames {
     fn default() -> Self {
         Self {
-            writer: FrameWriter::after_handshake(&Hello::new(rand::random::<u128>() | 1)),
+            writer: FrameWriter::after_handshake(&Hello::offering(
+                VERSION..=VERSION,
+                rand::random::<u128>() | 1,
+            )),
             reader: FrameReader::default(),
             is_welcome: false,
             first_id: 0,
@@ -51,7 +59,8 @@ impl Default for Frames {
 
 impl Frames {
     fn add(&mut self, request: impl Into<Request>) {
-        let pushed = self.writer.push(self.first_id, self.next_id, &request.into());
+        let pushed =
+            self.writer.push_request(VERSION, self.first_id, self.next_id, &request.into());
         pushed.expect("a benchmark's requests are sound");
         self.next_id += 1;
     }
@@ -85,7 +94,7 @@ fn expect<T>(item: Item<'_>, is_right: impl FnOnce(&T) -> bool) -> io::Result<T>
 where
     T: TryFrom<Reply, Error = Reply> + Into<Reply>,
 {
-    let wrong = match T::try_from(item.reply()?) {
+    let wrong = match T::try_from(item.read_reply(VERSION)?) {
         Ok(reply) if is_right(&reply) => return Ok(reply),
         Ok(reply) => reply.into(),
         Err(reply) => reply,

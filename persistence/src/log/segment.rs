@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use super::format::{ALIGNMENT, Entry, RecordKind, SEGMENT_HEADER_LEN, SegmentHeader};
-use crate::{Disk, Error, FORMAT_VERSION};
+use crate::{Disk, Error, NEWEST_FORMAT};
 
 pub(super) struct Segment {
     pub path: PathBuf,
@@ -28,7 +28,7 @@ impl Segment {
         let Some(header) = SegmentHeader::read(&bytes) else {
             return Err(Error::damaged(path, 0, "its header fails its checksum"));
         };
-        if header.format > FORMAT_VERSION {
+        if header.format > NEWEST_FORMAT {
             return Err(Error::NewerFormat { path, version: header.format });
         }
         if (bytes.len() as u64) < header.file_len {

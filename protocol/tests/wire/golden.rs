@@ -1,36 +1,36 @@
-use hexrank_protocol::{self as protocol, Millis, Page, Reply, Request, Stale};
+use hexrank_protocol::codec::{self, Codec, Decoder};
+use hexrank_protocol::wire::Version;
+use hexrank_protocol::{
+    self as protocol, ClusterOperation, Command, Millis, Page, Query, Reply, Request, Stale,
+};
+use serde_json::{from_str, from_value, json};
 
 use crate::vectors;
 
+/// `None` if the name is that of a reply.
 pub fn request(name: &str, json: &str) -> Option<Request> {
-    macro_rules! parse {
-        ($($kind:ident)*) => {
-            match name {
-                $(stringify!($kind) => Some(serde_json::from_str::<protocol::$kind>(json).unwrap().into()),)*
-                "Stale" => Some(Stale::new(Millis::new(1500), serde_json::from_str::<protocol::FindQueues>(json).unwrap()).into()),
-                _ => None,
-            }
-        };
+    if name == "Stale" {
+        let query: protocol::FindQueues = from_str(json).unwrap();
+        return Some(Stale::new(Millis::new(1500), query).into());
     }
-    parse! {
-        Nearby CouriersWithin CountCouriers GetCourier ReadQueue GetArea ListAreas GetOffer
-        ListOffers GetJob ListJobs GetCounter ListCounters GetHold ListHolds GetLease
-        ListLeases ListEvents SetStatus SetMaxJobs BlockCourier UnblockCourier PutAreas
-        DeleteArea ReserveNext RemoveMember MakeOffer AcceptOffer DeclineOffer CancelOffer
-        CompleteJob ReleaseJob SetCounter RaiseCounter ReconcileCounter DeleteCounter PlaceHold
-        ConfirmHold ReleaseHold ConsumeHold AcquireLease RenewLease ReleaseLease OfferNearest AwaitEvents
-        ExportQueue GetPlace CourierHistory AreaHistory GetExpiry MoveMember PauseArea ResumeArea
-        GrantPass RevokePass FreezeExpiry ThawExpiry ReadBackup FindQueues
-        GetCluster AddNode RemoveNode TransferLeader
-    }
+    let words = name.split_inclusive(|_| true).map(|letter| match letter.to_lowercase() {
+        lower if lower == letter => lower,
+        lower => format!("_{lower}"),
+    });
+    let operation =
+        json!({ &String::from_iter(words)[1..]: from_str::<serde_json::Value>(json).unwrap() });
+    (from_value::<Query>(operation.clone()).map(Request::from))
+        .or_else(|_| from_value::<Command>(operation.clone()).map(Request::from))
+        .or_else(|_| from_value::<ClusterOperation>(operation).map(Request::from))
+        .ok()
 }
 
 pub fn reply(name: &str, json: &str) -> Reply {
     macro_rules! parse {
         ($($kind:ident)*; $($page:ident of $item:ident)*) => {
             match name {
-                $(stringify!($kind) => serde_json::from_str::<protocol::$kind>(json).unwrap().into(),)*
-                $(stringify!($page) => serde_json::from_str::<Page<protocol::$item>>(json).unwrap().into(),)*
+                $(stringify!($kind) => from_str::<protocol::$kind>(json).unwrap().into(),)*
+                $(stringify!($page) => from_str::<Page<protocol::$item>>(json).unwrap().into(),)*
                 "Aged" => reply("QueuesFound", json).aged(40),
                 _ => panic!("no such type as {name}"),
             }
@@ -46,7 +46,7 @@ pub fn reply(name: &str, json: &str) -> Reply {
 }
 
 #[track_caller]
-fn assert_encodes<T>(value: T, bytes: &[u8])
+fn assert_version_1<T>(value: T, bytes: &[u8])
 where
     T: borsh::BorshSerialize + borsh::BorshDeserialize + PartialEq + std::fmt::Debug,
 {
@@ -56,11 +56,28 @@ where
 }
 
 #[test]
-fn every_value_has_its_golden_bytes() {
-    for (name, json, bytes) in vectors() {
+fn every_value_has_its_golden_bytes_in_version_1() {
+    for (name, json, bytes) in vectors(Version::V1) {
         match request(name, json) {
-            Some(request) => assert_encodes(request, &bytes),
-            None => assert_encodes(reply(name, json), &bytes),
+            Some(request) => assert_version_1(request, &bytes),
+            None => assert_version_1(reply(name, json), &bytes),
+        }
+    }
+}
+
+#[track_caller]
+fn assert_version_2<T: Codec + PartialEq + std::fmt::Debug>(value: T, bytes: &[u8]) {
+    assert_eq!(codec::to_vec(&value), bytes, "{value:?}");
+    assert_eq!(Decoder::strict(bytes).read_whole::<T>().unwrap(), value);
+    assert!((0..bytes.len()).all(|len| Decoder::lenient(&bytes[..len]).read_whole::<T>().is_err()));
+}
+
+#[test]
+fn every_value_has_its_golden_bytes_in_version_2() {
+    for (name, json, bytes) in vectors(Version::V2) {
+        match request(name, json) {
+            Some(request) => assert_version_2(request, &bytes),
+            None => assert_version_2(reply(name, json), &bytes),
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Decides from a caller's token what the caller may ask.
 
-mod required_roles;
-mod roles;
+mod rights;
 
+use hexrank_engine::Role;
 use hexrank_protocol::{Code, Id, Refusal, Token};
 use serde::{Deserialize, Serialize};
 use subtle::{ConditionallySelectable, ConstantTimeEq};
 
-pub use roles::{Rights, Role};
+pub use rights::Rights;
 
 /// The server keeps only a token's digest, so a config file holds no secret.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

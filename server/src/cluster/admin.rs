@@ -5,15 +5,17 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
-use hexrank_protocol::{Cluster, ClusterNode, ClusterOperation, Code, NodeRole, Refusal};
+use hexrank_engine::checks::{invalid, not_found};
+use hexrank_protocol::{
+    Cluster, ClusterNode, ClusterOperation, Code, EveryClusterOperation, NodeRole, Refusal, Reply,
+};
 use openraft::{ChangeMembers, Instant};
 use tokio::time::{sleep, timeout};
 
 use super::bootstrap::is_bootstrapping;
 use super::member::view;
 use super::{ClusterMember, Raft};
-use crate::engine::{not_found, unsupported};
-use crate::error::{invalid, not_leader};
+use crate::error::not_leader;
 use crate::handoff::deliver;
 use crate::limits::MAX_NODES;
 
@@ -29,20 +31,19 @@ impl ClusterMember {
     pub(super) async fn serve_admin(&self) -> Infallible {
         let requests = stream::repeat(()).then(|()| self.node.cluster_admin.next());
         let answer = async |(request, reply_to)| {
-            let reply = match request {
-                ClusterOperation::GetCluster(_) => self.status().into(),
-                ClusterOperation::AddNode(request) => {
+            let reply: Reply = match ClusterOperation::into(request) {
+                EveryClusterOperation::GetCluster(_) => self.status().into(),
+                EveryClusterOperation::AddNode(request) => {
                     self.add(request.node_id, request.address).await.map(|()| self.status()).into()
                 }
-                ClusterOperation::RemoveNode(request) => {
+                EveryClusterOperation::RemoveNode(request) => {
                     self.remove(request.node_id).await.map(|()| self.status()).into()
                 }
-                ClusterOperation::TransferLeader(request) => {
+                EveryClusterOperation::TransferLeader(request) => {
                     self.transfer(request.node_id).await.map(|()| self.status()).into()
                 }
-                _ => unsupported(),
             };
-            deliver(&mut vec![(reply_to, reply)], &self.mailboxes);
+            deliver(&mut vec![(reply_to, reply.into())], &self.mailboxes);
             self.node.admission.backlog.used.subtract(1);
         };
         requests.for_each_concurrent(None, answer).await;

@@ -38,6 +38,7 @@ impl ClusterMember {
             tokio::select! {
                 _ = self.keep_lease(raft, leader_term) => {}
                 _ = self.decide(raft, leader_term) => {}
+                never = self.upgrade_format(raft) => match never {},
                 () = self.leadership().ended(leader_term.generation) => {}
             }
             self.leadership().resign();

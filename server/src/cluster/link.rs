@@ -152,7 +152,31 @@ impl Link {
     /// Sends a request and waits for its reply. `extra` adds to the time limit, for a reply that
     /// takes work.
     pub async fn ask(&mut self, ask: PeerRequest, extra: Duration) -> io::Result<PeerReply> {
-        let (Dialler { dial, key, time_limit, granted_leases, last_errors }, frame) =
+        let outcome = self.ask_quietly(ask, extra).await;
+        let last_errors = &self.dialler.last_errors;
+        let (node_id, address) = (self.node_id, &self.address);
+        match &outcome {
+            Ok(_) if last_errors.lock().remove(&node_id).is_some() => {
+                tracing::info!(node_id, address, "reached a node")
+            }
+            Err(error)
+                if last_errors.lock().insert(node_id, error.to_string())
+                    != Some(error.to_string()) =>
+            {
+                tracing::warn!(node_id, address, %error, "cannot reach a node")
+            }
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Asks without logging a failure, for a request that an older node is expected not to know.
+    pub async fn ask_quietly(
+        &mut self,
+        ask: PeerRequest,
+        extra: Duration,
+    ) -> io::Result<PeerReply> {
+        let (Dialler { dial, key, time_limit, granted_leases, .. }, frame) =
             (&*self.dialler, frame(&(self.cluster_id, ask)));
         let connect = async {
             let mut channel = Channel::new(dial(self.address.clone()).await?);
@@ -172,23 +196,6 @@ impl Link {
         };
         let time_limit =
             *time_limit + extra + Duration::from_millis(frame.len() as u64 / SLOWEST_BYTES_PER_MS);
-        let outcome = tokio::time::timeout(time_limit, exchange)
-            .await
-            .unwrap_or_else(|late| Err(late.into()));
-
-        let (node_id, address) = (self.node_id, &self.address);
-        match &outcome {
-            Ok(_) if last_errors.lock().remove(&node_id).is_some() => {
-                tracing::info!(node_id, address, "reached a node")
-            }
-            Err(error)
-                if last_errors.lock().insert(node_id, error.to_string())
-                    != Some(error.to_string()) =>
-            {
-                tracing::warn!(node_id, address, %error, "cannot reach a node")
-            }
-            _ => {}
-        }
-        outcome
+        tokio::time::timeout(time_limit, exchange).await.unwrap_or_else(|late| Err(late.into()))
     }
 }

@@ -165,7 +165,7 @@ impl LogFiles {
 
     fn append(&mut self, records: &[StoredEntry]) -> Result<(), Error> {
         let entries = Vec::from_iter(records.iter().map(|StoredEntry { id, kind, payload }| {
-            let mut entry = Entry::new(id.index, *kind, payload);
+            let mut entry = storage::new_entry(id.index, *kind, payload);
             (entry.term, entry.leader) = (id.term, id.leader);
             entry
         }));
@@ -223,7 +223,7 @@ impl LogFiles {
 }
 
 fn decisions(entry: &RaftEntry) -> &[u8] {
-    if let EntryPayload::Normal(round) = &entry.payload { &round.0 } else { &[] }
+    if let EntryPayload::Normal(round) = &entry.payload { &round.bytes } else { &[] }
 }
 
 fn empty_log(config: &Config, disk: &Arc<dyn Disk>, first_index: u64) -> Result<Log, Error> {

@@ -26,6 +26,7 @@ mod settings;
 mod state_machine;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use member::ClusterMember;
 pub use service::{Service, dial_by_tcp};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_engine::storage::{Format, SavedState};
 use hexrank_persistence::LogId;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -18,7 +19,7 @@ use super::bootstrap::FolderContents;
 use super::link::{Dialler, Link};
 use super::positions::PositionBatch;
 use super::records::{RaftVote, StoredEntry, StoredMembers, Vote, our_id, raft_id};
-use super::state_machine::Image;
+use super::state_machine::RaftSnapshot;
 use super::{Raft, Types};
 
 /// The most time allowed for loading and saving a snapshot, on top of the time that it takes to
@@ -29,11 +30,40 @@ pub const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(60);
 #[derive(BorshSerialize, BorshDeserialize)]
 pub enum PeerRequest {
     FolderContents,
-    Positions { node_id: u64, all: bool },
-    Append { vote: Vote, after: Option<LogId>, records: Vec<StoredEntry>, committed: Option<LogId> },
-    Vote { is_pre_vote: bool, vote: Vote, last: Option<LogId>, is_transfer: bool },
-    Install { vote: Vote, last: Option<LogId>, members: StoredMembers, image: Vec<u8> },
-    Transfer { vote: Vote, node_id: u64, last: Option<LogId> },
+    Positions {
+        node_id: u64,
+        all: bool,
+    },
+    Append {
+        vote: Vote,
+        after: Option<LogId>,
+        records: Vec<StoredEntry>,
+        committed: Option<LogId>,
+    },
+    Vote {
+        is_pre_vote: bool,
+        vote: Vote,
+        last: Option<LogId>,
+        is_transfer: bool,
+    },
+    /// A snapshot of format 1.
+    Install(SentSnapshot),
+    Transfer {
+        vote: Vote,
+        node_id: u64,
+        last: Option<LogId>,
+    },
+    /// A node that reads only format 1 does not know the requests from here on, and hangs up.
+    NewestFormat,
+    InstallInFormat(u16, SentSnapshot),
+}
+
+#[derive(BorshSerialize, BorshDeserialize)]
+pub struct SentSnapshot {
+    vote: Vote,
+    last: Option<LogId>,
+    members: StoredMembers,
+    state: Vec<u8>,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -52,6 +82,7 @@ pub enum PeerReply {
     },
     Installed(Vote),
     Transferred(bool),
+    NewestFormat(u16),
 }
 
 pub struct Network {
@@ -97,15 +128,9 @@ pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
                 last: last_log_id.map(our_id),
             }
         }
-        PeerRequest::Install { vote, last, members, image } => {
-            let meta = SnapshotMeta {
-                last_log_id: last.map(raft_id),
-                last_membership: members.into_raft()?,
-            };
-            let response =
-                raft.install_full_snapshot(vote.into(), Snapshot { meta, snapshot: image }).await;
-            PeerReply::Installed(response.map_err(io::Error::other)?.vote.into())
-        }
+        PeerRequest::Install(sent) => install(raft, Format::V1.number(), sent).await?,
+        PeerRequest::InstallInFormat(format, sent) => install(raft, format, sent).await?,
+        PeerRequest::NewestFormat => PeerReply::NewestFormat(Format::NEWEST.number()),
         PeerRequest::Transfer { vote, node_id, last } => {
             let request = TransferLeaderRequest::new(vote.into(), node_id, last.map(raft_id));
             PeerReply::Transferred(
@@ -116,6 +141,17 @@ pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
             return Err(io::Error::other("it is not for openraft"));
         }
     })
+}
+
+async fn install(raft: &Raft, format: u16, sent: SentSnapshot) -> io::Result<PeerReply> {
+    let unknown = || io::Error::other(format!("this release cannot read format {format}"));
+    let format = Format::from_number(format).ok_or_else(unknown)?;
+    let SentSnapshot { vote, last, members, state } = sent;
+    let meta =
+        SnapshotMeta { last_log_id: last.map(raft_id), last_membership: members.into_raft()? };
+    let snapshot = Snapshot { meta, snapshot: SavedState { format, bytes: state } };
+    let response = raft.install_full_snapshot(vote.into(), snapshot).await;
+    Ok(PeerReply::Installed(response.map_err(io::Error::other)?.vote.into()))
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -156,7 +192,7 @@ impl Link {
 }
 
 impl RaftNetworkV2<Types> for Link {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = SavedState;
 
     async fn append_entries(
         &mut self,
@@ -199,17 +235,22 @@ impl RaftNetworkV2<Types> for Link {
     async fn full_snapshot(
         &mut self,
         vote: RaftVote,
-        Snapshot { meta, snapshot }: Image,
+        Snapshot { meta, snapshot }: RaftSnapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         // A small snapshot is not worth a long wait on a connection that may be dead.
-        let time_limit = Duration::from_micros(snapshot.len() as u64).min(SNAPSHOT_TIMEOUT);
+        let time_limit = Duration::from_micros(snapshot.bytes.len() as u64).min(SNAPSHOT_TIMEOUT);
         let (last, members) =
             (meta.last_log_id.map(our_id), StoredMembers::new(&meta.last_membership));
+        let sent = SentSnapshot { vote: vote.into(), last, members, state: snapshot.bytes };
+        let request = match snapshot.format {
+            Format::V1 => PeerRequest::Install(sent),
+            newer => PeerRequest::InstallInFormat(newer.number(), sent),
+        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            outcome = self.ask(PeerRequest::Install { vote: vote.into(), last, members, image: snapshot }, time_limit) => match outcome {
+            outcome = self.ask(request, time_limit) => match outcome {
                 Ok(PeerReply::Installed(vote)) => Ok(SnapshotResponse { vote: vote.into() }),
                 other => Err(unreachable(other).into()),
             },

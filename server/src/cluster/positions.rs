@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_engine::{AreaKey, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -17,11 +18,10 @@ use super::link::Link;
 use super::member::{until, view};
 use super::network::{PeerReply, PeerRequest};
 use super::{ClusterMember, Raft, off_thread};
-use crate::clock::{Clock, Tick};
-use crate::engine::AreaKey;
+use crate::clock::Clock;
 use crate::geofence::tracker::DwellRun;
 use crate::node::Fleet;
-use crate::positions::{PositionStore, PositionUpdate, Slot, TimedPoint};
+use crate::positions::{PositionStore, PositionUpdate, TimedPoint};
 use crate::sphere::Point;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
@@ -43,7 +43,8 @@ struct CourierPosition {
     heard_ago: Tick,
     /// The point, and its age.
     fix: Option<(u64, Tick)>,
-    run: Option<(AreaKey, Timestamp)>,
+    /// The key of the area in which the courier is dwelling, and since when.
+    run: Option<(u64, Timestamp)>,
 }
 
 /// For each follower, the couriers who have pinged since it last asked.
@@ -144,7 +145,7 @@ fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u
         let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
         let (fix, run) = (
             fix.map(|fix| (fix.point.to_bits(), now - fix.at)),
-            run.map(|run| (run.area, run.since)),
+            run.map(|run| (run.area.0, run.since)),
         );
         let position =
             CourierPosition { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
@@ -171,7 +172,7 @@ fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> s
                     point: Point::from_bits(bits),
                     at: as_of - age.max(0),
                 }),
-                run: run.map(|(area, since)| DwellRun { area, since }),
+                run: run.map(|(area, since)| DwellRun { area: AreaKey(area), since }),
             };
             courier.commit(update, now - fleet.position_ttl);
         }

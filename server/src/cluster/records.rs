@@ -1,4 +1,4 @@
-//! openraft's values as they are stored and sent. These types are part of storage format 1, and
+//! openraft's values as they are stored and sent. These types are part of every storage format, and
 //! stay as they are whatever openraft does with its own.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -6,12 +6,13 @@ use std::{fmt, io};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
+use hexrank_engine::storage::Format;
 use hexrank_persistence::LogId;
 use openraft::alias::{EntryOf, LeaderIdOf, LogIdOf, StoredMembershipOf, VoteOf};
 use openraft::{EntryPayload, Membership, StoredMembership};
 
 use super::Types;
-use crate::storage::{BLANK, DECISIONS, MEMBERS};
+use crate::storage::{BLANK, MEMBERS, decisions_format, decisions_kind};
 
 pub type RaftEntry = EntryOf<Types>;
 pub type RaftId = LogIdOf<Types>;
@@ -21,7 +22,10 @@ pub type RaftMembers = StoredMembershipOf<Types>;
 
 /// A round's entry, as a single server logs it.
 #[derive(Clone)]
-pub struct RoundEntry(pub Bytes);
+pub struct RoundEntry {
+    pub format: Format,
+    pub bytes: Bytes,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, BorshSerialize, BorshDeserialize)]
 pub struct Vote {
@@ -50,7 +54,7 @@ pub struct StoredEntry {
 
 impl fmt::Display for RoundEntry {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} bytes of decisions", self.0.len())
+        write!(formatter, "{} bytes of decisions", self.bytes.len())
     }
 }
 
@@ -107,7 +111,7 @@ impl StoredEntry {
     pub fn new(entry: &RaftEntry) -> Self {
         let (kind, payload) = match &entry.payload {
             EntryPayload::Blank => (BLANK, Vec::new()),
-            EntryPayload::Normal(RoundEntry(bytes)) => (DECISIONS, bytes.to_vec()),
+            EntryPayload::Normal(round) => (decisions_kind(round.format), round.bytes.to_vec()),
             EntryPayload::Membership(membership) => (MEMBERS, encode(&Nodes::new(membership))),
         };
         Self { id: our_id(entry.log_id), kind, payload }
@@ -116,7 +120,9 @@ impl StoredEntry {
     pub fn into_raft(self) -> io::Result<RaftEntry> {
         let payload = match self.kind {
             BLANK => EntryPayload::Blank,
-            DECISIONS => EntryPayload::Normal(RoundEntry(self.payload.into())),
+            kind if let Some(format) = decisions_format(kind) => {
+                EntryPayload::Normal(RoundEntry { format, bytes: self.payload.into() })
+            }
             MEMBERS => {
                 EntryPayload::Membership(borsh::from_slice::<Nodes>(&self.payload)?.into_raft()?)
             }

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
+use hexrank_engine::storage::{Format, SavedState, load_snapshot};
+use hexrank_engine::{CourierIds, Engine, Now, State, Tick};
 use openraft::{EntryPayload, StoredMembership};
 
 use super::records::{RaftEntry, RaftId, RaftMembers, RoundEntry};
-use crate::clock::{Now, Tick};
-use crate::engine::{Engine, State, image};
 use crate::handoff::{Mailbox, Work, deliver};
 use crate::node::Node;
 use crate::positions::Roster;
@@ -94,9 +94,16 @@ impl Replica {
 
     /// Returns a new leader's first entry. Every earlier entry must have been applied.
     pub fn take_over(&mut self) -> RoundEntry {
+        // The other nodes have yet to say what they read.
+        self.rounds.shared_format = Format::V1;
         let now = self.rounds.take_over();
         self.last_round = now.tick;
         self.propose(now)
+    }
+
+    /// Lets the next entries have this format, which every node has said that it reads.
+    pub fn allow_format(&mut self, format: Format) {
+        self.rounds.shared_format = format;
     }
 
     /// Gathers the next round. A round that needs no log entry is answered at once.
@@ -122,7 +129,8 @@ impl Replica {
 
     fn propose(&mut self, now: Now) -> RoundEntry {
         self.proposed = Some(now);
-        RoundEntry(Bytes::copy_from_slice(self.rounds.entry()))
+        let entry = self.rounds.entry();
+        RoundEntry { format: entry.format(), bytes: Bytes::copy_from_slice(entry.bytes()) }
     }
 
     pub fn apply(&mut self, entry: &RaftEntry) -> io::Result<()> {
@@ -135,27 +143,32 @@ impl Replica {
             EntryPayload::Membership(membership) => {
                 self.members = StoredMembership::new(self.applied, membership.clone())
             }
-            EntryPayload::Normal(RoundEntry(bytes)) => {
+            EntryPayload::Normal(RoundEntry { format, bytes }) => {
                 self.rounds.may_forget = !self.is_being_copied();
                 self.progress.logged_len += stored_len(bytes);
-                match self.proposed.take_if(|_| self.rounds.entry() == bytes) {
-                    Some(now) => self.rounds.conclude(now, true, |_| true),
+                let own = self.rounds.entry();
+                let is_own = (own.format(), own.bytes()) == (*format, &bytes[..]);
+                let has_inputs = match self.proposed.take_if(|_| is_own) {
+                    Some(now) => {
+                        self.rounds.conclude(now, true, |_| true);
+                        self.rounds.entry().has_inputs()
+                    }
                     None => {
                         self.abandon();
-                        self.rounds.follow(bytes)?;
+                        self.rounds.follow(*format, bytes)?
                     }
-                }
-                self.finish_round(bytes.len() == size_of::<Now>());
+                };
+                self.finish_round(!has_inputs);
             }
         }
         Ok(())
     }
 
     /// Replaces the state with a snapshot's. No copy of the state may be in use.
-    pub fn install(&mut self, image: &[u8]) -> io::Result<()> {
+    pub fn install(&mut self, saved: &SavedState) -> io::Result<()> {
         self.abandon();
-        let state = image::reload(image, &self.roster)
-            .map_err(|error| io::Error::other(error.to_string()))?;
+        let state =
+            load_snapshot(saved.format, &saved.bytes, &mut |id| self.roster.slot_or_add(id))?;
         self.rounds.replace(Engine::new(state, self.roster.clone()));
         Ok(())
     }
@@ -163,18 +176,18 @@ impl Replica {
     pub fn abandon(&mut self) {
         self.proposed = None;
         self.rounds.abandon();
-        deliver(&mut self.rounds.replies, &self.mailboxes);
+        deliver(&mut self.rounds.answers, &self.mailboxes);
     }
 
     pub fn turn_away(&mut self) {
         self.rounds.may_forget = !self.is_being_copied();
         self.rounds.turn_away(self.inbox.try_iter().flatten());
-        deliver(&mut self.rounds.replies, &self.mailboxes);
+        deliver(&mut self.rounds.answers, &self.mailboxes);
     }
 
     /// Records are freed by the logged time and not the clock's, which the next leader may set back.
     fn finish_round(&mut self, is_idle: bool) {
-        deliver(&mut self.rounds.replies, &self.mailboxes);
+        deliver(&mut self.rounds.answers, &self.mailboxes);
         self.rounds.sweep(self.engine().state().now.tick, is_idle);
     }
 }

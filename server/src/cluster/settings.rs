@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 
+use hexrank_engine::Role;
 use hexrank_protocol::{Id, Token};
 use openraft::SnapshotPolicy;
 use ring::hmac;
 
-use crate::access::{Role, TokenRecord};
+use crate::access::TokenRecord;
 use crate::config::Config;
 
 const MIN_SECRET_LEN: usize = 32;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
+use hexrank_engine::storage::{SavedState, save_snapshot};
 use hexrank_persistence::{self as persistence, Disk};
 use openraft::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -14,14 +15,13 @@ use tokio::sync::{Mutex, MutexGuard};
 use super::records::{RaftId, RaftMembers, StoredMembers, encode, our_id, raft_id};
 use super::replica::{Replica, StateCopy};
 use super::{Types, off_thread};
-use crate::engine::image;
 use crate::node::Node;
-use crate::storage::split_members;
+use crate::storage::{format_of, split_members};
 
 const CHECK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
 pub type Meta = SnapshotMetaOf<Types>;
-pub type Image = SnapshotOf<Types, Vec<u8>>;
+pub type RaftSnapshot = SnapshotOf<Types, SavedState>;
 
 #[derive(Clone)]
 pub struct StateMachine {
@@ -39,12 +39,12 @@ pub struct Builder {
     logged_len: usize,
 }
 
-/// Splits a cluster's snapshot file into openraft's metadata and the engine's image.
+/// Splits a cluster's snapshot file into openraft's metadata and the bytes of the engine's state.
 pub fn read_snapshot(file: &persistence::Snapshot) -> Result<(Meta, &[u8]), persistence::Error> {
-    let (members, image) = split_members(file)?;
+    let (members, bytes) = split_members(file)?;
     let members = borsh::from_slice(members).and_then(StoredMembers::into_raft);
     let last_membership = members.map_err(|cause| file.damaged(cause.to_string()))?;
-    Ok((SnapshotMeta { last_log_id: Some(raft_id(file.last_entry())), last_membership }, image))
+    Ok((SnapshotMeta { last_log_id: Some(raft_id(file.last_entry())), last_membership }, bytes))
 }
 
 impl StateMachine {
@@ -76,23 +76,24 @@ impl StateMachine {
         replica.progress.wants_snapshot(&self.node.config) && !replica.is_being_copied()
     }
 
-    fn save(&self, meta: &Meta, image: &[u8]) -> io::Result<()> {
+    fn save(&self, meta: &Meta, SavedState { format, bytes }: &SavedState) -> io::Result<()> {
         let last_entry = meta.last_log_id.map(our_id).unwrap_or_default();
         let members = encode(&encode(&StoredMembers::new(&meta.last_membership)));
-        let saved = persistence::Snapshot::save(
+        let saved = persistence::Snapshot::save_in_format(
             &**self.disk.lock(),
+            format.number(),
             last_entry,
-            &[&members, image].concat(),
+            &[&members[..], bytes].concat(),
         );
         saved.map_err(io::Error::other)?;
-        tracing::info!(index = last_entry.index, bytes = image.len(), "wrote a snapshot");
+        tracing::info!(index = last_entry.index, bytes = bytes.len(), "wrote a snapshot");
         self.node.metrics.snapshots.inc();
         Ok(())
     }
 }
 
 impl RaftStateMachine<Types> for StateMachine {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = SavedState;
     type SnapshotBuilder = Builder;
 
     async fn applied_state(&mut self) -> io::Result<(Option<RaftId>, RaftMembers)> {
@@ -122,50 +123,51 @@ impl RaftStateMachine<Types> for StateMachine {
         }
     }
 
-    async fn install_snapshot(&mut self, meta: &Meta, image: Vec<u8>) -> io::Result<()> {
+    async fn install_snapshot(&mut self, meta: &Meta, saved: SavedState) -> io::Result<()> {
         while self.lock().await.is_being_copied() {
             tokio::time::sleep(CHECK_AGAIN_AFTER).await;
         }
         let (machine, meta) = (self.clone(), meta.clone());
         self.with(move |replica| {
-            replica.install(&image)?;
-            machine.save(&meta, &image)?;
+            replica.install(&saved)?;
+            machine.save(&meta, &saved)?;
             (replica.applied, replica.members) = (meta.last_log_id, meta.last_membership);
-            (replica.progress.snapshot_len, replica.progress.logged_len) = (image.len(), 0);
+            (replica.progress.snapshot_len, replica.progress.logged_len) = (saved.bytes.len(), 0);
             Ok(())
         })
         .await
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<Image>> {
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<RaftSnapshot>> {
         let disk = self.disk.clone();
         let read = move || {
             let Some(file) = persistence::Snapshot::load(&**disk.lock())? else { return Ok(None) };
-            read_snapshot(&file)
-                .map(|(meta, image)| Some(Snapshot { meta, snapshot: image.to_vec() }))
+            let ((meta, bytes), format) = (read_snapshot(&file)?, format_of(&file)?);
+            let snapshot = SavedState { format, bytes: bytes.to_vec() };
+            Ok::<_, persistence::Error>(Some(Snapshot { meta, snapshot }))
         };
         off_thread(read).await.map_err(io::Error::other)
     }
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
-    type SnapshotData = Vec<u8>;
+    type SnapshotData = SavedState;
 
-    async fn build_snapshot(&mut self) -> io::Result<Image> {
+    async fn build_snapshot(&mut self) -> io::Result<RaftSnapshot> {
         let (machine, meta) = (self.machine.clone(), self.meta.clone());
         let copy =
             self.copy.take().ok_or_else(|| io::Error::other("the snapshot has been built"))?;
-        let (image, copy) = off_thread(move || {
-            let image = image::save(&copy.state, &copy.roster);
-            machine.save(&meta, &image).map(|()| (image, copy))
+        let (saved, copy) = off_thread(move || {
+            let saved = save_snapshot(&copy.state, &*copy.roster);
+            machine.save(&meta, &saved).map(|()| (saved, copy))
         })
         .await?;
         {
             let progress = &mut self.machine.lock().await.progress;
             (progress.snapshot_len, progress.logged_len) =
-                (image.len(), progress.logged_len.saturating_sub(self.logged_len));
+                (saved.bytes.len(), progress.logged_len.saturating_sub(self.logged_len));
         }
         off_thread(|| drop(copy)).await;
-        Ok(Snapshot { meta: self.meta.clone(), snapshot: image })
+        Ok(Snapshot { meta: self.meta.clone(), snapshot: saved })
     }
 }

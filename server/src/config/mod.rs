@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
+use hexrank_engine::{Rules, Settings, checks};
 use hexrank_persistence::Backend;
 use hexrank_protocol::{Millis, Policy, Token};
 use serde::Deserialize;
@@ -14,10 +15,8 @@ use serde::Deserialize;
 pub use peers::Peers;
 
 use crate::access::TokenRecord;
-use crate::engine::{Rules, Settings};
 use crate::error::{Error, excerpt};
 use crate::positions::MAX_COURIERS;
-use crate::{limits, validation};
 
 /// Declares a section in which every key has a default and an unknown key is an error.
 macro_rules! section {
@@ -304,8 +303,8 @@ impl Config {
             return Err("cluster.election_s must be from 0.1 to 60".to_owned());
         }
         self.console.check()?;
-        validation::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
-        limits::check_duration("pings.max_ahead_s", self.pings.max_ahead)?;
+        hexrank_engine::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
+        checks::duration("pings.max_ahead_s", self.pings.max_ahead)?;
         let lives = [
             ("pings.position_ttl_s", self.pings.position_ttl),
             ("couriers.lost_after_s", self.couriers.lost_after),
@@ -319,7 +318,7 @@ impl Config {
             ("limits.request_s", self.limits.request),
             ("limits.idle_s", self.limits.idle),
         ];
-        lives.into_iter().try_for_each(|(name, life)| limits::check_life(name, life))
+        lives.into_iter().try_for_each(|(name, life)| checks::lifetime(name, life))
     }
 
     pub(crate) fn engine_settings(&self) -> Settings {

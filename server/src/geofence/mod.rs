@@ -11,14 +11,14 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hexrank_engine::checks::{at_most, invalid};
+use hexrank_engine::{AreaKey, Rules};
 use hexrank_protocol::{Area, Id, Outline, Refusal};
 
 pub use ring::Rect;
 pub use shape::Shape;
 
-use crate::engine::{AreaKey, Rules};
-use crate::error::invalid;
-use crate::limits::{MAX_VERTICES, at_most};
+use crate::limits::MAX_VERTICES;
 use crate::sphere::Point;
 use grid::Grid;
 

@@ -2,12 +2,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use geo::{BoundingRect, Distance, Intersects};
+use hexrank_engine::{AreaKey, Rules};
 use hexrank_protocol::{Id, Outline, Ring};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::{AreaIndex, CompiledArea, Shape};
-use crate::engine::{AreaKey, Rules};
 use crate::input::{AreaOptions, read_areas};
 use crate::sphere::Point;
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use hexrank_engine::{
+    AreaKey, AreaMembership, Entering, Exit, MembershipState, Now, Transitions, ticks,
+};
 use hexrank_protocol::{Id, Millis, Timestamp};
 
 use super::{AreaIndex, CompiledArea};
-use crate::clock::{Now, ticks};
-use crate::engine::{AreaKey, AreaMembership, Entering, Exit, MembershipState, Transitions};
 use crate::sphere::Point;
 
 /// An unbroken run of fixes for which one area wins.

@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Sender};
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
-use super::EncodedReplies;
+use super::SocketAnswer;
 use crate::admission::ConnectionPermit;
 
 /// The token of the event with which a mailbox wakes its thread.
@@ -15,7 +15,7 @@ pub const WAKER: Token = Token(0);
 
 pub enum IoMessage {
     Accepted(TcpStream, ConnectionPermit),
-    Replies(EncodedReplies),
+    Answers(Vec<SocketAnswer>),
     /// The thread must read no more requests, send the replies that it owes, and end.
     Stop,
 }

@@ -11,6 +11,6 @@ mod work;
 
 pub use cluster_admin::ClusterAdminQueue;
 pub use mailbox::{Inbox, IoMessage, Mailbox, WAKER, mailbox};
-pub use replies::{EncodedReplies, EncodedReply, ReplyTo, deliver};
+pub use replies::{Answer, ReplyTo, SocketAnswer, deliver};
 pub use subscriptions::{FeedMessage, FeedQueue, Subscriber};
-pub use work::{Task, Work, WriterQueue};
+pub use work::{EngineRead, Task, Work, WriterQueue};

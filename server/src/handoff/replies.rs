@@ -1,14 +1,12 @@
-//! How a reply that was made on another thread gets back to its caller.
+//! How an answer that was made on another thread gets back to its caller.
 
-use std::inputs::Range;
-use std::io;
-
-use borsh::BorshSerialize;
-use hexrank_protocol::Reply;
+use hexrank_engine::Outcome;
+use hexrank_protocol::{PingResult, Refusal, Reply};
 use mio::Token;
 use tokio::sync::oneshot;
 
 use super::{IoMessage, Mailbox};
+use crate::metrics::{BatchCounts, Metrics};
 
 pub enum ReplyTo {
     Socket {
@@ -16,85 +14,91 @@ pub enum ReplyTo {
         connection: Token,
         request_id: u64,
     },
-    Http(oneshot::Sender<Reply>),
-    /// The reply stays with the code that runs the writer's rounds, as in a replay.
+    Http(oneshot::Sender<Answer>),
+    /// The answer stays with the code that runs the writer's rounds, as in a replay.
     Driver,
 }
 
-/// The replies for one I/O thread. They travel encoded, which is far smaller than as values and
-/// leaves the receiver little to free.
-#[derive(Default)]
-pub struct EncodedReplies {
-    bytes: Vec<u8>,
-    list: Vec<ReplySpan>,
+/// What a request is answered with, in a form that is small to move. The thread that serves the
+/// caller makes the reply from it, so that the writer does not spend its time on that.
+#[derive(Debug)]
+pub enum Answer {
+    Ping(PingResult),
+    Command(Outcome),
+    Reply(Box<Reply>),
 }
 
-struct ReplySpan {
-    connection: Token,
-    request_id: u64,
-    bytes: Range<usize>,
-    is_event_batch: bool,
-}
-
-pub struct EncodedReply<'a> {
+/// An answer on its way to the I/O thread that has the caller's connection.
+pub struct SocketAnswer {
+    pub connection: Token,
     pub request_id: u64,
-    bytes: &'a [u8],
-    pub is_event_batch: bool,
+    pub answer: Answer,
 }
 
-impl BorshSerialize for EncodedReply<'_> {
-    fn serialize<W: io::Write>(&self, writer: &mut W) -> io::Result<()> {
-        writer.write_all(self.bytes)
-    }
-}
-
-impl EncodedReplies {
-    /// Groups neighbouring replies by connection, so that a connection is looked up once for each group.
+impl Answer {
+    /// Counts the answer if it is a ping's result or a refusal.
     #[inline]
-    pub fn by_connection(
-        &self,
-    ) -> impl Iterator<Item = (Token, impl Iterator<Item = EncodedReply<'_>>)> {
-        self.list.chunk_by(|a, b| a.connection == b.connection).map(|spans| {
-            let replies = spans.iter().map(|span| EncodedReply {
-                request_id: span.request_id,
-                bytes: &self.bytes[span.bytes.clone()],
-                is_event_batch: span.is_event_batch,
-            });
-            (spans[0].connection, replies)
-        })
+    pub fn count(&self, metrics: &Metrics, counts: &mut BatchCounts) {
+        match self {
+            Self::Ping(result) => metrics.count_ping(counts, *result),
+            Self::Command(outcome) => {
+                if let Some(refusal) = outcome.refusal() {
+                    metrics.count_refusal(refusal.code);
+                }
+            }
+            Self::Reply(reply) => metrics.count(counts, reply),
+        }
     }
 }
 
-/// Hands over all of `replies`, with one message and one wake-up for each I/O thread.
-pub fn deliver(replies: &mut Vec<(ReplyTo, Reply)>, mailboxes: &[Mailbox]) {
-    let mut answers: Vec<EncodedReplies> =
-        mailboxes.iter().map(|_| EncodedReplies::default()).collect();
-    let share = replies.len() / mailboxes.len().max(1);
-    for (reply_to, reply) in replies.drain(..) {
+impl From<PingResult> for Answer {
+    fn from(result: PingResult) -> Self {
+        Self::Ping(result)
+    }
+}
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        Self::Reply(Box::new(reply))
+    }
+}
+
+impl From<Refusal> for Answer {
+    fn from(refusal: Refusal) -> Self {
+        Reply::from(refusal).into()
+    }
+}
+
+impl From<Answer> for Reply {
+    #[inline]
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Ping(result) => result.into(),
+            Answer::Command(outcome) => outcome.into(),
+            Answer::Reply(reply) => *reply,
+        }
+    }
+}
+
+/// Hands over all of `answers`, with one message and one wake-up for each I/O thread.
+pub fn deliver(answers: &mut Vec<(ReplyTo, Answer)>, mailboxes: &[Mailbox]) {
+    let mut batches: Vec<Vec<SocketAnswer>> = mailboxes.iter().map(|_| Vec::new()).collect();
+    let share = answers.len() / mailboxes.len().max(1);
+    for (reply_to, answer) in answers.drain(..) {
         match reply_to {
             ReplyTo::Socket { io_thread, connection, request_id } => {
-                let EncodedReplies { bytes, list } = &mut answers[io_thread];
-                if list.is_empty() {
-                    list.reserve(share);
-                    bytes.reserve(64 * share);
+                let batch = &mut batches[io_thread];
+                if batch.is_empty() {
+                    batch.reserve(share);
                 }
-                let (start, is_event_batch) = (bytes.len(), matches!(reply, Reply::EventBatch(_)));
-                reply.serialize(bytes).expect("the state holds no NaN");
-                list.push(ReplySpan {
-                    connection,
-                    request_id,
-                    bytes: start..bytes.len(),
-                    is_event_batch,
-                });
+                batch.push(SocketAnswer { connection, request_id, answer });
             }
             // The caller may have hung up.
-            ReplyTo::Http(sender) => drop(sender.send(reply)),
+            ReplyTo::Http(sender) => drop(sender.send(answer)),
             ReplyTo::Driver => {}
         }
     }
-    for (mailbox, answers) in
-        mailboxes.iter().zip(answers).filter(|(_, answers)| !answers.list.is_empty())
-    {
-        mailbox.send(IoMessage::Replies(answers));
+    for (mailbox, batch) in mailboxes.iter().zip(batches).filter(|(_, batch)| !batch.is_empty()) {
+        mailbox.send(IoMessage::Answers(batch));
     }
 }

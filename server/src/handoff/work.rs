@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::Query;
+use hexrank_engine::{CommandCall, Engine, Now, Slot};
+use hexrank_protocol::Reply;
 use tokio::sync::Notify;
 
 use super::ReplyTo;
-use crate::engine::Input;
-use crate::positions::Slot;
 use crate::positions::ping::CheckedPing;
 
 pub struct Work {
@@ -18,12 +17,22 @@ pub struct Work {
     pub reply_to: ReplyTo,
 }
 
+/// A query that only the engine can answer.
+pub type EngineRead = Box<dyn FnOnce(&Engine, Now) -> Reply + Send + Sync>;
+
 pub enum Task {
     /// A ping that needs a decision, or follows something that does. The writer judges it afresh.
     Ping(Box<CheckedPing>),
-    Query(Box<Query>),
-    /// An operation that is logged as it is.
-    Input(Input),
+    Query {
+        read: EngineRead,
+        /// Roughly how many bytes the reply may have.
+        likely_reply_len: usize,
+    },
+    Command {
+        call: Box<CommandCall>,
+        /// The writer has already put off the command's search for a round.
+        has_waited: bool,
+    },
     /// Checks whether the pending courier has been silent for too long.
     CheckSilence,
     /// Checks whether the pending courier is due to be forgotten.

@@ -2,6 +2,7 @@
 
 use axum::extract::{Extension, Request};
 use axum::response::Response;
+use hexrank_engine::Role;
 use hexrank_protocol::{AreasLoaded, Id, PutAreas};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -9,7 +10,6 @@ use utoipa::ToSchema;
 use super::ApiContext;
 use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, with_key};
 use super::problem::Problem;
-use crate::access::Role;
 use crate::input::{AreaOptions, read_areas};
 
 /// Creates or replaces the areas of a GeoJSON document, all or none.

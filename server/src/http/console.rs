@@ -8,6 +8,8 @@ use axum::extract::{Extension, RawQuery};
 use axum::http::header;
 use axum::response::Response;
 use axum::routing::get;
+use hexrank_engine::checks::not_found;
+use hexrank_engine::{ListKind, Role};
 use hexrank_protocol::{Code, GetArea, Refusal, Token};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -15,8 +17,6 @@ use serde_json::{Value, json};
 use super::ApiContext;
 use super::endpoint::{Fields, parse};
 use super::problem::Problem;
-use crate::access::Role;
-use crate::engine::not_found;
 use crate::geofence::{CompiledArea, Rect};
 use crate::sphere::UNITS_PER_DEGREE;
 
@@ -90,7 +90,7 @@ async fn areas_in_view(
             "area_id": area.id,
             "name": area.definition.name,
             "status": area.rules.status(),
-            "queue_length": queues.get(&area.id).map_or(0, |queue| queue.members.len()),
+            "queue_length": queues.get(&area.id).map_or(0, |queue| queue.len_of(ListKind::Members)),
             "size_m2": area.shape.size_m2(),
             "corner": boxes(area).next().map(|corner| [corner.south, corner.west]),
         })

@@ -8,19 +8,18 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
+use hexrank_engine::{LoggedCommand, SessionRequest};
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
 use super::Forwarder;
 use super::problem::Problem;
-use crate::access::{Rights, Role};
+use crate::access::Rights;
 use crate::admission::MemoryCharge;
-use crate::engine::SessionRequest;
-use crate::handoff::{ReplyTo, WriterQueue};
+use crate::handoff::{Answer, ReplyTo, WriterQueue};
 use crate::node::Node;
 use crate::router::{Caller, Router};
-use crate::validation::likely_reply_len;
 
 /// The guard gives each request its own context, with the rights of its token.
 #[derive(Clone)]
@@ -31,6 +30,12 @@ pub struct ApiContext {
     forwarder: Option<Arc<Forwarder>>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
     pub parsing_areas: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// An answer that another thread has yet to give.
+struct Awaited {
+    answer: oneshot::Receiver<Answer>,
+    likely_reply_len: usize,
 }
 
 /// Bytes that count toward the budget until they are dropped.
@@ -101,7 +106,7 @@ impl ApiContext {
         if let Request::Command(_, command) = &request {
             let call_here =
                 |session_request| self.call_here(request.clone(), Some(session_request));
-            return match self.rights.require(Role::for_command(command)) {
+            return match self.rights.require(LoggedCommand::from(command.clone()).role()) {
                 Ok(()) => forwarder.command(&self.node, &request, call_here).await,
                 Err(refusal) => refusal.into(),
             };
@@ -111,14 +116,11 @@ impl ApiContext {
     }
 
     async fn call_here(&self, request: Request, session_request: Option<SessionRequest>) -> Reply {
-        let likely_len =
-            if let Request::Query(query) = &request { likely_reply_len(query) } else { 0 };
         let outcome = self
             .route([Ok(request)], Caller { session_request, is_waiting: false })
             .pop()
             .expect("each request has an outcome");
-        let _being_built = self.node.admission.memory.charge(likely_len);
-        await_reply(outcome).await
+        self.await_reply(outcome).await
     }
 
     /// Routes all the requests before it waits for any reply, so that they share a sync.
@@ -143,7 +145,7 @@ impl ApiContext {
     ) -> Vec<Reply> {
         let mut replies = Vec::new();
         for outcome in self.route(requests, Caller::default()) {
-            replies.push(await_reply(outcome).await);
+            replies.push(self.await_reply(outcome).await);
         }
         replies
     }
@@ -152,30 +154,31 @@ impl ApiContext {
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
         caller: Caller,
-    ) -> Vec<Result<Reply, oneshot::Receiver<Reply>>> {
+    ) -> Vec<Result<Reply, Awaited>> {
         let mut router = Router::new(&self.node, self.node.clock.now(), self.rights);
         let mut batch = Vec::new();
         let route = |request| {
-            let (sender, later) = oneshot::channel();
-            router
-                .route(request, caller)
-                .or_defer(&mut batch, || ReplyTo::Http(sender))
-                .ok_or(later)
+            let (routed, (sender, answer)) = (router.route(request, caller), oneshot::channel());
+            let awaited = Awaited { answer, likely_reply_len: routed.likely_reply_len() };
+            routed.or_defer(&mut batch, || ReplyTo::Http(sender)).ok_or(awaited)
         };
         let outcomes = requests.into_iter().map(route).collect();
         self.writer.send(batch);
         outcomes
     }
+
+    async fn await_reply(&self, routed: Result<Reply, Awaited>) -> Reply {
+        match routed {
+            Ok(reply) => reply,
+            Err(Awaited { answer, likely_reply_len }) => {
+                let _being_built = self.node.admission.memory.charge(likely_reply_len);
+                let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
+                answer.await.map_or_else(gone, Reply::from)
+            }
+        }
+    }
 }
 
 fn is_for_leader(reply: &Reply) -> bool {
     matches!(reply, Reply::Refused(refusal) if refusal.code.wants_leader() || refusal.code == Code::TooStale)
-}
-
-async fn await_reply(outcome: Result<Reply, oneshot::Receiver<Reply>>) -> Reply {
-    let gone = |_| Refusal::new(Code::Unavailable, "the server is stopping").into();
-    match outcome {
-        Ok(reply) => reply,
-        Err(later) => later.await.unwrap_or_else(gone),
-    }
 }

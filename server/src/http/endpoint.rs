@@ -77,9 +77,10 @@ fn body_fields(
         if body.trim_ascii().is_empty() { Map::new() } else { json(body)? };
     if let Some((name, text)) = from_path {
         let value = match name {
-            "offer_id" => {
-                text.parse::<u64>().map_err(|_| crate::engine::not_found("offer", text))?.into()
-            }
+            "offer_id" => text
+                .parse::<u64>()
+                .map_err(|_| hexrank_engine::checks::not_found("offer", text))?
+                .into(),
             _ => Value::from(text),
         };
         if fields.insert(name.to_owned(), value.clone()).is_some_and(|in_body| in_body != value) {

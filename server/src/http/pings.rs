@@ -2,6 +2,8 @@
 
 use axum::extract::{Extension, Request};
 use axum::response::Response;
+use hexrank_engine::Role;
+use hexrank_engine::checks::at_most;
 use hexrank_protocol::{BaseStatus, Id, PingResult, Timestamp};
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -11,10 +13,9 @@ use utoipa::ToSchema;
 use super::ApiContext;
 use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
-use crate::access::Role;
 use crate::admission::ALLOWANCE;
 use crate::input::ping_from_json;
-use crate::limits::{MAX_BATCH_LEN, at_most};
+use crate::limits::MAX_BATCH_LEN;
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
 const PORTION_LEN: usize = 1024;

@@ -8,6 +8,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, get, on, post};
+use hexrank_engine::Role;
 use hexrank_protocol::{self as protocol, Code, Operation, Refusal};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -18,7 +19,6 @@ use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
 use super::{ApiContext, areas, console, nearby, pings, streams};
-use crate::access::Role;
 
 /// A node that is staler than this is not ready. It is longer than an election, during which calls
 /// wait and do not fail.

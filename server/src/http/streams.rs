@@ -7,6 +7,7 @@ use axum::extract::{Extension, Path, RawQuery};
 use axum::http::HeaderMap;
 use axum::response::sse::{self, Sse};
 use futures_util::stream::{self, Stream, StreamExt};
+use hexrank_engine::checks::not_found;
 use hexrank_protocol::{
     AwaitEvents, Courier, EventBatch, EventFilter, EventKind, GetCourier, Id, Millis,
 };
@@ -17,7 +18,6 @@ use utoipa::ToSchema;
 use super::ApiContext;
 use super::endpoint::{Fields, output, parse};
 use super::problem::Problem;
-use crate::engine::not_found;
 
 /// An idle stream gets a line this often, which keeps proxies from closing it.
 const WAIT: Millis = Millis::from_secs(10);

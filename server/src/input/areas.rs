@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::Read;
 
+use hexrank_engine::checks::at_most;
 use hexrank_protocol::{Area, Id};
 use serde_json::{Map, Value};
 
@@ -43,7 +44,7 @@ pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, I
         .read_to_string(&mut json)
         .map_err(|error| InputError(format!("cannot read it as text: {error}")))?;
     let features = features(&json).map_err(InputError)?;
-    limits::at_most("features", features.len(), limits::MAX_BATCH_LEN)
+    at_most("features", features.len(), limits::MAX_BATCH_LEN)
         .map_err(|refusal| InputError(refusal.message))?;
     if let Some(name) = &options.id_property
         && !features.is_empty()

@@ -5,7 +5,6 @@ use serde_json::{Map, Value};
 
 use super::{InputError, fields};
 use crate::error::excerpt;
-use crate::validation;
 
 /// Sets one property of a policy from text, as in `dwell_s` and `10`.
 pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), InputError> {
@@ -16,7 +15,7 @@ pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), In
     }
     properties.insert(name.to_owned(), value.into());
     let changed = read_policy(&properties).map_err(InputError)?;
-    validation::check_policy(&changed).map_err(InputError)?;
+    hexrank_engine::check_policy(&changed).map_err(InputError)?;
     *policy = changed;
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use hexrank_engine::Tick;
 use mio::net::TcpStream;
 use mio::{Events, Interest, Token};
 use rustls::ServerConfig;
@@ -15,8 +16,7 @@ use super::binary::Connection;
 use super::scheduling::{NextAction, ServeContext};
 use super::transport::Transport;
 use crate::admission::{ConnectionPermit, RETRY_ACCEPT_AFTER};
-use crate::clock::Tick;
-use crate::handoff::{Inbox, IoMessage, Mailbox, WAKER, WriterQueue};
+use crate::handoff::{Inbox, IoMessage, Mailbox, SocketAnswer, WAKER, WriterQueue};
 use crate::node::{Node, STOP_GRACE};
 
 const LISTENER: Token = Token(WAKER.0 + 1);
@@ -153,20 +153,29 @@ impl IoThread {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
                 IoMessage::Accepted(stream, permit) => self.adopt(stream, permit),
-                IoMessage::Replies(replies) => {
-                    let node = self.node.clone();
-                    for (token, replies) in replies.by_connection() {
-                        self.wake(token, |connection| {
-                            replies.for_each(|reply| connection.answer(&reply, &node))
-                        });
-                    }
-                }
+                IoMessage::Answers(answers) => self.answer(answers),
                 IoMessage::Stop => {
                     (self.stop_by, self.acceptor) = (Some(Instant::now() + STOP_GRACE), None);
                     let tokens: Vec<Token> = self.connections.keys().copied().collect();
                     tokens.into_iter().for_each(|token| self.wake(token, Connection::stop_reading));
                 }
             }
+        }
+    }
+
+    /// Neighbouring answers are mostly for one connection, which is then looked up only once.
+    fn answer(&mut self, answers: Vec<SocketAnswer>) {
+        let (node, mut rest) = (self.node.clone(), answers.into_iter());
+        while let Some(&SocketAnswer { connection: token, .. }) = rest.as_slice().first() {
+            let len = rest.as_slice().iter().take_while(|next| next.connection == token).count();
+            let mut run = rest.by_ref().take(len);
+            self.wake(token, |connection| {
+                for SocketAnswer { request_id, answer, .. } in run.by_ref() {
+                    connection.answer(request_id, answer.into(), &node);
+                }
+            });
+            // The connection may have closed.
+            run.for_each(drop);
         }
     }
 

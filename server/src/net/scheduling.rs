@@ -1,8 +1,8 @@
 //! What an I/O thread gives a connection for its turn, and what it is told in return.
 
+use hexrank_engine::Tick;
 use mio::Token;
 
-use crate::clock::Tick;
 use crate::handoff::Work;
 use crate::node::Node;
 

@@ -1,8 +1,8 @@
 //! How long a connection may keep the server waiting.
 
+use hexrank_engine::{Tick, ticks};
 use hexrank_protocol::{Code, Refusal};
 
-use crate::clock::{Tick, ticks};
 use crate::config::Limits;
 
 /// What a connection has done since its time limits were last checked. The check runs about once a

@@ -1,11 +1,11 @@
 //! The backup that is being made or read. There is one at a time, since it is held in memory.
 
+use hexrank_engine::storage::{SavedState, save_snapshot};
+use hexrank_engine::{State, Tick};
 use hexrank_persistence::{LogId, Snapshot};
 use hexrank_protocol::{BackupPart, Code, ReadBackup, Refusal};
 use parking_lot::Mutex;
 
-use crate::clock::Tick;
-use crate::engine::{State, image};
 use crate::positions::Roster;
 
 const PART_LEN: usize = 1 << 20;
@@ -69,7 +69,9 @@ impl Backups {
 
     /// Makes the backup from `state`, which has applied the log through `index`.
     pub fn make(&self, index: u64, state: &State, roster: &Roster) {
-        let file = Snapshot::to_file(LogId::new(index), &image::save(state, roster));
+        let SavedState { format, bytes } = save_snapshot(state, roster);
+        let file = Snapshot::to_file_in_format(format.number(), LogId::new(index), &bytes);
+        drop(bytes);
         tracing::info!(index, bytes = file.len(), "made a backup");
         if let Some(backup) = &mut *self.0.lock() {
             backup.stage = Stage::Made { file, is_read: false };

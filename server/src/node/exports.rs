@@ -2,11 +2,9 @@
 
 use std::collections::VecDeque;
 
+use hexrank_engine::{AreaQueue, Tick};
 use hexrank_protocol::Id;
 use parking_lot::Mutex;
-
-use crate::clock::Tick;
-use crate::engine::AreaQueue;
 
 /// A kept version keeps alive whatever the queue has since dropped, which at worst is a whole copy.
 const MAX_KEPT: usize = 64;

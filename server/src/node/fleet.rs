@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use hexrank_engine::{AreaQueue, Now, RecentEvents, TagNames, Tick, ticks};
 use hexrank_protocol::{Counter, Courier, Fix, Id};
 
 use super::exports::Exports;
-use crate::clock::{Now, Tick, ticks};
 use crate::config::Config;
-use crate::engine::{AreaQueue, RecentEvents, TagNames};
 use crate::geofence::AreaIndex;
 use crate::positions::{CourierRecord, PositionStore, Roster};
 

@@ -10,13 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use hexrank_engine::Now;
 use tokio::sync::watch;
 
 pub use fleet::{Fleet, PublishedState};
 pub use leadership::Leadership;
 
 use crate::admission::Admission;
-use crate::clock::{Clock, Now};
+use crate::clock::Clock;
 use crate::config::Config;
 use crate::handoff::{ClusterAdminQueue, FeedQueue};
 use crate::metrics::{Levels, Metrics};

@@ -6,10 +6,11 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use hexrank_engine::Slot;
 use parking_lot::MutexGuard;
 
 use super::arena::{Arena, Indexes};
-use super::roster::{MAX_COURIERS, Slot};
+use super::roster::MAX_COURIERS;
 use crate::cache::prefetch;
 use crate::sphere::Point;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};

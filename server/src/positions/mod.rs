@@ -24,21 +24,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use h3o::CellIndex;
+use hexrank_engine::{AreaMembership, PackedStatus, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
-pub use prefetch::PrefetchBatch;
-pub use record::{CourierRecord, TimedPoint};
-pub use roster::{Key, MAX_COURIERS, Roster, Slot};
-
-use crate::clock::Tick;
-use crate::engine::{AreaMembership, PackedStatus};
 use crate::geofence::tracker::DwellRun;
 use crate::sphere::Point;
 use crate::sync::AtomicU64;
 use arena::Arena;
 use cells::{Cells, Placement};
+pub use prefetch::PrefetchBatch;
 use record::LockedFields;
+pub use record::{CourierRecord, TimedPoint};
+pub use roster::{Key, MAX_COURIERS, Roster};
 
 pub struct PositionStore {
     roster: Arc<Roster>,
@@ -73,6 +71,11 @@ impl PositionStore {
         let unsaved = Arena::new(MAX_COURIERS / u64::BITS);
         let (records, tags) = (Arena::new(MAX_COURIERS), Arena::new(MAX_COURIERS));
         Self { roster, records, tags, cells: Cells::default(), unsaved }
+    }
+
+    #[cfg(feature = "rig")]
+    pub fn roster(&self) -> &Roster {
+        &self.roster
     }
 
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<> {

@@ -9,8 +9,9 @@ use std::sync::atomic::AtomicU64 as Plain;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire};
 
 use crossbeam_utils::CachePadded;
+use hexrank_engine::Slot;
 
-use super::roster::{MAX_COURIERS, Slot};
+use super::roster::MAX_COURIERS;
 use crate::sync::AtomicU64;
 
 /// The atomic operations that the ring uses, so that the test can run it on loom's atomics.

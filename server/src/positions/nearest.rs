@@ -1,9 +1,10 @@
 //! Exact nearest-courier search, without a lock.
 
+use hexrank_engine::{PackedStatus, Slot};
+
 use super::search::{CourierView, Criteria};
 use super::shortlist::{RecordFilter, Shortlist};
-use super::{PositionStore, Slot, TimedPoint};
-use crate::engine::PackedStatus;
+use super::{PositionStore, TimedPoint};
 use crate::sphere::{Haversine, Origin, Point};
 
 #[derive(Debug)]

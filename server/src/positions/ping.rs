@@ -1,10 +1,9 @@
 //! Judging a ping: what it changes here, and what the engine has to decide.
 
+use hexrank_engine::{Now, PingReport, TagNames, Tick, Transitions};
 use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult};
 
 use super::{LockedCourier, PositionUpdate, TimedPoint};
-use crate::clock::{Now, Tick};
-use crate::engine::{PingReport, TagNames, Transitions};
 use crate::geofence::AreaIndex;
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;

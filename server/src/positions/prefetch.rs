@@ -3,8 +3,10 @@
 //! A ping leads from a bucket to a record, to a block and to a cell, and each step would wait for
 //! memory. Taking each step for the whole batch before the next makes those waits overlap.
 
+use hexrank_engine::Slot;
+
+use super::PositionStore;
 use super::roster::Hash;
-use super::{PositionStore, Slot};
 use crate::cache::prefetch;
 use crate::geofence::AreaIndex;
 

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeSet;
 
+use hexrank_engine::{AreaMembership, PackedStatus, Slot};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::Mutex;
 
 use super::blocks::{Blocks, Chain, EntryId};
 use super::tests::{FREE, nearest, put};
-use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, Slot, TimedPoint};
-use crate::engine::{AreaMembership, PackedStatus};
+use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, TimedPoint};
 use crate::sphere::Point;
 use crate::sync::explore;
 

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use hexrank_engine::{AreaMembership, Now, PackedStatus, Tick};
 use hexrank_protocol::Timestamp;
 
 use super::blocks::EntryId;
-use crate::clock::{Now, Tick};
-use crate::engine::{AreaMembership, PackedStatus};
 use crate::geofence::tracker::{DwellRun, NOWHERE, Presence};
 use crate::sphere::Point;
 use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};

@@ -2,13 +2,14 @@
 
 use foldhash::HashSet;
 use h3o::CellIndex;
+use hexrank_engine::Slot;
+use hexrank_engine::checks::invalid;
 use hexrank_protocol::{Bounds, Refusal, Region};
 
+use super::PositionStore;
 use super::ball::Ball;
 use super::cells::Visitor;
 use super::search::{CourierView, Criteria};
-use super::{PositionStore, Slot};
-use crate::error::invalid;
 use crate::geofence::{Rect, Shape, compile_outline};
 use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Haversine, Point, UNITS_PER_DEGREE, Vector};
 

@@ -1,4 +1,4 @@
-//! The table of courier ids that both planes share. Looking an id up takes no lock.
+//! The table that gives each courier id a slot, which the positions and the engine both use. Looking an id up takes no lock.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
@@ -7,21 +7,17 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::ArcSwap;
 use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
+use hexrank_engine::{CourierIds, Slot};
 use hexrank_protocol::Id;
 
 use super::arena::{Arena, Indexes};
 use crate::cache::prefetch;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};
 
-/// A courier's index in every table. It is reused once the courier is forgotten, and differs from
-/// one run to the next, so it is never stored and never decides anything.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot(pub u32);
-
 /// A slot must fit in the 24 bits that a bucket, and the log of moves, have for it.
 pub const MAX_COURIERS: u32 = 1 << 24;
 
-/// Enough that growing one takes well under a millisecond at a million couriers.
+/// There are enough shards that growing one takes well under a millisecond at a million couriers.
 const SHARDS: usize = 256;
 
 const HEAD_WORDS: usize = 2;
@@ -37,16 +33,16 @@ pub struct Roster {
     shards: Box<[Shard; SHARDS]>,
     /// An id's length and first 15 bytes.
     heads: Arena<[AtomicU64; HEAD_WORDS]>,
-    /// The rest. A fleet with short ids never touches it, so it takes no memory.
+    /// The rest of each id. A fleet with short ids never touches it, so it takes no memory.
     tails: Arena<[AtomicU64; TAIL_WORDS]>,
     slots: Indexes,
     removals: AtomicU64,
 }
 
 struct Shard {
-    /// Open addressing with linear probing; always has an empty bucket.
+    /// A hash table with open addressing and linear probing. It always has an empty bucket.
     buckets: ArcSwap<Box<[AtomicU32]>>,
-    /// How many are not empty. Writers hold this lock.
+    /// How many buckets are not empty. Writers hold this lock.
     filled: Mutex<usize>,
 }
 
@@ -101,7 +97,10 @@ impl Hash {
     /// The slots whose ids may have this hash.
     #[inline]
     fn candidates(self, buckets: &[AtomicU32]) -> impl Iterator<Item = Slot> {
-        let entries = self.probe(buckets).map(|it| it.load(Acquire)).take_while(|it| *it != EMPTY);
+        let entries = self
+            .probe(buckets)
+            .map(|bucket| bucket.load(Acquire))
+            .take_while(|entry| *entry != EMPTY);
         entries.filter(move |entry| *entry == self.entry(slot_in(*entry))).map(slot_in)
     }
 
@@ -180,7 +179,7 @@ impl Roster {
         hash.probe(&self.shards[hash.shard()].buckets.load()).take(1).for_each(prefetch);
     }
 
-    /// Nearly always the slot of the id with this hash. It reads no id.
+    /// Guesses the slot of the id with this hash without reading any id, and is nearly always right.
     #[inline]
     pub fn guess(&self, hash: Hash) -> Option<Slot> {
         hash.candidates(&self.shards[hash.shard()].buckets.load()).next()
@@ -191,18 +190,18 @@ impl Roster {
         prefetch(self.heads.get(slot.0));
     }
 
-    /// `None` if the slot is free.
+    /// Returns the id in the slot, or `None` if the slot is free.
     #[inline]
     pub fn id(&self, slot: Slot) -> Option<Id> {
         Id::new(str::from_utf8(self.key(slot).text()).ok()?).ok()
     }
 
-    /// While this stays the same, no slot passes to another courier.
+    /// Counts the ids removed so far. While the count stays the same, no slot passes to another courier.
     pub fn removals(&self) -> u64 {
         self.removals.load(Acquire)
     }
 
-    /// The caller holds the courier's lock.
+    /// Frees the slot. The caller must hold the courier's lock.
     pub fn remove(&self, slot: Slot) {
         let key = self.key(slot);
         if key.text().is_empty() {
@@ -233,7 +232,8 @@ impl Roster {
         Some(slot)
     }
 
-    /// No slot may have been freed yet, and no other thread be at work.
+    /// Makes the loaded ids findable. No slot may have been freed yet, and no other thread may be
+    /// using the table.
     pub fn finish_loading(&self) {
         let share = self.slots().len() / SHARDS * 9 / 8;
         let mut entries: [_; SHARDS] = std::array::from_fn(|_| Vec::with_capacity(share));
@@ -257,8 +257,9 @@ impl Roster {
         hash.place(&buckets, slot);
         *filled += 1;
         if *filled * 4 > buckets.len() * 3 {
-            let used = buckets.iter().map(|it| it.load(Acquire)).filter(|it| *it > REMOVED);
-            *filled = shard.rebuild(&Vec::from_iter(used.map(|it| self.hashed(slot_in(it)))));
+            let used =
+                buckets.iter().map(|bucket| bucket.load(Acquire)).filter(|entry| *entry > REMOVED);
+            *filled = shard.rebuild(&Vec::from_iter(used.map(|entry| self.hashed(slot_in(entry)))));
         }
         Some(slot)
     }
@@ -286,6 +287,21 @@ impl Roster {
             None => &self.heads.get(slot.0)[at],
             Some(in_tail) => &self.tails.get(slot.0)[in_tail],
         }
+    }
+}
+
+impl CourierIds for Roster {
+    fn slot_of(&self, courier_id: &Id, likely: Option<Slot>) -> Option<Slot> {
+        let key = Key::of(courier_id);
+        likely.filter(|slot| self.holds(*slot, &key)).or_else(|| self.find(&key))
+    }
+
+    fn slot_or_add(&self, courier_id: &Id) -> Option<Slot> {
+        self.find_or_add(&Key::of(courier_id))
+    }
+
+    fn id_of(&self, slot: Slot) -> Option<Id> {
+        self.id(slot)
     }
 }
 

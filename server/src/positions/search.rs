@@ -1,11 +1,10 @@
 //! Reading and filtering couriers without a lock.
 
+use hexrank_engine::{PackedStatus, Slot, TagNames, Tick, ticks};
 use hexrank_protocol::{Filter, Id, Status};
 
 use super::cells::Visitor;
-use super::{CourierRecord, Key, PositionStore, Slot, TimedPoint};
-use crate::clock::{Tick, ticks};
-use crate::engine::{PackedStatus, TagNames};
+use super::{CourierRecord, Key, PositionStore, TimedPoint};
 use crate::sphere::Vector;
 
 /// A [`Filter`] in the form in which records are kept.

@@ -5,9 +5,11 @@
 
 use std::hint::select_unpredictable;
 
+use hexrank_engine::Slot;
+
+use super::PositionStore;
 use super::cells::Visitor;
 use super::roster::MAX_COURIERS;
-use super::{PositionStore, Slot};
 use crate::cache::prefetch;
 use crate::sphere::{FlatMap, Haversine, Origin, Point};
 

@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use geo::{Destination, Distance};
+use hexrank_engine::{AreaMembership, PackedStatus, TagNames};
 use hexrank_protocol::{Bounds, Filter, Id, Region, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -9,7 +10,6 @@ use rand::{RngExt, SeedableRng};
 use super::region::Extent;
 use super::search::Criteria;
 use super::{PositionStore, PositionUpdate, TimedPoint};
-use crate::engine::{AreaMembership, PackedStatus, TagNames};
 use crate::sphere::{Haversine, Point};
 
 /// The status words of a courier at version 1 who is available, or on a trip.

@@ -7,6 +7,8 @@ mod summary;
 
 use std::sync::Arc;
 
+use hexrank_engine::checks::invalid;
+use hexrank_engine::{Engine, ListKind, Now, State, Tick};
 use hexrank_protocol::{
     Area, Event, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
 };
@@ -14,10 +16,7 @@ use hexrank_protocol::{
 pub use summary::{AreaFigures, Departures, Summary};
 
 use crate::access::Rights;
-use crate::clock::{Now, Tick};
 use crate::config::Config;
-use crate::engine::{Engine, ListKind, State};
-use crate::error::invalid;
 use crate::handoff::ReplyTo;
 use crate::node::Node;
 use crate::positions::Roster;
@@ -86,7 +85,8 @@ impl Replay {
 
     /// Returns every queue that has members, whole, in order of area id.
     pub fn queues(&self) -> Vec<Queue> {
-        let areas = self.rounds.engine().areas().filter(|area| !area.queue.members.is_empty());
+        let areas =
+            self.rounds.engine().areas().filter(|area| area.queue.len_of(ListKind::Members) > 0);
         areas
             .map(|area| {
                 area.queue.read(
@@ -116,8 +116,8 @@ impl Replay {
             loop {
                 self.rounds.round(self.now, &mut works, |_| true);
                 self.collect_events();
-                if let Some((_, reply)) = self.rounds.replies.pop() {
-                    return reply;
+                if let Some((_, answer)) = self.rounds.answers.pop() {
+                    return answer.into();
                 }
             }
         })

@@ -1,18 +1,19 @@
 //! The server's stages one at a time, without sockets or a disk, for the benchmarks and the fuzzers.
 
-use hexrank_protocol::wire::FrameReader;
+use hexrank_engine::storage::{Format, read_entry, save_snapshot};
+use hexrank_engine::{Now, SessionRequest};
+use hexrank_protocol::wire::{FrameReader, Version};
 use hexrank_protocol::{Position, Reply, Timestamp};
 
 use super::Replay;
 use crate::access::Rights;
-use crate::clock::Now;
-use crate::engine::{SessionRequest, image, read_entry};
 use crate::handoff::{ReplyTo, Work};
 use crate::net::prefetch_couriers;
 use crate::node::Node;
 use crate::positions::{PrefetchBatch, Roster};
 use crate::router::{Caller, Router};
 use crate::sphere::Point;
+use crate::storage::load_state;
 
 /// A [`Replay`] that is fed frames. It is no part of the stable interface.
 pub struct Rig(pub Replay);
@@ -35,7 +36,7 @@ impl Rig {
 
     /// The state as a snapshot holds it.
     pub fn snapshot(&self) -> Vec<u8> {
-        self.0.rounds.engine().image()
+        save_snapshot(self.0.rounds.engine().state(), self.0.node.fleet.positions.roster()).bytes
     }
 
     /// Returns the side that takes requests.
@@ -48,20 +49,23 @@ impl Rig {
         let Replay { rounds, now, .. } = &mut self.0;
         while !works.is_empty() || rounds.has_parked() {
             rounds.round(*now, &mut works, |_| true);
-            rounds.replies.drain(..).for_each(|(_, reply)| answer(reply));
+            rounds.answers.drain(..).for_each(|(_, next)| answer(next.into()));
         }
     }
 }
 
-/// Reads the state of a snapshot.
-pub fn read_snapshot(state: &[u8]) -> Result<(), String> {
-    image::load(state, &Roster::default()).map(drop).map_err(|error| error.to_string())
+/// Reads the state of a snapshot in the format with this number.
+pub fn read_snapshot(format: u16, state: &[u8]) -> std::io::Result<()> {
+    load_state(known_format(format), state, &Roster::default()).map(drop)
 }
 
-/// Reads the payload of a log entry.
-pub fn read_decisions(payload: &[u8]) -> std::io::Result<()> {
-    let (_, mut inputs) = read_entry(payload)?;
-    inputs.try_for_each(|input| input.map(drop))
+/// Reads the payload of a log entry in the format with this number.
+pub fn read_decisions(format: u16, payload: &[u8]) -> std::io::Result<()> {
+    read_entry(known_format(format), payload).map(drop)
+}
+
+fn known_format(number: u16) -> Format {
+    Format::from_number(number).expect("the caller names a format that exists")
 }
 
 impl Port<'_> {
@@ -78,7 +82,7 @@ impl Port<'_> {
                 SessionRequest { session: 1, sequence: item.request_id, confirmed: item.confirmed };
             let caller =
                 Caller { session_request: Some(session_request), is_waiting: !works.is_empty() };
-            let routed = router.route(item.request(), caller);
+            let routed = router.route(item.read_request(Version::NEWEST), caller);
             if let Some(reply) = routed.or_defer(&mut works, || ReplyTo::Driver) {
                 answer(reply);
             }

@@ -1,24 +1,25 @@
 //! Checks a request and answers it on the thread that read it, or else hands it to the writer, the
 //! feed or the cluster. Every protocol's requests come through here.
 
+mod queries;
 mod reads;
 
+use hexrank_engine::checks::invalid;
+use hexrank_engine::{CommandCall, Now, Role, SessionRequest, Slot, checks, ticks};
 use hexrank_protocol::{
-    AwaitEvents, ClusterOperation, Code, Command, GetCourier, Id, Millis, Ping, PingRefusal,
-    PingResult, Query, Refusal, Reply, Request,
+    AwaitEvents, ClusterOperation, Code, EveryClusterOperation, Id, Ping, PingRefusal, PingResult,
+    Refusal, Reply, Request,
 };
 
-use crate::access::{Rights, Role};
-use crate::clock::{Now, ticks};
-use crate::engine::{CommandCall, Input, SessionRequest, not_found, unsupported};
-use crate::error::{invalid, not_leader};
+use crate::access::Rights;
+use crate::error::not_leader;
 use crate::geofence::AreaIndex;
 use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, Subscriber, Task, Work};
 use crate::metrics::BatchCounts;
 use crate::node::Node;
 use crate::positions::ping::{CheckedPing, PingEffect};
-use crate::positions::{LockedCourier, PositionStore, Slot};
-use crate::validation;
+use crate::positions::{LockedCourier, PositionStore};
+use crate::validation::{check_context, check_node};
 use reads::FleetReader;
 
 /// Serves one batch of requests. It must be made after their bytes were read, so that it sees
@@ -51,6 +52,15 @@ pub enum Routed<'a> {
 }
 
 impl Routed<'_> {
+    /// Roughly how many bytes the reply may have, if the writer is to answer a query. Otherwise 0.
+    #[inline]
+    pub fn likely_reply_len(&self) -> usize {
+        match self {
+            Self::Deferred(Task::Query { likely_reply_len, .. }, _) => *likely_reply_len,
+            _ => 0,
+        }
+    }
+
     /// Returns the reply if there is one already. Otherwise it adds the work to `batch`, or hands
     /// it to the feed or the cluster.
     #[inline]
@@ -102,25 +112,20 @@ impl<'a> Router<'a> {
             Ok(Request::Ping(ping)) => self.ping(ping, caller),
             Ok(Request::Query(query)) => {
                 self.counts.queries += 1;
-                self.query(query, caller).unwrap_or_else(answer)
+                self.query(query, caller, None).unwrap_or_else(answer)
             }
             Ok(Request::Command(key, command)) => {
                 self.counts.commands += 1;
-                self.command(Box::new(CommandCall {
-                    session_request: caller.session_request,
-                    key,
-                    command,
-                    findings: None,
-                    has_waited: false,
-                }))
-                .unwrap_or_else(answer)
+                let session_request = caller.session_request;
+                let call = Box::new(CommandCall { session_request, key, command: command.into() });
+                self.command(call).unwrap_or_else(answer)
             }
             Ok(Request::Stale(max_staleness, query)) => {
                 self.counts.queries += 1;
-                answer(self.stale(max_staleness, &query))
+                self.query(*query, caller, Some(max_staleness)).unwrap_or_else(answer)
             }
             Ok(Request::Steering(request)) => self.cluster_admin(request).unwrap_or_else(answer),
-            Ok(_) => answer(unsupported()),
+            Ok(_) => answer(invalid("this server does not know the kind of request")),
             Err(reply) => answer(*reply),
         };
         if let Routed::Answered(reply) = &routed {
@@ -180,81 +185,23 @@ impl<'a> Router<'a> {
         answer(PingResult::Busy)
     }
 
-    fn query(&self, query: Query, caller: Caller) -> Result<Routed<'a>, Refusal> {
-        self.require(Role::for_query(&query))?;
-        validation::check_query(&query)?;
-        self.node.admission.memory.check(validation::likely_reply_len(&query))?;
-        if let Query::AwaitEvents(request) = query {
-            return self.subscribe(request);
-        }
-        if let Some(reply) = self.reader.search(&query) {
-            return Ok(answer(reply));
-        }
-        let courier_id = match &query {
-            Query::ExportQueue(query) => return self.reader.export_queue(query).map(answer),
-            Query::GetCounter(query) => {
-                return self.reader.get_counter(&query.counter_id).map(answer);
-            }
-            Query::ReadBackup(query) => {
-                return self.node.backups.read(query, self.now.tick).map(answer);
-            }
-            Query::GetCourier(query) => Some(&query.courier_id),
-            Query::GetPlace(query) => Some(&query.courier_id),
-            Query::CourierHistory(query) => Some(&query.courier_id),
-            _ => None,
-        };
-        if let Query::GetCourier(GetCourier { courier_id, .. }) = &query {
-            let is_pending = || {
-                self.reader
-                    .fleet
-                    .positions
-                    .lock_known(courier_id)
-                    .is_some_and(|courier| courier.is_pending())
-            };
-            if !(caller.is_waiting && is_pending())
-                && let Some(courier) = self
-                    .reader
-                    .plain_courier(courier_id)
-                    .ok_or_else(|| not_found("courier", courier_id))?
-            {
-                return Ok(answer(courier));
-            }
-        }
-        self.admit()?;
-        let pending_slot = courier_id.and_then(|courier_id| self.mark_pending(courier_id));
-        Ok(self.defer(Task::Query(Box::new(query)), pending_slot))
-    }
-
-    fn stale(&self, max_staleness: Millis, query: &Query) -> Result<Reply, Refusal> {
-        self.rights.require(Role::Read)?;
-        validation::check_query(query)?;
-        self.node.admission.memory.check(validation::likely_reply_len(query))?;
-        // The staleness is read before the state, so that the state is at least that fresh.
-        let staleness_ms =
-            self.node.staleness().map(|staleness| staleness.as_micros().div_ceil(1000) as u64);
-        let Some(staleness_ms) =
-            staleness_ms.filter(|staleness_ms| *staleness_ms <= max_staleness.get())
-        else {
-            return Err(Refusal::new(Code::TooStale, "this node is too far behind the leader"));
-        };
-        let reply = FleetReader::new(self.reader.fleet, self.now).search(query);
-        reply
-            .map(|reply| reply.aged(staleness_ms))
-            .ok_or_else(|| invalid("only searches and reads of a queue may be stale"))
-    }
-
     fn cluster_admin(&self, request: ClusterOperation) -> Result<Routed<'a>, Refusal> {
-        match &request {
-            ClusterOperation::GetCluster(request) if request.any_node => {
-                self.rights.require(Role::Read)?
+        let check = match request.clone().into() {
+            EveryClusterOperation::GetCluster(request) if request.any_node => {
+                self.rights.require(Role::Read).map(Ok)
             }
-            ClusterOperation::GetCluster(_) => self.require(Role::Read)?,
-            _ => self.require(Role::Admin)?,
-        }
+            EveryClusterOperation::GetCluster(_) => self.require(Role::Read).map(Ok),
+            EveryClusterOperation::AddNode(node) => {
+                self.require(Role::Admin).map(|()| check_node(node.node_id, &node.address))
+            }
+            EveryClusterOperation::RemoveNode(_) | EveryClusterOperation::TransferLeader(_) => {
+                self.require(Role::Admin).map(Ok)
+            }
+        }?;
         if self.node.leadership.is_none() {
             return Err(invalid("this server is not in a cluster"));
         }
-        validation::check_cluster_admin(&request).map_err(invalid)?;
+        check.map_err(invalid)?;
         self.admit()?;
         self.node.admission.backlog.used.add(1);
         Ok(Routed::ClusterAdmin(&self.node.cluster_admin, Box::new(request)))
@@ -268,7 +215,8 @@ impl<'a> Router<'a> {
     }
 
     fn subscribe(&self, request: AwaitEvents) -> Result<Routed<'a>, Refusal> {
-        let (node, latest) = (self.node, self.reader.fleet.published.recent_events.load().last_seq);
+        let (node, latest) =
+            (self.node, self.reader.fleet.published.recent_events.load().last_seq());
         if request.after.is_some_and(|after| after > latest) {
             return Err(invalid(format!(
                 "the latest event is {latest}; is the cursor from another server?"
@@ -285,17 +233,14 @@ impl<'a> Router<'a> {
         Ok(Routed::Subscribed(&node.feed, subscriber))
     }
 
+    /// The command's role and check are those of its definition in the engine.
     fn command(&self, call: Box<CommandCall>) -> Result<Routed<'a>, Refusal> {
-        self.require(Role::for_command(&call.command))?;
-        validation::check_command(
-            call.key.as_deref(),
-            &call.command,
-            self.node.config.offers.max_jobs.get(),
-        )?;
+        self.require(call.command.role())?;
+        checks::idempotency_key(call.key.as_deref())?;
+        call.command.check(&check_context(self.node.config.offers.max_jobs.get()))?;
         self.admit()?;
-        let pending_slot =
-            named_courier(&call.command).and_then(|courier_id| self.mark_pending(courier_id));
-        Ok(self.defer(Task::Input(Input::Call(call)), pending_slot))
+        let pending_slot = call.command.named_courier().and_then(|id| self.mark_pending(id));
+        Ok(self.defer(Task::Command { call, has_waited: false }, pending_slot))
     }
 
     fn admit(&self) -> Result<(), Refusal> {
@@ -325,20 +270,5 @@ impl Drop for Router<'_> {
         if let Some(recorder) = self.node.recorder.get().filter(|_| !self.to_record.is_empty()) {
             recorder.record(std::mem::take(&mut self.to_record));
         }
-    }
-}
-
-fn named_courier(command: &Command) -> Option<&Id> {
-    match command {
-        Command::SetStatus(command) => Some(&command.courier_id),
-        Command::SetMaxJobs(command) => Some(&command.courier_id),
-        Command::BlockCourier(command) => Some(&command.courier_id),
-        Command::UnblockCourier(command) => Some(&command.courier_id),
-        Command::RemoveMember(command) => Some(&command.courier_id),
-        Command::MoveMember(command) => Some(&command.courier_id),
-        Command::GrantPass(command) => Some(&command.courier_id),
-        Command::RevokePass(command) => Some(&command.courier_id),
-        Command::MakeOffer(command) => Some(&command.courier_id),
-        _ => None,
     }
 }

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arc_swap::Guard;
+use hexrank_engine::checks::{invalid, not_found, page_len};
+use hexrank_engine::{ListKind, Now, TagNames};
 use hexrank_protocol::{
     CellCount, CellCounts, Code, CountCouriers, Counter, Courier, CouriersWithin, ExportQueue,
-    Filter, FindQueues, Id, Located, Nearby, NearbyCourier, Nearest, Page, Query, Queue,
-    QueuesFound, ReadQueue, Refusal, Reply, Status,
+    Filter, FindQueues, Id, Located, Nearby, NearbyCourier, Nearest, Page, Queue, QueuesFound,
+    ReadQueue, Refusal, Status,
 };
 
-use crate::clock::Now;
-use crate::engine::{ListKind, TagNames, not_found};
-use crate::error::invalid;
 use crate::geofence::AreaIndex;
-use crate::limits::page_len;
 use crate::node::Fleet;
 use crate::positions::nearest::Neighbour;
 use crate::positions::region::Extent;
@@ -39,20 +37,7 @@ impl<'a> FleetReader<'a> {
         Self { fleet, areas, tag_names, now }
     }
 
-    /// Answers `query` if it is one of the reads that a follower can answer too.
-    #[inline]
-    pub fn search(&self, query: &Query) -> Option<Reply> {
-        Some(match query {
-            Query::Nearby(query) => self.nearby(query).into(),
-            Query::CouriersWithin(query) => self.couriers_within(query).into(),
-            Query::CountCouriers(query) => self.count_couriers(query).into(),
-            Query::FindQueues(query) => self.find_queues(query).into(),
-            Query::ReadQueue(query) => self.read_queue(query).into(),
-            _ => return None,
-        })
-    }
-
-    fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
+    pub fn nearby(&self, query: &Nearby) -> Result<Nearest, Refusal> {
         let from = point(query.position.lat, query.position.lng)?;
         let limit = query.limit.unwrap_or(DEFAULT_NEARBY_LIMIT) as usize;
         let radius = Haversine::from_metres(query.radius_m);
@@ -77,9 +62,9 @@ impl<'a> FleetReader<'a> {
         Ok(Nearest::builder().couriers(couriers.collect()).build())
     }
 
-    fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
+    pub fn couriers_within(&self, query: &CouriersWithin) -> Result<Page<Located>, Refusal> {
         let (extent, limit) = (Extent::new(&query.region)?, page_len(query.limit));
-        let event_seq = self.fleet.published.recent_events.load().last_seq;
+        let event_seq = self.fleet.published.recent_events.load().last_seq();
         // This keeps one courier more than the page holds, to tell whether another page follows.
         let mut first: BTreeMap<Id, CourierView> = BTreeMap::new();
         self.fleet.positions.within(&extent, &self.criteria(&query.filter), |courier| {
@@ -108,7 +93,7 @@ impl<'a> FleetReader<'a> {
         Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
     }
 
-    fn count_couriers(&self, query: &CountCouriers) -> Result<CellCounts, Refusal> {
+    pub fn count_couriers(&self, query: &CountCouriers) -> Result<CellCounts, Refusal> {
         let resolution =
             query.resolution.try_into().map_err(|_| invalid("resolution must be from 0 to 15"))?;
         let extent = query.region.as_ref().map_or(Ok(Extent::Everywhere), Extent::new)?;
@@ -125,17 +110,18 @@ impl<'a> FleetReader<'a> {
         Ok(CellCounts::builder().counts(counts.collect()).build())
     }
 
-    fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
+    pub fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
         let pickup = point(query.lat, query.lng)?;
         let serving = self.areas.serving(pickup);
         let around =
             self.areas.winner(pickup, |_| true).filter(|area| !serving.contains(&area.key));
-        let suppliers = serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
-        let running = suppliers.chain(around).filter(|area| !area.rules.paused);
+        let serving_areas =
+            serving.iter().filter_map(|key| self.areas.get(*key).map(|area| &**area));
+        let running = serving_areas.chain(around).filter(|area| !area.rules.paused);
         Ok(QueuesFound::builder().area_ids(running.map(|area| area.id.clone()).collect()).build())
     }
 
-    fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
+    pub fn read_queue(&self, query: &ReadQueue) -> Result<Queue, Refusal> {
         let queues = self.fleet.published.queues.pin();
         let queue = queues.get(&query.area_id).ok_or_else(|| not_found("area", &query.area_id))?;
         let (list, limit) = (ListKind::chosen(query.waitlist), page_len(query.limit));
@@ -159,7 +145,8 @@ impl<'a> FleetReader<'a> {
         };
         let list = ListKind::chosen(query.waitlist);
         let page = queue.read(area_id.clone(), list, *offset, page_len(query.limit), self.now.wall);
-        if page.couriers.len() < queue.members.len() + queue.waitlist.len() {
+        if page.couriers.len() < queue.len_of(ListKind::Members) + queue.len_of(ListKind::Waitlist)
+        {
             exports.keep(area_id.clone(), queue, self.now.tick);
         }
         Ok(page)

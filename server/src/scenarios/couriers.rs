@@ -133,3 +133,15 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     assert!(again.version > 2 && again.status == Status::Available);
     assert_eq!(world.node.fleet.positions.slots().len(), 3, "its slot is reused");
 }
+
+#[test]
+fn a_list_of_events_can_be_held_to_some_kinds_and_its_limit_counts_only_those() {
+    let mut world = World::with_queue(&["a", "b", "c"]);
+    let list = |world: &mut World, fields| {
+        let events = world.ok::<hexrank_protocol::ListEvents>(fields).events;
+        Vec::from_iter(events.iter().map(|event| format!("{} {}", event.seq, event.kind)))
+    };
+    assert_eq!(list(&mut world, json!({ "limit": 2 })), ["1 area", "2 courier"]);
+    let some = json!({ "limit": 3, "kinds": ["joined", "area"] });
+    assert_eq!(list(&mut world, some), ["1 area", "5 joined", "6 joined"]);
+}

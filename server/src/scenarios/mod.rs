@@ -20,6 +20,10 @@ mod trouble;
 
 use std::sync::Arc;
 
+use hexrank_engine::storage::{
+    Format, LogEntry, SavedState, canonical_snapshot, read_entry, save_snapshot,
+};
+use hexrank_engine::{Engine, Now, State};
 use hexrank_protocol::{
     BaseStatus, Code, Courier, DeclineOffer, Event, EventKind, GetCourier, GetPlace, Id, Operation,
     Ping, PingResult, Place, PutAreas, Queue, ReadQueue, Refusal, Reply, Request, ReserveNext,
@@ -29,15 +33,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::access::Rights;
-use crate::clock::Now;
 use crate::config::Config;
-use crate::engine::{Engine, State, image};
 use crate::handoff::{ReplyTo, Work};
 use crate::input::{AreaOptions, read_areas};
 use crate::node::Node;
 use crate::positions::Roster;
 use crate::router::{Caller, Router};
-use crate::storage::replay_entry;
+use crate::storage::load_state;
 use crate::writer::RoundRunner;
 
 type Spot = (f64, f64);
@@ -110,7 +112,7 @@ impl World {
         let node = Arc::new(Node::new(config, roster.clone(), now));
         let mut rounds = RoundRunner::new(node.clone(), Engine::new(state, roster.clone()));
         rounds.start(now, |entry| {
-            log.push(entry.to_vec());
+            log.push(entry.bytes().to_vec());
             true
         });
         let told_through = rounds.engine().last_event_seq();
@@ -150,12 +152,10 @@ impl World {
     /// Stops, and starts again from a snapshot after `down_s` of wall time. Positions are lost.
     fn restart(&mut self, down_s: f64, toml: &str) {
         self.rounds.mark_time(self.now, |entry| {
-            self.log.push(entry.to_vec());
+            self.log.push(entry.bytes().to_vec());
             true
         });
-        let roster = Arc::new(Roster::default());
-        let state =
-            image::load(&image::save(self.rounds.engine().state(), &self.roster), &roster).unwrap();
+        let (state, roster) = saved_and_loaded(self.rounds.engine().state(), &self.roster);
         let wall = Timestamp::from_unix_ms(self.now.wall.unix_ms() + (down_s * 1e3) as i64);
         *self = Self::start(
             Config::from_toml(toml).unwrap(),
@@ -173,7 +173,7 @@ impl World {
         let until = Now { tick: self.now.tick - self.now.age_of(wall), wall, ..self.now };
         while !self.disk_is_full
             && self.rounds.wake_before(until, |entry| {
-                self.log.push(entry.to_vec());
+                self.log.push(entry.bytes().to_vec());
                 true
             })
         {}
@@ -183,7 +183,7 @@ impl World {
 
     fn round(&mut self, works: &mut Vec<Work>) {
         self.rounds.round(self.now, works, |entry| {
-            self.log.extend((!self.disk_is_full).then(|| entry.to_vec()));
+            self.log.extend((!self.disk_is_full).then(|| entry.bytes().to_vec()));
             !self.disk_is_full
         });
     }
@@ -202,9 +202,9 @@ impl World {
         }
         while !works.is_empty() || self.rounds.has_parked() {
             self.round(&mut works);
-            for (reply_to, reply) in self.rounds.replies.drain(..) {
+            for (reply_to, answer) in self.rounds.answers.drain(..) {
                 let ReplyTo::Socket { request_id, .. } = reply_to else { unreachable!() };
-                replies[request_id as usize] = Some(reply);
+                replies[request_id as usize] = Some(answer.into());
             }
         }
         replies.into_iter().map(Option::unwrap).collect()
@@ -327,22 +327,48 @@ impl World {
 
 const NOTHING: [&str; 0] = [];
 
+fn saved_and_loaded(state: &State, roster: &Roster) -> (State, Arc<Roster>) {
+    let (SavedState { format, bytes }, fresh) = (save_snapshot(state, roster), Arc::default());
+    assert_eq!(format, state.format());
+    (load_state(format, &bytes, &fresh).unwrap(), fresh)
+}
+
+impl World {
+    /// The state that the log gives once it is written in `format`. `None` if the format cannot hold it.
+    fn replayed_in(&self, format: Format) -> Option<(State, Arc<Roster>)> {
+        let (roster, mut entry) = (Arc::new(Roster::default()), LogEntry::default());
+        let mut engine = Engine::new(State::default(), roster.clone());
+        for payload in &self.log {
+            let (now, inputs) = read_entry(Format::NEWEST, payload).unwrap();
+            entry.begin(format, now);
+            inputs.iter().try_for_each(|input| entry.push(input)).ok()?;
+            engine.replay(format, entry.bytes()).unwrap();
+        }
+        Some((engine.state().clone(), roster))
+    }
+}
+
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
             return;
         }
         let state = self.rounds.engine().state();
-        let live = image::canonical(state, &self.roster);
-
-        let roster = Arc::new(Roster::default());
-        let mut replayed = Engine::new(State::default(), roster.clone());
-        self.log.iter().for_each(|entry| replay_entry(&mut replayed, entry).unwrap());
-        assert!(image::canonical(replayed.state(), &roster) == live, "the log gives another state");
-
-        let roster = Roster::default();
-        let loaded = image::load(&image::save(state, &self.roster), &roster).unwrap();
-        assert!(image::canonical(&loaded, &roster) == live, "the snapshot gives another state");
+        let live = canonical_snapshot(state, &*self.roster);
+        let is_live =
+            |(state, roster): &(State, Arc<Roster>)| canonical_snapshot(state, &**roster) == live;
+        assert!(
+            is_live(&saved_and_loaded(state, &self.roster)),
+            "the snapshot gives another state"
+        );
+        assert!(is_live(&self.replayed_in(Format::NEWEST).unwrap()), "the log gives another state");
+        if let Some(old) = self.replayed_in(Format::V1) {
+            assert!(is_live(&old), "a log of format 1 gives another state");
+            assert!(
+                is_live(&saved_and_loaded(&old.0, &old.1)),
+                "a snapshot of format 1 gives another state"
+            );
+        }
 
         assert_eq!(self.node.admission.backlog.used.get(), 0);
         assert!(

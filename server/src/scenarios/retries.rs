@@ -1,8 +1,8 @@
+use hexrank_engine::SessionRequest;
 use hexrank_protocol::{Code, Counter, Keyed, RaiseCounter, Refusal, Reply, SetCounter};
 use serde_json::json;
 
 use super::{World, op};
-use crate::engine::SessionRequest;
 use crate::router::Caller;
 
 fn raise(amount: u64) -> RaiseCounter {

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
+use hexrank_engine::{SessionRequest, Tick};
 use hexrank_persistence::Error;
-use hexrank_protocol::{Reply, Request};
+use hexrank_protocol::Request;
 use hexrank_testkit::SimulatedDisk;
 use tokio::sync::oneshot;
 
 use crate::access::Rights;
-use crate::clock::Tick;
 use crate::config::Config;
-use crate::engine::SessionRequest;
+use crate::handoff::Answer;
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::maintenance::Maintenance;
 use crate::node::Node;
@@ -31,7 +31,7 @@ pub struct Process {
 }
 
 /// A reply, if the process lives to give it.
-pub type Awaited = oneshot::Receiver<Reply>;
+pub type Awaited = oneshot::Receiver<Answer>;
 
 impl Process {
     pub fn start(disk: &SimulatedDisk) -> Result<Self, Error> {
@@ -69,7 +69,7 @@ impl Process {
             if let Some(reply) =
                 routed.or_defer(&mut works, || ReplyTo::Http(sender.take().unwrap()))
             {
-                sender.unwrap().send(reply).unwrap();
+                sender.unwrap().send(reply.into()).unwrap();
             }
             replies.push(awaited);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use hexrank_engine::{SessionRequest, Tick};
 use hexrank_persistence::Error;
 use hexrank_protocol::{Code, PingRefusal, PingResult, Reply, Request, Timestamp};
 use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Outcome, SimulatedDisk, Step, Town};
@@ -10,8 +11,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::process::Process;
-use crate::clock::{SIMULATED, Tick};
-use crate::engine::SessionRequest;
+use crate::clock::SIMULATED;
 
 const TOWN: Town = Town(0);
 pub const DAY_MS: i64 = 86_400_000;
@@ -122,7 +122,7 @@ impl Run {
         let (process, mut awaited) = (self.process.as_mut().unwrap(), Vec::new());
         let lived = survive(|| process.serve(requests, &mut awaited));
         let mut replies: Vec<Option<Reply>> =
-            awaited.iter_mut().map(|reply| reply.try_recv().ok()).collect();
+            awaited.iter_mut().map(|reply| reply.try_recv().ok().map(Reply::from)).collect();
 
         let answers: Vec<Reply> = replies.split_off(arriving.len()).into_iter().flatten().collect();
         let is_taken = answers.iter().any(|reply| !reply.is_transient());
@@ -244,7 +244,7 @@ impl Run {
     fn ask(&mut self, request: Request) -> Reply {
         let mut awaited = Vec::new();
         self.process.as_mut().unwrap().serve([(request, None)], &mut awaited);
-        awaited[0].try_recv().unwrap()
+        awaited[0].try_recv().unwrap().into()
     }
 
     fn make_up_commands(&mut self) {

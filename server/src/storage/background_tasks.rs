@@ -10,7 +10,7 @@ pub struct BackgroundTasks {
     /// This queue prepares and deletes log segments, which must not wait behind a snapshot.
     pub(super) segments: TaskQueue,
     /// This queue writes snapshots and backups.
-    pub(super) images: TaskQueue,
+    pub(super) snapshots: TaskQueue,
 }
 
 pub(super) struct TaskQueue(Sender<BackgroundTask>);
@@ -18,9 +18,9 @@ pub(super) struct TaskQueue(Sender<BackgroundTask>);
 impl BackgroundTasks {
     /// Returns the queues and their receiving ends, which close when the queues are dropped.
     pub fn new() -> (Self, [Receiver<BackgroundTask>; 2]) {
-        let [(segments, first), (images, second)] =
+        let [(segments, first), (snapshots, second)] =
             [(); 2].map(|()| crossbeam_channel::unbounded());
-        (Self { segments: TaskQueue(segments), images: TaskQueue(images) }, [first, second])
+        (Self { segments: TaskQueue(segments), snapshots: TaskQueue(snapshots) }, [first, second])
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::atomic::Ordering::Release;
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
-use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Snapshot};
+use hexrank_engine::storage::{LogEntry, SavedState, save_snapshot};
+use hexrank_engine::{Engine, State, Tick};
+use hexrank_persistence::{Disk, Error, Log, LogId, Snapshot};
 
-use super::{BackgroundTasks, DECISIONS};
-use crate::clock::Tick;
+use super::{BackgroundTasks, decisions_kind, new_entry};
 use crate::config::Config;
-use crate::engine::{Engine, State, image};
 use crate::fatal;
 use crate::node::Node;
 use crate::positions::Roster;
@@ -99,10 +99,10 @@ impl DecisionLog {
         self.snapshot.is_some() || self.node.backups.is_making()
     }
 
-    pub fn append(&mut self, payload: &[u8]) -> Result<(), Error> {
+    pub fn append(&mut self, entry: &LogEntry) -> Result<(), Error> {
         let started = Instant::now();
-        let index = self.log.next_index();
-        self.log.append(&[Entry::new(index, DECISIONS, payload)])?;
+        let (index, payload) = (self.log.next_index(), entry.bytes());
+        self.log.append(&[new_entry(index, decisions_kind(entry.format()), payload)])?;
         self.node.logged_through.store(index, Release);
         self.node.metrics.log_sync_seconds.observe(started.elapsed().as_secs_f64());
         self.node.metrics.log_bytes.inc_by(payload.len() as u64);
@@ -113,9 +113,9 @@ impl DecisionLog {
     }
 
     /// Appends an entry, and returns false if the disk is full. Any other failure ends the process.
-    pub fn try_append(&mut self, payload: &[u8]) -> bool {
+    pub fn try_append(&mut self, entry: &LogEntry) -> bool {
         if self.is_writable() {
-            match self.append(payload) {
+            match self.append(entry) {
                 Ok(()) => {}
                 Err(error @ Error::NoRoom { .. }) => {
                     tracing::error!(%error, "refusing decisions until the log can be written");
@@ -150,7 +150,7 @@ impl DecisionLog {
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
         if self.progress.wants_snapshot(&self.node.config) && may_retry && self.snapshot.is_none() {
             let (snapshot, write) = self.plan_snapshot(engine.state().clone());
-            self.background_tasks.images.push(write);
+            self.background_tasks.snapshots.push(write);
             self.snapshot = Some(snapshot);
         }
     }
@@ -188,7 +188,7 @@ impl DecisionLog {
     fn make_backup(&self, state: State) {
         let (node, roster, index) =
             (self.node.clone(), self.roster.clone(), self.log.next_index() - 1);
-        self.background_tasks.images.push(move || node.backups.make(index, &state, &roster));
+        self.background_tasks.snapshots.push(move || node.backups.make(index, &state, &roster));
     }
 
     fn plan_snapshot(&self, state: State) -> (Snapshotting, impl FnOnce() + Send + use<>) {
@@ -196,9 +196,10 @@ impl DecisionLog {
             (self.disk.clone(), self.roster.clone(), self.log.next_index() - 1);
         let (report, outcome) = crossbeam_channel::bounded(1);
         let write = move || {
-            let bytes = image::save(&state, &roster);
+            let SavedState { format, bytes } = save_snapshot(&state, &*roster);
             drop(state);
-            let saved = Snapshot::save(&*disk, LogId::new(index), &bytes);
+            let saved =
+                Snapshot::save_in_format(&*disk, format.number(), LogId::new(index), &bytes);
             // The writer is gone only if it has failed.
             let _ = report.send(saved.map(|()| bytes.len()));
         };

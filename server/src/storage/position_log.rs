@@ -7,32 +7,34 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
-use borsh::{BorshDeserialize, BorshSerialize};
+use borsh::BorshDeserialize;
 use h3o::CellIndex;
+use hexrank_engine::{AreaKey, Engine, Now, Slot, Tick};
 use hexrank_persistence::{Entry, Error, Log, Survey};
+use hexrank_protocol::codec::{Codec, Decoder, Version1};
 use hexrank_protocol::{Id, Timestamp};
 
 use super::decision_log::stored_len;
-use super::{POSITIONS, SYNCED_INDEX, payload};
-use crate::clock::{Now, Tick};
-use crate::engine::{AreaKey, Engine};
+use super::{POSITIONS, POSITIONS_IN_FORMAT_1, SYNCED_INDEX, new_entry, payload};
 use crate::geofence::tracker::DwellRun;
 use crate::node::{Fleet, Node};
-use crate::positions::{LockedCourier, PositionUpdate, Slot, TimedPoint};
+use crate::positions::{LockedCourier, PositionUpdate, TimedPoint};
 use crate::sphere::Point;
 
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
 const ENTRY_LEN: usize = 256 << 10;
 
-/// One courier's record in storage format 1. An entry's payload is any number of these.
-#[derive(BorshSerialize, BorshDeserialize)]
+/// One courier's record. An entry's payload is any number of these. Format 1 has the same fields,
+/// in the encoding of protocol 1.
+#[derive(Codec, Version1)]
 struct SavedPosition {
     courier_id: Id,
     event_ts: Timestamp,
     heard_at: Tick,
     /// The point, and its time by the wall clock, because a position ages while the server is down.
     fix: Option<(u64, Timestamp)>,
-    run: Option<(AreaKey, Timestamp)>,
+    /// The key of the area in which the courier is dwelling, and since when.
+    run: Option<(u64, Timestamp)>,
     /// The H3 cell in which the courier was indexed, which spares a start most of its work.
     cell: Option<u64>,
 }
@@ -56,7 +58,7 @@ impl SavedPosition {
             event_ts,
             heard_at,
             fix: fix.map(|fix| (fix.point.to_bits(), now.wall_at(fix.at))),
-            run: run.map(|run| (run.area, run.since)),
+            run: run.map(|run| (run.area.0, run.since)),
             cell: with_cell.then(|| courier.cell()).flatten().map(u64::from),
         })
     }
@@ -70,34 +72,50 @@ impl SavedPosition {
             event_ts: self.event_ts,
             heard_at: self.heard_at.min(now.tick),
             fix: self.fix.map(fix),
-            run: self.run.map(|(area, since)| DwellRun { area, since }),
+            run: self.run.map(|(area, since)| DwellRun { area: AreaKey(area), since }),
         }
     }
 }
 
-/// Shows `visit` each record, and returns the index of the last decision that is known to have been synced.
-fn read(log: &Survey, mut visit: impl FnMut(SavedPosition, usize)) -> Result<u64, Error> {
-    let mut synced_index = 0;
+struct Totals {
+    /// The index of the last decision that is known to have been synced.
+    synced_index: u64,
+    /// The bytes of all records.
+    len: usize,
+}
+
+/// Shows `visit` each record.
+fn read(log: &Survey, mut visit: impl FnMut(SavedPosition)) -> Result<Totals, Error> {
+    let (mut synced_index, mut len) = (0, 0);
     log.read(log.indexes().start, |entry| {
         if entry.kind == SYNCED_INDEX {
             synced_index = borsh::from_slice(payload(&entry, SYNCED_INDEX)?)
                 .map_err(|error| error.to_string())?;
             return Ok(());
         }
-        let mut records = payload(&entry, POSITIONS)?;
-        while let len @ 1.. = records.len() {
-            visit(
-                SavedPosition::deserialize(&mut records).map_err(|error| error.to_string())?,
-                len - records.len(),
-            );
-        }
-        Ok(())
+        len += entry.payload.len();
+        read_records(&entry, &mut visit)
     })?;
-    Ok(synced_index)
+    Ok(Totals { synced_index, len })
+}
+
+fn read_records(entry: &Entry<'_>, mut visit: impl FnMut(SavedPosition)) -> Result<(), String> {
+    if entry.kind == POSITIONS_IN_FORMAT_1 {
+        let mut records = payload(entry, POSITIONS_IN_FORMAT_1)?;
+        while !records.is_empty() {
+            visit(SavedPosition::deserialize(&mut records).map_err(|error| error.to_string())?);
+        }
+    } else {
+        let mut records = Decoder::strict(payload(entry, POSITIONS)?);
+        while !records.is_empty() {
+            visit(records.read().map_err(|error| error.to_string())?);
+        }
+    }
+    Ok(())
 }
 
 pub fn synced_index(log: &Survey) -> Result<u64, Error> {
-    read(log, |_, _| {})
+    Ok(read(log, |_| {})?.synced_index)
 }
 
 /// What a start has learned about the log of positions.
@@ -126,9 +144,8 @@ impl PositionLog {
         let positions = &fleet.positions;
         let mut latest: Vec<Option<(PositionUpdate, Option<CellIndex>)>> =
             vec![None; positions.slots().len()];
-        let (mut len, mut count, mut next_slot) = (0, 0, Slot(0));
-        let synced_index = read(log, |saved, saved_len| {
-            len += saved_len;
+        let (mut count, mut next_slot) = (0, Slot(0));
+        let Totals { synced_index, len } = read(log, |saved| {
             count += 1;
             // Positions and snapshots are both written in order of slot.
             if let Some(slot) = positions.find_near(&saved.courier_id, next_slot) {
@@ -180,11 +197,9 @@ impl PositionLog {
             while entry.len() < ENTRY_LEN
                 && let Some(slot) = slots.next()
             {
-                let saved = SavedPosition::new(&positions.lock(slot), now, rewrite);
-                saved
-                    .iter()
-                    .try_for_each(|saved| saved.serialize(&mut entry))
-                    .expect("it holds no floats");
+                if let Some(saved) = SavedPosition::new(&positions.lock(slot), now, rewrite) {
+                    saved.encode(&mut entry);
+                }
             }
             let parts = [
                 (SYNCED_INDEX, index_to_save.take().map_or(&[][..], |index| index)),
@@ -194,7 +209,7 @@ impl PositionLog {
             let batch = Vec::from_iter(
                 (self.log.next_index()..)
                     .zip(parts)
-                    .map(|(index, (kind, bytes))| Entry::new(index, kind, bytes)),
+                    .map(|(index, (kind, bytes))| new_entry(index, kind, bytes)),
             );
             if batch.is_empty() {
                 break;

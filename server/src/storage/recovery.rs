@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use hexrank_engine::storage::{Format, load_snapshot};
+use hexrank_engine::{Engine, State};
 use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
 
 use super::decision_log::{Progress, stored_len};
-use super::{BLANK, DECISION_LOG, DECISIONS, HARD_STATE_LOG, MEMBERS, POSITION_LOG, payload};
+use super::{
+    BLANK, DECISION_LOG, HARD_STATE_LOG, MEMBERS, POSITION_LOG, decisions_format, payload,
+    unreadable,
+};
 use crate::config::Config;
-use crate::engine::{Engine, State, image, read_entry};
-use crate::positions::Roster;
+use crate::positions::{Key, Roster};
 
 /// The engine's state, as far as the files have been read.
 pub struct LoadedState {
@@ -28,8 +32,9 @@ impl LoadedState {
             progress.snapshot_index = snapshot.last_entry().index;
             progress.snapshot_len = snapshot.state().len();
             let has_members = snapshot.last_entry().leader != 0;
-            let image = if has_members { split_members(&snapshot)?.1 } else { snapshot.state() };
-            image::load(image, &roster).map_err(|cause| snapshot.damaged(cause.to_string()))
+            let bytes = if has_members { split_members(&snapshot)?.1 } else { snapshot.state() };
+            load_state(format_of(&snapshot)?, bytes, &roster)
+                .map_err(|cause| snapshot.damaged(cause.to_string()))
         })?;
         Ok(Self { engine: Engine::new(state, roster.clone()), roster, progress, is_replicated })
     }
@@ -62,13 +67,26 @@ impl LoadedState {
             if [BLANK, MEMBERS].contains(&entry.kind) {
                 return Ok(());
             }
-            let replayed = replay_entry(&mut self.engine, payload(&entry, DECISIONS)?);
+            let format = decisions_format(entry.kind).ok_or_else(|| unreadable(&entry))?;
+            let replayed = self.engine.replay(format, payload(&entry, entry.kind)?);
             replayed.map_err(|error| error.to_string())
         })
     }
 }
 
-/// A cluster's snapshot has its list of nodes before the image, after a `u32` length.
+/// Builds the state that a snapshot's bytes hold, and adds its couriers to `roster`, which must be new.
+pub fn load_state(format: Format, bytes: &[u8], roster: &Roster) -> std::io::Result<State> {
+    let state = load_snapshot(format, bytes, &mut |courier_id| roster.load(&Key::of(courier_id)))?;
+    roster.finish_loading();
+    Ok(state)
+}
+
+pub fn format_of(snapshot: &Snapshot) -> Result<Format, Error> {
+    let unknown = || snapshot.damaged(format!("there is no format {}", snapshot.format()));
+    Format::from_number(snapshot.format()).ok_or_else(unknown)
+}
+
+/// A cluster's snapshot has its list of nodes before the state, after a `u32` length.
 pub fn split_members(snapshot: &Snapshot) -> Result<(&[u8], &[u8]), Error> {
     let parts = snapshot.state().split_first_chunk();
     let parts =
@@ -78,17 +96,6 @@ pub fn split_members(snapshot: &Snapshot) -> Result<(&[u8], &[u8]), Error> {
 
 pub fn missing(disk: &dyn Disk, log: &str) -> Error {
     Error::Missing { path: disk.path(&format!("{log}-*.log")) }
-}
-
-/// Applies a log entry just as the writer did.
-pub fn replay_entry(engine: &mut Engine, payload: &[u8]) -> std::io::Result<()> {
-    let (now, inputs) = read_entry(payload)?;
-    engine.advance(now);
-    for input in inputs {
-        engine.apply(&input?);
-    }
-    engine.take_changes(&mut Vec::new());
-    Ok(())
 }
 
 pub fn resume(survey: Survey, config: &Config) -> Result<Log, Error> {

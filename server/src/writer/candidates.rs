@@ -7,12 +7,10 @@
 use std::cell::Cell;
 
 use foldhash::HashSet;
+use hexrank_engine::{Candidate, Engine, Now, SearchResult, Slot};
 use hexrank_protocol::OfferNearest;
 
-use crate::clock::Now;
-use crate::engine::{Candidate, Engine, SearchResult};
 use crate::node::Fleet;
-use crate::positions::Slot;
 use crate::positions::nearest::Neighbour;
 use crate::positions::search::Criteria;
 use crate::sphere::{Haversine, Origin, Point};
@@ -54,7 +52,7 @@ impl CandidateSearch {
             engine.reservable_members(command, &serving, now.tick).map(|(slot, _)| slot);
         let found: Vec<(Slot, Candidate)> = match reservable_members.find(|slot| is_unchosen(*slot))
         {
-            Some(slot) => vec![(slot, supplier(fleet, slot, from))],
+            Some(slot) => vec![(slot, queue_candidate(fleet, slot, from))],
             None => {
                 let criteria = Criteria::new(
                     &command.filter,
@@ -85,7 +83,7 @@ impl CandidateSearch {
     }
 }
 
-fn supplier(fleet: &Fleet, slot: Slot, from: Point) -> Candidate {
+fn queue_candidate(fleet: &Fleet, slot: Slot, from: Point) -> Candidate {
     let courier = fleet.positions.lock(slot);
     let distance = courier.record.fix().map(|fix| Origin::new(from).distance_to(fix.point));
     Candidate {

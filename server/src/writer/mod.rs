@@ -13,12 +13,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use hexrank_engine::{Now, Tick};
 use hexrank_persistence::Error;
 
 pub use rounds::RoundRunner;
 pub use startup::{Recovered, recover};
 
-use crate::clock::{Now, Tick};
 use crate::handoff::{Mailbox, Work, deliver};
 use crate::node::Node;
 use crate::storage::DecisionLog;
@@ -113,7 +113,7 @@ impl Writer {
         let now = self.now();
         self.rounds.may_forget = !self.log.is_reading_roster();
         self.rounds.round(now, works, |entry| self.log.try_append(entry));
-        deliver(&mut self.rounds.replies, &self.mailboxes);
+        deliver(&mut self.rounds.answers, &self.mailboxes);
         self.rounds.sweep(now.tick, is_idle);
         self.log.maintain(self.rounds.engine());
     }

@@ -4,10 +4,10 @@
 //! would not do, because one long enough for a gateway that delivers in bursts would come too late
 //! for an area with a short heartbeat.
 
+use hexrank_engine::{Engine, Tick};
 use hexrank_protocol::BaseStatus;
 
-use crate::clock::{Clock, Tick};
-use crate::engine::Engine;
+use crate::clock::Clock;
 use crate::positions::PositionStore;
 
 /// A courier whose position is this much older than the fleet's newest was not at work.

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use hexrank_engine::{AreaKey, AreaState, Change, Engine, Slot};
 
 use super::silence::SilenceTimers;
 use crate::clock::Clock;
-use crate::engine::{AreaKey, AreaState, Change, Engine};
 use crate::geofence::{AreaIndex, CompiledArea, Shape};
 use crate::node::{Fleet, PublishedState};
-use crate::positions::Slot;
 
 #[derive(Default)]
 pub struct Publisher {
@@ -83,7 +82,7 @@ impl Publisher {
         if std::mem::take(&mut self.areas_changed) {
             published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
         }
-        let has_new_events = published.recent_events.load().last_seq != engine.last_event_seq();
+        let has_new_events = published.recent_events.load().last_seq() != engine.last_event_seq();
         if has_new_events {
             published.recent_events.store(Arc::new(engine.recent_events().clone()));
         }

@@ -1,9 +1,9 @@
 //! Keeps the state within its limits, by refusing an operation before it is logged.
 
+use hexrank_engine::{CommandCall, Engine, RecordKind};
 use hexrank_protocol::{Code, Refusal};
 
 use crate::config::Limits;
-use crate::engine::{CommandCall, Engine, RecordKind};
 
 #[derive(Default)]
 pub struct Quota {

@@ -6,10 +6,10 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use hexrank_engine::{Engine, Slot, Tick, ticks};
 
-use crate::clock::{Clock, Tick, ticks};
-use crate::engine::Engine;
-use crate::positions::{LockedCourier, PositionStore, Slot};
+use crate::clock::Clock;
+use crate::positions::{LockedCourier, PositionStore};
 
 #[derive(Default)]
 pub struct SilenceTimers {

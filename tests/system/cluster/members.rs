@@ -200,3 +200,23 @@ fn wrong_flags_are_refused_with_the_cause() {
     }
     Served::start().run("cluster status").assert_failed_with("not in a cluster");
 }
+
+/// The storage format that a backup states in its header.
+async fn format_of(client: &Client) -> u8 {
+    client.backup().await.unwrap()[8]
+}
+
+#[tokio::test]
+async fn a_new_cluster_moves_to_the_newest_format_and_a_node_that_is_added_later_takes_it_up() {
+    let mut cluster = Cluster::start(3, SMALL_FILES).await;
+    let client = cluster.client().await;
+    eventually(async || format_of(&client).await == 2).await;
+    for limit in 1..=300 {
+        set_limit(&client, limit).await;
+    }
+    cluster.launch(4, cluster.folder(4, 4));
+    cluster.run(&format!("cluster add 4 {}", cluster.address(4))).lines();
+    cluster.settled().await;
+    cluster.run("cluster transfer 4").lines();
+    assert_eq!((limit(&client).await, format_of(&client).await), (300, 2));
+}

@@ -18,7 +18,6 @@ use turmoil::net::TcpStream;
 use super::world::{CLIENTS_PORT, host};
 use crate::clock::SIMULATED;
 use crate::cluster::link::Channel;
-use crate::engine::SessionRequest;
 
 const PATIENCE: Duration = Duration::from_millis(500);
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(20);
@@ -41,14 +40,14 @@ struct Client {
     channel: Cell<Option<Channel>>,
 }
 
-type Call<'a> = (SessionRequest, &'a Request);
+/// A session, the request's number in it, and the request.
+type Call<'a> = (u128, u64, &'a Request);
 
 impl Client {
     /// A client keeps to one node for as long as that answers, but now and then asks all of them.
     async fn ask(&self, request: Request) -> Reply {
         let sequence = self.sequence.replace(self.sequence.get() + 1);
-        let call =
-            (SessionRequest { session: self.session, sequence, confirmed: sequence }, &request);
+        let call = (self.session, sequence, &request);
         sleep(Duration::from_millis(self.pick(60))).await;
         let kept = self.channel.take().filter(|_| self.pick(10) > 1);
         let (channel, reply) =

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use hexrank_engine::Now;
 use hexrank_persistence::Disk;
 use hexrank_testkit::SimulatedDisk;
 use openraft::StorageError;
 use openraft::testing::log::{StoreBuilder, Suite};
 
-use crate::clock::Now;
 use crate::cluster::Types;
 use crate::cluster::log::{HardState, LogFiles, LogStore};
 use crate::cluster::replica::Replica;

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use hexrank_engine::SessionRequest;
+use hexrank_engine::storage::canonical_snapshot;
 use hexrank_protocol::{Request, Timestamp};
 use hexrank_testkit::SimulatedDisk;
 use tokio::sync::oneshot;
@@ -22,7 +24,6 @@ use crate::cluster::link::{Channel, Dial, Socket};
 use crate::cluster::member::view;
 use crate::cluster::records::Leader;
 use crate::config::Config;
-use crate::engine::{SessionRequest, image};
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::router::{Caller, Router};
 
@@ -120,7 +121,7 @@ impl World<'_> {
         let state = |member: &Arc<ClusterMember>| {
             let replica = member.machine.lock().now_or_never()?;
             let copy = replica.copy_state();
-            Some((replica.applied?.index, image::canonical(&copy.state, &copy.roster)))
+            Some((replica.applied?.index, canonical_snapshot(&copy.state, &*copy.roster)))
         };
         self.nodes.running.borrow().values().map(state).collect()
     }
@@ -192,8 +193,8 @@ async fn answer(
     mut channel: Channel,
 ) -> io::Result<()> {
     loop {
-        let (session_request, request): (SessionRequest, Request) =
-            channel.receive(u64::MAX).await?;
+        let (session, sequence, request): (u128, u64, Request) = channel.receive(u64::MAX).await?;
+        let session_request = SessionRequest { session, sequence, confirmed: sequence };
         let ((sender, later), mut batch) = (oneshot::channel(), Vec::new());
         let at_once = {
             let mut router = Router::new(&member.node, member.node.clock.now(), Rights::ALL);
@@ -206,7 +207,7 @@ async fn answer(
         writer_queue.send(batch);
         let reply = match at_once {
             Some(reply) => reply,
-            None => later.await.expect("all work is answered"),
+            None => later.await.expect("all work is answered").into(),
         };
         channel.send(&reply).await?;
     }

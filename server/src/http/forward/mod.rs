@@ -13,11 +13,11 @@ mod tests;
 use std::time::Duration;
 
 use hexrank_client::{Client, Error, Options};
-use hexrank_protocol::wire::FrameWriter;
+use hexrank_engine::SessionRequest;
+use hexrank_protocol::wire::{FrameWriter, Version};
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
 use tokio::sync::OnceCell;
 
-use crate::engine::SessionRequest;
 use crate::node::{Node, STOP_GRACE};
 use resend::resend;
 use session::Session;
@@ -92,7 +92,8 @@ impl Forwarder {
         call_here: impl Fn(SessionRequest) -> F,
     ) -> Option<Reply> {
         // A command that does not fit in a frame could never be sent to the next leader.
-        if let Err(too_large) = FrameWriter::default().push(0, 0, request) {
+        if let Err(too_large) = FrameWriter::default().push_request(Version::NEWEST, 0, 0, request)
+        {
             return Some(too_large.into());
         }
         let numbered = self.session.number_next();
@@ -112,6 +113,13 @@ impl Forwarder {
                     Reply::Refused(refusal) if refusal.code.is_transient() => {
                         may_be_applied = was_in_doubt || refusal.code == Code::InDoubt;
                         cause = refusal.message;
+                    }
+                    // These say nothing of what became of the earlier attempt.
+                    Reply::Refused(refusal)
+                        if was_in_doubt
+                            && matches!(refusal.code, Code::Forbidden | Code::TooLarge) =>
+                    {
+                        return Some(unanswered(Error::Unknown(refusal.message)));
                     }
                     reply => return Some(reply),
                 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use futures_util::future::select_ok;
 use hexrank_client::Options;
-use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
+use hexrank_engine::SessionRequest;
+use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::engine::SessionRequest;
 use crate::error::not_leader;
 use crate::node::{Leadership, Node};
 
@@ -37,18 +37,22 @@ pub async fn resend(
     if others.is_empty() {
         return not_leader().into();
     }
-    let mut hello = Hello::new(session_request.session);
+    let mut hello = Hello::offering(Version::ALL, session_request.session);
     hello.token = options.token.clone();
     let handshakes = others.iter().map(|address| Box::pin(connect(address, &hello, options)));
     let send = async {
-        let (leader, _) = timeout(HANDSHAKE_TIMEOUT, select_ok(handshakes)).await??;
-        timeout(options.stall_timeout, exchange(leader, session_request, request)).await?
+        let ((leader, version), _) = timeout(HANDSHAKE_TIMEOUT, select_ok(handshakes)).await??;
+        timeout(options.stall_timeout, exchange(leader, version, session_request, request)).await?
     };
     send.await.unwrap_or_else(|error| Refusal::new(Code::InDoubt, error.to_string()).into())
 }
 
-/// Fails unless the node at `address` is the leader.
-async fn connect(address: &str, hello: &Hello, options: &Options) -> io::Result<Box<dyn Stream>> {
+/// Returns the connection and the agreed version. Fails unless the node at `address` is the leader.
+async fn connect(
+    address: &str,
+    hello: &Hello,
+    options: &Options,
+) -> io::Result<(Box<dyn Stream>, Version)> {
     let socket = TcpStream::connect(address).await?;
     socket.set_nodelay(true)?;
     let mut stream: Box<dyn Stream> = match &options.tls {
@@ -58,22 +62,27 @@ async fn connect(address: &str, hello: &Hello, options: &Options) -> io::Result<
     write(&mut stream, FrameWriter::after_handshake(hello)).await?;
     let welcome: Welcome =
         read(&mut stream, |mut input| read_handshake(&mut input).map_err(io::Error::other)).await?;
-    welcome.refusal.map_or(Ok(stream), |refusal| Err(io::Error::other(refusal.message)))
+    let refused =
+        || io::Error::other(welcome.refusal.map(|refusal| refusal.message).unwrap_or_default());
+    Ok((stream, Version::from_number(welcome.version).ok_or_else(refused)?))
 }
 
 async fn exchange(
     mut leader: Box<dyn Stream>,
+    version: Version,
     session_request: SessionRequest,
     request: &Request,
 ) -> io::Result<Reply> {
     let mut output = FrameWriter::default();
     output
-        .push(session_request.confirmed, session_request.sequence, request)
+        .push_request(version, session_request.confirmed, session_request.sequence, request)
         .map_err(|refusal| io::Error::other(refusal.message))?;
     write(&mut leader, output).await?;
     read(&mut leader, |mut input| {
         match FrameReader::default().next_item(&mut input).map_err(io::Error::other)? {
-            Some(item) if item.request_id == session_request.sequence => Ok(Some(item.reply()?)),
+            Some(item) if item.request_id == session_request.sequence => {
+                Ok(Some(item.read_reply(version)?))
+            }
             Some(_) => Err(io::Error::other("the leader is closing the connection")),
             None => Ok(None),
         }

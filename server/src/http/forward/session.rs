@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use hexrank_engine::SessionRequest;
 use parking_lot::Mutex;
-
-use crate::engine::SessionRequest;
 
 pub struct Session {
     id: u128,

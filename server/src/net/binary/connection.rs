@@ -2,9 +2,11 @@
 
 use std::io;
 
-use borsh::BorshSerialize;
 use bytes::{Buf, BytesMut};
-use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, WireError, read_handshake};
+use hexrank_engine::{SessionRequest, Tick};
+use hexrank_protocol::wire::{
+    FrameReader, FrameWriter, Hello, Version, Welcome, WireError, read_handshake,
+};
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use mio::event::Event;
 
@@ -12,10 +14,8 @@ use super::long_requests;
 use super::prefetch::prefetch_couriers;
 use crate::access::{Rights, authenticate};
 use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
-use crate::clock::Tick;
-use crate::engine::SessionRequest;
 use crate::error::not_leader;
-use crate::handoff::{EncodedReply, ReplyTo};
+use crate::handoff::ReplyTo;
 use crate::limits::MAX_REQUEST_LEN;
 use crate::net::scheduling::{NextAction, ServeContext};
 use crate::net::timeouts::{Overdue, Timeouts, Wait};
@@ -23,7 +23,6 @@ use crate::net::transport::Transport;
 use crate::node::{Leadership, Node};
 use crate::positions::PrefetchBatch;
 use crate::router::{Caller, Router};
-use crate::validation::likely_reply_len;
 
 /// A client that has left this many bytes unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
@@ -51,6 +50,8 @@ pub struct Connection {
     refused_len: usize,
     reader: FrameReader,
     output: FrameWriter,
+    /// The version of the protocol that the handshake has agreed.
+    version: Version,
     /// The client's session, which is `None` before the handshake.
     session: Option<u128>,
     rights: Rights,
@@ -79,6 +80,7 @@ impl Connection {
             refused_len: 0,
             reader: FrameReader::default(),
             output: FrameWriter::default(),
+            version: Version::V1,
             session: None,
             rights: Rights::NONE,
             in_flight: 0,
@@ -97,16 +99,15 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub fn answer(&mut self, reply: &EncodedReply<'_>, node: &Node) {
-        let request_id = reply.request_id;
-        if reply.is_event_batch {
+    pub fn answer(&mut self, request_id: u64, reply: Reply, node: &Node) {
+        if matches!(reply, Reply::EventBatch(_)) {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
             self.update_charge();
             if unsent_len >= 16 * MAX_UNSENT_LEN || !node.admission.memory.has_room_for(unsent_len)
             {
                 let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
-                return self.send(request_id, &Reply::from(refusal));
+                return self.send(request_id, refusal.into());
             }
             return self.send(request_id, reply);
         }
@@ -179,7 +180,7 @@ impl Connection {
         tracing::debug!(cause = %refusal, "closing a connection");
         node.metrics.count_refusal(refusal.code);
         if self.session.is_some() {
-            self.send(0, &Reply::from(refusal));
+            self.send(0, refusal.into());
         }
         (self.input, self.admitted_len, self.is_closing) = (BytesMut::new(), 0, true);
     }
@@ -243,7 +244,7 @@ impl Connection {
         let rights = self.permit.check().and(authenticate(&node.config.access.tokens, token));
         let mut welcome = match &rights {
             Ok(_) if !hello.any_node && !node.is_leading() => Welcome::refusing(not_leader()),
-            Ok(_) => hello.welcome(),
+            Ok(_) => hello.welcome_among(Version::ALL),
             Err(refusal) => Welcome::refusing(refusal.clone()),
         };
         if let Ok(rights) = rights {
@@ -252,6 +253,7 @@ impl Connection {
             welcome.nodes = node.leadership.as_ref().map(Leadership::addresses).unwrap_or_default();
         }
         self.output = FrameWriter::after_handshake(&welcome);
+        self.version = Version::from_number(welcome.version).unwrap_or(self.version);
         self.timeouts.has_served = true;
         match welcome.refusal {
             Some(refusal) => self.close_with(refusal, node),
@@ -298,32 +300,30 @@ impl Connection {
             });
             (self.timeouts.has_served, self.admitted_len) = (true, 0);
             let request = match item.bytes().len() > MAX_REQUEST_LEN {
-                true => long_requests::read(&item),
-                false => item.request(),
+                true => long_requests::read(&item, self.version),
+                false => item.read_request(self.version),
             };
-            let reply_len = match &request {
-                Ok(Request::Query(query)) => Some(likely_reply_len(query)),
-                Ok(Request::Stale(_, query)) => Some(likely_reply_len(query)),
-                _ => None,
+            let may_be_slow = match &request {
+                Ok(Request::Query(query)) => !matches!(query, Query::ReadQueue(_)),
+                other => matches!(other, Ok(Request::Stale(..))),
             };
-            let may_be_slow =
-                reply_len.is_some() && !matches!(request, Ok(Request::Query(Query::ReadQueue(_))));
             // Subscriptions wait for events and not for the writer, and have a limit of their own.
             let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
             let routed =
                 router.route(request, Caller { session_request, is_waiting: self.in_flight > 0 });
+            let reply_len = routed.likely_reply_len();
             let reply_to = || ReplyTo::Socket {
                 io_thread: context.io_thread,
                 connection: context.token,
                 request_id,
             };
             match routed.or_defer(context.batch, reply_to) {
-                Some(reply) => self.send(request_id, &reply),
+                Some(reply) => self.send(request_id, reply),
                 None if is_subscription => {}
                 None => {
                     self.in_flight += 1;
                     // Small requests are bounded by their number.
-                    let len = len_before - input.len() + reply_len.unwrap_or(0);
+                    let len = len_before - input.len() + reply_len;
                     self.in_flight_len += len.saturating_sub(1024);
                 }
             }
@@ -344,7 +344,7 @@ impl Connection {
             Ok(()) => self.admitted_len = len,
             Err(refusal) => {
                 node.metrics.count_refusal(refusal.code);
-                self.send(request_id, &Reply::from(refusal));
+                self.send(request_id, refusal.into());
                 self.reader.skip(len);
                 self.refused_len = len;
                 self.drop_refused(input);
@@ -358,9 +358,10 @@ impl Connection {
     }
 
     #[inline]
-    fn send(&mut self, request_id: u64, reply: &impl BorshSerialize) {
-        if let Err(too_large) = self.output.push(0, request_id, reply) {
-            self.output.push(0, request_id, &Reply::from(too_large)).expect("a refusal is small");
+    fn send(&mut self, request_id: u64, reply: Reply) {
+        if let Err(too_large) = self.output.push_reply(self.version, request_id, reply) {
+            let refused = self.output.push_reply(self.version, request_id, too_large.into());
+            refused.expect("a refusal is small");
         }
     }
 

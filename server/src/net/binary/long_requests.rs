@@ -1,10 +1,11 @@
 //! Decides on a long request from its length and kind, before it takes memory to receive or decode.
 
-use hexrank_protocol::wire::Item;
+use hexrank_engine::Role;
+use hexrank_protocol::wire::{Item, Version};
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 
 use super::peek::is_load_of_areas;
-use crate::access::{Rights, Role};
+use crate::access::Rights;
 use crate::admission::MemoryBudget;
 use crate::limits::MAX_REQUEST_LEN;
 
@@ -18,9 +19,9 @@ pub fn admit(len: usize, rights: Rights, budget: &MemoryBudget) -> Result<(), Re
 
 /// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas.
 #[cold]
-pub fn read(item: &Item<'_>) -> Result<Request, Box<Reply>> {
+pub fn read(item: &Item<'_>, version: Version) -> Result<Request, Box<Reply>> {
     match is_load_of_areas(item.bytes()) {
-        true => item.request(),
+        true => item.read_request(version),
         false => Err(Box::new(too_long(item.bytes().len()).into())),
     }
 }

@@ -32,6 +32,10 @@ mod tests {
         BaseStatus, Id, Keyed, MakeOffer, Ping, PutAreas, Request, SetStatus, Timestamp,
     };
 
+    fn in_both_versions(request: &Request) -> [Vec<u8>; 2] {
+        [borsh::to_vec(request).unwrap(), hexrank_protocol::codec::to_vec(request)]
+    }
+
     #[test]
     fn it_finds_the_courier_where_the_protocol_puts_it() {
         let id = Id::new("drv_1").unwrap();
@@ -41,8 +45,9 @@ mod tests {
             (MakeOffer::builder().courier_id(&id).build().into(), false),
         ];
         for (request, is_ping) in requests {
-            let bytes = borsh::to_vec(&request).unwrap();
-            assert_eq!(super::courier_in(&bytes), Some((&b"drv_1"[..], is_ping)));
+            for bytes in in_both_versions(&request) {
+                assert_eq!(super::courier_in(&bytes), Some((&b"drv_1"[..], is_ping)));
+            }
         }
     }
 
@@ -55,7 +60,9 @@ mod tests {
             (MakeOffer::builder().courier_id(Id::from(1)).build().into(), false),
         ];
         for (request, expected) in requests {
-            assert_eq!(super::is_load_of_areas(&borsh::to_vec(&request).unwrap()), expected);
+            for bytes in in_both_versions(&request) {
+                assert_eq!(super::is_load_of_areas(&bytes), expected);
+            }
         }
     }
 }

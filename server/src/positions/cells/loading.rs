@@ -1,9 +1,9 @@
 //! Indexes a whole fleet at the start, one cell after another.
 
 use h3o::CellIndex;
+use hexrank_engine::Slot;
 
 use super::{Cells, FAMILY_LEN, FINEST, MAX_CELL_COURIERS};
-use crate::positions::Slot;
 use crate::positions::blocks::EntryId;
 use crate::sphere::Point;
 

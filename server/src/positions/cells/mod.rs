@@ -11,6 +11,7 @@ use std::hint::select_unpredictable;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use h3o::{CellIndex, Resolution};
+use hexrank_engine::Slot;
 
 pub use loading::Placement;
 
@@ -18,7 +19,6 @@ use super::arena::{Arena, Indexes};
 use super::ball::Ball;
 use super::blocks::{Blocks, Chain, EntryId};
 use super::moves::{MoveLog, Overrun};
-use super::roster::Slot;
 use crate::cache::prefetch;
 use crate::sphere::{Haversine, Point, Vector};
 use crate::sync::{AtomicU32, AtomicU64, yield_now};

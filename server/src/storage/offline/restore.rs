@@ -4,12 +4,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hexrank_engine::storage::{SavedState, save_snapshot};
+use hexrank_engine::{Engine, LAST_EPOCH, epoch_at};
 use hexrank_persistence::{Backend, Disk, Log, LogId, OsDisk, Snapshot};
 use hexrank_protocol::Timestamp;
 use serde::Serialize;
 
 use super::verify::{Contents, Examined, examine};
-use crate::engine::{Engine, LAST_EPOCH, epoch_at};
 use crate::error::Error;
 use crate::storage::recovery::LoadedState;
 use crate::storage::{DECISION_LOG, POSITION_LOG};
@@ -66,7 +67,8 @@ pub fn restore(
     // The log starts after the snapshot, so that a folder which lacks either will not start.
     Log::create(disk.clone(), DECISION_LOG, FIRST_SEGMENT_LEN, 2)?.seal()?;
     Log::create(disk.clone(), POSITION_LOG, FIRST_SEGMENT_LEN, 1)?.seal()?;
-    Snapshot::save(&*disk, LogId::new(1), &loaded.engine.image())?;
+    let SavedState { format, bytes } = save_snapshot(loaded.engine.state(), &*loaded.roster);
+    Snapshot::save_in_format(&*disk, format.number(), LogId::new(1), &bytes)?;
     // No number is used before this second is over, so the next restore has a later epoch.
     std::thread::sleep(Duration::from_millis(1000 - now.unix_ms().rem_euclid(1000) as u64));
     Ok(Restored { contents, epoch })

@@ -4,15 +4,12 @@
 //! operation on the courier is in this round's log entry, the ping is parked until the next round,
 //! and so is everything behind it for that courier. Other couriers are not held up.
 
-use borsh::BorshSerialize;
-use hexrank_protocol::{Command, PingRefusal, PingResult, Reply};
+use hexrank_engine::{CommandCall, Input, LoggedCommand, Now, Silence, Slot, Tick, ticks};
+use hexrank_protocol::{Code, PingRefusal, PingResult, Refusal, Reply};
 
-use super::{Action, RoundRunner, RoundStep};
-use crate::clock::{Now, Tick, ticks};
-use crate::engine::{CommandCall, Input, Silence};
+use super::{Action, FollowUp, RoundRunner, RoundStep, unlogged};
 use crate::handoff::{ReplyTo, Task, Work};
 use crate::positions::ping::PingEffect;
-use crate::positions::{PositionUpdate, Slot};
 use crate::writer::outage;
 use crate::writer::quota::Quota;
 use crate::writer::silence::deadlines;
@@ -41,9 +38,12 @@ impl RoundRunner {
             )
         });
         let now = self.pass_time(now);
-        let empty_len = self.begin(now);
+        self.begin(now);
+        if self.entry.format() > self.engine.state().format() {
+            self.add_own(Input::Settings(Box::new(self.node.config.engine_settings())));
+        }
         if is_outage || outage::ended_at(&self.engine, &self.node.clock).is_some() {
-            self.add(Input::Outage(is_outage), None, None, ReplyTo::Driver);
+            self.add_own(Input::Outage(is_outage));
         }
         let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND };
         let silent = self.silence_timers.take_due(
@@ -63,33 +63,29 @@ impl RoundRunner {
         {
             self.admit(work, now);
         }
-        (now, self.engine.is_timer_due(now) || self.entry.len() > empty_len)
+        (now, self.engine.is_timer_due(now) || self.entry.has_inputs())
     }
 
     pub(super) fn gather_start(&mut self, now: Now) {
         self.begin(now);
-        let input = Input::Start(Box::new(self.node.config.engine_settings()));
-        self.add(input, None, None, ReplyTo::Driver);
+        self.add_own(Input::Start(Box::new(self.node.config.engine_settings())));
     }
 
-    pub(super) fn begin(&mut self, now: Now) -> usize {
+    pub(super) fn begin(&mut self, now: Now) {
         self.touched.clear();
         self.candidate_search.begin_round();
         self.quota = Quota::default();
-        self.entry.clear();
-        self.entry.shrink_to(2 * FULL_ENTRY_LEN);
-        now.serialize(&mut self.entry).expect("a time holds no floats");
-        self.entry.len()
+        self.entry.begin(self.shared_format.max(self.engine.state().format()), now);
     }
 
     fn admit(&mut self, mut work: Work, now: Now) {
         let (subject, is_command) = match &work.task {
-            Task::Input(Input::Call(call)) => {
+            Task::Command { call, .. } => {
                 (work.pending_slot.or_else(|| self.engine.implied_courier(&call.command)), true)
             }
             _ => (work.pending_slot, false),
         };
-        let must_wait = self.entry.len() >= FULL_ENTRY_LEN
+        let must_wait = self.entry.bytes().len() >= FULL_ENTRY_LEN
             || subject
                 .and_then(|slot| self.touched.get(&slot))
                 .is_some_and(|is_parked| *is_parked || !is_command);
@@ -98,8 +94,9 @@ impl RoundRunner {
             return self.parked.push(work);
         }
 
-        if let Task::Input(Input::Call(call)) = &mut work.task {
-            if !self.find_candidates(call, now) {
+        if let Task::Command { call, has_waited } = &mut work.task {
+            if !self.find_candidates(call, *has_waited, now) {
+                *has_waited = true;
                 return self.parked.push(work);
             }
             if let Err(refusal) = self.quota.admit(call, &self.engine, &self.node.config.limits) {
@@ -108,17 +105,19 @@ impl RoundRunner {
         }
 
         let Work { task, pending_slot, reply_to } = work;
-        let (input, update) = match (task, pending_slot) {
-            (Task::Input(input), _) => (Some(input), None),
-            (Task::Query(query), None) => {
+        let (input, follow_up) = match (task, pending_slot) {
+            (Task::Command { call, has_waited }, _) => {
+                (Some(Input::Call(call)), FollowUp::Command { has_waited })
+            }
+            (Task::Query { read, .. }, None) => {
                 return self.steps.push(RoundStep {
-                    action: Action::Query(query),
+                    action: Action::Query(read),
                     pending_slot,
                     reply_to,
                 });
             }
-            (Task::Query(query), Some(slot)) => {
-                let mut reply = self.engine.query(&query, now);
+            (Task::Query { read, .. }, Some(slot)) => {
+                let mut reply = read(&self.engine, now);
                 if let Reply::Courier(courier) = &mut reply {
                     self.node.fleet.add_position(
                         courier,
@@ -126,7 +125,7 @@ impl RoundRunner {
                         now,
                     );
                 }
-                return self.finish(pending_slot, reply_to, Some(reply));
+                return self.finish(pending_slot, reply_to, Some(reply.into()));
             }
             (Task::Ping(ping), Some(slot)) => {
                 let areas = self.node.fleet.published.areas.load();
@@ -140,26 +139,26 @@ impl RoundRunner {
                         return self.finish(pending_slot, reply_to, Some(result.into()));
                     }
                     PingEffect::Commit(update) => {
-                        let reply = self.commit(slot, update, now);
-                        return self.finish(pending_slot, reply_to, Some(reply));
+                        let answer = self.commit(slot, update, now);
+                        return self.finish(pending_slot, reply_to, Some(answer));
                     }
                     PingEffect::Propose(..) if !self.has_room_for(slot) => {
                         let result = PingResult::Refused { cause: PingRefusal::FleetFull };
                         return self.finish(pending_slot, reply_to, Some(result.into()));
                     }
                     PingEffect::Propose(update, report) => {
-                        (Some(Input::Report(report)), Some(update))
+                        (Some(Input::Report(report)), FollowUp::Commit(Box::new(update)))
                     }
                 }
             }
-            (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), None),
-            (Task::CheckAbsence, Some(slot)) => (self.absence(slot, now), None),
+            (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), FollowUp::Nothing),
+            (Task::CheckAbsence, Some(slot)) => (self.absence(slot, now), FollowUp::Nothing),
             (_, None) => unreachable!("work on a courier holds that courier"),
         };
         match input {
             Some(input) => {
                 self.touched.extend(subject.map(|slot| (slot, false)));
-                self.add(input, update, pending_slot, reply_to);
+                self.add(input, follow_up, pending_slot, reply_to);
             }
             None => self.finish(pending_slot, reply_to, None),
         }
@@ -172,21 +171,21 @@ impl RoundRunner {
 
     /// Adds what the command needs to know of positions. Returns false if it must wait a round for
     /// that.
-    fn find_candidates(&mut self, call: &mut CommandCall, now: Now) -> bool {
-        let Command::OfferNearest(command) = &call.command else { return true };
+    fn find_candidates(&mut self, call: &mut CommandCall, has_waited: bool, now: Now) -> bool {
+        let LoggedCommand::OfferNearest(offer) = &mut call.command else { return true };
         // What this round is yet to apply may free a courier. Waiting once lets the search see it.
         let more_may_come =
-            !call.has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
-        let Some((findings, slots)) =
-            self.candidate_search.find(command, &self.engine, &self.node.fleet, now, more_may_come)
+            !has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
+        let (engine, fleet) = (&self.engine, &self.node.fleet);
+        let Some((found, slots)) =
+            self.candidate_search.find(&offer.request, engine, fleet, now, more_may_come)
         else {
-            call.has_waited = true;
             return false;
         };
         for slot in slots {
             self.touched.entry(slot).or_insert(false);
         }
-        call.findings = Some(Box::new(findings));
+        offer.found = found;
         true
     }
 
@@ -217,16 +216,24 @@ impl RoundRunner {
         courier.id().filter(|_| is_absent && self.may_forget).map(Input::Forget)
     }
 
+    /// Adds an input that the server makes by itself, and for which nobody waits.
+    fn add_own(&mut self, input: Input) {
+        self.add(input, FollowUp::Nothing, None, ReplyTo::Driver);
+    }
+
     fn add(
         &mut self,
         input: Input,
-        update: Option<PositionUpdate>,
+        follow_up: FollowUp,
         pending_slot: Option<Slot>,
         reply_to: ReplyTo,
     ) {
-        input.serialize(&mut self.entry).expect("a checked operation holds no NaN");
+        if let Err(error) = self.entry.push(&input) {
+            let answer = unlogged(&input, || Refusal::new(Code::Unavailable, error.to_string()));
+            return self.finish(pending_slot, reply_to, answer);
+        }
         self.steps.push(RoundStep {
-            action: Action::Apply(input, update.map(Box::new)),
+            action: Action::Apply(input, follow_up),
             pending_slot,
             reply_to,
         });

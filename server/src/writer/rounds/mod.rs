@@ -7,19 +7,19 @@ mod replica;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use hexrank_protocol::{Code, PingResult, Query, Refusal, Reply};
+use hexrank_engine::storage::{Format, LogEntry};
+use hexrank_engine::{Applied, Engine, Input, Now, Slot, Tick};
+use hexrank_protocol::{Code, PingResult, Refusal};
 
 use super::candidates::CandidateSearch;
 use super::outage::{self, OutageDetector};
 use super::publisher::Publisher;
 use super::quota::Quota;
 use super::silence::SilenceTimers;
-use crate::clock::{Now, Tick};
-use crate::engine::{Engine, Input, was_outrun};
-use crate::handoff::{ReplyTo, Task, Work};
+use crate::handoff::{Answer, EngineRead, ReplyTo, Task, Work};
 use crate::metrics::BatchCounts;
 use crate::node::Node;
-use crate::positions::{PositionUpdate, Slot};
+use crate::positions::PositionUpdate;
 
 /// A courier is prefetched this many steps ahead, which gives memory time to answer.
 const PREFETCH_AHEAD: usize = 4;
@@ -38,7 +38,10 @@ pub struct RoundRunner {
     /// The couriers with an operation in this round, and whether one of theirs is parked.
     touched: HashMap<Slot, bool>,
     steps: Vec<RoundStep>,
-    entry: Vec<u8>,
+    entry: LogEntry,
+    /// The newest format that every node is known to read. No entry is written in a newer one,
+    /// unless an earlier entry was.
+    pub shared_format: Format,
     counts: BatchCounts,
     /// How many requests this round has answered.
     answered: i64,
@@ -47,8 +50,8 @@ pub struct RoundRunner {
     /// Couriers who were forgotten during a snapshot. They stay pending, so that their ids stay in
     /// the roster.
     kept: Vec<Slot>,
-    /// The replies that the caller must deliver after each round.
-    pub replies: Vec<(ReplyTo, Reply)>,
+    /// The answers that the caller must deliver after each round.
+    pub answers: Vec<(ReplyTo, Answer)>,
 }
 
 struct RoundStep {
@@ -58,10 +61,19 @@ struct RoundStep {
 }
 
 enum Action {
-    /// An operation to apply and, if it is a report, the update that its ping makes to the
-    /// position.
-    Apply(Input, Option<Box<PositionUpdate>>),
-    Query(Box<Query>),
+    Apply(Input, FollowUp),
+    Query(EngineRead),
+}
+
+/// What the round keeps for after an input has been applied.
+enum FollowUp {
+    Nothing,
+    /// The input is a ping's report. If it is taken, the ping's position is stored too.
+    Commit(Box<PositionUpdate>),
+    /// The input is a command. If its search turns out to be outdated, it goes into the next round.
+    Command {
+        has_waited: bool,
+    },
 }
 
 impl RoundRunner {
@@ -79,12 +91,13 @@ impl RoundRunner {
             parked: Vec::new(),
             touched: HashMap::default(),
             steps: Vec::new(),
-            entry: Vec::new(),
+            entry: LogEntry::default(),
+            shared_format: Format::NEWEST,
             counts: BatchCounts::default(),
             answered: 0,
             may_forget: true,
             kept: Vec::new(),
-            replies: Vec::new(),
+            answers: Vec::new(),
         };
         rounds.publish_afresh();
         rounds
@@ -120,7 +133,7 @@ impl RoundRunner {
 
     /// Runs the next round that is due before `until`, at its own time, and says whether there was
     /// one. It is for a caller whose clock moves in leaps.
-    pub fn wake_before(&mut self, until: Now, log: impl FnOnce(&[u8]) -> bool) -> bool {
+    pub fn wake_before(&mut self, until: Now, log: impl FnOnce(&LogEntry) -> bool) -> bool {
         let Some(wake) = self.next_wake().filter(|wake| *wake <= until.tick) else { return false };
         let tick = wake.max(self.last_tick);
         self.round(Now { tick, wall: until.wall_at(tick), ..until }, &mut Vec::new(), log);
@@ -133,30 +146,30 @@ impl RoundRunner {
     }
 
     /// Logs and applies the node's settings.
-    pub fn start(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+    pub fn start(&mut self, now: Now, log: impl FnOnce(&LogEntry) -> bool) {
         self.gather_start(now);
         self.conclude(now, true, log);
     }
 
     /// Logs the time alone, so that a restart goes on from it.
-    pub fn mark_time(&mut self, now: Now, log: impl FnOnce(&[u8]) -> bool) {
+    pub fn mark_time(&mut self, now: Now, log: impl FnOnce(&LogEntry) -> bool) {
         let now = self.pass_time(now);
         self.begin(now);
         self.conclude(now, true, log);
     }
 
     /// Does `works` and whatever is due. `log` makes an entry durable, or says that it cannot.
-    pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&[u8]) -> bool) {
+    pub fn round(&mut self, now: Now, works: &mut Vec<Work>, log: impl FnOnce(&LogEntry) -> bool) {
         let (now, must_log) = self.gather(now, works);
         self.conclude(now, must_log, log);
     }
 
-    /// Logs the gathered entry, applies it, publishes the changes and makes the replies. In that
+    /// Logs the gathered entry, applies it, publishes the changes and gives the answers. In that
     /// order, nothing is shown that a crash could undo.
-    pub fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&[u8]) -> bool) {
+    pub fn conclude(&mut self, now: Now, must_log: bool, log: impl FnOnce(&LogEntry) -> bool) {
         let is_durable = must_log && log(&self.entry);
         if is_durable {
-            self.engine.advance(now);
+            self.engine.begin_entry(self.entry.format(), now);
             self.publish();
         }
         let mut steps = std::mem::take(&mut self.steps);
@@ -168,20 +181,29 @@ impl RoundRunner {
                 self.node.fleet.positions.prefetch(slot);
                 self.engine.prefetch(slot);
             }
-            self.engine.expect(pending_slot);
-            let reply = match action {
-                Action::Query(query) => Some(self.engine.query(&query, now)),
-                Action::Apply(input, _) if !is_durable => unlogged(&input),
-                Action::Apply(input, update) => {
-                    let reply = self.apply(&input);
-                    if reply.as_ref().is_some_and(was_outrun) {
-                        self.parked.push(Work { task: Task::Input(input), pending_slot, reply_to });
+            self.engine.hint_courier(pending_slot);
+            let answer = match action {
+                Action::Query(read) => Some(read(&self.engine, now).into()),
+                Action::Apply(input, _) if !is_durable => unlogged(&input, disk_full),
+                Action::Apply(input, follow_up) => match (self.apply(&input), input, follow_up) {
+                    (Applied::Command(outcome), ..) => Some(Answer::Command(outcome)),
+                    (Applied::PingRefused(cause), ..) => Some(PingResult::Refused { cause }.into()),
+                    (Applied::Done, _, FollowUp::Commit(update)) => {
+                        pending_slot.map(|slot| self.commit(slot, *update, now))
+                    }
+                    (
+                        Applied::SearchOutdated,
+                        Input::Call(call),
+                        FollowUp::Command { has_waited },
+                    ) => {
+                        let task = Task::Command { call, has_waited };
+                        self.parked.push(Work { task, pending_slot, reply_to });
                         continue;
                     }
-                    reply.or_else(|| Some(self.commit(pending_slot?, *update?, now)))
-                }
+                    (Applied::Done | Applied::SearchOutdated, ..) => None,
+                },
             };
-            self.finish(pending_slot, reply_to, reply);
+            self.finish(pending_slot, reply_to, answer);
         }
         drop(rest);
         self.steps = steps;
@@ -189,7 +211,7 @@ impl RoundRunner {
     }
 
     #[inline]
-    fn apply(&mut self, input: &Input) -> Option<Reply> {
+    fn apply(&mut self, input: &Input) -> Applied {
         if let (Input::Forget(courier_id), false) = (input, self.may_forget) {
             self.kept.extend(
                 self.node
@@ -199,9 +221,9 @@ impl RoundRunner {
                     .map(|mut courier| courier.mark_pending()),
             );
         }
-        let reply = self.engine.apply(input);
+        let applied = self.engine.apply(input);
         self.publish();
-        reply
+        applied
     }
 
     #[inline]
@@ -234,41 +256,45 @@ impl RoundRunner {
         self.node.metrics.flush(&mut self.counts);
     }
 
-    fn commit(&self, slot: Slot, update: PositionUpdate, now: Now) -> Reply {
+    fn commit(&self, slot: Slot, update: PositionUpdate, now: Now) -> Answer {
         let position_ttl = self.node.fleet.position_ttl;
         self.node.clock.note_heard(now.tick);
         self.node.fleet.positions.lock(slot).commit(update, now.tick - position_ttl);
         update.result(position_ttl).into()
     }
 
-    fn finish(&mut self, pending_slot: Option<Slot>, reply_to: ReplyTo, reply: Option<Reply>) {
+    fn finish(&mut self, pending_slot: Option<Slot>, reply_to: ReplyTo, answer: Option<Answer>) {
         if let Some(slot) = pending_slot {
             let mut courier = self.node.fleet.positions.lock(slot);
-            // Work without a reply may be a check for silence, which has removed the courier's
+            // Work without an answer may be a check for silence, which has removed the courier's
             // timer.
-            if reply.is_none() {
+            if answer.is_none() {
                 self.silence_timers.arm(&self.engine, &self.node.clock, &courier);
             }
             courier.finish_pending();
         }
-        if let Some(reply) = reply {
-            self.node.metrics.count(&mut self.counts, &reply);
-            self.replies.push((reply_to, reply));
+        if let Some(answer) = answer {
+            answer.count(&self.node.metrics, &mut self.counts);
+            self.answers.push((reply_to, answer));
             self.answered += 1;
         }
     }
 }
 
-fn unlogged(input: &Input) -> Option<Reply> {
+/// The answer for an input that could not be logged, if anybody is waiting for one.
+fn unlogged(input: &Input, refusal: impl FnOnce() -> Refusal) -> Option<Answer> {
     match input {
         Input::Report(_) => Some(PingResult::Busy.into()),
-        Input::Call(_) => Some(
-            Refusal::new(
-                Code::Unavailable,
-                "the server cannot write its log, most likely for lack of disk space",
-            )
-            .into(),
-        ),
-        Input::Start(_) | Input::Silence(_) | Input::Forget(_) | Input::Outage(_) => None,
+        Input::Call(_) => Some(refusal().into()),
+        Input::Start(_)
+        | Input::Settings(_)
+        | Input::Silence(_)
+        | Input::Forget(_)
+        | Input::Outage(_) => None,
     }
+}
+
+fn disk_full() -> Refusal {
+    let message = "the server cannot write its log, most likely for lack of disk space";
+    Refusal::new(Code::Unavailable, message)
 }

@@ -3,40 +3,40 @@
 
 use std::io;
 
-use hexrank_protocol::{Code, Refusal, Reply};
+use hexrank_engine::storage::{Format, LogEntry, read_entry};
+use hexrank_engine::{Engine, Input, Now, Slot, Tick};
+use hexrank_protocol::{Code, Refusal};
 
 use super::{Action, RoundRunner, RoundStep};
-use crate::clock::{Now, Tick};
-use crate::engine::{Engine, Input, read_entry};
 use crate::error::not_leader;
-use crate::handoff::{Task, Work};
-use crate::positions::{PositionUpdate, Slot, TimedPoint};
+use crate::handoff::{Answer, Task, Work};
+use crate::positions::{PositionUpdate, TimedPoint};
 use crate::writer::outage::OutageDetector;
 use crate::writer::silence::SilenceTimers;
 
 impl RoundRunner {
     /// Returns the log entry of the round that has been gathered.
-    pub fn entry(&self) -> &[u8] {
+    pub fn entry(&self) -> &LogEntry {
         &self.entry
     }
 
-    /// Applies and publishes an entry that nobody here is waiting for.
-    pub fn follow(&mut self, entry: &[u8]) -> io::Result<()> {
-        let (now, inputs) = read_entry(entry)?;
-        self.engine.expect(None);
-        self.engine.advance(now);
+    /// Applies and publishes an entry that nobody here is waiting for. Returns whether it holds more
+    /// than its time.
+    pub fn follow(&mut self, format: Format, entry: &[u8]) -> io::Result<bool> {
+        let (now, inputs) = read_entry(format, entry)?;
+        self.engine.hint_courier(None);
+        self.engine.begin_entry(format, now);
         self.publish();
-        for input in inputs {
-            let input = input?;
-            self.apply(&input);
-            if let Input::Report(report) = &input
+        for input in &inputs {
+            self.apply(input);
+            if let Input::Report(report) = input
                 && let Some(slot) = self.node.fleet.positions.find(&report.courier_id)
             {
                 self.note_report(slot);
             }
         }
         self.end_round();
-        Ok(())
+        Ok(!inputs.is_empty())
     }
 
     /// Goes on from a snapshot. `engine` must have the node's roster.
@@ -90,12 +90,12 @@ impl RoundRunner {
     /// Gives up the round that has been gathered, whose entry may yet be committed, and all that is parked.
     pub fn abandon(&mut self) {
         for RoundStep { action, pending_slot, reply_to } in std::mem::take(&mut self.steps) {
-            let reply = match action {
+            let answer = match action {
                 Action::Apply(Input::Call(_), _) => Some(in_doubt()),
                 Action::Apply(Input::Report(_), _) | Action::Query(_) => Some(not_leader().into()),
                 Action::Apply(..) => None,
             };
-            self.finish(pending_slot, reply_to, reply);
+            self.finish(pending_slot, reply_to, answer);
         }
         let parked = std::mem::take(&mut self.parked);
         self.turn_away(parked);
@@ -105,13 +105,13 @@ impl RoundRunner {
     pub fn turn_away(&mut self, works: impl IntoIterator<Item = Work>) {
         for Work { task, pending_slot, reply_to } in works {
             let is_awaited =
-                matches!(task, Task::Ping(_) | Task::Query(_) | Task::Input(Input::Call(_)));
+                matches!(task, Task::Ping(_) | Task::Query { .. } | Task::Command { .. });
             self.finish(pending_slot, reply_to, is_awaited.then(|| not_leader().into()));
         }
         self.end_round();
     }
 }
 
-fn in_doubt() -> Reply {
+fn in_doubt() -> Answer {
     Refusal::new(Code::InDoubt, "the leader lost its place before it knew the outcome").into()
 }

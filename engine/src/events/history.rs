@@ -1,0 +1,95 @@
+//! The latest queue events of each courier and of each area.
+//!
+//! The recent events hold them too, but there a busy hour elsewhere would push them out.
+
+use std::collections::VecDeque;
+
+use hexrank_protocol::codec::{Codec, Decoder, with_length};
+use hexrank_protocol::{AreaHistory, CourierHistory, Event, Id, Page};
+
+use super::{EventRecord, decode_event};
+use crate::pages::numeric_cursor;
+use crate::{AreaKey, Engine, Result, Slot};
+
+#[derive(Clone, Default, Codec)]
+pub(crate) struct History {
+    /// The encoded events, oldest first, each after its `u32` length.
+    bytes: VecDeque<u8>,
+    len: u32,
+}
+
+impl History {
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        let bytes = Vec::from(self.bytes.clone());
+        let mut input = Decoder::strict(&bytes);
+        std::iter::from_fn(|| input.take_with_length().ok()).map(decode_event).collect()
+    }
+
+    /// The bytes that a history holds for the event.
+    pub fn encode_event(event: &EventRecord) -> Vec<u8> {
+        let mut encoded = Vec::with_capacity(128);
+        with_length(&mut encoded, |out| event.encode(out));
+        encoded
+    }
+
+    /// Adds an encoded event, and drops the oldest ones so that at most `max_len` are kept.
+    pub fn add(&mut self, encoded: &[u8], max_len: u32) {
+        while self.len >= max_len {
+            let oldest_len = u32::from_le_bytes(std::array::from_fn(|index| self.bytes[index]));
+            self.bytes.drain(..size_of::<u32>() + oldest_len as usize);
+            self.len -= 1;
+        }
+        self.bytes.extend(encoded);
+        self.len += 1;
+    }
+}
+
+impl Engine {
+    /// Lists what has lately happened to a courier in queues, oldest first.
+    pub fn courier_history(&self, query: &CourierHistory) -> Result<Page<Event>> {
+        let events = self.courier_events(self.find_courier(&query.courier_id)?);
+        self.page_of_events(events, query.after.as_ref(), query.limit)
+    }
+
+    /// Lists what has lately happened to an area and in its queue, oldest first.
+    pub fn area_history(&self, query: &AreaHistory) -> Result<Page<Event>> {
+        let (_, area) = self.find_area(&query.area_id)?;
+        self.page_of_events(area.history.events(), query.after.as_ref(), query.limit)
+    }
+
+    pub(crate) fn courier_events(&self, slot: Slot) -> Vec<Event> {
+        self.courier(slot).extras.as_ref().map(|extras| extras.history.events()).unwrap_or_default()
+    }
+
+    /// Adds the event to the history of the courier, and to that of the area, where they are given.
+    pub(crate) fn add_to_histories(
+        &mut self,
+        event: &EventRecord,
+        slot: Option<Slot>,
+        area: Option<AreaKey>,
+    ) {
+        let (encoded, settings) = (History::encode_event(event), &self.state.settings);
+        let (max_for_courier, max_for_area) = (settings.courier_history, settings.area_history);
+        if let Some(slot) = slot {
+            self.courier_mut(slot).extras_mut().history.add(&encoded, max_for_courier);
+        }
+        if let Some(area) = area {
+            self.area_mut(area).history.add(&encoded, max_for_area);
+        }
+    }
+
+    fn page_of_events(
+        &self,
+        events: Vec<Event>,
+        after: Option<&Id>,
+        limit: Option<u32>,
+    ) -> Result<Page<Event>> {
+        let after = numeric_cursor(after, "an event's seq")?.unwrap_or(0);
+        let events = events.into_iter().skip_while(|event| event.seq <= after);
+        Ok(self.page(events, limit, |event| event.seq.into()))
+    }
+}

@@ -1,0 +1,110 @@
+//! What a log entry holds: the inputs of the state machine.
+
+use hexrank_protocol::codec::Codec;
+use hexrank_protocol::{BaseStatus, Id, Timestamp};
+
+use crate::{AreaKey, LoggedCommand, Settings, Tick};
+
+/// One thing for the engine to apply.
+#[derive(Debug, Clone, Codec)]
+#[repr(u8)]
+pub enum Input {
+    /// The server has started, or a node has become the leader, with these settings.
+    Start(Box<Settings>) = 0,
+    /// A ping changes more than its courier's position.
+    Report(Box<PingReport>) = 1,
+    /// A courier has missed a deadline for its next ping.
+    Silence(Box<Silence>) = 2,
+    /// This courier has not pinged for so long that its record can go.
+    Forget(Id) = 3,
+    /// A caller has sent a command.
+    Call(Box<CommandCall>) = 4,
+    /// The whole fleet has fallen silent (true), or has been heard from again (false).
+    Outage(bool) = 5,
+    /// These settings hold from now on. It is the first input of a cluster's first entry in a newer
+    /// format, since the older one may have lacked some of them.
+    #[codec(added)]
+    Settings(Box<Settings>) = 6,
+}
+
+/// The part of a ping that needs a decision.
+#[derive(Debug, Clone, Codec)]
+pub struct PingReport {
+    /// The courier who sent the ping.
+    pub courier_id: Id,
+    /// The ping's time, by the sender's clock.
+    pub event_ts: Timestamp,
+    /// The sender's name for the ping.
+    pub event_id: Option<Id>,
+    /// The reported status, if it differs from the one that the courier reported before.
+    pub status: Option<BaseStatus>,
+    /// The reported tags, if they differ from the courier's.
+    pub tags: Option<Vec<Id>>,
+    /// What the ping's position means for the courier's place in a queue.
+    pub transitions: Transitions,
+}
+
+/// What the geofence proposes. The engine checks the status and the area again before it agrees.
+#[derive(Debug, Clone, Default, PartialEq, Codec)]
+pub struct Transitions {
+    /// Areas that the courier was removed from, and may join again now that it has been outside.
+    pub unbarred: Vec<AreaKey>,
+    /// A step towards or away from leaving the courier's present queue.
+    pub exit: Option<Exit>,
+    /// A queue for the courier to enter.
+    pub entering: Option<Entering>,
+}
+
+/// A step of a member's departure from an area.
+#[derive(Debug, Clone, Copy, PartialEq, Codec)]
+pub enum Exit {
+    /// The member went beyond the margin.
+    Begin = 0,
+    /// The member came back in time.
+    Return = 1,
+    /// The grace ran out.
+    Leave = 2,
+}
+
+/// A way into an area's queue.
+#[derive(Debug, Clone, Copy, PartialEq, Codec)]
+#[repr(u8)]
+pub enum Entering {
+    /// The courier has dwelt in the area for long enough.
+    Join(AreaKey) = 0,
+    /// The courier has come back to a place that was kept for it.
+    Restore(AreaKey) = 1,
+}
+
+/// The deadlines for a ping that a courier has missed.
+#[derive(Debug, Clone, Codec)]
+pub struct Silence {
+    /// The silent courier.
+    pub courier_id: Id,
+    /// The deadline for keeping its place in a queue, if it has missed that one.
+    pub expired_at: Option<Tick>,
+    /// The deadline for a courier with jobs, if it has missed that one.
+    pub lost_at: Option<Tick>,
+}
+
+/// A command, with what makes it safe to retry.
+#[derive(Debug, Clone, Codec)]
+pub struct CommandCall {
+    /// Its number in the client's session, if the client has one.
+    pub session_request: Option<SessionRequest>,
+    /// The caller's idempotency key, if it gave one.
+    pub key: Option<String>,
+    /// What is to be done.
+    pub command: LoggedCommand,
+}
+
+/// Names one request of a client's session. Every copy of a resent request has the same name.
+#[derive(Debug, Clone, Copy, Codec)]
+pub struct SessionRequest {
+    /// The random number that the client keeps across reconnects.
+    pub session: u128,
+    /// The request's id within the session.
+    pub sequence: u64,
+    /// The client needs no outcome below this sequence number any more.
+    pub confirmed: u64,
+}

@@ -1,0 +1,378 @@
+//! Offers, which give a courier, or a job, to one taker at a time.
+
+pub(crate) mod jobs;
+pub(crate) mod nearest;
+pub(crate) mod reservations;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use hexrank_protocol::codec::Codec;
+use hexrank_protocol::{
+    AcceptOffer, Amounts, BaseStatus, CancelOffer, Code, DeclineOffer, EventKind, Id, JobState,
+    LeaseGuard, ListOffers, MakeOffer, Millis, Offer, OfferState, Page, Reason, Timestamp,
+};
+
+pub(crate) use jobs::Jobs;
+pub(crate) use nearest::SearchOutdated;
+pub use nearest::{Candidate, OfferToCandidates, SearchResult};
+
+use crate::capacity::{Allocation, CounterChange, amounts};
+use crate::checks::{self, not_found, refuse};
+use crate::commands::{Definition, Target};
+use crate::engine::Timer;
+use crate::events::{EventRecord, Subject};
+use crate::expiring::Expiring;
+use crate::map::Map;
+use crate::pages::numeric_cursor;
+use crate::{Engine, RecordKind, Result, Role, Slot, Tick, ticks};
+
+pub(crate) const MAKE_OFFER: Definition<MakeOffer, OfferOutcome> = Definition {
+    role: Role::Dispatch,
+    check: |command, context| {
+        checks::jobs(&command.jobs, context)?;
+        checks::ttl(command.ttl).and(checks::amounts(&command.capacity))
+    },
+    target: |command| Target::Courier(&command.courier_id),
+    growth: |_, _| Some((RecordKind::Offers, 1)),
+    effect: Engine::make_offer,
+};
+
+pub(crate) const ACCEPT_OFFER: Definition<AcceptOffer, OfferOutcome> = Definition {
+    role: Role::Dispatch,
+    check: |_, _| Ok(()),
+    target: |command| Target::Offer(command.offer_id),
+    growth: |_, _| None,
+    effect: |engine, command| engine.answer_offer(command.offer_id, OfferState::Accepted),
+};
+
+pub(crate) const DECLINE_OFFER: Definition<DeclineOffer, OfferOutcome> = Definition {
+    role: Role::Dispatch,
+    check: |_, _| Ok(()),
+    target: |command| Target::Offer(command.offer_id),
+    growth: |_, _| None,
+    effect: |engine, command| engine.answer_offer(command.offer_id, OfferState::Declined),
+};
+
+pub(crate) const CANCEL_OFFER: Definition<CancelOffer, OfferOutcome> = Definition {
+    role: Role::Dispatch,
+    check: |_, _| Ok(()),
+    target: |command| Target::Offer(command.offer_id),
+    growth: |_, _| None,
+    effect: |engine, command| engine.answer_offer(command.offer_id, OfferState::Cancelled),
+};
+
+#[derive(Clone, Default, Codec)]
+pub(crate) struct Offers {
+    pub live: Map<u64, Arc<OfferRecord>>,
+    /// The accepted offers whose work has not ended, so that their capacity is still in use.
+    pub underway: Map<u64, Arc<OfferRecord>>,
+    pub ended: Expiring<u64, Arc<OfferRecord>>,
+    pub last_id: u64,
+}
+
+#[derive(Debug, Clone, Codec)]
+pub(crate) struct OfferRecord {
+    pub courier_id: Id,
+    pub jobs: Vec<Id>,
+    pub state: OfferState,
+    /// The area, if the offer is a reservation.
+    pub area_id: Option<Id>,
+    pub allocations: Vec<Allocation>,
+    pub made_at: Tick,
+    pub deadline: Tick,
+    /// The ids of the offers that were made together for these jobs, its own included. They share
+    /// the allocations, and the first to be accepted ends the others.
+    pub group: Range<u64>,
+}
+
+/// An offer as a command left it. It shares the record with the state.
+#[derive(Debug, Clone, Codec)]
+pub struct OfferOutcome {
+    offer_id: u64,
+    offer: Arc<OfferRecord>,
+    expires_at: Timestamp,
+}
+
+impl From<OfferOutcome> for Offer {
+    fn from(OfferOutcome { offer_id, offer, expires_at }: OfferOutcome) -> Self {
+        Self::builder()
+            .offer_id(offer_id)
+            .courier_id(&offer.courier_id)
+            .jobs(offer.jobs.clone())
+            .state(offer.state)
+            .maybe_area_id(offer.area_id.clone())
+            .capacity(amounts(&offer.allocations))
+            .expires_at(expires_at)
+            .build()
+    }
+}
+
+/// What an offer asks for, whichever way its courier was chosen.
+struct Terms<'a> {
+    jobs: &'a [Id],
+    ttl: Millis,
+    expected_version: Option<u64>,
+    lease: Option<&'a LeaseGuard>,
+    capacity: &'a Amounts,
+}
+
+impl OfferRecord {
+    fn was_missed(&self) -> bool {
+        matches!(self.state, OfferState::Declined | OfferState::Expired)
+    }
+}
+
+impl Offers {
+    pub fn timers(&self) -> impl Iterator<Item = (Tick, Timer)> {
+        self.live.iter().map(|(offer_id, offer)| (offer.deadline, Timer::Offer(*offer_id)))
+    }
+}
+
+fn reason(state: OfferState) -> Reason {
+    match state {
+        OfferState::Live => Reason::Offered,
+        OfferState::Accepted => Reason::Accepted,
+        OfferState::Declined => Reason::Declined,
+        OfferState::Cancelled => Reason::Cancelled,
+        OfferState::Expired => Reason::Expired,
+        _ => Reason::Withdrawn,
+    }
+}
+
+impl Engine {
+    /// Reads an offer.
+    pub fn get_offer(&self, offer_id: u64) -> Result<Offer> {
+        self.find_offer(offer_id).map(Offer::from)
+    }
+
+    /// Lists the live offers, oldest first.
+    pub fn list_offers(&self, query: &ListOffers) -> Result<Page<Offer>> {
+        let cursor = numeric_cursor(query.after.as_ref(), "an offer id")?;
+        let offers = self.state.offers.live.after(cursor.as_ref());
+        let offers =
+            offers.map(|(offer_id, offer)| Offer::from(self.offer_outcome(*offer_id, offer)));
+        Ok(self.page(offers, query.limit, |offer| offer.offer_id.into()))
+    }
+
+    fn make_offer(&mut self, command: &MakeOffer) -> Result<OfferOutcome> {
+        let MakeOffer { courier_id, jobs, ttl, expected_version, lease, capacity, .. } = command;
+        let ttl = ttl.unwrap_or(self.state.settings.offer_ttl);
+        let terms = Terms {
+            jobs,
+            ttl,
+            expected_version: *expected_version,
+            lease: lease.as_ref(),
+            capacity,
+        };
+        self.offer_to(self.find_courier(courier_id)?, &terms, None)
+    }
+
+    fn offer_to(
+        &mut self,
+        slot: Slot,
+        terms: &Terms<'_>,
+        area_id: Option<&Id>,
+    ) -> Result<OfferOutcome> {
+        self.check_jobs_and_lease(terms)?;
+        self.check_courier(slot, terms)?;
+        let offer_id = self.create_offers(&[slot], terms, area_id)?.start;
+        self.find_offer(offer_id)
+    }
+
+    /// Takes the capacity, and makes an offer to each of these couriers, who have passed their checks.
+    fn create_offers(
+        &mut self,
+        slots: &[Slot],
+        terms: &Terms<'_>,
+        area_id: Option<&Id>,
+    ) -> Result<Range<u64>> {
+        let allocations = self.take_capacity(terms.capacity)?;
+        let first = self.state.offers.last_id + 1;
+        let group = first..first + slots.len() as u64;
+        self.state.offers.last_id = group.end - 1;
+        for (offer_id, &slot) in group.clone().zip(slots) {
+            let offer = OfferRecord {
+                courier_id: self.courier_id(slot),
+                jobs: terms.jobs.to_vec(),
+                state: OfferState::Live,
+                area_id: area_id.cloned(),
+                allocations: allocations.clone(),
+                made_at: self.state.now.tick,
+                deadline: self.state.now.tick + ticks(terms.ttl),
+                group: group.clone(),
+            };
+            if offer_id == first {
+                self.set_open_jobs(offer_id, &offer, JobState::Offered);
+            }
+            self.timers.insert((offer.deadline, Timer::Offer(offer_id)));
+            self.edit_details(slot, |details| details.offer_id = Some(offer_id));
+            self.emit_about_offer(offer_id, &offer);
+            self.raise_version(slot, Reason::Offered);
+            self.state.offers.live.insert(offer_id, Arc::new(offer));
+        }
+        Ok(group)
+    }
+
+    /// Checks the conditions that are the same for every courier. They come first, so that a caller
+    /// who is going down a list of candidates learns at once that it should stop.
+    fn check_jobs_and_lease(&self, terms: &Terms<'_>) -> Result<()> {
+        if let Some(guard) = terms.lease {
+            self.held_lease(&guard.name, guard.token)?;
+        }
+        match terms.jobs.iter().find_map(|id| Some((id, self.state.jobs.open.get(id)?))) {
+            Some((job_id, job)) => refuse(
+                Code::JobTaken,
+                format!("job {job_id:?} is {} to courier {:?}", job.state, job.courier_id),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn check_courier(&self, slot: Slot, terms: &Terms<'_>) -> Result<()> {
+        self.require_version(slot, terms.expected_version)?;
+        let (packed, details) = (self.packed_status(slot), self.details(slot));
+        if packed.is_blocked() {
+            self.refuse_with_courier(slot, Code::CourierBlocked, "is blocked")
+        } else if packed.base() != BaseStatus::Available {
+            self.refuse_with_courier(
+                slot,
+                Code::CourierUnavailable,
+                &format!("is {}", packed.base()),
+            )
+        } else if let Some(offer_id) = details.offer_id {
+            self.refuse_with_courier(
+                slot,
+                Code::CourierHasOffer,
+                &format!("has yet to answer offer {offer_id}"),
+            )
+        } else if self.room_for_jobs(slot) < terms.jobs.len().max(1) {
+            let (more, held, max) =
+                (terms.jobs.len().max(1), details.jobs.len(), self.max_jobs(slot));
+            self.refuse_with_courier(
+                slot,
+                Code::NoRoom,
+                &format!("has {held} jobs and max_jobs {max}, so no room for {more}"),
+            )
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(crate) fn expire_offer(&mut self, offer_id: u64) {
+        let slot = self.end_unaccepted_offer(offer_id, OfferState::Expired);
+        self.raise_version(slot, Reason::Expired);
+    }
+
+    /// Ends a live offer in this state. An offer that has ended so already stays as it is.
+    fn answer_offer(&mut self, offer_id: u64, answer: OfferState) -> Result<OfferOutcome> {
+        if self.state.offers.live.contains_key(&offer_id) {
+            let slot = match answer {
+                OfferState::Accepted => self.accept_live_offer(offer_id),
+                _ => self.end_unaccepted_offer(offer_id, answer),
+            };
+            self.raise_version(slot, reason(answer));
+        }
+        let outcome = self.find_offer(offer_id)?;
+        match outcome.offer.state {
+            state if state == answer => Ok(outcome),
+            state => refuse(Code::OfferEnded, format!("offer {offer_id} has ended as {state}")),
+        }
+    }
+
+    fn accept_live_offer(&mut self, offer_id: u64) -> Slot {
+        for other in self.state.offers.live[&offer_id].group.clone() {
+            if other != offer_id && self.state.offers.live.contains_key(&other) {
+                let slot = self.end_unaccepted_offer(other, OfferState::Withdrawn);
+                self.raise_version(slot, Reason::Withdrawn);
+            }
+        }
+        let (slot, offer) = self.close_offer(offer_id, OfferState::Accepted);
+        self.move_capacity(&offer.allocations, CounterChange::Confirm);
+        self.set_open_jobs(offer_id, &offer, JobState::Assigned);
+        self.give_up_place(slot, Reason::Matched);
+        let jobs = offer.jobs.iter().map(|job_id| (job_id.clone(), offer_id));
+        self.edit_details(slot, |details| details.jobs.extend(jobs));
+        if offer.jobs.is_empty() {
+            self.set_base_status(slot, BaseStatus::OnTrip);
+            self.edit_details(slot, |details| details.trip = Some(offer_id));
+        }
+        self.state.offers.underway.insert(offer_id, offer);
+        slot
+    }
+
+    /// Ends a live offer in any way but acceptance. The caller raises the courier's version.
+    pub(crate) fn end_unaccepted_offer(&mut self, offer_id: u64, state: OfferState) -> Slot {
+        let (slot, offer) = self.close_offer(offer_id, state);
+        let other = self.state.offers.live.range(offer.group.clone()).next();
+        if let Some((other_id, other)) = other.map(|(other_id, other)| (*other_id, other.clone())) {
+            self.set_open_jobs(other_id, &other, JobState::Offered);
+        } else {
+            self.move_capacity(&offer.allocations, CounterChange::ReleaseHeld);
+            for job_id in &offer.jobs {
+                self.state.jobs.open.remove(job_id);
+            }
+        }
+        if offer.area_id.is_some() {
+            self.end_reservation(slot, &offer);
+        }
+        self.remember_offer(offer_id, offer);
+        slot
+    }
+
+    fn close_offer(&mut self, offer_id: u64, state: OfferState) -> (Slot, Arc<OfferRecord>) {
+        let mut offer = self.state.offers.live.remove(&offer_id).expect("the offer is live");
+        Arc::make_mut(&mut offer).state = state;
+        self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
+        let slot = self.known_courier(&offer.courier_id);
+        self.edit_details(slot, |details| details.offer_id = None);
+        let event = self.emit_about_offer(offer_id, &offer);
+        if let Some(area_id) = offer.area_id.as_ref().filter(|_| offer.was_missed()) {
+            self.add_to_histories(&event, Some(slot), self.area_key(area_id));
+        }
+        (slot, offer)
+    }
+
+    /// Ends the work of an accepted offer without jobs, if the courier has one.
+    pub(crate) fn end_trip(&mut self, slot: Slot) {
+        if let Some(offer_id) = self.details(slot).trip {
+            self.edit_details(slot, |details| details.trip = None);
+            self.finish_offer(offer_id);
+        }
+    }
+
+    /// Frees the capacity of an accepted offer whose work has all ended.
+    fn finish_offer(&mut self, offer_id: u64) {
+        let offer = self.state.offers.underway.remove(&offer_id).expect("the offer is underway");
+        self.move_capacity(&offer.allocations, CounterChange::ReleaseConfirmed);
+        self.remember_offer(offer_id, offer);
+    }
+
+    fn remember_offer(&mut self, offer_id: u64, offer: Arc<OfferRecord>) {
+        let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
+        self.state.offers.ended.insert(offer_id, offer, until);
+    }
+
+    /// The offer, if it is live, underway, or has ended and is still remembered.
+    fn find_offer(&self, offer_id: u64) -> Result<OfferOutcome> {
+        let Offers { live, underway, ended, .. } = &self.state.offers;
+        let offer = live.get(&offer_id).or_else(|| underway.get(&offer_id));
+        let offer = offer.or_else(|| ended.get(&offer_id, self.state.now.tick));
+        Ok(self.offer_outcome(offer_id, offer.ok_or_else(|| not_found("offer", offer_id))?))
+    }
+
+    fn offer_outcome(&self, offer_id: u64, offer: &Arc<OfferRecord>) -> OfferOutcome {
+        let expires_at = self.state.now.wall_at(offer.deadline);
+        OfferOutcome { offer_id, offer: offer.clone(), expires_at }
+    }
+
+    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) -> EventRecord {
+        let subject = Subject::Offer {
+            offer_id,
+            courier_id: offer.courier_id.clone(),
+            area_id: offer.area_id.clone(),
+            jobs: offer.jobs.clone(),
+        };
+        self.emit(EventKind::Offer, reason(offer.state), subject)
+    }
+}

@@ -1,0 +1,277 @@
+//! Joining, leaving and moving within pickup queues and their waitlists.
+
+use hexrank_protocol::{Actor, EventKind, OfferState, Reason, Timestamp};
+
+use super::{PlaceRecord, QueueEntry, QueueLocation};
+use crate::events::Subject;
+use crate::{
+    AreaKey, AreaQueue, Change, Engine, Entering, Exit, ListKind, PingReport, Slot, Tick, ticks,
+};
+
+impl Engine {
+    pub(crate) fn apply_transitions(&mut self, slot: Slot, report: &PingReport) {
+        let PingReport { transitions, event_ts, .. } = report;
+        if !transitions.unbarred.is_empty() {
+            self.edit_details(slot, |details| {
+                details.barred_from.retain(|area| !transitions.unbarred.contains(area))
+            });
+        }
+        match transitions.exit {
+            Some(Exit::Begin) => self.set_leaving(slot, Some(*event_ts)),
+            Some(Exit::Return) => self.set_leaving(slot, None),
+            Some(Exit::Leave) => drop(self.leave(slot, Reason::LeftArea)),
+            None => {}
+        }
+        match transitions.entering {
+            Some(Entering::Join(area)) if self.may_enter(slot, area) && !self.is_paused(area) => {
+                self.join(slot, area, *event_ts)
+            }
+            Some(Entering::Restore(area)) if self.may_enter(slot, area) => {
+                self.restore_place(slot, area)
+            }
+            _ => {}
+        }
+    }
+
+    pub(crate) fn expire_member(&mut self, slot: Slot, deadline: Tick) {
+        let running = self.waiting_in(slot).filter(|area| !area.rules.paused);
+        let Some(rejoin) = running.map(|area| area.rules.rejoin) else { return };
+        let Some((area, member)) = self.leave(slot, Reason::Expired) else { return };
+        let member = Box::new(QueueEntry { is_reserved: false, is_leaving: false, ..member });
+        let until = deadline - self.state.now.excused + ticks(rejoin);
+        self.edit_details(slot, |details| {
+            details.place = Some(PlaceRecord::Kept { area, member, until })
+        });
+    }
+
+    /// Checks the courier's place again after its tags, or those that its area requires, have changed.
+    pub(crate) fn review_tags(&mut self, slot: Slot) {
+        if self.area_of_place(slot).is_some_and(|area| !self.has_tags_for(slot, area)) {
+            return self.give_up_place(slot, Reason::Ineligible);
+        }
+        // No read shows the entry's copy of the tags, so the queue's version stays.
+        let tags = self.tags(slot);
+        if let Some(QueueLocation { area, list, order_key, .. }) =
+            self.queue_location(slot).cloned()
+            && let Some(member) = self.area_mut(area).queue.list_mut(list).get_mut(&order_key)
+        {
+            member.tags = tags;
+        }
+    }
+
+    /// Ends the courier's place or kept place, if it has either.
+    pub(crate) fn give_up_place(&mut self, slot: Slot, reason: Reason) {
+        if self.leave(slot, reason).is_some() || self.details(slot).place.is_none() {
+            return;
+        }
+        let still_kept = self.area_of_place(slot).filter(|key| self.area(*key).is_some());
+        self.edit_details(slot, |details| details.place = None);
+        if let Some(key) = still_kept {
+            let (courier_id, area_id) = (self.courier_id(slot), self.area_mut(key).id().clone());
+            let event = self.emit(
+                EventKind::Forfeited,
+                reason,
+                Subject::CourierInArea { courier_id, area_id },
+            );
+            self.add_to_histories(&event, Some(slot), Some(key));
+        }
+    }
+
+    /// Ends the courier's place in `area`, and keeps it from joining again by just staying there.
+    pub(crate) fn remove_and_bar(&mut self, slot: Slot, area: AreaKey, reason: Reason) {
+        self.give_up_place(slot, reason);
+        self.edit_details(slot, |details| details.barred_from.push(area));
+    }
+
+    /// Moves a courier within its list. `to` turns the number now ahead of it into the number wanted.
+    pub(crate) fn move_in_list(
+        &mut self,
+        slot: Slot,
+        reason: Reason,
+        to: impl FnOnce(usize) -> usize,
+    ) {
+        let Some(location) = self.queue_location(slot).cloned() else { return };
+        let (ahead, mut member) = self.take_out(&location);
+        member.order_key =
+            self.area_mut(location.area).queue.order_key_behind(location.list, to(ahead));
+        member.was_moved_on_waitlist = location.list == ListKind::Waitlist;
+        self.put_in(
+            slot,
+            QueueLocation { order_key: member.order_key.clone(), ..location },
+            member,
+            EventKind::Member,
+            reason,
+        );
+    }
+
+    /// The courier's entry in its list, with the queue's version raised for the change to it.
+    pub(crate) fn member_mut(&mut self, slot: Slot) -> Option<&mut QueueEntry> {
+        let QueueLocation { area, list, order_key, .. } = self.queue_location(slot)?.clone();
+        self.queue_mut(area).list_mut(list).get_mut(&order_key)
+    }
+
+    /// Fills whatever room the queue has from its waitlist.
+    pub(crate) fn admit_waitlisted(&mut self, key: AreaKey) {
+        while let Some(slot) = self.next_to_admit(key) {
+            let location =
+                self.queue_location(slot).expect("a waitlisted courier has a place").clone();
+            let (_, member) = self.take_out(&location);
+            let order_key = self.area_mut(key).queue.order_key_on_admission(&member);
+            let member =
+                QueueEntry { order_key: order_key.clone(), was_moved_on_waitlist: false, ..member };
+            // What made the room concerns another courier, and has no place in this one's history.
+            let event_time = std::mem::replace(&mut self.event_time, self.state.now.wall);
+            let actor = std::mem::replace(&mut self.actor, Actor::Server);
+            let location = QueueLocation { list: ListKind::Members, order_key, ..location };
+            self.put_in(slot, location, member, EventKind::Joined, Reason::Admitted);
+            (self.event_time, self.actor) = (event_time, actor);
+        }
+    }
+
+    fn next_to_admit(&self, key: AreaKey) -> Option<Slot> {
+        let area = self.area(key).filter(|area| area.has_room() && !area.rules.paused)?;
+        Some(self.known_courier(&area.queue.waitlist.iter().next()?.courier_id))
+    }
+
+    fn is_paused(&self, area: AreaKey) -> bool {
+        self.area(area).is_some_and(|area| area.rules.paused)
+    }
+
+    fn may_enter(&self, slot: Slot, area: AreaKey) -> bool {
+        self.packed_status(slot).is_available()
+            && self.has_tags_for(slot, area)
+            && !self.area_membership(slot).prevents_joining(area)
+    }
+
+    fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
+        let has = |required| self.tag_names().includes(self.tags(slot), required);
+        self.area(area).is_some_and(|area| has(&area.rules.required_tags))
+    }
+
+    fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
+        self.give_up_place(slot, Reason::LeftArea);
+        let with_pass = self.use_pass(slot, area);
+        let order_key = self.area_mut(area).queue.next_order_key(with_pass);
+        let member = QueueEntry::new(
+            order_key,
+            self.courier_id(slot),
+            joined_at,
+            self.tags(slot),
+            with_pass,
+        );
+        self.arrive(slot, area, member, if with_pass { Reason::WithPass } else { Reason::Dwelled });
+    }
+
+    fn restore_place(&mut self, slot: Slot, to: AreaKey) {
+        if let Some(PlaceRecord::Kept { area, member, .. }) = &self.details(slot).place
+            && *area == to
+        {
+            let member = QueueEntry { tags: self.tags(slot), ..QueueEntry::clone(member) };
+            self.arrive(slot, to, member, Reason::Restored);
+        }
+    }
+
+    fn arrive(&mut self, slot: Slot, area: AreaKey, member: QueueEntry, reason: Reason) {
+        let (list, kind) = match self.area_mut(area).has_room() {
+            true => (ListKind::Members, EventKind::Joined),
+            false => (ListKind::Waitlist, EventKind::Waitlisted),
+        };
+        let location =
+            QueueLocation { area, list, order_key: member.order_key.clone(), leaving_since: None };
+        self.put_in(slot, location, member, kind, reason);
+    }
+
+    fn leave(&mut self, slot: Slot, reason: Reason) -> Option<(AreaKey, QueueEntry)> {
+        let location = self.queue_location(slot)?.clone();
+        let (area, (ahead, member)) = (location.area, self.take_out(&location));
+        self.edit_details(slot, |details| details.place = None);
+        let kind = match location.list {
+            ListKind::Members => {
+                let now = self.state.now.healthy_tick();
+                self.area_mut(area).departures.note_departure(now, ahead, reason);
+                EventKind::Left
+            }
+            ListKind::Waitlist => EventKind::LeftWaitlist,
+        };
+        self.emit_queue_change(kind, reason, slot, area, (ahead, member.joined_at));
+        if let Some(offer_id) = self.details(slot).offer_id.filter(|_| member.is_reserved) {
+            self.end_unaccepted_offer(offer_id, OfferState::Withdrawn);
+            self.raise_version(slot, Reason::Withdrawn);
+        }
+        if location.list == ListKind::Members {
+            self.admit_waitlisted(area);
+        }
+        Some((area, member))
+    }
+
+    fn put_in(
+        &mut self,
+        slot: Slot,
+        location: QueueLocation,
+        member: QueueEntry,
+        kind: EventKind,
+        reason: Reason,
+    ) {
+        let (area, joined_at) = (location.area, member.joined_at);
+        let ahead = self.area_mut(area).queue.list_mut(location.list).insert(member);
+        self.state.areas.queued += usize::from(location.list == ListKind::Members);
+        self.edit_details(slot, |details| details.place = Some(PlaceRecord::Queued(location)));
+        self.emit_queue_change(kind, reason, slot, area, (ahead, joined_at));
+    }
+
+    /// The first half of a move. Nothing shows until the courier has been put somewhere, or has left.
+    fn take_out(
+        &mut self,
+        QueueLocation { area, list, order_key, .. }: &QueueLocation,
+    ) -> (usize, QueueEntry) {
+        self.state.areas.queued -= usize::from(*list == ListKind::Members);
+        self.area_mut(*area)
+            .queue
+            .list_mut(*list)
+            .remove(order_key)
+            .expect("a place is in its list")
+    }
+
+    fn set_leaving(&mut self, slot: Slot, leaving_since: Option<Timestamp>) {
+        let Some(location) = self.queue_location(slot).cloned() else { return };
+        let (_, member) = self.take_out(&location);
+        let member = QueueEntry { is_leaving: leaving_since.is_some(), ..member };
+        let reason = if member.is_leaving { Reason::Leaving } else { Reason::Returned };
+        self.put_in(
+            slot,
+            QueueLocation { leaving_since, ..location },
+            member,
+            EventKind::Member,
+            reason,
+        );
+    }
+
+    /// The queue, with its version raised for the change that follows.
+    fn queue_mut(&mut self, key: AreaKey) -> &mut AreaQueue {
+        let area_id = self.area_mut(key).id().clone();
+        self.note_change(Change::Queue(area_id));
+        let queue = &mut self.area_mut(key).queue;
+        queue.version += 1;
+        queue
+    }
+
+    /// Raises the queue's version for a change that has been made, and emits its event.
+    fn emit_queue_change(
+        &mut self,
+        kind: EventKind,
+        reason: Reason,
+        slot: Slot,
+        key: AreaKey,
+        (ahead, joined_at): (usize, Timestamp),
+    ) {
+        let (courier_id, queue_version) = (self.courier_id(slot), self.queue_mut(key).version);
+        let area_id = self.area_mut(key).id().clone();
+        let position = ahead as u32 + 1;
+        let subject = Subject::Place { courier_id, area_id, queue_version, position, joined_at };
+        let event = self.emit(kind, reason, subject);
+        // A member on the edge of the margin would soon have nothing else in its history.
+        if !matches!(reason, Reason::Leaving | Reason::Returned) {
+            self.add_to_histories(&event, Some(slot), Some(key));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! How many records the engine holds, for the server's limits and metrics, and freeing old ones.
+//!
+//! The counts include expired records that have not been freed yet. They are therefore no function
+//! of the log, and the engine itself must not act on them.
+
+use crate::{Engine, Tick};
+
+/// A kind of record whose number the server limits.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RecordKind {
+    /// Known couriers.
+    Couriers,
+    /// Pickup areas.
+    Areas,
+    /// Offers, including those that have ended and are still remembered.
+    Offers,
+    /// Capacity counters.
+    Counters,
+    /// Holds, including those that have ended and are still remembered.
+    Holds,
+    /// Leases that are held.
+    Leases,
+    /// Idempotency keys.
+    Keys,
+    /// Clients' sessions.
+    Sessions,
+}
+
+impl RecordKind {
+    /// The number of kinds.
+    pub const COUNT: usize = Self::Sessions as usize + 1;
+
+    /// The growth of a command that creates one record of this kind, unless it exists already.
+    pub(crate) fn one_unless(self, exists: bool) -> Growth {
+        Some((self, usize::from(!exists)))
+    }
+}
+
+/// The kind and the number of the records that a command would add, if it can add any.
+pub(crate) type Growth = Option<(RecordKind, usize)>;
+
+/// How much is going on in the engine.
+pub struct Counts {
+    /// Known couriers.
+    pub couriers: usize,
+    /// Pickup areas.
+    pub areas: usize,
+    /// The members of all queues, without their waitlists.
+    pub queued: usize,
+    /// Offers that have not been answered.
+    pub live_offers: usize,
+    /// Jobs that are offered or assigned.
+    pub open_jobs: usize,
+    /// Holds that are held or confirmed.
+    pub open_holds: usize,
+    /// Whether expiry is frozen.
+    pub is_frozen: bool,
+}
+
+impl Engine {
+    /// How many records of this kind take up memory.
+    pub fn count(&self, kind: RecordKind) -> usize {
+        let state = &self.state;
+        match kind {
+            RecordKind::Couriers => state.couriers.len,
+            RecordKind::Areas => state.areas.by_key.len(),
+            RecordKind::Offers => {
+                state.offers.live.len() + state.offers.underway.len() + state.offers.ended.len()
+            }
+            RecordKind::Counters => state.counters.by_id.len(),
+            RecordKind::Holds => state.holds.open.len() + state.holds.ended.len(),
+            RecordKind::Leases => state.leases.held.len(),
+            RecordKind::Keys => state.retries.keys.len(),
+            RecordKind::Sessions => state.retries.sessions.len(),
+        }
+    }
+
+    /// The figures that the server's metrics show.
+    pub fn counts(&self) -> Counts {
+        let state = &self.state;
+        Counts {
+            couriers: state.couriers.len,
+            areas: state.areas.by_key.len(),
+            queued: state.areas.queued,
+            live_offers: state.offers.live.len(),
+            open_jobs: state.jobs.open.len(),
+            open_holds: state.holds.open.len(),
+            is_frozen: self.is_frozen(),
+        }
+    }
+
+    /// Frees records that have expired by `now`. It looks at `extra` more records of each kind than
+    /// are needed to keep up. No outcome depends on when it is called.
+    pub fn sweep(&mut self, now: Tick, extra: usize) {
+        self.state.sweep(now, extra);
+    }
+}
+
+impl crate::State {
+    pub(crate) fn sweep(&mut self, now: Tick, extra: usize) {
+        self.offers.ended.sweep(now, extra);
+        self.jobs.ended.sweep(now, extra);
+        self.holds.ended.sweep(now, extra);
+        self.retries.sessions.sweep(now, extra);
+        self.retries.keys.sweep(now, extra);
+    }
+
+    /// Frees every record that has expired, so that no snapshot holds one.
+    pub(crate) fn remove_expired(&mut self) {
+        let now = self.now.tick;
+        self.offers.ended.remove_expired(now);
+        self.jobs.ended.remove_expired(now);
+        self.holds.ended.remove_expired(now);
+        self.retries.sessions.remove_expired(now);
+        self.retries.keys.remove_expired(now);
+    }
+}

@@ -1,0 +1,136 @@
+//! The state to and from the bytes of a snapshot.
+//!
+//! ```text
+//! u32 count | so many SavedCouriers | State
+//! ```
+//!
+//! Couriers are nearly all of a large state. They are written one at a time with their ids, because
+//! the tables that hold them are indexed by slots, which are not stored.
+
+use std::io;
+use std::sync::Arc;
+
+use hexrank_protocol::codec::{Codec, Decoder, encode_len};
+use hexrank_protocol::{BaseStatus, Id, Reply};
+
+use super::{Format, format1};
+use crate::couriers::{CourierRecord, Couriers, Extras};
+use crate::{CourierIds, Outcome, PackedStatus, Slot, State};
+
+/// Gives a slot to the id of a courier in a snapshot. It returns `None` if there is none left.
+pub(super) type AddCourier<'a> = dyn FnMut(&Id) -> Option<Slot> + 'a;
+
+#[derive(Codec)]
+struct SavedCourier {
+    id: Id,
+    version: u64,
+    base: BaseStatus,
+    reported: BaseStatus,
+    reported_at: i64,
+    tags: Option<u64>,
+    extras: Option<Arc<Extras>>,
+}
+
+impl State {
+    /// The format of the last log entry that was applied.
+    #[inline]
+    pub fn format(&self) -> Format {
+        self.format
+    }
+}
+
+/// The state as a snapshot holds it.
+#[derive(Debug, Clone)]
+pub struct SavedState {
+    /// The format of the bytes, which they do not state themselves.
+    pub format: Format,
+    /// The encoded state.
+    pub bytes: Vec<u8>,
+}
+
+/// Encodes the state in the format of its last log entry, which every node is known to read.
+///
+/// No courier may be forgotten while this runs, because their ids are read from `courier_ids`.
+pub fn save_snapshot(state: &State, courier_ids: &dyn CourierIds) -> SavedState {
+    let mut state = state.clone();
+    state.remove_expired();
+    let bytes = match state.format {
+        Format::V1 => format1::save_snapshot(&state, courier_ids),
+        Format::V2 => encode(&state, state.couriers.slots(), courier_ids),
+    };
+    SavedState { format: state.format, bytes }
+}
+
+/// Builds the state that a snapshot holds, and has `add_courier` give each of its couriers a slot.
+pub fn load_snapshot(
+    format: Format,
+    bytes: &[u8],
+    add_courier: &mut dyn FnMut(&Id) -> Option<Slot>,
+) -> io::Result<State> {
+    let mut state = match format {
+        Format::V1 => format1::load_snapshot(bytes, add_courier)?,
+        Format::V2 => decode(bytes, add_courier)?,
+    };
+    state.format = format;
+    state.areas.finish_loading(&state.settings.area_defaults);
+    Ok(state)
+}
+
+/// Bytes that are equal for two states exactly if no caller can tell the states apart, whatever their
+/// slots and whichever format they were loaded from. Tests compare states by them.
+pub fn canonical_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8> {
+    let mut state = state.clone();
+    state.remove_expired();
+    let as_reply = |outcome: &mut Outcome| *outcome = Reply::from(outcome.clone()).into();
+    state.retries.sessions.change_all(|session| {
+        Arc::make_mut(session).outcomes.iter_mut().for_each(|(_, outcome)| as_reply(outcome));
+    });
+    state.retries.keys.change_all(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
+    let mut slots = Vec::from_iter(state.couriers.slots());
+    slots.sort_by_key(|slot| courier_ids.id_of(*slot));
+    encode(&state, slots.into_iter(), courier_ids)
+}
+
+fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode_len(state.couriers.len, &mut bytes);
+    for slot in slots {
+        let CourierRecord { packed_status, reported_at, extras } = state.couriers.table.get(slot);
+        let courier = SavedCourier {
+            id: saved_id(slot, ids),
+            version: packed_status.version(),
+            base: packed_status.base(),
+            reported: packed_status.reported(),
+            reported_at: *reported_at,
+            tags: Some(*state.couriers.tags.get(slot)).filter(|tags| *tags != 0),
+            extras: extras.clone(),
+        };
+        courier.encode(&mut bytes);
+    }
+    state.encode(&mut bytes);
+    bytes
+}
+
+fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {
+    let (mut input, mut couriers) = (Decoder::strict(bytes), Couriers::default());
+    for _ in 0..input.read_len()? {
+        let SavedCourier { id, version, base, reported, reported_at, tags, extras } =
+            input.read()?;
+        let packed_status = PackedStatus::new(version, base, reported);
+        let courier = CourierRecord { packed_status, reported_at, extras };
+        couriers.insert(loaded_slot(&id, add_courier)?, courier, tags);
+    }
+    let mut state: State = input.read_whole()?;
+    let Couriers { table, tags, len, .. } = couriers;
+    (state.couriers.table, state.couriers.tags, state.couriers.len) = (table, tags, len);
+    Ok(state)
+}
+
+pub(super) fn saved_id(slot: Slot, courier_ids: &dyn CourierIds) -> Id {
+    courier_ids.id_of(slot).expect("nobody is forgotten during a snapshot")
+}
+
+#[inline]
+pub(super) fn loaded_slot(id: &Id, add_courier: &mut AddCourier<'_>) -> io::Result<Slot> {
+    add_courier(id).ok_or_else(|| io::Error::other("too many couriers"))
+}
