@@ -137,6 +137,9 @@ impl Calls {
                 }
             }
             Reply::Refused(refusal) if refusal.code == Code::Forbidden => call.refuse(refusal),
+            Reply::Refused(refusal) if refusal.code == Code::TooLarge && call.0.is_in_doubt => {
+                call.refuse(refusal)
+            }
             reply => {
                 if matches!(call.0.request, Request::Command(..)) {
                     self.pauses_in_a_row = 0;
@@ -229,5 +232,19 @@ mod tests {
         let (mut bytes, mut reader) = (output.frames.unsent(), FrameReader::default());
         let sent = std::iter::from_fn(|| Some(reader.next_item(&mut bytes).unwrap()?.request_id));
         assert_eq!(sent.collect::<Vec<_>>(), [1, 2, 3, 5, 1, 2, 3, 4]);
+    }
+
+    #[test]
+    fn a_refusal_at_a_limit_does_not_settle_an_earlier_copy_that_went_unanswered() {
+        let mut calls = Calls::default();
+        let mut output = Output { version: Version::NEWEST, frames: FrameWriter::default() };
+        let (mut resent, (reply, mut outcome)) =
+            (call(AcceptOffer::builder().offer_id(1).build()), oneshot::channel());
+        resent.0.reply = reply;
+        calls.add(resent, Some(&mut output));
+        calls.connection_lost();
+        calls.send_due(Instant::now(), &mut output);
+        calls.answer(1, Refusal::new(Code::TooLarge, "full").into());
+        assert_eq!(outcome.try_recv().unwrap(), Err(Error::Unknown("full".to_owned())));
     }
 }

@@ -39,13 +39,19 @@ struct LaterEvent {
 enum LaterActor {
     Server = 0,
     #[codec(added)]
-    Robot { name: Id } = 200,
+    Robot {
+        name: Id,
+    } = 200,
 }
 
 #[derive(Codec)]
 #[repr(u8)]
 enum LaterReply {
-    Events { events: Vec<LaterEvent>, missed: u64, event_seq: u64 } = 23,
+    Events {
+        events: Vec<LaterEvent>,
+        missed: u64,
+        event_seq: u64,
+    } = 23,
     EventBatch {
         events: Vec<LaterEvent>,
         missed: u64,

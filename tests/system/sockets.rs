@@ -63,7 +63,9 @@ fn what_is_not_the_protocol_is_turned_away() {
     (from_the_future.min_version, from_the_future.max_version) = (7, 9);
     let answer = exchange(&server, FrameWriter::after_handshake(&from_the_future).unsent(), 100);
     let Welcome { version, refusal, .. } = read_handshake(&mut &answer[..]).unwrap().unwrap();
-    assert!(version == 0 && refusal.unwrap().message.contains("versions 1 to 2, and the client 7 to 9"));
+    assert!(
+        version == 0 && refusal.unwrap().message.contains("versions 1 to 2, and the client 7 to 9")
+    );
     let too_long = [FrameWriter::after_handshake(&Hello::new(0)).unsent(), &[0xff; 4]].concat();
     assert!(
         matches!(&replies(&exchange(&server, &too_long, 100))[..], [(0, Reply::Refused(refusal))] if refusal.code == Code::TooLarge)

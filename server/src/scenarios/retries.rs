@@ -1,5 +1,5 @@
 use hexrank_engine::SessionRequest;
-use hexrank_protocol::{Code, Counter, Keyed, RaiseCounter, Refusal, Reply, SetCounter};
+use hexrank_protocol::{Code, Counter, Keyed, RaiseCounter, Refusal, Reply, Request, SetCounter};
 use serde_json::json;
 
 use super::{World, op};
@@ -74,4 +74,48 @@ fn a_callers_key_lasts_ten_minutes_and_fits_one_request() {
     world.restart(0.0, "");
     assert_eq!([keyed(world.at(599.0), 1), keyed(&mut world, 2)], [Ok(1), Err(Code::KeyReused)]);
     assert_eq!(keyed(world.at(600.0), 2), Ok(3));
+}
+
+#[test]
+fn a_new_session_takes_room_only_once_in_a_round() {
+    let mut world = World::configured("limits.idempotency_records = 2");
+    world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
+    let numbered = |(session, sequence)| {
+        let session_request = Some(SessionRequest { session, sequence, confirmed: 1 });
+        (raise(1).into(), Caller { session_request, is_waiting: false })
+    };
+    let replies = world.pipeline([(7, 1), (7, 2), (8, 1), (7, 2)].map(numbered));
+    let limits = replies.into_iter().map(|reply| Counter::try_from(reply).unwrap().limit);
+    assert_eq!(Vec::from_iter(limits), [1, 2, 3, 2]);
+}
+
+#[test]
+fn a_copy_in_the_round_of_its_original_gets_the_same_outcome_at_a_full_quota() {
+    let create =
+        |counter_id: &str| op::<SetCounter>(json!({ "counter_id": counter_id, "limit": 3 }));
+    let numbered = |session, sequence, counter_id| {
+        let session_request = Some(SessionRequest { session, sequence, confirmed: 1 });
+        (Request::from(create(counter_id)), Caller { session_request, is_waiting: false })
+    };
+    let keyed =
+        |key, counter_id| (Request::from(Keyed::new(key, create(counter_id))), Caller::default());
+    let cases = [
+        (
+            "records",
+            [numbered(7, 1, "a"), numbered(7, 2, "b"), numbered(7, 1, "a")],
+            Code::TooLarge,
+        ),
+        ("records", [keyed("k", "a"), keyed("l", "b"), keyed("k", "a")], Code::TooLarge),
+        (
+            "idempotency_records",
+            [keyed("k", "a"), keyed("l", "b"), keyed("k", "a")],
+            Code::Overloaded,
+        ),
+    ];
+    for (limit, requests, code) in cases {
+        let replies = World::configured(&format!("limits.{limit} = 1")).pipeline(requests);
+        assert!(matches!(&replies[0], Reply::Counter(counter) if counter.limit == 3));
+        assert!(matches!(&replies[1], Reply::Refused(refusal) if refusal.code == code));
+        assert_eq!(replies[2], replies[0], "at limits.{limit}");
+    }
 }

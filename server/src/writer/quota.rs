@@ -1,5 +1,6 @@
 //! Keeps the state within its limits, by refusing an operation before it is logged.
 
+use foldhash::HashSet;
 use hexrank_engine::{CommandCall, Engine, RecordKind};
 use hexrank_protocol::{Code, Refusal};
 
@@ -10,7 +11,12 @@ pub struct Quota {
     /// How many records of each kind the operations admitted to this round may add.
     admitted: [usize; RecordKind::COUNT],
     /// Commands come in runs from one client, whose session need be looked up only once.
-    session: Option<u128>,
+    last_session: Option<u128>,
+    /// The sessions, the numbered requests and the keys that have taken room in this round. The
+    /// engine does not know of them until the round is applied.
+    sessions: HashSet<u128>,
+    requests: HashSet<(u128, u64)>,
+    keys: HashSet<String>,
     /// Something was refused in this round, which sweeping might make room for.
     pub has_refused: bool,
 }
@@ -20,6 +26,8 @@ impl Quota {
         self.take(RecordKind::Couriers, 1, engine, limits).is_ok()
     }
 
+    /// A copy of an earlier call is admitted even at a limit. It adds nothing, and a refusal would
+    /// tell its caller that nothing had changed.
     #[inline]
     pub fn admit(
         &mut self,
@@ -27,8 +35,19 @@ impl Quota {
         engine: &Engine,
         limits: &Limits,
     ) -> Result<(), Refusal> {
-        self.take_all(call, engine, limits)
-            .or_else(|refusal| if engine.is_repeat(call) { Ok(()) } else { Err(refusal) })
+        let request = call.session_request.map(|request| (request.session, request.sequence));
+        let admitted_before = self.admitted;
+        if let Err(refusal) = self.take_all(call, engine, limits) {
+            let is_copy = engine.is_repeat(call)
+                || request.is_some_and(|request| self.requests.contains(&request))
+                || call.key.as_ref().is_some_and(|key| self.keys.contains(key));
+            return if is_copy { Ok(()) } else { Err(refusal) };
+        }
+        if self.admitted != admitted_before {
+            self.requests.extend(request);
+            self.keys.extend(call.key.clone());
+        }
+        Ok(())
     }
 
     #[inline]
@@ -38,13 +57,13 @@ impl Quota {
         engine: &Engine,
         limits: &Limits,
     ) -> Result<(), Refusal> {
-        if let Some(session_request) = call
-            .session_request
-            .filter(|session_request| Some(session_request.session) != self.session)
-        {
-            let is_new = !engine.knows_session(session_request.session);
-            self.take(RecordKind::Sessions, is_new.into(), engine, limits)?;
-            self.session = Some(session_request.session);
+        let session = call.session_request.map(|request| request.session);
+        if let Some(session) = session.filter(|_| session != self.last_session) {
+            if !engine.knows_session(session) && !self.sessions.contains(&session) {
+                self.take(RecordKind::Sessions, 1, engine, limits)?;
+                self.sessions.insert(session);
+            }
+            self.last_session = Some(session);
         }
         if let Some(key) = &call.key {
             self.take(RecordKind::Keys, (!engine.knows_key(key)).into(), engine, limits)?;
