@@ -39,7 +39,7 @@ pub enum Outline {
 /// Whether an area's queue runs.
 #[apply(names!)]
 pub enum AreaStatus {
-    /// It runs.
+    /// The queue runs.
     Active = 0,
     /// Joining, expiry and reservation are suspended.
     Paused = 1,
@@ -48,7 +48,7 @@ pub enum AreaStatus {
 /// What becomes of a member's place after a declined or lapsed reservation.
 #[apply(names!)]
 pub enum OnMiss {
-    /// It stays as it is.
+    /// The member keeps the place.
     Keep = 0,
     /// The member goes back by `back_places`.
     Back = 1,
@@ -90,9 +90,9 @@ pub struct Policy {
     pub on_miss: Option<OnMiss>,
     /// How far [`OnMiss::Back`] goes.
     pub back_places: Option<u32>,
-    /// So many misses in a row remove the member.
+    /// A member who declines this many reservations in a row, or lets them lapse, is removed.
     pub max_misses: Option<u32>,
-    /// A member must have all of these.
+    /// The tags that a member must all have.
     #[builder(into)]
     pub required_tags: Option<Vec<Id>>,
     /// With this many members, later arrivals go on a waitlist.
@@ -104,9 +104,9 @@ pub struct Policy {
 /// A pickup area: a place with a queue.
 #[apply(request!)]
 pub struct Area {
-    /// Its id.
+    /// The id of the area.
     pub area_id: Id,
-    /// Its name for people.
+    /// The area's name, as people see it.
     pub name: Option<String>,
     /// The city to list it under.
     pub city_id: Option<Id>,
@@ -114,7 +114,7 @@ pub struct Area {
     #[builder(default)]
     #[serde(default)]
     pub policy: Policy,
-    /// Its shape.
+    /// The area's shape.
     pub outline: Outline,
     /// Where the pickups are that its queue supplies. Offer-nearest there tries its head first.
     pub serves: Option<Outline>,
@@ -123,9 +123,9 @@ pub struct Area {
 /// An area in a list.
 #[apply(record!)]
 pub struct AreaSummary {
-    /// Its id.
+    /// The id of the area.
     pub area_id: Id,
-    /// Its name for people.
+    /// The area's name, as people see it.
     pub name: Option<String>,
     /// The city that it is listed under.
     pub city_id: Option<Id>,
@@ -148,25 +148,25 @@ pub struct PutAreas {
 /// The answer to [`PutAreas`].
 #[apply(record!)]
 pub struct AreasLoaded {
-    /// Areas that were new.
+    /// How many areas were new.
     pub created: u32,
-    /// Areas that changed.
+    /// How many areas existed and were changed.
     pub replaced: u32,
-    /// Areas that were there already, just so.
+    /// How many areas existed with exactly this definition.
     pub unchanged: u32,
 }
 
 /// Reads an area, with every default in its policy filled in.
 #[apply(request!)]
 pub struct GetArea {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
 }
 
 /// Deletes an area. Its members leave with the reason `area_removed`.
 #[apply(request!)]
 pub struct DeleteArea {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
 }
 
@@ -174,9 +174,9 @@ pub struct DeleteArea {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListAreas {
-    /// Only those of this city.
+    /// Lists only the areas of this city.
     pub city_id: Option<Id>,
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
@@ -187,7 +187,7 @@ pub struct ListAreas {
 pub struct FindQueues {
     /// The latitude of the pickup.
     pub lat: f64,
-    /// Its longitude.
+    /// The longitude of the pickup.
     pub lng: f64,
 }
 

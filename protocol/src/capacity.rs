@@ -11,22 +11,22 @@ pub type Amounts = BTreeMap<Id, u64>;
 /// A counter's record.
 #[apply(record!)]
 pub struct Counter {
-    /// Its id.
+    /// The id of the counter.
     pub counter_id: Id,
     /// No new hold takes `used` past this.
     pub limit: u64,
-    /// `held` plus `confirmed`.
+    /// The sum of `held` and `confirmed`.
     pub used: u64,
-    /// Taken by holds and offers that are not yet confirmed.
+    /// The amount taken by holds and offers that are not yet confirmed.
     pub held: u64,
-    /// Taken for good, as adjusted by reconciling.
+    /// The amount taken by confirmed holds and accepted offers, as adjusted by reconciling.
     pub confirmed: u64,
 }
 
 /// Creates a counter or sets its limit. A lowered limit revokes nothing.
 #[apply(request!)]
 pub struct SetCounter {
-    /// The counter.
+    /// The counter's id.
     pub counter_id: Id,
     /// The new limit.
     pub limit: u64,
@@ -35,7 +35,7 @@ pub struct SetCounter {
 /// Raises a counter's limit by an amount.
 #[apply(request!)]
 pub struct RaiseCounter {
-    /// The counter.
+    /// The counter's id.
     pub counter_id: Id,
     /// How much to add.
     pub amount: u64,
@@ -44,7 +44,7 @@ pub struct RaiseCounter {
 /// Adjusts a counter's confirmed use to an outside figure.
 #[apply(request!)]
 pub struct ReconcileCounter {
-    /// The counter.
+    /// The counter's id.
     pub counter_id: Id,
     /// The true confirmed use.
     pub confirmed: u64,
@@ -53,7 +53,7 @@ pub struct ReconcileCounter {
 /// The answer to [`ReconcileCounter`].
 #[apply(record!)]
 pub struct Reconciled {
-    /// The outside figure less the server's.
+    /// The caller's figure minus the one that the server had.
     pub drift: i64,
     /// The counter afterwards.
     #[serde(flatten)]
@@ -63,14 +63,14 @@ pub struct Reconciled {
 /// Deletes a counter. Holds on it live on, and do not touch a later counter of the same id.
 #[apply(request!)]
 pub struct DeleteCounter {
-    /// The counter.
+    /// The counter's id.
     pub counter_id: Id,
 }
 
 /// Reads a counter.
 #[apply(request!)]
 pub struct GetCounter {
-    /// The counter.
+    /// The counter's id.
     pub counter_id: Id,
 }
 
@@ -78,7 +78,7 @@ pub struct GetCounter {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListCounters {
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
@@ -87,29 +87,29 @@ pub struct ListCounters {
 /// A hold's record.
 #[apply(record!)]
 pub struct Hold {
-    /// The caller's id for it.
+    /// The caller's id for the hold.
     pub hold_id: Id,
-    /// What became of it.
+    /// What became of the hold.
     pub state: HoldState,
-    /// What it took.
+    /// The amount that the hold took from each counter.
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
     pub amounts: Amounts,
-    /// When it lapses unless confirmed.
+    /// When the hold lapses unless it is confirmed.
     pub expires_at: Option<Timestamp>,
 }
 
 /// What became of a hold. The last three are final.
 #[apply(names!)]
 pub enum HoldState {
-    /// It counts as used, and may expire.
+    /// The hold counts as used, and may expire.
     Held = 0,
-    /// It counts as used, and does not expire.
+    /// The hold counts as used, and does not expire.
     Confirmed = 1,
-    /// It was given back.
+    /// The hold was given back.
     Released = 2,
-    /// It was taken off both `used` and `limit`.
+    /// The hold's amounts were taken off both `used` and `limit`.
     Consumed = 3,
-    /// Its life ran out.
+    /// The hold was not confirmed in time.
     Expired = 4,
 }
 
@@ -118,11 +118,11 @@ pub enum HoldState {
 pub struct PlaceHold {
     /// The caller's id for it. Placing it again with the same amounts changes nothing.
     pub hold_id: Id,
-    /// What to take.
+    /// The amount to take from each counter.
     #[builder(into)]
     #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, u64>))]
     pub amounts: Amounts,
-    /// How long it lasts unless confirmed; until released if absent.
+    /// How long the hold lasts unless it is confirmed. Without it, the hold lasts until it is released.
     #[serde(rename = "ttl_s")]
     pub ttl: Option<Millis>,
 }
@@ -130,28 +130,28 @@ pub struct PlaceHold {
 /// Stops a hold from expiring.
 #[apply(request!)]
 pub struct ConfirmHold {
-    /// The hold.
+    /// The hold's id.
     pub hold_id: Id,
 }
 
 /// Gives a hold back. If the hold has not arrived yet, it is refused when it does.
 #[apply(request!)]
 pub struct ReleaseHold {
-    /// The hold.
+    /// The hold's id.
     pub hold_id: Id,
 }
 
 /// Ends a hold by lowering both `used` and `limit`, as for stock that has shipped.
 #[apply(request!)]
 pub struct ConsumeHold {
-    /// The hold.
+    /// The hold's id.
     pub hold_id: Id,
 }
 
 /// Reads a hold.
 #[apply(request!)]
 pub struct GetHold {
-    /// The hold.
+    /// The hold's id.
     pub hold_id: Id,
 }
 
@@ -159,7 +159,7 @@ pub struct GetHold {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListHolds {
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,

@@ -8,7 +8,7 @@ use crate::{Millis, Operation, Query, Reply, Request};
 /// Reads the cluster as its leader sees it.
 #[apply(request!)]
 pub struct GetCluster {
-    /// Or as whichever node is asked does, which works without a leader.
+    /// Whether to take the view of whichever node is asked instead, which works without a leader.
     #[serde(default)]
     #[builder(default)]
     pub any_node: bool,
@@ -17,23 +17,23 @@ pub struct GetCluster {
 /// Adds a node that is running. It gets a vote by itself, once it has caught up.
 #[apply(request!)]
 pub struct AddNode {
-    /// From 1.
+    /// The node's id. Ids count from 1.
     pub node_id: u64,
-    /// Its binary port, as the other nodes and clients reach it.
+    /// The address of the node's binary port, as the other nodes and clients reach it.
     pub address: String,
 }
 
 /// Takes a node out of the cluster. If it is the leader, another takes over first.
 #[apply(request!)]
 pub struct RemoveNode {
-    /// It need not be running.
+    /// The node to remove, which need not be running.
     pub node_id: u64,
 }
 
 /// Makes another node the leader.
 #[apply(request!)]
 pub struct TransferLeader {
-    /// It must have a vote, and be in touch.
+    /// The new leader, which must have a vote and be in touch with the present one.
     pub node_id: u64,
 }
 
@@ -42,26 +42,26 @@ pub struct TransferLeader {
 pub struct Cluster {
     /// The node that answered.
     pub node_id: u64,
-    /// Absent during an election, and before the cluster has formed.
+    /// The leader's id. It is absent during an election, and before the cluster has formed.
     pub leader: Option<u64>,
-    /// It rises with each election.
+    /// The Raft term, which rises with each election.
     pub term: u64,
     /// The last log entry that this node has applied.
     pub applied: u64,
     /// How far behind the leader this node's reads may be. Absent if that is not known.
     pub staleness_ms: Option<u64>,
-    /// In order of id.
+    /// The nodes, in order of id.
     pub nodes: Vec<ClusterNode>,
 }
 
 /// A member of a cluster.
 #[apply(record!)]
 pub struct ClusterNode {
-    /// From 1.
+    /// The node's id. Ids count from 1.
     pub node_id: u64,
-    /// Its binary port.
+    /// The address of the node's binary port.
     pub address: String,
-    /// What it does.
+    /// What the node does in the cluster.
     pub role: NodeRole,
     /// The log entries that it lacks. Only the leader knows, and only while the two are in touch.
     pub behind: Option<u64>,
@@ -72,11 +72,11 @@ pub struct ClusterNode {
 /// What a node does.
 #[apply(names!)]
 pub enum NodeRole {
-    /// It takes all pings and commands.
+    /// The node takes all pings and commands.
     Leader = 0,
-    /// It has a vote.
+    /// The node has a vote.
     Follower = 1,
-    /// It is catching up, and has none yet.
+    /// The node is catching up, and has no vote yet.
     Learner = 2,
 }
 
@@ -91,7 +91,7 @@ pub struct Stale<Q> {
 #[derive(Debug, Clone, PartialEq, Codec, Version1, Serialize)]
 #[non_exhaustive]
 pub struct Aged<T> {
-    /// It has all that the leader had acknowledged this long ago. The leader itself says 0.
+    /// The answer reflects all that the leader had acknowledged this long ago. The leader itself says 0.
     pub staleness_ms: u64,
     /// What was asked for.
     pub answer: T,
@@ -115,7 +115,7 @@ impl<Q: Operation + Into<Query>> Operation for Stale<Q> {
 }
 
 impl Reply {
-    /// Makes it the answer to a [`Stale`] read.
+    /// Wraps this reply as the answer to a [`Stale`] read.
     pub fn aged(self, staleness_ms: u64) -> Self {
         Box::new(Aged { staleness_ms, answer: self }).into()
     }

@@ -7,12 +7,12 @@ use crate::{Id, Millis, Timestamp};
 #[apply(names!)]
 #[derive(PartialOrd, Ord, Default)]
 pub enum BaseStatus {
-    /// Open to offers.
+    /// The courier is open to offers.
     #[default]
     Available = 0,
-    /// On work that was booked elsewhere.
+    /// The courier is on work that was booked elsewhere.
     OnTrip = 1,
-    /// Not working.
+    /// The courier is not working.
     Offline = 2,
 }
 
@@ -20,15 +20,15 @@ pub enum BaseStatus {
 #[apply(names!)]
 #[derive(PartialOrd, Ord)]
 pub enum Status {
-    /// Open to offers.
+    /// The courier is open to offers.
     Available = 0,
-    /// On work that was booked elsewhere.
+    /// The courier is on work that was booked elsewhere.
     OnTrip = 1,
-    /// Not working.
+    /// The courier is not working.
     Offline = 2,
-    /// Has a live offer and no jobs.
+    /// The courier has a live offer and no jobs.
     Offered = 3,
-    /// Has jobs.
+    /// The courier has jobs.
     Assigned = 4,
 }
 
@@ -51,13 +51,13 @@ impl From<BaseStatus> for Status {
 /// A courier's record.
 #[apply(record!)]
 pub struct Courier {
-    /// Whose record it is.
+    /// The courier whose record this is.
     pub courier_id: Id,
     /// The status shown.
     pub status: Status,
     /// The status beneath any offer or jobs.
     pub base_status: BaseStatus,
-    /// Rises with each change of status, offer, jobs, tags or block, and never repeats.
+    /// The version rises with each change of status, offer, jobs, tags or block, and never repeats.
     pub version: u64,
     /// The jobs that the courier has.
     #[builder(default)]
@@ -83,36 +83,36 @@ pub struct Courier {
 #[apply(record!)]
 #[derive(Copy)]
 pub struct Fix {
-    /// Latitude.
+    /// The latitude, in degrees.
     pub lat: f64,
-    /// Longitude.
+    /// The longitude, in degrees.
     pub lng: f64,
-    /// Time since it was taken, or since it arrived if that is longer.
+    /// The time since the position was taken, or since it arrived if that is longer.
     pub age_ms: u64,
 }
 
 /// An operator's bar on a courier's searches, offers and queues.
 #[apply(record!)]
 pub struct Block {
-    /// Who set it.
+    /// The person or service that set the block.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
-    /// When it ends by itself.
+    /// When the block ends by itself, if it does.
     pub expires_at: Option<Timestamp>,
 }
 
 /// Reads a courier's record.
 #[apply(request!)]
 pub struct GetCourier {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
 }
 
 /// Sets the base status by compare-and-set. At least one expectation must be given.
 #[apply(request!)]
 pub struct SetStatus {
-    /// The courier.
+    /// The courier's id.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
     /// The new base status.
@@ -126,22 +126,22 @@ pub struct SetStatus {
 /// Sets how many jobs a courier may have at once. Lowering it takes no job away.
 #[apply(request!)]
 pub struct SetMaxJobs {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// From 1 to 255.
+    /// The new number of jobs, from 1 to 255.
     pub max_jobs: u8,
 }
 
 /// Takes a courier out of dispatch altogether, replacing any earlier block.
 #[apply(request!)]
 pub struct BlockCourier {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
-    /// How long it lasts; until lifted if absent.
+    /// How long the block lasts. Without it, the block lasts until it is lifted.
     #[serde(rename = "ttl_s")]
     pub ttl: Option<Millis>,
 }
@@ -149,8 +149,8 @@ pub struct BlockCourier {
 /// Lifts a block.
 #[apply(request!)]
 pub struct UnblockCourier {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
 }

@@ -6,16 +6,16 @@ use crate::{Id, Millis, Status, Timestamp};
 /// One durable change. Which of the optional fields it has depends on its kind.
 #[apply(record!)]
 pub struct Event {
-    /// Counts from 1 without gaps.
+    /// The event's number. Events count from 1 without gaps.
     pub seq: u64,
     /// The `event_ts` of the ping behind it, the deadline that passed, or else the server's clock.
     pub at: Timestamp,
     /// What changed.
     #[serde(rename = "type")]
     pub kind: EventKind,
-    /// Why.
+    /// Why the event happened.
     pub reason: Reason,
-    /// Who caused it.
+    /// Who caused the event.
     pub by: Actor,
     /// The courier concerned.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -42,7 +42,7 @@ pub struct Event {
     /// The position in the queue or waitlist that the courier took, holds or gave up.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
-    /// When that courier arrived.
+    /// When the courier arrived in the queue or on the waitlist.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_at: Option<Timestamp>,
 }
@@ -91,13 +91,13 @@ pub enum EventKind {
 /// Why an [`Event`] happened.
 #[apply(names!)]
 pub enum Reason {
-    /// It came into being.
+    /// The courier, area, counter, hold, lease or pass was created.
     Created = 0,
-    /// It was set, raised or replaced.
+    /// The record was set, raised or replaced.
     Changed = 1,
-    /// It was deleted, or the courier was forgotten.
+    /// The record was deleted, or the courier was forgotten.
     Deleted = 2,
-    /// Its life ran out, or the courier fell silent.
+    /// A deadline passed, or the courier fell silent.
     Expired = 3,
     /// A ping reported a new status or new tags.
     Reported = 4,
@@ -155,7 +155,7 @@ pub enum Reason {
     Missed = 30,
     /// An operator paused the area.
     Paused = 31,
-    /// An operator resumed it.
+    /// An operator resumed the area.
     Resumed = 32,
     /// Expiry was frozen.
     Frozen = 33,
@@ -183,7 +183,7 @@ pub enum Actor {
     Caller = 2,
     /// A command that names its author.
     Operator {
-        /// Who gave it.
+        /// The person or service that gave the command.
         author: Id,
         /// The reason that they gave.
         note: String,
@@ -214,7 +214,7 @@ pub struct ListEvents {
 /// The answer to [`ListEvents`].
 #[apply(record!)]
 pub struct Events {
-    /// Oldest first.
+    /// The events, oldest first.
     pub events: Vec<Event>,
     /// How many events between `after` and the first of these are no longer kept.
     pub missed: u64,
@@ -227,13 +227,13 @@ pub struct Events {
 #[derive(Default)]
 #[serde(default)]
 pub struct EventFilter {
-    /// What they are about.
+    /// The kinds of event that are wanted.
     #[builder(default, into)]
     pub kinds: Vec<EventKind>,
-    /// Their area.
+    /// The areas whose events are wanted.
     #[builder(default, into)]
     pub area_ids: Vec<Id>,
-    /// Their courier.
+    /// The couriers whose events are wanted.
     #[builder(default, into)]
     pub courier_ids: Vec<Id>,
 }
@@ -261,7 +261,7 @@ pub struct AwaitEvents {
     pub filter: EventFilter,
     /// How many to return at most, up to 1,000; 100 if absent.
     pub limit: Option<u32>,
-    /// How long the server may wait for one, up to a minute.
+    /// How long the server may wait for a matching event, up to a minute.
     #[serde(rename = "wait_s")]
     pub wait: Millis,
 }
@@ -269,7 +269,7 @@ pub struct AwaitEvents {
 /// The answer to [`AwaitEvents`].
 #[apply(record!)]
 pub struct EventBatch {
-    /// Oldest first. There may be none.
+    /// The matching events, oldest first. There may be none.
     pub events: Vec<Event>,
     /// How many events before these, matching or not, are no longer kept.
     pub missed: u64,

@@ -6,13 +6,13 @@ use crate::{Id, Millis, Timestamp};
 /// A lease's record.
 #[apply(record!)]
 pub struct Lease {
-    /// What is leased.
+    /// The name of what is leased.
     pub name: Id,
-    /// Who has it.
+    /// Who holds the lease.
     pub holder: Id,
     /// The fencing token: higher than that of any earlier grant, of any lease.
     pub token: u64,
-    /// When it runs out unless renewed.
+    /// When the lease runs out unless it is renewed.
     pub expires_at: Timestamp,
 }
 
@@ -20,7 +20,7 @@ pub struct Lease {
 #[apply(request!)]
 #[cfg_attr(feature = "openapi", schema(as = Fence))]
 pub struct LeaseGuard {
-    /// The lease.
+    /// The lease's name.
     pub name: Id,
     /// The token of the caller's grant.
     pub token: u64,
@@ -38,11 +38,11 @@ impl From<&Lease> for LeaseGuard {
 /// Takes a free lease. If `holder` has it already, it is renewed and keeps its token.
 #[apply(request!)]
 pub struct AcquireLease {
-    /// The lease.
+    /// The lease's name.
     pub name: Id,
     /// The caller, by a name that no other running process uses.
     pub holder: Id,
-    /// How long it lasts unless renewed.
+    /// How long the lease lasts unless it is renewed.
     #[serde(rename = "ttl_s")]
     pub ttl: Millis,
 }
@@ -50,11 +50,11 @@ pub struct AcquireLease {
 /// Gives a lease that has not run out a new life, counted from now.
 #[apply(request!)]
 pub struct RenewLease {
-    /// The lease.
+    /// The lease's name.
     pub name: Id,
     /// The token of the caller's grant.
     pub token: u64,
-    /// The new life.
+    /// How long the lease lasts from now.
     #[serde(rename = "ttl_s")]
     pub ttl: Millis,
 }
@@ -62,7 +62,7 @@ pub struct RenewLease {
 /// Gives a lease up.
 #[apply(request!)]
 pub struct ReleaseLease {
-    /// The lease.
+    /// The lease's name.
     pub name: Id,
     /// The token of the caller's grant.
     pub token: u64,
@@ -71,7 +71,7 @@ pub struct ReleaseLease {
 /// Reads a lease that is held.
 #[apply(request!)]
 pub struct GetLease {
-    /// The lease.
+    /// The lease's name.
     pub name: Id,
 }
 
@@ -79,7 +79,7 @@ pub struct GetLease {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListLeases {
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,

@@ -6,7 +6,7 @@ use crate::{Amounts, Filter, Id, LeaseGuard, Millis, Timestamp};
 /// Offers work to one courier. It takes effect whole, or is refused with the condition that failed.
 #[apply(request!)]
 pub struct MakeOffer {
-    /// The courier.
+    /// The courier's id.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
     /// Up to three jobs. With none, accepting sets the courier `on_trip`.
@@ -37,11 +37,11 @@ pub struct MakeOffer {
 pub struct OfferNearest {
     /// The latitude of the pickup.
     pub lat: f64,
-    /// Its longitude.
+    /// The longitude of the pickup.
     pub lng: f64,
     /// How far to look.
     pub radius_m: f64,
-    /// To how many couriers at most, from 1 to 16; 1 if absent.
+    /// The most couriers who get an offer, from 1 to 16; 1 if absent.
     pub count: Option<u8>,
     /// Which couriers count.
     #[builder(default)]
@@ -73,11 +73,11 @@ pub struct NearestOffers {
     /// The offer to the nearest courier.
     #[serde(flatten)]
     pub nearest: OfferMade,
-    /// The others, nearer ones first.
+    /// The offers to the other couriers, nearer ones first.
     pub others: Vec<OfferMade>,
     /// The area, if the offer is a reservation from its queue.
     pub area_id: Option<Id>,
-    /// When they lapse unless answered.
+    /// When the offers lapse unless they are answered.
     pub expires_at: Timestamp,
 }
 
@@ -86,7 +86,7 @@ pub struct NearestOffers {
 pub struct OfferMade {
     /// The offer to accept, decline or cancel.
     pub offer_id: u64,
-    /// To whom it was made.
+    /// The courier to whom the offer was made.
     pub courier_id: Id,
     /// How far the courier was from the pickup. Absent only for a member with no position.
     pub distance_m: Option<f64>,
@@ -95,35 +95,35 @@ pub struct OfferMade {
 /// An offer's record.
 #[apply(record!)]
 pub struct Offer {
-    /// Higher than that of any earlier offer.
+    /// The offer's id, which is higher than that of any earlier offer.
     pub offer_id: u64,
-    /// To whom it was made.
+    /// The courier to whom the offer was made.
     pub courier_id: Id,
     /// What was offered.
     pub jobs: Vec<Id>,
-    /// What became of it.
+    /// What became of the offer.
     pub state: OfferState,
     /// The area, if it is a reservation.
     pub area_id: Option<Id>,
-    /// The capacity that it took.
+    /// The capacity that the offer took.
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub capacity: Amounts,
-    /// When it lapses unless answered.
+    /// When the offer lapses unless it is answered.
     pub expires_at: Timestamp,
 }
 
 /// What became of an offer. Every state but `live` is final.
 #[apply(names!)]
 pub enum OfferState {
-    /// Not yet answered.
+    /// The offer has not been answered yet.
     Live = 0,
-    /// The courier took it.
+    /// The courier took the offer.
     Accepted = 1,
-    /// The courier turned it down.
+    /// The courier turned the offer down.
     Declined = 2,
-    /// The dispatcher took it back.
+    /// The dispatcher took the offer back.
     Cancelled = 3,
-    /// Its life ran out.
+    /// The offer was not answered in time.
     Expired = 4,
     /// The courier stopped being available or left the queue that it was reserved from, or
     /// another courier accepted the same jobs first.
@@ -133,28 +133,28 @@ pub enum OfferState {
 /// Accepts a live offer, giving the courier its jobs.
 #[apply(request!)]
 pub struct AcceptOffer {
-    /// The offer.
+    /// The offer's id.
     pub offer_id: u64,
 }
 
 /// Declines a live offer for the courier.
 #[apply(request!)]
 pub struct DeclineOffer {
-    /// The offer.
+    /// The offer's id.
     pub offer_id: u64,
 }
 
 /// Takes a live offer back.
 #[apply(request!)]
 pub struct CancelOffer {
-    /// The offer.
+    /// The offer's id.
     pub offer_id: u64,
 }
 
 /// Reads an offer.
 #[apply(request!)]
 pub struct GetOffer {
-    /// The offer.
+    /// The offer's id.
     pub offer_id: u64,
 }
 
@@ -162,7 +162,7 @@ pub struct GetOffer {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListOffers {
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
@@ -171,42 +171,42 @@ pub struct ListOffers {
 /// A job's record.
 #[apply(record!)]
 pub struct Job {
-    /// The caller's id for it.
+    /// The caller's id for the job.
     pub job_id: Id,
-    /// How far it has come.
+    /// How far the job has come.
     pub state: JobState,
-    /// Who has, had or is offered it.
+    /// The courier who has the job, had it, or is offered it.
     pub courier_id: Id,
-    /// The offer that carried it.
+    /// The offer that carried the job.
     pub offer_id: u64,
 }
 
 /// How far a job has come.
 #[apply(names!)]
 pub enum JobState {
-    /// In a live offer.
+    /// The job is in a live offer.
     Offered = 0,
-    /// With a courier.
+    /// A courier has the job.
     Assigned = 1,
-    /// Done.
+    /// The job is done.
     Completed = 2,
-    /// Given back.
+    /// The job was taken from its courier, and can be offered again.
     Released = 3,
 }
 
 /// Reads a job.
 #[apply(request!)]
 pub struct GetJob {
-    /// The job.
+    /// The job's id.
     pub job_id: Id,
 }
 
 /// Ends an assigned job as done.
 #[apply(request!)]
 pub struct CompleteJob {
-    /// The job.
+    /// The job's id.
     pub job_id: Id,
-    /// Refuse unless this courier has it.
+    /// Refuse unless this courier has the job.
     #[serde(alias = "driver_id")]
     pub courier_id: Option<Id>,
 }
@@ -214,9 +214,9 @@ pub struct CompleteJob {
 /// Takes an assigned job from its courier, so that it can be offered again.
 #[apply(request!)]
 pub struct ReleaseJob {
-    /// The job.
+    /// The job's id.
     pub job_id: Id,
-    /// Refuse unless this courier has it.
+    /// Refuse unless this courier has the job.
     #[serde(alias = "driver_id")]
     pub courier_id: Option<Id>,
 }
@@ -225,7 +225,7 @@ pub struct ReleaseJob {
 #[apply(request!)]
 #[derive(Default)]
 pub struct ListJobs {
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,

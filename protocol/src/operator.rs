@@ -6,52 +6,52 @@ use crate::{Actor, Id, Millis, Timestamp};
 /// Takes a courier out of a queue or its waitlist, until they have been outside the area.
 #[apply(request!)]
 pub struct RemoveMember {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// The member.
+    /// The id of the courier in the queue.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
 /// Puts a member at another position in its queue, or a waitlisted courier in the waitlist.
 #[apply(request!)]
 pub struct MoveMember {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// The member.
+    /// The id of the courier in the queue.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
-    /// 1 for the head. Any number past the end means the tail.
+    /// The new position, which is 1 for the head. Any number past the end means the tail.
     pub position: u32,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
 /// Stops joining, expiry and reservation in an area.
 #[apply(request!)]
 pub struct PauseArea {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
 /// Lets a paused area's queue run again.
 #[apply(request!)]
 pub struct ResumeArea {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
@@ -60,9 +60,9 @@ pub struct ResumeArea {
 /// It replaces any pass that the courier has for that area.
 #[apply(request!)]
 pub struct GrantPass {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// The courier.
+    /// The courier's id.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
     /// The time that the courier has to come back.
@@ -70,32 +70,32 @@ pub struct GrantPass {
     pub ttl: Millis,
     /// The person or service that grants it.
     pub author: Id,
-    /// Why, such as a short trip.
+    /// Why the pass is granted, such as for a short trip.
     pub reason: String,
 }
 
 /// Takes back a pass, if it is still unused.
 #[apply(request!)]
 pub struct RevokePass {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// The courier.
+    /// The courier's id.
     #[serde(alias = "driver_id")]
     pub courier_id: Id,
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
 /// Stops silence from costing any courier a place, or being reported, until expiry is thawed.
 #[apply(request!)]
 pub struct FreezeExpiry {
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
-    /// How long it lasts; until thawed if absent.
+    /// How long the freeze lasts. Without it, the freeze lasts until expiry is thawed.
     #[serde(rename = "ttl_s")]
     pub ttl: Option<Millis>,
 }
@@ -103,9 +103,9 @@ pub struct FreezeExpiry {
 /// Ends a freeze. Every courier's silence is counted from here.
 #[apply(request!)]
 pub struct ThawExpiry {
-    /// Who asks for it.
+    /// The person or service that gives the command.
     pub author: Id,
-    /// Why.
+    /// Why the author did this.
     pub reason: String,
 }
 
@@ -117,12 +117,12 @@ pub struct GetExpiry {}
 /// Whether silence has consequences.
 #[apply(record!)]
 pub struct Expiry {
-    /// True while it has none.
+    /// Whether expiry is frozen, so that silence has no consequences.
     pub frozen: bool,
-    /// Who froze it: an operator, or the server on hearing from nobody.
+    /// Who froze expiry: an operator, or the server when it heard from nobody.
     pub by: Option<Actor>,
-    /// When.
+    /// When expiry was frozen.
     pub frozen_at: Option<Timestamp>,
-    /// When it thaws by itself.
+    /// When the freeze ends by itself, if it does.
     pub thaws_at: Option<Timestamp>,
 }

@@ -36,9 +36,9 @@ impl Position {
 #[derive(Debug, Clone, PartialEq, Codec, Version1)]
 #[non_exhaustive]
 pub struct Ping {
-    /// Whose ping it is.
+    /// The courier who sent the ping.
     pub courier_id: Id,
-    /// When it was made, by the sender's clock. It orders one courier's pings.
+    /// When the ping was made, by the sender's clock. This time orders one courier's pings.
     pub event_ts: Timestamp,
     /// Where the courier was.
     pub position: Option<Position>,
@@ -97,22 +97,22 @@ impl Ping {
 #[derive(Copy, Eq)]
 #[serde(tag = "result")]
 pub enum PingResult {
-    /// It was taken, and every read now sees its effects.
+    /// The ping was taken, and every read now sees its effects.
     Applied {
         /// Its position had expired before it arrived: the sender's clock may be slow.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         late: bool,
     } = 0,
-    /// It is older than the courier's last ping, and changed nothing.
+    /// The ping is older than the courier's last one, and changed nothing.
     Stale = 1,
-    /// It has the time of the courier's last ping, and changed nothing.
+    /// The ping has the time of the courier's last one, and changed nothing.
     Duplicate = 2,
-    /// It is wrong, and left no trace.
+    /// The ping is wrong, and changed nothing.
     Refused {
-        /// What is wrong with it.
+        /// What is wrong with the ping.
         cause: PingRefusal,
     } = 3,
-    /// It was shed under overload, and may be sent again.
+    /// The ping was dropped under overload, and may be sent again.
     Busy = 4,
 }
 
@@ -133,9 +133,9 @@ pub enum PingRefusal {
     OffGlobe = 1,
     /// An id or a tag is not 1 to 64 bytes of UTF-8.
     BadId = 2,
-    /// It is dated too far ahead of the server's clock.
+    /// The ping is dated too far ahead of the server's clock.
     InFuture = 3,
-    /// Its tags would take the server past 64 distinct names.
+    /// The ping's tags would take the server past 64 distinct names.
     TooManyTags = 4,
     /// A field is missing or cannot be read, the accuracy is negative, or the time is before 1970.
     Malformed = 5,

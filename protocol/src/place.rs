@@ -6,18 +6,18 @@ use crate::{Event, Id, Millis, Timestamp};
 /// Reads where a courier stands, and why they last left a queue.
 #[apply(request!)]
 pub struct GetPlace {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
 }
 
 /// Where a courier stands.
 #[apply(record!)]
 pub struct Place {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// What kind of place it is, if any.
+    /// What kind of place the courier has, if any.
     pub state: PlaceState,
-    /// Whose queue it is in.
+    /// The area in whose queue the place is.
     pub area_id: Option<Id>,
     /// 1 for the head of the queue or, for a waitlisted courier, of the waitlist.
     pub position: Option<u32>,
@@ -27,7 +27,7 @@ pub struct Place {
     pub queue_version: Option<u64>,
     /// When the courier arrived.
     pub joined_at: Option<Timestamp>,
-    /// Absent if the area is paused, or too few have left it of late to tell.
+    /// The wait to expect. It is absent if the area is paused, or too few have left it lately to tell.
     #[serde(rename = "estimated_wait_s")]
     pub estimated_wait: Option<Millis>,
     /// Reservations declined or left to lapse since joining.
@@ -53,29 +53,29 @@ pub enum PlaceState {
     Reserved = 1,
     /// A member beyond the area's margin, with the grace running.
     Leaving = 2,
-    /// Waiting for room in a full queue.
+    /// The courier is waiting for room in a full queue.
     Waitlisted = 3,
-    /// Expired, and can still get the place back.
+    /// The courier fell silent, and can still get the place back.
     Kept = 4,
-    /// None.
+    /// The courier has no place.
     NotQueued = 5,
 }
 
 /// The right to join one queue ahead of its ordinary members, once.
 #[apply(record!)]
 pub struct Pass {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// When it runs out unless used.
+    /// When the pass runs out unless it is used.
     pub expires_at: Timestamp,
 }
 
 /// Lists what has lately happened to a courier in queues, oldest first.
 #[apply(request!)]
 pub struct CourierHistory {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// The `next` of the page before, which is an event's `seq`.
+    /// The `next` of the previous page, which is an event's `seq`.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
@@ -84,9 +84,9 @@ pub struct CourierHistory {
 /// Lists what has lately happened to an area and in its queue, oldest first.
 #[apply(request!)]
 pub struct AreaHistory {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// The `next` of the page before, which is an event's `seq`.
+    /// The `next` of the previous page, which is an event's `seq`.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,

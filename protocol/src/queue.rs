@@ -6,15 +6,15 @@ use crate::{Amounts, Id, LeaseGuard, Millis, Timestamp};
 /// A stretch of an area's queue, as of one `queue_version`.
 #[apply(record!)]
 pub struct Queue {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// Rises with every change to what a read shows, and never falls.
+    /// The version rises with every change to what a read shows, and never falls.
     pub queue_version: u64,
-    /// When the server read it.
+    /// When the server read the queue.
     pub generated_at: Timestamp,
     /// The length of the whole queue.
     pub queue_length: u32,
-    /// How many more are waiting for room in it.
+    /// How many more couriers are waiting for room in the queue.
     #[builder(default)]
     pub waitlist_length: u32,
     /// The members asked for, in order.
@@ -24,9 +24,9 @@ pub struct Queue {
 /// A courier in a queue.
 #[apply(record!)]
 pub struct Member {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// 1 for the head.
+    /// The member's position, which is 1 for the head.
     pub position: u32,
     /// The `event_ts` of the fix with which the courier joined the queue or its waitlist.
     pub joined_at: Timestamp,
@@ -40,18 +40,18 @@ pub struct Member {
 /// What a member of a queue is doing.
 #[apply(names!)]
 pub enum MemberState {
-    /// Standing in line.
+    /// The member is waiting for an offer.
     Waiting = 0,
-    /// Has a live reservation.
+    /// The member has a live reservation.
     Reserved = 1,
-    /// Beyond the area's margin, with the grace running.
+    /// The member is beyond the area's margin, and the grace is running.
     Leaving = 2,
 }
 
 /// Reads an area's queue.
 #[apply(request!)]
 pub struct ReadQueue {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
     /// How many members to return at most; 100 if absent.
     pub limit: Option<u32>,
@@ -70,9 +70,9 @@ pub struct ReadQueue {
 /// The server holds that version for a minute after each page.
 #[apply(request!)]
 pub struct ExportQueue {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
-    /// That of the first page; absent when asking for the first.
+    /// The `queue_version` of the first page. It is absent when asking for the first page.
     pub queue_version: Option<u64>,
     /// How many members to return at most; 100 if absent.
     pub limit: Option<u32>,
@@ -89,13 +89,13 @@ pub struct ExportQueue {
 /// Makes an offer to the first waiting member who has the tags, and is not cooling down or excluded.
 #[apply(request!)]
 pub struct ReserveNext {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
     /// Couriers to pass over.
     #[builder(default, into)]
     #[serde(default)]
     pub exclude: Vec<Id>,
-    /// Only a member who has all of these.
+    /// The tags that the member must all have.
     #[builder(default, into)]
     #[serde(default)]
     pub tags: Vec<Id>,
@@ -120,7 +120,7 @@ pub struct ReserveNext {
 /// The answer to [`ReserveNext`].
 #[apply(record!)]
 pub struct Reservation {
-    /// The area.
+    /// The area's id.
     pub area_id: Id,
     /// The queue's version with the reservation in it.
     pub queue_version: u64,

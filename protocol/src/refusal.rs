@@ -10,7 +10,7 @@ use crate::derives::{names, value};
 pub struct Refusal {
     /// Which condition failed, for programs.
     pub code: Code,
-    /// The same for people. Its wording may change.
+    /// Which condition failed, for people. Its wording may change.
     pub message: String,
     /// The courier's current record, if the condition was about a courier.
     pub current: Option<Box<Courier>>,
@@ -82,7 +82,7 @@ pub enum Code {
     Forbidden = 26,
     /// This node is not the cluster's leader. Send it to the one that is.
     NotLeader = 27,
-    /// The leader lost its place with the command under way, and so it may yet take effect. Send it
+    /// The leader lost the lead with the command under way, and so it may yet take effect. Send it
     /// to the next leader in the same session or under the same key.
     InDoubt = 28,
     /// This follower is further behind than the read allows. Ask the leader.
@@ -99,7 +99,7 @@ impl Code {
         matches!(self, Self::Overloaded | Self::Unavailable) || self.wants_leader()
     }
 
-    /// Whether that takes finding the leader first.
+    /// Whether the request must be sent to the cluster's leader, which has to be found first.
     pub fn wants_leader(self) -> bool {
         matches!(self, Self::NotLeader | Self::InDoubt)
     }

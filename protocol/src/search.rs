@@ -8,10 +8,10 @@ use crate::{Id, Millis, Outline, Position, Status};
 #[derive(Default)]
 #[serde(default)]
 pub struct Filter {
-    /// Any of these. If empty: `available`, and with `with_room` also `assigned`.
+    /// The statuses that match. An empty list means `available`, and with `with_room` also `assigned`.
     #[builder(default, into)]
     pub status: Vec<Status>,
-    /// All of these.
+    /// The tags that a courier must all have.
     #[builder(default, into)]
     pub tags: Vec<Id>,
     /// The oldest position that will do.
@@ -54,18 +54,18 @@ pub struct Nearby {
 /// The answer to [`Nearby`].
 #[apply(record!)]
 pub struct Nearest {
-    /// Nearest first.
+    /// The couriers, nearest first.
     pub couriers: Vec<NearbyCourier>,
 }
 
 /// A courier that [`Nearby`] found.
 #[apply(record!)]
 pub struct NearbyCourier {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// Latitude.
+    /// The latitude, in degrees.
     pub lat: f64,
-    /// Longitude.
+    /// The longitude, in degrees.
     pub lng: f64,
     /// Great-circle distance from the point asked about.
     pub distance_m: f64,
@@ -111,7 +111,7 @@ pub struct CouriersWithin {
     #[builder(default)]
     #[serde(default)]
     pub filter: Filter,
-    /// The `next` of the page before.
+    /// The `next` of the previous page, or absent for the first page.
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
@@ -120,15 +120,15 @@ pub struct CouriersWithin {
 /// A courier that [`CouriersWithin`] found.
 #[apply(record!)]
 pub struct Located {
-    /// The courier.
+    /// The courier's id.
     pub courier_id: Id,
-    /// Latitude.
+    /// The latitude, in degrees.
     pub lat: f64,
-    /// Longitude.
+    /// The longitude, in degrees.
     pub lng: f64,
     /// The status shown.
     pub status: Status,
-    /// The version.
+    /// The courier's version.
     pub version: u64,
     /// The age of the position.
     pub age_ms: u64,
@@ -146,7 +146,7 @@ pub struct CountCouriers {
 /// The answer to [`CountCouriers`].
 #[apply(record!)]
 pub struct CellCounts {
-    /// One for each cell and status that has couriers, in order of cell and status.
+    /// A count for each cell and status that has couriers, in order of cell and status.
     pub counts: Vec<CellCount>,
 }
 
@@ -157,6 +157,6 @@ pub struct CellCount {
     pub cell: String,
     /// The status shown.
     pub status: Status,
-    /// How many.
+    /// How many couriers there are.
     pub couriers: u32,
 }

@@ -118,12 +118,12 @@ impl<'de> Deserialize<'de> for Timestamp {
 pub struct Millis(u64);
 
 impl Millis {
-    /// So many milliseconds.
+    /// Makes a duration of this many milliseconds.
     pub const fn new(millis: u64) -> Self {
         Self(millis)
     }
 
-    /// So many seconds.
+    /// Makes a duration of this many seconds.
     pub const fn from_secs(seconds: u32) -> Self {
         Self(seconds as u64 * 1000)
     }

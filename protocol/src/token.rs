@@ -21,7 +21,7 @@ pub struct InvalidToken;
 impl Token {
     const MAX_LEN: usize = 1024;
 
-    /// White space around it is dropped, such as the line end of a file that held it.
+    /// Checks the text. White space around it is dropped, such as the line end of a file that held it.
     pub fn new(text: impl AsRef<str>) -> Result<Self, InvalidToken> {
         let text = text.as_ref().trim();
         let is_sound = (1..=Self::MAX_LEN).contains(&text.len())
