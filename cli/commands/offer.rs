@@ -1,7 +1,7 @@
 use anyhow::Result;
 use hexrank_client::{
-    AcceptOffer, CancelOffer, DeclineOffer, Fence, GetOffer, Id, ListOffers, MakeOffer, Millis,
-    OfferNearest,
+    AcceptOffer, CancelOffer, DeclineOffer, GetOffer, Id, LeaseGuard, ListOffers, MakeOffer,
+    Millis, OfferNearest,
 };
 
 use super::hold::{amounts, named_number};
@@ -61,15 +61,15 @@ pub struct OfferFlags {
     #[arg(long, value_name = "VERSION")]
     pub expected_version: Option<u64>,
     /// Refuse unless this lease is held under this token
-    #[arg(long, value_name = "NAME=TOKEN", value_parser = fence)]
-    pub lease: Option<Fence>,
+    #[arg(long, value_name = "NAME=TOKEN", value_parser = lease_guard)]
+    pub lease: Option<LeaseGuard>,
     /// Capacity to hold with the offer; may be repeated
     #[arg(long, value_name = "COUNTER=AMOUNT", value_parser = named_number)]
     pub capacity: Vec<(Id, u64)>,
 }
 
-fn fence(text: &str) -> Result<Fence> {
-    named_number(text).map(|(name, token)| Fence::builder().name(name).token(token).build())
+fn lease_guard(text: &str) -> Result<LeaseGuard> {
+    named_number(text).map(|(name, token)| LeaseGuard::builder().name(name).token(token).build())
 }
 
 impl Offer {

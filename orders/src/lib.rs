@@ -44,13 +44,17 @@ pub use auth::{Role, token};
 pub use catalog::import::{ImportDefaults, Imported, import};
 pub use config::Config;
 pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
-// `Crowd` is the name under which it was released.
 #[cfg(feature = "rig")]
 #[doc(hidden)]
-pub use dispatch::synthetic::{SyntheticZone, SyntheticZone as Crowd};
+pub use dispatch::synthetic::SyntheticZone;
 pub use error::Error;
 pub use routing::network::read_network;
 pub use routing::simulation::{RoutingDay, simulate_routing};
 pub use service::Service;
 #[doc(hidden)]
 pub use support::http_client::http_client;
+
+#[cfg(feature = "rig")]
+#[doc(hidden)]
+#[deprecated = "use `SyntheticZone`"]
+pub type Crowd = SyntheticZone;

@@ -27,6 +27,7 @@ pub struct LeaseGuard {
 }
 
 /// The former name of [`LeaseGuard`].
+#[deprecated = "use `LeaseGuard`"]
 pub type Fence = LeaseGuard;
 
 impl From<&Lease> for LeaseGuard {

@@ -51,7 +51,9 @@ pub use cluster::{Aged, Cluster, ClusterNode, NodeRole, Stale};
 pub use courier::{BaseStatus, Block, Courier, Fix, Status};
 pub use event::{Actor, Event, EventBatch, EventFilter, EventKind, Events, Reason};
 pub use id::{Id, InvalidId};
-pub use lease::{Fence, Lease, LeaseGuard};
+#[allow(deprecated, reason = "released programs use this name")]
+pub use lease::Fence;
+pub use lease::{Lease, LeaseGuard};
 pub use offer::{Job, JobState, NearestOffers, Offer, OfferMade, OfferState};
 pub use operation::*;
 pub use operator::Expiry;

@@ -89,7 +89,8 @@ fn log(bytes: &[u8]) {
     disk.create("raw-0000000001.log").unwrap().write(0, bytes).unwrap();
     let raw = Survey::take(disk.clone(), "raw", 0).unwrap();
     let _ = raw.read(raw.indexes().start, |entry| {
-        rig::read_decisions(entry.format.clamp(1, 2), entry.payload).map_err(|error| error.to_string())
+        rig::read_decisions(entry.format.clamp(1, 2), entry.payload)
+            .map_err(|error| error.to_string())
     });
 
     let mut log = Log::open(disk.clone(), "sound", 256).unwrap();

@@ -185,8 +185,8 @@ async fn write_the_fixtures() {
         server
             .files("")
             .iter()
-            .filter(|it| text(it).ends_with("spare"))
-            .for_each(|it| fs::remove_file(it).unwrap());
+            .filter(|path| text(path).ends_with("spare"))
+            .for_each(|path| fs::remove_file(path).unwrap());
         let _ = fs::remove_dir_all(fixture(name));
         copy_folder(&server.data(), &fixture(name));
         server.resume().unwrap();

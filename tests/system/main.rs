@@ -186,8 +186,8 @@ impl Served {
     fn files(&self, prefix: &str) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(self.data()).unwrap().map(Result::unwrap);
         let mut paths: Vec<_> = entries
-            .filter(|it| it.file_name().to_string_lossy().starts_with(prefix))
-            .map(|it| it.path())
+            .filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix))
+            .map(|entry| entry.path())
             .collect();
         paths.sort();
         paths

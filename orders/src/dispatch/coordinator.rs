@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
-use hexrank_client::{AcquireLease, Code, Fence, Id, ReleaseLease, RenewLease, Timestamp};
+use hexrank_client::{AcquireLease, Code, Id, LeaseGuard, ReleaseLease, RenewLease, Timestamp};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::metrics::DispatchMetrics;
@@ -60,7 +60,7 @@ struct Coordinator<'a> {
     dispatcher: &'a Dispatcher,
     zone: &'a Zone,
     settings: &'a DispatchSettings,
-    fence: Fence,
+    lease_guard: LeaseGuard,
     mode_switch: ModeSwitch<'a>,
     osrm: Osrm,
     /// The pickups of the latest orders, oldest first.
@@ -117,7 +117,7 @@ impl Dispatcher {
             std::future::pending().await
         };
         let rounds = async {
-            Coordinator::take_over(self, zone, Fence::from(&lease)).await?.run(&is_lost).await
+            Coordinator::take_over(self, zone, LeaseGuard::from(&lease)).await?.run(&is_lost).await
         };
         let outcome = tokio::select! {
             outcome = rounds => outcome,
@@ -130,7 +130,11 @@ impl Dispatcher {
 }
 
 impl<'a> Coordinator<'a> {
-    async fn take_over(dispatcher: &'a Dispatcher, zone: &'a Zone, fence: Fence) -> Result<Self> {
+    async fn take_over(
+        dispatcher: &'a Dispatcher,
+        zone: &'a Zone,
+        lease_guard: LeaseGuard,
+    ) -> Result<Self> {
         let Dispatcher { store, server, zones, http_client, metrics, .. } = dispatcher;
         // The last coordinator may have crashed between making offers and recording them.
         let waiting = store.waiting_orders(&zone.name, MAX_ORDERS).await?;
@@ -140,7 +144,7 @@ impl<'a> Coordinator<'a> {
             dispatcher,
             zone,
             settings: zones.settings(&zone.name),
-            fence,
+            lease_guard,
             mode_switch: ModeSwitch::load(store, server, zone, &metrics.mode_changes).await?,
             osrm: Osrm::new(http_client.clone(), metrics.osrm_failures.clone()),
             recent_pickups: VecDeque::new(),
@@ -178,8 +182,14 @@ impl<'a> Coordinator<'a> {
         self.remember(&waiting);
 
         let round = Round { settings: self.settings, clock: MinuteClock(Timestamp::now()) };
-        let offer_maker =
-            OfferMaker { store, server, writer, metrics, round, fence: self.fence.clone() };
+        let offer_maker = OfferMaker {
+            store,
+            server,
+            writer,
+            metrics,
+            round,
+            lease_guard: self.lease_guard.clone(),
+        };
         let waiting = offer_maker.offer_to_preferred(waiting).await?;
         let unqueued = queues::serve(&offer_maker, waiting).await?;
         if !unqueued.is_empty() {

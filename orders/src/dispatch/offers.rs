@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures_util::future::{join_all, try_join_all};
 use hexrank_client::{
-    Code, Error, Fence, Filter, Id, MakeOffer, OfferMade, OfferNearest, Operation, Timestamp,
+    Code, Error, Filter, Id, LeaseGuard, MakeOffer, OfferMade, OfferNearest, Operation, Timestamp,
 };
 
 use super::metrics::DispatchMetrics;
@@ -44,7 +44,7 @@ pub struct OfferMaker<'a> {
     pub writer: &'a OrderWriter,
     pub metrics: &'a DispatchMetrics,
     pub round: Round<'a>,
-    pub fence: Fence,
+    pub lease_guard: LeaseGuard,
 }
 
 pub struct RoundPlan {
@@ -92,7 +92,7 @@ impl OfferMaker<'_> {
                 .time_to_offer
                 .observe(due.map_or(0.0, |due| -60.0 * now.minutes_until(due)).max(0.0));
         }
-        rationale.lease_token = Some(self.fence.token);
+        rationale.lease_token = Some(self.lease_guard.token);
         let input = Input::Offered { offers, rationale: Box::new(rationale) };
         let changes = orders
             .iter()
@@ -251,7 +251,7 @@ impl OfferMaker<'_> {
             .maybe_expected_version(version)
             .jobs(Vec::from_iter(orders.iter().map(|order| order.order_id.job_id())))
             .ttl(self.round.settings.offer_s)
-            .lease(self.fence.clone());
+            .lease(self.lease_guard.clone());
         Ok(self.try_offer(offer.build(), orders).await?.map(|offer| offer.offer_id))
     }
 
@@ -283,7 +283,7 @@ impl OfferMaker<'_> {
             .exclude(Vec::from_iter(exclude))
             .jobs([order.order_id.job_id()])
             .ttl(self.round.settings.offer_s)
-            .lease(self.fence.clone());
+            .lease(self.lease_guard.clone());
         let made = self.try_offer(offer.build(), &[order]).await?;
         let all = made.into_iter().flat_map(|made| [made.nearest].into_iter().chain(made.others));
         Ok(all.map(|OfferMade { offer_id, courier_id, .. }| (offer_id, courier_id)).collect())

@@ -74,7 +74,7 @@ async fn reserve(
     area_id: &Id,
     queue_head: &mut QueueHead,
 ) -> Result<bool> {
-    let OfferMaker { round: round @ Round { settings, clock }, fence, .. } = offer_maker;
+    let OfferMaker { round: round @ Round { settings, clock }, lease_guard, .. } = offer_maker;
     let mut exclude = Vec::from_iter(round.turned_down_by(order).cloned());
     let mut willing = queue_head.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
     let Some((head, Some(place))) = willing.find(|(_, place)| place.is_some()).cloned() else {
@@ -97,7 +97,8 @@ async fn reserve(
     );
     let next =
         ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
-    let Ok(made) = offer_maker.try_offer(next.lease(fence.clone()).build(), &[order]).await? else {
+    let Ok(made) = offer_maker.try_offer(next.lease(lease_guard.clone()).build(), &[order]).await?
+    else {
         return Ok(false);
     };
     queue_head.retain(|(courier_id, _)| *courier_id != made.courier_id);

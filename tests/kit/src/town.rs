@@ -1,8 +1,8 @@
 //! A few couriers, one queue, one counter and one lease, and the requests that can be made of them.
 
 use hexrank_protocol::{
-    self as protocol, Area, BaseStatus, Code, Fence, HoldState, Id, JobState, MemberState, Millis,
-    OfferState, Outline, Ping, Policy, Reply, Request, Timestamp,
+    self as protocol, Area, BaseStatus, Code, HoldState, Id, JobState, LeaseGuard, MemberState,
+    Millis, OfferState, Outline, Ping, Policy, Reply, Request, Timestamp,
 };
 
 pub const COURIERS: usize = 5;
@@ -140,7 +140,8 @@ impl Town {
                 ttl = life(life_ms),
                 capacity = capacity(1),
                 maybe_expected_version = version,
-                maybe_lease = token.map(|token| Fence::builder().name(own).token(token).build())
+                maybe_lease =
+                    token.map(|token| LeaseGuard::builder().name(own).token(token).build())
             ),
             Step::Reserve { job, life_ms } => {
                 make!(

@@ -33,7 +33,7 @@ async fn the_golden_node_opens_whole_and_takes_more() {
 
     let node = cluster.node(1);
     node.stop(Signal::KILL);
-    node.files("ballots-").iter().for_each(|it| fs::remove_file(it).unwrap());
+    node.files("ballots-").iter().for_each(|path| fs::remove_file(path).unwrap());
     assert!(node.resume().unwrap_err().contains("ballots-*.log"));
 }
 
@@ -58,8 +58,8 @@ async fn write_the_fixtures() {
     cluster.node(1).stop(Signal::KILL);
     let _ = fs::remove_dir_all(fixture("node"));
     copy_folder(&cluster.node(1).data(), &fixture("node"));
-    for spare in fs::read_dir(fixture("node")).unwrap().map(|it| it.unwrap().path()) {
-        if spare.extension().is_some_and(|it| it == "spare") {
+    for spare in fs::read_dir(fixture("node")).unwrap().map(|entry| entry.unwrap().path()) {
+        if spare.extension().is_some_and(|extension| extension == "spare") {
             fs::remove_file(spare).unwrap();
         }
     }
