@@ -7,6 +7,20 @@ use std::path::{Path, PathBuf};
 /// that stand after it, in its own row or in a lower one.
 type Layers = &'static [&'static [&'static str]];
 
+const SERVER: Layers = &[
+    // These two hold only tests.
+    &["scenarios", "simulation"],
+    &["server", "replay"],
+    &["net", "http"],
+    &["router"],
+    &["cluster", "writer", "feed", "maintenance"],
+    &["storage"],
+    &["node", "handoff", "admission", "recorder", "metrics"],
+    &["config", "input", "validation", "access"],
+    &["positions", "geofence"],
+    &["limits", "error", "sphere", "clock", "sync", "cache", "fatal"],
+];
+
 const ORDERS: Layers = &[
     &["service"],
     &["http", "worker"],
@@ -15,6 +29,11 @@ const ORDERS: Layers = &[
     &["model", "routing", "zones"],
     &["config", "support", "error"],
 ];
+
+#[test]
+fn the_server_keeps_to_its_layers() {
+    assert_layers("server/src", SERVER);
+}
 
 #[test]
 fn the_order_api_keeps_to_its_layers() {
@@ -72,11 +91,12 @@ fn source_files(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Returns the first name of each path that starts at the crate's root: after `crate::`, or after as
-/// many `super::` as the file's module is deep. Comments and the file's `mod tests` are left out.
+/// many `super::` as the file's module is deep. Comments and blocks of tests are left out.
 fn imports(text: &str, depth: usize) -> Vec<String> {
-    let (mut code, mut is_in_tests) = (String::new(), false);
+    let (mut code, mut previous_line, mut is_in_tests) = (String::new(), "", false);
     for line in text.lines() {
-        is_in_tests |= line == "mod tests {";
+        is_in_tests |= previous_line.starts_with("#[cfg(test)]") && line.ends_with('{');
+        previous_line = line;
         if !is_in_tests && !line.trim_start().starts_with("//") {
             code.push_str(line);
             code.push(' ');
@@ -122,7 +142,8 @@ fn every_kind_of_fault_is_found() {
     for (file, text) in [
         ("lib.rs", "pub use crate::high::Thing;"),
         ("high.rs", "use crate::{\n    low::{a, b},\n    Thing,\n};"),
-        ("low/mod.rs", "// crate::high\nmod tests {\n    use crate::high;\n}\nuse super::high;"),
+        ("low/mod.rs", "#[cfg(test)]\nmod tests {\n    use crate::high;\n}\nuse super::high;"),
+        ("low/c.rs", "// crate::high"),
         ("low/a.rs", "use crate::{low::{b, c}, high::Thing};\nuse super::b;"),
         ("low/b.rs", "fn b() { crate::high::call(); other_crate::high::call() }"),
         ("low/tests.rs", "use crate::high;"),
