@@ -1,3 +1,7 @@
+use std::io::Write;
+use std::net::TcpStream;
+use std::time::Duration;
+
 use hexrank_client::Timestamp;
 use serde_json::{Value, json};
 
@@ -248,6 +252,18 @@ fn an_idempotency_key_gets_the_first_outcome() {
     let first = reserve("k", r#"{"jobs":["j"],"ttl_s":60}"#);
     assert_eq!((first.0, reserve("k", r#"{ "ttl_s": 60.0, "jobs": ["j"] }"#)), (200, first));
     assert_eq!((reserve("k", "{}").0, reserve("another", "{}").0), (422, 200));
+}
+
+#[test]
+fn a_get_whose_body_comes_late_receives_the_whole_of_a_long_reply() {
+    let server = Served::start();
+    let mut stream = TcpStream::connect(&server.http).unwrap();
+    let head = "GET /openapi.json HTTP/1.1\r\nConnection: close\r\nContent-Length: 2\r\n\r\n";
+    stream.write_all(head.as_bytes()).unwrap();
+    std::thread::sleep(Duration::from_millis(200));
+    stream.write_all(b"{}").unwrap();
+    let reply = std::io::read_to_string(stream).unwrap();
+    assert!(reply.ends_with(&server.request("GET", "/openapi.json", &[], "").2));
 }
 
 #[test]

@@ -4,8 +4,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::header;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{Method, header};
+use axum::middleware::map_request_with_state;
 use axum::response::IntoResponse;
+use futures_util::StreamExt;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
@@ -50,7 +54,8 @@ impl Service {
     ) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(ApiContext::new(node.clone(), writer, forwarder));
+        let app = routes::router(ApiContext::new(node.clone(), writer, forwarder))
+            .layer(map_request_with_state(node.config.limits.request.into(), discard_body_of_get));
         let port = HttpPort { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();
         // The runtime lives on a thread of its own, since the caller may be inside another one.
@@ -69,6 +74,17 @@ impl Service {
         drop(self.stop);
         fatal::join(self.thread);
     }
+}
+
+/// No route uses the body of a GET, but it must be read. Otherwise the connection is reset after the
+/// reply, and a long reply loses its end.
+async fn discard_body_of_get(State(timeout): State<Duration>, mut request: Request) -> Request {
+    if request.method() == Method::GET {
+        let mut chunks = std::mem::replace(request.body_mut(), Body::empty()).into_data_stream();
+        let discard = async { while let Some(Ok(_)) = chunks.next().await {} };
+        let _ = tokio::time::timeout(timeout, discard).await;
+    }
+    request
 }
 
 fn prepare(
