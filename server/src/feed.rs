@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use hexrank_engine::RecentEvents;
 use hexrank_engine::checks::page_len;
-use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id, Reply};
+use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id};
 
 use crate::admission::MemoryCharge;
 use crate::error::not_leader;
@@ -118,7 +118,9 @@ impl Feed {
         if is_deposed {
             // This node may have applied more than the new leader, which would then refuse the
             // cursor.
-            self.replies.iter_mut().for_each(|(_, reply)| *reply = not_leader().into());
+            for (_, answer) in &mut self.replies {
+                *answer = Answer::Subscription(Box::new(not_leader().into()));
+            }
         }
         node.admission.subscriptions.used.subtract(self.replies.len() as i64);
         deliver(&mut self.replies, &self.mailboxes);
@@ -216,13 +218,14 @@ impl Feed {
 }
 
 fn batch(events: Vec<Event>, missed: u64, cursor: u64) -> Answer {
-    Reply::from(EventBatch::builder().events(events).missed(missed).cursor(cursor).build()).into()
+    let batch = EventBatch::builder().events(events).missed(missed).cursor(cursor).build();
+    Answer::Subscription(Box::new(batch.into()))
 }
 
 #[cfg(test)]
 mod tests {
     use hexrank_engine::Now;
-    use hexrank_protocol::{AwaitEvents, Code};
+    use hexrank_protocol::{AwaitEvents, Code, Reply};
     use tokio::sync::oneshot;
 
     use super::*;

@@ -26,6 +26,8 @@ pub enum Answer {
     Ping(PingResult),
     Command(Outcome),
     Reply(Box<Reply>),
+    /// Events or a refusal for a subscriber, whose request a connection does not count as in flight.
+    Subscription(Box<Reply>),
 }
 
 /// An answer on its way to the I/O thread that has the caller's connection.
@@ -46,7 +48,7 @@ impl Answer {
                     metrics.count_refusal(refusal.code);
                 }
             }
-            Self::Reply(reply) => metrics.count(counts, reply),
+            Self::Reply(reply) | Self::Subscription(reply) => metrics.count(counts, reply),
         }
     }
 }
@@ -75,7 +77,7 @@ impl From<Answer> for Reply {
         match answer {
             Answer::Ping(result) => result.into(),
             Answer::Command(outcome) => outcome.into(),
-            Answer::Reply(reply) => *reply,
+            Answer::Reply(reply) | Answer::Subscription(reply) => *reply,
         }
     }
 }

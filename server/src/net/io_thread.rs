@@ -171,7 +171,7 @@ impl IoThread {
             let mut run = rest.by_ref().take(len);
             self.wake(token, |connection| {
                 for SocketAnswer { request_id, answer, .. } in run.by_ref() {
-                    connection.answer(request_id, answer.into(), &node);
+                    connection.answer(request_id, answer, &node);
                 }
             });
             // The connection may have closed.

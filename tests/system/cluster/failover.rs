@@ -169,3 +169,18 @@ async fn a_rolling_restart_under_load_shows_callers_no_error() {
     };
     join(load, restart).await;
 }
+
+#[tokio::test]
+async fn a_subscribers_connection_is_still_served_after_its_node_has_lost_the_lead() {
+    let cluster = Cluster::start(3, "cluster.election_s = 2").await;
+    let (leader, follower) = cluster.settled().await;
+    let mut subscriber =
+        crate::released::client::Connection::in_session(&cluster.address(leader), 0);
+    subscriber.send(&[(1, "Query AwaitEvents{after=0 wait=60000}")]);
+    subscriber.ask(2, "Query GetExpiry{}");
+    cluster.run(&format!("cluster transfer {follower}")).lines();
+    // An event wakes the subscriber before its wait has ended.
+    cluster.run("counter set bays 1").lines();
+    assert_eq!(subscriber.receive().unwrap().1.field("code"), Some("NotLeader"));
+    assert_eq!(subscriber.ask(3, "Steering GetCluster{any_node=true}").number("node_id"), leader);
+}

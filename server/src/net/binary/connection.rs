@@ -15,7 +15,7 @@ use super::prefetch::prefetch_couriers;
 use crate::access::{Rights, authenticate};
 use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::error::not_leader;
-use crate::handoff::ReplyTo;
+use crate::handoff::{Answer, ReplyTo};
 use crate::limits::MAX_REQUEST_LEN;
 use crate::net::scheduling::{NextAction, ServeContext};
 use crate::net::timeouts::{Overdue, Timeouts, Wait};
@@ -99,8 +99,8 @@ impl Connection {
         self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
-    pub fn answer(&mut self, request_id: u64, reply: Reply, node: &Node) {
-        if matches!(reply, Reply::EventBatch(_)) {
+    pub fn answer(&mut self, request_id: u64, answer: Answer, node: &Node) {
+        if let Answer::Subscription(reply) = answer {
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
             self.update_charge();
@@ -109,13 +109,13 @@ impl Connection {
                 let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
                 return self.send(request_id, refusal.into());
             }
-            return self.send(request_id, reply);
+            return self.send(request_id, *reply);
         }
         self.in_flight -= 1;
         if self.in_flight == 0 {
             self.in_flight_len = 0;
         }
-        self.send(request_id, reply);
+        self.send(request_id, answer.into());
     }
 
     pub fn stop_reading(&mut self) {
