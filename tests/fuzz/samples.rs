@@ -9,7 +9,7 @@ use hexrank_protocol::{Request, Timestamp};
 use hexrank_server::Config;
 use hexrank_server::replay::Replay;
 use hexrank_server::replay::rig::Rig;
-use hexrank_testkit::{Dispatcher, Step, Town};
+use hexrank_testkit::{Dispatcher, Namespace, Step};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 
@@ -23,18 +23,22 @@ fn vectors(name: &str) -> Vec<(String, Vec<u8>)> {
     pairs.map(|(value, digits)| (value.to_owned(), hex::decode(digits.trim()).unwrap())).collect()
 }
 
-fn busy_town() -> Vec<Request> {
+fn busy_namespace() -> Vec<Request> {
     let (at, mut random) =
         (|ms: i64| Timestamp::from_unix_ms(1_700_000_000_000 + ms), StdRng::seed_from_u64(0));
     let mut dispatcher = Dispatcher::new(0, 0, 1000..9000);
     let arrivals = (0..3).map(|courier| Step::Arrive { courier, at: at(1) });
     let steps = arrivals.chain((0..12).map(|_| dispatcher.command(&mut random)));
-    Town(0).founding(at(0)).into_iter().chain(steps.map(|step| Town(0).request(step))).collect()
+    Namespace(0)
+        .setup_requests(at(0))
+        .into_iter()
+        .chain(steps.map(|step| Namespace(0).request(step)))
+        .collect()
 }
 
 fn snapshot_in_format_2() -> Vec<u8> {
     let mut replay = Replay::new(Config::default(), Vec::new()).unwrap();
-    for request in busy_town() {
+    for request in busy_namespace() {
         replay.perform(Timestamp::from_unix_ms(1_700_000_000_001), request);
     }
     Rig(replay).snapshot()
@@ -62,11 +66,11 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
             encoded().map(|bytes| frame(&bytes).repeat(2)).chain([hello]).collect()
         }
         "requests" => {
-            let town = with_lengths(busy_town().iter().map(|request| borsh::to_vec(request).unwrap()));
+            let namespace = with_lengths(busy_namespace().iter().map(|request| borsh::to_vec(request).unwrap()));
             let is_request = |bytes: &Vec<u8>| borsh::from_slice::<Request>(bytes).is_ok() || Decoder::strict(bytes).read_whole::<Request>().is_ok();
             let requests = || encoded().filter(is_request);
             let alone = requests().map(|bytes| with_lengths([bytes].into_iter()));
-            alone.chain([with_lengths(requests().chain(requests())), town]).collect()
+            alone.chain([with_lengths(requests().chain(requests())), namespace]).collect()
         }
         "log" => {
             let call = |bytes: Vec<u8>| [&[0; 24][..], &[4, 0], &bytes[1..], &[0]].concat();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use hexrank_client::{Client, Error, Operation, Reply, Request, Timestamp};
-use hexrank_testkit::{COURIERS, History, Outcome, Town, effort};
+use hexrank_testkit::{COURIERS, History, Namespace, Outcome, effort};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rustix::process::Signal;
@@ -43,11 +43,11 @@ pub async fn ask(client: &Client, request: Request) -> Result<Reply, Error> {
     client.call(Raw(request)).await.map(|RawReply(reply)| reply)
 }
 
-/// Checks one history for each of `towns`. Each has one fault at a random moment, and goes on well
+/// Checks one history for each of `namespaces`. Each has one fault at a random moment, and goes on well
 /// after it.
 pub async fn check_through(
     clients: Vec<Client>,
-    towns: u64,
+    namespaces: u64,
     mut fault: impl AsyncFnMut(&mut StdRng),
 ) {
     let clients =
@@ -59,9 +59,9 @@ pub async fn check_through(
         (&asks[COURIERS - 1], StdRng::seed_from_u64(effort("HEXRANK_SEED", 0)));
     let (mut numbers, mut audits, mut operations) = ((0, 0), Vec::new(), 0);
 
-    for town in (0..towns).map(Town) {
+    for namespace in (0..namespaces).map(Namespace) {
         let (history, fault_at) = (
-            History::found(uncut, town, Timestamp::now(), numbers).await,
+            History::set_up(uncut, namespace, Timestamp::now(), numbers).await,
             random.random_range(20..200),
         );
         let workers = (0..).zip(&asks).map(|(courier, ask)| {
@@ -76,23 +76,23 @@ pub async fn check_through(
             fault(&mut random).await;
         })
         .await;
-        audits.push((town, history.audit(uncut).await));
+        audits.push((namespace, history.audit(uncut).await));
         operations += history.count();
         numbers = history.check();
     }
 
-    for (town, audit) in &audits {
+    for (namespace, audit) in &audits {
         for (read, outcome) in audit {
-            let reply = uncut(town.request(*read)).await;
+            let reply = uncut(namespace.request(*read)).await;
             assert_eq!(
                 Outcome::from(&reply),
                 *outcome,
-                "later faults changed {read:?} in {town:?}"
+                "later faults changed {read:?} in {namespace:?}"
             );
         }
     }
-    println!("{towns} faults, {operations} operations, {} offers", numbers.0);
-    assert!(numbers.0 >= 5 * towns, "hardly an offer was made");
+    println!("{namespaces} faults, {operations} operations, {} offers", numbers.0);
+    assert!(numbers.0 >= 5 * namespaces, "hardly an offer was made");
 }
 
 #[tokio::test]

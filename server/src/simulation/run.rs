@@ -6,14 +6,14 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use hexrank_engine::{SessionRequest, Tick};
 use hexrank_persistence::Error;
 use hexrank_protocol::{Code, PingRefusal, PingResult, Reply, Request, Timestamp};
-use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Outcome, SimulatedDisk, Step, Town};
+use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Namespace, Outcome, SimulatedDisk, Step};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::process::Process;
 use crate::clock::SIMULATED;
 
-const TOWN: Town = Town(0);
+const NAMESPACE: Namespace = Namespace(0);
 pub const DAY_MS: i64 = 86_400_000;
 
 /// A command that the client will send until it has a reply.
@@ -88,7 +88,8 @@ impl Run {
         run.disk.halt_in(Some(run.random.random_range(0..40)));
         run.start();
         run.disk.halt_in(None);
-        TOWN.founding(Timestamp::from_unix_ms(run.true_ms))
+        NAMESPACE
+            .setup_requests(Timestamp::from_unix_ms(run.true_ms))
             .into_iter()
             .for_each(|request| drop(run.ask(request)));
         run.seen.clear();
@@ -114,11 +115,11 @@ impl Run {
         let confirmed = self.sure.commands[0].sequence;
         let commands = self.sure.commands.iter().map(|sent| {
             (
-                TOWN.request(sent.step),
+                NAMESPACE.request(sent.step),
                 Some(SessionRequest { session: 1, sequence: sent.sequence, confirmed }),
             )
         });
-        let requests = pings.map(|step| (TOWN.request(step), None)).chain(commands);
+        let requests = pings.map(|step| (NAMESPACE.request(step), None)).chain(commands);
         let (process, mut awaited) = (self.process.as_mut().unwrap(), Vec::new());
         let lived = survive(|| process.serve(requests, &mut awaited));
         let mut replies: Vec<Option<Reply>> =
@@ -193,7 +194,7 @@ impl Run {
         self.sure.model.advance(resumed);
 
         for step in self.sure.model.audit() {
-            let reply = self.ask(TOWN.request(step));
+            let reply = self.ask(NAMESPACE.request(step));
             assert_eq!(
                 Outcome::from(&reply),
                 self.sure.model.apply(step),

@@ -6,13 +6,13 @@ use hexrank_protocol::{BaseStatus, Reply};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::town::{JOBS, number};
+use crate::namespace::{JOBS, number};
 use crate::{COURIERS, Step};
 
 pub struct Dispatcher {
     ttls_ms: Range<i64>,
     versions: [u64; COURIERS],
-    /// Earlier offers belong to other towns.
+    /// Earlier offers belong to other namespaces.
     first_offer: u64,
     pub last_offer: u64,
     pub last_token: u64,

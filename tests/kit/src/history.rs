@@ -8,7 +8,7 @@ use hexrank_protocol::{Reply, Request, Timestamp};
 use rand::RngExt;
 use rand::rngs::StdRng;
 
-use crate::{Dispatcher, Model, Outcome, Step, Town};
+use crate::{Dispatcher, Model, Namespace, Outcome, Step};
 
 /// Offers, holds and leases last so long that none expires. The simulation of one server covers
 /// deadlines.
@@ -43,9 +43,9 @@ impl porcupine_rs::Model for Specification {
     }
 }
 
-/// The calls that all clients made in one town, with their starts and ends on one logical clock.
+/// The calls that all clients made in one namespace, with their starts and ends on one logical clock.
 pub struct History {
-    town: Town,
+    namespace: Namespace,
     started_at: Timestamp,
     dispatcher: RefCell<Dispatcher>,
     clock: Cell<i64>,
@@ -53,19 +53,19 @@ pub struct History {
 }
 
 impl History {
-    /// Sets up the town on a server whose last offer id and fencing token are given.
-    pub async fn found(
+    /// Sets up the namespace on a server whose last offer id and fencing token are given.
+    pub async fn set_up(
         ask: &impl AsyncFn(Request) -> Reply,
-        town: Town,
+        namespace: Namespace,
         started_at: Timestamp,
         (last_offer, last_token): (u64, u64),
     ) -> Self {
-        for request in town.founding(started_at) {
+        for request in namespace.setup_requests(started_at) {
             ask(request).await;
         }
         let dispatcher = Dispatcher::new(last_offer, last_token, LIFE_MS..LIFE_MS + 1).into();
         let history = Self {
-            town,
+            namespace,
             started_at,
             dispatcher,
             clock: Cell::new(0),
@@ -96,7 +96,7 @@ impl History {
 
     async fn perform(&self, ask: &impl AsyncFn(Request) -> Reply, step: Step) -> Outcome {
         let call_time = self.tick();
-        let reply = ask(self.town.request(step)).await;
+        let reply = ask(self.namespace.request(step)).await;
         self.dispatcher.borrow_mut().learn(&reply);
         self.add(call_time, Entry::Answered(step, (&reply).into()));
         (&reply).into()
@@ -111,10 +111,10 @@ impl History {
         mut random: StdRng,
         should_continue: impl Fn() -> bool,
     ) {
-        // Lock-free reads are atomic for one object at a time, so each town reads only one object
+        // Lock-free reads are atomic for one object at a time, so each namespace reads only one object
         // while commands run.
-        let read =
-            [Step::ReadCounter, Step::ReadQueue, Step::ReadCourier(0)][self.town.0 as usize % 3];
+        let read = [Step::ReadCounter, Step::ReadQueue, Step::ReadCourier(0)]
+            [self.namespace.0 as usize % 3];
         let mut last_ms = self.started_at.unix_ms();
         while should_continue() {
             last_ms += 1;
@@ -146,13 +146,13 @@ impl History {
     }
 
     /// Panics unless the history is linearizable. Returns the last offer id and fencing token, for
-    /// the next town.
+    /// the next namespace.
     pub fn check(self) -> (u64, u64) {
         let (dispatcher, operations) = (self.dispatcher.into_inner(), self.operations.into_inner());
         assert!(
             porcupine_rs::check_operations(&operations),
             "{:?} is not linearizable: {operations:?}",
-            self.town
+            self.namespace
         );
         (dispatcher.last_offer, dispatcher.last_token)
     }

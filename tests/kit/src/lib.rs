@@ -5,13 +5,13 @@ mod disk;
 mod dispatcher;
 mod history;
 mod model;
-mod town;
+mod namespace;
 
 pub use disk::{Halt, SimulatedDisk};
 pub use dispatcher::Dispatcher;
 pub use history::History;
 pub use model::Model;
-pub use town::{COURIERS, Outcome, Step, Town};
+pub use namespace::{COURIERS, Namespace, Outcome, Step};
 
 /// Returns the number in the environment variable `name`, or `quick` if it is not set. Long runs
 /// use it to test more.

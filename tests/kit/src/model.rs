@@ -1,4 +1,4 @@
-//! What a town's steps should lead to, one at a time.
+//! What a namespace's steps should lead to, one at a time.
 //!
 //! Where the server keeps tallies and indexes, this works each answer out afresh from plain lists.
 
@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use hexrank_protocol::{BaseStatus, Code, HoldState, JobState, OfferState};
 
-use crate::town::{FIRST_LIMIT, JOBS};
+use crate::namespace::{FIRST_LIMIT, JOBS};
 use crate::{COURIERS, Outcome, Step};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -62,7 +62,7 @@ impl Offer {
 }
 
 impl Model {
-    /// The state of a new town, on a server whose last offer id and fencing token are given.
+    /// The state of a new namespace, on a server whose last offer id and fencing token are given.
     pub fn new(last_offer: u64, last_token: u64) -> Self {
         let (now, queue, offers, holds, lease) = Default::default();
         let couriers = [(1, BaseStatus::Available); COURIERS];

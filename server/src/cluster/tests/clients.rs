@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::{join_all, select_all};
 use hexrank_protocol::{Reply, Request};
-use hexrank_testkit::{COURIERS, History, Outcome, Town};
+use hexrank_testkit::{COURIERS, History, Namespace, Outcome};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::{sleep, timeout};
@@ -97,10 +97,10 @@ async fn exchange(
     timeout(PATIENCE, exchange).await.ok()?.ok().filter(|(_, reply)| !reply.is_transient())
 }
 
-/// Works in one town after another, each for as long as the stage says.
+/// Works in one namespace after another, each for as long as the stage says.
 pub async fn dispatch(
     nodes: u64,
-    towns: u64,
+    namespaces: u64,
     mut random: StdRng,
     stage: Rc<Stage>,
 ) -> turmoil::Result {
@@ -111,27 +111,28 @@ pub async fn dispatch(
     let asks =
         Vec::from_iter(clients.iter().map(|client| async |request| client.ask(request).await));
     let (mut numbers, mut audits) = ((0, 0), Vec::new());
-    for town in (0..towns).map(Town) {
-        let history = History::found(&asks[0], town, SIMULATED.get().unwrap().1, numbers).await;
+    for namespace in (0..namespaces).map(Namespace) {
+        let history =
+            History::set_up(&asks[0], namespace, SIMULATED.get().unwrap().1, numbers).await;
         stage.is_at_work.set(true);
         let work = |(courier, ask)| {
             history.work(ask, courier, StdRng::from_rng(&mut random), || stage.is_at_work.get())
         };
         join_all(asks.iter().enumerate().map(work)).await;
-        audits.push((town, history.audit(&asks[0]).await));
+        audits.push((namespace, history.audit(&asks[0]).await));
         stage.operations.update(|count| count + history.count());
         numbers = history.check();
     }
-    for (town, audit) in audits {
+    for (namespace, audit) in audits {
         for (read, outcome) in audit {
             assert_eq!(
-                Outcome::from(&asks[0](town.request(read)).await),
+                Outcome::from(&asks[0](namespace.request(read)).await),
                 outcome,
-                "later faults changed {read:?} in {town:?}"
+                "later faults changed {read:?} in {namespace:?}"
             );
         }
     }
-    assert!(numbers.0 >= 5 * towns, "hardly an offer was made");
+    assert!(numbers.0 >= 5 * namespaces, "hardly an offer was made");
     stage.is_over.set(true);
     Ok(())
 }

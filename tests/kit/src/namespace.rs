@@ -9,10 +9,10 @@ pub const COURIERS: usize = 5;
 pub const JOBS: u64 = 5;
 pub const FIRST_LIMIT: u64 = 4;
 
-/// A set of test objects on a server. Towns of different numbers share no id and no area, so one
+/// A set of test objects on a server. Namespaces of different numbers share no id and no area, so one
 /// server can hold many.
 #[derive(Debug, Clone, Copy)]
-pub struct Town(pub u64);
+pub struct Namespace(pub u64);
 
 /// A request that a test can make. Each offer carries one job and holds one unit of the counter.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -96,10 +96,10 @@ pub enum Outcome {
     Queue(Vec<(usize, bool)>),
 }
 
-impl Town {
+impl Namespace {
     /// The requests that create the state of [`Model::new`](crate::Model::new). Each must be
     /// answered before the next is sent.
-    pub fn founding(self, at: Timestamp) -> Vec<Request> {
+    pub fn setup_requests(self, at: Timestamp) -> Vec<Request> {
         let (lat, lng) = self.lot();
         let policy = Policy::builder()
             .dwell(Millis::new(0))
