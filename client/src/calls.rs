@@ -96,7 +96,7 @@ pub struct Calls {
     pauses_in_a_row: u32,
     /// The server's reason, once it has said that it is not the leader. The client must then
     /// connect elsewhere.
-    pub misplaced: Option<String>,
+    pub leader_needed: Option<String>,
 }
 
 impl Calls {
@@ -126,7 +126,7 @@ impl Calls {
             Reply::Refused(refusal) if refusal.code.wants_leader() => {
                 call.0.is_in_doubt |= refusal.code == Code::InDoubt;
                 self.waiting.insert(request_id, call);
-                self.misplaced = Some(refusal.message);
+                self.leader_needed = Some(refusal.message);
             }
             Reply::Refused(refusal) if refusal.code.is_transient() => {
                 self.waiting.insert(request_id, call);
@@ -167,7 +167,7 @@ impl Calls {
         for Call(call) in self.waiting.values_mut() {
             call.is_in_doubt |= std::mem::take(&mut call.is_sent);
         }
-        (self.sent, self.pause, self.misplaced) = (0, None, None);
+        (self.sent, self.pause, self.leader_needed) = (0, None, None);
     }
 
     /// Sends every call that is unsent or must be sent again, in the original order, unless there

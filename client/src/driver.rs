@@ -84,7 +84,7 @@ impl Driver {
                             Ok(reply) => self.calls.answer(request_id, reply),
                             Err(error) => self.calls.fail_unreadable(request_id, &error),
                         })?;
-                        if let Some(cause) = self.calls.misplaced.take() {
+                        if let Some(cause) = self.calls.leader_needed.take() {
                             return Err(io::Error::other(cause));
                         }
                         (is_owed, looking) = (false, None);
@@ -113,14 +113,14 @@ impl Driver {
     }
 
     /// Tries for as long as calls are waiting. `None` once the client is no longer needed.
-    async fn reconnect(&mut self, mut trouble: String) -> Option<Link> {
-        let (target, patience) = (self.target.clone(), self.stall_timeout);
+    async fn reconnect(&mut self, mut last_error: String) -> Option<Link> {
+        let (target, stall_timeout) = (self.target.clone(), self.stall_timeout);
         let attempt = |failures: u32| {
             let target = &target;
             Box::pin(async move {
                 let most = if target.is_cluster() { MAX_FAILURES_IN_CLUSTER } else { u32::MAX };
                 tokio::time::sleep(pause_after(failures.min(most))).await;
-                target.open(patience, None).await
+                target.open(stall_timeout, None).await
             })
         };
         let (mut intake, mut failures, mut opening) = (Vec::new(), 0, attempt(0));
@@ -129,7 +129,7 @@ impl Driver {
             tokio::select! {
                 () = receive(&mut self.inbox, &mut intake) => {
                     // An attempt that was left while nobody waited has gone stale.
-                    if self.calls.is_empty() && needed_at.elapsed() > patience {
+                    if self.calls.is_empty() && needed_at.elapsed() > stall_timeout {
                         (failures, opening) = (0, attempt(0));
                     }
                     needed_at = Instant::now();
@@ -137,7 +137,7 @@ impl Driver {
                 }
                 opened = &mut opening, if !self.calls.is_empty() => match opened {
                     Ok(link) => {
-                        self.calls.expire(Instant::now(), Some(&trouble));
+                        self.calls.expire(Instant::now(), Some(&last_error));
                         return Some(link);
                     }
                     Err(error) => {
@@ -145,10 +145,10 @@ impl Driver {
                             self.calls.refuse_all(refusal);
                         }
                         failures += 1;
-                        (trouble, opening) = (error.to_string(), attempt(failures));
+                        (last_error, opening) = (error.to_string(), attempt(failures));
                     }
                 },
-                _ = self.ticks.tick(), if !self.calls.is_empty() => self.calls.expire(Instant::now(), Some(&trouble)),
+                _ = self.ticks.tick(), if !self.calls.is_empty() => self.calls.expire(Instant::now(), Some(&last_error)),
             }
         }
         None

@@ -23,7 +23,7 @@ mod snapshot;
 
 pub use disk::{Backend, Disk, File, OsDisk};
 pub use error::Error;
-pub use log::{Entry, Log, Purged, Spare, Survey, Tear};
+pub use log::{Entry, Log, LogScan, Purged, SpareSegment, TornWrite};
 pub use snapshot::{LogId, Snapshot};
 
 /// The format of a log segment's own layout, and of an entry or a snapshot that is given no other.
@@ -31,3 +31,15 @@ pub const FORMAT_VERSION: u16 = 1;
 
 /// The newest format that this release reads. A file of a newer one is refused.
 pub const NEWEST_FORMAT: u16 = 2;
+
+/// The former name of [`SpareSegment`].
+#[deprecated = "use `SpareSegment`"]
+pub type Spare = SpareSegment;
+
+/// The former name of [`LogScan`].
+#[deprecated = "use `LogScan`"]
+pub type Survey = LogScan;
+
+/// The former name of [`TornWrite`].
+#[deprecated = "use `TornWrite`"]
+pub type Tear = TornWrite;

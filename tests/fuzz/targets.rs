@@ -3,7 +3,7 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use hexrank_persistence::{Disk, Entry, Log, Snapshot, Survey};
+use hexrank_persistence::{Disk, Entry, Log, LogScan, Snapshot};
 use hexrank_protocol::codec::Decoder;
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_protocol::{Ping, Query, Request, Timestamp};
@@ -87,7 +87,7 @@ fn log(bytes: &[u8]) {
     let _ = FORMATS.map(|format| rig::read_decisions(format, bytes));
     let disk = Arc::new(SimulatedDisk::new(0));
     disk.create("raw-0000000001.log").unwrap().write(0, bytes).unwrap();
-    let raw = Survey::take(disk.clone(), "raw", 0).unwrap();
+    let raw = LogScan::take(disk.clone(), "raw", 0).unwrap();
     let _ = raw.read(raw.indexes().start, |entry| {
         rig::read_decisions(entry.format.clamp(1, 2), entry.payload)
             .map_err(|error| error.to_string())
@@ -103,13 +103,13 @@ fn log(bytes: &[u8]) {
             .write(offset.into(), &[value])
             .unwrap();
     }
-    let (survey, mut read) = (Survey::take(disk, "sound", 0).unwrap(), 0);
-    let _ = survey.read(1, |entry| {
+    let (scan, mut read) = (LogScan::take(disk, "sound", 0).unwrap(), 0);
+    let _ = scan.read(1, |entry| {
         read += 1;
         assert_eq!(entry.payload, [read; 20]);
         Ok(())
     });
-    assert!(read == 7 || survey.damage().is_some() || (read == 6 && survey.tear().is_some()));
+    assert!(read == 7 || scan.damage().is_some() || (read == 6 && scan.tear().is_some()));
 }
 
 fn snapshot(bytes: &[u8]) {

@@ -4,18 +4,18 @@
 //! ones hold from its first index on, so cutting the end off the log is one atomic rename.
 
 mod format;
+mod scan;
 mod segment;
 mod segment_list;
 mod spare;
-mod survey;
 
 use std::sync::Arc;
 
 pub use format::Entry;
 use format::{RECORD_HEADER_LEN, RecordKind, SEGMENT_HEADER_LEN, SegmentHeader, record_len};
+pub use scan::{LogScan, TornWrite};
 use segment_list::{SegmentId, SegmentList};
-pub use spare::Spare;
-pub use survey::{Survey, Tear};
+pub use spare::SpareSegment;
 
 use crate::{Disk, Error, File};
 
@@ -28,9 +28,9 @@ const RESERVED_LEN: usize = 2 * RECORD_HEADER_LEN;
 pub struct Log {
     /// Every segment of the log. The last is the one that `active` writes to.
     segments: SegmentList,
-    spare: Arc<Spare>,
+    spare: Arc<SpareSegment>,
     active: ActiveSegment,
-    tear: Option<Tear>,
+    tear: Option<TornWrite>,
     buffer: Vec<u8>,
 }
 
@@ -62,7 +62,7 @@ impl Purged {
 impl Log {
     /// Opens the log whose files start with `name`, or creates it, and checks every record.
     pub fn open(disk: Arc<dyn Disk>, name: &str, segment_len: usize) -> Result<Self, Error> {
-        Self::resume(Survey::take(disk, name, 0)?, segment_len)
+        Self::resume(LogScan::take(disk, name, 0)?, segment_len)
     }
 
     /// Creates a log whose first entry will have `first_index`. There must be none of that name.
@@ -72,7 +72,7 @@ impl Log {
         segment_len: usize,
         first_index: u64,
     ) -> Result<Self, Error> {
-        let spare = Arc::new(Spare::new(disk.clone(), name, segment_len));
+        let spare = Arc::new(SpareSegment::new(disk.clone(), name, segment_len));
         let ids = vec![SegmentId { number: 1, first_index }];
         let segments = SegmentList { disk, name: name.to_owned(), ids, next_index: first_index };
         let active = start_segment(&spare, &segments.file_name(1), first_index, 0)?;
@@ -81,15 +81,15 @@ impl Log {
 
     /// Opens a checked log for writing, or creates it if it is absent. A torn write at its end is
     /// zeroed, and any other damage is an error.
-    pub fn resume(survey: Survey, segment_len: usize) -> Result<Self, Error> {
-        let Survey { segments, last, unlinked, tear, .. } = survey.into_sound()?;
+    pub fn resume(scan: LogScan, segment_len: usize) -> Result<Self, Error> {
+        let LogScan { segments, last, unlinked, tear, .. } = scan.into_sound()?;
         let Some((segment, end)) = last else {
             return Self::create(segments.disk, &segments.name, segment_len, 1);
         };
         let (disk, mut buffer) = (&*segments.disk, Vec::new());
         let mut repair = || {
             let mut file = disk.open(&segments.file_name(segments.last_number()))?;
-            if let Some(Tear { bytes, .. }) = &tear {
+            if let Some(TornWrite { bytes, .. }) = &tear {
                 file.write(bytes.start as u64, &vec![0; bytes.len()])?;
             }
             // A killed process may have left its last batch in the page cache only. It is about to be
@@ -114,12 +114,12 @@ impl Log {
         let file = repair().map_err(Error::io(segment.path.clone()))?;
         let sealed = end.last_kind == Some(RecordKind::Seal);
         let active = ActiveSegment { file, header: segment.header, offset: end.offset, sealed };
-        let spare = Arc::new(Spare::new(segments.disk.clone(), &segments.name, segment_len));
+        let spare = Arc::new(SpareSegment::new(segments.disk.clone(), &segments.name, segment_len));
         Ok(Self { segments, spare, active, tear, buffer })
     }
 
     /// The torn write that was dropped when the log was opened, if there was one.
-    pub fn tear(&self) -> Option<&Tear> {
+    pub fn tear(&self) -> Option<&TornWrite> {
         self.tear.as_ref()
     }
 
@@ -134,7 +134,7 @@ impl Log {
     }
 
     /// Returns the spare segment, so that another thread can prepare it.
-    pub fn spare(&self) -> Arc<Spare> {
+    pub fn spare(&self) -> Arc<SpareSegment> {
         self.spare.clone()
     }
 
@@ -220,7 +220,7 @@ impl Log {
 
 /// Makes a new segment with at least `room` bytes for records.
 fn start_segment(
-    spare: &Spare,
+    spare: &SpareSegment,
     name: &str,
     first_index: u64,
     room: usize,

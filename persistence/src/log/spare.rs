@@ -8,7 +8,7 @@ use crate::{Disk, Error, File};
 /// Syncing a write into zeros changes no file metadata, which about halves its cost, and a full
 /// disk is met here, where it does no harm. Call [`prepare`](Self::prepare) from another thread to
 /// keep this work out of [`Log::append`](crate::Log::append), which otherwise does it.
-pub struct Spare {
+pub struct SpareSegment {
     disk: Arc<dyn Disk>,
     name: String,
     segment_len: usize,
@@ -16,7 +16,7 @@ pub struct Spare {
     ready_len: Mutex<usize>,
 }
 
-impl Spare {
+impl SpareSegment {
     pub(super) fn new(disk: Arc<dyn Disk>, log_name: &str, segment_len: usize) -> Self {
         Self { disk, name: format!("{log_name}.spare"), segment_len, ready_len: Mutex::new(0) }
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use hexrank_persistence::{Disk, Entry, Error, Log, LogId, Survey};
+use hexrank_persistence::{Disk, Entry, Error, Log, LogId, LogScan};
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use parking_lot::Mutex;
@@ -76,7 +76,7 @@ impl HardState {
 
     /// Returns `None` if the folder is not yet a cluster's.
     pub fn load(disk: &Arc<dyn Disk>) -> Result<Option<Self>, Error> {
-        let (log, mut last) = (Survey::take(disk.clone(), HARD_STATE_LOG, 0)?.into_sound()?, None);
+        let (log, mut last) = (LogScan::take(disk.clone(), HARD_STATE_LOG, 0)?.into_sound()?, None);
         log.read(log.indexes().start, |entry| {
             last = Some(
                 borsh::from_slice(storage::payload(&entry, HARD_STATE)?)
@@ -95,7 +95,7 @@ impl LogFiles {
         disk: Arc<dyn Disk>,
         hard_state: HardState,
     ) -> Result<Self, Error> {
-        let entries = storage::resume(Survey::take(disk.clone(), DECISION_LOG, 0)?, &node.config)?;
+        let entries = storage::resume(LogScan::take(disk.clone(), DECISION_LOG, 0)?, &node.config)?;
         let mut files = Self::new(node, disk, entries, hard_state)?;
         files.save_hard_state()?;
         storage::delete_log(&*files.disk, storage::POSITION_LOG).map(|()| files)
@@ -108,9 +108,9 @@ impl LogFiles {
     ) -> Result<Self, Error> {
         let entries = match hard_state.restarts_at {
             Some(index) => empty_log(&node.config, &disk, index)?,
-            None => match Survey::take(disk.clone(), DECISION_LOG, 0)? {
-                survey if survey.is_absent() => return Err(storage::missing(&*disk, DECISION_LOG)),
-                survey => storage::resume(survey, &node.config)?,
+            None => match LogScan::take(disk.clone(), DECISION_LOG, 0)? {
+                scan if scan.is_absent() => return Err(storage::missing(&*disk, DECISION_LOG)),
+                scan => storage::resume(scan, &node.config)?,
             },
         };
         let mut files = Self::new(node, disk, entries, hard_state)?;

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Acquire;
 use borsh::BorshDeserialize;
 use h3o::CellIndex;
 use hexrank_engine::{AreaKey, Engine, Now, Slot, Tick};
-use hexrank_persistence::{Entry, Error, Log, Survey};
+use hexrank_persistence::{Entry, Error, Log, LogScan};
 use hexrank_protocol::codec::{Codec, Decoder, Version1};
 use hexrank_protocol::{Id, Timestamp};
 
@@ -85,7 +85,7 @@ struct Totals {
 }
 
 /// Shows `visit` each record.
-fn read(log: &Survey, mut visit: impl FnMut(SavedPosition)) -> Result<Totals, Error> {
+fn read(log: &LogScan, mut visit: impl FnMut(SavedPosition)) -> Result<Totals, Error> {
     let (mut synced_index, mut len) = (0, 0);
     log.read(log.indexes().start, |entry| {
         if entry.kind == SYNCED_INDEX {
@@ -114,7 +114,7 @@ fn read_records(entry: &Entry<'_>, mut visit: impl FnMut(SavedPosition)) -> Resu
     Ok(())
 }
 
-pub fn synced_index(log: &Survey) -> Result<u64, Error> {
+pub fn synced_index(log: &LogScan) -> Result<u64, Error> {
     Ok(read(log, |_| {})?.synced_index)
 }
 
@@ -136,7 +136,7 @@ impl PositionLog {
 
     /// Gives every courier that the engine knows its last saved position.
     pub fn recover(
-        log: &Survey,
+        log: &LogScan,
         fleet: &Fleet,
         now: Now,
         engine: &Engine,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hexrank_engine::storage::{Format, load_snapshot};
 use hexrank_engine::{Engine, State};
-use hexrank_persistence::{Disk, Error, Log, Snapshot, Survey};
+use hexrank_persistence::{Disk, Error, Log, LogScan, Snapshot};
 
 use super::decision_log::{Progress, stored_len};
 use super::{
@@ -41,10 +41,10 @@ impl LoadedState {
 
     /// Loads a single server's folder. Returns the state, the log of decisions and the log of
     /// positions.
-    pub fn single(disk: &Arc<dyn Disk>) -> Result<(Self, Survey, Survey), Error> {
+    pub fn single(disk: &Arc<dyn Disk>) -> Result<(Self, LogScan, LogScan), Error> {
         let mut loaded = Self::new(Snapshot::load(&**disk)?)?;
-        let survey = |name| Survey::take(disk.clone(), name, 0)?.into_sound();
-        let (decisions, position_log) = (survey(DECISION_LOG)?, survey(POSITION_LOG)?);
+        let scan = |name| LogScan::take(disk.clone(), name, 0)?.into_sound();
+        let (decisions, position_log) = (scan(DECISION_LOG)?, scan(POSITION_LOG)?);
         if decisions.is_absent() && (loaded.needed_from() > 1 || !position_log.is_absent()) {
             return Err(missing(&**disk, DECISION_LOG));
         }
@@ -60,7 +60,7 @@ impl LoadedState {
         self.progress.snapshot_index.saturating_add(1)
     }
 
-    pub fn replay(&mut self, log: &Survey) -> Result<(), Error> {
+    pub fn replay(&mut self, log: &LogScan) -> Result<(), Error> {
         log.read(self.needed_from(), |entry| {
             self.progress.logged_len += stored_len(entry.payload);
             self.is_replicated |= entry.term > 0;
@@ -98,8 +98,8 @@ pub fn missing(disk: &dyn Disk, log: &str) -> Error {
     Error::Missing { path: disk.path(&format!("{log}-*.log")) }
 }
 
-pub fn resume(survey: Survey, config: &Config) -> Result<Log, Error> {
-    if let Some(tear) = survey.tear() {
+pub fn resume(scan: LogScan, config: &Config) -> Result<Log, Error> {
+    if let Some(tear) = scan.tear() {
         tracing::warn!(
             file = %tear.path.display(),
             offset = tear.bytes.start,
@@ -107,5 +107,5 @@ pub fn resume(survey: Survey, config: &Config) -> Result<Log, Error> {
             "dropped a torn write from the end of the log"
         );
     }
-    Log::resume(survey, config.storage.segment_len())
+    Log::resume(scan, config.storage.segment_len())
 }

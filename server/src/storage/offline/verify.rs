@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use hexrank_persistence::{self as persistence, Disk, OsDisk, Snapshot, Survey, Tear};
+use hexrank_persistence::{self as persistence, Disk, LogScan, OsDisk, Snapshot, TornWrite};
 use hexrank_protocol::Timestamp;
 use serde::Serialize;
 
@@ -86,8 +86,8 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     let loaded = examined.note(Snapshot::load(&*disk).and_then(LoadedState::new));
     // Without its snapshot, a log that has never been compacted still has everything.
     let mut loaded = loaded.map_or_else(|| LoadedState::new(None), Ok)?;
-    let log = Survey::take(disk.clone(), DECISION_LOG, loaded.needed_from())?;
-    let position_log = Survey::take(disk.clone(), POSITION_LOG, 0)?;
+    let log = LogScan::take(disk.clone(), DECISION_LOG, loaded.needed_from())?;
+    let position_log = LogScan::take(disk.clone(), POSITION_LOG, 0)?;
     let has_snapshot = loaded.needed_from() > 1;
 
     if log.is_absent() && position_log.is_absent() && !has_snapshot && examined.damage.is_empty() {
@@ -113,7 +113,7 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     let is_newer = matches!(position_log.damage(), Some(persistence::Error::NewerFormat { .. }));
     examined.damage.extend(examined.lesser_damage.take_if(|_| is_newer));
     examined.warnings.extend([log.tear(), position_log.tear()].into_iter().flatten().map(torn));
-    let hard_state_log = Survey::take(disk.clone(), HARD_STATE_LOG, 0)?;
+    let hard_state_log = LogScan::take(disk.clone(), HARD_STATE_LOG, 0)?;
     if let Some(error) = hard_state_log.damage() {
         let other_remedy =
             Some("`hexrank cluster remove` this node, empty its folder, and add it again");
@@ -124,7 +124,7 @@ fn examine_folder(disk: Arc<dyn Disk>) -> Result<Examined, Error> {
     Ok(examined)
 }
 
-fn torn(Tear { path, bytes, .. }: &Tear) -> String {
+fn torn(TornWrite { path, bytes, .. }: &TornWrite) -> String {
     format!(
         "{} ends in a torn write of {} bytes at offset {}, which a start drops; that is normal after \
          a crash, and it was never acknowledged unless the disk has spoilt it since; if you suspect \

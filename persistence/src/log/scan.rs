@@ -13,13 +13,13 @@ use crate::{Disk, Error};
 
 /// The result of checking a log's files: which entries can be read, and any torn write or damage.
 /// [`Log::resume`](crate::Log::resume) opens the log from it.
-pub struct Survey {
+pub struct LogScan {
     /// The segments that can be read.
     pub(super) segments: SegmentList,
     pub(super) last: Option<(Segment, ValidEnd)>,
     /// The segment before the last, if a crash kept it from being marked as continued.
     pub(super) unlinked: Option<(u64, SegmentHeader, ValidEnd)>,
-    pub(super) tear: Option<Tear>,
+    pub(super) tear: Option<TornWrite>,
     pub(super) damage: Option<Error>,
 }
 
@@ -27,38 +27,38 @@ pub struct Survey {
 /// has damaged it since.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Tear {
+pub struct TornWrite {
     /// The path of the segment that ends with the torn write.
     pub path: PathBuf,
     /// The bytes that opening the log zeroes.
     pub bytes: Range<usize>,
 }
 
-impl Survey {
+impl LogScan {
     /// Checks every record of the log whose files start with `name`. Damage ends the entries that
     /// can be read, unless it lies in a segment wholly before index `needed_from`.
     pub fn take(disk: Arc<dyn Disk>, name: &str, needed_from: u64) -> Result<Self, Error> {
         let numbers = numbered(&*disk, name, "log")?;
         let segments = SegmentList { disk, name: name.to_owned(), ids: Vec::new(), next_index: 1 };
-        let mut survey = Self { segments, last: None, unlinked: None, tear: None, damage: None };
+        let mut scan = Self { segments, last: None, unlinked: None, tear: None, damage: None };
         let mut is_broken = false;
         for number in numbers {
-            let added = Segment::read(&*survey.segments.disk, &survey.segments.file_name(number))
-                .and_then(|segment| survey.add(number, segment, needed_from, &mut is_broken));
+            let added = Segment::read(&*scan.segments.disk, &scan.segments.file_name(number))
+                .and_then(|segment| scan.add(number, segment, needed_from, &mut is_broken));
             if let Err(error) = added {
                 is_broken = true;
-                survey.damage.get_or_insert(error);
+                scan.damage.get_or_insert(error);
             }
         }
-        if let Some((segment, end)) = survey.last.as_ref().filter(|_| survey.damage.is_none()) {
+        if let Some((segment, end)) = scan.last.as_ref().filter(|_| scan.damage.is_none()) {
             match segment.torn_bytes(end) {
                 Ok(torn) => {
-                    survey.tear = torn.map(|bytes| Tear { path: segment.path.clone(), bytes })
+                    scan.tear = torn.map(|bytes| TornWrite { path: segment.path.clone(), bytes })
                 }
-                Err(error) => survey.damage = Some(error),
+                Err(error) => scan.damage = Some(error),
             }
         }
-        Ok(survey)
+        Ok(scan)
     }
 
     /// Whether the log has no files.
@@ -71,13 +71,13 @@ impl Survey {
         self.damage.as_ref()
     }
 
-    /// Returns the survey, or its damage as an error.
+    /// Returns the scan, or its damage as an error.
     pub fn into_sound(mut self) -> Result<Self, Error> {
         self.damage.take().map_or(Ok(self), Err)
     }
 
     /// The torn write at the end of the log, if there is one.
-    pub fn tear(&self) -> Option<&Tear> {
+    pub fn tear(&self) -> Option<&TornWrite> {
         self.tear.as_ref()
     }
 
