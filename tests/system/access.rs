@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use futures_util::StreamExt;
-use hexrank_client::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
+use hexrank_client::codec::Decoder;
+use hexrank_client::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_client::{
     Area, Client, Code, EventFilter, ListCounters, Notice, Options, Outline, PutAreas, Reply,
     Request, SetCounter, Tls, Token,
@@ -12,7 +13,7 @@ use hexrank_client::{
 use rustix::process::Signal;
 
 use crate::client::proxy;
-use crate::sockets::{exchange, replies};
+use crate::sockets::{exchange, replies, replies_in};
 use crate::{Served, hexrank, id, ping_in_lot, run, text};
 
 const ROLES: [&str; 4] = ["read", "ingest", "dispatch", "admin"];
@@ -51,18 +52,29 @@ pub fn https_trusting(pem: &str) -> ureq::tls::TlsConfig {
 }
 
 fn hello(token: &str) -> FrameWriter {
-    let mut hello = Hello::new(0);
+    hello_in(Version::V1, token)
+}
+
+fn hello_in(version: Version, token: &str) -> FrameWriter {
+    let mut hello = Hello::offering(version..=version, 0);
     hello.token = Token::new(token).ok();
     FrameWriter::after_handshake(&hello)
 }
 
 /// Every request that has a golden vector, by name.
-fn every_request() -> Vec<(String, Request)> {
-    let vectors = include_str!("../../protocol/tests/vectors.txt").split("\n\n").skip(1);
+fn every_request(version: Version) -> Vec<(String, Request)> {
+    let (vectors, decode): (_, fn(&[u8]) -> Option<Request>) = match version {
+        Version::V1 => (include_str!("../../protocol/tests/vectors.txt"), |bytes| {
+            borsh::from_slice(bytes).ok()
+        }),
+        _ => (include_str!("../../protocol/tests/vectors-2.txt"), |bytes| {
+            Decoder::strict(bytes).read_whole().ok()
+        }),
+    };
     let ping = ("Ping".to_owned(), ping_in_lot(id("a")).into());
-    let requests = vectors.filter_map(|vector| {
+    let requests = vectors.split("\n\n").skip(1).filter_map(|vector| {
         let (value, digits) = vector.split_once('\n')?;
-        let request = borsh::from_slice(&hex::decode(digits.trim()).unwrap()).ok()?;
+        let request = decode(&hex::decode(digits.trim()).unwrap())?;
         Some((value.split_once(' ')?.0.to_owned(), request))
     });
     requests.filter(|(_, request)| !matches!(request, Request::Ping(_))).chain([ping]).collect()
@@ -70,16 +82,20 @@ fn every_request() -> Vec<(String, Request)> {
 
 #[test]
 fn each_role_may_do_just_what_the_manual_says() {
+    [Version::V1, Version::V2].into_iter().for_each(check_roles);
+}
+
+fn check_roles(version: Version) {
     let for_admin = "ReadBackup PutAreas DeleteArea BlockCourier UnblockCourier RemoveMember MoveMember PauseArea \
                      ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader";
-    let ((server, tokens), requests) = (server_with_tokens(""), every_request());
+    let ((server, tokens), requests) = (server_with_tokens(""), every_request(version));
     assert!(requests.len() >= 59);
     for (role, token) in ROLES.iter().zip(&tokens) {
-        let mut writer = hello(token);
-        (0..)
-            .zip(&requests)
-            .for_each(|(number, (_, request))| writer.push(0, number, request).unwrap());
-        let replies = replies(&exchange(&server, writer.unsent(), 1 << 20));
+        let mut writer = hello_in(version, token);
+        for (number, (_, request)) in (0..).zip(&requests) {
+            writer.push_request(version, 0, number, request).unwrap();
+        }
+        let replies = replies_in(version, &exchange(&server, writer.unsent(), 1 << 20));
         for (number, (name, request)) in (0..).zip(&requests) {
             let allowed: &[&str] = match request {
                 _ if for_admin.split(' ').any(|operation| operation == name) => &["admin"],
@@ -88,7 +104,7 @@ fn each_role_may_do_just_what_the_manual_says() {
                 _ => &["dispatch", "admin"],
             };
             let is_forbidden = replies.iter().any(|reply| matches!(reply, (to, Reply::Refused(refusal)) if (*to, refusal.code) == (number, Code::Forbidden)));
-            assert_eq!(is_forbidden, !allowed.contains(role), "{name} for {role}");
+            assert_eq!(is_forbidden, !allowed.contains(role), "{name} for {role} in {version:?}");
         }
     }
 }

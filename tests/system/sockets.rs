@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::time::Duration;
 
-use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Welcome, read_handshake};
+use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_protocol::{Code, CountCouriers, ListEvents, ReadQueue, Reply, Request, SetCounter};
 
 use crate::{Served, eventually, id, load_lot, ping_in_lot};
@@ -19,11 +19,16 @@ pub fn exchange(server: &Served, bytes: &[u8], piece_len: usize) -> Vec<u8> {
     received
 }
 
-pub fn replies(mut bytes: &[u8]) -> Vec<(u64, Reply)> {
-    assert_eq!(read_handshake::<Welcome>(&mut bytes).unwrap().unwrap().version, 1);
+pub fn replies(bytes: &[u8]) -> Vec<(u64, Reply)> {
+    replies_in(Version::V1, bytes)
+}
+
+pub fn replies_in(version: Version, mut bytes: &[u8]) -> Vec<(u64, Reply)> {
+    assert_eq!(read_handshake::<Welcome>(&mut bytes).unwrap().unwrap().version, version.number());
     let mut reader = FrameReader::default();
     std::iter::from_fn(|| {
-        reader.next_item(&mut bytes).unwrap().map(|item| (item.request_id, item.reply().unwrap()))
+        let item = reader.next_item(&mut bytes).unwrap()?;
+        Some((item.request_id, item.read_reply(version).unwrap()))
     })
     .collect()
 }

@@ -67,7 +67,8 @@ fn every_value_has_its_golden_bytes_in_version_1() {
 
 #[track_caller]
 fn assert_version_2<T: Codec + PartialEq + std::fmt::Debug>(value: T, bytes: &[u8]) {
-    assert_eq!(codec::to_vec(&value), bytes, "{value:?}");
+    let hex = |bytes: &[u8]| String::from_iter(bytes.iter().map(|byte| format!("{byte:02x}")));
+    assert_eq!(hex(&codec::to_vec(&value)), hex(bytes), "{value:?}");
     assert_eq!(Decoder::strict(bytes).read_whole::<T>().unwrap(), value);
     assert!((0..bytes.len()).all(|len| Decoder::lenient(&bytes[..len]).read_whole::<T>().is_err()));
 }

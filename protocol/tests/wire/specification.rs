@@ -171,7 +171,10 @@ fn decode_every_golden_vector(version: Version) {
     }
     for class in ["Query", "Command", "Steering", "Reply"] {
         for (_, variant) in variants_in(version, &definitions[class]) {
-            assert!(variants_met.contains(variant), "no vector for {variant} in {version:?}");
+            assert!(
+                variants_met.contains(variant),
+                "{variant} needs a vector of {version:?} in protocol/tests/"
+            );
         }
     }
 }
