@@ -14,7 +14,9 @@ pub use background_tasks::BackgroundTask;
 pub use background_tasks::BackgroundTasks;
 pub use decision_log::{DecisionLog, Progress, stored_len};
 pub use position_log::{PositionLog, synced_index};
-pub use recovery::{LoadedState, format_of, load_state, missing, resume, split_members};
+#[cfg(any(test, feature = "rig"))]
+pub use recovery::load_state;
+pub use recovery::{LoadedState, format_of, missing, resume, split_members};
 
 /// The names of the logs, with which their files' names start. They are part of the storage format.
 pub const DECISION_LOG: &str = "decisions";
