@@ -59,6 +59,7 @@ impl FromStr for Id {
 }
 
 impl From<&Id> for Id {
+    #[inline]
     fn from(id: &Id) -> Self {
         id.clone()
     }
@@ -71,18 +72,21 @@ impl From<u64> for Id {
 }
 
 impl AsRef<str> for Id {
+    #[inline]
     fn as_ref(&self) -> &str {
         self.as_str()
     }
 }
 
 impl Borrow<str> for Id {
+    #[inline]
     fn borrow(&self) -> &str {
         self.as_str()
     }
 }
 
 impl PartialEq<&str> for Id {
+    #[inline]
     fn eq(&self, other: &&str) -> bool {
         self.as_str() == *other
     }

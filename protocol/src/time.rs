@@ -56,6 +56,7 @@ impl Timestamp {
 }
 
 impl From<SystemTime> for Timestamp {
+    #[inline]
     fn from(time: SystemTime) -> Self {
         Self(match time.duration_since(SystemTime::UNIX_EPOCH) {
             Ok(after) => after.as_millis() as i64,
@@ -143,12 +144,14 @@ impl Millis {
 }
 
 impl From<Duration> for Millis {
+    #[inline]
     fn from(duration: Duration) -> Self {
         Self(duration.as_millis().try_into().unwrap_or(u64::MAX))
     }
 }
 
 impl From<Millis> for Duration {
+    #[inline]
     fn from(millis: Millis) -> Self {
         Self::from_millis(millis.0)
     }
