@@ -63,13 +63,13 @@ fn hello_in(version: Version, token: &str) -> FrameWriter {
 
 /// Every request that has a golden vector, by name.
 fn every_request(version: Version) -> Vec<(String, Request)> {
-    let (vectors, decode): (_, fn(&[u8]) -> Option<Request>) = match version {
-        Version::V1 => (include_str!("../../protocol/tests/vectors.txt"), |bytes| {
-            borsh::from_slice(bytes).ok()
-        }),
-        _ => (include_str!("../../protocol/tests/vectors-2.txt"), |bytes| {
-            Decoder::strict(bytes).read_whole().ok()
-        }),
+    let vectors = match version {
+        Version::V1 => include_str!("../../protocol/tests/vectors.txt"),
+        _ => include_str!("../../protocol/tests/vectors-2.txt"),
+    };
+    let decode = |bytes: &[u8]| match version {
+        Version::V1 => borsh::from_slice::<Request>(bytes).ok(),
+        _ => Decoder::strict(bytes).read_whole().ok(),
     };
     let ping = ("Ping".to_owned(), ping_in_lot(id("a")).into());
     let requests = vectors.split("\n\n").skip(1).filter_map(|vector| {
