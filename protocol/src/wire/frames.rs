@@ -8,7 +8,11 @@ use borsh::BorshSerialize;
 use super::handshake::MAGIC;
 use super::{MAX_FRAME_LEN, Version, WireError, version1};
 use crate::codec::{Codec, DecodeError, Decoder};
-use crate::{Code, InvalidId, PingRefusal, PingResult, Refusal, Reply, Request};
+use crate::{Code, InvalidId, Ping, PingRefusal, PingResult, Refusal, Reply, Request};
+
+/// The codes of a ping among the requests, and of its result among the replies.
+const PING: u8 = 0;
+const PING_RESULT: u8 = 1;
 
 const LENGTH_LEN: usize = size_of::<u32>();
 const NUMBER_LEN: usize = size_of::<u64>();
@@ -53,6 +57,7 @@ impl FrameWriter {
     /// Adds a reply, or as much of it as the version can express.
     ///
     /// A reply that cannot fit in a frame is refused, and nothing is added.
+    #[inline]
     pub fn push_reply(
         &mut self,
         version: Version,
@@ -66,6 +71,19 @@ impl FrameWriter {
             }
             Version::V2 => self.push_encoded(0, request_id, &reply),
         }
+    }
+
+    /// Does what [`push_reply`](Self::push_reply) does, more quickly, for the commonest reply.
+    #[inline]
+    pub fn push_ping_result(&mut self, version: Version, request_id: u64, result: PingResult) {
+        let pushed = match version {
+            Version::V1 if result.has_additions() => {
+                self.push_reply(version, request_id, result.into())
+            }
+            Version::V1 => self.push(0, request_id, &(PING_RESULT, result)),
+            Version::V2 => self.push_encoded(0, request_id, &(PING_RESULT, result)),
+        };
+        pushed.expect("a ping's result is small");
     }
 
     /// Adds a [`Request`] or a [`Reply`] in version 1. A new frame carries `confirmed`; servers pass 0.
@@ -121,6 +139,16 @@ impl FrameWriter {
         Ok(())
     }
 
+    /// Adds the frames of a writer from which nothing has been sent.
+    pub fn append(&mut self, other: Self) {
+        if self.bytes.is_empty() {
+            *self = other;
+        } else {
+            self.bytes.extend_from_slice(&other.bytes);
+            self.open_frame = None;
+        }
+    }
+
     /// The bytes to send. Later items go into a new frame.
     pub fn unsent(&mut self) -> &[u8] {
         self.open_frame = None;
@@ -128,6 +156,7 @@ impl FrameWriter {
     }
 
     /// How many bytes wait to be sent.
+    #[inline]
     pub fn unsent_len(&self) -> usize {
         self.bytes.len() - self.sent
     }
@@ -148,8 +177,9 @@ impl FrameWriter {
     #[inline]
     fn begin(&mut self, number: u64) -> usize {
         let start = self.bytes.len();
-        self.bytes.extend_from_slice(&[0; LENGTH_LEN]);
-        self.bytes.extend_from_slice(&number.to_le_bytes());
+        let mut header = [0; HEADER_LEN];
+        header[LENGTH_LEN..].copy_from_slice(&number.to_le_bytes());
+        self.bytes.extend_from_slice(&header);
         start
     }
 
@@ -223,17 +253,30 @@ fn read_header(input: &[u8]) -> Result<Option<(usize, u64)>, WireError> {
 
 impl<'a> Item<'a> {
     /// The request or reply as it is encoded.
+    #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.body
     }
 
     /// Decodes a request as a server must, or gives the reply that tells its sender why not.
+    #[inline]
     pub fn read_request(&self, version: Version) -> Result<Request, Box<Reply>> {
         match version {
             Version::V1 => self.request().map(version1::adapt_request),
             Version::V2 => Decoder::strict(self.body)
                 .read_whole()
                 .map_err(|error| self.refusal(&error, matches!(error, DecodeError::InvalidId(_)))),
+        }
+    }
+
+    /// Does what [`read_request`](Self::read_request) does, more quickly, for the commonest request.
+    /// Returns `None` for anything but a well-formed ping.
+    #[inline]
+    pub fn read_ping(&self, version: Version) -> Option<Ping> {
+        let fields = self.body.strip_prefix(&[PING])?;
+        match version {
+            Version::V1 => borsh::from_slice(fields).ok(),
+            Version::V2 => Decoder::strict(fields).read_whole().ok(),
         }
     }
 
@@ -262,11 +305,36 @@ impl<'a> Item<'a> {
     /// The reply to a request that cannot be read.
     #[cold]
     fn refusal(&self, error: &dyn Display, has_bad_id: bool) -> Box<Reply> {
-        const PING: u8 = 0;
         let cause = if has_bad_id { PingRefusal::BadId } else { PingRefusal::Malformed };
         Box::new(match self.body.first() {
             Some(&PING) => PingResult::Refused { cause }.into(),
             _ => Refusal::new(Code::Invalid, format!("cannot read the request: {error}")).into(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Id, Timestamp};
+
+    #[test]
+    fn the_quick_ways_for_pings_agree_with_the_general_ones() {
+        let ping =
+            Ping::new(Id::from(7), Timestamp::from_unix_ms(9)).at(1.0, 2.0).tags([Id::from(1)]);
+        let refused = PingResult::Refused { cause: PingRefusal::InFuture };
+        for version in [Version::V1, Version::V2] {
+            let mut frames = FrameWriter::default();
+            frames.push_request(version, 0, 1, &ping.clone().into()).unwrap();
+            let item = FrameReader::default().next_item(&mut frames.unsent()).unwrap().unwrap();
+            assert_eq!(item.read_ping(version), Some(ping.clone()));
+
+            let [mut quick, mut general] = [(); 2].map(|()| FrameWriter::default());
+            for result in [PingResult::Applied { late: true }, PingResult::Stale, refused] {
+                quick.push_ping_result(version, 1, result);
+                general.push_reply(version, 1, result.into()).unwrap();
+            }
+            assert_eq!(quick.unsent(), general.unsent());
+        }
     }
 }
