@@ -39,7 +39,7 @@ fn a_bad_peer_or_an_unknown_workload_is_named() {
 #[ignore = "it needs a Valkey or Redis server program in HEXRANK_TEST_PEER"]
 fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
     let peer = std::env::var("HEXRANK_TEST_PEER").unwrap();
-    let names = ["ping", "nearby_tuned", "queue_read", "cas"];
+    let names = ["ping", "nearby_tuned", "queue_read", "cas", "nearby_busy"];
     let report = bench(&["--peer", &peer, "--only", &names.join(",")]).unwrap();
     let workloads = report["workloads"].as_array().unwrap();
     assert_eq!(Vec::from_iter(workloads.iter().map(|workload| &workload["name"])), names);
@@ -48,6 +48,31 @@ fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
             ["hexrank", "peer", "ratio"].map(|key| workload[key].as_f64().unwrap());
         assert!((hexrank / peer - ratio).abs() < 0.01, "{workload}");
     }
+}
+
+#[test]
+fn another_build_can_be_the_peer_in_the_older_protocol() {
+    if !has_two_cores() {
+        return;
+    }
+    let arguments =
+        ["--baseline", env!("CARGO_BIN_EXE_hexrank"), "--protocol", "1", "--only", "offers"];
+    let report = bench(&arguments).unwrap();
+    assert_eq!(report["workloads"][0]["name"], "offers", "{report}");
+}
+
+#[test]
+fn latency_is_measured_in_quiet_and_during_heavy_requests() {
+    if !has_two_cores() {
+        return;
+    }
+    let report = bench(&["--interference", "--only", "within_page,counts_7"]).unwrap();
+    let rows = report["latencies"].as_array().unwrap();
+    assert!(
+        rows.iter().map(|row| &row["during"]).eq(["quiet", "within_page", "counts_7"]),
+        "{report}"
+    );
+    assert!(rows.iter().all(|row| row["ping_p99_ms"].is_f64()), "{report}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use hexrank_client::wire::Version;
 use hexrank_loadgen::Bench;
 use indicatif::ProgressBar;
 
@@ -9,28 +10,42 @@ use crate::remote::Remote;
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("kind").required(true).args(["peer", "growth"]))]
+#[command(group = clap::ArgGroup::new("kind").required(true).args(["peer", "baseline", "growth", "interference"]))]
 pub struct RunBench {
     /// Compare with this valkey-server or redis-server program
     #[arg(long, value_name = "PROGRAM")]
     peer: Option<PathBuf>,
+    /// Instead, compare with this other build of hexrank
+    #[arg(long, value_name = "PROGRAM")]
+    baseline: Option<PathBuf>,
     /// Instead, measure how costs grow with the fleet, its density, areas and connections
     #[arg(long)]
     growth: bool,
-    /// Fewer and shorter rounds, and half the fleet for memory and restart
+    /// Instead, measure how long pings and commands take while heavy requests are sent
+    #[arg(long)]
+    interference: bool,
+    /// Fewer and shorter rounds, and the largest fleets made smaller
     #[arg(long)]
     quick: bool,
     /// Run only these workloads or series
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     only: Vec<String>,
+    /// Speak this version of the protocol to hexrank, and not the newest
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    protocol: Option<Version>,
     /// Also draw the growth, as SVG
-    #[arg(long, value_name = "FILE", conflicts_with = "peer")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference"])]
     chart: Option<PathBuf>,
     /// Also measure the growth with the most intricate outline of this GeoJSON file
-    #[arg(long, value_name = "FILE", conflicts_with = "peer")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference"])]
     areas: Option<PathBuf>,
     #[command(flatten)]
     area_flags: AreaFlags,
+}
+
+fn parse_version(text: &str) -> Result<Version> {
+    let newest = Version::NEWEST.number();
+    Version::from_number(text.parse()?).with_context(|| format!("versions go from 1 to {newest}"))
 }
 
 impl RunBench {
@@ -38,10 +53,17 @@ impl RunBench {
         runtime::raise_descriptor_limit();
         let mut bench = Bench::new(std::env::current_exe()?);
         (bench.quick, bench.only) = (self.quick, self.only);
+        bench.protocol = self.protocol.unwrap_or(bench.protocol);
         let spinner = ProgressBar::new_spinner().with_finish(indicatif::ProgressFinish::AndClear);
         let progress = move |name: &str| spinner.set_message(name.to_owned());
         if let Some(peer) = &self.peer {
             return output::print(&bench.compare(peer, progress)?, remote.json);
+        }
+        if self.interference {
+            return output::print(&bench.interfere(progress)?, remote.json);
+        }
+        if let Some(baseline) = &self.baseline {
+            return output::print(&bench.compare_builds(baseline, progress)?, remote.json);
         }
 
         let areas = self.areas.map(|path| self.area_flags.read(&path)).transpose()?;

@@ -11,9 +11,9 @@ pub const CITY_SIDE_M: f64 = 30_000.0;
 pub const QUEUED_EVERY: usize = 10;
 const STEP_M: f64 = 30.0;
 const LOT_RADIUS_M: f64 = 40.0;
-const DWELL_MS: i64 = 5000;
+pub const DWELL_MS: i64 = 5000;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Layout {
     pub couriers: usize,
     pub areas: usize,
@@ -21,6 +21,10 @@ pub struct Layout {
     /// This many of the queued couriers stand in the first area. The others choose an area at
     /// random.
     pub first_queue: usize,
+    /// Whether only the couriers who queue are available, as at a dinner peak.
+    pub is_busy: bool,
+    /// Whether ids are UUIDs, and not names of 11 bytes.
+    pub has_uuids: bool,
     pub seed: u64,
 }
 
@@ -35,13 +39,25 @@ pub struct MovingCourier {
     pub number: usize,
     pub id: Id,
     pub point: Point,
-    /// The middle of the lot that the courier stays in, if they are one of those who queue.
-    pub lot: Option<Point>,
+    pub status: BaseStatus,
+    /// The number of the lot that the courier stays in, if they are one of those who queue.
+    pub lot: Option<usize>,
     /// Whether the courier has left their lot for now, to make the queue change.
     pub is_away: bool,
 }
 
 impl Layout {
+    /// The fleet that the benchmarks use unless they say otherwise.
+    pub const STANDARD: Self = Self {
+        couriers: 100_000,
+        areas: 10_000,
+        side_m: CITY_SIDE_M,
+        first_queue: 0,
+        is_busy: false,
+        has_uuids: false,
+        seed: 1,
+    };
+
     pub fn lot_spacing_m(&self) -> f64 {
         self.side_m / self.lots_per_row() as f64
     }
@@ -50,7 +66,7 @@ impl Layout {
         (self.areas.max(1) - 1).isqrt() + 1
     }
 
-    fn lot(&self, number: usize) -> Point {
+    pub fn lot(&self, number: usize) -> Point {
         let along = |index: usize| (index as f64 + 0.5) * self.lot_spacing_m();
         Point::new(along(number % self.lots_per_row()), along(number / self.lots_per_row()))
     }
@@ -62,12 +78,23 @@ impl Layout {
     fn anywhere(&self, random: &mut Random) -> Point {
         Point::new(random.random_range(0.0..self.side_m), random.random_range(0.0..self.side_m))
     }
+
+    fn somewhere_in(&self, lot: usize, random: &mut Random) -> Point {
+        self.lot(lot).scattered(self.lot_radius_m().min(STEP_M) / 2.0, random)
+    }
+
+    fn courier_id(&self, number: usize, random: &mut Random) -> Id {
+        if !self.has_uuids {
+            return id(format_args!("drv_{number:07}"));
+        }
+        id(format_args!("{}", uuid::Builder::from_random_bytes(random.random()).into_uuid()))
+    }
 }
 
 impl MovingCourier {
     pub fn ping(&self, event_ts: Timestamp) -> Ping {
         let position = self.point.position();
-        Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(BaseStatus::Available)
+        Ping::new(&self.id, event_ts).at(position.lat, position.lng).status(self.status)
     }
 
     /// A ping from one dwell time ago, so that a further ping at `now` puts the courier in the
@@ -84,17 +111,17 @@ impl City {
         let courier = |number: usize| {
             let is_queued = layout.areas > 0 && number.is_multiple_of(QUEUED_EVERY);
             let lot = is_queued.then(|| match number / QUEUED_EVERY < layout.first_queue {
-                true => layout.lot(0),
-                false => layout.lot(random.random_range(first_random_lot..layout.areas)),
+                true => 0,
+                false => random.random_range(first_random_lot..layout.areas),
             });
-            let point = lot.unwrap_or_else(|| layout.anywhere(&mut random));
-            MovingCourier {
-                number,
-                id: id(format_args!("drv_{number:07}")),
-                point,
-                lot,
-                is_away: false,
-            }
+            let point = match lot {
+                Some(lot) => layout.somewhere_in(lot, &mut random),
+                None => layout.anywhere(&mut random),
+            };
+            let is_on_trip = layout.is_busy && !is_queued;
+            let status = if is_on_trip { BaseStatus::OnTrip } else { BaseStatus::Available };
+            let id = layout.courier_id(number, &mut random);
+            MovingCourier { number, id, point, status, lot, is_away: false }
         };
         let couriers = (0..layout.couriers).map(courier).collect();
         let area_ids =
@@ -120,9 +147,7 @@ impl City {
         let courier = &mut self.couriers[index];
         courier.point = match courier.lot {
             Some(_) if courier.is_away => courier.point,
-            Some(lot) => {
-                lot.scattered(self.layout.lot_radius_m().min(STEP_M) / 2.0, &mut self.random)
-            }
+            Some(lot) => self.layout.somewhere_in(lot, &mut self.random),
             None => courier.point.scattered(STEP_M, &mut self.random),
         };
         courier

@@ -7,7 +7,7 @@ use hexrank_client::{Client, Error, EventFilter, Ping, Policy, PutAreas, Timesta
 use rand::RngExt;
 use tokio::task::JoinSet;
 
-use crate::city::{CITY_SIDE_M, City, Layout, QUEUED_EVERY};
+use crate::city::{City, Layout, QUEUED_EVERY};
 use crate::id;
 use crate::runner::{Action, Scheduled, after};
 
@@ -84,7 +84,7 @@ impl Rates {
 impl Fleet {
     pub fn new(load: FleetLoad) -> Self {
         let FleetLoad { couriers, areas, seed, .. } = load;
-        let layout = Layout { couriers, areas, side_m: CITY_SIDE_M, first_queue: 0, seed };
+        let layout = Layout { couriers, areas, seed, ..Layout::STANDARD };
         Self { load, city: City::new(layout), made: [0; 6] }
     }
 
@@ -173,7 +173,7 @@ impl Fleet {
         let group = queued.min(1000);
         let nth = number / (2 * group) * group + number % group;
         let courier = &mut self.city.couriers[nth % queued * QUEUED_EVERY];
-        let lot = courier.lot.unwrap_or(courier.point);
+        let lot = courier.lot.map_or(courier.point, |lot| self.city.layout.lot(lot));
         courier.is_away = !courier.is_away;
         courier.point = if courier.is_away { lot.shifted(half, half) } else { lot };
         courier.ping(event_ts)

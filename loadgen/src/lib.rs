@@ -14,7 +14,7 @@ mod report;
 mod runner;
 mod trace;
 
-pub use bench::{Bench, Comparison, Cost, Growth, Workload};
+pub use bench::{Bench, Comparison, Cost, Growth, Interference, Latency, Workload};
 pub use demo::{Airport, City};
 pub use fleet::{FleetLoad, Rates};
 pub use orders::{OrderLoad, OrderReport, Sale, SaleReport};

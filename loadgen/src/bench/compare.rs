@@ -1,197 +1,178 @@
-//! The workloads that compare hexrank with a peer. The two servers run them alternately.
+//! Runs the workloads on hexrank and on a peer, which take turns.
 
 use std::io;
 use std::path::Path;
 
-use hexrank_client::Policy;
-use serde::Serialize;
-
-use super::driver::{Concurrency, Round};
+use super::driver::Round;
 use super::hexrank::Hexrank;
 use super::peer::Peer;
 use super::process::Cores;
-use super::target::{Operation, RADIUS_M, Target};
-use super::{Bench, FLEET, summarise, to_hundredths};
-use crate::city::{City, Layout};
+use super::results::{Comparison, Workload};
+use super::target::Target;
+use super::workloads::{Operation, Rate, rates};
+use super::{Bench, FLEET, summarise};
+use crate::city::{City, Layout, QUEUED_EVERY};
 
-/// The workloads that measure a rate. Compare-and-set comes last, since it leaves couriers on
-/// trips.
-const RATES: [(&str, Operation, Concurrency); 7] = [
-    ("ping", Operation::Ping { is_guarded: true }, Concurrency::PIPELINED),
-    ("ping_bare", Operation::Ping { is_guarded: false }, Concurrency::PIPELINED),
-    (
-        "ping_single",
-        Operation::Ping { is_guarded: true },
-        Concurrency { connections: 50, in_flight: 1 },
-    ),
-    ("nearby", Operation::Nearby { radius_m: RADIUS_M }, Concurrency::PIPELINED),
-    ("nearby_tuned", Operation::Nearby { radius_m: 250.0 }, Concurrency::PIPELINED),
-    ("queue_read", Operation::QueueRead, Concurrency::PIPELINED),
-    ("cas", Operation::CompareAndSet, Concurrency::PIPELINED),
-];
-
-/// The results of [`Bench::compare`].
-#[derive(Debug, Clone, Default, Serialize)]
-#[non_exhaustive]
-pub struct Comparison {
-    /// The peer's name and version.
-    pub peer: String,
-    /// The workloads, in the order in which they ran.
-    pub workloads: Vec<Workload>,
-}
-
-/// The median results of hexrank and of the peer on one workload.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Workload {
-    /// The workload's name, such as `ping`.
-    pub name: &'static str,
-    /// The size of the fleet.
-    pub couriers: usize,
-    /// The unit of `hexrank` and `peer`, such as `ops/s`.
-    pub unit: &'static str,
-    /// The median of hexrank's rounds.
-    pub hexrank: f64,
-    /// The median of the peer's rounds.
-    pub peer: f64,
-    /// How many times better hexrank's figure is than the peer's. Below 1, the peer is better.
-    pub ratio: f64,
-    /// The range of hexrank's rounds, as a percentage of their median.
-    pub hexrank_spread: f64,
-    /// The range of the peer's rounds, as a percentage of their median.
-    pub peer_spread: f64,
-    /// Microseconds of hexrank's processor time for an operation.
-    pub hexrank_cpu_us: Option<f64>,
-    /// Microseconds of the peer's processor time for an operation.
-    pub peer_cpu_us: Option<f64>,
-}
-
-impl Workload {
-    /// Summarises a figure of which less is better, such as memory or time.
-    fn of_cost(
-        name: &'static str,
-        couriers: usize,
-        unit: &'static str,
-        samples: [Vec<f64>; 2],
-    ) -> Self {
-        let [(hexrank, hexrank_spread), (peer, peer_spread)] = samples.map(summarise);
-        Self {
-            name,
-            couriers,
-            unit,
-            hexrank: hexrank.round(),
-            peer: peer.round(),
-            ratio: to_hundredths(peer / hexrank),
-            hexrank_spread,
-            peer_spread,
-            hexrank_cpu_us: None,
-            peer_cpu_us: None,
-        }
-    }
-
-    fn of_rate(name: &'static str, rounds: &[Vec<Round>; 2]) -> Self {
-        let rate = |round: &Round| round.operations as f64 / round.elapsed.as_secs_f64();
-        let rates = Self::of_cost(
-            name,
-            FLEET.couriers,
-            "ops/s",
-            rounds.each_ref().map(|rounds| rounds.iter().map(rate).collect()),
-        );
-        let [hexrank_cpu_us, peer_cpu_us] =
-            rounds.each_ref().map(|rounds| Some(Round::cpu_us(rounds)));
-        Self {
-            ratio: to_hundredths(rates.hexrank / rates.peer),
-            hexrank_cpu_us,
-            peer_cpu_us,
-            ..rates
-        }
-    }
-}
+const COSTS: [&str; 4] = ["memory", "memory_queued", "restart", "memory_uuid"];
+const HEXRANK: usize = 0;
+const PEER: usize = 1;
 
 /// Hexrank and the peer. While one is measured, the other is suspended.
 struct Pair([Box<dyn Target>; 2]);
 
 impl Pair {
+    /// Lets only one side run, and returns it.
+    fn turn(&mut self, side: usize) -> io::Result<&mut dyn Target> {
+        self.0[1 - side].process().suspend()?;
+        self.0[side].process().resume()?;
+        Ok(&mut *self.0[side])
+    }
+
+    /// Gives each side `rounds` turns. The peer goes first, since hexrank's positions expire while
+    /// it waits.
     fn alternate<T>(
         &mut self,
         rounds: usize,
-        mut turn: impl FnMut(&mut dyn Target) -> io::Result<T>,
+        mut work: impl FnMut(&mut dyn Target) -> io::Result<T>,
     ) -> io::Result<[Vec<T>; 2]> {
         let mut results = [Vec::new(), Vec::new()];
-        for at in [0, 1].repeat(rounds) {
-            self.0[1 - at].process().suspend()?;
-            self.0[at].process().resume()?;
-            results[at].push(turn(&mut *self.0[at])?);
+        for side in [PEER, HEXRANK].repeat(rounds) {
+            results[side].push(work(self.turn(side)?)?);
         }
         Ok(results)
+    }
+
+    /// Measures the resident memory that each side gains from `work`, for each of `couriers`.
+    fn memory(
+        &mut self,
+        name: &'static str,
+        couriers: usize,
+        work: impl Fn(&mut dyn Target) -> io::Result<()>,
+    ) -> io::Result<Workload> {
+        let bytes = self.alternate(1, |target| {
+            let before = target.process().resident_memory()?;
+            work(target)?;
+            Ok((target.process().resident_memory()? - before) / couriers as f64)
+        })?;
+        Ok(Workload::of_cost(name, couriers, "B/courier", bytes))
     }
 }
 
 impl Bench {
     /// Runs hexrank and `peer`, a Valkey or Redis server program, in turns. `progress` is told the
     /// name of each workload as it begins.
-    pub fn compare(&self, peer: &Path, mut progress: impl FnMut(&str)) -> io::Result<Comparison> {
-        self.check_names(&[&RATES.map(|(name, ..)| name)[..], &["memory", "restart"]].concat())?;
-        let (cores, mut comparison) = (Cores::take()?, Comparison::default());
+    pub fn compare(&self, peer: &Path, progress: impl FnMut(&str)) -> io::Result<Comparison> {
+        self.compare_with(|cores, city| Ok(Box::new(Peer::start(peer, cores, city)?)), progress)
+    }
+
+    /// Runs the same workloads with another build of hexrank as the peer, to show what a change
+    /// has gained or cost.
+    pub fn compare_builds(
+        &self,
+        baseline: &Path,
+        progress: impl FnMut(&str),
+    ) -> io::Result<Comparison> {
+        let start = |cores, city| Hexrank::start(baseline, self.protocol, cores, city);
+        self.compare_with(|cores, city| Ok(Box::new(start(cores, city)?)), progress)
+    }
+
+    fn compare_with(
+        &self,
+        start_peer: impl Fn(Cores, City) -> io::Result<Box<dyn Target>>,
+        mut progress: impl FnMut(&str),
+    ) -> io::Result<Comparison> {
+        let mut rates = rates(self.quick).to_vec();
+        self.check_names(&Vec::from_iter(rates.iter().map(|rate| rate.name).chain(COSTS)))?;
+        rates.retain(|rate| self.wants(rate.name));
+
+        let (cores, mut peer_name, mut workloads) = (Cores::take()?, String::new(), Vec::new());
         let mut start = |layout| {
-            let mut peer = Peer::start(peer, cores, City::new(layout))?;
-            comparison.peer = peer.describe()?;
-            let city = City::new(layout);
-            let areas = city.areas(&Policy::default());
-            let hexrank = Hexrank::start(&self.program, cores, city, areas)?;
-            io::Result::Ok(Pair([Box::new(hexrank), Box::new(peer)]))
+            let mut peer = start_peer(cores, City::new(layout))?;
+            peer_name = peer.describe()?;
+            let hexrank = Hexrank::start(&self.program, self.protocol, cores, City::new(layout))?;
+            io::Result::Ok(Pair([Box::new(hexrank), peer]))
         };
-        let mut workloads = Vec::new();
-        if RATES.iter().any(|(name, ..)| self.wants(name)) {
-            workloads
-                .extend(self.rates(start(Layout { first_queue: 1000, ..FLEET })?, &mut progress)?);
+        for same_fleet in rates.chunk_by(|a, b| a.layout == b.layout) {
+            let mut pair = start(same_fleet[0].layout)?;
+            pair.alternate(1, |target| target.populate())?;
+            for rate in same_fleet {
+                progress(rate.name);
+                workloads.extend(self.measure_rate(&mut pair, rate)?);
+            }
         }
-        if self.wants("memory") || self.wants("restart") {
-            // Giving the peer a million couriers would take most of a quick run's time.
-            let couriers = if self.quick { 500_000 } else { 1_000_000 };
-            workloads.extend(self.costs(start(Layout { couriers, ..FLEET })?, &mut progress)?);
-        }
-        Ok(Comparison { workloads, ..comparison })
-    }
-
-    fn rates(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
-        pair.alternate(1, |target| target.populate())?;
-        let (rounds, time) = self.rounds();
-        let measure = |(name, operation, concurrency)| {
-            progress(name);
-            let rounds = pair.alternate(rounds, |target| {
-                let round = target.run(operation, concurrency, time)?;
-                if let Operation::Nearby { .. } = operation {
-                    target.spot_check()?;
-                }
-                Ok(round)
-            })?;
-            Ok(Workload::of_rate(name, &rounds))
-        };
-        RATES.into_iter().filter(|(name, ..)| self.wants(name)).map(measure).collect()
-    }
-
-    fn costs(&self, mut pair: Pair, mut progress: impl FnMut(&str)) -> io::Result<Vec<Workload>> {
-        progress("memory");
-        let couriers = pair.0[0].city().couriers.len();
-        let bytes = pair.alternate(1, |target| {
-            let before = target.process().resident_memory()?;
-            target.populate()?;
-            Ok((target.process().resident_memory()? - before) / couriers as f64)
-        })?;
-        let mut workloads = vec![Workload::of_cost("memory", couriers, "B/courier", bytes)];
-        if self.wants("restart") {
-            progress("restart");
-            let times = pair.alternate(if self.quick { 1 } else { 3 }, |target| {
-                target.prepare_to_stop()?;
-                let (from, began) =
-                    (target.city().anywhere().position(), target.process().restart()?);
-                let (found, time) = (target.nearest(from)?, began.elapsed());
-                target.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
-            })?;
-            workloads.push(Workload::of_cost("restart", couriers, "ms", times));
-        }
+        workloads.extend(self.measure_costs(start, progress)?);
         workloads.retain(|workload| self.wants(workload.name));
+        Ok(Comparison { peer: peer_name, workloads })
+    }
+
+    /// Gives rounds in turn to hexrank and to each of the peer's forms, and compares hexrank with
+    /// the fastest form. Returns `None` if the peer cannot do the work at all.
+    fn measure_rate(&self, pair: &mut Pair, rate: &Rate) -> io::Result<Option<Workload>> {
+        let forms = pair.turn(PEER)?.forms_among(rate.forms)?;
+        if forms.is_empty() {
+            return Ok(None);
+        }
+        let (rounds, time) = self.rounds();
+        let mut run = |side, operation| {
+            let target = pair.turn(side)?;
+            let round = target.run(operation, rate.concurrency, time)?;
+            if let Operation::Nearby { .. } = operation {
+                target.spot_check()?;
+            }
+            io::Result::Ok(round)
+        };
+        let mut ours = Vec::new();
+        let mut theirs: Vec<(_, Vec<Round>)> =
+            forms.into_iter().map(|form| (form, vec![])).collect();
+        for _ in 0..rounds {
+            ours.push(run(HEXRANK, rate.forms[0])?);
+            for (form, rounds) in &mut theirs {
+                rounds.push(run(PEER, form.operation)?);
+            }
+        }
+        let median = |rounds: &[Round]| summarise(rounds.iter().map(Round::rate)).0;
+        let fastest = theirs.into_iter().max_by(|a, b| median(&a.1).total_cmp(&median(&b.1)));
+        Ok(fastest.map(|(form, theirs)| Workload {
+            peer_form: form.description,
+            ..Workload::of_rate(rate.name, rate.layout.couriers, [&ours, &theirs])
+        }))
+    }
+
+    fn measure_costs(
+        &self,
+        mut start: impl FnMut(Layout) -> io::Result<Pair>,
+        mut progress: impl FnMut(&str),
+    ) -> io::Result<Vec<Workload>> {
+        // Giving the peer a million couriers would take most of a quick run's time.
+        let couriers = if self.quick { 500_000 } else { 1_000_000 };
+        let (layout, mut workloads) = (Layout { couriers, ..FLEET }, Vec::new());
+        if COSTS[..3].iter().any(|name| self.wants(name)) {
+            progress("memory");
+            let mut pair = start(layout)?;
+            workloads.push(pair.memory("memory", couriers, |target| target.register_couriers())?);
+            pair.alternate(1, |target| target.add_areas())?;
+            let queued = couriers / QUEUED_EVERY;
+            workloads.push(pair.memory("memory_queued", queued, |target| target.fill_queues())?);
+            if self.wants("restart") {
+                progress("restart");
+                let times = pair.alternate(if self.quick { 1 } else { 3 }, restart_ms)?;
+                workloads.push(Workload::of_cost("restart", couriers, "ms", times));
+            }
+        }
+        if self.wants("memory_uuid") {
+            progress("memory_uuid");
+            let mut pair = start(Layout { has_uuids: true, ..layout })?;
+            workloads
+                .push(pair.memory("memory_uuid", couriers, |target| target.register_couriers())?);
+        }
         Ok(workloads)
     }
+}
+
+/// Stops the server cleanly, and times it from its start to its first correct search.
+fn restart_ms(target: &mut dyn Target) -> io::Result<f64> {
+    target.prepare_to_stop()?;
+    let (from, began) = (target.city().anywhere().position(), target.process().restart()?);
+    let (found, time) = (target.nearest(from)?, began.elapsed());
+    target.audit(from, &found).map(|()| time.as_secs_f64() * 1e3)
 }

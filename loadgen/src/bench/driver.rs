@@ -10,13 +10,18 @@ use std::time::{Duration, Instant};
 use super::ensure;
 use super::process::Process;
 
+/// The most bytes that one read takes.
+pub const READ_LEN: usize = 256 << 10;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Encodes the requests and decodes the replies of one connection. Requests are numbered from 0
 /// across all connections.
-pub trait Codec: Default {
+pub trait Codec {
     type Reply<'a>;
+    /// What a new connection must be told, such as a protocol's version.
+    type Settings: Copy;
 
+    fn new(settings: Self::Settings) -> Self;
     /// Starts a batch whose first request has the number `first`. All earlier ones have been
     /// answered.
     fn begin_batch(&mut self, first: usize);
@@ -37,6 +42,7 @@ impl Concurrency {
     pub const PIPELINED: Self = Self { connections: 16, in_flight: 64 };
     /// One connection keeps the requests in order, as loading a server's data needs.
     pub const BULK: Self = Self { connections: 1, in_flight: 1024 };
+    pub const ONE_AT_A_TIME: Self = Self { connections: 50, in_flight: 1 };
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +58,10 @@ pub struct Round {
 }
 
 impl Round {
+    pub fn rate(&self) -> f64 {
+        self.operations as f64 / self.elapsed.as_secs_f64()
+    }
+
     /// Microseconds of the server's processor time for an operation. It is averaged over all
     /// rounds, since the kernel counts only hundredths of a second.
     pub fn cpu_us(rounds: &[Self]) -> f64 {
@@ -61,70 +71,89 @@ impl Round {
     }
 }
 
-struct Connection<W> {
+pub struct Connection<W> {
     stream: TcpStream,
-    codec: W,
+    pub codec: W,
     /// The received bytes of a reply that is not yet whole.
     input: Vec<u8>,
-    unanswered: usize,
+    pub unanswered: usize,
+    /// How many bytes have come in all.
+    pub received_len: usize,
 }
 
-/// Runs one round against `server`. `ask` adds the request with a given number, and `check` is
-/// called with every reply.
-pub fn drive<W: Codec>(
-    server: &mut Process,
-    concurrency: Concurrency,
-    until: Until,
-    mut ask: impl FnMut(usize, &mut W),
-    mut check: impl FnMut(usize, W::Reply<'_>) -> io::Result<()>,
-) -> io::Result<Round> {
-    let connections = (0..concurrency.connections).map(|_| Connection::<W>::new(server.connect()?));
-    let mut connections: Vec<_> = connections.collect::<io::Result<_>>()?;
-    let (mut scratch, mut sent, mut answered) = (vec![0; 256 << 10], 0, 0);
-    let (cpu_before, began) = (server.cpu_time()?, Instant::now());
-    let mut last_reply = (0, began);
-    loop {
-        let end = match until {
-            Until::Sent(count) => count,
-            Until::Elapsed(time) if began.elapsed() < time => usize::MAX,
-            Until::Elapsed(_) => sent,
-        };
-        if answered == end {
-            let (elapsed, server_cpu) = (began.elapsed(), server.cpu_time()? - cpu_before);
-            return Ok(Round { operations: answered, elapsed, server_cpu });
-        }
-        for connection in &mut connections {
-            answered += connection.receive(&mut scratch, &mut check)?;
-            if connection.unanswered == 0 && sent < end {
-                connection.unanswered = concurrency.in_flight.min(end - sent);
-                connection.codec.begin_batch(sent);
-                (sent..sent + connection.unanswered)
-                    .for_each(|number| ask(number, &mut connection.codec));
-                sent += connection.unanswered;
+/// A server, and how to speak to it.
+pub struct Driver<W: Codec> {
+    pub server: Process,
+    pub settings: W::Settings,
+}
+
+impl<W: Codec> Driver<W> {
+    pub fn connect(&mut self) -> io::Result<Connection<W>> {
+        Connection::new(self.server.connect()?, W::new(self.settings))
+    }
+
+    /// Runs one round. `ask` adds the request with a given number, and `check` is called with every
+    /// reply.
+    pub fn run(
+        &mut self,
+        concurrency: Concurrency,
+        until: Until,
+        mut ask: impl FnMut(usize, &mut W),
+        mut check: impl FnMut(usize, W::Reply<'_>) -> io::Result<()>,
+    ) -> io::Result<Round> {
+        let connections = (0..concurrency.connections).map(|_| self.connect());
+        let mut connections: Vec<_> = connections.collect::<io::Result<_>>()?;
+        let (mut scratch, mut sent, mut answered) = (vec![0; READ_LEN], 0, 0);
+        let (cpu_before, began) = (self.server.cpu_time()?, Instant::now());
+        let mut last_reply = (0, began);
+        loop {
+            let end = match until {
+                Until::Sent(count) => count,
+                Until::Elapsed(time) if began.elapsed() < time => usize::MAX,
+                Until::Elapsed(_) => sent,
+            };
+            if answered == end {
+                let (elapsed, server_cpu) = (began.elapsed(), self.server.cpu_time()? - cpu_before);
+                return Ok(Round { operations: answered, elapsed, server_cpu });
             }
-            connection.codec.send(|bytes| match bytes {
-                [] => Ok(0),
-                _ => unless_blocked(connection.stream.write(bytes)).map(Option::unwrap_or_default),
+            for connection in &mut connections {
+                answered += connection.receive(&mut scratch, &mut check)?;
+                if connection.unanswered == 0 && sent < end {
+                    connection.unanswered = concurrency.in_flight.min(end - sent);
+                    connection.codec.begin_batch(sent);
+                    (sent..sent + connection.unanswered)
+                        .for_each(|number| ask(number, &mut connection.codec));
+                    sent += connection.unanswered;
+                }
+                connection.send()?;
+            }
+            if answered > last_reply.0 {
+                last_reply = (answered, Instant::now());
+            }
+            ensure(last_reply.1.elapsed() < STALL_TIMEOUT, || {
+                "the server has stopped answering".into()
             })?;
         }
-        if answered > last_reply.0 {
-            last_reply = (answered, Instant::now());
-        }
-        ensure(last_reply.1.elapsed() < STALL_TIMEOUT, || {
-            "the server has stopped answering".into()
-        })?;
     }
 }
 
 impl<W: Codec> Connection<W> {
-    fn new(stream: TcpStream) -> io::Result<Self> {
+    fn new(stream: TcpStream, codec: W) -> io::Result<Self> {
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, codec: W::default(), input: Vec::new(), unanswered: 0 })
+        Ok(Self { stream, codec, input: Vec::new(), unanswered: 0, received_len: 0 })
+    }
+
+    /// Writes the requests that have been added, as far as the socket takes them.
+    pub fn send(&mut self) -> io::Result<()> {
+        self.codec.send(|bytes| match bytes {
+            [] => Ok(0),
+            _ => unless_blocked(self.stream.write(bytes)).map(Option::unwrap_or_default),
+        })
     }
 
     /// Reads and checks the replies that have arrived, and returns how many there were.
-    fn receive(
+    pub fn receive(
         &mut self,
         scratch: &mut [u8],
         check: &mut impl FnMut(usize, W::Reply<'_>) -> io::Result<()>,
@@ -134,6 +163,7 @@ impl<W: Codec> Connection<W> {
             && let Some(len) = unless_blocked(self.stream.read(scratch))?
         {
             ensure(len > 0, || "the server has closed a connection".into())?;
+            self.received_len += len;
             self.input.extend_from_slice(&scratch[..len]);
             let mut rest = &self.input[..];
             while let Some((number, reply)) = self.codec.receive(&mut rest)? {

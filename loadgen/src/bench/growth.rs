@@ -2,13 +2,14 @@
 
 use std::io;
 
-use hexrank_client::{Area, Outline, Policy};
+use hexrank_client::{Area, Outline};
 use serde::Serialize;
 
 use super::driver::{Concurrency, Round};
 use super::hexrank::Hexrank;
 use super::process::Cores;
-use super::target::{Operation, RADIUS_M, Target};
+use super::target::Target;
+use super::workloads::{Guard, Operation, RADIUS_M};
 use super::{Bench, FLEET};
 use crate::city::{City, Layout};
 use crate::map::Point;
@@ -141,12 +142,13 @@ impl Bench {
 
     fn measure(&self, cores: Cores, scenario: Scenario) -> io::Result<[f64; 2]> {
         let city = City::new(scenario.layout);
-        let mut areas = city.areas(&Policy::default());
-        let zone = Area::builder().area_id(crate::id(format_args!("zone")));
-        areas.extend(scenario.outline.map(|outline| zone.outline(outline).build()));
-        let mut target = Hexrank::start(&self.program, cores, city, areas)?;
+        let mut target = Hexrank::start(&self.program, self.protocol, cores, city)?;
         (target.radius_m, target.tagged_every) = (scenario.radius_m, scenario.tagged_every);
         target.populate()?;
+        if let Some(outline) = scenario.outline {
+            let zone = Area::builder().area_id(crate::id(format_args!("zone")));
+            target.put_areas(vec![zone.outline(outline).build()])?;
+        }
         target.spot_check()?;
 
         let mut cost = |operation| {
@@ -156,6 +158,6 @@ impl Bench {
         };
         // Searches come first, before the pings have spread the fleet.
         let nearby_us = cost(Operation::Nearby { radius_m: scenario.radius_m })?;
-        Ok([cost(Operation::Ping { is_guarded: true })?, nearby_us])
+        Ok([cost(Operation::Ping { guard: Guard::Hash, per_call: 1 })?, nearby_us])
     }
 }

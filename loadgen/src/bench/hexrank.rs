@@ -1,105 +1,33 @@
 //! Hexrank as a benchmark's target: with default settings, its log on, and safe retries.
 
-use std::collections::HashSet;
+use std::cell::RefCell;
+use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use hexrank_client::wire::{
-    FrameReader, FrameWriter, Hello, Item, Version, Welcome, read_handshake,
-};
+use hexrank_client::wire::Version;
 use hexrank_client::{
-    Area, BaseStatus, Courier, Filter, GetCourier, Id, Nearby, Nearest, PingResult, Position,
-    PutAreas, Queue, ReadQueue, Reply, Request, SetStatus, Timestamp,
+    AcceptOffer, Area, AreasLoaded, BaseStatus, CompleteJob, Courier, Filter, GetCourier, Id, Job,
+    MakeOffer, Nearby, Nearest, Offer, OfferState, PingResult, Policy, Position, PutAreas, Queue,
+    ReadQueue, Reply, Request, SetStatus, Timestamp,
 };
 
-use super::driver::{Codec, Concurrency, Round, Until, drive};
+use super::driver::{Concurrency, Driver, Round, Until};
 use super::ensure;
+use super::frames::{Frames, RawReply};
 use super::process::{Cores, Process};
-use super::target::{NEAREST, Operation, QUEUE_HEAD, RADIUS_M, Target, check_pings, is_tagged};
-use crate::city::{City, QUEUED_EVERY};
+use super::target::{Form, Target, check_pings, is_tagged};
+use super::workloads::{NEAREST, Operation, QUEUE_HEAD, RADIUS_M};
+use crate::city::{City, DWELL_MS, QUEUED_EVERY};
 
 pub struct Hexrank {
-    process: Process,
+    pub driver: Driver<Frames>,
     city: City,
     pub radius_m: f64,
     /// If this is n, searches ask for a tag that only every nth courier has.
     pub tagged_every: Option<usize>,
-}
-
-/// The version that the client crate speaks.
-const VERSION: Version = Version::NEWEST;
-
-struct Frames {
-    writer: FrameWriter,
-    reader: FrameReader,
-    is_welcome: bool,
-    first_id: u64,
-    next_id: u64,
-    /// When the batch was begun.
-    now: Timestamp,
-}
-
-impl Default for Frames {
-    fn default() -> Self {
-        Self {
-            writer: FrameWriter::after_handshake(&Hello::offering(
-                VERSION..=VERSION,
-                rand::random::<u128>() | 1,
-            )),
-            reader: FrameReader::default(),
-            is_welcome: false,
-            first_id: 0,
-            next_id: 0,
-            now: Timestamp::now(),
-        }
-    }
-}
-
-impl Frames {
-    fn add(&mut self, request: impl Into<Request>) {
-        let pushed =
-            self.writer.push_request(VERSION, self.first_id, self.next_id, &request.into());
-        pushed.expect("a benchmark's requests are sound");
-        self.next_id += 1;
-    }
-}
-
-impl Codec for Frames {
-    type Reply<'a> = Item<'a>;
-
-    fn begin_batch(&mut self, first: usize) {
-        let first_id = first as u64 + 1;
-        (self.first_id, self.next_id, self.now) = (first_id, first_id, Timestamp::now());
-    }
-
-    fn send(&mut self, write: impl FnOnce(&[u8]) -> io::Result<usize>) -> io::Result<()> {
-        write(self.writer.unsent()).map(|len| self.writer.mark_sent(len))
-    }
-
-    fn receive<'a>(&mut self, input: &mut &'a [u8]) -> io::Result<Option<(usize, Item<'a>)>> {
-        if !self.is_welcome {
-            let welcome = read_handshake::<Welcome>(input).map_err(io::Error::other)?;
-            let Some(_) = welcome else { return Ok(None) };
-            self.is_welcome = true;
-        }
-        let item = self.reader.next_item(input).map_err(io::Error::other)?;
-        Ok(item.map(|item| (item.request_id.saturating_sub(1) as usize, item)))
-    }
-}
-
-/// Decodes a reply, and fails unless it has the type `T` and passes `is_right`.
-fn expect<T>(item: Item<'_>, is_right: impl FnOnce(&T) -> bool) -> io::Result<T>
-where
-    T: TryFrom<Reply, Error = Reply> + Into<Reply>,
-{
-    let wrong = match T::try_from(item.read_reply(VERSION)?) {
-        Ok(reply) if is_right(&reply) => return Ok(reply),
-        Ok(reply) => reply.into(),
-        Err(reply) => reply,
-    };
-    Err(io::Error::other(format!("hexrank has answered {wrong:?}")))
 }
 
 fn tag() -> Id {
@@ -107,28 +35,43 @@ fn tag() -> Id {
 }
 
 impl Hexrank {
-    pub fn start(program: &Path, cores: Cores, city: City, areas: Vec<Area>) -> io::Result<Self> {
-        let process = Process::start(cores, |port| {
+    pub fn start(program: &Path, version: Version, cores: Cores, city: City) -> io::Result<Self> {
+        let program = super::process::locate(program)?;
+        let server = Process::start(cores, |port| {
             let mut command = Command::new(program);
             command.args(["serve", "--http", "127.0.0.1:0", "--listen"]);
             command.arg(format!("127.0.0.1:{port}"));
             command
         })?;
-        let mut target = Self { process, city, radius_m: RADIUS_M, tagged_every: None };
-        target.call::<hexrank_client::AreasLoaded>(PutAreas::builder().areas(areas).build())?;
+        let driver = Driver { server, settings: version };
+        let mut target = Self { driver, city, radius_m: RADIUS_M, tagged_every: None };
+        // The answer shows that the server has started, so that its memory can be measured.
+        target.call::<Nearest>(target.search(Position::new(0.0, 0.0)))?;
         Ok(target)
     }
 
-    fn call<T>(&mut self, request: impl Into<Request>) -> io::Result<T>
+    pub fn put_areas(&mut self, areas: Vec<Area>) -> io::Result<()> {
+        self.call::<AreasLoaded>(PutAreas::builder().areas(areas).build()).map(drop)
+    }
+
+    pub fn call<T>(&mut self, request: impl Into<Request>) -> io::Result<T>
     where
         T: TryFrom<Reply, Error = Reply> + Into<Reply>,
     {
-        let (request, mut reply) = (request.into(), None);
-        let ask = |_, codec: &mut Frames| codec.add(request.clone());
-        drive(&mut self.process, Concurrency::BULK, Until::Sent(1), ask, |_, item| {
-            expect(item, |_| true).map(|answer| reply = Some(answer))
+        self.exchange(request.into(), |reply| reply.expect(|_| true))
+    }
+
+    /// Sends one request, and returns what `read` makes of its reply.
+    pub fn exchange<T>(
+        &mut self,
+        request: Request,
+        read: impl Fn(RawReply<'_>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let (ask, mut result) = (|_, codec: &mut Frames| codec.add(request.clone()), None);
+        self.driver.run(Concurrency::BULK, Until::Sent(1), ask, |_, reply| {
+            read(reply).map(|value| result = Some(value))
         })?;
-        Ok(reply.expect("it has been answered"))
+        Ok(result.expect("it has been answered"))
     }
 
     fn ping(
@@ -139,15 +82,15 @@ impl Hexrank {
     ) -> io::Result<Round> {
         let mut applied = 0;
         let ask = |number: usize, codec: &mut Frames| ask(&mut self.city, number, codec);
-        let round = drive(&mut self.process, concurrency, until, ask, |_, item| {
+        let round = self.driver.run(concurrency, until, ask, |_, reply| {
             let is_accepted = |result: &PingResult| !matches!(result, PingResult::Refused { .. });
-            expect(item, is_accepted).map(|result| applied += usize::from(result.is_applied()))
+            reply.expect(is_accepted).map(|result| applied += usize::from(result.is_applied()))
         })?;
         check_pings(round, applied)
     }
 
     /// Pings for every courier, since positions and places in queues last for only 30 s.
-    fn refresh(&mut self) -> io::Result<()> {
+    pub fn refresh(&mut self) -> io::Result<()> {
         // A ping with the same millisecond as the courier's last one would not be applied.
         let next_millisecond = || std::thread::sleep(Duration::from_millis(2));
         next_millisecond();
@@ -177,9 +120,7 @@ impl Hexrank {
         let is_right = |Nearest { couriers, .. }: &Nearest| {
             couriers.len() == NEAREST && couriers.is_sorted_by_key(|courier| courier.distance_m)
         };
-        drive(&mut self.process, concurrency, until, ask, |_, item| {
-            expect(item, is_right).map(drop)
-        })
+        self.driver.run(concurrency, until, ask, |_, reply| reply.expect(is_right).map(drop))
     }
 
     /// Puts the couriers who are not queued on and off trips, each time with their expected
@@ -195,15 +136,9 @@ impl Hexrank {
         let ask = |number: usize, codec: &mut Frames| {
             codec.add(GetCourier::builder().courier_id(&ids[number]).build());
         };
-        drive(
-            &mut self.process,
-            Concurrency::PIPELINED,
-            Until::Sent(ids.len()),
-            ask,
-            |number, item| {
-                expect(item, |_: &Courier| true).map(|courier| couriers[number].1 = courier.version)
-            },
-        )?;
+        self.driver.run(Concurrency::PIPELINED, Until::Sent(ids.len()), ask, |number, reply| {
+            reply.expect(|_: &Courier| true).map(|courier| couriers[number].1 = courier.version)
+        })?;
 
         let change = |number: usize| {
             let (courier_id, first_version) = &couriers[number % couriers.len()];
@@ -215,14 +150,42 @@ impl Hexrank {
             let command = SetStatus::builder().courier_id(courier_id).status(status);
             codec.add(command.expected_version(version).build());
         };
-        drive(&mut self.process, concurrency, until, ask, |number, item| {
+        self.driver.run(concurrency, until, ask, |number, reply| {
             let (courier_id, version, status) = change(number);
             let expected = (courier_id, version + 1, status);
-            expect(item, |courier: &Courier| {
-                (&courier.courier_id, courier.version, courier.base_status) == expected
-            })
-            .map(drop)
+            reply
+                .expect(|courier: &Courier| {
+                    (&courier.courier_id, courier.version, courier.base_status) == expected
+                })
+                .map(drop)
         })
+    }
+
+    /// Offers a job to each in turn of the couriers who are not queued. An offer's acceptance, and
+    /// then the job's completion, are sent as soon as the step before is answered.
+    fn run_offers(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
+        let roaming = self.city.couriers.iter().filter(|courier| courier.lot.is_none());
+        let (mut couriers, run) = (roaming.cycle(), Timestamp::now().unix_ms());
+        let next_steps = RefCell::new(VecDeque::<Request>::new());
+        let ask = |number: usize, codec: &mut Frames| {
+            codec.add(next_steps.borrow_mut().pop_front().unwrap_or_else(|| {
+                let courier = couriers.next().expect("the cycle is endless");
+                let job_id = crate::id(format_args!("job_{run:x}_{number:x}"));
+                MakeOffer::builder().courier_id(&courier.id).jobs([job_id]).build().into()
+            }));
+        };
+        let check = |_, reply: RawReply<'_>| {
+            let step = step_after(reply.decode()?)?;
+            next_steps.borrow_mut().extend(step);
+            Ok(())
+        };
+        let round = self.driver.run(concurrency, until, ask, check)?;
+        // The jobs that are under way are finished, so that the next round finds everybody free.
+        while let steps @ [_, ..] = Vec::from(next_steps.take()).as_slice() {
+            let ask = |number: usize, codec: &mut Frames| codec.add(steps[number].clone());
+            self.driver.run(concurrency, Until::Sent(steps.len()), ask, check)?;
+        }
+        Ok(round)
     }
 
     fn run_queue_reads(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
@@ -239,19 +202,33 @@ impl Hexrank {
         // Decoding costs more than serving, so only a reply unlike the last one is decoded.
         let mut checked = Vec::new();
         let ask = |_, codec: &mut Frames| codec.add(read.clone());
-        drive(&mut self.process, concurrency, until, ask, |_, item| {
-            if item.bytes() != checked {
-                expect(item, is_right)?;
-                item.bytes().clone_into(&mut checked);
+        self.driver.run(concurrency, until, ask, |_, reply| {
+            if reply.item.bytes() != checked {
+                reply.expect(is_right)?;
+                reply.item.bytes().clone_into(&mut checked);
             }
             Ok(())
         })
     }
 }
 
+/// Returns the request that takes a job on from the state that `reply` shows.
+fn step_after(reply: Reply) -> io::Result<Option<Request>> {
+    Ok(match reply {
+        Reply::Offer(Offer { state: OfferState::Live, offer_id, .. }) => {
+            Some(AcceptOffer::builder().offer_id(offer_id).build().into())
+        }
+        Reply::Offer(Offer { state: OfferState::Accepted, jobs, .. }) => {
+            Some(CompleteJob::builder().job_id(&jobs[0]).build().into())
+        }
+        Reply::Job(Job { .. }) => None,
+        wrong => return Err(io::Error::other(format!("hexrank has answered {wrong:?}"))),
+    })
+}
+
 impl Target for Hexrank {
     fn process(&mut self) -> &mut Process {
-        &mut self.process
+        &mut self.driver.server
     }
 
     fn city(&mut self) -> &mut City {
@@ -262,22 +239,40 @@ impl Target for Hexrank {
         self.tagged_every
     }
 
+    fn describe(&mut self) -> io::Result<String> {
+        Ok(self.driver.server.program().display().to_string())
+    }
+
     fn register_couriers(&mut self) -> io::Result<()> {
-        let tagged_every = self.tagged_every;
-        // A courier in a lot arrives with this ping, and joins the queue with the next.
-        self.ping(
-            Concurrency::BULK,
-            Until::Sent(self.city.couriers.len()),
-            |city, number, codec| {
-                let courier = &city.couriers[number];
-                let mut ping =
-                    courier.arrival(codec.now).unwrap_or_else(|| courier.ping(codec.now));
-                ping.tags =
-                    tagged_every.filter(|every| is_tagged(courier, *every)).map(|_| vec![tag()]);
-                codec.add(ping);
-            },
-        )?;
+        let (tagged_every, everybody) = (self.tagged_every, Until::Sent(self.city.couriers.len()));
+        // These pings are dated before the ones with which couriers will arrive in their lots.
+        let event_ts = |now: Timestamp| Timestamp::from_unix_ms(now.unix_ms() - DWELL_MS - 1);
+        let ask = |city: &mut City, number: usize, codec: &mut Frames| {
+            let courier = &city.couriers[number];
+            let mut ping = courier.ping(event_ts(codec.now));
+            ping.tags =
+                tagged_every.filter(|every| is_tagged(courier, *every)).map(|_| vec![tag()]);
+            codec.add(ping);
+        };
+        self.ping(Concurrency::BULK, everybody, ask).map(drop)
+    }
+
+    fn add_areas(&mut self) -> io::Result<()> {
+        self.put_areas(self.city.areas(&Policy::default()))
+    }
+
+    fn fill_queues(&mut self) -> io::Result<()> {
+        let in_lots = self.city.couriers.iter().filter(|courier| courier.lot.is_some()).count();
+        // A courier arrives with this ping, and joins the queue with the next.
+        self.ping(Concurrency::BULK, Until::Sent(in_lots), |city, number, codec| {
+            let arrival = city.couriers[number * QUEUED_EVERY].arrival(codec.now);
+            codec.add(arrival.expect("the couriers are still in order"));
+        })?;
         self.refresh()
+    }
+
+    fn forms_among(&mut self, operations: &[Operation]) -> io::Result<Vec<Form>> {
+        Ok(vec![Form { operation: operations[0], description: None }])
     }
 
     fn run(
@@ -293,7 +288,8 @@ impl Target for Hexrank {
                 codec.add(city.step(number % city.couriers.len()).ping(codec.now));
             }),
             Operation::Nearby { .. } => self.run_searches(concurrency, until),
-            Operation::CompareAndSet => self.run_compare_and_sets(concurrency, until),
+            Operation::Offers => self.run_offers(concurrency, until),
+            Operation::CompareAndSet { .. } => self.run_compare_and_sets(concurrency, until),
             Operation::QueueRead => self.run_queue_reads(concurrency, until),
         }
     }

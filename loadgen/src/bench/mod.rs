@@ -1,4 +1,5 @@
-//! Benchmarks of whole servers over loopback: hexrank beside a peer, and hexrank as things grow.
+//! Benchmarks of whole servers over loopback: hexrank beside a peer, hexrank as things grow,
+//! and hexrank under heavy requests.
 //!
 //! Each server runs on one core and the driver on another. The driver speaks the wire protocols
 //! directly, since the async client would cost more than the server that it measures.
@@ -6,24 +7,30 @@
 mod chart;
 mod compare;
 mod driver;
+mod frames;
 mod growth;
 mod hexrank;
+mod interference;
 mod peer;
 mod process;
 mod resp;
+mod results;
 mod target;
+mod workloads;
 
 use std::io;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub use compare::{Comparison, Workload};
+use hexrank_client::wire::Version;
+
 pub use growth::{Cost, Growth};
+pub use interference::{Interference, Latency};
+pub use results::{Comparison, Workload};
 
-use crate::city::{CITY_SIDE_M, Layout};
+use crate::city::Layout;
 
-const FLEET: Layout =
-    Layout { couriers: 100_000, areas: 10_000, side_m: CITY_SIDE_M, first_queue: 0, seed: 1 };
+const FLEET: Layout = Layout::STANDARD;
 
 /// The settings of a benchmark. It runs on Linux with two cores or more, and keeps the servers'
 /// data in the temporary folder.
@@ -32,16 +39,18 @@ const FLEET: Layout =
 pub struct Bench {
     /// The `hexrank` program.
     pub program: PathBuf,
-    /// Whether to run fewer and shorter rounds, with half the fleet for memory and restart.
+    /// Whether to run fewer and shorter rounds, and to make the largest fleets smaller.
     pub quick: bool,
     /// The names of the workloads or series to run; all if empty.
     pub only: Vec<String>,
+    /// The version of the protocol in which hexrank is spoken to.
+    pub protocol: Version,
 }
 
 impl Bench {
     /// Makes a benchmark of `program` that runs every workload at full length.
     pub fn new(program: PathBuf) -> Self {
-        Self { program, quick: false, only: Vec::new() }
+        Self { program, quick: false, only: Vec::new(), protocol: Version::NEWEST }
     }
 
     /// How many rounds each server gets, and how long they are.

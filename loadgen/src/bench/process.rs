@@ -1,6 +1,7 @@
 //! A server on a core of its own, and what it uses.
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
@@ -14,11 +15,14 @@ const START_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy)]
 pub struct Cores {
-    server: usize,
-    driver: usize,
+    server: Option<usize>,
+    driver: Option<usize>,
 }
 
 impl Cores {
+    /// The server and the driver may both use every core.
+    pub const SHARED: Self = Self { server: None, driver: None };
+
     /// Takes the first and the last core that are allowed, and moves this thread to the first.
     #[cfg(target_os = "linux")]
     pub fn take() -> io::Result<Self> {
@@ -26,7 +30,7 @@ impl Cores {
         let mut allowed = (0..rustix::thread::CpuSet::MAX_CPU).filter(|core| set.is_set(*core));
         let (driver, server) = (allowed.next().zip(allowed.next_back()))
             .ok_or_else(|| io::Error::other("a benchmark needs two cores"))?;
-        pin(driver).map(|()| Self { server, driver })
+        pin(Some(driver)).map(|()| Self { server: Some(server), driver: Some(driver) })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -35,14 +39,21 @@ impl Cores {
     }
 }
 
-fn pin(core: usize) -> io::Result<()> {
+fn pin(core: Option<usize>) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    {
+    if let Some(core) = core {
         let mut set = rustix::thread::CpuSet::new();
         set.set(core);
         rustix::thread::sched_setaffinity(None, &set)?;
     }
     Ok(())
+}
+
+/// Makes a program's path absolute, since a server runs in a folder of its own. A bare name is left
+/// for PATH to find.
+pub fn locate(program: &Path) -> io::Result<PathBuf> {
+    let is_path = program.components().count() > 1;
+    if is_path { std::path::absolute(program) } else { Ok(program.to_owned()) }
 }
 
 /// A running server. It is killed, and its folder deleted, when this is dropped.
@@ -62,6 +73,10 @@ impl Process {
         let output = fs::File::create(folder.path().join("output"))?;
         command.current_dir(folder.path()).stdout(output.try_clone()?).stderr(output);
         Ok(Self { child: spawn(&mut command, cores)?, command, cores, address, folder })
+    }
+
+    pub fn program(&self) -> &Path {
+        Path::new(self.command.get_program())
     }
 
     /// Connects to the server, and waits for its port to open if need be.
@@ -107,8 +122,8 @@ impl Process {
         Ok(Duration::from_secs_f64(ticks / rustix::param::clock_ticks_per_second() as f64))
     }
 
-    /// The server's resident memory in bytes, once its background work has died down.
-    pub fn resident_memory(&self) -> io::Result<f64> {
+    /// Waits a few seconds at most for the server's background work to die down.
+    pub fn settle(&self) -> io::Result<()> {
         const SAMPLE_INTERVAL: Duration = Duration::from_millis(600);
         for _ in 0..5 {
             let before = self.cpu_time()?;
@@ -117,6 +132,12 @@ impl Process {
                 break;
             }
         }
+        Ok(())
+    }
+
+    /// The server's resident memory in bytes, once it has settled.
+    pub fn resident_memory(&self) -> io::Result<f64> {
+        self.settle()?;
         let statm = self.read("statm")?;
         let pages = statm.split_whitespace().nth(1).unwrap_or_default().parse::<f64>();
         Ok(pages.map_err(io::Error::other)? * rustix::param::page_size() as f64)
@@ -133,7 +154,7 @@ impl Process {
     fn exit_message(&self) -> String {
         let output = fs::read_to_string(self.folder.path().join("output")).unwrap_or_default();
         let last_line = output.lines().next_back().unwrap_or_default();
-        format!("{} has ended, saying {last_line:?}", self.command.get_program().display())
+        format!("{} has ended, saying {last_line:?}", self.program().display())
     }
 }
 

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 
 use super::driver::Codec;
 
+const IN_MEMORY: &str = "writing to memory cannot fail";
+
 #[derive(Default)]
 pub struct Resp {
     output: Vec<u8>,
@@ -15,16 +17,22 @@ pub struct Resp {
 
 impl Resp {
     pub fn command(&mut self, words: &[&dyn Display]) {
-        let mut write = || {
-            write!(self.output, "*{}\r\n", words.len())?;
-            words.iter().try_for_each(|word| {
-                self.word.clear();
-                write!(self.word, "{word}\r\n")?;
-                write!(self.output, "${}\r\n", self.word.len() - 2)?;
-                self.output.write_all(&self.word)
-            })
-        };
-        write().expect("writing to memory cannot fail");
+        self.begin_command(words, 0);
+    }
+
+    /// Begins a command that `more` words will follow.
+    pub fn begin_command(&mut self, words: &[&dyn Display], more: usize) {
+        write!(self.output, "*{}\r\n", words.len() + more).expect(IN_MEMORY);
+        self.words(words);
+    }
+
+    pub fn words(&mut self, words: &[&dyn Display]) {
+        for word in words {
+            self.word.clear();
+            write!(self.word, "{word}\r\n").expect(IN_MEMORY);
+            write!(self.output, "${}\r\n", self.word.len() - 2).expect(IN_MEMORY);
+            self.output.extend_from_slice(&self.word);
+        }
     }
 }
 
@@ -39,6 +47,12 @@ impl<'a> Answer<'a> {
         std::iter::from_fn(move || token(&mut rest)).filter_map(Result::ok)
     }
 
+    /// The value of a reply that must be a number.
+    pub fn number(self) -> io::Result<usize> {
+        self.expect(self.0[0] == b':')?;
+        Ok(parse_digits(&self.0[1..self.0.len() - 2]))
+    }
+
     pub fn expect(self, holds: bool) -> io::Result<()> {
         super::ensure(holds && self.0[0] != b'-', || {
             format!("the peer has answered {:?}", String::from_utf8_lossy(self.0))
@@ -46,12 +60,16 @@ impl<'a> Answer<'a> {
     }
 }
 
+fn parse_digits(text: &[u8]) -> usize {
+    text.iter().fold(0, |number, digit| number * 10 + usize::from(digit & 0xf))
+}
+
 /// Takes the next token off `input`: `Ok` with a string or a number, or `Err` with the length of an
 /// array whose elements follow. Returns `None` if the token has not all arrived.
 fn token<'a>(input: &mut &'a [u8]) -> Option<Result<&'a [u8], usize>> {
     let line = input.split_off(..input.iter().position(|byte| *byte == b'\r')? + 2)?;
     let (kind, text) = line[..line.len() - 2].split_first()?;
-    let len = || text.iter().fold(0, |len, digit| len * 10 + usize::from(digit & 0xf));
+    let len = || parse_digits(text);
     Some(match kind {
         _ if text == b"-1" => Ok(text),
         b'*' => Err(len()),
@@ -62,6 +80,11 @@ fn token<'a>(input: &mut &'a [u8]) -> Option<Result<&'a [u8], usize>> {
 
 impl Codec for Resp {
     type Reply<'a> = Answer<'a>;
+    type Settings = ();
+
+    fn new((): ()) -> Self {
+        Self::default()
+    }
 
     fn begin_batch(&mut self, first: usize) {
         self.next_reply = first;

@@ -3,36 +3,35 @@
 use std::io;
 use std::time::Duration;
 
-use hexrank_client::Position;
+use hexrank_client::{BaseStatus, Position};
 use rand::seq::SliceRandom;
 
 use super::driver::{Concurrency, Round};
 use super::ensure;
 use super::process::Process;
+use super::workloads::{NEAREST, Operation};
 use crate::city::{City, MovingCourier};
 
-/// How many couriers a search asks for.
-pub const NEAREST: usize = 10;
-pub const RADIUS_M: f64 = 2000.0;
-/// How many members a queue read asks for.
-pub const QUEUE_HEAD: usize = 20;
-
-/// The operation that a workload repeats. Hexrank has one way to do each, and the fields choose
-/// among the peer's ways.
-#[derive(Clone, Copy)]
-pub enum Operation {
-    Ping { is_guarded: bool },
-    Nearby { radius_m: f64 },
-    CompareAndSet,
-    QueueRead,
+/// One way in which a server can do a workload.
+pub struct Form {
+    pub operation: Operation,
+    /// This is `None` for a server that has only one way.
+    pub description: Option<String>,
 }
 
 /// A server under test: hexrank or the peer.
 pub trait Target {
     fn process(&mut self) -> &mut Process;
     fn city(&mut self) -> &mut City;
+    /// Returns the server's name and version.
+    fn describe(&mut self) -> io::Result<String>;
     /// Makes every courier known, in order of id.
     fn register_couriers(&mut self) -> io::Result<()>;
+    fn add_areas(&mut self) -> io::Result<()>;
+    /// Puts each courier who has a lot in its queue.
+    fn fill_queues(&mut self) -> io::Result<()>;
+    /// Returns those of a workload's forms that the server has, and that differ for it.
+    fn forms_among(&mut self, operations: &[Operation]) -> io::Result<Vec<Form>>;
     fn run(
         &mut self,
         operation: Operation,
@@ -49,10 +48,12 @@ pub trait Target {
         None
     }
 
-    /// Registers the couriers, and then shuffles them, so that requests do not follow their order
-    /// in the server's memory.
+    /// Gives the server the whole city, and then shuffles the couriers, so that requests do not
+    /// follow their order in the server's memory.
     fn populate(&mut self) -> io::Result<()> {
         self.register_couriers()?;
+        self.add_areas()?;
+        self.fill_queues()?;
         let city = self.city();
         city.couriers.shuffle(&mut city.random);
         Ok(())
@@ -69,7 +70,8 @@ pub trait Target {
         // The peer keeps positions to within about half a metre.
         const TOLERANCE_M: f64 = 2.0;
         let every = self.tagged_every().unwrap_or(1);
-        let couriers = self.city().couriers.iter().filter(|courier| is_tagged(courier, every));
+        let couriers = (self.city().couriers.iter())
+            .filter(|courier| courier.status == BaseStatus::Available && is_tagged(courier, every));
         let mut all: Vec<_> = couriers
             .map(|courier| (metres_between(from, courier.point.position()), &courier.id))
             .collect();

@@ -19,11 +19,11 @@ use tokio::sync::Semaphore;
 /// The kind of error for an offer that another courier has accepted first.
 pub const TAKEN: ErrorKind = ErrorKind::ResourceBusy;
 /// Calls past this many wait for a connection, and their wait counts as latency.
-const CONNECTIONS: usize = 128;
+pub const CONNECTIONS: usize = 128;
 /// This is shorter than the API's own idle timeout, so that no call meets a connection as it is
 /// being closed.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 const TOKEN_LIFE_S: i64 = 7 * 86_400;
 
 pub struct Api {
@@ -36,6 +36,12 @@ pub struct Api {
 /// The value of an `Authorization` header.
 #[derive(Clone)]
 pub struct Token(HeaderValue);
+
+impl Token {
+    pub fn as_str(&self) -> &str {
+        self.0.to_str().expect("a token is ASCII")
+    }
+}
 
 /// A stream of server-sent events.
 pub struct Events {

@@ -1,6 +1,7 @@
 //! Load on the order API, over HTTP alone: orders through their whole life, browsing, and streams.
 
 pub(crate) mod api;
+mod browser;
 pub(crate) mod catalog;
 mod sale;
 mod users;
@@ -86,6 +87,7 @@ enum Phase {
 /// What the simulated customers, restaurants and couriers share.
 struct LoadContext {
     api: Api,
+    browser: browser::Browser,
     operator: Token,
     customers: Vec<Token>,
     catalog: Mutex<Catalog>,
@@ -224,6 +226,7 @@ impl LoadContext {
             recorder: Mutex::default(),
             phase: watch::Sender::new(Phase::HoldingInTransit),
             api,
+            browser: browser::Browser::new(&load.api),
         })
     }
 
@@ -312,8 +315,9 @@ impl LoadContext {
             0 => ("search", self.catalog.lock().search_path()),
             _ => ("menu", self.catalog.lock().menu_path()),
         };
-        let _ =
-            self.timed(name, due, self.api.read(&self.customers[number % CUSTOMERS], &path)).await;
+        let _ = self
+            .timed(name, due, self.browser.get(&self.customers[number % CUSTOMERS], &path))
+            .await;
     }
 
     async fn put_in_transit(&self, count: usize, couriers: usize) -> Result<Vec<PlacedOrder>> {
