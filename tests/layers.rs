@@ -13,7 +13,7 @@ const SERVER: Layers = &[
     &["server", "replay"],
     &["net", "http"],
     &["router"],
-    &["cluster", "writer", "feed", "maintenance"],
+    &["cluster", "writer", "feed", "scanner", "maintenance"],
     &["storage"],
     &["node", "handoff", "admission", "recorder", "metrics"],
     &["config", "input", "validation", "access"],

@@ -267,12 +267,18 @@ impl LoggedCommand {
 impl Engine {
     /// The courier who has the offer or the job that a command names.
     pub fn implied_courier(&self, command: &LoggedCommand) -> Option<Slot> {
-        let courier_id = match command.target() {
-            Target::Offer(offer_id) => &self.state.offers.live.get(&offer_id)?.courier_id,
-            Target::Job(job_id) => &self.state.jobs.open.get(job_id)?.courier_id,
+        let (courier_id, likely) = match command.target() {
+            Target::Offer(offer_id) => {
+                let offer = self.state.offers.live.get(&offer_id)?;
+                (&offer.courier_id, offer.likely_slot)
+            }
+            Target::Job(job_id) => {
+                let job = self.state.jobs.open.get(job_id)?;
+                (&job.courier_id, job.likely_slot)
+            }
             Target::Courier(_) | Target::Nobody => return None,
         };
-        self.find_courier(courier_id).ok()
+        self.courier_ids.slot_of(courier_id, Some(likely))
     }
 }
 

@@ -174,6 +174,12 @@ impl Engine {
         Applied::Done
     }
 
+    /// What has changed since the changes were last taken.
+    #[inline]
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
     /// Hands over what has changed since the last call, in the order of the changes. `into` must be
     /// empty; its memory is used for the next ones.
     #[inline]

@@ -33,6 +33,7 @@ mod retries;
 mod role;
 mod settings;
 pub mod storage;
+mod table;
 mod time;
 
 pub use commands::{LoggedCommand, Outcome};

@@ -105,6 +105,15 @@ impl crate::State {
         self.retries.keys.sweep(now, extra);
     }
 
+    /// Puts what is remembered in the order in which it runs out.
+    pub(crate) fn sort_remembered(&mut self) {
+        self.offers.ended.rewrite(|_| {});
+        self.jobs.ended.rewrite(|_| {});
+        self.holds.ended.rewrite(|_| {});
+        self.retries.sessions.rewrite(|_| {});
+        self.retries.keys.rewrite(|_| {});
+    }
+
     /// Frees every record that has expired, so that no snapshot holds one.
     pub(crate) fn remove_expired(&mut self) {
         let now = self.now.tick;

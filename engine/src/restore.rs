@@ -27,7 +27,7 @@ impl Engine {
     /// The latest epoch that any number has reached.
     pub fn epoch(&self) -> u64 {
         let couriers = &self.state.couriers;
-        let versions = couriers.slots().map(|slot| self.courier(slot).packed_status.version());
+        let versions = couriers.slots().map(|slot| self.courier(slot).status().version());
         let version = versions.fold(couriers.version_floor, u64::max);
         // Every other number rises only with an event.
         (version >> VERSION_BITS).max(self.last_event_seq() >> NUMBER_BITS)
@@ -38,8 +38,12 @@ impl Engine {
     pub fn begin_epoch(&mut self, epoch: u64, wall: Timestamp) {
         let (version, number) = (epoch << VERSION_BITS, epoch << NUMBER_BITS);
         for slot in Vec::from_iter(self.state.couriers.slots()) {
-            let packed = &mut self.courier_mut(slot).packed_status;
-            *packed = PackedStatus::new(version, packed.base(), packed.reported());
+            let status = self.courier(slot).status();
+            self.courier_mut(slot).set_status(PackedStatus::new(
+                version,
+                status.base(),
+                status.reported(),
+            ));
         }
         for key in self.state.areas.keys.clone().values() {
             self.area_mut(*key).queue.version = number;

@@ -95,9 +95,8 @@ impl Engine {
         let outcome = self.execute_under_key(call)?;
         let now = self.state.now.tick;
         let until = now + ticks(self.state.settings.remember_sessions);
-        self.state.retries.sessions.renew(request.session, now, until, |session| {
-            Arc::make_mut(session).remember(request, outcome.clone());
-        });
+        let session = self.state.retries.sessions.renew(request.session, now, until);
+        Arc::make_mut(session).remember(request, outcome.clone());
         Ok(outcome)
     }
 

@@ -47,6 +47,7 @@ mod positions;
 mod recorder;
 pub mod replay;
 mod router;
+mod scanner;
 #[cfg(test)]
 mod scenarios;
 mod server;

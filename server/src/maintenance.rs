@@ -94,8 +94,6 @@ impl Maintenance {
         }
         self.writer.send(absent);
         self.next_slot = if range.end < end { range.end } else { 0 };
-        if self.next_slot == 0 {
-            node.fleet.positions.prune();
-        }
+        node.fleet.positions.tidy();
     }
 }

@@ -18,6 +18,7 @@ use crate::maintenance::Maintenance;
 use crate::net::IoThread;
 use crate::node::Node;
 use crate::recorder::Recorder;
+use crate::scanner::Scanner;
 use crate::storage::{BackgroundTasks, PositionLog};
 use crate::writer::{Recovered, Writer};
 use crate::{cluster, config, fatal, handoff, http, storage, writer};
@@ -35,6 +36,7 @@ struct Threads {
     feed: JoinHandle<()>,
     io_threads: Vec<(Mailbox, JoinHandle<()>)>,
     maintenance: (Sender<()>, JoinHandle<Option<PositionLog>>),
+    scanner: (Sender<()>, JoinHandle<()>),
     recorder: Option<JoinHandle<()>>,
     decisions: DecisionThreads,
 }
@@ -79,6 +81,8 @@ impl Server {
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
         let recorder = start_recorder(&node)?;
+        let (scanner, (stop_scanner, scanner_stopped)) =
+            (Scanner::new(node.clone(), mailboxes.clone()), crossbeam_channel::bounded(0));
         let mut io_threads: Vec<IoThread> = (0..)
             .zip(inboxes)
             .map(|(number, inbox)| {
@@ -105,6 +109,7 @@ impl Server {
             node,
             feed: fatal::spawn("feed", || feed.run()),
             http,
+            scanner: (stop_scanner, fatal::spawn("scanner", move || scanner.run(&scanner_stopped))),
             recorder,
             io_threads: mailboxes.into_iter().zip(io_threads).collect(),
             maintenance: (
@@ -161,7 +166,8 @@ impl Threads {
         self.http.stop();
         self.io_threads.into_iter().for_each(|(_, thread)| fatal::join(thread));
         self.node.recorder.get().inspect(|recorder| recorder.stop());
-        drop(self.maintenance.0);
+        drop((self.scanner.0, self.maintenance.0));
+        fatal::join(self.scanner.1);
         let position_log = fatal::join(self.maintenance.1);
         let sealed = match self.decisions {
             // The writer's senders are all gone now, so it finishes its work and ends.

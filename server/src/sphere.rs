@@ -110,8 +110,32 @@ impl Vector {
 
     #[inline]
     pub fn chord_to(self, other: Self) -> f64 {
-        let [x, y, z] = [0, 1, 2].map(|axis| self.0[axis] - other.0[axis]);
-        (x * x + y * y + z * z).sqrt()
+        self.squared_chord_to(other).sqrt()
+    }
+
+    #[inline]
+    pub fn squared_chord_to(self, other: Self) -> f64 {
+        self.minus(other).dot(self.minus(other))
+    }
+
+    #[inline]
+    pub fn minus(self, Self([x, y, z]): Self) -> Self {
+        Self([self.0[0] - x, self.0[1] - y, self.0[2] - z])
+    }
+
+    #[inline]
+    pub fn dot(self, Self([x, y, z]): Self) -> f64 {
+        self.0[0] * x + self.0[1] * y + self.0[2] * z
+    }
+
+    pub fn cross(self, Self([x, y, z]): Self) -> Self {
+        let [a, b, c] = self.0;
+        Self([b * z - c * y, c * x - a * z, a * y - b * x])
+    }
+
+    pub fn to_unit(self) -> Self {
+        let len = self.dot(self).sqrt();
+        Self(self.0.map(|axis| axis / len))
     }
 }
 
@@ -133,12 +157,18 @@ impl Haversine {
         if angle < PI { Self((angle / 2.0).sin().powi(2)) } else { Self::EVERYWHERE }
     }
 
-    pub fn from_chord(chord: f64) -> Self {
-        Self(chord * chord / 4.0)
+    pub fn from_f32(haversine: f32) -> Self {
+        Self(haversine.into())
     }
 
+    /// Rounds to the nearest.
+    pub fn to_f32(self) -> f32 {
+        self.0 as f32
+    }
+
+    #[inline]
     pub fn metres(self) -> f64 {
-        2.0 * EARTH_RADIUS_M * self.0.sqrt().min(1.0).asin()
+        2.0 * EARTH_RADIUS_M * arcsine(self.0.sqrt().min(1.0))
     }
 
     pub fn chord(self) -> f64 {
@@ -148,10 +178,6 @@ impl Haversine {
     /// Returns an integer that sorts as the distance does, since the value is never negative.
     pub fn sort_key(self) -> u64 {
         self.0.to_bits()
-    }
-
-    pub fn from_sort_key(key: u64) -> Self {
-        Self(f64::from_bits(key))
     }
 }
 
@@ -175,6 +201,15 @@ fn sine(angle: f64) -> f64 {
     angle * (1.0 + square * (-1.0 / 6.0 + square * (1.0 / 120.0 - square * (1.0 / 5040.0))))
 }
 
+#[inline]
+fn arcsine(sine: f64) -> f64 {
+    if sine > SMALL_ANGLE / 4.0 {
+        return sine.asin();
+    }
+    let square = sine * sine;
+    sine * (1.0 + square * (1.0 / 6.0 + square * (3.0 / 40.0 + square * (5.0 / 112.0))))
+}
+
 /// Computes a sine and a cosine from the nearest of 256 known angles, rotated by the small
 /// remainder.
 #[inline]
@@ -195,14 +230,8 @@ impl Origin {
         Self { point, sin_lat: sin_cos(point.lat).0, cos_lat: point.cos_lat() }
     }
 
-    /// Returns `None` if the radius is too great, or a pole too near, for a flat map to be of use.
-    pub fn flat_map(&self, radius: Haversine) -> Option<FlatMap> {
-        // Within the radius a parallel shrinks by no more than this share. Twice that also covers
-        // the curve of the sines, and rounding.
-        let shrinkage = (radius.chord() + 1e-6) / self.cos_lat.abs();
-        let north = (1.0 - 2.0 * shrinkage) * (RADIANS_PER_UNIT / 2.0).powi(2);
-        let weights = [north, north * self.cos_lat.powi(2)];
-        (shrinkage < SMALL_ANGLE).then_some(FlatMap { middle: self.point, weights })
+    pub fn cos_lat(&self) -> f64 {
+        self.cos_lat
     }
 
     /// Returns the distance to `other`. Within a city this calls no trigonometric function.
@@ -219,51 +248,12 @@ impl Origin {
     }
 }
 
-/// A flat map around a point, which gives cheap distances. Within its radius they are never too
-/// great.
-#[derive(Debug, Clone, Copy)]
-pub struct FlatMap {
-    middle: Point,
-    weights: [f64; 2],
-}
-
-impl FlatMap {
-    #[inline]
-    pub fn least_distance_to(&self, other: Point) -> Haversine {
-        let [north, east] = self.middle.units_to(other);
-        Haversine(self.weights[0] * north * north + self.weights[1] * east * east)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use geo::Distance;
     use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
-
-    #[test]
-    fn a_flat_map_never_overstates_a_distance_and_is_near_the_truth() {
-        let (mut random, mut mapped) = (StdRng::seed_from_u64(1), 0);
-        for _ in 0..300_000 {
-            let lat = (90.0 - 10f64.powf(random.random_range(-3.0..1.96)))
-                .copysign(random.random_range(-1.0..1.0));
-            let lng = if random.random() { 180.0 } else { random.random_range(-180.0..180.0) };
-            let [north, east] = [(); 2].map(|()| {
-                10f64.powf(random.random_range(-8.0..0.5)).copysign(random.random_range(-1.0..1.0))
-            });
-            let other_lng = (lng + east + 540.0) % 360.0 - 180.0;
-            let other = Point::new((lat + north).clamp(-90.0, 90.0), other_lng).unwrap();
-            let origin = Origin::new(Point::new(lat, lng).unwrap());
-            let exact = origin.distance_to(other);
-            if let Some(map) = origin.flat_map(exact) {
-                let least = map.least_distance_to(other).0;
-                assert!((0.9 * exact.0..=exact.0).contains(&least), "{origin:?} {other:?}");
-                mapped += 1;
-            }
-        }
-        assert!(mapped > 150_000, "{mapped}");
-    }
 
     #[test]
     fn distances_agree_with_geo_at_every_scale() {

@@ -18,6 +18,7 @@ mod limits;
 mod linearizable;
 #[cfg(feature = "loadgen")]
 mod load;
+mod long_searches;
 #[cfg(feature = "orders")]
 mod orders;
 mod overload;

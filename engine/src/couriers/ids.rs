@@ -4,7 +4,7 @@ use hexrank_protocol::Id;
 
 /// A courier's index in every table. It is reused once the courier is forgotten, and differs from
 /// one run to the next, so it is never stored and never decides anything.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Slot(pub u32);
 
 /// The table between couriers' ids and their slots. The server owns it, because the threads that

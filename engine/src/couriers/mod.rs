@@ -5,7 +5,7 @@ mod ids;
 mod packed_status;
 mod records;
 mod reports;
-mod table;
+mod store;
 mod tags;
 
 use std::sync::Arc;
@@ -18,7 +18,8 @@ use hexrank_protocol::{
 
 pub use ids::{CourierIds, Slot};
 pub use packed_status::PackedStatus;
-pub(crate) use records::{CourierRecord, Couriers, Details, Extras};
+pub(crate) use records::Details;
+pub(crate) use store::{CourierRecord, Couriers, Extras};
 pub use tags::TagNames;
 
 use crate::checks::require;
@@ -116,9 +117,9 @@ impl Engine {
     /// Sets the base status, with all that follows from it. The caller raises the version.
     pub(crate) fn set_base_status(&mut self, slot: Slot, base: BaseStatus) {
         let courier = self.courier_mut(slot);
-        let before = courier.packed_status;
-        courier.packed_status = PackedStatus::new(before.version(), base, before.reported());
-        if before.base() == base || courier.details().is_none() {
+        let before = courier.status();
+        courier.set_status(PackedStatus::new(before.version(), base, before.reported()));
+        if before.base() == base || self.state.couriers.details(slot).is_none() {
             return;
         }
         self.end_trip(slot);
@@ -145,7 +146,7 @@ impl Engine {
 
     /// Raises the courier's version and emits its event. Call it once all of a change has been made.
     pub(crate) fn raise_version(&mut self, slot: Slot, reason: Reason) {
-        self.courier_mut(slot).packed_status.raise_version();
+        self.courier_mut(slot).raise_version();
         let (courier_id, packed) = (self.courier_id(slot), self.packed_status(slot));
         let subject =
             Subject::Courier { courier_id, status: packed.status(), version: packed.version() };
@@ -154,7 +155,7 @@ impl Engine {
 
     /// Refuses unless the courier has the expected version, if one is expected.
     pub(crate) fn require_version(&self, slot: Slot, expected: Option<u64>) -> Result<()> {
-        let version = self.courier(slot).packed_status.version();
+        let version = self.courier(slot).status().version();
         let Some(expected) = expected.filter(|expected| *expected != version) else {
             return Ok(());
         };

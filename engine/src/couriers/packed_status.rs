@@ -1,8 +1,8 @@
 //! A courier's version and status in one word, so that a reader always sees a matching pair.
 //!
 //! ```text
-//! bit  63..16   13    12    11          10    9        8     7       6     5      4        3..2      1..0
-//!      version  tags  pass  waitlisted  lost  details  room  queued  jobs  offer  blocked  reported  base
+//! bit  63..16   14       13    12    11          10    9        8     7       6     5      4        3..2      1..0
+//!      version  several  tags  pass  waitlisted  lost  details  room  queued  jobs  offer  blocked  reported  base
 //! ```
 
 use hexrank_protocol::{BaseStatus, Status};
@@ -23,9 +23,11 @@ pub(crate) enum Flag {
     Waitlisted,
     HasPass,
     HasTags,
+    HasRoomForSeveral,
 }
 
 const VERSION_SHIFT: u32 = 16;
+const FLAGS_SHIFT: u32 = Flag::Blocked as u32;
 const REPORTED_SHIFT: u32 = 2;
 
 impl PackedStatus {
@@ -37,14 +39,25 @@ impl PackedStatus {
         Self(version << VERSION_SHIFT | (reported as u64) << REPORTED_SHIFT | base as u64)
     }
 
+    /// The 52 bits that are left without the flags.
     #[inline]
-    pub(crate) fn raise_version(&mut self) {
-        self.0 += 1 << VERSION_SHIFT;
+    pub(crate) fn to_bits_without_flags(self) -> u64 {
+        self.version() << FLAGS_SHIFT | self.0 & ((1 << FLAGS_SHIFT) - 1)
+    }
+
+    #[inline]
+    pub(crate) fn from_bits_without_flags(bits: u64) -> Self {
+        Self(bits >> FLAGS_SHIFT << VERSION_SHIFT | bits & ((1 << FLAGS_SHIFT) - 1))
     }
 
     #[inline]
     pub(crate) fn with(self, flag: Flag, is_set: bool) -> Self {
         Self(self.0 | u64::from(is_set) << flag as u32)
+    }
+
+    #[inline]
+    pub(crate) fn with_room(self, jobs: usize) -> Self {
+        self.with(Flag::HasRoom, jobs > 0).with(Flag::HasRoomForSeveral, jobs > 1)
     }
 
     /// The value that [`Self::to_bits`] gave these bits for.
@@ -123,6 +136,12 @@ impl PackedStatus {
     #[inline]
     pub fn has_room(self) -> bool {
         self.has(Flag::HasRoom)
+    }
+
+    /// The same for two or more jobs at once.
+    #[inline]
+    pub fn has_room_for_several(self) -> bool {
+        self.has(Flag::HasRoomForSeveral)
     }
 
     /// Whether the courier has any tags.

@@ -1,49 +1,16 @@
 //! What is stored of each courier, and the ways to reach it.
 
-use std::sync::Arc;
-
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{BaseStatus, Id};
 
 use super::blocks::BlockRecord;
 use super::packed_status::Flag;
-use super::table::Table;
+use super::{CourierRecord, Couriers, Extras};
 use crate::checks::not_found;
 use crate::engine::Timer;
-use crate::events::History;
 use crate::queues::PlaceRecord;
 use crate::queues::passes::PassRecord;
 use crate::{AreaKey, Change, CourierIds, Engine, ListKind, PackedStatus, Result, Slot, Tick};
-
-/// A snapshot holds the tables as a list of couriers with their ids, since slots are not stored.
-#[derive(Clone, Default, Codec)]
-pub(crate) struct Couriers {
-    #[codec(skip)]
-    pub table: Table<CourierRecord>,
-    /// The tags have a table of their own, so that a fleet without tags does not pay for them.
-    #[codec(skip)]
-    pub tags: Table<u64>,
-    #[codec(skip)]
-    pub len: usize,
-    /// The highest version of any forgotten courier. New ones start above it, so none repeats.
-    pub version_floor: u64,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct CourierRecord {
-    /// It lacks the flags, which follow from the details. Its version is 0 if the slot is free.
-    pub packed_status: PackedStatus,
-    /// The `event_ts` of the last logged ping, in milliseconds.
-    pub reported_at: i64,
-    pub extras: Option<Arc<Extras>>,
-}
-
-/// The part of a record that is allocated only for the couriers who need it.
-#[derive(Clone, Default, Codec)]
-pub(crate) struct Extras {
-    pub details: Option<Box<Details>>,
-    pub history: History,
-}
 
 /// What most couriers, most of the time, do not have.
 #[derive(Debug, Clone, Default, PartialEq, Codec)]
@@ -75,17 +42,6 @@ static NO_DETAILS: Details = Details {
     passes: Vec::new(),
 };
 
-impl CourierRecord {
-    #[inline]
-    pub fn details(&self) -> Option<&Details> {
-        self.extras.as_ref()?.details.as_deref()
-    }
-
-    pub fn extras_mut(&mut self) -> &mut Extras {
-        Arc::make_mut(self.extras.get_or_insert_default())
-    }
-}
-
 impl Details {
     pub fn job_ids(&self) -> Vec<Id> {
         self.jobs.iter().map(|(job_id, _)| job_id.clone()).collect()
@@ -93,25 +49,12 @@ impl Details {
 }
 
 impl Couriers {
-    /// The slots of the known couriers.
-    pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        let known = self.table.iter().filter(|(_, courier)| courier.packed_status.is_known());
-        known.map(|(slot, _)| slot)
-    }
-
-    /// Adds a courier from a snapshot.
-    #[inline]
-    pub fn insert(&mut self, slot: Slot, courier: CourierRecord, tags: Option<u64>) {
-        *self.table.get_mut(slot) = courier;
-        if let Some(tags) = tags {
-            *self.tags.get_mut(slot) = tags;
-        }
-        self.len += 1;
-    }
-
     pub fn timers(&self, courier_ids: &dyn CourierIds) -> impl Iterator<Item = (Tick, Timer)> {
-        let with_details = (self.table.iter())
-            .filter_map(|(slot, courier)| Some((courier.details()?, courier_ids.id_of(slot)?)));
+        let with_details = self.slots().filter_map(|slot| {
+            let has_timers =
+                |details: &&Details| details.block.is_some() || !details.passes.is_empty();
+            Some((self.details(slot).filter(has_timers)?, courier_ids.id_of(slot)?))
+        });
         with_details.flat_map(|(details, courier_id)| {
             let block = (details.block.as_ref())
                 .and_then(|block| Some((block.deadline?, Timer::Block(courier_id.clone()))));
@@ -124,11 +67,14 @@ impl Engine {
     /// The courier's version and status, with every flag.
     #[inline]
     pub fn packed_status(&self, slot: Slot) -> PackedStatus {
-        let courier = self.courier(slot);
-        let plain = courier.packed_status.with(Flag::HasTags, self.tags(slot) != 0);
+        let plain = self.courier(slot).status().with(Flag::HasTags, self.tags(slot) != 0);
         let is_available = plain.is_known() && plain.base() == BaseStatus::Available;
-        let Some(details) = courier.details() else {
-            return plain.with(Flag::HasRoom, is_available);
+        let Some(details) = self.state.couriers.details(slot) else {
+            return plain.with_room(if is_available {
+                self.state.settings.max_jobs.into()
+            } else {
+                0
+            });
         };
         let list = self.queue_location(slot).map(|location| location.list);
         let takes_offers = is_available && details.offer_id.is_none();
@@ -139,7 +85,7 @@ impl Engine {
             .with(Flag::Queued, list == Some(ListKind::Members))
             .with(Flag::Waitlisted, list == Some(ListKind::Waitlist))
             .with(Flag::HasPass, !details.passes.is_empty())
-            .with(Flag::HasRoom, takes_offers && self.room_for_jobs(slot) > 0)
+            .with_room(if takes_offers { self.room_for_jobs(slot) } else { 0 })
             .with(Flag::HasDetails, true)
             .with(Flag::Lost, details.lost)
     }
@@ -147,7 +93,7 @@ impl Engine {
     /// The courier's tags, as a bit for each of the [`TagNames`](super::TagNames).
     #[inline]
     pub fn tags(&self, slot: Slot) -> u64 {
-        *self.state.couriers.tags.get(slot)
+        self.state.couriers.tags(slot)
     }
 
     /// Names the courier that the next input is probably about, which spares a look-up of its id.
@@ -175,7 +121,7 @@ impl Engine {
     #[inline]
     pub(crate) fn find_courier(&self, courier_id: &Id) -> Result<Slot> {
         (self.courier_ids.slot_of(courier_id, self.likely_slot))
-            .filter(|slot| self.courier(*slot).packed_status.is_known())
+            .filter(|slot| self.courier(*slot).status().is_known())
             .ok_or_else(|| not_found("courier", courier_id))
     }
 
@@ -191,18 +137,18 @@ impl Engine {
 
     #[inline]
     pub(crate) fn courier(&self, slot: Slot) -> &CourierRecord {
-        self.state.couriers.table.get(slot)
+        self.state.couriers.record(slot)
     }
 
     #[inline]
     pub(crate) fn courier_mut(&mut self, slot: Slot) -> &mut CourierRecord {
         self.note_change(Change::Courier(slot));
-        self.state.couriers.table.get_mut(slot)
+        self.state.couriers.record_mut(slot)
     }
 
     #[inline]
     pub(crate) fn details(&self, slot: Slot) -> &Details {
-        self.courier(slot).details().unwrap_or(&NO_DETAILS)
+        self.state.couriers.details(slot).unwrap_or(&NO_DETAILS)
     }
 
     /// Changes the courier's details, and frees them if nothing is left in them.
@@ -211,11 +157,11 @@ impl Engine {
         slot: Slot,
         change: impl FnOnce(&mut Details) -> T,
     ) -> T {
-        let courier = self.courier_mut(slot);
-        let details = &mut courier.extras_mut().details;
-        let result = change(details.get_or_insert_default());
-        details.take_if(|details| **details == NO_DETAILS);
-        courier.extras.take_if(|extras| extras.details.is_none() && extras.history.is_empty());
-        result
+        self.note_change(Change::Courier(slot));
+        self.state.couriers.edit_extras(slot, |Extras { details, .. }| {
+            let result = change(details.get_or_insert_default());
+            details.take_if(|details| **details == NO_DETAILS);
+            result
+        })
     }
 }

@@ -8,7 +8,7 @@ impl Engine {
     /// The time of the courier's last logged ping. No older ping may be applied, even if the server
     /// has lost the courier's position in a restart.
     pub fn reported_at(&self, slot: Slot) -> Timestamp {
-        Timestamp::from_unix_ms(self.courier(slot).reported_at)
+        Timestamp::from_unix_ms(self.courier(slot).reported_at())
     }
 
     /// For how long the courier may be silent before it is reported lost. `None` if it has no jobs,
@@ -29,15 +29,15 @@ impl Engine {
         let floor = self.state.couriers.version_floor;
         let tags = tags.filter(|tags| *tags != self.tags(slot));
         let courier = self.courier_mut(slot);
-        let (before, is_new) = (courier.packed_status, !courier.packed_status.is_known());
+        let (before, is_new) = (courier.status(), !courier.status().is_known());
         let base = report.status.filter(|status| *status != before.base());
         let version = if is_new { floor } else { before.version() };
-        courier.packed_status =
-            PackedStatus::new(version, before.base(), report.status.unwrap_or(before.reported()));
-        courier.reported_at = report.event_ts.unix_ms();
+        let reported = report.status.unwrap_or(before.reported());
+        courier.set_status(PackedStatus::new(version, before.base(), reported));
+        courier.set_reported_at(report.event_ts.unix_ms());
         self.state.couriers.len += usize::from(is_new);
         if let Some(tags) = tags {
-            *self.state.couriers.tags.get_mut(slot) = tags;
+            self.state.couriers.set_tags(slot, tags);
         }
         if self.details(slot).lost {
             self.edit_details(slot, |details| details.lost = false);
@@ -82,12 +82,6 @@ impl Engine {
         }
         self.end_trip(slot);
         self.raise_version(slot, Reason::Deleted);
-        let version = std::mem::take(self.courier_mut(slot)).packed_status.version();
-        let couriers = &mut self.state.couriers;
-        if *couriers.tags.get(slot) != 0 {
-            *couriers.tags.get_mut(slot) = 0;
-        }
-        couriers.version_floor = couriers.version_floor.max(version);
-        couriers.len -= 1;
+        self.state.couriers.remove(slot);
     }
 }

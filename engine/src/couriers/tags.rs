@@ -72,7 +72,7 @@ impl Engine {
     /// Frees the bits that no courier has. A bit may change its meaning only at a start, when no
     /// reader can be holding the old one.
     pub(crate) fn release_unused_tags(&mut self) {
-        let used = self.state.couriers.tags.iter().fold(0, |used, (_, tags)| used | tags);
+        let used = self.state.couriers.tags_in_use();
         for (bit, name) in self.state.tag_names.0.iter_mut().enumerate() {
             name.take_if(|_| used >> bit & 1 == 0);
         }

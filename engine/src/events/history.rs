@@ -43,6 +43,10 @@ impl History {
             self.bytes.drain(..size_of::<u32>() + oldest_len as usize);
             self.len -= 1;
         }
+        // Most histories stay short, and there is one for each queued courier, so they grow by little.
+        if self.bytes.capacity() - self.bytes.len() < encoded.len() {
+            self.bytes.reserve_exact(encoded.len() + self.bytes.len() / 8);
+        }
         self.bytes.extend(encoded);
         self.len += 1;
     }
@@ -62,7 +66,7 @@ impl Engine {
     }
 
     pub(crate) fn courier_events(&self, slot: Slot) -> Vec<Event> {
-        self.courier(slot).extras.as_ref().map(|extras| extras.history.events()).unwrap_or_default()
+        self.state.couriers.extras(slot).map(|extras| extras.history.events()).unwrap_or_default()
     }
 
     /// Adds the event to the history of the courier, and to that of the area, where they are given.
@@ -75,7 +79,9 @@ impl Engine {
         let (encoded, settings) = (History::encode_event(event), &self.state.settings);
         let (max_for_courier, max_for_area) = (settings.courier_history, settings.area_history);
         if let Some(slot) = slot {
-            self.courier_mut(slot).extras_mut().history.add(&encoded, max_for_courier);
+            self.state
+                .couriers
+                .edit_extras(slot, |extras| extras.history.add(&encoded, max_for_courier));
         }
         if let Some(area) = area {
             self.area_mut(area).history.add(&encoded, max_for_area);

@@ -11,7 +11,7 @@ use crate::commands::{Definition, Target};
 use crate::events::Subject;
 use crate::expiring::Expiring;
 use crate::map::Map;
-use crate::{Engine, Result, Role, ticks};
+use crate::{Engine, Result, Role, Slot, ticks};
 
 pub(crate) const COMPLETE_JOB: Definition<CompleteJob, JobOutcome> = Definition {
     role: Role::Dispatch,
@@ -45,6 +45,9 @@ pub(crate) struct Jobs {
 pub(crate) struct JobRecord {
     pub state: JobState,
     pub courier_id: Id,
+    /// Where the courier probably is, which spares a look-up of its id.
+    #[codec(skip)]
+    pub likely_slot: Slot,
     pub offer_id: u64,
 }
 
@@ -57,7 +60,7 @@ pub struct JobOutcome {
 
 impl From<JobOutcome> for Job {
     fn from(JobOutcome { job_id, job }: JobOutcome) -> Self {
-        let JobRecord { state, courier_id, offer_id } = job;
+        let JobRecord { state, courier_id, offer_id, .. } = job;
         Self::builder()
             .job_id(job_id)
             .state(state)
@@ -89,7 +92,12 @@ impl Engine {
     /// Records that the offer's jobs are in this state, with the offer's courier.
     pub(super) fn set_open_jobs(&mut self, offer_id: u64, offer: &OfferRecord, state: JobState) {
         for job_id in &offer.jobs {
-            let job = JobRecord { state, courier_id: offer.courier_id.clone(), offer_id };
+            let job = JobRecord {
+                state,
+                courier_id: offer.courier_id.clone(),
+                likely_slot: offer.likely_slot,
+                offer_id,
+            };
             self.state.jobs.open.insert(job_id.clone(), job);
         }
     }
@@ -109,7 +117,7 @@ impl Engine {
         reason: Reason,
     ) -> Result<JobOutcome> {
         let job = self.find_job(job_id)?;
-        let JobRecord { state, courier_id, offer_id } = job.clone();
+        let JobRecord { state, courier_id, offer_id, .. } = job.clone();
         if expected_courier.is_some_and(|expected| *expected != courier_id)
             || ![JobState::Assigned, end].contains(&state)
         {
@@ -135,7 +143,7 @@ impl Engine {
         self.emit(EventKind::Job, reason, subject);
         self.raise_version(slot, reason);
 
-        let ended = JobRecord { state: end, courier_id, offer_id };
+        let ended = JobRecord { state: end, courier_id, likely_slot: slot, offer_id };
         let outcome = ended.outcome(job_id);
         let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
         self.state.jobs.open.remove(job_id);

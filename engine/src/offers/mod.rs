@@ -74,6 +74,9 @@ pub(crate) struct Offers {
 #[derive(Debug, Clone, Codec)]
 pub(crate) struct OfferRecord {
     pub courier_id: Id,
+    /// Where the courier probably is, which spares a look-up of its id.
+    #[codec(skip)]
+    pub likely_slot: Slot,
     pub jobs: Vec<Id>,
     pub state: OfferState,
     /// The area, if the offer is a reservation.
@@ -194,6 +197,7 @@ impl Engine {
         for (offer_id, &slot) in group.clone().zip(slots) {
             let offer = OfferRecord {
                 courier_id: self.courier_id(slot),
+                likely_slot: slot,
                 jobs: terms.jobs.to_vec(),
                 state: OfferState::Live,
                 area_id: area_id.cloned(),

@@ -28,7 +28,7 @@ struct SavedCourier {
     reported: BaseStatus,
     reported_at: i64,
     tags: Option<u64>,
-    extras: Option<Arc<Extras>>,
+    extras: Option<Box<Extras>>,
 }
 
 impl State {
@@ -81,11 +81,12 @@ pub fn load_snapshot(
 pub fn canonical_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8> {
     let mut state = state.clone();
     state.remove_expired();
+    state.sort_remembered();
     let as_reply = |outcome: &mut Outcome| *outcome = Reply::from(outcome.clone()).into();
-    state.retries.sessions.change_all(|session| {
+    state.retries.sessions.rewrite(|session| {
         Arc::make_mut(session).outcomes.iter_mut().for_each(|(_, outcome)| as_reply(outcome));
     });
-    state.retries.keys.change_all(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
+    state.retries.keys.rewrite(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
     let mut slots = Vec::from_iter(state.couriers.slots());
     slots.sort_by_key(|slot| courier_ids.id_of(*slot));
     encode(&state, slots.into_iter(), courier_ids)
@@ -95,15 +96,16 @@ fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds
     let mut bytes = Vec::new();
     encode_len(state.couriers.len, &mut bytes);
     for slot in slots {
-        let CourierRecord { packed_status, reported_at, extras } = state.couriers.table.get(slot);
+        let record = state.couriers.record(slot);
+        let packed_status = record.status();
         let courier = SavedCourier {
             id: saved_id(slot, ids),
             version: packed_status.version(),
             base: packed_status.base(),
             reported: packed_status.reported(),
-            reported_at: *reported_at,
-            tags: Some(*state.couriers.tags.get(slot)).filter(|tags| *tags != 0),
-            extras: extras.clone(),
+            reported_at: record.reported_at(),
+            tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
+            extras: state.couriers.extras(slot).cloned().map(Box::new),
         };
         courier.encode(&mut bytes);
     }
@@ -116,13 +118,16 @@ fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {
     for _ in 0..input.read_len()? {
         let SavedCourier { id, version, base, reported, reported_at, tags, extras } =
             input.read()?;
-        let packed_status = PackedStatus::new(version, base, reported);
-        let courier = CourierRecord { packed_status, reported_at, extras };
-        couriers.insert(loaded_slot(&id, add_courier)?, courier, tags);
+        let (slot, status) =
+            (loaded_slot(&id, add_courier)?, PackedStatus::new(version, base, reported));
+        couriers.insert(slot, CourierRecord::new(status, reported_at), tags);
+        if let Some(saved) = extras {
+            couriers.edit_extras(slot, |extras| *extras = *saved);
+        }
     }
     let mut state: State = input.read_whole()?;
-    let Couriers { table, tags, len, .. } = couriers;
-    (state.couriers.table, state.couriers.tags, state.couriers.len) = (table, tags, len);
+    couriers.version_floor = state.couriers.version_floor;
+    state.couriers = couriers;
     Ok(state)
 }
 

@@ -162,7 +162,7 @@ fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> s
             CourierPosition::deserialize(&mut bytes)?;
         if let Some(mut courier) = fleet
             .positions
-            .lock_known(&courier_id)
+            .lock_known(&courier_id, None)
             .filter(|courier| courier.record.packed_status().is_known())
         {
             let update = PositionUpdate {

@@ -18,16 +18,12 @@ const FINEST_SHIFT: u32 = 14;
 pub struct Grid {
     /// The cell sizes in use, as powers of two.
     shifts: Vec<u32>,
-    cells: HashMap<u64, Cell>,
+    /// For each cell, at a place that its hash gives, a bit for each of its 8 by 8 squares that a
+    /// box touches. Cells may share a place. Most look-ups end here, after one read of memory.
+    squares: Vec<u64>,
+    cells: HashMap<u64, Range<u32>>,
     /// The entries are grouped by cell, and within a cell are in ascending order of label.
     entries: Vec<(Rect, u32)>,
-}
-
-struct Cell {
-    /// This has a bit set for each of the cell's 8 by 8 squares that a box touches. Most look-ups
-    /// end here.
-    squares: u64,
-    entries: Range<u32>,
 }
 
 const SQUARE_BITS: u32 = 3;
@@ -40,6 +36,11 @@ fn squares(shift: u32, number: i64, from: i64, to: i64) -> RangeInclusive<i64> {
 
 fn cell(shift: u32, column: i64, row: i64) -> u64 {
     u64::from(shift) << 48 | (column as u64) << 24 | row as u64
+}
+
+#[inline]
+fn cell_at(shift: u32, point: Point) -> u64 {
+    cell(shift, line(shift, point.lng_units()), line(shift, point.lat_units()))
 }
 
 fn line(shift: u32, units: i64) -> i64 {
@@ -69,26 +70,49 @@ impl Grid {
             }
         }
         filed.sort_unstable_by_key(|(cell, label, ..)| (*cell, *label));
+        grid.squares = vec![0; filed.len().next_power_of_two()];
         for (at, (cell, label, rect, touched)) in (0..).zip(filed) {
-            let cell = grid.cells.entry(cell).or_insert(Cell { squares: 0, entries: at..at });
-            cell.squares |= touched;
-            cell.entries.end += 1;
+            let place = grid.place_of(cell);
+            grid.squares[place] |= touched;
+            grid.cells.entry(cell).or_insert(at..at).end += 1;
             grid.entries.push((rect, label));
         }
         grid
     }
 
     #[inline]
-    fn cell_at(&self, shift: u32, point: Point) -> Option<&Cell> {
-        self.cells.get(&cell(shift, line(shift, point.lng_units()), line(shift, point.lat_units())))
+    fn place_of(&self, cell: u64) -> usize {
+        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+        (cell.wrapping_mul(GOLDEN_RATIO) >> 32) as usize & (self.squares.len() - 1)
+    }
+
+    /// The boxes of one size that may hold `point`.
+    #[inline(always)]
+    fn entries_at(&self, shift: u32, point: Point) -> &[(Rect, u32)] {
+        let square = |units| line(shift - SQUARE_BITS, units) & 7;
+        let (cell, bit) =
+            (cell_at(shift, point), 8 * square(point.lat_units()) + square(point.lng_units()));
+        if self.squares[self.place_of(cell)] >> bit & 1 == 0 {
+            return &[];
+        }
+        self.cells
+            .get(&cell)
+            .map_or(&[], |range| &self.entries[range.start as usize..range.end as usize])
     }
 
     /// Brings what [`lowest`](Self::lowest) reads first into the cache.
     #[inline]
     pub fn prefetch(&self, point: Point) {
-        for cell in self.shifts.iter().filter_map(|shift| self.cell_at(*shift, point)) {
-            prefetch(&self.entries[cell.entries.start as usize]);
+        for shift in &self.shifts {
+            prefetch(&self.squares[self.place_of(cell_at(*shift, point))]);
         }
+    }
+
+    /// Brings the boxes that may hold `point` into the cache, and says whether there are any.
+    #[inline]
+    pub fn prefetch_boxes(&self, point: Point) -> bool {
+        let firsts = self.shifts.iter().filter_map(|shift| self.entries_at(*shift, point).first());
+        firsts.map(prefetch).count() > 0
     }
 
     /// The lowest label whose box holds `point` and that `confirm` accepts.
@@ -97,11 +121,7 @@ impl Grid {
         let (x, y) = (point.lng_units(), point.lat_units());
         let mut lowest = None;
         for &shift in &self.shifts {
-            let square = |units| line(shift - SQUARE_BITS, units) % 8;
-            let found = self.cell_at(shift, point);
-            let touched = found.filter(|cell| cell.squares >> (8 * square(y) + square(x)) & 1 == 1);
-            let Some(Cell { entries: range, .. }) = touched else { continue };
-            let entries = self.entries[range.start as usize..range.end as usize].iter();
+            let entries = self.entries_at(shift, point).iter();
             let mut better =
                 entries.take_while(|(_, label)| lowest.is_none_or(|best| *label < best));
             let found = better.find(|(rect, label)| rect.contains(x, y) && confirm(*label));

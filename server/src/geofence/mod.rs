@@ -18,6 +18,7 @@ use hexrank_protocol::{Area, Id, Outline, Refusal};
 pub use ring::Rect;
 pub use shape::Shape;
 
+use crate::cache::prefetch;
 use crate::limits::MAX_VERTICES;
 use crate::sphere::Point;
 use grid::Grid;
@@ -104,8 +105,27 @@ impl AreaIndex {
 
     /// Prepares the cache for a look-up near `point`.
     #[inline]
-    pub fn prefetch(&self, point: Point) {
+    pub fn prefetch_grid(&self, point: Point) {
         self.grid.prefetch(point);
+    }
+
+    /// Then prepares it for the areas around `point`, and says whether there may be any.
+    #[inline]
+    pub fn prefetch_boxes(&self, point: Point) -> bool {
+        self.grid.prefetch_boxes(point)
+    }
+
+    /// And then for the area that a ping from there is likely to be in.
+    #[inline]
+    pub fn prefetch_area(&self, point: Point) {
+        if let Some(area) =
+            self.grid.lowest(point, |_| true).map(|rank| &*self.ranked[rank as usize])
+        {
+            prefetch(&area.key);
+            prefetch(&area.rules.required_tags);
+            prefetch(&area.rules.max_accuracy_m);
+            prefetch(&area.shape);
+        }
     }
 
     /// The areas whose queues supply a pickup at `point`, best first.

@@ -17,15 +17,12 @@ pub struct DwellRun {
     pub since: Timestamp,
 }
 
-/// What the tracker knows of a courier. Most couriers, most of the time, are [`NOWHERE`].
-#[derive(Debug, PartialEq)]
+/// What the tracker knows of a courier. By default the courier is nowhere, as most are.
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Presence {
     pub run: Option<DwellRun>,
     pub membership: AreaMembership,
 }
-
-pub static NOWHERE: Presence =
-    Presence { run: None, membership: AreaMembership { state: None, barred_from: Vec::new() } };
 
 /// A ping that is newer than the courier's last.
 pub struct Sample {
@@ -97,18 +94,18 @@ pub fn track(
 
     match membership.state {
         Some(MembershipState::Queued { area: key, leaving_since }) => {
-            let Some(own) = areas.get(key) else {
+            let winning = winner.filter(|area| area.key == key);
+            let Some(own) = winning.or_else(|| areas.get(key).map(Arc::as_ref)) else {
                 // This index of areas is older than the membership. The writer will judge the ping
                 // again with a current one.
                 transitions.exit = Some(Exit::Leave);
                 return (run, transitions);
             };
-            let is_winner = winner.is_some_and(|area| area.key == key);
             if !is_eligible(own) {
                 // This very ping drops a required tag, and the engine will end the membership.
             } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
-            } else if is_winner || !is_beyond(own, point) {
+            } else if winning.is_some() || !is_beyond(own, point) {
                 transitions.exit = leaving_since.map(|_| Exit::Return);
                 dwelt_in = dwelt_in.filter(|area| area.outranks(own));
             } else if sample

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
+use hexrank_protocol::wire::FrameWriter;
 use mio::net::TcpStream;
 use mio::{Poll, Token, Waker};
 
@@ -16,6 +17,12 @@ pub const WAKER: Token = Token(0);
 pub enum IoMessage {
     Accepted(TcpStream, ConnectionPermit),
     Answers(Vec<SocketAnswer>),
+    /// The reply to a long search, ready to be sent, and what its connection was charged for it.
+    ScanReply {
+        connection: Token,
+        frames: FrameWriter,
+        likely_reply_len: usize,
+    },
     /// The thread must read no more requests, send the replies that it owes, and end.
     Stop,
 }

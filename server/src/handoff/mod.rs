@@ -11,6 +11,6 @@ mod work;
 
 pub use cluster_admin::ClusterAdminQueue;
 pub use mailbox::{Inbox, IoMessage, Mailbox, WAKER, mailbox};
-pub use replies::{Answer, ReplyTo, SocketAnswer, deliver};
+pub use replies::{Answer, ReplyTo, SocketAnswer, deliver, push_reply};
 pub use subscriptions::{FeedMessage, FeedQueue, Subscriber};
-pub use work::{EngineRead, Task, Work, WriterQueue};
+pub use work::{EngineRead, SearchStage, Task, Work, WriterQueue};

@@ -1,6 +1,7 @@
 //! How an answer that was made on another thread gets back to its caller.
 
 use hexrank_engine::Outcome;
+use hexrank_protocol::wire::{FrameWriter, Version};
 use hexrank_protocol::{PingResult, Refusal, Reply};
 use mio::Token;
 use tokio::sync::oneshot;
@@ -13,6 +14,7 @@ pub enum ReplyTo {
         io_thread: usize,
         connection: Token,
         request_id: u64,
+        version: Version,
     },
     Http(oneshot::Sender<Answer>),
     /// The answer stays with the code that runs the writer's rounds, as in a replay.
@@ -82,13 +84,21 @@ impl From<Answer> for Reply {
     }
 }
 
+/// Adds a reply to a connection's output, or else a refusal if it is too large for a frame.
+#[inline]
+pub fn push_reply(output: &mut FrameWriter, version: Version, request_id: u64, reply: Reply) {
+    if let Err(too_large) = output.push_reply(version, request_id, reply) {
+        output.push_reply(version, request_id, too_large.into()).expect("a refusal is small");
+    }
+}
+
 /// Hands over all of `answers`, with one message and one wake-up for each I/O thread.
 pub fn deliver(answers: &mut Vec<(ReplyTo, Answer)>, mailboxes: &[Mailbox]) {
     let mut batches: Vec<Vec<SocketAnswer>> = mailboxes.iter().map(|_| Vec::new()).collect();
     let share = answers.len() / mailboxes.len().max(1);
     for (reply_to, answer) in answers.drain(..) {
         match reply_to {
-            ReplyTo::Socket { io_thread, connection, request_id } => {
+            ReplyTo::Socket { io_thread, connection, request_id, .. } => {
                 let batch = &mut batches[io_thread];
                 if batch.is_empty() {
                     batch.reserve(share);

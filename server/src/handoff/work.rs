@@ -1,5 +1,6 @@
 //! What the writer is given to do.
 
+use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -30,13 +31,21 @@ pub enum Task {
     },
     Command {
         call: Box<CommandCall>,
-        /// The writer has already put off the command's search for a round.
-        has_waited: bool,
+        search: SearchStage,
     },
     /// Checks whether the pending courier has been silent for too long.
     CheckSilence,
     /// Checks whether the pending courier is due to be forgotten.
     CheckAbsence,
+}
+
+/// How far the writer has come with the search for couriers that a command needs, if it needs one.
+#[derive(Clone, Copy, Default)]
+pub struct SearchStage {
+    /// The search has been put off for a round, to see what that round would change.
+    pub has_waited: bool,
+    /// The search has turned out too long for one round, and goes on in slices under this number.
+    pub sliced_as: Option<NonZeroU32>,
 }
 
 /// The way to the writer. The router bounds what waits in it, at `limits.backlog`.

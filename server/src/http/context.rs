@@ -117,7 +117,7 @@ impl ApiContext {
 
     async fn call_here(&self, request: Request, session_request: Option<SessionRequest>) -> Reply {
         let outcome = self
-            .route([Ok(request)], Caller { session_request, is_waiting: false })
+            .route([Ok(request)], Caller { session_request, ..Caller::default() })
             .pop()
             .expect("each request has an outcome");
         self.await_reply(outcome).await

@@ -154,6 +154,9 @@ impl IoThread {
             match mail {
                 IoMessage::Accepted(stream, permit) => self.adopt(stream, permit),
                 IoMessage::Answers(answers) => self.answer(answers),
+                IoMessage::ScanReply { connection: token, frames, likely_reply_len } => {
+                    self.wake(token, |connection| connection.answer_scan(frames, likely_reply_len));
+                }
                 IoMessage::Stop => {
                     (self.stop_by, self.acceptor) = (Some(Instant::now() + STOP_GRACE), None);
                     let tokens: Vec<Token> = self.connections.keys().copied().collect();

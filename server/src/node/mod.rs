@@ -4,6 +4,7 @@ mod backups;
 mod exports;
 mod fleet;
 mod leadership;
+mod scans;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -15,6 +16,7 @@ use tokio::sync::watch;
 
 pub use fleet::{Fleet, PublishedState};
 pub use leadership::Leadership;
+pub use scans::{RunScan, Scan, ScanQueue};
 
 use crate::admission::Admission;
 use crate::clock::Clock;
@@ -34,6 +36,7 @@ pub struct Node {
     pub admission: Admission,
     pub backups: backups::Backups,
     pub feed: FeedQueue,
+    pub scans: ScanQueue,
     pub cluster_admin: ClusterAdminQueue,
     /// The index of the last decision that has been synced.
     pub logged_through: AtomicU64,
@@ -55,6 +58,7 @@ impl Node {
             admission: Admission::new(&config),
             backups: Default::default(),
             feed: FeedQueue::default(),
+            scans: ScanQueue::default(),
             cluster_admin: ClusterAdminQueue::default(),
             logged_through: AtomicU64::new(0),
             metrics: if is_in_cluster { Metrics::for_cluster() } else { Metrics::default() },

@@ -24,6 +24,12 @@ impl<T: Default> Arena<T> {
         &chunk.get().map_or_else(|| Self::fill(chunk), Box::as_ref)[index as usize % CHUNK_LEN]
     }
 
+    /// Returns `None` if the item has never been asked for, nor any other of its chunk.
+    #[inline]
+    pub fn get_if_allocated(&self, index: u32) -> Option<&T> {
+        Some(&self.chunks[index as usize / CHUNK_LEN].get()?[index as usize % CHUNK_LEN])
+    }
+
     #[cold]
     fn fill(chunk: &OnceLock<Box<[T; CHUNK_LEN]>>) -> &[T; CHUNK_LEN] {
         chunk.get_or_init(|| {

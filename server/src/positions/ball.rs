@@ -34,6 +34,11 @@ impl Ball {
         Self { centre, radius: radius.min(-self.gap_to(centre)) }
     }
 
+    #[inline]
+    pub fn holds(&self, point: Vector) -> bool {
+        self.centre.squared_chord_to(point) <= self.radius * self.radius.abs()
+    }
+
     /// Returns how far `point` is outside the ball, which is negative if it is inside.
     #[inline]
     pub fn gap_to(&self, point: Vector) -> f64 {

@@ -10,65 +10,111 @@ use hexrank_engine::Slot;
 use parking_lot::MutexGuard;
 
 use super::arena::{Arena, Indexes};
+use super::attributes::{Attributes, Selector, Summary};
 use super::roster::MAX_COURIERS;
 use crate::cache::prefetch;
 use crate::sphere::Point;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};
 
-const BLOCK_LEN: u32 = 16;
+pub const BLOCK_LEN: usize = 16;
 const FULL: u32 = (1 << BLOCK_LEN) - 1;
 /// Block 0 is never used, so that 0 can end a chain.
 const END: u32 = 0;
 /// A cell that is not of the finest kind keeps at most four blocks, and none once it is empty.
 const MAX_BLOCKS: u32 = 4 * MAX_COURIERS;
 
+/// What the index holds for a courier.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub slot: Slot,
+    pub point: Point,
+    pub attributes: Attributes,
+}
+
 /// Where a courier's entry is.
 #[derive(Debug, Clone, Copy)]
 pub struct EntryId(pub(super) std::num::NonZeroU32);
 
 impl EntryId {
+    #[inline]
     fn split(self) -> (u32, usize) {
-        (self.0.get() / BLOCK_LEN, (self.0.get() % BLOCK_LEN) as usize)
+        (self.0.get() / BLOCK_LEN as u32, self.0.get() as usize % BLOCK_LEN)
     }
 }
 
 #[derive(Default)]
-#[repr(C)]
-struct Block {
-    used: AtomicU32,
+#[repr(C, align(32))]
+pub struct Block {
+    /// A byte for each entry, with the flags of its attributes. An unused entry has none.
+    flags: [AtomicU64; 2],
     next: AtomicU32,
     owner: AtomicU32,
+    used: AtomicU32,
     next_with_room: AtomicU32,
-    points: [AtomicU64; BLOCK_LEN as usize],
-    slots: [AtomicU32; BLOCK_LEN as usize],
+    points: [AtomicU64; BLOCK_LEN],
+    slots: [AtomicU32; BLOCK_LEN],
+}
+
+impl Block {
+    #[inline]
+    pub fn slot(&self, at: usize) -> Slot {
+        Slot(self.slots[at % BLOCK_LEN].load(Acquire))
+    }
+
+    /// Where the courier was a moment ago, as [`Point::to_bits`] has it.
+    #[inline]
+    pub fn point(&self, at: usize) -> u64 {
+        self.points[at % BLOCK_LEN].load(Acquire)
+    }
+
+    #[inline]
+    pub fn points(&self) -> [u64; BLOCK_LEN] {
+        std::array::from_fn(|at| self.point(at))
+    }
+
+    #[inline]
+    fn flags(&self) -> [u64; 2] {
+        self.flags.each_ref().map(|word| word.load(Acquire))
+    }
+}
+
+/// The places of the bits that are set, lowest first.
+#[inline]
+pub fn each_bit(mut bits: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = (bits != 0).then(|| bits.trailing_zeros() as usize);
+        bits &= bits.wrapping_sub(1);
+        lowest
+    })
 }
 
 /// One cell's entries.
-#[derive(Default)]
-pub struct Chain {
-    first: AtomicU32,
-    writers: Mutex<Occupancy>,
+#[derive(Clone, Copy)]
+pub struct Chain<'a> {
+    pub first: &'a AtomicU32,
+    pub occupancy: &'a Mutex<Occupancy>,
 }
 
 #[derive(Default)]
-struct Occupancy {
+pub struct Occupancy {
     len: u32,
     first_with_room: u32,
 }
 
-/// A chain under its lock, which adding and removing entries need.
+/// A chain under its lock, which adding and removing entries and changing their attributes need.
 pub struct ChainWriter<'a> {
     first: &'a AtomicU32,
     counts: MutexGuard<'a, Occupancy>,
 }
 
-impl Chain {
-    pub fn is_empty(&self) -> bool {
+impl<'a> Chain<'a> {
+    pub fn is_empty(self) -> bool {
         self.first.load(Acquire) == END
     }
 
-    pub fn lock(&self) -> ChainWriter<'_> {
-        ChainWriter { first: &self.first, counts: self.writers.lock() }
+    #[inline]
+    pub fn lock(self) -> ChainWriter<'a> {
+        ChainWriter { first: self.first, counts: self.occupancy.lock() }
     }
 }
 
@@ -80,23 +126,20 @@ impl ChainWriter<'_> {
 
 pub struct Blocks {
     arena: Arena<Block>,
+    /// The tags of each block's entries. A fleet without tags never allocates them.
+    tags: Arena<[AtomicU64; BLOCK_LEN]>,
     indexes: Indexes,
 }
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self { arena: Arena::new(MAX_BLOCKS), indexes: Indexes::new(1, MAX_BLOCKS) }
+        let (arena, tags) = (Arena::new(MAX_BLOCKS), Arena::new(MAX_BLOCKS));
+        Self { arena, tags, indexes: Indexes::new(1, MAX_BLOCKS) }
     }
 }
 
 impl Blocks {
-    pub fn add(
-        &self,
-        chain: &mut ChainWriter<'_>,
-        owner: u32,
-        slot: Slot,
-        point: Point,
-    ) -> EntryId {
+    pub fn add(&self, chain: &mut ChainWriter<'_>, owner: u32, entry: Entry) -> EntryId {
         if chain.counts.first_with_room == END {
             let index = self.indexes.take().expect("there are blocks enough for a full roster");
             let block = self.arena.get(index);
@@ -110,21 +153,25 @@ impl Blocks {
         let block = self.arena.get(index);
         let used = block.used.load(Relaxed);
         let at = used.trailing_ones();
-        block.points[at as usize].store(point.to_bits(), Release);
-        block.slots[at as usize].store(slot.0, Release);
-        block.used.store(used | 1 << at, Release);
+        let id = EntryId((index * BLOCK_LEN as u32 + at).try_into().expect("block 0 is reserved"));
+        block.points[at as usize].store(entry.point.to_bits(), Release);
+        block.slots[at as usize].store(entry.slot.0, Release);
+        self.set_attributes(chain, id, Attributes::default(), entry.attributes);
+        block.used.store(used | 1 << at, Relaxed);
         if used | 1 << at == FULL {
             chain.counts.first_with_room = block.next_with_room.load(Relaxed);
         }
         chain.counts.len += 1;
-        EntryId((index * BLOCK_LEN + at).try_into().expect("block 0 is reserved"))
+        id
     }
 
-    pub fn remove(&self, chain: &mut ChainWriter<'_>, entry: EntryId) {
+    /// Removes an entry, which has these attributes.
+    pub fn remove(&self, chain: &mut ChainWriter<'_>, entry: EntryId, attributes: Attributes) {
+        self.set_attributes(chain, entry, attributes, Attributes::default());
         let (index, at) = entry.split();
         let block = self.arena.get(index);
         let used = block.used.load(Relaxed);
-        block.used.store(used & !(1 << at), Release);
+        block.used.store(used & !(1 << at), Relaxed);
         if used == FULL {
             block.next_with_room.store(chain.counts.first_with_room, Relaxed);
             chain.counts.first_with_room = index;
@@ -141,6 +188,23 @@ impl Blocks {
             }
             chain.counts.first_with_room = END;
         }
+    }
+
+    /// The chain's lock is needed because entries share the words that hold their flags.
+    #[inline]
+    pub fn set_attributes(
+        &self,
+        _: &mut ChainWriter<'_>,
+        entry: EntryId,
+        old: Attributes,
+        new: Attributes,
+    ) {
+        let (index, at) = entry.split();
+        if old.tags != new.tags {
+            self.tags.get(index)[at].store(new.tags, Release);
+        }
+        let (word, shift) = (&self.arena.get(index).flags[at / 8], 8 * (at % 8));
+        word.store(word.load(Relaxed) & !(0xff << shift) | u64::from(new.flags) << shift, Release);
     }
 
     #[inline]
@@ -162,37 +226,71 @@ impl Blocks {
         prefetch(&block.points[at]);
     }
 
-    /// The chain's first block.
+    /// Starts to fetch the chain's first block.
     #[inline]
-    pub fn prefetch_chain(&self, chain: &Chain) {
-        self.prefetch_block(chain.first.load(Acquire));
+    pub fn prefetch_chain(&self, chain: Chain<'_>, selector: Selector) {
+        self.prefetch_block(chain.first.load(Acquire), selector);
     }
 
     #[inline]
-    fn prefetch_block(&self, index: u32) {
+    fn prefetch_block(&self, index: u32, selector: Selector) {
         let block = self.arena.get(index);
         prefetch(block);
-        [6, 14].into_iter().for_each(|at| prefetch(&block.points[at]));
-        [12, 15].into_iter().for_each(|at| prefetch(&block.slots[at]));
+        [4, 12].into_iter().for_each(|at| prefetch(&block.points[at]));
+        prefetch(&block.slots[8]);
+        if selector.tags != 0
+            && let Some(tags) = self.tags.get_if_allocated(index)
+        {
+            [0, 8].into_iter().for_each(|at| prefetch(&tags[at]));
+        }
     }
 
+    /// Shows `visit` each block of the chain, with a bit set for each of its entries that is selected.
     #[inline]
-    pub fn scan(&self, chain: &Chain, mut visit: impl FnMut(Slot, Point)) {
+    pub fn select(&self, chain: Chain<'_>, selector: Selector, mut visit: impl FnMut(&Block, u32)) {
         let mut index = chain.first.load(Acquire);
         while index != END {
             let block = self.arena.get(index);
-            self.prefetch_block(block.next.load(Relaxed));
-            let mut used = block.used.load(Acquire);
-            while used != 0 {
-                let at = (used.trailing_zeros() % BLOCK_LEN) as usize;
-                visit(
-                    Slot(block.slots[at].load(Acquire)),
-                    Point::from_bits(block.points[at].load(Acquire)),
-                );
-                used &= used - 1;
+            let next = block.next.load(Acquire);
+            if next != END {
+                self.prefetch_block(next, selector);
             }
-            index = block.next.load(Acquire);
+            let mut selected = selector.selects_flags(block.flags());
+            if selector.tags != 0 && selected != 0 {
+                selected &=
+                    self.tags.get_if_allocated(index).map_or(0, |tags| selector.selects_each(tags));
+            }
+            visit(block, selected);
+            index = next;
         }
+    }
+
+    /// Returns every courier of a chain, whose lock the caller holds.
+    pub fn slots(&self, chain: Chain<'_>) -> impl Iterator<Item = Slot> {
+        let blocks = self.blocks_of(chain);
+        blocks.flat_map(|(_, block)| each_bit(block.used.load(Relaxed)).map(|at| block.slot(at)))
+    }
+
+    /// Summarises the attributes in a chain, whose lock the caller holds.
+    pub fn summarise(&self, chain: Chain<'_>) -> Summary {
+        let attributes = self.blocks_of(chain).flat_map(|(index, block)| {
+            let (flags, tags) =
+                (block.flags().map(u64::to_le_bytes), self.tags.get_if_allocated(index));
+            (0..BLOCK_LEN).map(move |at| Attributes {
+                flags: flags.as_flattened()[at],
+                tags: tags.map_or(0, |tags| tags[at].load(Relaxed)),
+            })
+        });
+        attributes.map(Summary::from).fold(Summary::default(), Summary::union)
+    }
+
+    #[inline]
+    fn blocks_of(&self, chain: Chain<'_>) -> impl Iterator<Item = (u32, &Block)> + use<'_> {
+        let mut next = chain.first.load(Acquire);
+        std::iter::from_fn(move || {
+            let block = (next != END).then(|| self.arena.get(next))?;
+            Some((std::mem::replace(&mut next, block.next.load(Acquire)), block))
+        })
     }
 
     #[cfg(test)]

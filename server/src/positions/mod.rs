@@ -3,20 +3,22 @@
 //! A ping takes only its own courier's lock, and the locks of two cells if it changes cell.
 
 mod arena;
+mod attributes;
 mod ball;
 mod blocks;
+pub mod budget;
 mod cells;
+mod key;
+mod loading;
 mod moves;
-pub mod nearest;
 pub mod ping;
 mod prefetch;
+mod presence;
 #[cfg(test)]
 mod races;
 mod record;
-pub mod region;
 mod roster;
 pub mod search;
-mod shortlist;
 #[cfg(test)]
 mod tests;
 
@@ -28,21 +30,26 @@ use hexrank_engine::{AreaMembership, PackedStatus, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
-use crate::geofence::tracker::DwellRun;
+use crate::geofence::tracker::{DwellRun, Presence};
 use crate::sphere::Point;
 use crate::sync::AtomicU64;
 use arena::Arena;
-use cells::{Cells, Placement};
-pub use prefetch::PrefetchBatch;
-use record::LockedFields;
+use attributes::Attributes;
+use blocks::Entry;
+use cells::Cells;
+pub use key::Key;
+pub use loading::Loader;
+pub use prefetch::{LikelySlots, PREFETCH_LEN};
+use presence::{PresenceTable, StoredPresence};
 pub use record::{CourierRecord, TimedPoint};
-pub use roster::{Key, MAX_COURIERS, Roster};
+use record::{LockedFields, MAX_PENDING};
+pub use roster::{MAX_COURIERS, Roster};
 
 pub struct PositionStore {
     roster: Arc<Roster>,
-    records: Arena<CourierRecord>,
     /// A courier's tags are read only if its status word says that it has some.
     tags: Arena<AtomicU64>,
+    presences: PresenceTable,
     cells: Cells,
     /// This has a bit set for each courier whose last ping is not yet saved.
     unsaved: Arena<AtomicU64>,
@@ -69,8 +76,8 @@ pub struct PositionUpdate {
 impl PositionStore {
     pub fn new(roster: Arc<Roster>) -> Self {
         let unsaved = Arena::new(MAX_COURIERS / u64::BITS);
-        let (records, tags) = (Arena::new(MAX_COURIERS), Arena::new(MAX_COURIERS));
-        Self { roster, records, tags, cells: Cells::default(), unsaved }
+        let (tags, presences) = (Arena::new(MAX_COURIERS), PresenceTable::default());
+        Self { roster, tags, presences, cells: Cells::default(), unsaved }
     }
 
     #[cfg(feature = "rig")]
@@ -84,7 +91,7 @@ impl PositionStore {
 
     #[inline]
     pub fn record(&self, slot: Slot) -> &CourierRecord {
-        self.records.get(slot.0)
+        self.roster.record(slot)
     }
 
     /// Returns a courier's tags. `packed_status` must have been read before this call.
@@ -95,33 +102,34 @@ impl PositionStore {
 
     #[inline]
     pub fn lock(&self, slot: Slot) -> LockedCourier<'_> {
-        let record = self.records.get(slot.0);
+        let record = self.record(slot);
         LockedCourier { store: self, slot, record, locked_fields: record.locked_fields.lock() }
     }
 
-    /// Locks the courier with this id, if it has a slot.
+    /// Locks the courier with this id, if it has a slot. That is quicker if its slot is `likely`.
     #[inline]
-    pub fn lock_known(&self, id: &Id) -> Option<LockedCourier<'_>> {
-        self.lock_found(id, Roster::find)
+    pub fn lock_known(&self, id: &Id, likely: Option<Slot>) -> Option<LockedCourier<'_>> {
+        self.lock_found(id, likely, Roster::find)
     }
 
     /// Locks the courier with this id, giving it a slot if need be; `None` if there is none left.
     /// A new slot is freed by [`LockedCourier::finish_pending`], so the caller must [`mark_pending`](LockedCourier::mark_pending) it.
     #[inline]
-    pub fn lock_or_add(&self, id: &Id) -> Option<LockedCourier<'_>> {
-        self.lock_found(id, Roster::find_or_add)
+    pub fn lock_or_add(&self, id: &Id, likely: Option<Slot>) -> Option<LockedCourier<'_>> {
+        self.lock_found(id, likely, Roster::find_or_add)
     }
 
     #[inline]
     fn lock_found(
         &self,
         id: &Id,
-        find: impl Fn(&Roster, &Key) -> Option<Slot>,
+        mut likely: Option<Slot>,
+        find: impl Fn(&Roster, Key<'_>) -> Option<Slot>,
     ) -> Option<LockedCourier<'_>> {
         let key = Key::of(id);
         loop {
-            let locked = self.lock(find(&self.roster, &key)?);
-            if self.roster.holds(locked.slot, &key) {
+            let locked = self.lock(likely.take().or_else(|| find(&self.roster, key))?);
+            if self.roster.holds(locked.slot, key) {
                 return Some(locked);
             }
         }
@@ -139,33 +147,10 @@ impl PositionStore {
         })
     }
 
-    /// Takes back empty subdivisions of the index. Only one thread may call it.
-    pub fn prune(&self) {
-        self.cells.prune();
-    }
-
-    /// Loads saved positions into an empty store that no other thread is using. Each comes with the
-    /// cell that [`LockedCourier::cell`] gave. A position is indexed only if it is from after
-    /// `visible_after`.
-    pub fn load(
-        &self,
-        updates: impl Iterator<Item = (Slot, PositionUpdate, Option<CellIndex>)>,
-        visible_after: Tick,
-    ) {
-        let mut visible = Vec::with_capacity(self.slots().len());
-        for (slot, update, cell) in updates {
-            self.lock(slot).store(update);
-            let fix = update.fix.filter(|fix| fix.at > visible_after);
-            visible.extend(fix.map(|fix| Placement::new(slot, fix.point, cell)));
-        }
-        let mut strays = Vec::new();
-        self.cells.load(visible, |slot, entry| match entry {
-            Some(_) => self.record(slot).set_entry(entry),
-            None => strays.push(slot),
-        });
-        for mut courier in strays.into_iter().map(|slot| self.lock(slot)) {
-            courier.index(courier.record.fix().expect("it is visible").point);
-        }
+    /// Takes out of the index the attributes and the subdivisions that nobody needs any more. Only
+    /// one thread may call it.
+    pub fn tidy(&self) {
+        self.cells.tidy();
     }
 
     /// Indexes afresh the couriers of cells that have subdivided. A courier whose lock another
@@ -173,19 +158,28 @@ impl PositionStore {
     #[cold]
     fn reindex_displaced(&self, mut displaced: Vec<Slot>, locked: Slot) {
         while let Some(slot) = displaced.pop() {
-            let record = self.records.get(slot.0);
+            let record = self.record(slot);
             let lock = record.locked_fields.try_lock();
             if (lock.is_some() || slot == locked)
                 && let Some((entry, fix)) = record.entry().zip(record.fix())
+                && !self.cells.move_within_node(entry, fix.point)
             {
-                record.set_entry(Some(self.cells.place(
-                    Some(entry),
-                    slot,
-                    fix.point,
-                    &mut displaced,
-                )));
+                let new = self.entry_for(slot, fix.point);
+                record.set_entry(Some(self.cells.place(Some(entry), new, &mut displaced)));
             }
         }
+    }
+
+    /// The caller must hold the courier's lock.
+    #[inline]
+    fn attributes(&self, slot: Slot) -> Attributes {
+        let packed_status = self.record(slot).packed_status();
+        Attributes::new(packed_status, self.tags(slot, packed_status))
+    }
+
+    #[inline]
+    fn entry_for(&self, slot: Slot, point: Point) -> Entry {
+        Entry { slot, point, attributes: self.attributes(slot) }
     }
 }
 
@@ -201,43 +195,54 @@ impl LockedCourier<'_> {
 
     /// Returns the cell in which the courier is indexed.
     pub fn cell(&self) -> Option<CellIndex> {
-        self.store.cells.cell_of(self.record.entry()?).try_into().ok()
+        self.store.cells.cell_of(self.record.entry()?)
     }
 
+    #[inline]
     pub fn heard_at(&self) -> Tick {
-        self.locked_fields.heard_at
+        self.locked_fields.heard_at()
+    }
+
+    #[inline(always)]
+    fn presence(&self) -> Presence {
+        self.store.presences.get(self.locked_fields.presence())
     }
 
     pub fn last_update(&self) -> PositionUpdate {
         let (event_ts, fix) = (self.record.event_ts(), self.record.fix());
-        PositionUpdate {
-            event_ts,
-            heard_at: self.locked_fields.heard_at,
-            fix,
-            run: self.locked_fields.presence().run,
-        }
+        PositionUpdate { event_ts, heard_at: self.heard_at(), fix, run: self.presence().run }
     }
 
     #[inline]
     pub fn is_pending(&self) -> bool {
-        self.record.pending() > 0
+        self.locked_fields.pending() > 0
     }
 
     /// Whether anything is pending for the courier besides the caller's own work.
     pub fn has_other_pending(&self) -> bool {
-        self.record.pending() > 1
+        self.locked_fields.pending() > 1
+    }
+
+    /// Whether a caller may add another pending operation.
+    #[inline]
+    pub fn has_room_for_pending(&self) -> bool {
+        self.locked_fields.pending() < MAX_PENDING
     }
 
     /// Sends every later operation on the courier through the writer, until the matching
     /// [`finish_pending`](Self::finish_pending).
+    #[inline]
     pub fn mark_pending(&mut self) -> Slot {
-        self.record.set_pending(self.record.pending() + 1);
+        let pending = self.locked_fields.pending();
+        self.locked_fields.set_pending(pending + 1);
         self.slot
     }
 
     /// Ends one [`mark_pending`](Self::mark_pending). Only the writer may call this.
+    #[inline]
     pub fn finish_pending(&mut self) {
-        self.record.set_pending(self.record.pending() - 1);
+        let pending = self.locked_fields.pending();
+        self.locked_fields.set_pending(pending - 1);
         self.free_if_unknown();
     }
 
@@ -262,32 +267,63 @@ impl LockedCourier<'_> {
     #[inline]
     fn store(&mut self, update: PositionUpdate) {
         self.record.set_event_ts(update.event_ts);
-        self.locked_fields.heard_at = update.heard_at;
-        self.locked_fields.set_run(update.run, self.record.packed_status());
+        self.locked_fields.set_heard_at(update.heard_at);
+        if update.run.is_some()
+            || matches!(self.locked_fields.presence(), StoredPresence::InTable { .. })
+        {
+            let presence = Presence { run: update.run, ..self.presence() };
+            self.set_presence(presence, self.record.packed_status());
+        }
         update.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
+    }
+
+    /// A dwell run ends when the courier stops being available, or can no longer join the run's area.
+    fn set_presence(&mut self, mut presence: Presence, packed_status: PackedStatus) {
+        let Presence { run, membership } = &mut presence;
+        run.take_if(|run| !packed_status.is_available() || membership.prevents_joining(run.area));
+        let stored = self.store.presences.replace(self.locked_fields.presence(), presence);
+        self.locked_fields.set_presence(stored);
     }
 
     #[inline]
     fn index(&mut self, point: Point) {
-        let mut displaced = Vec::new();
-        let entry = self.store.cells.place(self.record.entry(), self.slot, point, &mut displaced);
-        self.record.set_entry(Some(entry));
-        if !displaced.is_empty() {
-            self.store.reindex_displaced(displaced, self.slot);
+        if !self.record.entry().is_some_and(|entry| self.store.cells.move_within_node(entry, point))
+        {
+            self.change_node(point);
         }
+    }
+
+    #[cold]
+    fn change_node(&mut self, point: Point) {
+        let (entry, mut displaced) = (self.store.entry_for(self.slot, point), Vec::new());
+        self.record.set_entry(Some(self.store.cells.place(
+            self.record.entry(),
+            entry,
+            &mut displaced,
+        )));
+        self.store.reindex_displaced(displaced, self.slot);
     }
 
     /// Publishes what the engine has decided about the courier.
     #[inline]
     pub fn publish(&mut self, packed_status: PackedStatus, tags: u64, membership: AreaMembership) {
+        if let Some(entry) = self.record.entry() {
+            let (old, new) =
+                (self.store.attributes(self.slot), Attributes::new(packed_status, tags));
+            if old != new {
+                self.store.cells.set_attributes(entry, old, new);
+            }
+        }
         // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
         if packed_status.has_tags() {
             self.store.tags.get(self.slot.0).store(tags, Release);
         }
         self.record.set_packed_status(packed_status);
-        self.locked_fields.set_membership(membership);
-        let run = self.locked_fields.presence().run;
-        self.locked_fields.set_run(run, packed_status);
+        if self.locked_fields.presence() != StoredPresence::Nowhere
+            || membership != AreaMembership::default()
+        {
+            self.set_presence(Presence { membership, ..self.presence() }, packed_status);
+        }
         if !packed_status.is_known() {
             self.unindex();
             self.record.clear();
@@ -305,12 +341,14 @@ impl LockedCourier<'_> {
     fn unindex(&mut self) {
         if let Some(entry) = self.record.entry() {
             self.record.set_entry(None);
-            self.store.cells.remove(entry);
+            self.store.cells.remove(entry, self.store.attributes(self.slot));
         }
     }
 
+    #[inline]
     fn free_if_unknown(&mut self) {
         if !self.is_pending() && !self.record.packed_status().is_known() {
+            self.set_presence(Presence::default(), PackedStatus::UNKNOWN);
             *self.locked_fields = LockedFields::default();
             self.store.roster.remove(self.slot);
         }

@@ -97,7 +97,7 @@ impl CheckedPing {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
             None => tag_names.includes(courier.tags(), required),
         };
-        let (run, transitions) = track(areas, courier.locked_fields.presence(), &sample, has_tags);
+        let (run, transitions) = track(areas, &courier.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
         let update = PositionUpdate { event_ts: ping.event_ts, heard_at, fix, run };

@@ -6,58 +6,70 @@
 use hexrank_engine::Slot;
 
 use super::PositionStore;
-use super::roster::Hash;
+use super::blocks::each_bit;
+use super::key::Key;
 use crate::cache::prefetch;
 use crate::geofence::AreaIndex;
 
-/// The couriers that the next requests name.
-#[derive(Default)]
-pub struct PrefetchBatch {
-    hashes: [Hash; Self::MAX],
-    len: usize,
-}
+/// This many couriers are enough to hide a wait for memory, and few enough to stay in the nearest
+/// cache.
+pub const PREFETCH_LEN: usize = 32;
 
-impl PrefetchBatch {
-    /// This many couriers are enough to hide a wait for memory, and few enough to stay in the
-    /// nearest cache.
-    pub const MAX: usize = 32;
-}
+/// For each request of a batch, the slot that its courier nearly certainly has.
+pub type LikelySlots = [Option<Slot>; PREFETCH_LEN];
 
 impl PositionStore {
-    /// Adds a courier to the batch, and starts to fetch its bucket. `id` need not be valid.
+    /// Guesses the slots of the couriers that a batch names, and fetches their records. The ids
+    /// need not be valid.
     #[inline]
-    pub fn add_to_prefetch(&self, batch: &mut PrefetchBatch, id: &[u8]) {
-        let hash = self.roster.hash(id);
-        self.roster.prefetch_bucket(hash);
-        batch.hashes[batch.len] = hash;
-        batch.len += 1;
+    pub fn prefetch_records<'a>(&self, ids: impl Iterator<Item = Option<&'a [u8]>>) -> LikelySlots {
+        let (guesser, mut hashes, mut len) = (self.roster.guesser(), [None; PREFETCH_LEN], 0);
+        for (hash, id) in hashes.iter_mut().zip(ids) {
+            *hash = id.map(|id| self.roster.hash(Key::new(id)));
+            hash.inspect(|hash| guesser.prefetch_bucket(*hash));
+            len += 1;
+        }
+        let mut slots = [None; PREFETCH_LEN];
+        for (slot, hash) in slots.iter_mut().zip(&hashes[..len]) {
+            *slot = hash.and_then(|hash| guesser.guess(hash)).inspect(|slot| self.prefetch(*slot));
+        }
+        slots
     }
 
-    /// Fetches the records and, if the couriers are to move `among` areas, all that a move reads.
-    pub fn prefetch_batch(&self, batch: &PrefetchBatch, among: Option<&AreaIndex>) {
-        let mut slots = [None; PrefetchBatch::MAX];
-        for (slot, hash) in slots.iter_mut().zip(&batch.hashes[..batch.len]) {
-            *slot = self.roster.guess(*hash).inspect(|slot| self.prefetch(*slot));
+    /// Fetches all else that these couriers' pings will read.
+    pub fn prefetch_moves(&self, slots: &[Option<Slot>], areas: &AreaIndex) {
+        let (mut couriers, mut len) = ([None; PREFETCH_LEN], 0);
+        for record in slots.iter().flatten().map(|slot| self.record(*slot)) {
+            if let (Some(entry), Some(fix)) = (record.entry(), record.fix()) {
+                self.cells.prefetch_entry(entry);
+                areas.prefetch_grid(fix.point);
+                (couriers[len], len) = (Some((entry, fix.point)), len + 1);
+            }
         }
-        let Some(areas) = among else { return };
-        let records = slots.map(|slot| Some(self.record(slot?)));
-        let records = || records.iter().flatten();
-        let entries = || records().filter_map(|record| record.entry());
+        let mut near_areas = 0;
+        for (at, &(entry, point)) in couriers[..len].iter().flatten().enumerate() {
+            self.cells.prefetch_node(entry);
+            near_areas |= u32::from(areas.prefetch_boxes(point)) << at;
+        }
+        each_bit(near_areas)
+            .filter_map(|at| couriers[at])
+            .for_each(|(_, point)| areas.prefetch_area(point));
+    }
+
+    /// Fetches what publishing a change of these couriers' status will touch.
+    pub fn prefetch_changes(&self, slots: impl Iterator<Item = Slot> + Clone) {
+        let entries = || slots.clone().filter_map(|slot| self.record(slot).entry());
+        slots.clone().for_each(|slot| self.prefetch(slot));
         entries().for_each(|entry| self.cells.prefetch_entry(entry));
-        records().filter_map(|record| record.fix()).for_each(|fix| areas.prefetch(fix.point));
-        for record in records().filter(|record| record.packed_status().is_queued()) {
-            record
-                .locked_fields
-                .try_lock()
-                .inspect(|locked_fields| prefetch(locked_fields.presence()));
+        for entry in entries() {
+            self.cells.prefetch_node(entry);
+            self.cells.prefetch_summary(entry);
         }
-        entries().for_each(|entry| self.cells.prefetch_node(entry));
     }
 
-    /// Starts to fetch a courier's record and id.
+    /// Starts to fetch a courier's record.
     #[inline]
     pub fn prefetch(&self, slot: Slot) {
         prefetch(self.record(slot));
-        self.roster.prefetch_id(slot);
     }
 }

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use hexrank_engine::{AreaMembership, PackedStatus, Slot};
-use hexrank_protocol::{Id, Timestamp};
+use hexrank_engine::Slot;
+use hexrank_protocol::{Id, Status, Timestamp};
 use parking_lot::Mutex;
 
-use super::blocks::{Blocks, Chain, EntryId};
-use super::tests::{FREE, nearest, put};
+use super::attributes::{Attributes, Selector};
+use super::blocks::{Blocks, Chain, Entry, EntryId, Occupancy, each_bit};
+use super::tests::{BUSY, FREE, forget, having, nearest, nearest_matching, put, put_tagged};
 use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, TimedPoint};
 use crate::sphere::Point;
-use crate::sync::explore;
+use crate::sync::{self, explore};
 
 fn point(lat: f64, lng: f64) -> Point {
     Point::new(lat, lng).unwrap()
@@ -18,10 +19,6 @@ fn point(lat: f64, lng: f64) -> Point {
 
 fn store() -> PositionStore {
     PositionStore::new(Default::default())
-}
-
-fn forget(store: &PositionStore, id: &Id) {
-    store.lock_known(id).unwrap().publish(PackedStatus::UNKNOWN, 0, AreaMembership::default());
 }
 
 /// Returns every courier, nearest to (0, 0) first.
@@ -46,23 +43,26 @@ fn has_subdivided(store: &PositionStore) -> bool {
 
 #[test]
 fn the_roster_finds_an_id_while_its_shard_grows_and_gives_each_one_slot() {
-    fn add_all((roster, keys): &(Roster, Vec<Key>)) {
-        keys.iter().for_each(|key| assert!(roster.holds(roster.find_or_add(key).unwrap(), key)));
+    fn keys_of(ids: &[String]) -> impl Iterator<Item = Key<'_>> {
+        ids.iter().map(|id| Key::new(id.as_bytes()))
+    }
+    fn add_all((roster, keys): &(Roster, Vec<String>)) {
+        keys_of(keys).for_each(|key| assert!(roster.holds(roster.find_or_add(key).unwrap(), key)));
     }
     explore(
         || {
             let roster = Roster::default();
             let ids = (0..).map(|n| format!("an id of three words {n}"));
-            let ids = ids.filter(|id| roster.hash(id.as_bytes()).shard() == 0);
-            let keys: Vec<Key> = ids.take(8).map(Key::new).collect();
-            keys[..5].iter().for_each(|key| assert!(roster.find_or_add(key).is_some()));
+            let ids = ids.filter(|id| roster.hash(Key::new(id.as_bytes())).shard() == 0);
+            let keys: Vec<String> = ids.take(8).collect();
+            keys_of(&keys[..5]).for_each(|key| assert!(roster.find_or_add(key).is_some()));
             (roster, keys)
         },
         &[add_all, add_all, |(roster, keys)| {
-            assert!(keys[..5].iter().all(|key| roster.find(key).is_some()))
+            assert!(keys_of(&keys[..5]).all(|key| roster.find(key).is_some()))
         }],
         |(roster, keys)| {
-            let slots = BTreeSet::from_iter(keys.iter().map(|key| roster.find(key).unwrap()));
+            let slots = BTreeSet::from_iter(keys_of(keys).map(|key| roster.find(key).unwrap()));
             assert_eq!((slots.len(), roster.slots().len()), (8, 8));
         },
     );
@@ -100,7 +100,7 @@ fn a_slot_that_passes_to_another_courier_is_never_read_or_locked_as_a_mixture() 
             |store| {
                 assert!(
                     store
-                        .lock_known(&OLD.into())
+                        .lock_known(&OLD.into(), Some(Slot(0)))
                         .is_none_or(|courier| courier.id() == Some(OLD.into()))
                 )
             },
@@ -127,31 +127,72 @@ fn a_record_never_shows_an_old_position_as_fresh() {
 
 #[test]
 fn a_scan_sees_an_entry_that_stays_while_blocks_are_added_emptied_and_reused() {
-    type Shared = (Blocks, [Chain; 2], Vec<EntryId>);
-    fn churn((blocks, chains, _): &Shared, chain: usize) {
-        let entry = blocks.add(&mut chains[chain].lock(), 0, Slot(99), point(0.0, 0.0));
-        blocks.remove(&mut chains[chain].lock(), entry);
+    type Shared = (Blocks, [(sync::AtomicU32, sync::Mutex<Occupancy>); 2], Vec<EntryId>);
+    const AVAILABLE: Attributes = Attributes { flags: 1, tags: 0 };
+    fn chain((_, chains, _): &Shared, number: usize) -> Chain<'_> {
+        Chain { first: &chains[number].0, occupancy: &chains[number].1 }
+    }
+    fn add(shared: &Shared, number: usize, slot: u32) -> EntryId {
+        let entry = Entry { slot: Slot(slot), point: point(0.0, 0.0), attributes: AVAILABLE };
+        shared.0.add(&mut chain(shared, number).lock(), 0, entry)
+    }
+    fn churn(shared: &Shared, number: usize) {
+        let entry = add(shared, number, 99);
+        shared.0.remove(&mut chain(shared, number).lock(), entry, AVAILABLE);
     }
     explore::<Shared>(
         || {
-            let (blocks, chains): (Blocks, [Chain; 2]) = Default::default();
-            let add = |n| blocks.add(&mut chains[0].lock(), 0, Slot(n), point(0.0, 0.0));
-            let entries = (0..16).map(add).collect();
-            (blocks, chains, entries)
+            let mut shared = Shared::default();
+            shared.2 = (0..16).map(|slot| add(&shared, 0, slot)).collect();
+            shared
         },
         &[
             |shared| {
                 churn(shared, 0);
-                shared.0.remove(&mut shared.1[0].lock(), shared.2[0]);
+                shared.0.remove(&mut chain(shared, 0).lock(), shared.2[0], AVAILABLE);
             },
             |shared| (0..2).for_each(|_| churn(shared, 1)),
-            |(blocks, chains, _)| {
-                let mut seen = BTreeSet::new();
-                blocks.scan(&chains[0], |slot, _| seen.extend([slot.0]));
+            |shared| {
+                let (mut seen, everybody) =
+                    (BTreeSet::new(), Selector::new(Status::ALL, 0, None, 0));
+                shared.0.select(chain(shared, 0), everybody, |block, selected| {
+                    seen.extend(each_bit(selected).map(|at| block.slot(at).0));
+                });
                 assert!((1..16).all(|slot| seen.contains(&slot)), "{seen:?}");
             },
         ],
-        |(_, chains, _)| assert!(chains[0].lock().len() == 15 && chains[1].is_empty()),
+        |shared| assert!(chain(shared, 0).lock().len() == 15 && chain(shared, 1).is_empty()),
+    );
+}
+
+#[test]
+fn a_tag_is_found_as_soon_as_it_is_published_while_others_publish_it_and_the_index_is_tidied() {
+    fn tag_and_find(store: &PositionStore, number: u64) {
+        put_tagged(store, number, point(0.5, -7.0 + number as f64 / 2.0), FREE, 1);
+        let (found, _) = nearest_matching(store, point(0.0, 0.0), 3e7, 9, &having(&[], 1));
+        assert!(found.iter().any(|(id, _)| *id == Id::from(number)), "{found:?}");
+    }
+    explore(
+        || {
+            // The summaries still hold the tag, though nobody has it any more.
+            let store = crowd(64);
+            put_tagged(&store, 0, point(0.5, -7.0), FREE, 1);
+            put(&store, 0, point(0.5, -7.0), BUSY);
+            store
+        },
+        &[
+            |store| tag_and_find(store, 1),
+            |store| tag_and_find(store, 2),
+            |store| tag_and_find(store, 7),
+            PositionStore::tidy,
+        ],
+        |store| {
+            store.tidy();
+            assert_eq!(
+                nearest_matching(store, point(0.0, 0.0), 3e7, 9, &having(&[], 1)).0.len(),
+                3
+            );
+        },
     );
 }
 
@@ -206,7 +247,7 @@ fn a_courier_who_enters_a_cell_as_it_is_pruned_is_not_lost() {
             (0..64).for_each(|n| forget(&store, &n.into()));
             store
         },
-        &[PositionStore::prune, |store| put(store, 100, point(2.2, -5.2), FREE)],
+        &[PositionStore::tidy, |store| put(store, 100, point(2.2, -5.2), FREE)],
         |store| assert_eq!(everybody(store), [Id::from(100)]),
     );
 }

@@ -1,16 +1,18 @@
 //! The table that gives each courier id a slot, which the positions and the engine both use. Looking an id up takes no lock.
 
 use std::hash::BuildHasher;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, LazyLock};
 
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, Guard};
 use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
 use hexrank_engine::{CourierIds, Slot};
 use hexrank_protocol::Id;
 
 use super::arena::{Arena, Indexes};
+use super::key::{Key, TAIL_WORDS};
+use super::record::CourierRecord;
 use crate::cache::prefetch;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};
 
@@ -20,70 +22,38 @@ pub const MAX_COURIERS: u32 = 1 << 24;
 /// There are enough shards that growing one takes well under a millisecond at a million couriers.
 const SHARDS: usize = 256;
 
-const HEAD_WORDS: usize = 2;
-const TAIL_WORDS: usize = 7;
-const WORDS: usize = HEAD_WORDS + TAIL_WORDS;
-
 /// A bucket in use has a mark from the hash, which is never 0, above the slot.
 const EMPTY: u32 = 0;
 const REMOVED: u32 = 1;
 
+/// A hash table with open addressing and linear probing. It always has an empty bucket.
+type Buckets = Arc<[AtomicU32]>;
+
 pub struct Roster {
     hasher: SeedableRandomState,
-    shards: Box<[Shard; SHARDS]>,
-    /// An id's length and first 15 bytes.
-    heads: Arena<[AtomicU64; HEAD_WORDS]>,
-    /// The rest of each id. A fleet with short ids never touches it, so it takes no memory.
+    /// The shards are published together, so that a batch of look-ups loads them only once.
+    shards: ArcSwap<[Buckets; SHARDS]>,
+    /// How many buckets of each shard are not empty. A shard's writers hold its lock.
+    filled: Box<[Mutex<usize>; SHARDS]>,
+    /// The head of each id is in the courier's record, so that one cache line serves for both.
+    records: Arena<CourierRecord>,
+    /// A fleet with short ids or UUIDs never touches the tails, so they take no memory.
     tails: Arena<[AtomicU64; TAIL_WORDS]>,
     slots: Indexes,
-    removals: AtomicU64,
+    /// The slots that have been given out since they were last taken, while anybody watches.
+    additions: Mutex<Option<Vec<Slot>>>,
 }
-
-struct Shard {
-    /// A hash table with open addressing and linear probing. It always has an empty bucket.
-    buckets: ArcSwap<Box<[AtomicU32]>>,
-    /// How many buckets are not empty. Writers hold this lock.
-    filled: Mutex<usize>,
-}
-
-/// An id as it is stored: a byte for the length, the text, and zeros.
-pub struct Key([[u8; 8]; WORDS]);
 
 #[derive(Clone, Copy, Default)]
 pub struct Hash(u64);
 
-impl Key {
-    /// `text` is at most as long as an id.
-    #[inline]
-    pub fn new(text: impl AsRef<[u8]>) -> Self {
-        let (text, mut key) = (text.as_ref(), Self([[0; 8]; WORDS]));
-        let bytes = key.0.as_flattened_mut();
-        bytes[0] = text.len() as u8;
-        bytes[1..=text.len()].copy_from_slice(text);
-        key
-    }
-
-    #[inline]
-    pub fn of(id: &Id) -> Self {
-        Self::new(id.as_str())
-    }
-
-    #[inline]
-    fn text(&self) -> &[u8] {
-        &self.0.as_flattened()[1..=usize::from(self.0[0][0])]
-    }
-
-    #[inline]
-    fn words(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
-        (0..self.text().len() / 8 + 1).map(|at| (at, u64::from_le_bytes(self.0[at])))
-    }
-}
-
 impl Hash {
+    #[inline]
     pub(super) fn shard(self) -> usize {
         self.0 as usize % SHARDS
     }
 
+    #[inline]
     fn entry(self, slot: Slot) -> u32 {
         u32::from((self.0 >> 56) as u8).max(1) * MAX_COURIERS + slot.0
     }
@@ -96,9 +66,9 @@ impl Hash {
 
     /// The slots whose ids may have this hash.
     #[inline]
-    fn candidates(self, buckets: &[AtomicU32]) -> impl Iterator<Item = Slot> {
+    fn candidates(self, shards: &[Buckets; SHARDS]) -> impl Iterator<Item = Slot> {
         let entries = self
-            .probe(buckets)
+            .probe(&shards[self.shard()])
             .map(|bucket| bucket.load(Acquire))
             .take_while(|entry| *entry != EMPTY);
         entries.filter(move |entry| *entry == self.entry(slot_in(*entry))).map(slot_in)
@@ -117,118 +87,142 @@ fn secret_hasher() -> SeedableRandomState {
     SeedableRandomState::with_seed(rand::random(), &SHARED)
 }
 
+#[inline]
 fn slot_in(entry: u32) -> Slot {
     Slot(entry % MAX_COURIERS)
 }
 
-impl Shard {
-    /// Replaces the buckets with ones that are at most half full. Returns how many are filled.
-    fn rebuild(&self, entries: &[(Hash, Slot)]) -> usize {
-        let len = (entries.len() * 2).next_power_of_two().max(8);
-        let buckets: Box<[_]> = std::iter::repeat_with(AtomicU32::default).take(len).collect();
-        entries.iter().for_each(|(hash, slot)| hash.place(&buckets, *slot));
-        self.buckets.store(Arc::new(buckets));
-        entries.len()
-    }
+/// Makes buckets that the entries fill by at most half.
+fn buckets_for(entries: &[(Hash, Slot)]) -> Buckets {
+    let len = (entries.len() * 2).next_power_of_two().max(8);
+    let buckets: Buckets = (0..len).map(|_| AtomicU32::new(EMPTY)).collect();
+    entries.iter().for_each(|(hash, slot)| hash.place(&buckets, *slot));
+    buckets
 }
 
 impl Default for Roster {
     fn default() -> Self {
-        let shard = |_| Shard { buckets: ArcSwap::default(), filled: Mutex::new(0) };
-        let roster = Self {
+        Self {
             hasher: secret_hasher(),
-            shards: Box::new(std::array::from_fn(shard)),
-            heads: Arena::new(MAX_COURIERS),
+            shards: ArcSwap::from_pointee(std::array::from_fn(|_| buckets_for(&[]))),
+            filled: Box::new(std::array::from_fn(|_| Mutex::new(0))),
+            records: Arena::new(MAX_COURIERS),
             tails: Arena::new(MAX_COURIERS),
             slots: Indexes::new(0, MAX_COURIERS),
-            removals: AtomicU64::new(0),
-        };
-        roster.finish_loading();
-        roster
+            additions: Mutex::new(None),
+        }
     }
 }
 
-impl Roster {
-    #[inline]
-    pub fn hash(&self, text: &[u8]) -> Hash {
-        Hash(self.hasher.hash_one(text))
-    }
+/// The table as it was at one moment, for guessing the slots of many ids.
+pub struct Guesser(Guard<Arc<[Buckets; SHARDS]>>);
 
-    /// Only the writer removes ids. Any other thread must check the answer with
-    /// [`holds`](Self::holds) once it has the courier's lock.
-    #[inline]
-    pub fn find(&self, key: &Key) -> Option<Slot> {
-        let hash = self.hash(key.text());
-        let buckets = self.shards[hash.shard()].buckets.load();
-        hash.candidates(&buckets).find(|slot| self.holds(*slot, key))
-    }
-
-    /// Finds the id or adds it. `None` if the roster is full.
-    #[inline]
-    pub fn find_or_add(&self, key: &Key) -> Option<Slot> {
-        self.find(key).or_else(|| self.add(key))
-    }
-
-    #[inline]
-    pub fn holds(&self, slot: Slot, key: &Key) -> bool {
-        key.words().all(|(at, word)| self.word(slot, at).load(Acquire) == word)
-    }
-
+impl Guesser {
     #[inline]
     pub fn prefetch_bucket(&self, hash: Hash) {
-        hash.probe(&self.shards[hash.shard()].buckets.load()).take(1).for_each(prefetch);
+        hash.probe(&self.0[hash.shard()]).take(1).for_each(prefetch);
     }
 
     /// Guesses the slot of the id with this hash without reading any id, and is nearly always right.
     #[inline]
     pub fn guess(&self, hash: Hash) -> Option<Slot> {
-        hash.candidates(&self.shards[hash.shard()].buckets.load()).next()
+        hash.candidates(&self.0).next()
+    }
+}
+
+impl Roster {
+    #[inline]
+    pub fn hash(&self, key: Key<'_>) -> Hash {
+        let head = u128::from(key.head[0]) << 64 | u128::from(key.head[1]);
+        Hash(match key.tail {
+            [] => self.hasher.hash_one(head),
+            tail => self.hasher.hash_one((head, tail)),
+        })
     }
 
     #[inline]
-    pub fn prefetch_id(&self, slot: Slot) {
-        prefetch(self.heads.get(slot.0));
+    pub fn record(&self, slot: Slot) -> &CourierRecord {
+        self.records.get(slot.0)
+    }
+
+    /// Only the writer removes ids. Any other thread must check the answer with
+    /// [`holds`](Self::holds) once it has the courier's lock.
+    #[inline]
+    pub fn find(&self, key: Key<'_>) -> Option<Slot> {
+        self.hash(key).candidates(&self.shards.load()).find(|slot| self.holds(*slot, key))
+    }
+
+    /// Finds an id, and faster than [`find`](Self::find) does if it has the slot `likely`.
+    #[inline]
+    pub fn find_near(&self, key: Key<'_>, likely: Option<Slot>) -> Option<Slot> {
+        likely.filter(|slot| self.holds(*slot, key)).or_else(|| self.find(key))
+    }
+
+    /// Finds the id or adds it. `None` if the roster is full.
+    #[inline]
+    pub fn find_or_add(&self, key: Key<'_>) -> Option<Slot> {
+        self.find(key).or_else(|| self.add(key))
+    }
+
+    #[inline]
+    pub fn holds(&self, slot: Slot, key: Key<'_>) -> bool {
+        let has_tail = || {
+            let stored = self.tails.get(slot.0).iter().map(|word| word.load(Acquire));
+            stored.zip(key.tail_words()).all(|(stored, word)| stored == word)
+        };
+        self.record(slot).id_head() == key.head && (key.tail.is_empty() || has_tail())
+    }
+
+    #[inline]
+    pub fn guesser(&self) -> Guesser {
+        Guesser(self.shards.load())
     }
 
     /// Returns the id in the slot, or `None` if the slot is free.
     #[inline]
     pub fn id(&self, slot: Slot) -> Option<Id> {
-        Id::new(str::from_utf8(self.key(slot).text()).ok()?).ok()
-    }
-
-    /// Counts the ids removed so far. While the count stays the same, no slot passes to another courier.
-    pub fn removals(&self) -> u64 {
-        self.removals.load(Acquire)
+        let head = self.record(slot).id_head();
+        match Key::tail_len(head) {
+            0 => Key { head, tail: &[] }.to_id(),
+            _ => self.with_key(slot, |key| key.to_id()),
+        }
     }
 
     /// Frees the slot. The caller must hold the courier's lock.
     pub fn remove(&self, slot: Slot) {
-        let key = self.key(slot);
-        if key.text().is_empty() {
+        if self.record(slot).id_head()[1] == 0 {
             return;
         }
-        self.removals.fetch_add(1, AcqRel);
-        let hash = self.hash(key.text());
-        let shard = &self.shards[hash.shard()];
-        let (_writing, buckets) = (shard.filled.lock(), shard.buckets.load());
-        let bucket = hash.probe(&buckets).find(|bucket| bucket.load(Acquire) == hash.entry(slot));
+        let (hash, _) = self.hashed(slot);
+        let (_writing, shards) = (self.filled[hash.shard()].lock(), self.shards.load());
+        let mut buckets = hash.probe(&shards[hash.shard()]);
+        let bucket = buckets.find(|bucket| bucket.load(Acquire) == hash.entry(slot));
         bucket.expect("probing is endless").store(REMOVED, Release);
-        self.word(slot, 0).store(0, Release);
+        self.record(slot).clear_id();
         self.slots.give_back(slot.0);
     }
 
     /// Every slot that is or was in use.
+    #[inline]
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<> {
         (0..self.slots.end()).map(Slot)
+    }
+
+    /// Returns the slots that have been given to ids since the last call, and begins to collect
+    /// the next ones. Returns `None` on the first call, and after too many.
+    pub fn take_additions(&self) -> Option<Vec<Slot>> {
+        self.additions.lock().replace(Vec::new())
     }
 
     /// Gives a slot to an id that has none. It is not found before
     /// [`finish_loading`](Self::finish_loading).
     #[inline]
-    pub fn load(&self, key: &Key) -> Option<Slot> {
+    pub fn load(&self, key: Key<'_>) -> Option<Slot> {
         let slot = Slot(self.slots.take()?);
-        // The word with the length goes last, so a half-written id matches nothing.
-        key.words().rev().for_each(|(at, word)| self.word(slot, at).store(word, Release));
+        for (at, word) in key.tail_words().enumerate() {
+            self.tails.get(slot.0)[at].store(word, Release);
+        }
+        self.record(slot).set_id_head(key.head);
         Some(slot)
     }
 
@@ -240,64 +234,76 @@ impl Roster {
         for (hash, slot) in self.slots().map(|slot| self.hashed(slot)) {
             entries[hash.shard()].push((hash, slot));
         }
-        for (shard, entries) in self.shards.iter().zip(entries) {
-            *shard.filled.lock() = shard.rebuild(&entries);
-        }
+        self.filled
+            .iter()
+            .zip(&entries)
+            .for_each(|(filled, entries)| *filled.lock() = entries.len());
+        self.shards.store(Arc::new(entries.map(|entries| buckets_for(&entries))));
     }
 
     #[cold]
-    fn add(&self, key: &Key) -> Option<Slot> {
-        let hash = self.hash(key.text());
-        let shard = &self.shards[hash.shard()];
-        let mut filled = shard.filled.lock();
+    fn add(&self, key: Key<'_>) -> Option<Slot> {
+        let hash = self.hash(key);
+        let mut filled = self.filled[hash.shard()].lock();
         if let Some(slot) = self.find(key) {
             return Some(slot);
         }
-        let (slot, buckets) = (self.load(key)?, shard.buckets.load_full());
+        let (slot, buckets) = (self.load(key)?, self.shards.load()[hash.shard()].clone());
+        self.note_addition(slot);
         hash.place(&buckets, slot);
         *filled += 1;
         if *filled * 4 > buckets.len() * 3 {
-            let used =
-                buckets.iter().map(|bucket| bucket.load(Acquire)).filter(|entry| *entry > REMOVED);
-            *filled = shard.rebuild(&Vec::from_iter(used.map(|entry| self.hashed(slot_in(entry)))));
+            *filled = self.rebuild(hash.shard(), &buckets);
         }
         Some(slot)
     }
 
+    fn note_addition(&self, slot: Slot) {
+        const MAX_ADDITIONS: usize = 1 << 18;
+        let mut additions = self.additions.lock();
+        additions.take_if(|additions| additions.len() == MAX_ADDITIONS);
+        additions.iter_mut().for_each(|additions| additions.push(slot));
+    }
+
+    /// Replaces the buckets of a shard, whose lock the caller holds. Returns how many are filled.
+    fn rebuild(&self, shard: usize, old: &[AtomicU32]) -> usize {
+        let used = old.iter().map(|bucket| bucket.load(Acquire)).filter(|entry| *entry > REMOVED);
+        let slots = Vec::from_iter(used.map(slot_in).inspect(|slot| prefetch(self.record(*slot))));
+        let new = buckets_for(&Vec::from_iter(slots.iter().map(|slot| self.hashed(*slot))));
+        self.shards.rcu(|shards| {
+            let mut shards = <[Buckets; SHARDS]>::clone(shards);
+            shards[shard] = new.clone();
+            shards
+        });
+        slots.len()
+    }
+
     #[inline]
     fn hashed(&self, slot: Slot) -> (Hash, Slot) {
-        (self.hash(self.key(slot).text()), slot)
+        (self.with_key(slot, |key| self.hash(key)), slot)
     }
 
     #[inline]
-    fn key(&self, slot: Slot) -> Key {
-        let mut key = Key([[0; 8]; WORDS]);
-        for (word, stored) in key.0.iter_mut().zip(self.heads.get(slot.0)) {
-            *word = stored.load(Acquire).to_le_bytes();
-        }
-        for at in HEAD_WORDS..=key.text().len() / 8 {
-            key.0[at] = self.word(slot, at).load(Acquire).to_le_bytes();
-        }
-        key
-    }
-
-    #[inline]
-    fn word(&self, slot: Slot, at: usize) -> &AtomicU64 {
-        match at.checked_sub(HEAD_WORDS) {
-            None => &self.heads.get(slot.0)[at],
-            Some(in_tail) => &self.tails.get(slot.0)[in_tail],
+    fn with_key<T>(&self, slot: Slot, read: impl FnOnce(Key<'_>) -> T) -> T {
+        let head = self.record(slot).id_head();
+        match Key::tail_len(head) {
+            0 => read(Key { head, tail: &[] }),
+            len => {
+                let words =
+                    self.tails.get(slot.0).each_ref().map(|word| word.load(Acquire).to_le_bytes());
+                read(Key { head, tail: &words.as_flattened()[..len] })
+            }
         }
     }
 }
 
 impl CourierIds for Roster {
     fn slot_of(&self, courier_id: &Id, likely: Option<Slot>) -> Option<Slot> {
-        let key = Key::of(courier_id);
-        likely.filter(|slot| self.holds(*slot, &key)).or_else(|| self.find(&key))
+        self.find_near(Key::of(courier_id), likely)
     }
 
     fn slot_or_add(&self, courier_id: &Id) -> Option<Slot> {
-        self.find_or_add(&Key::of(courier_id))
+        self.find_or_add(Key::of(courier_id))
     }
 
     fn id_of(&self, slot: Slot) -> Option<Id> {
@@ -321,12 +327,12 @@ mod tests {
             let (number, width) = (random.random_range(0..100), random.random_range(1..=64));
             let id = Id::new(format!("{number:\0>width$}")).unwrap();
             let key = Key::of(&id);
-            assert_eq!(roster.find(&key), model.get(&id).copied());
+            assert_eq!(roster.find(key), model.get(&id).copied());
             if let Some(slot) = model.remove(&id) {
                 assert_eq!(roster.id(slot), Some(id));
                 roster.remove(slot);
             } else {
-                model.insert(id, roster.find_or_add(&key).unwrap());
+                model.insert(id.clone(), roster.find_or_add(key).unwrap());
             }
         }
         assert!(roster.slots().len() <= 6400, "freed slots are reused");
@@ -335,7 +341,7 @@ mod tests {
     #[test]
     fn ids_chosen_to_crowd_one_roster_are_spread_out_in_the_next() {
         let [studied, attacked] = [(); 2].map(|()| Roster::default());
-        let shard = |roster: &Roster, id: &String| roster.hash(id.as_bytes()).shard();
+        let shard = |roster: &Roster, id: &String| roster.hash(Key::new(id.as_bytes())).shard();
         let crowd = (0..).map(|n| format!("c{n}")).filter(|id| shard(&studied, id) == 0).take(2560);
         let mut counts = [0; SHARDS];
         crowd.for_each(|id| counts[shard(&attacked, &id)] += 1);
@@ -346,7 +352,7 @@ mod tests {
     fn threads_that_add_the_same_ids_get_the_same_slots() {
         let roster = Roster::default();
         let add_all =
-            || (0..20_000).map(|n| roster.find_or_add(&Key::of(&n.into()))).collect::<Vec<_>>();
+            || (0..20_000).map(|n| roster.find_or_add(Key::of(&n.into()))).collect::<Vec<_>>();
         let (first, second) = std::thread::scope(|scope| {
             let other = scope.spawn(add_all);
             (add_all(), other.join().unwrap())

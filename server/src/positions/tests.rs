@@ -1,29 +1,63 @@
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use geo::{Destination, Distance};
 use hexrank_engine::{AreaMembership, PackedStatus, TagNames};
-use hexrank_protocol::{Bounds, Filter, Id, Region, Timestamp};
+use hexrank_protocol::codec::{self, Decoder};
+use hexrank_protocol::{Bounds, Filter, Id, Region, Status, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::region::Extent;
+use super::budget::Budget;
 use super::search::Criteria;
-use super::{PositionStore, PositionUpdate, TimedPoint};
-use crate::sphere::{Haversine, Point};
+use super::search::nearest::NearestQuery;
+use super::search::pages::{IdOrder, PageQuery};
+use super::search::region::Extent;
+use super::{Loader, PositionStore, PositionUpdate, TimedPoint};
+use crate::sphere::{Haversine, Origin, Point};
 
 /// The status words of a courier at version 1 who is available, or on a trip.
 pub(super) const FREE: u64 = 1 << 16;
-const BUSY: u64 = FREE | 1;
+pub(super) const BUSY: u64 = FREE | 1;
 
 pub(super) fn put(store: &PositionStore, number: u64, point: Point, packed_status: u64) {
-    let mut courier = store.lock_or_add(&number.into()).unwrap();
-    courier.publish(PackedStatus::from_bits(packed_status), 0, AreaMembership::default());
+    put_tagged(store, number, point, packed_status, 0);
+}
+
+pub(super) fn put_tagged(
+    store: &PositionStore,
+    number: u64,
+    point: Point,
+    packed_status: u64,
+    tags: u64,
+) {
+    const HAS_TAGS: u64 = 1 << 13;
+    let packed_status =
+        PackedStatus::from_bits(packed_status | if tags == 0 { 0 } else { HAS_TAGS });
+    let mut courier = store.lock_or_add(&number.into(), None).unwrap();
+    courier.publish(packed_status, tags, AreaMembership::default());
     let fix = Some(TimedPoint { point, at: 0 });
     courier.commit(
         PositionUpdate { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None },
         -1,
     );
+}
+
+pub(super) fn forget(store: &PositionStore, id: &Id) {
+    store.lock_known(id, None).unwrap().publish(
+        PackedStatus::UNKNOWN,
+        0,
+        AreaMembership::default(),
+    );
+}
+
+/// The criteria for these statuses and tags, where each tag is named by the number of its bit.
+pub(super) fn having(statuses: &[Status], tags: u64) -> Criteria {
+    let names = Vec::from_iter((0..64).map(|bit| Some(Id::from(bit))));
+    let tag_names: TagNames = Decoder::strict(&codec::to_vec(&names)).read_whole().unwrap();
+    let filter = Filter::builder().status(statuses).tags(tag_names.names(tags)).build();
+    Criteria::new(&filter, &tag_names, 0, 1)
 }
 
 fn available() -> Criteria {
@@ -36,16 +70,30 @@ pub(super) fn nearest(
     radius_m: f64,
     limit: usize,
 ) -> Vec<(Id, f64)> {
+    nearest_matching(store, from, radius_m, limit, &available()).0
+}
+
+/// Also returns how many steps the search took.
+pub(super) fn nearest_matching(
+    store: &PositionStore,
+    from: Point,
+    radius_m: f64,
+    limit: usize,
+    criteria: &Criteria,
+) -> (Vec<(Id, f64)>, u32) {
+    let (origin, radius) = (Origin::new(from), Haversine::from_metres(radius_m));
+    let mut budget = Budget::of(u32::MAX);
     let found =
-        store.nearest(from, Haversine::from_metres(radius_m), limit, &available(), |_| true);
-    found.into_iter().map(|neighbour| (neighbour.courier.id, neighbour.distance.metres())).collect()
+        store.nearest(NearestQuery { origin, radius, limit, criteria }, &mut budget, |_| true);
+    let found = found.unwrap().into_iter().map(|found| (found.courier.id, found.distance.metres()));
+    (found.collect(), u32::MAX - budget.left())
 }
 
 fn geo_point(point: Point) -> geo::Point {
     geo::Point::new(point.lng(), point.lat())
 }
 
-fn around(centre: Point, metres: f64, random: &mut StdRng) -> Point {
+pub(super) fn around(centre: Point, metres: f64, random: &mut StdRng) -> Point {
     let (bearing, distance) =
         (random.random_range(0.0..360.0), metres * random.random::<f64>().sqrt());
     let there = geo::Haversine.destination(geo_point(centre), bearing, distance);
@@ -54,7 +102,7 @@ fn around(centre: Point, metres: f64, random: &mut StdRng) -> Point {
 
 /// Returns places that are hard for an index: the poles, the antimeridian, the twelve pentagons and
 /// corners of base cells, and some at random.
-fn hard_places(random: &mut StdRng) -> Vec<Point> {
+pub(super) fn hard_places(random: &mut StdRng) -> Vec<Point> {
     let pentagons = h3o::Resolution::Zero.pentagons().map(h3o::LatLng::from);
     let corners = h3o::CellIndex::base_cells().step_by(10).map(|cell| cell.boundary()[0]);
     let anywhere: Vec<_> = (0..10)
@@ -93,7 +141,7 @@ fn nearest_agrees_with_brute_force_over_the_whole_globe() {
             put(&store, number as u64, point, if is_free { FREE } else { BUSY });
             model[number] = Some((point, is_free));
             if step % 5000 == 0 {
-                store.prune();
+                store.tidy();
             }
         }
         for _ in 0..150 {
@@ -159,13 +207,24 @@ fn regions_agree_with_brute_force() {
             (south..=north).contains(&point.lat()) && wrap(point.lng() - centre.lng()).abs() <= size
         };
         let in_cell = |point: &Point| point.to_cell(cell.resolution()) == cell;
+        let counted_at = random.random_range(0..=15u8).try_into().unwrap();
         let check = |region: Region, is_inside: &dyn Fn(&Point) -> bool| {
-            let mut found = 0;
-            store.within(&Extent::new(&region).unwrap(), &available(), |courier| {
-                assert!(is_inside(&courier.fix.point), "{region:?}");
-                found += 1;
-            });
-            assert_eq!(found, points.iter().filter(|point| is_inside(point)).count(), "{region:?}");
+            let extent = Extent::new(&region).unwrap();
+            let mut expected = BTreeMap::new();
+            for point in points.iter().filter(|point| is_inside(point)) {
+                *expected.entry((point.to_cell(counted_at), Status::Available)).or_insert(0) += 1;
+            }
+            let counts = store.count(&extent, &available(), counted_at, &mut Budget::unlimited());
+            assert_eq!(counts.unwrap(), Vec::from_iter(expected), "{region:?}");
+
+            let query = PageQuery { extent, criteria: available(), after: None, len: usize::MAX };
+            let found = store.page_by_index(&query, &mut Budget::unlimited()).unwrap();
+            assert!(found.iter().all(|courier| is_inside(&courier.fix.point)), "{region:?}");
+            assert_eq!(
+                found.len(),
+                points.iter().filter(|point| is_inside(point)).count(),
+                "{region:?}"
+            );
         };
         check(Region::Box(bounds.build()), &in_box);
         check(Region::Cell(cell.to_string()), &in_cell);
@@ -197,13 +256,15 @@ fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
     (0..20_000).for_each(|number| put(&pinged, number, somewhere(&mut random), FREE));
     let updates = Vec::from_iter(pinged.slots().map(|slot| {
         let original = pinged.lock(slot);
-        let mut copy = loaded.lock_or_add(&original.id().unwrap()).unwrap();
+        let mut copy = loaded.lock_or_add(&original.id().unwrap(), None).unwrap();
         copy.publish(PackedStatus::from_bits(FREE), 0, AreaMembership::default());
         let wrong = Some(somewhere(&mut random).to_cell(h3o::Resolution::Nine));
         let cells = [original.cell(), original.cell(), original.cell(), wrong, None];
         (copy.slot, original.last_update(), *cells.choose(&mut random).unwrap())
     }));
-    loaded.load(updates.into_iter(), -1);
+    let mut loader = Loader::new(&loaded);
+    updates.into_iter().for_each(|(slot, update, cell)| loader.store(slot, update, cell));
+    loader.finish(-1);
     for limit in [10; 200].into_iter().chain([20_000]) {
         let from = somewhere(&mut random);
         let found = nearest(&loaded, from, 3e7, limit);
@@ -222,7 +283,7 @@ fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
     let after_each_move = (1..=20).map(|tour| {
         let next = Point::new(f64::from(tour), 10.0).unwrap();
         (0..20_000).for_each(|number| put(&store, number, next, FREE));
-        store.prune();
+        store.tidy();
         store.cells.high_water()
     });
     let high_water: Vec<_> = after_each_move.collect();
@@ -251,7 +312,7 @@ fn a_courier_who_moves_during_a_search_is_found_exactly_once() {
                         put(store, number, around(crowd, spread, &mut random), FREE)
                     });
                     if seed == 0 {
-                        store.prune();
+                        store.tidy();
                     }
                 }
             });
@@ -278,9 +339,114 @@ fn the_next_courier_is_found_when_the_best_moves_off_or_is_taken_during_the_sear
                 }
                 true
             };
-            let radius = Haversine::from_metres(1000.0);
-            let found = store.nearest(north(0.0), radius, 1, &available(), interfere);
+            let (origin, radius) = (Origin::new(north(0.0)), Haversine::from_metres(1000.0));
+            let query = NearestQuery { origin, radius, limit: 1, criteria: &available() };
+            let found = store.nearest(query, &mut Budget::unlimited(), interfere).unwrap();
             assert_eq!(found.len(), 1, "{moves_to} m at look {at_look}");
         }
+    }
+}
+
+#[test]
+fn filters_agree_with_brute_force_as_statuses_and_tags_come_and_go() {
+    let (mut random, store) = (StdRng::seed_from_u64(1), PositionStore::new(Default::default()));
+    let (centre, mut model) =
+        (Point::new(48.85, 2.35).unwrap(), BTreeMap::<u64, (Point, bool, u64)>::new());
+    // A courier has each of these tags far less often than the one before.
+    let some_tags = |random: &mut StdRng, chances: [f64; 3]| -> u64 {
+        [0, 31, 63]
+            .into_iter()
+            .zip(chances)
+            .map(|(bit, chance)| u64::from(random.random_bool(chance)) << bit)
+            .sum()
+    };
+    for step in 0..30_000 {
+        let number = random.random_range(0..3000);
+        if step % 10 == 0 && model.remove(&number).is_some() {
+            forget(&store, &number.into());
+        } else {
+            let stays = model.get(&number).filter(|_| random.random_bool(0.7));
+            let point = stays.map_or_else(|| around(centre, 3000.0, &mut random), |known| known.0);
+            let (is_free, tags) =
+                (random.random_bool(0.2), some_tags(&mut random, [0.5, 0.05, 0.002]));
+            put_tagged(&store, number, point, if is_free { FREE } else { BUSY }, tags);
+            model.insert(number, (point, is_free, tags));
+        }
+        if step % 700 == 0 {
+            store.tidy();
+        }
+        if step % 30 == 0 {
+            let (from, wanted) =
+                (around(centre, 3000.0, &mut random), some_tags(&mut random, [0.4; 3]));
+            let both = [Status::Available, Status::OnTrip];
+            let statuses = *[&both[..1], &both[1..], &both].choose(&mut random).unwrap();
+            let matching = model.iter().filter(|(_, (_, is_free, tags))| {
+                statuses.contains(&both[usize::from(!is_free)]) && tags & wanted == wanted
+            });
+            let with_distance = |(number, (point, ..)): (&u64, &(Point, _, _))| {
+                (Id::from(*number), Origin::new(from).distance_to(*point).metres())
+            };
+            let mut expected = Vec::from_iter(matching.map(with_distance));
+            expected.sort_by(|a, b| a.1.total_cmp(&b.1));
+            expected.truncate(10);
+            let (found, _) = nearest_matching(&store, from, 1e4, 10, &having(statuses, wanted));
+            assert_eq!(found, expected, "step {step}");
+        }
+    }
+}
+
+#[test]
+fn a_search_passes_over_the_subtrees_in_which_nobody_matches() {
+    let (mut random, store) = (StdRng::seed_from_u64(1), PositionStore::new(Default::default()));
+    let (centre, [common, rare, of_the_busy, former]) =
+        (Point::new(48.85, 2.35).unwrap(), [1, 2, 4, 8]);
+    for number in 0..20_000 {
+        let point = around(centre, 8000.0, &mut random);
+        put_tagged(&store, number, point, FREE, former);
+        match number % 100 {
+            0 => put_tagged(&store, number, point, FREE, common | rare),
+            1..50 => put_tagged(&store, number, point, BUSY, of_the_busy),
+            _ => put_tagged(&store, number, point, FREE, common),
+        }
+    }
+    store.tidy();
+    let search = |status, tags| nearest_matching(&store, centre, 3e7, 10, &having(&[status], tags));
+    for (status, tags) in
+        [(Status::Offline, 0), (Status::Available, of_the_busy), (Status::Available, former)]
+    {
+        let (found, steps) = search(status, tags);
+        assert!(found.is_empty() && steps < 10, "{status} with {tags}: {steps}");
+    }
+    let [(_, unfiltered), (found, filtered)] =
+        [0, rare].map(|tags| search(Status::Available, tags));
+    assert!(found.len() == 10 && filtered < 2 * unfiltered, "{filtered} against {unfiltered}");
+}
+
+#[test]
+fn pages_in_order_of_id_follow_a_fleet_that_changes_between_them() {
+    let (mut random, store) = (StdRng::seed_from_u64(1), PositionStore::new(Default::default()));
+    let (centre, mut model, mut order) =
+        (Point::new(48.85, 2.35).unwrap(), BTreeMap::new(), IdOrder::default());
+    let north = Bounds::builder().south(48.85).north(50.0).west(0.0).east(4.0).build();
+    let mut after = None;
+    for _ in 0..200 {
+        for number in (0..100).map(|_| random.random_range(0..3000)).collect::<Vec<u64>>() {
+            if model.remove(&Id::from(number)).is_some() {
+                forget(&store, &number.into());
+            } else {
+                let point = around(centre, 3000.0, &mut random);
+                put(&store, number, point, FREE);
+                model.insert(Id::from(number), point);
+            }
+        }
+        let extent = Extent::new(&Region::Box(north)).unwrap();
+        let query = PageQuery { extent, criteria: available(), after: after.as_ref(), len: 20 };
+        let found = Vec::from_iter(
+            store.page_by_order(&query, &mut order).into_iter().map(|courier| courier.id),
+        );
+        let expected =
+            model.iter().filter(|(id, point)| Some(*id) > after.as_ref() && point.lat() >= 48.85);
+        assert!(found.iter().eq(expected.map(|(id, _)| id).take(20)));
+        after = found.last().cloned();
     }
 }

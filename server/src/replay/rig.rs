@@ -10,8 +10,8 @@ use crate::access::Rights;
 use crate::handoff::{ReplyTo, Work};
 use crate::net::prefetch_couriers;
 use crate::node::Node;
-use crate::positions::{PrefetchBatch, Roster};
-use crate::router::{Caller, Router};
+use crate::positions::{LikelySlots, PREFETCH_LEN, Roster};
+use crate::router::{Caller, Routed, Router};
 use crate::sphere::Point;
 use crate::storage::load_state;
 
@@ -73,16 +73,25 @@ impl Port<'_> {
     pub fn serve(self, mut frames: &[u8], mut answer: impl FnMut(Reply)) -> Deferred {
         let (mut reader, mut works) = (FrameReader::default(), Vec::new());
         let mut router = Router::new(self.node, self.now, Rights::ALL);
+        let mut likely_slots = LikelySlots::default();
         for served in 0.. {
-            if served % PrefetchBatch::MAX == 0 {
-                prefetch_couriers(reader.clone(), frames, &router);
+            if served % PREFETCH_LEN == 0 {
+                likely_slots = prefetch_couriers(reader.clone(), frames, &router);
             }
             let Ok(Some(item)) = reader.next_item(&mut frames) else { break };
             let session_request =
                 SessionRequest { session: 1, sequence: item.request_id, confirmed: item.confirmed };
-            let caller =
-                Caller { session_request: Some(session_request), is_waiting: !works.is_empty() };
-            let routed = router.route(item.read_request(Version::NEWEST), caller);
+            let caller = Caller {
+                session_request: Some(session_request),
+                is_waiting: !works.is_empty(),
+                likely_slot: likely_slots[served % PREFETCH_LEN],
+            };
+            let routed = match item.read_ping(Version::NEWEST) {
+                Some(ping) => router
+                    .route_ping(ping, caller)
+                    .map_or_else(|routed| *routed, |result| Routed::Answered(result.into())),
+                None => router.route(item.read_request(Version::NEWEST), caller),
+            };
             if let Some(reply) = routed.or_defer(&mut works, || ReplyTo::Driver) {
                 answer(reply);
             }

@@ -1,8 +1,9 @@
 //! Checks a request and answers it on the thread that read it, or else hands it to the writer, the
-//! feed or the cluster. Every protocol's requests come through here.
+//! scanner, the feed or the cluster. Every protocol's requests come through here.
 
 mod queries;
 mod reads;
+mod searches;
 
 use hexrank_engine::checks::invalid;
 use hexrank_engine::{CommandCall, Now, Role, SessionRequest, Slot, checks, ticks};
@@ -14,9 +15,9 @@ use hexrank_protocol::{
 use crate::access::Rights;
 use crate::error::not_leader;
 use crate::geofence::AreaIndex;
-use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, Subscriber, Task, Work};
+use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work};
 use crate::metrics::BatchCounts;
-use crate::node::Node;
+use crate::node::{Node, Scan, ScanQueue};
 use crate::positions::ping::{CheckedPing, PingEffect};
 use crate::positions::{LockedCourier, PositionStore};
 use crate::validation::{check_context, check_node};
@@ -41,28 +42,32 @@ pub struct Caller {
     pub session_request: Option<SessionRequest>,
     /// An earlier request of the same connection is still with the writer.
     pub is_waiting: bool,
+    /// A guess at the slot of the courier that the request names, which spares looking it up.
+    pub likely_slot: Option<Slot>,
 }
 
 pub enum Routed<'a> {
     Answered(Reply),
     /// Work for the writer. It must get there, or its courier stays pending for ever.
     Deferred(Task, Option<Slot>),
+    Scanned(&'a ScanQueue, Scan),
     Subscribed(&'a FeedQueue, Subscriber),
     ClusterAdmin(&'a ClusterAdminQueue, Box<ClusterOperation>),
 }
 
 impl Routed<'_> {
-    /// Roughly how many bytes the reply may have, if the writer is to answer a query. Otherwise 0.
+    /// Roughly how many bytes the reply may have, if another thread is to answer a query. Otherwise 0.
     #[inline]
     pub fn likely_reply_len(&self) -> usize {
         match self {
-            Self::Deferred(Task::Query { likely_reply_len, .. }, _) => *likely_reply_len,
+            Self::Deferred(Task::Query { likely_reply_len, .. }, _)
+            | Self::Scanned(_, Scan { likely_reply_len, .. }) => *likely_reply_len,
             _ => 0,
         }
     }
 
     /// Returns the reply if there is one already. Otherwise it adds the work to `batch`, or hands
-    /// it to the feed or the cluster.
+    /// it to the scanner, the feed or the cluster.
     #[inline]
     pub fn or_defer(
         self,
@@ -71,6 +76,7 @@ impl Routed<'_> {
     ) -> Option<Reply> {
         match self {
             Self::Answered(reply) => return Some(reply),
+            Self::Scanned(scans, scan) => scans.submit(scan, reply_to()),
             Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
             Self::ClusterAdmin(queue, request) => queue.submit(*request, reply_to()),
             Self::Deferred(task, pending_slot) => {
@@ -109,7 +115,9 @@ impl<'a> Router<'a> {
     #[inline]
     pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed<'a> {
         let routed = match request {
-            Ok(Request::Ping(ping)) => self.ping(ping, caller),
+            Ok(Request::Ping(ping)) => {
+                self.judge_ping(ping, caller).map_or_else(|routed| *routed, answer)
+            }
             Ok(Request::Query(query)) => {
                 self.counts.queries += 1;
                 self.query(query, caller, None).unwrap_or_else(answer)
@@ -118,7 +126,7 @@ impl<'a> Router<'a> {
                 self.counts.commands += 1;
                 let session_request = caller.session_request;
                 let call = Box::new(CommandCall { session_request, key, command: command.into() });
-                self.command(call).unwrap_or_else(answer)
+                self.command(call, caller.likely_slot).unwrap_or_else(answer)
             }
             Ok(Request::Stale(max_staleness, query)) => {
                 self.counts.queries += 1;
@@ -134,18 +142,33 @@ impl<'a> Router<'a> {
         routed
     }
 
+    /// Does what [`route`](Self::route) does for a ping. The usual outcome is `Ok`, and is far
+    /// smaller than a reply.
     #[inline]
-    fn ping(&mut self, ping: Ping, caller: Caller) -> Routed<'a> {
-        let (node, fleet) = (self.node, self.reader.fleet);
-        if let Err(refusal) = self.require(Role::Ingest) {
-            return answer(refusal);
+    pub fn route_ping(
+        &mut self,
+        ping: Ping,
+        caller: Caller,
+    ) -> Result<PingResult, Box<Routed<'a>>> {
+        let routed = self.judge_ping(ping, caller);
+        match routed.as_ref().map_err(Box::as_ref) {
+            Ok(result) => self.node.metrics.count_ping(&mut self.counts, *result),
+            Err(Routed::Answered(reply)) => self.node.metrics.count(&mut self.counts, reply),
+            Err(_) => {}
         }
+        routed
+    }
+
+    #[inline]
+    fn judge_ping(&mut self, ping: Ping, caller: Caller) -> Result<PingResult, Box<Routed<'a>>> {
+        let (node, fleet) = (self.node, self.reader.fleet);
+        self.require(Role::Ingest).map_err(answer)?;
         if self.sheds_pings {
-            return self.shed();
+            return Ok(self.shed());
         }
         let ping = match CheckedPing::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
             Ok(ping) => ping,
-            Err(cause) => return answer(PingResult::Refused { cause }),
+            Err(cause) => return Ok(PingResult::Refused { cause }),
         };
         // Only a checked ping is recorded, since one from the future would carry a replay's clock
         // with it.
@@ -158,31 +181,32 @@ impl<'a> Router<'a> {
         let must_follow = |courier: &LockedCourier<'_>| {
             courier.is_pending() || (caller.is_waiting && courier.record.packed_status().has_work())
         };
-        if let Some(mut courier) =
-            fleet.positions.lock_known(courier_id).filter(|courier| !must_follow(courier))
+        if let Some(mut courier) = fleet.positions.lock_known(courier_id, caller.likely_slot)
+            && !must_follow(&courier)
         {
             match ping.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
-                PingEffect::Ignore(result) => return answer(result),
+                PingEffect::Ignore(result) => return Ok(result),
                 PingEffect::Commit(update) => {
                     courier.commit(update, self.now.tick - fleet.position_ttl);
                     node.clock.note_heard(self.now.tick);
-                    return answer(update.result(fleet.position_ttl));
+                    return Ok(update.result(fleet.position_ttl));
                 }
                 PingEffect::Propose(..) => {}
             }
         }
         if !node.admission.has_room_for_pings() {
-            return self.shed();
+            return Ok(self.shed());
         }
-        match self.mark_pending(courier_id) {
-            Some(slot) => self.defer(Task::Ping(Box::new(ping)), Some(slot)),
-            None => answer(PingResult::Refused { cause: PingRefusal::FleetFull }),
+        match self.mark_pending(Some(courier_id), caller.likely_slot) {
+            Ok(Some(slot)) => Err(self.defer(Task::Ping(Box::new(ping)), Some(slot)).into()),
+            Ok(None) => Ok(PingResult::Refused { cause: PingRefusal::FleetFull }),
+            Err(_) => Ok(self.shed()),
         }
     }
 
-    fn shed(&self) -> Routed<'a> {
+    fn shed(&self) -> PingResult {
         self.node.clock.note_trouble(self.now.tick, self.now.tick);
-        answer(PingResult::Busy)
+        PingResult::Busy
     }
 
     fn cluster_admin(&self, request: ClusterOperation) -> Result<Routed<'a>, Refusal> {
@@ -234,34 +258,45 @@ impl<'a> Router<'a> {
     }
 
     /// The command's role and check are those of its definition in the engine.
-    fn command(&self, call: Box<CommandCall>) -> Result<Routed<'a>, Refusal> {
+    fn command(
+        &self,
+        call: Box<CommandCall>,
+        likely_slot: Option<Slot>,
+    ) -> Result<Routed<'a>, Refusal> {
         self.require(call.command.role())?;
         checks::idempotency_key(call.key.as_deref())?;
         call.command.check(&check_context(self.node.config.offers.max_jobs.get()))?;
         self.admit()?;
-        let pending_slot = call.command.named_courier().and_then(|id| self.mark_pending(id));
-        Ok(self.defer(Task::Command { call, has_waited: false }, pending_slot))
+        let pending_slot = self.mark_pending(call.command.named_courier(), likely_slot)?;
+        Ok(self.defer(Task::Command { call, search: SearchStage::default() }, pending_slot))
     }
 
     fn admit(&self) -> Result<(), Refusal> {
-        if self.node.admission.backlog.has_room() {
-            return Ok(());
-        }
-        Err(Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly"))
+        if self.node.admission.backlog.has_room() { Ok(()) } else { Err(too_much_waiting()) }
     }
 
-    fn mark_pending(&self, courier_id: &Id) -> Option<Slot> {
-        self.reader
-            .fleet
-            .positions
-            .lock_or_add(courier_id)
-            .map(|mut courier| courier.mark_pending())
+    /// Returns the courier's slot, unless no courier is named or there is no slot left for it.
+    #[inline]
+    fn mark_pending(
+        &self,
+        courier_id: Option<&Id>,
+        likely: Option<Slot>,
+    ) -> Result<Option<Slot>, Refusal> {
+        match courier_id.and_then(|id| self.reader.fleet.positions.lock_or_add(id, likely)) {
+            Some(courier) if !courier.has_room_for_pending() => Err(too_much_waiting()),
+            courier => Ok(courier.map(|mut courier| courier.mark_pending())),
+        }
     }
 
     fn defer(&self, task: Task, pending_slot: Option<Slot>) -> Routed<'a> {
         self.node.admission.backlog.used.add(1);
         Routed::Deferred(task, pending_slot)
     }
+}
+
+#[cold]
+fn too_much_waiting() -> Refusal {
+    Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly")
 }
 
 impl Drop for Router<'_> {

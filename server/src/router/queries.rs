@@ -5,9 +5,13 @@ use hexrank_engine::{Engine, Now, Role};
 use hexrank_protocol::{AwaitEvents, Code, EveryQuery, Id, Millis, Query, Refusal, Reply};
 
 use super::reads::FleetReader;
+use super::searches::{Search, Unanswered};
 use super::{Caller, Routed, Router, answer};
 use crate::handoff::Task;
 use crate::limits::{MAX_PAGE_LEN, MAX_WAIT};
+use crate::node::{RunScan, Scan};
+use crate::positions::budget::Budget;
+use crate::positions::search::pages::IdOrder;
 
 type Check = Result<(), Refusal>;
 type Routing<'a> = Result<Routed<'a>, Refusal>;
@@ -16,6 +20,9 @@ type Routing<'a> = Result<Routed<'a>, Refusal>;
 const RECORD_LEN: usize = 256;
 /// The same for a reply whose size the query does not bound.
 const UNBOUNDED_LEN: usize = 1 << 20;
+/// A long search counts as having a reply of at least this length, so that the limits on a
+/// connection's bytes also let it have only a few waiting.
+const MIN_SCAN_LEN: usize = 256 << 10;
 
 impl<'a> Router<'a> {
     /// A query with a `max_staleness` may be answered by a follower.
@@ -35,15 +42,15 @@ impl<'a> Router<'a> {
         match query.into() {
             EveryQuery::Nearby(query) => {
                 let check = checks::radius(query.radius_m).and(check_limit(query.limit));
-                list(query.limit, check.and(checks::filter(&query.filter)))?
-                    .on_any_node(|fleet| fleet.nearby(&query))
+                list(query.limit, check.and(checks::filter(&query.filter)))?.search(query)
             }
             EveryQuery::CouriersWithin(query) => {
                 list(query.limit, check_page(query.limit).and(checks::filter(&query.filter)))?
-                    .on_any_node(|fleet| fleet.couriers_within(&query))
+                    .search(query)
             }
-            EveryQuery::CountCouriers(query) => admit(Role::Read, Ok(()), UNBOUNDED_LEN)?
-                .on_any_node(|fleet| fleet.count_couriers(&query)),
+            EveryQuery::CountCouriers(query) => {
+                admit(Role::Read, Ok(()), UNBOUNDED_LEN)?.search(query)
+            }
             EveryQuery::FindQueues(query) => {
                 record()?.on_any_node(|fleet| fleet.find_queues(&query))
             }
@@ -153,14 +160,35 @@ impl<'a> Admitted<'_, 'a> {
     /// Answers from the published state, which a follower has too.
     #[inline]
     fn on_any_node<T: Into<Reply>>(self, read: impl FnOnce(&FleetReader<'_>) -> T) -> Routing<'a> {
+        Ok(answer(aged(self.read(read).into(), self.staleness_ms)))
+    }
+
+    #[inline]
+    fn read<T>(&self, read: impl FnOnce(&FleetReader<'_>) -> T) -> T {
         let Router { reader, now, .. } = self.router;
         // A stale read loads the state afresh, so that it is no older than the staleness says.
         let fresh = self.staleness_ms.map(|_| FleetReader::new(reader.fleet, *now));
-        let reply = read(fresh.as_ref().unwrap_or(reader)).into();
-        Ok(answer(match self.staleness_ms {
-            Some(staleness_ms) => reply.aged(staleness_ms),
-            None => reply,
-        }))
+        read(fresh.as_ref().unwrap_or(reader))
+    }
+
+    /// Answers a search of the positions if that is quick, and otherwise hands it to the scanner.
+    #[inline]
+    fn search<S: Search>(self, query: S) -> Routing<'a> {
+        let (Router { node, now, .. }, staleness_ms) = (self.router, self.staleness_ms);
+        match self.read(|reader| query.within_budget(reader, &mut Budget::of(S::QUICK_STEPS))) {
+            Ok(found) => return Ok(answer(aged(found.into(), staleness_ms))),
+            Err(Unanswered::Refused(refusal)) => return Err(refusal),
+            Err(Unanswered::OverBudget) => node.scans.check_room()?,
+        }
+        let run: RunScan = Box::new(move |fleet, now, order| {
+            let found = query.at_length(&FleetReader::new(fleet, now), order);
+            aged(found.expect("it was not refused, and has no budget").into(), staleness_ms)
+        });
+        let likely_reply_len = self.likely_reply_len.max(MIN_SCAN_LEN);
+        Ok(match node.scans.is_open() {
+            true => Routed::Scanned(&node.scans, Scan { run, likely_reply_len }),
+            false => answer(run(&node.fleet, *now, &mut IdOrder::default())),
+        })
     }
 
     /// Routes a query that only the leader may answer.
@@ -182,7 +210,7 @@ impl<'a> Admitted<'_, 'a> {
         let Self { router, likely_reply_len, .. } = self;
         self.on_leader(|| {
             router.admit()?;
-            let pending_slot = self.courier_id.as_ref().and_then(|id| router.mark_pending(id));
+            let pending_slot = router.mark_pending(self.courier_id.as_ref(), None)?;
             let read = Box::new(|engine: &Engine, now| read(engine, now).into());
             Ok(router.defer(Task::Query { read, likely_reply_len }, pending_slot))
         })
@@ -192,7 +220,7 @@ impl<'a> Admitted<'_, 'a> {
     /// request of the same connection may be about to change it.
     fn courier(self, courier_id: Id, caller: Caller) -> Routing<'a> {
         let reader = &self.router.reader;
-        let locked = || reader.fleet.positions.lock_known(&courier_id);
+        let locked = || reader.fleet.positions.lock_known(&courier_id, None);
         let may_change = caller.is_waiting && locked().is_some_and(|courier| courier.is_pending());
         match if may_change { Some(None) } else { reader.plain_courier(&courier_id) } {
             None => self.on_leader(|| Err(not_found("courier", &courier_id))),
@@ -201,6 +229,14 @@ impl<'a> Admitted<'_, 'a> {
                 .after_pings_of(&courier_id)
                 .in_engine(move |engine, _| engine.get_courier(&courier_id)),
         }
+    }
+}
+
+#[inline]
+fn aged(reply: Reply, staleness_ms: Option<u64>) -> Reply {
+    match staleness_ms {
+        Some(staleness_ms) => reply.aged(staleness_ms),
+        None => reply,
     }
 }
 

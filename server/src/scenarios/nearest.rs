@@ -1,11 +1,11 @@
-use hexrank_protocol::BaseStatus::Offline;
+use hexrank_protocol::BaseStatus::{Available, Offline, OnTrip};
 use hexrank_protocol::{
     AcceptOffer, Code, DeclineOffer, GetCounter, GetJob, Keyed, MakeOffer, NearestOffers,
-    OfferNearest, Reply, Request, ReserveNext, SetCounter, SetMaxJobs, Status,
+    OfferNearest, Ping, Reply, Request, ReserveNext, SetCounter, SetMaxJobs, Status,
 };
 use serde_json::{Value, json};
 
-use super::{IN, World, id, op};
+use super::{IN, World, id, op, time};
 
 fn nearest(fields: Value) -> OfferNearest {
     let mut all = json!({ "lat": IN.0, "lng": IN.1, "radius_m": 10_000 });
@@ -152,4 +152,42 @@ fn calls_that_are_bound_to_fail_share_one_log_entry() {
     let doomed = nearest(json!({ "lease": { "name": "zone", "token": 1 } }));
     assert_eq!(world.race(vec![doomed.into(); 100]), ["lease_lost"; 100]);
     assert_eq!(world.log.len(), entries + 1);
+}
+
+/// A crowd whose positions are a second old stands nearer than `c0` to `c299`, who have just pinged.
+/// The index cannot tell them apart, so a search for fresh positions is long.
+fn behind_a_stale_crowd() -> World {
+    let mut world = World::with_couriers(&["c0"]);
+    let crowd =
+        (0..40_000).map(|n| world.ping(&format!("old{n}")).at(IN.0, IN.1 - f64::from(n) * 1e-7));
+    world.race(Vec::from_iter(crowd.map(Request::from)));
+    (1..300).for_each(|n| {
+        world.at(1.0).fix(&format!("c{n}"), (IN.0 + 0.01 + f64::from(n) * 1e-4, IN.1))
+    });
+    world
+}
+
+fn nearest_fresh(count: u8) -> Request {
+    nearest(json!({ "filter": { "max_age_s": 0.5 }, "count": count })).into()
+}
+
+#[test]
+fn long_searches_give_the_nearest_in_turn_and_keep_no_other_command_waiting() {
+    let mut world = behind_a_stale_crowd();
+    let counter = op::<SetCounter>(json!({ "counter_id": "slots", "limit": 1 })).into();
+    world.events();
+    assert_eq!(world.race([nearest_fresh(2), nearest_fresh(1), counter]), ["c1 c2", "c3", "done"]);
+    assert_eq!(world.events()[0].name, Some(id("slots")));
+    world.at(2.0);
+    assert_eq!(world.race([nearest_fresh(1)]), ["nobody_free"]);
+}
+
+#[test]
+fn a_long_search_sees_a_courier_who_becomes_free_after_it_has_been_passed() {
+    let mut world = behind_a_stale_crowd();
+    // One courier's pings take a round each, and so does each slice of the search.
+    let pings = [(0.7, Offline), (0.8, OnTrip), (0.9, Available)].map(|(seconds, status)| {
+        Ping::new(id("c0"), time(seconds)).at(IN.0 + 0.01, IN.1).status(status).into()
+    });
+    assert_eq!(world.race([nearest_fresh(1)].into_iter().chain(pings))[0], "c0");
 }

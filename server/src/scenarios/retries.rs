@@ -15,6 +15,7 @@ impl World {
         let caller = Caller {
             session_request: Some(SessionRequest { session, sequence, confirmed }),
             is_waiting: false,
+            ..Caller::default()
         };
         let reply = self.pipeline([(raise(1).into(), caller)]).remove(0);
         Counter::try_from(reply)
@@ -82,7 +83,7 @@ fn a_new_session_takes_room_only_once_in_a_round() {
     world.ok::<SetCounter>(json!({ "counter_id": "c", "limit": 0 }));
     let numbered = |(session, sequence)| {
         let session_request = Some(SessionRequest { session, sequence, confirmed: 1 });
-        (raise(1).into(), Caller { session_request, is_waiting: false })
+        (raise(1).into(), Caller { session_request, is_waiting: false, ..Caller::default() })
     };
     let replies = world.pipeline([(7, 1), (7, 2), (8, 1), (7, 2)].map(numbered));
     let limits = replies.into_iter().map(|reply| Counter::try_from(reply).unwrap().limit);
@@ -95,7 +96,10 @@ fn a_copy_in_the_round_of_its_original_gets_the_same_outcome_at_a_full_quota() {
         |counter_id: &str| op::<SetCounter>(json!({ "counter_id": counter_id, "limit": 3 }));
     let numbered = |session, sequence, counter_id| {
         let session_request = Some(SessionRequest { session, sequence, confirmed: 1 });
-        (Request::from(create(counter_id)), Caller { session_request, is_waiting: false })
+        (
+            Request::from(create(counter_id)),
+            Caller { session_request, is_waiting: false, ..Caller::default() },
+        )
     };
     let keyed =
         |key, counter_id| (Request::from(Keyed::new(key, create(counter_id))), Caller::default());

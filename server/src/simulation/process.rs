@@ -64,7 +64,7 @@ impl Process {
         for (request, session_request) in requests {
             let (sender, awaited) = oneshot::channel();
             let (mut sender, caller) =
-                (Some(sender), Caller { session_request, is_waiting: false });
+                (Some(sender), Caller { session_request, is_waiting: false, ..Caller::default() });
             let routed = router.route(Ok(request), caller);
             if let Some(reply) =
                 routed.or_defer(&mut works, || ReplyTo::Http(sender.take().unwrap()))

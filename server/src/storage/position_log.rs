@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
 use borsh::BorshDeserialize;
-use h3o::CellIndex;
 use hexrank_engine::{AreaKey, Engine, Now, Slot, Tick};
 use hexrank_persistence::{Entry, Error, Log, LogScan};
 use hexrank_protocol::codec::{Codec, Decoder, Version1};
@@ -18,7 +17,7 @@ use super::decision_log::stored_len;
 use super::{POSITIONS, POSITIONS_IN_FORMAT_1, SYNCED_INDEX, new_entry, payload};
 use crate::geofence::tracker::DwellRun;
 use crate::node::{Fleet, Node};
-use crate::positions::{LockedCourier, PositionUpdate, TimedPoint};
+use crate::positions::{Loader, LockedCourier, PositionUpdate, TimedPoint};
 use crate::sphere::Point;
 
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
@@ -142,39 +141,30 @@ impl PositionLog {
         engine: &Engine,
     ) -> Result<RecoveredPositions, Error> {
         let positions = &fleet.positions;
-        let mut latest: Vec<Option<(PositionUpdate, Option<CellIndex>)>> =
-            vec![None; positions.slots().len()];
-        let (mut count, mut next_slot) = (0, Slot(0));
+        let (mut loader, mut count, mut next_slot) = (Loader::new(positions), 0, Slot(0));
+        let is_known = |slot: &Slot| positions.record(*slot).packed_status().is_known();
         let Totals { synced_index, len } = read(log, |saved| {
             count += 1;
             // Positions and snapshots are both written in order of slot.
-            if let Some(slot) = positions.find_near(&saved.courier_id, next_slot) {
-                let cell = saved.cell.and_then(|cell| cell.try_into().ok());
-                latest[slot.0 as usize] = Some((saved.to_update(now), cell));
+            if let Some(slot) = positions.find_near(&saved.courier_id, next_slot).filter(is_known) {
+                loader.store(
+                    slot,
+                    saved.to_update(now),
+                    saved.cell.and_then(|cell| cell.try_into().ok()),
+                );
                 next_slot = Slot(slot.0 + 1);
             }
         })?;
-
-        let known = positions
-            .slots()
-            .zip(latest)
-            .filter(|(slot, _)| positions.record(*slot).packed_status().is_known());
-        let updates = known.map(|(slot, saved)| {
-            let (saved, cell) = saved.unzip();
-            // A ping that was logged as a decision stays the latest, even if its position was lost.
-            let logged = PositionUpdate {
-                event_ts: engine.reported_at(slot),
-                heard_at: now.tick,
-                fix: None,
-                run: None,
-            };
-            let update = match saved {
-                Some(saved) if saved.event_ts >= logged.event_ts => saved,
-                older => PositionUpdate { fix: older.and_then(|older| older.fix), ..logged },
-            };
-            (slot, update, cell.flatten())
-        });
-        positions.load(updates, now.tick - fleet.position_ttl);
+        // A ping that was logged as a decision stays the latest, even if its position was lost.
+        for slot in positions.slots().filter(is_known) {
+            let (record, event_ts) = (positions.record(slot), engine.reported_at(slot));
+            if record.event_ts() < event_ts {
+                let update =
+                    PositionUpdate { event_ts, heard_at: now.tick, fix: record.fix(), run: None };
+                loader.store(slot, update, None);
+            }
+        }
+        loader.finish(now.tick - fleet.position_ttl);
         let live_len = len / count.max(1) * engine.counts().couriers;
         Ok(RecoveredPositions { synced_index, len, live_len })
     }

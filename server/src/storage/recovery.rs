@@ -76,7 +76,7 @@ impl LoadedState {
 
 /// Builds the state that a snapshot's bytes hold, and adds its couriers to `roster`, which must be new.
 pub fn load_state(format: Format, bytes: &[u8], roster: &Roster) -> std::io::Result<State> {
-    let state = load_snapshot(format, bytes, &mut |courier_id| roster.load(&Key::of(courier_id)))?;
+    let state = load_snapshot(format, bytes, &mut |courier_id| roster.load(Key::of(courier_id)))?;
     roster.finish_loading();
     Ok(state)
 }

@@ -7,6 +7,7 @@ mod publisher;
 mod quota;
 mod rounds;
 mod silence;
+mod sliced_search;
 mod startup;
 
 use std::sync::Arc;

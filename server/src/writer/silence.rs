@@ -40,7 +40,14 @@ impl SilenceTimers {
     }
 
     /// Sets the courier's timer, so that it is checked no later than its silence would matter.
+    #[inline]
     pub fn arm(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
+        if courier.record.packed_status().is_watched() {
+            self.arm_watched(engine, clock, courier);
+        }
+    }
+
+    fn arm_watched(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
         let (Some(due), slot) = (due(engine, clock, courier), courier.slot) else { return };
         if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
             if let Some(later) = self.by_slot.insert(slot, due) {

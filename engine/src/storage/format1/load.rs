@@ -25,8 +25,8 @@ use crate::queues::{
 use crate::retries::{KeyedOutcome, Session};
 use crate::storage::snapshot::{AddCourier, loaded_slot};
 use crate::{
-    AreaKey, AreaQueue, AreaState, ListKind, Outcome, PackedStatus, RecentEvents, Rules, State,
-    TagNames,
+    AreaKey, AreaQueue, AreaState, ListKind, Outcome, PackedStatus, RecentEvents, Rules, Slot,
+    State, TagNames,
 };
 
 pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Result<State> {
@@ -35,7 +35,7 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
         let saved = types::Courier::deserialize(&mut bytes)?;
         let slot = loaded_slot(&saved.id, add_courier)?;
         let packed_status = PackedStatus::new(saved.version, saved.base, saved.reported);
-        let courier = CourierRecord { packed_status, reported_at: saved.reported_at, extras: None };
+        let courier = CourierRecord::new(packed_status, saved.reported_at);
         couriers.insert(slot, courier, saved.tags);
         with_extras.extend(saved.has_extras.then_some(slot));
     }
@@ -47,7 +47,7 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
     for (slot, extras) in with_extras.into_iter().zip(saved.extras) {
         let details = extras.details.map(|saved| details(*saved)).transpose()?.map(Box::new);
         let history = load_history(&extras.history)?;
-        couriers.table.get_mut(slot).extras = Some(Arc::new(Extras { details, history }));
+        couriers.edit_extras(slot, |extras| *extras = Extras { details, history });
     }
 
     let mut state = State {
@@ -87,6 +87,8 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
         let keyed = Arc::new(KeyedOutcome { fingerprint, outcome: outcome(&reply)? });
         state.retries.keys.insert(key.into(), keyed, remembered_until);
     }
+    // Format 1 lists what is remembered by key, and it is swept in the order in which it runs out.
+    state.sort_remembered();
     Ok(state)
 }
 
@@ -187,6 +189,7 @@ fn freeze(types::Freeze { by, since, frozen_at, deadline }: types::Freeze) -> Re
 fn add_offer(state: &mut State, saved: types::Offer) -> Result<()> {
     let offer = Arc::new(OfferRecord {
         courier_id: id(saved.courier_id)?,
+        likely_slot: Slot::default(),
         jobs: convert_all(saved.jobs, id)?,
         state: from_slice(&[saved.state])?,
         area_id: optional_id(saved.area_id)?,
@@ -207,6 +210,7 @@ fn add_job(state: &mut State, saved: types::Job) -> Result<()> {
     let job = JobRecord {
         state: from_slice(&[saved.state])?,
         courier_id: id(saved.courier_id)?,
+        likely_slot: Slot::default(),
         offer_id: saved.offer_id,
     };
     match saved.remembered_until {

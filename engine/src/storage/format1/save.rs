@@ -7,7 +7,7 @@ use super::events::save_history;
 use super::log::InFormat1;
 use super::{to_borsh, types};
 use crate::capacity::Allocation;
-use crate::couriers::{CourierRecord, Details};
+use crate::couriers::Details;
 use crate::expiring::Expiring;
 use crate::queues::{PlaceRecord, QueueEntry, QueueLocation};
 use crate::storage::snapshot::saved_id;
@@ -57,18 +57,19 @@ fn write_courier(
     courier_ids: &dyn CourierIds,
     bytes: &mut Vec<u8>,
 ) -> Option<types::Extras> {
-    let CourierRecord { packed_status, reported_at, extras } = state.couriers.table.get(slot);
+    let (record, extras) = (state.couriers.record(slot), state.couriers.extras(slot));
+    let packed_status = record.status();
     let courier = types::Courier {
         id: saved_id(slot, courier_ids),
         version: packed_status.version(),
         base: packed_status.base(),
         reported: packed_status.reported(),
-        reported_at: *reported_at,
-        tags: Some(*state.couriers.tags.get(slot)).filter(|tags| *tags != 0),
+        reported_at: record.reported_at(),
+        tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
         has_extras: extras.is_some(),
     };
     courier.serialize(bytes).expect("it holds no floats");
-    extras.as_ref().map(|extras| types::Extras {
+    extras.map(|extras| types::Extras {
         details: extras.details.as_deref().map(details).map(Box::new),
         history: save_history(&extras.history),
     })
@@ -236,7 +237,7 @@ fn allocation(Allocation { counter_id, generation, amount }: &Allocation) -> typ
 }
 
 /// Each record, with the time until which it is remembered if it has ended.
-fn open_and_ended<'a, K: Ord + Clone, V: Clone>(
+fn open_and_ended<'a, K: std::hash::Hash + Ord + Clone, V: Clone>(
     open: impl Iterator<Item = (&'a K, &'a V)>,
     ended: &'a Expiring<K, V>,
 ) -> impl Iterator<Item = (&'a K, &'a V, Option<Tick>)> {

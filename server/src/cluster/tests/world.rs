@@ -200,7 +200,11 @@ async fn answer(
             let mut router = Router::new(&member.node, member.node.clock.now(), Rights::ALL);
             let routed = router.route(
                 Ok(request),
-                Caller { session_request: Some(session_request), is_waiting: false },
+                Caller {
+                    session_request: Some(session_request),
+                    is_waiting: false,
+                    ..Caller::default()
+                },
             );
             routed.or_defer(&mut batch, || ReplyTo::Http(sender))
         };

@@ -15,23 +15,25 @@ use super::prefetch::prefetch_couriers;
 use crate::access::{Rights, authenticate};
 use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::error::not_leader;
-use crate::handoff::{Answer, ReplyTo};
+use crate::handoff::{Answer, ReplyTo, push_reply};
 use crate::limits::MAX_REQUEST_LEN;
 use crate::net::scheduling::{NextAction, ServeContext};
 use crate::net::timeouts::{Overdue, Timeouts, Wait};
 use crate::net::transport::Transport;
 use crate::node::{Leadership, Node};
-use crate::positions::PrefetchBatch;
-use crate::router::{Caller, Router};
+use crate::positions::{LikelySlots, PREFETCH_LEN};
+use crate::router::{Caller, Routed, Router};
 
 /// A client that has left this many bytes unread is not read from until it catches up.
 const MAX_UNSENT_LEN: usize = 1 << 20;
 /// A client is not read from while its requests with the writer, and their likely replies, come to
 /// this many bytes.
 const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
-/// A request of a few bytes may scan the whole fleet, so a connection's turn is bounded in time as
-/// well as in bytes.
-const MAX_TURN_MS: Tick = 2;
+/// So many bytes of each request do not count toward that, since small ones are bounded by their number.
+const SMALL_LEN: usize = 1024;
+/// A request of a few bytes may look at thousands of couriers, so a connection's turn is bounded in
+/// time as well as in bytes.
+const MAX_TURN_MS: Tick = 1;
 /// A connection that has waited this long for each of `LATE_TURNS` turns in a row has its pings
 /// shed. A single late turn may be caused by a large request, or by the machine.
 const LATE_TURN_MS: Tick = 100;
@@ -111,11 +113,22 @@ impl Connection {
             }
             return self.send(request_id, *reply);
         }
+        self.end_flight();
+        self.send(request_id, answer.into());
+    }
+
+    pub fn answer_scan(&mut self, frames: FrameWriter, likely_reply_len: usize) {
+        self.in_flight_len = self.in_flight_len.saturating_sub(likely_reply_len - SMALL_LEN);
+        self.end_flight();
+        self.output.append(frames);
+    }
+
+    #[inline]
+    fn end_flight(&mut self) {
         self.in_flight -= 1;
         if self.in_flight == 0 {
             self.in_flight_len = 0;
         }
-        self.send(request_id, answer.into());
     }
 
     pub fn stop_reading(&mut self) {
@@ -164,6 +177,7 @@ impl Connection {
         self.charge.set(input_len + self.in_flight_len + self.output.unsent_len());
     }
 
+    #[inline]
     fn may_serve(&self, node: &Node) -> bool {
         !self.is_closing
             && self.in_flight < node.config.limits.in_flight_per_connection.get().into()
@@ -280,26 +294,40 @@ impl Connection {
         let is_late = context.waited_ms > LATE_TURN_MS;
         self.late_turns = if is_late { self.late_turns.saturating_add(1) } else { 0 };
         router.sheds_pings = self.late_turns >= LATE_TURNS;
+        let mut likely_slots = LikelySlots::default();
         for served in 0.. {
             if !self.may_serve(context.node) {
                 break;
             }
-            if served % PrefetchBatch::MAX == 0 {
-                prefetch_couriers(self.reader.clone(), input, &router);
+            if served % PREFETCH_LEN == 0 {
+                likely_slots = prefetch_couriers(self.reader.clone(), input, &router);
             }
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else {
                 self.weigh_awaited(input, context.node);
                 return Ok(());
             };
-            let request_id = item.request_id;
-            let session_request = (session != 0).then_some(SessionRequest {
-                session,
-                sequence: request_id,
-                confirmed: item.confirmed,
-            });
+            let (session_request, is_waiting) = (None, self.in_flight > 0);
+            let caller = Caller {
+                session_request,
+                is_waiting,
+                likely_slot: likely_slots[served % PREFETCH_LEN],
+            };
             (self.timeouts.has_served, self.admitted_len) = (true, 0);
-            let request = match item.bytes().len() > MAX_REQUEST_LEN {
+            let (item_len, is_long) =
+                (len_before - input.len(), item.bytes().len() > MAX_REQUEST_LEN);
+            if !is_long && let Some(ping) = item.read_ping(self.version) {
+                match router.route_ping(ping, caller) {
+                    Ok(result) => {
+                        self.output.push_ping_result(self.version, item.request_id, result)
+                    }
+                    Err(routed) => {
+                        self.answer_or_defer(*routed, item.request_id, item_len, context)
+                    }
+                }
+                continue;
+            }
+            let request = match is_long {
                 true => long_requests::read(&item, self.version),
                 false => item.read_request(self.version),
             };
@@ -307,32 +335,40 @@ impl Connection {
                 Ok(Request::Query(query)) => !matches!(query, Query::ReadQueue(_)),
                 other => matches!(other, Ok(Request::Stale(..))),
             };
-            // Subscriptions wait for events and not for the writer, and have a limit of their own.
-            let is_subscription = matches!(request, Ok(Request::Query(Query::AwaitEvents(_))));
-            let routed =
-                router.route(request, Caller { session_request, is_waiting: self.in_flight > 0 });
-            let reply_len = routed.likely_reply_len();
-            let reply_to = || ReplyTo::Socket {
-                io_thread: context.io_thread,
-                connection: context.token,
-                request_id,
-            };
-            match routed.or_defer(context.batch, reply_to) {
-                Some(reply) => self.send(request_id, reply),
-                None if is_subscription => {}
-                None => {
-                    self.in_flight += 1;
-                    // Small requests are bounded by their number.
-                    let len = len_before - input.len() + reply_len;
-                    self.in_flight_len += len.saturating_sub(1024);
-                }
-            }
+            let (sequence, confirmed) = (item.request_id, item.confirmed);
+            let session_request =
+                (session != 0).then_some(SessionRequest { session, sequence, confirmed });
+            let routed = router.route(request, Caller { session_request, ..caller });
+            self.answer_or_defer(routed, item.request_id, item_len, context);
             if may_be_slow && context.node.clock.tick() - now.tick >= MAX_TURN_MS {
                 break;
             }
         }
         self.is_stalled = true;
         Ok(())
+    }
+
+    #[inline]
+    fn answer_or_defer(
+        &mut self,
+        routed: Routed<'_>,
+        request_id: u64,
+        request_len: usize,
+        context: &mut ServeContext<'_>,
+    ) {
+        // Subscriptions wait for events and not for the writer, and have a limit of their own.
+        let is_subscription = matches!(routed, Routed::Subscribed(..));
+        let (len, version) = (request_len + routed.likely_reply_len(), self.version);
+        let (io_thread, connection) = (context.io_thread, context.token);
+        let reply_to = || ReplyTo::Socket { io_thread, connection, request_id, version };
+        match routed.or_defer(context.batch, reply_to) {
+            Some(reply) => self.send(request_id, reply),
+            None if is_subscription => {}
+            None => {
+                self.in_flight += 1;
+                self.in_flight_len += len.saturating_sub(SMALL_LEN);
+            }
+        }
     }
 
     /// Makes room for a long request as soon as its length is known, or else refuses it then.
@@ -359,10 +395,7 @@ impl Connection {
 
     #[inline]
     fn send(&mut self, request_id: u64, reply: Reply) {
-        if let Err(too_large) = self.output.push_reply(self.version, request_id, reply) {
-            let refused = self.output.push_reply(self.version, request_id, too_large.into());
-            refused.expect("a refusal is small");
-        }
+        push_reply(&mut self.output, self.version, request_id, reply);
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -3,20 +3,28 @@
 use hexrank_protocol::wire::FrameReader;
 
 use super::peek::courier_in;
-use crate::positions::PrefetchBatch;
+use crate::positions::{LikelySlots, PREFETCH_LEN};
 use crate::router::Router;
 
-/// Prefetches what the next [`PrefetchBatch::MAX`] requests will read.
-pub fn prefetch_couriers(mut reader: FrameReader, mut input: &[u8], router: &Router<'_>) {
+/// Prefetches what the next [`PREFETCH_LEN`] requests will read.
+pub fn prefetch_couriers(
+    mut reader: FrameReader,
+    mut input: &[u8],
+    router: &Router<'_>,
+) -> LikelySlots {
     if input.is_empty() {
-        return;
+        return [None; PREFETCH_LEN];
     }
-    let (positions, areas) = router.positions();
-    let (mut batch, mut has_pings) = (PrefetchBatch::default(), false);
-    let items = std::iter::from_fn(|| reader.next_item(&mut input).ok()?).take(PrefetchBatch::MAX);
-    for (id, is_ping) in items.filter_map(|item| courier_in(item.bytes())) {
-        positions.add_to_prefetch(&mut batch, id);
+    let ((positions, areas), mut len, mut has_pings) = (router.positions(), 0, false);
+    let items = std::iter::from_fn(|| reader.next_item(&mut input).ok()?);
+    let slots = positions.prefetch_records(items.map(|item| {
+        len += 1;
+        let (id, is_ping) = courier_in(item.bytes())?;
         has_pings |= is_ping;
+        Some(id)
+    }));
+    if has_pings {
+        positions.prefetch_moves(&slots[..len], areas);
     }
-    positions.prefetch_batch(&batch, has_pings.then_some(areas));
+    slots
 }

@@ -3,11 +3,13 @@
 use h3o::CellIndex;
 use hexrank_engine::Slot;
 
-use super::{Cells, FAMILY_LEN, FINEST, MAX_CELL_COURIERS};
-use crate::positions::blocks::EntryId;
+use super::family::Node;
+use super::{Cells, FINEST, MAX_CELL_COURIERS, sibling_number};
+use crate::positions::attributes::{Attributes, Summary};
+use crate::positions::blocks::{Entry, EntryId};
 use crate::sphere::Point;
 
-/// A courier that is to be indexed.
+/// A courier that is to be indexed. It is small, because millions are sorted.
 pub struct Placement {
     cell: CellIndex,
     point: Point,
@@ -22,50 +24,56 @@ impl Placement {
     }
 }
 
+/// The records of the couriers who are being indexed.
+pub trait Records {
+    fn prefetch(&self, slot: Slot);
+    fn attributes(&self, slot: Slot) -> Attributes;
+    /// Takes a courier's entry, or `None` if the courier must be placed the usual way.
+    fn filed(&mut self, slot: Slot, entry: Option<EntryId>);
+}
+
 impl Cells {
-    /// Indexes many couriers at once. The index must be empty, and no other thread at work. `filed`
-    /// is told each courier's entry, or that the courier must be placed the usual way.
-    pub fn load(
-        &self,
-        mut placements: Vec<Placement>,
-        mut filed: impl FnMut(Slot, Option<EntryId>),
-    ) {
+    /// Indexes many couriers at once. The index must be empty, and no other thread at work.
+    pub fn load(&self, mut placements: Vec<Placement>, records: &mut impl Records) {
         // Without its resolution, an index is the way down to its cell.
         placements.sort_unstable_by_key(|placement| u64::from(placement.cell) << 12);
         for group in placements.chunk_by(|a, b| a.cell.base_cell() == b.cell.base_cell()) {
             let root = group[0].cell.parent(h3o::Resolution::Zero).expect("every cell has a root");
-            self.fill(self.root_for(root), root, group, &mut filed);
+            self.fill(self.root_for(root), root, group, records);
         }
     }
 
     fn fill(
         &self,
-        id: u32,
+        node: Node<'_>,
         cell: CellIndex,
         mut group: &[Placement],
-        filed: &mut impl FnMut(Slot, Option<EntryId>),
+        records: &mut impl Records,
     ) {
-        let node = self.node(id);
-        let mut chain = node.chain.lock();
+        let (mut chain, mut summary) = (node.chain().lock(), Summary::default());
         if group.len() > MAX_CELL_COURIERS as usize
             && cell.resolution() < FINEST
             && self.subdivide(node, cell)
         {
             let (family, finer) =
-                node.family().zip(cell.resolution().succ()).expect("it has just been subdivided");
+                node.children().zip(cell.resolution().succ()).expect("it has just been subdivided");
             for child in cell.children(finer) {
-                let direction =
-                    u8::from(child.direction_at(finer).expect("it is of that resolution"));
                 let len =
                     group.partition_point(|placement| placement.cell.parent(finer) == Some(child));
                 let within = group.split_off(..len).expect("they are the first of the group");
-                self.fill(family * FAMILY_LEN + u32::from(direction), child, within, filed);
+                let child_node = self.siblings(family)[sibling_number(child)];
+                self.fill(child_node, child, within, records);
+                summary = summary.union(child_node.summary());
             }
         }
-        let is_leaf = node.family().is_none();
-        for &Placement { point, slot, .. } in group {
-            let fits = is_leaf && node.ball().gap_to(point.to_vector()) <= 0.0;
-            filed(slot, fits.then(|| self.blocks.add(&mut chain, id, slot, point)));
+        let (is_leaf, ball) = (node.children().is_none(), node.ball());
+        group.iter().for_each(|placement| records.prefetch(placement.slot));
+        for &Placement { slot, point, .. } in group {
+            let entry = Entry { slot, point, attributes: records.attributes(slot) };
+            let fits = is_leaf && ball.holds(entry.point.to_vector());
+            records.filed(slot, fits.then(|| self.blocks.add(&mut chain, node.id, entry)));
+            summary = summary.union(entry.attributes.into());
         }
+        node.widen_summary(summary);
     }
 }

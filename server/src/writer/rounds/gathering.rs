@@ -8,7 +8,7 @@ use hexrank_engine::{CommandCall, Input, LoggedCommand, Now, Silence, Slot, Tick
 use hexrank_protocol::{Code, PingRefusal, PingResult, Refusal, Reply};
 
 use super::{Action, FollowUp, RoundRunner, RoundStep, unlogged};
-use crate::handoff::{ReplyTo, Task, Work};
+use crate::handoff::{ReplyTo, SearchStage, Task, Work};
 use crate::positions::ping::PingEffect;
 use crate::writer::outage;
 use crate::writer::quota::Quota;
@@ -94,9 +94,8 @@ impl RoundRunner {
             return self.parked.push(work);
         }
 
-        if let Task::Command { call, has_waited } = &mut work.task {
-            if !self.find_candidates(call, *has_waited, now) {
-                *has_waited = true;
+        if let Task::Command { call, search } = &mut work.task {
+            if !self.find_candidates(call, search, now) {
                 return self.parked.push(work);
             }
             if let Err(refusal) = self.quota.admit(call, &self.engine, &self.node.config.limits) {
@@ -106,12 +105,13 @@ impl RoundRunner {
 
         let Work { task, pending_slot, reply_to } = work;
         let (input, follow_up) = match (task, pending_slot) {
-            (Task::Command { call, has_waited }, _) => {
-                (Some(Input::Call(call)), FollowUp::Command { has_waited })
+            (Task::Command { call, search }, _) => {
+                (Some(Input::Call(call)), FollowUp::Command(search))
             }
             (Task::Query { read, .. }, None) => {
                 return self.steps.push(RoundStep {
                     action: Action::Query(read),
+                    subject,
                     pending_slot,
                     reply_to,
                 });
@@ -158,7 +158,7 @@ impl RoundRunner {
         match input {
             Some(input) => {
                 self.touched.extend(subject.map(|slot| (slot, false)));
-                self.add(input, follow_up, pending_slot, reply_to);
+                self.add(input, follow_up, subject, pending_slot, reply_to);
             }
             None => self.finish(pending_slot, reply_to, None),
         }
@@ -171,14 +171,18 @@ impl RoundRunner {
 
     /// Adds what the command needs to know of positions. Returns false if it must wait a round for
     /// that.
-    fn find_candidates(&mut self, call: &mut CommandCall, has_waited: bool, now: Now) -> bool {
+    fn find_candidates(
+        &mut self,
+        call: &mut CommandCall,
+        stage: &mut SearchStage,
+        now: Now,
+    ) -> bool {
         let LoggedCommand::OfferNearest(offer) = &mut call.command else { return true };
         // What this round is yet to apply may free a courier. Waiting once lets the search see it.
-        let more_may_come =
-            !has_waited && (!self.steps.is_empty() || self.engine.is_timer_due(now));
-        let (engine, fleet) = (&self.engine, &self.node.fleet);
+        let more_may_come = !self.steps.is_empty() || self.engine.is_timer_due(now);
+        let state = (&self.engine, &self.node.fleet);
         let Some((found, slots)) =
-            self.candidate_search.find(&offer.request, engine, fleet, now, more_may_come)
+            self.candidate_search.find(&offer.request, stage, state, now, more_may_come)
         else {
             return false;
         };
@@ -218,13 +222,14 @@ impl RoundRunner {
 
     /// Adds an input that the server makes by itself, and for which nobody waits.
     fn add_own(&mut self, input: Input) {
-        self.add(input, FollowUp::Nothing, None, ReplyTo::Driver);
+        self.add(input, FollowUp::Nothing, None, None, ReplyTo::Driver);
     }
 
     fn add(
         &mut self,
         input: Input,
         follow_up: FollowUp,
+        subject: Option<Slot>,
         pending_slot: Option<Slot>,
         reply_to: ReplyTo,
     ) {
@@ -234,6 +239,7 @@ impl RoundRunner {
         }
         self.steps.push(RoundStep {
             action: Action::Apply(input, follow_up),
+            subject,
             pending_slot,
             reply_to,
         });

@@ -16,13 +16,10 @@ use super::outage::{self, OutageDetector};
 use super::publisher::Publisher;
 use super::quota::Quota;
 use super::silence::SilenceTimers;
-use crate::handoff::{Answer, EngineRead, ReplyTo, Task, Work};
+use crate::handoff::{Answer, EngineRead, ReplyTo, SearchStage, Task, Work};
 use crate::metrics::BatchCounts;
 use crate::node::Node;
-use crate::positions::PositionUpdate;
-
-/// A courier is prefetched this many steps ahead, which gives memory time to answer.
-const PREFETCH_AHEAD: usize = 4;
+use crate::positions::{PREFETCH_LEN, PositionUpdate};
 
 pub struct RoundRunner {
     node: Arc<Node>,
@@ -56,6 +53,8 @@ pub struct RoundRunner {
 
 struct RoundStep {
     action: Action,
+    /// The courier that the step is most likely to change.
+    subject: Option<Slot>,
     pending_slot: Option<Slot>,
     reply_to: ReplyTo,
 }
@@ -71,9 +70,7 @@ enum FollowUp {
     /// The input is a ping's report. If it is taken, the ping's position is stored too.
     Commit(Box<PositionUpdate>),
     /// The input is a command. If its search turns out to be outdated, it goes into the next round.
-    Command {
-        has_waited: bool,
-    },
+    Command(SearchStage),
 }
 
 impl RoundRunner {
@@ -174,14 +171,16 @@ impl RoundRunner {
         }
         let mut steps = std::mem::take(&mut self.steps);
         let mut rest = steps.drain(..);
-        while let Some(RoundStep { action, pending_slot, reply_to }) = rest.next() {
-            if let Some(slot) =
-                rest.as_slice().get(PREFETCH_AHEAD).and_then(|step| step.pending_slot)
-            {
-                self.node.fleet.positions.prefetch(slot);
-                self.engine.prefetch(slot);
+        for done in 0.. {
+            if done % PREFETCH_LEN == 0 {
+                self.prefetch(
+                    rest.as_slice().iter().take(PREFETCH_LEN).filter_map(|step| step.subject),
+                );
             }
-            self.engine.hint_courier(pending_slot);
+            let Some(RoundStep { action, subject, pending_slot, reply_to }) = rest.next() else {
+                break;
+            };
+            self.engine.hint_courier(subject);
             let answer = match action {
                 Action::Query(read) => Some(read(&self.engine, now).into()),
                 Action::Apply(input, _) if !is_durable => unlogged(&input, disk_full),
@@ -191,12 +190,8 @@ impl RoundRunner {
                     (Applied::Done, _, FollowUp::Commit(update)) => {
                         pending_slot.map(|slot| self.commit(slot, *update, now))
                     }
-                    (
-                        Applied::SearchOutdated,
-                        Input::Call(call),
-                        FollowUp::Command { has_waited },
-                    ) => {
-                        let task = Task::Command { call, has_waited };
+                    (Applied::SearchOutdated, Input::Call(call), FollowUp::Command(search)) => {
+                        let task = Task::Command { call, search };
                         self.parked.push(Work { task, pending_slot, reply_to });
                         continue;
                     }
@@ -210,6 +205,11 @@ impl RoundRunner {
         self.end_round();
     }
 
+    fn prefetch(&self, slots: impl Iterator<Item = Slot> + Clone) {
+        slots.clone().for_each(|slot| self.engine.prefetch(slot));
+        self.node.fleet.positions.prefetch_changes(slots);
+    }
+
     #[inline]
     fn apply(&mut self, input: &Input) -> Applied {
         if let (Input::Forget(courier_id), false) = (input, self.may_forget) {
@@ -217,7 +217,7 @@ impl RoundRunner {
                 self.node
                     .fleet
                     .positions
-                    .lock_known(courier_id)
+                    .lock_known(courier_id, None)
                     .map(|mut courier| courier.mark_pending()),
             );
         }
@@ -229,6 +229,7 @@ impl RoundRunner {
     #[inline]
     fn publish(&mut self) {
         let Node { fleet, clock, .. } = &*self.node;
+        self.engine.changes().iter().for_each(|change| self.candidate_search.note(change));
         self.publisher.publish(&mut self.engine, fleet, clock, &mut self.silence_timers);
     }
 

@@ -89,7 +89,7 @@ impl RoundRunner {
 
     /// Gives up the round that has been gathered, whose entry may yet be committed, and all that is parked.
     pub fn abandon(&mut self) {
-        for RoundStep { action, pending_slot, reply_to } in std::mem::take(&mut self.steps) {
+        for RoundStep { action, pending_slot, reply_to, .. } in std::mem::take(&mut self.steps) {
             let answer = match action {
                 Action::Apply(Input::Call(_), _) => Some(in_doubt()),
                 Action::Apply(Input::Report(_), _) | Action::Query(_) => Some(not_leader().into()),

@@ -1,22 +1,23 @@
 //! Finding every courier in a cell, a box or an outline.
 
-use foldhash::HashSet;
-use h3o::CellIndex;
 use hexrank_engine::Slot;
 use hexrank_engine::checks::invalid;
 use hexrank_protocol::{Bounds, Refusal, Region};
 
-use super::PositionStore;
-use super::ball::Ball;
-use super::cells::Visitor;
-use super::search::{CourierView, Criteria};
+use super::Criteria;
+use super::cell_interior::CellInterior;
 use crate::geofence::{Rect, Shape, compile_outline};
-use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Haversine, Point, UNITS_PER_DEGREE, Vector};
+use crate::positions::PositionStore;
+use crate::positions::ball::Ball;
+use crate::positions::blocks::{Block, each_bit};
+use crate::positions::budget::{Budget, OverBudget};
+use crate::positions::cells::Visitor;
+use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Point, UNITS_PER_DEGREE, Vector};
 
 /// A checked [`Region`].
 pub enum Extent {
     Everywhere,
-    Cell(CellIndex),
+    Cell(Ball, CellInterior),
     Box(Rect),
     Shape(Shape),
 }
@@ -28,7 +29,7 @@ impl Extent {
         match region {
             Region::Cell(text) => text
                 .parse()
-                .map(Self::Cell)
+                .map(|cell| Self::Cell(Ball::around(cell), CellInterior::new(cell)))
                 .map_err(|_| invalid("cell must be an H3 index in hexadecimal")),
             Region::Box(bounds) => rect(bounds).map(Self::Box).map_err(invalid),
             Region::Outline(outline) => compile_outline(outline).map(Self::Shape),
@@ -36,10 +37,14 @@ impl Extent {
         }
     }
 
-    fn contains(&self, point: Point) -> bool {
+    pub(super) fn contains(&self, point: Point) -> bool {
         match self {
             Self::Everywhere => true,
-            Self::Cell(cell) => point.to_cell(cell.resolution()) == *cell,
+            Self::Cell(ball, interior) => {
+                let (cell, vector) = (interior.cell, point.to_vector());
+                interior.holds(vector)
+                    || (ball.holds(vector) && point.to_cell(cell.resolution()) == cell)
+            }
             Self::Box(rect) => point.unwrapped_lngs().any(|x| rect.contains(x, point.lat_units())),
             Self::Shape(shape) => shape.contains(point),
         }
@@ -48,7 +53,7 @@ impl Extent {
     fn ball(&self) -> Ball {
         match self {
             Self::Everywhere => GLOBE,
-            Self::Cell(cell) => Ball::around(*cell),
+            Self::Cell(ball, _) => *ball,
             Self::Box(rect) => ball_around(rect),
             Self::Shape(shape) => {
                 let balls = shape.boxes().into_iter().map(|rect| ball_around(&rect));
@@ -89,40 +94,47 @@ fn ball_around(rect: &Rect) -> Ball {
 }
 
 impl PositionStore {
-    /// Shows `found` each matching courier in `extent` once, in no order.
-    pub fn within(&self, extent: &Extent, criteria: &Criteria, found: impl FnMut(CourierView)) {
-        let Ball { centre, radius } = extent.ball();
-        let reach = Haversine::from_chord(radius);
-        let mut search =
-            RegionSearch { store: self, extent, criteria, reach, seen: HashSet::default(), found };
-        self.visit_around(centre, &mut search);
+    /// Calls `found` once for each matching courier in `extent`, and for some others. Couriers who
+    /// are near each other mostly come together.
+    pub(super) fn each_around(
+        &self,
+        extent: &Extent,
+        criteria: &Criteria,
+        budget: &mut Budget,
+        found: impl FnMut(Slot),
+    ) -> Result<(), OverBudget> {
+        let (Ball { centre, radius }, seen) = (extent.ball(), Vec::new());
+        let mut search = RegionSearch { store: self, reach: radius as f32, seen, found };
+        self.visit_around(centre, criteria, budget, &mut search)
     }
 }
 
 struct RegionSearch<'a, F> {
     store: &'a PositionStore,
-    extent: &'a Extent,
-    criteria: &'a Criteria,
-    reach: Haversine,
-    seen: HashSet<Slot>,
+    reach: f32,
+    /// A bit for each slot, since a courier who is changing cell may be met twice.
+    seen: Vec<u64>,
     found: F,
 }
 
-impl<F: FnMut(CourierView)> Visitor for RegionSearch<'_, F> {
-    fn reach(&self) -> Haversine {
+impl<F: FnMut(Slot)> Visitor for RegionSearch<'_, F> {
+    fn reach(&self) -> f32 {
         self.reach
     }
 
-    fn entry(&mut self, slot: Slot, _: Point) {
-        self.mover(slot);
+    fn entries(&mut self, block: &Block, selected: u32) {
+        each_bit(selected).for_each(|at| self.store.prefetch(block.slot(at)));
+        each_bit(selected).for_each(|at| self.mover(block.slot(at)));
     }
 
     fn mover(&mut self, slot: Slot) {
-        if let Some(courier) = self.store.view_if_matching(slot, self.criteria)
-            && self.extent.contains(courier.fix.point)
-            && self.seen.insert(slot)
-        {
-            (self.found)(courier);
+        let (word, bit) = (slot.0 as usize / 64, 1 << (slot.0 % 64));
+        if word >= self.seen.len() {
+            self.seen.resize(word + 1, 0);
+        }
+        if self.seen[word] & bit == 0 {
+            self.seen[word] |= bit;
+            (self.found)(slot);
         }
     }
 }

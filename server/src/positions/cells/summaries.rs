@@ -1,0 +1,89 @@
+//! Keeps each node's summary of the attributes below it, and takes back empty subdivisions.
+//!
+//! A summary may hold too much, but never too little. So an attribute is added at once, all the way
+//! up the tree, and is taken out later by [`Cells::tidy`].
+//!
+//! Locks are taken from a child toward the root, and are all held until the last summary has been
+//! widened. Whoever finds an attribute in a summary, under that node's lock, therefore knows that
+//! every ancestor has it too.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::family::{FAMILY_LEN, Node};
+use super::{Cells, ROOT_FAMILIES};
+use crate::positions::attributes::{Attributes, Summary};
+use crate::positions::blocks::EntryId;
+
+impl Cells {
+    /// Gives an entry new attributes. The caller holds its courier's lock.
+    #[inline]
+    pub fn set_attributes(&self, entry: EntryId, old: Attributes, new: Attributes) {
+        let node = self.node_of(entry);
+        let mut chain = node.chain().lock();
+        self.widen_summaries(node, new.into());
+        self.blocks.set_attributes(&mut chain, entry, old, new);
+        node.set_summary_stale(true);
+    }
+
+    /// Adds to the summaries of a node, whose lock the caller holds, and of its ancestors.
+    #[inline]
+    pub(super) fn widen_summaries(&self, node: Node<'_>, added: Summary) {
+        if node.widen_summary(added) && node.id >= ROOT_FAMILIES * FAMILY_LEN as u32 {
+            self.widen_above(node, added);
+        }
+    }
+
+    #[inline(never)]
+    fn widen_above(&self, node: Node<'_>, added: Summary) {
+        let parent = self.node(node.family.parent.load(Relaxed));
+        let _lock = parent.chain().lock();
+        self.widen_summaries(parent, added);
+    }
+
+    /// Takes out of the summaries what nobody has any more, and takes back the subdivisions that
+    /// have emptied. Only one thread may call it.
+    pub fn tidy(&self) {
+        for root in self.root_families().flat_map(|family| self.siblings(family)) {
+            self.tidy_subtree(root);
+        }
+    }
+
+    /// Says whether the node's summary has changed.
+    fn tidy_subtree(&self, node: Node<'_>) -> bool {
+        let mut is_stale = node.is_summary_stale();
+        if let Some(family) = node.children() {
+            is_stale |= self.siblings(family).map(|child| self.tidy_subtree(child)).contains(&true);
+            is_stale |= self.prune(node, family);
+        }
+        if !is_stale {
+            return false;
+        }
+        let _lock = node.chain().lock();
+        node.set_summary_stale(false);
+        let children = node.children().into_iter().flat_map(|family| self.siblings(family));
+        let own = self.blocks.summarise(node.chain());
+        node.narrow_summary(children.map(Node::summary).fold(own, Summary::union))
+    }
+
+    /// Takes back the node's family of children if it has emptied, and says whether it had.
+    fn prune(&self, node: Node<'_>, family: u32) -> bool {
+        let children = self.siblings(family);
+        let is_empty = || children.iter().all(|child| child.is_bare());
+        if !is_empty() {
+            return false;
+        }
+        // No other thread waits for a node while it holds a sibling, so this cannot deadlock.
+        let _locks = children.map(|child| child.chain().lock());
+        if !is_empty() {
+            return false;
+        }
+        let _parents_lock = node.chain().lock();
+        node.set_children(None);
+        for child in children {
+            child.set_cell(None);
+            child.narrow_summary(Summary::default());
+        }
+        self.family_indexes.give_back(family);
+        true
+    }
+}
