@@ -106,7 +106,9 @@ async fn orders_are_sharded_by_customer_and_a_restaurant_still_has_one_list() {
         placed.push(order["order_id"].as_str().unwrap().to_owned());
     }
     assert_eq!(BTreeSet::from_iter(placed.iter().map(|order| &order[16..18])).len(), 3);
-    shop.until(&placed[0], "/state", "awaiting_restaurant").await;
+    for order in &placed {
+        shop.until(order, "/state", "awaiting_restaurant").await;
+    }
     shop.act(DELI, &placed[0], "reject").await.ok();
     let count = async |query| {
         shop.get(DELI, &format!("/v1/orders?{query}")).await["orders"].as_array().unwrap().len()
