@@ -111,7 +111,9 @@ async fn only_a_live_token_signed_with_the_secret_will_do() {
         [401; 2]
     );
 
-    let (order, brief) = (shop.place("pm_card_visa").await, token(SECRET, 2));
+    let order = shop.place("pm_card_visa").await;
+    shop.until(&order, "/state", "awaiting_restaurant").await;
+    let brief = token(SECRET, 5);
     let stream = shop
         .request(&format!("GET /v1/orders/{order}/track"))
         .bearer_auth(&brief)

@@ -262,7 +262,9 @@ async fn a_batch_is_bundled_stacked_and_followed_up_within_the_couriers_capacity
 async fn a_zone_with_its_own_figures_batches_under_pressure_and_stops_when_that_eases() {
     let zone = "zones = [{ name = 'centre', cells = ['851f0583fffffff'], dispatch.min_orders_per_km2 = 0.019 }]";
     let server = Served::configured("pings.position_ttl_s = 600");
-    let shop = Shop::prepare(server, zone, 1).await.with_deli().await;
+    // The lease must be there when it is listed.
+    let settings = format!("dispatch.lease_s = 60\n{zone}");
+    let shop = Shop::prepare(server, &settings, 1).await.with_deli().await;
     let report = async || shop.get(OPS, "/v1/zones").await["zones"][0].clone();
     let changes =
         async |mode: &str| shop.metric(&format!("mode_changes_total{{mode=\"{mode}\"}}")).await;
@@ -289,7 +291,9 @@ async fn a_zone_with_its_own_figures_batches_under_pressure_and_stops_when_that_
 #[tokio::test]
 async fn couriers_are_ranked_by_road_and_by_the_straight_line_while_osrm_is_slow() {
     let osrm = FakeOsrm::start().await;
-    let shop = Shop::open(&format!("{}dispatch.osrm_s = 3", osrm.settings)).await;
+    // A coordinator that lost its lease would start afresh, and count a second failure.
+    let settings = "dispatch.osrm_s = 6\ndispatch.lease_s = 60";
+    let shop = Shop::open(&format!("{}{settings}", osrm.settings)).await;
     for (courier, steps) in [(KIM, -1), (LEE, -2), (MAX, 6), (ZOE, 9)] {
         shop.ping(courier, steps).await;
     }

@@ -74,7 +74,14 @@ async fn assert_reads(shop: &Shop, name: &str, paths: &[String]) {
     }
     let mut answers = Map::new();
     for path in paths {
-        answers.insert(path.clone(), shop.get(OPS, path).await);
+        // A restaurant shows as busy whenever the state server takes over 200 ms to answer.
+        let mut answer = Value::Null;
+        eventually(async || {
+            answer = shop.get(OPS, path).await;
+            answer["busy"] != true
+        })
+        .await;
+        answers.insert(path.clone(), answer);
     }
     let mut answers = Value::Object(answers);
     forget_moving(&mut answers);

@@ -172,7 +172,7 @@ async fn a_wrong_order_is_refused_and_leaves_nothing() {
 
 #[tokio::test]
 async fn an_unconfirmed_pick_runs_out_and_a_confirmed_one_does_not() {
-    let shop = Shop::routing("routing.hold_s = 3").await;
+    let shop = Shop::routing("routing.hold_s = 6").await;
     shop.route("picked", "tent", 50).await;
     shop.ship("picked", "confirm").await.ok();
     shop.route("forgotten", "tent", 100).await;

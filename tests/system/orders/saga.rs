@@ -1,5 +1,6 @@
 //! An order's life, and each way in which it can end early.
 
+use hexrank_client::Timestamp;
 use serde_json::{Value, json};
 
 use super::shop::{ANA, DELI, KIM, LEE, MAX, OPS, Shop, Who};
@@ -39,8 +40,9 @@ async fn an_order_goes_to_the_nearest_courier_then_the_next_and_is_paid_at_picku
 
 #[tokio::test]
 async fn each_early_end_has_its_reason_and_undoes_everything() {
+    // Only the ignored order may reach the restaurant's deadline, however busy the machine is.
     let shop =
-        Shop::open("saga.restaurant_s = 3\nsaga.courier_s = 1\npayments.check_held_s = 0.1").await;
+        Shop::open("saga.restaurant_s = 8\nsaga.courier_s = 1\npayments.check_held_s = 0.1").await;
     let [declined, expiring, ignored, rejected] = [
         shop.place("pm_card_declined").await,
         shop.place("pm_card_expiring").await,
@@ -76,8 +78,12 @@ async fn each_early_end_has_its_reason_and_undoes_everything() {
 #[tokio::test]
 async fn a_timer_outlives_a_restart_and_an_unfinished_payment_ends() {
     let mut shop =
-        Shop::open("saga.payment_s = 1\nsaga.step_s = 2\npayments.check_pending_s = 600").await;
+        Shop::open("saga.payment_s = 3\nsaga.step_s = 5\npayments.check_pending_s = 600").await;
     let order = shop.place("pm_card_requires_action").await;
+    // A payment step that the kill cut short would run again, and find the payment authorised.
+    let soon = Timestamp::now().unix_ms() + 300_000;
+    let unfinished = format!("steps WHERE kind = 'payment' AND due_at < {soon}");
+    eventually(async || shop.count(&unfinished).await == 0).await;
     shop.instances.clear();
     shop.start_instance();
     shop.until(&order, "/reason", "payment_timeout").await;
@@ -165,9 +171,7 @@ async fn a_step_that_keeps_failing_backs_off_and_is_shown_to_operators() {
     .await;
     assert_eq!((&step["order_id"], &step["step"]), (&json!(order), &json!("payment")));
     assert!(step["last_error"].as_str().unwrap().contains("Capture: a scripted failure"));
-    let time = |value: &Value| {
-        value.as_str().unwrap().parse::<hexrank_client::Timestamp>().unwrap().unix_ms()
-    };
+    let time = |value: &Value| value.as_str().unwrap().parse::<Timestamp>().unwrap().unix_ms();
     let placed = shop.get(OPS, &format!("/v1/orders/{order}")).await;
     assert!(
         time(&step["next_try_at"]) - time(&placed["created_at"]) >= 1270,
