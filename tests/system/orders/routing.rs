@@ -22,6 +22,11 @@ pub fn day(days: i64) -> String {
         .to_owned()
 }
 
+/// Waits out the last half minute of a day, for a test whose parcels must all leave on one day.
+async fn keep_clear_of_midnight() {
+    eventually(async || Timestamp::now().unix_ms() % 86_400_000 < 86_370_000).await;
+}
+
 pub fn parcel(order_id: &str, sku: &str, quantity: u32) -> Value {
     json!({ "order_id": order_id, "items": [{ "sku": sku, "quantity": quantity }], "postcode": "10001", "promised_by": day(20) })
 }
@@ -247,6 +252,7 @@ async fn stock_is_replenished_once_and_loading_again_does_not_bring_back_what_wa
 
 #[tokio::test]
 async fn a_carriers_bookings_fill_its_day_and_past_days_are_deleted() {
+    keep_clear_of_midnight().await;
     let shop = Shop::routing("").await;
     let ships_on = shop.route("a", "mug", 1).await["choice"]["parcels"][0]["ships_on"].take();
     let book = async |ships_on: &Value, booked| {
@@ -272,6 +278,7 @@ async fn a_carriers_bookings_fill_its_day_and_past_days_are_deleted() {
 
 #[tokio::test]
 async fn the_planner_prices_a_carrier_that_will_fill() {
+    keep_clear_of_midnight().await;
     let mut shop = Shop::routing("routing.plan_s = 0.1").await;
     let mut busy = network();
     busy["forecast"] = (0..24).map(|hour| json!({ "hour": hour, "orders": 100_000_000 })).collect();
