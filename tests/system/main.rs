@@ -32,6 +32,7 @@ mod subscriptions;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -117,8 +118,10 @@ struct Served {
     http: String,
     /// What it logged up to being ready.
     start_log: String,
-    /// The rest, once it has ended.
-    later_log: Option<JoinHandle<String>>,
+    /// What it has logged since.
+    later_log: Arc<Mutex<String>>,
+    /// The thread that fills `later_log`, and ends with the process.
+    log_reader: Option<JoinHandle<()>>,
     /// Options for the shell's `ulimit`.
     ulimit: &'static str,
 }
@@ -141,9 +144,10 @@ impl Served {
     /// The folder has `hexrank.toml`, and perhaps `data`, `flags`, a cluster's `secret`, and in
     /// `program` the path of another program to run.
     fn start_in(folder: tempfile::TempDir, ulimit: &'static str) -> Self {
-        let (process, (listen, http, start_log, later_log)) =
+        let (process, (listen, http, start_log, later_log, log_reader)) =
             (spawn(folder.path(), ulimit), Default::default());
-        let mut served = Self { folder, process, listen, http, start_log, later_log, ulimit };
+        let mut served =
+            Self { folder, process, listen, http, start_log, later_log, log_reader, ulimit };
         served.await_start().unwrap();
         served
     }
@@ -157,7 +161,11 @@ impl Served {
             if let Some((listen, http)) = entry["listen"].as_str().zip(entry["http"].as_str()) {
                 (self.listen, self.http) = (listen.to_owned(), http.to_owned());
                 let lines = lines.map_while(Result::ok).inspect(|line| println!("{line:.300}"));
-                self.later_log = Some(std::thread::spawn(|| lines.collect()));
+                self.later_log = Arc::default();
+                let log = self.later_log.clone();
+                self.log_reader = Some(std::thread::spawn(move || {
+                    lines.for_each(|line| log.lock().unwrap().push_str(&line));
+                }));
                 return Ok(());
             }
         }
@@ -168,7 +176,12 @@ impl Served {
     /// Stops it, and returns all that it logged.
     fn whole_log(mut self) -> String {
         assert!(self.stop(Signal::TERM).success());
-        self.start_log.clone() + &self.later_log.take().unwrap().join().unwrap()
+        self.log_reader.take().unwrap().join().unwrap();
+        self.log_so_far()
+    }
+
+    fn log_so_far(&self) -> String {
+        self.start_log.clone() + self.later_log.lock().unwrap().as_str()
     }
 
     /// A figure such as `VmRSS`.

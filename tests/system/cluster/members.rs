@@ -13,13 +13,10 @@ use crate::linearizable::SMALL_FILES;
 use crate::{Served, copy_folder, eventually, id, load_lot, ping_in_lot, run, text};
 
 impl Served {
-    /// Lets the node run for 3 s, kills it, and checks that its log has `cause`.
+    /// Waits until the node's log has `cause`, and kills it.
     async fn assert_logs(mut self, cause: &str) {
-        let log = self.later_log.take().unwrap();
-        tokio::time::sleep(Duration::from_secs(3)).await;
+        eventually(async || self.log_so_far().contains(cause)).await;
         self.stop(Signal::KILL);
-        let log = self.start_log.clone() + &log.join().unwrap();
-        assert!(log.contains(cause), "{log}");
     }
 }
 
