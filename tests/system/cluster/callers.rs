@@ -8,7 +8,7 @@ use hexrank_client::{
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Cluster, limit, set_limit};
+use super::{Cluster, STEADY, limit, set_limit};
 use crate::{Served, eventually, id, load_lot, ping_in_lot};
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -30,7 +30,7 @@ impl Served {
 
 #[tokio::test]
 async fn a_follower_answers_stale_reads_and_says_how_stale() {
-    let cluster = Cluster::start(3, "").await;
+    let cluster = Cluster::start(3, STEADY).await;
     let (client, (leader, follower)) = (cluster.client().await, cluster.settled().await);
     load_lot(&client, MINUTE).await;
     let read = ReadQueue::builder().area_id(id("lot")).build();

@@ -14,7 +14,7 @@ use rand::rngs::StdRng;
 use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{Cluster, limit, set_limit};
+use super::{Cluster, STEADY, limit, set_limit};
 use crate::linearizable::{SMALL_FILES, check_through};
 use crate::{LOT, eventually, id, load_lot, ping_in_lot};
 
@@ -48,7 +48,7 @@ async fn histories_are_linearizable_through_kills_and_freezes() {
 
 #[tokio::test]
 async fn places_positions_and_subscriptions_outlast_the_leader() {
-    let mut cluster = Cluster::start(3, "").await;
+    let mut cluster = Cluster::start(3, STEADY).await;
     let client = cluster.client().await;
     let mut events = client.subscribe(EventFilter::default(), None).await.unwrap();
     load_lot(&client, Duration::from_secs(600)).await;
@@ -172,7 +172,7 @@ async fn a_rolling_restart_under_load_shows_callers_no_error() {
 
 #[tokio::test]
 async fn a_subscribers_connection_is_still_served_after_its_node_has_lost_the_lead() {
-    let cluster = Cluster::start(3, "cluster.election_s = 2").await;
+    let cluster = Cluster::start(3, STEADY).await;
     let (leader, follower) = cluster.settled().await;
     let mut subscriber =
         crate::released::client::Connection::in_session(&cluster.address(leader), 0);

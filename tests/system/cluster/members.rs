@@ -7,7 +7,7 @@ use hexrank_client::{Client, Tls};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{Cluster, limit, set_limit};
+use super::{Cluster, STEADY, limit, set_limit};
 use crate::access::{add_token, https_trusting, with_token};
 use crate::linearizable::SMALL_FILES;
 use crate::{Served, copy_folder, eventually, id, load_lot, ping_in_lot, run, text};
@@ -63,7 +63,7 @@ async fn a_single_servers_folder_grows_into_a_cluster_and_can_be_made_single_aga
 
 #[tokio::test]
 async fn nodes_are_added_from_a_snapshot_removed_and_given_the_lead() {
-    let mut cluster = Cluster::start(3, SMALL_FILES).await;
+    let mut cluster = Cluster::start(3, &format!("{STEADY}{SMALL_FILES}")).await;
     let (client, (_, lagging)) = (cluster.client().await, cluster.settled().await);
     load_lot(&client, Duration::from_secs(600)).await;
     client.ping(ping_in_lot(id("first"))).await.unwrap();
@@ -98,8 +98,10 @@ async fn nodes_are_added_from_a_snapshot_removed_and_given_the_lead() {
 
     let (leader, down) = cluster.settled().await;
     cluster.node(down).stop(Signal::KILL);
+    // A node is out of touch once it has been silent for `election_s`.
     eventually(async || {
-        client.cluster().await.unwrap().nodes.iter().any(|node| node.silent_ms > Some(600))
+        let nodes = client.cluster().await.unwrap().nodes;
+        nodes.iter().any(|node| node.node_id == down && node.silent_ms > Some(4100))
     })
     .await;
     cluster.run(&format!("cluster remove {}", 6 - leader - down)).assert_failed_with("no majority");
@@ -107,7 +109,7 @@ async fn nodes_are_added_from_a_snapshot_removed_and_given_the_lead() {
 
 #[tokio::test]
 async fn a_voter_that_lost_its_folder_stays_out_until_it_is_added_again() {
-    let mut cluster = Cluster::start(3, "").await;
+    let mut cluster = Cluster::start(3, STEADY).await;
     let client = cluster.client().await;
     set_limit(&client, 5).await;
     cluster.launch(1, cluster.folder(1, 3));
@@ -205,7 +207,7 @@ async fn format_of(client: &Client) -> u8 {
 
 #[tokio::test]
 async fn a_new_cluster_moves_to_the_newest_format_and_a_node_that_is_added_later_takes_it_up() {
-    let mut cluster = Cluster::start(3, SMALL_FILES).await;
+    let mut cluster = Cluster::start(3, &format!("{STEADY}{SMALL_FILES}")).await;
     let client = cluster.client().await;
     eventually(async || format_of(&client).await == 2).await;
     for limit in 1..=300 {

@@ -17,6 +17,8 @@ use tempfile::TempDir;
 use crate::{Ran, Served, eventually, id, run};
 
 pub const SECRET: &str = "0123456789abcdef0123456789abcdef";
+/// With this setting a stall of a few seconds brings no election, and puts no node out of touch.
+const STEADY: &str = "cluster.election_s = 4\n";
 
 pub struct Cluster {
     /// The first three numbers of its nodes' IP addresses.

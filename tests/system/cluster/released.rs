@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::Cluster;
+use super::{Cluster, STEADY};
 use crate::eventually;
 use crate::released::assert_none;
 use crate::released::client::{Connection, Message};
@@ -18,7 +18,7 @@ fn roles(status: &Message) -> Vec<&str> {
 #[tokio::test]
 async fn the_frozen_client_finds_the_leader_reads_from_a_follower_and_changes_the_cluster() {
     // No election may come between the steps, however busy the machine is.
-    let cluster = Cluster::start(2, "cluster.election_s = 4").await;
+    let cluster = Cluster::start(2, STEADY).await;
     let (leader, follower) = cluster.settled().await;
     let greet = |node_id, fields| {
         let mut connection = Connection::open(&cluster.address(node_id)).unwrap();

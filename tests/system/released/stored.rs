@@ -28,7 +28,9 @@ enum Kind {
 
 fn serve(kind: Kind, settings: &str, fill_data: impl FnOnce(&Path)) -> Served {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("hexrank.toml"), settings).unwrap();
+    // Even a sole voter refuses requests after a stall that outlasts its lease.
+    let lease = if matches!(kind, Kind::Node(_)) { "cluster.election_s = 4\n" } else { "" };
+    fs::write(folder.path().join("hexrank.toml"), format!("{lease}{settings}")).unwrap();
     if let Kind::Node(address) = kind {
         let flags =
             format!("--listen 127.0.0.1:0 --http 127.0.0.1:0 --node-id 1 --peers 1={address}");
