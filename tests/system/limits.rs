@@ -60,6 +60,23 @@ fn assert_refused(reply: Result<Reply, Error>, code: Code, cause: &str) {
     );
 }
 
+/// Repeats a call that the client retries until its time is up, and returns the error. An error
+/// names no cause if the time ran out while an attempt was on its way, and so that one is passed over.
+async fn cause_of_time_out(mut call: impl AsyncFnMut() -> Error) -> Error {
+    let mut last = None;
+    eventually(async || {
+        let error = call().await;
+        last = Some(error).filter(|error| !is_unanswered(error));
+        last.is_some()
+    })
+    .await;
+    last.unwrap()
+}
+
+pub fn is_unanswered(error: &Error) -> bool {
+    error.to_string().contains("the server has not answered")
+}
+
 #[tokio::test]
 async fn a_request_that_is_too_large_in_any_way_is_refused() {
     let server = capped("");
@@ -173,8 +190,9 @@ async fn idempotency_records_are_refused_at_their_limit_and_never_dropped_early(
     eventually(async || keyed("c") == (200, json!(3))).await;
 
     clients[1].call(raise()).await.unwrap();
-    let third = clients[2].with_timeout(Duration::from_secs(1)).call(raise()).await;
-    assert!(third.unwrap_err().to_string().contains("limits.idempotency_records"));
+    let third = clients[2].with_timeout(Duration::from_secs(1));
+    let cause = cause_of_time_out(async || third.call(raise()).await.unwrap_err()).await;
+    assert!(cause.to_string().contains("limits.idempotency_records"));
     assert_eq!(clients[0].call(raise()).await.unwrap().limit, 5);
 }
 
@@ -190,7 +208,8 @@ async fn connections_and_subscriptions_past_their_limits_are_told_so() {
     let mut held = [connect_with_hello(&server), connect_with_hello(&server)];
     held[0].write_all(writer.unsent()).unwrap();
     eventually(async || server.metric("hexrank_subscriptions") == 2.0).await;
-    assert!(ask(&client, wait).await.unwrap_err().to_string().contains("limits.subscriptions"));
+    let cause = cause_of_time_out(async || ask(&client, wait.clone()).await.unwrap_err()).await;
+    assert!(cause.to_string().contains("limits.subscriptions"));
     assert!(
         Client::connect(&server.listen)
             .await
@@ -225,7 +244,8 @@ async fn connections_cannot_take_the_descriptors_that_the_log_needs() {
 
 #[tokio::test]
 async fn a_client_that_is_silent_slow_or_idle_is_let_go_and_harms_no_other() {
-    let server = capped("request_s = 1\nidle_s = 3");
+    // A slow sender must be told so before it counts as idle, even if the server stalls.
+    let server = capped("request_s = 1\nidle_s = 6");
     let client = server.client().await;
     let mut frame = FrameWriter::default();
     frame
@@ -342,9 +362,9 @@ async fn a_large_request_that_meets_a_spent_budget_is_told_so_and_was_not_applie
         .unwrap();
     eventually(async || server.metric("hexrank_buffered_bytes") > 0.0).await;
     let areas = PutAreas::builder().areas(Vec::from_iter((0..5000).map(circle))).build();
-    let refused = client.call(areas.clone()).await;
+    let refused = cause_of_time_out(async || client.call(areas.clone()).await.unwrap_err()).await;
     assert!(
-        matches!(&refused, Err(Error::NotApplied(cause)) if cause.contains("limits.buffers_mb")),
+        matches!(&refused, Error::NotApplied(cause) if cause.contains("limits.buffers_mb")),
         "{refused:?}"
     );
     drop(large_sender);

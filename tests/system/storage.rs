@@ -9,6 +9,7 @@ use hexrank_client::{
 };
 use rustix::process::Signal;
 
+use crate::limits::is_unanswered;
 use crate::{LOT, Served, eventually, id, load_lot, ping_in_lot, run};
 
 pub async fn count_to(client: &Client, from: u64, to: u64) {
@@ -141,17 +142,21 @@ fn a_second_server_cannot_use_the_folder() {
 async fn while_the_log_cannot_grow_reads_go_on_and_nobody_loses_a_place() {
     let server = Served::configured("[storage]\nsegment_kb = 8");
     let client = server.client().await;
-    load_lot(&client, Duration::from_secs(2)).await;
+    // The heartbeat is longer than it takes to fill the log, and shorter than the outage.
+    load_lot(&client, Duration::from_secs(6)).await;
     // A folder in the spare segment's place makes preallocation fail, as a full disk does.
     let spare = server.data().join("decisions.spare");
     eventually(async || fs::remove_file(&spare).and_then(|()| fs::create_dir(&spare)).is_ok())
         .await;
     client.ping(ping_in_lot(id("a"))).await.unwrap();
     let command = |limit| SetCounter::builder().counter_id(id("c")).limit(limit).build();
-    let (short_timeout, mut limit) = (client.with_timeout(Duration::from_secs(3)), 0);
+    let (short_timeout, mut limit) = (client.with_timeout(Duration::from_secs(7)), 0);
+    let mut unanswered = 0;
     let error = loop {
         match short_timeout.call(command(limit + 1)).await {
             Ok(counter) => limit = counter.limit,
+            // The time may run out while an attempt is on its way, and then no cause is known.
+            Err(error) if is_unanswered(&error) && unanswered < 5 => unanswered += 1,
             Err(error) => break error,
         }
     };
@@ -174,16 +179,16 @@ async fn while_the_log_cannot_grow_reads_go_on_and_nobody_loses_a_place() {
 async fn a_silent_member_expires_unless_it_was_the_server_that_stood_still() {
     let server = Served::start();
     let client = server.client().await;
-    load_lot(&client, Duration::from_secs(2)).await;
+    load_lot(&client, Duration::from_secs(4)).await;
     client.ping(ping_in_lot(id("a"))).await.unwrap();
     server.signal(Signal::STOP);
-    tokio::time::sleep(Duration::from_secs(3)).await;
+    tokio::time::sleep(Duration::from_secs(5)).await;
     let resumed = Timestamp::now();
     server.signal(Signal::CONT);
     eventually(async || client.queue(id("lot"), 5).await.unwrap().queue_length == 0).await;
     let left = server.json("events --limit 1")["events"][0].clone();
     let dated: Timestamp = left["at"].as_str().unwrap().parse().unwrap();
-    assert!(left["reason"] == "expired" && dated.unix_ms() > resumed.unix_ms() + 1900, "{left}");
+    assert!(left["reason"] == "expired" && dated.unix_ms() > resumed.unix_ms() + 3900, "{left}");
 }
 
 #[tokio::test]
