@@ -1,5 +1,6 @@
 //! `ingest --kafka` and `watch --kafka`, against librdkafka's mock cluster.
 
+use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -35,7 +36,10 @@ impl Rig {
         let mut config = Config::from_toml(settings).unwrap();
         (config.data_dir, config.http) = (folder.path().join("data"), "127.0.0.1:0".to_owned());
         // The port is below those that the system hands out, so that it is still free after a stop.
-        config.listen = format!("127.0.0.1:{}", rand::random_range(10_000..30_000));
+        config.listen =
+            std::iter::repeat_with(|| format!("127.0.0.1:{}", rand::random_range(10_000..20_000)))
+                .find(|address| TcpListener::bind(address).is_ok())
+                .unwrap();
         let (address, server) = (config.listen.clone(), Server::start(config).unwrap());
         Self {
             kafka,
@@ -61,13 +65,7 @@ impl Rig {
     fn spawn(&self, line: &str, settings: &str) -> Running {
         std::fs::write(self.folder.path().join("kafka.properties"), settings).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_hexrank"));
-        command.args(line.split(' ')).args([
-            "--json",
-            "--server",
-            &self.address,
-            "--timeout-s",
-            "1",
-        ]);
+        command.args(line.split(' ')).args(["--json", "--server", &self.address]);
         command.args([
             "--kafka",
             &self.kafka.bootstrap_servers(),
@@ -113,6 +111,19 @@ impl Rig {
     fn committed(&self) -> Offset {
         let (reader, partition) = self.reader();
         reader.committed_offsets(partition, TIMEOUT).unwrap().elements()[0].offset()
+    }
+
+    /// Counts the messages that are committed, over this many partitions.
+    fn committed_over(&self, partitions: i32) -> i64 {
+        let ((reader, _), mut all) = (self.reader(), TopicPartitionList::new());
+        all.add_partition_range("topic", 0, partitions - 1);
+        let (committed, mut count) = (reader.committed_offsets(all, TIMEOUT).unwrap(), 0);
+        for partition in committed.elements() {
+            if let Offset::Offset(offset) = partition.offset() {
+                count += offset;
+            }
+        }
+        count
     }
 
     /// Reads the key and the `seq` of each message, up to the event `last`.
@@ -195,14 +206,17 @@ async fn a_malformed_message_is_passed_over_and_nothing_is_committed_while_the_s
     let mut rig = Rig::start().await;
     let off_the_globe = br#"{"courier_id": "x", "event_ts": 1700000000000, "lat": 99, "lng": 1}"#;
     rig.produce(&[b"{not json", b"\xff\x00", b"", off_the_globe, &ping("ana")]).await;
-    let ingest =
-        rig.spawn("ingest", "\u{feff}# saved on Windows\r\nauto.commit.interval.ms = 100\r\n");
+    // Its calls time out during the outage below.
+    let ingest = rig.spawn(
+        "ingest --timeout-s 4",
+        "\u{feff}# saved on Windows\r\nauto.commit.interval.ms = 100\r\n",
+    );
     eventually(async || rig.committed() == Offset::Offset(5)).await;
     assert!(rig.has_courier("ana").await);
 
     rig.server = None;
     rig.produce(&[&ping("ben")]).await;
-    tokio::time::sleep(Duration::from_secs(3)).await;
+    tokio::time::sleep(Duration::from_secs(6)).await;
     assert_eq!(rig.committed(), Offset::Offset(5));
     rig.resume_server();
     eventually(async || rig.committed() == Offset::Offset(6)).await;
@@ -252,6 +266,8 @@ async fn no_ping_is_lost_as_consumers_join_and_leave_a_group() {
     deliver().await;
     let (first, _) = first.stop(Some(Signal::TERM));
     deliver().await;
+    // The server shows a courier before the consumer has counted the reply.
+    eventually(async || rig.committed_over(4) == 300).await;
     let (second, _) = second.stop(Some(Signal::TERM));
     assert!(
         [&first, &second].iter().all(|counts| counts["applied"].as_u64() > Some(0)),
