@@ -2,6 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
+import { randomInt } from "node:crypto";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
@@ -20,12 +21,15 @@ const PATIENCE_MS = 90_000;
 
 export const LOT = { lat: 37.616, lng: -122.386 };
 
-export async function freeAddress() {
-  const listener = createServer().listen(0, "127.0.0.1");
-  await once(listener, "listening");
-  const { port } = listener.address();
-  await once(listener.close(), "close");
-  return `127.0.0.1:${port}`;
+/** The port is below those that the system hands out, so it stays free, and above those that browsers ban. */
+export function freeAddress() {
+  return eventually(async () => {
+    const port = randomInt(11_000, 20_000);
+    const listener = createServer().listen(port, "127.0.0.1");
+    await once(listener, "listening");
+    await once(listener.close(), "close");
+    return `127.0.0.1:${port}`;
+  });
 }
 
 export async function eventually(check) {
@@ -78,9 +82,8 @@ export class Rig {
 
   /** A second time, it is on the same HTTP port. */
   async serve(flags = "--listen 127.0.0.1:0") {
-    this.server = await this.start(
-      `serve --config hexrank.toml --http ${this.server?.http ?? "127.0.0.1:0"} ${flags}`,
-    );
+    const http = this.server?.http ?? (await freeAddress());
+    this.server = await this.start(`serve --config hexrank.toml --http ${http} ${flags}`);
     return this;
   }
 

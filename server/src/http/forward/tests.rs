@@ -40,7 +40,10 @@ fn make_leader(server: &Server, node_id: u64) {
 /// Starts three nodes, and returns once the first leads.
 fn start_cluster() -> ([Server; 3], TempDir) {
     let folder = tempfile::tempdir().unwrap();
-    let addresses = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    // The ports are below those that the system hands out, so that they stay free until they are used.
+    let mut free = std::iter::repeat_with(|| rand::random_range(10_000..20_000u16))
+        .filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok());
+    let addresses = [(); 3].map(|()| free.next().unwrap());
     let addresses = addresses.map(|listener| listener.local_addr().unwrap());
     let peers = format!("1={},2={},3={}", addresses[0], addresses[1], addresses[2]);
     let servers = [1, 2, 3].map(|node_id| {
