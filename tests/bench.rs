@@ -17,26 +17,22 @@ fn bench(arguments: &[&str]) -> Result<Value, String> {
     Err(String::from_utf8(output.stderr).unwrap())
 }
 
-fn has_two_cores() -> bool {
-    let has_two = std::thread::available_parallelism().unwrap().get() > 1;
-    if !has_two {
-        eprintln!("skipped: a benchmark needs two cores");
-    }
-    has_two
+#[test]
+fn an_unknown_workload_is_named() {
+    let message = bench(&["--peer", "false", "--only", "pong"]).unwrap_err();
+    assert!(message.contains("\"pong\" is none of ping,"));
 }
 
 #[test]
-fn a_bad_peer_or_an_unknown_workload_is_named() {
-    let error_message = |peer, only| bench(&["--peer", peer, "--only", only]).unwrap_err();
-    assert!(error_message("false", "pong").contains("\"pong\" is none of ping,"));
-    if has_two_cores() {
-        assert!(error_message("/no/such/server", "ping").contains("/no/such/server"));
-        assert!(error_message("false", "ping").contains("false has ended"));
-    }
+#[ignore = "it needs two cores"]
+fn a_bad_peer_is_named() {
+    let error_message = |peer| bench(&["--peer", peer, "--only", "ping"]).unwrap_err();
+    assert!(error_message("/no/such/server").contains("/no/such/server"));
+    assert!(error_message("false").contains("false has ended"));
 }
 
 #[test]
-#[ignore = "it needs a Valkey or Redis server program in HEXRANK_TEST_PEER"]
+#[ignore = "it needs two cores, and a Valkey or Redis server program in HEXRANK_TEST_PEER"]
 fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
     let peer = std::env::var("HEXRANK_TEST_PEER").unwrap();
     let names = ["ping", "nearby_tuned", "queue_read", "cas", "nearby_busy"];
@@ -51,10 +47,8 @@ fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
 }
 
 #[test]
+#[ignore = "it needs two cores"]
 fn another_build_can_be_the_peer_in_the_older_protocol() {
-    if !has_two_cores() {
-        return;
-    }
     let arguments =
         ["--baseline", env!("CARGO_BIN_EXE_hexrank"), "--protocol", "1", "--only", "offers"];
     let report = bench(&arguments).unwrap();
@@ -63,9 +57,6 @@ fn another_build_can_be_the_peer_in_the_older_protocol() {
 
 #[test]
 fn latency_is_measured_in_quiet_and_during_heavy_requests() {
-    if !has_two_cores() {
-        return;
-    }
     let report = bench(&["--interference", "--only", "within_page,counts_7"]).unwrap();
     let rows = report["latencies"].as_array().unwrap();
     assert!(
@@ -76,10 +67,8 @@ fn latency_is_measured_in_quiet_and_during_heavy_requests() {
 }
 
 #[test]
+#[ignore = "it needs two cores"]
 fn a_series_of_growth_is_measured_and_drawn() {
-    if !has_two_cores() {
-        return;
-    }
     let chart = tempfile::NamedTempFile::new().unwrap();
     let path = chart.path().to_str().unwrap();
     let report = bench(&["--growth", "--only", "per_km2", "--chart", path]).unwrap();

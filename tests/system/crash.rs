@@ -221,10 +221,8 @@ async fn a_killed_server_comes_back_whole_with_plain_system_calls() {
 }
 
 #[tokio::test]
+#[ignore = "it needs io_uring"]
 async fn a_killed_server_comes_back_whole_with_io_uring() {
-    if Served::start().start_log.contains("IoUring") {
-        kill_under_load("io_uring").await;
-    } else {
-        eprintln!("skipped: io_uring is not available");
-    }
+    assert!(Served::start().start_log.contains("IoUring"), "io_uring is not available");
+    kill_under_load("io_uring").await;
 }

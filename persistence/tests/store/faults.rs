@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use hexrank_persistence::{Disk, Entry, Error, File, Log, LogId, Snapshot};
+use hexrank_persistence::{Backend, Disk, Entry, Error, File, Log, LogId, Snapshot};
 
-use crate::{SEGMENT_LEN, append, assert_entries, on_each_backend, payload};
+use crate::{Folder, SEGMENT_LEN, append, assert_entries, payload};
 
 #[derive(Default)]
 struct Faults {
@@ -70,59 +70,58 @@ impl File for FaultyFile {
     }
 }
 
-#[test]
-fn a_full_disk_refuses_appends_until_there_is_room() {
-    on_each_backend(|folder| {
-        let faults = Arc::new(Faults::default());
-        let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
-        let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
-        faults.full.store(true, SeqCst);
-        let mut results =
-            (1..1000).map(|index| (index, log.append(&[Entry::new(index, 1, &payload(index))])));
-        let (refused, result) = results.find(|(_, result)| result.is_err()).unwrap();
-        assert!(matches!(result, Err(Error::NoRoom { .. })));
-        assert_eq!(log.next_index(), refused);
-        assert!(folder.files("spare").is_empty());
-        log.seal().unwrap();
+on_each_backend!(
+    a_full_disk_refuses_appends_until_there_is_room,
+    a_prepared_spare_outlasts_a_full_disk,
+    a_failed_sync_is_fatal,
+    a_snapshot_that_does_not_fit_leaves_the_previous_one,
+);
 
-        faults.full.store(false, SeqCst);
-        append(&mut log, refused..=100);
-        assert_entries(&folder.open().unwrap(), 1, 1..=100);
-    });
+fn a_full_disk_refuses_appends_until_there_is_room(backend: Backend) {
+    let folder = Folder::new(backend);
+    let faults = Arc::new(Faults::default());
+    let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
+    let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
+    faults.full.store(true, SeqCst);
+    let mut results =
+        (1..1000).map(|index| (index, log.append(&[Entry::new(index, 1, &payload(index))])));
+    let (refused, result) = results.find(|(_, result)| result.is_err()).unwrap();
+    assert!(matches!(result, Err(Error::NoRoom { .. })));
+    assert_eq!(log.next_index(), refused);
+    assert!(folder.files("spare").is_empty());
+    log.seal().unwrap();
+
+    faults.full.store(false, SeqCst);
+    append(&mut log, refused..=100);
+    assert_entries(&folder.open().unwrap(), 1, 1..=100);
 }
 
-#[test]
-fn a_prepared_spare_outlasts_a_full_disk() {
-    on_each_backend(|folder| {
-        let faults = Arc::new(Faults::default());
-        let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
-        let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
-        log.spare().prepare().unwrap();
-        faults.full.store(true, SeqCst);
-        append(&mut log, 1..=100);
-        assert_eq!(folder.files("log").len(), 2);
-    });
+fn a_prepared_spare_outlasts_a_full_disk(backend: Backend) {
+    let folder = Folder::new(backend);
+    let faults = Arc::new(Faults::default());
+    let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
+    let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
+    log.spare().prepare().unwrap();
+    faults.full.store(true, SeqCst);
+    append(&mut log, 1..=100);
+    assert_eq!(folder.files("log").len(), 2);
 }
 
-#[test]
-fn a_failed_sync_is_fatal() {
-    on_each_backend(|folder| {
-        let faults = Arc::new(Faults::default());
-        let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
-        let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
-        faults.syncs_fail.store(true, SeqCst);
-        assert!(matches!(log.append(&[Entry::new(1, 1, b"x")]), Err(Error::Io { .. })));
-    });
+fn a_failed_sync_is_fatal(backend: Backend) {
+    let folder = Folder::new(backend);
+    let faults = Arc::new(Faults::default());
+    let disk = Arc::new(FaultyDisk(folder.disk.clone(), faults.clone()));
+    let mut log = Log::open(disk, "test", SEGMENT_LEN).unwrap();
+    faults.syncs_fail.store(true, SeqCst);
+    assert!(matches!(log.append(&[Entry::new(1, 1, b"x")]), Err(Error::Io { .. })));
 }
 
-#[test]
-fn a_snapshot_that_does_not_fit_leaves_the_previous_one() {
-    on_each_backend(|folder| {
-        let faults = Arc::new(Faults::default());
-        let disk = FaultyDisk(folder.disk.clone(), faults.clone());
-        Snapshot::save(&disk, LogId::new(1), b"old").unwrap();
-        faults.full.store(true, SeqCst);
-        assert!(matches!(Snapshot::save(&disk, LogId::new(2), b"new"), Err(Error::NoRoom { .. })));
-        assert_eq!(Snapshot::load(&disk).unwrap().unwrap().state(), b"old");
-    });
+fn a_snapshot_that_does_not_fit_leaves_the_previous_one(backend: Backend) {
+    let folder = Folder::new(backend);
+    let faults = Arc::new(Faults::default());
+    let disk = FaultyDisk(folder.disk.clone(), faults.clone());
+    Snapshot::save(&disk, LogId::new(1), b"old").unwrap();
+    faults.full.store(true, SeqCst);
+    assert!(matches!(Snapshot::save(&disk, LogId::new(2), b"new"), Err(Error::NoRoom { .. })));
+    assert_eq!(Snapshot::load(&disk).unwrap().unwrap().state(), b"old");
 }

@@ -1,5 +1,25 @@
 //! The log and snapshots on a real folder, through both ways of writing.
 
+/// Makes a test of each function with plain system calls, and one test of them all with io_uring.
+macro_rules! on_each_backend {
+    ($($test:ident),+ $(,)?) => {
+        mod with_plain_system_calls {
+            $(
+                #[test]
+                fn $test() {
+                    super::$test(super::Backend::Syscalls);
+                }
+            )+
+        }
+
+        #[test]
+        #[ignore = "it needs io_uring"]
+        fn with_io_uring() {
+            $($test(Backend::IoUring);)+
+        }
+    };
+}
+
 mod faults;
 mod log;
 mod snapshot;
@@ -13,24 +33,17 @@ use hexrank_persistence::{Backend, Disk, Entry, Error, Log, OsDisk};
 
 const SEGMENT_LEN: usize = 16 << 10;
 
-/// Runs a test on a fresh folder with plain system calls, and again with io_uring.
-fn on_each_backend(test: impl Fn(&Folder)) {
-    for backend in [Backend::Syscalls, Backend::IoUring] {
-        let dir = tempfile::tempdir().unwrap();
-        match OsDisk::lock(dir.path(), backend) {
-            Ok(disk) => test(&Folder { disk: Arc::new(disk), dir }),
-            Err(error) if backend == Backend::IoUring => eprintln!("skipped: {error}"),
-            Err(error) => panic!("{error}"),
-        }
-    }
-}
-
 struct Folder {
     disk: Arc<dyn Disk>,
     dir: tempfile::TempDir,
 }
 
 impl Folder {
+    fn new(backend: Backend) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        Self { disk: Arc::new(OsDisk::lock(dir.path(), backend).unwrap()), dir }
+    }
+
     fn open(&self) -> Result<Log, Error> {
         Log::open(self.disk.clone(), "test", SEGMENT_LEN)
     }
