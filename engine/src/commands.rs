@@ -67,7 +67,8 @@ impl<C, O: Into<Outcome>, E: Failure> Definition<C, O, E> {
 }
 
 /// A row is `code Name => DEFINITION`. If the log must hold more than the caller sent, the row names
-/// the type that holds both, as in `Name(Logged)`.
+/// the type that holds both, as in `Name(Logged)`. It names a `Box` for a large command, since every
+/// command is moved at the size of the largest.
 macro_rules! commands {
     (@logged $name:ident) => { protocol::$name };
     (@logged $name:ident $logged:ty) => { $logged };
@@ -147,9 +148,9 @@ commands! {
     3 UnblockCourier => blocks::UNBLOCK_COURIER,
     4 PutAreas => areas::PUT_AREAS,
     5 DeleteArea => areas::DELETE_AREA,
-    6 ReserveNext => reservations::RESERVE_NEXT,
+    6 ReserveNext(Box<protocol::ReserveNext>) => reservations::RESERVE_NEXT,
     7 RemoveMember => operators::REMOVE_MEMBER,
-    8 MakeOffer => offers::MAKE_OFFER,
+    8 MakeOffer(Box<protocol::MakeOffer>) => offers::MAKE_OFFER,
     9 AcceptOffer => offers::ACCEPT_OFFER,
     10 DeclineOffer => offers::DECLINE_OFFER,
     11 CancelOffer => offers::CANCEL_OFFER,
@@ -159,14 +160,14 @@ commands! {
     15 RaiseCounter => counters::RAISE_COUNTER,
     16 ReconcileCounter => counters::RECONCILE_COUNTER,
     17 DeleteCounter => counters::DELETE_COUNTER,
-    18 PlaceHold => holds::PLACE_HOLD,
+    18 PlaceHold(Box<protocol::PlaceHold>) => holds::PLACE_HOLD,
     19 ConfirmHold => holds::CONFIRM_HOLD,
     20 ReleaseHold => holds::RELEASE_HOLD,
     21 ConsumeHold => holds::CONSUME_HOLD,
     22 AcquireLease => leases::ACQUIRE_LEASE,
     23 RenewLease => leases::RENEW_LEASE,
     24 ReleaseLease => leases::RELEASE_LEASE,
-    25 OfferNearest(nearest::OfferToCandidates) => nearest::OFFER_NEAREST,
+    25 OfferNearest(Box<nearest::OfferToCandidates>) => nearest::OFFER_NEAREST,
     26 MoveMember => operators::MOVE_MEMBER,
     27 PauseArea => operators::PAUSE_AREA,
     28 ResumeArea => operators::RESUME_AREA,
@@ -267,18 +268,11 @@ impl LoggedCommand {
 impl Engine {
     /// The courier who has the offer or the job that a command names.
     pub fn implied_courier(&self, command: &LoggedCommand) -> Option<Slot> {
-        let (courier_id, likely) = match command.target() {
-            Target::Offer(offer_id) => {
-                let offer = self.state.offers.live.get(&offer_id)?;
-                (&offer.courier_id, offer.likely_slot)
-            }
-            Target::Job(job_id) => {
-                let job = self.state.jobs.open.get(job_id)?;
-                (&job.courier_id, job.likely_slot)
-            }
-            Target::Courier(_) | Target::Nobody => return None,
-        };
-        self.courier_ids.slot_of(courier_id, Some(likely))
+        match command.target() {
+            Target::Offer(offer_id) => Some(self.state.offers.live.get(&offer_id)?.slot),
+            Target::Job(job_id) => Some(self.state.jobs.open.get(job_id)?.slot),
+            Target::Courier(_) | Target::Nobody => None,
+        }
     }
 }
 
@@ -290,5 +284,10 @@ mod tests {
     fn an_outcome_is_far_smaller_than_a_reply() {
         assert!(size_of::<Outcome>() <= 72, "{}", size_of::<Outcome>());
         assert!(2 * size_of::<Outcome>() < size_of::<Reply>());
+    }
+
+    #[test]
+    fn a_logged_command_is_small() {
+        assert!(size_of::<LoggedCommand>() <= 112, "{}", size_of::<LoggedCommand>());
     }
 }

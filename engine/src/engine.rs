@@ -111,7 +111,10 @@ impl Engine {
             .collect();
         let (event_time, actor) = (state.now.wall, Actor::Server);
         let (changes, likely_slot) = Default::default();
-        Self { state, courier_ids, timers, event_time, actor, changes, likely_slot }
+        let mut engine =
+            Self { state, courier_ids, timers, event_time, actor, changes, likely_slot };
+        engine.find_slots_of_work();
+        engine
     }
 
     /// The state as it stands.

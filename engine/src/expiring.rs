@@ -157,15 +157,20 @@ impl<K: Hash + Ord + Clone, V: Clone> Expiring<K, V> {
         self.positioned().map(|(_, entry)| (&entry.key, &entry.value, entry.until))
     }
 
-    /// Changes every value, and puts the entries in an order that follows from them alone.
-    pub fn rewrite(&mut self, mut change: impl FnMut(&mut V)) {
-        let mut entries = Vec::from_iter(self.positioned().map(|(_, entry)| entry.clone()));
-        entries.sort_unstable_by(|a, b| (a.until, &a.key).cmp(&(b.until, &b.key)));
-        *self = Self::default();
-        self.index();
-        for mut entry in entries {
-            change(&mut entry.value);
-            self.push(entry);
+    /// Puts the entries in an order that follows from them alone.
+    pub fn sort(&mut self) {
+        let mut entries = Vec::from_iter(self.positioned().map(|(_, entry)| entry));
+        entries.sort_unstable_by_key(|entry| (entry.until, &entry.key));
+        let mut sorted = Self::default();
+        // The index is made now, so that no command has to wait for it.
+        sorted.index();
+        entries.into_iter().for_each(|entry| _ = sorted.push(entry.clone()));
+        *self = sorted;
+    }
+
+    pub fn change_each(&mut self, mut change: impl FnMut(&mut V)) {
+        for position in self.front..self.back {
+            self.entries.get_mut(position).iter_mut().for_each(|entry| change(&mut entry.value));
         }
     }
 

@@ -99,7 +99,7 @@ pub struct CommandCall {
 }
 
 /// Names one request of a client's session. Every copy of a resent request has the same name.
-#[derive(Debug, Clone, Copy, Codec)]
+#[derive(Debug, Clone, Copy, PartialEq, Codec)]
 pub struct SessionRequest {
     /// The random number that the client keeps across reconnects.
     pub session: u128,

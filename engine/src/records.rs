@@ -107,11 +107,11 @@ impl crate::State {
 
     /// Puts what is remembered in the order in which it runs out.
     pub(crate) fn sort_remembered(&mut self) {
-        self.offers.ended.rewrite(|_| {});
-        self.jobs.ended.rewrite(|_| {});
-        self.holds.ended.rewrite(|_| {});
-        self.retries.sessions.rewrite(|_| {});
-        self.retries.keys.rewrite(|_| {});
+        self.offers.ended.sort();
+        self.jobs.ended.sort();
+        self.holds.ended.sort();
+        self.retries.sessions.sort();
+        self.retries.keys.sort();
     }
 
     /// Frees every record that has expired, so that no snapshot holds one.

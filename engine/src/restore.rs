@@ -59,7 +59,7 @@ impl Engine {
             self.expire_lease(name);
         }
         for offer_id in self.state.offers.live.clone().keys() {
-            let slot = self.end_unaccepted_offer(*offer_id, OfferState::Withdrawn);
+            let slot = self.end_unaccepted_offer(*offer_id, OfferState::Withdrawn).slot;
             self.raise_version(slot, Reason::Withdrawn);
         }
     }

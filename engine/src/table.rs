@@ -1,11 +1,13 @@
 //! An array whose clones share every chunk that neither has changed.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+
+// Without weak references, checking that a chunk is not shared takes no atomic write.
+use triomphe::Arc;
 
 /// A chunk is small enough that the first write to it after a snapshot begins costs microseconds.
-/// With its reference counts it just fills one of the allocator's sizes.
-const CHUNK_LEN: usize = 254;
+/// With its reference count it just fills one of the allocator's sizes.
+const CHUNK_LEN: usize = 255;
 
 /// Every item is blank until it is changed.
 #[derive(Clone, Default)]

@@ -106,7 +106,9 @@ impl Id {
         }
     }
 
-    /// Checks the length of `bytes`, and that they are UTF-8.
+    /// Checks the length of `bytes`, and that they are UTF-8. It is for the server's table of ids,
+    /// and may change in any release.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn from_utf8(bytes: &[u8]) -> Result<Self, InvalidId> {
         match Short::new(bytes).filter(|short| short.is_ascii()) {

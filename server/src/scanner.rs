@@ -8,7 +8,6 @@ use crossbeam_channel::{Receiver, select_biased};
 use hexrank_protocol::wire::FrameWriter;
 
 use crate::handoff::{IoMessage, Mailbox, ReplyTo, push_reply};
-use crate::metrics::BatchCounts;
 use crate::node::{Node, Scan};
 use crate::positions::search::pages::IdOrder;
 
@@ -47,14 +46,11 @@ impl Scanner {
             return;
         }
         let reply = run(&self.node.fleet, self.node.clock.now(), order);
-        let mut counts = BatchCounts::default();
-        self.node.metrics.count(&mut counts, &reply);
-        self.node.metrics.flush(&mut counts);
         match reply_to {
             // Encoding a reply of many megabytes would hold up the I/O thread too.
             ReplyTo::Socket { io_thread, connection, request_id, version } => {
                 let mut frames = FrameWriter::default();
-                push_reply(&mut frames, version, request_id, reply);
+                push_reply(&mut frames, version, request_id, &reply);
                 self.mailboxes[io_thread].send(IoMessage::ScanReply {
                     connection,
                     frames,

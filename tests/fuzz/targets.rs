@@ -76,7 +76,7 @@ fn requests_in(version: Version, mut bytes: &[u8]) {
             Some(request) => replay.perform(Timestamp::from_unix_ms(now_ms), request),
         };
         serde_json::to_vec(&reply).unwrap();
-        FrameWriter::default().push_reply(version, 1, reply).unwrap();
+        FrameWriter::default().push_reply(version, 1, &reply).unwrap();
     }
     rig::read_snapshot(2, &rig::Rig(replay).snapshot()).unwrap();
 }

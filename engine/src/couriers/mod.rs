@@ -119,7 +119,7 @@ impl Engine {
         let courier = self.courier_mut(slot);
         let before = courier.status();
         courier.set_status(PackedStatus::new(before.version(), base, before.reported()));
-        if before.base() == base || self.state.couriers.details(slot).is_none() {
+        if before.base() == base || self.state.couriers.extras(slot).is_none() {
             return;
         }
         self.end_trip(slot);

@@ -24,7 +24,6 @@ pub(crate) struct Details {
     /// The courier has jobs, and its silence has been reported.
     pub lost: bool,
     pub block: Option<Box<BlockRecord>>,
-    pub place: Option<PlaceRecord>,
     /// The courier was removed from these areas, and has not been outside them since.
     pub barred_from: Vec<AreaKey>,
     pub passes: Vec<PassRecord>,
@@ -37,12 +36,15 @@ static NO_DETAILS: Details = Details {
     max_jobs: None,
     lost: false,
     block: None,
-    place: None,
     barred_from: Vec::new(),
     passes: Vec::new(),
 };
 
 impl Details {
+    pub fn is_empty(&self) -> bool {
+        *self == NO_DETAILS
+    }
+
     pub fn job_ids(&self) -> Vec<Id> {
         self.jobs.iter().map(|(job_id, _)| job_id.clone()).collect()
     }
@@ -69,14 +71,20 @@ impl Engine {
     pub fn packed_status(&self, slot: Slot) -> PackedStatus {
         let plain = self.courier(slot).status().with(Flag::HasTags, self.tags(slot) != 0);
         let is_available = plain.is_known() && plain.base() == BaseStatus::Available;
-        let Some(details) = self.state.couriers.details(slot) else {
+        let extras = self.state.couriers.extras(slot);
+        let Some(Extras { place, details, .. }) =
+            extras.filter(|extras| extras.has_more_than_history())
+        else {
             return plain.with_room(if is_available {
                 self.state.settings.max_jobs.into()
             } else {
                 0
             });
         };
-        let list = self.queue_location(slot).map(|location| location.list);
+        let details = details.as_deref().unwrap_or(&NO_DETAILS);
+        let list = place.as_ref().and_then(PlaceRecord::location).map(|location| location.list);
+        let max_jobs = details.max_jobs.unwrap_or(self.state.settings.max_jobs);
+        let room = usize::from(max_jobs).saturating_sub(details.jobs.len());
         let takes_offers = is_available && details.offer_id.is_none();
         plain
             .with(Flag::Blocked, details.block.is_some())
@@ -85,7 +93,7 @@ impl Engine {
             .with(Flag::Queued, list == Some(ListKind::Members))
             .with(Flag::Waitlisted, list == Some(ListKind::Waitlist))
             .with(Flag::HasPass, !details.passes.is_empty())
-            .with_room(if takes_offers { self.room_for_jobs(slot) } else { 0 })
+            .with_room(if takes_offers { room } else { 0 })
             .with(Flag::HasDetails, true)
             .with(Flag::Lost, details.lost)
     }
@@ -151,6 +159,16 @@ impl Engine {
         self.state.couriers.details(slot).unwrap_or(&NO_DETAILS)
     }
 
+    #[inline]
+    pub(crate) fn place(&self, slot: Slot) -> Option<&PlaceRecord> {
+        self.state.couriers.extras(slot)?.place.as_ref()
+    }
+
+    pub(crate) fn set_place(&mut self, slot: Slot, place: Option<PlaceRecord>) {
+        self.note_change(Change::Courier(slot));
+        self.state.couriers.edit_extras(slot, |extras| extras.place = place);
+    }
+
     /// Changes the courier's details, and frees them if nothing is left in them.
     pub(crate) fn edit_details<T>(
         &mut self,
@@ -160,7 +178,7 @@ impl Engine {
         self.note_change(Change::Courier(slot));
         self.state.couriers.edit_extras(slot, |Extras { details, .. }| {
             let result = change(details.get_or_insert_default());
-            details.take_if(|details| **details == NO_DETAILS);
+            details.take_if(|details| details.is_empty());
             result
         })
     }

@@ -3,7 +3,8 @@
 use hexrank_protocol::codec::Codec;
 
 use super::Details;
-use crate::events::History;
+use crate::events::CourierEvents;
+use crate::queues::PlaceRecord;
 use crate::table::Table;
 use crate::{PackedStatus, Slot};
 
@@ -26,8 +27,17 @@ pub(crate) struct Couriers {
 /// The part of a courier that takes memory only for those who need it.
 #[derive(Clone, Default, Codec)]
 pub(crate) struct Extras {
+    /// It is not among the details, since most couriers who wait in a queue have nothing else.
+    pub place: Option<PlaceRecord>,
     pub details: Option<Box<Details>>,
-    pub history: History,
+    pub history: CourierEvents,
+}
+
+impl Extras {
+    #[inline]
+    pub fn has_more_than_history(&self) -> bool {
+        self.place.is_some() || self.details.is_some()
+    }
 }
 
 /// Extras are numbered from 1, so that a record can say with 0 that it has none.
@@ -171,7 +181,7 @@ impl Couriers {
         let number = self.record(slot).extras_number().unwrap_or_else(|| self.add_extras(slot));
         let extras = self.extras.by_number.get_mut(number);
         let result = change(extras);
-        if extras.details.is_none() && extras.history.is_empty() {
+        if !extras.has_more_than_history() && extras.history.is_empty() {
             self.free_extras(slot);
         }
         result

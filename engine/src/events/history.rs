@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use hexrank_protocol::codec::{Codec, Decoder, with_length};
+use hexrank_protocol::codec::{Codec, DecodeError, Decoder, with_length};
 use hexrank_protocol::{AreaHistory, CourierHistory, Event, Id, Page};
 
 use super::{EventRecord, decode_event};
@@ -19,10 +19,6 @@ pub(crate) struct History {
 }
 
 impl History {
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
-    }
-
     pub fn events(&self) -> Vec<Event> {
         let bytes = Vec::from(self.bytes.clone());
         let mut input = Decoder::strict(&bytes);
@@ -43,12 +39,45 @@ impl History {
             self.bytes.drain(..size_of::<u32>() + oldest_len as usize);
             self.len -= 1;
         }
-        // Most histories stay short, and there is one for each queued courier, so they grow by little.
+        // Most histories stay short, and there are many, so they grow by little.
         if self.bytes.capacity() - self.bytes.len() < encoded.len() {
             self.bytes.reserve_exact(encoded.len() + self.bytes.len() / 8);
         }
         self.bytes.extend(encoded);
         self.len += 1;
+    }
+}
+
+/// A courier's history in the form that takes the least memory. Its bytes are those of a [`History`].
+#[derive(Clone, Default)]
+pub(crate) struct CourierEvents(Box<[u8]>);
+
+impl CourierEvents {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn to_history(&self) -> History {
+        let mut input = Decoder::strict(&self.0);
+        let len = std::iter::from_fn(|| input.take_with_length().ok()).count() as u32;
+        History { bytes: self.0.to_vec().into(), len }
+    }
+}
+
+impl From<History> for CourierEvents {
+    fn from(history: History) -> Self {
+        let (front, back) = history.bytes.as_slices();
+        Self([front, back].concat().into())
+    }
+}
+
+impl Codec for CourierEvents {
+    fn encode(&self, out: &mut Vec<u8>) {
+        with_length(out, |out| out.extend_from_slice(&self.0));
+    }
+
+    fn decode(input: &mut Decoder<'_>) -> Result<Self, DecodeError> {
+        input.take_with_length().map(|bytes| Self(bytes.into()))
     }
 }
 
@@ -66,7 +95,11 @@ impl Engine {
     }
 
     pub(crate) fn courier_events(&self, slot: Slot) -> Vec<Event> {
-        self.state.couriers.extras(slot).map(|extras| extras.history.events()).unwrap_or_default()
+        self.state
+            .couriers
+            .extras(slot)
+            .map(|extras| extras.history.to_history().events())
+            .unwrap_or_default()
     }
 
     /// Adds the event to the history of the courier, and to that of the area, where they are given.
@@ -79,9 +112,11 @@ impl Engine {
         let (encoded, settings) = (History::encode_event(event), &self.state.settings);
         let (max_for_courier, max_for_area) = (settings.courier_history, settings.area_history);
         if let Some(slot) = slot {
-            self.state
-                .couriers
-                .edit_extras(slot, |extras| extras.history.add(&encoded, max_for_courier));
+            self.state.couriers.edit_extras(slot, |extras| {
+                let mut history = extras.history.to_history();
+                history.add(&encoded, max_for_courier);
+                extras.history = history.into();
+            });
         }
         if let Some(area) = area {
             self.area_mut(area).history.add(&encoded, max_for_area);

@@ -8,7 +8,7 @@ use hexrank_protocol::{
     Actor, Event, EventKind, Events, Id, ListEvents, Reason, Status, Timestamp,
 };
 
-pub(crate) use history::History;
+pub(crate) use history::{CourierEvents, History};
 pub use recent::RecentEvents;
 
 use crate::Engine;

@@ -9,7 +9,9 @@ use hexrank_protocol::codec::{Codec, DecodeError, Decoder, encode_len};
 use super::{EventRecord, decode_event};
 
 /// Old events are dropped this many bytes at a time.
-const CHUNK_BYTES: usize = 16 << 10;
+const CHUNK_BYTES: usize = CHUNK_CAPACITY - 256;
+/// This is one of the allocator's sizes, and leaves room for the usual last event.
+const CHUNK_CAPACITY: usize = 16 << 10;
 
 /// The latest events, encoded. A clone is cheap, so subscribers read from their own.
 #[derive(Clone, Default)]
@@ -87,8 +89,8 @@ impl RecentEvents {
         }
         let next = Chunk {
             after_seq: self.last_seq(),
-            bytes: Vec::with_capacity(CHUNK_BYTES + 256),
-            ends: Vec::with_capacity(self.newest.ends.len()),
+            bytes: Vec::with_capacity(CHUNK_CAPACITY),
+            ends: Vec::with_capacity(self.newest.ends.len() + 16),
         };
         self.full_bytes += self.newest.bytes.len() as u64;
         let full = Arc::make_mut(&mut self.full);

@@ -45,9 +45,9 @@ pub(crate) struct Jobs {
 pub(crate) struct JobRecord {
     pub state: JobState,
     pub courier_id: Id,
-    /// Where the courier probably is, which spares a look-up of its id.
+    /// The courier's slot while the job is open. It is looked up again when a state is loaded.
     #[codec(skip)]
-    pub likely_slot: Slot,
+    pub slot: Slot,
     pub offer_id: u64,
 }
 
@@ -95,7 +95,7 @@ impl Engine {
             let job = JobRecord {
                 state,
                 courier_id: offer.courier_id.clone(),
-                likely_slot: offer.likely_slot,
+                slot: offer.slot,
                 offer_id,
             };
             self.state.jobs.open.insert(job_id.clone(), job);
@@ -117,7 +117,7 @@ impl Engine {
         reason: Reason,
     ) -> Result<JobOutcome> {
         let job = self.find_job(job_id)?;
-        let JobRecord { state, courier_id, offer_id, .. } = job.clone();
+        let JobRecord { state, courier_id, slot, offer_id } = job.clone();
         if expected_courier.is_some_and(|expected| *expected != courier_id)
             || ![JobState::Assigned, end].contains(&state)
         {
@@ -128,7 +128,6 @@ impl Engine {
             return Ok(job.outcome(job_id));
         }
 
-        let slot = self.known_courier(&courier_id);
         let was_last_of_offer = self.edit_details(slot, |details| {
             details.jobs.retain(|(held, _)| held != job_id);
             details.lost &= !details.jobs.is_empty();
@@ -143,7 +142,7 @@ impl Engine {
         self.emit(EventKind::Job, reason, subject);
         self.raise_version(slot, reason);
 
-        let ended = JobRecord { state: end, courier_id, likely_slot: slot, offer_id };
+        let ended = JobRecord { state: end, courier_id, slot, offer_id };
         let outcome = ended.outcome(job_id);
         let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
         self.state.jobs.open.remove(job_id);

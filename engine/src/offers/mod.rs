@@ -13,6 +13,7 @@ use hexrank_protocol::{
     LeaseGuard, ListOffers, MakeOffer, Millis, Offer, OfferState, Page, Reason, Timestamp,
 };
 
+use jobs::JobRecord;
 pub(crate) use jobs::Jobs;
 pub(crate) use nearest::SearchOutdated;
 pub use nearest::{Candidate, OfferToCandidates, SearchResult};
@@ -25,7 +26,7 @@ use crate::events::{EventRecord, Subject};
 use crate::expiring::Expiring;
 use crate::map::Map;
 use crate::pages::numeric_cursor;
-use crate::{Engine, RecordKind, Result, Role, Slot, Tick, ticks};
+use crate::{Engine, RecordKind, Result, Role, Slot, State, Tick, ticks};
 
 pub(crate) const MAKE_OFFER: Definition<MakeOffer, OfferOutcome> = Definition {
     role: Role::Dispatch,
@@ -74,9 +75,9 @@ pub(crate) struct Offers {
 #[derive(Debug, Clone, Codec)]
 pub(crate) struct OfferRecord {
     pub courier_id: Id,
-    /// Where the courier probably is, which spares a look-up of its id.
+    /// The courier's slot while the offer is live. It is looked up again when a state is loaded.
     #[codec(skip)]
-    pub likely_slot: Slot,
+    pub slot: Slot,
     pub jobs: Vec<Id>,
     pub state: OfferState,
     /// The area, if the offer is a reservation.
@@ -179,25 +180,26 @@ impl Engine {
     ) -> Result<OfferOutcome> {
         self.check_jobs_and_lease(terms)?;
         self.check_courier(slot, terms)?;
-        let offer_id = self.create_offers(&[slot], terms, area_id)?.start;
-        self.find_offer(offer_id)
+        self.create_offers(&[slot], terms, area_id)
     }
 
     /// Takes the capacity, and makes an offer to each of these couriers, who have passed their checks.
+    /// Returns the first of the offers.
     fn create_offers(
         &mut self,
         slots: &[Slot],
         terms: &Terms<'_>,
         area_id: Option<&Id>,
-    ) -> Result<Range<u64>> {
+    ) -> Result<OfferOutcome> {
         let allocations = self.take_capacity(terms.capacity)?;
         let first = self.state.offers.last_id + 1;
         let group = first..first + slots.len() as u64;
         self.state.offers.last_id = group.end - 1;
+        let mut outcome = None;
         for (offer_id, &slot) in group.clone().zip(slots) {
-            let offer = OfferRecord {
+            let offer = Arc::new(OfferRecord {
                 courier_id: self.courier_id(slot),
-                likely_slot: slot,
+                slot,
                 jobs: terms.jobs.to_vec(),
                 state: OfferState::Live,
                 area_id: area_id.cloned(),
@@ -205,17 +207,18 @@ impl Engine {
                 made_at: self.state.now.tick,
                 deadline: self.state.now.tick + ticks(terms.ttl),
                 group: group.clone(),
-            };
+            });
             if offer_id == first {
                 self.set_open_jobs(offer_id, &offer, JobState::Offered);
+                outcome = Some(self.offer_outcome(offer_id, &offer));
             }
             self.timers.insert((offer.deadline, Timer::Offer(offer_id)));
             self.edit_details(slot, |details| details.offer_id = Some(offer_id));
             self.emit_about_offer(offer_id, &offer);
             self.raise_version(slot, Reason::Offered);
-            self.state.offers.live.insert(offer_id, Arc::new(offer));
+            self.state.offers.live.insert(offer_id, offer);
         }
-        Ok(group)
+        Ok(outcome.expect("there is at least one courier"))
     }
 
     /// Checks the conditions that are the same for every courier. They come first, so that a caller
@@ -264,18 +267,19 @@ impl Engine {
     }
 
     pub(crate) fn expire_offer(&mut self, offer_id: u64) {
-        let slot = self.end_unaccepted_offer(offer_id, OfferState::Expired);
+        let slot = self.end_unaccepted_offer(offer_id, OfferState::Expired).slot;
         self.raise_version(slot, Reason::Expired);
     }
 
     /// Ends a live offer in this state. An offer that has ended so already stays as it is.
     fn answer_offer(&mut self, offer_id: u64, answer: OfferState) -> Result<OfferOutcome> {
-        if self.state.offers.live.contains_key(&offer_id) {
-            let slot = match answer {
-                OfferState::Accepted => self.accept_live_offer(offer_id),
+        if let Some(live) = self.state.offers.live.get(&offer_id) {
+            let offer = match answer {
+                OfferState::Accepted => self.accept_live_offer(offer_id, live.group.clone()),
                 _ => self.end_unaccepted_offer(offer_id, answer),
             };
-            self.raise_version(slot, reason(answer));
+            self.raise_version(offer.slot, reason(answer));
+            return Ok(self.offer_outcome(offer_id, &offer));
         }
         let outcome = self.find_offer(offer_id)?;
         match outcome.offer.state {
@@ -284,10 +288,10 @@ impl Engine {
         }
     }
 
-    fn accept_live_offer(&mut self, offer_id: u64) -> Slot {
-        for other in self.state.offers.live[&offer_id].group.clone() {
+    fn accept_live_offer(&mut self, offer_id: u64, group: Range<u64>) -> Arc<OfferRecord> {
+        for other in group {
             if other != offer_id && self.state.offers.live.contains_key(&other) {
-                let slot = self.end_unaccepted_offer(other, OfferState::Withdrawn);
+                let slot = self.end_unaccepted_offer(other, OfferState::Withdrawn).slot;
                 self.raise_version(slot, Reason::Withdrawn);
             }
         }
@@ -301,12 +305,16 @@ impl Engine {
             self.set_base_status(slot, BaseStatus::OnTrip);
             self.edit_details(slot, |details| details.trip = Some(offer_id));
         }
-        self.state.offers.underway.insert(offer_id, offer);
-        slot
+        self.state.offers.underway.insert(offer_id, offer.clone());
+        offer
     }
 
     /// Ends a live offer in any way but acceptance. The caller raises the courier's version.
-    pub(crate) fn end_unaccepted_offer(&mut self, offer_id: u64, state: OfferState) -> Slot {
+    pub(crate) fn end_unaccepted_offer(
+        &mut self,
+        offer_id: u64,
+        state: OfferState,
+    ) -> Arc<OfferRecord> {
         let (slot, offer) = self.close_offer(offer_id, state);
         let other = self.state.offers.live.range(offer.group.clone()).next();
         if let Some((other_id, other)) = other.map(|(other_id, other)| (*other_id, other.clone())) {
@@ -320,21 +328,38 @@ impl Engine {
         if offer.area_id.is_some() {
             self.end_reservation(slot, &offer);
         }
-        self.remember_offer(offer_id, offer);
-        slot
+        self.remember_offer(offer_id, offer.clone());
+        offer
     }
 
     fn close_offer(&mut self, offer_id: u64, state: OfferState) -> (Slot, Arc<OfferRecord>) {
         let mut offer = self.state.offers.live.remove(&offer_id).expect("the offer is live");
         Arc::make_mut(&mut offer).state = state;
         self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
-        let slot = self.known_courier(&offer.courier_id);
+        let slot = offer.slot;
         self.edit_details(slot, |details| details.offer_id = None);
         let event = self.emit_about_offer(offer_id, &offer);
         if let Some(area_id) = offer.area_id.as_ref().filter(|_| offer.was_missed()) {
             self.add_to_histories(&event, Some(slot), self.area_key(area_id));
         }
         (slot, offer)
+    }
+
+    /// Gives the live offers and the open jobs their couriers' slots, which no snapshot holds.
+    pub(crate) fn find_slots_of_work(&mut self) {
+        let (State { offers, jobs, .. }, ids) = (&mut self.state, &self.courier_ids);
+        let slot_of = |courier_id: &Id| ids.slot_of(courier_id, None).unwrap_or_default();
+        for (offer_id, offer) in offers.live.clone().iter() {
+            let offer =
+                OfferRecord { slot: slot_of(&offer.courier_id), ..OfferRecord::clone(offer) };
+            offers.live.insert(*offer_id, Arc::new(offer));
+        }
+        for (job_id, job) in jobs.open.clone().iter() {
+            jobs.open.insert(
+                job_id.clone(),
+                JobRecord { slot: slot_of(&job.courier_id), ..job.clone() },
+            );
+        }
     }
 
     /// Ends the work of an accepted offer without jobs, if the courier has one.

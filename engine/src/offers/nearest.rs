@@ -66,13 +66,13 @@ pub struct Candidate {
     pub is_from_queue: bool,
 }
 
-impl From<OfferNearest> for OfferToCandidates {
+impl From<OfferNearest> for Box<OfferToCandidates> {
     fn from(request: OfferNearest) -> Self {
-        Self { request, found: SearchResult::default() }
+        Self::new(OfferToCandidates { request, found: SearchResult::default() })
     }
 }
 
-impl Borrow<OfferNearest> for OfferToCandidates {
+impl Borrow<OfferNearest> for Box<OfferToCandidates> {
     fn borrow(&self) -> &OfferNearest {
         &self.request
     }
@@ -191,23 +191,23 @@ impl Engine {
             (is_same && self.may_offer_by_distance(slot, command, serving)).then_some(slot)
         };
         let nearest: Option<Vec<Slot>> = candidates.iter().map(unchanged).collect();
-        let first_id = match (&head, &candidates[..], nearest) {
+        let first = match (&head, &candidates[..], nearest) {
             (Some((slot, area_id)), [found], _) if found.courier_id == self.courier_id(*slot) => {
-                self.reserve(*slot, &terms, area_id)?.offer_id
+                self.reserve(*slot, &terms, area_id)?
             }
             (None, [], _) => {
                 let message = format!("nobody within {} m can take the offer", command.radius_m);
                 return Err(Refusal::new(Code::NobodyFree, message).into());
             }
             (None, [first, ..], Some(slots)) if !first.is_from_queue => {
-                self.create_offers(&slots, &terms, None)?.start
+                self.create_offers(&slots, &terms, None)?
             }
             _ => return Err(NotOffered::SearchOutdated),
         };
 
         let others = &candidates[1..];
         Ok(NearestOffersOutcome {
-            first: self.find_offer(first_id)?,
+            first,
             distance_m: candidates[0].distance_m,
             others: (!others.is_empty()).then(|| Arc::new(others.to_vec())),
         })

@@ -18,6 +18,13 @@ pub(crate) enum PlaceRecord {
     } = 1,
 }
 
+impl PlaceRecord {
+    #[inline]
+    pub fn location(&self) -> Option<&QueueLocation> {
+        if let Self::Queued(location) = self { Some(location) } else { None }
+    }
+}
+
 /// Where to find the entry of a courier who is in a queue or on its waitlist.
 #[derive(Debug, Clone, PartialEq, Codec)]
 pub(crate) struct QueueLocation {
@@ -68,14 +75,13 @@ impl Engine {
     /// The courier's place and bars, for the geofence.
     #[inline]
     pub fn area_membership(&self, slot: Slot) -> AreaMembership {
-        let details = self.details(slot);
-        let state = details.place.as_ref().map(|place| match *place {
+        let state = self.place(slot).map(|place| match *place {
             PlaceRecord::Queued(QueueLocation { area, leaving_since, .. }) => {
                 MembershipState::Queued { area, leaving_since }
             }
             PlaceRecord::Kept { area, until, .. } => MembershipState::Kept { area, until },
         });
-        AreaMembership { state, barred_from: details.barred_from.clone() }
+        AreaMembership { state, barred_from: self.details(slot).barred_from.clone() }
     }
 
     /// The area in whose queue or on whose waitlist the courier is.
@@ -85,10 +91,7 @@ impl Engine {
 
     #[inline]
     pub(crate) fn queue_location(&self, slot: Slot) -> Option<&QueueLocation> {
-        match &self.details(slot).place {
-            Some(PlaceRecord::Queued(location)) => Some(location),
-            _ => None,
-        }
+        self.place(slot)?.location()
     }
 
     /// The area of the courier's place, whether that is in the queue, on the waitlist or still kept.
@@ -97,7 +100,7 @@ impl Engine {
     }
 
     pub(crate) fn area_of_place_at(&self, slot: Slot, now: Now) -> Option<AreaKey> {
-        match *self.details(slot).place.as_ref()? {
+        match *self.place(slot)? {
             PlaceRecord::Queued(QueueLocation { area, .. }) => Some(area),
             PlaceRecord::Kept { area, until, .. } => (now.healthy_tick() <= until).then_some(area),
         }

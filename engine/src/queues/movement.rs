@@ -39,9 +39,7 @@ impl Engine {
         let Some((area, member)) = self.leave(slot, Reason::Expired) else { return };
         let member = Box::new(QueueEntry { is_reserved: false, is_leaving: false, ..member });
         let until = deadline - self.state.now.excused + ticks(rejoin);
-        self.edit_details(slot, |details| {
-            details.place = Some(PlaceRecord::Kept { area, member, until })
-        });
+        self.set_place(slot, Some(PlaceRecord::Kept { area, member, until }));
     }
 
     /// Checks the courier's place again after its tags, or those that its area requires, have changed.
@@ -61,11 +59,11 @@ impl Engine {
 
     /// Ends the courier's place or kept place, if it has either.
     pub(crate) fn give_up_place(&mut self, slot: Slot, reason: Reason) {
-        if self.leave(slot, reason).is_some() || self.details(slot).place.is_none() {
+        if self.leave(slot, reason).is_some() || self.place(slot).is_none() {
             return;
         }
         let still_kept = self.area_of_place(slot).filter(|key| self.area(*key).is_some());
-        self.edit_details(slot, |details| details.place = None);
+        self.set_place(slot, None);
         if let Some(key) = still_kept {
             let (courier_id, area_id) = (self.courier_id(slot), self.area_mut(key).id().clone());
             let event = self.emit(
@@ -163,7 +161,7 @@ impl Engine {
     }
 
     fn restore_place(&mut self, slot: Slot, to: AreaKey) {
-        if let Some(PlaceRecord::Kept { area, member, .. }) = &self.details(slot).place
+        if let Some(PlaceRecord::Kept { area, member, .. }) = self.place(slot)
             && *area == to
         {
             let member = QueueEntry { tags: self.tags(slot), ..QueueEntry::clone(member) };
@@ -184,7 +182,7 @@ impl Engine {
     fn leave(&mut self, slot: Slot, reason: Reason) -> Option<(AreaKey, QueueEntry)> {
         let location = self.queue_location(slot)?.clone();
         let (area, (ahead, member)) = (location.area, self.take_out(&location));
-        self.edit_details(slot, |details| details.place = None);
+        self.set_place(slot, None);
         let kind = match location.list {
             ListKind::Members => {
                 let now = self.state.now.healthy_tick();
@@ -215,7 +213,7 @@ impl Engine {
         let (area, joined_at) = (location.area, member.joined_at);
         let ahead = self.area_mut(area).queue.list_mut(location.list).insert(member);
         self.state.areas.queued += usize::from(location.list == ListKind::Members);
-        self.edit_details(slot, |details| details.place = Some(PlaceRecord::Queued(location)));
+        self.set_place(slot, Some(PlaceRecord::Queued(location)));
         self.emit_queue_change(kind, reason, slot, area, (ahead, joined_at));
     }
 

@@ -26,7 +26,7 @@ impl Engine {
             .maybe_last_departure(last_departure.map(Box::new))
             .build();
         let area = self.area_of_place_at(slot, now).and_then(|key| self.area(key));
-        let Some((area, record)) = area.zip(details.place.as_ref()) else { return place };
+        let Some((area, record)) = area.zip(self.place(slot)) else { return place };
 
         let member = match record {
             PlaceRecord::Kept { member, until, .. } => {

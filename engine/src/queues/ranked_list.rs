@@ -196,6 +196,8 @@ impl Subtree {
             Node::Leaf(members) => {
                 let at = index_of(members, &member.order_key)
                     .expect_err("no two couriers have the same key");
+                // The next change copies the leaf, so spare room would never be used.
+                members.reserve_exact(1);
                 members.insert(at, member);
                 at
             }

@@ -1,7 +1,7 @@
 //! The state to and from the bytes of a snapshot.
 //!
 //! ```text
-//! u32 count | so many SavedCouriers | State
+//! u32 count | so many times (SavedCourier | Extras, if it has any) | State
 //! ```
 //!
 //! Couriers are nearly all of a large state. They are written one at a time with their ids, because
@@ -14,7 +14,7 @@ use hexrank_protocol::codec::{Codec, Decoder, encode_len};
 use hexrank_protocol::{BaseStatus, Id, Reply};
 
 use super::{Format, format1};
-use crate::couriers::{CourierRecord, Couriers, Extras};
+use crate::couriers::{CourierRecord, Couriers};
 use crate::{CourierIds, Outcome, PackedStatus, Slot, State};
 
 /// Gives a slot to the id of a courier in a snapshot. It returns `None` if there is none left.
@@ -28,7 +28,7 @@ struct SavedCourier {
     reported: BaseStatus,
     reported_at: i64,
     tags: Option<u64>,
-    extras: Option<Box<Extras>>,
+    has_extras: bool,
 }
 
 impl State {
@@ -83,10 +83,10 @@ pub fn canonical_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8
     state.remove_expired();
     state.sort_remembered();
     let as_reply = |outcome: &mut Outcome| *outcome = Reply::from(outcome.clone()).into();
-    state.retries.sessions.rewrite(|session| {
+    state.retries.sessions.change_each(|session| {
         Arc::make_mut(session).outcomes.iter_mut().for_each(|(_, outcome)| as_reply(outcome));
     });
-    state.retries.keys.rewrite(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
+    state.retries.keys.change_each(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
     let mut slots = Vec::from_iter(state.couriers.slots());
     slots.sort_by_key(|slot| courier_ids.id_of(*slot));
     encode(&state, slots.into_iter(), courier_ids)
@@ -96,7 +96,7 @@ fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds
     let mut bytes = Vec::new();
     encode_len(state.couriers.len, &mut bytes);
     for slot in slots {
-        let record = state.couriers.record(slot);
+        let (record, extras) = (state.couriers.record(slot), state.couriers.extras(slot));
         let packed_status = record.status();
         let courier = SavedCourier {
             id: saved_id(slot, ids),
@@ -105,9 +105,10 @@ fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds
             reported: packed_status.reported(),
             reported_at: record.reported_at(),
             tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
-            extras: state.couriers.extras(slot).cloned().map(Box::new),
+            has_extras: extras.is_some(),
         };
         courier.encode(&mut bytes);
+        extras.into_iter().for_each(|extras| extras.encode(&mut bytes));
     }
     state.encode(&mut bytes);
     bytes
@@ -116,13 +117,14 @@ fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds
 fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {
     let (mut input, mut couriers) = (Decoder::strict(bytes), Couriers::default());
     for _ in 0..input.read_len()? {
-        let SavedCourier { id, version, base, reported, reported_at, tags, extras } =
+        let SavedCourier { id, version, base, reported, reported_at, tags, has_extras } =
             input.read()?;
         let (slot, status) =
             (loaded_slot(&id, add_courier)?, PackedStatus::new(version, base, reported));
         couriers.insert(slot, CourierRecord::new(status, reported_at), tags);
-        if let Some(saved) = extras {
-            couriers.edit_extras(slot, |extras| *extras = *saved);
+        if has_extras {
+            let saved = input.read()?;
+            couriers.edit_extras(slot, |extras| *extras = saved);
         }
     }
     let mut state: State = input.read_whole()?;

@@ -14,13 +14,16 @@ pub fn implement(shape: &Shape) -> TokenStream {
         None => decode_enum(shape),
     };
     let codec = quote!(::hexrank_protocol::codec);
+    // Inlining would compile a large enum, with all that its variants hold, again in each crate.
+    let is_large = shape.variants.iter().filter(|variant| !variant.fields.is_empty()).count() > 16;
+    let inline = (!is_large).then(|| quote!(#[inline]));
     let items = quote! {
-        #[inline]
+        #inline
         fn encode(&self, out: &mut Vec<u8>) {
             match self { #(#patterns => { #encode })* }
         }
 
-        #[inline]
+        #inline
         fn decode(input: &mut #codec::Decoder<'_>) -> Result<Self, #codec::DecodeError> {
             #decode
         }

@@ -75,8 +75,12 @@ impl<'a> Decoder<'a> {
     /// Reads a value that must take up all the bytes.
     #[inline]
     pub fn read_whole<T: Codec>(mut self) -> Result<T, DecodeError> {
-        let value = self.read()?;
-        self.finish().map(|()| value)
+        // In this form the value is built where the caller wants it, and is not moved.
+        let mut value = T::decode(&mut self);
+        if value.is_ok() && !self.is_empty() {
+            value = Err(DecodeError::BytesLeftOver);
+        }
+        value
     }
 
     /// Reads the count or the length that precedes a list or a text.

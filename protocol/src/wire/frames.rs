@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
-use borsh::BorshSerialize;
+use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::handshake::MAGIC;
 use super::{MAX_FRAME_LEN, Version, WireError, version1};
@@ -62,23 +62,25 @@ impl FrameWriter {
         &mut self,
         version: Version,
         request_id: u64,
-        mut reply: Reply,
+        reply: &Reply,
     ) -> Result<(), Refusal> {
         match version {
-            Version::V1 => {
-                version1::adapt_reply(&mut reply);
-                self.push(0, request_id, &reply)
+            Version::V1 if reply.has_additions() => {
+                self.push(0, request_id, &version1::without_additions(reply))
             }
-            Version::V2 => self.push_encoded(0, request_id, &reply),
+            Version::V1 => self.push(0, request_id, reply),
+            Version::V2 => self.push_encoded(0, request_id, reply),
         }
     }
 
     /// Does what [`push_reply`](Self::push_reply) does, more quickly, for the commonest reply.
+    /// It is for the server, and may change in any release.
+    #[doc(hidden)]
     #[inline]
     pub fn push_ping_result(&mut self, version: Version, request_id: u64, result: PingResult) {
         let pushed = match version {
             Version::V1 if result.has_additions() => {
-                self.push_reply(version, request_id, result.into())
+                self.push_reply(version, request_id, &result.into())
             }
             Version::V1 => self.push(0, request_id, &(PING_RESULT, result)),
             Version::V2 => self.push_encoded(0, request_id, &(PING_RESULT, result)),
@@ -139,7 +141,9 @@ impl FrameWriter {
         Ok(())
     }
 
-    /// Adds the frames of a writer from which nothing has been sent.
+    /// Adds the frames of a writer from which nothing has been sent. It is for the server, and may
+    /// change in any release.
+    #[doc(hidden)]
     pub fn append(&mut self, other: Self) {
         if self.bytes.is_empty() {
             *self = other;
@@ -269,14 +273,22 @@ impl<'a> Item<'a> {
         }
     }
 
-    /// Does what [`read_request`](Self::read_request) does, more quickly, for the commonest request.
-    /// Returns `None` for anything but a well-formed ping.
+    /// Shows `take` the request if it is a well-formed ping, which is quicker than
+    /// [`read_request`](Self::read_request). It is for the server, and may change in any release.
+    #[doc(hidden)]
     #[inline]
-    pub fn read_ping(&self, version: Version) -> Option<Ping> {
-        let fields = self.body.strip_prefix(&[PING])?;
+    pub fn with_ping<T>(&self, version: Version, take: impl FnOnce(&Ping) -> T) -> Option<T> {
+        // The ping is shown where it was decoded, since moving it would cost as much again.
+        let mut fields = self.body.strip_prefix(&[PING])?;
         match version {
-            Version::V1 => borsh::from_slice(fields).ok(),
-            Version::V2 => Decoder::strict(fields).read_whole().ok(),
+            Version::V1 => {
+                let ping = Ping::deserialize(&mut fields);
+                ping.as_ref().ok().filter(|_| fields.is_empty()).map(take)
+            }
+            Version::V2 => {
+                let mut fields = Decoder::strict(fields);
+                Ping::decode(&mut fields).as_ref().ok().filter(|_| fields.is_empty()).map(take)
+            }
         }
     }
 
@@ -327,12 +339,12 @@ mod tests {
             let mut frames = FrameWriter::default();
             frames.push_request(version, 0, 1, &ping.clone().into()).unwrap();
             let item = FrameReader::default().next_item(&mut frames.unsent()).unwrap().unwrap();
-            assert_eq!(item.read_ping(version), Some(ping.clone()));
+            assert_eq!(item.with_ping(version, Ping::clone), Some(ping.clone()));
 
             let [mut quick, mut general] = [(); 2].map(|()| FrameWriter::default());
             for result in [PingResult::Applied { late: true }, PingResult::Stale, refused] {
                 quick.push_ping_result(version, 1, result);
-                general.push_reply(version, 1, result.into()).unwrap();
+                general.push_reply(version, 1, &result.into()).unwrap();
             }
             assert_eq!(quick.unsent(), general.unsent());
         }

@@ -29,11 +29,11 @@ pub(super) fn adapt_request(mut request: Request) -> Request {
     request
 }
 
-#[inline]
-pub(super) fn adapt_reply(reply: &mut Reply) {
-    if reply.has_additions() {
-        replace_additions(reply);
-    }
+#[cold]
+pub(super) fn without_additions(reply: &Reply) -> Reply {
+    let mut adapted = reply.clone();
+    replace_additions(&mut adapted);
+    adapted
 }
 
 fn replace_additions(reply: &mut Reply) {

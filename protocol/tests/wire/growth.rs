@@ -155,7 +155,7 @@ fn event(seq: u64, kind: EventKind, reason: Reason, by: Actor) -> Event {
 fn protocol_1_leaves_out_or_maps_what_it_cannot_express() {
     let in_version_1 = |reply: Reply| {
         let mut writer = FrameWriter::default();
-        writer.push_reply(Version::V1, 1, reply).unwrap();
+        writer.push_reply(Version::V1, 1, &reply).unwrap();
         FrameReader::default().next_item(&mut writer.unsent()).unwrap().unwrap().reply().unwrap()
     };
     let batch =

@@ -226,8 +226,8 @@ fn the_worked_examples_are_right() {
         requests.push_request(version, 1, 1, &ping.clone().into()).unwrap();
         requests.push_request(version, 1, 2, &set_counter.clone().into()).unwrap();
         assert_eq!(requests.unsent(), example(&format!("requests{suffix}")));
-        replies.push_reply(version, 1, PingResult::Applied { late: false }.into()).unwrap();
-        replies.push_reply(version, 2, counter.clone().into()).unwrap();
+        replies.push_reply(version, 1, &PingResult::Applied { late: false }.into()).unwrap();
+        replies.push_reply(version, 2, &counter.clone().into()).unwrap();
         assert_eq!(replies.unsent(), example(&format!("replies{suffix}")));
     }
 }

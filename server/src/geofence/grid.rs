@@ -1,11 +1,9 @@
-//! Finds the boxes that hold a point with one hash probe for each size of box in use.
+//! Finds the boxes that hold a point with one read of a table for each size of box in use.
 //!
 //! The grid is square in latitude and longitude, not H3: finding an H3 cell would cost more than
 //! all the rest of a ping.
 
 use std::ops::{Range, RangeInclusive};
-
-use foldhash::HashMap;
 
 use super::Rect;
 use crate::cache::prefetch;
@@ -18,12 +16,17 @@ const FINEST_SHIFT: u32 = 14;
 pub struct Grid {
     /// The cell sizes in use, as powers of two.
     shifts: Vec<u32>,
-    /// For each cell, at a place that its hash gives, a bit for each of its 8 by 8 squares that a
-    /// box touches. Cells may share a place. Most look-ups end here, after one read of memory.
-    squares: Vec<u64>,
-    cells: HashMap<u64, Range<u32>>,
-    /// The entries are grouped by cell, and within a cell are in ascending order of label.
+    /// Each cell is filed in the bucket that its hash gives. Cells may share one.
+    buckets: Vec<Bucket>,
+    /// The entries are grouped by bucket, and within a bucket are in ascending order of label.
     entries: Vec<(Rect, u32)>,
+}
+
+#[derive(Clone, Default)]
+struct Bucket {
+    /// A bit for each of a cell's 8 by 8 squares that a box touches. Most look-ups end here.
+    squares: u64,
+    entries: Range<u32>,
 }
 
 const SQUARE_BITS: u32 = 3;
@@ -34,6 +37,7 @@ fn squares(shift: u32, number: i64, from: i64, to: i64) -> RangeInclusive<i64> {
     square(from)..=square(to)
 }
 
+#[inline]
 fn cell(shift: u32, column: i64, row: i64) -> u64 {
     u64::from(shift) << 48 | (column as u64) << 24 | row as u64
 }
@@ -43,6 +47,7 @@ fn cell_at(shift: u32, point: Point) -> u64 {
     cell(shift, line(shift, point.lng_units()), line(shift, point.lat_units()))
 }
 
+#[inline]
 fn line(shift: u32, units: i64) -> i64 {
     (units + HALF_CIRCLE) >> shift
 }
@@ -69,21 +74,22 @@ impl Grid {
                 }
             }
         }
-        filed.sort_unstable_by_key(|(cell, label, ..)| (*cell, *label));
-        grid.squares = vec![0; filed.len().next_power_of_two()];
+        grid.buckets = vec![Bucket::default(); filed.len().next_power_of_two()];
+        filed.sort_unstable_by_key(|(cell, label, ..)| (grid.bucket_of(*cell), *label));
         for (at, (cell, label, rect, touched)) in (0..).zip(filed) {
-            let place = grid.place_of(cell);
-            grid.squares[place] |= touched;
-            grid.cells.entry(cell).or_insert(at..at).end += 1;
+            let number = grid.bucket_of(cell);
+            let Bucket { squares, entries } = &mut grid.buckets[number];
+            *entries = if Range::is_empty(entries) { at } else { entries.start }..at + 1;
+            *squares |= touched;
             grid.entries.push((rect, label));
         }
         grid
     }
 
     #[inline]
-    fn place_of(&self, cell: u64) -> usize {
+    fn bucket_of(&self, cell: u64) -> usize {
         const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        (cell.wrapping_mul(GOLDEN_RATIO) >> 32) as usize & (self.squares.len() - 1)
+        (cell.wrapping_mul(GOLDEN_RATIO) >> 32) as usize & (self.buckets.len() - 1)
     }
 
     /// The boxes of one size that may hold `point`.
@@ -92,27 +98,27 @@ impl Grid {
         let square = |units| line(shift - SQUARE_BITS, units) & 7;
         let (cell, bit) =
             (cell_at(shift, point), 8 * square(point.lat_units()) + square(point.lng_units()));
-        if self.squares[self.place_of(cell)] >> bit & 1 == 0 {
-            return &[];
+        let Bucket { squares, entries } = &self.buckets[self.bucket_of(cell)];
+        match squares >> bit & 1 {
+            0 => &[],
+            _ => &self.entries[entries.start as usize..entries.end as usize],
         }
-        self.cells
-            .get(&cell)
-            .map_or(&[], |range| &self.entries[range.start as usize..range.end as usize])
     }
 
     /// Brings what [`lowest`](Self::lowest) reads first into the cache.
     #[inline]
     pub fn prefetch(&self, point: Point) {
         for shift in &self.shifts {
-            prefetch(&self.squares[self.place_of(cell_at(*shift, point))]);
+            prefetch(&self.buckets[self.bucket_of(cell_at(*shift, point))]);
         }
     }
 
     /// Brings the boxes that may hold `point` into the cache, and says whether there are any.
     #[inline]
     pub fn prefetch_boxes(&self, point: Point) -> bool {
-        let firsts = self.shifts.iter().filter_map(|shift| self.entries_at(*shift, point).first());
-        firsts.map(prefetch).count() > 0
+        let entries =
+            self.shifts.iter().flat_map(|shift| self.entries_at(*shift, point).iter().take(4));
+        entries.map(prefetch).count() > 0
     }
 
     /// The lowest label whose box holds `point` and that `confirm` accepts.

@@ -124,7 +124,7 @@ impl AreaIndex {
             prefetch(&area.key);
             prefetch(&area.rules.required_tags);
             prefetch(&area.rules.max_accuracy_m);
-            prefetch(&area.shape);
+            area.shape.prefetch();
         }
     }
 

@@ -5,11 +5,14 @@ use std::f64::consts::PI;
 use hexrank_protocol::Outline;
 
 use super::ring::{Rect, Ring, Side};
+use crate::cache::prefetch;
 use crate::sphere::{
     EARTH_RADIUS_M, HALF_CIRCLE, Haversine, METRES_PER_UNIT, Origin, Point, QUARTER_CIRCLE,
     RADIANS_PER_UNIT,
 };
 
+/// The fields keep this order, so that prefetching both of them covers all of it.
+#[repr(C)]
 pub struct Shape {
     parts: Parts,
     size_m2: f64,
@@ -78,6 +81,13 @@ impl Shape {
 
     pub fn size_m2(&self) -> f64 {
         self.size_m2
+    }
+
+    /// Starts to fetch what [`contains`](Self::contains) reads for most points.
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.parts);
+        prefetch(&self.size_m2);
     }
 
     #[inline]

@@ -56,7 +56,7 @@ impl Sample {
 
 /// Returns the dwell run after this sample, and what the engine should do about it. An area that
 /// requires tags which the courier lacks is ignored.
-#[inline]
+#[inline(always)]
 pub fn track(
     areas: &AreaIndex,
     presence: &Presence,
@@ -65,21 +65,27 @@ pub fn track(
 ) -> (Option<DwellRun>, Transitions) {
     let (membership, mut transitions) = (&presence.membership, Transitions::default());
     let is_eligible = |area: &CompiledArea| has_tags(&area.rules.required_tags);
-    let goes_on = |area: &Arc<CompiledArea>| is_eligible(area) && !sample.follows_a_gap_for(area);
+    let winner =
+        sample.point.filter(|_| sample.available).and_then(|at| areas.winner(at, is_eligible));
+    // The area of a run or a place is mostly the winner, which spares looking it up.
+    let area_with =
+        |key| winner.filter(|area| area.key == key).or_else(|| areas.get(key).map(Arc::as_ref));
+    let goes_on = |area: &CompiledArea| is_eligible(area) && !sample.follows_a_gap_for(area);
     let mut run =
-        presence.run.filter(|run| sample.available && areas.get(run.area).is_some_and(goes_on));
+        presence.run.filter(|run| sample.available && area_with(run.area).is_some_and(goes_on));
     let Some(point) = sample.point else { return (run, transitions) };
 
-    transitions.unbarred.extend(membership.barred_from.iter().filter(|key| {
-        areas.get(**key).is_none_or(|area| sample.is_sharp_for(area) && is_beyond(area, point))
-    }));
+    for &key in &membership.barred_from {
+        if areas.get(key).is_none_or(|area| sample.is_sharp_for(area) && is_beyond(area, point)) {
+            transitions.unbarred.push(key);
+        }
+    }
     if !sample.available {
         return (None, transitions);
     }
 
-    let winner = areas.winner(point, is_eligible);
     let open = winner.filter(|area| !membership.prevents_joining(area.key));
-    let too_vague = |key| areas.get(key).is_some_and(|area| !sample.is_sharp_for(area));
+    let too_vague = |key| area_with(key).is_some_and(|area| !sample.is_sharp_for(area));
     if !run.is_some_and(|run| too_vague(run.area)) {
         run = open.filter(|area| sample.is_sharp_for(area)).map(|area| {
             let continued = run.filter(|run| run.area == area.key);
@@ -94,8 +100,7 @@ pub fn track(
 
     match membership.state {
         Some(MembershipState::Queued { area: key, leaving_since }) => {
-            let winning = winner.filter(|area| area.key == key);
-            let Some(own) = winning.or_else(|| areas.get(key).map(Arc::as_ref)) else {
+            let Some(own) = area_with(key) else {
                 // This index of areas is older than the membership. The writer will judge the ping
                 // again with a current one.
                 transitions.exit = Some(Exit::Leave);
@@ -105,7 +110,7 @@ pub fn track(
                 // This very ping drops a required tag, and the engine will end the membership.
             } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
-            } else if winning.is_some() || !is_beyond(own, point) {
+            } else if winner.is_some_and(|area| area.key == key) || !is_beyond(own, point) {
                 transitions.exit = leaving_since.map(|_| Exit::Return);
                 dwelt_in = dwelt_in.filter(|area| area.outranks(own));
             } else if sample

@@ -86,9 +86,9 @@ impl From<Answer> for Reply {
 
 /// Adds a reply to a connection's output, or else a refusal if it is too large for a frame.
 #[inline]
-pub fn push_reply(output: &mut FrameWriter, version: Version, request_id: u64, reply: Reply) {
+pub fn push_reply(output: &mut FrameWriter, version: Version, request_id: u64, reply: &Reply) {
     if let Err(too_large) = output.push_reply(version, request_id, reply) {
-        output.push_reply(version, request_id, too_large.into()).expect("a refusal is small");
+        output.push_reply(version, request_id, &too_large.into()).expect("a refusal is small");
     }
 }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::ApiContext;
-use super::endpoint::{Fields, MAX_BULK_LEN, output, parse, with_key};
+use super::endpoint::{MAX_BULK_LEN, output, parse_query, with_key};
 use super::problem::Problem;
 use crate::input::{AreaOptions, read_areas};
 
@@ -44,7 +44,7 @@ pub async fn post(
     context.rights.require(Role::Admin)?;
     let (parts, body) = request.into_parts();
     let LoadOptions { id_property, skip_invalid } =
-        parse(Fields::Query(parts.uri.query().unwrap_or_default().to_owned()))?;
+        parse_query(parts.uri.query().unwrap_or_default())?;
     let body = context.read_body(&parts, body, MAX_BULK_LEN).await?;
     let options = AreaOptions { id_property, file_stem: None };
     let _parsing = context.parsing_areas.lock().await;

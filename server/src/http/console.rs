@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::ApiContext;
-use super::endpoint::{Fields, parse};
+use super::endpoint::parse_query;
 use super::problem::Problem;
 use crate::geofence::{CompiledArea, Rect};
 use crate::sphere::UNITS_PER_DEGREE;
@@ -79,7 +79,7 @@ async fn areas_in_view(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     context.rights.require(Role::Read)?;
-    let view: View = parse(Fields::Query(query.unwrap_or_default()))?;
+    let view: View = parse_query(&query.unwrap_or_default())?;
     let published = &context.node.fleet.published;
     let (areas, queues) = (published.areas.load_full(), published.queues.pin());
     let mut found =
@@ -109,7 +109,7 @@ async fn area_as_loaded(
     if context.node.staleness().is_none_or(|staleness| staleness > MAX_STALENESS) {
         return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
     }
-    let GetArea { area_id, .. } = parse(Fields::Query(query.unwrap_or_default()))?;
+    let GetArea { area_id, .. } = parse_query(&query.unwrap_or_default())?;
     let areas = context.node.fleet.published.areas.load_full();
     let area =
         areas.all().find(|area| area.id == area_id).ok_or_else(|| not_found("area", &area_id))?;

@@ -2,7 +2,6 @@
 //! reply becomes JSON.
 
 use axum::extract::{FromRequestParts, RawPathParams};
-use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use hexrank_protocol::{Millis, Reply, Request};
@@ -17,17 +16,18 @@ use crate::limits::MAX_REQUEST_LEN;
 /// The longest body on the routes that take pings or areas.
 pub const MAX_BULK_LEN: usize = hexrank_protocol::wire::MAX_FRAME_LEN;
 
-/// A request's fields, wherever they came from.
-pub enum Fields {
-    Query(String),
-    Body(Map<String, Value>),
+/// Makes an operation from a request's fields.
+#[derive(Clone, Copy)]
+pub enum Parser {
+    Query(fn(&str) -> Result<Request, Problem>),
+    Body(fn(Map<String, Value>) -> Result<Request, Problem>),
 }
 
 #[derive(Clone, Copy)]
 pub struct Endpoint {
     /// The field that the path's parameter fills.
     pub path_field: Option<&'static str>,
-    pub parse: fn(Fields) -> Result<Request, Problem>,
+    pub parser: Parser,
     pub render: fn(&ApiContext, Reply) -> Result<Response, Problem>,
 }
 
@@ -44,20 +44,20 @@ impl Endpoint {
         let from_path = self.path_field.zip(parameters.iter().next().map(|(_, value)| value));
         let query = parts.uri.query().unwrap_or_default();
 
-        let fields = if [Method::GET, Method::HEAD].contains(&parts.method) {
-            let mut query = form_urlencoded::Serializer::for_suffix(query.to_owned(), 0);
-            Fields::Query(query.extend_pairs(from_path).finish())
-        } else if query.is_empty() {
-            Fields::Body(body_fields(
+        let request = match self.parser {
+            Parser::Query(parse) => {
+                let mut query = form_urlencoded::Serializer::for_suffix(query.to_owned(), 0);
+                parse(&query.extend_pairs(from_path).finish())
+            }
+            Parser::Body(parse) if query.is_empty() => parse(body_fields(
                 &context.read_body(&parts, body, MAX_REQUEST_LEN).await?,
                 from_path,
-            )?)
-        } else {
-            return Err(Problem::malformed(
+            )?),
+            Parser::Body(_) => Err(Problem::malformed(
                 "this route takes its fields in a JSON body, not in the query",
-            ));
+            )),
         };
-        let request = with_staleness(with_key((self.parse)(fields)?, &parts)?, &parts)?;
+        let request = with_staleness(with_key(request?, &parts)?, &parts)?;
         match context.call(request).await {
             Reply::Aged(aged) => {
                 let mut response = (self.render)(&context, aged.answer)?;
@@ -120,19 +120,17 @@ fn with_staleness(request: Request, parts: &Parts) -> Result<Request, Problem> {
     }
 }
 
-pub fn parse<T: DeserializeOwned>(fields: Fields) -> Result<T, Problem> {
-    fn explain<E: std::fmt::Display>(error: serde_path_to_error::Error<E>) -> Problem {
-        Problem::invalid(error.to_string())
-    }
-    match fields {
-        Fields::Query(query) => serde_path_to_error::deserialize(
-            serde_html_form::Deserializer::from_bytes(query.as_bytes()),
-        )
-        .map_err(explain),
-        Fields::Body(fields) => {
-            serde_path_to_error::deserialize(Value::Object(fields)).map_err(explain)
-        }
-    }
+pub fn parse_query<T: DeserializeOwned>(query: &str) -> Result<T, Problem> {
+    let query = serde_html_form::Deserializer::from_bytes(query.as_bytes());
+    serde_path_to_error::deserialize(query).map_err(explain)
+}
+
+pub fn parse_body<T: DeserializeOwned>(fields: Map<String, Value>) -> Result<T, Problem> {
+    serde_path_to_error::deserialize(Value::Object(fields)).map_err(explain)
+}
+
+fn explain(error: impl std::fmt::Display) -> Problem {
+    Problem::invalid(error.to_string())
 }
 
 pub fn output<T: TryFrom<Reply, Error = Reply>>(reply: Reply) -> Result<T, Problem> {

@@ -4,7 +4,7 @@ use hexrank_protocol::{Filter, Id, Millis, Nearby, Position, Request, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
-use super::endpoint::{Fields, parse};
+use super::endpoint::parse_query;
 use super::problem::Problem;
 
 /// Finds the nearest matching couriers by great-circle distance, ties by id.
@@ -36,8 +36,8 @@ fn list<T: std::str::FromStr<Err: std::fmt::Display>>(
     items.collect::<Result<_, _>>().map_err(|error| Problem::invalid(format!("{name}: {error}")))
 }
 
-pub fn request(fields: Fields) -> Result<Request, Problem> {
-    let query: NearbyQuery = parse(fields)?;
+pub fn request(query: &str) -> Result<Request, Problem> {
+    let query: NearbyQuery = parse_query(query)?;
     let status = match query.status.as_deref() {
         Some("any") => Status::ALL.to_vec(),
         named => list("status", named)?,

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
-use super::endpoint::{Endpoint, parse, render};
+use super::endpoint::{Endpoint, Parser, parse_body, parse_query, render};
 use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
@@ -93,8 +93,11 @@ pub fn router(context: ApiContext) -> axum::Router {
         .post::<protocol::RemoveNode>("/cluster/remove")
         .post::<protocol::TransferLeader>("/cluster/transfer")
         .get::<protocol::ListEvents>("/event-log");
-    let nearby =
-        Endpoint { path_field: None, parse: nearby::request, render: render::<protocol::Nearest> };
+    let nearby = Endpoint {
+        path_field: None,
+        parser: Parser::Query(nearby::request),
+        render: render::<protocol::Nearest>,
+    };
     api.serve::<nearby::NearbyQuery, protocol::Nearest>(Method::GET, "/v1/nearby", nearby);
 
     api.describe::<pings::Pings, pings::PingResults>(&Method::POST, "/v1/pings", None, None);
@@ -216,16 +219,23 @@ impl Api {
 
 impl Group<'_> {
     fn get<O: Routable>(self, suffix: &str) -> Self {
-        self.add::<O>(Method::GET, suffix)
+        let parser = Parser::Query(|query| parse_query::<O>(query).map(Into::into));
+        self.add_with::<O>(Method::GET, suffix, parser)
     }
 
     fn post<O: Routable>(self, suffix: &str) -> Self {
         self.add::<O>(Method::POST, suffix)
     }
 
+    /// Adds a route that takes its fields in the body.
     fn add<O: Routable>(self, method: Method, suffix: &str) -> Self {
-        let parse = |fields| parse::<O>(fields).map(Into::into);
-        let endpoint = Endpoint { path_field: self.path_field, parse, render: render::<O::Output> };
+        let parser = Parser::Body(|fields| parse_body::<O>(fields).map(Into::into));
+        self.add_with::<O>(method, suffix, parser)
+    }
+
+    fn add_with<O: Routable>(self, method: Method, suffix: &str, parser: Parser) -> Self {
+        let endpoint =
+            Endpoint { path_field: self.path_field, parser, render: render::<O::Output> };
         self.api.serve::<O, O::Output>(method, &format!("{}{suffix}", self.prefix), endpoint);
         self
     }

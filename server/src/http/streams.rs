@@ -16,7 +16,7 @@ use serde_json::json;
 use utoipa::ToSchema;
 
 use super::ApiContext;
-use super::endpoint::{Fields, output, parse};
+use super::endpoint::{output, parse_query};
 use super::problem::Problem;
 
 /// An idle stream gets a line this often, which keeps proxies from closing it.
@@ -50,7 +50,7 @@ pub async fn events(
     RawQuery(query): RawQuery,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
-    let query: EventsQuery = parse(Fields::Query(query.unwrap_or_default()))?;
+    let query: EventsQuery = parse_query(&query.unwrap_or_default())?;
     let last_seen = headers.get("last-event-id").map(|text| {
         let number = text.to_str().ok().and_then(|text| text.parse::<u64>().ok());
         number.ok_or_else(|| Problem::malformed("Last-Event-ID must be an event's seq"))
@@ -102,7 +102,7 @@ pub async fn positions(
     let Path(courier_id) =
         courier_id.map_err(|rejection| Problem::malformed(rejection.body_text()))?;
     let courier_id = Id::new(&courier_id).map_err(|_| not_found("courier", &courier_id))?;
-    let interval = parse::<PositionsQuery>(Fields::Query(query.unwrap_or_default()))?
+    let interval = parse_query::<PositionsQuery>(&query.unwrap_or_default())?
         .interval_s
         .unwrap_or(Millis::from_secs(1));
     if !INTERVALS.contains(&interval) {

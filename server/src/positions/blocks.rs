@@ -20,8 +20,8 @@ pub const BLOCK_LEN: usize = 16;
 const FULL: u32 = (1 << BLOCK_LEN) - 1;
 /// Block 0 is never used, so that 0 can end a chain.
 const END: u32 = 0;
-/// A cell that is not of the finest kind keeps at most four blocks, and none once it is empty.
-const MAX_BLOCKS: u32 = 4 * MAX_COURIERS;
+/// A cell that is not of the finest kind keeps at most eight blocks, and none once it is empty.
+const MAX_BLOCKS: u32 = 8 * MAX_COURIERS;
 
 /// What the index holds for a courier.
 #[derive(Clone, Copy)]

@@ -5,6 +5,7 @@
 mod arena;
 mod attributes;
 mod ball;
+mod bit_set;
 mod blocks;
 pub mod budget;
 mod cells;
@@ -23,7 +24,7 @@ pub mod search;
 mod tests;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use h3o::CellIndex;
 use hexrank_engine::{AreaMembership, PackedStatus, Slot, Tick};
@@ -35,6 +36,7 @@ use crate::sphere::Point;
 use crate::sync::AtomicU64;
 use arena::Arena;
 use attributes::Attributes;
+use bit_set::BitSet;
 use blocks::Entry;
 use cells::Cells;
 pub use key::Key;
@@ -51,8 +53,8 @@ pub struct PositionStore {
     tags: Arena<AtomicU64>,
     presences: PresenceTable,
     cells: Cells,
-    /// This has a bit set for each courier whose last ping is not yet saved.
-    unsaved: Arena<AtomicU64>,
+    /// The slots of the couriers whose last ping is not yet saved.
+    unsaved: BitSet,
 }
 
 /// A courier under its own lock.
@@ -75,7 +77,7 @@ pub struct PositionUpdate {
 
 impl PositionStore {
     pub fn new(roster: Arc<Roster>) -> Self {
-        let unsaved = Arena::new(MAX_COURIERS / u64::BITS);
+        let unsaved = BitSet::new(MAX_COURIERS);
         let (tags, presences) = (Arena::new(MAX_COURIERS), PresenceTable::default());
         Self { roster, tags, presences, cells: Cells::default(), unsaved }
     }
@@ -137,14 +139,7 @@ impl PositionStore {
 
     /// Returns the couriers that have had a ping since the last call.
     pub fn take_unsaved(&self) -> impl Iterator<Item = Slot> + use<> {
-        let words = 0..(self.slots().len() as u32).div_ceil(u64::BITS);
-        let words = words.map(|word| (word, self.unsaved.get(word).swap(0, Relaxed)));
-        let marked: Vec<(u32, u64)> = words.filter(|(_, bits)| *bits != 0).collect();
-        marked.into_iter().flat_map(|(word, bits)| {
-            (0..u64::BITS)
-                .filter(move |bit| bits >> bit & 1 == 1)
-                .map(move |bit| Slot(word * u64::BITS + bit))
-        })
+        self.unsaved.take_below(self.slots().len() as u32).map(Slot)
     }
 
     /// Takes out of the index the attributes and the subdivisions that nobody needs any more. Only
@@ -210,7 +205,8 @@ impl LockedCourier<'_> {
 
     pub fn last_update(&self) -> PositionUpdate {
         let (event_ts, fix) = (self.record.event_ts(), self.record.fix());
-        PositionUpdate { event_ts, heard_at: self.heard_at(), fix, run: self.presence().run }
+        let run = self.store.presences.run(self.locked_fields.presence());
+        PositionUpdate { event_ts, heard_at: self.heard_at(), fix, run }
     }
 
     #[inline]
@@ -248,7 +244,7 @@ impl LockedCourier<'_> {
 
     /// Stores an applied ping, and has it written behind. A position is indexed only if it is from
     /// after `visible_after`.
-    #[inline]
+    #[inline(always)]
     pub fn commit(&mut self, update: PositionUpdate, visible_after: Tick) {
         self.store(update);
         match update.fix {
@@ -256,25 +252,22 @@ impl LockedCourier<'_> {
             Some(_) => self.unindex(),
             None => {}
         }
-        let (word, bit) =
-            (self.store.unsaved.get(self.slot.0 / u64::BITS), 1 << (self.slot.0 % u64::BITS));
         // The courier's lock orders this against the thread that saves it.
-        if word.load(Relaxed) & bit == 0 {
-            word.fetch_or(bit, Relaxed);
-        }
+        self.store.unsaved.insert(self.slot.0);
     }
 
-    #[inline]
+    #[inline(always)]
     fn store(&mut self, update: PositionUpdate) {
         self.record.set_event_ts(update.event_ts);
         self.locked_fields.set_heard_at(update.heard_at);
-        if update.run.is_some()
-            || matches!(self.locked_fields.presence(), StoredPresence::InTable { .. })
-        {
-            let presence = Presence { run: update.run, ..self.presence() };
-            self.set_presence(presence, self.record.packed_status());
+        if update.run != self.store.presences.run(self.locked_fields.presence()) {
+            self.set_run(update.run);
         }
         update.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
+    }
+
+    fn set_run(&mut self, run: Option<DwellRun>) {
+        self.set_presence(Presence { run, ..self.presence() }, self.record.packed_status());
     }
 
     /// A dwell run ends when the courier stops being available, or can no longer join the run's area.

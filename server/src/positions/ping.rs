@@ -8,9 +8,9 @@ use crate::geofence::AreaIndex;
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;
 
-/// A ping whose fields have been checked.
-pub struct CheckedPing {
-    ping: Ping,
+/// A ping whose fields have been checked. It is borrowed, unless it must go to the writer.
+pub struct CheckedPing<P = Ping> {
+    ping: P,
     point: Option<Point>,
     arrival: Now,
 }
@@ -26,8 +26,14 @@ pub enum PingEffect {
 }
 
 impl CheckedPing {
+    pub fn as_ref(&self) -> CheckedPing<&Ping> {
+        CheckedPing { ping: &self.ping, point: self.point, arrival: self.arrival }
+    }
+}
+
+impl<'a> CheckedPing<&'a Ping> {
     #[inline]
-    pub fn new(ping: Ping, arrival: Now, max_ahead: Tick) -> Result<Self, PingRefusal> {
+    pub fn new(ping: &'a Ping, arrival: Now, max_ahead: Tick) -> Result<Self, PingRefusal> {
         let point = ping.position.map(Point::from_position).transpose()?;
         match ping.accuracy_m {
             Some(accuracy_m) if !accuracy_m.is_finite() => return Err(PingRefusal::NotFinite),
@@ -42,20 +48,20 @@ impl CheckedPing {
         Ok(Self { ping, point, arrival })
     }
 
-    pub fn ping(&self) -> &Ping {
-        &self.ping
+    pub fn to_owned(&self) -> CheckedPing {
+        CheckedPing { ping: self.ping.clone(), point: self.point, arrival: self.arrival }
     }
 
     /// Works out what the ping does. The courier must have nothing pending that comes before this
     /// ping.
-    #[inline]
+    #[inline(always)]
     pub fn judge(
         &self,
         courier: &LockedCourier<'_>,
         areas: &AreaIndex,
         tag_names: &TagNames,
     ) -> PingEffect {
-        let (ping, packed_status) = (&self.ping, courier.record.packed_status());
+        let (ping, packed_status) = (self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
         let status = ping.availability_status.filter(|status| *status != packed_status.reported());

@@ -1,78 +1,113 @@
 //! Where each courier's [`Presence`] is kept.
 //!
 //! Nearly every courier is either nowhere, or in a queue with nothing else going on, and its record
-//! has room to say so. The others have theirs in a table.
+//! has room to say so. Most of the others are only dwelling, which takes two words in one table. The
+//! rest have their whole presence in another.
+
+use std::sync::atomic::Ordering::Relaxed;
 
 use hexrank_engine::{AreaKey, AreaMembership, MembershipState};
+use hexrank_protocol::Timestamp;
 
 use super::arena::{Arena, Indexes};
 use super::roster::MAX_COURIERS;
-use crate::geofence::tracker::Presence;
-use crate::sync::Mutex;
+use crate::geofence::tracker::{DwellRun, Presence};
+use crate::sync::{AtomicI64, AtomicU64, Mutex};
 
-/// A presence as a record holds it. Either number is below [`MAX_COURIERS`].
+/// A presence as a record holds it. Each number is below [`MAX_COURIERS`].
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum StoredPresence {
     Nowhere,
     QueuedIn { area: u32 },
-    InTable { index: u32 },
+    Dwelling { index: u32 },
+    Other { index: u32 },
 }
 
 /// Whoever calls a method must hold the lock of the courier whose presence it is.
+#[derive(Default)]
 pub struct PresenceTable {
-    presences: Arena<Mutex<Presence>>,
+    /// The area and the start of each dwell run.
+    runs: Pool<(AtomicU64, AtomicI64)>,
+    others: Pool<Mutex<Presence>>,
+}
+
+/// Room for an item for each courier.
+struct Pool<T> {
+    items: Arena<T>,
     indexes: Indexes,
 }
 
-impl Default for PresenceTable {
+impl<T: Default> Default for Pool<T> {
     fn default() -> Self {
-        Self { presences: Arena::new(MAX_COURIERS), indexes: Indexes::new(0, MAX_COURIERS) }
+        Self { items: Arena::new(MAX_COURIERS), indexes: Indexes::new(0, MAX_COURIERS) }
+    }
+}
+
+impl<T: Default> Pool<T> {
+    fn take(&self) -> (u32, &T) {
+        let index = self.indexes.take().expect("there is one for each courier");
+        (index, self.items.get(index))
     }
 }
 
 impl PresenceTable {
     #[inline(always)]
     pub fn get(&self, stored: StoredPresence) -> Presence {
-        match stored {
-            StoredPresence::Nowhere => Presence::default(),
+        let state = match stored {
+            StoredPresence::Nowhere | StoredPresence::Dwelling { .. } => None,
             StoredPresence::QueuedIn { area } => {
-                let state =
-                    MembershipState::Queued { area: AreaKey(area.into()), leaving_since: None };
-                let membership = AreaMembership { state: Some(state), barred_from: Vec::new() };
-                Presence { run: None, membership }
+                Some(MembershipState::Queued { area: AreaKey(area.into()), leaving_since: None })
             }
-            StoredPresence::InTable { index } => self.read(index),
+            StoredPresence::Other { index } => return self.other(index),
+        };
+        Presence {
+            run: self.run(stored),
+            membership: AreaMembership { state, barred_from: Vec::new() },
         }
     }
 
-    fn read(&self, index: u32) -> Presence {
-        self.presences.get(index).lock().clone()
+    #[inline(always)]
+    pub fn run(&self, stored: StoredPresence) -> Option<DwellRun> {
+        match stored {
+            StoredPresence::Nowhere | StoredPresence::QueuedIn { .. } => None,
+            StoredPresence::Dwelling { index } => {
+                let (area, since) = self.runs.items.get(index);
+                let since = Timestamp::from_unix_ms(since.load(Relaxed));
+                Some(DwellRun { area: AreaKey(area.load(Relaxed)), since })
+            }
+            StoredPresence::Other { index } => self.other(index).run,
+        }
+    }
+
+    fn other(&self, index: u32) -> Presence {
+        self.others.items.get(index).lock().clone()
     }
 
     /// Stores `presence` in place of `old`, and returns what the record must hold from now on.
     pub fn replace(&self, old: StoredPresence, presence: Presence) -> StoredPresence {
-        let old_index =
-            if let StoredPresence::InTable { index } = old { Some(index) } else { None };
-        if let Some(short) = short_form(&presence) {
-            old_index.into_iter().for_each(|index| self.indexes.give_back(index));
-            return short;
+        match old {
+            StoredPresence::Nowhere | StoredPresence::QueuedIn { .. } => {}
+            StoredPresence::Dwelling { index } => self.runs.indexes.give_back(index),
+            StoredPresence::Other { index } => self.others.indexes.give_back(index),
         }
-        let index =
-            old_index.or_else(|| self.indexes.take()).expect("there is one for each courier");
-        *self.presences.get(index).lock() = presence;
-        StoredPresence::InTable { index }
-    }
-}
-
-fn short_form(Presence { run, membership }: &Presence) -> Option<StoredPresence> {
-    match membership.state {
-        _ if run.is_some() || !membership.barred_from.is_empty() => None,
-        None => Some(StoredPresence::Nowhere),
-        Some(MembershipState::Queued { area, leaving_since: None })
-            if area.0 < MAX_COURIERS.into() =>
-        {
-            Some(StoredPresence::QueuedIn { area: area.0 as u32 })
+        match (presence.run, presence.membership.state, presence.membership.barred_from.len()) {
+            (None, None, 0) => StoredPresence::Nowhere,
+            (None, Some(MembershipState::Queued { area, leaving_since: None }), 0)
+                if area.0 < MAX_COURIERS.into() =>
+            {
+                StoredPresence::QueuedIn { area: area.0 as u32 }
+            }
+            (Some(run), None, 0) => {
+                let (index, (area, since)) = self.runs.take();
+                area.store(run.area.0, Relaxed);
+                since.store(run.since.unix_ms(), Relaxed);
+                StoredPresence::Dwelling { index }
+            }
+            _ => {
+                let (index, other) = self.others.take();
+                *other.lock() = presence;
+                StoredPresence::Other { index }
+            }
         }
-        Some(_) => None,
     }
 }

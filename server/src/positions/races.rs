@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::attributes::{Attributes, Selector};
 use super::blocks::{Blocks, Chain, Entry, EntryId, Occupancy, each_bit};
+use super::cells::MAX_CELL_COURIERS;
 use super::tests::{BUSY, FREE, forget, having, nearest, nearest_matching, put, put_tagged};
 use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, TimedPoint};
 use crate::sphere::Point;
@@ -23,15 +24,17 @@ fn store() -> PositionStore {
 
 /// Returns every courier, nearest to (0, 0) first.
 fn everybody(store: &PositionStore) -> Vec<Id> {
-    nearest(store, point(0.0, 0.0), 3e7, 100).into_iter().map(|(id, _)| id).collect()
+    nearest(store, point(0.0, 0.0), 3e7, 1000).into_iter().map(|(id, _)| id).collect()
 }
 
-/// Places this many couriers on a grid of 55 km in one cell of the top level, which the 64th makes
-/// subdivide.
+/// A cell has room for this many couriers, and one more makes it subdivide.
+const FULL: u64 = MAX_CELL_COURIERS as u64;
+
+/// Places this many couriers on a grid of 55 by 28 km in one cell of the top level.
 fn crowd(count: u64) -> PositionStore {
     let store = store();
     (0..count).for_each(|n| {
-        put(&store, n, point(0.5 + (n / 8) as f64 / 2.0, -7.0 + (n % 8) as f64 / 2.0), FREE)
+        put(&store, n, point(0.5 + (n / 8) as f64 / 4.0, -7.0 + (n % 8) as f64 / 2.0), FREE)
     });
     store
 }
@@ -175,7 +178,7 @@ fn a_tag_is_found_as_soon_as_it_is_published_while_others_publish_it_and_the_ind
     explore(
         || {
             // The summaries still hold the tag, though nobody has it any more.
-            let store = crowd(64);
+            let store = crowd(FULL + 1);
             put_tagged(&store, 0, point(0.5, -7.0), FREE, 1);
             put(&store, 0, point(0.5, -7.0), BUSY);
             store
@@ -221,20 +224,43 @@ fn a_search_finds_a_courier_who_changes_cell_once() {
 }
 
 #[test]
+fn a_courier_who_steps_into_a_neighbouring_cell_as_it_is_pruned_is_not_lost() {
+    explore(
+        || {
+            // Everybody else is in one spot, so the cells around it subdivide many times.
+            let store = store();
+            (0..=FULL).for_each(|n| put(&store, n, point(2.2, -5.2), FREE));
+            put(&store, 0, point(2.2, -5.199), FREE);
+            (1..=FULL).for_each(|n| forget(&store, &n.into()));
+            store
+        },
+        &[
+            PositionStore::tidy,
+            |store| put(store, 0, point(2.2, -5.2), FREE),
+            |store| assert_eq!(everybody(store), [Id::from(0)]),
+        ],
+        |store| {
+            store.tidy();
+            assert_eq!(nearest(store, point(2.2, -5.2), 1.0, 9).len(), 1);
+        },
+    );
+}
+
+#[test]
 fn a_search_misses_nobody_while_a_cell_subdivides() {
     explore(
-        || crowd(63),
+        || crowd(FULL),
         &[
-            |store| put(store, 63, point(2.2, -5.2), FREE),
+            |store| put(store, FULL, point(2.2, -5.2), FREE),
             |store| put(store, 0, point(3.9, -3.9), FREE),
             |store| {
                 let found = everybody(store);
                 assert!(
-                    (0..63).all(|n| found.iter().filter(|id| **id == Id::from(n)).count() == 1)
+                    (0..FULL).all(|n| found.iter().filter(|id| **id == Id::from(n)).count() == 1)
                 );
             },
         ],
-        |store| assert!(everybody(store).len() == 64 && has_subdivided(store)),
+        |store| assert!(everybody(store).len() as u64 == FULL + 1 && has_subdivided(store)),
     );
 }
 
@@ -242,13 +268,13 @@ fn a_search_misses_nobody_while_a_cell_subdivides() {
 fn a_courier_who_enters_a_cell_as_it_is_pruned_is_not_lost() {
     explore(
         || {
-            let store = crowd(64);
+            let store = crowd(FULL + 1);
             assert!(has_subdivided(&store));
-            (0..64).for_each(|n| forget(&store, &n.into()));
+            (0..=FULL).for_each(|n| forget(&store, &n.into()));
             store
         },
-        &[PositionStore::tidy, |store| put(store, 100, point(2.2, -5.2), FREE)],
-        |store| assert_eq!(everybody(store), [Id::from(100)]),
+        &[PositionStore::tidy, |store| put(store, 1000, point(2.2, -5.2), FREE)],
+        |store| assert_eq!(everybody(store), [Id::from(1000)]),
     );
 }
 

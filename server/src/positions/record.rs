@@ -184,7 +184,8 @@ impl LockedFields {
         match self.get(PENDING_BITS, 2) {
             0 => StoredPresence::Nowhere,
             1 => StoredPresence::QueuedIn { area: number },
-            _ => StoredPresence::InTable { index: number },
+            2 => StoredPresence::Dwelling { index: number },
+            _ => StoredPresence::Other { index: number },
         }
     }
 
@@ -192,7 +193,8 @@ impl LockedFields {
         let (kind, number) = match presence {
             StoredPresence::Nowhere => (0, 0),
             StoredPresence::QueuedIn { area } => (1, area),
-            StoredPresence::InTable { index } => (2, index),
+            StoredPresence::Dwelling { index } => (2, index),
+            StoredPresence::Other { index } => (3, index),
         };
         self.set(PENDING_BITS, 2, kind);
         self.presence.copy_from_slice(&number.to_le_bytes()[..3]);
@@ -209,7 +211,8 @@ mod tests {
         const SIXTY_YEARS: Tick = 60 * 366 * 86_400_000;
         let (last, mut fields) = (MAX_COURIERS - 1, LockedFields::default());
         let presences = [
-            StoredPresence::InTable { index: last },
+            StoredPresence::Other { index: last },
+            StoredPresence::Dwelling { index: last },
             StoredPresence::QueuedIn { area: last },
             StoredPresence::Nowhere,
         ];

@@ -280,14 +280,15 @@ fn a_stadium_on_one_spot_is_ordered_by_id_and_its_cells_are_reused() {
     let ids: Vec<Id> = nearest(&store, stadium, 1.0, 4).into_iter().map(|(id, _)| id).collect();
     assert_eq!(ids, ["0", "1", "10", "100"]);
 
-    let after_each_move = (1..=20).map(|tour| {
-        let next = Point::new(f64::from(tour), 10.0).unwrap();
+    // Some spots take more cells than others, so the crowd makes the same tour twice.
+    let after_each_move = (1..=20).chain(1..=20).map(|lat| {
+        let next = Point::new(f64::from(lat), 10.0).unwrap();
         (0..20_000).for_each(|number| put(&store, number, next, FREE));
         store.tidy();
         store.cells.high_water()
     });
     let high_water: Vec<_> = after_each_move.collect();
-    assert_eq!(high_water[1], high_water[19]);
+    assert_eq!(high_water[20], high_water[39]);
 }
 
 #[test]

@@ -56,9 +56,7 @@ impl Replay {
     /// Runs the expiries that are overdue at the ping's time, and then the ping.
     pub fn ping(&mut self, ping: Ping) -> PingResult {
         // A ping that is refused changes nothing, not even the clock.
-        if ping.event_ts > self.now.wall
-            && CheckedPing::new(ping.clone(), self.now, Tick::MAX).is_ok()
-        {
+        if ping.event_ts > self.now.wall && CheckedPing::new(&ping, self.now, Tick::MAX).is_ok() {
             self.advance_to(ping.event_ts);
         }
         self.call(ping.into()).try_into().expect("a ping is answered with its result")

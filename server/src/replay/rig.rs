@@ -11,7 +11,7 @@ use crate::handoff::{ReplyTo, Work};
 use crate::net::prefetch_couriers;
 use crate::node::Node;
 use crate::positions::{LikelySlots, PREFETCH_LEN, Roster};
-use crate::router::{Caller, Routed, Router};
+use crate::router::{Caller, Router};
 use crate::sphere::Point;
 use crate::storage::load_state;
 
@@ -86,12 +86,7 @@ impl Port<'_> {
                 is_waiting: !works.is_empty(),
                 likely_slot: likely_slots[served % PREFETCH_LEN],
             };
-            let routed = match item.read_ping(Version::NEWEST) {
-                Some(ping) => router
-                    .route_ping(ping, caller)
-                    .map_or_else(|routed| *routed, |result| Routed::Answered(result.into())),
-                None => router.route(item.read_request(Version::NEWEST), caller),
-            };
+            let routed = router.route(item.read_request(Version::NEWEST), caller);
             if let Some(reply) = routed.or_defer(&mut works, || ReplyTo::Driver) {
                 answer(reply);
             }

@@ -68,7 +68,7 @@ impl Routed<'_> {
 
     /// Returns the reply if there is one already. Otherwise it adds the work to `batch`, or hands
     /// it to the scanner, the feed or the cluster.
-    #[inline]
+    #[inline(always)]
     pub fn or_defer(
         self,
         batch: &mut Vec<Work>,
@@ -116,7 +116,7 @@ impl<'a> Router<'a> {
     pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed<'a> {
         let routed = match request {
             Ok(Request::Ping(ping)) => {
-                self.judge_ping(ping, caller).map_or_else(|routed| *routed, answer)
+                return self.route_ping(&ping, caller).map_or_else(|routed| *routed, answer);
             }
             Ok(Request::Query(query)) => {
                 self.counts.queries += 1;
@@ -144,10 +144,9 @@ impl<'a> Router<'a> {
 
     /// Does what [`route`](Self::route) does for a ping. The usual outcome is `Ok`, and is far
     /// smaller than a reply.
-    #[inline]
     pub fn route_ping(
         &mut self,
-        ping: Ping,
+        ping: &Ping,
         caller: Caller,
     ) -> Result<PingResult, Box<Routed<'a>>> {
         let routed = self.judge_ping(ping, caller);
@@ -160,22 +159,22 @@ impl<'a> Router<'a> {
     }
 
     #[inline]
-    fn judge_ping(&mut self, ping: Ping, caller: Caller) -> Result<PingResult, Box<Routed<'a>>> {
+    fn judge_ping(&mut self, ping: &Ping, caller: Caller) -> Result<PingResult, Box<Routed<'a>>> {
         let (node, fleet) = (self.node, self.reader.fleet);
         self.require(Role::Ingest).map_err(answer)?;
         if self.sheds_pings {
             return Ok(self.shed());
         }
-        let ping = match CheckedPing::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
-            Ok(ping) => ping,
+        let checked = match CheckedPing::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
+            Ok(checked) => checked,
             Err(cause) => return Ok(PingResult::Refused { cause }),
         };
         // Only a checked ping is recorded, since one from the future would carry a replay's clock
         // with it.
         if node.recorder.get().is_some() {
-            self.to_record.push(ping.ping().clone());
+            self.to_record.push(ping.clone());
         }
-        let courier_id = &ping.ping().courier_id;
+        let courier_id = &ping.courier_id;
         // A command on an offer or a job does not name its courier, and so cannot mark it as
         // pending.
         let must_follow = |courier: &LockedCourier<'_>| {
@@ -184,7 +183,7 @@ impl<'a> Router<'a> {
         if let Some(mut courier) = fleet.positions.lock_known(courier_id, caller.likely_slot)
             && !must_follow(&courier)
         {
-            match ping.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
+            match checked.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
                 PingEffect::Ignore(result) => return Ok(result),
                 PingEffect::Commit(update) => {
                     courier.commit(update, self.now.tick - fleet.position_ttl);
@@ -198,7 +197,9 @@ impl<'a> Router<'a> {
             return Ok(self.shed());
         }
         match self.mark_pending(Some(courier_id), caller.likely_slot) {
-            Ok(Some(slot)) => Err(self.defer(Task::Ping(Box::new(ping)), Some(slot)).into()),
+            Ok(Some(slot)) => {
+                Err(self.defer(Task::Ping(Box::new(checked.to_owned())), Some(slot)).into())
+            }
             Ok(None) => Ok(PingResult::Refused { cause: PingRefusal::FleetFull }),
             Err(_) => Ok(self.shed()),
         }

@@ -3,7 +3,8 @@
 //! Pings do not touch these timers. A courier is checked when its last known deadline comes, and
 //! usually just gets a later one, so the cost is one check per heartbeat and not one per ping.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 
 use foldhash::HashMap;
 use hexrank_engine::{Engine, Slot, Tick, ticks};
@@ -13,7 +14,8 @@ use crate::positions::{LockedCourier, PositionStore};
 
 #[derive(Default)]
 pub struct SilenceTimers {
-    by_time: BTreeSet<(Tick, Slot)>,
+    /// A timer that has been replaced by an earlier one stays here, and is passed over when it is due.
+    by_time: BinaryHeap<Reverse<(Tick, Slot)>>,
     by_slot: HashMap<Slot, Tick>,
 }
 
@@ -36,7 +38,7 @@ fn due(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> Option<Ti
 
 impl SilenceTimers {
     pub fn next_due(&self) -> Option<Tick> {
-        self.by_time.first().map(|(due, _)| *due)
+        self.by_time.peek().map(|Reverse((due, _))| *due)
     }
 
     /// Sets the courier's timer, so that it is checked no later than its silence would matter.
@@ -49,11 +51,10 @@ impl SilenceTimers {
 
     fn arm_watched(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
         let (Some(due), slot) = (due(engine, clock, courier), courier.slot) else { return };
-        if self.by_slot.get(&slot).is_none_or(|armed| due < *armed) {
-            if let Some(later) = self.by_slot.insert(slot, due) {
-                self.by_time.remove(&(later, slot));
-            }
-            self.by_time.insert((due, slot));
+        let armed = self.by_slot.entry(slot).or_insert(Tick::MAX);
+        if due < *armed {
+            *armed = due;
+            self.by_time.push(Reverse((due, slot)));
         }
     }
 
@@ -69,10 +70,11 @@ impl SilenceTimers {
     ) -> Vec<Slot> {
         let mut silent = Vec::new();
         for _ in 0..limit {
-            let Some(&(armed, slot)) = self.by_time.first().filter(|(due, _)| *due <= now) else {
-                break;
-            };
-            self.by_time.pop_first();
+            let next = self.by_time.peek_mut().filter(|next| next.0.0 <= now);
+            let Some(Reverse((armed, slot))) = next.map(PeekMut::pop) else { break };
+            if self.by_slot.get(&slot) != Some(&armed) {
+                continue;
+            }
             self.by_slot.remove(&slot);
             let mut courier = positions.lock(slot);
             if due(engine, clock, &courier).is_some_and(|due| due <= armed) {

@@ -44,10 +44,13 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
     if saved.extras.len() != with_extras.len() {
         return Err(Error::other("its couriers and their details do not match"));
     }
-    for (slot, extras) in with_extras.into_iter().zip(saved.extras) {
-        let details = extras.details.map(|saved| details(*saved)).transpose()?.map(Box::new);
-        let history = load_history(&extras.history)?;
-        couriers.edit_extras(slot, |extras| *extras = Extras { details, history });
+    for (slot, mut extras) in with_extras.into_iter().zip(saved.extras) {
+        let place =
+            extras.details.as_mut().and_then(|saved| saved.place.take()).map(place).transpose()?;
+        let details = extras.details.map(|saved| details(*saved)).transpose()?;
+        let details = details.filter(|details| !details.is_empty()).map(Box::new);
+        let history = load_history(&extras.history)?.into();
+        couriers.edit_extras(slot, |extras| *extras = Extras { place, details, history });
     }
 
     let mut state = State {
@@ -115,7 +118,6 @@ fn details(saved: types::Details) -> Result<Details> {
         max_jobs: saved.max_jobs,
         lost: saved.lost,
         block: saved.block.map(block).transpose()?,
-        place: saved.place.map(place).transpose()?,
         barred_from: saved.barred_from.into_iter().map(AreaKey).collect(),
         passes: convert_all(saved.passes, |(area_id, deadline)| {
             Ok(PassRecord { area_id: id(area_id)?, deadline })
@@ -189,7 +191,7 @@ fn freeze(types::Freeze { by, since, frozen_at, deadline }: types::Freeze) -> Re
 fn add_offer(state: &mut State, saved: types::Offer) -> Result<()> {
     let offer = Arc::new(OfferRecord {
         courier_id: id(saved.courier_id)?,
-        likely_slot: Slot::default(),
+        slot: Slot::default(),
         jobs: convert_all(saved.jobs, id)?,
         state: from_slice(&[saved.state])?,
         area_id: optional_id(saved.area_id)?,
@@ -210,7 +212,7 @@ fn add_job(state: &mut State, saved: types::Job) -> Result<()> {
     let job = JobRecord {
         state: from_slice(&[saved.state])?,
         courier_id: id(saved.courier_id)?,
-        likely_slot: Slot::default(),
+        slot: Slot::default(),
         offer_id: saved.offer_id,
     };
     match saved.remembered_until {

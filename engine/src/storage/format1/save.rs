@@ -7,7 +7,7 @@ use super::events::save_history;
 use super::log::InFormat1;
 use super::{to_borsh, types};
 use crate::capacity::Allocation;
-use crate::couriers::Details;
+use crate::couriers::Extras;
 use crate::expiring::Expiring;
 use crate::queues::{PlaceRecord, QueueEntry, QueueLocation};
 use crate::storage::snapshot::saved_id;
@@ -70,12 +70,13 @@ fn write_courier(
     };
     courier.serialize(bytes).expect("it holds no floats");
     extras.map(|extras| types::Extras {
-        details: extras.details.as_deref().map(details).map(Box::new),
-        history: save_history(&extras.history),
+        details: extras.has_more_than_history().then(|| Box::new(details(extras))),
+        history: save_history(&extras.history.to_history()),
     })
 }
 
-fn details(details: &Details) -> types::Details {
+fn details(extras: &Extras) -> types::Details {
+    let details = extras.details.clone().unwrap_or_default();
     types::Details {
         offer_id: details.offer_id,
         jobs: details.jobs.iter().map(|(job_id, offer_id)| (text(job_id), *offer_id)).collect(),
@@ -87,7 +88,7 @@ fn details(details: &Details) -> types::Details {
             reason: block.reason.clone(),
             deadline: block.deadline,
         }),
-        place: details.place.as_ref().map(place),
+        place: extras.place.as_ref().map(place),
         barred_from: details.barred_from.iter().map(|area| area.0).collect(),
         passes: details.passes.iter().map(|pass| (text(&pass.area_id), pass.deadline)).collect(),
     }

@@ -109,12 +109,12 @@ impl Connection {
             if unsent_len >= 16 * MAX_UNSENT_LEN || !node.admission.memory.has_room_for(unsent_len)
             {
                 let refusal = Refusal::new(Code::Overloaded, "earlier replies are still unread");
-                return self.send(request_id, refusal.into());
+                return self.send(request_id, &refusal.into());
             }
-            return self.send(request_id, *reply);
+            return self.send(request_id, &reply);
         }
         self.end_flight();
-        self.send(request_id, answer.into());
+        self.send(request_id, &answer.into());
     }
 
     pub fn answer_scan(&mut self, frames: FrameWriter, likely_reply_len: usize) {
@@ -194,7 +194,7 @@ impl Connection {
         tracing::debug!(cause = %refusal, "closing a connection");
         node.metrics.count_refusal(refusal.code);
         if self.session.is_some() {
-            self.send(0, refusal.into());
+            self.send(0, &refusal.into());
         }
         (self.input, self.admitted_len, self.is_closing) = (BytesMut::new(), 0, true);
     }
@@ -316,8 +316,11 @@ impl Connection {
             (self.timeouts.has_served, self.admitted_len) = (true, 0);
             let (item_len, is_long) =
                 (len_before - input.len(), item.bytes().len() > MAX_REQUEST_LEN);
-            if !is_long && let Some(ping) = item.read_ping(self.version) {
-                match router.route_ping(ping, caller) {
+            if !is_long
+                && let Some(routed) =
+                    item.with_ping(self.version, |ping| router.route_ping(ping, caller))
+            {
+                match routed {
                     Ok(result) => {
                         self.output.push_ping_result(self.version, item.request_id, result)
                     }
@@ -348,7 +351,7 @@ impl Connection {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn answer_or_defer(
         &mut self,
         routed: Routed<'_>,
@@ -362,7 +365,7 @@ impl Connection {
         let (io_thread, connection) = (context.io_thread, context.token);
         let reply_to = || ReplyTo::Socket { io_thread, connection, request_id, version };
         match routed.or_defer(context.batch, reply_to) {
-            Some(reply) => self.send(request_id, reply),
+            Some(reply) => self.send(request_id, &reply),
             None if is_subscription => {}
             None => {
                 self.in_flight += 1;
@@ -380,7 +383,7 @@ impl Connection {
             Ok(()) => self.admitted_len = len,
             Err(refusal) => {
                 node.metrics.count_refusal(refusal.code);
-                self.send(request_id, refusal.into());
+                self.send(request_id, &refusal.into());
                 self.reader.skip(len);
                 self.refused_len = len;
                 self.drop_refused(input);
@@ -394,7 +397,7 @@ impl Connection {
     }
 
     #[inline]
-    fn send(&mut self, request_id: u64, reply: Reply) {
+    fn send(&mut self, request_id: u64, reply: &Reply) {
         push_reply(&mut self.output, self.version, request_id, reply);
     }
 

@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use h3o::CellIndex;
-use wide::f32x8;
+use wide::{f32x8, u32x8};
 
 use crate::cache::prefetch;
 use crate::positions::attributes::{Selector, Summary};
@@ -14,7 +14,9 @@ use crate::sphere::Vector;
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex};
 
 pub const FAMILY_LEN: usize = 7;
-/// The roots fill the first families, so family 0 is nobody's children.
+/// The first families hold the 122 roots, whose ids are the numbers of H3's base cells.
+pub const ROOT_FAMILIES: u32 = 122u32.div_ceil(FAMILY_LEN as u32);
+/// Family 0 holds roots, and so is nobody's children.
 const CHILDLESS: u32 = 0;
 /// The cell of a node that is not part of the tree.
 const RETIRED: u64 = 0;
@@ -42,8 +44,6 @@ struct NodeFields {
     cell: AtomicU64,
     /// It is as `children` says, and spares a ping that cache line.
     is_subdivided: AtomicBool,
-    /// The summary may hold attributes that no entry has any more.
-    is_summary_stale: AtomicBool,
     occupancy: Mutex<Occupancy>,
 }
 
@@ -52,7 +52,7 @@ struct NodeFields {
 pub struct Node<'a> {
     pub family: &'a Family,
     pub id: u32,
-    sibling: usize,
+    pub sibling: usize,
 }
 
 impl Family {
@@ -121,6 +121,16 @@ impl<'a> Node<'a> {
     #[inline]
     fn fields(self) -> &'a NodeFields {
         &self.family.nodes[self.sibling]
+    }
+
+    #[inline]
+    pub fn family_index(self) -> u32 {
+        self.id / FAMILY_LEN as u32
+    }
+
+    #[inline]
+    pub fn is_root(self) -> bool {
+        self.family_index() < ROOT_FAMILIES
     }
 
     #[inline]
@@ -199,15 +209,6 @@ impl<'a> Node<'a> {
         self.summary() != before
     }
 
-    pub fn is_summary_stale(self) -> bool {
-        self.fields().is_summary_stale.load(Relaxed)
-    }
-
-    #[inline]
-    pub fn set_summary_stale(self, is_stale: bool) {
-        self.fields().is_summary_stale.store(is_stale, Relaxed);
-    }
-
     #[inline]
     pub fn prefetch(self) {
         prefetch(self.fields());
@@ -217,4 +218,14 @@ impl<'a> Node<'a> {
     pub fn prefetch_summary(self) {
         prefetch(&self.family.flags);
     }
+}
+
+/// Of the siblings that have a bit set, finds the one at the least distance, without a branch.
+#[inline]
+pub fn nearest_of(siblings: u32, distances: f32x8) -> usize {
+    let bits = u32x8::from_array([1, 2, 4, 8, 16, 32, 64, 128]);
+    let is_left: f32x8 = bytemuck::cast((u32x8::splat(siblings) & bits).simd_eq(bits));
+    let distances = is_left.select(distances, f32x8::splat(f32::INFINITY));
+    let is_nearest = distances.simd_eq(f32x8::splat(distances.fast_reduce_min()));
+    is_nearest.to_bitmask().trailing_zeros() as usize
 }

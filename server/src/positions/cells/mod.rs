@@ -3,12 +3,14 @@
 //! H3 decides where a courier is filed, but no answer depends on it, because a cell does not
 //! contain its children. Each node has a ball instead, a little larger than its cell, and the tree
 //! keeps two rules: a child's ball lies inside its parent's, and an entry lies inside its node's.
-//! A courier therefore changes node, and pays for an H3 look-up, only on leaving the ball.
+//! A courier therefore changes node only on leaving the ball, and then mostly finds its new node
+//! among the neighbours (`neighbours.rs`). Only a first fix or a long jump pays for an H3 look-up.
 //!
 //! Each node also has a summary of the attributes of the couriers below it (`summaries.rs`).
 
 mod family;
 mod loading;
+mod neighbours;
 mod summaries;
 mod walk;
 
@@ -23,18 +25,18 @@ pub use walk::Visitor;
 use super::arena::{Arena, Indexes};
 use super::attributes::Attributes;
 use super::ball::Ball;
+use super::bit_set::BitSet;
 use super::blocks::{Blocks, Entry, EntryId, each_bit};
 use super::moves::MoveLog;
-use crate::sphere::{Point, Vector};
+use crate::sphere::Point;
 use crate::sync::{AtomicU32, yield_now};
-use family::{FAMILY_LEN, Family, Node};
+use family::{FAMILY_LEN, Family, Node, ROOT_FAMILIES};
 
-/// A cell with more couriers than this subdivides.
-const MAX_CELL_COURIERS: u32 = 63;
+/// A cell with more couriers than this subdivides. Smaller cells would make a search scan fewer
+/// entries, but would take more memory, and couriers would leave them more often.
+pub const MAX_CELL_COURIERS: u32 = 127;
 /// The finest cells are 4 m across. A crowd that is denser still is scanned whole.
 const FINEST: Resolution = Resolution::Thirteen;
-/// The first families hold the 122 roots, whose ids are the numbers of H3's base cells.
-const ROOT_FAMILIES: u32 = 122u32.div_ceil(FAMILY_LEN as u32);
 /// Once this many families of cells are in use, cells stop subdividing. Searches then slow down,
 /// but stay exact.
 const MAX_FAMILIES: u32 = 1 << 21;
@@ -47,6 +49,8 @@ pub struct Cells {
     family_indexes: Indexes,
     /// This has a bit set for each family of roots that ever had an entry.
     used_root_families: AtomicU32,
+    /// The nodes whose summaries may hold attributes that no entry has any more.
+    stale_nodes: BitSet,
     blocks: Blocks,
     moves: MoveLog,
 }
@@ -57,6 +61,7 @@ impl Default for Cells {
             families: Arena::new(MAX_FAMILIES),
             family_indexes: Indexes::new(ROOT_FAMILIES, MAX_FAMILIES),
             used_root_families: AtomicU32::new(0),
+            stale_nodes: BitSet::new(MAX_FAMILIES * FAMILY_LEN as u32),
             blocks: Blocks::default(),
             moves: MoveLog::new(MOVE_LOG_LEN),
         };
@@ -91,7 +96,7 @@ impl Cells {
     /// If that subdivides a cell, the couriers in it are added to `displaced`. They are still found
     /// where they are, but searches are quicker once they have been placed again.
     pub fn place(&self, old: Option<EntryId>, entry: Entry, displaced: &mut Vec<Slot>) -> EntryId {
-        let new = self.insert(entry, displaced);
+        let new = self.insert(entry, old.map(|old| self.node_of(old)), displaced);
         if let Some(old) = old {
             self.moves.note(entry.slot);
             self.remove(old, entry.attributes);
@@ -124,25 +129,26 @@ impl Cells {
         let node = self.node_of(entry);
         let mut chain = node.chain().lock();
         self.blocks.remove(&mut chain, entry, attributes);
-        node.set_summary_stale(true);
+        self.stale_nodes.insert(node.id);
     }
 
-    fn insert(&self, entry: Entry, displaced: &mut Vec<Slot>) -> EntryId {
-        let (finest, vector) = (entry.point.to_cell(FINEST), entry.point.to_vector());
-        let root = self.root_for(finest);
+    fn insert(&self, entry: Entry, near: Option<Node<'_>>, displaced: &mut Vec<Slot>) -> EntryId {
+        let vector = entry.point.to_vector();
         loop {
-            let (node, cell) = self.descend(root, finest, vector);
+            let neighbour = near.and_then(|near| self.leaf_near(near, vector));
+            let node = neighbour.unwrap_or_else(|| self.descend_to(entry.point));
             let mut chain = node.chain().lock();
-            // The way down took no lock, so the node may have been pruned, and even reused.
-            if node.cell() != Some(cell) || !(node.id == root.id || node.ball().holds(vector)) {
+            // The way there took no lock, so the node may have been pruned, and even reused.
+            let Some(cell) = node.cell().filter(|_| node.is_root() || node.ball().holds(vector))
+            else {
                 drop(chain);
                 yield_now();
                 continue;
-            }
+            };
             self.widen_summaries(node, entry.attributes.into());
             let added = self.blocks.add(&mut chain, node.id, entry);
             if chain.len() > MAX_CELL_COURIERS
-                && cell != finest
+                && cell.resolution() < FINEST
                 && node.children().is_none()
                 && self.subdivide(node, cell)
             {
@@ -161,14 +167,10 @@ impl Cells {
         self.node(root)
     }
 
-    /// The deepest node on the way to `finest` whose ball holds the point, and the cell it should be.
-    fn descend<'a>(
-        &'a self,
-        root: Node<'a>,
-        finest: CellIndex,
-        point: Vector,
-    ) -> (Node<'a>, CellIndex) {
-        let (mut node, mut resolution) = (root, Resolution::Zero);
+    /// The deepest node whose ball holds the point, of those on the way to its finest H3 cell.
+    fn descend_to(&self, point: Point) -> Node<'_> {
+        let (finest, point) = (point.to_cell(FINEST), point.to_vector());
+        let (mut node, mut resolution) = (self.root_for(finest), Resolution::Zero);
         while let Some(family) = node.children()
             && let Some(finer) = resolution.succ()
             && let Some(direction) = finest.direction_at(finer)
@@ -177,7 +179,7 @@ impl Cells {
         {
             (node, resolution) = (child, finer);
         }
-        (node, finest.parent(resolution).expect("the way down ends at the finest cell"))
+        node
     }
 
     /// Subdivides a node, whose lock the caller holds.
@@ -210,6 +212,10 @@ impl Cells {
     #[inline]
     fn node_of(&self, entry: EntryId) -> Node<'_> {
         self.node(self.blocks.owner(entry))
+    }
+
+    fn parent_of(&self, node: Node<'_>) -> Option<Node<'_>> {
+        (!node.is_root()).then(|| self.node(node.family.parent.load(Relaxed)))
     }
 
     #[inline]

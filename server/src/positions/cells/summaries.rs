@@ -7,10 +7,8 @@
 //! widened. Whoever finds an attribute in a summary, under that node's lock, therefore knows that
 //! every ancestor has it too.
 
-use std::sync::atomic::Ordering::Relaxed;
-
+use super::Cells;
 use super::family::{FAMILY_LEN, Node};
-use super::{Cells, ROOT_FAMILIES};
 use crate::positions::attributes::{Attributes, Summary};
 use crate::positions::blocks::EntryId;
 
@@ -22,60 +20,57 @@ impl Cells {
         let mut chain = node.chain().lock();
         self.widen_summaries(node, new.into());
         self.blocks.set_attributes(&mut chain, entry, old, new);
-        node.set_summary_stale(true);
+        self.stale_nodes.insert(node.id);
     }
 
     /// Adds to the summaries of a node, whose lock the caller holds, and of its ancestors.
     #[inline]
     pub(super) fn widen_summaries(&self, node: Node<'_>, added: Summary) {
-        if node.widen_summary(added) && node.id >= ROOT_FAMILIES * FAMILY_LEN as u32 {
+        if node.widen_summary(added) {
             self.widen_above(node, added);
         }
     }
 
     #[inline(never)]
     fn widen_above(&self, node: Node<'_>, added: Summary) {
-        let parent = self.node(node.family.parent.load(Relaxed));
-        let _lock = parent.chain().lock();
-        self.widen_summaries(parent, added);
+        if let Some(parent) = self.parent_of(node) {
+            let _lock = parent.chain().lock();
+            self.widen_summaries(parent, added);
+        }
     }
 
     /// Takes out of the summaries what nobody has any more, and takes back the subdivisions that
     /// have emptied. Only one thread may call it.
     pub fn tidy(&self) {
-        for root in self.root_families().flat_map(|family| self.siblings(family)) {
-            self.tidy_subtree(root);
+        for id in self.stale_nodes.take_below(self.family_indexes.end() * FAMILY_LEN as u32) {
+            // The node may have been pruned since it was marked.
+            let mut next = Some(self.node(id)).filter(|node| node.cell().is_some());
+            while let Some(node) = next {
+                next = if self.tidy_node(node) { self.parent_of(node) } else { None };
+            }
         }
     }
 
-    /// Says whether the node's summary has changed.
-    fn tidy_subtree(&self, node: Node<'_>) -> bool {
-        let mut is_stale = node.is_summary_stale();
-        if let Some(family) = node.children() {
-            is_stale |= self.siblings(family).map(|child| self.tidy_subtree(child)).contains(&true);
-            is_stale |= self.prune(node, family);
-        }
-        if !is_stale {
-            return false;
-        }
+    /// Says whether the node's parent must be tidied in turn.
+    fn tidy_node(&self, node: Node<'_>) -> bool {
+        node.children().into_iter().for_each(|family| self.prune(node, family));
         let _lock = node.chain().lock();
-        node.set_summary_stale(false);
         let children = node.children().into_iter().flat_map(|family| self.siblings(family));
         let own = self.blocks.summarise(node.chain());
-        node.narrow_summary(children.map(Node::summary).fold(own, Summary::union))
+        node.narrow_summary(children.map(Node::summary).fold(own, Summary::union)) || node.is_bare()
     }
 
-    /// Takes back the node's family of children if it has emptied, and says whether it had.
-    fn prune(&self, node: Node<'_>, family: u32) -> bool {
+    /// Takes back the node's family of children if it has emptied.
+    fn prune(&self, node: Node<'_>, family: u32) {
         let children = self.siblings(family);
         let is_empty = || children.iter().all(|child| child.is_bare());
         if !is_empty() {
-            return false;
+            return;
         }
         // No other thread waits for a node while it holds a sibling, so this cannot deadlock.
         let _locks = children.map(|child| child.chain().lock());
         if !is_empty() {
-            return false;
+            return;
         }
         let _parents_lock = node.chain().lock();
         node.set_children(None);
@@ -84,6 +79,5 @@ impl Cells {
             child.narrow_summary(Summary::default());
         }
         self.family_indexes.give_back(family);
-        true
     }
 }

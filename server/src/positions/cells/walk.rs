@@ -1,9 +1,10 @@
 //! Walks the tree for a search, nearest cells first.
 
 use hexrank_engine::Slot;
-use wide::{f32x8, u32x8};
+use wide::f32x8;
 
 use super::Cells;
+use super::family::nearest_of;
 use crate::positions::attributes::Selector;
 use crate::positions::blocks::{Block, each_bit};
 use crate::positions::budget::{Budget, OverBudget};
@@ -105,14 +106,4 @@ impl<V: Visitor> Walk<'_, V> {
         }
         self.budget.spend(steps)
     }
-}
-
-/// Of the siblings that have a bit set, finds the one at the least distance, without a branch.
-#[inline]
-fn nearest_of(siblings: u32, distances: f32x8) -> usize {
-    let bits = u32x8::from_array([1, 2, 4, 8, 16, 32, 64, 128]);
-    let is_left: f32x8 = bytemuck::cast((u32x8::splat(siblings) & bits).simd_eq(bits));
-    let distances = is_left.select(distances, f32x8::splat(f32::INFINITY));
-    let is_nearest = distances.simd_eq(f32x8::splat(distances.fast_reduce_min()));
-    is_nearest.to_bitmask().trailing_zeros() as usize
 }

@@ -27,7 +27,14 @@ impl CellInterior {
     /// If this is false, the point may still be in the cell.
     #[inline]
     pub fn holds(&self, point: Vector) -> bool {
-        self.edges.iter().all(|(start, inward)| inward.dot(point.minus(*start)) > MARGIN)
+        self.depth_of(point) > 0.0
+    }
+
+    /// Returns an angle, in radians, within which all around the point is in the cell.
+    #[inline]
+    pub fn depth_of(&self, point: Vector) -> f64 {
+        let depths = self.edges.iter().map(|(start, inward)| inward.dot(point.minus(*start)));
+        depths.fold(f64::MAX, |least, depth| if depth < least { depth } else { least }) - MARGIN
     }
 }
 

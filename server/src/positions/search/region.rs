@@ -1,5 +1,7 @@
 //! Finding every courier in a cell, a box or an outline.
 
+use std::collections::VecDeque;
+
 use hexrank_engine::Slot;
 use hexrank_engine::checks::invalid;
 use hexrank_protocol::{Bounds, Refusal, Region};
@@ -7,11 +9,11 @@ use hexrank_protocol::{Bounds, Refusal, Region};
 use super::Criteria;
 use super::cell_interior::CellInterior;
 use crate::geofence::{Rect, Shape, compile_outline};
-use crate::positions::PositionStore;
 use crate::positions::ball::Ball;
 use crate::positions::blocks::{Block, each_bit};
 use crate::positions::budget::{Budget, OverBudget};
 use crate::positions::cells::Visitor;
+use crate::positions::{PREFETCH_LEN, PositionStore};
 use crate::sphere::{FULL_CIRCLE, HALF_CIRCLE, Point, UNITS_PER_DEGREE, Vector};
 
 /// A checked [`Region`].
@@ -103,9 +105,11 @@ impl PositionStore {
         budget: &mut Budget,
         found: impl FnMut(Slot),
     ) -> Result<(), OverBudget> {
-        let (Ball { centre, radius }, seen) = (extent.ball(), Vec::new());
-        let mut search = RegionSearch { store: self, reach: radius as f32, seen, found };
-        self.visit_around(centre, criteria, budget, &mut search)
+        let (Ball { centre, radius }, (seen, fetching)) = (extent.ball(), Default::default());
+        let mut search = RegionSearch { store: self, reach: radius as f32, seen, fetching, found };
+        self.visit_around(centre, criteria, budget, &mut search)?;
+        search.fetching.into_iter().for_each(search.found);
+        Ok(())
     }
 }
 
@@ -114,6 +118,8 @@ struct RegionSearch<'a, F> {
     reach: f32,
     /// A bit for each slot, since a courier who is changing cell may be met twice.
     seen: Vec<u64>,
+    /// The couriers whose records are on their way into the cache.
+    fetching: VecDeque<Slot>,
     found: F,
 }
 
@@ -123,7 +129,6 @@ impl<F: FnMut(Slot)> Visitor for RegionSearch<'_, F> {
     }
 
     fn entries(&mut self, block: &Block, selected: u32) {
-        each_bit(selected).for_each(|at| self.store.prefetch(block.slot(at)));
         each_bit(selected).for_each(|at| self.mover(block.slot(at)));
     }
 
@@ -134,7 +139,11 @@ impl<F: FnMut(Slot)> Visitor for RegionSearch<'_, F> {
         }
         if self.seen[word] & bit == 0 {
             self.seen[word] |= bit;
-            (self.found)(slot);
+            self.store.prefetch(slot);
+            self.fetching.push_back(slot);
+            if self.fetching.len() > PREFETCH_LEN {
+                self.fetching.pop_front().map(&mut self.found);
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use hexrank_protocol::{Code, PingRefusal, PingResult, Refusal, Reply};
 
 use super::{Action, FollowUp, RoundRunner, RoundStep, unlogged};
 use crate::handoff::{ReplyTo, SearchStage, Task, Work};
-use crate::positions::ping::PingEffect;
+use crate::positions::ping::{CheckedPing, PingEffect};
 use crate::writer::outage;
 use crate::writer::quota::Quota;
 use crate::writer::silence::deadlines;
@@ -129,7 +129,7 @@ impl RoundRunner {
             }
             (Task::Ping(ping), Some(slot)) => {
                 let areas = self.node.fleet.published.areas.load();
-                let effect = ping.judge(
+                let effect = CheckedPing::as_ref(&ping).judge(
                     &self.node.fleet.positions.lock(slot),
                     &areas,
                     self.engine.tag_names(),
