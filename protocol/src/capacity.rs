@@ -30,6 +30,12 @@ pub struct SetCounter {
     pub counter_id: Id,
     /// The new limit.
     pub limit: u64,
+    /// If true, the counter's confirmed use is added to `limit` in the same step. So a count of
+    /// what is on a shelf can be set while picks go on.
+    #[codec(tag = 1)]
+    #[builder(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plus_confirmed: bool,
 }
 
 /// Raises a counter's limit by an amount.

@@ -144,7 +144,7 @@ impl Engine {
     }
 
     fn set_counter(&mut self, command: &SetCounter) -> Result<CounterOutcome> {
-        let SetCounter { counter_id, limit, .. } = command;
+        let SetCounter { counter_id, limit, plus_confirmed, .. } = command;
         let (counter, reason) = match self.state.counters.by_id.get(counter_id) {
             Some(counter) => (*counter, Reason::Changed),
             None => {
@@ -153,17 +153,27 @@ impl Engine {
                 (CounterRecord { generation, ..CounterRecord::default() }, Reason::Created)
             }
         };
-        Ok(self.store_counter(counter_id, CounterRecord { limit: *limit, ..counter }, reason))
+        let limit = limit + if *plus_confirmed { counter.confirmed } else { 0 };
+        self.set_limit(counter_id, counter, limit, reason)
     }
 
     fn raise_counter(&mut self, command: &RaiseCounter) -> Result<CounterOutcome> {
         let RaiseCounter { counter_id, amount, .. } = command;
         let counter = self.find_counter(counter_id)?;
-        let limit = counter.limit + amount;
+        self.set_limit(counter_id, counter, counter.limit + amount, Reason::Changed)
+    }
+
+    fn set_limit(
+        &mut self,
+        counter_id: &Id,
+        counter: CounterRecord,
+        limit: u64,
+        reason: Reason,
+    ) -> Result<CounterOutcome> {
         if limit > MAX_AMOUNT {
             return refuse(Code::Invalid, format!("the limit would pass {MAX_AMOUNT}"));
         }
-        Ok(self.store_counter(counter_id, CounterRecord { limit, ..counter }, Reason::Changed))
+        Ok(self.store_counter(counter_id, CounterRecord { limit, ..counter }, reason))
     }
 
     fn reconcile_counter(&mut self, command: &ReconcileCounter) -> Result<ReconciledOutcome> {

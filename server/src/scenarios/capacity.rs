@@ -39,6 +39,18 @@ fn releasing_three_times_frees_once() {
 }
 
 #[test]
+fn a_limit_can_be_set_on_top_of_the_confirmed_use() {
+    let mut world = World::with_limit(10);
+    world.ok::<PlaceHold>(hold("picked", 3));
+    world.ok::<ConfirmHold>(named("picked"));
+    world.ok::<PlaceHold>(hold("reserved", 2));
+    let on_top = |limit: u64| json!({ "counter_id": "c", "limit": limit, "plus_confirmed": true });
+    world.ok::<SetCounter>(on_top(4));
+    assert_eq!(world.refused::<SetCounter>(on_top((1 << 53) - 1)), Code::Invalid);
+    assert_eq!(world.used_of_limit(), (5, 7));
+}
+
+#[test]
 fn a_hold_takes_from_all_counters_or_none() {
     let mut world = World::with_limit(3);
     world.ok::<SetCounter>(json!({ "counter_id": "d", "limit": 1 }));
