@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hexrank_client::{Id, Millis};
-use hexrank_orders::{Config, ImportDefaults, Role, Service};
+use hexrank_orders::{Config, ExtraClaims, ImportDefaults, Role, Service, token_with_claims};
 use hexrank_server::{LogFormat, Logging};
 use serde_json::json;
 
@@ -22,7 +22,7 @@ pub enum Orders {
     },
     /// Print a bearer token, signed with HEXRANK_JWT_SECRET
     Token {
-        /// customer, restaurant, courier, shipper or operator
+        /// customer, restaurant, courier, shipper, operator or metrics
         #[arg(long)]
         role: Role,
         /// The id of whoever it is for
@@ -31,6 +31,12 @@ pub enum Orders {
         /// Its life
         #[arg(long, default_value = "86400", value_name = "SECONDS")]
         ttl_s: Millis,
+        /// Confine a shipper to this shop's shipments
+        #[arg(long, value_name = "NAME")]
+        shop: Option<Id>,
+        /// The customer's own Customer at Stripe, whose saved payment methods they may use
+        #[arg(long, value_name = "ID")]
+        stripe_customer: Option<Id>,
     },
     /// Create or replace the restaurants of a JSON Lines file, all or none
     Import {
@@ -81,8 +87,10 @@ impl Orders {
                 config.listen = listen.unwrap_or(config.listen);
                 serve(config, remote)
             }
-            Self::Token { role, subject, ttl_s } => {
-                let token = hexrank_orders::token(&jwt_secret(), role, subject, ttl_s.into())?;
+            Self::Token { role, subject, ttl_s, shop, stripe_customer } => {
+                let mut extra = ExtraClaims::default();
+                (extra.shop, extra.stripe_customer) = (shop, stripe_customer);
+                let token = token_with_claims(&jwt_secret(), role, subject, ttl_s.into(), &extra)?;
                 match remote.json {
                     true => output::print(&json!({ "token": token }), true),
                     false => Ok(writeln!(io::stdout(), "{token}")?),
@@ -119,6 +127,7 @@ impl Orders {
 fn serve(mut config: Config, remote: &Remote) -> Result<()> {
     (config.server, config.server_options) = (remote.server.clone(), remote.options()?);
     config.jwt_secret = jwt_secret();
+    config.previous_jwt_secret = std::env::var("HEXRANK_JWT_SECRET_PREVIOUS").ok();
     [config.webhook_secret, config.stripe_key, config.stripe_webhook_secret] =
         ["HEXRANK_WEBHOOK_SECRET", "STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET"]
             .map(|name| std::env::var(name).ok());

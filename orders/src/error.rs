@@ -56,6 +56,7 @@ pub enum Failure {
 /// What it is about the present state that does not allow a request.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Conflict {
+    AmbiguousId,
     FeeChanged,
     IdTaken,
     /// Another request has just placed an order under the same idempotency key.
@@ -104,6 +105,7 @@ impl Failure {
 impl Conflict {
     fn code(self) -> &'static str {
         match self {
+            Self::AmbiguousId => "ambiguous_id",
             Self::FeeChanged => "fee_changed",
             Self::IdTaken => "id_taken",
             Self::KeyReused => "key_reused",

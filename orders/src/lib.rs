@@ -40,7 +40,7 @@ mod tracking;
 mod worker;
 mod zones;
 
-pub use auth::{Role, token};
+pub use auth::{ExtraClaims, Role, token, token_with_claims};
 pub use catalog::import::{ImportDefaults, Imported, import};
 pub use config::Config;
 pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};

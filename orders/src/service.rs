@@ -14,7 +14,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use crate::auth::Auth;
 use crate::catalog::Catalog;
-use crate::config::{Config, ProviderName};
+use crate::config::{Config, MinorUnit, ProviderName};
 use crate::dispatch::{self, CourierService, DispatchMetrics, Dispatcher, JobSync};
 use crate::error::{Error, Result};
 use crate::http;
@@ -79,8 +79,9 @@ impl Service {
             ));
         }
         let http_client = outgoing_client(&config)?;
-        let auth = Arc::new(Auth::new(&config.jwt_secret, &config.limits)?);
+        let auth = Arc::new(Auth::new(&config, http_client.clone())?);
         let provider = payment_provider(&config, http_client.clone())?;
+        provider.check().await?;
         let store = Arc::new(Store::open(&config.databases).await?);
         // Everything is read before any task starts, so that a start that fails has done no work.
         let catalog = Arc::new(Catalog::new(store.clone()));
@@ -111,6 +112,12 @@ impl Service {
         let router = http::router(routes, auth.clone());
         let shutdown = tasks.shutdown.clone();
         tasks.graceful.spawn(http::serve(listener, router, config.limits.connections, shutdown));
+        tasks.repeat(
+            "read auth.jwks_url",
+            config.auth.refresh_s,
+            auth.clone(),
+            |auth| async move { auth.refresh_keys().await },
+        );
         tasks.repeat(
             "forget idle callers",
             config.admission.reconcile_s,
@@ -178,6 +185,7 @@ impl Assembly {
             holds.clone(),
             writer.clone(),
             provider.name(),
+            minor_unit(config, store).await?,
             metrics,
         );
         let payments = Arc::new(Payments::new(
@@ -359,6 +367,23 @@ fn outgoing_client(config: &Config) -> Result<reqwest::Client, Error> {
     let builder = builder.redirect(reqwest::redirect::Policy::none());
     let client = builder.timeout(Duration::from(config.saga.step_s) / 2).build();
     client.map_err(|error| no_client(error.to_string()))
+}
+
+/// Returns what new orders' amounts are counted in. A deployment of the first release goes on as it
+/// did, so that an upgrade alone changes no charge.
+async fn minor_unit(config: &Config, store: &Store) -> Result<MinorUnit> {
+    match config.payments.minor_unit {
+        Some(chosen) => Ok(chosen),
+        None if store.is_from_first_release().await? => {
+            if config.payments.provider == ProviderName::Stripe {
+                tracing::warn!(
+                    "amounts go to Stripe unconverted, which matters for ISK, UGX and MGA; set payments.minor_unit"
+                );
+            }
+            Ok(MinorUnit::Provider)
+        }
+        None => Ok(MinorUnit::Iso4217),
+    }
 }
 
 fn payment_provider(

@@ -56,9 +56,9 @@ impl Worker {
     pub async fn run(self: Arc<Self>, shard: usize, worker_pool: WorkerPool) {
         let (shard, mut running, mut finished) =
             (&self.store.shards[shard], JoinSet::new(), Vec::new());
-        let mut failures = FailureLog::default();
+        let (mut failures, max_running) = (FailureLog::default(), self.max_running(worker_pool));
         while !self.shutdown.is_requested() || !running.is_empty() || !finished.is_empty() {
-            let room = if self.shutdown.is_requested() { 0 } else { MAX_RUNNING - running.len() };
+            let room = if self.shutdown.is_requested() { 0 } else { max_running - running.len() };
             let until = after(Timestamp::now(), self.settings.step_s);
             let exchange = shard.finish_and_lock_steps(finished.clone(), worker_pool, room, until);
             match failures.note("fetch steps", exchange.await) {
@@ -77,6 +77,18 @@ impl Worker {
             }
             tokio::time::sleep(BATCH_DELAY).await;
             finished.extend(std::iter::from_fn(|| running.try_join_next()).flatten());
+        }
+    }
+
+    /// Payment steps wait for their turn at the provider, so only as many are begun as get it well
+    /// within their time.
+    fn max_running(&self, worker_pool: WorkerPool) -> usize {
+        match self.handlers.payments.per_s().filter(|_| worker_pool == WorkerPool::Payments) {
+            Some(per_s) => {
+                let in_all = per_s * Duration::from(self.settings.step_s).as_secs_f64() / 8.0;
+                (in_all as usize / self.store.shards.len()).clamp(1, MAX_RUNNING)
+            }
+            None => MAX_RUNNING,
         }
     }
 

@@ -7,7 +7,7 @@ use h3o::{CellIndex, Resolution};
 use hexrank_client::{Id, Millis};
 use parking_lot::Mutex;
 
-use crate::config::{DispatchSettings, NamedZone};
+use crate::config::{DispatchSettings, NamedZone, ZoneFees};
 use crate::support::cached_count::CachedCount;
 use crate::support::geo::Place;
 
@@ -25,6 +25,7 @@ pub struct Zones {
 pub struct Zone {
     pub name: Id,
     pub cells: Vec<CellIndex>,
+    pub fees: ZoneFees,
     pub open_orders: CachedCount,
     pub couriers_at_work: CachedCount,
 }
@@ -36,8 +37,8 @@ impl Zones {
         resolution: u8,
     ) -> Self {
         let (mut named, mut named_settings) = (HashMap::new(), Vec::new());
-        for NamedZone { name, cells, dispatch } in named_zones {
-            let zone = Zone::new(name.clone(), cells);
+        for NamedZone { name, cells, dispatch, admission } in named_zones {
+            let zone = Zone::new(name.clone(), cells, admission);
             named.extend(zone.cells.iter().map(|cell| (*cell, zone.clone())));
             named_settings.push((name, dispatch));
         }
@@ -56,7 +57,13 @@ impl Zones {
             self.named_resolutions.iter().rev().map(|resolution| place.cell(*resolution));
         cells.find_map(|cell| self.named.get(&cell).cloned()).unwrap_or_else(|| {
             let cell = place.cell(self.resolution);
-            let new = || Zone::new(Id::new(cell.to_string()).expect("it is short"), vec![cell]);
+            let new = || {
+                Zone::new(
+                    Id::new(cell.to_string()).expect("it is short"),
+                    vec![cell],
+                    ZoneFees::default(),
+                )
+            };
             self.unnamed.lock().entry(cell).or_insert_with(new).clone()
         })
     }
@@ -65,8 +72,13 @@ impl Zones {
     /// lasts as long as its orders do.
     pub fn named(&self, name: &Id) -> Arc<Zone> {
         let known = self.named.values().find(|zone| zone.name == *name).cloned();
-        known
-            .unwrap_or_else(|| Zone::new(name.clone(), name.as_str().parse().into_iter().collect()))
+        known.unwrap_or_else(|| {
+            Zone::new(
+                name.clone(),
+                name.as_str().parse().into_iter().collect(),
+                ZoneFees::default(),
+            )
+        })
     }
 
     /// Returns the zone's own dispatch settings, or else the general ones.
@@ -83,9 +95,9 @@ impl Zones {
 }
 
 impl Zone {
-    fn new(name: Id, cells: Vec<CellIndex>) -> Arc<Self> {
+    fn new(name: Id, cells: Vec<CellIndex>, fees: ZoneFees) -> Arc<Self> {
         let (open_orders, couriers_at_work) = Default::default();
-        Arc::new(Self { name, cells, open_orders, couriers_at_work })
+        Arc::new(Self { name, cells, fees, open_orders, couriers_at_work })
     }
 
     pub fn area_km2(&self) -> f64 {

@@ -19,12 +19,12 @@ pub struct Call {
     method: Method,
     path: Vec<String>,
     body: String,
-    query: Option<String>,
+    query: Vec<(&'static str, String)>,
 }
 
 fn call(method: Method, path: &[&str], body: impl ToString) -> Call {
     let path = path.iter().map(ToString::to_string).collect();
-    Call { method, path, body: body.to_string(), query: None }
+    Call { method, path, body: body.to_string(), query: Vec::new() }
 }
 
 pub fn get(path: &[&str]) -> Call {
@@ -40,8 +40,10 @@ pub fn put(path: &[&str], body: impl ToString) -> Call {
 }
 
 impl Call {
-    pub fn query(self, query: Option<String>) -> Self {
-        Self { query, ..self }
+    /// Adds a parameter, if it has a value.
+    pub fn query(mut self, name: &'static str, value: Option<impl ToString>) -> Self {
+        self.query.extend(value.map(|value| (name, value.to_string())));
+        self
     }
 
     /// Sends the request and returns the reply's JSON. Any status but a success is an error.
@@ -54,7 +56,6 @@ impl Call {
             .pop_if_empty()
             .push("v1")
             .extend(path);
-        url.set_query(query.as_deref());
         let user = std::env::var("USER")
             .ok()
             .and_then(|name| Id::new(name).ok())
@@ -69,7 +70,7 @@ impl Call {
             let http_client = hexrank_orders::http_client()?.timeout(TIMEOUT).build()?;
             let request =
                 http_client.request(method, url).bearer_auth(token).header("idempotency-key", key);
-            let request = request.body(body);
+            let request = request.query(&query).body(body);
             let response = retry_during_start_up(
                 || request.try_clone().expect("its body is text").send(),
                 reqwest::Error::is_connect,

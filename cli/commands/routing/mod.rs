@@ -25,6 +25,9 @@ pub struct Routing {
         value_name = "HOST:PORT"
     )]
     api: String,
+    /// The shop whose order id is meant
+    #[arg(long, global = true, value_name = "NAME")]
+    shop: Option<String>,
 }
 
 #[derive(clap::Subcommand)]
@@ -183,9 +186,7 @@ impl Action {
                 post(&["routing", "bookings"], json!({ "bookings": [booking] }))
             }
             Self::Plan => get(&["routing", "plan"]),
-            Self::Report { since } => {
-                get(&["routing", "report"]).query(since.map(|time| format!("since={time}")))
-            }
+            Self::Report { since } => get(&["routing", "report"]).query("since", since),
             Self::Rules(Rules::Add { file }) => post(&["routing", "rules"], read_text(&file)?),
             Self::Rules(Rules::Show { version: None }) => get(&["routing", "rules"]),
             Self::Rules(Rules::Show { version: Some(version) }) => {
@@ -211,6 +212,7 @@ impl Action {
 
 impl Routing {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        output::print(&self.action.into_call()?.send(&self.api, remote)?, remote.json)
+        let call = self.action.into_call()?.query("shop", self.shop);
+        output::print(&call.send(&self.api, remote)?, remote.json)
     }
 }

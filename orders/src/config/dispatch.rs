@@ -7,6 +7,7 @@ use hexrank_client::{Id, Millis};
 use serde::{Deserialize, Deserializer};
 
 use super::checks::{MAX_AMOUNT, above_zero, is_http_url, seconds, within};
+use super::fees::{ZoneFees, check_currencies};
 use crate::error::require_text;
 
 /// The planner tries every sequence of a trip's doors, so a trip has at most this many orders.
@@ -67,6 +68,8 @@ pub(crate) struct NamedZone {
     pub cells: Vec<CellIndex>,
     #[serde(default)]
     pub dispatch: DispatchSettings,
+    #[serde(default)]
+    pub admission: ZoneFees,
 }
 
 fn cells<'de, D: Deserializer<'de>>(source: D) -> Result<Vec<CellIndex>, D::Error> {
@@ -94,11 +97,11 @@ pub(super) fn inherit(zones: &mut [NamedZone], text: &str) -> Result<(), toml::d
 
 pub(super) fn check_zones(zones: &[NamedZone]) -> Result<(), String> {
     let mut owners = HashMap::new();
-    for (at, NamedZone { name, cells, dispatch }) in zones.iter().enumerate() {
+    for (at, NamedZone { name, cells, dispatch, admission }) in zones.iter().enumerate() {
         let wrong = |cause: &str| format!("zone {name:?}: {cause}");
         require_text("name", name.as_str(), MAX_NAME_LEN)
             .map_err(|failure| wrong(&failure.to_string()))?;
-        dispatch.check().map_err(|cause| wrong(&cause))?;
+        dispatch.check().and(check_currencies(&admission.fees)).map_err(|cause| wrong(&cause))?;
         if zones[..at].iter().any(|earlier| earlier.name == *name)
             || name.as_str().parse::<CellIndex>().is_ok()
         {

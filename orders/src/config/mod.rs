@@ -2,7 +2,7 @@
 
 use hexrank_client::{Millis, Options};
 use jiff::tz::TimeZone;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 
@@ -30,9 +30,12 @@ macro_rules! section {
 
 mod checks;
 mod dispatch;
+mod fees;
 
 use checks::{above_zero, is_http_url, seconds, within};
 pub(crate) use dispatch::{DispatchSettings, MAX_BUNDLE, MAX_CANDIDATES, ModeChoice, NamedZone};
+use fees::FeesByCurrency;
+pub(crate) use fees::ZoneFees;
 
 section! {
     /// How to run the order API. A setting that has no public field is set through
@@ -52,6 +55,9 @@ section! {
         /// The key that callers' tokens are signed with.
         #[serde(skip)]
         pub jwt_secret: String = String::new(),
+        /// A second key that tokens may be signed with, while the first is being replaced.
+        #[serde(skip)]
+        pub previous_jwt_secret: Option<String> = None,
         /// The key that notifications are signed with.
         #[serde(skip)]
         pub webhook_secret: Option<String> = None,
@@ -62,6 +68,7 @@ section! {
         #[serde(skip)]
         pub stripe_webhook_secret: Option<String> = None,
         pub(crate) webhooks: Vec<String> = Vec::new(),
+        pub(crate) auth: AuthSettings = AuthSettings::default(),
         pub(crate) payments: PaymentSettings = PaymentSettings::default(),
         pub(crate) saga: SagaSettings = SagaSettings::default(),
         pub(crate) admission: AdmissionSettings = AdmissionSettings::default(),
@@ -71,6 +78,27 @@ section! {
         pub(crate) routing: RoutingSettings = RoutingSettings::default(),
         pub(crate) limits: LimitSettings = LimitSettings::default(),
     }
+}
+
+section! {
+    pub(crate) struct AuthSettings {
+        pub jwks_url: Option<String> = None,
+        pub issuer: Option<String> = None,
+        pub audience: Option<String> = None,
+        pub role_claim: String = "role".to_owned(),
+        pub leeway_s: Millis = Millis::from_secs(10),
+        pub refresh_s: Millis = Millis::from_secs(300),
+    }
+}
+
+/// What amounts of money are counted in.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum MinorUnit {
+    #[serde(rename = "iso_4217")]
+    Iso4217,
+    /// Amounts go to the payment provider as they are, as they did in the first release.
+    #[serde(rename = "provider")]
+    Provider,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -85,6 +113,9 @@ section! {
         pub provider: ProviderName = ProviderName::Sandbox,
         pub stripe_url: String = "https://api.stripe.com".to_owned(),
         pub return_url: Option<String> = None,
+        pub use_stripe_sdk: bool = true,
+        pub requests_per_s: f64 = 20.0,
+        pub minor_unit: Option<MinorUnit> = None,
         pub check_pending_s: Millis = Millis::from_secs(10),
         pub check_held_s: Millis = Millis::from_secs(900),
     }
@@ -93,6 +124,7 @@ section! {
 section! {
     pub(crate) struct SagaSettings {
         pub payment_s: Millis = Millis::from_secs(600),
+        pub payment_unknown_s: Millis = Millis::from_secs(120),
         pub restaurant_s: Millis = Millis::from_secs(180),
         pub courier_s: Millis = Millis::from_secs(900),
         pub overdue_s: Millis = Millis::from_secs(1800),
@@ -113,6 +145,7 @@ section! {
         pub busy_minutes: u32 = 20,
         pub fee_minor: u32 = 0,
         pub busy_fee_minor: u32 = 300,
+        pub fees: FeesByCurrency = FeesByCurrency::new(),
         pub reconcile_s: Millis = Millis::from_secs(60),
     }
 }
@@ -166,8 +199,10 @@ impl Config {
     }
 
     fn check(&self) -> Result<(), String> {
-        let Self { payments, saga, admission, tracking, routing, limits, .. } = self;
+        let Self { auth, payments, saga, admission, tracking, routing, limits, .. } = self;
         above_zero(&[
+            ("auth.refresh_s", seconds(auth.refresh_s)),
+            ("saga.payment_unknown_s", seconds(saga.payment_unknown_s)),
             ("payments.check_pending_s", seconds(payments.check_pending_s)),
             ("payments.check_held_s", seconds(payments.check_held_s)),
             ("saga.payment_s", seconds(saga.payment_s)),
@@ -202,6 +237,12 @@ impl Config {
                 ),
             ],
         )?;
+        within("auth", &[("leeway_s", seconds(auth.leeway_s), 0.0, 600.0)])?;
+        within("payments", &[("requests_per_s", payments.requests_per_s, 1.0, 100_000.0)])?;
+        if auth.jwks_url.as_deref().is_some_and(|url| !is_http_url(url)) {
+            return Err("auth.jwks_url is not an http or https URL".to_owned());
+        }
+        fees::check_currencies(&admission.fees)?;
         self.dispatch.check()?;
         dispatch::check_zones(&self.zones)?;
         if admission.zone_resolution > 15 {

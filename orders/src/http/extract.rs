@@ -1,5 +1,6 @@
 //! Reads a request's caller, path, query and body, and refuses the request if one of them is wrong.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -21,7 +22,14 @@ pub struct StreamCaller(pub Caller);
 pub struct OperatorOnly(pub Caller);
 
 /// A caller whose token has the role shipper or operator.
-pub struct ShipperOrOperator;
+pub struct ShipperOrOperator(pub Caller);
+
+/// A caller whose token has the role metrics or operator.
+pub struct MetricsOrOperator;
+
+/// Where a stream is to resume. A browser sends it as a header when it reconnects, and a new
+/// `EventSource` can give it in the query.
+pub struct LastEventId<T>(pub Option<T>);
 
 pub struct PathParam<T>(pub T);
 
@@ -32,12 +40,16 @@ pub struct RawBody<const MAX_MIB: usize = 1>(pub Bytes);
 /// A body in JSON. An empty body counts as `{}`.
 pub struct JsonBody<T, const MAX_MIB: usize = 1>(pub T);
 
-fn authenticate(parts: &Parts, token: Option<&str>) -> Result<Caller> {
-    parts
-        .extensions
-        .get::<Arc<Auth>>()
-        .expect("the router adds it to every request")
-        .authenticate(token)
+async fn authenticate(parts: &Parts, token: Option<&str>) -> Result<Caller> {
+    let caller = auth(parts).authenticate(token).await?;
+    if caller.role == Role::Metrics {
+        return Err(Failure::Forbidden("the role metrics may only read /metrics".to_owned()));
+    }
+    Ok(caller)
+}
+
+fn auth(parts: &Parts) -> &Auth {
+    parts.extensions.get::<Arc<Auth>>().expect("the router adds it to every request")
 }
 
 fn bearer(parts: &Parts) -> Option<&str> {
@@ -57,7 +69,7 @@ impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        authenticate(parts, bearer(parts))
+        authenticate(parts, bearer(parts)).await
     }
 }
 
@@ -65,7 +77,7 @@ impl<S: Sync> FromRequestParts<S> for OperatorOnly {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        let caller = authenticate(parts, bearer(parts))?;
+        let caller = authenticate(parts, bearer(parts)).await?;
         caller.require(&[Role::Operator]).map(|()| Self(caller))
     }
 }
@@ -74,7 +86,35 @@ impl<S: Sync> FromRequestParts<S> for ShipperOrOperator {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        authenticate(parts, bearer(parts))?.require(&[Role::Shipper, Role::Operator]).map(|()| Self)
+        let caller = authenticate(parts, bearer(parts)).await?;
+        caller.require(&[Role::Shipper, Role::Operator]).map(|()| Self(caller))
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for MetricsOrOperator {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        let caller = auth(parts).authenticate(bearer(parts)).await?;
+        caller.require(&[Role::Metrics, Role::Operator]).map(|()| Self)
+    }
+}
+
+impl<T: FromStr, S: Sync> FromRequestParts<S> for LastEventId<T> {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct InQuery {
+            last_event_id: Option<String>,
+        }
+        let QueryParams(InQuery { last_event_id }) =
+            QueryParams::from_request_parts(parts, &()).await?;
+        let header = parts.headers.get("last-event-id");
+        let header = header.map(|value| value.to_str().unwrap_or_default());
+        let given = header.or(last_event_id.as_deref().filter(|text| !text.is_empty()));
+        let wrong = |_| Failure::invalid("Last-Event-ID must be the id of an event");
+        given.map(str::parse).transpose().map(Self).map_err(wrong)
     }
 }
 
@@ -88,7 +128,7 @@ impl<S: Sync> FromRequestParts<S> for StreamCaller {
         }
         let QueryParams(InQuery { access_token }) =
             QueryParams::from_request_parts(parts, &()).await?;
-        authenticate(parts, bearer(parts).or(access_token.as_deref())).map(Self)
+        authenticate(parts, bearer(parts).or(access_token.as_deref())).await.map(Self)
     }
 }
 

@@ -11,7 +11,7 @@ use prometheus_client::registry::Registry;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::OperatorOnly;
+use super::extract::MetricsOrOperator;
 use crate::shipping::DocumentGauges;
 use crate::support::metrics::add;
 
@@ -31,9 +31,9 @@ pub fn routes(mut registry: Registry, documents: DocumentGauges) -> OpenApiRoute
     }))
 }
 
-/// Gives this instance's figures in the OpenMetrics format (operator)
+/// Gives this instance's figures in the OpenMetrics format (metrics, operator)
 #[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
-async fn metrics(State(scrape): State<Arc<Scrape>>, _: OperatorOnly) -> impl IntoResponse {
+async fn metrics(State(scrape): State<Arc<Scrape>>, _: MetricsOrOperator) -> impl IntoResponse {
     scrape.documents.update();
     let memory = memory_stats::memory_stats();
     scrape.resident_bytes.set(memory.map_or(0, |memory| memory.physical_mem as i64));

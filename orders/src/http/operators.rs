@@ -23,12 +23,14 @@ use crate::store::{FailingStep, OrderFilter, Party, Store};
 
 const OPERATOR: &[Role] = &[Role::Operator];
 const MAX_ALERTS: usize = 200;
+const MAX_REASON_LEN: usize = 500;
 const MAX_ZONES: usize = 200;
 
 pub fn routes(store: Arc<Store>, writer: Arc<OrderWriter>) -> OpenApiRouter {
     let changes = OpenApiRouter::new()
         .routes(routes!(reassign))
         .routes(routes!(refund))
+        .routes(routes!(retry_payment))
         .routes(routes!(dismiss_alert))
         .with_state(writer);
     OpenApiRouter::new()
@@ -85,6 +87,8 @@ struct Reassignment {
 struct Refund {
     /// The amount to refund. The default is all that has not been refunded.
     amount_minor: Option<i64>,
+    /// Why the money is refunded, in at most 500 bytes.
+    reason: Option<String>,
 }
 
 /// Lists the orders that need a person, and the steps that keep failing (operator)
@@ -160,17 +164,28 @@ async fn refund(
 ) -> Reply {
     caller.require(OPERATOR)?;
     let key = idempotency_key(&headers)?.to_owned();
+    body.reason.iter().try_for_each(|reason| require_text("reason", reason, MAX_REASON_LEN))?;
     change_order(
         &writer,
         &caller,
         OPERATOR,
         &id,
-        Input::Refund { key, amount_minor: body.amount_minor },
+        Input::Refund { key, amount_minor: body.amount_minor, reason: body.reason },
     )
     .await
 }
 
-/// Takes an order off the list of alerts (operator)
+/// Makes a payment call again that was refused, or whose outcome is unknown (operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/retry-payment", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+async fn retry_payment(
+    State(writer): State<Arc<OrderWriter>>,
+    caller: Caller,
+    PathParam(id): PathParam<OrderId>,
+) -> Reply {
+    change_order(&writer, &caller, OPERATOR, &id, Input::RetryPayment).await
+}
+
+/// Takes an order off the list of alerts, and gives up the payment calls that they are about (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn dismiss_alert(
     State(writer): State<Arc<OrderWriter>>,

@@ -99,11 +99,11 @@ async fn place_order(
     JsonBody(basket): JsonBody<Basket>,
 ) -> Result<(StatusCode, Json<OrderView>)> {
     caller.require(&[Role::Customer])?;
-    let (key, customer_id) = (idempotency_key(&headers)?.to_owned(), caller.id.clone());
+    let (key, customer) = (idempotency_key(&headers)?.to_owned(), caller.clone());
     // Placement runs in a task of its own, so that a customer who hangs up leaves no hold without
     // an order.
     let placed =
-        tokio::spawn(async move { parts.placement.place(&customer_id, &key, &basket).await }).await;
+        tokio::spawn(async move { parts.placement.place(&customer, &key, &basket).await }).await;
     let order = placed.map_err(|error| Failure::unavailable("placement", error))??;
     Ok((StatusCode::CREATED, Json(OrderView::new(&order, &caller))))
 }
@@ -121,7 +121,7 @@ async fn list_orders(
         Role::Customer => Party::Customer(caller.id.clone()),
         Role::Restaurant => Party::Restaurant(caller.id.clone()),
         Role::Courier => Party::Courier(caller.id.clone()),
-        Role::Operator | Role::Shipper => {
+        Role::Operator | Role::Shipper | Role::Metrics => {
             caller.require(&[Role::Operator]).map(|()| Party::Anybody)?
         }
     };

@@ -4,14 +4,17 @@
 use std::sync::Arc;
 
 use axum::Extension;
-use axum::body::Bytes;
-use axum::http::{StatusCode, header};
+use axum::body::{Bytes, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::map_request;
 use axum::routing::get;
 use serde_json::json;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::{PartialSchema, openapi};
 use utoipa_axum::router::OpenApiRouter;
 
+use super::extract::RawBody;
 use super::problem::Problem;
 use super::views::JSON;
 use crate::auth::Auth;
@@ -38,7 +41,16 @@ pub fn router(routes: OpenApiRouter, auth: Arc<Auth>) -> axum::Router {
                 "the route does not take this method",
             )
         })
-        .layer((cors, Extension(auth)))
+        .layer((cors, Extension(auth), map_request(read_body_of_get)))
+}
+
+/// A connection that is closed with input unread is reset, which would cut a long reply short.
+async fn read_body_of_get(mut request: Request) -> Request {
+    if request.method() == Method::GET && !request.body().is_end_stream() {
+        let body = std::mem::take(request.body_mut());
+        let _ = RawBody::<1>::from_request(Request::new(body), &()).await;
+    }
+    request
 }
 
 /// Completes the OpenAPI document with what all routes have in common.

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::map_response;
 use axum::response::sse::{self, Sse};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream::{self, Stream, StreamExt};
@@ -14,15 +15,17 @@ use serde_json::json;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{PathParam, StreamCaller};
+use super::extract::{LastEventId, PathParam, StreamCaller};
 use super::views::OrderView;
 use crate::auth::Role;
-use crate::error::{Failure, Result};
+use crate::error::Result;
 use crate::model::{Event, OrderId};
 use crate::ordering::own_order;
 use crate::store::Store;
 use crate::support::shutdown::Shutdown;
-use crate::tracking::{OrderUpdate, Streams};
+use crate::tracking::{OrderUpdate, RestaurantUpdate, Streams};
+
+const RECONNECT_AFTER: Duration = Duration::from_secs(2);
 
 struct Parts {
     store: Arc<Store>,
@@ -34,7 +37,21 @@ pub fn routes(store: Arc<Store>, streams: Streams, shutdown: Shutdown) -> OpenAp
     OpenApiRouter::new()
         .routes(routes!(track))
         .routes(routes!(restaurant_orders))
+        .route_layer(map_response(ask_to_reconnect))
         .with_state(Arc::new(Parts { store, streams: Arc::new(streams), shutdown }))
+}
+
+/// A browser's `EventSource` gives up for good after any error status. So a refusal that will pass
+/// becomes a stream that ends at once, and says when to come back.
+async fn ask_to_reconnect(request_headers: HeaderMap, response: Response) -> Response {
+    let accepted = request_headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let will_pass = [StatusCode::SERVICE_UNAVAILABLE, StatusCode::TOO_MANY_REQUESTS];
+    if accepted != Some("text/event-stream") || !will_pass.contains(&response.status()) {
+        return response;
+    }
+    let notice =
+        sse::Event::default().comment(response.status().to_string()).retry(RECONNECT_AFTER);
+    Sse::new(stream::iter([Ok::<_, Infallible>(notice)])).into_response()
 }
 
 /// Sends the batches until they end, the caller's token expires or a shutdown is requested.
@@ -73,22 +90,17 @@ fn update_message(update: &OrderUpdate) -> sse::Event {
 #[utoipa::path(
     get,
     path = "/v1/orders/{id}/track",
-    params(("id" = String, Path), ("access_token" = Option<String>, Query), ("Last-Event-ID" = Option<u32>, Header)),
+    params(("id" = String, Path), ("access_token" = Option<String>, Query), ("Last-Event-ID" = Option<u32>, Header), ("last_event_id" = Option<u32>, Query)),
     responses((status = OK, content_type = "text/event-stream"), (status = NO_CONTENT, description = "There is nothing more to come"))
 )]
 async fn track(
     State(parts): State<Arc<Parts>>,
     StreamCaller(caller): StreamCaller,
     PathParam(id): PathParam<OrderId>,
-    headers: HeaderMap,
+    LastEventId(seen): LastEventId<u32>,
 ) -> Result<Response> {
     caller.require(&[Role::Customer, Role::Operator])?;
-    let seen = headers
-        .get("last-event-id")
-        .map_or(Some(0), |text| text.to_str().ok()?.parse::<u32>().ok());
-    let seen = i64::from(
-        seen.ok_or_else(|| Failure::invalid("Last-Event-ID must be the id of an event"))?,
-    );
+    let seen = i64::from(seen.unwrap_or(0));
     let order = own_order(&parts.store, &caller, &id).await?;
     // Only a 204 stops a browser's EventSource from reconnecting.
     if !order.state.is_open() && !parts.store.events(&id, seen).await?.iter().any(Event::is_status)
@@ -103,17 +115,20 @@ async fn track(
 }
 
 /// Follows the restaurant's orders: those that are open, and then each whose status changes (restaurant)
-#[utoipa::path(get, path = "/v1/orders/stream", params(("access_token" = Option<String>, Query)), responses((status = OK, content_type = "text/event-stream")))]
+#[utoipa::path(get, path = "/v1/orders/stream", params(("access_token" = Option<String>, Query), ("Last-Event-ID" = Option<String>, Header), ("last_event_id" = Option<String>, Query)), responses((status = OK, content_type = "text/event-stream")))]
 async fn restaurant_orders(
     State(parts): State<Arc<Parts>>,
     StreamCaller(caller): StreamCaller,
+    LastEventId(resume_from): LastEventId<OrderId>,
 ) -> Result<Response> {
     caller.require(&[Role::Restaurant])?;
-    let (orders, token_life) = (parts.streams.of_restaurant(&caller)?, caller.time_left());
+    let (orders, token_life) =
+        (parts.streams.of_restaurant(&caller, resume_from)?, caller.time_left());
     let batches =
         stream::unfold(orders, |mut orders| async move { Some((orders.next().await?, orders)) });
-    let batches = batches.map(move |orders| {
-        orders.iter().map(|order| message(&OrderView::new(order, &caller))).collect()
+    let batches = batches.map(move |RestaurantUpdate { orders, resume_from }| {
+        let id = resume_from.as_ref().map_or("", OrderId::as_str);
+        orders.iter().map(|order| message(&OrderView::new(order, &caller)).id(id)).collect()
     });
     Ok(respond(batches, token_life, parts.shutdown.clone()))
 }

@@ -3,10 +3,14 @@
 use axum::http::{HeaderName, HeaderValue, header};
 use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::auth::{Caller, Role};
-use crate::model::{Alert, Line, Order, OrderId, PaymentStatus, Reason, State, Stop};
+use crate::model::{
+    Alert, Dispute, Line, Order, OrderId, Payment, PaymentStatus, Reason, Refund, RefundOrigin,
+    RefundStatus, State, Stop,
+};
 use crate::support::geo::Place;
 
 pub const JSON: (HeaderName, HeaderValue) =
@@ -44,8 +48,10 @@ pub struct OrderView {
     customer_id: Option<Id>,
     /// Only the customer and operators see the payment.
     payment: Option<PaymentView>,
-    /// Only operators see the alert.
+    /// The most urgent of `alerts`.
     alert: Option<Alert>,
+    /// Only operators see the alerts.
+    alerts: Vec<Alert>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -57,13 +63,65 @@ pub struct PaymentView {
     reference: Option<String>,
     /// While the status is `requires_action`, the customer's app passes this to the provider's SDK.
     client_secret: Option<String>,
+    /// While the status is `requires_action`, this is the provider's account of what the customer
+    /// must do. Only the customer sees it.
+    #[schema(value_type = Option<Object>)]
+    next_action: Option<Value>,
+    /// Tells the customer why they have not paid.
     message: Option<String>,
+    /// The provider's message about a call that has failed. Only operators see it.
+    error: Option<String>,
+    /// The sum of the refunds that have succeeded.
     refunded_minor: i64,
+    refunds: Vec<RefundView>,
+    /// Only operators see a dispute.
+    dispute: Option<Dispute>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = PaymentRefund)]
+pub struct RefundView {
+    amount_minor: i64,
+    status: RefundStatus,
+    origin: RefundOrigin,
+    /// The provider's id for the refund.
+    reference: Option<String>,
+    /// Why it was asked for. Only operators see this, and `failure_reason`.
+    reason: Option<String>,
+    failure_reason: Option<String>,
+}
+
+impl PaymentView {
+    fn new(payment: &Payment, is_operator: bool) -> Self {
+        let refund = |refund: &Refund| RefundView {
+            amount_minor: refund.amount_minor,
+            status: refund.status,
+            origin: refund.origin(),
+            reference: refund.reference.clone(),
+            reason: refund.reason.clone().filter(|_| is_operator),
+            failure_reason: refund.failure_reason.clone().filter(|_| is_operator),
+        };
+        let failed_call = payment.failed_call.as_ref().filter(|_| is_operator);
+        Self {
+            provider: payment.provider.clone(),
+            status: payment.status,
+            reference: payment.reference.clone(),
+            client_secret: payment.client_secret.clone().filter(|_| !is_operator),
+            next_action: payment.next_action.clone().filter(|_| !is_operator),
+            message: payment.message.clone(),
+            error: failed_call.map(|call| call.cause.clone()),
+            refunded_minor: payment.refunds.paid_minor(),
+            refunds: payment.refunds.iter().map(refund).collect(),
+            dispute: payment.dispute.clone().filter(|_| is_operator),
+        }
+    }
 }
 
 impl OrderView {
     pub fn new(order: &Order, Caller { role, .. }: &Caller) -> Self {
-        let (sees_all, payment) = (matches!(role, Role::Customer | Role::Operator), &order.payment);
+        let (sees_all, is_operator) =
+            (matches!(role, Role::Customer | Role::Operator), *role == Role::Operator);
+        let alerts = Vec::from_iter(order.alerts.iter().copied().filter(|_| is_operator));
         Self {
             order_id: order.order_id.clone(),
             state: order.state,
@@ -86,15 +144,9 @@ impl OrderView {
             stops: matches!(role, Role::Courier | Role::Operator)
                 .then(|| order.delivery.stops.clone()),
             customer_id: sees_all.then(|| order.customer_id.clone()),
-            payment: sees_all.then(|| PaymentView {
-                provider: payment.provider.clone(),
-                status: payment.status,
-                reference: payment.reference.clone(),
-                client_secret: payment.client_secret.clone().filter(|_| *role == Role::Customer),
-                message: payment.message.clone(),
-                refunded_minor: payment.refunded_minor(),
-            }),
-            alert: order.alert.filter(|_| *role == Role::Operator),
+            payment: sees_all.then(|| PaymentView::new(&order.payment, is_operator)),
+            alert: alerts.first().copied(),
+            alerts,
         }
     }
 }

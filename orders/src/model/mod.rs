@@ -5,8 +5,10 @@ mod hours;
 pub mod itinerary;
 mod order;
 mod order_id;
+mod paying;
 mod payment;
 mod rationale;
+mod refund;
 mod restaurant;
 mod saga;
 mod step;
@@ -15,8 +17,11 @@ mod zone_report;
 pub use hours::Hours;
 pub use order::{Alert, Delivery, Event, EventKind, Line, Order, Reason, State};
 pub use order_id::OrderId;
-pub use payment::{Intent, Payment, PaymentAction, PaymentStatus};
+pub use payment::{
+    CallFault, Dispute, DisputeStatus, FailedCall, Intent, Payment, PaymentAction, PaymentStatus,
+};
 pub use rationale::{Candidate, OfferMode, Rationale, Stop, StopKind, rounded};
+pub use refund::{Refund, RefundOrigin, RefundStatus, ReportedRefund};
 pub use restaurant::{Dish, Restaurant, RestaurantRecord};
 pub use saga::Input;
 pub use step::{ALARMING_FAILURES, ScheduledStep, Step, WorkerPool};

@@ -1,11 +1,13 @@
 //! An order as it is stored. A new field needs a default, so that older records still read.
 
+use std::collections::BTreeSet;
+
 use hexrank_client::{Id, Timestamp};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 use super::order_id::OrderId;
-use super::payment::{Payment, PaymentAction, PaymentStatus};
+use super::payment::Payment;
 use super::rationale::{Rationale, Stop};
 use crate::support::geo::Place;
 
@@ -26,6 +28,8 @@ pub enum State {
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     PaymentDeclined,
+    /// The provider refused the payment, for a cause that is not the customer's.
+    PaymentFailed,
     PaymentTimeout,
     AuthorisationExpired,
     RestaurantRejected,
@@ -35,16 +39,37 @@ pub enum Reason {
     OperatorCancelled,
 }
 
-/// What an operator should look at.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+/// What an operator should look at, the most urgent first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Alert {
-    /// The courier has the food, and has fallen silent or given the job up.
-    CourierLost,
     /// The food has left, and the money can no longer be taken.
     PaymentLost,
+    /// The courier has the food, and has fallen silent or given the job up.
+    CourierLost,
+    /// The provider failed during a call that moves money, and no effect of the call has appeared.
+    PaymentUnknown,
+    /// The provider has refused a call, for a cause that is not the customer's.
+    PaymentRefused,
+    RefundFailed,
+    /// The customer disputes the payment, or has won a dispute.
+    Disputed,
     /// The order has a courier, and is long past its promised time.
     Overdue,
+}
+
+/// The first release stored one alert or none.
+fn alerts_or_alert<'de, D: Deserializer<'de>>(source: D) -> Result<BTreeSet<Alert>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Stored {
+        Alerts(BTreeSet<Alert>),
+        Alert(Option<Alert>),
+    }
+    Ok(match Stored::deserialize(source)? {
+        Stored::Alerts(alerts) => alerts,
+        Stored::Alert(alert) => alert.into_iter().collect(),
+    })
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,7 +78,8 @@ pub struct Order {
     pub version: i64,
     pub state: State,
     pub reason: Option<Reason>,
-    pub alert: Option<Alert>,
+    #[serde(alias = "alert", deserialize_with = "alerts_or_alert")]
+    pub alerts: BTreeSet<Alert>,
     pub customer_id: Id,
     /// The idempotency key that the order was placed with.
     pub key: String,
@@ -109,6 +135,9 @@ pub struct Delivery {
     /// The courier to whom an operator wants the order offered next.
     pub preferred: Option<Id>,
     pub was_overdue: bool,
+    /// The courier has given the job up after pickup, and may do no more with the order.
+    #[serde(default)]
+    pub was_given_back: bool,
 }
 
 /// One change of an order.
@@ -122,6 +151,9 @@ pub struct Event {
     pub state: State,
     pub reason: Option<Reason>,
     pub courier_id: Option<Id>,
+    /// The alert that this change has raised. Only operators see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Alert>,
     /// What happened, and who did it. Only operators see this.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub cause: String,
@@ -165,26 +197,6 @@ impl Order {
     pub fn is_for_courier(&self) -> bool {
         self.state.is_in_kitchen() || self.state == State::PickedUp
     }
-
-    /// Returns what the provider must be asked next to bring the payment in line with the order.
-    pub fn next_payment_action(&self) -> Option<PaymentAction> {
-        let (payment, is_cancelled) = (&self.payment, self.state == State::Cancelled);
-        match payment.status {
-            PaymentStatus::New => Some(PaymentAction::Open).filter(|_| !is_cancelled),
-            PaymentStatus::Voided | PaymentStatus::Expired => None,
-            PaymentStatus::Captured => {
-                let (number, refund) =
-                    payment.refunds.iter().enumerate().find(|(_, refund)| !refund.is_done)?;
-                Some(PaymentAction::Refund { number, amount_minor: refund.amount_minor })
-            }
-            // A declined payment is voided too, or the customer could still pay it with another
-            // card.
-            _ if is_cancelled => payment.reference.as_ref().map(|_| PaymentAction::Void),
-            PaymentStatus::Opened => Some(PaymentAction::Confirm),
-            PaymentStatus::Authorised if self.state.has_left() => Some(PaymentAction::Capture),
-            _ => Some(PaymentAction::LookUp),
-        }
-    }
 }
 
 impl Event {
@@ -192,12 +204,12 @@ impl Event {
         let status = |order: &Order| {
             (order.state, order.courier_id().cloned(), order.payment.client_secret.is_some())
         };
-        let kind = match before {
-            Some(before) if status(before) == status(order) => match order.alert {
-                Some(_) if order.alert != before.alert => EventKind::Alert,
-                _ => EventKind::Detail,
-            },
-            _ => EventKind::Status,
+        let alert =
+            before.and_then(|before| order.alerts.difference(&before.alerts).next().copied());
+        let kind = match alert {
+            _ if before.map(status) != Some(status(order)) => EventKind::Status,
+            Some(_) => EventKind::Alert,
+            None => EventKind::Detail,
         };
         let (order_id, courier_id) = (order.order_id.clone(), order.courier_id().cloned());
         Self {
@@ -208,13 +220,14 @@ impl Event {
             state: order.state,
             reason: order.reason,
             courier_id,
+            alert,
             cause,
             rationale: None,
         }
     }
 
     pub fn for_outsiders(self) -> Self {
-        Self { cause: String::new(), rationale: None, ..self }
+        Self { alert: None, cause: String::new(), rationale: None, ..self }
     }
 
     pub fn is_status(&self) -> bool {

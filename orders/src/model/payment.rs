@@ -1,11 +1,12 @@
 //! An order's payment as it is stored, and what a provider can do with it.
 
+use hexrank_client::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::error::{Conflict, Failure, Result, require};
-
-const MAX_REFUNDS: usize = 50;
+use super::refund::{RefundStatus, Refunds};
+use crate::config::MinorUnit;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -27,27 +28,30 @@ pub enum PaymentStatus {
 pub struct Payment {
     pub provider: String,
     pub method: String,
+    /// The provider's id for the customer, as their token gave it.
+    pub customer: Option<String>,
+    /// What the order's amounts are counted in.
+    #[serde(default = "unit_of_the_first_release")]
+    pub minor_unit: MinorUnit,
     pub status: PaymentStatus,
     /// The provider's id for the payment.
     pub reference: Option<String>,
     /// The secret that the customer's app needs. It is kept only while the customer must act.
     pub client_secret: Option<String>,
-    /// The provider's message about a decline.
+    /// What the customer must do, in the provider's own terms. It is kept as long as the secret.
+    pub next_action: Option<Value>,
+    /// Tells the customer why they have not paid.
     pub message: Option<String>,
-    /// This number is part of every idempotency key, and is raised to get fresh keys.
+    /// This number is part of every idempotency key, and is raised to get fresh keys. It never
+    /// changes once the money is taken, so a refund has one key for ever.
     pub key_round: u32,
-    pub refunds: Vec<Refund>,
+    pub failed_call: Option<FailedCall>,
+    pub refunds: Refunds,
+    pub dispute: Option<Dispute>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Refund {
-    /// An operator's idempotency key, or `None` for the refund of a cancelled order.
-    pub key: Option<String>,
-    pub amount_minor: i64,
-    pub is_done: bool,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum PaymentAction {
     Open,
     /// Holds the money, or takes it if the method cannot be held.
@@ -55,10 +59,51 @@ pub enum PaymentAction {
     LookUp,
     Capture,
     Void,
+    ListRefunds,
     Refund {
         number: usize,
         amount_minor: i64,
     },
+}
+
+/// How a call has failed, when repeating it under the same key would only give the same answer.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallFault {
+    /// The provider has done nothing, for a cause that is not the customer's.
+    Refused,
+    /// The provider failed part of the way. The call may have taken effect, or may yet.
+    Unknown,
+}
+
+/// A call that is not made again until an operator says so.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedCall {
+    pub action: PaymentAction,
+    pub fault: CallFault,
+    /// The provider's message, which is for developers and not for customers.
+    pub cause: String,
+    pub at: Timestamp,
+    pub is_given_up: bool,
+}
+
+/// The customer has asked their bank for the money back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Dispute {
+    /// The provider's id for the dispute.
+    pub reference: String,
+    pub amount_minor: i64,
+    pub status: DisputeStatus,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DisputeStatus {
+    Open,
+    /// The dispute has ended, and the merchant keeps the money.
+    Won,
+    Lost,
 }
 
 /// The state of a payment, as the provider reports it.
@@ -67,6 +112,7 @@ pub struct Intent {
     pub status: PaymentStatus,
     pub reference: Option<String>,
     pub client_secret: Option<String>,
+    pub next_action: Option<Value>,
     pub message: Option<String>,
 }
 
@@ -79,11 +125,21 @@ impl std::fmt::Debug for Intent {
 
 impl Intent {
     pub fn new(status: PaymentStatus, reference: Option<String>) -> Self {
-        Self { status, reference, client_secret: None, message: None }
+        Self { status, reference, client_secret: None, next_action: None, message: None }
     }
 }
 
-display_by_name!(PaymentStatus);
+display_by_name!(PaymentStatus, DisputeStatus);
+
+fn unit_of_the_first_release() -> MinorUnit {
+    MinorUnit::Provider
+}
+
+impl PaymentAction {
+    pub fn only_reads(self) -> bool {
+        matches!(self, Self::LookUp | Self::ListRefunds)
+    }
+}
 
 impl PaymentStatus {
     /// Ranks the statuses in the order in which they can occur, so that an outdated answer can be
@@ -98,84 +154,75 @@ impl PaymentStatus {
             Self::Captured | Self::Voided | Self::Expired => 5,
         }
     }
+
+    pub fn is_final(self) -> bool {
+        self.progress() == Self::Captured.progress()
+    }
 }
 
 impl Payment {
-    pub fn new(provider: &str, method: String) -> Self {
-        let (reference, client_secret, message, key_round, refunds) = Default::default();
+    pub fn new(
+        provider: &str,
+        method: String,
+        customer: Option<String>,
+        minor_unit: MinorUnit,
+    ) -> Self {
         Self {
             provider: provider.to_owned(),
             method,
+            customer,
+            minor_unit,
             status: PaymentStatus::New,
-            reference,
-            client_secret,
-            message,
-            key_round,
-            refunds,
+            reference: None,
+            client_secret: None,
+            next_action: None,
+            message: None,
+            key_round: 0,
+            failed_call: None,
+            refunds: Refunds::default(),
+            dispute: None,
         }
     }
 
-    /// Updates the payment from the provider's report. Returns false if the report changes nothing.
+    /// Updates the payment from the provider's report. Returns true if its status has changed.
     pub fn follow(&mut self, intent: &Intent) -> bool {
         // A second intent that was opened for the same order is never confirmed and holds nothing,
         // so it is ignored.
         let is_own = self.reference.is_none() || self.reference == intent.reference;
-        let is_later =
-            intent.status != self.status && intent.status.progress() >= self.status.progress();
-        let is_change =
-            is_own && is_later && self.status.progress() < PaymentStatus::Captured.progress();
+        if !is_own || self.status.is_final() || intent.status.progress() < self.status.progress() {
+            return false;
+        }
+        let must_act = intent.status == PaymentStatus::RequiresAction;
+        self.client_secret = intent.client_secret.clone().filter(|_| must_act);
+        self.next_action = intent.next_action.clone().filter(|_| must_act);
+        let is_change = intent.status != self.status;
         if is_change {
             (self.status, self.reference) = (intent.status, intent.reference.clone());
-            self.client_secret = intent
-                .client_secret
-                .clone()
-                .filter(|_| intent.status == PaymentStatus::RequiresAction);
-            self.message = intent.message.clone().or(self.message.take());
+            self.message = self.message.take().or(intent.message.clone());
+            // The cause of a refusal stays, for the operator who is alerted to it.
+            self.failed_call.take_if(|call| call.fault == CallFault::Unknown);
         }
         is_change
     }
 
-    pub fn refunded_minor(&self) -> i64 {
-        self.refunds.iter().filter(|refund| refund.is_done).map(|refund| refund.amount_minor).sum()
-    }
-
-    pub fn add_refund(
-        &mut self,
-        key: &str,
-        amount_minor: Option<i64>,
-        total_minor: i64,
-    ) -> Result<()> {
-        if let Some(first) = self.refunds.iter().find(|refund| refund.key.as_deref() == Some(key)) {
-            return require(
-                amount_minor.is_none_or(|amount| amount == first.amount_minor),
-                "the Idempotency-Key was used for another refund",
-            );
+    /// Records a dispute. Its events come in any order, so one that has ended is not opened again.
+    /// Returns true if that is news.
+    pub fn follow_dispute(&mut self, dispute: &Dispute) -> bool {
+        let is_news = self.dispute.as_ref().is_none_or(|known| {
+            known.reference != dispute.reference
+                || known.status != dispute.status && dispute.status != DisputeStatus::Open
+        });
+        if is_news {
+            self.dispute = Some(dispute.clone());
         }
-        let left = self.refundable_minor(total_minor);
-        let amount_minor = amount_minor.unwrap_or(left.max(1));
-        require(amount_minor > 0, "amount_minor must be at least 1")?;
-        require(self.refunds.len() < MAX_REFUNDS, "an order has at most 50 refunds")?;
-        if amount_minor > left {
-            return Err(Failure::conflict(
-                Conflict::NotRefundable,
-                format!("only {left} has been taken and not refunded"),
-            ));
-        }
-        self.refunds.push(Refund { key: Some(key.to_owned()), amount_minor, is_done: false });
-        Ok(())
+        is_news
     }
 
-    pub fn refund_the_rest(&mut self, total_minor: i64) {
-        let amount_minor = self.refundable_minor(total_minor);
-        self.refunds.extend((amount_minor > 0).then_some(Refund {
-            key: None,
-            amount_minor,
-            is_done: false,
-        }));
-    }
-
-    fn refundable_minor(&self, total_minor: i64) -> i64 {
-        let promised: i64 = self.refunds.iter().map(|refund| refund.amount_minor).sum();
-        if self.status == PaymentStatus::Captured { total_minor - promised } else { 0 }
+    /// Returns since when the outcome of a call has been unknown, for the one that has waited
+    /// longest.
+    pub fn unknown_since(&self) -> Option<Timestamp> {
+        let calls = self.failed_call.iter();
+        let calls = calls.filter(|call| call.fault == CallFault::Unknown && !call.is_given_up);
+        calls.map(|call| call.at).chain(self.refunds.times_of(RefundStatus::Unknown)).min()
     }
 }

@@ -5,8 +5,9 @@
 use hexrank_client::{Id, Timestamp};
 
 use super::order::{Alert, Order, Reason, State};
-use super::payment::{Intent, PaymentStatus};
+use super::payment::{Dispute, FailedCall, Intent};
 use super::rationale::{OfferMode, Rationale};
+use super::refund::ReportedRefund;
 use crate::config::{DispatchSettings, SagaSettings};
 use crate::error::{Conflict, Failure, Result};
 use crate::support::time::{after, minutes};
@@ -19,17 +20,20 @@ const MAX_TRIED: usize = 100;
 pub enum Input {
     /// The payment provider has reported the payment's present state.
     PaymentUpdated(Intent),
-    /// The provider has stored a failure under the idempotency keys of this round, so fresh ones
-    /// are needed.
-    KeysSpent {
-        round: u32,
+    RefundsUpdated(Vec<ReportedRefund>),
+    Disputed(Dispute),
+    /// A call under the idempotency keys of this round has failed for good.
+    PaymentCallFailed {
+        call: FailedCall,
+        key_round: u32,
     },
+    /// The provider could not be asked, so whatever was unknown still is.
+    PaymentAwaited,
+    RetryPayment,
     Refund {
         key: String,
         amount_minor: Option<i64>,
-    },
-    Refunded {
-        number: usize,
+        reason: Option<String>,
     },
     Accept {
         prep_minutes: u32,
@@ -77,13 +81,15 @@ impl Order {
         let waited_for = self.waits_for();
         match input {
             Input::PaymentUpdated(intent) => self.follow_payment(intent),
-            Input::KeysSpent { round } => {
-                self.payment.key_round = self.payment.key_round.max(round + 1)
+            Input::RefundsUpdated(refunds) => self.follow_refunds(refunds, now),
+            Input::Disputed(dispute) => self.follow_dispute(dispute),
+            Input::PaymentCallFailed { call, key_round } => self.note_failed_call(call, *key_round),
+            Input::PaymentAwaited => {}
+            Input::RetryPayment => self.retry_payment()?,
+            Input::Refund { key, amount_minor, reason } => {
+                let (reason, taken_minor) = (reason.as_deref(), self.taken_minor());
+                self.payment.refunds.request(key, *amount_minor, reason, taken_minor, now)?
             }
-            Input::Refund { key, amount_minor } => {
-                self.payment.add_refund(key, *amount_minor, self.total_minor)?
-            }
-            Input::Refunded { number } => self.payment.refunds[*number].is_done = true,
             Input::Accept { .. } if self.ready_at.is_some() && self.state != State::Cancelled => {}
             Input::Accept { prep_minutes } => {
                 self.move_to(&[State::AwaitingRestaurant], State::Preparing)?;
@@ -104,14 +110,17 @@ impl Order {
                 (self.delivery.last_offer, self.delivery.dismissed_offer) = (0, 0);
             }
             Input::Overdue if self.is_for_courier() && !self.delivery.was_overdue => {
-                (self.alert, self.delivery.was_overdue) =
-                    (self.alert.or(Some(Alert::Overdue)), true);
+                self.delivery.was_overdue = true;
+                self.alerts.insert(Alert::Overdue);
             }
             Input::OffersEnded { .. } | Input::OfferForgotten(_) | Input::Overdue => {}
             Input::Assigned { courier_id, offer_id } => self.assign(courier_id, *offer_id)?,
+            Input::GiveBack(courier_id)
+                if self.delivery.was_given_back && self.courier_id() == Some(courier_id) => {}
             Input::GiveBack(courier_id) => {
                 self.require_courier(courier_id)?;
                 self.require(self.is_for_courier())?;
+                self.delivery.was_given_back = self.state == State::PickedUp;
                 self.lose_courier(dispatch, now);
             }
             Input::CourierLost(courier_id)
@@ -121,7 +130,9 @@ impl Order {
             }
             Input::CourierLost(_) => {}
             Input::Reassign(preferred)
-                if preferred.is_some() && preferred.as_ref() == self.courier_id() => {}
+                if preferred.is_some()
+                    && preferred.as_ref() == self.courier_id()
+                    && !self.delivery.was_given_back => {}
             Input::Reassign(preferred) => {
                 self.require(self.is_for_courier())?;
                 self.dismiss_courier(dispatch, now);
@@ -139,10 +150,13 @@ impl Order {
             Input::Deliver(courier_id) => {
                 courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
                 self.move_to(&[State::PickedUp], State::Delivered)?;
-                self.alert.take_if(|alert| *alert != Alert::PaymentLost);
+                self.alerts.retain(|alert| !matches!(alert, Alert::CourierLost | Alert::Overdue));
             }
             Input::Cancel(reason) => self.cancel(*reason)?,
-            Input::DismissAlert => self.alert = None,
+            Input::DismissAlert => {
+                self.give_up_failed_calls(saga.payment_unknown_s, now);
+                self.alerts.clear();
+            }
             Input::TimePassed => {
                 let overdue =
                     waited_for.filter(|_| self.deadline.is_some_and(|deadline| deadline <= now));
@@ -150,8 +164,9 @@ impl Order {
             }
         }
         if self.state == State::Cancelled {
-            self.payment.refund_the_rest(self.total_minor);
+            self.payment.refunds.request_the_rest(self.taken_minor(), now);
         }
+        self.review_unknown_calls(saga.payment_unknown_s, now);
         if self.waits_for() != waited_for {
             self.set_deadline(saga, now);
         }
@@ -182,29 +197,6 @@ impl Order {
         }
     }
 
-    fn follow_payment(&mut self, intent: &Intent) {
-        if !self.payment.follow(intent) {
-            return;
-        }
-        let reason = match intent.status {
-            PaymentStatus::Authorised | PaymentStatus::Captured if self.state == State::Created => {
-                (self.state, self.was_sent) = (State::AwaitingRestaurant, true);
-                return;
-            }
-            PaymentStatus::Declined => Reason::PaymentDeclined,
-            PaymentStatus::Voided | PaymentStatus::Expired if self.state == State::Created => {
-                Reason::PaymentDeclined
-            }
-            PaymentStatus::Voided | PaymentStatus::Expired => Reason::AuthorisationExpired,
-            _ => return,
-        };
-        if self.state.has_left() {
-            self.alert = Some(Alert::PaymentLost);
-        } else if self.state.is_open() {
-            (self.state, self.reason) = (State::Cancelled, Some(reason));
-        }
-    }
-
     fn cancel(&mut self, reason: Reason) -> Result<()> {
         let may = match reason {
             Reason::OperatorCancelled => self.state != State::Delivered,
@@ -213,7 +205,10 @@ impl Order {
         };
         self.require(may)?;
         if self.state.is_open() {
-            (self.state, self.reason, self.alert) = (State::Cancelled, Some(reason), None);
+            (self.state, self.reason) = (State::Cancelled, Some(reason));
+            self.alerts.retain(|alert| {
+                !matches!(alert, Alert::CourierLost | Alert::Overdue | Alert::PaymentLost)
+            });
         }
         Ok(())
     }
@@ -247,7 +242,8 @@ impl Order {
             }
             self.delivery.assignment = Some((courier_id.clone(), offer_id));
             (self.delivery.offers, self.delivery.preferred) = (Vec::new(), None);
-            self.alert.take_if(|alert| *alert == Alert::CourierLost);
+            self.delivery.was_given_back = false;
+            self.alerts.remove(&Alert::CourierLost);
         }
         Ok(())
     }
@@ -255,10 +251,10 @@ impl Order {
     /// Takes the order from its courier or, once the food has left, raises an alert, since only a
     /// person can tell what to do.
     fn lose_courier(&mut self, dispatch: &DispatchSettings, now: Timestamp) {
-        match self.state {
-            State::PickedUp if self.alert == Some(Alert::PaymentLost) => {}
-            State::PickedUp => self.alert = Some(Alert::CourierLost),
-            _ => self.dismiss_courier(dispatch, now),
+        if self.state == State::PickedUp {
+            self.alerts.insert(Alert::CourierLost);
+        } else {
+            self.dismiss_courier(dispatch, now);
         }
     }
 
@@ -291,6 +287,12 @@ impl Order {
     }
 
     fn require_courier(&self, courier_id: &Id) -> Result<()> {
-        if self.courier_id() == Some(courier_id) { Ok(()) } else { Err(Failure::NotFound("order")) }
+        if self.courier_id() != Some(courier_id) {
+            return Err(Failure::NotFound("order"));
+        }
+        if self.delivery.was_given_back {
+            return Err(Failure::conflict(Conflict::WrongState, "the order has been given back"));
+        }
+        Ok(())
     }
 }

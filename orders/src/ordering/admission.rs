@@ -108,23 +108,24 @@ impl Admission {
             let _ = tokio::time::timeout(BROWSING_TIMEOUT, join_all(fetches)).await;
         }
         let quote = |((listing, distance_m), usage): (&(Arc<Listing>, f64), Option<f64>)| {
-            self.quote(self.zone_of(listing), usage.unwrap_or(1.0), *distance_m)
+            self.quote(listing, usage.unwrap_or(1.0), *distance_m)
         };
         listings.iter().zip(usages).map(quote).collect()
     }
 
     /// Quotes an order to an address `distance_m` away. `usage` is the share in use of the fuller
     /// cap.
-    pub fn quote(&self, zone: &Zone, usage: f64, distance_m: f64) -> Quote {
-        let settings = &self.settings;
+    pub fn quote(&self, listing: &Listing, usage: f64, distance_m: f64) -> Quote {
+        let (settings, zone) = (&self.settings, self.zone_of(listing));
         let surge = ((usage - SURGE_FROM) / (1.0 - SURGE_FROM)).max(0.0);
         let extra = |most: u32| (f64::from(most) * surge).round();
         let minutes = f64::from(settings.prep_minutes)
             + f64::from(settings.slack_minutes)
             + travel_minutes(distance_m, self.zones.settings(&zone.name).speed_kmh)
             + extra(settings.busy_minutes);
-        let delivery_fee_minor =
-            i64::from(settings.fee_minor) + extra(settings.busy_fee_minor) as i64;
+        let (fee_minor, busy_fee_minor) =
+            settings.fees_for(&zone.fees, &listing.record.restaurant.currency);
+        let delivery_fee_minor = i64::from(fee_minor) + extra(busy_fee_minor) as i64;
         Quote {
             busy: usage >= BUSY_FROM,
             quoted_minutes: minutes.ceil() as u32,

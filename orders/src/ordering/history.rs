@@ -3,7 +3,9 @@
 use hexrank_client::Id;
 
 use crate::auth::Caller;
-use crate::model::{Input, Step};
+use crate::model::{CallFault, FailedCall, Input, ReportedRefund, Step};
+
+const STILL_UNKNOWN: &str = "The outcome of a payment call is still unknown";
 
 /// Who changes an order.
 #[derive(Clone, Copy)]
@@ -13,15 +15,32 @@ pub enum Author<'a> {
     Step(Step),
     StateServer,
     Coordinator,
+    PaymentProvider,
 }
 
 pub fn describe(input: &Input, author: Author<'_>) -> String {
     let what = match input {
         Input::PaymentUpdated(intent) => format!("Payment: {}", intent.status),
-        Input::KeysSpent { .. } => "The payment is tried again under new keys".to_owned(),
+        Input::RefundsUpdated(refunds) if refunds.is_empty() => STILL_UNKNOWN.to_owned(),
+        Input::RefundsUpdated(refunds) => {
+            let words =
+                |refund: &ReportedRefund| format!("{} {}", refund.amount_minor, refund.status);
+            format!("Refunds: {}", Vec::from_iter(refunds.iter().map(words)).join(", "))
+        }
+        Input::Disputed(dispute) => format!("Dispute: {}", dispute.status),
+        Input::PaymentCallFailed {
+            call: FailedCall { fault: CallFault::Refused, cause, .. },
+            ..
+        } => {
+            format!("The payment provider refused a call: {cause:?}")
+        }
+        Input::PaymentCallFailed { call: FailedCall { cause, .. }, .. } => {
+            format!("The outcome of a payment call is unknown: {cause:?}")
+        }
+        Input::PaymentAwaited => STILL_UNKNOWN.to_owned(),
+        Input::RetryPayment => "The payment call is made again".to_owned(),
         Input::Refund { amount_minor: Some(amount), .. } => format!("Refund of {amount} asked for"),
         Input::Refund { .. } => "Refund of the rest asked for".to_owned(),
-        Input::Refunded { number } => format!("Refund {} paid", number + 1),
         Input::Accept { prep_minutes } => format!("Accepted, with {prep_minutes} min to prepare"),
         Input::Reject => "Rejected".to_owned(),
         Input::Ready => "Ready".to_owned(),

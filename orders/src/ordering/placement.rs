@@ -1,5 +1,6 @@
 //! Checks a basket, holds capacity for it, and turns it into an order.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hexrank_client::{Code, Id, Timestamp};
@@ -10,7 +11,9 @@ use super::admission::{Admission, Cap};
 use super::capacity::CapacityHolds;
 use super::metrics::OrderMetrics;
 use super::writer::OrderWriter;
+use crate::auth::Caller;
 use crate::catalog::Listing;
+use crate::config::MinorUnit;
 use crate::error::{Conflict, Failure, Result, require, require_text};
 use crate::model::{Delivery, Line, Order, OrderId, Payment, Restaurant, State};
 use crate::store::Store;
@@ -50,6 +53,7 @@ pub struct Placement {
     holds: Arc<CapacityHolds>,
     writer: Arc<OrderWriter>,
     provider_name: &'static str,
+    minor_unit: MinorUnit,
     metrics: OrderMetrics,
     /// There is a lock for each customer and idempotency key.
     key_locks: KeyedLocks<(Id, String)>,
@@ -62,6 +66,7 @@ impl Placement {
         holds: Arc<CapacityHolds>,
         writer: Arc<OrderWriter>,
         provider_name: &'static str,
+        minor_unit: MinorUnit,
         metrics: OrderMetrics,
     ) -> Self {
         Self {
@@ -70,19 +75,21 @@ impl Placement {
             holds,
             writer,
             provider_name,
+            minor_unit,
             metrics,
             key_locks: KeyedLocks::default(),
         }
     }
 
     /// Returns the order that the key stands for, whether this call made it or an earlier one.
-    pub async fn place(&self, customer_id: &Id, key: &str, basket: &Basket) -> Result<Order> {
+    pub async fn place(&self, customer: &Caller, key: &str, basket: &Basket) -> Result<Order> {
+        let customer_id = &customer.id;
         let _guard = self.key_locks.lock((customer_id.clone(), key.to_owned())).await;
         let request =
             format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
         let first = match self.store.order_by_key(customer_id, key).await? {
             Some(first) => first,
-            None => match self.create(customer_id, key, request.clone(), basket).await {
+            None => match self.create(customer, key, request.clone(), basket).await {
                 Ok(order) => order,
                 // Another instance may have been quicker, or the commit may have succeeded though
                 // its reply was lost.
@@ -100,7 +107,7 @@ impl Placement {
 
     async fn create(
         &self,
-        customer_id: &Id,
+        customer: &Caller,
         key: &str,
         request: String,
         basket: &Basket,
@@ -140,7 +147,7 @@ impl Placement {
         }
         let (zone, usage) =
             (self.admission.zone_of(&listing), caps.iter().map(Cap::usage).fold(0.0, f64::max));
-        let quote = self.admission.quote(zone, usage, distance_m);
+        let quote = self.admission.quote(&listing, usage, distance_m);
         if basket.delivery_fee_minor.is_some_and(|shown| shown < quote.delivery_fee_minor) {
             return Err(Failure::conflict(
                 Conflict::FeeChanged,
@@ -151,12 +158,12 @@ impl Placement {
         let subtotal_minor: i64 =
             items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
         let mut order = Order {
-            order_id: OrderId::new(now, self.store.shard_number(customer_id)),
+            order_id: OrderId::new(now, self.store.shard_number(&customer.id)),
             version: 1,
             state: State::Created,
             reason: None,
-            alert: None,
-            customer_id: customer_id.clone(),
+            alerts: BTreeSet::new(),
+            customer_id: customer.id.clone(),
             key: key.to_owned(),
             request,
             restaurant_id: basket.restaurant_id.clone(),
@@ -169,7 +176,12 @@ impl Placement {
             delivery_fee_minor: quote.delivery_fee_minor,
             total_minor: subtotal_minor + quote.delivery_fee_minor,
             counters: caps.map(|cap| cap.counter_id).into(),
-            payment: Payment::new(self.provider_name, basket.payment_method.clone()),
+            payment: Payment::new(
+                self.provider_name,
+                basket.payment_method.clone(),
+                customer.stripe_customer.clone(),
+                self.minor_unit,
+            ),
             delivery: Delivery::default(),
             was_sent: false,
             created_at: now,

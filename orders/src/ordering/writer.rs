@@ -11,7 +11,7 @@ use super::next_steps::NextSteps;
 use crate::auth::{Caller, Role};
 use crate::config::SagaSettings;
 use crate::error::{Failure, Result};
-use crate::model::{Event, EventKind, Input, Order, OrderId};
+use crate::model::{Event, Input, Order, OrderId};
 use crate::store::Store;
 use crate::support::fingerprint::fingerprint;
 use crate::zones::Zones;
@@ -90,11 +90,15 @@ impl OrderWriter {
             }
             let mut steps = self.next_steps.following(Some(&before), &order, &event, dispatch);
             steps.retain(|(step, _)| !matches!(author, Author::Step(own) if own == *step));
-            let is_alert = event.kind == EventKind::Alert;
+            let new_alert = event.alert;
             if self.store.write(Some(before.state), order.clone(), event, steps).await? {
                 self.metrics.count_change(&before, &order);
-                if is_alert {
-                    tracing::error!(order_id = order.order_id.as_str(), alert = ?order.alert, "an order needs an operator");
+                if let Some(alert) = new_alert {
+                    tracing::error!(
+                        order_id = order.order_id.as_str(),
+                        ?alert,
+                        "an order needs an operator"
+                    );
                 }
                 return Ok(order);
             }

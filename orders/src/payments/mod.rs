@@ -9,7 +9,7 @@ mod stripe;
 
 use std::sync::Arc;
 
-use hexrank_client::Timestamp;
+use hexrank_client::{Millis, Timestamp};
 use reqwest::header::HeaderMap;
 
 pub use provider::Provider;
@@ -18,11 +18,17 @@ pub use stripe::Stripe;
 
 use crate::config::PaymentSettings;
 use crate::error::{Failure, Result};
-use crate::model::{Input, Intent, Order, PaymentAction, PaymentStatus, Step};
+use crate::model::{
+    Dispute, FailedCall, Input, Intent, Order, PaymentAction, PaymentStatus, RefundStatus, Step,
+};
 use crate::ordering::{Author, OrderWriter};
 use crate::store::Store;
 use crate::support::time::after;
-use provider::ProviderError;
+use provider::{Change, ProviderError, Report};
+
+const AUTHOR: Author = Author::Step(Step::Payment);
+/// The first look for the effect of a call whose outcome is unknown comes this soon.
+const FIRST_LOOK: Millis = Millis::new(500);
 
 pub struct Payments {
     provider: Box<dyn Provider>,
@@ -41,50 +47,74 @@ impl Payments {
         Self { provider, store, writer, settings }
     }
 
-    /// Checks a webhook from the provider, and makes the payment step of the order that it names
-    /// due.
+    pub fn per_s(&self) -> Option<f64> {
+        self.provider.payments_per_s()
+    }
+
+    /// Takes a webhook from the provider. These come in any order and more than once, so most only
+    /// prompt a look at the payment.
     pub async fn receive_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<()> {
-        match self.provider.read_webhook(headers, body)? {
-            Some(order_id) if self.store.shard_of(&order_id).is_ok() => {
-                self.store.make_due(&order_id, Step::Payment).await
+        let Some((order_id, change)) = self.provider.read_webhook(headers, body).await? else {
+            return Ok(());
+        };
+        let order = match self.store.order(&order_id).await {
+            Err(Failure::NotFound(_)) => return Ok(()),
+            found => found?,
+        };
+        match change {
+            Change::Intent if order.payment.status.is_final() => Ok(()),
+            Change::Intent | Change::Refunds => self.store.make_due(&order_id, Step::Payment).await,
+            Change::Dispute(dispute) => {
+                let amount_minor = self.provider.to_minor(&order, dispute.amount_minor);
+                let input = Input::Disputed(Dispute { amount_minor, ..dispute });
+                self.writer.change(order, input, Author::PaymentProvider).await.map(drop)
             }
-            _ => Ok(()),
         }
     }
 
     /// Does the payment step: acts until the payment is as the order needs it, or there is only
     /// waiting to do. Returns when to look again, if ever.
     pub async fn settle(&self, mut order: Order, failures: i64) -> Result<Option<Timestamp>> {
-        let (author, mut last) = (Author::Step(Step::Payment), None);
-        while let Some(action) = order.next_payment_action() {
-            // The step waits instead of looking up an answer that it has just had, or repeating an
-            // action that changed nothing.
-            if last.is_some_and(|last| action == last || action == PaymentAction::LookUp) {
-                let is_held = action == PaymentAction::LookUp
-                    && order.payment.status == PaymentStatus::Authorised;
-                let settings = &self.settings;
-                return Ok(Some(after(
-                    Timestamp::now(),
-                    if is_held { settings.check_held_s } else { settings.check_pending_s },
-                )));
-            }
-            let input = match (self.perform(action, &order, failures).await, action) {
-                (Ok(_), PaymentAction::Refund { number, .. }) => Input::Refunded { number },
-                (Ok(intent), _) => Input::PaymentUpdated(intent),
-                (Err(ProviderError { cause, is_key_spent }), _) => {
-                    if is_key_spent {
-                        let round = order.payment.key_round;
-                        self.writer.change(order, Input::KeysSpent { round }, author).await?;
-                    }
-                    return Err(Failure::unavailable(
-                        "the payment provider",
-                        format!("{action:?}: {cause}"),
-                    ));
+        let mut last = None;
+        while let Some(action) = choose_action(&order, last) {
+            let input = match self.perform(action, &order, failures).await {
+                Ok(Report::Intent(intent)) => Input::PaymentUpdated(intent),
+                Ok(Report::Refunds(refunds)) => Input::RefundsUpdated(refunds),
+                Err(ProviderError { cause, fault: Some(fault) }) if !action.only_reads() => {
+                    let order_id = order.order_id.as_str();
+                    tracing::error!(order_id, ?action, ?fault, ?cause, "a payment call has failed");
+                    let at = Timestamp::now();
+                    let call = FailedCall { action, fault, cause, at, is_given_up: false };
+                    Input::PaymentCallFailed { call, key_round: order.payment.key_round }
+                }
+                Err(ProviderError { cause, .. }) => {
+                    // An operator is alerted in time even while the provider cannot be read.
+                    self.writer.change(order, Input::PaymentAwaited, AUTHOR).await?;
+                    let cause = format!("{action:?}: {cause}");
+                    return Err(Failure::unavailable("the payment provider", cause));
                 }
             };
-            (order, last) = (self.writer.change(order, input, author).await?, Some(action));
+            (order, last) = (self.writer.change(order, input, AUTHOR).await?, Some(action));
         }
-        Ok(None)
+        let now = Timestamp::now();
+        Ok(order.next_payment_action().map(|_| after(now, self.pause(&order, now))))
+    }
+
+    /// Returns how long to wait before the next look. What has taken long is looked at less often.
+    fn pause(&self, Order { payment, created_at, .. }: &Order, now: Timestamp) -> Millis {
+        let PaymentSettings { check_pending_s, check_held_s, .. } = self.settings;
+        let by_age = |since: Timestamp, shortest: Millis| {
+            let quarter = Millis::new(now.unix_ms().abs_diff(since.unix_ms()) / 4);
+            quarter.min(check_held_s).max(shortest)
+        };
+        let pending_since = payment.refunds.times_of(RefundStatus::Pending).max();
+        match (payment.unknown_since(), pending_since) {
+            (Some(since), _) => by_age(since, FIRST_LOOK.min(check_pending_s)),
+            _ if payment.status == PaymentStatus::New => by_age(*created_at, FIRST_LOOK),
+            (None, Some(since)) => by_age(since, check_pending_s),
+            _ if payment.status == PaymentStatus::Authorised => check_held_s,
+            _ => check_pending_s,
+        }
     }
 
     async fn perform(
@@ -92,14 +122,39 @@ impl Payments {
         action: PaymentAction,
         order: &Order,
         failures: i64,
-    ) -> Result<Intent, ProviderError> {
+    ) -> Result<Report, ProviderError> {
         if order.total_minor == 0 {
-            return Ok(Intent::new(PaymentStatus::Captured, None));
+            return Ok(Report::Intent(Intent::new(PaymentStatus::Captured, None)));
         }
         if order.payment.provider != self.provider.name() {
             let cause = format!("the order was placed with {}", order.payment.provider);
-            return Err(ProviderError::new(cause));
+            return Err(ProviderError::temporary(cause));
         }
         self.provider.perform(action, order, failures).await
+    }
+}
+
+/// Returns what one run of the payment step does after `last`, or `None` if the run is over.
+fn choose_action(order: &Order, last: Option<PaymentAction>) -> Option<PaymentAction> {
+    let payment = &order.payment;
+    match (order.next_payment_action(), last) {
+        // The refund may have been made already, by an earlier attempt or at the provider.
+        (Some(PaymentAction::Refund { .. }), _) if last != Some(PaymentAction::ListRefunds) => {
+            Some(PaymentAction::ListRefunds)
+        }
+        // The step waits instead of looking up an answer that it has just had, or repeating an
+        // action that changed nothing.
+        (Some(action), Some(last)) if action == last || action.only_reads() => None,
+        (Some(action), _) => Some(action),
+        // With nothing to do, the step has been prompted by a webhook.
+        (None, None) if payment.status == PaymentStatus::Captured => {
+            Some(PaymentAction::ListRefunds)
+        }
+        (None, None) if payment.reference.is_some() => Some(PaymentAction::LookUp),
+        // That look has found the money taken, and the webhook may have been about a refund of it.
+        (None, Some(PaymentAction::LookUp)) if payment.status == PaymentStatus::Captured => {
+            Some(PaymentAction::ListRefunds)
+        }
+        (None, _) => None,
     }
 }

@@ -3,36 +3,71 @@
 use async_trait::async_trait;
 use reqwest::header::HeaderMap;
 
-use crate::error::Result;
-use crate::model::{Intent, Order, OrderId, PaymentAction};
+use crate::error::{Error, Result};
+use crate::model::{CallFault, Dispute, Intent, Order, OrderId, PaymentAction, ReportedRefund};
 
-/// A call to the provider has failed. Its action may or may not have taken effect.
+/// What the provider has answered.
+pub enum Report {
+    Intent(Intent),
+    Refunds(Vec<ReportedRefund>),
+}
+
 pub struct ProviderError {
     pub cause: String,
-    /// The same idempotency key would only get this answer again.
-    pub is_key_spent: bool,
+    /// Without a fault, the call is made again under the same idempotency key.
+    pub fault: Option<CallFault>,
+}
+
+/// What a webhook says has changed.
+pub enum Change {
+    Intent,
+    Refunds,
+    /// Its amount is in the provider's unit.
+    Dispute(Dispute),
 }
 
 #[async_trait]
 pub trait Provider: Send + Sync {
     fn name(&self) -> &'static str;
 
-    /// Carries out an action. It must be safe to repeat, under the same `key_round` or a later one.
-    /// `failures` counts the attempts in a row that have failed.
+    /// Fails if the provider says that the settings are wrong, and not if it cannot be reached.
+    async fn check(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Returns how many payments can be worked on in a second, if there is a limit.
+    fn payments_per_s(&self) -> Option<f64> {
+        None
+    }
+
+    /// Converts an amount of the order from the provider's unit.
+    fn to_minor(&self, _order: &Order, amount: i64) -> i64 {
+        amount
+    }
+
+    /// Carries out an action, which must be safe to repeat under the same `key_round`. `failures`
+    /// counts the attempts in a row that have failed.
     async fn perform(
         &self,
         action: PaymentAction,
         order: &Order,
         failures: i64,
-    ) -> Result<Intent, ProviderError>;
+    ) -> Result<Report, ProviderError>;
 
     /// Checks a webhook, and returns the order that it is about, if any.
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<OrderId>>;
+    async fn read_webhook(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+    ) -> Result<Option<(OrderId, Change)>>;
 }
 
 impl ProviderError {
-    /// Makes an error after which the call is tried again under the same key.
-    pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), is_key_spent: false }
+    pub fn temporary(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fault: None }
+    }
+
+    pub fn refused(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fault: Some(CallFault::Refused) }
     }
 }

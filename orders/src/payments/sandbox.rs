@@ -3,9 +3,11 @@
 use async_trait::async_trait;
 use reqwest::header::HeaderMap;
 
-use super::provider::{Provider, ProviderError};
+use super::provider::{Change, Provider, ProviderError, Report};
 use crate::error::{Failure, Result};
-use crate::model::{Intent, Order, OrderId, PaymentAction, PaymentStatus};
+use crate::model::{
+    Intent, Order, OrderId, PaymentAction, PaymentStatus, RefundStatus, ReportedRefund,
+};
 
 const ACCEPTED_METHODS: [&str; 7] = [
     "pm_card_visa",
@@ -30,31 +32,43 @@ impl Provider for Sandbox {
         action: PaymentAction,
         order: &Order,
         failures: i64,
-    ) -> Result<Intent, ProviderError> {
-        let outage = || Err(ProviderError::new("a scripted failure"));
+    ) -> Result<Report, ProviderError> {
+        let outage = || Err(ProviderError::temporary("a scripted failure"));
         let status = match (action, &*order.payment.method) {
             (_, "pm_card_flaky") if failures < 2 => return outage(),
             (PaymentAction::Capture, "pm_card_capture_fails") => return outage(),
+            (PaymentAction::ListRefunds, _) => return Ok(Report::Refunds(Vec::new())),
+            (PaymentAction::Refund { number, amount_minor }, _) => {
+                return Ok(Report::Refunds(vec![ReportedRefund {
+                    reference: format!("sandbox_refund_{number}"),
+                    number: Some(number),
+                    amount_minor,
+                    status: RefundStatus::Succeeded,
+                    reason: None,
+                    failure_reason: None,
+                }]));
+            }
             (PaymentAction::Open, _) => PaymentStatus::Opened,
             (PaymentAction::Confirm, method) if !ACCEPTED_METHODS.contains(&method) => {
                 PaymentStatus::Declined
             }
             (PaymentAction::Confirm, "pm_card_requires_action") => PaymentStatus::RequiresAction,
-            (PaymentAction::Confirm, "pm_instant")
-            | (PaymentAction::Capture | PaymentAction::Refund { .. }, _) => PaymentStatus::Captured,
+            (PaymentAction::Confirm, "pm_instant") | (PaymentAction::Capture, _) => {
+                PaymentStatus::Captured
+            }
             (PaymentAction::LookUp, "pm_card_expiring") => PaymentStatus::Expired,
             (PaymentAction::Confirm | PaymentAction::LookUp, _) => PaymentStatus::Authorised,
             (PaymentAction::Void, _) => PaymentStatus::Voided,
         };
-        Ok(Intent {
+        Ok(Report::Intent(Intent {
             client_secret: Some("sandbox".to_owned()),
             message: (status == PaymentStatus::Declined)
                 .then(|| "the sandbox declines this payment method".to_owned()),
             ..Intent::new(status, Some(format!("sandbox_{}", order.order_id.as_str())))
-        })
+        }))
     }
 
-    fn read_webhook(&self, _: &HeaderMap, _: &[u8]) -> Result<Option<OrderId>> {
+    async fn read_webhook(&self, _: &HeaderMap, _: &[u8]) -> Result<Option<(OrderId, Change)>> {
         Err(Failure::NotFound("route while payments go to the sandbox"))
     }
 }

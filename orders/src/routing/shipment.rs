@@ -1,8 +1,10 @@
 //! A decision as it is stored. A new field needs a default, so that older records still read.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use hexrank_client::{Id, Timestamp};
+use ring::digest;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -14,7 +16,7 @@ use crate::error::{Conflict, Failure, Result, require, require_text};
 const MAX_ITEMS: usize = 50;
 const MAX_QUANTITY: u32 = 10_000;
 
-#[derive(Deserialize, ToSchema)]
+#[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ParcelOrder {
     pub order_id: Id,
@@ -36,6 +38,9 @@ pub struct Item {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct RoutedOrder {
     pub order_id: Id,
+    /// The shop whose order it is. Each shop has order ids of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shop: Option<Id>,
     pub goods: Vec<Goods>,
     pub postcode: String,
     pub region: Id,
@@ -148,6 +153,25 @@ pub struct Shipment {
     pub overrides: Vec<OverrideEffect>,
 }
 
+/// What a shipment is stored under. For a shop's order it is a digest that is longer than any id,
+/// and for any other order the order's id.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct ShipmentKey(String);
+
+impl ShipmentKey {
+    pub const MAX_LEN: usize = Id::MAX_LEN + 1;
+
+    pub fn new(shop: Option<&Id>, order_id: &Id) -> Self {
+        let Some(shop) = shop else { return Self(order_id.as_str().to_owned()) };
+        let both = [shop.as_str(), order_id.as_str()].join("\n");
+        Self(format!("s{}", hex::encode(digest::digest(&digest::SHA256, both.as_bytes()))))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
 impl RoutedOrder {
     pub fn new(request: ParcelOrder, network: &Network) -> Result<Self> {
         let ParcelOrder { order_id, items, postcode, tier, promised_by } = request;
@@ -179,7 +203,27 @@ impl RoutedOrder {
                 }),
             }
         }
-        Ok(Self { order_id, goods, postcode, region, tier, promised_by })
+        Ok(Self { order_id, shop: None, goods, postcode, region, tier, promised_by })
+    }
+
+    pub fn key(&self) -> ShipmentKey {
+        ShipmentKey::new(self.shop.as_ref(), &self.order_id)
+    }
+
+    /// Names the fields in which a request differs from this order.
+    pub fn differences(&self, request: &ParcelOrder) -> Vec<&'static str> {
+        let mut wanted = BTreeMap::<&Id, u64>::new();
+        for Item { sku, quantity } in &request.items {
+            *wanted.entry(sku).or_default() += u64::from(*quantity);
+        }
+        let decided = self.goods.iter().map(|goods| (&goods.sku, u64::from(goods.quantity)));
+        let fields = [
+            ("items", wanted != decided.collect()),
+            ("postcode", request.postcode != self.postcode),
+            ("tier", request.tier != self.tier),
+            ("promised_by", request.promised_by != self.promised_by),
+        ];
+        fields.into_iter().filter_map(|(name, differs)| differs.then_some(name)).collect()
     }
 
     /// Returns the goods behind each of `items`, with the item's quantity.

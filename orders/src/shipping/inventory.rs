@@ -111,19 +111,10 @@ impl Inventory {
         )
     }
 
-    /// Sets the stock to what was counted. The counter's limit also covers what has been picked, so
-    /// it is set again if a pick is cancelled meanwhile.
+    /// Sets the stock to what was counted. The counter's limit also covers what has been picked.
     pub async fn set_on_hand(&self, counter_id: &Id, on_hand: u32) -> Result<()> {
-        let mut picked =
-            self.read_counter(counter_id).await?.map_or(0, |counter| counter.confirmed);
-        loop {
-            let set =
-                SetCounter::builder().counter_id(counter_id).limit(u64::from(on_hand) + picked);
-            match self.server.call(set.build()).await?.confirmed {
-                fewer if fewer < picked => picked = fewer,
-                _ => return Ok(()),
-            }
-        }
+        let set = SetCounter::builder().counter_id(counter_id).limit(on_hand.into());
+        Ok(self.server.call(set.plus_confirmed(true).build()).await.map(drop)?)
     }
 
     /// Sets the capacity in use on each departure to the number of parcels that its carrier has

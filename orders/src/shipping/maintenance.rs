@@ -104,7 +104,7 @@ impl Maintenance {
             .store
             .shipment_totals(Day::at(now, &settings.time_zone).0.start(&settings.time_zone), now)
             .await?;
-        let latest = self.store.shipments_before(now, None, SAMPLE_LEN).await?;
+        let latest = self.store.list_shipments(None, None, SAMPLE_LEN).await?;
         let progress = DayProgress {
             sample: latest
                 .into_iter()

@@ -10,7 +10,7 @@ use crate::routing::Documents;
 use crate::routing::rules::{Rule, RuleSet, winner};
 use crate::routing::selector::OptionSelector;
 use crate::routing::shipment::{Shipment, ShippingOption};
-use crate::store::Store;
+use crate::store::{ShipmentCursor, Store};
 
 const PAGE_LEN: usize = 500;
 const MAX_EXAMPLES: usize = 20;
@@ -54,16 +54,12 @@ pub async fn replay(
     });
     let (mut report, mut compared, mut on_time, mut cost_change) =
         (Replay::default(), 0.0, [0.0; 2], 0.0);
-    let mut cursor = (now, None);
+    let mut cursor = None;
     while let page @ [.., last] = &store
-        .shipments_before(
-            cursor.0,
-            cursor.1.as_ref(),
-            PAGE_LEN.min(limit - report.decisions as usize),
-        )
+        .list_shipments(None, cursor.as_ref(), PAGE_LEN.min(limit - report.decisions as usize))
         .await?[..]
     {
-        cursor = (last.decided_at, Some(last.order.order_id.clone()));
+        cursor = Some(ShipmentCursor::at(last));
         for Shipment { order, options, .. } in page {
             let [before, after] = sets.each_ref().map(|rules| winner(rules, order, options));
             report.decisions += 1;

@@ -15,14 +15,17 @@ use crate::config::RoutingSettings;
 use crate::error::{Conflict, Failure, Result, require, require_text};
 use crate::routing::Day;
 use crate::routing::selector::{CounterStore, HoldOutcome, OptionSelector};
-use crate::routing::shipment::{Fallback, ParcelOrder, RoutedOrder, Shipment, ShipmentStatus};
+use crate::routing::shipment::{
+    Fallback, ParcelOrder, RoutedOrder, Shipment, ShipmentKey, ShipmentStatus,
+};
 use crate::state_server::StateServer;
-use crate::store::Store;
+use crate::store::{ShipmentCursor, Store};
 use crate::support::keyed_locks::KeyedLocks;
 use crate::support::time::after;
 
 /// A late reservation waits this long for the state server, since no caller is waiting for it.
 const TIMEOUT: Duration = Duration::from_secs(2);
+const NOT_FOUND: Failure = Failure::NotFound("shipment");
 
 pub struct ShipmentService {
     store: Arc<Store>,
@@ -31,7 +34,7 @@ pub struct ShipmentService {
     counters: Arc<RemoteCounters>,
     settings: RoutingSettings,
     metrics: ShippingMetrics,
-    order_locks: KeyedLocks<Id>,
+    order_locks: KeyedLocks<ShipmentKey>,
 }
 
 impl ShipmentService {
@@ -55,17 +58,17 @@ impl ShipmentService {
     }
 
     /// Returns the decision for this order id, whether this call made it or an earlier one.
-    pub async fn route(&self, request: ParcelOrder) -> Result<Shipment> {
-        let (started, order_id) = (Instant::now(), request.order_id.clone());
-        require_text("order_id", order_id.as_str(), Id::MAX_LEN)?;
-        let _guard = self.order_locks.lock(order_id.clone()).await;
-        if let Some(first) = self.store.shipment(&order_id).await? {
+    pub async fn route(&self, shop: Option<Id>, request: ParcelOrder) -> Result<Shipment> {
+        require_text("order_id", request.order_id.as_str(), Id::MAX_LEN)?;
+        let (started, key) = (Instant::now(), ShipmentKey::new(shop.as_ref(), &request.order_id));
+        let _guard = self.order_locks.lock(key.clone()).await;
+        if let Some(first) = self.store.shipment(key.clone()).await? {
             return Ok(first);
         }
         let (documents, settings) = (self.documents.current(), &self.settings);
         let (network, counter_store) =
             (documents.network()?, self.counters.with_timeout(settings.state_s.into()));
-        let order = RoutedOrder::new(request, network)?;
+        let order = RoutedOrder { shop, ..RoutedOrder::new(request, network)? };
         let shipment = OptionSelector::new(settings, network, &documents, Timestamp::now())
             .decide(order, &counter_store)
             .await;
@@ -75,16 +78,39 @@ impl ShipmentService {
             return Ok(shipment);
         }
         shipment.hold_id.into_iter().for_each(|hold_id| counter_store.abandon(hold_id));
-        self.find(&order_id).await
+        self.read(key).await
     }
 
-    pub async fn find(&self, order_id: &Id) -> Result<Shipment> {
-        let is_valid = require_text("order_id", order_id.as_str(), Id::MAX_LEN).is_ok();
-        let found = if is_valid { self.store.shipment(order_id).await? } else { None };
-        found.ok_or(Failure::NotFound("shipment"))
+    /// Finds a shop's shipment. Without a shop it finds the one that has no shop, or else that of
+    /// the only shop that has used the id.
+    pub async fn find(&self, shop: Option<&Id>, order_id: &Id) -> Result<Shipment> {
+        require_text("order_id", order_id.as_str(), Id::MAX_LEN).map_err(|_| NOT_FOUND)?;
+        match self.read(ShipmentKey::new(shop, order_id)).await {
+            Err(Failure::NotFound(_)) if shop.is_none() => {}
+            found => return found,
+        }
+        let mut found = self.store.shops_shipments(order_id).await?;
+        if found.len() > 1 {
+            let detail = "several shops have this order id; name one with ?shop=";
+            return Err(Failure::conflict(Conflict::AmbiguousId, detail));
+        }
+        found.pop().ok_or(NOT_FOUND)
     }
 
-    /// Lists the shipments that are marked for review, by order id and starting after `after`.
+    async fn read(&self, key: ShipmentKey) -> Result<Shipment> {
+        self.store.shipment(key).await?.ok_or(NOT_FOUND)
+    }
+
+    pub async fn list(
+        &self,
+        shop: Option<&Id>,
+        after: Option<&ShipmentCursor>,
+        limit: usize,
+    ) -> Result<Vec<Shipment>> {
+        self.store.list_shipments(shop, after, limit).await
+    }
+
+    /// Lists the shipments that are marked for review, by key and starting after `after`.
     pub async fn for_review(&self, after: &str, limit: usize) -> Result<Vec<Shipment>> {
         self.store.shipments_for_review(after, limit).await
     }
@@ -106,7 +132,7 @@ impl ShipmentService {
                 self.metrics.count_change(&before, &shipment);
                 return Ok(shipment);
             }
-            before = self.find(&before.order.order_id).await?;
+            before = self.read(before.order.key()).await?;
         }
     }
 
@@ -160,6 +186,13 @@ impl ShipmentService {
     pub async fn deliver(&self, shipment: Shipment, day: Day) -> Result<Shipment> {
         let (decided_on, _) = Day::at(shipment.decided_at, &self.settings.time_zone);
         require(day >= decided_on.plus(-1), "delivered_on is before the order")?;
+        let documents = self.documents.current();
+        let zones = documents.network()?.warehouses.values().map(|warehouse| &warehouse.zone);
+        let has_begun = |zone| day <= Day::at(Timestamp::now(), zone).0;
+        require(
+            zones.chain([&self.settings.time_zone]).any(has_begun),
+            "delivered_on is in the future, in routing.time_zone and at every warehouse",
+        )?;
         let deliver = |shipment: &mut Shipment| {
             require_status(shipment, &[ShipmentStatus::Confirmed, ShipmentStatus::Delivered])?;
             (shipment.status, shipment.delivered_on) = (ShipmentStatus::Delivered, Some(day));

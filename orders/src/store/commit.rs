@@ -222,7 +222,7 @@ impl<'a> Batch<'a, '_> {
 
         let old = changes.iter().filter_map(|Change { from, order, .. }| {
             let flags =
-                [order.state.is_open(), order.was_sent, order.alert.is_some()].map(u8::from);
+                [order.state.is_open(), order.was_sent, !order.alerts.is_empty()].map(u8::from);
             let courier_id: Option<&Id> = order.courier_id();
             Some((
                 &order.order_id,

@@ -17,9 +17,10 @@ use crate::model::OrderId;
 use crate::support::fingerprint::fingerprint;
 
 /// A released migration never changes; a new one is added at the end.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/0001_orders.sql"),
     include_str!("../../migrations/0002_routing.sql"),
+    include_str!("../../migrations/0003_shops.sql"),
 ];
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
@@ -89,6 +90,11 @@ impl Store {
 
     pub fn shard_of(&self, order_id: &OrderId) -> Result<&Shard> {
         self.shards.get(order_id.shard()).ok_or(Failure::NotFound("order"))
+    }
+
+    pub async fn is_from_first_release(&self) -> Result<bool> {
+        let select = sqlx::query("SELECT value FROM facts WHERE name = 'is_from_first_release'");
+        Ok(select.fetch_optional(&self.shards[0].readers).await?.is_some())
     }
 
     /// Fails unless every database answers.

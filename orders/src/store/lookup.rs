@@ -9,6 +9,7 @@ use sqlx::AnyPool;
 use super::batcher::{BatchHandler, Batcher};
 use super::sql::Dialect;
 use crate::model::OrderId;
+use crate::routing::shipment::ShipmentKey;
 
 /// Each lookup answers with the JSON of the records that it finds.
 pub struct Lookups {
@@ -16,7 +17,7 @@ pub struct Lookups {
     pub order_by_key: Batcher<(Id, String), Vec<String>>,
     pub events_after: Batcher<(OrderId, i64), Vec<String>>,
     pub restaurant: Batcher<(Id,), Vec<String>>,
-    pub shipment: Batcher<(Id,), Vec<String>>,
+    pub shipment: Batcher<(ShipmentKey,), Vec<String>>,
 }
 
 struct Lookup {

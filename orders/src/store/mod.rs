@@ -18,5 +18,5 @@ pub use commit::{FinishedStep, LockedStep};
 pub use databases::Store;
 pub use documents::DocumentKind;
 pub use orders::{OrderFilter, Party};
-pub use shipments::ShipmentTotals;
+pub use shipments::{ShipmentCursor, ShipmentTotals};
 pub use steps::FailingStep;

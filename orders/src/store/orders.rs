@@ -121,6 +121,22 @@ impl Store {
         Ok(orders)
     }
 
+    /// Returns the orders that a restaurant has been sent, from `oldest` on, and at most `limit` from
+    /// each database. It reads the orders themselves, since a copy may not have been made yet.
+    pub async fn sent_orders_from(
+        &self,
+        restaurant_id: &Id,
+        oldest: &OrderId,
+        limit: usize,
+    ) -> Result<Vec<Order>> {
+        let select = "SELECT record FROM orders WHERE restaurant_id = $1 AND was_sent = 1 AND order_id >= $2 ORDER BY order_id DESC LIMIT $3";
+        let pages = self.shards.iter().map(|shard| {
+            let query = sqlx::query_scalar::<_, String>(select).bind(restaurant_id.as_str());
+            query.bind(oldest.as_str()).bind(limit as i64).fetch_all(&shard.readers)
+        });
+        try_join_all(pages).await?.into_iter().flatten().rev().map(from_json).collect()
+    }
+
     /// Counts the open orders by zone, and within each zone by state.
     pub async fn count_open_orders(&self) -> Result<BTreeMap<String, BTreeMap<String, i64>>> {
         let select =

@@ -9,11 +9,11 @@ use sqlx::AnyPool;
 
 use super::batcher::BatchHandler;
 use super::sql::{Dialect, to_json};
-use crate::routing::shipment::Shipment;
+use crate::routing::shipment::{Shipment, ShipmentKey};
 
 /// A version of a shipment, ready to be written.
 pub struct ShipmentRow {
-    order_id: Id,
+    key: ShipmentKey,
     row: Value,
     effects: Vec<(Id, i64)>,
 }
@@ -25,7 +25,7 @@ pub struct ShipmentWriter {
 
 impl ShipmentRow {
     pub fn new(shipment: &Shipment) -> Self {
-        let (order_id, choice) = (shipment.order.order_id.clone(), shipment.choice.as_ref());
+        let (key, choice) = (shipment.order.key(), shipment.choice.as_ref());
         let parcels = choice.map_or(&[][..], |choice| &choice.parcels);
         let flags = [
             shipment.needs_review,
@@ -36,7 +36,7 @@ impl ShipmentRow {
         .map(u8::from);
         let carrier_id = if let [only] = parcels { Some(&only.departure.carrier_id) } else { None };
         let row = json!([
-            order_id,
+            key,
             shipment.version,
             shipment.decided_at.unix_ms(),
             shipment.due_at().map(Timestamp::unix_ms),
@@ -51,10 +51,12 @@ impl ShipmentRow {
             carrier_id,
             shipment.was_on_time().map(u8::from),
             to_json(shipment),
+            shipment.order.shop,
+            shipment.order.shop.as_ref().map(|_| &shipment.order.order_id),
         ]);
         let effects = shipment.overrides.iter().filter(|_| shipment.version == 1);
         Self {
-            order_id,
+            key,
             row,
             effects: effects
                 .map(|effect| (effect.override_id.clone(), effect.cost_minor))
@@ -70,11 +72,10 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
     /// has lost the race. All instances write in the same sequence, and so cannot deadlock.
     async fn handle(&self, entries: &[ShipmentRow]) -> Result<Vec<bool>, sqlx::Error> {
         let mut seen = HashSet::new();
-        let mut firsts =
-            Vec::from_iter(entries.iter().filter(|entry| seen.insert(&entry.order_id)));
-        firsts.sort_by_key(|entry| &entry.order_id);
+        let mut firsts = Vec::from_iter(entries.iter().filter(|entry| seen.insert(&entry.key)));
+        firsts.sort_by_key(|entry| &entry.key);
         let columns = "order_id, #version, #decided_at, #due_at, status, #needs_review, #is_split, #is_fallback, #had_conflict, \
-                       #latency_us, #shipping_minor, #on_time_ppm, carrier_id, #was_on_time, record";
+                       #latency_us, #shipping_minor, #on_time_ppm, carrier_id, #was_on_time, record, shop, shop_order_id";
         let upsert = "INSERT INTO shipments SELECT * FROM given WHERE true ON CONFLICT (order_id) DO UPDATE SET \
                       version = excluded.version, due_at = excluded.due_at, status = excluded.status, \
                       needs_review = excluded.needs_review, is_split = excluded.is_split, had_conflict = excluded.had_conflict, \
@@ -87,11 +88,12 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
             self.dialect.with_rows(columns, upsert, &rows).fetch_all(&mut *transaction).await?;
         let mut written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();
 
-        firsts.retain(|entry| written.contains(entry.order_id.as_str()));
-        let effects =
-            Vec::from_iter(firsts.iter().flat_map(|entry| {
-                entry.effects.iter().map(|(id, cost)| (id, &entry.order_id, cost))
-            }));
+        firsts.retain(|entry| written.contains(entry.key.as_str()));
+        let effects = Vec::from_iter(
+            firsts
+                .iter()
+                .flat_map(|entry| entry.effects.iter().map(|(id, cost)| (id, &entry.key, cost))),
+        );
         if !effects.is_empty() {
             let insert = self.dialect.with_rows(
                 "override_id, order_id, #cost_minor",
@@ -101,6 +103,6 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
             let _: Vec<(String,)> = insert.fetch_all(&mut *transaction).await?;
         }
         transaction.commit().await?;
-        Ok(entries.iter().map(|entry| written.remove(entry.order_id.as_str())).collect())
+        Ok(entries.iter().map(|entry| written.remove(entry.key.as_str())).collect())
     }
 }

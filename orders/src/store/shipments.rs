@@ -1,5 +1,8 @@
 //! The log of routing decisions, which is kept in the first database.
 
+use std::fmt;
+use std::str::FromStr;
+
 use hexrank_client::{Id, Timestamp};
 use sqlx::Any;
 use sqlx::any::AnyArguments;
@@ -8,8 +11,40 @@ use sqlx::query::QueryScalar;
 use super::databases::Store;
 use super::shipment_writer::ShipmentRow;
 use super::sql::{first_from_json, from_json};
-use crate::error::Result;
-use crate::routing::shipment::Shipment;
+use crate::error::{Failure, Result, require_text};
+use crate::routing::shipment::{Shipment, ShipmentKey};
+
+/// A place in the list of shipments. It is written as its time in milliseconds, a colon and its key.
+pub struct ShipmentCursor {
+    decided_at_ms: i64,
+    key: String,
+}
+
+impl ShipmentCursor {
+    pub fn at(shipment: &Shipment) -> Self {
+        let key = shipment.order.key().as_str().to_owned();
+        Self { decided_at_ms: shipment.decided_at.unix_ms(), key }
+    }
+}
+
+impl fmt::Display for ShipmentCursor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.decided_at_ms, self.key)
+    }
+}
+
+impl FromStr for ShipmentCursor {
+    type Err = Failure;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let read = || {
+            let (time, key) = text.split_once(':')?;
+            require_text("after", key, ShipmentKey::MAX_LEN).ok()?;
+            Some(Self { decided_at_ms: time.parse().ok()?, key: key.to_owned() })
+        };
+        read().ok_or_else(|| Failure::invalid("after must be the next of an earlier page"))
+    }
+}
 
 /// Sums over the decisions of a span of time. All but the first three count only what is being
 /// shipped.
@@ -28,8 +63,14 @@ pub struct ShipmentTotals {
 }
 
 impl Store {
-    pub async fn shipment(&self, order_id: &Id) -> Result<Option<Shipment>> {
-        first_from_json(self.shards[0].lookups.shipment.submit((order_id.clone(),)).await?)
+    pub async fn shipment(&self, key: ShipmentKey) -> Result<Option<Shipment>> {
+        first_from_json(self.shards[0].lookups.shipment.submit((key,)).await?)
+    }
+
+    /// Returns up to two of the shipments that shops have under this order id.
+    pub async fn shops_shipments(&self, order_id: &Id) -> Result<Vec<Shipment>> {
+        let select = "SELECT record FROM shipments WHERE shop_order_id = $1 LIMIT 2";
+        self.shipments(sqlx::query_scalar(select).bind(order_id.as_str())).await
     }
 
     /// Writes a version of a shipment. Returns false unless the stored version is the one before,
@@ -38,17 +79,24 @@ impl Store {
         self.shards[0].shipments.submit(ShipmentRow::new(shipment)).await
     }
 
-    /// Lists shipments, newest first. It starts at `time` or, given `order_id`, after the shipment
-    /// with that time and id.
-    pub async fn shipments_before(
+    /// Lists one shop's shipments, or else everybody's, newest first.
+    pub async fn list_shipments(
         &self,
-        time: Timestamp,
-        order_id: Option<&Id>,
+        shop: Option<&Id>,
+        after: Option<&ShipmentCursor>,
         limit: usize,
     ) -> Result<Vec<Shipment>> {
-        let select = "SELECT record FROM shipments WHERE (decided_at, order_id) < ($1, $2) ORDER BY decided_at DESC, order_id DESC LIMIT $3";
-        let query = sqlx::query_scalar(select).bind(time.unix_ms() + i64::from(order_id.is_none()));
-        self.shipments(query.bind(order_id.map_or("", Id::as_str)).bind(limit as i64)).await
+        let select = match shop {
+            Some(_) => {
+                "SELECT record FROM shipments WHERE shop = $1 AND (decided_at, order_id) < ($2, $3) ORDER BY decided_at DESC, order_id DESC LIMIT $4"
+            }
+            None => {
+                "SELECT record FROM shipments WHERE $1 = '' AND (decided_at, order_id) < ($2, $3) ORDER BY decided_at DESC, order_id DESC LIMIT $4"
+            }
+        };
+        let (time, key) = after.map_or((i64::MAX, ""), |after| (after.decided_at_ms, &after.key));
+        let query = sqlx::query_scalar(select).bind(shop.map_or("", Id::as_str));
+        self.shipments(query.bind(time).bind(key).bind(limit as i64)).await
     }
 
     pub async fn shipments_for_review(&self, after: &str, limit: usize) -> Result<Vec<Shipment>> {

@@ -7,6 +7,10 @@ pub fn after(time: Timestamp, duration: Millis) -> Timestamp {
     Timestamp::from_unix_ms(time.unix_ms() + duration.get() as i64)
 }
 
+pub fn before(time: Timestamp, duration: Millis) -> Timestamp {
+    Timestamp::from_unix_ms(time.unix_ms() - duration.get() as i64)
+}
+
 pub fn minutes(count: u32) -> Millis {
     Millis::new(u64::from(count) * 60_000)
 }

@@ -6,6 +6,6 @@ mod subscriptions;
 mod webhooks;
 
 pub use locator::{CourierLocator, CourierPosition, Destination};
-pub use streams::{OrderUpdate, Streams};
+pub use streams::{OrderUpdate, RestaurantUpdate, Streams};
 pub use subscriptions::{Subscriptions, follow_events};
 pub use webhooks::Webhooks;

@@ -54,7 +54,15 @@ pub struct RestaurantStream {
     restaurant_id: Id,
     /// The version of each open order that has been sent.
     sent: HashMap<OrderId, i64>,
+    /// The oldest order that an earlier stream may have left the restaurant thinking open.
+    resume_from: Option<OrderId>,
     has_begun: bool,
+}
+
+pub struct RestaurantUpdate {
+    pub orders: Vec<Order>,
+    /// A stream that resumes from this order misses nothing, however few of these have arrived.
+    pub resume_from: Option<OrderId>,
 }
 
 impl Streams {
@@ -89,7 +97,11 @@ impl Streams {
     }
 
     /// Opens the stream of the restaurant that is calling.
-    pub fn of_restaurant(self: &Arc<Self>, caller: &Caller) -> Result<RestaurantStream> {
+    pub fn of_restaurant(
+        self: &Arc<Self>,
+        caller: &Caller,
+        resume_from: Option<OrderId>,
+    ) -> Result<RestaurantStream> {
         Ok(RestaurantStream {
             streams: self.clone(),
             subscription: self
@@ -97,6 +109,7 @@ impl Streams {
                 .subscribe(Topic::Restaurant(caller.id.clone()), caller)?,
             restaurant_id: caller.id.clone(),
             sent: HashMap::new(),
+            resume_from,
             has_begun: false,
         })
     }
@@ -141,7 +154,7 @@ impl OrderStream {
 impl RestaurantStream {
     /// Waits for a change or a tick, and returns the orders to send, which may be none. Returns
     /// `None` if the database fails.
-    pub async fn next(&mut self) -> Option<Vec<Order>> {
+    pub async fn next(&mut self) -> Option<RestaurantUpdate> {
         let mut changed = None;
         if std::mem::replace(&mut self.has_begun, true) {
             changed = tokio::time::timeout(self.streams.tick, self.subscription.next())
@@ -153,8 +166,17 @@ impl RestaurantStream {
             Some(order_id) => vec![self.streams.store.order(&order_id).await.ok()?],
             None => self.unsent().await.ok()?,
         };
+        if let Some(oldest) = self.resume_from.as_ref() {
+            let store = &self.streams.store;
+            let missed = store.sent_orders_from(&self.restaurant_id, oldest, MAX_OPEN_ORDERS);
+            let missed = missed.await.ok()?;
+            orders.retain(|order| missed.iter().all(|later| later.order_id != order.order_id));
+            orders.extend(missed);
+        }
+        let order_ids = self.sent.keys().chain(orders.iter().map(|order| &order.order_id));
+        let resume_from = order_ids.cloned().chain(self.resume_from.take()).min();
         orders.retain(|order| order.was_sent && self.mark_sent(order));
-        Some(orders)
+        Some(RestaurantUpdate { orders, resume_from })
     }
 
     /// Returns false if this version of the order has been sent already.

@@ -35,12 +35,14 @@ impl Webhooks {
         let (Some(url), Some(event), Some(secret)) = (url, event, &self.secret) else {
             return Ok(());
         };
-        let event = event.for_outsiders();
-        let mut body = json!(event);
+        // An event that the first release stored does not name its alert.
+        let current = order.alerts.first().copied().filter(|_| event.kind == EventKind::Alert);
+        let alert = event.alert.or(current);
+        let mut body = json!(event.for_outsiders());
         body["event_id"] = format!("{}-{version}", order.order_id.as_str()).into();
         (body["customer_id"], body["restaurant_id"]) =
             (json!(order.customer_id), json!(order.restaurant_id));
-        body["alert"] = json!(order.alert.filter(|_| event.kind == EventKind::Alert));
+        body["alert"] = json!(alert);
         let body = body.to_string();
 
         let request = self.http_client.post(url).header("content-type", "application/json");

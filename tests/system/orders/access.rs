@@ -91,7 +91,7 @@ async fn every_documented_route_is_served_and_keeps_strangers_from_an_order() {
 
 #[tokio::test]
 async fn only_a_live_token_signed_with_the_secret_will_do() {
-    let shop = Shop::open("").await;
+    let shop = Shop::open("auth.leeway_s = 0").await;
     let made = hexrank()
         .args(["orders", "token", "--role", "customer", "--subject", "ana"])
         .env("HEXRANK_JWT_SECRET", SECRET)
@@ -163,6 +163,8 @@ fn a_wrong_setting_stops_the_start_and_the_example_is_sound() {
     for (text, cause) in [
         ("[saga]\nstep = 1", "line 2: unknown field `step`"),
         ("saga.step_s = 0", "saga.step_s must be"),
+        ("auth.jwks_url = 'x'", "auth.jwks_url is not"),
+        ("admission.fees.jpy.fee_minor = 1", "must be three capitals"),
         ("webhooks = ['x']", "number 1 is not"),
         ("dispatch.single_below = 2", "dispatch.single_below must be from 0 to 1.2"),
         ("zones = [{ name = 'a', cells = ['x'] }]", "line 1: \"x\" is not an H3 cell"),

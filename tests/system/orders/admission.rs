@@ -97,3 +97,21 @@ async fn holds_are_made_to_agree_with_the_database() {
     shop.act(ANA, &order, "cancel").await.ok();
     shop.assert_settled().await;
 }
+
+#[tokio::test]
+async fn a_fee_comes_from_the_zone_and_the_currency_before_the_general_setting() {
+    let shop = Shop::open(
+        "admission.fee_minor = 1\nadmission.fees.JPY.fee_minor = 2\n\
+         zones = [{ name = 'city', cells = ['831f05fffffffff'], admission = { fee_minor = 3, fees.JPY.fee_minor = 4 } }]",
+    )
+    .await;
+    for (lat, currency, fee) in
+        [(40.0, "DKK", 1), (40.0, "jpy", 2), (HOME.0, "DKK", 3), (HOME.0, "JPY", 4)]
+    {
+        let (mut restaurant, mut wanted) = (deli(), basket("pm_card_visa"));
+        (restaurant["lat"], restaurant["currency"]) = (lat.into(), currency.into());
+        wanted["dropoff"]["lat"] = lat.into();
+        shop.call(OPS, "PUT /v1/restaurants/deli", restaurant).await.ok();
+        assert_eq!(shop.try_place(ANA, wanted).await.ok()["delivery_fee_minor"], fee);
+    }
+}

@@ -1,7 +1,7 @@
 //! As much of Stripe's API as the order API uses, with a ledger, stored answers and scripted
 //! faults.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use axum::extract::{Form, State};
@@ -21,6 +21,10 @@ pub enum Fault {
     StoredFailure {
         is_done: bool,
     },
+    /// A 500 is stored, and the request takes effect when the test says so.
+    LateEffect,
+    /// The request is refused, for a cause that is the merchant's.
+    Refusal,
     RateLimit,
 }
 
@@ -32,6 +36,10 @@ pub struct Ledger {
     pub faults: VecDeque<(&'static str, Fault)>,
     /// The path and the key of each POST.
     pub posts: Vec<(String, String)>,
+    pub refunds_are_pending: bool,
+    /// The order API's key is not accepted.
+    pub is_key_revoked: bool,
+    late_requests: Vec<(String, Fields)>,
     answers: HashMap<String, (String, Fields, Reply)>,
 }
 
@@ -56,6 +64,8 @@ fn error(status: u16, kind: &str, message: &str) -> Reply {
 }
 
 impl FakeStripe {
+    /// It runs on a thread of its own, since a test blocks while an instance starts and checks its
+    /// key.
     pub async fn start(milestone: impl Fn() + Send + Sync + 'static) -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let settings = format!(
@@ -63,10 +73,14 @@ impl FakeStripe {
             listener.local_addr().unwrap()
         );
         let stripe = Self { ledger: Arc::default(), settings, milestone: Arc::new(milestone) };
-        tokio::spawn(
-            axum::serve(listener, axum::Router::new().fallback(serve).with_state(stripe.clone()))
-                .into_future(),
-        );
+        let router = axum::Router::new().fallback(serve).with_state(stripe.clone());
+        let listener = listener.into_std().unwrap();
+        std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.unwrap().block_on(async {
+                axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), router).await
+            })
+        });
         stripe
     }
 
@@ -94,8 +108,50 @@ impl FakeStripe {
             .unwrap();
         (intent["status"], intent["cancellation_reason"]) =
             (status.into(), json!(cancellation_reason));
-        json!({ "object": "event", "data": { "object": intent } }).to_string()
+        event(intent)
     }
+
+    /// Returns the event.
+    pub fn move_last_refund_to(&self, status: &str) -> String {
+        let mut ledger = self.ledger.lock().unwrap();
+        let refund = ledger.refunds.last_mut().unwrap();
+        refund["status"] = status.into();
+        refund["failure_reason"] =
+            json!((status == "failed").then_some("expired_or_canceled_card"));
+        event(refund)
+    }
+
+    /// Makes a refund as somebody would in Stripe's Dashboard, and returns the event.
+    pub fn refund_outside(&self, order: &str, amount: i64) -> String {
+        let intent_id = self.intent(order)["id"].as_str().unwrap().to_owned();
+        let fields = [("payment_intent", intent_id), ("amount", amount.to_string())];
+        let fields = fields.map(|(name, value)| (name.to_owned(), value)).into();
+        event(&self.ledger.lock().unwrap().post("/v1/refunds", &fields).1)
+    }
+
+    pub fn intent(&self, order: &str) -> Value {
+        let intents = &self.ledger.lock().unwrap().intents;
+        intents.iter().find(|intent| intent["metadata"]["order_id"] == order).unwrap().clone()
+    }
+
+    pub fn apply_late_effects(&self) {
+        let mut ledger = self.ledger.lock().unwrap();
+        for (path, fields) in std::mem::take(&mut ledger.late_requests) {
+            assert_eq!(ledger.post(&path, &fields).0, 200);
+        }
+    }
+
+    /// Counts the idempotency keys under which an order's requests have come to paths with this
+    /// ending.
+    pub fn keys_sent_to(&self, order: &str, ending: &str) -> usize {
+        let posts = &self.ledger.lock().unwrap().posts;
+        let own = posts.iter().filter(|(path, key)| path.ends_with(ending) && key.contains(order));
+        BTreeSet::from_iter(own).len()
+    }
+}
+
+fn event(object: &Value) -> String {
+    json!({ "object": "event", "data": { "object": object } }).to_string()
 }
 
 fn amount(object: &Value) -> i64 {
@@ -113,7 +169,9 @@ async fn serve(
         headers["authorization"] == "Bearer sk_test_key" && headers.contains_key("stripe-version")
     );
     (stripe.milestone)();
+    let is_key_revoked = stripe.ledger.lock().unwrap().is_key_revoked;
     let (status, body) = match method {
+        _ if is_key_revoked => error(401, "invalid_request_error", "Invalid API Key: sk_test_key"),
         Method::GET => stripe.ledger.lock().unwrap().get(uri.path(), &fields),
         _ => stripe.ledger.lock().unwrap().post_once(
             uri.path(),
@@ -130,7 +188,7 @@ impl Ledger {
     fn refunded(&self, intent_id: &Value) -> i64 {
         self.refunds
             .iter()
-            .filter(|refund| refund["payment_intent"] == *intent_id)
+            .filter(|refund| refund["payment_intent"] == *intent_id && refund["status"] != "failed")
             .map(amount)
             .sum()
     }
@@ -140,7 +198,13 @@ impl Ledger {
             ["payment_methods", id] if id.starts_with("pm_card") => {
                 Some(json!({ "id": id, "type": "card" }))
             }
-            ["payment_methods", "pm_ideal"] => Some(json!({ "id": "pm_ideal", "type": "ideal" })),
+            ["payment_methods", id @ ("pm_ideal" | "pm_mobilepay" | "pm_sepa_debit")] => {
+                Some(json!({ "id": id, "type": id[3..] }))
+            }
+            ["payment_methods", "pm_saved"] => {
+                Some(json!({ "id": "pm_saved", "type": "card", "customer": "cus_ana" }))
+            }
+            ["payment_intents"] => Some(json!({ "object": "list", "data": [] })),
             ["payment_intents", id] => {
                 self.intents.iter().find(|intent| intent["id"] == id).cloned()
             }
@@ -176,6 +240,11 @@ impl Ledger {
                 is_done.then(|| self.post(path, &fields));
                 error(500, "api_error", "Something went wrong")
             }
+            Some(Fault::LateEffect) => {
+                self.late_requests.push((path.to_owned(), fields.clone()));
+                error(500, "api_error", "Something went wrong")
+            }
+            Some(Fault::Refusal) => error(400, "invalid_request_error", "A message for developers"),
             _ => self.post(path, &fields),
         };
         self.answers.insert(key.to_owned(), (path.to_owned(), fields, reply.clone()));
@@ -192,18 +261,20 @@ impl Ledger {
                 error(400, "invalid_request_error", "This method does not support manual capture")
             }
             ["payment_intents"] => {
-                assert_eq!(fields["currency"], "dkk");
                 let id = format!("pi_{}", self.intents.len());
                 self.intents.push(json!({
-                    "id": id, "amount": wanted(), "status": "requires_confirmation", "client_secret": format!("{id}_secret"),
+                    "id": id, "currency": fields["currency"], "customer": fields.get("customer"),
+                    "amount": wanted(), "status": "requires_confirmation", "client_secret": format!("{id}_secret"),
                     "payment_method": fields["payment_method"], "capture_method": fields["capture_method"],
                     "metadata": { "order_id": fields["metadata[order_id]"] },
                 }));
                 (200, self.intents.last().unwrap().clone())
             }
-            ["payment_intents", id, verb] => {
-                advance(self.intents.iter_mut().find(|intent| intent["id"] == id).unwrap(), verb)
-            }
+            ["payment_intents", id, verb] => advance(
+                self.intents.iter_mut().find(|intent| intent["id"] == id).unwrap(),
+                verb,
+                fields,
+            ),
             _ => {
                 let intent = self
                     .intents
@@ -215,26 +286,37 @@ impl Ledger {
                 {
                     return error(400, "invalid_request_error", "There is not so much to refund");
                 }
-                let metadata = json!({ "step": fields["metadata[step]"] });
-                self.refunds.push(json!({ "payment_intent": intent["id"], "amount": wanted(), "status": "succeeded", "metadata": metadata }));
+                self.refunds.push(json!({
+                    "object": "refund", "id": format!("re_{}", self.refunds.len()),
+                    "payment_intent": intent["id"], "amount": wanted(),
+                    "status": if self.refunds_are_pending { "pending" } else { "succeeded" },
+                    "metadata": { "step": fields.get("metadata[step]") },
+                }));
                 (200, self.refunds.last().unwrap().clone())
             }
         }
     }
 }
 
-fn advance(intent: &mut Value, verb: &str) -> Reply {
+fn advance(intent: &mut Value, verb: &str, fields: &Fields) -> Reply {
     let status = match (
         verb,
         intent["status"].as_str().unwrap(),
         intent["payment_method"].as_str().unwrap(),
     ) {
         ("confirm", "requires_confirmation", "pm_card_declined") => {
-            (intent["status"], intent["last_payment_error"]) =
-                ("requires_payment_method".into(), json!({ "message": "Your card was declined." }));
+            (intent["status"], intent["last_payment_error"]) = (
+                "requires_payment_method".into(),
+                json!({ "type": "card_error", "message": "Your card was declined." }),
+            );
             return error(402, "card_error", "Your card was declined.");
         }
-        ("confirm", "requires_confirmation", "pm_card_3ds") => "requires_action",
+        ("confirm", "requires_confirmation", "pm_card_3ds") => {
+            let uses_sdk = fields.get("use_stripe_sdk").is_some_and(|value| value == "true");
+            intent["next_action"] =
+                json!({ "type": if uses_sdk { "use_stripe_sdk" } else { "redirect_to_url" } });
+            "requires_action"
+        }
         ("confirm", "requires_confirmation", _) if intent["capture_method"] == "manual" => {
             "requires_capture"
         }

@@ -46,7 +46,7 @@ async fn route_parcels(shop: &Shop) {
         "hexrank routing load examples/network; hexrank routing rules add examples/rules.json
         hexrank routing rules activate 1; hexrank routing overrides add examples/override.json
         hexrank routing route sent tent knife --postcode 10001 --promised-by +9 --tier gold
-        hexrank routing confirm sent; hexrank routing delivered sent +3
+        hexrank routing confirm sent; hexrank routing delivered sent +0
         hexrank routing route none tent=999 --postcode 10001 --promised-by +9";
     assert!(shop.shell(setup).succeeded);
     eventually(async || shop.get(OPS, "/v1/routing/plan").await["planned_at"].is_string()).await;

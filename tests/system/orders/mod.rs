@@ -2,22 +2,28 @@
 //! PostgreSQL.
 
 mod access;
+mod actions;
 mod admission;
 mod catalog;
+mod counterparts;
 mod crashes;
 mod dispatch;
 mod failover;
 mod fake_osrm;
 mod fake_stripe;
 mod formats;
+mod identity;
 #[cfg(feature = "loadgen")]
 mod load;
+mod localstripe;
 mod placement;
+mod refunds;
 mod released;
 mod routing;
 mod routing_rules;
 mod saga;
 mod shop;
+mod shops;
 mod simulation;
 mod stripe;
 mod takeover;

@@ -29,7 +29,7 @@ async fn the_order_api_keeps_its_metrics() {
     assert_eq!(shop.try_place(ANA, dear).await.status, 409);
     let parcel_steps = "hexrank routing load examples/network
         hexrank routing route sent tent --postcode 10001 --promised-by +9
-        hexrank routing confirm sent; hexrank routing delivered sent +3";
+        hexrank routing confirm sent; hexrank routing delivered sent +0";
     assert!(shop.shell(parcel_steps).succeeded);
     // Without the state server, a decision takes the fallback.
     shop.server.stop(Signal::KILL);

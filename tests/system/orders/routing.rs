@@ -103,6 +103,7 @@ impl Shop {
 #[tokio::test]
 async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
     let mut shop = Shop::routing("").await;
+    keep_clear_of_midnight().await;
     shop.add_instance();
     let taps = (0..40).map(|tap| {
         let url =
@@ -117,7 +118,9 @@ async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
     let answers = Vec::from_iter(join_all(taps).await.into_iter().map(|answer| answer.ok()));
     assert!(answers.iter().all(|answer| *answer == answers[0]));
     assert_eq!((&*chosen(&answers[0]), &answers[0]["status"]), ("post@newark", &json!("reserved")));
-    assert_eq!(shop.route("one", "tent", 9).await, answers[0]);
+    let mut changed = shop.route("one", "tent", 9).await;
+    let differs_in = changed.as_object_mut().unwrap().remove("differs_in");
+    assert_eq!((differs_in, &changed), (Some(json!(["items"])), &answers[0]));
     eventually(async || shop.stock("kettle").await == [500, 1]).await;
     let options = shop.get(DEPOT, "/v1/shipments/one").await["options"].take();
     assert_eq!((options.as_array().unwrap().len(), &options[0]["score"]), (6, &json!(510.0)));
@@ -126,10 +129,11 @@ async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
         shop.call(DEPOT, "POST /v1/shipments/one/delivered", json!({ "delivered_on": day(days) }))
             .await
     };
-    assert_eq!(deliver(3).await.refusal(), (409, "wrong_state"));
+    assert_eq!(deliver(0).await.refusal(), (409, "wrong_state"));
     assert_eq!(shop.ship("one", "confirm").await.ok(), shop.ship("one", "confirm").await.ok());
     assert_eq!(shop.stock("kettle").await, [499, 0]);
-    assert_eq!(deliver(22).await.ok()["status"], "delivered");
+    assert_eq!(deliver(1).await.refusal(), (422, "invalid"));
+    assert_eq!(deliver(0).await.ok()["status"], "delivered");
     assert_eq!(shop.ship("one", "cancel").await.refusal(), (409, "wrong_state"));
 
     shop.route("two", "kettle", 7).await;
@@ -140,11 +144,19 @@ async fn a_shipment_is_decided_once_and_goes_from_reserved_to_delivered() {
     shop.call(DEPOT, "POST /v1/shipments", split).await.ok();
     let report = shop.get(OPS, "/v1/routing/report").await;
     let expected = json!({
-        "decisions": 3, "shipped": 2, "split_rate": 0.5, "fallback_rate": 0.0, "delivered": 1, "on_time_rate": 0.0,
+        "decisions": 3, "shipped": 2, "split_rate": 0.5, "fallback_rate": 0.0, "delivered": 1, "on_time_rate": 1.0,
         "predicted_for_delivered": 1.0, "cost_per_order_minor": (510.0 + 964.0 + 470.0) / 2.0,
     });
     assert!(crate::formats::includes(&report, &expected), "{report}");
     assert_eq!(shop.metric("routing_splits_total").await, 1.0);
+
+    let mut late = parcel("late", "mug", 1);
+    late["promised_by"] = day(-1).into();
+    shop.call(DEPOT, "POST /v1/shipments", late).await.ok();
+    shop.ship("late", "confirm").await.ok();
+    let today = json!({ "delivered_on": day(0) });
+    shop.call(DEPOT, "POST /v1/shipments/late/delivered", today).await.ok();
+    assert_eq!(shop.get(OPS, "/v1/routing/report").await["on_time_rate"], 0.5);
 }
 
 #[tokio::test]

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, StatusCode};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
+use super::counterparts::Counterpart;
 use super::fake_stripe::signature;
-use super::shop::{ANA, DELI, HOME, KIM, Shop};
+use super::shop::{ANA, DELI, HOME, KIM, Shop, Who, connect};
 
 #[tokio::test]
 async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and_resumes() {
@@ -94,6 +96,66 @@ async fn a_restaurant_is_pushed_its_open_orders_and_then_each_change() {
     assert_eq!(next().await, json!([later, "awaiting_restaurant", null]));
     shop.act(ANA, &later, "cancel").await.ok();
     assert_eq!(next().await, json!([later, "cancelled", null]));
+}
+
+#[tokio::test]
+async fn a_restaurant_that_resumes_is_told_what_has_ended_meanwhile() {
+    let shop = Shop::prepare(crate::Served::start(), "tracking.position_s = 600", 2).await;
+    let shop = shop.with_deli().await;
+    let older = shop.accepted("pm_card_visa").await;
+    let newer = shop.accepted("pm_card_visa").await;
+    crate::eventually(async || shop.get(DELI, "/v1/orders").await["orders"][1].is_object()).await;
+    let mut events = shop.listen(DELI, "/v1/orders/stream", None).await;
+    events.next().await.unwrap();
+    let (last_id, _) = events.next().await.unwrap();
+    drop(events);
+
+    shop.act(ANA, &older, "cancel").await.ok();
+    let mut resumed = shop.listen(DELI, "/v1/orders/stream", last_id.as_deref()).await;
+    let mut states = BTreeMap::new();
+    while states.len() < 2 {
+        let (id, order) = resumed.next().await.unwrap();
+        assert_eq!(id, last_id, "a stream that is cut now must still tell of both");
+        states.insert(order["order_id"].as_str().unwrap().to_owned(), order["state"].clone());
+    }
+    assert_eq!(json!(states), json!({ older: "cancelled", newer: "preparing" }));
+}
+
+#[tokio::test]
+#[ignore = "it needs undici"]
+async fn a_real_event_source_outlasts_an_outage_of_the_database() {
+    let shop = Shop::open("").await;
+    let order = shop.accepted("pm_card_visa").await;
+    let follow = |who: Who, path: &str| {
+        let url =
+            format!("http://{}{path}?access_token={}", shop.instances[0].address, who.token());
+        let source = Counterpart::node(&["event_source.js", &url]);
+        while source.next()["state"] != "preparing" {}
+        source
+    };
+    let sources =
+        [follow(ANA, &format!("/v1/orders/{order}/track")), follow(DELI, "/v1/orders/stream")];
+    let mut database = connect(&shop.databases[0]).await;
+    let away = "ALTER TABLE orders RENAME TO away; ALTER TABLE order_events RENAME TO events_away";
+    sqlx::raw_sql(away).execute(&mut database).await.unwrap();
+    assert_eq!(shop.call(ANA, &format!("GET /v1/orders/{order}"), Value::Null).await.status, 503);
+    let signal = |source: &Counterpart, signal| {
+        kill_process(Pid::from_child(&source.process), signal).unwrap()
+    };
+    for source in &sources {
+        // The first is the end of the stream, and the second an attempt during the outage.
+        assert_eq!([source.next(), source.next()], ["reconnecting"; 2]);
+        signal(source, Signal::STOP);
+    }
+
+    let back = "ALTER TABLE away RENAME TO orders; ALTER TABLE events_away RENAME TO order_events";
+    sqlx::raw_sql(back).execute(&mut database).await.unwrap();
+    crate::eventually(async || shop.act(ANA, &order, "cancel").await.status == 200).await;
+    for source in &sources {
+        signal(source, Signal::CONT);
+        let next = std::iter::repeat_with(|| source.next()).find(|next| next != "reconnecting");
+        assert_eq!(next.unwrap()["state"], "cancelled");
+    }
 }
 
 #[tokio::test]

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+use crate::auth::Caller;
 use crate::error::{Failure, Result, require};
 use crate::http::extract::{JsonBody, OperatorOnly, PathParam, ShipperOrOperator, idempotency_key};
 use crate::routing::Day;
@@ -69,6 +70,14 @@ struct Drifts {
     departures: Vec<Drift>,
 }
 
+/// Stock and carriers' capacity are shared by all shops, so none of them may change those.
+fn require_no_shop(caller: &Caller) -> Result<()> {
+    match caller.shop {
+        Some(_) => Err(Failure::Forbidden("a shop's token may not do this".to_owned())),
+        None => Ok(()),
+    }
+}
+
 /// Replaces the network, whole or not at all (operator)
 #[utoipa::path(put, path = "/v1/routing/network", request_body = Tables, responses((status = OK, body = NetworkLoaded)))]
 async fn put_network(
@@ -104,11 +113,12 @@ async fn show_stock(
 #[utoipa::path(post, path = "/v1/routing/stock/{id}", params(("id" = String, Path), ("Idempotency-Key" = String, Header)), request_body = StockChange, responses((status = OK, body = Stock)))]
 async fn change_stock(
     State(inventory): State<Arc<Inventory>>,
-    _: ShipperOrOperator,
+    ShipperOrOperator(caller): ShipperOrOperator,
     PathParam(sku): PathParam<Id>,
     headers: HeaderMap,
     JsonBody(StockChange { warehouse_id, add, on_hand }): JsonBody<StockChange>,
 ) -> Result<Json<Stock>> {
+    require_no_shop(&caller)?;
     let counter_id = inventory.stock_counter_id(&warehouse_id, &sku)?;
     match (add, on_hand) {
         (Some(amount), None) => {
@@ -124,9 +134,10 @@ async fn change_stock(
 #[utoipa::path(post, path = "/v1/routing/bookings", request_body = Bookings, responses((status = OK, body = Drifts)))]
 async fn reconcile_bookings(
     State(inventory): State<Arc<Inventory>>,
-    _: ShipperOrOperator,
+    ShipperOrOperator(caller): ShipperOrOperator,
     JsonBody(Bookings { bookings }): JsonBody<Bookings>,
 ) -> Result<Json<Drifts>> {
+    require_no_shop(&caller)?;
     require(bookings.len() <= MAX_BOOKINGS, "there may be 1000 bookings at most")?;
     let bookings = Vec::from_iter(bookings.into_iter().map(
         |Booking { carrier_id, warehouse_id, ships_on, booked }| {

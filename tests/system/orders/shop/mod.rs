@@ -5,6 +5,7 @@ mod steps;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hexrank_client::{Client, ListCounters, ListJobs};
@@ -17,6 +18,7 @@ pub use calls::Answer;
 use crate::{Served, eventually, hexrank, id};
 
 pub const SECRET: &str = "a secret that is at least 32 bytes long";
+pub const PREVIOUS_SECRET: &str = "the secret that was in use before that";
 pub const HOME: (f64, f64) = (55.68, 12.57);
 const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.round_s = 0.05\ntracking.position_s = 0.2\n\
                         payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n\
@@ -46,6 +48,7 @@ pub struct Shop {
 pub struct Instance {
     pub process: Child,
     pub address: String,
+    log: Arc<Mutex<String>>,
 }
 
 impl Who<'_> {
@@ -146,6 +149,7 @@ impl Shop {
             .current_dir(self.server.folder.path());
         command.envs([
             ("HEXRANK_JWT_SECRET", SECRET),
+            ("HEXRANK_JWT_SECRET_PREVIOUS", PREVIOUS_SECRET),
             ("HEXRANK_WEBHOOK_SECRET", "whsec_ours"),
             ("NO_PROXY", "127.0.0.1"),
         ]);
@@ -156,6 +160,7 @@ impl Shop {
         let mut instance = Instance {
             process: command.stderr(Stdio::piped()).spawn().unwrap(),
             address: String::new(),
+            log: Arc::default(),
         };
         let (mut lines, mut log) = (
             BufReader::new(instance.process.stderr.take().unwrap()).lines().map_while(Result::ok),
@@ -167,11 +172,23 @@ impl Shop {
                 serde_json::from_str::<Value>(&line).unwrap_or_default()["listen"].as_str()
             {
                 instance.address = address.to_owned();
-                std::thread::spawn(|| lines.for_each(|line| println!("{line}")));
+                instance.log = Arc::new(Mutex::new(log));
+                let log = instance.log.clone();
+                std::thread::spawn(move || {
+                    for line in lines {
+                        println!("{line}");
+                        *log.lock().unwrap() += &line;
+                    }
+                });
                 return Ok(instance);
             }
         }
         Err(log)
+    }
+
+    /// Returns what the current instance has logged so far.
+    pub fn log(&self) -> String {
+        self.instances[self.current].log.lock().unwrap().clone()
     }
 
     /// Counts rows over all shards.

@@ -18,6 +18,21 @@ impl Shop {
             .to_owned()
     }
 
+    pub async fn place_as_stripe_customer(&self, customer: &str, payment_method: &str) -> String {
+        let made = self.shell(&format!(
+            "hexrank orders token --role customer --subject ana --stripe-customer {customer}"
+        ));
+        let request = self.request("POST /v1/orders").bearer_auth(made.out.trim());
+        let request = request.header("idempotency-key", rand::random::<u64>());
+        let placed = Self::send(request.body(basket(payment_method).to_string())).await.ok();
+        placed["order_id"].as_str().unwrap().to_owned()
+    }
+
+    pub async fn refund(&self, order: &str, key: &str, amount_minor: i64) -> Answer {
+        let body = json!({ "amount_minor": amount_minor });
+        self.keyed(OPS, &format!("POST /v1/orders/{order}/refund"), key, body).await
+    }
+
     pub async fn act(&self, who: Who<'_>, order: &str, verb: &str) -> Answer {
         self.call(who, &format!("POST /v1/orders/{order}/{verb}"), Value::Null).await
     }

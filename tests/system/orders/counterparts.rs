@@ -1,0 +1,56 @@
+//! Other people's implementations of what the order API talks to, from `tests/counterparts/`.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+/// A script that prints lines of JSON. It is killed when this is dropped.
+pub struct Counterpart {
+    pub process: Child,
+    lines: Receiver<String>,
+}
+
+impl Counterpart {
+    pub fn node(arguments: &[&str]) -> Self {
+        Self::start("node", arguments)
+    }
+
+    pub fn python(script: &str) -> Self {
+        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/python/bin/python");
+        Self::start(python, &[script])
+    }
+
+    fn start(program: &str, arguments: &[&str]) -> Self {
+        let mut command = Command::new(program);
+        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts"));
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut process = command.spawn().expect("`.ci/install` installs it");
+        let (output, (sender, lines)) = (BufReader::new(process.stdout.take().unwrap()), channel());
+        std::thread::spawn(move || {
+            output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { process, lines }
+    }
+
+    #[track_caller]
+    pub fn next(&self) -> Value {
+        let line = self.lines.recv_timeout(Duration::from_secs(60)).expect("it printed nothing");
+        serde_json::from_str(&line).unwrap()
+    }
+
+    #[track_caller]
+    pub fn ask(&self, action: &str, argument: Value) -> Value {
+        writeln!(self.process.stdin.as_ref().unwrap(), "{}", json!([action, argument])).unwrap();
+        self.next()
+    }
+}
+
+impl Drop for Counterpart {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
