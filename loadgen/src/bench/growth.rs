@@ -85,7 +85,8 @@ fn scenarios(outlines: &[Outline]) -> Vec<(&'static str, f64, Scenario)> {
             ("vertices", count as f64, Scenario { outline: Some(outline), ..laid_out(layout) })
         },
     );
-    let connections = [1, 50, 500, 5000].map(|connections| {
+    // With many more sending flat out, each waits so long for its turn that the server sheds pings.
+    let connections = [1, 50, 500, 2000].map(|connections| {
         (
             "connections",
             connections as f64,
