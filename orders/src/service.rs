@@ -172,6 +172,7 @@ impl Assembly {
             catalog.clone(),
             zones.clone(),
             admission_settings.clone(),
+            minor_unit(config, store).await?,
         ));
         let holds = Arc::new(CapacityHolds::new(
             store.clone(),
@@ -185,7 +186,6 @@ impl Assembly {
             holds.clone(),
             writer.clone(),
             provider.name(),
-            minor_unit(config, store).await?,
             metrics,
         );
         let payments = Arc::new(Payments::new(

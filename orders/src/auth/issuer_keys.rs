@@ -27,13 +27,13 @@ pub struct IssuerKeys {
 }
 
 impl IssuerKeys {
-    pub fn new(http_client: reqwest::Client, url: String) -> Self {
-        Self { http_client, url, keys: RwLock::default(), last_fetch: Mutex::default() }
+    pub fn new(http_client: reqwest::Client, url: String) -> Arc<Self> {
+        Arc::new(Self { http_client, url, keys: RwLock::default(), last_fetch: Mutex::default() })
     }
 
     /// Returns the token's claims, or `None` if no key of the provider has signed it. It fails only
     /// if the keys have never been read.
-    pub async fn verify(&self, token: &Token<'_>) -> Result<Option<Value>> {
+    pub async fn verify(self: &Arc<Self>, token: &Token<'_>) -> Result<Option<Value>> {
         let known = self.keys.read().clone().unwrap_or_default();
         let claims = token.verify(&known);
         let names_known_key =
@@ -48,9 +48,14 @@ impl IssuerKeys {
         Ok(token.verify(&keys))
     }
 
-    /// Fetches the keys, unless a fetch has begun since this call did.
-    pub async fn refresh(&self) -> Result<()> {
-        let called_at = Instant::now();
+    /// Fetches the keys in a task of its own, since others rely on the fetch even if the caller who
+    /// began it hangs up.
+    pub async fn refresh(self: &Arc<Self>) -> Result<()> {
+        let task = tokio::spawn(self.clone().fetch_unless_begun_since(Instant::now()));
+        task.await.map_err(|error| Failure::unavailable(WHAT, error))?
+    }
+
+    async fn fetch_unless_begun_since(self: Arc<Self>, called_at: Instant) -> Result<()> {
         let mut last_fetch = self.last_fetch.lock().await;
         match *last_fetch {
             Some(began) if began >= called_at => return Ok(()),

@@ -4,6 +4,7 @@ mod claims;
 mod issuer_keys;
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
 use governor::{DefaultKeyedRateLimiter, Quota};
@@ -113,7 +114,7 @@ fn check_secret(secret: &str) -> Result<(), Error> {
 
 pub struct Auth {
     secrets: Vec<Key>,
-    issuer_keys: Option<IssuerKeys>,
+    issuer_keys: Option<Arc<IssuerKeys>>,
     settings: AuthSettings,
     rates: DefaultKeyedRateLimiter<(Role, Id)>,
     log_rates: DefaultKeyedRateLimiter<&'static str>,

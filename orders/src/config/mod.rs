@@ -101,6 +101,17 @@ pub(crate) enum MinorUnit {
     Provider,
 }
 
+impl MinorUnit {
+    /// Returns the amount of which a charge in this currency must be a multiple.
+    pub fn step_minor(self, currency: &str) -> u32 {
+        match (self, currency) {
+            (Self::Iso4217, "MGA") => 100,
+            (Self::Iso4217, "BHD" | "JOD" | "KWD" | "OMR" | "TND") => 10,
+            _ => 1,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ProviderName {

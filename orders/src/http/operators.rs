@@ -17,7 +17,7 @@ use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
 use crate::error::{Result, require_text};
-use crate::model::{ALARMING_FAILURES, Event, Input, OrderId, ZoneReport};
+use crate::model::{ALARMING_FAILURES, Alert, Event, Input, OrderId, ZoneReport};
 use crate::ordering::OrderWriter;
 use crate::store::{FailingStep, OrderFilter, Party, Store};
 
@@ -55,6 +55,13 @@ struct Alerts {
 struct ZoneQuery {
     /// To get the next page, give the `next` of the page before.
     after: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Dismissal {
+    /// The alert to end. The default is the most urgent one.
+    alert: Option<Alert>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -185,12 +192,13 @@ async fn retry_payment(
     change_order(&writer, &caller, OPERATOR, &id, Input::RetryPayment).await
 }
 
-/// Takes an order off the list of alerts, and gives up the payment calls that they are about (operator)
-#[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+/// Ends one of an order's alerts, and gives up any payment call that it is about (operator)
+#[utoipa::path(post, path = "/v1/orders/{id}/dismiss-alert", params(("id" = String, Path), Dismissal), responses((status = OK, body = OrderView)))]
 async fn dismiss_alert(
     State(writer): State<Arc<OrderWriter>>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
+    QueryParams(Dismissal { alert }): QueryParams<Dismissal>,
 ) -> Reply {
-    change_order(&writer, &caller, OPERATOR, &id, Input::DismissAlert).await
+    change_order(&writer, &caller, OPERATOR, &id, Input::DismissAlert(alert)).await
 }

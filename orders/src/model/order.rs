@@ -52,7 +52,9 @@ pub enum Alert {
     /// The provider has refused a call, for a cause that is not the customer's.
     PaymentRefused,
     RefundFailed,
-    /// The customer disputes the payment, or has won a dispute.
+    /// A refund that had been given up has been made after all.
+    RefundLate,
+    /// The customer disputes the payment, or has got the money back by a dispute.
     Disputed,
     /// The order has a courier, and is long past its promised time.
     Overdue,

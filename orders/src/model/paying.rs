@@ -58,6 +58,11 @@ impl Order {
         if self.payment.status == PaymentStatus::Captured { self.total_minor } else { 0 }
     }
 
+    /// Returns true if the order is cancelled and its money has been taken.
+    pub(super) fn is_owed_back(&self) -> bool {
+        self.state == State::Cancelled && self.taken_minor() > 0
+    }
+
     pub(super) fn follow_payment(&mut self, intent: &Intent) {
         if !self.payment.follow(intent) {
             return;
@@ -83,7 +88,9 @@ impl Order {
 
     pub(super) fn follow_refunds(&mut self, reported: &[ReportedRefund], now: Timestamp) {
         let earlier = self.payment.refunds.clone();
-        self.payment.refunds.follow(reported, self.taken_minor(), now);
+        if self.payment.refunds.follow(reported, self.taken_minor(), now) {
+            self.alerts.insert(Alert::RefundLate);
+        }
         if self.payment.refunds.has_failed_since(&earlier) {
             self.alerts.insert(Alert::RefundFailed);
         }
@@ -138,17 +145,18 @@ impl Order {
         Ok(())
     }
 
-    /// Stops waiting for the calls that an operator has been alerted to.
-    pub(super) fn give_up_failed_calls(&mut self, patience: Millis, now: Timestamp) {
-        let latest = before(now, patience);
-        if self.alerts.contains(&Alert::PaymentUnknown) {
-            self.payment.refunds.give_up_unknown(latest, now);
+    /// Stops waiting for the calls that an alert is about.
+    pub(super) fn give_up_calls(&mut self, alert: Alert, patience: Millis, now: Timestamp) {
+        let fault = match alert {
+            Alert::PaymentRefused => CallFault::Refused,
+            Alert::PaymentUnknown => CallFault::Unknown,
+            _ => return,
+        };
+        if fault == CallFault::Unknown {
+            self.payment.refunds.give_up_unknown(before(now, patience), now);
         }
         if let Some(call) = &mut self.payment.failed_call {
-            call.is_given_up |= self.alerts.contains(match call.fault {
-                CallFault::Refused => &Alert::PaymentRefused,
-                CallFault::Unknown => &Alert::PaymentUnknown,
-            });
+            call.is_given_up |= call.fault == fault;
         }
     }
 

@@ -205,13 +205,16 @@ impl Payment {
         is_change
     }
 
-    /// Records a dispute. Its events come in any order, so one that has ended is not opened again.
-    /// Returns true if that is news.
+    /// Records a dispute, and returns true if that is news. Events come in any order, so one that has
+    /// ended is not opened again, and a won dispute does not hide another.
     pub fn follow_dispute(&mut self, dispute: &Dispute) -> bool {
-        let is_news = self.dispute.as_ref().is_none_or(|known| {
-            known.reference != dispute.reference
-                || known.status != dispute.status && dispute.status != DisputeStatus::Open
-        });
+        let is_news = match &self.dispute {
+            None => true,
+            Some(known) if known.reference != dispute.reference => {
+                dispute.status != DisputeStatus::Won
+            }
+            Some(known) => known.status != dispute.status && dispute.status != DisputeStatus::Open,
+        };
         if is_news {
             self.dispute = Some(dispute.clone());
         }

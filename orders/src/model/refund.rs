@@ -180,7 +180,8 @@ impl Refunds {
         let left = self.left_minor(taken_minor);
         let amount_minor = amount_minor.unwrap_or(left.max(1));
         require(amount_minor > 0, "amount_minor must be at least 1")?;
-        require(self.0.len() < MAX_REFUNDS, "an order has at most 50 refunds")?;
+        let asked_for = self.iter().filter(|refund| refund.origin() == RefundOrigin::Operator);
+        require(asked_for.count() < MAX_REFUNDS, "an order has at most 50 refunds")?;
         if amount_minor > left {
             return Err(Failure::conflict(
                 Conflict::NotRefundable,
@@ -192,34 +193,63 @@ impl Refunds {
         Ok(())
     }
 
-    /// Adds the refund of a cancelled order. If that fails, it is for an operator to ask again.
-    pub fn request_the_rest(&mut self, taken_minor: i64, now: Timestamp) {
-        let left = self.left_minor(taken_minor);
-        let has_one = self.iter().any(|refund| {
-            refund.origin() == RefundOrigin::Cancellation
-                && refund.status != RefundStatus::Superseded
-        });
-        if left > 0 && !has_one {
-            self.0.push(Refund::requested(left, now));
+    /// Adds the refund of a cancelled order, for what is left and at most `most_minor`.
+    pub fn request_the_rest(&mut self, most_minor: i64, taken_minor: i64, now: Timestamp) {
+        let amount_minor = self.left_minor(taken_minor).min(most_minor);
+        self.0.extend((amount_minor > 0).then(|| Refund::requested(amount_minor, now)));
+    }
+
+    /// Takes over what the provider reports. Returns true if a refund that had been given up has
+    /// appeared.
+    pub fn follow(
+        &mut self,
+        reported: &[ReportedRefund],
+        taken_minor: i64,
+        now: Timestamp,
+    ) -> bool {
+        let (failed, live): (Vec<_>, Vec<_>) =
+            reported.iter().partition(|refund| refund.status == RefundStatus::Failed);
+        let mut has_late = false;
+        for reported in live.into_iter().chain(failed) {
+            let Some(number) = self.find_or_add(reported, now) else { continue };
+            let was_given_up = !self.0[number].counts();
+            self.0[number].follow(reported, now);
+            if was_given_up && self.0[number].counts() {
+                has_late = true;
+                self.withhold_after(number, now);
+            }
+        }
+        self.drop_what_no_longer_fits(taken_minor, now);
+        has_late
+    }
+
+    /// Returns the number of the refund that a report is about.
+    fn find_or_add(&mut self, reported: &ReportedRefund, now: Timestamp) -> Option<usize> {
+        let is_same = |refund: &Refund| refund.reference.as_ref() == Some(&reported.reference);
+        let known = self.iter().position(is_same);
+        let named = reported.number.and_then(|number| Some((number, self.0.get(number)?)));
+        match (known, named) {
+            (Some(number), _) => Some(number),
+            (None, Some((number, Refund { reference: None, .. }))) => Some(number),
+            // The first release made a failed refund again and again, under one number.
+            (None, Some(_)) if reported.status == RefundStatus::Failed => None,
+            (None, _) => {
+                let new = Refund::requested(reported.amount_minor, now);
+                self.0.push(Refund { is_outside: true, reason: reported.reason.clone(), ..new });
+                Some(self.0.len() - 1)
+            }
         }
     }
 
-    pub fn follow(&mut self, reported: &[ReportedRefund], taken_minor: i64, now: Timestamp) {
-        for reported in reported {
-            let known = self
-                .iter()
-                .position(|refund| refund.reference.as_ref() == Some(&reported.reference));
-            let awaited = reported.number.filter(|number| {
-                self.0.get(*number).is_some_and(|refund| refund.reference.is_none())
-            });
-            let number = known.or(awaited).unwrap_or_else(|| {
-                let new = Refund::requested(reported.amount_minor, now);
-                self.0.push(Refund { is_outside: true, reason: reported.reason.clone(), ..new });
-                self.0.len() - 1
-            });
-            self.0[number].follow(reported, now);
+    /// Stops operators' later refunds that have not been sent, since they may be meant in place of
+    /// this one.
+    fn withhold_after(&mut self, number: usize, now: Timestamp) {
+        for later in &mut self.0[number + 1..] {
+            if later.status == RefundStatus::Requested && later.origin() == RefundOrigin::Operator {
+                let cause = "it was not sent, since a refund that had been given up has appeared";
+                later.set_status(RefundStatus::Failed, Some(cause.to_owned()), now);
+            }
         }
-        self.drop_what_no_longer_fits(taken_minor, now);
     }
 
     /// Records that the provider has refused a refund, or has failed while making it.
@@ -249,6 +279,8 @@ impl Refunds {
         {
             if refund.origin() == RefundOrigin::Cancellation {
                 refund.set_status(RefundStatus::Superseded, None, now);
+                let most_minor = refund.amount_minor;
+                self.request_the_rest(most_minor, taken_minor, now);
             } else {
                 let cause = "too little is left, after what was refunded at the provider";
                 refund.set_status(RefundStatus::Failed, Some(cause.to_owned()), now);
@@ -293,6 +325,15 @@ mod tests {
         refunds.follow(&twice, 9000, NOW);
         refunds.follow(&twice, 9000, NOW);
         assert_eq!((refunds.paid_minor(), refunds.next_requested()), (2000, Some((1, 500))));
+    }
+
+    #[test]
+    fn the_failed_attempts_of_the_first_release_are_passed_over() {
+        let stored = r#"[{"key":"a","amount_minor":1000,"is_done":true}]"#;
+        let mut refunds: Refunds = serde_json::from_str(stored).unwrap();
+        let attempts = [("re_1", RefundStatus::Failed), ("re_2", RefundStatus::Succeeded)];
+        refunds.follow(&attempts.map(|(name, status)| reported(name, 0, status)), 9000, NOW);
+        assert_eq!((refunds.iter().count(), refunds.paid_minor()), (1, 1000));
     }
 
     #[test]

@@ -66,7 +66,8 @@ pub enum Input {
     /// This courier has delivered the order or, with `None`, an operator says that it has arrived.
     Deliver(Option<Id>),
     Cancel(Reason),
-    DismissAlert,
+    /// Ends this alert or, with `None`, the most urgent one.
+    DismissAlert(Option<Alert>),
     TimePassed,
 }
 
@@ -78,7 +79,7 @@ impl Order {
         dispatch: &DispatchSettings,
         now: Timestamp,
     ) -> Result<()> {
-        let waited_for = self.waits_for();
+        let (waited_for, was_owed_back) = (self.waits_for(), self.is_owed_back());
         match input {
             Input::PaymentUpdated(intent) => self.follow_payment(intent),
             Input::RefundsUpdated(refunds) => self.follow_refunds(refunds, now),
@@ -153,9 +154,11 @@ impl Order {
                 self.alerts.retain(|alert| !matches!(alert, Alert::CourierLost | Alert::Overdue));
             }
             Input::Cancel(reason) => self.cancel(*reason)?,
-            Input::DismissAlert => {
-                self.give_up_failed_calls(saga.payment_unknown_s, now);
-                self.alerts.clear();
+            Input::DismissAlert(named) => {
+                let chosen = named.or(self.alerts.first().copied());
+                if let Some(alert) = chosen.and_then(|alert| self.alerts.take(&alert)) {
+                    self.give_up_calls(alert, saga.payment_unknown_s, now);
+                }
             }
             Input::TimePassed => {
                 let overdue =
@@ -163,8 +166,9 @@ impl Order {
                 overdue.map_or(Ok(()), |reason| self.cancel(reason))?;
             }
         }
-        if self.state == State::Cancelled {
-            self.payment.refunds.request_the_rest(self.taken_minor(), now);
+        // This happens once. If the refund fails, it is for an operator to ask again.
+        if self.is_owed_back() && !was_owed_back {
+            self.payment.refunds.request_the_rest(self.total_minor, self.total_minor, now);
         }
         self.review_unknown_calls(saga.payment_unknown_s, now);
         if self.waits_for() != waited_for {

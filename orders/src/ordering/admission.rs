@@ -9,7 +9,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::catalog::{Catalog, Listing};
-use crate::config::AdmissionSettings;
+use crate::config::{AdmissionSettings, MinorUnit};
 use crate::error::{Failure, Result};
 use crate::state_server::StateServer;
 use crate::support::cached_count::CachedCount;
@@ -33,6 +33,7 @@ pub struct Admission {
     catalog: Arc<Catalog>,
     zones: Arc<Zones>,
     settings: AdmissionSettings,
+    pub minor_unit: MinorUnit,
 }
 
 /// The restaurant's cap or the zone's, and how much of it is in use.
@@ -65,8 +66,9 @@ impl Admission {
         catalog: Arc<Catalog>,
         zones: Arc<Zones>,
         settings: AdmissionSettings,
+        minor_unit: MinorUnit,
     ) -> Self {
-        Self { server, catalog, zones, settings }
+        Self { server, catalog, zones, settings, minor_unit }
     }
 
     /// Reads the restaurant's cap and its zone's from the state server, and corrects their limits
@@ -123,9 +125,11 @@ impl Admission {
             + f64::from(settings.slack_minutes)
             + travel_minutes(distance_m, self.zones.settings(&zone.name).speed_kmh)
             + extra(settings.busy_minutes);
-        let (fee_minor, busy_fee_minor) =
-            settings.fees_for(&zone.fees, &listing.record.restaurant.currency);
-        let delivery_fee_minor = i64::from(fee_minor) + extra(busy_fee_minor) as i64;
+        let currency = &listing.record.restaurant.currency;
+        let (fee_minor, busy_fee_minor) = settings.fees_for(&zone.fees, currency);
+        let step_minor = self.minor_unit.step_minor(currency);
+        let extra_minor = extra(busy_fee_minor / step_minor) as i64 * i64::from(step_minor);
+        let delivery_fee_minor = i64::from(fee_minor) + extra_minor;
         Quote {
             busy: usage >= BUSY_FROM,
             quoted_minutes: minutes.ceil() as u32,

@@ -63,7 +63,7 @@ pub fn describe(input: &Input, author: Author<'_>) -> String {
         Input::PickUp(_) => "Picked up".to_owned(),
         Input::Deliver(_) => "Delivered".to_owned(),
         Input::Cancel(_) => "Cancelled".to_owned(),
-        Input::DismissAlert => "Alert dismissed".to_owned(),
+        Input::DismissAlert(_) => "Alert dismissed".to_owned(),
         Input::TimePassed => "Its deadline passed".to_owned(),
     };
     match (author, input) {

@@ -13,7 +13,6 @@ use super::metrics::OrderMetrics;
 use super::writer::OrderWriter;
 use crate::auth::Caller;
 use crate::catalog::Listing;
-use crate::config::MinorUnit;
 use crate::error::{Conflict, Failure, Result, require, require_text};
 use crate::model::{Delivery, Line, Order, OrderId, Payment, Restaurant, State};
 use crate::store::Store;
@@ -53,7 +52,6 @@ pub struct Placement {
     holds: Arc<CapacityHolds>,
     writer: Arc<OrderWriter>,
     provider_name: &'static str,
-    minor_unit: MinorUnit,
     metrics: OrderMetrics,
     /// There is a lock for each customer and idempotency key.
     key_locks: KeyedLocks<(Id, String)>,
@@ -66,7 +64,6 @@ impl Placement {
         holds: Arc<CapacityHolds>,
         writer: Arc<OrderWriter>,
         provider_name: &'static str,
-        minor_unit: MinorUnit,
         metrics: OrderMetrics,
     ) -> Self {
         Self {
@@ -75,7 +72,6 @@ impl Placement {
             holds,
             writer,
             provider_name,
-            minor_unit,
             metrics,
             key_locks: KeyedLocks::default(),
         }
@@ -180,7 +176,7 @@ impl Placement {
                 self.provider_name,
                 basket.payment_method.clone(),
                 customer.stripe_customer.clone(),
-                self.minor_unit,
+                self.admission.minor_unit,
             ),
             delivery: Delivery::default(),
             was_sent: false,

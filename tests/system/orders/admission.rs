@@ -99,6 +99,20 @@ async fn holds_are_made_to_agree_with_the_database() {
 }
 
 #[tokio::test]
+async fn a_busy_fee_rises_in_steps_that_can_be_charged() {
+    let shop = Shop::open("admission.busy_fee_minor = 1250").await;
+    let mut restaurant = deli();
+    (restaurant["max_open_orders"], restaurant["currency"]) = (3.into(), "MGA".into());
+    shop.call(OPS, "PUT /v1/restaurants/deli", restaurant).await.ok();
+    for fee in [0, 0, 400] {
+        assert_eq!(
+            shop.try_place(ANA, basket("pm_card_visa")).await.ok()["delivery_fee_minor"],
+            fee
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_fee_comes_from_the_zone_and_the_currency_before_the_general_setting() {
     let shop = Shop::open(
         "admission.fee_minor = 1\nadmission.fees.JPY.fee_minor = 2\n\

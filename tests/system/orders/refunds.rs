@@ -65,21 +65,21 @@ async fn only_an_operator_repeats_a_call_whose_effect_never_appears() {
     shop.until(&order, "/payment/status", "captured").await;
 
     fail_next(&stripe, "refunds", Fault::LateEffect);
-    shop.refund(&order, "a", 9000).await.ok();
+    shop.refund(&order, "a", 1000).await.ok();
     shop.until(&order, "/alert", "payment_unknown").await;
-    assert_eq!(shop.refund(&order, "b", 1).await.refusal(), (409, "not_refundable"));
+    assert_eq!(shop.refund(&order, "b", 8001).await.refusal(), (409, "not_refundable"));
     let given_up = shop.act(OPS, &order, "dismiss-alert").await.ok();
-    assert_eq!(refunds(&given_up), json!([["operator", 9000, "failed"]]));
+    assert_eq!(refunds(&given_up), json!([["operator", 1000, "failed"]]));
     shop.act(KIM, &order, "deliver").await.ok();
     shop.assert_settled().await;
 
     // It appears after all, and is found before the next one is sent.
     stripe.apply_late_effects();
-    shop.refund(&order, "b", 9000).await.ok();
-    let found = shop.until(&order, "/alert", "refund_failed").await;
+    shop.refund(&order, "b", 1000).await.ok();
+    let found = shop.until(&order, "/alerts", json!(["refund_failed", "refund_late"])).await;
     assert_eq!(
         refunds(&found),
-        json!([["operator", 9000, "succeeded"], ["operator", 9000, "failed"]])
+        json!([["operator", 1000, "succeeded"], ["operator", 1000, "failed"]])
     );
     assert_eq!(stripe.keys_sent_to(&order, "refunds"), 1);
 }
@@ -120,6 +120,32 @@ async fn a_refund_is_paid_only_once_it_has_succeeded_and_one_that_fails_blocks_n
     shop.refund(&order, "again", 9000).await.ok();
     let repaired = shop.until(&order, "/payment/refunded_minor", 9000).await;
     assert_eq!((&repaired["alerts"], stripe.balance(&order)), (&json!([]), (0, 0)));
+}
+
+#[tokio::test]
+async fn a_cancelled_order_does_not_send_an_operators_failed_refund_again() {
+    let (shop, stripe) = open("").await;
+    let order = paid_order(&shop).await;
+    shop.refund(&order, "a", 9000).await.ok();
+    shop.until(&order, "/payment/refunded_minor", 9000).await;
+    shop.act(OPS, &order, "cancel").await.ok();
+    deliver_event(&shop, &stripe.move_last_refund_to("failed")).await;
+    let failed = shop.until(&order, "/alert", "refund_failed").await;
+    assert_eq!(refunds(&failed), json!([["operator", 9000, "failed"]]));
+}
+
+#[tokio::test]
+async fn dismissing_another_alert_does_not_give_up_a_capture() {
+    let (shop, stripe) = open("saga.payment_unknown_s = 0.1").await;
+    fail_next(&stripe, "capture", Fault::LateEffect);
+    let order = shop.on_its_way("pm_card_visa").await;
+    shop.act(KIM, &order, "give-back").await.ok();
+    shop.until(&order, "/alerts", json!(["courier_lost", "payment_unknown"])).await;
+    for verb in ["dismiss-alert", "dismiss-alert?alert=courier_lost"] {
+        assert_eq!(shop.act(OPS, &order, verb).await.ok()["alerts"], json!(["payment_unknown"]));
+    }
+    stripe.apply_late_effects();
+    shop.until(&order, "/payment/status", "captured").await;
 }
 
 #[tokio::test]

@@ -118,7 +118,8 @@ impl ApiError {
         let should_retry = flag("stripe-should-retry");
         let is_stored = should_retry == Some(false) || flag("idempotent-replayed") == Some(true);
         let message = error["message"].as_str().unwrap_or("no reason was given");
-        let cause = format!("{status}: {message}");
+        let (cause, code) =
+            (format!("{status}: {message}"), error["code"].as_str().unwrap_or_default());
         match status.as_u16() {
             // Stripe's message is left out, since it quotes part of the secret key.
             401 | 403 => Self::BadKey(status),
@@ -126,9 +127,12 @@ impl ApiError {
             400 | 402 if error["type"] == "card_error" => Self::Declined(message.to_owned()),
             // The key has been used with other fields, by an earlier release or other settings.
             400 if error["type"] == "idempotency_error" => Self::Unknown(cause),
-            402 => Self::Declined(super::DECLINED.to_owned()),
+            // Wallets and banks decline by a code, under another type.
+            402 if code.contains("decline") || code.contains("payment_attempt") => {
+                Self::Declined(super::DECLINED.to_owned())
+            }
             404 => Self::NotFound(cause),
-            400 => Self::Refused(cause),
+            400 | 402 => Self::Refused(cause),
             500.. if is_stored => Self::Unknown(cause),
             _ => Self::Temporary(cause),
         }

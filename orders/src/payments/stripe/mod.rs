@@ -315,7 +315,7 @@ impl Provider for Stripe {
             Some("dispute") => objects::dispute(object).map(Change::Dispute),
             Some("refund") => Some(Change::Refunds),
             Some("charge") => (event["type"] == "charge.refunded").then_some(Change::Refunds),
-            _ => Some(Change::Intent),
+            _ => (event["type"] != "payment_intent.created").then_some(Change::Intent),
         };
         let Some(change) = change else { return Ok(None) };
         Ok(self.order_of(object).await?.map(|order_id| (order_id, change)))

@@ -43,10 +43,14 @@ fn text(value: &Value) -> Option<String> {
 pub fn intent(object: &Value) -> Result<Intent, ProviderError> {
     let has_expired =
         matches!(object["cancellation_reason"].as_str(), Some("automatic" | "expired"));
+    let error = &object["last_payment_error"];
     let status = match object["status"].as_str().filter(|_| object["id"].is_string()) {
         Some("requires_confirmation") => PaymentStatus::Opened,
         Some("requires_action") => PaymentStatus::RequiresAction,
         Some("processing") => PaymentStatus::Processing,
+        Some("requires_payment_method") if error["type"] == "api_error" => {
+            return Err(ProviderError::temporary("Stripe has failed while it made the payment"));
+        }
         Some("requires_payment_method") => PaymentStatus::Declined,
         Some("requires_capture") => PaymentStatus::Authorised,
         Some("succeeded") => PaymentStatus::Captured,
@@ -57,7 +61,6 @@ pub fn intent(object: &Value) -> Result<Intent, ProviderError> {
         }
     };
     // Only a card error's message is written for customers.
-    let error = &object["last_payment_error"];
     let message = error["message"].as_str().filter(|_| error["type"] == "card_error");
     Ok(Intent {
         status,
