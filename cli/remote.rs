@@ -30,6 +30,9 @@ pub struct Remote {
     /// A bearer token. Prefer the variable, since other users can see arguments
     #[arg(long, global = true, env = "HEXRANK_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// The fleet to work in [default: HEXRANK_FLEET, the token's only fleet, or `default`]
+    #[arg(long = "fleet", global = true, value_delimiter = ',', value_name = "NAME")]
+    pub named_fleets: Vec<Id>,
     /// Use TLS, and trust the system's authorities
     #[arg(long, global = true, env = "HEXRANK_TLS", value_parser = FalseyValueParser::new())]
     tls: bool,
@@ -89,8 +92,24 @@ impl Remote {
         self.tls || self.tls_ca.is_some()
     }
 
+    /// The variable is read here and not by clap, since `token` must take only what the flag names.
+    pub fn fleet(&self) -> Result<Option<Id>> {
+        match &self.named_fleets[..] {
+            [] => {
+                let variable = std::env::var_os("HEXRANK_FLEET").filter(|name| !name.is_empty());
+                variable
+                    .map(|name| Id::new(name.to_string_lossy()))
+                    .transpose()
+                    .context("HEXRANK_FLEET")
+            }
+            [name] => Ok(Some(name.clone())),
+            _ => bail!("--fleet takes one name, unless it is for `hexrank token`"),
+        }
+    }
+
     pub fn options(&self) -> Result<Options> {
         let mut options = Options::default();
+        options.fleet = self.fleet()?;
         options.timeout = self.timeout_s.into();
         options.token =
             self.token.as_ref().filter(|_| self.has_token()).map(Token::new).transpose()?;

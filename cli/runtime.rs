@@ -7,7 +7,7 @@ use futures_util::future::{FutureExt, LocalBoxFuture};
 use hexrank_server::{LogFormat, Logging};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt;
@@ -57,6 +57,30 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
+}
+
+/// The signals that a server acts on. They are caught from its start, since SIGHUP would end it.
+pub struct ServerSignals {
+    stop: LocalBoxFuture<'static, ()>,
+    hangup: Signal,
+}
+
+impl ServerSignals {
+    pub fn catch() -> io::Result<Self> {
+        Ok(Self { stop: Box::pin(stop_signal()?), hangup: signal(SignalKind::hangup())? })
+    }
+
+    /// Calls `reload` at each SIGHUP, until Ctrl-C or SIGTERM.
+    pub async fn until_stopped(mut self, reload: impl Fn() -> Result<()>) {
+        loop {
+            tokio::select! {
+                () = &mut self.stop => return,
+                _ = self.hangup.recv() => if let Err(error) = reload() {
+                    tracing::error!(error = format!("{error:#}"), "cannot reload; the old settings stay");
+                },
+            }
+        }
+    }
 }
 
 /// Raises the limit on open files as far as allowed, since the usual 1,024 is far below

@@ -57,10 +57,16 @@ fn another_build_can_be_the_peer_in_the_older_protocol() {
 
 #[test]
 fn latency_is_measured_in_quiet_and_during_heavy_requests() {
-    let report = bench(&["--interference", "--only", "within_page,counts_7"]).unwrap();
+    let report =
+        bench(&["--interference", "--only", "within_page,counts_7,fleet_commands"]).unwrap();
     let rows = report["latencies"].as_array().unwrap();
     assert!(
-        rows.iter().map(|row| &row["during"]).eq(["quiet", "within_page", "counts_7"]),
+        rows.iter().map(|row| &row["during"]).eq([
+            "quiet",
+            "within_page",
+            "counts_7",
+            "fleet_commands"
+        ]),
         "{report}"
     );
     assert!(rows.iter().all(|row| row["ping_p99_ms"].is_f64()), "{report}");

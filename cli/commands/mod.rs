@@ -1,6 +1,7 @@
 //! The commands, in the order in which `--help` lists them.
 
 mod areas;
+mod audit;
 #[cfg(feature = "loadgen")]
 mod bench;
 mod cluster;
@@ -10,6 +11,7 @@ mod courier;
 #[cfg(all(feature = "loadgen", feature = "orders"))]
 mod demo;
 mod events;
+mod fleet;
 mod hold;
 mod ingest;
 mod job;
@@ -51,7 +53,12 @@ pub enum Command {
     /// Show a cluster, add and remove its nodes, and move its lead
     #[command(subcommand)]
     Cluster(cluster::Cluster),
+    /// Create, change, list, restore and delete fleets
+    #[command(subcommand, alias = "fleets")]
+    Fleet(fleet::Fleet),
     /// Make a bearer token, add its digest to a config file, and print it
+    ///
+    /// With --fleet, which may be repeated, the token can use only those fleets.
     Token(token::NewToken),
     #[command(flatten)]
     Store(store::Store),
@@ -118,6 +125,8 @@ pub enum Command {
     Lease(lease::Lease),
     /// List recent events
     Events(events::Events),
+    /// List operators' actions, and changes to areas, fleets and the cluster
+    Audit(audit::Audit),
     /// Follow events, or a courier's position, as they happen, or publish events to Kafka
     Watch(watch::Watch),
     /// Print a shell's script for completing these commands
@@ -131,6 +140,7 @@ impl Command {
             Self::Demo(command) => command.run(remote),
             Self::Serve(command) => command.run(remote),
             Self::Cluster(command) => command.run(remote),
+            Self::Fleet(command) => command.run(remote),
             Self::Token(command) => command.run(remote),
             Self::Store(command) => command.run(remote),
             #[cfg(feature = "orders")]
@@ -162,6 +172,7 @@ impl Command {
             Self::Hold(command) => command.run(remote),
             Self::Lease(command) => command.run(remote),
             Self::Events(command) => command.run(remote),
+            Self::Audit(command) => command.run(remote),
             Self::Watch(command) => command.run(remote),
             Self::Completions(command) => command.run(),
         }

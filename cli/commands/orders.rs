@@ -137,9 +137,13 @@ fn serve(mut config: Config, remote: &Remote) -> Result<()> {
     runtime::raise_descriptor_limit();
     runtime::use_small_pages();
     runtime::block_on_all_cores(async {
-        let stop = runtime::stop_signal()?;
+        let signals = runtime::ServerSignals::catch()?;
         let service = Service::start(config).await?;
-        stop.await;
+        let reload = || {
+            service.reload_keys();
+            Ok(())
+        };
+        signals.until_stopped(reload).await;
         service.shut_down().await;
         Ok(())
     })

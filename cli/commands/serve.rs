@@ -7,7 +7,7 @@ use hexrank_server::{Config, LogFormat, Peers, Server};
 use crate::remote::Remote;
 use crate::{files, runtime};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Serve {
     /// The folder for the log and snapshots [default: hexrank-data]
     #[arg(long, value_name = "FOLDER")]
@@ -39,13 +39,37 @@ pub struct Serve {
     /// Record the pings that arrive in this folder, for `replay`
     #[arg(long, value_name = "FOLDER")]
     record_pings: Option<PathBuf>,
-    /// A TOML file of settings; these flags override it
+    /// A TOML file of settings; these flags override it. SIGHUP reloads its tokens, and the certificates
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl Serve {
     pub fn run(self, remote: &Remote) -> Result<()> {
+        let mut config = self.clone().read_config()?;
+        if remote.json {
+            config.log.format = LogFormat::Json;
+        }
+        runtime::start_logging(&config.log);
+        if remote.wants_tls() && config.tls.certificate.is_none() {
+            tracing::warn!(
+                "serving without TLS: --tls and --tls-ca are for clients; see --tls-certificate"
+            );
+        }
+        if remote.has_token() && !config.access.has_tokens() {
+            tracing::warn!("asking for no token: --token is for clients; see `hexrank token`");
+        }
+        runtime::raise_descriptor_limit();
+        runtime::block_on(async {
+            let signals = runtime::ServerSignals::catch()?;
+            let server = Server::start(config)?;
+            let reload = || Ok(server.reload(&self.clone().read_config()?)?);
+            signals.until_stopped(reload).await;
+            Ok(server.shut_down()?)
+        })
+    }
+
+    fn read_config(self) -> Result<Config> {
         let mut config = files::config(self.config.as_deref(), Config::from_toml)?;
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
         config.listen = self.listen.unwrap_or(config.listen);
@@ -61,24 +85,6 @@ impl Serve {
         config.cluster.secret =
             secret.map(Token::new).transpose().context("HEXRANK_CLUSTER_SECRET")?;
         config.access.allow_no_tokens |= self.allow_no_tokens;
-        if remote.json {
-            config.log.format = LogFormat::Json;
-        }
-        runtime::start_logging(&config.log);
-        if remote.wants_tls() && config.tls.certificate.is_none() {
-            tracing::warn!(
-                "serving without TLS: --tls and --tls-ca are for clients; see --tls-certificate"
-            );
-        }
-        if remote.has_token() && !config.access.has_tokens() {
-            tracing::warn!("asking for no token: --token is for clients; see `hexrank token`");
-        }
-        runtime::raise_descriptor_limit();
-        runtime::block_on(async {
-            let stop = runtime::stop_signal()?;
-            let server = Server::start(config)?;
-            stop.await;
-            Ok(server.shut_down()?)
-        })
+        Ok(config)
     }
 }

@@ -18,7 +18,7 @@ pub enum Store {
         #[arg(long, value_name = "FOLDER", conflicts_with = "source")]
         data_dir: Option<PathBuf>,
     },
-    /// Copy all decisions from a running server into a file
+    /// Copy all decisions from a running server into a file, or with --fleet those of one fleet
     Backup {
         /// It is replaced only once the new copy has been checked
         file: PathBuf,
@@ -56,7 +56,7 @@ impl Store {
             }
             Self::Restore { source, data_dir, salvage, epoch } => {
                 let mut options = RestoreOptions::default();
-                (options.salvage, options.epoch) = (salvage, epoch);
+                (options.salvage, options.epoch, options.fleet) = (salvage, epoch, remote.fleet()?);
                 output::print(&offline::restore(&source, &data_dir, &options)?, remote.json)
             }
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use hexrank_client::Id;
-use hexrank_server::{Config, Role, new_token};
+use hexrank_server::{Config, Role, new_confined_token};
 use serde_json::json;
 
 use crate::output;
@@ -14,7 +14,7 @@ use crate::remote::Remote;
 pub struct NewToken {
     /// Whose it is, so that it can be found and removed again
     name: Id,
-    /// read, ingest, dispatch or admin; several between commas
+    /// read, ingest, dispatch, admin or metrics; several between commas
     #[arg(long = "role", required = true, value_delimiter = ',', value_name = "ROLE")]
     roles: Vec<Role>,
     /// The server's config file, which gets the token's digest; it is made if need be
@@ -24,13 +24,19 @@ pub struct NewToken {
 
 impl NewToken {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let (token, config_entry) = new_token(self.name.clone(), self.roles.clone());
+        let fleets = &remote.named_fleets;
+        let (token, config_entry) =
+            new_confined_token(self.name.clone(), self.roles.clone(), fleets.clone());
         self.append(&config_entry).with_context(|| self.config.display().to_string())?;
         match remote.json {
-            true => output::print(
-                &json!({ "name": self.name, "roles": self.roles, "token": token.expose() }),
-                true,
-            ),
+            true => {
+                let mut made =
+                    json!({ "name": self.name, "roles": self.roles, "token": token.expose() });
+                if !fleets.is_empty() {
+                    made["fleets"] = json!(fleets);
+                }
+                output::print(&made, true)
+            }
             false => Ok(writeln!(io::stdout(), "{}", token.expose())?),
         }
     }

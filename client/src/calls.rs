@@ -83,6 +83,13 @@ impl Call {
     }
 }
 
+fn is_command(request: &Request) -> bool {
+    match request {
+        Request::Forwarded(forwarded) => is_command(&forwarded.request),
+        request => matches!(request, Request::Command(..)),
+    }
+}
+
 /// The calls that await a reply, by request id. The server remembers a command's outcome under the
 /// same number.
 #[derive(Default)]
@@ -110,7 +117,7 @@ impl Calls {
 
     /// Takes a new call, and sends it if there is a connection.
     pub fn add(&mut self, call: Call, output: Option<&mut Output>) {
-        let must_wait = self.pause.is_some() && matches!(call.0.request, Request::Command(..));
+        let must_wait = self.pause.is_some() && is_command(&call.0.request);
         self.last_id += 1;
         self.waiting.insert(self.last_id, call);
         if let Some(output) = output.filter(|_| !must_wait) {
@@ -141,7 +148,7 @@ impl Calls {
                 call.refuse(refusal)
             }
             reply => {
-                if matches!(call.0.request, Request::Command(..)) {
+                if is_command(&call.0.request) {
                     self.pauses_in_a_row = 0;
                 }
                 call.finish(Ok(reply));

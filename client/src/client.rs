@@ -6,8 +6,9 @@ use std::time::Duration;
 use hexrank_protocol::wire::{Hello, Version};
 use hexrank_protocol::{
     AcceptOffer, Aged, CancelOffer, Cluster, CompleteJob, Courier, DeclineOffer, ExportQueue,
-    GetCluster, GetCourier, GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation, Ping,
-    PingResult, Place, Position, Query, Queue, ReadBackup, ReadQueue, Reply, Request, Stale, Token,
+    Fleet, GetCluster, GetCourier, GetPlace, Id, Job, Nearby, NearbyCourier, Offer, Operation,
+    Ping, PingResult, Place, Position, Query, Queue, ReadBackup, ReadQueue, Reply, Request, Stale,
+    Token,
 };
 use tokio::sync::{OnceCell, Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
@@ -48,6 +49,8 @@ pub struct Options {
     /// Whether to connect to any node of a cluster, and not only to the leader. A follower answers
     /// only [`Stale`] reads and [`GetCluster`].
     pub any_node: bool,
+    /// The fleet of every call. Without it, that is the token's only fleet, or else `default`.
+    pub fleet: Option<Id>,
 }
 
 impl Default for Options {
@@ -59,6 +62,7 @@ impl Default for Options {
             token: None,
             tls: None,
             any_node: false,
+            fleet: None,
         }
     }
 }
@@ -84,8 +88,12 @@ struct Origin {
 }
 
 fn hello(options: &Options) -> Hello {
-    let mut hello = Hello::offering(Version::ALL, rand::random_range(1..=u128::MAX));
+    // A server that speaks only version 1 would serve its one fleet under any name.
+    let is_default = options.fleet.as_ref().is_none_or(|fleet| fleet.as_str() == Fleet::DEFAULT);
+    let versions = if is_default { Version::ALL } else { Version::V2..=Version::NEWEST };
+    let mut hello = Hello::offering(versions, rand::random_range(1..=u128::MAX));
     (hello.token, hello.any_node) = (options.token.clone(), options.any_node);
+    hello.fleet = options.fleet.clone();
     hello
 }
 
@@ -253,7 +261,8 @@ impl Client {
     }
 
     /// Returns the bytes of a file for `hexrank restore`, with every decision that was acknowledged
-    /// before this call.
+    /// before this call. It holds only this client's fleet if [`Options::fleet`] is set or the token
+    /// is confined, and otherwise every fleet.
     pub async fn backup(&self) -> Result<Vec<u8>, Error> {
         const ASK_AGAIN_AFTER: Duration = Duration::from_millis(50);
         let (backup_id, mut file) = (rand::random(), Vec::new());

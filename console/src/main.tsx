@@ -6,6 +6,7 @@ import { Api, Problem } from "./api/http";
 import { parseMetrics, type Reading } from "./api/metrics";
 import type { Session } from "./api/state";
 import { clock } from "./format";
+import { FleetSwitch, NAMED_FLEET, shownFleet } from "./parts/fleet-switch";
 import { SignIn, useToken } from "./parts/sign-in";
 import { usePoll } from "./poll";
 import { Shell } from "./shell";
@@ -15,13 +16,18 @@ const READINGS_KEPT = 80;
 
 interface Pulse {
   session: Session;
+  /** The calls in the fleet that is shown. It is null while no fleet is. */
+  server: Api | null;
   readings: Reading[];
   /** Why the server, though it answers, can take no decision. */
   trouble: string | null;
 }
 
-async function takePulse(server: Api, last?: Pulse): Promise<Pulse> {
-  const session = await server.get<Session>("console/session");
+async function takePulse(anyFleet: Api, last?: Pulse): Promise<Pulse> {
+  const session = await anyFleet.get<Session>("console/session");
+  const fleet = shownFleet(session.fleets);
+  if (!fleet) return { session, server: null, trouble: null, readings: [] };
+  const server = anyFleet.inFleet(fleet);
   const askedAt = performance.now();
   const trouble = await server.text("readyz").then(
     () => null,
@@ -30,19 +36,23 @@ async function takePulse(server: Api, last?: Pulse): Promise<Pulse> {
   const roundTripMs = performance.now() - askedAt;
   const values = parseMetrics(await server.text("metrics"));
   const readings = [...(last?.readings ?? []), { atMs: Date.now(), roundTripMs, values }];
-  return { session, trouble, readings: readings.slice(-READINGS_KEPT) };
+  return { session, server, trouble, readings: readings.slice(-READINGS_KEPT) };
 }
 
 function Console(): VNode {
   const [token, setToken] = useToken("server");
   // The page may be behind a proxy that adds a prefix to its path.
-  const server = useMemo(() => new Api("The server", "", token), [token]);
+  const anyFleet = useMemo(() => new Api("The server", "", token), [token]);
   const pulse = usePoll(
-    async (last?: Pulse & { server: Api }) => ({ ...(await takePulse(server, last)), server }),
-    [server],
+    async (last?: Pulse & { anyFleet: Api }) => ({ ...(await takePulse(anyFleet, last)), anyFleet }),
+    [anyFleet],
     PULSE_MS,
   );
-  const [data, error] = [pulse.data?.server === server ? pulse.data : undefined, pulse.error];
+  const [data, error] = [pulse.data?.anyFleet === anyFleet ? pulse.data : undefined, pulse.error];
+  const signOut = (): void => {
+    sessionStorage.clear();
+    setToken(null);
+  };
 
   if (error instanceof Problem && [401, 403].includes(error.status)) {
     return (
@@ -61,15 +71,20 @@ function Console(): VNode {
       </main>
     );
   }
+  if (!data.server) {
+    return (
+      <main class="door">
+        {NAMED_FLEET && <p role="alert">There is no fleet “{NAMED_FLEET}” that you may use.</p>}
+        <FleetSwitch usable={data.session.fleets} shown={null} />
+        {token && <button onClick={signOut}>Sign out</button>}
+      </main>
+    );
+  }
   const lastHeard = clock(data.readings.at(-1)!.atMs);
   const alarm = error
     ? `Lost the server. What you see is from ${lastHeard}. Trying again…`
     : data.trouble && `The server can take no decisions: ${data.trouble}.`;
-  const signOut = (): void => {
-    sessionStorage.clear();
-    setToken(null);
-  };
-  return <Shell {...data} alarm={alarm} onSignOut={signOut} />;
+  return <Shell {...data} server={data.server} alarm={alarm} onSignOut={signOut} />;
 }
 
 render(<Console />, document.body.appendChild(document.createElement("div")));

@@ -15,6 +15,7 @@ import { OrdersPage } from "./pages/orders";
 import { RoutingPage } from "./pages/routing";
 import { ServerPage } from "./pages/server";
 import { ZonesPage } from "./pages/zones";
+import { FleetSwitch } from "./parts/fleet-switch";
 import { WithOrders } from "./parts/with-orders";
 
 const TABS = ["Fleet", "Areas", "Orders", "Zones", "Routing", "Server"] as const;
@@ -85,6 +86,9 @@ export function Shell({ server, session, readings, alarm, onSignOut }: Props): V
           <span class="brand">
             <img src="console/icon.svg" alt="" width="22" height="22" /> hexrank
           </span>
+          {(session.fleets.length > 1 || server.fleet !== "default") && (
+            <FleetSwitch usable={session.fleets} shown={server.fleet} />
+          )}
           <nav aria-label="Pages">
             {TABS.map((name) => (
               <a href={`#/${name.toLowerCase()}`} aria-current={name === tab ? "page" : undefined}>

@@ -89,6 +89,7 @@ export class Rig {
 
   async call(path, body, method = body ? "POST" : "GET") {
     const headers = this.token ? { authorization: `Bearer ${this.token}` } : {};
+    if (this.fleet) headers["hexrank-fleet"] = this.fleet;
     const response = await fetch(`http://${this.server.http}${path}`, {
       method,
       headers,

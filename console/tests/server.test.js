@@ -46,6 +46,40 @@ test("it asks for each tier's token, and offers changes only to an admin", async
   await sees(page, "Lost the order API");
 });
 
+test("it switches between the fleets that the token may use, and acts only in the one shown", async (t) => {
+  const rig = new Rig(t).configure("");
+  rig.token = rig.run("token root --role admin --config hexrank.toml");
+  const cities = rig.run("token cities --role admin --fleet north --fleet south --config hexrank.toml");
+  await rig.serve();
+  for (const fleet of ["default", "north", "south"]) {
+    await rig.call(`/v1/fleets/${fleet}`, {}, "PUT");
+    rig.fleet = fleet;
+    await rig.queueUp("lot", ["ana", `of-${fleet}`]);
+  }
+  const page = await rig.open("#/areas");
+  const fleets = page.getByRole("combobox", { name: "Fleet" });
+  await signIn(page, cities);
+  await fleets.waitFor();
+  assert.deepEqual(await fleets.locator("option").allTextContents(), ["Choose a fleet", "north", "south"]);
+
+  for (const fleet of ["south", "north"]) {
+    await fleets.selectOption(fleet);
+    await page.waitForURL(`**?fleet=${fleet}#/areas`);
+    await page.getByRole("link", { name: "lot" }).click();
+    await seesQueue(page, ["ana", `of-${fleet}`]);
+  }
+  rig.fleet = "north";
+  await rig.call("/v1/pickup-areas/lot/remove", { courier_id: "ana", author: "dee", reason: "left" });
+  await seesQueue(page, ["of-north"]);
+  await sees(page, "dee, with the token root");
+
+  await rig.call("/v1/fleets/north?confirm=north", undefined, "DELETE");
+  await sees(page, "There is no fleet “north” that you may use.");
+  await fleets.selectOption("south");
+  await page.getByRole("link", { name: "lot" }).click();
+  await seesQueue(page, ["ana", "of-south"]);
+});
+
 test("it says when the server is gone or stands still, and goes on when it is back", async (t) => {
   const rig = await new Rig(t).configure("").serve();
   await rig.queueUp("lot", ["ana"]);

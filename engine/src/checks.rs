@@ -26,6 +26,8 @@ pub struct CheckContext {
     pub check_point: fn(f64, f64) -> Result<()>,
     /// Refuses an outline that the geofence cannot use.
     pub check_outline: fn(&Outline) -> Result<()>,
+    /// Refuses bytes from which a fleet cannot be restored.
+    pub check_saved_fleet: fn(&[u8]) -> Result<()>,
 }
 
 /// The refusal of a request that is wrong in itself.

@@ -16,6 +16,7 @@ use crate::couriers::{self, blocks};
 use crate::offers::{self, SearchOutdated, jobs, nearest, reservations};
 use crate::queues::{areas, operators, passes};
 use crate::records::Growth;
+use crate::registry::fleets;
 use crate::{Engine, Result, Role, Slot, freeze, leases};
 
 /// Everything that the server must know of one command. `C` is the command as it is logged, and `O`
@@ -40,6 +41,8 @@ pub(crate) enum Target<'a> {
     Job(&'a Id),
     /// The command is about no courier, or about one that it has yet to choose.
     Nobody,
+    /// The command is for the registry's engine, and not for that of the caller's fleet.
+    Fleet(&'a Id),
 }
 
 /// The error of an effect, as an outcome. Only an offer to the nearest can end without one.
@@ -98,6 +101,13 @@ macro_rules! commands {
             pub fn role(&self) -> Role {
                 match self {
                     $(Self::$name(_) => $definition.role,)*
+                }
+            }
+
+            /// The name of the command's type, for the server's log.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($name),)*
                 }
             }
 
@@ -175,6 +185,9 @@ commands! {
     30 RevokePass => passes::REVOKE_PASS,
     31 FreezeExpiry => freeze::FREEZE_EXPIRY,
     32 ThawExpiry => freeze::THAW_EXPIRY,
+    33 PutFleet => fleets::PUT_FLEET,
+    34 DeleteFleet => fleets::DELETE_FLEET,
+    35 RestoreFleet(Arc<protocol::RestoreFleet>) => fleets::RESTORE_FLEET,
 }
 
 /// A row is `code Name(Outcome) => Reply`. An outcome in an `Arc` is one that is large or rare.
@@ -238,6 +251,7 @@ outcomes! {
         13 Expiry(protocol::Expiry) => protocol::Expiry,
         // Format 1 remembered whole replies. Those that its snapshots hold stay so until they run out.
         14 Format1Reply(Reply) => Reply,
+        15 Fleet(protocol::Fleet) => protocol::Fleet,
     }
 }
 
@@ -258,6 +272,12 @@ impl Outcome {
 }
 
 impl LoggedCommand {
+    /// The fleet that the command creates, changes or deletes. Such a command is for the registry.
+    #[inline]
+    pub fn named_fleet(&self) -> Option<&Id> {
+        if let Target::Fleet(name) = self.target() { Some(name) } else { None }
+    }
+
     /// The courier that the command names, if it names one.
     #[inline]
     pub fn named_courier(&self) -> Option<&Id> {
@@ -271,7 +291,7 @@ impl Engine {
         match command.target() {
             Target::Offer(offer_id) => Some(self.state.offers.live.get(&offer_id)?.slot),
             Target::Job(job_id) => Some(self.state.jobs.open.get(job_id)?.slot),
-            Target::Courier(_) | Target::Nobody => None,
+            Target::Courier(_) | Target::Nobody | Target::Fleet(_) => None,
         }
     }
 }

@@ -12,18 +12,22 @@ use crate::freeze::Freeze;
 use crate::leases::Leases;
 use crate::offers::{Jobs, Offers};
 use crate::queues::Areas;
+use crate::registry::fleets::Fleets;
 use crate::retries::Retries;
 use crate::storage::Format;
 use crate::{
-    AreaKey, CourierIds, Input, Now, Outcome, RecentEvents, Settings, Slot, TagNames, Tick,
+    AreaKey, Audit, AuditedEvent, CourierIds, FleetChange, Input, Now, Outcome, RecentEvents,
+    Settings, Slot, TagNames, Tick,
 };
 
-/// Everything that has been decided. Its collections share structure, so a clone is cheap, and a
+/// Everything that has been decided in one fleet, or in the registry. Its collections share structure, so a clone is cheap, and a
 /// snapshot is written from a clone while the engine goes on.
 #[derive(Clone, Default, Codec)]
 pub struct State {
     /// The time of the last log entry.
     pub now: Now,
+    /// This engine's time minus the server's. It is 0 unless the fleet came from another server.
+    pub tick_offset: Tick,
     /// The format of the last log entry, in which snapshots are written too.
     #[codec(skip)]
     pub(crate) format: Format,
@@ -42,6 +46,15 @@ pub struct State {
     pub(crate) leases: Leases,
     pub(crate) retries: Retries,
     pub(crate) recent_events: RecentEvents,
+    pub(crate) fleets: Fleets,
+    pub(crate) audit: Audit,
+}
+
+impl State {
+    /// A state that holds nothing, in the newest format, at the time of `now`.
+    pub fn empty_at(now: Now) -> Self {
+        Self { now: Now { excused: 0, ..now }, format: Format::NEWEST, ..Self::default() }
+    }
 }
 
 /// The state machine.
@@ -54,7 +67,11 @@ pub struct Engine {
     pub(crate) event_time: Timestamp,
     /// Who causes the current input's events.
     pub(crate) actor: Actor,
+    /// The name of the token behind the current input.
+    pub(crate) token: Option<Id>,
     changes: Vec<Change>,
+    pub(crate) fleet_changes: Vec<FleetChange>,
+    pub(crate) audited: Vec<AuditedEvent>,
     /// The slot to try before a courier's id is looked up. It changes no outcome.
     pub(crate) likely_slot: Option<Slot>,
 }
@@ -110,9 +127,19 @@ impl Engine {
             .chain(state.freeze.as_ref().and_then(Freeze::timer))
             .collect();
         let (event_time, actor) = (state.now.wall, Actor::Server);
-        let (changes, likely_slot) = Default::default();
-        let mut engine =
-            Self { state, courier_ids, timers, event_time, actor, changes, likely_slot };
+        let (token, changes, fleet_changes, audited, likely_slot) = Default::default();
+        let mut engine = Self {
+            state,
+            courier_ids,
+            timers,
+            event_time,
+            actor,
+            token,
+            changes,
+            fleet_changes,
+            audited,
+            likely_slot,
+        };
         engine.find_slots_of_work();
         engine
     }
@@ -123,10 +150,11 @@ impl Engine {
         &self.state
     }
 
-    /// When the next offer, hold, lease, block, pass or freeze runs out.
+    /// When the next offer, hold, lease, block, pass, freeze or entry of the audit runs out.
     #[inline]
     pub fn next_deadline(&self) -> Option<Tick> {
-        self.timers.first().map(|(deadline, _)| *deadline)
+        let first = self.timers.first().map(|(deadline, _)| *deadline);
+        first.into_iter().chain(self.audit_deadline()).min()
     }
 
     /// Whether something has run out by `now`, so that an entry must be logged to end it.
@@ -142,6 +170,7 @@ impl Engine {
             self.state.troubled_at = now.tick;
         }
         (self.state.now, self.state.format) = (now, format.max(self.state.format));
+        self.expire_audit();
         while self.is_timer_due(now) {
             let Some((deadline, timer)) = self.timers.pop_first() else { break };
             (self.event_time, self.actor) = (now.wall_at(deadline), Actor::Server);
@@ -162,7 +191,9 @@ impl Engine {
         match input {
             Input::Start(settings) => self.start(settings),
             Input::Settings(settings) => self.change_settings(settings),
+            Input::NodeChange(change) => self.record_node_change(change),
             Input::Report(report) => {
+                self.token.clone_from(&report.token);
                 return self
                     .apply_report(report)
                     .map_or_else(Applied::PingRefused, |()| Applied::Done);
@@ -171,6 +202,7 @@ impl Engine {
             Input::Forget(courier_id) => self.forget(courier_id),
             Input::Outage(is_on) => self.set_outage(*is_on),
             Input::Call(call) => {
+                self.token.clone_from(&call.token);
                 return self.execute_once(call).map_or(Applied::SearchOutdated, Applied::Command);
             }
         }

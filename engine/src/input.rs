@@ -1,7 +1,7 @@
 //! What a log entry holds: the inputs of the state machine.
 
 use hexrank_protocol::codec::Codec;
-use hexrank_protocol::{BaseStatus, Id, Timestamp};
+use hexrank_protocol::{BaseStatus, FieldChange, Id, Reason, Timestamp};
 
 use crate::{AreaKey, LoggedCommand, Settings, Tick};
 
@@ -21,10 +21,37 @@ pub enum Input {
     Call(Box<CommandCall>) = 4,
     /// The whole fleet has fallen silent (true), or has been heard from again (false).
     Outage(bool) = 5,
-    /// These settings hold from now on. It is the first input of a cluster's first entry in a newer
-    /// format, since the older one may have lacked some of them.
+    /// These settings hold from now on. It follows a change to the fleet's own settings, and a
+    /// cluster's move to a newer format, since the older one may have lacked some of them.
     #[codec(added)]
     Settings(Box<Settings>) = 6,
+    /// The leader is about to change the cluster, which the registry puts in the audit.
+    #[codec(added)]
+    NodeChange(Box<NodeChange>) = 7,
+}
+
+impl Input {
+    /// Leaves out the name of the caller's token, for which format 1 has no room.
+    pub fn forget_token(&mut self) {
+        match self {
+            Self::Report(report) => report.token = None,
+            Self::Call(call) => call.token = None,
+            _ => {}
+        }
+    }
+}
+
+/// A change that a caller has asked for in a cluster.
+#[derive(Debug, Clone, Codec)]
+pub struct NodeChange {
+    /// The node concerned.
+    pub node_id: u64,
+    /// Whether the node is added, removed or made the leader.
+    pub reason: Reason,
+    /// The node's address, or who leads.
+    pub change: FieldChange,
+    /// The name of the caller's token.
+    pub token: Option<Id>,
 }
 
 /// The part of a ping that needs a decision.
@@ -42,6 +69,9 @@ pub struct PingReport {
     pub tags: Option<Vec<Id>>,
     /// What the ping's position means for the courier's place in a queue.
     pub transitions: Transitions,
+    /// The name of the sender's token.
+    #[codec(tag = 1)]
+    pub token: Option<Id>,
 }
 
 /// What the geofence proposes. The engine checks the status and the area again before it agrees.
@@ -96,6 +126,9 @@ pub struct CommandCall {
     pub key: Option<String>,
     /// What is to be done.
     pub command: LoggedCommand,
+    /// The name of the caller's token.
+    #[codec(tag = 1)]
+    pub token: Option<Id>,
 }
 
 /// Names one request of a client's session. Every copy of a resent request has the same name.

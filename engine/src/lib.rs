@@ -28,6 +28,7 @@ mod offers;
 mod pages;
 mod queues;
 mod records;
+mod registry;
 mod restore;
 mod retries;
 mod role;
@@ -41,7 +42,8 @@ pub use couriers::{CourierIds, PackedStatus, Slot, TagNames};
 pub use engine::{Applied, Change, Engine, State};
 pub use events::RecentEvents;
 pub use input::{
-    CommandCall, Entering, Exit, Input, PingReport, SessionRequest, Silence, Transitions,
+    CommandCall, Entering, Exit, Input, NodeChange, PingReport, SessionRequest, Silence,
+    Transitions,
 };
 pub use offers::{Candidate, OfferToCandidates, SearchResult};
 pub use queues::{
@@ -49,6 +51,8 @@ pub use queues::{
     check_policy,
 };
 pub use records::{Counts, RecordKind};
+pub use registry::audit::{Audit, AuditedEvent};
+pub use registry::fleets::{FleetChange, FleetKey, FleetRecord, check_fleet_name, unknown_fleet};
 pub use restore::{LAST_EPOCH, epoch_at};
 pub use role::Role;
 pub use settings::Settings;

@@ -3,7 +3,7 @@
 //! The counts include expired records that have not been freed yet. They are therefore no function
 //! of the log, and the engine itself must not act on them.
 
-use crate::{Engine, Tick};
+use crate::{Engine, FleetRecord, Tick};
 
 /// A kind of record whose number the server limits.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,11 +24,13 @@ pub enum RecordKind {
     Keys,
     /// Clients' sessions.
     Sessions,
+    /// Fleets, which only the registry has.
+    Fleets,
 }
 
 impl RecordKind {
     /// The number of kinds.
-    pub const COUNT: usize = Self::Sessions as usize + 1;
+    pub const COUNT: usize = Self::Fleets as usize + 1;
 
     /// The growth of a command that creates one record of this kind, unless it exists already.
     pub(crate) fn one_unless(self, exists: bool) -> Growth {
@@ -40,6 +42,7 @@ impl RecordKind {
 pub(crate) type Growth = Option<(RecordKind, usize)>;
 
 /// How much is going on in the engine.
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
     /// Known couriers.
     pub couriers: usize,
@@ -55,6 +58,8 @@ pub struct Counts {
     pub open_holds: usize,
     /// Whether expiry is frozen.
     pub is_frozen: bool,
+    /// Counters and leases.
+    pub counters_and_leases: usize,
 }
 
 impl Engine {
@@ -72,6 +77,11 @@ impl Engine {
             RecordKind::Leases => state.leases.held.len(),
             RecordKind::Keys => state.retries.keys.len(),
             RecordKind::Sessions => state.retries.sessions.len(),
+            RecordKind::Fleets => {
+                let has_default =
+                    state.fleets.by_name.contains_key(&FleetRecord::of_default().name);
+                state.fleets.by_name.len() + usize::from(!has_default)
+            }
         }
     }
 
@@ -86,6 +96,7 @@ impl Engine {
             open_jobs: state.jobs.open.len(),
             open_holds: state.holds.open.len(),
             is_frozen: self.is_frozen(),
+            counters_and_leases: state.counters.by_id.len() + state.leases.held.len(),
         }
     }
 

@@ -33,6 +33,15 @@ impl Engine {
         (version >> VERSION_BITS).max(self.last_event_seq() >> NUMBER_BITS)
     }
 
+    /// Makes the engine of a new or a restored fleet go on from the server's time `now`. Its numbers
+    /// rise to `epoch`, unless that is 0.
+    pub fn begin_fleet(&mut self, now: Now, epoch: u64) {
+        self.state.tick_offset = self.state.now.tick - now.tick;
+        if epoch > 0 {
+            self.begin_epoch(epoch.max(self.epoch() + 1), now.wall);
+        }
+    }
+
     /// Raises every number to the floor of `epoch`. Leases and live offers end, because the state
     /// that has been lost may have given them to others.
     pub fn begin_epoch(&mut self, epoch: u64, wall: Timestamp) {

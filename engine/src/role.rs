@@ -15,6 +15,8 @@ pub enum Role {
     Dispatch,
     /// Allows everything, including areas, an operator's actions and backups.
     Admin,
+    /// Allows `/metrics`, and nothing else.
+    Metrics,
 }
 
 impl std::fmt::Display for Role {

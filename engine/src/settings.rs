@@ -30,4 +30,7 @@ pub struct Settings {
     pub area_history: u32,
     /// The rules that apply wherever an area's policy is silent.
     pub area_defaults: Rules,
+    /// How long the audit keeps an entry.
+    #[codec(tag = 1)]
+    pub remember_audit: Millis,
 }

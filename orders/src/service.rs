@@ -41,6 +41,7 @@ const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 /// A running order API. Dropping it stops it at once, which loses nothing.
 pub struct Service {
     address: SocketAddr,
+    auth: Arc<Auth>,
     tasks: Tasks,
 }
 
@@ -121,19 +122,31 @@ impl Service {
         tasks.repeat(
             "forget idle callers",
             config.admission.reconcile_s,
-            auth,
+            auth.clone(),
             |auth| async move {
                 auth.forget_idle_callers();
                 Ok(())
             },
         );
         tracing::info!(listen = %address, databases = config.databases.len(), "serving orders");
-        Ok(Self { address, tasks })
+        Ok(Self { address, auth, tasks })
     }
 
     /// Returns the address at which the API is served.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Fetches the identity provider's keys again, in the background, so that one which it has
+    /// withdrawn is refused at once. It must be called inside a tokio runtime.
+    pub fn reload_keys(&self) {
+        let auth = self.auth.clone();
+        tokio::spawn(async move {
+            match auth.refresh_keys().await {
+                Ok(()) => tracing::info!("reloaded the keys at auth.jwks_url, if it is set"),
+                Err(error) => tracing::error!(?error, "cannot reload; the old keys stay"),
+            }
+        });
     }
 
     /// Ends streams, and gives requests and steps that are under way a few seconds to finish.

@@ -2,7 +2,8 @@ use macro_rules_attribute::apply;
 
 use crate::derives::{record, request};
 
-/// Reads part of a copy of all decisions. The first request under a new id makes the copy.
+/// Reads part of a copy of the decisions: those of the call's fleet, or those of every fleet if the
+/// call names none and its token is confined to none. The first request under a new id makes the copy.
 #[apply(request!)]
 pub struct ReadBackup {
     /// A random number that names the backup, and is the same for every part.

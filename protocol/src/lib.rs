@@ -19,6 +19,7 @@
 extern crate self as hexrank_protocol;
 
 mod area;
+mod audit;
 mod backup;
 mod capacity;
 mod cluster;
@@ -27,6 +28,7 @@ pub mod codec;
 mod courier;
 mod derives;
 mod event;
+mod fleet;
 mod id;
 mod lease;
 mod offer;
@@ -45,11 +47,13 @@ pub mod wire;
 pub use area::{
     Area, AreaStatus, AreaSummary, AreasLoaded, OnMiss, Outline, Policy, QueuesFound, Ring,
 };
+pub use audit::AuditEntry;
 pub use backup::BackupPart;
 pub use capacity::{Amounts, Counter, Hold, HoldState, Reconciled};
 pub use cluster::{Aged, Cluster, ClusterNode, NodeRole, Stale};
 pub use courier::{BaseStatus, Block, Courier, Fix, Status};
-pub use event::{Actor, Event, EventBatch, EventFilter, EventKind, Events, Reason};
+pub use event::{Actor, Event, EventBatch, EventFilter, EventKind, Events, FieldChange, Reason};
+pub use fleet::{CourierSettings, Fleet, FleetLimits, FleetSettings, PingSettings};
 pub use id::{Id, InvalidId};
 #[allow(deprecated, reason = "released programs use this name")]
 pub use lease::Fence;

@@ -29,15 +29,36 @@ pub enum Request {
     Stale(Millis, Box<Query>) = 3,
     /// A look at the cluster, or a change to it.
     Steering(ClusterOperation) = 4,
+    /// A request that a cluster's node passes on for its own caller.
+    #[doc(hidden)]
+    #[codec(added)]
+    Forwarded(Box<Forwarded>) = 5,
+}
+
+/// A request, with the caller for whom a node sends it to the leader. It is for the server, and may
+/// change in any release.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq, Codec)]
+pub struct Forwarded {
+    pub request: Request,
+    /// The name of the caller's token.
+    pub token: Option<Id>,
+    /// The fleets to which that token is confined, if it is.
+    pub token_fleets: Vec<Id>,
+    /// The fleet that the caller named, or to which its token leads.
+    pub fleet: Option<Id>,
 }
 
 impl Request {
     /// Whether it can change nothing.
     pub fn is_read(&self) -> bool {
-        matches!(
-            self,
-            Self::Query(_) | Self::Stale(..) | Self::Steering(ClusterOperation::GetCluster(_))
-        )
+        match self {
+            Self::Query(_) | Self::Stale(..) | Self::Steering(ClusterOperation::GetCluster(_)) => {
+                true
+            }
+            Self::Forwarded(forwarded) => forwarded.request.is_read(),
+            _ => false,
+        }
     }
 }
 
@@ -185,6 +206,9 @@ operations! {
         23 operator::GetExpiry -> Expiry,
         24 backup::ReadBackup -> BackupPart,
         25 area::FindQueues -> QueuesFound,
+        #[codec(added)] 26 fleet::GetFleet -> Fleet,
+        #[codec(added)] 27 fleet::ListFleets -> Page<Fleet>,
+        #[codec(added)] 28 audit::ListAudit -> Page<AuditEntry>,
     }
 }
 
@@ -224,6 +248,9 @@ operations! {
         30 operator::RevokePass -> Place,
         31 operator::FreezeExpiry -> Expiry,
         32 operator::ThawExpiry -> Expiry,
+        #[codec(added)] 33 fleet::PutFleet -> Fleet,
+        #[codec(added)] 34 fleet::DeleteFleet -> Fleet,
+        #[codec(added)] 35 fleet::RestoreFleet -> Fleet,
     }
 }
 
@@ -312,6 +339,9 @@ replies! {
     30 QueuesFound(QueuesFound),
     31 Aged(Box<Aged<Reply>>),
     32 Cluster(Cluster),
+    #[codec(added)] 33 Fleet(Fleet),
+    #[codec(added)] 34 FleetPage(Page<Fleet>),
+    #[codec(added)] 35 AuditPage(Page<AuditEntry>),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

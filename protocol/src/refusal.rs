@@ -78,7 +78,7 @@ pub enum Code {
     ExportEnded = 24,
     /// The token is missing, or the server does not know it.
     Unauthenticated = 25,
-    /// The token lacks the role, or a web page of another origin is asking.
+    /// The token lacks the role or the fleet, or a web page of another origin is asking.
     Forbidden = 26,
     /// This node is not the cluster's leader. Send it to the one that is.
     NotLeader = 27,
@@ -87,6 +87,12 @@ pub enum Code {
     InDoubt = 28,
     /// This follower is further behind than the read allows. Ask the leader.
     TooStale = 29,
+    /// The call's fleet has not been created, or has been deleted.
+    #[codec(added)]
+    UnknownFleet = 30,
+    /// The fleet exists and cannot be restored over, or holds something and its deletion is not confirmed.
+    #[codec(added)]
+    FleetInUse = 31,
     /// A later server has given a code that this release does not know. The message says what failed.
     #[codec(unknown)]
     #[serde(skip_deserializing)]

@@ -1,10 +1,12 @@
-//! The server's clock, which gives each log entry and each batch of requests its [`Now`].
+//! The server's clock, which gives each log entry and each batch of requests its [`Now`], and each
+//! fleet's view of it.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use hexrank_engine::{Now, Tick};
+use hexrank_engine::{Engine, Now, Tick};
 use hexrank_protocol::Timestamp;
 
 #[cfg(test)]
@@ -27,18 +29,23 @@ pub struct Clock {
     first_tick: AtomicI64,
     /// The wall time minus the engine's time.
     offset: AtomicI64,
+}
+
+/// The time in one fleet, and when its pings were heard or may have gone unheard.
+pub struct FleetClock {
+    server: Arc<Clock>,
+    /// The fleet's engine time minus the server's.
+    tick_offset: Tick,
     excused: AtomicI64,
     troubled_at: AtomicI64,
     heard_at: AtomicI64,
 }
 
 impl Clock {
-    /// Continues from the last logged time. Pings went unheard while the server was down, so every
-    /// courier's silence is counted from now.
+    /// Continues from the last logged time.
     pub fn resume(last: Now) -> Self {
-        let (first_tick, offset, excused, troubled_at, heard_at) = Default::default();
-        let clock =
-            Self { started: Instant::now(), first_tick, offset, excused, troubled_at, heard_at };
+        let (first_tick, offset) = Default::default();
+        let clock = Self { started: Instant::now(), first_tick, offset };
         clock.set(last, 0);
         clock
     }
@@ -54,9 +61,6 @@ impl Clock {
     fn set(&self, last: Now, uptime: Tick) {
         self.first_tick.store(last.tick - uptime, Relaxed);
         self.offset.store(wall_ms() - last.tick, Relaxed);
-        self.excused.store(last.excused, Relaxed);
-        self.troubled_at.store(last.tick, Relaxed);
-        self.heard_at.store(Tick::MIN, Relaxed);
     }
 
     /// The age of the process. The time limits of sockets use it, because a change of leader does not
@@ -73,6 +77,7 @@ impl Clock {
         self.first_tick.load(Relaxed) + self.uptime()
     }
 
+    /// Only a fleet has excused time, which [`FleetClock::at`] adds.
     pub fn now(&self) -> Now {
         // Below this the two clocks differ only by rounding. Following that would make one deadline
         // show as different times in different replies.
@@ -83,9 +88,55 @@ impl Clock {
             self.offset.store(measured, Relaxed);
         }
         let wall = Timestamp::from_unix_ms(tick + self.offset.load(Relaxed));
-        Now { tick, wall, excused: self.excused() }
+        Now { tick, wall, excused: 0 }
+    }
+}
+
+impl FleetClock {
+    /// Continues from the engine's last entry, at the server's time `tick`.
+    pub fn new(server: Arc<Clock>, engine: &Engine, tick: Tick) -> Self {
+        let (excused, troubled_at, heard_at) = Default::default();
+        let tick_offset = engine.state().tick_offset;
+        let clock = Self { server, tick_offset, excused, troubled_at, heard_at };
+        clock.resume(engine, tick);
+        clock
     }
 
+    /// Pings went unheard while the server was down, so every courier's silence is counted from the
+    /// server's time `tick`. Other fleets' entries may have brought that past this engine's last one.
+    pub fn resume(&self, engine: &Engine, tick: Tick) {
+        let (last, tick) = (engine.state().now, tick + self.tick_offset);
+        let frozen_for = if engine.is_frozen() { tick - last.tick } else { 0 };
+        self.excused.store(last.excused + frozen_for, Relaxed);
+        self.troubled_at.store(tick, Relaxed);
+        self.heard_at.store(Tick::MIN, Relaxed);
+    }
+
+    /// The fleet's time at a time of the server's.
+    #[inline]
+    pub fn at(&self, now: Now) -> Now {
+        Now { tick: self.tick_at(now.tick), wall: now.wall, excused: self.excused() }
+    }
+
+    #[inline]
+    pub fn tick_at(&self, server_tick: Tick) -> Tick {
+        server_tick + self.tick_offset
+    }
+
+    /// The server's time at a time of the fleet's.
+    pub fn server_tick_at(&self, tick: Tick) -> Tick {
+        tick - self.tick_offset
+    }
+
+    pub fn now(&self) -> Now {
+        self.at(self.server.now())
+    }
+
+    pub fn tick(&self) -> Tick {
+        self.tick_at(self.server.tick())
+    }
+
+    #[inline]
     pub fn excused(&self) -> Tick {
         self.excused.load(Relaxed)
     }
@@ -111,15 +162,6 @@ impl Clock {
         self.excused.fetch_add((until - from).max(0), Relaxed);
     }
 
-    /// Notes trouble if a thread that should wake often has not run for `gap`.
-    pub fn note_if_stalled(&self, gap: Tick) {
-        const STALL_MS: Tick = 2000;
-        if gap > STALL_MS {
-            let now = self.tick();
-            self.note_trouble(now - gap, now);
-        }
-    }
-
     /// When pings last may have gone unheard. No courier's silence is counted from before then.
     pub fn troubled_at(&self) -> Tick {
         self.troubled_at.load(Relaxed)
@@ -132,7 +174,8 @@ mod tests {
 
     #[test]
     fn close_troubles_are_excused_as_one() {
-        let clock = Clock::resume(Now::START);
+        let engine = Engine::new(Default::default(), Arc::new(crate::positions::Roster::default()));
+        let clock = FleetClock::new(Arc::new(Clock::resume(Now::START)), &engine, 0);
         for at in [5000, 5400, 5400, 6000] {
             clock.note_trouble(at, at);
         }

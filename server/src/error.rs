@@ -36,6 +36,11 @@ pub fn not_leader() -> Refusal {
     Refusal::new(Code::NotLeader, "this node is not the leader, or has no majority")
 }
 
+/// The refusal of a request whose fleet was deleted while it waited.
+pub fn fleet_deleted() -> Refusal {
+    Refusal::new(Code::UnknownFleet, "the fleet has been deleted")
+}
+
 /// Shortens a value that may be long, so that a message can quote it.
 pub fn excerpt(value: impl std::fmt::Display) -> String {
     const MAX_CHARS: usize = 120;

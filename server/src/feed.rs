@@ -9,12 +9,12 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hexrank_engine::RecentEvents;
 use hexrank_engine::checks::page_len;
+use hexrank_engine::{FleetKey, RecentEvents};
 use hexrank_protocol::{Event, EventBatch, EventFilter, EventKind, Id};
 
 use crate::admission::MemoryCharge;
-use crate::error::not_leader;
+use crate::error::{fleet_deleted, not_leader};
 use crate::handoff::{Answer, FeedMessage, Mailbox, ReplyTo, Subscriber, deliver};
 use crate::node::Node;
 
@@ -59,6 +59,15 @@ fn topics(filter: &EventFilter) -> Vec<Topic> {
 pub struct Feed {
     node: Arc<Node>,
     mailboxes: Vec<Mailbox>,
+    /// Only the fleets that have waiters are here.
+    fleets: BTreeMap<FleetKey, FleetFeed>,
+}
+
+/// One fleet's waiters.
+#[derive(Default)]
+struct FleetFeed {
+    /// The requests that have come since the last run.
+    arrived: Vec<(Subscriber, ReplyTo)>,
     waiters: BTreeMap<WaiterKey, Waiter>,
     by_topic: HashMap<Topic, HashSet<WaiterKey>>,
     last_number: u64,
@@ -69,17 +78,17 @@ pub struct Feed {
 
 impl Feed {
     pub fn new(node: Arc<Node>, mailboxes: Vec<Mailbox>) -> Self {
-        let (waiters, by_topic) = Default::default();
-        Self { node, mailboxes, waiters, by_topic, last_number: 0, seen: 0, replies: Vec::new() }
+        Self { node, mailboxes, fleets: BTreeMap::new() }
     }
 
     pub fn run(mut self) {
         loop {
             let receiver = &self.node.feed.receiver;
-            let first = match self.waiters.first_key_value() {
-                Some(((deadline, _), _)) => receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok(),
-                None => receiver.recv().ok(),
-            };
+            let first =
+                match self.fleets.values().filter_map(|fleet| fleet.waiters.keys().next()).min() {
+                    Some((deadline, _)) => receiver.recv_deadline(*deadline + EXPIRY_PERIOD).ok(),
+                    None => receiver.recv().ok(),
+                };
             if self.run_once(first).is_break() {
                 return;
             }
@@ -87,44 +96,56 @@ impl Feed {
     }
 
     fn run_once(&mut self, first: Option<FeedMessage>) -> ControlFlow<()> {
-        let (node, mut is_stopping) = (self.node.clone(), false);
-        let queue = &node.feed;
-        let messages: Vec<FeedMessage> =
-            first.into_iter().chain(queue.receiver.try_iter().take(1024)).collect();
-        // This comes before the journal is read, so that any later event is announced.
-        let requests =
-            messages.iter().filter(|message| matches!(message, FeedMessage::Request(..))).count();
-        queue.set_wants_wakeup(requests > 0 || !self.waiters.is_empty());
-        let recent_events = node.fleet.published.recent_events.load_full();
-
-        self.catch_up(&recent_events);
-        for message in messages {
+        let (node, mut is_stopping) = (&*self.node, false);
+        for message in first.into_iter().chain(node.feed.receiver.try_iter().take(1024)) {
             match message {
-                FeedMessage::Request(request, reply_to) => {
-                    self.serve(request, reply_to, &recent_events, EVENTS_PER_RUN / requests)
-                }
+                FeedMessage::Request(subscriber, reply_to) => self
+                    .fleets
+                    .entry(subscriber.0)
+                    .or_default()
+                    .arrived
+                    .push((subscriber, reply_to)),
                 FeedMessage::NewEvents => {}
                 FeedMessage::Stop => is_stopping = true,
             }
         }
-        let (now, is_deposed) = (Instant::now(), !node.is_leading());
-        while let Some((&key, _)) = self
-            .waiters
-            .first_key_value()
-            .filter(|((deadline, _), _)| is_stopping || is_deposed || *deadline <= now)
+        // This comes before the events are read, so that any later one is announced.
+        node.feed.set_wants_wakeup(!self.fleets.is_empty());
+        let mut replies = Vec::new();
+        self.fleets.retain(|key, own| {
+            let events =
+                node.fleets.get(*key).map(|fleet| fleet.published.recent_events.load_full());
+            let refusal = match &events {
+                None => Some(fleet_deleted()),
+                // This node may have applied more than the new leader, which would then refuse the cursor.
+                Some(_) => (!node.is_leading()).then(not_leader),
+            };
+            own.run_once(&events.unwrap_or_default(), is_stopping || refusal.is_some());
+            replies.extend(own.replies.drain(..).map(|(reply_to, answer)| match &refusal {
+                Some(refusal) => (reply_to, Answer::Subscription(Box::new(refusal.clone().into()))),
+                None => (reply_to, answer),
+            }));
+            !own.waiters.is_empty()
+        });
+        node.admission.subscriptions.used.subtract(replies.len() as i64);
+        deliver(&mut replies, &self.mailboxes);
+        if is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    }
+}
+
+impl FleetFeed {
+    fn run_once(&mut self, recent_events: &RecentEvents, ends_every_wait: bool) {
+        self.catch_up(recent_events);
+        let (arrived, now) = (std::mem::take(&mut self.arrived), Instant::now());
+        let share = EVENTS_PER_RUN / arrived.len().max(1);
+        for (subscriber, reply_to) in arrived {
+            self.serve(subscriber, reply_to, recent_events, share);
+        }
+        while let Some(&key) =
+            (self.waiters.keys().next()).filter(|(deadline, _)| ends_every_wait || *deadline <= now)
         {
             self.answer(key, Vec::new(), 0, self.seen);
         }
-        if is_deposed {
-            // This node may have applied more than the new leader, which would then refuse the
-            // cursor.
-            for (_, answer) in &mut self.replies {
-                *answer = Answer::Subscription(Box::new(not_leader().into()));
-            }
-        }
-        node.admission.subscriptions.used.subtract(self.replies.len() as i64);
-        deliver(&mut self.replies, &self.mailboxes);
-        if is_stopping { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     /// Answers the waiters whom the events since the last look concern.
@@ -174,7 +195,7 @@ impl Feed {
         recent_events: &RecentEvents,
         share: usize,
     ) {
-        let Subscriber(request, _charge) = subscriber;
+        let Subscriber(_, request, _charge) = subscriber;
         let (after, limit) =
             (request.after.unwrap_or(recent_events.last_seq()), page_len(request.limit));
         let (missed, mut cursor) = (
@@ -195,7 +216,7 @@ impl Feed {
             return self.replies.push((reply_to, batch(events, missed, cursor)));
         }
         self.last_number += 1;
-        let key = (Instant::now() + request.wait.into(), self.last_number);
+        let key = (Instant::now() + Duration::from(request.wait), self.last_number);
         for topic in topics(&request.filter) {
             self.by_topic.entry(topic).or_default().insert(key);
         }
@@ -230,15 +251,18 @@ mod tests {
 
     use super::*;
     use crate::config::Config;
+    use crate::writer::RoundRunner;
 
     #[test]
     fn a_node_that_no_longer_leads_keeps_no_subscriber() {
         let config = Config::from_toml("[cluster]\nnode_id = 1\npeers = '1=node:1'").unwrap();
-        let node = Arc::new(Node::new(config, Arc::default(), Now::START));
+        let node = Arc::new(Node::new(config, Now::START));
+        RoundRunner::new(node.clone(), Default::default());
         let request =
             AwaitEvents::builder().filter(EventFilter::default()).wait(Duration::from_secs(60));
         let (sender, mut reply) = oneshot::channel();
-        let subscriber = Subscriber::new(request.build(), &node.admission.memory).unwrap();
+        let subscriber =
+            Subscriber::new(FleetKey::DEFAULT, request.build(), &node.admission.memory).unwrap();
         node.feed.submit(subscriber, ReplyTo::Http(sender));
         assert!(Feed::new(node, Vec::new()).run_once(None).is_continue());
         assert!(
@@ -256,6 +280,7 @@ mod races {
     use super::*;
     use crate::positions::Roster;
     use crate::sync::explore;
+    use crate::writer::RoundRunner;
 
     fn one_event() -> Arc<RecentEvents> {
         let mut engine = Engine::new(State::default(), Arc::new(Roster::default()));
@@ -268,13 +293,15 @@ mod races {
     fn an_event_that_is_published_as_a_subscriber_arrives_wakes_it() {
         explore(
             || {
-                let node = Arc::new(Node::new(Default::default(), Arc::default(), Now::START));
+                let node = Arc::new(Node::new(Default::default(), Now::START));
+                RoundRunner::new(node.clone(), Default::default());
                 let request = AwaitEvents::builder()
                     .filter(EventFilter::default())
                     .after(0)
                     .wait(Duration::from_secs(60));
                 node.feed.submit(
-                    Subscriber::new(request.build(), &node.admission.memory).unwrap(),
+                    Subscriber::new(FleetKey::DEFAULT, request.build(), &node.admission.memory)
+                        .unwrap(),
                     ReplyTo::Driver,
                 );
                 (node.clone(), Mutex::new(Feed::new(node, Vec::new())), one_event())
@@ -284,12 +311,13 @@ mod races {
                     assert!(feed.lock().run_once(None).is_continue())
                 },
                 |(node, _, events)| {
-                    node.fleet.published.recent_events.store(events.clone());
+                    let fleet = node.fleets.get(FleetKey::DEFAULT).unwrap();
+                    fleet.published.recent_events.store(events.clone());
                     node.feed.announce_events();
                 },
             ],
             |(node, feed, _)| {
-                assert!(feed.lock().waiters.is_empty() || !node.feed.receiver.is_empty())
+                assert!(feed.lock().fleets.is_empty() || !node.feed.receiver.is_empty())
             },
         );
     }

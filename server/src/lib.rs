@@ -59,7 +59,7 @@ mod sync;
 mod validation;
 mod writer;
 
-pub use access::new_token;
+pub use access::{new_confined_token, new_token};
 pub use config::{Access, Cluster, Config, Console, LogFormat, Logging, Peers, Record, Tls};
 pub use error::Error;
 pub use hexrank_engine::Role;

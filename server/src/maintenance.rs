@@ -1,20 +1,23 @@
 //! The thread that saves positions, drops expired ones from the index, and proposes long-absent
 //! couriers to be forgotten.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
-use hexrank_engine::{Slot, ticks};
+use hexrank_engine::{FleetKey, Slot};
 use hexrank_persistence::Error;
 
 use crate::fatal;
 use crate::handoff::{ReplyTo, Task, Work, WriterQueue};
-use crate::node::Node;
+use crate::node::{Fleet, Node};
 use crate::storage::PositionLog;
 
-/// One run checks this many couriers, so a million take about 15 s.
+/// One run checks this many couriers of each fleet, so a million take about 15 s.
 const COURIERS_PER_RUN: u32 = 32_768;
+/// Nobody is forgotten in a fleet that has this many requests with the writer.
+const BUSY_BACKLOG: i64 = 1024;
 
 pub struct Maintenance {
     node: Arc<Node>,
@@ -22,13 +25,14 @@ pub struct Maintenance {
     /// instead.
     position_log: Option<PositionLog>,
     writer: WriterQueue,
-    next_slot: u32,
+    /// Where the next run goes on, in each fleet that one run does not get through.
+    next_slots: HashMap<FleetKey, u32>,
     is_failing: bool,
 }
 
 impl Maintenance {
     pub fn new(node: Arc<Node>, position_log: Option<PositionLog>, writer: WriterQueue) -> Self {
-        Self { node, position_log, writer, next_slot: 0, is_failing: false }
+        Self { node, position_log, writer, next_slots: HashMap::new(), is_failing: false }
     }
 
     /// Works until `stop` is dropped. The last save is the caller's, once no ping can come.
@@ -68,24 +72,33 @@ impl Maintenance {
     /// Clears away what has expired. Reads check expiry themselves, so this only keeps the index
     /// small and memory bounded.
     fn clear_expired(&mut self) {
-        let node = &*self.node;
-        let (now, end) = (node.clock.tick(), node.fleet.positions.slots().len() as u32);
-        node.fleet.exports.release_expired(now);
-        node.backups.release_expired(now);
-        let absent_since = now - ticks(node.config.couriers.forget_after);
-        let range = self.next_slot..end.min(self.next_slot + COURIERS_PER_RUN);
+        self.node.backups.release_expired(self.node.clock.tick());
         // Forgetting can wait, and must not add to what is waiting.
-        let may_forget = self.writer.is_empty() && node.is_leading();
+        let may_forget = self.writer.is_empty() && self.node.is_leading();
+        let first_slots = std::mem::take(&mut self.next_slots);
+        for fleet in self.node.fleets.all() {
+            let first_slot = first_slots.get(&fleet.key).copied().unwrap_or(0);
+            self.clear_fleet(&fleet, first_slot, may_forget && fleet.backlog.get() < BUSY_BACKLOG);
+        }
+    }
+
+    fn clear_fleet(&mut self, fleet: &Fleet, first_slot: u32, may_forget: bool) {
+        let (now, end) = (fleet.clock.tick(), fleet.positions.slots().len() as u32);
+        fleet.exports.release_expired(now);
+        let config = fleet.config.load_full();
+        let absent_since = now - config.forget_after;
+        let range = first_slot..end.min(first_slot + COURIERS_PER_RUN);
         let mut absent = Vec::new();
         for slot in range.clone().map(Slot) {
-            let mut courier = node.fleet.positions.lock(slot);
-            courier.unindex_if_expired(now - node.fleet.position_ttl);
+            let mut courier = fleet.positions.lock(slot);
+            courier.unindex_if_expired(now - config.position_ttl);
             let packed_status = courier.record.packed_status();
             let is_idle = packed_status.is_known()
                 && !packed_status.must_be_remembered()
                 && !courier.is_pending();
             if is_idle && may_forget && courier.heard_at() <= absent_since {
                 absent.push(Work {
+                    fleet: fleet.key,
                     task: Task::CheckAbsence,
                     pending_slot: Some(courier.mark_pending()),
                     reply_to: ReplyTo::Driver,
@@ -93,7 +106,7 @@ impl Maintenance {
             }
         }
         self.writer.send(absent);
-        self.next_slot = if range.end < end { range.end } else { 0 };
-        node.fleet.positions.tidy();
+        self.next_slots.extend((range.end < end).then_some((fleet.key, range.end)));
+        fleet.positions.tidy();
     }
 }

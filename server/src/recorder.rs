@@ -1,11 +1,13 @@
-//! Records pings as they arrive, in rotating files of JSON Lines that `replay` reads.
+//! Records pings as they arrive, in rotating files of JSON Lines that `replay` reads. Each fleet
+//! has a folder of its own.
 //!
 //! Dispatch must never wait for the record. If the disk is slow or full, pings are left out of the
 //! record and counted.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +15,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::{BaseStatus, Id, Ping, Timestamp};
+use hexrank_protocol::{BaseStatus, Fleet, Id, Ping, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 
@@ -28,17 +30,21 @@ const PREFIX: &str = "pings-";
 const EXTENSION: &str = ".jsonl";
 
 pub struct Recorder {
-    /// The pings to write. Sending `None` asks the thread to end.
-    batches: Sender<Option<Vec<Ping>>>,
+    /// Sending `None` asks the thread to end.
+    batches: Sender<Option<Batch>>,
     waiting: Arc<AtomicUsize>,
     left_out: Counter,
 }
 
+/// A fleet's name, and some of its pings.
+type Batch = (Id, Vec<Ping>);
+
 struct RotatingFiles {
     folder: PathBuf,
     settings: Record,
-    /// The file being written, and how many bytes it has.
-    open: Option<(BufWriter<File>, usize)>,
+    /// The file being written, and how many bytes it has. It is not kept open, since there may be
+    /// thousands of fleets.
+    current: Option<(PathBuf, usize)>,
     failed_at: Option<Instant>,
 }
 
@@ -71,14 +77,14 @@ impl Recorder {
         let (batches, received) = crossbeam_channel::unbounded();
         let recorder = Self { batches, waiting: Arc::default(), left_out };
         let (waiting, left_out) = (recorder.waiting.clone(), recorder.left_out.clone());
-        let files = RotatingFiles { folder, settings, open: None, failed_at: None };
-        Ok((recorder, fatal::spawn("recorder", move || files.run(&received, &waiting, &left_out))))
+        let run = move || write_batches(&folder, &settings, &received, &waiting, &left_out);
+        Ok((recorder, fatal::spawn("recorder", run)))
     }
 
-    pub fn record(&self, pings: Vec<Ping>) {
+    pub fn record(&self, fleet: &Id, pings: Vec<Ping>) {
         let count = pings.len();
         if self.waiting.fetch_add(count, Relaxed) >= MAX_WAITING
-            || self.batches.send(Some(pings)).is_err()
+            || self.batches.send(Some((fleet.clone(), pings))).is_err()
         {
             self.waiting.fetch_sub(count, Relaxed);
             self.left_out.inc_by(count as u64);
@@ -91,36 +97,66 @@ impl Recorder {
     }
 }
 
-impl RotatingFiles {
-    fn run(
-        mut self,
-        batches: &Receiver<Option<Vec<Ping>>>,
-        waiting: &AtomicUsize,
-        left_out: &Counter,
-    ) {
-        while let Ok(Some(pings)) = batches.recv() {
-            let is_backing_off = self.failed_at.is_some_and(|at| at.elapsed() < RETRY_AFTER);
-            if is_backing_off
-                || self
-                    .write(&pings, batches.is_empty())
-                    .inspect_err(|error| self.fail(error))
-                    .is_err()
-            {
-                left_out.inc_by(pings.len() as u64);
+fn write_batches(
+    folder: &Path,
+    settings: &Record,
+    batches: &Receiver<Option<Batch>>,
+    waiting: &AtomicUsize,
+    left_out: &Counter,
+) {
+    const BATCHES_PER_WRITE: usize = 1024;
+    let (mut files, mut is_stopping) = (HashMap::new(), false);
+    while !is_stopping && let Ok(first) = batches.recv() {
+        let mut by_fleet: HashMap<Id, Vec<Ping>> = HashMap::new();
+        for batch in [first].into_iter().chain(batches.try_iter().take(BATCHES_PER_WRITE)) {
+            match batch {
+                Some((fleet, pings)) => by_fleet.entry(fleet).or_default().extend(pings),
+                None => is_stopping = true,
             }
+        }
+        for (fleet, pings) in by_fleet {
+            let new_files = |fleet: &Id| RotatingFiles::new(folder, fleet, settings.clone());
+            let written = files.entry(fleet).or_insert_with_key(new_files).write(&pings);
+            left_out.inc_by((pings.len() - written) as u64);
             waiting.fetch_sub(pings.len(), Relaxed);
         }
     }
+}
 
-    fn fail(&mut self, error: &io::Error) {
-        self.open = None;
-        if self.failed_at.replace(Instant::now()).is_none() {
-            tracing::warn!(%error, folder = %self.folder.display(), "cannot record pings");
-        }
+impl RotatingFiles {
+    fn new(root: &Path, fleet: &Id, settings: Record) -> Self {
+        let folder = match fleet.as_str() {
+            Fleet::DEFAULT => root.to_owned(),
+            name => root.join("fleets").join(name),
+        };
+        // If this fails, so does the first write, which says why.
+        let _ = (folder != root).then(|| fs::create_dir_all(&folder));
+        Self { folder, settings, current: None, failed_at: None }
     }
 
-    fn write(&mut self, pings: &[Ping], must_flush: bool) -> io::Result<()> {
-        let mut text = Vec::new();
+    /// Returns how many of the pings were written.
+    fn write(&mut self, pings: &[Ping]) -> usize {
+        let mut rest = pings;
+        while !rest.is_empty() && self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
+            match self.fill_file(rest) {
+                Ok(count) => (rest, self.failed_at) = (&rest[count..], None),
+                Err(error) if self.failed_at.replace(Instant::now()).is_none() => {
+                    tracing::warn!(%error, folder = %self.folder.display(), "cannot record pings");
+                }
+                Err(_) => {}
+            }
+        }
+        pings.len() - rest.len()
+    }
+
+    /// Writes pings until the current file is full, and returns how many that was.
+    fn fill_file(&mut self, pings: &[Ping]) -> io::Result<usize> {
+        let (path, len) = match self.current.take() {
+            Some(current) => current,
+            None => (self.next_file()?, 0),
+        };
+        let (mut text, full_len) = (Vec::new(), (self.settings.file_kb.get() as usize) << 10);
+        let mut count = 0;
         for ping in pings {
             let Ping {
                 courier_id,
@@ -143,22 +179,18 @@ impl RotatingFiles {
             };
             serde_json::to_writer(&mut text, &line)?;
             text.push(b'\n');
+            count += 1;
+            if len + text.len() >= full_len {
+                break;
+            }
         }
-        let (mut file, len) = match self.open.take() {
-            Some(open) => open,
-            None => (BufWriter::with_capacity(1 << 16, self.next_file()?), 0),
-        };
-        file.write_all(&text)?;
-        let (len, full_len) = (len + text.len(), (self.settings.file_kb.get() as usize) << 10);
-        if must_flush || len >= full_len {
-            file.flush()?;
-        }
-        (self.open, self.failed_at) = ((len < full_len).then_some((file, len)), None);
-        Ok(())
+        File::options().append(true).open(&path)?.write_all(&text)?;
+        self.current = Some((path, len + text.len())).filter(|(_, len)| *len < full_len);
+        Ok(count)
     }
 
     /// Files are numbered, not dated, so that their names keep their order whatever the clock does.
-    fn next_file(&self) -> io::Result<File> {
+    fn next_file(&self) -> io::Result<PathBuf> {
         let number = |entry: fs::DirEntry| {
             entry.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(EXTENSION)?.parse().ok()
         };
@@ -175,10 +207,10 @@ impl RotatingFiles {
             .last()
             .filter(|last| fs::metadata(path(**last)).is_ok_and(|metadata| metadata.len() == 0))
         {
-            return File::create(path(*last));
+            return Ok(path(*last));
         }
         let surplus = (numbers.len() + 1).saturating_sub(self.settings.files.get().into());
         numbers[..surplus].iter().try_for_each(|number| fs::remove_file(path(*number)))?;
-        File::create_new(path(next))
+        File::create_new(path(next)).map(|_| path(next))
     }
 }

@@ -8,9 +8,9 @@ use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use hexrank_persistence::{Disk, OsDisk};
-use rustls::ServerConfig;
 
 use crate::config::Config;
+use crate::config::tls::Certificates;
 use crate::error::Error;
 use crate::feed::Feed;
 use crate::handoff::{IoMessage, Mailbox, WriterQueue};
@@ -21,12 +21,13 @@ use crate::recorder::Recorder;
 use crate::scanner::Scanner;
 use crate::storage::{BackgroundTasks, PositionLog};
 use crate::writer::{Recovered, Writer};
-use crate::{cluster, config, fatal, handoff, http, storage, writer};
+use crate::{cluster, fatal, handoff, http, storage, writer};
 
 /// A running server. Dropping it shuts it down.
 pub struct Server {
     listen_address: SocketAddr,
     http_address: SocketAddr,
+    certificates: Arc<Certificates>,
     threads: Option<Threads>,
 }
 
@@ -63,7 +64,8 @@ impl Server {
     /// Recovers what the data folder holds, and returns once both ports are being served. A cluster's
     /// node may not have found the others by then.
     pub fn start(config: Config) -> Result<Self, Error> {
-        let (began, tls) = (Instant::now(), config::tls::load(&config.tls)?);
+        let (began, certificates) = (Instant::now(), Arc::new(Certificates::load(&config)?));
+        let tls = certificates.for_ports();
         let (listener, http_listener) =
             (bind(&config.listen, &config)?, bind(&config.http, &config)?);
         let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
@@ -77,12 +79,12 @@ impl Server {
         // connections and passes on only the clients'.
         let (Opened { node, writer_queue, decisions, position_log, forwarder }, listener) =
             match config.cluster.node_id {
-                Some(_) => (open_cluster(config, disk, &mailboxes, listener, tls.clone())?, None),
+                Some(_) => (open_cluster(config, disk, &mailboxes, listener, &certificates)?, None),
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
         let recorder = start_recorder(&node)?;
         let (scanner, (stop_scanner, scanner_stopped)) =
-            (Scanner::new(node.clone(), mailboxes.clone()), crossbeam_channel::bounded(0));
+            (Scanner::new(&node, mailboxes.clone()), crossbeam_channel::bounded(0));
         let mut io_threads: Vec<IoThread> = (0..)
             .zip(inboxes)
             .map(|(number, inbox)| {
@@ -103,8 +105,8 @@ impl Server {
         let (stop_maintenance, stopped) = crossbeam_channel::bounded(0);
         let maintenance = Maintenance::new(node.clone(), position_log, writer_queue);
         let io_threads = io_threads.into_iter().map(|worker| fatal::spawn("io", || worker.run()));
-        let (feed, [couriers, areas]) =
-            (Feed::new(node.clone(), mailboxes.clone()), node.metrics.couriers_and_areas());
+        let feed = Feed::new(node.clone(), mailboxes.clone());
+        let counts = Vec::from_iter(node.fleets.all().iter().map(|fleet| fleet.metrics.counts()));
         let threads = Threads {
             node,
             feed: fatal::spawn("feed", || feed.run()),
@@ -121,12 +123,40 @@ impl Server {
         tracing::info!(
             listen = %listen_address,
             http = %http_address,
-            couriers,
-            areas,
+            fleets = counts.len(),
+            couriers = counts.iter().map(|counts| counts.couriers).sum::<usize>(),
+            areas = counts.iter().map(|counts| counts.areas).sum::<usize>(),
             recovery_ms = began.elapsed().as_millis() as u64,
             "serving"
         );
-        Ok(Self { listen_address, http_address, threads: Some(threads) })
+        Ok(Self { listen_address, http_address, certificates, threads: Some(threads) })
+    }
+
+    /// Takes the tokens and the certificates of `config` in place of the present ones, and nothing else
+    /// of it. A connection or a stream ends only if its token is gone or allows less. After an error,
+    /// nothing has changed.
+    pub fn reload(&self, config: &Config) -> Result<(), Error> {
+        let node = &self.threads.as_ref().expect("it has not been shut down").node;
+        let running = Config {
+            access: config.access.clone(),
+            tls: config.tls.clone(),
+            ..node.config.clone()
+        };
+        cluster::check(&running, self.listen_address).map_err(Error::Config)?;
+        let certificates = Certificates::load(&running)?;
+        if certificates.is_on() != self.certificates.is_on() {
+            return Err(Error::Config("turning TLS on or off takes a restart".to_owned()));
+        }
+        if node.tokens.are_required() && !running.access.has_tokens() {
+            return Err(Error::Config(
+                "there are no tokens; letting anybody in takes a restart".to_owned(),
+            ));
+        }
+        self.certificates.replace(certificates);
+        node.tokens.replace(&running.access.tokens);
+        node.note_access_changed();
+        tracing::info!(tokens = running.access.tokens.len(), "reloaded tokens and certificates");
+        Ok(())
     }
 
     /// Where the binary protocol is served.
@@ -213,21 +243,25 @@ fn open_single(
 }
 
 fn open_cluster(
-    mut config: Config,
+    config: Config,
     disk: Arc<dyn Disk>,
     mailboxes: &[Mailbox],
     listener: TcpListener,
-    tls: Option<Arc<ServerConfig>>,
+    certificates: &Arc<Certificates>,
 ) -> Result<Opened, Error> {
     let mut options = hexrank_client::Options::default();
-    (options.token, options.tls) =
-        (cluster::admit_forwarding(&mut config), config::tls::trust(&config.tls)?);
-    let dial = cluster::dial_by_tcp(options.tls.clone());
-    let forwarder = http::Forwarder::new(config.cluster.peers.addresses().join(","), options);
+    options.token = Some(config.cluster.forwarding_token());
+    let dial = cluster::dial_by_tcp(certificates.clone());
+    let addresses = config.cluster.peers.addresses().join(",");
+    let forwarder = http::Forwarder::new(addresses, options, certificates.clone());
     let (member, writer_queue) =
         cluster::ClusterMember::open(config, disk, mailboxes.to_vec(), dial)?;
     let node = member.node.clone();
-    let decisions = DecisionThreads::Cluster(cluster::Service::start(member, listener, tls)?);
+    let decisions = DecisionThreads::Cluster(cluster::Service::start(
+        member,
+        listener,
+        certificates.for_ports(),
+    )?);
     Ok(Opened { node, writer_queue, decisions, position_log: None, forwarder: Some(forwarder) })
 }
 

@@ -1,18 +1,31 @@
-//! The checks of a request that need geometry or a cluster's rules. A command's own check stands
+//! The checks of a request that need geometry, a table of ids or a cluster's rules. A command's own check stands
 //! beside its effect in the engine, and a query's in `router/queries.rs`.
 
+use std::sync::Arc;
+
+use hexrank_engine::Engine;
 use hexrank_engine::checks::{CheckContext, invalid};
+use hexrank_engine::storage::Format;
 use hexrank_protocol::{Area, Outline, Refusal};
 
 use crate::error::excerpt;
 use crate::geofence::compile_outline;
 use crate::limits::MAX_ADDRESS_LEN;
+use crate::positions::Roster;
 use crate::sphere::Point;
 
 /// Gives the engine's checks what they need from the server.
 pub fn check_context(max_jobs_per_offer: u8) -> CheckContext {
     let check_point = |lat, lng| point(lat, lng).map(drop);
-    CheckContext { max_jobs_per_offer: max_jobs_per_offer.into(), check_point, check_outline }
+    let max_jobs_per_offer = max_jobs_per_offer.into();
+    CheckContext { max_jobs_per_offer, check_point, check_outline, check_saved_fleet }
+}
+
+fn check_saved_fleet(bytes: &[u8]) -> Result<(), Refusal> {
+    let roster = Arc::new(Roster::default());
+    let state = roster.load_state(Format::V2, bytes);
+    let state = state.map_err(|error| invalid(format!("state is not a saved fleet: {error}")))?;
+    Engine::new(state, roster).areas().try_for_each(|area| check_area(&area.definition))
 }
 
 pub fn check_area(area: &Area) -> Result<(), Refusal> {

@@ -16,7 +16,7 @@ use crate::client::proxy;
 use crate::sockets::{exchange, replies, replies_in};
 use crate::{Served, hexrank, id, ping_in_lot, run, text};
 
-const ROLES: [&str; 4] = ["read", "ingest", "dispatch", "admin"];
+const ROLES: [&str; 5] = ["metrics", "read", "ingest", "dispatch", "admin"];
 
 pub fn add_token(config: &Path, name: &str, role: &str) -> String {
     let made = run(&["token", name, "--role", role, "--config", text(config)], "");
@@ -25,7 +25,7 @@ pub fn add_token(config: &Path, name: &str, role: &str) -> String {
 }
 
 /// Starts a server that has a token for each role and logs all that it can, and returns the tokens.
-fn server_with_tokens(more: &str) -> (Served, [String; 4]) {
+fn server_with_tokens(more: &str) -> (Served, [String; 5]) {
     let folder = tempfile::tempdir().unwrap();
     let config = folder.path().join("hexrank.toml");
     std::fs::write(&config, format!("[log]\nlevel = 'trace'\n{more}")).unwrap();
@@ -55,14 +55,14 @@ fn hello(token: &str) -> FrameWriter {
     hello_in(Version::V1, token)
 }
 
-fn hello_in(version: Version, token: &str) -> FrameWriter {
+pub fn hello_in(version: Version, token: &str) -> FrameWriter {
     let mut hello = Hello::offering(version..=version, 0);
     hello.token = Token::new(token).ok();
     FrameWriter::after_handshake(&hello)
 }
 
 /// Every request that has a golden vector, by name.
-fn every_request(version: Version) -> Vec<(String, Request)> {
+pub fn every_request(version: Version) -> Vec<(String, Request)> {
     let vectors = match version {
         Version::V1 => include_str!("../../protocol/tests/vectors.txt"),
         _ => include_str!("../../protocol/tests/vectors-2.txt"),
@@ -87,7 +87,8 @@ fn each_role_may_do_just_what_the_manual_says() {
 
 fn check_roles(version: Version) {
     let for_admin = "ReadBackup PutAreas DeleteArea BlockCourier UnblockCourier RemoveMember MoveMember PauseArea \
-                     ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader";
+                     ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader \
+                     PutFleet DeleteFleet RestoreFleet";
     let ((server, tokens), requests) = (server_with_tokens(""), every_request(version));
     assert!(requests.len() >= 59);
     for (role, token) in ROLES.iter().zip(&tokens) {
@@ -111,7 +112,7 @@ fn check_roles(version: Version) {
 
 #[test]
 fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
-    let (server, [read, ingest, dispatch, admin]) = server_with_tokens("");
+    let (server, [metrics, read, ingest, dispatch, admin]) = server_with_tokens("");
     let near_miss = admin[..admin.len() - 1].to_owned();
     for token in ["", &near_miss] {
         let mut writer = hello(token);
@@ -181,6 +182,18 @@ fn a_stranger_gets_nothing_on_either_port_and_no_token_is_logged() {
             "{path}"
         );
     }
+    for (path, methods) in
+        paths.as_object().unwrap().iter().filter(|(path, _)| path.starts_with("/v1/"))
+    {
+        for method in methods.as_object().unwrap().keys() {
+            let got = status(&method.to_uppercase(), &path.replace(['{', '}'], ""), &metrics);
+            assert_ne!(got, 200, "{method} {path}");
+        }
+    }
+    assert_eq!(
+        ["/metrics", "/console/session"].map(|path| status("GET", path, &metrics)),
+        [200, 403]
+    );
     let log = server.whole_log();
     assert!(log.contains("does not know the token") && !log.contains("hxr_"), "{log}");
 }

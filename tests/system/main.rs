@@ -11,6 +11,7 @@ mod damage;
 #[cfg(all(feature = "loadgen", feature = "orders"))]
 mod demo;
 mod fairness;
+mod fleets;
 mod formats;
 mod http;
 mod later_server;
@@ -25,6 +26,7 @@ mod overload;
 mod public_data;
 mod record;
 mod released;
+mod reload;
 mod sockets;
 mod storage;
 mod subscriptions;
@@ -62,7 +64,7 @@ fn hexrank() -> Command {
 }
 
 fn without_settings(command: &mut Command) {
-    for name in ["SERVER", "TOKEN", "TLS", "TLS_CA", "JWT_SECRET", "API"] {
+    for name in ["SERVER", "TOKEN", "FLEET", "TLS", "TLS_CA", "JWT_SECRET", "API"] {
         command.env_remove(format!("HEXRANK_{name}"));
     }
 }

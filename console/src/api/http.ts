@@ -16,11 +16,20 @@ export class Problem extends Error {
 type Query = Record<string, string | number | boolean | null | undefined>;
 
 export class Api {
+  private readonly byFleet = new Map<string, Api>();
+
   constructor(
     private readonly name: string,
     readonly base: string,
     readonly token: string | null,
+    readonly fleet: string | null = null,
   ) {}
+
+  /** It returns the same object each time, since pages start again when theirs changes. */
+  inFleet(fleet: string): Api {
+    if (!this.byFleet.has(fleet)) this.byFleet.set(fleet, new Api(this.name, this.base, this.token, fleet));
+    return this.byFleet.get(fleet)!;
+  }
 
   async text(path: string): Promise<string> {
     return this.send("GET", path, null, READ_PATIENCE_MS);
@@ -43,7 +52,9 @@ export class Api {
   }
 
   private async send(method: string, path: string, body: BodyInit | null, patience: number): Promise<string> {
-    const headers: HeadersInit = this.token ? { authorization: `Bearer ${this.token}` } : {};
+    const headers: Record<string, string> = {};
+    if (this.token) headers["authorization"] = `Bearer ${this.token}`;
+    if (this.fleet) headers["hexrank-fleet"] = this.fleet;
     const silence = (): never => {
       throw new Problem(0, `${this.name} does not answer`);
     };

@@ -6,6 +6,9 @@ export type Status = (typeof STATUSES)[number];
 export interface Session {
   version: string;
   is_admin: boolean;
+  /** The names of the fleets that the token may use. */
+  fleets: string[];
+  is_confined: boolean;
   node_id: number | null;
   tiles_url: string | null;
   tiles_credit: string | null;
@@ -64,7 +67,7 @@ export interface QueueEvent {
   at: string;
   type: string;
   reason: string;
-  by: { author?: string; note?: string };
+  by: { author?: string; note?: string; token?: string };
   courier_id?: string;
   area_id?: string;
   position?: number;

@@ -19,6 +19,8 @@ const GAUGES = {
   connections: "Connections",
   backlog: "Backlog",
 };
+/** A token that is confined to fleets is not told these, since every fleet adds to them. */
+const OF_ALL_FLEETS = ["refusals", "connections", "backlog", "Log sync, p50", "Log sync, p99"];
 
 export function ServerPage(): VNode {
   const { readings, session } = useDesk();
@@ -31,21 +33,23 @@ export function ServerPage(): VNode {
     "Log sync, p99": syncMs(0.99),
     "Round trip from here": readings.map((it) => it.roundTripMs),
   };
+  const shown = <T,>(figures: Record<string, T>): [string, T][] =>
+    Object.entries(figures).filter(([key]) => !(session.is_confined && OF_ALL_FLEETS.includes(key)));
   const node = session.node_id == null ? "a single server" : `node ${session.node_id}`;
   return (
     <>
       <Title kind={`hexrank ${session.version}, ${node}`} text="Server" />
       <div class="figures">
-        {Object.entries(RATES).map(([counter, name]) => {
+        {shown(RATES).map(([counter, name]) => {
           const trend = rates(readings, counter);
           return <Figure name={`${name} a second`} value={count(trend.at(-1))} trend={trend} />;
         })}
-        {Object.entries(latencies).map(([name, trend]) => (
+        {shown(latencies).map(([name, trend]) => (
           <Figure name={name} value={milliseconds(trend.at(-1))} trend={trend} />
         ))}
       </div>
       <div class="figures">
-        {Object.entries(GAUGES).map(([gauge, name]) => (
+        {shown(GAUGES).map(([gauge, name]) => (
           <Figure name={name} value={count(total(readings.at(-1)!, gauge))} />
         ))}
       </div>

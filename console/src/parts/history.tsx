@@ -52,7 +52,8 @@ export function tell({ type, reason, position, by }: QueueEvent): string {
   const sentence = LOSSES[type]
     ? `${LOSSES[type]}${where}: ${why}`
     : (HAPPENINGS[`${type} ${reason}`] ?? `${words(type)} ${plainly}`) + where;
-  return by.author ? `${sentence}. ${by.author}: “${by.note}”` : `${sentence}.`;
+  const author = by.token ? `${by.author}, with the token ${by.token}` : by.author;
+  return by.author ? `${sentence}. ${author}: “${by.note}”` : `${sentence}.`;
 }
 
 function inArea(event: QueueEvent): VNode {

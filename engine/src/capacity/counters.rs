@@ -264,7 +264,7 @@ impl Engine {
     ) -> CounterOutcome {
         self.state.counters.by_id.insert(counter_id.clone(), counter);
         self.note_change(Change::Counter(counter_id.clone()));
-        self.emit(EventKind::Counter, reason, Subject::Capacity { name: counter_id.clone() });
+        self.emit(EventKind::Counter, reason, Subject::Named { name: counter_id.clone() });
         counter.outcome(counter_id)
     }
 }

@@ -214,7 +214,7 @@ impl Engine {
     }
 
     fn store_hold(&mut self, hold_id: &Id, hold: HoldRecord, reason: Reason) -> HoldOutcome {
-        self.emit(EventKind::Hold, reason, Subject::Capacity { name: hold_id.clone() });
+        self.emit(EventKind::Hold, reason, Subject::Named { name: hold_id.clone() });
         let outcome = self.hold_outcome(hold_id, &hold);
         if hold.is_open() {
             self.state.holds.open.insert(hold_id.clone(), hold);

@@ -1,11 +1,12 @@
 //! Events as the engine stores them, and the protocol's events that readers make from those.
 
+pub(crate) mod field_changes;
 mod history;
 mod recent;
 
 use hexrank_protocol::codec::{Codec, Decoder};
 use hexrank_protocol::{
-    Actor, Event, EventKind, Events, Id, ListEvents, Reason, Status, Timestamp,
+    Actor, Event, EventKind, Events, FieldChange, Id, ListEvents, Reason, Status, Timestamp,
 };
 
 pub(crate) use history::{CourierEvents, History};
@@ -13,6 +14,7 @@ pub use recent::RecentEvents;
 
 use crate::Engine;
 use crate::checks::page_len;
+use crate::storage::Format;
 
 /// One durable change.
 #[derive(Codec)]
@@ -24,13 +26,17 @@ pub(crate) struct EventRecord {
     pub at: Timestamp,
     pub by: Actor,
     pub subject: Subject,
+    #[codec(tag = 1)]
+    pub token: Option<Id>,
+    #[codec(tag = 2)]
+    pub changes: Vec<FieldChange>,
 }
 
 /// What an event is about. The fields are as they stand after the change.
 #[derive(Codec)]
 #[repr(u8)]
 pub(crate) enum Subject {
-    /// The server as a whole.
+    /// The fleet as a whole.
     Server = 0,
     Courier {
         courier_id: Id,
@@ -64,8 +70,8 @@ pub(crate) enum Subject {
     Area {
         area_id: Id,
     } = 6,
-    /// A counter or a hold.
-    Capacity {
+    /// A counter, a hold, a fleet or a node.
+    Named {
         name: Id,
     } = 7,
     Lease {
@@ -75,8 +81,11 @@ pub(crate) enum Subject {
 }
 
 impl From<EventRecord> for Event {
-    fn from(EventRecord { kind, reason, seq, at, by, subject }: EventRecord) -> Self {
+    fn from(
+        EventRecord { kind, reason, seq, at, by, subject, token, changes }: EventRecord,
+    ) -> Self {
         let event = Self::builder().seq(seq).at(at).kind(kind).reason(reason).by(by);
+        let event = event.maybe_token(token).changes(changes);
         match subject {
             Subject::Server => event.build(),
             Subject::Courier { courier_id, status, version } => {
@@ -102,13 +111,13 @@ impl From<EventRecord> for Event {
                 .jobs(jobs)
                 .build(),
             Subject::Area { area_id } => event.area_id(area_id).build(),
-            Subject::Capacity { name } => event.name(name).build(),
+            Subject::Named { name } => event.name(name).build(),
             Subject::Lease { name, token } => event.name(name).version(token).build(),
         }
     }
 }
 
-fn decode_event(bytes: &[u8]) -> Event {
+pub(crate) fn decode_event(bytes: &[u8]) -> Event {
     Decoder::strict(bytes).read_whole::<EventRecord>().expect("the engine has encoded it").into()
 }
 
@@ -146,9 +155,24 @@ impl Engine {
         reason: Reason,
         subject: Subject,
     ) -> EventRecord {
+        self.emit_changes(kind, reason, subject, Vec::new())
+    }
+
+    /// Records an event that says which fields have changed. Format 1 has no room for those.
+    #[inline]
+    pub(crate) fn emit_changes(
+        &mut self,
+        kind: EventKind,
+        reason: Reason,
+        subject: Subject,
+        changes: Vec<FieldChange>,
+    ) -> EventRecord {
         let (seq, at, by) = (self.last_event_seq() + 1, self.event_time, self.actor.clone());
-        let event = EventRecord { kind, reason, seq, at, by, subject };
+        let token = self.token.as_ref().filter(|_| !matches!(by, Actor::Server)).cloned();
+        let changes = if self.state.format > Format::V1 { changes } else { Vec::new() };
+        let event = EventRecord { kind, reason, seq, at, by, subject, token, changes };
         self.state.recent_events.push(&event, self.state.settings.event_bytes);
+        self.offer_to_audit(&event);
         event
     }
 }

@@ -1,4 +1,4 @@
-//! The latest events of the whole server, up to a number of bytes.
+//! The latest events of a fleet, up to a number of bytes.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

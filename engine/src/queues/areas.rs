@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{
-    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, EventKind, Id, ListAreas, Outline,
-    Page, PutAreas, Reason, Refusal,
+    Area, AreaStatus, AreaSummary, AreasLoaded, DeleteArea, EventKind, FieldChange, Id, ListAreas,
+    Outline, Page, PutAreas, Reason, Refusal,
 };
 
 use super::{RecentDepartures, check_policy};
 use crate::checks::{CheckContext, MAX_TEXT_LEN, at_most, first_repeated, invalid, not_found};
 use crate::commands::{Definition, Target};
-use crate::events::{History, Subject};
+use crate::events::{History, Subject, field_changes};
 use crate::map::Map;
 use crate::{AreaQueue, Change, Engine, RecordKind, Result, Role, Rules, Tick};
 
@@ -205,7 +205,7 @@ impl Engine {
 
     fn delete_area(&mut self, command: &DeleteArea) -> Result<AreaSummary> {
         let (key, area) = self.find_area(&command.area_id)?;
-        let summary = area.summary();
+        let (summary, changes) = (area.summary(), field_changes::of_area(&area.definition, None));
         for member in area.queue.clone().everybody() {
             self.give_up_place(self.known_courier(&member.courier_id), Reason::AreaRemoved);
         }
@@ -216,11 +216,8 @@ impl Engine {
         areas.by_key.remove(&key);
         self.note_change(Change::Area(key));
         self.note_change(Change::Queue(command.area_id.clone()));
-        self.emit(
-            EventKind::Area,
-            Reason::Deleted,
-            Subject::Area { area_id: command.area_id.clone() },
-        );
+        let subject = Subject::Area { area_id: command.area_id.clone() };
+        self.emit_changes(EventKind::Area, Reason::Deleted, subject, changes);
         Ok(summary)
     }
 
@@ -253,9 +250,14 @@ impl Engine {
         self.note_change(Change::Area(key));
     }
 
-    pub(crate) fn emit_about_area(&mut self, key: AreaKey, reason: Reason) {
+    pub(crate) fn emit_about_area(
+        &mut self,
+        key: AreaKey,
+        reason: Reason,
+        changes: Vec<FieldChange>,
+    ) {
         let area_id = self.area_mut(key).id().clone();
-        let event = self.emit(EventKind::Area, reason, Subject::Area { area_id });
+        let event = self.emit_changes(EventKind::Area, reason, Subject::Area { area_id }, changes);
         self.add_to_histories(&event, None, Some(key));
     }
 
@@ -271,14 +273,15 @@ impl Engine {
         areas.by_key.insert(key, Arc::new(area));
         self.note_change(Change::Area(key));
         self.note_change(Change::Queue(area_id));
-        self.emit_about_area(key, Reason::Created);
+        self.emit_about_area(key, Reason::Created, Vec::new());
     }
 
     fn replace_area(&mut self, key: AreaKey, definition: Arc<Area>) {
         let area = self.area_mut(key);
         area.operator_status.take_if(|_| area.definition.policy.status != definition.policy.status);
+        let changes = field_changes::of_area(&area.definition, Some(&definition));
         area.definition = definition;
-        self.emit_about_area(key, Reason::Changed);
+        self.emit_about_area(key, Reason::Changed, changes);
         self.resolve_rules(key);
     }
 }

@@ -87,7 +87,7 @@ impl Engine {
         let (key, area) = self.find_area(area_id)?;
         if area.rules.status() != status {
             self.area_mut(key).operator_status = Some(status);
-            self.emit_about_area(key, reason);
+            self.emit_about_area(key, reason, Vec::new());
             self.resolve_rules(key);
         }
         Ok(self.area_mut(key).summary())

@@ -8,8 +8,8 @@ mod format1;
 mod log_entry;
 mod snapshot;
 
-pub use log_entry::{LogEntry, NeedsNewerFormat, read_entry};
-pub use snapshot::{SavedState, canonical_snapshot, load_snapshot, save_snapshot};
+pub use log_entry::{LogEntry, NeedsNewerFormat, Section, read_entry};
+pub use snapshot::{canonical_snapshot, load_snapshot, save_snapshot};
 
 use crate::Settings;
 use format1::InFormat1;

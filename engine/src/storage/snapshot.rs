@@ -1,4 +1,4 @@
-//! The state to and from the bytes of a snapshot.
+//! One engine's state to and from the bytes of a snapshot.
 //!
 //! ```text
 //! u32 count | so many times (SavedCourier | Extras, if it has any) | State
@@ -39,26 +39,21 @@ impl State {
     }
 }
 
-/// The state as a snapshot holds it.
-#[derive(Debug, Clone)]
-pub struct SavedState {
-    /// The format of the bytes, which they do not state themselves.
-    pub format: Format,
-    /// The encoded state.
-    pub bytes: Vec<u8>,
-}
-
-/// Encodes the state in the format of its last log entry, which every node is known to read.
+/// Appends the state's bytes. Format 1 leaves out whatever has been added since.
 ///
 /// No courier may be forgotten while this runs, because their ids are read from `courier_ids`.
-pub fn save_snapshot(state: &State, courier_ids: &dyn CourierIds) -> SavedState {
+pub fn save_snapshot(
+    format: Format,
+    state: &State,
+    courier_ids: &dyn CourierIds,
+    out: &mut Vec<u8>,
+) {
     let mut state = state.clone();
     state.remove_expired();
-    let bytes = match state.format {
-        Format::V1 => format1::save_snapshot(&state, courier_ids),
-        Format::V2 => encode(&state, state.couriers.slots(), courier_ids),
-    };
-    SavedState { format: state.format, bytes }
+    match format {
+        Format::V1 => out.extend(format1::save_snapshot(&state, courier_ids)),
+        Format::V2 => encode(&state, state.couriers.slots(), courier_ids, out),
+    }
 }
 
 /// Builds the state that a snapshot holds, and has `add_courier` give each of its couriers a slot.
@@ -89,12 +84,18 @@ pub fn canonical_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8
     state.retries.keys.change_each(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
     let mut slots = Vec::from_iter(state.couriers.slots());
     slots.sort_by_key(|slot| courier_ids.id_of(*slot));
-    encode(&state, slots.into_iter(), courier_ids)
+    let mut bytes = Vec::new();
+    encode(&state, slots.into_iter(), courier_ids, &mut bytes);
+    bytes
 }
 
-fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    encode_len(state.couriers.len, &mut bytes);
+fn encode(
+    state: &State,
+    slots: impl Iterator<Item = Slot>,
+    ids: &dyn CourierIds,
+    out: &mut Vec<u8>,
+) {
+    encode_len(state.couriers.len, out);
     for slot in slots {
         let (record, extras) = (state.couriers.record(slot), state.couriers.extras(slot));
         let packed_status = record.status();
@@ -107,11 +108,10 @@ fn encode(state: &State, slots: impl Iterator<Item = Slot>, ids: &dyn CourierIds
             tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
             has_extras: extras.is_some(),
         };
-        courier.encode(&mut bytes);
-        extras.into_iter().for_each(|extras| extras.encode(&mut bytes));
+        courier.encode(out);
+        extras.into_iter().for_each(|extras| extras.encode(out));
     }
-    state.encode(&mut bytes);
-    bytes
+    state.encode(out);
 }
 
 fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {

@@ -5,7 +5,7 @@ use std::io;
 use hexrank_client::wire::{
     FrameReader, FrameWriter, Hello, Item, Version, Welcome, read_handshake,
 };
-use hexrank_client::{Reply, Request, Timestamp};
+use hexrank_client::{Id, Reply, Request, Timestamp};
 
 use super::driver::Codec;
 
@@ -21,6 +21,13 @@ pub struct Frames {
 }
 
 impl Frames {
+    /// Makes the frames of a connection to a fleet other than the default one.
+    pub fn in_fleet(fleet: Id) -> Self {
+        let mut hello = Hello::offering(Version::V2..=Version::V2, rand::random::<u128>() | 1);
+        hello.fleet = Some(fleet);
+        Self { writer: FrameWriter::after_handshake(&hello), ..Self::new(Version::V2) }
+    }
+
     /// Tells the server that the requests before the one with this number have been answered.
     pub fn confirm_before(&mut self, number: usize) {
         self.first_id = number as u64 + 1;

@@ -9,6 +9,7 @@ mod compare;
 mod driver;
 mod frames;
 mod growth;
+mod heavy;
 mod hexrank;
 mod interference;
 mod peer;

@@ -46,10 +46,7 @@ impl FrameWriter {
         request: &Request,
     ) -> Result<(), Refusal> {
         match version {
-            Version::V1 => {
-                version1::check_request(request)?;
-                self.push(confirmed, request_id, request)
-            }
+            Version::V1 => self.push(confirmed, request_id, version1::plain_request(request)?),
             Version::V2 => self.push_encoded(confirmed, request_id, request),
         }
     }

@@ -2,12 +2,13 @@
 //!
 //! These messages are always in the encoding of version 1, since no other has been agreed yet.
 
+use std::io;
 use std::ops::RangeInclusive;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::WireError;
-use crate::{Code, Refusal, Token};
+use crate::{Code, Id, Refusal, Token};
 
 pub(super) const MAGIC: [u8; 4] = *b"HXRK";
 
@@ -52,6 +53,23 @@ pub struct Hello {
     pub token: Option<Token>,
     /// Whether a cluster's follower will do, though it answers only stale reads and `GetCluster`.
     pub any_node: bool,
+    /// The fleet of every request. Without it, that is the token's only fleet or else `default`. A
+    /// server that speaks only version 1 would ignore it, so do not offer that version with it.
+    #[borsh(serialize_with = "write_trailing", deserialize_with = "read_trailing")]
+    pub fleet: Option<Id>,
+}
+
+/// A field that was added at the end of a message takes no bytes while it has no value.
+fn write_trailing(id: &Option<Id>, writer: &mut impl io::Write) -> io::Result<()> {
+    if id.is_some() { id.serialize(writer) } else { Ok(()) }
+}
+
+fn read_trailing(reader: &mut impl io::Read) -> io::Result<Option<Id>> {
+    let mut is_present = [0];
+    match (reader.read(&mut is_present)?, is_present) {
+        (1, [1]) => Id::deserialize_reader(reader).map(Some),
+        _ => Ok(None),
+    }
 }
 
 impl Hello {
@@ -63,7 +81,7 @@ impl Hello {
     /// Offers these versions, without a token. The server picks the newest that it speaks.
     pub fn offering(versions: RangeInclusive<Version>, session: u128) -> Self {
         let (min_version, max_version) = (versions.start().number(), versions.end().number());
-        Self { min_version, max_version, session, token: None, any_node: false }
+        Self { min_version, max_version, session, token: None, any_node: false, fleet: None }
     }
 
     /// The answer of a server that speaks version 1 alone, and has no other reason to refuse.

@@ -5,14 +5,20 @@
 
 use crate::codec::Codec;
 use crate::{
-    Actor, Code, Event, EventBatch, EventKind, Events, Expiry, Page, PingRefusal, PingResult,
-    Place, Query, Reason, Refusal, Reply, Request,
+    Actor, Code, Event, EventBatch, EventKind, Events, Expiry, Fleet, Page, PingRefusal,
+    PingResult, Place, Query, Reason, Refusal, Reply, Request,
 };
 
 /// For a client. A field that was silently left out could be a condition that goes unchecked.
-pub(super) fn check_request(request: &Request) -> Result<(), Refusal> {
+pub(super) fn plain_request(request: &Request) -> Result<&Request, Refusal> {
+    // A leader of protocol 1 has only the default fleet, and records no token.
+    if let Request::Forwarded(forwarded) = request
+        && forwarded.fleet.as_ref().is_none_or(|fleet| *fleet == Fleet::DEFAULT)
+    {
+        return plain_request(&forwarded.request);
+    }
     if !request.has_additions() {
-        return Ok(());
+        return Ok(request);
     }
     let message =
         "the server speaks only protocol 1, which cannot express this request; upgrade it";

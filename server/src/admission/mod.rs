@@ -3,10 +3,13 @@
 //! The counts here are the truth. `/metrics` copies them when it is read.
 
 mod connections;
+mod contention;
 mod count;
 mod memory;
 
 pub use connections::{ConnectionLimit, ConnectionPermit, RETRY_ACCEPT_AFTER};
+pub use contention::Contention;
+pub use count::Count;
 pub use memory::{ALLOWANCE, MemoryBudget, MemoryCharge};
 
 use crate::config::Config;
@@ -35,9 +38,22 @@ impl Admission {
         }
     }
 
+    /// Whether the backlog has room for a request of a fleet that has `own` in it already.
+    #[inline]
+    pub fn has_room_for_commands(&self, own: &Count) -> bool {
+        self.has_room(own, self.backlog.limit)
+    }
+
     /// Pings are shed once the backlog is half full, which leaves the other half for commands.
     #[inline]
-    pub fn has_room_for_pings(&self) -> bool {
-        2 * self.backlog.used.get() < self.backlog.limit
+    pub fn has_room_for_pings(&self, own: &Count) -> bool {
+        self.has_room(own, (self.backlog.limit + 1) / 2)
+    }
+
+    /// Each fleet has a small share beyond the limit, so that one fleet cannot shut out the others.
+    #[inline]
+    fn has_room(&self, own: &Count, limit: i64) -> bool {
+        const SHARES: i64 = 256;
+        self.backlog.used.get() < limit || own.get() < limit / SHARES
     }
 }

@@ -6,17 +6,22 @@ use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
 use hexrank_engine::checks::{invalid, not_found};
+use hexrank_engine::storage::Format;
+use hexrank_engine::{FleetKey, NodeChange};
 use hexrank_protocol::{
-    Cluster, ClusterNode, ClusterOperation, Code, EveryClusterOperation, NodeRole, Refusal, Reply,
+    Cluster, ClusterNode, ClusterOperation, Code, EveryClusterOperation, FieldChange, Id, NodeRole,
+    Reason, Refusal, Reply,
 };
 use openraft::{ChangeMembers, Instant};
+use serde_json::json;
+use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 
 use super::bootstrap::is_bootstrapping;
 use super::member::view;
 use super::{ClusterMember, Raft};
 use crate::error::not_leader;
-use crate::handoff::deliver;
+use crate::handoff::{ClusterCall, ReplyTo, Task, Work, deliver};
 use crate::limits::MAX_NODES;
 
 const CHECK_EVERY: Duration = Duration::from_millis(50);
@@ -30,17 +35,19 @@ fn voters(cluster: &Cluster) -> impl Iterator<Item = &ClusterNode> + Clone {
 impl ClusterMember {
     pub(super) async fn serve_admin(&self) -> Infallible {
         let requests = stream::repeat(()).then(|()| self.node.cluster_admin.next());
-        let answer = async |(request, reply_to)| {
-            let reply: Reply = match ClusterOperation::into(request) {
+        let answer = async |(ClusterCall { operation, token }, reply_to)| {
+            let reply: Reply = match ClusterOperation::into(operation) {
                 EveryClusterOperation::GetCluster(_) => self.status().into(),
-                EveryClusterOperation::AddNode(request) => {
-                    self.add(request.node_id, request.address).await.map(|()| self.status()).into()
-                }
+                EveryClusterOperation::AddNode(request) => self
+                    .add(request.node_id, request.address, token)
+                    .await
+                    .map(|()| self.status())
+                    .into(),
                 EveryClusterOperation::RemoveNode(request) => {
-                    self.remove(request.node_id).await.map(|()| self.status()).into()
+                    self.remove(request.node_id, token).await.map(|()| self.status()).into()
                 }
                 EveryClusterOperation::TransferLeader(request) => {
-                    self.transfer(request.node_id).await.map(|()| self.status()).into()
+                    self.transfer(request.node_id, token).await.map(|()| self.status()).into()
                 }
             };
             deliver(&mut vec![(reply_to, reply.into())], &self.mailboxes);
@@ -120,7 +127,7 @@ impl ClusterMember {
             .ok_or_else(not_leader)
     }
 
-    async fn add(&self, node_id: u64, address: String) -> Result<(), Refusal> {
+    async fn add(&self, node_id: u64, address: String, token: Option<Id>) -> Result<(), Refusal> {
         let (raft, Cluster { nodes, .. }) = (self.raft_if_leading()?, self.status());
         match nodes.iter().find(|node| node.node_id == node_id || node.address == address) {
             Some(same) if (same.node_id, &same.address) == (node_id, &address) => Ok(()),
@@ -132,31 +139,42 @@ impl ClusterMember {
                 Err(invalid(format!("a cluster has {MAX_NODES} nodes at most")))
             }
             None => {
+                let change =
+                    FieldChange::builder().field("address").to(json!(address).to_string()).build();
+                self.audit(NodeChange { node_id, reason: Reason::Created, change, token }).await?;
                 self.change(raft, ChangeMembers::AddNodes(BTreeMap::from([(node_id, address)])))
                     .await
             }
         }
     }
 
-    async fn remove(&self, node_id: u64) -> Result<(), Refusal> {
+    async fn remove(&self, node_id: u64, token: Option<Id>) -> Result<(), Refusal> {
         let (raft, cluster, ids) =
             (self.raft_if_leading()?, self.status(), BTreeSet::from([node_id]));
-        match cluster.nodes.iter().find(|node| node.node_id == node_id).map(|node| node.role) {
-            None => Ok(()),
-            Some(NodeRole::Learner) => self.change(raft, ChangeMembers::RemoveNodes(ids)).await,
-            Some(_) if self.spare(voters(&cluster).filter(|node| node.node_id != node_id)) < 0 => {
-                Err(invalid(format!("without node {node_id}, no majority would be in touch")))
+        let Some(node) = cluster.nodes.iter().find(|node| node.node_id == node_id) else {
+            return Ok(());
+        };
+        let removal = match node.role {
+            NodeRole::Learner => ChangeMembers::RemoveNodes(ids),
+            _ if self.spare(voters(&cluster).filter(|node| node.node_id != node_id)) < 0 => {
+                return Err(invalid(format!(
+                    "without node {node_id}, no majority would be in touch"
+                )));
             }
-            Some(_) if node_id == self.node_id => {
-                self.transfer(self.successor().ok_or_else(not_leader)?).await
+            _ if node_id == self.node_id => {
+                return self.transfer(self.successor().ok_or_else(not_leader)?, token).await;
             }
-            Some(_) => self.change(raft, ChangeMembers::RemoveVoters(ids)).await,
-        }
+            _ => ChangeMembers::RemoveVoters(ids),
+        };
+        let change =
+            FieldChange::builder().field("address").from(json!(node.address).to_string()).build();
+        self.audit(NodeChange { node_id, reason: Reason::Deleted, change, token }).await?;
+        self.change(raft, removal).await
     }
 
     /// Hands the lead to `node_id`, and then refuses as not the leader, so that the caller asks the
     /// new leader for the answer.
-    async fn transfer(&self, node_id: u64) -> Result<(), Refusal> {
+    async fn transfer(&self, node_id: u64, token: Option<Id>) -> Result<(), Refusal> {
         let (raft, cluster) = (self.raft_if_leading()?, self.status());
         let successor = cluster
             .nodes
@@ -168,8 +186,26 @@ impl ClusterMember {
         } else if successor.role == NodeRole::Learner || !self.is_caught_up(successor) {
             return Err(invalid(format!("node {node_id} is out of touch, or has not caught up")));
         }
+        let change = FieldChange::builder().field("leader").from(self.node_id.to_string());
+        let change = change.to(node_id.to_string()).build();
+        self.audit(NodeChange { node_id, reason: Reason::Changed, change, token }).await?;
         self.hand_over(raft, node_id).await;
         Err(not_leader())
+    }
+
+    /// Puts a change in the audit before it is made, so that none is made unrecorded. Format 1 has no audit.
+    async fn audit(&self, change: NodeChange) -> Result<(), Refusal> {
+        let NodeChange { node_id, reason, token, .. } = &change;
+        tracing::info!(node_id, %reason, token = token.as_ref().map(Id::as_str), "changing the cluster");
+        if self.machine.lock().await.engine().state().format() == Format::V1 {
+            return Ok(());
+        }
+        let (sender, is_logged) = oneshot::channel();
+        let task = Task::AuditNodeChange(Box::new(change), sender);
+        let work =
+            Work { fleet: FleetKey::REGISTRY, task, pending_slot: None, reply_to: ReplyTo::Driver };
+        self.writer_queue.send(vec![work]);
+        is_logged.await.map_err(|_| not_leader())
     }
 
     async fn change(&self, raft: &Raft, change: ChangeMembers<u64, String>) -> Result<(), Refusal> {

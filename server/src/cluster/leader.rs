@@ -130,13 +130,13 @@ impl ClusterMember {
     }
 
     pub(super) async fn make_backup_if_wanted(&self) {
-        if self.node.backups.begin() {
+        if let Some(of) = self.node.backups.begin() {
             let (copy, applied) =
                 self.machine.with(|replica| (replica.copy_state(), replica.applied)).await;
             let (node, index) = (self.node.clone(), applied.map_or(0, |log_id| log_id.index));
             tokio::spawn(off_thread(move || {
                 let copy = copy;
-                node.backups.make(index, &copy.state, &copy.roster)
+                node.backups.finish(copy.state.into_backup(of, index))
             }));
         }
     }

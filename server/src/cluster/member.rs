@@ -38,6 +38,7 @@ pub struct ClusterMember {
     pub(super) disk: Arc<dyn Disk>,
     pub(super) machine: StateMachine,
     pub(super) mailboxes: Vec<Mailbox>,
+    pub(super) writer_queue: WriterQueue,
     /// This is notified when there is work for the replica.
     pub(super) work_ready: Arc<Notify>,
     pub(super) unsent: Arc<Unsent>,
@@ -111,10 +112,9 @@ impl ClusterMember {
             }
         };
 
-        let (time_limit, key) =
-            (2 * Duration::from(config.cluster.election), settings::key(&config));
+        let (time_limit, key) = (2 * Duration::from(config.cluster.election), config.cluster.key());
         let (node, work_ready) = (
-            Arc::new(Node::new(config, loaded.roster.clone(), loaded.engine.state().now)),
+            Arc::new(Node::new(config, loaded.engines.default_engine().state().now)),
             Arc::new(Notify::new()),
         );
         let (writer_queue, inbox) = WriterQueue::new(Some(work_ready.clone()));
@@ -144,6 +144,7 @@ impl ClusterMember {
             node_id,
             disk,
             mailboxes,
+            writer_queue: writer_queue.clone(),
             work_ready,
             contents,
         };

@@ -30,7 +30,7 @@ mod upgrade;
 
 pub use member::ClusterMember;
 pub use service::{Service, dial_by_tcp};
-pub use settings::{admit_forwarding, check};
+pub use settings::check;
 
 openraft::declare_raft_types!(
     /// The types that openraft works with. It knows a node by its address.

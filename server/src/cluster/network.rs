@@ -4,8 +4,9 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::storage::SavedState;
 use borsh::{BorshDeserialize, BorshSerialize};
-use hexrank_engine::storage::{Format, SavedState};
+use hexrank_engine::storage::Format;
 use hexrank_persistence::LogId;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;

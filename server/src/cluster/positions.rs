@@ -5,11 +5,12 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use hexrank_engine::{AreaKey, Slot, Tick};
+use hexrank_engine::{AreaKey, FleetKey, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -18,21 +19,23 @@ use super::link::Link;
 use super::member::{until, view};
 use super::network::{PeerReply, PeerRequest};
 use super::{ClusterMember, Raft, off_thread};
-use crate::clock::Clock;
 use crate::geofence::tracker::DwellRun;
-use crate::node::Fleet;
-use crate::positions::{PositionStore, PositionUpdate, TimedPoint};
+use crate::node::{Fleet, Node};
+use crate::positions::{PositionUpdate, TimedPoint};
 use crate::sphere::Point;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
-/// The extra time allowed for the first reply, which has the whole fleet.
+/// The extra time allowed for the first reply, which has every courier.
 const WHOLE_FLEET_TIMEOUT: Duration = Duration::from_secs(10);
+/// A courier's record starts with the length of its id, which is never this.
+const NEXT_FLEET: u8 = u8::MAX;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct PositionBatch {
     /// The last entry that the leader had begun to apply.
     index: u64,
-    /// Any number of [`CourierPosition`]s. They are encoded and decoded off the cluster's thread.
+    /// The default fleet's [`CourierPosition`]s, and then for each other fleet [`NEXT_FLEET`], its key
+    /// and its own. They are encoded and decoded off the cluster's thread.
     encoded: Vec<u8>,
 }
 
@@ -47,22 +50,31 @@ struct CourierPosition {
     run: Option<(u64, Timestamp)>,
 }
 
+/// Some couriers of each fleet.
+type Couriers = HashMap<FleetKey, Vec<Slot>>;
+
 /// For each follower, the couriers who have pinged since it last asked.
 #[derive(Default)]
-pub struct Unsent(Mutex<HashMap<u64, Vec<Slot>>>);
+pub struct Unsent(Mutex<HashMap<u64, Couriers>>);
 
 impl Unsent {
     pub fn forget_all(&self) {
         self.0.lock().clear();
     }
 
-    fn take(&self, positions: &PositionStore, node_id: u64, all: bool) -> Vec<Slot> {
-        let (mut followers, moved) = (self.0.lock(), Vec::from_iter(positions.take_unsaved()));
+    /// Returns `None` if the follower needs every courier.
+    fn take(&self, fleets: &[Arc<Fleet>], node_id: u64, all: bool) -> Option<Couriers> {
+        let mut followers = self.0.lock();
         // A follower that has stopped asking is dropped, since it will need every courier anyway.
-        followers.retain(|_, slots| slots.len() <= positions.slots().len());
-        followers.values_mut().for_each(|slots| slots.extend(&moved));
-        let some = followers.insert(node_id, Vec::new()).filter(|_| !all);
-        some.unwrap_or_else(|| positions.slots().collect())
+        let total: usize = fleets.iter().map(|fleet| fleet.positions.slots().len()).sum();
+        followers.retain(|_, unsent| unsent.values().map(Vec::len).sum::<usize>() <= total);
+        for fleet in fleets {
+            let moved = Vec::from_iter(fleet.positions.take_unsaved());
+            for unsent in followers.values_mut().filter(|_| !moved.is_empty()) {
+                unsent.entry(fleet.key).or_default().extend(&moved);
+            }
+        }
+        followers.insert(node_id, Couriers::new()).filter(|_| !all)
     }
 }
 
@@ -74,11 +86,15 @@ impl ClusterMember {
             return None;
         }
         let positions = off_thread(move || {
-            let encoded = describe(
-                &node.fleet.positions,
-                &node.clock,
-                unsent.take(&node.fleet.positions, node_id, all),
-            );
+            let (fleets, mut encoded) = (node.fleets.all(), Vec::new());
+            let mut unsent = unsent.take(&fleets, node_id, all);
+            for fleet in &fleets {
+                let slots = match &mut unsent {
+                    Some(unsent) => unsent.remove(&fleet.key).unwrap_or_default(),
+                    None => fleet.positions.slots().collect(),
+                };
+                describe(fleet, slots, &mut encoded);
+            }
             PositionBatch { index: node.logged_through.load(Acquire), encoded }
         });
         Some(positions.await).filter(|_| self.leadership().generation() == generation)
@@ -121,11 +137,7 @@ impl ClusterMember {
                 .await;
                 let node = self.node.clone();
                 // The replica is locked, so that the clock is not set meanwhile.
-                all = self
-                    .machine
-                    .with(move |_| adopt(&node.fleet, &node.clock, &encoded, asked_at))
-                    .await
-                    .is_err();
+                all = self.machine.with(move |_| adopt(&node, &encoded, asked_at)).await.is_err();
                 if !all {
                     self.leadership().note_fresh(asked_at);
                 }
@@ -135,9 +147,12 @@ impl ClusterMember {
     }
 }
 
-fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u8> {
-    let (mut bytes, now) = (Vec::new(), clock.tick());
-    for courier in slots.into_iter().map(|slot| positions.lock(slot)) {
+fn describe(fleet: &Fleet, slots: Vec<Slot>, bytes: &mut Vec<u8>) {
+    if fleet.key != FleetKey::DEFAULT && !slots.is_empty() {
+        (NEXT_FLEET, fleet.key.0).serialize(bytes).expect("it holds no floats");
+    }
+    let now = fleet.clock.tick();
+    for courier in slots.into_iter().map(|slot| fleet.positions.lock(slot)) {
         let Some(courier_id) = courier.id().filter(|_| courier.record.packed_status().is_known())
         else {
             continue;
@@ -149,22 +164,27 @@ fn describe(positions: &PositionStore, clock: &Clock, slots: Vec<Slot>) -> Vec<u
         );
         let position =
             CourierPosition { courier_id, event_ts, heard_ago: now - heard_at, fix, run };
-        position.serialize(&mut bytes).expect("it holds no floats");
+        position.serialize(bytes).expect("it holds no floats");
     }
-    bytes
 }
 
-fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
-    let now = clock.tick();
-    let as_of = now - asked_at.elapsed().as_millis() as Tick;
+fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
+    let (server_now, delay) = (node.clock.tick(), asked_at.elapsed().as_millis() as Tick);
+    // The fleet may have been deleted since.
+    let mut fleet = node.fleets.get(FleetKey::DEFAULT);
     while !bytes.is_empty() {
+        if bytes[0] == NEXT_FLEET {
+            fleet = node.fleets.get(FleetKey(<(u8, u32)>::deserialize(&mut bytes)?.1));
+            continue;
+        }
         let CourierPosition { courier_id, event_ts, heard_ago, fix, run } =
             CourierPosition::deserialize(&mut bytes)?;
-        if let Some(mut courier) = fleet
-            .positions
-            .lock_known(&courier_id, None)
-            .filter(|courier| courier.record.packed_status().is_known())
+        if let Some(fleet) = &fleet
+            && let Some(mut courier) = fleet.positions.lock_known(&courier_id, None)
+            && courier.record.packed_status().is_known()
         {
+            let now = fleet.clock.tick_at(server_now);
+            let as_of = now - delay;
             let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),
                 heard_at: as_of - heard_ago.max(0),
@@ -174,7 +194,7 @@ fn adopt(fleet: &Fleet, clock: &Clock, mut bytes: &[u8], asked_at: Instant) -> s
                 }),
                 run: run.map(|(area, since)| DwellRun { area: AreaKey(area), since }),
             };
-            courier.commit(update, now - fleet.position_ttl);
+            courier.commit(update, now - fleet.position_ttl());
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! This node's engine, and the round that it has proposed.
+//! This node's engines, and the round that it has proposed.
 
 use std::io;
 use std::sync::Arc;
@@ -7,16 +7,15 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use crossbeam_channel::Receiver;
-use hexrank_engine::storage::{Format, SavedState, load_snapshot};
-use hexrank_engine::{CourierIds, Engine, Now, State, Tick};
+use hexrank_engine::storage::{Format, load_snapshot};
+use hexrank_engine::{CourierIds, Engine, Now, Tick};
 use openraft::{EntryPayload, StoredMembership};
 
 use super::records::{RaftEntry, RaftId, RaftMembers, RoundEntry};
 use crate::handoff::{Mailbox, Work, deliver};
 use crate::node::Node;
-use crate::positions::Roster;
-use crate::storage::{LoadedState, Progress, stored_len};
-use crate::writer::{IDLE_MS, RoundRunner, fill_round};
+use crate::storage::{LoadedState, Progress, SavedState, StateCopy, load_engines, stored_len};
+use crate::writer::{IDLE_MS, RoundRunner};
 
 /// An idle leader logs the time this often. The next leader goes on from the last logged time, so
 /// deadlines slip by no more than this.
@@ -27,7 +26,6 @@ pub struct Replica {
     rounds: RoundRunner,
     inbox: Receiver<Vec<Work>>,
     mailboxes: Vec<Mailbox>,
-    roster: Arc<Roster>,
     /// Each copy of the state that is being written out holds a clone of this, which counts the
     /// copies.
     copies: Arc<()>,
@@ -39,10 +37,9 @@ pub struct Replica {
     pub progress: Progress,
 }
 
-/// The state at one moment. While it is kept, no courier's id leaves the roster.
-pub struct StateCopy {
-    pub state: State,
-    pub roster: Arc<Roster>,
+/// The state at one moment. While it is kept, no courier's id leaves a roster.
+pub struct CountedCopy {
+    pub state: StateCopy,
     _copy: Arc<()>,
 }
 
@@ -54,11 +51,11 @@ pub enum NextStep {
 impl Replica {
     pub fn new(
         node: Arc<Node>,
-        LoadedState { engine, roster, progress, .. }: LoadedState,
+        LoadedState { engines, progress, .. }: LoadedState,
         inbox: Receiver<Vec<Work>>,
         mailboxes: Vec<Mailbox>,
     ) -> Self {
-        let rounds = RoundRunner::new(node.clone(), engine);
+        let rounds = RoundRunner::new(node.clone(), engines);
         rounds.note_reports();
         let (copies, proposed, last_round, applied, members) = Default::default();
         Self {
@@ -66,7 +63,6 @@ impl Replica {
             rounds,
             inbox,
             mailboxes,
-            roster,
             copies,
             proposed,
             last_round,
@@ -76,16 +72,18 @@ impl Replica {
         }
     }
 
+    /// The default fleet's engine. Its time and its format are the cluster's.
     pub fn engine(&self) -> &Engine {
         self.rounds.engine()
     }
 
-    pub fn copy_state(&self) -> StateCopy {
-        StateCopy {
-            state: self.engine().state().clone(),
-            roster: self.roster.clone(),
-            _copy: self.copies.clone(),
-        }
+    #[cfg(test)]
+    pub fn rounds(&self) -> &RoundRunner {
+        &self.rounds
+    }
+
+    pub fn copy_state(&self) -> CountedCopy {
+        CountedCopy { state: self.rounds.copy_state(), _copy: self.copies.clone() }
     }
 
     pub fn is_being_copied(&self) -> bool {
@@ -108,12 +106,10 @@ impl Replica {
 
     /// Gathers the next round. A round that needs no log entry is answered at once.
     pub fn gather(&mut self) -> NextStep {
-        let (mut works, clock) = (Vec::new(), &self.node.clock);
-        fill_round(&mut works, &self.inbox);
-        clock.note_if_stalled(clock.tick() - self.last_round);
-        self.rounds.may_forget = !self.is_being_copied();
-        let is_idle = works.is_empty();
-        let (now, must_log) = self.rounds.gather(clock.now(), &mut works);
+        self.accept_work();
+        self.node.note_if_stalled(self.node.clock.tick() - self.last_round);
+        let (is_idle, now) = (!self.rounds.has_waiting(), self.node.clock.now());
+        let must_log = self.rounds.gather(now);
         self.last_round = now.tick;
         if must_log || now.tick - self.engine().state().now.tick >= LOG_TIME_EVERY_MS {
             return NextStep::Commit(self.propose(now));
@@ -121,7 +117,7 @@ impl Replica {
         self.rounds.conclude(now, false, |_| false);
         self.finish_round(is_idle);
         let wait = match self.rounds.next_wake() {
-            _ if self.rounds.has_parked() || !self.inbox.is_empty() => 0,
+            _ if self.rounds.has_waiting() || !self.inbox.is_empty() => 0,
             wake => wake.map_or(IDLE_MS, |wake| (wake - now.tick).clamp(0, IDLE_MS)),
         };
         NextStep::Sleep(Duration::from_millis(wait as u64))
@@ -144,7 +140,7 @@ impl Replica {
                 self.members = StoredMembership::new(self.applied, membership.clone())
             }
             EntryPayload::Normal(RoundEntry { format, bytes }) => {
-                self.rounds.may_forget = !self.is_being_copied();
+                self.rounds.allow_forgetting(!self.is_being_copied());
                 self.progress.logged_len += stored_len(bytes);
                 let own = self.rounds.entry();
                 let is_own = (own.format(), own.bytes()) == (*format, &bytes[..]);
@@ -167,27 +163,35 @@ impl Replica {
     /// Replaces the state with a snapshot's. No copy of the state may be in use.
     pub fn install(&mut self, saved: &SavedState) -> io::Result<()> {
         self.abandon();
-        let state =
-            load_snapshot(saved.format, &saved.bytes, &mut |id| self.roster.slot_or_add(id))?;
-        self.rounds.replace(Engine::new(state, self.roster.clone()));
+        let engines = load_engines(saved.format, &saved.bytes, |key, bytes| {
+            let open = self.node.fleets.get(key);
+            let roster = open.map(|fleet| fleet.positions.roster().clone()).unwrap_or_default();
+            Ok((load_snapshot(saved.format, bytes, &mut |id| roster.slot_or_add(id))?, roster))
+        })?;
+        self.rounds.replace(engines);
         Ok(())
     }
 
     pub fn abandon(&mut self) {
         self.proposed = None;
         self.rounds.abandon();
-        deliver(&mut self.rounds.answers, &self.mailboxes);
+        deliver(self.rounds.answers(), &self.mailboxes);
     }
 
     pub fn turn_away(&mut self) {
-        self.rounds.may_forget = !self.is_being_copied();
-        self.rounds.turn_away(self.inbox.try_iter().flatten());
-        deliver(&mut self.rounds.answers, &self.mailboxes);
+        self.accept_work();
+        self.rounds.turn_away();
+        deliver(self.rounds.answers(), &self.mailboxes);
+    }
+
+    fn accept_work(&mut self) {
+        self.rounds.allow_forgetting(!self.is_being_copied());
+        self.inbox.try_iter().take(self.inbox.len()).for_each(|batch| self.rounds.accept(batch));
     }
 
     /// Records are freed by the logged time and not the clock's, which the next leader may set back.
     fn finish_round(&mut self, is_idle: bool) {
-        deliver(&mut self.rounds.answers, &self.mailboxes);
+        deliver(self.rounds.answers(), &self.mailboxes);
         self.rounds.sweep(self.engine().state().now.tick, is_idle);
     }
 }

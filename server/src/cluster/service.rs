@@ -5,7 +5,6 @@ use std::io;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use hexrank_client::Tls;
 use hexrank_protocol::Code;
 use rustls::ServerConfig;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -18,6 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use super::ClusterMember;
 use super::link::{Dial, FIRST_BYTE, Socket};
 use crate::admission::ConnectionPermit;
+use crate::config::tls::Certificates;
 use crate::fatal;
 use crate::handoff::IoMessage;
 
@@ -28,9 +28,9 @@ pub struct Service {
     thread: JoinHandle<()>,
 }
 
-pub fn dial_by_tcp(tls: Option<Tls>) -> Dial {
+pub fn dial_by_tcp(certificates: Arc<Certificates>) -> Dial {
     Box::new(move |address| {
-        let tls = tls.clone();
+        let tls = certificates.for_peers();
         Box::pin(async move {
             let mut socket = TcpStream::connect(&address).await?;
             socket.set_nodelay(true)?;

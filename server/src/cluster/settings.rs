@@ -2,12 +2,8 @@
 
 use std::net::SocketAddr;
 
-use hexrank_engine::Role;
-use hexrank_protocol::{Id, Token};
 use openraft::SnapshotPolicy;
-use ring::hmac;
 
-use crate::access::TokenRecord;
 use crate::config::Config;
 
 const MIN_SECRET_LEN: usize = 32;
@@ -30,27 +26,6 @@ pub fn check(Config { cluster, access, .. }: &Config, listen: SocketAddr) -> Res
         _ => return Ok(()),
     };
     Err(fault.to_owned())
-}
-
-/// Returns the key with which nodes authenticate each other. Without a secret it is one that
-/// anybody can make.
-pub fn key(config: &Config) -> hmac::Key {
-    hmac::Key::new(
-        hmac::HMAC_SHA256,
-        config.cluster.secret.as_ref().map_or("", Token::expose).as_bytes(),
-    )
-}
-
-/// Adds the token that nodes forward HTTP calls under, if callers need tokens.
-pub fn admit_forwarding(config: &mut Config) -> Option<Token> {
-    let token = Some(hex::encode(hmac::sign(&key(config), b"forwarding")))
-        .filter(|_| config.access.has_tokens())?;
-    config.access.tokens.push(TokenRecord::new(
-        Id::new("cluster").ok()?,
-        vec![Role::Admin],
-        &token,
-    ));
-    Token::new(token).ok()
 }
 
 /// Returns openraft's settings. Before an election, a follower waits out the leader's lease of

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{Stream, TryStreamExt};
-use hexrank_engine::storage::{SavedState, save_snapshot};
 use hexrank_persistence::{self as persistence, Disk};
 use openraft::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -13,10 +12,10 @@ use openraft::{RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::records::{RaftId, RaftMembers, StoredMembers, encode, our_id, raft_id};
-use super::replica::{Replica, StateCopy};
+use super::replica::{CountedCopy, Replica};
 use super::{Types, off_thread};
 use crate::node::Node;
-use crate::storage::{format_of, split_members};
+use crate::storage::{SavedState, format_of, split_members};
 
 const CHECK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
@@ -34,7 +33,7 @@ pub struct StateMachine {
 
 pub struct Builder {
     machine: StateMachine,
-    copy: Option<StateCopy>,
+    copy: Option<CountedCopy>,
     meta: Meta,
     logged_len: usize,
 }
@@ -158,7 +157,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
         let copy =
             self.copy.take().ok_or_else(|| io::Error::other("the snapshot has been built"))?;
         let (saved, copy) = off_thread(move || {
-            let saved = save_snapshot(&copy.state, &*copy.roster);
+            let saved = copy.state.save();
             machine.save(&meta, &saved).map(|()| (saved, copy))
         })
         .await?;

@@ -1,5 +1,6 @@
 //! The server's settings. `examples/hexrank.toml` explains each one.
 
+mod fleet;
 mod peers;
 pub mod tls;
 
@@ -7,11 +8,13 @@ use std::collections::BTreeSet;
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
 use std::path::{Path, PathBuf};
 
-use hexrank_engine::{Rules, Settings, checks};
+use hexrank_engine::{check_fleet_name, checks};
 use hexrank_persistence::Backend;
 use hexrank_protocol::{Millis, Policy, Token};
+use ring::hmac;
 use serde::Deserialize;
 
+pub use fleet::FleetConfig;
 pub use peers::Peers;
 
 use crate::access::TokenRecord;
@@ -202,6 +205,8 @@ section! {
         pub idempotency_keys: Millis = Millis::from_secs(600),
         #[serde(rename = "sessions_s")]
         pub sessions: Millis = Millis::from_secs(3600),
+        #[serde(rename = "audit_s")]
+        pub audit: Millis = Millis::from_secs(90 * 86_400),
         pub events_kb: NonZeroU32 = positive!(8192),
         pub courier_history: NonZeroU16 = positive!(20),
         pub area_history: NonZeroU16 = positive!(500),
@@ -233,6 +238,8 @@ section! {
         pub areas: NonZeroU32 = positive!(1_000_000),
         pub records: NonZeroU32 = positive!(10_000_000),
         pub idempotency_records: NonZeroU32 = positive!(10_000_000),
+        pub audit_mb: NonZeroU32 = positive!(1024),
+        pub fleets: NonZeroU32 = positive!(10_000),
     }
 }
 
@@ -292,12 +299,19 @@ impl Config {
             return Err(format!("limits.couriers must be at most {MAX_COURIERS}"));
         }
         let mut names = BTreeSet::new();
-        for TokenRecord { name, roles, .. } in &self.access.tokens {
+        for TokenRecord { name, roles, fleets, .. } in &self.access.tokens {
             if !names.insert(name) {
                 return Err(format!("access.tokens has {name:?} twice"));
             } else if roles.is_empty() {
                 return Err(format!("access.tokens gives {name:?} no role"));
+            } else if fleets.as_ref().is_some_and(Vec::is_empty) {
+                return Err(format!(
+                    "access.tokens gives {name:?} no fleet; leave fleets out for all"
+                ));
             }
+            let checked = fleets.iter().flatten().try_for_each(check_fleet_name);
+            checked
+                .map_err(|cause| format!("access.tokens, in the fleets of {name:?}: {cause}"))?;
         }
         if !(100..=60_000).contains(&self.cluster.election.get()) {
             return Err("cluster.election_s must be from 0.1 to 60".to_owned());
@@ -314,27 +328,12 @@ impl Config {
             ("remember.ended_holds_s", self.remember.ended_holds),
             ("remember.idempotency_keys_s", self.remember.idempotency_keys),
             ("remember.sessions_s", self.remember.sessions),
+            ("remember.audit_s", self.remember.audit),
             ("storage.save_positions_every_s", self.storage.save_positions_every),
             ("limits.request_s", self.limits.request),
             ("limits.idle_s", self.limits.idle),
         ];
         lives.into_iter().try_for_each(|(name, life)| checks::lifetime(name, life))
-    }
-
-    pub(crate) fn engine_settings(&self) -> Settings {
-        Settings {
-            max_jobs: self.couriers.max_jobs.get(),
-            lost_after: self.couriers.lost_after,
-            offer_ttl: self.offers.ttl,
-            remember_offers: self.remember.ended_offers,
-            remember_holds: self.remember.ended_holds,
-            remember_keys: self.remember.idempotency_keys,
-            remember_sessions: self.remember.sessions,
-            event_bytes: u64::from(self.remember.events_kb.get()) << 10,
-            courier_history: self.remember.courier_history.get().into(),
-            area_history: self.remember.area_history.get().into(),
-            area_defaults: Rules::DEFAULT.overridden_by(&self.areas),
-        }
     }
 
     /// By default, one core is left for the writer and the rest serve sockets.
@@ -348,6 +347,19 @@ impl Access {
     /// Whether callers need a token.
     pub fn has_tokens(&self) -> bool {
         !self.tokens.is_empty()
+    }
+}
+
+impl Cluster {
+    /// Returns the key with which nodes authenticate each other. Without a secret it is one that
+    /// anybody can make.
+    pub(crate) fn key(&self) -> hmac::Key {
+        hmac::Key::new(hmac::HMAC_SHA256, self.secret.as_ref().map_or("", Token::expose).as_bytes())
+    }
+
+    /// Returns the token with which nodes forward HTTP calls to the leader.
+    pub(crate) fn forwarding_token(&self) -> Token {
+        Token::new(hex::encode(hmac::sign(&self.key(), b"forwarding"))).expect("it is ASCII")
     }
 }
 

@@ -1,14 +1,20 @@
 //! The requests that show or change a cluster, on their way to the cluster's thread.
 
-use hexrank_protocol::ClusterOperation;
+use hexrank_protocol::{ClusterOperation, Id};
 use tokio::sync::{Mutex, mpsc};
 
 use super::ReplyTo;
 
+pub struct ClusterCall {
+    pub operation: ClusterOperation,
+    /// The name of the caller's token.
+    pub token: Option<Id>,
+}
+
 /// The router counts what waits here toward `limits.backlog`.
 pub struct ClusterAdminQueue {
-    sender: mpsc::UnboundedSender<(ClusterOperation, ReplyTo)>,
-    receiver: Mutex<mpsc::UnboundedReceiver<(ClusterOperation, ReplyTo)>>,
+    sender: mpsc::UnboundedSender<(ClusterCall, ReplyTo)>,
+    receiver: Mutex<mpsc::UnboundedReceiver<(ClusterCall, ReplyTo)>>,
 }
 
 impl Default for ClusterAdminQueue {
@@ -19,11 +25,11 @@ impl Default for ClusterAdminQueue {
 }
 
 impl ClusterAdminQueue {
-    pub fn submit(&self, request: ClusterOperation, reply_to: ReplyTo) {
+    pub fn submit(&self, request: ClusterCall, reply_to: ReplyTo) {
         self.sender.send((request, reply_to)).expect("the queue holds the receiver");
     }
 
-    pub async fn next(&self) -> (ClusterOperation, ReplyTo) {
+    pub async fn next(&self) -> (ClusterCall, ReplyTo) {
         self.receiver.lock().await.recv().await.expect("the queue holds the sender")
     }
 }

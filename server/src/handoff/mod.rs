@@ -9,7 +9,7 @@ mod replies;
 mod subscriptions;
 mod work;
 
-pub use cluster_admin::ClusterAdminQueue;
+pub use cluster_admin::{ClusterAdminQueue, ClusterCall};
 pub use mailbox::{Inbox, IoMessage, Mailbox, WAKER, mailbox};
 pub use replies::{Answer, ReplyTo, SocketAnswer, deliver, push_reply};
 pub use subscriptions::{FeedMessage, FeedQueue, Subscriber};

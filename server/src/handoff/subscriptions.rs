@@ -3,20 +3,25 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use crossbeam_channel::{Receiver, Sender};
+use hexrank_engine::FleetKey;
 use hexrank_protocol::{AwaitEvents, Refusal};
 
 use super::ReplyTo;
 use crate::admission::{MemoryBudget, MemoryCharge};
 use crate::sync::AtomicBool;
 
-/// A request for events, with the memory that it will take while it waits.
-pub struct Subscriber(pub AwaitEvents, pub MemoryCharge);
+/// A request for one fleet's events, with the memory that it will take while it waits.
+pub struct Subscriber(pub FleetKey, pub AwaitEvents, pub MemoryCharge);
 
 impl Subscriber {
-    pub fn new(request: AwaitEvents, budget: &MemoryBudget) -> Result<Self, Refusal> {
+    pub fn new(
+        fleet: FleetKey,
+        request: AwaitEvents,
+        budget: &MemoryBudget,
+    ) -> Result<Self, Refusal> {
         const ID_LEN: usize = 256;
         let ids = request.filter.area_ids.len() + request.filter.courier_ids.len();
-        Ok(Self(request, budget.reserve(ids * ID_LEN, 8 * ID_LEN)?))
+        Ok(Self(fleet, request, budget.reserve(ids * ID_LEN, 8 * ID_LEN)?))
     }
 }
 

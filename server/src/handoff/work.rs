@@ -4,14 +4,15 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_engine::{CommandCall, Engine, Now, Slot};
-use hexrank_protocol::Reply;
-use tokio::sync::Notify;
+use hexrank_engine::{CommandCall, Engine, FleetKey, NodeChange, Now, Slot};
+use hexrank_protocol::{Id, Reply};
+use tokio::sync::{Notify, oneshot};
 
 use super::ReplyTo;
 use crate::positions::ping::CheckedPing;
 
 pub struct Work {
+    pub fleet: FleetKey,
     pub task: Task,
     /// The courier that the work is about, who is marked as pending until it is done.
     pub pending_slot: Option<Slot>,
@@ -23,7 +24,8 @@ pub type EngineRead = Box<dyn FnOnce(&Engine, Now) -> Reply + Send + Sync>;
 
 pub enum Task {
     /// A ping that needs a decision, or follows something that does. The writer judges it afresh.
-    Ping(Box<CheckedPing>),
+    /// It comes with the name of its sender's token.
+    Ping(Box<(CheckedPing, Option<Id>)>),
     Query {
         read: EngineRead,
         /// Roughly how many bytes the reply may have.
@@ -37,6 +39,15 @@ pub enum Task {
     CheckSilence,
     /// Checks whether the pending courier is due to be forgotten.
     CheckAbsence,
+    /// Puts a change to the cluster in the audit. The sender is dropped unless that succeeds.
+    AuditNodeChange(Box<NodeChange>, oneshot::Sender<()>),
+}
+
+impl Task {
+    /// Whether a caller waits for its answer. Only such work counts toward the backlog.
+    pub fn is_awaited(&self) -> bool {
+        matches!(self, Self::Ping(_) | Self::Query { .. } | Self::Command { .. })
+    }
 }
 
 /// How far the writer has come with the search for couriers that a command needs, if it needs one.

@@ -41,13 +41,13 @@ pub async fn post(
     Extension(context): Extension<ApiContext>,
     request: Request,
 ) -> Result<Response, Problem> {
-    context.rights.require(Role::Admin)?;
+    context.scope.permit(Role::Admin)?;
     let (parts, body) = request.into_parts();
     let LoadOptions { id_property, skip_invalid } =
         parse_query(parts.uri.query().unwrap_or_default())?;
     let body = context.read_body(&parts, body, MAX_BULK_LEN).await?;
     let options = AreaOptions { id_property, file_stem: None };
-    let _parsing = context.parsing_areas.lock().await;
+    let _parsing = context.shared.parsing_areas.lock().await;
     let file = tokio::task::block_in_place(|| read_areas(&body[..], &options));
     let file = file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
     if let Some(first) = file.invalid.first().filter(|_| skip_invalid != Some(true)) {

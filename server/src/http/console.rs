@@ -59,16 +59,22 @@ pub fn data() -> Router {
 }
 
 async fn session(Extension(context): Extension<ApiContext>) -> Result<Response, Problem> {
-    context.rights.require(Role::Read)?;
-    let (config, is_admin) = (&context.node.config, context.rights.require(Role::Admin).is_ok());
+    let (config, grant) = (&context.node.config, &context.scope.grant);
+    grant.rights.require(Role::Read)?;
+    // The order API's token is not confined to any fleet.
+    let (is_admin, is_server_admin) =
+        (grant.rights.has(Role::Admin), context.scope.require_server_admin().is_ok());
+    let usable = context.node.fleets.all().into_iter().filter(|fleet| grant.may_use(&fleet.name));
     Ok(context.respond(&json!({
+        "fleets": Vec::from_iter(usable.map(|fleet| fleet.name.clone())),
+        "is_confined": !grant.fleets.is_empty(),
         "version": env!("CARGO_PKG_VERSION"),
         "is_admin": is_admin,
         "node_id": config.cluster.node_id,
         "tiles_url": config.console.tiles_url,
         "tiles_credit": config.console.tiles_credit,
         "orders_url": config.console.orders_url,
-        "orders_token": config.console.orders_token.as_ref().filter(|_| is_admin).map(Token::expose),
+        "orders_token": config.console.orders_token.as_ref().filter(|_| is_server_admin).map(Token::expose),
     })))
 }
 
@@ -78,9 +84,9 @@ async fn areas_in_view(
     Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    context.rights.require(Role::Read)?;
+    context.scope.require(Role::Read)?;
     let view: View = parse_query(&query.unwrap_or_default())?;
-    let published = &context.node.fleet.published;
+    let published = &context.scope.fleet.published;
     let (areas, queues) = (published.areas.load_full(), published.queues.pin());
     let mut found =
         Vec::from_iter(areas.all().filter(|area| boxes(area).any(|bounds| bounds.meets(&view))));
@@ -105,12 +111,12 @@ async fn area_as_loaded(
     Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
-    context.rights.require(Role::Read)?;
+    context.scope.require(Role::Read)?;
     if context.node.staleness().is_none_or(|staleness| staleness > MAX_STALENESS) {
         return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
     }
     let GetArea { area_id, .. } = parse_query(&query.unwrap_or_default())?;
-    let areas = context.node.fleet.published.areas.load_full();
+    let areas = context.scope.fleet.published.areas.load_full();
     let area =
         areas.all().find(|area| area.id == area_id).ok_or_else(|| not_found("area", &area_id))?;
     Ok(context.respond(&*area.definition))

@@ -15,21 +15,28 @@ use tokio::sync::oneshot;
 
 use super::Forwarder;
 use super::problem::Problem;
-use crate::access::Rights;
+use super::tickets::TicketKey;
 use crate::admission::MemoryCharge;
 use crate::handoff::{Answer, ReplyTo, WriterQueue};
-use crate::node::Node;
+use crate::node::{Node, Scope};
 use crate::router::{Caller, Router};
 
-/// The guard gives each request its own context, with the rights of its token.
+/// The guard gives each request its own context, with the scope of its token and its fleet.
 #[derive(Clone)]
 pub struct ApiContext {
     pub node: Arc<Node>,
-    pub rights: Rights,
+    pub scope: Arc<Scope>,
+    pub shared: Arc<Shared>,
+}
+
+/// What all requests share.
+pub struct Shared {
+    pub node: Arc<Node>,
+    pub ticket_key: TicketKey,
     writer: WriterQueue,
-    forwarder: Option<Arc<Forwarder>>,
+    forwarder: Option<Forwarder>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
-    pub parsing_areas: Arc<tokio::sync::Mutex<()>>,
+    pub parsing_areas: tokio::sync::Mutex<()>,
 }
 
 /// An answer that another thread has yet to give.
@@ -47,17 +54,14 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
-impl ApiContext {
+impl Shared {
     pub fn new(node: Arc<Node>, writer: WriterQueue, forwarder: Option<Forwarder>) -> Self {
-        Self {
-            node,
-            rights: Rights::NONE,
-            writer,
-            forwarder: forwarder.map(Arc::new),
-            parsing_areas: Arc::default(),
-        }
+        let ticket_key = TicketKey::new(&node.config.cluster);
+        Self { node, ticket_key, writer, forwarder, parsing_areas: Default::default() }
     }
+}
 
+impl ApiContext {
     pub async fn read_body(
         &self,
         parts: &Parts,
@@ -102,17 +106,38 @@ impl ApiContext {
     }
 
     pub async fn call(&self, request: Request) -> Reply {
-        let Some(forwarder) = &self.forwarder else { return self.call_here(request, None).await };
+        match self.scope.charge(&request) {
+            Ok(()) => self.call_uncharged(request).await,
+            Err(refusal) => {
+                self.node.metrics.count_refusal(Code::Overloaded);
+                *refusal
+            }
+        }
+    }
+
+    /// An open stream's further calls count toward no allowance, since a refusal would end it.
+    pub async fn call_uncharged(&self, request: Request) -> Reply {
+        let Some(forwarder) = &self.shared.forwarder else {
+            return self.call_here(request, None).await;
+        };
         if let Request::Command(_, command) = &request {
             let call_here =
                 |session_request| self.call_here(request.clone(), Some(session_request));
-            return match self.rights.require(LoggedCommand::from(command.clone()).role()) {
-                Ok(()) => forwarder.command(&self.node, &request, call_here).await,
+            return match self.scope.permit_command(&LoggedCommand::from(command.clone())) {
+                Ok(()) => {
+                    forwarder
+                        .command(&self.node, &self.scope.forward(request.clone()), call_here)
+                        .await
+                }
                 Err(refusal) => refusal.into(),
             };
         }
         let reply = self.call_here(request.clone(), None).await;
-        if is_for_leader(&reply) { forwarder.call(&self.node, request).await } else { reply }
+        if is_for_leader(&reply) {
+            forwarder.call(&self.node, self.scope.forward(request)).await
+        } else {
+            reply
+        }
     }
 
     async fn call_here(&self, request: Request, session_request: Option<SessionRequest>) -> Reply {
@@ -128,12 +153,17 @@ impl ApiContext {
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
     ) -> Vec<Reply> {
-        let Some(forwarder) = &self.forwarder else { return self.call_all_here(requests).await };
-        let requests = Vec::from_iter(requests);
+        let charge = |request: Request| self.scope.charge(&request).map(|()| request);
+        let requests = Vec::from_iter(requests.into_iter().map(|request| request.and_then(charge)));
+        let Some(forwarder) = &self.shared.forwarder else {
+            return self.call_all_here(requests).await;
+        };
         let replies = self.call_all_here(requests.clone()).await;
         let outcomes =
             requests.into_iter().zip(replies).map(async |(request, reply)| match request {
-                Ok(request) if is_for_leader(&reply) => forwarder.call(&self.node, request).await,
+                Ok(request) if is_for_leader(&reply) => {
+                    forwarder.call(&self.node, self.scope.forward(request)).await
+                }
                 _ => reply,
             });
         join_all(Vec::from_iter(outcomes)).await
@@ -155,7 +185,7 @@ impl ApiContext {
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
         caller: Caller,
     ) -> Vec<Result<Reply, Awaited>> {
-        let mut router = Router::new(&self.node, self.node.clock.now(), self.rights);
+        let mut router = Router::new(&self.node, self.node.clock.now(), &self.scope);
         let mut batch = Vec::new();
         let route = |request| {
             let (routed, (sender, answer)) = (router.route(request, caller), oneshot::channel());
@@ -163,7 +193,7 @@ impl ApiContext {
             routed.or_defer(&mut batch, || ReplyTo::Http(sender)).ok_or(awaited)
         };
         let outcomes = requests.into_iter().map(route).collect();
-        self.writer.send(batch);
+        self.shared.writer.send(batch);
         outcomes
     }
 

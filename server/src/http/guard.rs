@@ -1,35 +1,46 @@
-//! Checks every request's token or, on a server without tokens, its origin.
+//! Checks every request's token or ticket or, on a server without tokens, its origin.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use hexrank_protocol::{Code, Refusal};
+use hexrank_engine::checks::invalid;
+use hexrank_protocol::{Code, Id, Refusal};
 
-use super::ApiContext;
 use super::problem::Problem;
-use crate::access::{Rights, authenticate};
-use crate::config::Access;
+use super::tickets::{redeem, take_ticket};
+use super::{ApiContext, Shared};
+use crate::access::digest;
+use crate::node::{Node, Scope};
 
 /// These routes need no token. They tell nothing of the state, and a load balancer has none.
 pub const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/openapi.json"];
 
 pub async fn guard(
-    State(mut context): State<ApiContext>,
+    State(shared): State<Arc<Shared>>,
     mut request: Request,
     next: Next,
 ) -> Response {
-    let mut response = match admit(&context.node.config.access, &request) {
-        Ok(rights) => {
-            context.rights = rights;
-            request.extensions_mut().insert(context);
+    let (node, ticket) = (shared.node.clone(), take_ticket(&mut request));
+    let admitted = match &ticket {
+        _ if OPEN_ROUTES.contains(&request.uri().path()) => Ok(None),
+        Some(ticket) => redeem(&shared, ticket, &mut request).map(Some),
+        None => admit(&node, request.headers()).map(Some),
+    };
+    let mut response = match admitted {
+        Ok(scope) => {
+            request.extensions_mut().insert(node.clone());
+            scope.map(|scope| {
+                request.extensions_mut().insert(ApiContext { node, scope: Arc::new(scope), shared })
+            });
             next.run(request).await
         }
         Err(refusal) => {
-            context.node.metrics.count_refusal(refusal.code);
+            node.metrics.count_refusal(refusal.code);
             Problem::from(refusal).into_response()
         }
     };
@@ -37,20 +48,27 @@ pub async fn guard(
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
+    if ticket.is_some() {
+        // The ticket is the only credential, so a page of any origin that has it may read the stream.
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+    }
     response
 }
 
-fn admit(access: &Access, request: &Request) -> Result<Rights, Refusal> {
-    if OPEN_ROUTES.contains(&request.uri().path()) {
-        return Ok(Rights::NONE);
+fn admit(node: &Node, headers: &HeaderMap) -> Result<Scope, Refusal> {
+    if !node.tokens.are_required() {
+        check_origin(headers, node.config.access.allow_no_tokens)?;
     }
-    if access.tokens.is_empty() {
-        check_origin(request.headers(), access.allow_no_tokens)?;
-    }
-    let credentials =
-        text(request.headers(), "authorization").and_then(|header| header.split_once(' '));
+    let credentials = text(headers, "authorization").and_then(|header| header.split_once(' '));
     let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-    authenticate(&access.tokens, bearer.map(|(_, token)| token.trim()))
+    // An empty or repeated header must not put the call in some other fleet than was meant.
+    let fleet = match Vec::from_iter(headers.get_all("hexrank-fleet"))[..] {
+        [] => Ok(None),
+        [name] => Id::new(name.to_str().unwrap_or_default()).map(Some).map_err(drop),
+        _ => Err(()),
+    };
+    let fleet = fleet.map_err(|()| invalid("Hexrank-Fleet must be the name of one fleet"))?;
+    Scope::open(node, bearer.map(|(_, token)| digest(token.trim())), fleet)
 }
 
 /// Refuses requests that a foreign web page sends to loopback through a browser on this machine.

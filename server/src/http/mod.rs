@@ -14,7 +14,8 @@ mod problem;
 mod routes;
 mod service;
 mod streams;
+mod tickets;
 
-use context::ApiContext;
+use context::{ApiContext, Shared};
 pub use forward::Forwarder;
 pub use service::Service;

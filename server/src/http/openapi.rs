@@ -1,7 +1,9 @@
 //! The OpenAPI document, built from the same table as the routes, so that they cannot differ.
 
 use axum::http::Method;
-use hexrank_protocol::{AreaSummary, Counter, Event, Hold, Job, Lease, Located, Offer};
+use hexrank_protocol::{
+    AreaSummary, AuditEntry, Counter, Event, Fleet, Hold, Job, Lease, Located, Offer,
+};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
@@ -60,22 +62,18 @@ impl Document {
             parameters
                 .push(json!({ "name": name, "in": "path", "required": true, "schema": schema }));
         }
-        if let Some(query) = &query {
-            for (name, schema) in query["properties"].as_object().into_iter().flatten() {
-                let required = required(query).any(|field| field == name);
-                parameters.push(
-                    json!({ "name": name, "in": "query", "required": required, "schema": schema }),
-                );
-            }
-        }
+        parameters.extend(query.iter().flat_map(query_parameters));
         if let Some(body) = body {
-            parameters.push(json!({ "name": "Idempotency-Key", "in": "header", "schema": { "type": "string" } }));
-            if method != Method::DELETE {
+            parameters.push(header("Idempotency-Key"));
+            if method == Method::DELETE {
+                parameters.extend(query_parameters(&body));
+            } else {
                 let is_required =
                     required(&body).next().is_some() || body.get("properties").is_none();
                 operation["requestBody"] = json!({ "required": is_required, "content": { "application/json": { "schema": body } } });
             }
         }
+        parameters.push(header("Hexrank-Fleet"));
         operation["parameters"] = parameters.into();
         self.paths.entry(path).or_insert(json!({}))[method.as_str().to_lowercase()] = operation;
     }
@@ -119,12 +117,30 @@ impl Document {
         self.define::<Hold>();
         self.define::<Lease>();
         self.define::<Event>();
+        self.define::<Fleet>();
+        self.define::<AuditEntry>();
+        // In JSON an event's token stands inside its actor.
+        for actor in self.schemas["Actor"]["oneOf"].as_array_mut().into_iter().flatten() {
+            let description = "In an event, the name of the token behind it";
+            actor["properties"]["token"] = json!({ "type": "string", "description": description });
+        }
         let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
         let token = json!({ "type": "http", "scheme": "bearer", "description": "If the server has tokens" });
         let components = json!({ "schemas": self.schemas, "securitySchemes": { "token": token } });
         let security = json!([{ "token": [] }, {}]);
         json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": components, "security": security }).to_string()
     }
+}
+
+fn header(name: &str) -> Value {
+    json!({ "name": name, "in": "header", "schema": { "type": "string" } })
+}
+
+fn query_parameters(fields: &Value) -> impl Iterator<Item = Value> {
+    fields["properties"].as_object().into_iter().flatten().map(|(name, schema)| {
+        let required = required(fields).any(|field| field == name);
+        json!({ "name": name, "in": "query", "required": required, "schema": schema })
+    })
 }
 
 fn required(schema: &Value) -> impl Iterator<Item = &Value> {

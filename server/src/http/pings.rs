@@ -61,7 +61,7 @@ pub async fn post(
     Extension(context): Extension<ApiContext>,
     request: Request,
 ) -> Result<Response, Problem> {
-    context.rights.require(Role::Ingest)?;
+    context.scope.permit(Role::Ingest)?;
     let (parts, body) = request.into_parts();
     let body = context.read_body(&parts, body, MAX_BULK_LEN).await?;
     if body.trim_ascii_start().starts_with(b"{") {

@@ -1,5 +1,6 @@
 //! The table of routes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
@@ -18,13 +19,14 @@ use super::endpoint::{Endpoint, Parser, parse_body, parse_query, render};
 use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
-use super::{ApiContext, areas, console, nearby, pings, streams};
+use super::{ApiContext, Shared, areas, console, nearby, pings, streams, tickets};
+use crate::node::Node;
 
 /// A node that is staler than this is not ready. It is longer than an election, during which calls
 /// wait and do not fail.
 const OUT_OF_TOUCH: Duration = Duration::from_secs(3);
 
-pub fn router(context: ApiContext) -> axum::Router {
+pub fn router(shared: Arc<Shared>) -> axum::Router {
     let mut api = Api::default();
     api.at("/v1/couriers/{id}", "courier_id")
         .get::<protocol::GetCourier>("")
@@ -73,7 +75,13 @@ pub fn router(context: ApiContext) -> axum::Router {
         .post::<protocol::AcquireLease>("/acquire")
         .post::<protocol::RenewLease>("/renew")
         .post::<protocol::ReleaseLease>("/release");
+    api.at("/v1/fleets/{name}", "name")
+        .get::<protocol::GetFleet>("")
+        .add::<protocol::PutFleet>(Method::PUT, "")
+        .add_with_query::<protocol::DeleteFleet>(Method::DELETE, "");
     api.at_root()
+        .get::<protocol::ListFleets>("/fleets")
+        .get::<protocol::ListAudit>("/audit")
         .post::<protocol::CouriersWithin>("/within")
         .post::<protocol::CountCouriers>("/counts")
         .get::<protocol::ListAreas>("/pickup-areas")
@@ -108,6 +116,12 @@ pub fn router(context: ApiContext) -> axum::Router {
         None,
         Some(options),
     );
+    api.describe::<tickets::NewTicket, tickets::Ticket>(
+        &Method::POST,
+        "/v1/stream-tickets",
+        None,
+        None,
+    );
     api.document.add_stream::<streams::EventsQuery>("/v1/events");
     api.document.add_stream::<streams::PositionsQuery>("/v1/couriers/{id}/positions");
     api.document.add_plain("/healthz", "The process is serving");
@@ -119,6 +133,7 @@ pub fn router(context: ApiContext) -> axum::Router {
     (api.router)
         .route("/v1/pings", post(pings::post))
         .route("/v1/pickup-areas", post(areas::post))
+        .route("/v1/stream-tickets", post(tickets::post))
         .route("/v1/events", get(streams::events))
         .route("/v1/couriers/{id}/positions", get(streams::positions))
         .route("/healthz", get("ok\n"))
@@ -136,13 +151,11 @@ pub fn router(context: ApiContext) -> axum::Router {
                 "the route does not take this method",
             )
         })
-        .layer(from_fn_with_state(context, guard))
+        .layer(from_fn_with_state(shared, guard))
         .merge(console::files())
 }
 
-async fn readiness(
-    Extension(ApiContext { node, .. }): Extension<ApiContext>,
-) -> Result<&'static str, Problem> {
+async fn readiness(Extension(node): Extension<Arc<Node>>) -> Result<&'static str, Problem> {
     let not_ready = |cause| Err(Refusal::new(Code::Unavailable, cause).into());
     if node.is_stopping() {
         not_ready("the server is stopping")
@@ -157,8 +170,12 @@ async fn readiness(
 
 async fn metrics(Extension(context): Extension<ApiContext>) -> Result<impl IntoResponse, Problem> {
     const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    context.rights.require(Role::Read)?;
-    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], context.node.render_metrics()))
+    let ApiContext { node, scope, .. } = &context;
+    match scope.named_fleet() {
+        Some(_) => scope.require(Role::Metrics)?,
+        None => scope.grant.rights.require(Role::Metrics)?,
+    }
+    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], node.render_metrics(scope)))
 }
 
 #[derive(Default)]
@@ -219,8 +236,13 @@ impl Api {
 
 impl Group<'_> {
     fn get<O: Routable>(self, suffix: &str) -> Self {
+        self.add_with_query::<O>(Method::GET, suffix)
+    }
+
+    /// Adds a route that takes its fields in the query.
+    fn add_with_query<O: Routable>(self, method: Method, suffix: &str) -> Self {
         let parser = Parser::Query(|query| parse_query::<O>(query).map(Into::into));
-        self.add_with::<O>(Method::GET, suffix, parser)
+        self.add_with::<O>(method, suffix, parser)
     }
 
     fn post<O: Routable>(self, suffix: &str) -> Self {

@@ -23,7 +23,7 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::problem::Problem;
-use super::{ApiContext, Forwarder, routes};
+use super::{Forwarder, Shared, routes};
 use crate::admission::ConnectionPermit;
 use crate::fatal;
 use crate::handoff::WriterQueue;
@@ -54,7 +54,7 @@ impl Service {
     ) -> io::Result<Self> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(ApiContext::new(node.clone(), writer, forwarder))
+        let app = routes::router(Arc::new(Shared::new(node.clone(), writer, forwarder)))
             .layer(map_request_with_state(node.config.limits.request.into(), discard_body_of_get));
         let port = HttpPort { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();

@@ -18,6 +18,7 @@ use utoipa::ToSchema;
 use super::ApiContext;
 use super::endpoint::{output, parse_query};
 use super::problem::Problem;
+use super::tickets::TicketExpiry;
 
 /// An idle stream gets a line this often, which keeps proxies from closing it.
 const WAIT: Millis = Millis::from_secs(10);
@@ -48,6 +49,7 @@ pub struct PositionsQuery {
 pub async fn events(
     Extension(context): Extension<ApiContext>,
     RawQuery(query): RawQuery,
+    ticket: Option<Extension<TicketExpiry>>,
     headers: HeaderMap,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
     let query: EventsQuery = parse_query(&query.unwrap_or_default())?;
@@ -68,18 +70,31 @@ pub async fn events(
     let first: EventBatch = output(
         context.call(ask(last_seen.transpose()?.or(query.after), Millis::new(0)).into()).await,
     )?;
+    let end = end_of_access(context.clone(), ticket);
     let later = stream::unfold(first.cursor, move |cursor| {
         let (context, request) = (context.clone(), ask(Some(cursor), WAIT));
         async move {
             let request = Some(request).filter(|_| !context.node.is_stopping())?;
-            let batch: EventBatch = output(context.call(request.into()).await).ok()?;
+            let batch: EventBatch = output(context.call_uncharged(request.into()).await).ok()?;
             let cursor = batch.cursor;
             Some((batch, cursor))
         }
     });
     Ok(Sse::new(
-        stream::iter([first]).chain(later).flat_map(|batch| stream::iter(messages(batch))).map(Ok),
+        stream::iter([first])
+            .chain(later.take_until(end))
+            .flat_map(|batch| stream::iter(messages(batch)))
+            .map(Ok),
     ))
+}
+
+/// Waits until the caller has lost its token or its fleet, or its ticket has expired.
+async fn end_of_access(context: ApiContext, ticket: Option<Extension<TicketExpiry>>) {
+    let now = context.node.clock.now();
+    let left_ms =
+        ticket.map_or(i64::MAX, |Extension(TicketExpiry(expires_at))| -now.age_of(expires_at));
+    let ended = context.scope.as_ref().clone().ended(&context.node);
+    let _ = tokio::time::timeout(Duration::from_millis(left_ms.max(0) as u64), ended).await;
 }
 
 fn messages(EventBatch { events, missed, cursor, .. }: EventBatch) -> Vec<sse::Event> {
@@ -98,6 +113,7 @@ pub async fn positions(
     Extension(context): Extension<ApiContext>,
     courier_id: Result<Path<String>, axum::extract::rejection::PathRejection>,
     RawQuery(query): RawQuery,
+    ticket: Option<Extension<TicketExpiry>>,
 ) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
     let Path(courier_id) =
         courier_id.map_err(|rejection| Problem::malformed(rejection.body_text()))?;
@@ -108,17 +124,15 @@ pub async fn positions(
     if !INTERVALS.contains(&interval) {
         return Err(Problem::invalid("interval_s must be from 0.1 to 3600"));
     }
-    let node = context.node.clone();
-    let read = move || {
-        let (context, request) =
-            (context.clone(), GetCourier::builder().courier_id(&courier_id).build());
-        async move { output::<Courier>(context.call(request.into()).await) }
-    };
-    let first = read().await?;
-    let later = stream::unfold(read, move |read| async move {
+    let (node, end) = (context.node.clone(), end_of_access(context.clone(), ticket));
+    let request = GetCourier::builder().courier_id(courier_id).build();
+    let first: Courier = output(context.call(request.clone().into()).await)?;
+    let later = stream::unfold((context, request), move |(context, request)| async move {
         tokio::time::sleep(Duration::from(interval)).await;
-        Some((read().await.ok()?, read))
+        let courier = output(context.call_uncharged(request.clone().into()).await).ok()?;
+        Some((courier, (context, request)))
     })
+    .take_until(end)
     .take_while(move |_| std::future::ready(!node.is_stopping()));
     let message = |courier: Courier| json!({ "courier_id": courier.courier_id, "status": courier.status, "position": courier.position });
     Ok(Sse::new(

@@ -1,21 +1,21 @@
 //! One I/O thread's event loop.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use hexrank_engine::Tick;
+use hexrank_engine::{FleetKey, Tick};
 use mio::net::TcpStream;
 use mio::{Events, Interest, Token};
 use rustls::ServerConfig;
 
 use super::acceptor::Acceptor;
 use super::binary::Connection;
-use super::scheduling::{NextAction, ServeContext};
+use super::scheduling::{NextAction, RunQueue, ServeContext};
 use super::transport::Transport;
-use crate::admission::{ConnectionPermit, RETRY_ACCEPT_AFTER};
+use crate::admission::{ConnectionPermit, Contention, RETRY_ACCEPT_AFTER};
 use crate::handoff::{Inbox, IoMessage, Mailbox, SocketAnswer, WAKER, WriterQueue};
 use crate::node::{Node, STOP_GRACE};
 
@@ -29,7 +29,12 @@ const READ_LEN: usize = 64 << 10;
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 /// After serving connections for this long, a thread hands the writer its work and polls for new
 /// events.
-const SLICE_MS: Tick = 10;
+const SLICE: Duration = Duration::from_millis(10);
+/// While fleets compete for the thread, each gets a shorter slice in turn, with shorter reads.
+const SHARED_SLICE: Duration = Duration::from_micros(100);
+const SHARED_READ_LEN: usize = 4 << 10;
+/// Refusing costs nearly as much as serving, so a caller far over its allowance is not read for this long.
+const PAUSE: Duration = Duration::from_millis(10);
 
 pub struct IoThread {
     number: usize,
@@ -41,12 +46,11 @@ pub struct IoThread {
     acceptor: Option<Acceptor>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
-    /// The connections that have just become ready. They go first, so that a caller who asks for
-    /// little does not wait behind all who ask for much.
-    woken: Vec<Token>,
-    /// The connections that want another turn, or that a slice had no time for, and since when they
-    /// have waited.
-    waiting: VecDeque<(Token, Tick)>,
+    /// Only the fleets with connections that want a turn are here.
+    run_queues: BTreeMap<FleetKey, RunQueue>,
+    /// The paused connections, and when each pause ends.
+    paused: VecDeque<(Token, Instant)>,
+    contention: Contention,
     stop_by: Option<Instant>,
     checked_at: Tick,
 }
@@ -68,8 +72,9 @@ impl IoThread {
             acceptor: None,
             connections: HashMap::default(),
             next_token: FIRST_CONNECTION,
-            woken: Vec::new(),
-            waiting: VecDeque::new(),
+            run_queues: BTreeMap::new(),
+            paused: VecDeque::new(),
+            contention: Contention::default(),
             stop_by: None,
             checked_at: 0,
         }
@@ -114,10 +119,11 @@ impl IoThread {
                     .accept_pending(&self.node.admission.binary_connections, &self.node.metrics);
             }
             self.read_mail();
+            self.end_pauses();
             let began = self.node.clock.uptime();
             self.serve(began, &mut scratch);
             let now = self.node.clock.uptime();
-            self.node.clock.note_if_stalled(now - began);
+            self.node.note_if_stalled(now - began);
             if now - self.checked_at >= CHECK_EVERY.as_millis() as Tick {
                 self.check_timeouts(now);
             }
@@ -126,12 +132,12 @@ impl IoThread {
 
     fn check_timeouts(&mut self, now: Tick) {
         self.checked_at = now;
-        let Self { node, connections, woken, .. } = self;
+        let Self { node, connections, run_queues, .. } = self;
         connections.retain(|token, connection| {
             let action = connection.check_timeouts(node, now);
             if action == NextAction::Again && !std::mem::replace(&mut connection.is_scheduled, true)
             {
-                woken.push(*token);
+                run_queues.entry(connection.fleet()).or_default().woken.push(*token);
             }
             action != NextAction::Close
         });
@@ -140,8 +146,10 @@ impl IoThread {
     fn poll_timeout(&self) -> Option<Duration> {
         let must_look_again = self.stop_by.is_some()
             || self.acceptor.as_ref().is_some_and(|acceptor| acceptor.has_pending);
-        if !self.woken.is_empty() || !self.waiting.is_empty() {
+        if self.run_queues.values().any(|queue| !queue.is_empty()) {
             Some(Duration::ZERO)
+        } else if let Some((_, until)) = self.paused.front() {
+            Some(until.saturating_duration_since(Instant::now()))
         } else if must_look_again {
             Some(RETRY_ACCEPT_AFTER)
         } else {
@@ -201,40 +209,43 @@ impl IoThread {
         if let Some(connection) = self.connections.get_mut(&token) {
             tell(connection);
             if !std::mem::replace(&mut connection.is_scheduled, true) {
-                self.woken.push(token);
+                self.run_queues.entry(connection.fleet()).or_default().woken.push(token);
             }
         }
     }
 
-    fn serve(&mut self, began: Tick, scratch: &mut [u8]) {
-        let Self { number, node, connections, woken, waiting, .. } = self;
-        let (mut batch, mut now, waited) = (Vec::new(), began, waiting.len());
+    fn end_pauses(&mut self) {
+        while let Some((token, _)) = self.paused.pop_front_if(|(_, until)| *until <= Instant::now())
+        {
+            self.wake(token, |connection| connection.is_scheduled = false);
+        }
+    }
+
+    fn serve(&mut self, uptime: Tick, scratch: &mut [u8]) {
+        let Self { number, node, connections, run_queues, paused, contention, writer, .. } = self;
+        // The queues of the last run are kept until now, so that a lone fleet's is never made again.
+        run_queues.retain(|_, queue| !queue.is_empty());
+        run_queues.keys().for_each(|fleet| contention.note(*fleet, uptime));
+        let (slice, read_len) = if contention.is_on(uptime) {
+            (SHARED_SLICE, SHARED_READ_LEN)
+        } else {
+            (SLICE, READ_LEN)
+        };
+        let mut batch = Vec::new();
         let mut take_turn = |token, waited_ms| {
-            let connection = connections.get_mut(&token)?;
+            let Some(connection) = connections.get_mut(&token) else { return false };
             let mut context =
                 ServeContext { node, io_thread: *number, token, waited_ms, batch: &mut batch };
-            let action = connection.take_turn(&mut context, scratch);
-            connection.is_scheduled = action == NextAction::Again;
-            if action == NextAction::Close {
-                connections.remove(&token);
+            let action = connection.take_turn(&mut context, &mut scratch[..read_len]);
+            connection.is_scheduled = matches!(action, NextAction::Again | NextAction::Pause);
+            match action {
+                NextAction::Close => drop(connections.remove(&token)),
+                NextAction::Pause => paused.push_back((token, Instant::now() + PAUSE)),
+                NextAction::Again | NextAction::Wait => {}
             }
-            (action == NextAction::Again).then_some(token)
+            action == NextAction::Again
         };
-        for token in woken.drain(..) {
-            let unserved = if now - began < SLICE_MS { take_turn(token, 0) } else { Some(token) };
-            now = node.clock.uptime();
-            waiting.extend(unserved.map(|token| (token, now)));
-        }
-        // One of these is served in any case, so that none waits for ever.
-        for _ in 0..waited {
-            let again =
-                waiting.pop_front().and_then(|(token, since)| take_turn(token, now - since));
-            now = node.clock.uptime();
-            waiting.extend(again.map(|token| (token, now)));
-            if now - began >= SLICE_MS {
-                break;
-            }
-        }
-        self.writer.send(batch);
+        run_queues.values_mut().for_each(|queue| queue.serve(slice, &mut take_turn));
+        writer.send(batch);
     }
 }

@@ -1,12 +1,8 @@
 //! The backup that is being made or read. There is one at a time, since it is held in memory.
 
-use hexrank_engine::storage::{SavedState, save_snapshot};
-use hexrank_engine::{State, Tick};
-use hexrank_persistence::{LogId, Snapshot};
+use hexrank_engine::{FleetKey, Tick};
 use hexrank_protocol::{BackupPart, Code, ReadBackup, Refusal};
 use parking_lot::Mutex;
-
-use crate::positions::Roster;
 
 const PART_LEN: usize = 1 << 20;
 const KEPT_FOR_MS: Tick = 10_000;
@@ -14,8 +10,16 @@ const KEPT_FOR_MS: Tick = 10_000;
 #[derive(Default)]
 pub struct Backups(Mutex<Option<Backup>>);
 
+/// What a backup holds.
+#[derive(Clone, Copy, PartialEq)]
+pub enum BackupOf {
+    Server,
+    Fleet(FleetKey),
+}
+
 struct Backup {
-    id: u64,
+    /// The caller's number counts only together with what was asked for, which the caller may read.
+    id: (u64, BackupOf),
     stage: Stage,
     read_at: Tick,
 }
@@ -27,14 +31,18 @@ enum Stage {
 }
 
 impl Backups {
-    pub fn read(&self, request: &ReadBackup, now: Tick) -> Result<BackupPart, Refusal> {
-        let mut current = self.0.lock();
+    pub fn read(
+        &self,
+        request: &ReadBackup,
+        of: BackupOf,
+        now: Tick,
+    ) -> Result<BackupPart, Refusal> {
+        let (mut current, id) = (self.0.lock(), (request.backup_id, of));
         current.take_if(|backup| {
-            backup.id != request.backup_id
-                && matches!(backup.stage, Stage::Made { is_read: true, .. })
+            backup.id != id && matches!(backup.stage, Stage::Made { is_read: true, .. })
         });
         let backup = match &mut *current {
-            Some(backup) if backup.id == request.backup_id => backup,
+            Some(backup) if backup.id == id => backup,
             _ if request.offset > 0 => {
                 return Err(Refusal::new(
                     Code::ExportEnded,
@@ -42,9 +50,7 @@ impl Backups {
                 ));
             }
             Some(_) => return Err(Refusal::new(Code::Overloaded, "another backup is under way")),
-            none => {
-                none.insert(Backup { id: request.backup_id, stage: Stage::Wanted, read_at: now })
-            }
+            none => none.insert(Backup { id, stage: Stage::Wanted, read_at: now }),
         };
         backup.read_at = now;
         let Stage::Made { file, is_read } = &mut backup.stage else {
@@ -56,26 +62,23 @@ impl Backups {
         Ok(BackupPart::builder().len(file.len() as u64).bytes(bytes).build())
     }
 
-    /// Says whether a backup is wanted. If so, the caller must have [`make`](Self::make) called.
-    pub fn begin(&self) -> bool {
+    /// Says what backup is wanted, if one is. The caller must then have [`finish`](Self::finish) called.
+    pub fn begin(&self) -> Option<BackupOf> {
         let mut current = self.0.lock();
-        let wanted = current.as_mut().filter(|backup| matches!(backup.stage, Stage::Wanted));
-        wanted.map(|backup| backup.stage = Stage::Making).is_some()
+        let wanted = current.as_mut().filter(|backup| matches!(backup.stage, Stage::Wanted))?;
+        wanted.stage = Stage::Making;
+        Some(wanted.id.1)
     }
 
     pub fn is_making(&self) -> bool {
         matches!(*self.0.lock(), Some(Backup { stage: Stage::Making, .. }))
     }
 
-    /// Makes the backup from `state`, which has applied the log through `index`.
-    pub fn make(&self, index: u64, state: &State, roster: &Roster) {
-        let SavedState { format, bytes } = save_snapshot(state, roster);
-        let file = Snapshot::to_file_in_format(format.number(), LogId::new(index), &bytes);
-        drop(bytes);
-        tracing::info!(index, bytes = file.len(), "made a backup");
-        if let Some(backup) = &mut *self.0.lock() {
-            backup.stage = Stage::Made { file, is_read: false };
-        }
+    /// Takes the backup's file, or `None` if its fleet has been deleted meanwhile.
+    pub fn finish(&self, file: Option<Vec<u8>>) {
+        let mut current = self.0.lock();
+        let stage = file.map(|file| Stage::Made { file, is_read: false });
+        *current = current.take().zip(stage).map(|(backup, stage)| Backup { stage, ..backup });
     }
 
     pub fn release_expired(&self, now: Tick) {

@@ -1,29 +1,42 @@
 //! What readers see of one fleet: its couriers' positions, and what the writer has published.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
-use hexrank_engine::{AreaQueue, Now, RecentEvents, TagNames, Tick, ticks};
+use hexrank_engine::{AreaQueue, Engine, FleetKey, FleetRecord, Now, RecentEvents, TagNames, Tick};
 use hexrank_protocol::{Counter, Courier, Fix, Id};
 
 use super::exports::Exports;
-use crate::config::Config;
+use crate::admission::Count;
+use crate::clock::{Clock, FleetClock};
+use crate::config::{Config, FleetConfig};
 use crate::geofence::AreaIndex;
+use crate::metrics::FleetMetrics;
 use crate::positions::{CourierRecord, PositionStore, Roster};
 
 /// A search or a read of a queue needs nothing but this.
 pub struct Fleet {
+    pub name: Id,
+    pub key: FleetKey,
+    pub config: ArcSwap<FleetConfig>,
+    pub clock: FleetClock,
     pub positions: PositionStore,
     pub published: PublishedState,
     pub exports: Exports,
-    /// How long a position stays visible.
-    pub position_ttl: Tick,
-    /// How many jobs a courier may have at once, unless it has a limit of its own.
-    pub default_max_jobs: u8,
+    pub metrics: FleetMetrics,
+    /// How many of its requests wait for the writer, and how many for the scanner.
+    pub backlog: Count,
+    pub waiting_scans: Count,
+}
+
+/// A fleet's engine as it has been loaded or created, before it is served.
+pub struct FleetEngine {
+    pub record: FleetRecord,
+    pub engine: Engine,
+    pub roster: Arc<Roster>,
 }
 
 /// Decisions as the writer has published them, after they were synced. Reading takes no lock.
-#[derive(Default)]
 pub struct PublishedState {
     pub areas: ArcSwap<AreaIndex>,
     pub tag_names: ArcSwap<TagNames>,
@@ -32,20 +45,53 @@ pub struct PublishedState {
     pub recent_events: ArcSwap<RecentEvents>,
 }
 
+impl Default for PublishedState {
+    fn default() -> Self {
+        let (areas, tag_names, recent_events) = Default::default();
+        Self { areas, tag_names, queues: new_map(), counters: new_map(), recent_events }
+    }
+}
+
+/// All maps free their old values through one collector, since each would take 16 KB or more.
+fn new_map<V: Send + 'static>() -> papaya::HashMap<Id, V> {
+    static COLLECTOR: LazyLock<Arc<seize::Collector>> = LazyLock::new(Arc::default);
+    papaya::HashMap::builder().shared_collector(COLLECTOR.clone()).build()
+}
+
 impl Fleet {
-    pub fn new(config: &Config, roster: Arc<Roster>) -> Self {
+    /// Makes a fleet that goes on from the server's time `tick`, and has published nothing yet.
+    pub fn new(config: &Config, clock: Arc<Clock>, loaded: &FleetEngine, tick: Tick) -> Self {
+        let FleetRecord { name, key, settings, .. } = loaded.record.clone();
+        let (published, exports, metrics, backlog, waiting_scans) = Default::default();
         Self {
-            positions: PositionStore::new(roster),
-            published: PublishedState::default(),
-            exports: Exports::default(),
-            position_ttl: ticks(config.pings.position_ttl),
-            default_max_jobs: config.couriers.max_jobs.get(),
+            name,
+            key,
+            config: ArcSwap::from_pointee(FleetConfig::new(config, settings)),
+            clock: FleetClock::new(clock, &loaded.engine, tick),
+            positions: PositionStore::new(loaded.roster.clone()),
+            published,
+            exports,
+            metrics,
+            backlog,
+            waiting_scans,
         }
+    }
+
+    /// How long a position stays visible.
+    pub fn position_ttl(&self) -> Tick {
+        self.config.load().position_ttl
+    }
+
+    /// The fleet as a read shows it.
+    pub fn describe(&self) -> hexrank_protocol::Fleet {
+        let (counts, settings) = (self.metrics.counts(), self.config.load().own.as_ref().clone());
+        let fleet = hexrank_protocol::Fleet::builder().name(&self.name).settings(settings);
+        fleet.couriers(counts.couriers as u64).areas(counts.areas as u64).build()
     }
 
     /// Adds the position and the time of the last ping, which the engine does not know, to a reply.
     pub fn add_position(&self, courier: &mut Courier, record: &CourierRecord, now: Now) {
-        let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl);
+        let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl());
         courier.position = visible.map(|fix| {
             Fix::builder().lat(fix.point.lat()).lng(fix.point.lng()).age_ms(fix.age_ms(now)).build()
         });

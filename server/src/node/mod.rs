@@ -3,27 +3,31 @@
 mod backups;
 mod exports;
 mod fleet;
+mod fleets;
 mod leadership;
 mod scans;
+mod scope;
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hexrank_engine::Now;
+use hexrank_engine::{Now, Tick};
 use tokio::sync::watch;
 
-pub use fleet::{Fleet, PublishedState};
+pub use backups::BackupOf;
+pub use fleet::{Fleet, FleetEngine, PublishedState};
 pub use leadership::Leadership;
 pub use scans::{RunScan, Scan, ScanQueue};
+pub use scope::{Scope, outside_of};
 
+use crate::access::{Tokens, digest};
 use crate::admission::Admission;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::handoff::{ClusterAdminQueue, FeedQueue};
-use crate::metrics::{Levels, Metrics};
-use crate::positions::Roster;
+use crate::metrics::{Load, Metrics, Reading};
 use crate::recorder::Recorder;
 
 /// How long a server that is stopping waits for clients to take the replies that they are owed.
@@ -31,8 +35,12 @@ pub const STOP_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Node {
     pub config: Config,
-    pub clock: Clock,
-    pub fleet: Fleet,
+    pub clock: Arc<Clock>,
+    pub fleets: fleets::Fleets,
+    pub tokens: Tokens,
+    /// This number rises when the tokens or the fleets have changed. Streams wait on the channel.
+    access_version: AtomicU64,
+    access_changes: watch::Sender<()>,
     pub admission: Admission,
     pub backups: backups::Backups,
     pub feed: FeedQueue,
@@ -49,24 +57,74 @@ pub struct Node {
 }
 
 impl Node {
-    /// Makes a node whose clock goes on from `last`, the time of the last log entry.
-    pub fn new(config: Config, roster: Arc<Roster>, last: Now) -> Self {
+    /// Makes a node whose clock goes on from `last`, the time of the last log entry. It has no fleets
+    /// until the writer's rounds open them.
+    pub fn new(config: Config, last: Now) -> Self {
         let is_in_cluster = config.cluster.node_id.is_some();
+        let of_nodes = is_in_cluster.then(|| digest(config.cluster.forwarding_token().expose()));
         Self {
-            clock: Clock::resume(last),
-            fleet: Fleet::new(&config, roster),
+            clock: Arc::new(Clock::resume(last)),
+            fleets: Default::default(),
+            tokens: Tokens::new(&config.access.tokens, of_nodes),
+            access_version: AtomicU64::new(0),
+            access_changes: watch::Sender::new(()),
             admission: Admission::new(&config),
             backups: Default::default(),
             feed: FeedQueue::default(),
             scans: ScanQueue::default(),
             cluster_admin: ClusterAdminQueue::default(),
             logged_through: AtomicU64::new(0),
-            metrics: if is_in_cluster { Metrics::for_cluster() } else { Metrics::default() },
+            metrics: Metrics::default(),
             recorder: OnceLock::new(),
             leadership: is_in_cluster.then(|| Leadership::new(config.cluster.peers.addresses())),
             is_log_writable: AtomicBool::new(true),
             stopping: watch::Sender::new(false),
             config,
+        }
+    }
+
+    /// Lets callers into a fleet, once all of its state has been published.
+    pub fn add_fleet(&self, fleet: Arc<Fleet>) {
+        self.fleets.insert(fleet);
+        self.note_access_changed();
+    }
+
+    pub fn remove_fleet(&self, fleet: &Fleet) {
+        self.fleets.remove(fleet);
+        self.fleets.registry().metrics.inherit(&fleet.metrics);
+        self.note_access_changed();
+        self.feed.announce_events();
+    }
+
+    #[inline]
+    pub fn access_version(&self) -> u64 {
+        self.access_version.load(Acquire)
+    }
+
+    /// Makes every open connection and stream check its [`Scope`] again.
+    pub fn note_access_changed(&self) {
+        self.access_version.fetch_add(1, Release);
+        self.access_changes.send_replace(());
+    }
+
+    pub fn watch_access(&self) -> watch::Receiver<()> {
+        self.access_changes.subscribe()
+    }
+
+    /// Notes that no fleet's pings may have been heard between these times of the server.
+    pub fn note_trouble(&self, since: Tick, until: Tick) {
+        for fleet in self.fleets.all() {
+            fleet.clock.note_trouble(fleet.clock.tick_at(since), fleet.clock.tick_at(until));
+        }
+    }
+
+    /// Notes trouble if a thread that should wake often has not run for `gap`.
+    #[inline]
+    pub fn note_if_stalled(&self, gap: Tick) {
+        const STALL_MS: Tick = 2000;
+        if gap > STALL_MS {
+            let now = self.clock.tick();
+            self.note_trouble(now - gap, now);
         }
     }
 
@@ -101,15 +159,28 @@ impl Node {
         let _ = self.stopping.subscribe().wait_for(|is_stopping| *is_stopping).await;
     }
 
-    pub fn render_metrics(&self) -> String {
-        let admission = &self.admission;
-        self.metrics.render(&Levels {
-            connections: admission.binary_connections.open(),
-            http_connections: admission.http_connections.open(),
-            buffered_bytes: admission.memory.used_bytes(),
-            subscriptions: admission.subscriptions.used.get(),
-            backlog: admission.backlog.used.get(),
+    /// Reports on the fleet that the caller has named, or else on all that it may use.
+    pub fn render_metrics(&self, scope: &Scope) -> String {
+        let (admission, registry) = (&self.admission, self.fleets.registry());
+        let mut fleets = self.fleets.all();
+        fleets.retain(|fleet| {
+            scope.grant.may_use(&fleet.name)
+                && scope.named_fleet().is_none_or(|name| *name == fleet.name)
+        });
+        // The registry has the counts of deleted fleets, and of the calls that were in none.
+        let unnamed = scope.narrowed_to().is_none().then_some((None, &registry.metrics));
+        let named = fleets.iter().map(|fleet| (Some(&fleet.name), &fleet.metrics));
+        self.metrics.render(&Reading {
+            fleets: named.chain(unnamed).collect(),
+            load: scope.grant.fleets.is_empty().then(|| Load {
+                connections: admission.binary_connections.open(),
+                http_connections: admission.http_connections.open(),
+                buffered_bytes: admission.memory.used_bytes(),
+                subscriptions: admission.subscriptions.used.get(),
+                backlog: admission.backlog.used.get(),
+            }),
             is_log_writable: self.is_log_writable(),
+            is_in_cluster: self.leadership.is_some(),
         })
     }
 }

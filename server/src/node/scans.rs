@@ -1,6 +1,6 @@
 //! The searches that are too long for a thread which serves sockets, on their way to the scanner.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, Sender};
 use hexrank_engine::Now;
@@ -10,10 +10,11 @@ use super::Fleet;
 use crate::handoff::ReplyTo;
 use crate::positions::search::pages::IdOrder;
 
-/// At most about this many scans wait, however many connections ask for them.
-const MAX_WAITING: usize = 1024;
+/// At most about this many scans of a fleet wait, however many connections ask for them.
+const MAX_WAITING: i64 = 1024;
 
 pub struct Scan {
+    pub fleet: Arc<Fleet>,
     pub run: RunScan,
     /// The bytes that the caller's connection is charged for until the scan is answered.
     pub likely_reply_len: usize,
@@ -37,8 +38,8 @@ impl ScanQueue {
         self.0.get().is_some()
     }
 
-    pub fn check_room(&self) -> Result<(), Refusal> {
-        if self.0.get().is_none_or(|sender| sender.len() < MAX_WAITING) {
+    pub fn check_room(&self, fleet: &Fleet) -> Result<(), Refusal> {
+        if fleet.waiting_scans.get() < MAX_WAITING {
             return Ok(());
         }
         Err(Refusal::new(Code::Overloaded, "too many long searches are waiting; try again shortly"))
@@ -46,6 +47,7 @@ impl ScanQueue {
 
     /// A scan for a scanner that has ended is dropped, as its caller's connection has been.
     pub fn submit(&self, scan: Scan, reply_to: ReplyTo) {
+        scan.fleet.waiting_scans.add(1);
         self.0.get().map(|sender| sender.send((scan, reply_to)));
     }
 }

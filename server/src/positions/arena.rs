@@ -6,37 +6,53 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use crate::sync::{AtomicU32, Mutex};
 
 const CHUNK_LEN: usize = 1024;
+/// The items of the first chunk are allocated this many at a time, so that a small fleet stays small.
+const SHORT_LEN: usize = 32;
+
+type Chunk<T, const LEN: usize> = OnceLock<Box<[T; LEN]>>;
 
 /// An array that allocates a chunk at a time, on first use, and never frees one.
 pub struct Arena<T> {
-    chunks: Box<[OnceLock<Box<[T; CHUNK_LEN]>>]>,
+    first: [Chunk<T, SHORT_LEN>; CHUNK_LEN / SHORT_LEN],
+    /// Even the table of chunks is large. Its first entry stays unused.
+    chunks: OnceLock<Box<[Chunk<T, CHUNK_LEN>]>>,
+    capacity: u32,
 }
 
 impl<T: Default> Arena<T> {
     pub fn new(capacity: u32) -> Self {
-        let chunks = (capacity as usize).div_ceil(CHUNK_LEN);
-        Self { chunks: std::iter::repeat_with(OnceLock::new).take(chunks).collect() }
+        Self { first: Default::default(), chunks: OnceLock::new(), capacity }
     }
 
     #[inline]
     pub fn get(&self, index: u32) -> &T {
-        let chunk = &self.chunks[index as usize / CHUNK_LEN];
-        &chunk.get().map_or_else(|| Self::fill(chunk), Box::as_ref)[index as usize % CHUNK_LEN]
+        self.get_if_allocated(index).unwrap_or_else(|| self.allocate(index as usize))
     }
 
     /// Returns `None` if the item has never been asked for, nor any other of its chunk.
     #[inline]
     pub fn get_if_allocated(&self, index: u32) -> Option<&T> {
-        Some(&self.chunks[index as usize / CHUNK_LEN].get()?[index as usize % CHUNK_LEN])
+        let index = index as usize;
+        Some(match index < CHUNK_LEN {
+            true => &self.first[index / SHORT_LEN].get()?[index % SHORT_LEN],
+            false => &self.chunks.get()?[index / CHUNK_LEN].get()?[index % CHUNK_LEN],
+        })
     }
 
     #[cold]
-    fn fill(chunk: &OnceLock<Box<[T; CHUNK_LEN]>>) -> &[T; CHUNK_LEN] {
-        chunk.get_or_init(|| {
-            let items: Box<[T]> = std::iter::repeat_with(T::default).take(CHUNK_LEN).collect();
-            items.try_into().ok().expect("it has just been given this length")
-        })
+    fn allocate(&self, index: usize) -> &T {
+        if index < CHUNK_LEN {
+            return &self.first[index / SHORT_LEN].get_or_init(new_chunk)[index % SHORT_LEN];
+        }
+        let count = (self.capacity as usize).div_ceil(CHUNK_LEN);
+        let chunks = self.chunks.get_or_init(|| (0..count).map(|_| OnceLock::new()).collect());
+        &chunks[index / CHUNK_LEN].get_or_init(new_chunk)[index % CHUNK_LEN]
     }
+}
+
+fn new_chunk<T: Default, const LEN: usize>() -> Box<[T; LEN]> {
+    let items: Box<[T]> = std::iter::repeat_with(T::default).take(LEN).collect();
+    items.try_into().ok().expect("it has just been given this length")
 }
 
 /// Hands out the indexes of an arena, and takes them back for reuse.

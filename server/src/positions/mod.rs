@@ -82,8 +82,7 @@ impl PositionStore {
         Self { roster, tags, presences, cells: Cells::default(), unsaved }
     }
 
-    #[cfg(feature = "rig")]
-    pub fn roster(&self) -> &Roster {
+    pub fn roster(&self) -> &Arc<Roster> {
         &self.roster
     }
 

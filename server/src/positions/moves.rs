@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::{self, AcqRel, Acquire};
 use crossbeam_utils::CachePadded;
 use hexrank_engine::Slot;
 
+use super::arena::Arena;
 use super::roster::MAX_COURIERS;
 use crate::sync::AtomicU64;
 
@@ -42,7 +43,8 @@ word!(AtomicU64 as Plain);
 pub struct MoveLog<W = AtomicU64> {
     count: CachePadded<W>,
     /// Each note holds the lap of the ring on which it was written, in the bits above the slot.
-    notes: Box<[W]>,
+    notes: Arena<W>,
+    len: u32,
 }
 
 /// More couriers moved during a search than the ring holds.
@@ -52,9 +54,8 @@ pub struct Overrun;
 const SLOTS: u64 = MAX_COURIERS as u64;
 
 impl<W: Word> MoveLog<W> {
-    pub fn new(len: usize) -> Self {
-        let notes = std::iter::repeat_with(W::default).take(len).collect();
-        Self { count: CachePadded::default(), notes }
+    pub fn new(len: u32) -> Self {
+        Self { count: CachePadded::default(), notes: Arena::new(len), len }
     }
 
     pub fn note(&self, slot: Slot) {
@@ -82,8 +83,8 @@ impl<W: Word> MoveLog<W> {
     }
 
     fn locate(&self, number: u64) -> (&W, u64) {
-        let len = self.notes.len() as u64;
-        (&self.notes[(number % len) as usize], number / len + 1)
+        let len = u64::from(self.len);
+        (self.notes.get((number % len) as u32), number / len + 1)
     }
 }
 
@@ -109,6 +110,8 @@ mod tests {
                     MoveLog::<AtomicU64>::new(ring_len),
                     [false, true].map(AtomicBool::new),
                 ));
+                // loom does not see the lock under which the ring is allocated.
+                shared.0.locate(0);
                 let (mover, other) = (shared.clone(), shared.clone());
                 loom::thread::spawn(move || {
                     let (log, cells) = &*mover;

@@ -73,6 +73,7 @@ impl<'a> CheckedPing<&'a Ping> {
                 status,
                 tags,
                 transitions,
+                token: None,
             })
         };
 

@@ -7,7 +7,8 @@ use std::sync::{Arc, LazyLock};
 use arc_swap::{ArcSwap, Guard};
 use foldhash::SharedSeed;
 use foldhash::quality::SeedableRandomState;
-use hexrank_engine::{CourierIds, Slot};
+use hexrank_engine::storage::{Format, load_snapshot};
+use hexrank_engine::{CourierIds, Slot, State};
 use hexrank_protocol::Id;
 
 use super::arena::{Arena, Indexes};
@@ -212,6 +213,14 @@ impl Roster {
     /// the next ones. Returns `None` on the first call, and after too many.
     pub fn take_additions(&self) -> Option<Vec<Slot>> {
         self.additions.lock().replace(Vec::new())
+    }
+
+    /// Builds the state that a snapshot's bytes hold, and adds its couriers to this roster, which
+    /// must be new.
+    pub fn load_state(&self, format: Format, bytes: &[u8]) -> std::io::Result<State> {
+        let state = load_snapshot(format, bytes, &mut |courier_id| self.load(Key::of(courier_id)))?;
+        self.finish_loading();
+        Ok(state)
     }
 
     /// Gives a slot to an id that has none. It is not found before

@@ -8,20 +8,19 @@ mod summary;
 use std::sync::Arc;
 
 use hexrank_engine::checks::invalid;
-use hexrank_engine::{Engine, ListKind, Now, State, Tick};
+use hexrank_engine::{ListKind, Now, Tick};
 use hexrank_protocol::{
     Area, Event, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
 };
 
 pub use summary::{AreaFigures, Departures, Summary};
 
-use crate::access::Rights;
 use crate::config::Config;
 use crate::handoff::ReplyTo;
-use crate::node::Node;
-use crate::positions::Roster;
+use crate::node::{Node, Scope};
 use crate::positions::ping::CheckedPing;
 use crate::router::{Caller, Router};
+use crate::storage::Engines;
 use crate::writer::RoundRunner;
 
 /// Shows what a server would have made of a history of pings. Nothing is stored.
@@ -29,6 +28,7 @@ use crate::writer::RoundRunner;
 /// The clock, and each ping's arrival, is the greatest `event_ts` so far.
 pub struct Replay {
     node: Arc<Node>,
+    scope: Scope,
     rounds: RoundRunner,
     now: Now,
     events: Vec<Event>,
@@ -38,12 +38,12 @@ pub struct Replay {
 impl Replay {
     /// Starts with no couriers and these areas.
     pub fn new(config: Config, areas: Vec<Area>) -> Result<Self, Refusal> {
-        let roster = Arc::new(Roster::default());
-        let node = Arc::new(Node::new(config, roster.clone(), Now::START));
-        let mut rounds = RoundRunner::new(node.clone(), Engine::new(State::default(), roster));
+        let node = Arc::new(Node::new(config, Now::START));
+        let mut rounds = RoundRunner::new(node.clone(), Engines::default());
         rounds.start(Now::START, |_| true);
+        let (scope, now) = (Scope::unrestricted(&node, None), Now::START);
         let mut replay =
-            Self { node, rounds, now: Now::START, events: Vec::new(), events_taken_through: 0 };
+            Self { node, scope, rounds, now, events: Vec::new(), events_taken_through: 0 };
         match replay.call(PutAreas::builder().areas(areas).build().into()) {
             Reply::Refused(refusal) => Err(refusal),
             _ => {
@@ -103,18 +103,20 @@ impl Replay {
         while self.rounds.wake_before(until, |_| true) {
             self.collect_events();
         }
-        self.now = self.rounds.pass_time(until);
+        self.rounds.pass_time(until);
+        self.now = until;
     }
 
     fn call(&mut self, request: Request) -> Reply {
         let mut works = Vec::new();
         let routed =
-            Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), Caller::default());
+            Router::new(&self.node, self.now, &self.scope).route(Ok(request), Caller::default());
         routed.or_defer(&mut works, || ReplyTo::Driver).unwrap_or_else(|| {
+            self.rounds.accept(works);
             loop {
-                self.rounds.round(self.now, &mut works, |_| true);
+                self.rounds.round(self.now, |_| true);
                 self.collect_events();
-                if let Some((_, answer)) = self.rounds.answers.pop() {
+                if let Some((_, answer)) = self.rounds.answers().pop() {
                     return answer.into();
                 }
             }

@@ -4,20 +4,22 @@
 mod queries;
 mod reads;
 mod searches;
+mod server_reads;
 
 use hexrank_engine::checks::invalid;
-use hexrank_engine::{CommandCall, Now, Role, SessionRequest, Slot, checks, ticks};
+use hexrank_engine::{CommandCall, FleetKey, Now, Role, SessionRequest, Slot, checks};
 use hexrank_protocol::{
-    AwaitEvents, ClusterOperation, Code, EveryClusterOperation, Id, Ping, PingRefusal, PingResult,
-    Refusal, Reply, Request,
+    AwaitEvents, ClusterOperation, Code, EveryClusterOperation, Forwarded, Id, Ping, PingRefusal,
+    PingResult, Refusal, Reply, Request,
 };
 
-use crate::access::Rights;
 use crate::error::not_leader;
 use crate::geofence::AreaIndex;
-use crate::handoff::{ClusterAdminQueue, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work};
+use crate::handoff::{
+    ClusterAdminQueue, ClusterCall, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work,
+};
 use crate::metrics::BatchCounts;
-use crate::node::{Node, Scan, ScanQueue};
+use crate::node::{Fleet, Node, Scan, ScanQueue, Scope};
 use crate::positions::ping::{CheckedPing, PingEffect};
 use crate::positions::{LockedCourier, PositionStore};
 use crate::validation::{check_context, check_node};
@@ -25,14 +27,16 @@ use reads::FleetReader;
 
 /// Serves one batch of requests. It must be made after their bytes were read, so that it sees
 /// everything that their senders had been told before.
-pub struct Router<'a> {
+pub struct Router<'a, 's> {
     node: &'a Node,
+    /// The server's time, and the fleet's.
+    server_now: Now,
     now: Now,
-    rights: Rights,
+    scope: &'s Scope,
     is_leading: bool,
     /// The thread is too far behind to take pings.
     pub sheds_pings: bool,
-    reader: FleetReader<'a>,
+    reader: FleetReader<'s>,
     counts: BatchCounts,
     to_record: Vec<Ping>,
 }
@@ -49,10 +53,10 @@ pub struct Caller {
 pub enum Routed<'a> {
     Answered(Reply),
     /// Work for the writer. It must get there, or its courier stays pending for ever.
-    Deferred(Task, Option<Slot>),
+    Deferred(FleetKey, Task, Option<Slot>),
     Scanned(&'a ScanQueue, Scan),
     Subscribed(&'a FeedQueue, Subscriber),
-    ClusterAdmin(&'a ClusterAdminQueue, Box<ClusterOperation>),
+    ClusterAdmin(&'a ClusterAdminQueue, Box<ClusterCall>),
 }
 
 impl Routed<'_> {
@@ -60,7 +64,7 @@ impl Routed<'_> {
     #[inline]
     pub fn likely_reply_len(&self) -> usize {
         match self {
-            Self::Deferred(Task::Query { likely_reply_len, .. }, _)
+            Self::Deferred(_, Task::Query { likely_reply_len, .. }, _)
             | Self::Scanned(_, Scan { likely_reply_len, .. }) => *likely_reply_len,
             _ => 0,
         }
@@ -79,8 +83,8 @@ impl Routed<'_> {
             Self::Scanned(scans, scan) => scans.submit(scan, reply_to()),
             Self::Subscribed(feed, request) => feed.submit(request, reply_to()),
             Self::ClusterAdmin(queue, request) => queue.submit(*request, reply_to()),
-            Self::Deferred(task, pending_slot) => {
-                batch.push(Work { task, pending_slot, reply_to: reply_to() })
+            Self::Deferred(fleet, task, pending_slot) => {
+                batch.push(Work { fleet, task, pending_slot, reply_to: reply_to() })
             }
         }
         None
@@ -91,15 +95,17 @@ fn answer<'a>(reply: impl Into<Reply>) -> Routed<'a> {
     Routed::Answered(reply.into())
 }
 
-impl<'a> Router<'a> {
-    pub fn new(node: &'a Node, now: Now, rights: Rights) -> Self {
+impl<'a, 's> Router<'a, 's> {
+    pub fn new(node: &'a Node, server_now: Now, scope: &'s Scope) -> Self {
+        let now = scope.fleet.clock.at(server_now);
         Self {
             node,
+            server_now,
             now,
-            rights,
+            scope,
             is_leading: node.is_leading(),
             sheds_pings: false,
-            reader: FleetReader::new(&node.fleet, now),
+            reader: FleetReader::new(&scope.fleet, now),
             counts: BatchCounts::default(),
             to_record: Vec::new(),
         }
@@ -124,8 +130,9 @@ impl<'a> Router<'a> {
             }
             Ok(Request::Command(key, command)) => {
                 self.counts.commands += 1;
-                let session_request = caller.session_request;
-                let call = Box::new(CommandCall { session_request, key, command: command.into() });
+                let (session_request, token) = (caller.session_request, self.token());
+                let call =
+                    Box::new(CommandCall { session_request, key, command: command.into(), token });
                 self.command(call, caller.likely_slot).unwrap_or_else(answer)
             }
             Ok(Request::Stale(max_staleness, query)) => {
@@ -133,6 +140,7 @@ impl<'a> Router<'a> {
                 self.query(*query, caller, Some(max_staleness)).unwrap_or_else(answer)
             }
             Ok(Request::Steering(request)) => self.cluster_admin(request).unwrap_or_else(answer),
+            Ok(Request::Forwarded(forwarded)) => return self.route_forwarded(*forwarded, caller),
             Ok(_) => answer(invalid("this server does not know the kind of request")),
             Err(reply) => answer(*reply),
         };
@@ -140,6 +148,17 @@ impl<'a> Router<'a> {
             self.node.metrics.count(&mut self.counts, reply);
         }
         routed
+    }
+
+    #[inline(never)]
+    fn route_forwarded(&mut self, forwarded: Forwarded, caller: Caller) -> Routed<'a> {
+        let (scope, request) = match self.scope.unwrap(self.node, forwarded) {
+            Ok(unwrapped) => unwrapped,
+            Err(refusal) => return self.route(Err(Box::new(refusal.into())), caller),
+        };
+        let mut router = Router::new(self.node, self.server_now, &scope);
+        router.sheds_pings = self.sheds_pings;
+        router.route(Ok(request), Caller { likely_slot: None, ..caller })
     }
 
     /// Does what [`route`](Self::route) does for a ping. The usual outcome is `Ok`, and is far
@@ -160,12 +179,13 @@ impl<'a> Router<'a> {
 
     #[inline]
     fn judge_ping(&mut self, ping: &Ping, caller: Caller) -> Result<PingResult, Box<Routed<'a>>> {
-        let (node, fleet) = (self.node, self.reader.fleet);
+        let (node, fleet, position_ttl) =
+            (self.node, self.reader.fleet, self.reader.config.position_ttl);
         self.require(Role::Ingest).map_err(answer)?;
         if self.sheds_pings {
             return Ok(self.shed());
         }
-        let checked = match CheckedPing::new(ping, self.now, ticks(node.config.pings.max_ahead)) {
+        let checked = match CheckedPing::new(ping, self.now, self.reader.config.max_ahead) {
             Ok(checked) => checked,
             Err(cause) => return Ok(PingResult::Refused { cause }),
         };
@@ -186,19 +206,20 @@ impl<'a> Router<'a> {
             match checked.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
                 PingEffect::Ignore(result) => return Ok(result),
                 PingEffect::Commit(update) => {
-                    courier.commit(update, self.now.tick - fleet.position_ttl);
-                    node.clock.note_heard(self.now.tick);
-                    return Ok(update.result(fleet.position_ttl));
+                    courier.commit(update, self.now.tick - position_ttl);
+                    fleet.clock.note_heard(self.now.tick);
+                    return Ok(update.result(position_ttl));
                 }
                 PingEffect::Propose(..) => {}
             }
         }
-        if !node.admission.has_room_for_pings() {
+        if !node.admission.has_room_for_pings(&fleet.backlog) {
             return Ok(self.shed());
         }
         match self.mark_pending(Some(courier_id), caller.likely_slot) {
             Ok(Some(slot)) => {
-                Err(self.defer(Task::Ping(Box::new(checked.to_owned())), Some(slot)).into())
+                let task = Task::Ping(Box::new((checked.to_owned(), self.token())));
+                Err(self.defer(fleet, task, Some(slot)).into())
             }
             Ok(None) => Ok(PingResult::Refused { cause: PingRefusal::FleetFull }),
             Err(_) => Ok(self.shed()),
@@ -206,36 +227,54 @@ impl<'a> Router<'a> {
     }
 
     fn shed(&self) -> PingResult {
-        self.node.clock.note_trouble(self.now.tick, self.now.tick);
+        self.reader.fleet.clock.note_trouble(self.now.tick, self.now.tick);
         PingResult::Busy
     }
 
     fn cluster_admin(&self, request: ClusterOperation) -> Result<Routed<'a>, Refusal> {
+        let (rights, as_admin) = (self.scope.grant.rights, self.scope.require_server_admin());
         let check = match request.clone().into() {
             EveryClusterOperation::GetCluster(request) if request.any_node => {
-                self.rights.require(Role::Read).map(Ok)
+                rights.require(Role::Read).map(Ok)
             }
-            EveryClusterOperation::GetCluster(_) => self.require(Role::Read).map(Ok),
+            EveryClusterOperation::GetCluster(_) => {
+                self.on_leader(rights.require(Role::Read)).map(Ok)
+            }
             EveryClusterOperation::AddNode(node) => {
-                self.require(Role::Admin).map(|()| check_node(node.node_id, &node.address))
+                self.on_leader(as_admin).map(|()| check_node(node.node_id, &node.address))
             }
             EveryClusterOperation::RemoveNode(_) | EveryClusterOperation::TransferLeader(_) => {
-                self.require(Role::Admin).map(Ok)
+                self.on_leader(as_admin).map(Ok)
             }
         }?;
         if self.node.leadership.is_none() {
             return Err(invalid("this server is not in a cluster"));
         }
         check.map_err(invalid)?;
-        self.admit()?;
+        self.admit(&self.node.fleets.registry())?;
         self.node.admission.backlog.used.add(1);
-        Ok(Routed::ClusterAdmin(&self.node.cluster_admin, Box::new(request)))
+        let call = ClusterCall { operation: request, token: self.token() };
+        Ok(Routed::ClusterAdmin(&self.node.cluster_admin, Box::new(call)))
     }
 
-    /// The role is checked first, since a follower forwards what it refuses for not leading.
+    #[inline]
+    fn token(&self) -> Option<Id> {
+        self.scope.grant.name.clone()
+    }
+
+    /// Only the leader can tell that a fleet does not exist.
     #[inline]
     fn require(&self, role: Role) -> Result<(), Refusal> {
-        self.rights.require(role)?;
+        if self.is_leading {
+            self.scope.require(role)
+        } else {
+            self.on_leader(self.scope.permit(role))
+        }
+    }
+
+    /// The caller's rights come first, since a follower forwards what it refuses for not leading.
+    fn on_leader(&self, permission: Result<(), Refusal>) -> Result<(), Refusal> {
+        permission?;
         if self.is_leading { Ok(()) } else { Err(not_leader()) }
     }
 
@@ -253,7 +292,7 @@ impl<'a> Router<'a> {
         if !node.admission.subscriptions.has_room() {
             return Err(Refusal::new(Code::Overloaded, "limits.subscriptions is reached"));
         }
-        let subscriber = Subscriber::new(request, &node.admission.memory)?;
+        let subscriber = Subscriber::new(self.reader.fleet.key, request, &node.admission.memory)?;
         node.admission.subscriptions.used.add(1);
         Ok(Routed::Subscribed(&node.feed, subscriber))
     }
@@ -264,16 +303,25 @@ impl<'a> Router<'a> {
         call: Box<CommandCall>,
         likely_slot: Option<Slot>,
     ) -> Result<Routed<'a>, Refusal> {
-        self.require(call.command.role())?;
+        let registry;
+        let fleet = if call.command.named_fleet().is_some() {
+            self.on_leader(self.scope.require_server_admin())?;
+            registry = self.node.fleets.registry();
+            &registry
+        } else {
+            self.require(call.command.role())?;
+            self.reader.fleet
+        };
         checks::idempotency_key(call.key.as_deref())?;
         call.command.check(&check_context(self.node.config.offers.max_jobs.get()))?;
-        self.admit()?;
+        self.admit(fleet)?;
         let pending_slot = self.mark_pending(call.command.named_courier(), likely_slot)?;
-        Ok(self.defer(Task::Command { call, search: SearchStage::default() }, pending_slot))
+        Ok(self.defer(fleet, Task::Command { call, search: SearchStage::default() }, pending_slot))
     }
 
-    fn admit(&self) -> Result<(), Refusal> {
-        if self.node.admission.backlog.has_room() { Ok(()) } else { Err(too_much_waiting()) }
+    fn admit(&self, fleet: &Fleet) -> Result<(), Refusal> {
+        let has_room = self.node.admission.has_room_for_commands(&fleet.backlog);
+        if has_room { Ok(()) } else { Err(too_much_waiting()) }
     }
 
     /// Returns the courier's slot, unless no courier is named or there is no slot left for it.
@@ -289,9 +337,10 @@ impl<'a> Router<'a> {
         }
     }
 
-    fn defer(&self, task: Task, pending_slot: Option<Slot>) -> Routed<'a> {
+    fn defer(&self, fleet: &Fleet, task: Task, pending_slot: Option<Slot>) -> Routed<'a> {
         self.node.admission.backlog.used.add(1);
-        Routed::Deferred(task, pending_slot)
+        fleet.backlog.add(1);
+        Routed::Deferred(fleet.key, task, pending_slot)
     }
 }
 
@@ -300,11 +349,11 @@ fn too_much_waiting() -> Refusal {
     Refusal::new(Code::Overloaded, "the server has too much waiting; try again shortly")
 }
 
-impl Drop for Router<'_> {
+impl Drop for Router<'_, '_> {
     fn drop(&mut self) {
-        self.node.metrics.flush(&mut self.counts);
+        self.reader.fleet.metrics.flush(&mut self.counts);
         if let Some(recorder) = self.node.recorder.get().filter(|_| !self.to_record.is_empty()) {
-            recorder.record(std::mem::take(&mut self.to_record));
+            recorder.record(&self.reader.fleet.name, std::mem::take(&mut self.to_record));
         }
     }
 }

@@ -17,14 +17,15 @@ type Check = Result<(), Refusal>;
 type Routing<'a> = Result<Routed<'a>, Refusal>;
 
 /// Roughly how many bytes one record takes in a reply.
-const RECORD_LEN: usize = 256;
+pub(super) const RECORD_LEN: usize = 256;
 /// The same for a reply whose size the query does not bound.
 const UNBOUNDED_LEN: usize = 1 << 20;
 /// A long search counts as having a reply of at least this length, so that the limits on a
 /// connection's bytes also let it have only a few waiting.
 const MIN_SCAN_LEN: usize = 256 << 10;
+const NOT_STALE: &str = "only searches and reads of a queue may be stale";
 
-impl<'a> Router<'a> {
+impl<'a> Router<'a, '_> {
     /// A query with a `max_staleness` may be answered by a follower.
     #[inline]
     pub(super) fn query(
@@ -33,6 +34,9 @@ impl<'a> Router<'a> {
         caller: Caller,
         max_staleness: Option<Millis>,
     ) -> Routing<'a> {
+        let is_of_server =
+            matches!(query, Query::GetFleet(_) | Query::ListFleets(_) | Query::ListAudit(_));
+        require(!is_of_server || max_staleness.is_none(), NOT_STALE)?;
         let admit =
             |role, check, reply_len| self.admit_query(role, check, reply_len, max_staleness);
         let record = || admit(Role::Read, Ok(()), RECORD_LEN);
@@ -64,7 +68,14 @@ impl<'a> Router<'a> {
                 record()?.on_leader(|| self.reader.get_counter(&query.counter_id).map(answer))
             }
             EveryQuery::ReadBackup(query) => admit(Role::Admin, Ok(()), RECORD_LEN)?
-                .on_leader(|| self.node.backups.read(&query, self.now.tick).map(answer)),
+                .on_leader(|| self.read_backup(&query).map(answer)),
+            EveryQuery::GetFleet(query) => self.get_fleet(&query.name).map(answer),
+            EveryQuery::ListFleets(query) => {
+                check_page(query.limit).and_then(|()| self.list_fleets(&query)).map(answer)
+            }
+            EveryQuery::ListAudit(query) => {
+                check_page(query.limit).and_then(|()| self.list_audit(query))
+            }
             EveryQuery::AwaitEvents(query) => {
                 admit(Role::Read, check_subscription(&query), RECORD_LEN)?
                     .on_leader(|| self.subscribe(query))
@@ -130,13 +141,24 @@ impl<'a> Router<'a> {
         max_staleness: Option<Millis>,
     ) -> Result<Admitted<'_, 'a>, Refusal> {
         match max_staleness {
-            None => self.require(role)?,
-            Some(_) => self.rights.require(Role::Read)?,
+            Some(_) if self.scope.denial().is_none() => self.scope.require(Role::Read)?,
+            _ => self.require(role)?,
         }
         check?;
         self.node.admission.memory.check(likely_reply_len)?;
         let staleness_ms = max_staleness.map(|max| self.staleness_within(max)).transpose()?;
         Ok(Admitted { router: self, likely_reply_len, staleness_ms, courier_id: None })
+    }
+
+    /// Hands a long read to the scanner, or does it at once on a node that has none.
+    pub(super) fn scan(&self, run: RunScan, likely_reply_len: usize) -> Routing<'a> {
+        let (scans, fleet) = (&self.node.scans, self.scope.fleet.clone());
+        scans.check_room(&fleet)?;
+        let likely_reply_len = likely_reply_len.max(MIN_SCAN_LEN);
+        Ok(match scans.is_open() {
+            true => Routed::Scanned(scans, Scan { fleet, run, likely_reply_len }),
+            false => answer(run(&fleet, self.now, &mut IdOrder::default())),
+        })
     }
 
     fn staleness_within(&self, max: Millis) -> Result<u64, Refusal> {
@@ -149,7 +171,7 @@ impl<'a> Router<'a> {
 
 /// A query that the caller may make, that has passed its check, and whose reply there is room for.
 struct Admitted<'r, 'a> {
-    router: &'r Router<'a>,
+    router: &'r Router<'a, 'r>,
     likely_reply_len: usize,
     /// How far behind the leader this node may be, if the query allows a stale answer.
     staleness_ms: Option<u64>,
@@ -174,26 +196,22 @@ impl<'a> Admitted<'_, 'a> {
     /// Answers a search of the positions if that is quick, and otherwise hands it to the scanner.
     #[inline]
     fn search<S: Search>(self, query: S) -> Routing<'a> {
-        let (Router { node, now, .. }, staleness_ms) = (self.router, self.staleness_ms);
+        let staleness_ms = self.staleness_ms;
         match self.read(|reader| query.within_budget(reader, &mut Budget::of(S::QUICK_STEPS))) {
             Ok(found) => return Ok(answer(aged(found.into(), staleness_ms))),
             Err(Unanswered::Refused(refusal)) => return Err(refusal),
-            Err(Unanswered::OverBudget) => node.scans.check_room()?,
+            Err(Unanswered::OverBudget) => {}
         }
         let run: RunScan = Box::new(move |fleet, now, order| {
             let found = query.at_length(&FleetReader::new(fleet, now), order);
             aged(found.expect("it was not refused, and has no budget").into(), staleness_ms)
         });
-        let likely_reply_len = self.likely_reply_len.max(MIN_SCAN_LEN);
-        Ok(match node.scans.is_open() {
-            true => Routed::Scanned(&node.scans, Scan { run, likely_reply_len }),
-            false => answer(run(&node.fleet, *now, &mut IdOrder::default())),
-        })
+        self.router.scan(run, self.likely_reply_len)
     }
 
     /// Routes a query that only the leader may answer.
     fn on_leader(&self, route: impl FnOnce() -> Routing<'a>) -> Routing<'a> {
-        require(self.staleness_ms.is_none(), "only searches and reads of a queue may be stale")?;
+        require(self.staleness_ms.is_none(), NOT_STALE)?;
         route()
     }
 
@@ -209,10 +227,14 @@ impl<'a> Admitted<'_, 'a> {
     ) -> Routing<'a> {
         let Self { router, likely_reply_len, .. } = self;
         self.on_leader(|| {
-            router.admit()?;
+            router.admit(router.reader.fleet)?;
             let pending_slot = router.mark_pending(self.courier_id.as_ref(), None)?;
             let read = Box::new(|engine: &Engine, now| read(engine, now).into());
-            Ok(router.defer(Task::Query { read, likely_reply_len }, pending_slot))
+            Ok(router.defer(
+                router.reader.fleet,
+                Task::Query { read, likely_reply_len },
+                pending_slot,
+            ))
         })
     }
 

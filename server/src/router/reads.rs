@@ -10,14 +10,16 @@ use hexrank_protocol::{
     Refusal,
 };
 
+use crate::config::FleetConfig;
 use crate::geofence::AreaIndex;
 use crate::node::Fleet;
 use crate::positions::search::Criteria;
 use crate::validation::point;
 
-/// One fleet as one batch of requests sees it. The areas and tag names are loaded once for the batch.
+/// One fleet as one batch of requests sees it. Its settings, areas and tag names are loaded once for the batch.
 pub struct FleetReader<'a> {
     pub fleet: &'a Fleet,
+    pub config: Guard<Arc<FleetConfig>>,
     pub areas: Guard<Arc<AreaIndex>>,
     pub tag_names: Guard<Arc<TagNames>>,
     pub now: Now,
@@ -27,7 +29,7 @@ impl<'a> FleetReader<'a> {
     #[inline]
     pub fn new(fleet: &'a Fleet, now: Now) -> Self {
         let (areas, tag_names) = (fleet.published.areas.load(), fleet.published.tag_names.load());
-        Self { fleet, areas, tag_names, now }
+        Self { fleet, config: fleet.config.load(), areas, tag_names, now }
     }
 
     pub fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
@@ -90,7 +92,7 @@ impl<'a> FleetReader<'a> {
                     .status(packed_status.status())
                     .base_status(packed_status.base())
                     .version(packed_status.version())
-                    .max_jobs(fleet.default_max_jobs)
+                    .max_jobs(self.config.engine.max_jobs)
                     // Names are published before the bits that stand for them, and so are read after.
                     .tags(fleet.published.tag_names.load().names(tags))
                     .build();
@@ -102,6 +104,6 @@ impl<'a> FleetReader<'a> {
 
     #[inline]
     pub fn criteria(&self, filter: &Filter) -> Criteria {
-        Criteria::new(filter, &self.tag_names, self.now.tick, self.fleet.position_ttl)
+        Criteria::new(filter, &self.tag_names, self.now.tick, self.config.position_ttl)
     }
 }

@@ -117,8 +117,9 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     );
     world.at(2.0).fix("recent", FAR);
     world.at(86_401.0);
-    let positions = &world.node.fleet.positions;
+    let positions = &world.fleet().positions;
     let check = |slot| Work {
+        fleet: hexrank_engine::FleetKey::DEFAULT,
         task: Task::CheckAbsence,
         pending_slot: Some(positions.lock(slot).mark_pending()),
         reply_to: ReplyTo::Driver,
@@ -131,7 +132,7 @@ fn an_idle_courier_is_forgotten_after_a_day_and_its_versions_never_repeat() {
     world.fix("idle", IN);
     let again = world.courier("idle");
     assert!(again.version > 2 && again.status == Status::Available);
-    assert_eq!(world.node.fleet.positions.slots().len(), 3, "its slot is reused");
+    assert_eq!(world.fleet().positions.slots().len(), 3, "its slot is reused");
 }
 
 #[test]

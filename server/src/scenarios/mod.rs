@@ -1,9 +1,11 @@
 //! The rules as short scenarios, run through the real router, rounds and engine on a clock that the
 //! test sets. Each also checks, as it ends, that its log and its snapshot give the same state.
 
+mod audit;
 mod capacity;
 mod couriers;
 mod fairness;
+mod fleets;
 mod freezes;
 mod model;
 mod nearest;
@@ -20,10 +22,8 @@ mod trouble;
 
 use std::sync::Arc;
 
-use hexrank_engine::storage::{
-    Format, LogEntry, SavedState, canonical_snapshot, read_entry, save_snapshot,
-};
-use hexrank_engine::{Engine, Now, State};
+use hexrank_engine::storage::{Format, LogEntry, canonical_snapshot, read_entry, save_snapshot};
+use hexrank_engine::{Engine, FleetKey, Now};
 use hexrank_protocol::{
     BaseStatus, Code, Courier, DeclineOffer, Event, EventKind, GetCourier, GetPlace, Id, Operation,
     Ping, PingResult, Place, PutAreas, Queue, ReadQueue, Refusal, Reply, Request, ReserveNext,
@@ -32,14 +32,13 @@ use hexrank_protocol::{
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::access::Rights;
+use crate::access::digest;
 use crate::config::Config;
 use crate::handoff::{ReplyTo, Work};
 use crate::input::{AreaOptions, read_areas};
-use crate::node::Node;
-use crate::positions::Roster;
+use crate::node::{Fleet, Node, Scope};
 use crate::router::{Caller, Router};
-use crate::storage::load_state;
+use crate::storage::{Engines, SavedState, StateCopy, load_new_engines};
 use crate::writer::RoundRunner;
 
 type Spot = (f64, f64);
@@ -78,7 +77,8 @@ fn boxed(area_id: &str, [south, west, north, east]: [f64; 4], policy: Value) -> 
 
 struct World {
     node: Arc<Node>,
-    roster: Arc<Roster>,
+    /// Who sends the next requests, and in which fleet.
+    scope: Scope,
     rounds: RoundRunner,
     now: Now,
     log: Vec<Vec<u8>>,
@@ -93,30 +93,43 @@ impl World {
 
     fn configured(toml: &str) -> Self {
         let now = Now { tick: 0, wall: time(0.0), excused: 0 };
-        Self::start(
-            Config::from_toml(toml).unwrap(),
-            State::default(),
-            Arc::default(),
-            now,
-            Vec::new(),
-        )
+        Self::start(Config::from_toml(toml).unwrap(), Engines::default(), now, Vec::new())
     }
 
-    fn start(
-        config: Config,
-        state: State,
-        roster: Arc<Roster>,
-        now: Now,
-        mut log: Vec<Vec<u8>>,
-    ) -> Self {
-        let node = Arc::new(Node::new(config, roster.clone(), now));
-        let mut rounds = RoundRunner::new(node.clone(), Engine::new(state, roster.clone()));
+    fn start(config: Config, engines: Engines, now: Now, mut log: Vec<Vec<u8>>) -> Self {
+        let node = Arc::new(Node::new(config, now));
+        let mut rounds = RoundRunner::new(node.clone(), engines);
         rounds.start(now, |entry| {
             log.push(entry.bytes().to_vec());
             true
         });
         let told_through = rounds.engine().last_event_seq();
-        Self { node, roster, rounds, now, log, disk_is_full: false, told_through }
+        let scope = Scope::unrestricted(&node, None);
+        Self { node, scope, rounds, now, log, disk_is_full: false, told_through }
+    }
+
+    /// Sends the next requests in this fleet, without a token.
+    fn enter(&mut self, fleet: &str) -> &mut Self {
+        self.switch_to(Scope::unrestricted(&self.node, Some(id(fleet))))
+    }
+
+    /// Sends the next requests with this token, and in this fleet if one is named.
+    fn sign_in(&mut self, token: &str, fleet: Option<&str>) -> &mut Self {
+        self.switch_to(Scope::open(&self.node, Some(digest(token)), fleet.map(id)).unwrap())
+    }
+
+    fn switch_to(&mut self, scope: Scope) -> &mut Self {
+        self.scope = scope;
+        self.told_through = self.engine().last_event_seq();
+        self
+    }
+
+    fn fleet(&self) -> &Fleet {
+        &self.scope.fleet
+    }
+
+    fn engine(&self) -> &Engine {
+        self.rounds.fleets().find(|(fleet, _)| fleet.key == self.fleet().key).unwrap().1
     }
 
     /// Starts a world with lot L, under this policy.
@@ -155,12 +168,11 @@ impl World {
             self.log.push(entry.bytes().to_vec());
             true
         });
-        let (state, roster) = saved_and_loaded(self.rounds.engine().state(), &self.roster);
+        let engines = saved_and_loaded(&self.rounds.copy_state());
         let wall = Timestamp::from_unix_ms(self.now.wall.unix_ms() + (down_s * 1e3) as i64);
         *self = Self::start(
             Config::from_toml(toml).unwrap(),
-            state,
-            roster,
+            engines,
             Now { wall, ..self.now },
             self.log.clone(),
         );
@@ -177,12 +189,14 @@ impl World {
                 true
             })
         {}
-        self.now = self.rounds.pass_time(until);
+        self.rounds.pass_time(until);
+        self.now = until;
         self
     }
 
     fn round(&mut self, works: &mut Vec<Work>) {
-        self.rounds.round(self.now, works, |entry| {
+        self.rounds.accept(std::mem::take(works));
+        self.rounds.round(self.now, |entry| {
             self.log.extend((!self.disk_is_full).then(|| entry.bytes().to_vec()));
             !self.disk_is_full
         });
@@ -193,7 +207,7 @@ impl World {
         let (mut works, mut replies) = (Vec::new(), Vec::new());
         for (request_id, (request, caller)) in (0..).zip(requests) {
             let caller = Caller { is_waiting: !works.is_empty(), ..caller };
-            let routed = Router::new(&self.node, self.now, Rights::ALL).route(Ok(request), caller);
+            let routed = Router::new(&self.node, self.now, &self.scope).route(Ok(request), caller);
             replies.push(routed.or_defer(&mut works, || ReplyTo::Socket {
                 version: hexrank_protocol::wire::Version::NEWEST,
                 io_thread: 0,
@@ -201,9 +215,9 @@ impl World {
                 request_id,
             }));
         }
-        while !works.is_empty() || self.rounds.has_parked() {
+        while !works.is_empty() || self.rounds.has_waiting() {
             self.round(&mut works);
-            for (reply_to, answer) in self.rounds.answers.drain(..) {
+            for (reply_to, answer) in self.rounds.answers().drain(..) {
                 let ReplyTo::Socket { request_id, .. } = reply_to else { unreachable!() };
                 replies[request_id as usize] = Some(answer.into());
             }
@@ -299,11 +313,9 @@ impl World {
 
     /// The events since the last call.
     fn events(&mut self) -> Vec<Event> {
-        let engine = self.rounds.engine();
-        engine
-            .recent_events()
-            .events_after(std::mem::replace(&mut self.told_through, engine.last_event_seq()))
-            .collect()
+        let events = self.engine().recent_events().events_after(self.told_through).collect();
+        self.told_through = self.engine().last_event_seq();
+        events
     }
 
     /// The joins and departures since the last call, as in `a left L: expired at 35`.
@@ -328,24 +340,45 @@ impl World {
 
 const NOTHING: [&str; 0] = [];
 
-fn saved_and_loaded(state: &State, roster: &Roster) -> (State, Arc<Roster>) {
-    let (SavedState { format, bytes }, fresh) = (save_snapshot(state, roster), Arc::default());
-    assert_eq!(format, state.format());
-    (load_state(format, &bytes, &fresh).unwrap(), fresh)
+fn saved_and_loaded(copy: &StateCopy) -> Engines {
+    let SavedState { format, bytes } = copy.save();
+    load_new_engines(format, &bytes).unwrap()
+}
+
+type Canonical = Vec<(FleetKey, Vec<u8>)>;
+
+fn canonical(engines: &Engines) -> Canonical {
+    let bytes =
+        |own: &crate::node::FleetEngine| canonical_snapshot(own.engine.state(), &*own.roster);
+    engines.0.iter().map(|(key, own)| (*key, bytes(own))).collect()
 }
 
 impl World {
     /// The state that the log gives once it is written in `format`. `None` if the format cannot hold it.
-    fn replayed_in(&self, format: Format) -> Option<(State, Arc<Roster>)> {
-        let (roster, mut entry) = (Arc::new(Roster::default()), LogEntry::default());
-        let mut engine = Engine::new(State::default(), roster.clone());
+    /// Format 1 is given only the default fleet's part, and no tokens.
+    fn replayed_in(&self, format: Format) -> Option<Engines> {
+        let (mut engines, mut entry) = (Engines::default(), LogEntry::default());
         for payload in &self.log {
-            let (now, inputs) = read_entry(Format::NEWEST, payload).unwrap();
-            entry.begin(format, now);
-            inputs.iter().try_for_each(|input| entry.push(input)).ok()?;
-            engine.replay(format, entry.bytes()).unwrap();
+            let mut sections = read_entry(Format::NEWEST, payload).unwrap();
+            if format == Format::V1 {
+                sections.truncate(1);
+                sections[0].inputs.iter_mut().for_each(|input| input.forget_token());
+            }
+            entry.begin(format);
+            for section in sections {
+                entry.begin_section(section.fleet, section.now);
+                section.inputs.iter().try_for_each(|input| entry.push(input)).ok()?;
+            }
+            engines.replay(format, entry.bytes()).unwrap();
         }
-        Some((engine.state().clone(), roster))
+        Some(engines)
+    }
+
+    /// What format 1 can hold of the default fleet.
+    fn in_format_1(&self) -> Canonical {
+        let (mut bytes, (fleet, engine)) = (Vec::new(), self.rounds.fleets().next().unwrap());
+        save_snapshot(Format::V1, engine.state(), &**fleet.positions.roster(), &mut bytes);
+        canonical(&load_new_engines(Format::V1, &bytes).unwrap())
     }
 }
 
@@ -354,31 +387,27 @@ impl Drop for World {
         if std::thread::panicking() {
             return;
         }
-        let state = self.rounds.engine().state();
-        let live = canonical_snapshot(state, &*self.roster);
-        let is_live =
-            |(state, roster): &(State, Arc<Roster>)| canonical_snapshot(state, &**roster) == live;
+        let live = Canonical::from_iter(self.rounds.fleets().map(|(fleet, engine)| {
+            (fleet.key, canonical_snapshot(engine.state(), &**fleet.positions.roster()))
+        }));
+        let loaded = saved_and_loaded(&self.rounds.copy_state());
+        assert!(canonical(&loaded) == live, "the snapshot gives another state");
         assert!(
-            is_live(&saved_and_loaded(state, &self.roster)),
-            "the snapshot gives another state"
+            canonical(&self.replayed_in(Format::NEWEST).unwrap()) == live,
+            "the log gives another state"
         );
-        assert!(is_live(&self.replayed_in(Format::NEWEST).unwrap()), "the log gives another state");
         if let Some(old) = self.replayed_in(Format::V1) {
-            assert!(is_live(&old), "a log of format 1 gives another state");
+            assert!(canonical(&old) == self.in_format_1(), "a log of format 1 gives another state");
             assert!(
-                is_live(&saved_and_loaded(&old.0, &old.1)),
+                canonical(&saved_and_loaded(&old.copy_state())) == canonical(&old),
                 "a snapshot of format 1 gives another state"
             );
         }
 
         assert_eq!(self.node.admission.backlog.used.get(), 0);
-        assert!(
-            self.node.fleet.positions.slots().all(|slot| !self
-                .node
-                .fleet
-                .positions
-                .lock(slot)
-                .is_pending())
-        );
+        for (Fleet { positions, backlog, .. }, _) in self.rounds.fleets() {
+            assert_eq!(backlog.get(), 0);
+            assert!(positions.slots().all(|slot| !positions.lock(slot).is_pending()));
+        }
     }
 }

@@ -8,7 +8,6 @@ use hexrank_protocol::{
 use serde_json::json;
 
 use super::{APPLIED, FAR, IN, NOTHING, World, id, op, time};
-use crate::access::Rights;
 use crate::handoff::ReplyTo;
 use crate::router::Router;
 
@@ -103,7 +102,7 @@ fn a_ping_follows_the_end_of_its_couriers_job() {
 fn silence_does_not_overtake_a_ping_that_came_in_time() {
     let mut world = World::with_queue(&["a"]);
     let (tagged, mut on_its_way) = (world.at(35.0).ping("a").tags([id("van")]), Vec::new());
-    let routed = Router::new(&world.node, world.now, Rights::ALL)
+    let routed = Router::new(&world.node, world.now, &world.scope)
         .route(Ok(tagged.into()), Default::default());
     assert!(routed.or_defer(&mut on_its_way, || ReplyTo::Driver).is_none());
     world.now.tick += 5;

@@ -80,7 +80,7 @@ fn a_position_lasts_30_s_from_the_earlier_of_its_time_and_its_arrival() {
     assert_eq!(ages(119.0), [None, Some(29_000), Some(19_000)]);
     assert_eq!(ages(120.0), [None, None, Some(20_000)]);
     assert_eq!(ages(130.0), [None, None, None]);
-    assert!(world.node.render_metrics().contains("hexrank_late_pings_total 1\n"));
+    assert!(world.node.render_metrics(&world.scope).contains("hexrank_late_pings_total 1\n"));
     assert_eq!(world.courier("slow").last_ping_at, Some(time(70.0)));
 }
 

@@ -29,7 +29,7 @@ fn a_spell_of_trouble_extends_silence_and_kept_places() {
     let mut world = World::with_queue(&["kept", "member"]);
     world.at(30.0).fix("member", IN);
     world.at(40.0).story();
-    world.node.clock.note_trouble(40_000, 1_040_000);
+    world.fleet().clock.note_trouble(40_000, 1_040_000);
     assert_eq!(world.at(1070.0).story(), NOTHING);
     world.at(1335.0).fix("kept", IN);
     assert_eq!(
@@ -85,7 +85,7 @@ fn pings_are_shed_before_commands() {
     assert!(
         matches!(&replies[3..], [Reply::Counter(_), Reply::Counter(_), Reply::Refused(last)] if last.code == Code::Overloaded)
     );
-    assert_eq!(world.node.clock.troubled_at(), 9000);
+    assert_eq!(world.fleet().clock.troubled_at(), 9000);
 }
 
 #[test]

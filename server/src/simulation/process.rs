@@ -5,16 +5,15 @@ use std::sync::Arc;
 use crossbeam_channel::Receiver;
 use hexrank_engine::{SessionRequest, Tick};
 use hexrank_persistence::Error;
-use hexrank_protocol::Request;
+use hexrank_protocol::{Id, Request};
 use hexrank_testkit::SimulatedDisk;
 use tokio::sync::oneshot;
 
-use crate::access::Rights;
 use crate::config::Config;
 use crate::handoff::Answer;
 use crate::handoff::{ReplyTo, WriterQueue};
 use crate::maintenance::Maintenance;
-use crate::node::Node;
+use crate::node::{Node, Scope};
 use crate::router::{Caller, Router};
 use crate::storage::{BackgroundTask, BackgroundTasks};
 use crate::writer::{Recovered, Writer, recover};
@@ -53,15 +52,16 @@ impl Process {
         self.node.metrics.snapshots.get()
     }
 
-    /// Serves the requests in one round of the writer.
+    /// Serves the requests, each in the fleet that it names, in one round of the writer.
     pub fn serve(
         &mut self,
-        requests: impl IntoIterator<Item = (Request, Option<SessionRequest>)>,
+        requests: impl IntoIterator<Item = (&'static str, Request, Option<SessionRequest>)>,
         replies: &mut Vec<Awaited>,
     ) {
-        let (mut router, mut works) =
-            (Router::new(&self.node, self.node.clock.now(), Rights::ALL), Vec::new());
-        for (request, session_request) in requests {
+        let (now, mut works) = (self.node.clock.now(), Vec::new());
+        for (fleet, request, session_request) in requests {
+            let scope = Scope::unrestricted(&self.node, Some(Id::new(fleet).unwrap()));
+            let mut router = Router::new(&self.node, now, &scope);
             let (sender, awaited) = oneshot::channel();
             let (mut sender, caller) =
                 (Some(sender), Caller { session_request, is_waiting: false, ..Caller::default() });
@@ -73,7 +73,8 @@ impl Process {
             }
             replies.push(awaited);
         }
-        self.writer.round(&mut works, false);
+        self.writer.accept(works);
+        self.writer.round(false);
     }
 
     pub fn run_background_task(&self, queue: usize) {

@@ -1,11 +1,16 @@
 //! One seed's history: a client, the faults that befall the server, and the model that it must match.
+//!
+//! The client works in one of two fleets. Meanwhile a stranger uses the same ids, session and numbers in
+//! the other and in a third, which it creates and deletes, and none of that may show.
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use hexrank_engine::{SessionRequest, Tick};
 use hexrank_persistence::Error;
-use hexrank_protocol::{Code, PingRefusal, PingResult, Reply, Request, Timestamp};
+use hexrank_protocol::{
+    Code, DeleteFleet, Id, PingRefusal, PingResult, PutFleet, Reply, Request, Timestamp,
+};
 use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Namespace, Outcome, SimulatedDisk, Step};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -13,6 +18,8 @@ use rand::{RngExt, SeedableRng};
 use super::process::Process;
 use crate::clock::SIMULATED;
 
+const LASTING_FLEETS: [&str; 2] = ["default", "north"];
+const PASSING_FLEET: &str = "south";
 const NAMESPACE: Namespace = Namespace(0);
 pub const DAY_MS: i64 = 86_400_000;
 
@@ -45,7 +52,10 @@ pub struct Run {
     true_ms: i64,
     process_age: Tick,
     tick: Tick,
+    /// The client's fleet, and the stranger's.
+    fleets: [&'static str; 2],
     dispatcher: Dispatcher,
+    stranger: Dispatcher,
     sequence: u64,
     /// The state as of the last round that is known to be logged. Its commands await a reply.
     sure: Logged,
@@ -77,6 +87,8 @@ impl Run {
             process_age: 0,
             tick: 0,
             dispatcher: Dispatcher::new(0, 0, 1..20_000),
+            stranger: Dispatcher::new(0, 0, 1..20_000),
+            fleets: [0, 1].map(|turn| LASTING_FLEETS[(seed + turn) as usize % 2]),
             sequence: 0,
             sure: Logged { tick: 0, model: Model::new(0, 0), commands: Vec::new() },
             in_doubt: None,
@@ -88,10 +100,12 @@ impl Run {
         run.disk.halt_in(Some(run.random.random_range(0..40)));
         run.start();
         run.disk.halt_in(None);
-        NAMESPACE
-            .setup_requests(Timestamp::from_unix_ms(run.true_ms))
-            .into_iter()
-            .for_each(|request| drop(run.ask(request)));
+        run.ask(PutFleet::builder().name(Id::new("north").unwrap()).build().into());
+        for _ in LASTING_FLEETS {
+            let requests = NAMESPACE.setup_requests(Timestamp::from_unix_ms(run.true_ms));
+            requests.into_iter().for_each(|request| drop(run.ask(request)));
+            run.fleets.reverse();
+        }
         run.seen.clear();
         run
     }
@@ -112,18 +126,29 @@ impl Run {
         self.make_up_commands();
         let logged = self.predict(pings.clone());
 
+        let (of_stranger, [fleet, _]) = (self.requests_of_stranger(), self.fleets);
         let confirmed = self.sure.commands[0].sequence;
         let commands = self.sure.commands.iter().map(|sent| {
             (
+                fleet,
                 NAMESPACE.request(sent.step),
                 Some(SessionRequest { session: 1, sequence: sent.sequence, confirmed }),
             )
         });
-        let requests = pings.map(|step| (NAMESPACE.request(step), None)).chain(commands);
+        let requests = pings.map(|step| (fleet, NAMESPACE.request(step), None)).chain(commands);
+        let (strangers_len, requests) =
+            (of_stranger.len(), of_stranger.into_iter().chain(requests));
         let (process, mut awaited) = (self.process.as_mut().unwrap(), Vec::new());
         let lived = survive(|| process.serve(requests, &mut awaited));
         let mut replies: Vec<Option<Reply>> =
             awaited.iter_mut().map(|reply| reply.try_recv().ok().map(Reply::from)).collect();
+        for reply in replies.drain(..strangers_len).flatten() {
+            self.stranger.learn(&reply);
+            if matches!(&reply, Reply::Refused(refusal) if refusal.message.contains("been deleted"))
+            {
+                self.seen.insert("a fleet was deleted under its caller".to_owned());
+            }
+        }
 
         let answers: Vec<Reply> = replies.split_off(arriving.len()).into_iter().flatten().collect();
         let is_taken = answers.iter().any(|reply| !reply.is_transient());
@@ -244,8 +269,31 @@ impl Run {
     /// Performs a request that meets no fault.
     fn ask(&mut self, request: Request) -> Reply {
         let mut awaited = Vec::new();
-        self.process.as_mut().unwrap().serve([(request, None)], &mut awaited);
+        self.process.as_mut().unwrap().serve([(self.fleets[0], request, None)], &mut awaited);
         awaited[0].try_recv().unwrap().into()
+    }
+
+    fn requests_of_stranger(&mut self) -> Vec<(&'static str, Request, Option<SessionRequest>)> {
+        let (name, at) = (Id::new(PASSING_FLEET).unwrap(), Timestamp::from_unix_ms(self.true_ms));
+        let session =
+            SessionRequest { session: 1, sequence: self.sequence, confirmed: self.sequence };
+        let mut requests = Vec::new();
+        for fleet in [self.fleets[1], PASSING_FLEET] {
+            let ping = Step::Arrive { courier: self.random.random_range(0..COURIERS), at };
+            requests.push((fleet, NAMESPACE.request(ping), None));
+            requests.push((
+                fleet,
+                NAMESPACE.request(self.stranger.command(&mut self.random)),
+                Some(session),
+            ));
+        }
+        let change: Request = match self.random.random_range(0..10) {
+            0 | 1 => PutFleet::builder().name(name).build().into(),
+            2 => DeleteFleet::builder().name(&name).confirm(name).build().into(),
+            _ => return requests,
+        };
+        requests.push((PASSING_FLEET, change, None));
+        requests
     }
 
     fn make_up_commands(&mut self) {

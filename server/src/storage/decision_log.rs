@@ -5,15 +5,14 @@ use std::sync::atomic::Ordering::Release;
 use std::time::Instant;
 
 use crossbeam_channel::Receiver;
-use hexrank_engine::storage::{LogEntry, SavedState, save_snapshot};
-use hexrank_engine::{Engine, State, Tick};
+use hexrank_engine::Tick;
+use hexrank_engine::storage::LogEntry;
 use hexrank_persistence::{Disk, Error, Log, LogId, Snapshot};
 
-use super::{BackgroundTasks, decisions_kind, new_entry};
+use super::{BackgroundTasks, SavedState, StateCopy, decisions_kind, new_entry};
 use crate::config::Config;
 use crate::fatal;
-use crate::node::Node;
-use crate::positions::Roster;
+use crate::node::{BackupOf, Node};
 
 /// Retries on a full disk are spaced out, since each writes up to a segment or a snapshot before it
 /// fails.
@@ -24,7 +23,6 @@ pub struct DecisionLog {
     log: Log,
     disk: Arc<dyn Disk>,
     node: Arc<Node>,
-    roster: Arc<Roster>,
     progress: Progress,
     /// When the disk was last found full.
     full_at: Option<Tick>,
@@ -70,7 +68,6 @@ impl DecisionLog {
         log: Log,
         disk: Arc<dyn Disk>,
         node: Arc<Node>,
-        roster: Arc<Roster>,
         progress: Progress,
         background_tasks: BackgroundTasks,
     ) -> Self {
@@ -78,7 +75,6 @@ impl DecisionLog {
             log,
             disk,
             node,
-            roster,
             progress,
             full_at: None,
             snapshot: None,
@@ -127,8 +123,8 @@ impl DecisionLog {
         self.is_writable()
     }
 
-    /// Does what is due between rounds. `engine` has applied every entry.
-    pub fn maintain(&mut self, engine: &Engine) {
+    /// Does what is due between rounds. `copy_state` must give a state that has applied every entry.
+    pub fn maintain(&mut self, copy_state: impl Fn() -> StateCopy) {
         let now = self.node.clock.tick();
         if self.full_at.is_some_and(|since| now - since >= RETRY_LOG_AFTER_MS) {
             self.set_full(self.log.spare().prepare().is_err());
@@ -143,26 +139,26 @@ impl DecisionLog {
         if let Some(finished) = self.snapshot.take_if(|snapshot| !snapshot.outcome.is_empty()) {
             self.adopt(finished);
         }
-        if self.node.backups.begin() {
-            self.make_backup(engine.state().clone());
+        if let Some(of) = self.node.backups.begin() {
+            self.make_backup(of, copy_state());
         }
         let may_retry =
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
         if self.progress.wants_snapshot(&self.node.config) && may_retry && self.snapshot.is_none() {
-            let (snapshot, write) = self.plan_snapshot(engine.state().clone());
+            let (snapshot, write) = self.plan_snapshot(copy_state());
             self.background_tasks.snapshots.push(write);
             self.snapshot = Some(snapshot);
         }
     }
 
     /// Seals the log, and leaves a snapshot so that the next start has nothing to replay.
-    pub fn close(mut self, engine: &Engine) -> Result<(), Error> {
+    pub fn close(mut self, copy_state: impl Fn() -> StateCopy) -> Result<(), Error> {
         self.log.seal()?;
         if let Some(running) = self.snapshot.take() {
             self.adopt(running);
         }
         if self.progress.snapshot_index + 1 < self.log.next_index() {
-            let (snapshot, write) = self.plan_snapshot(engine.state().clone());
+            let (snapshot, write) = self.plan_snapshot(copy_state());
             write();
             self.adopt(snapshot);
         }
@@ -185,18 +181,17 @@ impl DecisionLog {
         }
     }
 
-    fn make_backup(&self, state: State) {
-        let (node, roster, index) =
-            (self.node.clone(), self.roster.clone(), self.log.next_index() - 1);
-        self.background_tasks.snapshots.push(move || node.backups.make(index, &state, &roster));
+    fn make_backup(&self, of: BackupOf, state: StateCopy) {
+        let (node, index) = (self.node.clone(), self.log.next_index() - 1);
+        let make = move || node.backups.finish(state.into_backup(of, index));
+        self.background_tasks.snapshots.push(make);
     }
 
-    fn plan_snapshot(&self, state: State) -> (Snapshotting, impl FnOnce() + Send + use<>) {
-        let (disk, roster, index) =
-            (self.disk.clone(), self.roster.clone(), self.log.next_index() - 1);
+    fn plan_snapshot(&self, state: StateCopy) -> (Snapshotting, impl FnOnce() + Send + use<>) {
+        let (disk, index) = (self.disk.clone(), self.log.next_index() - 1);
         let (report, outcome) = crossbeam_channel::bounded(1);
         let write = move || {
-            let SavedState { format, bytes } = save_snapshot(&state, &*roster);
+            let SavedState { format, bytes } = state.save();
             drop(state);
             let saved =
                 Snapshot::save_in_format(&*disk, format.number(), LogId::new(index), &bytes);

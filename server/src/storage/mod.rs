@@ -2,9 +2,11 @@
 
 mod background_tasks;
 mod decision_log;
+mod engines;
 pub mod offline;
 mod position_log;
 mod recovery;
+mod snapshot;
 
 use hexrank_engine::storage::Format;
 use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
@@ -13,10 +15,12 @@ use hexrank_persistence::{Disk, Entry, Error, FORMAT_VERSION};
 pub use background_tasks::BackgroundTask;
 pub use background_tasks::BackgroundTasks;
 pub use decision_log::{DecisionLog, Progress, stored_len};
+pub use engines::{Engines, HasEngine, create_engine};
 pub use position_log::{PositionLog, synced_index};
-#[cfg(any(test, feature = "rig"))]
-pub use recovery::load_state;
 pub use recovery::{LoadedState, format_of, missing, resume, split_members};
+#[cfg(any(test, feature = "rig"))]
+pub use snapshot::load_new_engines;
+pub use snapshot::{SavedState, StateCopy, load_engines};
 
 /// The names of the logs, with which their files' names start. They are part of the storage format.
 pub const DECISION_LOG: &str = "decisions";

@@ -4,13 +4,14 @@
 //! Each save also notes how far the decisions have been synced. Their own log cannot show that its
 //! end has been lost, since that looks just like a crash before it was written.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
 use borsh::BorshDeserialize;
-use hexrank_engine::{AreaKey, Engine, Now, Slot, Tick};
+use hexrank_engine::{AreaKey, Engine, FleetKey, Now, Slot, Tick};
 use hexrank_persistence::{Entry, Error, Log, LogScan};
-use hexrank_protocol::codec::{Codec, Decoder, Version1};
+use hexrank_protocol::codec::{Codec, Decoder, Version1, with_length};
 use hexrank_protocol::{Id, Timestamp};
 
 use super::decision_log::stored_len;
@@ -23,8 +24,8 @@ use crate::sphere::Point;
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
 const ENTRY_LEN: usize = 256 << 10;
 
-/// One courier's record. An entry's payload is any number of these. Format 1 has the same fields,
-/// in the encoding of protocol 1.
+/// One courier's record. An entry's payload is any number of runs, each a fleet's key, a `u32` length
+/// and that fleet's records. Format 1 has only the default fleet's records, in the encoding of protocol 1.
 #[derive(Codec, Version1)]
 struct SavedPosition {
     courier_id: Id,
@@ -84,7 +85,7 @@ struct Totals {
 }
 
 /// Shows `visit` each record.
-fn read(log: &LogScan, mut visit: impl FnMut(SavedPosition)) -> Result<Totals, Error> {
+fn read(log: &LogScan, mut visit: impl FnMut(FleetKey, SavedPosition)) -> Result<Totals, Error> {
     let (mut synced_index, mut len) = (0, 0);
     log.read(log.indexes().start, |entry| {
         if entry.kind == SYNCED_INDEX {
@@ -98,23 +99,35 @@ fn read(log: &LogScan, mut visit: impl FnMut(SavedPosition)) -> Result<Totals, E
     Ok(Totals { synced_index, len })
 }
 
-fn read_records(entry: &Entry<'_>, mut visit: impl FnMut(SavedPosition)) -> Result<(), String> {
+fn read_records(
+    entry: &Entry<'_>,
+    mut visit: impl FnMut(FleetKey, SavedPosition),
+) -> Result<(), String> {
     if entry.kind == POSITIONS_IN_FORMAT_1 {
         let mut records = payload(entry, POSITIONS_IN_FORMAT_1)?;
         while !records.is_empty() {
-            visit(SavedPosition::deserialize(&mut records).map_err(|error| error.to_string())?);
+            let saved = SavedPosition::deserialize(&mut records);
+            visit(FleetKey::DEFAULT, saved.map_err(|error| error.to_string())?);
         }
     } else {
-        let mut records = Decoder::strict(payload(entry, POSITIONS)?);
-        while !records.is_empty() {
-            visit(records.read().map_err(|error| error.to_string())?);
-        }
+        let mut runs = Decoder::strict(payload(entry, POSITIONS)?);
+        let mut read_runs = || {
+            while !runs.is_empty() {
+                let (fleet, mut records) =
+                    (runs.read()?, Decoder::strict(runs.take_with_length()?));
+                while !records.is_empty() {
+                    visit(fleet, records.read()?);
+                }
+            }
+            std::io::Result::Ok(())
+        };
+        read_runs().map_err(|error| error.to_string())?;
     }
     Ok(())
 }
 
 pub fn synced_index(log: &LogScan) -> Result<u64, Error> {
-    Ok(read(log, |_| {})?.synced_index)
+    Ok(read(log, |_, _| {})?.synced_index)
 }
 
 /// What a start has learned about the log of positions.
@@ -122,6 +135,54 @@ pub struct RecoveredPositions {
     pub synced_index: u64,
     len: usize,
     live_len: usize,
+}
+
+/// Puts one fleet's saved positions back.
+struct FleetLoader<'a> {
+    fleet: &'a Fleet,
+    engine: &'a Engine,
+    now: Now,
+    loader: Loader<'a>,
+    /// Positions and snapshots are both written in order of slot.
+    next_slot: Slot,
+}
+
+impl<'a> FleetLoader<'a> {
+    fn new(fleet: &'a Fleet, engine: &'a Engine) -> Self {
+        let (now, loader) = (fleet.clock.now(), Loader::new(&fleet.positions));
+        Self { fleet, engine, now, loader, next_slot: Slot(0) }
+    }
+
+    fn is_known(&self, slot: Slot) -> bool {
+        self.fleet.positions.record(slot).packed_status().is_known()
+    }
+
+    #[inline]
+    fn store(&mut self, saved: &SavedPosition) {
+        let found = self.fleet.positions.find_near(&saved.courier_id, self.next_slot);
+        if let Some(slot) = found.filter(|slot| self.is_known(*slot)) {
+            let cell = saved.cell.and_then(|cell| cell.try_into().ok());
+            self.loader.store(slot, saved.to_update(self.now), cell);
+            self.next_slot = Slot(slot.0 + 1);
+        }
+    }
+
+    fn finish(mut self) {
+        // A ping that was logged as a decision stays the latest, even if its position was lost.
+        for slot in self.fleet.positions.slots() {
+            let (record, event_ts) =
+                (self.fleet.positions.record(slot), self.engine.reported_at(slot));
+            if self.is_known(slot) && record.event_ts() < event_ts {
+                let (heard_at, fix) = (self.now.tick, record.fix());
+                self.loader.store(
+                    slot,
+                    PositionUpdate { event_ts, heard_at, fix, run: None },
+                    None,
+                );
+            }
+        }
+        self.loader.finish(self.now.tick - self.fleet.position_ttl());
+    }
 }
 
 impl PositionLog {
@@ -133,62 +194,50 @@ impl PositionLog {
         Self { log, node, synced_index, len, live_len, must_rewrite: false }
     }
 
-    /// Gives every courier that the engine knows its last saved position.
-    pub fn recover(
+    /// Gives every courier that its fleet's engine knows its last saved position.
+    pub fn recover<'a>(
         log: &LogScan,
-        fleet: &Fleet,
-        now: Now,
-        engine: &Engine,
+        fleets: impl Iterator<Item = (&'a Fleet, &'a Engine)>,
     ) -> Result<RecoveredPositions, Error> {
-        let positions = &fleet.positions;
-        let (mut loader, mut count, mut next_slot) = (Loader::new(positions), 0, Slot(0));
-        let is_known = |slot: &Slot| positions.record(*slot).packed_status().is_known();
-        let Totals { synced_index, len } = read(log, |saved| {
+        let mut loaders = BTreeMap::from_iter(
+            fleets.map(|(fleet, engine)| (fleet.key, FleetLoader::new(fleet, engine))),
+        );
+        let mut count = 0;
+        let Totals { synced_index, len } = read(log, |fleet, saved| {
             count += 1;
-            // Positions and snapshots are both written in order of slot.
-            if let Some(slot) = positions.find_near(&saved.courier_id, next_slot).filter(is_known) {
-                loader.store(
-                    slot,
-                    saved.to_update(now),
-                    saved.cell.and_then(|cell| cell.try_into().ok()),
-                );
-                next_slot = Slot(slot.0 + 1);
+            // The fleet may have been deleted since.
+            if let Some(loader) = loaders.get_mut(&fleet) {
+                loader.store(&saved);
             }
         })?;
-        // A ping that was logged as a decision stays the latest, even if its position was lost.
-        for slot in positions.slots().filter(is_known) {
-            let (record, event_ts) = (positions.record(slot), engine.reported_at(slot));
-            if record.event_ts() < event_ts {
-                let update =
-                    PositionUpdate { event_ts, heard_at: now.tick, fix: record.fix(), run: None };
-                loader.store(slot, update, None);
-            }
-        }
-        loader.finish(now.tick - fleet.position_ttl);
-        let live_len = len / count.max(1) * engine.counts().couriers;
-        Ok(RecoveredPositions { synced_index, len, live_len })
+        let couriers: usize = loaders.values().map(|loader| loader.engine.counts().couriers).sum();
+        loaders.into_values().for_each(FleetLoader::finish);
+        Ok(RecoveredPositions { synced_index, len, live_len: len / count.max(1) * couriers })
     }
 
     /// Saves what has changed or, once the log is mostly old records, everything in place of them.
     pub fn save(&mut self) -> Result<(), Error> {
         let is_bloated = self.len > self.node.config.storage.segment_len().max(4 * self.live_len);
         let rewrite = std::mem::replace(&mut self.must_rewrite, true) || is_bloated;
-        let (positions, now, first_index) =
-            (&self.node.fleet.positions, self.node.clock.now(), self.log.next_index());
+        let (fleets, first_index) = (self.node.fleets.all(), self.log.next_index());
 
         let logged = self.node.logged_through.load(Acquire).to_le_bytes();
         let mut index_to_save =
             Some(&logged).filter(|_| rewrite || logged != self.synced_index.to_le_bytes());
-        let unsaved = positions.take_unsaved();
-        let mut slots: Box<dyn Iterator<Item = _>> =
-            if rewrite { Box::new(positions.slots()) } else { Box::new(unsaved) };
+        let mut to_save = Vec::from_iter(fleets.iter().map(|fleet| {
+            let unsaved = fleet.positions.take_unsaved();
+            let slots: Box<dyn Iterator<Item = _>> =
+                if rewrite { Box::new(fleet.positions.slots()) } else { Box::new(unsaved) };
+            (fleet, slots.peekable())
+        }));
         let (mut entry, mut written) = (Vec::new(), 0);
         loop {
             while entry.len() < ENTRY_LEN
-                && let Some(slot) = slots.next()
+                && let Some((fleet, slots)) = to_save.last_mut()
             {
-                if let Some(saved) = SavedPosition::new(&positions.lock(slot), now, rewrite) {
-                    saved.encode(&mut entry);
+                match slots.peek() {
+                    Some(_) => add_run(&mut entry, fleet, slots, rewrite),
+                    None => drop(to_save.pop()),
                 }
             }
             let parts = [
@@ -229,4 +278,24 @@ impl PositionLog {
         }
         self.log.seal()
     }
+}
+
+/// Adds the records of these couriers, as far as the entry has room.
+fn add_run(
+    entry: &mut Vec<u8>,
+    fleet: &Fleet,
+    slots: impl Iterator<Item = Slot>,
+    with_cells: bool,
+) {
+    let now = fleet.clock.now();
+    fleet.key.encode(entry);
+    with_length(entry, |entry| {
+        for slot in slots {
+            SavedPosition::new(&fleet.positions.lock(slot), now, with_cells)
+                .inspect(|saved| saved.encode(entry));
+            if entry.len() >= ENTRY_LEN {
+                break;
+            }
+        }
+    });
 }

@@ -1,23 +1,21 @@
-//! Rebuilds the engine's state from a snapshot and the log that follows it.
+//! Rebuilds the engines' state from a snapshot and the log that follows it.
 
 use std::sync::Arc;
 
-use hexrank_engine::storage::{Format, load_snapshot};
-use hexrank_engine::{Engine, State};
+use hexrank_engine::storage::Format;
 use hexrank_persistence::{Disk, Error, Log, LogScan, Snapshot};
 
 use super::decision_log::{Progress, stored_len};
+use super::snapshot::load_new_engines;
 use super::{
-    BLANK, DECISION_LOG, HARD_STATE_LOG, MEMBERS, POSITION_LOG, decisions_format, payload,
+    BLANK, DECISION_LOG, Engines, HARD_STATE_LOG, MEMBERS, POSITION_LOG, decisions_format, payload,
     unreadable,
 };
 use crate::config::Config;
-use crate::positions::{Key, Roster};
 
-/// The engine's state, as far as the files have been read.
+/// The engines' state, as far as the files have been read.
 pub struct LoadedState {
-    pub engine: Engine,
-    pub roster: Arc<Roster>,
+    pub engines: Engines,
     pub progress: Progress,
     /// Whether a cluster's leader made any of the decisions.
     pub is_replicated: bool,
@@ -25,18 +23,22 @@ pub struct LoadedState {
 
 impl LoadedState {
     pub fn new(snapshot: Option<Snapshot>) -> Result<Self, Error> {
-        let (roster, mut progress) = (Arc::new(Roster::default()), Progress::default());
+        let mut progress = Progress::default();
         let is_replicated =
             snapshot.as_ref().is_some_and(|snapshot| snapshot.last_entry().term > 0);
-        let state = snapshot.map_or(Ok(State::default()), |snapshot| {
-            progress.snapshot_index = snapshot.last_entry().index;
-            progress.snapshot_len = snapshot.state().len();
-            let has_members = snapshot.last_entry().leader != 0;
-            let bytes = if has_members { split_members(&snapshot)?.1 } else { snapshot.state() };
-            load_state(format_of(&snapshot)?, bytes, &roster)
-                .map_err(|cause| snapshot.damaged(cause.to_string()))
-        })?;
-        Ok(Self { engine: Engine::new(state, roster.clone()), roster, progress, is_replicated })
+        let engines = snapshot.map_or_else(
+            || Ok(Engines::default()),
+            |snapshot| {
+                progress.snapshot_index = snapshot.last_entry().index;
+                progress.snapshot_len = snapshot.state().len();
+                let has_members = snapshot.last_entry().leader != 0;
+                let bytes =
+                    if has_members { split_members(&snapshot)?.1 } else { snapshot.state() };
+                load_new_engines(format_of(&snapshot)?, bytes)
+                    .map_err(|cause| snapshot.damaged(cause.to_string()))
+            },
+        )?;
+        Ok(Self { engines, progress, is_replicated })
     }
 
     /// Loads a single server's folder. Returns the state, the log of decisions and the log of
@@ -68,17 +70,10 @@ impl LoadedState {
                 return Ok(());
             }
             let format = decisions_format(entry.kind).ok_or_else(|| unreadable(&entry))?;
-            let replayed = self.engine.replay(format, payload(&entry, entry.kind)?);
+            let replayed = self.engines.replay(format, payload(&entry, entry.kind)?);
             replayed.map_err(|error| error.to_string())
         })
     }
-}
-
-/// Builds the state that a snapshot's bytes hold, and adds its couriers to `roster`, which must be new.
-pub fn load_state(format: Format, bytes: &[u8], roster: &Roster) -> std::io::Result<State> {
-    let state = load_snapshot(format, bytes, &mut |courier_id| roster.load(Key::of(courier_id)))?;
-    roster.finish_loading();
-    Ok(state)
 }
 
 pub fn format_of(snapshot: &Snapshot) -> Result<Format, Error> {

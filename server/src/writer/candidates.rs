@@ -102,7 +102,7 @@ impl CandidateSearch {
                     &command.filter,
                     engine.tag_names(),
                     began_at,
-                    fleet.position_ttl,
+                    fleet.position_ttl(),
                 );
                 let excluded: HashSet<Slot> =
                     command.exclude.iter().filter_map(|id| fleet.positions.find(id)).collect();

@@ -2,6 +2,7 @@
 //! publishes the changes and replies.
 
 mod candidates;
+mod fleet_rounds;
 mod outage;
 mod publisher;
 mod quota;
@@ -24,19 +25,8 @@ use crate::handoff::{Mailbox, Work, deliver};
 use crate::node::Node;
 use crate::storage::DecisionLog;
 
-/// A round stops gathering at this many operations, which bounds the wait of the first.
-const ROUND_LEN: usize = 4096;
 /// An idle writer wakes this often, to notice a stall or a disk with room again.
 pub const IDLE_MS: Tick = 250;
-
-/// Adds the work that is waiting, as far as a round has room for it.
-pub fn fill_round(works: &mut Vec<Work>, inbox: &Receiver<Vec<Work>>) {
-    while works.len() < ROUND_LEN
-        && let Ok(batch) = inbox.try_recv()
-    {
-        works.extend(batch);
-    }
-}
 
 pub struct Writer {
     node: Arc<Node>,
@@ -65,18 +55,17 @@ impl Writer {
 
     /// Serves until every sender is gone and all work is done, and then closes the log.
     pub fn run(mut self, inbox: &Receiver<Vec<Work>>) -> Result<(), Error> {
-        let mut works = Vec::new();
         loop {
             let is_idle = match inbox.recv_timeout(self.timeout()) {
                 Ok(batch) => {
-                    works.extend(batch);
+                    self.accept(batch);
                     false
                 }
-                Err(RecvTimeoutError::Disconnected) if !self.rounds.has_parked() => break,
-                Err(_) => !self.rounds.has_parked(),
+                Err(RecvTimeoutError::Disconnected) if !self.rounds.has_waiting() => break,
+                Err(_) => !self.rounds.has_waiting(),
             };
-            fill_round(&mut works, inbox);
-            self.round(&mut works, is_idle);
+            inbox.try_iter().take(inbox.len()).for_each(|batch| self.accept(batch));
+            self.round(is_idle);
         }
         self.close()
     }
@@ -84,12 +73,12 @@ impl Writer {
     pub fn close(mut self) -> Result<(), Error> {
         let now = self.now();
         self.rounds.mark_time(now, |entry| self.log.try_append(entry));
-        self.log.close(self.rounds.engine())
+        self.log.close(|| self.rounds.copy_state())
     }
 
     fn timeout(&self) -> Duration {
         let wait = match self.rounds.next_wake().filter(|_| self.log.is_writable()) {
-            _ if self.rounds.has_parked() => 0,
+            _ if self.rounds.has_waiting() => 0,
             Some(wake) => (wake - self.node.clock.tick()).clamp(0, IDLE_MS),
             None => IDLE_MS,
         };
@@ -100,22 +89,26 @@ impl Writer {
         let clock = &self.node.clock;
         // The round keeps the time from before the check for a stall, so that a stall just after
         // the check is not missed.
-        let mut now = clock.now();
+        let now = clock.now();
         if self.log.is_writable() {
-            clock.note_if_stalled(clock.tick() - self.last_round);
+            self.node.note_if_stalled(clock.tick() - self.last_round);
         } else {
-            clock.note_trouble(self.last_round, now.tick);
+            self.node.note_trouble(self.last_round, now.tick);
         }
-        (now.excused, self.last_round) = (clock.excused(), now.tick);
+        self.last_round = now.tick;
         now
     }
 
-    pub fn round(&mut self, works: &mut Vec<Work>, is_idle: bool) {
+    pub fn accept(&mut self, works: Vec<Work>) {
+        self.rounds.accept(works);
+    }
+
+    pub fn round(&mut self, is_idle: bool) {
         let now = self.now();
-        self.rounds.may_forget = !self.log.is_reading_roster();
-        self.rounds.round(now, works, |entry| self.log.try_append(entry));
-        deliver(&mut self.rounds.answers, &self.mailboxes);
+        self.rounds.allow_forgetting(!self.log.is_reading_roster());
+        self.rounds.round(now, |entry| self.log.try_append(entry));
+        deliver(self.rounds.answers(), &self.mailboxes);
         self.rounds.sweep(now.tick, is_idle);
-        self.log.maintain(self.rounds.engine());
+        self.log.maintain(|| self.rounds.copy_state());
     }
 }

@@ -7,7 +7,7 @@
 use hexrank_engine::{Engine, Tick};
 use hexrank_protocol::BaseStatus;
 
-use crate::clock::Clock;
+use crate::clock::FleetClock;
 use crate::positions::PositionStore;
 
 /// A courier whose position is this much older than the fleet's newest was not at work.
@@ -31,7 +31,7 @@ impl OutageDetector {
     pub fn explain(
         &mut self,
         positions: &PositionStore,
-        clock: &Clock,
+        clock: &FleetClock,
         from: Tick,
         until: Tick,
         now: Tick,
@@ -63,7 +63,7 @@ impl OutageDetector {
 }
 
 /// Returns when a ping showed the outage to be over, if expiry is still frozen because of it.
-pub fn ended_at(engine: &Engine, clock: &Clock) -> Option<Tick> {
+pub fn ended_at(engine: &Engine, clock: &FleetClock) -> Option<Tick> {
     Some(clock.heard_at())
         .filter(|heard_at| engine.outage_since().is_some_and(|since| *heard_at >= since))
 }

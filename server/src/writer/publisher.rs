@@ -6,7 +6,6 @@ use foldhash::HashMap;
 use hexrank_engine::{AreaKey, AreaState, Change, Engine, Slot};
 
 use super::silence::SilenceTimers;
-use crate::clock::Clock;
 use crate::geofence::{AreaIndex, CompiledArea, Shape};
 use crate::node::{Fleet, PublishedState};
 
@@ -24,7 +23,6 @@ impl Publisher {
         &mut self,
         engine: &mut Engine,
         fleet: &Fleet,
-        clock: &Clock,
         timers: &mut SilenceTimers,
     ) {
         *self = Self { areas_changed: true, ..Self::default() };
@@ -35,28 +33,22 @@ impl Publisher {
             .pin()
             .retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
         engine.change_everything();
-        self.publish(engine, fleet, clock, timers);
+        self.publish(engine, fleet, timers);
     }
 
     /// Publishes one operation's changes in their order, so that a courier who changes queue is
     /// seen to leave before being seen to join.
-    pub fn publish(
-        &mut self,
-        engine: &mut Engine,
-        fleet: &Fleet,
-        clock: &Clock,
-        timers: &mut SilenceTimers,
-    ) {
+    pub fn publish(&mut self, engine: &mut Engine, fleet: &Fleet, timers: &mut SilenceTimers) {
         const KEPT_CAPACITY: usize = 4096;
         engine.take_changes(&mut self.changes);
         let published = &fleet.published;
         for change in self.changes.drain(..) {
             match change {
-                Change::Courier(slot) => publish_courier(slot, engine, fleet, clock, timers),
+                Change::Courier(slot) => publish_courier(slot, engine, fleet, timers),
                 Change::AllCouriers => fleet
                     .positions
                     .slots()
-                    .for_each(|slot| publish_courier(slot, engine, fleet, clock, timers)),
+                    .for_each(|slot| publish_courier(slot, engine, fleet, timers)),
                 Change::Queue(area_id) => match engine.find_area(&area_id) {
                     Ok((_, area)) => _ = published.queues.pin().insert(area_id, area.queue.clone()),
                     Err(_) => _ = published.queues.pin().remove(&area_id),
@@ -91,16 +83,10 @@ impl Publisher {
 }
 
 #[inline]
-fn publish_courier(
-    slot: Slot,
-    engine: &Engine,
-    fleet: &Fleet,
-    clock: &Clock,
-    timers: &mut SilenceTimers,
-) {
+fn publish_courier(slot: Slot, engine: &Engine, fleet: &Fleet, timers: &mut SilenceTimers) {
     let mut courier = fleet.positions.lock(slot);
     courier.publish(engine.packed_status(slot), engine.tags(slot), engine.area_membership(slot));
-    timers.arm(engine, clock, &courier);
+    timers.arm(engine, &fleet.clock, &courier);
 }
 
 fn compile_area(

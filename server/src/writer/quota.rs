@@ -1,10 +1,11 @@
 //! Keeps the state within its limits, by refusing an operation before it is logged.
 
 use foldhash::HashSet;
-use hexrank_engine::{CommandCall, Engine, RecordKind};
-use hexrank_protocol::{Code, Refusal};
+use hexrank_engine::{CommandCall, Counts, Engine, LoggedCommand, RecordKind};
+use hexrank_protocol::{Code, DeleteFleet, Refusal};
 
 use crate::config::Limits;
+use crate::node::{Fleet, Node};
 
 #[derive(Default)]
 pub struct Quota {
@@ -83,6 +84,7 @@ impl Quota {
         let (setting, limit, code) = match kind {
             RecordKind::Couriers => ("couriers", limits.couriers, Code::TooLarge),
             RecordKind::Areas => ("areas", limits.areas, Code::TooLarge),
+            RecordKind::Fleets => ("fleets", limits.fleets, Code::TooLarge),
             RecordKind::Keys | RecordKind::Sessions => {
                 ("idempotency_records", limits.idempotency_records, Code::Overloaded)
             }
@@ -99,4 +101,29 @@ impl Quota {
         let what = format!("{kind:?}").to_lowercase();
         Err(Refusal::new(code, format!("limits.{setting} allows no more than {limit} {what}")))
     }
+}
+
+/// Refuses an admin's command because of something that its own engine does not know.
+pub fn admit_admin(node: &Node, fleet: &Fleet, command: &LoggedCommand) -> Result<(), Refusal> {
+    if let LoggedCommand::DeleteFleet(DeleteFleet { name, confirm: None, .. }) = command {
+        let Counts { couriers, areas, open_holds, counters_and_leases, .. } =
+            node.fleets.named(name).map(|fleet| fleet.metrics.counts()).unwrap_or_default();
+        let others = open_holds + counters_and_leases;
+        if couriers + areas + others > 0 {
+            let message = format!(
+                "the fleet {name:?} has {couriers} couriers, {areas} areas and {others} other records; \
+                 to delete them all, give its name again as confirm"
+            );
+            return Err(Refusal::new(Code::FleetInUse, message));
+        }
+    }
+    // No entry is dropped to make room, or a flood of changes could erase the trace of one.
+    let limit_mb = node.config.limits.audit_mb;
+    if node.fleets.audit.load().len_of(&fleet.name) >= u64::from(limit_mb.get()) << 20 {
+        let message = format!(
+            "the fleet's audit has reached limits.audit_mb, which is {limit_mb}; raise that, or lower remember.audit_s"
+        );
+        return Err(Refusal::new(Code::TooLarge, message));
+    }
+    Ok(())
 }

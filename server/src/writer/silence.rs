@@ -9,7 +9,7 @@ use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use foldhash::HashMap;
 use hexrank_engine::{Engine, Slot, Tick, ticks};
 
-use crate::clock::Clock;
+use crate::clock::FleetClock;
 use crate::positions::{LockedCourier, PositionStore};
 
 #[derive(Default)]
@@ -21,7 +21,11 @@ pub struct SilenceTimers {
 
 /// Returns two deadlines for the courier's next ping: one to keep its place in a queue, and one to
 /// keep its jobs from being reported lost.
-pub fn deadlines(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> [Option<Tick>; 2] {
+pub fn deadlines(
+    engine: &Engine,
+    clock: &FleetClock,
+    courier: &LockedCourier<'_>,
+) -> [Option<Tick>; 2] {
     let silent_since = courier.heard_at().max(clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
@@ -30,7 +34,7 @@ pub fn deadlines(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) ->
     ]
 }
 
-fn due(engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) -> Option<Tick> {
+fn due(engine: &Engine, clock: &FleetClock, courier: &LockedCourier<'_>) -> Option<Tick> {
     let watched =
         courier.record.packed_status().is_watched().then(|| deadlines(engine, clock, courier))?;
     watched.into_iter().flatten().min().map(|deadline| deadline + 1)
@@ -43,13 +47,13 @@ impl SilenceTimers {
 
     /// Sets the courier's timer, so that it is checked no later than its silence would matter.
     #[inline]
-    pub fn arm(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
+    pub fn arm(&mut self, engine: &Engine, clock: &FleetClock, courier: &LockedCourier<'_>) {
         if courier.record.packed_status().is_watched() {
             self.arm_watched(engine, clock, courier);
         }
     }
 
-    fn arm_watched(&mut self, engine: &Engine, clock: &Clock, courier: &LockedCourier<'_>) {
+    fn arm_watched(&mut self, engine: &Engine, clock: &FleetClock, courier: &LockedCourier<'_>) {
         let (Some(due), slot) = (due(engine, clock, courier), courier.slot) else { return };
         let armed = self.by_slot.entry(slot).or_insert(Tick::MAX);
         if due < *armed {
@@ -64,7 +68,7 @@ impl SilenceTimers {
         &mut self,
         engine: &Engine,
         positions: &PositionStore,
-        clock: &Clock,
+        clock: &FleetClock,
         now: Tick,
         limit: usize,
     ) -> Vec<Slot> {

@@ -25,20 +25,19 @@ pub fn recover(
     disk: Arc<dyn Disk>,
     background_tasks: BackgroundTasks,
 ) -> Result<Recovered, Error> {
-    let (LoadedState { engine, roster, progress, .. }, decisions, position_log) =
+    let (LoadedState { engines, progress, .. }, decisions, position_log) =
         LoadedState::single(&disk)?;
-    if position_log.is_absent() && engine.counts().couriers > 0 {
+    if position_log.is_absent() && engines.0.values().any(|own| own.engine.counts().couriers > 0) {
         tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
     }
 
-    let node = Arc::new(Node::new(config, roster.clone(), engine.state().now));
-    let rounds = RoundRunner::new(node.clone(), engine);
-    let found =
-        PositionLog::recover(&position_log, &node.fleet, node.clock.now(), rounds.engine())?;
+    let node = Arc::new(Node::new(config, engines.default_engine().state().now));
+    let rounds = RoundRunner::new(node.clone(), engines);
+    let found = PositionLog::recover(&position_log, rounds.fleets())?;
     decisions.require(found.synced_index)?;
 
     let log = resume(decisions, &node.config)?;
     let position_log = PositionLog::new(resume(position_log, &node.config)?, node.clone(), found);
-    let decisions = DecisionLog::new(log, disk, node.clone(), roster, progress, background_tasks);
+    let decisions = DecisionLog::new(log, disk, node.clone(), progress, background_tasks);
     Ok(Recovered { node, rounds, decisions, position_log })
 }

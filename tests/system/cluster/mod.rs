@@ -3,6 +3,7 @@
 
 mod callers;
 mod failover;
+mod fleets;
 mod formats;
 mod members;
 mod released;

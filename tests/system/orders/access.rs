@@ -185,3 +185,21 @@ fn a_wrong_setting_stops_the_start_and_the_example_is_sound() {
     run(&["orders", "serve", "--listen", "127.0.0.1:0"], "")
         .assert_failed_with("set HEXRANK_JWT_SECRET");
 }
+
+#[tokio::test]
+async fn it_works_in_the_fleet_that_it_is_given_and_outlives_sighup() {
+    let mut shop = Shop::prepare(crate::Served::start(), "", 1).await;
+    shop.server.json("fleet create north");
+    shop.fleet = "north";
+    let shop = shop.with_deli().await;
+    let process = rustix::process::Pid::from_child(&shop.instances[0].process);
+    rustix::process::kill_process(process, rustix::process::Signal::HUP).unwrap();
+    crate::eventually(async || shop.log().contains("reloaded")).await;
+
+    shop.on_its_way("pm_card_visa").await;
+    let jobs = |fleet| {
+        shop.server.json(&format!("job list --fleet {fleet}"))["items"].as_array().unwrap().len()
+    };
+    assert_eq!([jobs("north"), jobs("default")], [1, 0]);
+    assert_eq!(shop.server.json("fleet show default")["couriers"], 0);
+}

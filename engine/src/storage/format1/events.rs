@@ -14,7 +14,8 @@ pub fn read_event(bytes: &mut &[u8]) -> io::Result<EventRecord> {
     let (kind, reason, seq, at, by) =
         (event.kind, event.reason, event.seq, event.at, event.by.clone());
     let lacking = || io::Error::other(format!("event {seq} lacks a field that its kind has"));
-    Ok(EventRecord { kind, reason, seq, at, by, subject: subject(event).ok_or_else(lacking)? })
+    let subject = subject(event).ok_or_else(lacking)?;
+    Ok(EventRecord { kind, reason, seq, at, by, subject, token: None, changes: Vec::new() })
 }
 
 pub fn load_history(saved: &types::History) -> io::Result<History> {
@@ -56,7 +57,7 @@ fn subject(event: Event) -> Option<Subject> {
             Subject::Offer { offer_id: offer_id?, courier_id: courier_id?, area_id, jobs }
         }
         EventKind::Area => Subject::Area { area_id: area_id? },
-        EventKind::Hold | EventKind::Counter => Subject::Capacity { name: name? },
+        EventKind::Hold | EventKind::Counter => Subject::Named { name: name? },
         EventKind::Lease => Subject::Lease { name: name?, token: version? },
         _ => return None,
     })

@@ -3,6 +3,7 @@
 use std::io;
 
 use borsh::BorshDeserialize;
+use hexrank_protocol::Millis;
 use hexrank_protocol::codec::Codec;
 
 use super::{to_borsh, types};
@@ -39,7 +40,7 @@ pub fn write_input(input: &Input, out: &mut Vec<u8>) -> Result<(), NeedsNewerFor
     let frozen = match input {
         // The server must be able to start, so an added setting waits for the newer format.
         Input::Start(settings) => types::Input::Start(settings.to_frozen()),
-        Input::Settings(_) => return Err(NeedsNewerFormat),
+        Input::Settings(_) | Input::NodeChange(_) => return Err(NeedsNewerFormat),
         _ if input.has_additions() => return Err(NeedsNewerFormat),
         Input::Report(report) => types::Input::Report(report.to_frozen()),
         Input::Silence(silence) => types::Input::Silence(silence.to_frozen()),
@@ -100,12 +101,12 @@ by_fields! {
     Settings {
         max_jobs lost_after offer_ttl remember_offers remember_holds remember_keys remember_sessions
         event_bytes courier_history area_history
-    } with { area_defaults };
+    } with { area_defaults } added { remember_audit: Millis::default() };
     Rules {
         dwell exit_margin_m exit_grace heartbeat rejoin max_accuracy_m reservation cooldown priority
         paused on_miss back_places max_misses required_tags max_length queue_only
     };
-    PingReport { courier_id event_ts event_id status tags } with { transitions };
+    PingReport { courier_id event_ts event_id status tags } with { transitions } added { token: None };
     Transitions {} with { unbarred exit entering };
     Silence { courier_id expired_at lost_at };
     SessionRequest { session sequence confirmed };
@@ -125,11 +126,12 @@ impl InFormat1 for CommandCall {
             session_request: InFormat1::from_frozen(frozen.session_request),
             key: frozen.key,
             command,
+            token: None,
         }
     }
 
     fn to_frozen(&self) -> Self::Frozen {
-        let Self { session_request, key, command } = self;
+        let Self { session_request, key, command, token: _ } = self;
         let offer =
             if let LoggedCommand::OfferNearest(offer) = command { Some(offer) } else { None };
         types::CommandCall {

@@ -8,14 +8,15 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::{join_all, select_all};
-use hexrank_protocol::{Reply, Request};
+use hexrank_protocol::codec::{self, Decoder};
+use hexrank_protocol::{Fleet, Id, PutFleet, Reply, Request};
 use hexrank_testkit::{COURIERS, History, Namespace, Outcome};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use tokio::time::{sleep, timeout};
 use turmoil::net::TcpStream;
 
-use super::world::{CLIENTS_PORT, host};
+use super::world::{CLIENTS_PORT, Call, host};
 use crate::clock::SIMULATED;
 use crate::cluster::link::Channel;
 
@@ -37,17 +38,15 @@ struct Client {
     session: u128,
     sequence: Cell<u64>,
     random: RefCell<StdRng>,
+    fleet: Id,
     channel: Cell<Option<Channel>>,
 }
-
-/// A session, the request's number in it, and the request.
-type Call<'a> = (u128, u64, &'a Request);
 
 impl Client {
     /// A client keeps to one node for as long as that answers, but now and then asks all of them.
     async fn ask(&self, request: Request) -> Reply {
         let sequence = self.sequence.replace(self.sequence.get() + 1);
-        let call = (self.session, sequence, &request);
+        let call = &(self.session, sequence, self.fleet.clone(), codec::to_vec(&request));
         sleep(Duration::from_millis(self.pick(60))).await;
         let kept = self.channel.take().filter(|_| self.pick(10) > 1);
         let (channel, reply) =
@@ -72,7 +71,7 @@ impl Client {
     }
 }
 
-async fn insist(node_id: u64, call: Call<'_>) -> (Channel, Reply) {
+async fn insist(node_id: u64, call: &Call) -> (Channel, Reply) {
     loop {
         let connect = async {
             Ok(Channel::new(Box::new(TcpStream::connect((host(node_id), CLIENTS_PORT)).await?)))
@@ -87,29 +86,44 @@ async fn insist(node_id: u64, call: Call<'_>) -> (Channel, Reply) {
 /// Returns `None` unless the reply is final.
 async fn exchange(
     channel: impl Future<Output = io::Result<Channel>>,
-    call: Call<'_>,
+    call: &Call,
 ) -> Option<(Channel, Reply)> {
     let exchange = async {
         let mut channel = channel.await?;
-        channel.send(&call).await?;
-        channel.receive::<Reply>(u64::MAX).await.map(|reply| (channel, reply))
+        channel.send(call).await?;
+        let reply: Vec<u8> = channel.receive(u64::MAX).await?;
+        io::Result::Ok((channel, Decoder::strict(&reply).read_whole::<Reply>()?))
     };
     timeout(PATIENCE, exchange).await.ok()?.ok().filter(|(_, reply)| !reply.is_transient())
 }
 
-/// Works in one namespace after another, each for as long as the stage says.
+/// Works in one namespace after another, each for as long as the stage says. Half the seeds work in
+/// the default fleet, and half in another.
 pub async fn dispatch(
     nodes: u64,
     namespaces: u64,
     mut random: StdRng,
     stage: Rc<Stage>,
 ) -> turmoil::Result {
+    let fleet = Id::new(if random.random_bool(0.5) { "north" } else { Fleet::DEFAULT }).unwrap();
     let clients = Vec::from_iter((1..=COURIERS as u128).map(|session| {
         let (random, stage) = (StdRng::from_rng(&mut random).into(), stage.clone());
-        Client { nodes, stage, session, sequence: Cell::new(1), random, channel: Cell::default() }
+        Client {
+            nodes,
+            stage,
+            session,
+            sequence: Cell::new(1),
+            random,
+            fleet: fleet.clone(),
+            channel: Cell::default(),
+        }
     }));
     let asks =
         Vec::from_iter(clients.iter().map(|client| async |request| client.ask(request).await));
+    if fleet != Fleet::DEFAULT {
+        let created = asks[0](PutFleet::builder().name(&fleet).build().into()).await;
+        assert!(matches!(created, Reply::Fleet(_)), "{created:?}");
+    }
     let (mut numbers, mut audits) = ((0, 0), Vec::new());
     for namespace in (0..namespaces).map(Namespace) {
         let history =

@@ -25,7 +25,7 @@ impl StoreBuilder<Types, LogStore, StateMachine> for Stores {
         let (disk, loaded): (Arc<dyn Disk>, _) =
             (Arc::new(SimulatedDisk::new(0)), LoadedState::new(None).unwrap());
         let config = Config::from_toml("storage.segment_kb = 1").unwrap();
-        let node = Arc::new(Node::new(config, loaded.roster.clone(), Now::START));
+        let node = Arc::new(Node::new(config, Now::START));
         let files = LogFiles::create(node.clone(), disk.clone(), HardState::default()).unwrap();
         let replica = Replica::new(node.clone(), loaded, WriterQueue::new(None).1, Vec::new());
         Ok(((), LogStore::start(files, VecDeque::new()), StateMachine::new(node, replica, disk)))

@@ -10,14 +10,14 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use hexrank_engine::SessionRequest;
 use hexrank_engine::storage::canonical_snapshot;
-use hexrank_protocol::{Request, Timestamp};
+use hexrank_protocol::codec::{self, Decoder};
+use hexrank_protocol::{Id, Timestamp};
 use hexrank_testkit::SimulatedDisk;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use turmoil::Sim;
 use turmoil::net::{TcpListener, TcpStream};
 
-use crate::access::Rights;
 use crate::clock::SIMULATED;
 use crate::cluster::ClusterMember;
 use crate::cluster::link::{Channel, Dial, Socket};
@@ -25,6 +25,7 @@ use crate::cluster::member::view;
 use crate::cluster::records::Leader;
 use crate::config::Config;
 use crate::handoff::{ReplyTo, WriterQueue};
+use crate::node::Scope;
 use crate::router::{Caller, Router};
 
 const PEERS_PORT: u16 = 1;
@@ -46,6 +47,9 @@ struct Nodes {
     handover: Cell<Option<(u64, u64)>>,
     latest_leader: Cell<Option<Leader>>,
 }
+
+/// A session, the request's number in it, the fleet, and the request in protocol 2.
+pub type Call = (u128, u64, Id, Vec<u8>);
 
 pub fn host(node_id: u64) -> String {
     format!("node{node_id}")
@@ -120,8 +124,10 @@ impl World<'_> {
     pub fn states(&self) -> Option<Vec<(u64, Vec<u8>)>> {
         let state = |member: &Arc<ClusterMember>| {
             let replica = member.machine.lock().now_or_never()?;
-            let copy = replica.copy_state();
-            Some((replica.applied?.index, canonical_snapshot(&copy.state, &*copy.roster)))
+            let of_fleets = replica.rounds().fleets().flat_map(|(fleet, engine)| {
+                canonical_snapshot(engine.state(), &**fleet.positions.roster())
+            });
+            Some((replica.applied?.index, of_fleets.collect()))
         };
         self.nodes.running.borrow().values().map(state).collect()
     }
@@ -193,13 +199,14 @@ async fn answer(
     mut channel: Channel,
 ) -> io::Result<()> {
     loop {
-        let (session, sequence, request): (u128, u64, Request) = channel.receive(u64::MAX).await?;
+        let (session, sequence, fleet, request): Call = channel.receive(u64::MAX).await?;
         let session_request = SessionRequest { session, sequence, confirmed: sequence };
         let ((sender, later), mut batch) = (oneshot::channel(), Vec::new());
         let at_once = {
-            let mut router = Router::new(&member.node, member.node.clock.now(), Rights::ALL);
+            let scope = Scope::unrestricted(&member.node, Some(fleet));
+            let mut router = Router::new(&member.node, member.node.clock.now(), &scope);
             let routed = router.route(
-                Ok(request),
+                Ok(Decoder::strict(&request).read_whole()?),
                 Caller {
                     session_request: Some(session_request),
                     is_waiting: false,
@@ -213,6 +220,6 @@ async fn answer(
             Some(reply) => reply,
             None => later.await.expect("all work is answered").into(),
         };
-        channel.send(&reply).await?;
+        channel.send(&codec::to_vec(&reply)).await?;
     }
 }

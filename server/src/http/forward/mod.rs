@@ -10,14 +10,17 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use hexrank_client::{Client, Error, Options};
+use hexrank_client::{Client, Error, Options, Tls};
 use hexrank_engine::SessionRequest;
 use hexrank_protocol::wire::{FrameWriter, Version};
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
+use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
+use crate::config::tls::Certificates;
 use crate::node::{Node, STOP_GRACE};
 use resend::resend;
 use session::Session;
@@ -36,9 +39,17 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(160);
 pub struct Forwarder {
     addresses: String,
     options: Options,
+    certificates: Arc<Certificates>,
+    connections: Mutex<Arc<Connections>>,
+    session: Session,
+}
+
+/// The connections to the leader. New ones are made once the trusted certificates have been reloaded.
+#[derive(Default)]
+struct Connections {
+    trusted: Option<Arc<Tls>>,
     /// Waits for events would look like a stall, and so have a connection of their own.
     clients: [OnceCell<Client>; 2],
-    session: Session,
 }
 
 struct Any(Request);
@@ -64,8 +75,28 @@ impl Operation for Any {
 }
 
 impl Forwarder {
-    pub fn new(addresses: String, options: Options) -> Self {
-        Self { addresses, options, clients: Default::default(), session: Session::new() }
+    pub fn new(addresses: String, options: Options, certificates: Arc<Certificates>) -> Self {
+        Self {
+            addresses,
+            options,
+            certificates,
+            connections: Mutex::default(),
+            session: Session::new(),
+        }
+    }
+
+    fn options(&self) -> Options {
+        let mut options = self.options.clone();
+        options.tls = self.certificates.for_peers().as_deref().cloned();
+        options
+    }
+
+    fn connections(&self) -> Arc<Connections> {
+        let (mut current, trusted) = (self.connections.lock(), self.certificates.for_peers());
+        if current.trusted.as_ref().map(Arc::as_ptr) != trusted.as_ref().map(Arc::as_ptr) {
+            *current = Arc::new(Connections { trusted, clients: Default::default() });
+        }
+        current.clone()
     }
 
     /// Has the leader apply a command once, through a change of leader if need be. `call_here`
@@ -105,7 +136,7 @@ impl Forwarder {
                 let reply = match (node.is_leading(), was_in_doubt) {
                     (true, _) => call_here(numbered.session_request()).await,
                     (false, true) => {
-                        resend(node, &self.options, numbered.session_request(), request).await
+                        resend(node, &self.options(), numbered.session_request(), request).await
                     }
                     (false, false) => return None,
                 };
@@ -141,7 +172,7 @@ impl Forwarder {
 
     /// Sends a request to the leader. The caller's rights must have been checked.
     pub async fn call(&self, node: &Node, request: Request) -> Reply {
-        let waits = matches!(request, Request::Query(Query::AwaitEvents(_)));
+        let waits = waits_for_events(&request);
         let (is_read, grace) =
             (request.is_read(), if waits { Duration::ZERO } else { GIVE_UP_AFTER });
         let give_up = async {
@@ -155,10 +186,11 @@ impl Forwarder {
         outcome.map_or_else(unanswered, |AnyReply(reply)| reply)
     }
 
-    async fn client(&self, waits: bool) -> Result<&Client, Error> {
-        let cell = &self.clients[usize::from(waits)];
+    async fn client(&self, waits: bool) -> Result<Client, Error> {
+        let connections = self.connections();
+        let cell = &connections.clients[usize::from(waits)];
         let connect = || {
-            let mut options = self.options.clone();
+            let mut options = self.options();
             if waits {
                 options.timeout += SUBSCRIPTION_STALL;
                 (options.stall_timeout, options.max_in_flight) = (SUBSCRIPTION_STALL, usize::MAX);
@@ -169,7 +201,14 @@ impl Forwarder {
         // them.
         let connected =
             tokio::time::timeout(self.options.timeout, cell.get_or_try_init(connect)).await;
-        connected.map_err(|_| Error::NotApplied("timed out".to_owned()))?
+        connected.map_err(|_| Error::NotApplied("timed out".to_owned()))?.cloned()
+    }
+}
+
+fn waits_for_events(request: &Request) -> bool {
+    match request {
+        Request::Forwarded(forwarded) => waits_for_events(&forwarded.request),
+        request => matches!(request, Request::Query(Query::AwaitEvents(_))),
     }
 }
 

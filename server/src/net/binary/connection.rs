@@ -3,7 +3,7 @@
 use std::io;
 
 use bytes::{Buf, BytesMut};
-use hexrank_engine::{SessionRequest, Tick};
+use hexrank_engine::{FleetKey, SessionRequest, Tick};
 use hexrank_protocol::wire::{
     FrameReader, FrameWriter, Hello, Version, Welcome, WireError, read_handshake,
 };
@@ -12,7 +12,7 @@ use mio::event::Event;
 
 use super::long_requests;
 use super::prefetch::prefetch_couriers;
-use crate::access::{Rights, authenticate};
+use crate::access::digest;
 use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::error::not_leader;
 use crate::handoff::{Answer, ReplyTo, push_reply};
@@ -20,7 +20,7 @@ use crate::limits::MAX_REQUEST_LEN;
 use crate::net::scheduling::{NextAction, ServeContext};
 use crate::net::timeouts::{Overdue, Timeouts, Wait};
 use crate::net::transport::Transport;
-use crate::node::{Leadership, Node};
+use crate::node::{Leadership, Node, Scope};
 use crate::positions::{LikelySlots, PREFETCH_LEN};
 use crate::router::{Caller, Routed, Router};
 
@@ -38,6 +38,8 @@ const MAX_TURN_MS: Tick = 1;
 /// shed. A single late turn may be caused by a large request, or by the machine.
 const LATE_TURN_MS: Tick = 100;
 const LATE_TURNS: u8 = 3;
+/// A connection is paused after this many requests over its allowance.
+const THROTTLED_PER_PAUSE: u32 = 64;
 
 pub struct Connection {
     stream: Transport,
@@ -56,7 +58,10 @@ pub struct Connection {
     version: Version,
     /// The client's session, which is `None` before the handshake.
     session: Option<u128>,
-    rights: Rights,
+    /// It is `None` before the handshake, and while the connection's input is being served.
+    scope: Option<Scope>,
+    /// How many requests were over the allowance since the last pause.
+    throttled: u32,
     in_flight: usize,
     /// The bytes of the requests deferred since none was last in flight, and of their likely
     /// replies.
@@ -84,7 +89,8 @@ impl Connection {
             output: FrameWriter::default(),
             version: Version::V1,
             session: None,
-            rights: Rights::NONE,
+            scope: None,
+            throttled: 0,
             in_flight: 0,
             in_flight_len: 0,
             late_turns: 0,
@@ -96,6 +102,11 @@ impl Connection {
         }
     }
 
+    /// The fleet whose share of the thread this connection uses.
+    pub fn fleet(&self) -> FleetKey {
+        self.scope.as_ref().map_or(FleetKey::DEFAULT, |scope| scope.fleet.key)
+    }
+
     pub fn notice(&mut self, event: &Event) {
         self.has_hung_up |= event.is_read_closed() || event.is_error();
         self.is_readable |= event.is_readable() || self.has_hung_up;
@@ -103,6 +114,9 @@ impl Connection {
 
     pub fn answer(&mut self, request_id: u64, answer: Answer, node: &Node) {
         if let Answer::Subscription(reply) = answer {
+            if !self.renew_scope(node) {
+                return;
+            }
             // Subscriptions are not counted as in flight, so their answers need a bound of their own.
             let unsent_len = self.output.unsent_len();
             self.update_charge();
@@ -137,6 +151,9 @@ impl Connection {
 
     /// Ends the connection if the client has kept the server waiting for too long.
     pub fn check_timeouts(&mut self, node: &Node, now: Tick) -> NextAction {
+        if self.scope.is_some() && !self.renew_scope(node) {
+            return NextAction::Again;
+        }
         if self.timeouts.is_quiet() && self.is_flushed() {
             // An idle connection gives back the memory of its last burst.
             self.output = FrameWriter::default();
@@ -164,6 +181,9 @@ impl Connection {
         self.update_charge();
         if self.is_closing && self.in_flight == 0 && self.is_flushed() {
             NextAction::Close
+        } else if self.throttled >= THROTTLED_PER_PAUSE {
+            self.throttled = 0;
+            NextAction::Pause
         } else if self.may_serve(context.node) && (self.is_readable || self.is_stalled) {
             NextAction::Again
         } else {
@@ -188,6 +208,16 @@ impl Connection {
 
     fn is_flushed(&self) -> bool {
         self.output.unsent_len() == 0 && self.stream.is_flushed()
+    }
+
+    /// Closes the connection if its token or its fleet is gone. Returns whether it has a scope still.
+    #[inline]
+    fn renew_scope(&mut self, node: &Node) -> bool {
+        if let Some(Err(refusal)) = self.scope.as_mut().map(|scope| scope.renew(node)) {
+            self.scope = None;
+            self.close_with(refusal, node);
+        }
+        self.scope.is_some()
     }
 
     fn close_with(&mut self, refusal: Refusal, node: &Node) {
@@ -254,15 +284,19 @@ impl Connection {
     }
 
     fn greet(&mut self, hello: &Hello, node: &Node) {
-        let token = hello.token.as_ref().map(|token| token.expose());
-        let rights = self.permit.check().and(authenticate(&node.config.access.tokens, token));
-        let mut welcome = match &rights {
+        let token = hello.token.as_ref().map(|token| digest(token.expose()));
+        let scope = self.permit.check().and(Scope::open(node, token, hello.fleet.clone()));
+        let mut welcome = match scope
+            .as_ref()
+            .map(|scope| scope.denial().filter(|_| hello.fleet.is_some()))
+        {
+            Err(refusal) => Welcome::refusing(refusal.clone()),
+            Ok(Some(denial)) if denial.code == Code::Forbidden => Welcome::refusing(denial.clone()),
             Ok(_) if !hello.any_node && !node.is_leading() => Welcome::refusing(not_leader()),
             Ok(_) => hello.welcome_among(Version::ALL),
-            Err(refusal) => Welcome::refusing(refusal.clone()),
         };
-        if let Ok(rights) = rights {
-            self.rights = rights;
+        if let Ok(scope) = scope {
+            self.scope = Some(scope);
             welcome.node_id = node.config.cluster.node_id.unwrap_or(0);
             welcome.nodes = node.leadership.as_ref().map(Leadership::addresses).unwrap_or_default();
         }
@@ -286,17 +320,29 @@ impl Connection {
             self.greet(&hello, context.node);
         }
         let Some(session) = self.session else { return Ok(()) };
-
+        self.renew_scope(context.node);
+        let Some(scope) = self.scope.take() else { return Ok(()) };
         self.drop_refused(input);
+        let served = self.serve_requests(context, input, session, &scope);
+        self.scope = Some(scope);
+        served
+    }
 
-        let now = context.node.clock.now();
-        let mut router = Router::new(context.node, now, self.rights);
+    fn serve_requests(
+        &mut self,
+        context: &mut ServeContext<'_>,
+        input: &mut &[u8],
+        session: u128,
+        scope: &Scope,
+    ) -> Result<(), WireError> {
+        let (now, has_allowance) = (context.node.clock.now(), scope.has_allowance());
+        let mut router = Router::new(context.node, now, scope);
         let is_late = context.waited_ms > LATE_TURN_MS;
         self.late_turns = if is_late { self.late_turns.saturating_add(1) } else { 0 };
         router.sheds_pings = self.late_turns >= LATE_TURNS;
         let mut likely_slots = LikelySlots::default();
         for served in 0.. {
-            if !self.may_serve(context.node) {
+            if !self.may_serve(context.node) || self.throttled >= THROTTLED_PER_PAUSE {
                 break;
             }
             if served % PREFETCH_LEN == 0 {
@@ -304,7 +350,7 @@ impl Connection {
             }
             let len_before = input.len();
             let Some(item) = self.reader.next_item(input)? else {
-                self.weigh_awaited(input, context.node);
+                self.weigh_awaited(input, context.node, scope);
                 return Ok(());
             };
             let (session_request, is_waiting) = (None, self.in_flight > 0);
@@ -317,6 +363,7 @@ impl Connection {
             let (item_len, is_long) =
                 (len_before - input.len(), item.bytes().len() > MAX_REQUEST_LEN);
             if !is_long
+                && !has_allowance
                 && let Some(routed) =
                     item.with_ping(self.version, |ping| router.route_ping(ping, caller))
             {
@@ -330,10 +377,16 @@ impl Connection {
                 }
                 continue;
             }
-            let request = match is_long {
+            let mut request = match is_long {
                 true => long_requests::read(&item, self.version),
                 false => item.read_request(self.version),
             };
+            if has_allowance
+                && let Some(reply) =
+                    request.as_ref().ok().and_then(|request| scope.charge(request).err())
+            {
+                (request, self.throttled) = (Err(reply), self.throttled + 1);
+            }
             let may_be_slow = match &request {
                 Ok(Request::Query(query)) => !matches!(query, Query::ReadQueue(_)),
                 other => matches!(other, Ok(Request::Stale(..))),
@@ -375,11 +428,11 @@ impl Connection {
     }
 
     /// Makes room for a long request as soon as its length is known, or else refuses it then.
-    fn weigh_awaited(&mut self, input: &mut &[u8], node: &Node) {
+    fn weigh_awaited(&mut self, input: &mut &[u8], node: &Node, scope: &Scope) {
         let awaited =
             self.reader.awaited(input).filter(|(_, len)| *len > self.admitted_len.max(ALLOWANCE));
         let Some((request_id, len)) = awaited else { return };
-        match long_requests::admit(len, self.rights, &node.admission.memory) {
+        match long_requests::admit(len, scope.grant.rights, &node.admission.memory) {
             Ok(()) => self.admitted_len = len,
             Err(refusal) => {
                 node.metrics.count_refusal(refusal.code);

@@ -4,7 +4,7 @@ use hexrank_engine::Role;
 use hexrank_protocol::wire::{Item, Version};
 use hexrank_protocol::{Code, Refusal, Reply, Request};
 
-use super::peek::is_load_of_areas;
+use super::peek::is_bulk;
 use crate::access::Rights;
 use crate::admission::MemoryBudget;
 use crate::limits::MAX_REQUEST_LEN;
@@ -17,10 +17,10 @@ pub fn admit(len: usize, rights: Rights, budget: &MemoryBudget) -> Result<(), Re
     budget.check(len)
 }
 
-/// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas.
+/// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas or a restore.
 #[cold]
 pub fn read(item: &Item<'_>, version: Version) -> Result<Request, Box<Reply>> {
-    match is_load_of_areas(item.bytes()) {
+    match is_bulk(item.bytes()) {
         true => item.read_request(version),
         false => Err(Box::new(too_long(item.bytes().len()).into())),
     }
@@ -28,7 +28,7 @@ pub fn read(item: &Item<'_>, version: Version) -> Result<Request, Box<Reply>> {
 
 fn too_long(len: usize) -> Refusal {
     let message = format!(
-        "the bytes of a request: {len} is over the limit of {MAX_REQUEST_LEN}, which only an admin's load of areas may pass"
+        "the bytes of a request: {len} is over the limit of {MAX_REQUEST_LEN}, which only an admin's load of areas or restore of a fleet may pass"
     );
     Refusal::new(Code::TooLarge, message)
 }

@@ -5,10 +5,12 @@ use borsh::BorshDeserialize;
 
 const PING: u8 = 0;
 const COMMAND: u8 = 2;
+const FORWARDED: u8 = 5;
 const NO_KEY: u8 = 0;
 const SET_STATUS: u8 = 0;
 const PUT_AREAS: u8 = 4;
 const MAKE_OFFER: u8 = 8;
+const RESTORE_FLEET: u8 = 35;
 
 /// Returns the courier that a frequent kind of request names, and whether the request is a ping.
 /// Nothing is checked, since a malformed request can only waste a prefetch.
@@ -22,18 +24,24 @@ pub fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
     Some((rest.get(..usize::from(*len))?, request[0] == PING))
 }
 
-pub fn is_load_of_areas(mut request: &[u8]) -> bool {
-    matches!(<(u8, Option<String>, u8)>::deserialize(&mut request), Ok((COMMAND, _, PUT_AREAS)))
+/// Whether it is a load of areas or a restore of a fleet, which may be long.
+pub fn is_bulk(request: &[u8]) -> bool {
+    let mut request =
+        if let [FORWARDED, _, _, _, _, inner @ ..] = request { inner } else { request };
+    let start = <(u8, Option<String>, u8)>::deserialize(&mut request);
+    matches!(start, Ok((COMMAND, _, PUT_AREAS | RESTORE_FLEET)))
 }
 
 #[cfg(test)]
 mod tests {
+    use hexrank_protocol::codec::to_vec;
     use hexrank_protocol::{
-        BaseStatus, Id, Keyed, MakeOffer, Ping, PutAreas, Request, SetStatus, Timestamp,
+        BaseStatus, Forwarded, Id, Keyed, MakeOffer, Ping, PutAreas, Request, RestoreFleet,
+        SetStatus, Timestamp,
     };
 
     fn in_both_versions(request: &Request) -> [Vec<u8>; 2] {
-        [borsh::to_vec(request).unwrap(), hexrank_protocol::codec::to_vec(request)]
+        [borsh::to_vec(request).unwrap(), to_vec(request)]
     }
 
     #[test]
@@ -61,8 +69,13 @@ mod tests {
         ];
         for (request, expected) in requests {
             for bytes in in_both_versions(&request) {
-                assert_eq!(super::is_load_of_areas(&bytes), expected);
+                assert_eq!(super::is_bulk(&bytes), expected);
             }
+            let forwarded =
+                Forwarded { request, token: None, token_fleets: Vec::new(), fleet: None };
+            assert_eq!(super::is_bulk(&to_vec(&Request::Forwarded(Box::new(forwarded)))), expected);
         }
+        let restore = RestoreFleet::builder().name(Id::from(1)).state(Vec::new()).build();
+        assert!(super::is_bulk(&to_vec(&Request::from(restore))));
     }
 }

@@ -10,7 +10,7 @@ use crate::router::Router;
 pub fn prefetch_couriers(
     mut reader: FrameReader,
     mut input: &[u8],
-    router: &Router<'_>,
+    router: &Router<'_, '_>,
 ) -> LikelySlots {
     if input.is_empty() {
         return [None; PREFETCH_LEN];

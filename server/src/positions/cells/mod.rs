@@ -42,7 +42,7 @@ const FINEST: Resolution = Resolution::Thirteen;
 const MAX_FAMILIES: u32 = 1 << 21;
 /// The log of moves is long enough that, at a million cell changes a second, a search must take 65
 /// ms to overrun it.
-const MOVE_LOG_LEN: usize = 1 << 16;
+const MOVE_LOG_LEN: u32 = 1 << 16;
 
 pub struct Cells {
     families: Arena<Family>,

@@ -3,5 +3,5 @@
 mod restore;
 mod verify;
 
-pub use restore::{RestoreOptions, Restored, restore};
+pub use restore::{RestoreOptions, Restored, read_fleet, restore};
 pub use verify::{Contents, Problem, Report, verify};

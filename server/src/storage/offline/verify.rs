@@ -3,13 +3,14 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use hexrank_engine::FleetKey;
 use hexrank_persistence::{self as persistence, Disk, LogScan, OsDisk, Snapshot, TornWrite};
-use hexrank_protocol::Timestamp;
+use hexrank_protocol::{Id, Timestamp};
 use serde::Serialize;
 
 use crate::error::Error;
 use crate::storage::recovery::{LoadedState, missing};
-use crate::storage::{DECISION_LOG, HARD_STATE_LOG, POSITION_LOG, position_log};
+use crate::storage::{DECISION_LOG, Engines, HARD_STATE_LOG, POSITION_LOG, position_log};
 
 /// What [`verify`] found.
 #[derive(Debug, Clone, Default, Serialize)]
@@ -30,12 +31,15 @@ pub struct Report {
 pub struct Contents {
     /// The time of the last decision.
     pub as_of: Timestamp,
-    /// The number of couriers known.
+    /// The number of couriers known, in all fleets.
     pub couriers: usize,
     /// The number of pickup areas.
     pub areas: usize,
-    /// The sequence number of the last event.
+    /// The sequence number of the last event, in the fleet where it is highest.
     pub event_seq: u64,
+    /// The names of the fleets besides `default`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fleets: Vec<Id>,
 }
 
 /// Something that is wrong, and what can be done about it.
@@ -158,7 +162,7 @@ impl Examined {
     }
 
     fn into_report(self) -> Report {
-        let contents = self.loaded.as_ref().map(Contents::of);
+        let contents = self.loaded.as_ref().map(|loaded| Contents::of(&loaded.engines));
         let remedy = match &contents {
             Some(Contents { as_of, .. }) => format!(
                 "`hexrank restore --salvage` copies the decisions up to {as_of} from here into a new \
@@ -175,13 +179,15 @@ impl Examined {
 }
 
 impl Contents {
-    pub(super) fn of(LoadedState { engine, .. }: &LoadedState) -> Self {
-        let (counts, as_of) = (engine.counts(), engine.state().now.wall);
+    pub(super) fn of(engines: &Engines) -> Self {
+        let fleets = || engines.0.values().filter(|own| own.record.key != FleetKey::REGISTRY);
+        let others = fleets().filter(|own| own.record.key != FleetKey::DEFAULT);
         Self {
-            as_of,
-            couriers: counts.couriers,
-            areas: counts.areas,
-            event_seq: engine.last_event_seq(),
+            as_of: engines.default_engine().state().now.wall,
+            couriers: fleets().map(|own| own.engine.counts().couriers).sum(),
+            areas: fleets().map(|own| own.engine.counts().areas).sum(),
+            event_seq: fleets().map(|own| own.engine.last_event_seq()).max().unwrap_or(0),
+            fleets: others.map(|own| own.record.name.clone()).collect(),
         }
     }
 }

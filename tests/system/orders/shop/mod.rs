@@ -38,6 +38,8 @@ pub struct Shop {
     pub server: Served,
     /// The address at which the order API finds the state server.
     pub server_address: String,
+    /// The fleet that it works in there, unless it is empty.
+    pub fleet: &'static str,
     pub databases: Vec<String>,
     pub instances: Vec<Instance>,
     /// The instance that calls go to.
@@ -113,6 +115,7 @@ impl Shop {
         Self {
             server_address: server.listen.clone(),
             server,
+            fleet: "",
             databases,
             instances: Vec::new(),
             current: 0,
@@ -151,6 +154,7 @@ impl Shop {
             ("HEXRANK_JWT_SECRET", SECRET),
             ("HEXRANK_JWT_SECRET_PREVIOUS", PREVIOUS_SECRET),
             ("HEXRANK_WEBHOOK_SECRET", "whsec_ours"),
+            ("HEXRANK_FLEET", self.fleet),
             ("NO_PROXY", "127.0.0.1"),
         ]);
         command.envs([

@@ -1,3 +1,5 @@
+mod json;
+
 use macro_rules_attribute::apply;
 
 use crate::derives::{choice, names, record, request};
@@ -5,6 +7,7 @@ use crate::{Id, Millis, Status, Timestamp};
 
 /// One durable change. Which of the optional fields it has depends on its kind.
 #[apply(record!)]
+#[serde(into = "json::EventJson", from = "json::EventJson")]
 pub struct Event {
     /// The event's number. Events count from 1 without gaps.
     pub seq: u64,
@@ -15,7 +18,7 @@ pub struct Event {
     pub kind: EventKind,
     /// Why the event happened.
     pub reason: Reason,
-    /// Who caused the event.
+    /// Who caused the event. In JSON it also has `token`, the name of the caller's token.
     pub by: Actor,
     /// The courier concerned.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -30,7 +33,7 @@ pub struct Event {
     #[builder(default)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<Id>,
-    /// The hold, counter or lease concerned.
+    /// The hold, counter, lease, fleet or node concerned.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<Id>,
     /// The courier's status afterwards, in a `courier` event.
@@ -45,6 +48,30 @@ pub struct Event {
     /// When the courier arrived in the queue or on the waitlist.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub joined_at: Option<Timestamp>,
+    /// The name of the token behind the ping or the command. In JSON it is `by.token`.
+    #[codec(tag = 1)]
+    #[serde(skip)]
+    pub token: Option<Id>,
+    /// The fields of the area, the fleet or the node that were changed or deleted.
+    #[codec(tag = 2)]
+    #[builder(default)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<FieldChange>,
+}
+
+/// One field's value before and after a change.
+#[apply(record!)]
+pub struct FieldChange {
+    /// The field's path, such as `policy.dwell_s`.
+    pub field: String,
+    /// The value before, if it had one. In Rust and on the binary protocol it is the text of its JSON.
+    #[serde(default, with = "json::embedded")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub from: Option<String>,
+    /// The value afterwards, in the same form.
+    #[serde(default, with = "json::embedded")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub to: Option<String>,
 }
 
 /// What an [`Event`] is about.
@@ -82,6 +109,12 @@ pub enum EventKind {
     Expiry = 14,
     /// A courier lost a place that was still being kept for it.
     Forfeited = 15,
+    /// A fleet was created, changed, restored or deleted. Only the audit has this kind.
+    #[codec(added)]
+    Fleet = 16,
+    /// A node was added, removed or made the leader. Only the audit has this kind.
+    #[codec(added)]
+    Cluster = 17,
     /// A later server has sent a kind that this release does not know. Subscriptions leave it out.
     #[codec(unknown)]
     #[serde(skip_deserializing)]
@@ -107,7 +140,7 @@ pub enum Reason {
     Unblocked = 6,
     /// The courier dwelt in the area for long enough.
     Dwelled = 7,
-    /// The courier came back to a place lost to silence.
+    /// The courier came back to a place lost to silence, or the fleet was made from a backup.
     Restored = 8,
     /// The member went beyond the margin.
     Leaving = 9,

@@ -1,0 +1,70 @@
+//! An event's JSON, in which the token stands inside `by`. The released [`Actor`] cannot take a field.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, Event, EventKind, FieldChange, Reason};
+use crate::{Id, Status, Timestamp};
+
+#[derive(Serialize, Deserialize)]
+struct By {
+    #[serde(flatten)]
+    actor: Actor,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<Id>,
+}
+
+/// Takes the fields that are left out while they have no value, each with the test for that.
+macro_rules! event_json {
+    ($($field:ident: $kind:ty, unless $is_absent:literal;)*) => {
+        #[derive(Serialize, Deserialize)]
+        pub(super) struct EventJson {
+            seq: u64,
+            at: Timestamp,
+            #[serde(rename = "type")]
+            kind: EventKind,
+            reason: Reason,
+            by: By,
+            $(#[serde(default, skip_serializing_if = $is_absent)] $field: $kind,)*
+        }
+
+        impl From<Event> for EventJson {
+            fn from(Event { seq, at, kind, reason, by: actor, token, $($field),* }: Event) -> Self {
+                Self { seq, at, kind, reason, by: By { actor, token }, $($field),* }
+            }
+        }
+
+        impl From<EventJson> for Event {
+            fn from(EventJson { seq, at, kind, reason, by, $($field),* }: EventJson) -> Self {
+                Self { seq, at, kind, reason, by: by.actor, token: by.token, $($field),* }
+            }
+        }
+    };
+}
+
+event_json! {
+    courier_id: Option<Id>, unless "Option::is_none";
+    area_id: Option<Id>, unless "Option::is_none";
+    offer_id: Option<u64>, unless "Option::is_none";
+    jobs: Vec<Id>, unless "Vec::is_empty";
+    name: Option<Id>, unless "Option::is_none";
+    status: Option<Status>, unless "Option::is_none";
+    version: Option<u64>, unless "Option::is_none";
+    position: Option<u32>, unless "Option::is_none";
+    joined_at: Option<Timestamp>, unless "Option::is_none";
+    changes: Vec<FieldChange>, unless "Vec::is_empty";
+}
+
+/// Writes the text of a JSON value as that value, and reads it back.
+pub(super) mod embedded {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use serde_json::Value;
+
+    pub fn serialize<S: Serializer>(text: &Option<String>, out: S) -> Result<S::Ok, S::Error> {
+        let value = text.as_deref().map(serde_json::from_str::<Value>).transpose();
+        value.map_err(serde::ser::Error::custom)?.serialize(out)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
+        Ok(Option::<Value>::deserialize(input)?.map(|value| value.to_string()))
+    }
+}
