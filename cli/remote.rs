@@ -92,18 +92,22 @@ impl Remote {
         self.tls || self.tls_ca.is_some()
     }
 
-    /// The variable is read here and not by clap, since `token` must take only what the flag names.
-    pub fn fleet(&self) -> Result<Option<Id>> {
+    /// The fleet that the flag names.
+    pub fn named_fleet(&self) -> Result<Option<Id>> {
         match &self.named_fleets[..] {
-            [] => {
-                let variable = std::env::var_os("HEXRANK_FLEET").filter(|name| !name.is_empty());
-                variable
-                    .map(|name| Id::new(name.to_string_lossy()))
-                    .transpose()
-                    .context("HEXRANK_FLEET")
+            [_, _, ..] => bail!("--fleet takes one name, unless it is for `hexrank token`"),
+            names => Ok(names.first().cloned()),
+        }
+    }
+
+    /// The variable is read here and not by clap, since `token` and `restore` take only the flag.
+    pub fn fleet(&self) -> Result<Option<Id>> {
+        let variable = std::env::var_os("HEXRANK_FLEET").filter(|name| !name.is_empty());
+        match (self.named_fleet()?, variable) {
+            (None, Some(name)) => {
+                Id::new(name.to_string_lossy()).map(Some).context("HEXRANK_FLEET")
             }
-            [name] => Ok(Some(name.clone())),
-            _ => bail!("--fleet takes one name, unless it is for `hexrank token`"),
+            (named, _) => Ok(named),
         }
     }
 

@@ -56,7 +56,8 @@ impl Store {
             }
             Self::Restore { source, data_dir, salvage, epoch } => {
                 let mut options = RestoreOptions::default();
-                (options.salvage, options.epoch, options.fleet) = (salvage, epoch, remote.fleet()?);
+                (options.salvage, options.epoch, options.fleet) =
+                    (salvage, epoch, remote.named_fleet()?);
                 output::print(&offline::restore(&source, &data_dir, &options)?, remote.json)
             }
         }

@@ -33,6 +33,14 @@ impl Engine {
         (version >> VERSION_BITS).max(self.last_event_seq() >> NUMBER_BITS)
     }
 
+    /// Brings a fleet that has had no work lately to the server's time `now`, so that what is left of
+    /// each deadline is measured from then.
+    pub fn catch_up(&mut self, now: Now) {
+        let (last, tick) = (self.state.now, now.tick + self.state.tick_offset);
+        let frozen_for = if self.is_frozen() { tick - last.tick } else { 0 };
+        self.state.now = Now { tick, wall: now.wall, excused: last.excused + frozen_for };
+    }
+
     /// Makes the engine of a new or a restored fleet go on from the server's time `now`. Its numbers
     /// rise to `epoch`, unless that is 0.
     pub fn begin_fleet(&mut self, now: Now, epoch: u64) {

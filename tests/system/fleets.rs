@@ -7,7 +7,7 @@ use hexrank_client::wire::{FrameWriter, Hello, Version};
 use hexrank_client::{
     AcquireLease, Area, BlockCourier, Client, Code, DeleteFleet, EventFilter, FleetSettings,
     Forwarded, Id, ListCounters, MakeOffer, Options, Outline, PingResult, PlaceHold, Policy,
-    PutAreas, PutFleet, Reply, Request, SetCounter, Token,
+    PutAreas, PutFleet, Reply, Request, SetCounter, Timestamp, Token,
 };
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -303,13 +303,23 @@ async fn a_fleet_or_a_token_over_its_requests_a_second_is_refused_and_no_other_i
         "{problem}"
     );
     assert_eq!(busy(with_token(&root)).await, 0);
+    let lists = (0..200).map(|_| server.request_as(&north, "", "GET", "/v1/fleets", &json!({})).0);
+    assert!(lists.into_iter().any(|status| status == 503), "only the server's admin is exempt");
+
+    // A token that may not ping gets its refusal, and cannot stop couriers' silence from counting.
+    let config = server.folder.path().join("hexrank.toml");
+    let earlier = std::fs::read_to_string(&config).unwrap();
+    let reader = add_confined_token(&config, "reader", "read", &["north"]);
+    server.reload("reloaded tokens").await;
+    let client = Client::connect_with(&server.listen, with_token(&reader)).await.unwrap();
+    for result in client.ping_all((0..50).map(ping_in_lot)).await {
+        assert_eq!(result.unwrap_err().code(), Some(Code::Forbidden));
+    }
     set_limit("");
     assert_eq!(busy(with_token(&north)).await, 0);
 
     // The last table of the config is that of the confined token.
-    let config = server.folder.path().join("hexrank.toml");
-    std::fs::write(&config, std::fs::read_to_string(&config).unwrap() + "requests_per_s = 1\n")
-        .unwrap();
+    std::fs::write(&config, earlier + "requests_per_s = 1\n").unwrap();
     server.reload("reloaded tokens").await;
     assert!(refusal(&north).1.contains("the token is over its limit"));
     assert_eq!(refusal(&root).0, 0);
@@ -357,6 +367,10 @@ async fn a_fleet_moves_to_a_new_server_or_into_a_running_one() {
         [0, 2]
     );
     assert_eq!(new.json("audit --courier own-blocked")["items"][0]["by"]["token"], "of-north");
+    // The source may have had a fleet of this name, whose numbers callers still hold.
+    new.json("fleet create later");
+    let lease = new.json("lease acquire zone --holder a --ttl-s 9 --fleet later");
+    assert!(lease["token"].as_u64().unwrap() > 1 << 21, "{lease}");
 
     for mut server in [running, new] {
         server.stop(Signal::KILL);
@@ -368,6 +382,30 @@ async fn a_fleet_moves_to_a_new_server_or_into_a_running_one() {
                 > version + 1000
         );
     }
+}
+
+#[tokio::test]
+async fn a_restored_fleets_deadlines_count_from_the_backup_though_it_was_idle_before() {
+    let server = Served::start();
+    server.json("fleet create north");
+    fill(&Client::connect_with(&server.listen, in_fleet("", "north")).await.unwrap(), "own").await;
+    let hold = |fleet| {
+        let hold = server.get_as("", fleet, "/v1/holds/own");
+        serde_json::from_value::<Timestamp>(hold["expires_at"].clone()).unwrap().unix_ms()
+    };
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    let (file, began) = (server.folder.path().join("north.snap"), Timestamp::now().unix_ms());
+    server.json("counter set elsewhere 1");
+    server.json(&format!("backup {} --fleet north", text(&file)));
+    server.json(&format!("fleet restore copy {} --from north", text(&file)));
+    assert!(hold("copy") - hold("north") <= Timestamp::now().unix_ms() - began + 100);
+
+    // The variable is for calls to a server, and must not make a restore leave fleets out.
+    server.json(&format!("backup {}", text(&file)));
+    let mut restore = hexrank();
+    restore.args(["restore", text(&file), "--json", "--data-dir"]).env("HEXRANK_FLEET", "north");
+    let restored = restore.arg(server.folder.path().join("restored")).output().unwrap();
+    assert!(String::from_utf8(restored.stdout).unwrap().contains("copy"));
 }
 
 #[cfg(target_os = "linux")]

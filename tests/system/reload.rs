@@ -142,6 +142,17 @@ async fn a_token_that_gains_a_fleet_keeps_its_streams_and_one_that_loses_a_role_
 }
 
 #[tokio::test]
+async fn a_ticket_does_not_follow_its_token_into_another_fleet() {
+    let (server, [root, _]) = server_with_north("");
+    let url = server.ticket(&root, json!({ "stream": "/v1/events" }));
+    server.edit_config(|config| {
+        config.replace("name = \"root\"", "name = \"root\"\nfleets = [\"north\"]")
+    });
+    server.reload("reloaded tokens").await;
+    assert!(server.open_stream(&url, "accept: */*").0.starts_with("HTTP/1.1 403"));
+}
+
+#[tokio::test]
 async fn sighup_replaces_the_certificate_and_a_bad_file_changes_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().to_owned();

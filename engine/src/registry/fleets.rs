@@ -224,9 +224,11 @@ impl Engine {
         settings: Option<&FleetSettings>,
         backup: Option<Arc<RestoreFleet>>,
     ) -> Fleet {
+        // Callers may still hold offer ids, versions and fencing tokens of an earlier fleet. If this
+        // server was restored from a backup, it may not even know that there was one.
+        let restored_in = Some(self.epoch()).filter(|epoch| *epoch > 0 || backup.is_some());
         let (fleets, now) = (&mut self.state.fleets, self.state.now.wall);
-        // Callers may still hold offer ids, versions and fencing tokens of an earlier fleet.
-        let earlier_epoch = fleets.deleted.remove(name).or(backup.as_ref().map(|_| 0));
+        let earlier_epoch = fleets.deleted.remove(name).max(restored_in);
         let epoch = earlier_epoch.map_or(0, |earlier| epoch_at(now).max(earlier + 1));
         fleets.last_key.0 += 1;
         let record = FleetRecord {

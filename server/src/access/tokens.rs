@@ -17,12 +17,13 @@ pub struct Grant {
     pub rights: Rights,
     /// The fleets that it is confined to. If there are none, it may use every fleet.
     pub fleets: Vec<Id>,
-    pub allowance: Option<Allowance>,
+    pub allowance: Option<Arc<Allowance>>,
 }
 
 /// The time of a look-up depends only on the digest, which tells nothing of any token.
 pub struct Tokens {
     by_digest: DashMap<Digest, Arc<Grant>>,
+    digests: DashMap<Id, Digest>,
     are_required: AtomicBool,
     /// The digest of the token with which a cluster's nodes forward requests.
     of_nodes: Option<Digest>,
@@ -50,8 +51,9 @@ impl Grant {
 impl Tokens {
     pub fn new(records: &[TokenRecord], of_nodes: Option<Digest>) -> Self {
         let all = Grant { name: None, rights: Rights::ALL, fleets: Vec::new(), allowance: None };
-        let (by_digest, are_required) = Default::default();
-        let tokens = Self { by_digest, are_required, of_nodes, unrestricted: Arc::new(all) };
+        let (by_digest, digests, are_required) = Default::default();
+        let tokens =
+            Self { by_digest, digests, are_required, of_nodes, unrestricted: Arc::new(all) };
         tokens.replace(records);
         tokens
     }
@@ -63,13 +65,16 @@ impl Tokens {
                 name: Some(name.clone()),
                 rights: Rights::of(roles),
                 fleets: fleets.clone().unwrap_or_default(),
-                allowance: requests_per_s.map(Allowance::new),
+                allowance: requests_per_s.map(Allowance::new).map(Arc::new),
             };
             self.by_digest.insert(*sha256, Arc::new(grant));
+            self.digests.insert(name.clone(), *sha256);
         }
         self.are_required.store(!records.is_empty(), Release);
         let kept = HashSet::<Digest>::from_iter(records.iter().map(|record| record.sha256));
         self.by_digest.retain(|digest, _| kept.contains(digest));
+        let names = HashSet::<&Id>::from_iter(records.iter().map(|record| &record.name));
+        self.digests.retain(|name, _| names.contains(name));
     }
 
     /// A server without tokens lets anybody do anything.
@@ -93,7 +98,10 @@ impl Tokens {
     }
 
     pub fn digest_of(&self, name: &Id) -> Option<Digest> {
-        let found = self.by_digest.iter().find(|grant| grant.name.as_ref() == Some(name));
-        found.map(|grant| *grant.key())
+        self.digests.get(name).map(|digest| *digest)
+    }
+
+    pub fn allowance_of(&self, name: &Id) -> Option<Arc<Allowance>> {
+        self.by_digest.get(&self.digest_of(name)?)?.allowance.clone()
     }
 }

@@ -106,7 +106,7 @@ impl ApiContext {
     }
 
     pub async fn call(&self, request: Request) -> Reply {
-        match self.scope.charge(&request) {
+        match self.scope.charge(&self.node, &request) {
             Ok(()) => self.call_uncharged(request).await,
             Err(refusal) => {
                 self.node.metrics.count_refusal(Code::Overloaded);
@@ -124,17 +124,13 @@ impl ApiContext {
             let call_here =
                 |session_request| self.call_here(request.clone(), Some(session_request));
             return match self.scope.permit_command(&LoggedCommand::from(command.clone())) {
-                Ok(()) => {
-                    forwarder
-                        .command(&self.node, &self.scope.forward(request.clone()), call_here)
-                        .await
-                }
+                Ok(()) => forwarder.command(&self.node, &self.scope, &request, call_here).await,
                 Err(refusal) => refusal.into(),
             };
         }
         let reply = self.call_here(request.clone(), None).await;
         if is_for_leader(&reply) {
-            forwarder.call(&self.node, self.scope.forward(request)).await
+            forwarder.call(&self.node, &self.scope, request).await
         } else {
             reply
         }
@@ -153,7 +149,7 @@ impl ApiContext {
         &self,
         requests: impl IntoIterator<Item = Result<Request, Box<Reply>>>,
     ) -> Vec<Reply> {
-        let charge = |request: Request| self.scope.charge(&request).map(|()| request);
+        let charge = |request: Request| self.scope.charge(&self.node, &request).map(|()| request);
         let requests = Vec::from_iter(requests.into_iter().map(|request| request.and_then(charge)));
         let Some(forwarder) = &self.shared.forwarder else {
             return self.call_all_here(requests).await;
@@ -162,7 +158,7 @@ impl ApiContext {
         let outcomes =
             requests.into_iter().zip(replies).map(async |(request, reply)| match request {
                 Ok(request) if is_for_leader(&reply) => {
-                    forwarder.call(&self.node, self.scope.forward(request)).await
+                    forwarder.call(&self.node, &self.scope, request).await
                 }
                 _ => reply,
             });

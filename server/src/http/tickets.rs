@@ -51,7 +51,7 @@ pub struct TicketExpiry(pub Timestamp);
 #[derive(BorshSerialize, BorshDeserialize)]
 struct Claims {
     token: Option<Id>,
-    fleet: Option<Id>,
+    fleet: Id,
     expires_at: Timestamp,
 }
 
@@ -104,7 +104,7 @@ pub async fn post(
     let ttl = ttl.ok_or_else(|| Problem::invalid("ttl_s must be from 1 to 86400"))?;
 
     let expires_at = Timestamp::from_unix_ms(node.clock.now().wall.unix_ms() + ttl.get() as i64);
-    let claims = Claims { token: scope.grant.name.clone(), fleet: scope.narrowed_to(), expires_at };
+    let claims = Claims { token: scope.grant.name.clone(), fleet: scope.fleet_name(), expires_at };
     let digest = claims.token.as_ref().and(scope.digest());
     let signature = hmac::sign(
         &shared.ticket_key.0,
@@ -145,5 +145,5 @@ pub fn redeem(
         return Err(refusal("the ticket has expired; get a new one"));
     }
     request.extensions_mut().insert(TicketExpiry(claims.expires_at));
-    Scope::open(node, digest, claims.fleet)
+    Scope::open(node, digest, Some(claims.fleet))
 }

@@ -27,7 +27,17 @@ struct Backup {
 enum Stage {
     Wanted,
     Making,
-    Made { file: Vec<u8>, is_read: bool },
+    /// `sent_len` is how far the file has been read.
+    Made {
+        file: Vec<u8>,
+        sent_len: usize,
+    },
+}
+
+impl Stage {
+    fn is_read(&self) -> bool {
+        matches!(self, Self::Made { file, sent_len } if *sent_len == file.len())
+    }
 }
 
 impl Backups {
@@ -38,9 +48,7 @@ impl Backups {
         now: Tick,
     ) -> Result<BackupPart, Refusal> {
         let (mut current, id) = (self.0.lock(), (request.backup_id, of));
-        current.take_if(|backup| {
-            backup.id != id && matches!(backup.stage, Stage::Made { is_read: true, .. })
-        });
+        current.take_if(|backup| backup.id != id && backup.stage.is_read());
         let backup = match &mut *current {
             Some(backup) if backup.id == id => backup,
             _ if request.offset > 0 => {
@@ -52,13 +60,17 @@ impl Backups {
             Some(_) => return Err(Refusal::new(Code::Overloaded, "another backup is under way")),
             none => none.insert(Backup { id, stage: Stage::Wanted, read_at: now }),
         };
-        backup.read_at = now;
-        let Stage::Made { file, is_read } = &mut backup.stage else {
+        let Stage::Made { file, sent_len } = &mut backup.stage else {
+            backup.read_at = now;
             return Ok(BackupPart::builder().bytes(Vec::new()).build());
         };
-        let rest = file.get(request.offset as usize..).unwrap_or_default();
-        *is_read = rest.len() <= PART_LEN;
-        let bytes = rest[..rest.len().min(PART_LEN)].to_vec();
+        let start = file.len().min(request.offset as usize);
+        let end = file.len().min(start + PART_LEN);
+        // A caller that gets no further must not keep everybody else from making a backup.
+        if end > *sent_len {
+            (*sent_len, backup.read_at) = (end, now);
+        }
+        let bytes = file[start..end].to_vec();
         Ok(BackupPart::builder().len(file.len() as u64).bytes(bytes).build())
     }
 
@@ -77,12 +89,34 @@ impl Backups {
     /// Takes the backup's file, or `None` if its fleet has been deleted meanwhile.
     pub fn finish(&self, file: Option<Vec<u8>>) {
         let mut current = self.0.lock();
-        let stage = file.map(|file| Stage::Made { file, is_read: false });
+        let stage = file.map(|file| Stage::Made { file, sent_len: 0 });
         *current = current.take().zip(stage).map(|(backup, stage)| Backup { stage, ..backup });
     }
 
     pub fn release_expired(&self, now: Tick) {
         let is_left = |backup: &Backup| now - backup.read_at > KEPT_FOR_MS;
         self.0.lock().take_if(|backup| !matches!(backup.stage, Stage::Making) && is_left(backup));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_backup_is_kept_only_while_its_reader_gets_further() {
+        let backups = Backups::default();
+        let read = |backup_id: u64, offset: usize, now| {
+            backups.release_expired(now);
+            let request = ReadBackup::builder().backup_id(backup_id).offset(offset as u64).build();
+            backups.read(&request, BackupOf::Server, now).map(drop).map_err(|refusal| refusal.code)
+        };
+        read(1, 0, 0).unwrap();
+        backups.begin().unwrap();
+        backups.finish(Some(vec![0; 3 * PART_LEN]));
+        for (offset, now) in [(0, 9000), (PART_LEN, 18_000), (PART_LEN, 27_000)] {
+            assert_eq!((read(1, offset, now), read(2, 0, now)), (Ok(()), Err(Code::Overloaded)));
+        }
+        assert_eq!(read(2, 0, 29_000), Ok(()));
     }
 }

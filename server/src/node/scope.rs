@@ -57,7 +57,12 @@ impl Scope {
     /// audit cover only this one, and every fleet if there is none.
     pub fn narrowed_to(&self) -> Option<Id> {
         let is_narrowed = self.named.is_some() || !self.grant.fleets.is_empty();
-        is_narrowed.then(|| chosen_fleet(&self.grant, self.named.as_ref()))
+        is_narrowed.then(|| self.fleet_name())
+    }
+
+    /// The name of the caller's fleet, even if this node does not know that fleet.
+    pub fn fleet_name(&self) -> Id {
+        chosen_fleet(&self.grant, self.named.as_ref())
     }
 
     pub fn digest(&self) -> Option<Digest> {
@@ -119,10 +124,12 @@ impl Scope {
     }
 
     /// Counts a request toward the allowances of the token and the fleet, or returns its reply.
-    pub fn charge(&self, request: &Request) -> Result<(), Box<Reply>> {
+    pub fn charge(&self, node: &Node, request: &Request) -> Result<(), Box<Reply>> {
         let is_about_server = match request {
-            Request::Ping(_) if self.charge_ping() => return Ok(()),
+            Request::Ping(_) if self.charge_ping(node) => return Ok(()),
             Request::Ping(_) => return Err(Box::new(PingResult::Busy.into())),
+            // The node that took it has charged it, unless it is a ping.
+            Request::Forwarded(_) if self.grant.may_forward() => return Ok(()),
             Request::Query(query) => matches!(query, Query::GetFleet(_) | Query::ListFleets(_)),
             Request::Command(_, command) => matches!(
                 command,
@@ -130,12 +137,13 @@ impl Scope {
                     | protocol::Command::DeleteFleet(_)
                     | protocol::Command::RestoreFleet(_)
             ),
-            // The node that took a forwarded request has charged it.
-            Request::Steering(_) | Request::Forwarded(_) => true,
+            Request::Steering(_) => true,
             _ => false,
         };
         // An operator must be able to change a limit while it is being exceeded.
-        match if is_about_server { None } else { self.exceeded() } {
+        let is_exempt = is_about_server && self.require_server_admin().is_ok();
+        // A token that may not even read is refused, and must not use up what the others share.
+        match if is_exempt { None } else { self.exceeded(self.rights_in_fleet.has(Role::Read)) } {
             None => Ok(()),
             Some((what, limit)) => {
                 let message = format!("the {what} is over its limit of {limit} requests a second");
@@ -144,25 +152,29 @@ impl Scope {
         }
     }
 
-    /// Returns false if the ping must be shed. Its courier is not blamed for the silence.
-    fn charge_ping(&self) -> bool {
-        let is_allowed = self.exceeded().is_none();
-        if !is_allowed {
+    /// Returns false if the ping must be shed. Its courier is not blamed for the silence, which only
+    /// the leader judges, so a follower leaves the counting of pings to the leader too.
+    fn charge_ping(&self, node: &Node) -> bool {
+        let is_counted = self.rights_in_fleet.has(Role::Ingest) && node.is_leading();
+        let is_shed = is_counted && self.exceeded(true).is_some();
+        if is_shed {
             let now = self.fleet.clock.tick();
             self.fleet.clock.note_trouble(now, now);
         }
-        is_allowed
+        !is_shed
     }
 
     /// Returns whose allowance is used up, and how large it is.
-    fn exceeded(&self) -> Option<(&'static str, u32)> {
-        let used_up = |what, allowance: &Option<Allowance>| {
-            let allowance = allowance.as_ref().filter(|allowance| !allowance.take())?;
+    fn exceeded(&self, counts_for_fleet: bool) -> Option<(&'static str, u32)> {
+        let used_up = |what, allowance: Option<&Allowance>| {
+            let allowance = allowance.filter(|allowance| !allowance.take())?;
             self.fleet.metrics.count_throttled();
             Some((what, allowance.per_second.get()))
         };
-        used_up("token", &self.grant.allowance)
-            .or_else(|| used_up("fleet", &self.fleet.config.load().allowance))
+        used_up("token", self.grant.allowance.as_deref()).or_else(|| {
+            let config = self.fleet.config.load();
+            used_up("fleet", config.allowance.as_ref().filter(|_| counts_for_fleet))
+        })
     }
 
     /// Brings the scope up to date. It is refused if the caller has lost its token, a right or its
@@ -218,7 +230,8 @@ impl Scope {
             ));
         }
         let Forwarded { request, token: name, token_fleets: fleets, fleet } = forwarded;
-        let grant = Grant { name, rights: Rights::ALL, fleets, allowance: None };
+        let allowance = name.as_ref().and_then(|name| node.tokens.allowance_of(name));
+        let grant = Grant { name, rights: Rights::ALL, fleets, allowance };
         Ok((Self::new(node, Arc::new(grant), fleet), request))
     }
 }

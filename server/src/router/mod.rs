@@ -158,7 +158,11 @@ impl<'a, 's> Router<'a, 's> {
         };
         let mut router = Router::new(self.node, self.server_now, &scope);
         router.sheds_pings = self.sheds_pings;
-        router.route(Ok(request), Caller { likely_slot: None, ..caller })
+        let charged = match request {
+            Request::Ping(_) => scope.charge(self.node, &request),
+            _ => Ok(()),
+        };
+        router.route(charged.map(|()| request), Caller { likely_slot: None, ..caller })
     }
 
     /// Does what [`route`](Self::route) does for a ping. The usual outcome is `Ok`, and is far
@@ -251,7 +255,9 @@ impl<'a, 's> Router<'a, 's> {
             return Err(invalid("this server is not in a cluster"));
         }
         check.map_err(invalid)?;
-        self.admit(&self.node.fleets.registry())?;
+        if !self.node.admission.backlog.has_room() {
+            return Err(too_much_waiting());
+        }
         self.node.admission.backlog.used.add(1);
         let call = ClusterCall { operation: request, token: self.token() };
         Ok(Routed::ClusterAdmin(&self.node.cluster_admin, Box::new(call)))

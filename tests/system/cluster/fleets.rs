@@ -52,6 +52,15 @@ async fn a_follower_keeps_a_callers_fleet_and_token_and_a_new_node_gets_every_fl
             "{path}"
         );
     }
+    // The leader must know of pings over a limit, since it judges their couriers' silence.
+    as_root(&cluster, "fleet set south --set limits.requests_per_s=1");
+    let pings = json!(vec![&ping[0]; 50]);
+    assert!(follower.request_as(&root, "south", "POST", "/v1/pings", &pings).1.contains("busy"));
+    let throttled = |node_id| {
+        let metrics = cluster.nodes[node_id].request_as(&root, "", "GET", "/metrics", &json!({})).1;
+        !metrics.contains("throttled_requests_total{fleet=\"south\"} 0\n")
+    };
+    assert_eq!([&1, &2].map(throttled), [true, false]);
     // Any node takes a ticket that another has made.
     let ticket = follower
         .request_as(
@@ -96,7 +105,7 @@ async fn a_follower_keeps_a_callers_fleet_and_token_and_a_new_node_gets_every_fl
     })
     .await;
 
-    as_root(&cluster, "fleet delete south");
+    as_root(&cluster, "fleet delete south --confirm south");
     eventually(async || cluster.run(&format!("cluster transfer 4 --token {root}")).succeeded).await;
     cluster.node(1).stop(Signal::KILL);
     assert!(!client.call(search).await.unwrap().couriers.is_empty());

@@ -10,18 +10,19 @@ mod session;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hexrank_client::{Client, Error, Options, Tls};
-use hexrank_engine::SessionRequest;
+use hexrank_engine::{FleetKey, SessionRequest};
 use hexrank_protocol::wire::{FrameWriter, Version};
 use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use crate::config::tls::Certificates;
-use crate::node::{Node, STOP_GRACE};
+use crate::node::{Fleet, Node, STOP_GRACE, Scope};
 use resend::resend;
 use session::Session;
 
@@ -40,7 +41,7 @@ pub struct Forwarder {
     addresses: String,
     options: Options,
     certificates: Arc<Certificates>,
-    connections: Mutex<Arc<Connections>>,
+    connections: Mutex<Connections>,
     session: Session,
 }
 
@@ -48,9 +49,12 @@ pub struct Forwarder {
 #[derive(Default)]
 struct Connections {
     trusted: Option<Arc<Tls>>,
-    /// Waits for events would look like a stall, and so have a connection of their own.
-    clients: [OnceCell<Client>; 2],
+    /// Each fleet has its own, since one overloaded call makes all calls of a client pause.
+    by_fleet: HashMap<FleetKey, Arc<Clients>>,
 }
+
+/// Waits for events would look like a stall, and so have a connection of their own.
+type Clients = [OnceCell<Client>; 2];
 
 struct Any(Request);
 
@@ -91,12 +95,15 @@ impl Forwarder {
         options
     }
 
-    fn connections(&self) -> Arc<Connections> {
+    fn clients(&self, node: &Node, fleet: FleetKey) -> Arc<Clients> {
         let (mut current, trusted) = (self.connections.lock(), self.certificates.for_peers());
         if current.trusted.as_ref().map(Arc::as_ptr) != trusted.as_ref().map(Arc::as_ptr) {
-            *current = Arc::new(Connections { trusted, clients: Default::default() });
+            *current = Connections { trusted, by_fleet: HashMap::new() };
         }
-        current.clone()
+        if !current.by_fleet.contains_key(&fleet) {
+            current.by_fleet.retain(|key, _| node.fleets.get(*key).is_some());
+        }
+        current.by_fleet.entry(fleet).or_default().clone()
     }
 
     /// Has the leader apply a command once, through a change of leader if need be. `call_here`
@@ -104,15 +111,17 @@ impl Forwarder {
     pub async fn command<F: Future<Output = Reply>>(
         &self,
         node: &Node,
+        scope: &Scope,
         request: &Request,
         call_here: impl Fn(SessionRequest) -> F,
     ) -> Reply {
         if node.is_leading()
-            && let Some(reply) = self.command_as_leader(node, request, call_here).await
+            && let Some(reply) =
+                self.command_as_leader(node, &scope.forward(request.clone()), call_here).await
         {
             return reply;
         }
-        self.call(node, request.clone()).await
+        self.call(node, scope, request.clone()).await
     }
 
     /// Returns `None` if this node lost the lead and the command has certainly not been applied.
@@ -171,8 +180,9 @@ impl Forwarder {
     }
 
     /// Sends a request to the leader. The caller's rights must have been checked.
-    pub async fn call(&self, node: &Node, request: Request) -> Reply {
-        let waits = waits_for_events(&request);
+    pub async fn call(&self, node: &Node, scope: &Scope, request: Request) -> Reply {
+        let waits = matches!(request, Request::Query(Query::AwaitEvents(_)));
+        let request = scope.forward(request);
         let (is_read, grace) =
             (request.is_read(), if waits { Duration::ZERO } else { GIVE_UP_AFTER });
         let give_up = async {
@@ -180,17 +190,20 @@ impl Forwarder {
             if is_read { Error::NotApplied(cause) } else { Error::Unknown(cause) }
         };
         let outcome = tokio::select! {
-            outcome = async { self.client(waits).await?.call(Any(request)).await } => outcome,
+            outcome = async { self.client(node, &scope.fleet, waits).await?.call(Any(request)).await } => outcome,
             error = give_up => Err(error),
         };
         outcome.map_or_else(unanswered, |AnyReply(reply)| reply)
     }
 
-    async fn client(&self, waits: bool) -> Result<Client, Error> {
-        let connections = self.connections();
-        let cell = &connections.clients[usize::from(waits)];
+    async fn client(&self, node: &Node, fleet: &Fleet, waits: bool) -> Result<Client, Error> {
+        let clients = self.clients(node, fleet.key);
+        let cell = &clients[usize::from(waits)];
         let connect = || {
             let mut options = self.options();
+            // The leader's I/O thread then counts the connection toward the right fleet's turns.
+            let is_created = ![FleetKey::DEFAULT, FleetKey::REGISTRY].contains(&fleet.key);
+            options.fleet = is_created.then(|| fleet.name.clone());
             if waits {
                 options.timeout += SUBSCRIPTION_STALL;
                 (options.stall_timeout, options.max_in_flight) = (SUBSCRIPTION_STALL, usize::MAX);
@@ -202,13 +215,6 @@ impl Forwarder {
         let connected =
             tokio::time::timeout(self.options.timeout, cell.get_or_try_init(connect)).await;
         connected.map_err(|_| Error::NotApplied("timed out".to_owned()))?.cloned()
-    }
-}
-
-fn waits_for_events(request: &Request) -> bool {
-    match request {
-        Request::Forwarded(forwarded) => waits_for_events(&forwarded.request),
-        request => matches!(request, Request::Query(Query::AwaitEvents(_))),
     }
 }
 

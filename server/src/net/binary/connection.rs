@@ -382,15 +382,14 @@ impl Connection {
                 false => item.read_request(self.version),
             };
             if has_allowance
-                && let Some(reply) =
-                    request.as_ref().ok().and_then(|request| scope.charge(request).err())
+                && let Some(reply) = request
+                    .as_ref()
+                    .ok()
+                    .and_then(|request| scope.charge(context.node, request).err())
             {
                 (request, self.throttled) = (Err(reply), self.throttled + 1);
             }
-            let may_be_slow = match &request {
-                Ok(Request::Query(query)) => !matches!(query, Query::ReadQueue(_)),
-                other => matches!(other, Ok(Request::Stale(..))),
-            };
+            let may_be_slow = request.as_ref().is_ok_and(may_be_slow);
             let (sequence, confirmed) = (item.request_id, item.confirmed);
             let session_request =
                 (session != 0).then_some(SessionRequest { session, sequence, confirmed });
@@ -468,5 +467,14 @@ impl Connection {
             }
         }
         Ok(())
+    }
+}
+
+#[inline]
+fn may_be_slow(request: &Request) -> bool {
+    match request {
+        Request::Query(query) => !matches!(query, Query::ReadQueue(_)),
+        Request::Forwarded(forwarded) => may_be_slow(&forwarded.request),
+        other => matches!(other, Request::Stale(..)),
     }
 }

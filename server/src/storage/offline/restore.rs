@@ -93,8 +93,10 @@ pub fn restore(
 /// Makes the command that creates, on a running server, a copy of one fleet of a backup file or a data
 /// folder. The copy gets the same name, unless the caller changes it.
 pub fn read_fleet(source: &Path, name: &Id) -> Result<RestoreFleet, Error> {
-    let (engines, mut state) = (usable(examine(source)?, false)?, Vec::new());
-    let FleetEngine { record, engine, roster } = find_fleet(&engines, name)?;
+    let (mut engines, mut state) = (usable(examine(source)?, false)?, Vec::new());
+    let (key, now) = (find_fleet(&engines, name)?.record.key, engines.default_engine().state().now);
+    let FleetEngine { record, engine, roster } = engines.0.get_mut(&key).expect("it was found");
+    engine.catch_up(now);
     save_snapshot(Format::V2, engine.state(), &**roster, &mut state);
     let settings = record.settings.as_ref().clone();
     Ok(RestoreFleet::builder().name(name).settings(settings).state(state).build())
