@@ -2,8 +2,10 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use hexrank_client::{Client, GetCounter, Position};
+use hexrank_persistence::{LogScan, OsDisk, Snapshot};
 use hexrank_server::{Config, Server, offline};
 use hexrank_testkit::effort;
 use rustix::process::Signal;
@@ -107,6 +109,16 @@ async fn a_flipped_byte_never_makes_a_store_start_silently_short() {
 #[tokio::test]
 async fn a_lost_or_shortened_file_of_decisions_stops_the_start() {
     let server = stored(Signal::KILL).await;
+    // The segment that was open at the snapshot may have had no room for a later entry. Nothing is
+    // lost with such a segment, so it is taken out first.
+    let without_first = copy_of(&server);
+    let first = server.files("decisions-").remove(0);
+    fs::remove_file(without_first.path().join(name(&first))).unwrap();
+    let disk = Arc::new(OsDisk::lock_existing(without_first.path()).unwrap());
+    let covered = Snapshot::load(&*disk).unwrap().unwrap().last_entry().index;
+    if LogScan::take(disk, "decisions", 0).unwrap().indexes().start == covered + 1 {
+        fs::remove_file(first).unwrap();
+    }
     let (segments, snapshot) = (server.files("decisions-"), server.files("snapshot-"));
     assert!(segments.len() >= 3);
     let each = segments.iter().chain(&snapshot).map(|file| vec![file.clone()]);

@@ -37,26 +37,18 @@ pub struct FleetEngine {
 }
 
 /// Decisions as the writer has published them, after they were synced. Reading takes no lock.
+#[derive(Default)]
 pub struct PublishedState {
     pub areas: ArcSwap<AreaIndex>,
     pub tag_names: ArcSwap<TagNames>,
-    pub queues: papaya::HashMap<Id, AreaQueue>,
-    pub counters: papaya::HashMap<Id, Counter>,
+    pub queues: LazyMap<AreaQueue>,
+    pub counters: LazyMap<Counter>,
     pub recent_events: ArcSwap<RecentEvents>,
 }
 
-impl Default for PublishedState {
-    fn default() -> Self {
-        let (areas, tag_names, recent_events) = Default::default();
-        Self { areas, tag_names, queues: new_map(), counters: new_map(), recent_events }
-    }
-}
-
-/// All maps free their old values through one collector, since each would take 16 KB or more.
-fn new_map<V: Send + 'static>() -> papaya::HashMap<Id, V> {
-    static COLLECTOR: LazyLock<Arc<seize::Collector>> = LazyLock::new(Arc::default);
-    papaya::HashMap::builder().shared_collector(COLLECTOR.clone()).build()
-}
+/// A map is made on first use, since its collector of old values takes 16 KB or more. Maps must not
+/// share a collector: dropping one map frees values of the others that are still being read.
+pub type LazyMap<V> = LazyLock<papaya::HashMap<Id, V>>;
 
 impl Fleet {
     /// Makes a fleet that goes on from the server's time `tick`, and has published nothing yet.

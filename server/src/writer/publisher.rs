@@ -1,6 +1,6 @@
 //! Copies the engine's changes to where readers find them without a lock.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use hexrank_engine::{AreaKey, AreaState, Change, Engine, Slot};
@@ -26,12 +26,12 @@ impl Publisher {
         timers: &mut SilenceTimers,
     ) {
         *self = Self { areas_changed: true, ..Self::default() };
-        fleet.published.queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
-        fleet
-            .published
-            .counters
-            .pin()
-            .retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
+        if let Some(queues) = LazyLock::get(&fleet.published.queues) {
+            queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
+        }
+        if let Some(counters) = LazyLock::get(&fleet.published.counters) {
+            counters.pin().retain(|counter_id, _| engine.get_counter(counter_id).is_ok());
+        }
         engine.change_everything();
         self.publish(engine, fleet, timers);
     }
