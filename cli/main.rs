@@ -5,8 +5,12 @@ mod files;
 mod kafka;
 mod output;
 mod ping_order;
+#[cfg(any(feature = "kafka", feature = "orders"))]
+mod relay;
 mod remote;
 mod runtime;
+#[cfg(feature = "orders")]
+mod webhook;
 
 use std::io;
 use std::process::ExitCode;

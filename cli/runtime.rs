@@ -36,7 +36,7 @@ fn block_on_with<T>(builder: fn() -> Builder, work: impl Future<Output = Result<
 }
 
 /// Runs a command as a service: with logging, and until Ctrl-C or SIGTERM.
-#[cfg(feature = "kafka")]
+#[cfg(any(feature = "kafka", feature = "orders"))]
 pub fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
     start_logging(&Logging::default());
     block_on(async {

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hexrank_client::{AreasLoaded, DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas};
+use hexrank_client::{DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas};
 
-use crate::files::AreaFlags;
+use crate::files::{AreaFlags, Loaded};
 use crate::output;
 use crate::remote::{Paging, Remote};
 
@@ -31,13 +31,6 @@ pub enum Areas {
     At { lat: f64, lng: f64 },
     /// Delete an area and its queue
     Delete { area: Id },
-}
-
-#[derive(serde::Serialize)]
-struct Loaded {
-    #[serde(flatten)]
-    loaded: AreasLoaded,
-    skipped: usize,
 }
 
 impl Areas {

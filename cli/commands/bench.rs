@@ -10,7 +10,7 @@ use crate::remote::Remote;
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("kind").required(true).args(["peer", "baseline", "growth", "interference"]))]
+#[command(group = clap::ArgGroup::new("kind").required(true).args(["peer", "baseline", "growth", "interference", "overhead"]))]
 pub struct RunBench {
     /// Compare with this valkey-server or redis-server program
     #[arg(long, value_name = "PROGRAM")]
@@ -24,6 +24,9 @@ pub struct RunBench {
     /// Instead, measure how long pings and commands take while heavy requests are sent
     #[arg(long)]
     interference: bool,
+    /// Instead, measure what conditions add to a search, and fences to a ping
+    #[arg(long)]
+    overhead: bool,
     /// Fewer and shorter rounds, and the largest fleets made smaller
     #[arg(long)]
     quick: bool,
@@ -34,10 +37,10 @@ pub struct RunBench {
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     protocol: Option<Version>,
     /// Also draw the growth, as SVG
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference", "overhead"])]
     chart: Option<PathBuf>,
     /// Also measure the growth with the most intricate outline of this GeoJSON file
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["peer", "baseline", "interference", "overhead"])]
     areas: Option<PathBuf>,
     #[command(flatten)]
     area_flags: AreaFlags,
@@ -61,6 +64,9 @@ impl RunBench {
         }
         if self.interference {
             return output::print(&bench.interfere(progress)?, remote.json);
+        }
+        if self.overhead {
+            return output::print(&bench.measure_overheads(progress)?, remote.json);
         }
         if let Some(baseline) = &self.baseline {
             return output::print(&bench.compare_builds(baseline, progress)?, remote.json);

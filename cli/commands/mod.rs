@@ -11,6 +11,7 @@ mod courier;
 #[cfg(all(feature = "loadgen", feature = "orders"))]
 mod demo;
 mod events;
+mod fences;
 mod fleet;
 mod hold;
 mod ingest;
@@ -76,6 +77,9 @@ pub enum Command {
     /// Load, list, show and delete pickup areas
     #[command(subcommand)]
     Areas(areas::Areas),
+    /// Load, list, show and delete fences, and see who is inside
+    #[command(subcommand)]
+    Fences(fences::Fences),
     /// Send the pings of a CSV or JSON Lines file, or of a Kafka topic
     Ingest(ingest::Ingest),
     /// Run a file of pings through the engine offline, and print the queues' history
@@ -94,7 +98,9 @@ pub enum Command {
     Within(search::Within),
     /// Count couriers by H3 cell and status
     Counts(search::Counts),
-    /// Show and change a courier
+    /// List the tags that couriers have
+    Tags(search::Tags),
+    /// Show, change and erase a courier
     #[command(subcommand)]
     Courier(courier::Courier),
     /// Show an area's queue
@@ -103,7 +109,7 @@ pub enum Command {
     ReserveNext(queue::Reserve),
     /// Show where a courier stands, and why they last left a queue
     Place(queue::Place),
-    /// List a courier's or an area's latest queue events
+    /// List a courier's or an area's latest events
     #[command(subcommand)]
     History(queue::History),
     #[command(flatten)]
@@ -127,7 +133,7 @@ pub enum Command {
     Events(events::Events),
     /// List operators' actions, and changes to areas, fleets and the cluster
     Audit(audit::Audit),
-    /// Follow events, or a courier's position, as they happen, or publish events to Kafka
+    /// Follow events, or a courier's position, as they happen, or send events to a webhook or Kafka
     Watch(watch::Watch),
     /// Print a shell's script for completing these commands
     Completions(completions::Completions),
@@ -150,6 +156,7 @@ impl Command {
             #[cfg(feature = "orders")]
             Self::Routing(command) => command.run(remote),
             Self::Areas(command) => command.run(remote),
+            Self::Fences(command) => command.run(remote),
             Self::Ingest(command) => command.run(remote),
             Self::Replay(command) => command.run(remote),
             #[cfg(feature = "loadgen")]
@@ -160,6 +167,7 @@ impl Command {
             Self::Nearby(command) => command.run(remote),
             Self::Within(command) => command.run(remote),
             Self::Counts(command) => command.run(remote),
+            Self::Tags(command) => command.run(remote),
             Self::Courier(command) => command.run(remote),
             Self::Queue(command) => command.run(remote),
             Self::ReserveNext(command) => command.run(remote),

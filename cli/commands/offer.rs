@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use anyhow::Result;
 use hexrank_client::{
     AcceptOffer, CancelOffer, DeclineOffer, GetOffer, Id, LeaseGuard, ListOffers, MakeOffer,
@@ -6,6 +8,7 @@ use hexrank_client::{
 
 use super::hold::{amounts, named_number};
 use super::search::FilterFlags;
+use crate::files::AreaFlags;
 use crate::remote::{Paging, Remote};
 
 #[derive(clap::Subcommand)]
@@ -38,9 +41,19 @@ pub enum Offer {
         terms: OfferFlags,
     },
     /// Accept an offer or a reservation
-    Accept { offer: u64 },
+    Accept {
+        offer: u64,
+        /// A GeoJSON file of fences to make for the courier, which end with the work
+        #[arg(long, value_name = "FILE")]
+        fences: Option<PathBuf>,
+    },
     /// Decline it for the courier
-    Decline { offer: u64 },
+    Decline {
+        offer: u64,
+        /// Why the courier declines
+        #[arg(long)]
+        reason: Option<String>,
+    },
     /// Take it back
     Cancel { offer: u64 },
     /// Show an offer
@@ -66,6 +79,9 @@ pub struct OfferFlags {
     /// Capacity to hold with the offer; may be repeated
     #[arg(long, value_name = "COUNTER=AMOUNT", value_parser = named_number)]
     pub capacity: Vec<(Id, u64)>,
+    /// Any JSON value, to be shown with the offer
+    #[arg(long, value_name = "JSON")]
+    pub payload: Option<String>,
 }
 
 fn lease_guard(text: &str) -> Result<LeaseGuard> {
@@ -79,6 +95,7 @@ impl Offer {
                 let offer = MakeOffer::builder()
                     .courier_id(courier)
                     .jobs(terms.jobs)
+                    .maybe_payload(terms.payload)
                     .maybe_ttl(terms.ttl_s);
                 let guarded =
                     offer.maybe_expected_version(terms.expected_version).maybe_lease(terms.lease);
@@ -89,6 +106,7 @@ impl Offer {
                     .lat(lat)
                     .lng(lng)
                     .radius_m(radius_m)
+                    .maybe_payload(terms.payload)
                     .filter(filter.filter());
                 let offer =
                     search.exclude(exclude).count(count).jobs(terms.jobs).maybe_ttl(terms.ttl_s);
@@ -96,9 +114,18 @@ impl Offer {
                     offer.maybe_lease(terms.lease).capacity(amounts(terms.capacity)?).build(),
                 )
             }
-            Self::Accept { offer } => remote.change(AcceptOffer::builder().offer_id(offer).build()),
-            Self::Decline { offer } => {
-                remote.change(DeclineOffer::builder().offer_id(offer).build())
+            Self::Accept { offer, fences } => {
+                let file =
+                    fences.map(|path| AreaFlags::default().read_fences(&path)).transpose()?;
+                remote.change(
+                    AcceptOffer::builder()
+                        .offer_id(offer)
+                        .maybe_fences(file.map(|(fences, _)| fences))
+                        .build(),
+                )
+            }
+            Self::Decline { offer, reason } => {
+                remote.change(DeclineOffer::builder().offer_id(offer).maybe_reason(reason).build())
             }
             Self::Cancel { offer } => remote.change(CancelOffer::builder().offer_id(offer).build()),
             Self::Show { offer } => remote.show(GetOffer::builder().offer_id(offer).build()),

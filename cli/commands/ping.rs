@@ -19,6 +19,12 @@ pub struct SendPing {
     /// How far off the position may be
     #[arg(long, value_name = "METRES")]
     accuracy_m: Option<f64>,
+    /// The direction of travel, clockwise from north
+    #[arg(long, value_name = "DEGREES")]
+    heading_deg: Option<f64>,
+    /// The speed in metres a second
+    #[arg(long, value_name = "SPEED")]
+    speed_mps: Option<f64>,
     /// All of the courier's tags, between commas; give none to clear them
     #[arg(long, value_delimiter = ',', num_args = 0..=1)]
     tags: Option<Vec<Id>>,
@@ -33,6 +39,7 @@ impl SendPing {
         ping.position = self.lat.zip(self.lng).map(|(lat, lng)| Position::new(lat, lng));
         (ping.availability_status, ping.accuracy_m, ping.tags) =
             (self.status, self.accuracy_m, self.tags);
+        (ping.heading_deg, ping.speed_mps) = (self.heading_deg, self.speed_mps);
         let result = remote.call(ping)?;
         output::print(&result, remote.json)?;
         match result {

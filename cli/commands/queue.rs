@@ -3,6 +3,7 @@ use hexrank_client::{AreaHistory, CourierHistory, GetPlace, Id, ReadQueue, Reser
 
 use super::hold::amounts;
 use super::offer::OfferFlags;
+use super::search::ProfileFlags;
 use crate::remote::{Paging, Remote};
 use crate::{output, runtime};
 
@@ -29,9 +30,8 @@ pub struct Reserve {
     /// Pass this courier over; may be repeated
     #[arg(long, value_name = "COURIER")]
     exclude: Vec<Id>,
-    /// Only a member who has all of these, between commas
-    #[arg(long, value_delimiter = ',')]
-    tags: Vec<Id>,
+    #[command(flatten)]
+    profile: ProfileFlags,
     #[command(flatten)]
     terms: OfferFlags,
 }
@@ -43,9 +43,12 @@ pub struct Place {
 
 #[derive(clap::Subcommand)]
 pub enum History {
-    /// What has lately happened to a courier in queues
+    /// A courier's latest queue events, offers and jobs
     Courier {
         courier: Id,
+        /// Leave out the jobs, and the offers other than missed reservations
+        #[arg(long)]
+        queues_only: bool,
         #[command(flatten)]
         page: Paging,
     },
@@ -76,11 +79,15 @@ impl Queue {
 
 impl Reserve {
     pub fn run(self, remote: &Remote) -> Result<()> {
-        let OfferFlags { jobs, ttl_s, expected_version, lease, capacity } = self.terms;
+        let OfferFlags { jobs, ttl_s, expected_version, lease, capacity, payload } = self.terms;
         let command = ReserveNext::builder()
             .area_id(self.area)
             .exclude(self.exclude)
-            .tags(self.tags)
+            .tags(self.profile.tags)
+            .any_tags(self.profile.any_tags)
+            .not_tags(self.profile.not_tags)
+            .conditions(self.profile.conditions)
+            .maybe_payload(payload)
             .jobs(jobs)
             .maybe_ttl(ttl_s);
         remote.change(
@@ -102,9 +109,10 @@ impl Place {
 impl History {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Courier { courier, page } => remote.show(
+            Self::Courier { courier, queues_only, page } => remote.show(
                 CourierHistory::builder()
                     .courier_id(courier)
+                    .queues_only(queues_only)
                     .maybe_after(page.after)
                     .limit(page.limit)
                     .build(),

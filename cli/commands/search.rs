@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use hexrank_client::{
-    Bounds, CountCouriers, CouriersWithin, Filter, Id, Millis, Nearby, Position, Region, Status,
+    Bounds, Condition, CountCouriers, CouriersWithin, Filter, Id, ListTags, Millis, Nearby,
+    Position, Region, Status,
 };
 
 use crate::files::AreaFlags;
@@ -42,16 +43,23 @@ pub struct Counts {
     resolution: u8,
     #[command(flatten)]
     region: RegionFlags,
+    #[command(flatten)]
+    filter: FilterFlags,
+}
+
+#[derive(clap::Args)]
+pub struct Tags {
+    #[command(flatten)]
+    page: Paging,
 }
 
 #[derive(clap::Args)]
 pub struct FilterFlags {
-    /// Any of available, offered, assigned, on_trip and offline, between commas; or any [default: available]
+    /// Any of available, offered, assigned, on_trip and offline, between commas; or any, as counts assumes [default: available]
     #[arg(long, value_parser = statuses)]
     status: Option<Statuses>,
-    /// All of these tags, between commas
-    #[arg(long, value_delimiter = ',')]
-    tags: Vec<Id>,
+    #[command(flatten)]
+    profile: ProfileFlags,
     /// The oldest position that will do
     #[arg(long, value_name = "SECONDS")]
     max_age_s: Option<Millis>,
@@ -61,6 +69,22 @@ pub struct FilterFlags {
     /// Only those who could be offered one more job now
     #[arg(long)]
     with_room: bool,
+}
+
+#[derive(clap::Args)]
+pub struct ProfileFlags {
+    /// All of these tags, between commas
+    #[arg(long, value_delimiter = ',')]
+    pub tags: Vec<Id>,
+    /// At least one of these tags, between commas
+    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
+    pub any_tags: Vec<Id>,
+    /// None of these tags, between commas
+    #[arg(long, value_delimiter = ',', value_name = "TAGS")]
+    pub not_tags: Vec<Id>,
+    /// A condition on an attribute, such as 'seats>=4'; may be repeated
+    #[arg(long = "where", value_name = "CONDITION")]
+    pub conditions: Vec<Condition>,
 }
 
 #[derive(Clone)]
@@ -96,7 +120,10 @@ impl FilterFlags {
     pub fn filter(self) -> Filter {
         Filter::builder()
             .maybe_status(self.status.map(|statuses| statuses.0))
-            .tags(self.tags)
+            .tags(self.profile.tags)
+            .any_tags(self.profile.any_tags)
+            .not_tags(self.profile.not_tags)
+            .conditions(self.profile.conditions)
             .maybe_max_age(self.max_age_s)
             .maybe_queued(self.queued)
             .with_room(self.with_room)
@@ -140,7 +167,16 @@ impl Counts {
             CountCouriers::builder()
                 .resolution(self.resolution)
                 .maybe_region(self.region.region()?)
+                .maybe_filter(
+                    Some(self.filter.filter()).filter(|filter| *filter != Filter::default()),
+                )
                 .build(),
         )
+    }
+}
+
+impl Tags {
+    pub fn run(self, remote: &Remote) -> Result<()> {
+        remote.show(ListTags::builder().maybe_after(self.page.after).limit(self.page.limit).build())
     }
 }

@@ -10,6 +10,7 @@ use crate::remote::Remote;
 use crate::{output, runtime};
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("relay").args(["kafka", "webhook"]))]
 pub struct Watch {
     /// Only events about this area; may be repeated
     #[arg(long = "area", value_name = "AREA")]
@@ -17,6 +18,9 @@ pub struct Watch {
     /// Only events about this courier; may be repeated
     #[arg(long = "courier", value_name = "COURIER")]
     couriers: Vec<Id>,
+    /// Only events about this fence; may be repeated
+    #[arg(long = "fence", value_name = "FENCE")]
+    fences: Vec<Id>,
     /// Only events of these types, between commas
     #[arg(long = "type", value_delimiter = ',', value_name = "TYPE")]
     kinds: Vec<EventKind>,
@@ -24,22 +28,19 @@ pub struct Watch {
     #[arg(long, value_name = "SEQ")]
     after: Option<u64>,
     /// Follow this courier's position instead of events
-    #[arg(long, value_name = "COURIER", conflicts_with_all = ["areas", "couriers", "kinds", "after", "kafka"])]
+    #[arg(long, value_name = "COURIER", conflicts_with_all = ["areas", "couriers", "fences", "kinds", "after", "relay"])]
     positions: Option<Id>,
     /// How often to show the position
     #[arg(long, default_value = "1", requires = "positions", value_name = "SECONDS")]
     interval_s: Millis,
+    /// Post each event to this URL, signed with HEXRANK_WEBHOOK_SECRET
+    #[arg(long, value_name = "URL")]
+    webhook: Option<String>,
+    /// Keeps the last event that the webhook or Kafka has taken; once it exists, --after no longer counts
+    #[arg(long, requires = "relay", default_value = "hexrank-watch.cursor", value_name = "FILE")]
+    cursor: PathBuf,
     #[command(flatten)]
     kafka: Kafka,
-    /// Keeps the last event that was published; once it exists, --after no longer counts
-    #[arg(
-        long,
-        requires = "kafka",
-        default_value = "hexrank-watch.cursor",
-        value_name = "FILE",
-        help_heading = "Kafka"
-    )]
-    cursor: PathBuf,
     /// What keys an event that is about both
     #[arg(long, requires = "kafka", default_value = "area", value_parser = ["area", "courier"], help_heading = "Kafka")]
     key: String,
@@ -51,23 +52,35 @@ impl Watch {
             .kinds(self.kinds)
             .area_ids(self.areas)
             .courier_ids(self.couriers)
+            .fence_ids(self.fences)
             .build();
+        #[cfg(any(feature = "kafka", feature = "orders"))]
+        let relay = async || {
+            let (client, cursor_file) = (remote.connect().await?, self.cursor.clone());
+            anyhow::Ok(crate::relay::Relay {
+                client,
+                filter: filter.clone(),
+                cursor_file,
+                after: self.after,
+            })
+        };
         if self.kafka.brokers.is_some() {
             #[cfg(not(feature = "kafka"))]
             return Err(crate::kafka::missing());
             #[cfg(feature = "kafka")]
             return runtime::until_stopped(async {
-                let (client, by_courier) = (remote.connect().await?, self.key == "courier");
-                crate::kafka::publish(
-                    &self.kafka,
-                    &client,
-                    filter,
-                    &self.cursor,
-                    self.after,
-                    by_courier,
-                )
-                .await
+                crate::kafka::publish(&self.kafka, relay().await?, self.key == "courier").await
             });
+        }
+        #[cfg(not(feature = "orders"))]
+        anyhow::ensure!(
+            self.webhook.is_none(),
+            "--webhook needs a hexrank that was built with the feature `orders`"
+        );
+        #[cfg(feature = "orders")]
+        if let Some(url) = &self.webhook {
+            let webhook = crate::webhook::Webhook::new(url)?;
+            return runtime::until_stopped(async { webhook.run(relay().await?).await });
         }
         runtime::block_on(async {
             let client = remote.connect().await?;

@@ -10,7 +10,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hexrank_server::input::{Step, read_script};
 
-pub use areas::AreaFlags;
+pub use areas::{AreaFlags, Loaded};
 pub use pings::{PingFlags, RowCounts};
 
 fn is_stdin(path: &Path) -> bool {

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use hexrank_protocol::{Amounts, Code, Filter, Id, Millis, Outline, Refusal};
 
-use crate::{Result, TagNames};
+use crate::Result;
 
 /// The greatest integer that a JSON reader in any language takes exactly.
 pub(crate) const MAX_AMOUNT: u64 = (1 << 53) - 1;
@@ -15,6 +15,11 @@ const MAX_DURATION: Millis = Millis::from_secs(10 * 366 * 86_400);
 pub const MAX_LIST_LEN: usize = 1000;
 /// The most bytes in an area's name or an operator's reason.
 pub(crate) const MAX_TEXT_LEN: usize = 1024;
+/// The most tags of one courier, or in one list of a filter, a policy or a fence.
+pub const MAX_TAGS: usize = 64;
+/// The most attributes of one courier, or conditions in a filter.
+pub(crate) const MAX_ATTRIBUTES: usize = 32;
+const MAX_PAYLOAD_LEN: usize = 4096;
 const MAX_KEY_LEN: usize = 255;
 const DEFAULT_PAGE_LEN: u32 = 100;
 
@@ -99,13 +104,23 @@ pub fn radius(radius_m: f64) -> Result<()> {
 /// Checks the filter of a search.
 #[inline]
 pub fn filter(filter: &Filter) -> Result<()> {
-    at_most("tags", filter.tags.len(), TagNames::MAX)?;
+    at_most("tags", filter.tags.len(), MAX_TAGS)?;
+    at_most("any_tags", filter.any_tags.len(), MAX_TAGS)?;
+    at_most("not_tags", filter.not_tags.len(), MAX_TAGS)?;
+    at_most("where", filter.conditions.len(), MAX_ATTRIBUTES)?;
     at_most("status", filter.status.len(), MAX_LIST_LEN)?;
     filter.max_age.map_or(Ok(()), |age| duration("max_age_s", age).map_err(invalid))
 }
 
 pub(crate) fn ttl(ttl: impl Into<Option<Millis>>) -> Result<()> {
     ttl.into().map_or(Ok(()), |ttl| lifetime("ttl_s", ttl).map_err(invalid))
+}
+
+pub(crate) fn payload(payload: Option<&str>) -> Result<()> {
+    let Some(json) = payload else { return Ok(()) };
+    at_most("the bytes of payload", json.len(), MAX_PAYLOAD_LEN)?;
+    let parsed = serde_json::from_str::<serde_json::Value>(json);
+    parsed.map(drop).map_err(|error| invalid(format!("payload must be JSON: {error}")))
 }
 
 /// Checks the reason that an operator gives.

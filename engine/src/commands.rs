@@ -12,12 +12,12 @@ use hexrank_protocol::{self as protocol, EveryCommand, Id, Operation, Refusal, R
 
 use crate::capacity::{counters, holds};
 use crate::checks::CheckContext;
-use crate::couriers::{self, blocks};
+use crate::couriers::{self, blocks, profiles};
 use crate::offers::{self, SearchOutdated, jobs, nearest, reservations};
 use crate::queues::{areas, operators, passes};
 use crate::records::Growth;
 use crate::registry::fleets;
-use crate::{Engine, Result, Role, Slot, freeze, leases};
+use crate::{Engine, Result, Role, Slot, erasure, fences, freeze, leases};
 
 /// Everything that the server must know of one command. `C` is the command as it is logged, and `O`
 /// is its outcome, from which its reply is made.
@@ -188,6 +188,10 @@ commands! {
     33 PutFleet => fleets::PUT_FLEET,
     34 DeleteFleet => fleets::DELETE_FLEET,
     35 RestoreFleet(Arc<protocol::RestoreFleet>) => fleets::RESTORE_FLEET,
+    36 UpdateCourier => profiles::UPDATE_COURIER,
+    37 EraseCourier => erasure::ERASE_COURIER,
+    38 PutFences => fences::PUT_FENCES,
+    39 DeleteFence => fences::DELETE_FENCE,
 }
 
 /// A row is `code Name(Outcome) => Reply`. An outcome in an `Arc` is one that is large or rare.
@@ -234,14 +238,15 @@ outcomes! {
     inline {
         0 Courier(couriers::CourierOutcome) => protocol::Courier,
         1 Offer(offers::OfferOutcome) => protocol::Offer,
-        2 Job(jobs::JobOutcome) => protocol::Job,
         3 Counter(counters::CounterOutcome) => protocol::Counter,
         4 Lease(leases::LeaseOutcome) => protocol::Lease,
         5 Reservation(reservations::ReservationOutcome) => protocol::Reservation,
         6 NearestOffers(nearest::NearestOffersOutcome) => protocol::NearestOffers,
         7 AreasLoaded(protocol::AreasLoaded) => protocol::AreasLoaded,
+        16 FencesLoaded(protocol::FencesLoaded) => protocol::FencesLoaded,
     }
     in an Arc {
+        2 Job(jobs::JobOutcome) => protocol::Job,
         8 Hold(holds::HoldOutcome) => protocol::Hold,
         9 Reconciled(counters::ReconciledOutcome) => protocol::Reconciled,
         // These are rare, and a record of their own would only repeat the protocol's.
@@ -249,9 +254,11 @@ outcomes! {
         11 AreaSummary(protocol::AreaSummary) => protocol::AreaSummary,
         12 Place(protocol::Place) => protocol::Place,
         13 Expiry(protocol::Expiry) => protocol::Expiry,
-        // Format 1 remembered whole replies. Those that its snapshots hold stay so until they run out.
-        14 Format1Reply(Reply) => Reply,
+        // Format 1 remembered whole replies, and a scrub leaves one in place of an outcome.
+        14 WholeReply(Reply) => Reply,
         15 Fleet(protocol::Fleet) => protocol::Fleet,
+        17 FenceSummary(protocol::FenceSummary) => protocol::FenceSummary,
+        18 Erasure(protocol::Erasure) => protocol::Erasure,
     }
 }
 
@@ -261,7 +268,7 @@ impl Outcome {
     pub fn refusal(&self) -> Option<&Refusal> {
         if let Self::Refused(refusal) = self {
             Some(refusal)
-        } else if let Self::Format1Reply(reply) = self
+        } else if let Self::WholeReply(reply) = self
             && let Reply::Refused(refusal) = &**reply
         {
             Some(refusal)

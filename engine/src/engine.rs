@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hexrank_protocol::codec::Codec;
-use hexrank_protocol::{Actor, Id, PingRefusal, Timestamp};
+use hexrank_protocol::{Actor, Cause, Id, PingRefusal, Timestamp};
 
 use crate::capacity::{Counters, Holds};
 use crate::couriers::Couriers;
+use crate::erasure::Erasures;
+use crate::fences::{FenceKeys, Fences};
 use crate::freeze::Freeze;
 use crate::leases::Leases;
 use crate::offers::{Jobs, Offers};
@@ -16,8 +18,8 @@ use crate::registry::fleets::Fleets;
 use crate::retries::Retries;
 use crate::storage::Format;
 use crate::{
-    AreaKey, Audit, AuditedEvent, CourierIds, FleetChange, Input, Now, Outcome, RecentEvents,
-    Settings, Slot, TagNames, Tick,
+    AreaKey, Audit, AuditedEvent, CourierIds, FenceKey, FleetChange, Input, Now, Outcome,
+    RecentEvents, Scrubber, Settings, Slot, Tick,
 };
 
 /// Everything that has been decided in one fleet, or in the registry. Its collections share structure, so a clone is cheap, and a
@@ -36,7 +38,6 @@ pub struct State {
     pub(crate) troubled_at: Tick,
     pub(crate) freeze: Option<Freeze>,
     pub(crate) settings: Settings,
-    pub(crate) tag_names: TagNames,
     pub(crate) couriers: Couriers,
     pub(crate) areas: Areas,
     pub(crate) offers: Offers,
@@ -48,6 +49,8 @@ pub struct State {
     pub(crate) recent_events: RecentEvents,
     pub(crate) fleets: Fleets,
     pub(crate) audit: Audit,
+    pub(crate) fences: Fences,
+    pub(crate) erasures: Erasures,
 }
 
 impl State {
@@ -63,6 +66,7 @@ pub struct Engine {
     pub(crate) courier_ids: Arc<dyn CourierIds>,
     /// Every pending deadline. It follows from the state, so it is not stored.
     pub(crate) timers: BTreeSet<(Tick, Timer)>,
+    pub(crate) fence_keys: FenceKeys,
     /// The time that the current input's events get.
     pub(crate) event_time: Timestamp,
     /// Who causes the current input's events.
@@ -72,6 +76,7 @@ pub struct Engine {
     changes: Vec<Change>,
     pub(crate) fleet_changes: Vec<FleetChange>,
     pub(crate) audited: Vec<AuditedEvent>,
+    pub(crate) scrubs: Vec<Scrubber>,
     /// The slot to try before a courier's id is looked up. It changes no outcome.
     pub(crate) likely_slot: Option<Slot>,
 }
@@ -85,12 +90,13 @@ pub(crate) enum Timer {
     Block(Id),
     Pass { courier_id: Id, area_id: Id },
     Freeze,
+    Fence(FenceKey),
 }
 
 /// A part of the state that lock-free readers can see, and that has changed.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Change {
-    /// One courier's status, tags or place.
+    /// One courier's status, profile or place.
     Courier(Slot),
     /// Something that may concern every courier.
     AllCouriers,
@@ -102,6 +108,12 @@ pub enum Change {
     Counter(Id),
     /// The names that the bits of couriers' tags stand for.
     TagNames,
+    /// Whether the fence with this key exists.
+    Fence(FenceKey),
+    /// One courier's own fences, or the fences that it is in.
+    FencesOf(Slot),
+    /// The content of events that have been published already.
+    KeptEvents,
 }
 
 /// What became of an [`Input`].
@@ -123,12 +135,14 @@ impl Engine {
         let timers = (state.offers.timers())
             .chain(state.holds.timers())
             .chain(state.leases.timers())
+            .chain(state.fences.timers())
             .chain(state.couriers.timers(&*courier_ids))
             .chain(state.freeze.as_ref().and_then(Freeze::timer))
             .collect();
         let (event_time, actor) = (state.now.wall, Actor::Server);
-        let (token, changes, fleet_changes, audited, likely_slot) = Default::default();
+        let (token, changes, fleet_changes, audited, scrubs, likely_slot) = Default::default();
         let mut engine = Self {
+            fence_keys: state.fences.keys(),
             state,
             courier_ids,
             timers,
@@ -138,6 +152,7 @@ impl Engine {
             changes,
             fleet_changes,
             audited,
+            scrubs,
             likely_slot,
         };
         engine.find_slots_of_work();
@@ -150,7 +165,7 @@ impl Engine {
         &self.state
     }
 
-    /// When the next offer, hold, lease, block, pass, freeze or entry of the audit runs out.
+    /// When the next offer, hold, lease, block, pass, fence, freeze or entry of the audit runs out.
     #[inline]
     pub fn next_deadline(&self) -> Option<Tick> {
         let first = self.timers.first().map(|(deadline, _)| *deadline);
@@ -181,6 +196,7 @@ impl Engine {
                 Timer::Block(courier_id) => self.expire_block(&courier_id),
                 Timer::Pass { courier_id, area_id } => self.expire_pass(&courier_id, &area_id),
                 Timer::Freeze => self.thaw(),
+                Timer::Fence(key) => self.end_fence(key, Cause::Expired),
             }
         }
     }
@@ -200,6 +216,7 @@ impl Engine {
             }
             Input::Silence(silence) => self.apply_silence(silence),
             Input::Forget(courier_id) => self.forget(courier_id),
+            Input::Scrub(through) => self.scrub(*through),
             Input::Outage(is_on) => self.set_outage(*is_on),
             Input::Call(call) => {
                 self.token.clone_from(&call.token);
@@ -226,7 +243,8 @@ impl Engine {
     pub fn change_everything(&mut self) {
         self.changes = (self.state.areas.changes())
             .chain(self.state.counters.by_id.keys().cloned().map(Change::Counter))
-            .chain([Change::TagNames, Change::AllCouriers])
+            .chain([Change::TagNames, Change::AllCouriers, Change::KeptEvents])
+            .chain(self.fence_changes())
             .collect();
     }
 
@@ -244,11 +262,11 @@ impl Engine {
 
     fn start(&mut self, settings: &Settings) {
         self.state.troubled_at = self.state.now.tick;
-        self.release_unused_tags();
         self.change_settings(settings);
     }
 
     fn change_settings(&mut self, settings: &Settings) {
+        self.release_unused_tags();
         // The leader has all of its settings, and must act on no more than the other nodes can read.
         let settings = self.state.format.as_logged(settings);
         if self.state.settings != settings {

@@ -168,8 +168,14 @@ impl<K: Hash + Ord + Clone, V: Clone> Expiring<K, V> {
         *self = sorted;
     }
 
-    pub fn change_each(&mut self, mut change: impl FnMut(&mut V)) {
-        for position in self.front..self.back {
+    /// Changes some of the values, and copies no memory that holds only others.
+    pub fn change_where(
+        &mut self,
+        mut is_chosen: impl FnMut(&K, &V) -> bool,
+        change: impl Fn(&mut V),
+    ) {
+        let chosen = self.positioned().filter(|(_, entry)| is_chosen(&entry.key, &entry.value));
+        for position in Vec::from_iter(chosen.map(|(position, _)| position)) {
             self.entries.get_mut(position).iter_mut().for_each(|entry| change(&mut entry.value));
         }
     }

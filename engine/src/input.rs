@@ -3,7 +3,7 @@
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{BaseStatus, FieldChange, Id, Reason, Timestamp};
 
-use crate::{AreaKey, LoggedCommand, Settings, Tick};
+use crate::{AreaKey, FenceKey, LoggedCommand, Settings, Tick};
 
 /// One thing for the engine to apply.
 #[derive(Debug, Clone, Codec)]
@@ -28,9 +28,24 @@ pub enum Input {
     /// The leader is about to change the cluster, which the registry puts in the audit.
     #[codec(added)]
     NodeChange(Box<NodeChange>) = 7,
+    /// The traces of the couriers who were erased up to this time are to be removed now.
+    #[codec(added)]
+    Scrub(Tick) = 8,
 }
 
 impl Input {
+    /// The courier whose record this may remove.
+    pub fn courier_to_remove(&self) -> Option<&Id> {
+        match self {
+            Self::Forget(courier_id) => Some(courier_id),
+            Self::Call(call) => match &call.command {
+                LoggedCommand::EraseCourier(command) => Some(&command.courier_id),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     /// Leaves out the name of the caller's token, for which format 1 has no room.
     pub fn forget_token(&mut self) {
         match self {
@@ -72,6 +87,12 @@ pub struct PingReport {
     /// The name of the sender's token.
     #[codec(tag = 1)]
     pub token: Option<Id>,
+    /// What the ping's position means for the fences, in the order in which to apply it.
+    #[codec(tag = 2)]
+    pub fence_steps: Vec<FenceStep>,
+    /// The ping's point in the server's own form, if the fleet has fences.
+    #[codec(tag = 3)]
+    pub point: Option<u64>,
 }
 
 /// What the geofence proposes. The engine checks the status and the area again before it agrees.
@@ -106,6 +127,20 @@ pub enum Entering {
     Restore(AreaKey) = 1,
 }
 
+/// What the server has found that a ping does at one fence. The order is that of the events.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Codec)]
+#[repr(u8)]
+pub enum FenceStep {
+    /// The courier was in the fence, or dwelling there, and has moved out.
+    Leave(FenceKey) = 0,
+    /// The courier's path has passed through the fence.
+    Cross(FenceKey) = 1,
+    /// The courier has come into the fence.
+    Arrive(FenceKey) = 2,
+    /// The courier has stayed for the fence's dwell.
+    CompleteDwell(FenceKey) = 3,
+}
+
 /// The deadlines for a ping that a courier has missed.
 #[derive(Debug, Clone, Codec)]
 pub struct Silence {
@@ -115,6 +150,9 @@ pub struct Silence {
     pub expired_at: Option<Tick>,
     /// The deadline for a courier with jobs, if it has missed that one.
     pub lost_at: Option<Tick>,
+    /// The deadline for staying in fences, if it has missed that one.
+    #[codec(tag = 1)]
+    pub exited_at: Option<Tick>,
 }
 
 /// A command, with what makes it safe to retry.

@@ -8,7 +8,7 @@
 //! ```
 //!
 //! The same log must always give the same state. So nothing here consults a clock, a position or
-//! chance, computes with floats, or lets the order of a hash map or of slots show. A command checks
+//! chance, does arithmetic with floats, or lets the order of a hash map or of slots show. A command checks
 //! everything before it changes anything, so a refusal needs no rollback.
 //!
 //! `commands.rs` lists every command, and points to its role, check, effect and outcome.
@@ -18,8 +18,10 @@ pub mod checks;
 mod commands;
 mod couriers;
 mod engine;
+mod erasure;
 mod events;
 mod expiring;
+mod fences;
 mod freeze;
 mod input;
 mod leases;
@@ -38,11 +40,13 @@ mod table;
 mod time;
 
 pub use commands::{LoggedCommand, Outcome};
-pub use couriers::{CourierIds, PackedStatus, Slot, TagNames};
+pub use couriers::{CourierIds, PackedStatus, Profile, ReportedFix, Slot, TagNames};
 pub use engine::{Applied, Change, Engine, State};
+pub use erasure::Scrubber;
 pub use events::RecentEvents;
+pub use fences::{FenceKey, Stay, check_fence};
 pub use input::{
-    CommandCall, Entering, Exit, Input, NodeChange, PingReport, SessionRequest, Silence,
+    CommandCall, Entering, Exit, FenceStep, Input, NodeChange, PingReport, SessionRequest, Silence,
     Transitions,
 };
 pub use offers::{Candidate, OfferToCandidates, SearchResult};

@@ -20,6 +20,10 @@ pub enum RecordKind {
     Holds,
     /// Leases that are held.
     Leases,
+    /// Fences.
+    Fences,
+    /// Erasures that await their scrub.
+    Erasures,
     /// Idempotency keys.
     Keys,
     /// Clients' sessions.
@@ -60,6 +64,10 @@ pub struct Counts {
     pub is_frozen: bool,
     /// Counters and leases.
     pub counters_and_leases: usize,
+    /// Fences, including those for one courier.
+    pub fences: usize,
+    /// Erasures that await their scrub.
+    pub pending_erasures: usize,
 }
 
 impl Engine {
@@ -75,6 +83,8 @@ impl Engine {
             RecordKind::Counters => state.counters.by_id.len(),
             RecordKind::Holds => state.holds.open.len() + state.holds.ended.len(),
             RecordKind::Leases => state.leases.held.len(),
+            RecordKind::Fences => state.fences.by_key.len(),
+            RecordKind::Erasures => state.erasures.pending.len(),
             RecordKind::Keys => state.retries.keys.len(),
             RecordKind::Sessions => state.retries.sessions.len(),
             RecordKind::Fleets => {
@@ -97,6 +107,8 @@ impl Engine {
             open_holds: state.holds.open.len(),
             is_frozen: self.is_frozen(),
             counters_and_leases: state.counters.by_id.len() + state.leases.held.len(),
+            fences: state.fences.by_key.len(),
+            pending_erasures: state.erasures.pending.len(),
         }
     }
 

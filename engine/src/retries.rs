@@ -36,6 +36,29 @@ pub(crate) struct KeyedOutcome {
     pub outcome: Outcome,
 }
 
+impl Retries {
+    /// Changes the remembered outcomes whose bytes `is_chosen` accepts.
+    pub fn change_outcomes(
+        &mut self,
+        is_chosen: impl Fn(&[u8]) -> bool,
+        change: impl Fn(&mut Outcome),
+    ) {
+        let is_chosen = |outcome: &Outcome| is_chosen(&codec::to_vec(outcome));
+        self.sessions.change_where(
+            |_, session| session.outcomes.iter().any(|(_, outcome)| is_chosen(outcome)),
+            |session| {
+                let outcomes =
+                    Arc::make_mut(session).outcomes.iter_mut().map(|(_, outcome)| outcome);
+                outcomes.filter(|outcome| is_chosen(outcome)).for_each(&change);
+            },
+        );
+        self.keys.change_where(
+            |_, keyed| is_chosen(&keyed.outcome),
+            |keyed| change(&mut Arc::make_mut(keyed).outcome),
+        );
+    }
+}
+
 impl Session {
     /// The outcome of a request that must not be executed. `None` if the request is new.
     fn recall(&self, request: &SessionRequest) -> Option<Outcome> {

@@ -33,4 +33,7 @@ pub struct Settings {
     /// How long the audit keeps an entry.
     #[codec(tag = 1)]
     pub remember_audit: Millis,
+    /// How long a courier may be silent and still count as inside a fence.
+    #[codec(tag = 2)]
+    pub exit_after: Millis,
 }

@@ -34,6 +34,13 @@ impl<T: Clone> Table<T> {
         &mut Arc::make_mut(&mut self.chunks[chunk])[index % CHUNK_LEN]
     }
 
+    /// Makes an item blank again, without taking memory for one that has never been changed.
+    pub fn clear(&mut self, index: usize) {
+        if index / CHUNK_LEN < self.dropped + self.chunks.len() {
+            *self.get_mut(index) = self.blank.clone();
+        }
+    }
+
     #[cold]
     fn grow_to(&mut self, chunks: usize) {
         self.chunks.resize_with(chunks, || Arc::new(std::array::from_fn(|_| self.blank.clone())));

@@ -9,6 +9,8 @@ use crate::map::{Point, Random};
 pub const CITY_SIDE_M: f64 = 30_000.0;
 /// Every tenth courier stands in a queue.
 pub const QUEUED_EVERY: usize = 10;
+/// The distance between two streets, in a city that has them.
+pub const BLOCK_M: f64 = 75.0;
 const STEP_M: f64 = 30.0;
 const LOT_RADIUS_M: f64 = 40.0;
 pub const DWELL_MS: i64 = 5000;
@@ -25,6 +27,8 @@ pub struct Layout {
     pub is_busy: bool,
     /// Whether ids are UUIDs, and not names of 11 bytes.
     pub has_uuids: bool,
+    /// Whether the couriers who roam keep to streets that run from east to west.
+    pub has_streets: bool,
     pub seed: u64,
 }
 
@@ -55,6 +59,7 @@ impl Layout {
         first_queue: 0,
         is_busy: false,
         has_uuids: false,
+        has_streets: false,
         seed: 1,
     };
 
@@ -77,6 +82,13 @@ impl Layout {
 
     fn anywhere(&self, random: &mut Random) -> Point {
         Point::new(random.random_range(0.0..self.side_m), random.random_range(0.0..self.side_m))
+    }
+
+    fn on_street(&self, point: Point) -> Point {
+        match self.has_streets {
+            true => Point::new(point.east, (point.north / BLOCK_M).round() * BLOCK_M),
+            false => point,
+        }
     }
 
     fn somewhere_in(&self, lot: usize, random: &mut Random) -> Point {
@@ -116,7 +128,7 @@ impl City {
             });
             let point = match lot {
                 Some(lot) => layout.somewhere_in(lot, &mut random),
-                None => layout.anywhere(&mut random),
+                None => layout.on_street(layout.anywhere(&mut random)),
             };
             let is_on_trip = layout.is_busy && !is_queued;
             let status = if is_on_trip { BaseStatus::OnTrip } else { BaseStatus::Available };
@@ -148,7 +160,7 @@ impl City {
         courier.point = match courier.lot {
             Some(_) if courier.is_away => courier.point,
             Some(lot) => self.layout.somewhere_in(lot, &mut self.random),
-            None => courier.point.scattered(STEP_M, &mut self.random),
+            None => self.layout.on_street(courier.point.scattered(STEP_M, &mut self.random)),
         };
         courier
     }

@@ -52,7 +52,7 @@ pub use routing::network::read_network;
 pub use routing::simulation::{RoutingDay, simulate_routing};
 pub use service::Service;
 #[doc(hidden)]
-pub use support::http_client::http_client;
+pub use support::{http_client::http_client, signature::sign as sign_webhook};
 
 #[cfg(feature = "rig")]
 #[doc(hidden)]

@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Id, Millis, Timestamp};
+use crate::{AttributeValue, Id, Millis, Timestamp};
 
 /// What a courier is doing apart from offers and jobs, from most to least available.
 #[apply(names!)]
@@ -57,7 +59,7 @@ pub struct Courier {
     pub status: Status,
     /// The status beneath any offer or jobs.
     pub base_status: BaseStatus,
-    /// The version rises with each change of status, offer, jobs, tags or block, and never repeats.
+    /// The version rises with each change of status, offer, jobs, tags, attributes or block, and never repeats.
     pub version: u64,
     /// The jobs that the courier has.
     #[builder(default)]
@@ -66,7 +68,7 @@ pub struct Courier {
     pub max_jobs: u8,
     /// The live offer.
     pub offer_id: Option<u64>,
-    /// The tags last reported.
+    /// The tags that were last reported or set.
     #[builder(default)]
     pub tags: Vec<Id>,
     /// The area in whose queue the courier stands.
@@ -77,6 +79,12 @@ pub struct Courier {
     pub position: Option<Fix>,
     /// The `event_ts` of the last applied ping. Replies to commands leave it out.
     pub last_ping_at: Option<Timestamp>,
+    /// What [`UpdateCourier`] has set, by name.
+    #[codec(tag = 1)]
+    #[builder(default)]
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = BTreeMap<String, AttributeValue>))]
+    pub attributes: BTreeMap<Id, AttributeValue>,
 }
 
 /// A position and its age.
@@ -89,6 +97,14 @@ pub struct Fix {
     pub lng: f64,
     /// The time since the position was taken, or since it arrived if that is longer.
     pub age_ms: u64,
+    /// The direction of travel in degrees, clockwise from north, if the ping gave it.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heading_deg: Option<f64>,
+    /// The speed in metres a second, if the ping gave it.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed_mps: Option<f64>,
 }
 
 /// An operator's bar on a courier's searches, offers and queues.
@@ -121,6 +137,75 @@ pub struct SetStatus {
     pub expected_version: Option<u64>,
     /// Refuse unless the courier shows this status.
     pub expected_status: Option<Status>,
+}
+
+/// Sets a courier's tags, attributes or base status, and creates the courier if it is new. What is
+/// absent is unchanged.
+///
+/// It carries no time, so it makes no ping stale and no ping makes it so.
+#[apply(request!)]
+pub struct UpdateCourier {
+    /// The courier's id.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Id,
+    /// All of the courier's tags, replacing the earlier ones.
+    #[builder(into)]
+    pub tags: Option<Vec<Id>>,
+    /// The attributes to set. A name without a value removes that attribute.
+    #[builder(default, into)]
+    #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(value_type = Object))]
+    pub attributes: BTreeMap<Id, Option<AttributeValue>>,
+    /// The new base status.
+    pub status: Option<BaseStatus>,
+    /// Refuse unless the courier exists and has this version.
+    pub expected_version: Option<u64>,
+}
+
+/// Removes a courier from every read at once, and from everything that the server keeps soon after.
+///
+/// It also takes the id of a courier who has been forgotten, since old events may still name it.
+#[apply(request!)]
+pub struct EraseCourier {
+    /// The courier's id.
+    pub courier_id: Id,
+    /// Release the courier's jobs and end its trip. Without this, having either refuses the command.
+    #[builder(default)]
+    #[serde(default)]
+    pub force: bool,
+}
+
+/// The answer to [`EraseCourier`].
+#[apply(record!)]
+pub struct Erasure {
+    /// The courier's id.
+    pub courier_id: Id,
+    /// Whether the courier had a record. Its traces are removed either way.
+    pub was_known: bool,
+}
+
+impl Erasure {
+    /// What stands in place of an erased courier's id in the events and records that are kept.
+    pub const PLACEHOLDER: &str = "(erased)";
+}
+
+/// Lists the tags that any courier has, in alphabetical order.
+#[apply(request!)]
+#[derive(Default)]
+pub struct ListTags {
+    /// The `next` of the previous page, or absent for the first page.
+    pub after: Option<Id>,
+    /// The size of the page; 100 if absent.
+    pub limit: Option<u32>,
+}
+
+/// A tag that is in use.
+#[apply(record!)]
+pub struct Tag {
+    /// The tag's name.
+    pub name: Id,
+    /// How many couriers have the tag.
+    pub couriers: u32,
 }
 
 /// Sets how many jobs a courier may have at once. Lowering it takes no job away.

@@ -19,6 +19,7 @@
 extern crate self as hexrank_protocol;
 
 mod area;
+mod attribute;
 mod audit;
 mod backup;
 mod capacity;
@@ -27,7 +28,9 @@ mod cluster;
 pub mod codec;
 mod courier;
 mod derives;
+mod embedded_json;
 mod event;
+mod fence;
 mod fleet;
 mod id;
 mod lease;
@@ -47,12 +50,18 @@ pub mod wire;
 pub use area::{
     Area, AreaStatus, AreaSummary, AreasLoaded, OnMiss, Outline, Policy, QueuesFound, Ring,
 };
+#[doc(hidden)]
+pub use attribute::Comparison;
+pub use attribute::{AttributeValue, Condition, InvalidCondition};
 pub use audit::AuditEntry;
 pub use backup::BackupPart;
 pub use capacity::{Amounts, Counter, Hold, HoldState, Reconciled};
 pub use cluster::{Aged, Cluster, ClusterNode, NodeRole, Stale};
-pub use courier::{BaseStatus, Block, Courier, Fix, Status};
-pub use event::{Actor, Event, EventBatch, EventFilter, EventKind, Events, FieldChange, Reason};
+pub use courier::{BaseStatus, Block, Courier, Erasure, Fix, Status, Tag};
+pub use event::{
+    Actor, Cause, Event, EventBatch, EventFilter, EventKind, Events, FieldChange, Reason,
+};
+pub use fence::{CourierInFence, FenceSummary, FencesLoaded, Geofence};
 pub use fleet::{CourierSettings, Fleet, FleetLimits, FleetSettings, PingSettings};
 pub use id::{Id, InvalidId};
 #[allow(deprecated, reason = "released programs use this name")]

@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Amounts, Filter, Id, LeaseGuard, Millis, Timestamp};
+use crate::{Amounts, Filter, Geofence, Id, LeaseGuard, Millis, Timestamp};
 
 /// Offers work to one courier. It takes effect whole, or is refused with the condition that failed.
 #[apply(request!)]
@@ -25,6 +25,11 @@ pub struct MakeOffer {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub capacity: Amounts,
+    /// Any JSON value of up to 4,096 bytes, which is shown with the offer. In Rust and on the binary protocol it is the text of its JSON.
+    #[codec(tag = 1)]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::embedded_json")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub payload: Option<String>,
 }
 
 /// Finds the nearest couriers who can take an offer and makes it to them, in one step.
@@ -65,6 +70,11 @@ pub struct OfferNearest {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub capacity: Amounts,
+    /// Any JSON value of up to 4,096 bytes, which is shown with the offer. In Rust and on the binary protocol it is the text of its JSON.
+    #[codec(tag = 1)]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::embedded_json")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub payload: Option<String>,
 }
 
 /// The answer to [`OfferNearest`].
@@ -110,6 +120,15 @@ pub struct Offer {
     pub capacity: Amounts,
     /// When the offer lapses unless it is answered.
     pub expires_at: Timestamp,
+    /// The payload that the offer was made with. In Rust and on the binary protocol it is the text of its JSON.
+    #[codec(tag = 1)]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::embedded_json")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub payload: Option<String>,
+    /// Why the offer was declined, if the caller said so.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decline_reason: Option<String>,
 }
 
 /// What became of an offer. Every state but `live` is final.
@@ -135,6 +154,11 @@ pub enum OfferState {
 pub struct AcceptOffer {
     /// The offer's id.
     pub offer_id: u64,
+    /// Fences to make for the offer's courier. They end with the offer's work, or with their `job_id`.
+    #[codec(tag = 1)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fences: Vec<Geofence>,
 }
 
 /// Declines a live offer for the courier.
@@ -142,6 +166,10 @@ pub struct AcceptOffer {
 pub struct DeclineOffer {
     /// The offer's id.
     pub offer_id: u64,
+    /// Why the courier declines.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// Takes a live offer back.
@@ -179,6 +207,18 @@ pub struct Job {
     pub courier_id: Id,
     /// The offer that carried the job.
     pub offer_id: u64,
+    /// When the offer that carried the job was made.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub offered_at: Option<Timestamp>,
+    /// When that offer was accepted.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accepted_at: Option<Timestamp>,
+    /// When the job was completed or released.
+    #[codec(tag = 3)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Timestamp>,
 }
 
 /// How far a job has come.

@@ -209,6 +209,10 @@ operations! {
         #[codec(added)] 26 fleet::GetFleet -> Fleet,
         #[codec(added)] 27 fleet::ListFleets -> Page<Fleet>,
         #[codec(added)] 28 audit::ListAudit -> Page<AuditEntry>,
+        #[codec(added)] 29 courier::ListTags -> Page<Tag>,
+        #[codec(added)] 30 fence::GetFence -> FenceSummary,
+        #[codec(added)] 31 fence::ListFences -> Page<FenceSummary>,
+        #[codec(added)] 32 fence::CouriersInFence -> Page<CourierInFence>,
     }
 }
 
@@ -251,6 +255,10 @@ operations! {
         #[codec(added)] 33 fleet::PutFleet -> Fleet,
         #[codec(added)] 34 fleet::DeleteFleet -> Fleet,
         #[codec(added)] 35 fleet::RestoreFleet -> Fleet,
+        #[codec(added)] 36 courier::UpdateCourier -> Courier,
+        #[codec(added)] 37 courier::EraseCourier -> Erasure,
+        #[codec(added)] 38 fence::PutFences -> FencesLoaded,
+        #[codec(added)] 39 fence::DeleteFence -> FenceSummary,
     }
 }
 
@@ -342,6 +350,12 @@ replies! {
     #[codec(added)] 33 Fleet(Fleet),
     #[codec(added)] 34 FleetPage(Page<Fleet>),
     #[codec(added)] 35 AuditPage(Page<AuditEntry>),
+    #[codec(added)] 36 TagPage(Page<Tag>),
+    #[codec(added)] 37 Erasure(Erasure),
+    #[codec(added)] 38 FencesLoaded(FencesLoaded),
+    #[codec(added)] 39 FenceSummary(FenceSummary),
+    #[codec(added)] 40 FencePage(Page<FenceSummary>),
+    #[codec(added)] 41 CourierInFencePage(Page<CourierInFence>),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

@@ -51,6 +51,12 @@ pub struct Ping {
     pub tags: Option<Vec<Id>>,
     /// The sender's name for this ping, repeated in the events that it causes.
     pub event_id: Option<Id>,
+    /// The direction of travel at the position, clockwise from north, up to 360. A negative number means unknown.
+    #[codec(tag = 1)]
+    pub heading_deg: Option<f64>,
+    /// The speed at the position, up to 600 metres a second. A negative number means unknown.
+    #[codec(tag = 2)]
+    pub speed_mps: Option<f64>,
 }
 
 impl Ping {
@@ -64,6 +70,8 @@ impl Ping {
             accuracy_m: None,
             tags: None,
             event_id: None,
+            heading_deg: None,
+            speed_mps: None,
         }
     }
 
@@ -83,6 +91,18 @@ impl Ping {
     #[must_use]
     pub fn accuracy_m(self, accuracy_m: f64) -> Self {
         Self { accuracy_m: Some(accuracy_m), ..self }
+    }
+
+    /// Adds the direction of travel, unless it is NaN.
+    #[must_use]
+    pub fn heading_deg(self, heading_deg: f64) -> Self {
+        Self { heading_deg: Some(heading_deg).filter(|heading| !heading.is_nan()), ..self }
+    }
+
+    /// Adds the speed, unless it is NaN.
+    #[must_use]
+    pub fn speed_mps(self, speed_mps: f64) -> Self {
+        Self { speed_mps: Some(speed_mps).filter(|speed| !speed.is_nan()), ..self }
     }
 
     /// Adds the courier's tags.
@@ -135,9 +155,9 @@ pub enum PingRefusal {
     BadId = 2,
     /// The ping is dated too far ahead of the server's clock.
     InFuture = 3,
-    /// The ping's tags would take the server past 64 distinct names.
+    /// The ping has over 64 tags, or they would take the fleet past its limit on distinct names.
     TooManyTags = 4,
-    /// A field is missing or cannot be read, the accuracy is negative, or the time is before 1970.
+    /// A field is missing or cannot be read, a number is out of its range, or the time is before 1970.
     Malformed = 5,
     /// The courier is new, and the server holds as many as it can.
     FleetFull = 6,

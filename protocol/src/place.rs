@@ -70,7 +70,7 @@ pub struct Pass {
     pub expires_at: Timestamp,
 }
 
-/// Lists what has lately happened to a courier in queues, oldest first.
+/// Lists a courier's latest queue events, offers and jobs, oldest first.
 #[apply(request!)]
 pub struct CourierHistory {
     /// The courier's id.
@@ -79,6 +79,11 @@ pub struct CourierHistory {
     pub after: Option<Id>,
     /// The size of the page; 100 if absent.
     pub limit: Option<u32>,
+    /// Lists only what has happened in queues, without the other offers and the jobs.
+    #[codec(tag = 1)]
+    #[builder(default)]
+    #[serde(default)]
+    pub queues_only: bool,
 }
 
 /// Lists what has lately happened to an area and in its queue, oldest first.

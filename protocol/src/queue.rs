@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{names, record, request};
-use crate::{Amounts, Id, LeaseGuard, Millis, Timestamp};
+use crate::{Amounts, Condition, Id, LeaseGuard, Millis, Timestamp};
 
 /// A stretch of an area's queue, as of one `queue_version`.
 #[apply(record!)]
@@ -86,7 +86,7 @@ pub struct ExportQueue {
     pub waitlist: bool,
 }
 
-/// Makes an offer to the first waiting member who has the tags, and is not cooling down or excluded.
+/// Makes an offer to the first waiting member who matches, and is not cooling down or excluded.
 #[apply(request!)]
 pub struct ReserveNext {
     /// The area's id.
@@ -115,6 +115,27 @@ pub struct ReserveNext {
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(value_type = std::collections::BTreeMap<String, u64>))]
     pub capacity: Amounts,
+    /// The member must have at least one of these tags, if any are given.
+    #[codec(tag = 1)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any_tags: Vec<Id>,
+    /// The member must have none of these tags.
+    #[codec(tag = 2)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_tags: Vec<Id>,
+    /// Conditions on attributes, such as `seats>=4`, which must all hold. In JSON this is `where`.
+    #[codec(tag = 3)]
+    #[builder(default, into)]
+    #[serde(rename = "where", default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
+    pub conditions: Vec<Condition>,
+    /// Any JSON value of up to 4,096 bytes, which is shown with the offer. In Rust and on the binary protocol it is the text of its JSON.
+    #[codec(tag = 4)]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::embedded_json")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub payload: Option<String>,
 }
 
 /// The answer to [`ReserveNext`].

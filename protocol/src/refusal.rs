@@ -30,7 +30,7 @@ pub enum Code {
     Invalid = 0,
     /// The request is past a stated limit. Split it.
     TooLarge = 1,
-    /// There is no such courier, area, offer, job, counter, hold or lease.
+    /// There is no such courier, area, fence, offer, job, counter, hold or lease.
     NotFound = 2,
     /// The courier's version is not the expected one. Decide again from the current record.
     VersionMismatch = 3,
@@ -93,6 +93,9 @@ pub enum Code {
     /// The fleet exists and cannot be restored over, or holds something and its deletion is not confirmed.
     #[codec(added)]
     FleetInUse = 31,
+    /// The courier has a job or is on an accepted trip. End that first, or force the erasure.
+    #[codec(added)]
+    CourierHasJobs = 32,
     /// A later server has given a code that this release does not know. The message says what failed.
     #[codec(unknown)]
     #[serde(skip_deserializing)]

@@ -1,7 +1,7 @@
 use macro_rules_attribute::apply;
 
 use crate::derives::{choice, record, request};
-use crate::{Id, Millis, Outline, Position, Status};
+use crate::{Condition, Id, Millis, Outline, Position, Status};
 
 /// Which couriers a search takes. Blocked couriers and expired positions never match.
 #[apply(request!)]
@@ -22,6 +22,22 @@ pub struct Filter {
     /// Only those who could be offered one more job now.
     #[builder(default)]
     pub with_room: bool,
+    /// A courier must have at least one of these tags, if any are given.
+    #[codec(tag = 1)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub any_tags: Vec<Id>,
+    /// A courier must have none of these tags.
+    #[codec(tag = 2)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub not_tags: Vec<Id>,
+    /// Conditions on attributes, such as `seats>=4`, which must all hold. In JSON this is `where`.
+    #[codec(tag = 3)]
+    #[builder(default, into)]
+    #[serde(rename = "where", default, skip_serializing_if = "Vec::is_empty")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Vec<String>))]
+    pub conditions: Vec<Condition>,
 }
 
 /// Finds the nearest matching couriers by great-circle distance, ties by id.
@@ -75,6 +91,14 @@ pub struct NearbyCourier {
     pub version: u64,
     /// The age of the position.
     pub age_ms: u64,
+    /// The direction of travel in degrees, clockwise from north, if the ping gave it.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heading_deg: Option<f64>,
+    /// The speed in metres a second, if the ping gave it.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed_mps: Option<f64>,
 }
 
 /// A part of the globe.
@@ -132,6 +156,14 @@ pub struct Located {
     pub version: u64,
     /// The age of the position.
     pub age_ms: u64,
+    /// The direction of travel in degrees, clockwise from north, if the ping gave it.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub heading_deg: Option<f64>,
+    /// The speed in metres a second, if the ping gave it.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub speed_mps: Option<f64>,
 }
 
 /// Counts live, unblocked couriers by H3 cell and status.
@@ -141,6 +173,10 @@ pub struct CountCouriers {
     pub resolution: u8,
     /// Where to count; everywhere if absent.
     pub region: Option<Region>,
+    /// Which couriers count. Here, a filter that names no status takes every status.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Filter>,
 }
 
 /// The answer to [`CountCouriers`].

@@ -43,16 +43,18 @@ type WaiterKey = (Instant, u64);
 enum Topic {
     Courier(Id),
     Area(Id),
+    Fence(Id),
     Kind(EventKind),
     Anything,
 }
 
 fn topics(filter: &EventFilter) -> Vec<Topic> {
-    match (&filter.courier_ids[..], &filter.area_ids[..]) {
-        ([], []) if filter.kinds.is_empty() => vec![Topic::Anything],
-        ([], []) => filter.kinds.iter().copied().map(Topic::Kind).collect(),
-        ([], areas) => areas.iter().cloned().map(Topic::Area).collect(),
-        (couriers, _) => couriers.iter().cloned().map(Topic::Courier).collect(),
+    match (&filter.courier_ids[..], &filter.area_ids[..], &filter.fence_ids[..]) {
+        ([], [], []) if filter.kinds.is_empty() => vec![Topic::Anything],
+        ([], [], []) => filter.kinds.iter().copied().map(Topic::Kind).collect(),
+        ([], [], fences) => fences.iter().cloned().map(Topic::Fence).collect(),
+        ([], areas, _) => areas.iter().cloned().map(Topic::Area).collect(),
+        (couriers, ..) => couriers.iter().cloned().map(Topic::Courier).collect(),
     }
 }
 
@@ -167,6 +169,7 @@ impl FleetFeed {
             let topics = [
                 event.courier_id.clone().map(Topic::Courier),
                 event.area_id.clone().map(Topic::Area),
+                event.fence_id.clone().map(Topic::Fence),
                 Some(Topic::Kind(event.kind)),
                 Some(Topic::Anything),
             ];

@@ -1,18 +1,18 @@
-//! The thread that saves positions, drops expired ones from the index, and proposes long-absent
-//! couriers to be forgotten.
+//! The thread that saves positions, drops expired ones from the index, proposes long-absent couriers to
+//! be forgotten, and has erased ones taken out of the saved positions and the recordings.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use crossbeam_channel::Receiver;
 use hexrank_engine::{FleetKey, Slot};
 use hexrank_persistence::Error;
 
-use crate::fatal;
 use crate::handoff::{ReplyTo, Task, Work, WriterQueue};
-use crate::node::{Fleet, Node};
+use crate::node::{Cleaning, Fleet, Node};
 use crate::storage::PositionLog;
+use crate::{fatal, recorder};
 
 /// One run checks this many couriers of each fleet, so a million take about 15 s.
 const COURIERS_PER_RUN: u32 = 32_768;
@@ -39,9 +39,16 @@ impl Maintenance {
     pub fn run(mut self, stop: &Receiver<()>) -> Option<PositionLog> {
         let period = Duration::from(self.node.config.storage.save_positions_every);
         let mut started = Instant::now();
-        while stop.recv_deadline(started + period) == Err(RecvTimeoutError::Timeout) {
-            started = Instant::now();
-            self.run_once();
+        let cleanings = self.node.scrubs.cleanings.clone();
+        loop {
+            crossbeam_channel::select! {
+                recv(stop) -> _ => break,
+                recv(cleanings) -> first => self.clean(first.into_iter().chain(cleanings.try_iter()).collect()),
+                default(period.saturating_sub(started.elapsed())) => {
+                    started = Instant::now();
+                    self.run_once();
+                }
+            }
         }
         self.into_position_log()
     }
@@ -49,6 +56,23 @@ impl Maintenance {
     pub fn run_once(&mut self) {
         self.save();
         self.clear_expired();
+    }
+
+    pub fn clean(&mut self, cleanings: Vec<Cleaning>) {
+        self.position_log.iter_mut().for_each(PositionLog::note_erasure);
+        self.save();
+        let Some(root) = self.node.config.record.folder.clone() else {
+            return self.node.scrubs.note_cleaned(cleanings.len());
+        };
+        // Going through the recordings may take many seconds, in which positions must still be saved.
+        let node = self.node.clone();
+        fatal::spawn("cleaning", move || {
+            node.recorder.get().inspect(|recorder| recorder.flush());
+            for Cleaning { fleet, is_erased } in &cleanings {
+                recorder::blank_out(&root, fleet, is_erased);
+            }
+            node.scrubs.note_cleaned(cleanings.len());
+        });
     }
 
     pub fn into_position_log(self) -> Option<PositionLog> {

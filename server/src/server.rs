@@ -4,7 +4,7 @@ use std::io;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
 use hexrank_persistence::{Disk, OsDisk};
@@ -169,7 +169,7 @@ impl Server {
         self.http_address
     }
 
-    /// Answers what has been received, saves every position, seals the log and writes a snapshot.
+    /// Answers what has been received, finishes the erasures, saves every position, seals the log and writes a snapshot.
     /// A cluster's leader hands over first.
     pub fn shut_down(mut self) -> Result<(), Error> {
         self.threads.take().map_or(Ok(()), Threads::stop)
@@ -187,6 +187,8 @@ impl Drop for Server {
 impl Threads {
     fn stop(self) -> Result<(), Error> {
         if let DecisionThreads::Cluster(service) = &self.decisions {
+            // A scrub needs the leader, so this comes while the node is still a full member.
+            finish_erasures(&self.node, || service.hurry_scrubs());
             service.retire();
         }
         self.node.begin_stopping();
@@ -195,6 +197,9 @@ impl Threads {
         self.io_threads.iter().for_each(|(mailbox, _)| mailbox.send(IoMessage::Stop));
         self.http.stop();
         self.io_threads.into_iter().for_each(|(_, thread)| fatal::join(thread));
+        if let DecisionThreads::Single { .. } = &self.decisions {
+            finish_erasures(&self.node, || self.node.scrubs.hurry(self.node.clock.tick()));
+        }
         self.node.recorder.get().inspect(|recorder| recorder.stop());
         drop((self.scanner.0, self.maintenance.0));
         fatal::join(self.scanner.1);
@@ -215,6 +220,27 @@ impl Threads {
         self.recorder.into_iter().for_each(fatal::join);
         tracing::info!("stopped cleanly");
         Ok(())
+    }
+}
+
+/// Waits until no erased courier is left in memory or in a file. `hurry` makes the scrubs due at once.
+fn finish_erasures(node: &Node, hurry: impl Fn()) {
+    // A scrub is quick unless there is no leader or no room. Cleaning large recordings is not.
+    const SCRUB_TIMEOUT: Duration = Duration::from_secs(5);
+    const FILES_TIMEOUT: Duration = Duration::from_secs(60);
+    const CHECK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+    let began = Instant::now();
+    // On a single server, an erasure may still be among the requests that wait for the writer.
+    let has_waiting = || node.leadership.is_none() && node.admission.backlog.used.get() > 0;
+    while (has_waiting() || node.has_pending_erasures()) && began.elapsed() < SCRUB_TIMEOUT {
+        hurry();
+        std::thread::sleep(CHECK_AGAIN_AFTER);
+    }
+    while node.scrubs.unfinished() > 0 && began.elapsed() < FILES_TIMEOUT {
+        std::thread::sleep(CHECK_AGAIN_AFTER);
+    }
+    if node.has_pending_erasures() || node.scrubs.unfinished() > 0 {
+        tracing::warn!("erased couriers are still in this server's files, until it runs again");
     }
 }
 

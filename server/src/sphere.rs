@@ -52,6 +52,17 @@ impl Point {
             .map(|units| units as f64)
     }
 
+    /// How far `other` is to the east by the shorter way, which is negative if that is the west.
+    #[inline]
+    pub fn units_east_to(self, other: Self) -> i64 {
+        wrapped(other.lng_units() - self.lng_units())
+    }
+
+    /// The longitude may be up to a turn past the antimeridian.
+    pub fn from_units(lng: i64, lat: i64) -> Self {
+        Self { lat: lat as i32, lng: wrapped(lng) as i32 }
+    }
+
     pub fn from_bits(bits: u64) -> Self {
         Self { lat: (bits >> 32) as i32, lng: bits as i32 }
     }
@@ -95,6 +106,15 @@ impl Point {
 
     pub fn to_cell(self, resolution: h3o::Resolution) -> h3o::CellIndex {
         h3o::LatLng::new(self.lat(), self.lng()).expect("a point is finite").to_cell(resolution)
+    }
+}
+
+#[inline]
+fn wrapped(lng_units: i64) -> i64 {
+    if lng_units.abs() > HALF_CIRCLE {
+        lng_units - lng_units.signum() * FULL_CIRCLE
+    } else {
+        lng_units
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hexrank_engine::Engine;
 use hexrank_engine::checks::{CheckContext, invalid};
 use hexrank_engine::storage::Format;
-use hexrank_protocol::{Area, Outline, Refusal};
+use hexrank_protocol::{Area, Geofence, Outline, Refusal};
 
 use crate::error::excerpt;
 use crate::geofence::compile_outline;
@@ -25,7 +25,13 @@ fn check_saved_fleet(bytes: &[u8]) -> Result<(), Refusal> {
     let roster = Arc::new(Roster::default());
     let state = roster.load_state(Format::V2, bytes);
     let state = state.map_err(|error| invalid(format!("state is not a saved fleet: {error}")))?;
-    Engine::new(state, roster).areas().try_for_each(|area| check_area(&area.definition))
+    let engine = Engine::new(state, roster);
+    engine.areas().try_for_each(|area| check_area(&area.definition))?;
+    engine.fences().try_for_each(check_fence)
+}
+
+pub fn check_fence(fence: &Geofence) -> Result<(), Refusal> {
+    hexrank_engine::check_fence(fence, check_outline)
 }
 
 pub fn check_area(area: &Area) -> Result<(), Refusal> {

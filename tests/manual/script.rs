@@ -83,6 +83,9 @@ pub fn write(page: &Page, ports: &Ports) -> Result<String, String> {
 fn adapt(line: &str) -> Result<String, String> {
     let (command, comment) = line.split_once("# ").unwrap_or((line, ""));
     let command = command.trim();
+    if command == "cargo run --example dispatcher" {
+        return Ok(crate::rust_example::command());
+    }
     if !can_run(command) {
         return Ok(match command.starts_with("hexrank ") {
             true => format!("parse_only {}", command.trim_end_matches('&')),

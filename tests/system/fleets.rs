@@ -202,6 +202,14 @@ async fn no_route_shows_a_confined_token_another_fleet_or_changes_one() {
     }
     calls.sort_by_key(|(method, ..)| method != "GET");
 
+    let metrics = |token| server.request_as(token, "", "GET", "/metrics", &json!({})).1;
+    let (confined, whole) = (metrics(&north), metrics(&root));
+    assert!(confined.contains("\nhexrank_couriers 2\n") && !confined.contains("hexrank_log_bytes"));
+    assert!(
+        whole.contains("\nhexrank_couriers 6\n")
+            && whole.contains("\nhexrank_fleet_couriers{fleet=\"north\"} 2\n")
+    );
+
     let mut shown_to_root = 0;
     for (method, path, body) in &calls {
         let is_stream = path == "/v1/events" || path.ends_with("/positions");
@@ -225,13 +233,6 @@ async fn no_route_shows_a_confined_token_another_fleet_or_changes_one() {
     assert!(shown_to_root >= 12, "only {shown_to_root} routes would have shown a secret");
     assert_eq!(last_events(&server, &root), before);
 
-    let metrics = |token| server.request_as(token, "", "GET", "/metrics", &json!({})).1;
-    let (confined, whole) = (metrics(&north), metrics(&root));
-    assert!(confined.contains("\nhexrank_couriers 2\n") && !confined.contains("hexrank_log_bytes"));
-    assert!(
-        whole.contains("\nhexrank_couriers 6\n")
-            && whole.contains("\nhexrank_fleet_couriers{fleet=\"north\"} 2\n")
-    );
     assert_eq!(server.request("GET", "/v1/counters", &[("hexrank-fleet", "")], "").0, 422);
 }
 

@@ -45,7 +45,7 @@ impl Served {
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: Value) -> Value {
+    pub fn post(&self, path: &str, body: Value) -> Value {
         let (status, reply) = self.send("POST", path, body);
         assert_eq!(status, 200, "{reply}");
         reply

@@ -10,7 +10,9 @@ mod crash;
 mod damage;
 #[cfg(all(feature = "loadgen", feature = "orders"))]
 mod demo;
+mod erasure;
 mod fairness;
+mod fences;
 mod fleets;
 mod formats;
 mod http;

@@ -1,4 +1,4 @@
-// A courier's or an area's queue events, in plain words.
+// A courier's or an area's history, in plain words.
 
 import type { VNode } from "preact";
 import type { Page, QueueEvent } from "../api/state";
@@ -18,6 +18,7 @@ const WHY_GONE: Record<string, string> = {
   missed: "they missed too many reservations",
   manual: "an operator removed them",
   area_removed: "the area was deleted",
+  deleted: "they were erased",
 };
 
 const HAPPENINGS: Record<string, string> = {
@@ -28,8 +29,8 @@ const HAPPENINGS: Record<string, string> = {
   "waitlisted dwelled": "Found the queue full, and joined the waitlist",
   "member manual": "Was moved",
   "member missed": "Missed a reservation, and was moved back",
-  "offer declined": "Declined a reservation",
-  "offer expired": "Let a reservation lapse",
+  "job completed": "Completed a job",
+  "job released": "Was released from a job",
   "pass created": "Was granted a priority pass",
   "pass consumed": "Used a priority pass",
   "pass cancelled": "Had a priority pass revoked",
@@ -38,20 +39,30 @@ const HAPPENINGS: Record<string, string> = {
   "waitlisted restored": "Was heard again, and joined the waitlist of a full queue",
 };
 
+const OFFERS: Record<string, (offer: string) => string> = {
+  offered: (offer) => `Was given ${offer}`,
+  accepted: (offer) => `Accepted ${offer}`,
+  declined: (offer) => `Declined ${offer}`,
+  expired: (offer) => `Let ${offer} lapse`,
+  cancelled: (offer) => `Had ${offer} cancelled`,
+  withdrawn: (offer) => `Had ${offer} withdrawn`,
+};
+
 const LOSSES: Record<string, string> = {
   left: "Left the queue",
   left_waitlist: "Left the waitlist",
   forfeited: "Lost the place kept for them",
 };
 
-export function tell({ type, reason, position, by }: QueueEvent): string {
+export function tell({ type, reason, position, by, area_id }: QueueEvent): string {
   const where = position ? ` ${type === "member" ? "to" : "at"} position ${position}` : "";
   const plainly = words(reason).toLowerCase();
   const isRejoin = type === "forfeited" && reason === "left_area";
   const why = isRejoin ? "they joined a queue afresh" : (WHY_GONE[reason] ?? plainly);
+  const ofOffer = type === "offer" ? OFFERS[reason]?.(area_id ? "a reservation" : "an offer") : undefined;
   const sentence = LOSSES[type]
     ? `${LOSSES[type]}${where}: ${why}`
-    : (HAPPENINGS[`${type} ${reason}`] ?? `${words(type)} ${plainly}`) + where;
+    : (ofOffer ?? HAPPENINGS[`${type} ${reason}`] ?? `${words(type)} ${plainly}`) + where;
   const author = by.token ? `${by.author}, with the token ${by.token}` : by.author;
   return by.author ? `${sentence}. ${author}: “${by.note}”` : `${sentence}.`;
 }

@@ -74,7 +74,7 @@ impl Engine {
     }
 
     /// Returns whether the courier was blocked.
-    fn remove_block(&mut self, slot: Slot) -> bool {
+    pub(crate) fn remove_block(&mut self, slot: Slot) -> bool {
         let Some(block) = self.edit_details(slot, |details| details.block.take()) else {
             return false;
         };

@@ -3,6 +3,7 @@
 pub(crate) mod blocks;
 mod ids;
 mod packed_status;
+pub(crate) mod profiles;
 mod records;
 mod reports;
 mod store;
@@ -12,20 +13,22 @@ use std::sync::Arc;
 
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{
-    BaseStatus, Block, Code, Courier, EventKind, Id, OfferState, Reason, Refusal, SetMaxJobs,
-    SetStatus, Status,
+    AttributeValue, BaseStatus, Block, Code, Courier, EventKind, Id, OfferState, Reason, Refusal,
+    SetMaxJobs, SetStatus, Status,
 };
 
 pub use ids::{CourierIds, Slot};
 pub use packed_status::PackedStatus;
+pub use profiles::Profile;
 pub(crate) use records::Details;
+pub use reports::ReportedFix;
 pub(crate) use store::{CourierRecord, Couriers, Extras};
 pub use tags::TagNames;
 
 use crate::checks::require;
 use crate::commands::{Definition, Target};
 use crate::events::Subject;
-use crate::{Engine, Result, Role};
+use crate::{Change, Engine, Result, Role};
 
 pub(crate) const SET_STATUS: Definition<SetStatus, CourierOutcome> = Definition {
     role: Role::Dispatch,
@@ -54,7 +57,7 @@ pub struct CourierOutcome {
     status: Status,
     base_status: BaseStatus,
     max_jobs: u8,
-    /// Absent for a courier with no offer, job, tag, place or block, which then costs no allocation.
+    /// Absent for a courier with no offer, job, profile, place or block, which then costs no allocation.
     details: Option<Arc<OutcomeDetails>>,
 }
 
@@ -65,11 +68,13 @@ struct OutcomeDetails {
     tags: Vec<Id>,
     area_id: Option<Id>,
     block: Option<Box<Block>>,
+    #[codec(tag = 1)]
+    attributes: Vec<(Id, AttributeValue)>,
 }
 
 impl From<CourierOutcome> for Courier {
     fn from(outcome: CourierOutcome) -> Self {
-        let OutcomeDetails { jobs, offer_id, tags, area_id, block } =
+        let OutcomeDetails { jobs, offer_id, tags, area_id, block, attributes } =
             outcome.details.map(Arc::unwrap_or_clone).unwrap_or_default();
         Self::builder()
             .courier_id(outcome.courier_id)
@@ -82,6 +87,7 @@ impl From<CourierOutcome> for Courier {
             .tags(tags)
             .maybe_area_id(area_id)
             .maybe_block(block)
+            .attributes(attributes.into_iter().collect())
             .build()
     }
 }
@@ -114,6 +120,25 @@ impl Engine {
         Ok(self.courier_outcome(slot))
     }
 
+    /// Makes the record of a new courier, unless no slot is left. The caller raises the version.
+    pub(crate) fn add_courier(&mut self, courier_id: &Id, status: BaseStatus) -> Option<Slot> {
+        const NO_PING: i64 = -1;
+        let slot = self.courier_ids.slot_or_add(courier_id)?;
+        let packed = PackedStatus::new(self.state.couriers.version_floor, status, status);
+        self.note_change(Change::Courier(slot));
+        self.state.couriers.insert(slot, CourierRecord::new(packed, NO_PING));
+        if self.has_own_fences(courier_id) {
+            self.note_change(Change::FencesOf(slot));
+        }
+        Some(slot)
+    }
+
+    /// Removes the record of a courier who has no work, place, pass, block or stay in a fence.
+    pub(crate) fn remove_courier(&mut self, slot: Slot) {
+        self.set_profile(slot, Profile::default());
+        self.state.couriers.remove(slot);
+    }
+
     /// Sets the base status, with all that follows from it. The caller raises the version.
     pub(crate) fn set_base_status(&mut self, slot: Slot, base: BaseStatus) {
         let courier = self.courier_mut(slot);
@@ -133,7 +158,7 @@ impl Engine {
         }
     }
 
-    fn withdraw_offer(&mut self, slot: Slot) {
+    pub(crate) fn withdraw_offer(&mut self, slot: Slot) {
         if let Some(offer_id) = self.details(slot).offer_id {
             self.end_unaccepted_offer(offer_id, OfferState::Withdrawn);
         }
@@ -148,9 +173,12 @@ impl Engine {
     pub(crate) fn raise_version(&mut self, slot: Slot, reason: Reason) {
         self.courier_mut(slot).raise_version();
         let (courier_id, packed) = (self.courier_id(slot), self.packed_status(slot));
-        let subject =
-            Subject::Courier { courier_id, status: packed.status(), version: packed.version() };
-        self.emit(EventKind::Courier, reason, subject);
+        let (status, version) = (packed.status(), packed.version());
+        self.emit(
+            EventKind::Courier,
+            reason,
+            Subject::Courier { courier_id, status, version, cause: None },
+        );
     }
 
     /// Refuses unless the courier has the expected version, if one is expected.
@@ -181,7 +209,7 @@ impl Engine {
     pub(crate) fn courier_outcome(&self, slot: Slot) -> CourierOutcome {
         let packed = self.packed_status(slot);
         let has_details =
-            packed.has_work() || packed.has_tags() || packed.is_queued() || packed.is_blocked();
+            packed.has_work() || packed.has_profile() || packed.is_queued() || packed.is_blocked();
         CourierOutcome {
             courier_id: self.courier_id(slot),
             version: packed.version(),
@@ -198,7 +226,8 @@ impl Engine {
         OutcomeDetails {
             jobs: details.job_ids(),
             offer_id: details.offer_id,
-            tags: self.state.tag_names.names(self.tags(slot)),
+            tags: self.profile(slot).tags.clone(),
+            attributes: self.profile(slot).attributes.clone(),
             area_id: queued_in.map(|area| area.id().clone()),
             block: details.block.as_ref().map(|block| Box::new(block.describe(self.state.now))),
         }

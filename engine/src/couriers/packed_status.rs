@@ -1,8 +1,8 @@
 //! A courier's version and status in one word, so that a reader always sees a matching pair.
 //!
 //! ```text
-//! bit  63..16   14       13    12    11          10    9        8     7       6     5      4        3..2      1..0
-//!      version  several  tags  pass  waitlisted  lost  details  room  queued  jobs  offer  blocked  reported  base
+//! bit  63..16   14       13       12    11          10    9        8     7       6     5      4        3..2      1..0
+//!      version  several  profile  kept  waitlisted  lost  details  room  queued  jobs  offer  blocked  reported  base
 //! ```
 
 use hexrank_protocol::{BaseStatus, Status};
@@ -21,8 +21,9 @@ pub(crate) enum Flag {
     HasDetails,
     Lost,
     Waitlisted,
-    HasPass,
-    HasTags,
+    /// The courier has a pass, or a profile that a command has set.
+    Kept,
+    HasProfile,
     HasRoomForSeveral,
 }
 
@@ -144,13 +145,13 @@ impl PackedStatus {
         self.has(Flag::HasRoomForSeveral)
     }
 
-    /// Whether the courier has any tags.
+    /// Whether the courier has any tags or attributes.
     #[inline]
-    pub fn has_tags(self) -> bool {
-        self.has(Flag::HasTags)
+    pub fn has_profile(self) -> bool {
+        self.has(Flag::HasProfile)
     }
 
-    /// Whether there is more to the record than this word and the tags.
+    /// Whether there is more to the record than this word and the profile.
     #[inline]
     pub fn has_details(self) -> bool {
         self.has(Flag::HasDetails)
@@ -176,10 +177,10 @@ impl PackedStatus {
         self.has(Flag::HasJobs) || self.has(Flag::HasOffer)
     }
 
-    /// Whether the courier has work, a place, a pass or a block, and so must not be forgotten.
+    /// Whether the courier has work, a place, a pass, a block or a profile from a command, and so must not be forgotten.
     #[inline]
     pub fn must_be_remembered(self) -> bool {
-        self.has_work() || self.is_watched() || self.has(Flag::HasPass) || self.is_blocked()
+        self.has_work() || self.is_watched() || self.has(Flag::Kept) || self.is_blocked()
     }
 
     #[inline]

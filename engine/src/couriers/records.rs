@@ -69,7 +69,10 @@ impl Engine {
     /// The courier's version and status, with every flag.
     #[inline]
     pub fn packed_status(&self, slot: Slot) -> PackedStatus {
-        let plain = self.courier(slot).status().with(Flag::HasTags, self.tags(slot) != 0);
+        let mut plain = self.courier(slot).status();
+        if let Some(profile) = self.shared_profile(slot) {
+            plain = plain.with(Flag::HasProfile, true).with(Flag::Kept, profile.is_set_by_command);
+        }
         let is_available = plain.is_known() && plain.base() == BaseStatus::Available;
         let extras = self.state.couriers.extras(slot);
         let Some(Extras { place, details, .. }) =
@@ -92,16 +95,10 @@ impl Engine {
             .with(Flag::HasJobs, !details.jobs.is_empty())
             .with(Flag::Queued, list == Some(ListKind::Members))
             .with(Flag::Waitlisted, list == Some(ListKind::Waitlist))
-            .with(Flag::HasPass, !details.passes.is_empty())
+            .with(Flag::Kept, !details.passes.is_empty())
             .with_room(if takes_offers { room } else { 0 })
             .with(Flag::HasDetails, true)
             .with(Flag::Lost, details.lost)
-    }
-
-    /// The courier's tags, as a bit for each of the [`TagNames`](super::TagNames).
-    #[inline]
-    pub fn tags(&self, slot: Slot) -> u64 {
-        self.state.couriers.tags(slot)
     }
 
     /// Names the courier that the next input is probably about, which spares a look-up of its id.

@@ -1,14 +1,36 @@
 //! What a courier's pings decide, and what the lack of them does.
 
-use hexrank_protocol::{Actor, Id, PingRefusal, Reason, Timestamp};
+use hexrank_protocol::codec::Codec;
+use hexrank_protocol::{Actor, BaseStatus, Cause, Id, PingRefusal, Reason, Timestamp};
 
-use crate::{Engine, PackedStatus, PingReport, Result, Silence, Slot, Tick, ticks};
+use crate::{Engine, PackedStatus, PingReport, Profile, Result, Silence, Slot, Tick, ticks};
+
+/// The position of a logged ping. The server may lose that position in a crash, and would then
+/// measure the courier's next path from an earlier one, and report the same crossing again.
+#[derive(Debug, Clone, Copy, PartialEq, Codec)]
+pub struct ReportedFix {
+    /// The point, in the server's own form.
+    pub point: u64,
+    /// The ping's time.
+    pub event_ts: Timestamp,
+}
 
 impl Engine {
     /// The time of the courier's last logged ping. No older ping may be applied, even if the server
     /// has lost the courier's position in a restart.
     pub fn reported_at(&self, slot: Slot) -> Timestamp {
         Timestamp::from_unix_ms(self.courier(slot).reported_at())
+    }
+
+    /// Returns false for a courier whom only commands have told of.
+    #[inline]
+    pub fn has_pinged(&self, slot: Slot) -> bool {
+        self.courier(slot).reported_at() >= 0
+    }
+
+    /// The position of the courier's last logged ping that came with one.
+    pub fn reported_fix(&self, slot: Slot) -> Option<ReportedFix> {
+        *self.state.couriers.reported_fixes.get(slot.0 as usize)
     }
 
     /// For how long the courier may be silent before it is reported lost. `None` if it has no jobs,
@@ -21,23 +43,28 @@ impl Engine {
     pub(crate) fn apply_report(&mut self, report: &PingReport) -> Result<(), PingRefusal> {
         self.event_time = report.event_ts;
         self.actor = Actor::Ping { event_id: report.event_id.clone() };
-        let register = |names: &Vec<Id>| self.register_tags(names).ok_or(PingRefusal::TooManyTags);
-        let tags = report.tags.as_ref().map(register).transpose()?;
-        let slot =
-            self.courier_ids.slot_or_add(&report.courier_id).ok_or(PingRefusal::FleetFull)?;
+        let known = self.find_courier(&report.courier_id).ok();
+        let old = Profile::or_empty(known.and_then(|slot| self.shared_profile(slot)));
+        let new_tags = report.tags.as_ref().filter(|tags| !old.has_same_tags(tags));
+        let profile = new_tags.map(|tags| old.with_tags(tags));
+        if profile.as_ref().is_some_and(|profile| !self.has_room_for_tags(&profile.tags)) {
+            return Err(PingRefusal::TooManyTags);
+        }
+        let added = || self.add_courier(&report.courier_id, BaseStatus::Available);
+        let (slot, is_new) = (known.or_else(added).ok_or(PingRefusal::FleetFull)?, known.is_none());
 
-        let floor = self.state.couriers.version_floor;
-        let tags = tags.filter(|tags| *tags != self.tags(slot));
         let courier = self.courier_mut(slot);
-        let (before, is_new) = (courier.status(), !courier.status().is_known());
+        let before = courier.status();
         let base = report.status.filter(|status| *status != before.base());
-        let version = if is_new { floor } else { before.version() };
         let reported = report.status.unwrap_or(before.reported());
-        courier.set_status(PackedStatus::new(version, before.base(), reported));
+        courier.set_status(PackedStatus::new(before.version(), before.base(), reported));
         courier.set_reported_at(report.event_ts.unix_ms());
-        self.state.couriers.len += usize::from(is_new);
-        if let Some(tags) = tags {
-            self.state.couriers.set_tags(slot, tags);
+        if let Some(point) = report.point {
+            let fix = ReportedFix { point, event_ts: report.event_ts };
+            *self.state.couriers.reported_fixes.get_mut(slot.0 as usize) = Some(fix);
+        }
+        if let Some(profile) = profile {
+            self.set_profile(slot, profile);
         }
         if self.details(slot).lost {
             self.edit_details(slot, |details| details.lost = false);
@@ -45,13 +72,15 @@ impl Engine {
         if let Some(base) = base {
             self.set_base_status(slot, base);
         }
-        if tags.is_some() {
+        if new_tags.is_some() {
             self.review_tags(slot);
+            self.review_fences(slot);
         }
-        if is_new || base.is_some() || tags.is_some() {
+        if is_new || base.is_some() || new_tags.is_some() {
             self.raise_version(slot, if is_new { Reason::Created } else { Reason::Reported });
         }
         self.apply_transitions(slot, report);
+        report.fence_steps.iter().for_each(|step| self.apply_fence_step(slot, *step));
         Ok(())
     }
 
@@ -70,6 +99,10 @@ impl Engine {
             self.edit_details(slot, |details| details.lost = true);
             self.emit_courier_lost(slot, Reason::Expired);
         }
+        if let Some(deadline) = silence.exited_at {
+            self.event_time = self.state.now.wall_at(deadline);
+            self.leave_fences(slot, Cause::Silent);
+        }
     }
 
     pub(crate) fn forget(&mut self, courier_id: &Id) {
@@ -81,7 +114,8 @@ impl Engine {
             return;
         }
         self.end_trip(slot);
+        self.leave_fences(slot, Cause::Silent);
         self.raise_version(slot, Reason::Deleted);
-        self.state.couriers.remove(slot);
+        self.remove_courier(slot);
     }
 }

@@ -2,8 +2,9 @@
 
 use hexrank_protocol::codec::Codec;
 
-use super::Details;
-use crate::events::CourierEvents;
+use super::profiles::Profiles;
+use super::{Details, ReportedFix};
+use crate::events::{CourierEvents, History};
 use crate::queues::PlaceRecord;
 use crate::table::Table;
 use crate::{PackedStatus, Slot};
@@ -13,9 +14,14 @@ use crate::{PackedStatus, Slot};
 pub(crate) struct Couriers {
     #[codec(skip)]
     records: Table<CourierRecord>,
-    /// The tags have a table of their own, so that a fleet without tags does not pay for them.
     #[codec(skip)]
-    tags: Table<u64>,
+    pub profiles: Profiles,
+    /// Each courier's latest offers and jobs, which must not push its queue events out.
+    #[codec(skip)]
+    pub work_histories: Table<History>,
+    /// Only a fleet with fences has these.
+    #[codec(skip)]
+    pub reported_fixes: Table<Option<ReportedFix>>,
     #[codec(skip)]
     extras: ExtrasPool,
     #[codec(skip)]
@@ -122,17 +128,17 @@ impl Couriers {
         known.map(|(slot, _)| Slot(slot as u32))
     }
 
-    /// Adds a courier from a snapshot.
     #[inline]
-    pub fn insert(&mut self, slot: Slot, courier: CourierRecord, tags: Option<u64>) {
+    pub fn insert(&mut self, slot: Slot, courier: CourierRecord) {
         *self.record_mut(slot) = courier;
-        self.set_tags(slot, tags.unwrap_or(0));
         self.len += 1;
     }
 
+    /// The courier's profile must have been removed.
     pub fn remove(&mut self, slot: Slot) {
         self.free_extras(slot);
-        self.set_tags(slot, 0);
+        self.work_histories.clear(slot.0 as usize);
+        self.reported_fixes.clear(slot.0 as usize);
         let version = std::mem::take(self.record_mut(slot)).status().version();
         self.version_floor = self.version_floor.max(version);
         self.len -= 1;
@@ -146,23 +152,6 @@ impl Couriers {
     #[inline]
     pub fn record_mut(&mut self, slot: Slot) -> &mut CourierRecord {
         self.records.get_mut(slot.0 as usize)
-    }
-
-    #[inline]
-    pub fn tags(&self, slot: Slot) -> u64 {
-        *self.tags.get(slot.0 as usize)
-    }
-
-    #[inline]
-    pub fn set_tags(&mut self, slot: Slot, tags: u64) {
-        if self.tags(slot) != tags {
-            *self.tags.get_mut(slot.0 as usize) = tags;
-        }
-    }
-
-    /// The tags that any courier has.
-    pub fn tags_in_use(&self) -> u64 {
-        self.tags.iter().fold(0, |used, (_, tags)| used | tags)
     }
 
     #[inline]

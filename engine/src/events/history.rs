@@ -1,4 +1,4 @@
-//! The latest queue events of each courier and of each area.
+//! The latest queue events of each courier and of each area, and each courier's latest offers and jobs.
 //!
 //! The recent events hold them too, but there a busy hour elsewhere would push them out.
 
@@ -9,9 +9,10 @@ use hexrank_protocol::{AreaHistory, CourierHistory, Event, Id, Page};
 
 use super::{EventRecord, decode_event};
 use crate::pages::numeric_cursor;
+use crate::storage::Format;
 use crate::{AreaKey, Engine, Result, Slot};
 
-#[derive(Clone, Default, Codec)]
+#[derive(Clone, Default, PartialEq, Codec)]
 pub(crate) struct History {
     /// The encoded events, oldest first, each after its `u32` length.
     bytes: VecDeque<u8>,
@@ -20,9 +21,25 @@ pub(crate) struct History {
 
 impl History {
     pub fn events(&self) -> Vec<Event> {
-        let bytes = Vec::from(self.bytes.clone());
+        let bytes = self.to_bytes();
         let mut input = Decoder::strict(&bytes);
         std::iter::from_fn(|| input.take_with_length().ok()).map(decode_event).collect()
+    }
+
+    /// All of its events' bytes together.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let (front, back) = self.bytes.as_slices();
+        [front, back].concat()
+    }
+
+    /// Puts whatever `replace` returns for an encoded event in that event's place.
+    pub fn rewrite(&mut self, replace: impl Fn(&[u8]) -> Option<Vec<u8>>) {
+        let (old, mut new) = (self.to_bytes(), Vec::new());
+        let mut input = Decoder::strict(&old);
+        while let Ok(bytes) = input.take_with_length() {
+            with_length(&mut new, |out| out.extend(replace(bytes).as_deref().unwrap_or(bytes)));
+        }
+        self.bytes = new.into();
     }
 
     /// The bytes that a history holds for the event.
@@ -66,8 +83,7 @@ impl CourierEvents {
 
 impl From<History> for CourierEvents {
     fn from(history: History) -> Self {
-        let (front, back) = history.bytes.as_slices();
-        Self([front, back].concat().into())
+        Self(history.to_bytes().into())
     }
 }
 
@@ -82,9 +98,14 @@ impl Codec for CourierEvents {
 }
 
 impl Engine {
-    /// Lists what has lately happened to a courier in queues, oldest first.
+    /// Lists a courier's latest queue events, offers and jobs, oldest first.
     pub fn courier_history(&self, query: &CourierHistory) -> Result<Page<Event>> {
-        let events = self.courier_events(self.find_courier(&query.courier_id)?);
+        let slot = self.find_courier(&query.courier_id)?;
+        let mut events = self.courier_events(slot);
+        if !query.queues_only {
+            events.extend(self.state.couriers.work_histories.get(slot.0 as usize).events());
+            events.sort_by_key(|event| event.seq);
+        }
         self.page_of_events(events, query.after.as_ref(), query.limit)
     }
 
@@ -120,6 +141,20 @@ impl Engine {
         }
         if let Some(area) = area {
             self.area_mut(area).history.add(&encoded, max_for_area);
+        }
+    }
+
+    /// Format 1 has no room for this history.
+    pub(crate) fn add_to_work_history(&mut self, event: &EventRecord, slot: Slot) {
+        if self.state.format > Format::V1 {
+            let history = self.state.couriers.work_histories.get_mut(slot.0 as usize);
+            let (encoded, max_len) =
+                (History::encode_event(event), self.state.settings.courier_history);
+            // Unlike other histories this one soon fills up, so it grows in few steps.
+            if history.len < max_len {
+                history.bytes.reserve(encoded.len());
+            }
+            history.add(&encoded, max_len);
         }
     }
 

@@ -4,9 +4,11 @@ pub(crate) mod field_changes;
 mod history;
 mod recent;
 
+use std::sync::Arc;
+
 use hexrank_protocol::codec::{Codec, Decoder};
 use hexrank_protocol::{
-    Actor, Event, EventKind, Events, FieldChange, Id, ListEvents, Reason, Status, Timestamp,
+    Actor, Cause, Event, EventKind, Events, FieldChange, Id, ListEvents, Reason, Status, Timestamp,
 };
 
 pub(crate) use history::{CourierEvents, History};
@@ -42,6 +44,8 @@ pub(crate) enum Subject {
         courier_id: Id,
         status: Status,
         version: u64,
+        #[codec(tag = 1)]
+        cause: Option<Cause>,
     } = 1,
     CourierWithJobs {
         courier_id: Id,
@@ -66,6 +70,10 @@ pub(crate) enum Subject {
         courier_id: Id,
         area_id: Option<Id>,
         jobs: Vec<Id>,
+        #[codec(tag = 1)]
+        payload: Option<Arc<str>>,
+        #[codec(tag = 2)]
+        decline_reason: Option<Arc<str>>,
     } = 5,
     Area {
         area_id: Id,
@@ -78,6 +86,30 @@ pub(crate) enum Subject {
         name: Id,
         token: u64,
     } = 8,
+    /// A courier at a fence, with the work that the fence was made for.
+    #[codec(added)]
+    Fence {
+        courier_id: Id,
+        fence_id: Id,
+        offer_id: Option<u64>,
+        job_id: Option<Id>,
+        cause: Option<Cause>,
+        once: bool,
+    } = 9,
+}
+
+impl Subject {
+    pub fn courier_id_mut(&mut self) -> Option<&mut Id> {
+        match self {
+            Self::Courier { courier_id, .. }
+            | Self::CourierWithJobs { courier_id, .. }
+            | Self::CourierInArea { courier_id, .. }
+            | Self::Place { courier_id, .. }
+            | Self::Offer { courier_id, .. }
+            | Self::Fence { courier_id, .. } => Some(courier_id),
+            Self::Server | Self::Area { .. } | Self::Named { .. } | Self::Lease { .. } => None,
+        }
+    }
 }
 
 impl From<EventRecord> for Event {
@@ -88,9 +120,12 @@ impl From<EventRecord> for Event {
         let event = event.maybe_token(token).changes(changes);
         match subject {
             Subject::Server => event.build(),
-            Subject::Courier { courier_id, status, version } => {
-                event.courier_id(courier_id).status(status).version(version).build()
-            }
+            Subject::Courier { courier_id, status, version, cause } => event
+                .courier_id(courier_id)
+                .status(status)
+                .version(version)
+                .maybe_cause(cause)
+                .build(),
             Subject::CourierWithJobs { courier_id, jobs } => {
                 event.courier_id(courier_id).jobs(jobs).build()
             }
@@ -104,11 +139,23 @@ impl From<EventRecord> for Event {
                 .position(position)
                 .joined_at(joined_at)
                 .build(),
-            Subject::Offer { offer_id, courier_id, area_id, jobs } => event
-                .offer_id(offer_id)
+            Subject::Offer { offer_id, courier_id, area_id, jobs, payload, decline_reason } => {
+                event
+                    .offer_id(offer_id)
+                    .courier_id(courier_id)
+                    .maybe_area_id(area_id)
+                    .jobs(jobs)
+                    .maybe_payload(payload.as_deref())
+                    .maybe_decline_reason(decline_reason.as_deref())
+                    .build()
+            }
+            Subject::Fence { courier_id, fence_id, offer_id, job_id, cause, once } => event
                 .courier_id(courier_id)
-                .maybe_area_id(area_id)
-                .jobs(jobs)
+                .fence_id(fence_id)
+                .maybe_offer_id(offer_id)
+                .jobs(Vec::from_iter(job_id))
+                .maybe_cause(cause)
+                .once(once)
                 .build(),
             Subject::Area { area_id } => event.area_id(area_id).build(),
             Subject::Named { name } => event.name(name).build(),
@@ -118,7 +165,11 @@ impl From<EventRecord> for Event {
 }
 
 pub(crate) fn decode_event(bytes: &[u8]) -> Event {
-    Decoder::strict(bytes).read_whole::<EventRecord>().expect("the engine has encoded it").into()
+    decode_record(bytes).into()
+}
+
+pub(crate) fn decode_record(bytes: &[u8]) -> EventRecord {
+    Decoder::strict(bytes).read_whole().expect("the engine has encoded it")
 }
 
 impl Engine {

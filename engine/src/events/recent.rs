@@ -82,6 +82,16 @@ impl RecentEvents {
         self.end_event(max_bytes);
     }
 
+    /// Puts whatever `replace` returns for an encoded event in that event's place.
+    pub(crate) fn rewrite(&mut self, replace: impl Fn(&[u8]) -> Option<Vec<u8>>) {
+        let mut rewritten = Self::starting_after(self.dropped_through());
+        for bytes in self.encoded_after(0) {
+            rewritten.newest.bytes.extend_from_slice(replace(bytes).as_deref().unwrap_or(bytes));
+            rewritten.end_event(u64::MAX);
+        }
+        *self = rewritten;
+    }
+
     fn end_event(&mut self, max_bytes: u64) {
         self.newest.ends.push(self.newest.bytes.len() as u32);
         if self.newest.bytes.len() < CHUNK_BYTES {

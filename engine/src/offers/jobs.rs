@@ -2,7 +2,7 @@
 
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{
-    Code, CompleteJob, EventKind, Id, Job, JobState, ListJobs, Page, Reason, ReleaseJob,
+    Code, CompleteJob, EventKind, Id, Job, JobState, ListJobs, Page, Reason, ReleaseJob, Timestamp,
 };
 
 use super::OfferRecord;
@@ -11,6 +11,7 @@ use crate::commands::{Definition, Target};
 use crate::events::Subject;
 use crate::expiring::Expiring;
 use crate::map::Map;
+use crate::storage::Format;
 use crate::{Engine, Result, Role, Slot, ticks};
 
 pub(crate) const COMPLETE_JOB: Definition<CompleteJob, JobOutcome> = Definition {
@@ -49,6 +50,16 @@ pub(crate) struct JobRecord {
     #[codec(skip)]
     pub slot: Slot,
     pub offer_id: u64,
+    #[codec(tag = 1)]
+    pub times: JobTimes,
+}
+
+/// A job that began in format 1 lacks the times from then.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Codec)]
+pub(crate) struct JobTimes {
+    offered_at: Option<Timestamp>,
+    accepted_at: Option<Timestamp>,
+    ended_at: Option<Timestamp>,
 }
 
 /// A job as a command left it.
@@ -60,12 +71,15 @@ pub struct JobOutcome {
 
 impl From<JobOutcome> for Job {
     fn from(JobOutcome { job_id, job }: JobOutcome) -> Self {
-        let JobRecord { state, courier_id, offer_id, .. } = job;
+        let JobRecord { state, courier_id, offer_id, times, .. } = job;
         Self::builder()
             .job_id(job_id)
             .state(state)
             .courier_id(courier_id)
             .offer_id(offer_id)
+            .maybe_offered_at(times.offered_at)
+            .maybe_accepted_at(times.accepted_at)
+            .maybe_ended_at(times.ended_at)
             .build()
     }
 }
@@ -91,15 +105,31 @@ impl Engine {
 
     /// Records that the offer's jobs are in this state, with the offer's courier.
     pub(super) fn set_open_jobs(&mut self, offer_id: u64, offer: &OfferRecord, state: JobState) {
+        let now = self.time_for_jobs();
         for job_id in &offer.jobs {
-            let job = JobRecord {
+            let job = self.state.jobs.open.entry(job_id.clone()).or_insert_with(|| JobRecord {
                 state,
                 courier_id: offer.courier_id.clone(),
                 slot: offer.slot,
                 offer_id,
-            };
-            self.state.jobs.open.insert(job_id.clone(), job);
+                times: JobTimes { offered_at: now, ..JobTimes::default() },
+            });
+            (job.state, job.slot, job.offer_id) = (state, offer.slot, offer_id);
+            job.courier_id.clone_from(&offer.courier_id);
+            job.times.accepted_at = now.filter(|_| state == JobState::Assigned);
         }
+    }
+
+    pub(crate) fn release_all_jobs(&mut self, slot: Slot) {
+        for job_id in self.details(slot).job_ids() {
+            let released = self.end_job(&job_id, None, JobState::Released, Reason::Released);
+            released.expect("the job is assigned");
+        }
+    }
+
+    /// The present time, unless the format has no room for it.
+    fn time_for_jobs(&self) -> Option<Timestamp> {
+        (self.state.format > Format::V1).then_some(self.state.now.wall)
     }
 
     fn find_job(&self, job_id: &Id) -> Result<&JobRecord> {
@@ -117,7 +147,7 @@ impl Engine {
         reason: Reason,
     ) -> Result<JobOutcome> {
         let job = self.find_job(job_id)?;
-        let JobRecord { state, courier_id, slot, offer_id } = job.clone();
+        let JobRecord { state, courier_id, slot, offer_id, times } = job.clone();
         if expected_courier.is_some_and(|expected| *expected != courier_id)
             || ![JobState::Assigned, end].contains(&state)
         {
@@ -133,16 +163,24 @@ impl Engine {
             details.lost &= !details.jobs.is_empty();
             details.jobs.iter().all(|(_, other_offer_id)| *other_offer_id != offer_id)
         });
+        let subject = Subject::Offer {
+            offer_id,
+            courier_id: courier_id.clone(),
+            area_id: None,
+            jobs: vec![job_id.clone()],
+            payload: None,
+            decline_reason: None,
+        };
+        self.end_fences_of(&courier_id, |fence| fence.definition.job_id.as_ref() == Some(job_id));
         if was_last_of_offer {
             self.finish_offer(offer_id);
         }
-        let jobs = vec![job_id.clone()];
-        let subject =
-            Subject::Offer { offer_id, courier_id: courier_id.clone(), area_id: None, jobs };
-        self.emit(EventKind::Job, reason, subject);
+        let event = self.emit(EventKind::Job, reason, subject);
+        self.add_to_work_history(&event, slot);
         self.raise_version(slot, reason);
 
-        let ended = JobRecord { state: end, courier_id, slot, offer_id };
+        let times = JobTimes { ended_at: self.time_for_jobs(), ..times };
+        let ended = JobRecord { state: end, courier_id, slot, offer_id, times };
         let outcome = ended.outcome(job_id);
         let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
         self.state.jobs.open.remove(job_id);

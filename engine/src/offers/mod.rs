@@ -22,16 +22,16 @@ use crate::capacity::{Allocation, CounterChange, amounts};
 use crate::checks::{self, not_found, refuse};
 use crate::commands::{Definition, Target};
 use crate::engine::Timer;
-use crate::events::{EventRecord, Subject};
+use crate::events::Subject;
 use crate::expiring::Expiring;
 use crate::map::Map;
 use crate::pages::numeric_cursor;
-use crate::{Engine, RecordKind, Result, Role, Slot, State, Tick, ticks};
+use crate::{Engine, RecordKind, Result, Role, Slot, State, Tick, fences, ticks};
 
 pub(crate) const MAKE_OFFER: Definition<MakeOffer, OfferOutcome> = Definition {
     role: Role::Dispatch,
     check: |command, context| {
-        checks::jobs(&command.jobs, context)?;
+        checks::jobs(&command.jobs, context).and(checks::payload(command.payload.as_deref()))?;
         checks::ttl(command.ttl).and(checks::amounts(&command.capacity))
     },
     target: |command| Target::Courier(&command.courier_id),
@@ -41,18 +41,18 @@ pub(crate) const MAKE_OFFER: Definition<MakeOffer, OfferOutcome> = Definition {
 
 pub(crate) const ACCEPT_OFFER: Definition<AcceptOffer, OfferOutcome> = Definition {
     role: Role::Dispatch,
-    check: |_, _| Ok(()),
+    check: |command, context| fences::check_all(&command.fences, context),
     target: |command| Target::Offer(command.offer_id),
-    growth: |_, _| None,
-    effect: |engine, command| engine.answer_offer(command.offer_id, OfferState::Accepted),
+    growth: |engine, command| engine.growth_by_fences(&command.fences),
+    effect: Engine::accept_offer,
 };
 
 pub(crate) const DECLINE_OFFER: Definition<DeclineOffer, OfferOutcome> = Definition {
     role: Role::Dispatch,
-    check: |_, _| Ok(()),
+    check: |command, _| command.reason.as_deref().map_or(Ok(()), checks::reason),
     target: |command| Target::Offer(command.offer_id),
     growth: |_, _| None,
-    effect: |engine, command| engine.answer_offer(command.offer_id, OfferState::Declined),
+    effect: Engine::decline_offer,
 };
 
 pub(crate) const CANCEL_OFFER: Definition<CancelOffer, OfferOutcome> = Definition {
@@ -88,6 +88,10 @@ pub(crate) struct OfferRecord {
     /// The ids of the offers that were made together for these jobs, its own included. They share
     /// the allocations, and the first to be accepted ends the others.
     pub group: Range<u64>,
+    #[codec(tag = 1)]
+    pub payload: Option<Arc<str>>,
+    #[codec(tag = 2)]
+    pub decline_reason: Option<Arc<str>>,
 }
 
 /// An offer as a command left it. It shares the record with the state.
@@ -108,6 +112,8 @@ impl From<OfferOutcome> for Offer {
             .maybe_area_id(offer.area_id.clone())
             .capacity(amounts(&offer.allocations))
             .expires_at(expires_at)
+            .maybe_payload(offer.payload.as_deref())
+            .maybe_decline_reason(offer.decline_reason.as_deref())
             .build()
     }
 }
@@ -119,6 +125,7 @@ struct Terms<'a> {
     expected_version: Option<u64>,
     lease: Option<&'a LeaseGuard>,
     capacity: &'a Amounts,
+    payload: Option<&'a str>,
 }
 
 impl OfferRecord {
@@ -168,6 +175,7 @@ impl Engine {
             expected_version: *expected_version,
             lease: lease.as_ref(),
             capacity,
+            payload: command.payload.as_deref(),
         };
         self.offer_to(self.find_courier(courier_id)?, &terms, None)
     }
@@ -207,6 +215,8 @@ impl Engine {
                 made_at: self.state.now.tick,
                 deadline: self.state.now.tick + ticks(terms.ttl),
                 group: group.clone(),
+                payload: terms.payload.map(Arc::from),
+                decline_reason: None,
             });
             if offer_id == first {
                 self.set_open_jobs(offer_id, &offer, JobState::Offered);
@@ -269,6 +279,29 @@ impl Engine {
     pub(crate) fn expire_offer(&mut self, offer_id: u64) {
         let slot = self.end_unaccepted_offer(offer_id, OfferState::Expired).slot;
         self.raise_version(slot, Reason::Expired);
+    }
+
+    fn accept_offer(
+        &mut self,
+        AcceptOffer { offer_id, fences, .. }: &AcceptOffer,
+    ) -> Result<OfferOutcome> {
+        let live = self.state.offers.live.get(offer_id).filter(|_| !fences.is_empty());
+        let fences = live.map(|offer| self.fences_for_offer(fences, offer)).transpose()?;
+        let outcome = self.answer_offer(*offer_id, OfferState::Accepted)?;
+        fences.into_iter().flatten().for_each(|fence| _ = self.put_fence(fence, Some(*offer_id)));
+        Ok(outcome)
+    }
+
+    fn decline_offer(
+        &mut self,
+        DeclineOffer { offer_id, reason, .. }: &DeclineOffer,
+    ) -> Result<OfferOutcome> {
+        if let Some(reason) = reason
+            && let Some(live) = self.state.offers.live.get_mut(offer_id)
+        {
+            Arc::make_mut(live).decline_reason = Some(reason.as_str().into());
+        }
+        self.answer_offer(*offer_id, OfferState::Declined)
     }
 
     /// Ends a live offer in this state. An offer that has ended so already stays as it is.
@@ -338,10 +371,7 @@ impl Engine {
         self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
         let slot = offer.slot;
         self.edit_details(slot, |details| details.offer_id = None);
-        let event = self.emit_about_offer(offer_id, &offer);
-        if let Some(area_id) = offer.area_id.as_ref().filter(|_| offer.was_missed()) {
-            self.add_to_histories(&event, Some(slot), self.area_key(area_id));
-        }
+        self.emit_about_offer(offer_id, &offer);
         (slot, offer)
     }
 
@@ -374,6 +404,7 @@ impl Engine {
     fn finish_offer(&mut self, offer_id: u64) {
         let offer = self.state.offers.underway.remove(&offer_id).expect("the offer is underway");
         self.move_capacity(&offer.allocations, CounterChange::ReleaseConfirmed);
+        self.end_fences_of(&offer.courier_id, |fence| fence.offer_id == Some(offer_id));
         self.remember_offer(offer_id, offer);
     }
 
@@ -395,13 +426,26 @@ impl Engine {
         OfferOutcome { offer_id, offer: offer.clone(), expires_at }
     }
 
-    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) -> EventRecord {
+    fn emit_about_offer(&mut self, offer_id: u64, offer: &OfferRecord) {
         let subject = Subject::Offer {
             offer_id,
             courier_id: offer.courier_id.clone(),
             area_id: offer.area_id.clone(),
             jobs: offer.jobs.clone(),
+            payload: offer.payload.clone().filter(|_| offer.state == OfferState::Live),
+            decline_reason: offer.decline_reason.clone(),
         };
-        self.emit(EventKind::Offer, reason(offer.state), subject)
+        let mut event = self.emit(EventKind::Offer, reason(offer.state), subject);
+        // A payload is too large to keep for long.
+        if let Subject::Offer { payload, .. } = &mut event.subject {
+            *payload = None;
+        }
+        // A missed reservation may cost a place, and so counts as a queue event.
+        match offer.area_id.as_ref().filter(|_| offer.was_missed()) {
+            Some(area_id) => {
+                self.add_to_histories(&event, Some(offer.slot), self.area_key(area_id))
+            }
+            None => self.add_to_work_history(&event, offer.slot),
+        }
     }
 }

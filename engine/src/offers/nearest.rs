@@ -30,7 +30,7 @@ fn check(request: &OfferNearest, context: &CheckContext) -> Result<()> {
     }
     (context.check_point)(request.lat, request.lng)?;
     checks::radius(request.radius_m).and(checks::filter(&request.filter))?;
-    checks::jobs(&request.jobs, context)?;
+    checks::jobs(&request.jobs, context).and(checks::payload(request.payload.as_deref()))?;
     checks::ttl(request.ttl).and(checks::amounts(&request.capacity))?;
     checks::at_most("exclude", request.exclude.len(), MAX_LIST_LEN)
 }
@@ -143,7 +143,7 @@ impl Engine {
         let takes_members = filter.status.is_empty() || filter.status.contains(&Status::Available);
         let areas = serving.iter().filter_map(|key| self.area(*key));
         areas.filter(move |area| takes_members && !area.rules.paused).flat_map(move |area| {
-            let free = self.free_members(area, &filter.tags, exclude, now);
+            let free = self.free_members(area, filter, exclude, now);
             free.filter(|slot| self.can_take(*slot, jobs.len())).map(move |slot| (slot, area))
         })
     }
@@ -222,7 +222,7 @@ impl Engine {
 }
 
 fn terms(command: &OfferNearest, default_ttl: Millis) -> Terms<'_> {
-    let OfferNearest { jobs, ttl, lease, capacity, .. } = command;
-    let ttl = ttl.unwrap_or(default_ttl);
-    Terms { jobs, ttl, expected_version: None, lease: lease.as_ref(), capacity }
+    let OfferNearest { jobs, ttl, lease, capacity, payload, .. } = command;
+    let (ttl, payload) = (ttl.unwrap_or(default_ttl), payload.as_deref());
+    Terms { jobs, ttl, expected_version: None, lease: lease.as_ref(), capacity, payload }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{
-    Code, Id, MemberState, OfferState, OnMiss, Reason, Reservation, ReserveNext,
+    Code, Filter, Id, MemberState, OfferState, OnMiss, Reason, Reservation, ReserveNext,
 };
 
 use super::{OfferOutcome, OfferRecord, Terms};
@@ -12,13 +12,13 @@ use crate::checks::{self, MAX_LIST_LEN, refuse};
 use crate::commands::{Definition, Target};
 use crate::engine::Timer;
 use crate::queues::QueueEntry;
-use crate::{AreaKey, AreaState, Engine, RecordKind, Result, Role, Slot, TagNames, Tick, ticks};
+use crate::{AreaKey, AreaState, Engine, RecordKind, Result, Role, Slot, Tick, ticks};
 
 pub(crate) const RESERVE_NEXT: Definition<ReserveNext, ReservationOutcome> = Definition {
     role: Role::Dispatch,
     check: |command, context| {
         checks::jobs(&command.jobs, context)?;
-        checks::at_most("tags", command.tags.len(), TagNames::MAX)?;
+        checks::filter(&filter_of(command)).and(checks::payload(command.payload.as_deref()))?;
         checks::ttl(command.ttl).and(checks::amounts(&command.capacity))?;
         checks::at_most("exclude", command.exclude.len(), MAX_LIST_LEN)
     },
@@ -26,6 +26,11 @@ pub(crate) const RESERVE_NEXT: Definition<ReserveNext, ReservationOutcome> = Def
     growth: |_, _| Some((RecordKind::Offers, 1)),
     effect: Engine::reserve_next,
 };
+
+fn filter_of(ReserveNext { tags, any_tags, not_tags, conditions, .. }: &ReserveNext) -> Filter {
+    let filter = Filter::builder().tags(tags.clone()).any_tags(any_tags.clone());
+    filter.not_tags(not_tags.clone()).conditions(conditions.clone()).build()
+}
 
 /// The offer that reserved a member, and the queue's version with the reservation in it.
 #[derive(Debug, Clone, Codec)]
@@ -54,8 +59,16 @@ impl Engine {
         if area.rules.paused {
             return refuse(Code::AreaPaused, format!("area {area_id:?} is paused"));
         }
-        let Some(slot) = self.free_members(area, tags, exclude, self.state.now.tick).next() else {
-            let with = if tags.is_empty() { String::new() } else { format!(" with {tags:?}") };
+        let filter = filter_of(command);
+        let Some(slot) = self.free_members(area, &filter, exclude, self.state.now.tick).next()
+        else {
+            let with = match &tags[..] {
+                _ if filter != Filter::builder().tags(tags.clone()).build() => {
+                    " who matches".to_owned()
+                }
+                [] => String::new(),
+                tags => format!(" with {tags:?}"),
+            };
             let message = format!("nobody{with} in the queue of {area_id:?} is free");
             return refuse(Code::NobodyFree, message);
         };
@@ -65,6 +78,7 @@ impl Engine {
             expected_version: command.expected_version,
             lease: lease.as_ref(),
             capacity,
+            payload: command.payload.as_deref(),
         };
         let offer = self.reserve(slot, &terms, area_id)?;
         Ok(ReservationOutcome { offer, queue_version: self.area_mut(key).queue.version })
@@ -74,13 +88,13 @@ impl Engine {
     pub(super) fn free_members<'a>(
         &'a self,
         area: &'a AreaState,
-        tags: &[Id],
+        filter: &'a Filter,
         exclude: &'a [Id],
         now: Tick,
     ) -> impl Iterator<Item = Slot> + use<'a> {
         let excluded: BTreeSet<&Id> = exclude.iter().collect();
         // Nobody has a tag that the server has never heard of.
-        let with_tags = self.tag_names().mask(tags).into_iter().flat_map(|wanted| {
+        let with_tags = self.tag_names().mask(&filter.tags).into_iter().flat_map(|wanted| {
             area.queue.members.iter().filter(move |member| member.tags & wanted == wanted)
         });
         let may_be_reserved = move |member: &&QueueEntry| {
@@ -91,7 +105,9 @@ impl Engine {
         let slots =
             with_tags.filter(may_be_reserved).map(|member| self.known_courier(&member.courier_id));
         // A member with an offer from elsewhere would be refused, and hold up everyone behind.
-        slots.filter(|slot| self.details(*slot).offer_id.is_none())
+        slots.filter(|slot| {
+            self.details(*slot).offer_id.is_none() && self.profile(*slot).passes(filter)
+        })
     }
 
     pub(super) fn reserve(

@@ -34,7 +34,8 @@ pub(crate) struct QueueEntry {
     pub order_key: OrderKey,
     pub courier_id: Id,
     pub joined_at: Timestamp,
-    /// A copy of the courier's tags, so that a search for the first van reads only the queue.
+    /// The bits of the courier's tags, so that a search for the first van passes over the others quickly.
+    #[codec(skip)]
     pub tags: u64,
     pub cooling_until: Tick,
     pub misses: u32,

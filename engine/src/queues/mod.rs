@@ -20,4 +20,5 @@ pub(crate) use departures::{Departure, RecentDepartures};
 pub use membership::{AreaMembership, MembershipState};
 pub(crate) use membership::{PlaceRecord, QueueLocation};
 pub(crate) use order_key::OrderKey;
+pub(crate) use rules::check_margin;
 pub use rules::{Rules, check_policy};

@@ -1,12 +1,29 @@
 //! Joining, leaving and moving within pickup queues and their waitlists.
 
+use std::sync::Arc;
+
 use hexrank_protocol::{Actor, EventKind, OfferState, Reason, Timestamp};
 
 use super::{PlaceRecord, QueueEntry, QueueLocation};
 use crate::events::Subject;
 use crate::{
-    AreaKey, AreaQueue, Change, Engine, Entering, Exit, ListKind, PingReport, Slot, Tick, ticks,
+    AreaKey, AreaQueue, Change, Engine, Entering, Exit, ListKind, PingReport, Profile, Slot, State,
+    Tick, ticks,
 };
+
+impl State {
+    /// No read shows an entry's copy of the tags, so the queue's version stays.
+    pub(crate) fn copy_tags_to_queue(&mut self, slot: Slot) {
+        let place = self.couriers.extras(slot).and_then(|extras| extras.place.as_ref());
+        if let Some(QueueLocation { area, list, order_key, .. }) =
+            place.and_then(PlaceRecord::location)
+            && let Some(area) = self.areas.by_key.get_mut(area)
+            && let Some(member) = Arc::make_mut(area).queue.list_mut(*list).get_mut(order_key)
+        {
+            member.tags = Profile::or_empty(self.couriers.profiles.get(slot)).tag_bits;
+        }
+    }
+}
 
 impl Engine {
     pub(crate) fn apply_transitions(&mut self, slot: Slot, report: &PingReport) {
@@ -47,14 +64,7 @@ impl Engine {
         if self.area_of_place(slot).is_some_and(|area| !self.has_tags_for(slot, area)) {
             return self.give_up_place(slot, Reason::Ineligible);
         }
-        // No read shows the entry's copy of the tags, so the queue's version stays.
-        let tags = self.tags(slot);
-        if let Some(QueueLocation { area, list, order_key, .. }) =
-            self.queue_location(slot).cloned()
-            && let Some(member) = self.area_mut(area).queue.list_mut(list).get_mut(&order_key)
-        {
-            member.tags = tags;
-        }
+        self.state.copy_tags_to_queue(slot);
     }
 
     /// Ends the courier's place or kept place, if it has either.
@@ -142,8 +152,7 @@ impl Engine {
     }
 
     fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
-        let has = |required| self.tag_names().includes(self.tags(slot), required);
-        self.area(area).is_some_and(|area| has(&area.rules.required_tags))
+        self.area(area).is_some_and(|area| self.profile(slot).has_tags(&area.rules.required_tags))
     }
 
     fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
@@ -154,7 +163,7 @@ impl Engine {
             order_key,
             self.courier_id(slot),
             joined_at,
-            self.tags(slot),
+            self.profile(slot).tag_bits,
             with_pass,
         );
         self.arrive(slot, area, member, if with_pass { Reason::WithPass } else { Reason::Dwelled });
@@ -164,7 +173,8 @@ impl Engine {
         if let Some(PlaceRecord::Kept { area, member, .. }) = self.place(slot)
             && *area == to
         {
-            let member = QueueEntry { tags: self.tags(slot), ..QueueEntry::clone(member) };
+            let member =
+                QueueEntry { tags: self.profile(slot).tag_bits, ..QueueEntry::clone(member) };
             self.arrive(slot, to, member, Reason::Restored);
         }
     }

@@ -74,6 +74,12 @@ impl Engine {
         self.end_pass(slot, &area_id, Reason::Consumed)
     }
 
+    pub(crate) fn revoke_all_passes(&mut self, slot: Slot) {
+        for pass in self.details(slot).passes.clone() {
+            self.end_pass(slot, &pass.area_id, Reason::Cancelled);
+        }
+    }
+
     fn end_pass(&mut self, slot: Slot, area_id: &Id, reason: Reason) -> bool {
         let had_one = self.remove_pass(slot, area_id);
         if had_one {

@@ -3,7 +3,7 @@
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{AreaStatus, Id, Millis, OnMiss, Policy};
 
-use crate::{TagNames, checks};
+use crate::checks::{self, MAX_TAGS};
 
 /// The margin is measured on a flat map, which is accurate only near the point.
 const MAX_MARGIN_M: f64 = 100_000.0;
@@ -129,14 +129,19 @@ pub fn check_policy(policy: &Policy) -> Result<(), String> {
     if let Some((name, _)) = counts.into_iter().find(|(_, count)| *count == Some(0)) {
         return Err(format!("{name} must be at least 1, or be left out"));
     }
-    if policy.required_tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) {
-        return Err(format!("required_tags must be at most {} names", TagNames::MAX));
+    if policy.required_tags.as_ref().is_some_and(|tags| tags.len() > MAX_TAGS) {
+        return Err(format!("required_tags must be at most {MAX_TAGS} names"));
     }
-    if policy.exit_margin_m.is_some_and(|metres| !(0.0..=MAX_MARGIN_M).contains(&metres)) {
-        return Err(format!("exit_margin_m must be from 0 to {MAX_MARGIN_M}"));
-    }
+    policy.exit_margin_m.map_or(Ok(()), check_margin)?;
     if policy.max_accuracy_m.is_some_and(|metres| !(0.0..=f64::MAX).contains(&metres)) {
         return Err("max_accuracy_m must be a number from 0 up".to_owned());
     }
     Ok(())
+}
+
+pub(crate) fn check_margin(metres: f64) -> Result<(), String> {
+    match (0.0..=MAX_MARGIN_M).contains(&metres) {
+        true => Ok(()),
+        false => Err(format!("exit_margin_m must be from 0 to {MAX_MARGIN_M}")),
+    }
 }

@@ -1,18 +1,18 @@
-//! The audit: operators' actions, and changes to areas, fleets and the cluster.
+//! The audit: operators' actions, erasures, and changes to areas, fleets and the cluster.
 //!
 //! Only time removes an entry. The registry keeps those of every fleet, so they outlast the fleet too.
 
 use std::sync::Arc;
 
 use hexrank_protocol::codec::{self, Codec};
-use hexrank_protocol::{Actor, AuditEntry, EventKind, Id, ListAudit, Page};
+use hexrank_protocol::{Actor, AuditEntry, Cause, EventKind, Id, ListAudit, Page};
 
 use crate::checks::page_len;
 use crate::events::{EventRecord, Subject, decode_event};
 use crate::map::Map;
 use crate::pages::numeric_cursor;
 use crate::storage::Format;
-use crate::{Engine, NodeChange, Now, Result, Tick, ticks};
+use crate::{Engine, NodeChange, Now, Result, Scrubber, Tick, ticks};
 
 /// Roughly the memory that an entry takes besides its event.
 const OVERHEAD_LEN: u64 = 128;
@@ -24,6 +24,9 @@ pub struct Audit {
     /// The bytes that the entries of each fleet take.
     len_by_fleet: Map<Id, u64>,
     last_id: u64,
+    /// How often entries have been rewritten in this run.
+    #[codec(skip)]
+    rewrites: u64,
 }
 
 #[derive(Codec)]
@@ -55,7 +58,8 @@ impl Audit {
 
     /// Whether both have the same entries, given that one is an earlier clone of the other.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.last_id, self.entries.len()) == (other.last_id, other.entries.len())
+        let stamp = |audit: &Self| (audit.last_id, audit.entries.len(), audit.rewrites);
+        stamp(self) == stamp(other)
     }
 
     /// Lists the matching entries of one fleet, or of all. It may go through every entry.
@@ -91,12 +95,11 @@ impl Audit {
             *self.len_by_fleet.entry(fleet.clone()).or_default() += record.len();
         }
         self.entries.insert(entry_id, record);
-        self.last_id = entry_id;
+        self.last_id = self.last_id.max(entry_id);
     }
 
-    fn remove_oldest(&mut self) {
-        let Some((entry_id, record)) = self.entries.get_min().cloned() else { return };
-        self.entries.remove(&entry_id);
+    fn remove(&mut self, entry_id: u64) {
+        let Some(record) = self.entries.remove(&entry_id) else { return };
         if let Some(fleet) = &record.fleet {
             match self.len_of(fleet).saturating_sub(record.len()) {
                 0 => self.len_by_fleet.remove(fleet),
@@ -132,11 +135,27 @@ impl Engine {
         }
     }
 
+    /// Takes the couriers whom `fleet` has erased out of that fleet's entries.
+    pub fn scrub_audit(&mut self, fleet: &Id, scrubber: &Scrubber) {
+        let audit = &mut self.state.audit;
+        for (&entry_id, record) in audit.entries.clone().iter() {
+            if record.fleet.as_ref() == Some(fleet)
+                && let Some(event) = scrubber.event(&record.event)
+            {
+                audit.remove(entry_id);
+                let (added_at, fleet) = (record.added_at, record.fleet.clone());
+                audit.insert(entry_id, Arc::new(AuditRecord { added_at, fleet, event }));
+                audit.rewrites += 1;
+            }
+        }
+    }
+
     /// Keeps the event for the audit if it belongs there. Format 1 has no audit.
     #[inline]
     pub(crate) fn offer_to_audit(&mut self, event: &EventRecord) {
         let belongs = matches!(event.by, Actor::Operator { .. })
-            || matches!(event.kind, EventKind::Area | EventKind::Fleet | EventKind::Cluster);
+            || matches!(event.kind, EventKind::Area | EventKind::Fleet | EventKind::Cluster)
+            || matches!(event.subject, Subject::Courier { cause: Some(Cause::Erased), .. });
         if belongs && self.state.format > Format::V1 {
             let fleet = match (event.kind, &event.subject) {
                 (EventKind::Fleet, Subject::Named { name }) => Some(name.clone()),
@@ -156,7 +175,8 @@ impl Engine {
 
     pub(crate) fn expire_audit(&mut self) {
         while self.audit_deadline().is_some_and(|deadline| deadline <= self.state.now.tick) {
-            self.state.audit.remove_oldest();
+            let (oldest, _) = self.state.audit.entries.get_min().expect("it has a deadline");
+            self.state.audit.remove(*oldest);
         }
     }
 

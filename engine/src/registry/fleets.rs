@@ -13,7 +13,7 @@ use crate::checks::{self, invalid, refuse};
 use crate::commands::{Definition, Target};
 use crate::events::{Subject, field_changes};
 use crate::map::Map;
-use crate::{Engine, RecordKind, Result, Role, State, check_policy, epoch_at};
+use crate::{Engine, RecordKind, Result, Role, Scrubber, State, check_policy, epoch_at};
 
 pub(crate) const PUT_FLEET: Definition<PutFleet, Fleet> = Definition {
     role: Role::Admin,
@@ -73,7 +73,7 @@ pub struct FleetRecord {
     pub epoch: u64,
 }
 
-/// What the server must do after a command on a fleet.
+/// What the server must do about a fleet, after a command on it or a scrub in it.
 pub enum FleetChange {
     /// Open an engine for this fleet, with the state in the command if it was restored.
     Created(FleetRecord, Option<Arc<RestoreFleet>>),
@@ -81,6 +81,8 @@ pub enum FleetChange {
     Changed(FleetRecord),
     /// Close the fleet's engine.
     Deleted(FleetKey),
+    /// Take the couriers whom the fleet of this name has erased out of the server's files.
+    Scrubbed(Id, Scrubber),
 }
 
 #[derive(Clone, Codec)]

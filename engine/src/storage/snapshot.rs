@@ -15,7 +15,8 @@ use hexrank_protocol::{BaseStatus, Id, Reply};
 
 use super::{Format, format1};
 use crate::couriers::{CourierRecord, Couriers};
-use crate::{CourierIds, Outcome, PackedStatus, Slot, State};
+use crate::events::History;
+use crate::{CourierIds, PackedStatus, Profile, ReportedFix, Slot, State};
 
 /// Gives a slot to the id of a courier in a snapshot. It returns `None` if there is none left.
 pub(super) type AddCourier<'a> = dyn FnMut(&Id) -> Option<Slot> + 'a;
@@ -27,8 +28,12 @@ struct SavedCourier {
     base: BaseStatus,
     reported: BaseStatus,
     reported_at: i64,
-    tags: Option<u64>,
+    profile: Option<Arc<Profile>>,
     has_extras: bool,
+    #[codec(tag = 1)]
+    work_history: History,
+    #[codec(tag = 2)]
+    reported_fix: Option<ReportedFix>,
 }
 
 impl State {
@@ -77,11 +82,9 @@ pub fn canonical_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8
     let mut state = state.clone();
     state.remove_expired();
     state.sort_remembered();
-    let as_reply = |outcome: &mut Outcome| *outcome = Reply::from(outcome.clone()).into();
-    state.retries.sessions.change_each(|session| {
-        Arc::make_mut(session).outcomes.iter_mut().for_each(|(_, outcome)| as_reply(outcome));
-    });
-    state.retries.keys.change_each(|keyed| as_reply(&mut Arc::make_mut(keyed).outcome));
+    state
+        .retries
+        .change_outcomes(|_| true, |outcome| *outcome = Reply::from(outcome.clone()).into());
     let mut slots = Vec::from_iter(state.couriers.slots());
     slots.sort_by_key(|slot| courier_ids.id_of(*slot));
     let mut bytes = Vec::new();
@@ -105,8 +108,10 @@ fn encode(
             base: packed_status.base(),
             reported: packed_status.reported(),
             reported_at: record.reported_at(),
-            tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
+            profile: state.couriers.profiles.get(slot).cloned(),
             has_extras: extras.is_some(),
+            work_history: state.couriers.work_histories.get(slot.0 as usize).clone(),
+            reported_fix: *state.couriers.reported_fixes.get(slot.0 as usize),
         };
         courier.encode(out);
         extras.into_iter().for_each(|extras| extras.encode(out));
@@ -116,13 +121,23 @@ fn encode(
 
 fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {
     let (mut input, mut couriers) = (Decoder::strict(bytes), Couriers::default());
+    let mut with_profile_and_extras = Vec::new();
     for _ in 0..input.read_len()? {
-        let SavedCourier { id, version, base, reported, reported_at, tags, has_extras } =
-            input.read()?;
-        let (slot, status) =
-            (loaded_slot(&id, add_courier)?, PackedStatus::new(version, base, reported));
-        couriers.insert(slot, CourierRecord::new(status, reported_at), tags);
-        if has_extras {
+        let saved: SavedCourier = input.read()?;
+        let slot = loaded_slot(&saved.id, add_courier)?;
+        let status = PackedStatus::new(saved.version, saved.base, saved.reported);
+        couriers.insert(slot, CourierRecord::new(status, saved.reported_at));
+        if let Some(profile) = saved.profile {
+            couriers.profiles.set(slot, Arc::unwrap_or_clone(profile), Format::V2);
+            with_profile_and_extras.extend(saved.has_extras.then_some(slot));
+        }
+        if saved.work_history != History::default() {
+            *couriers.work_histories.get_mut(slot.0 as usize) = saved.work_history;
+        }
+        if saved.reported_fix.is_some() {
+            *couriers.reported_fixes.get_mut(slot.0 as usize) = saved.reported_fix;
+        }
+        if saved.has_extras {
             let saved = input.read()?;
             couriers.edit_extras(slot, |extras| *extras = saved);
         }
@@ -130,6 +145,7 @@ fn decode(bytes: &[u8], add_courier: &mut AddCourier<'_>) -> io::Result<State> {
     let mut state: State = input.read_whole()?;
     couriers.version_floor = state.couriers.version_floor;
     state.couriers = couriers;
+    with_profile_and_extras.into_iter().for_each(|slot| state.copy_tags_to_queue(slot));
     Ok(state)
 }
 

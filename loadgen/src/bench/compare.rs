@@ -18,7 +18,7 @@ const HEXRANK: usize = 0;
 const PEER: usize = 1;
 
 /// Hexrank and the peer. While one is measured, the other is suspended.
-struct Pair([Box<dyn Target>; 2]);
+pub struct Pair(pub [Box<dyn Target>; 2]);
 
 impl Pair {
     /// Lets only one side run, and returns it.
@@ -107,7 +107,11 @@ impl Bench {
 
     /// Gives rounds in turn to hexrank and to each of the peer's forms, and compares hexrank with
     /// the fastest form. Returns `None` if the peer cannot do the work at all.
-    fn measure_rate(&self, pair: &mut Pair, rate: &Rate) -> io::Result<Option<Workload>> {
+    pub(super) fn measure_rate(
+        &self,
+        pair: &mut Pair,
+        rate: &Rate,
+    ) -> io::Result<Option<Workload>> {
         let forms = pair.turn(PEER)?.forms_among(rate.forms)?;
         if forms.is_empty() {
             return Ok(None);

@@ -6,7 +6,7 @@ use hexrank_client::{Area, Outline};
 use serde::Serialize;
 
 use super::driver::{Concurrency, Round};
-use super::hexrank::Hexrank;
+use super::hexrank::{Hexrank, Wanted};
 use super::process::Cores;
 use super::target::Target;
 use super::workloads::{Guard, Operation, RADIUS_M};
@@ -41,7 +41,7 @@ struct Scenario {
     layout: Layout,
     concurrency: Concurrency,
     radius_m: f64,
-    tagged_every: Option<usize>,
+    wanted: Wanted,
     /// One area that spans the city, in place of the lots.
     outline: Option<Outline>,
 }
@@ -50,7 +50,7 @@ const BASELINE: Scenario = Scenario {
     layout: FLEET,
     concurrency: Concurrency::PIPELINED,
     radius_m: RADIUS_M,
-    tagged_every: None,
+    wanted: Wanted::Anybody,
     outline: None,
 };
 
@@ -71,7 +71,8 @@ fn scenarios(outlines: &[Outline]) -> Vec<(&'static str, f64, Scenario)> {
         )
     });
     let filters = [1, 10, 100].map(|every| {
-        let scenario = Scenario { tagged_every: Some(every), radius_m: 5.0 * RADIUS_M, ..BASELINE };
+        let scenario =
+            Scenario { wanted: Wanted::TagOfEvery(every), radius_m: 5.0 * RADIUS_M, ..BASELINE };
         ("one_match_in", every as f64, scenario)
     });
     let areas = [10, 1000, 10_000, 100_000]
@@ -144,7 +145,7 @@ impl Bench {
     fn measure(&self, cores: Cores, scenario: Scenario) -> io::Result<[f64; 2]> {
         let city = City::new(scenario.layout);
         let mut target = Hexrank::start(&self.program, self.protocol, cores, city)?;
-        (target.radius_m, target.tagged_every) = (scenario.radius_m, scenario.tagged_every);
+        (target.radius_m, target.wanted) = (scenario.radius_m, scenario.wanted);
         target.populate()?;
         if let Some(outline) = scenario.outline {
             let zone = Area::builder().area_id(crate::id(format_args!("zone")));

@@ -9,25 +9,39 @@ use std::time::Duration;
 
 use hexrank_client::wire::Version;
 use hexrank_client::{
-    AcceptOffer, Area, AreasLoaded, BaseStatus, CompleteJob, Courier, Filter, GetCourier, Id, Job,
-    MakeOffer, Nearby, Nearest, Offer, OfferState, PingResult, Policy, Position, PutAreas, Queue,
-    ReadQueue, Reply, Request, SetStatus, Timestamp,
+    AcceptOffer, Area, AreasLoaded, BaseStatus, CompleteJob, Condition, Courier, Filter,
+    GetCourier, Id, Job, MakeOffer, Nearby, Nearest, Offer, OfferState, PingResult, Policy,
+    Position, PutAreas, Queue, ReadQueue, Reply, Request, SetStatus, Timestamp,
 };
 
 use super::driver::{Concurrency, Driver, Round, Until};
 use super::ensure;
+use super::fences::FenceReplacer;
 use super::frames::{Frames, RawReply};
 use super::process::{Cores, Process};
-use super::target::{Form, Target, check_pings, is_tagged};
+use super::target::{Form, Target, check_pings, is_wanted};
 use super::workloads::{NEAREST, Operation, QUEUE_HEAD, RADIUS_M};
 use crate::city::{City, DWELL_MS, QUEUED_EVERY};
 
 pub struct Hexrank {
     pub driver: Driver<Frames>,
-    city: City,
+    pub city: City,
     pub radius_m: f64,
-    /// If this is n, searches ask for a tag that only every nth courier has.
-    pub tagged_every: Option<usize>,
+    pub wanted: Wanted,
+    /// Whether couriers' own fences are replaced while pings are measured.
+    pub has_fences: bool,
+}
+
+/// Whom the searches ask for, among the available couriers.
+#[derive(Clone)]
+pub enum Wanted {
+    Anybody,
+    /// A tag that only every nth courier has.
+    TagOfEvery(usize),
+    Conditions {
+        conditions: Vec<Condition>,
+        met_by_every: usize,
+    },
 }
 
 fn tag() -> Id {
@@ -44,7 +58,8 @@ impl Hexrank {
             command
         })?;
         let driver = Driver { server, settings: version };
-        let mut target = Self { driver, city, radius_m: RADIUS_M, tagged_every: None };
+        let mut target =
+            Self { driver, city, radius_m: RADIUS_M, wanted: Wanted::Anybody, has_fences: false };
         // The answer shows that the server has started, so that its memory can be measured.
         target.call::<Nearest>(target.search(Position::new(0.0, 0.0)))?;
         Ok(target)
@@ -106,9 +121,33 @@ impl Hexrank {
     }
 
     fn search(&self, from: Position) -> Nearby {
-        let filter = Filter::builder().tags(Vec::from_iter(self.tagged_every.map(|_| tag())));
+        let filter = match &self.wanted {
+            Wanted::Anybody => Filter::default(),
+            Wanted::TagOfEvery(_) => Filter::builder().tags([tag()]).build(),
+            Wanted::Conditions { conditions, .. } => {
+                Filter::builder().conditions(conditions.clone()).build()
+            }
+        };
         let search = Nearby::builder().position(from).radius_m(self.radius_m);
-        search.limit(NEAREST as u32).filter(filter.build()).build()
+        search.limit(NEAREST as u32).filter(filter).build()
+    }
+
+    fn run_pings(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
+        let connection = self.has_fences.then(|| self.driver.connect()).transpose()?;
+        let (mut replacer, mut kept_up) = (connection.map(FenceReplacer::new), Ok(()));
+        let round = self.ping(concurrency, until, |city, number, codec| {
+            codec.add(city.step(number % city.couriers.len()).ping(codec.now));
+            if let Some(replacer) = &mut replacer
+                && number.is_multiple_of(256)
+                && kept_up.is_ok()
+            {
+                kept_up = replacer.keep_up(city);
+            }
+        })?;
+        if let Some(replacer) = replacer {
+            kept_up.and(replacer.finish()).and(self.check_that_no_fence_was_met())?;
+        }
+        Ok(round)
     }
 
     fn run_searches(&mut self, concurrency: Concurrency, until: Until) -> io::Result<Round> {
@@ -235,8 +274,11 @@ impl Target for Hexrank {
         &mut self.city
     }
 
-    fn tagged_every(&self) -> Option<usize> {
-        self.tagged_every
+    fn wanted_every(&self) -> usize {
+        match self.wanted {
+            Wanted::Anybody => 1,
+            Wanted::TagOfEvery(every) | Wanted::Conditions { met_by_every: every, .. } => every,
+        }
     }
 
     fn describe(&mut self) -> io::Result<String> {
@@ -244,14 +286,14 @@ impl Target for Hexrank {
     }
 
     fn register_couriers(&mut self) -> io::Result<()> {
-        let (tagged_every, everybody) = (self.tagged_every, Until::Sent(self.city.couriers.len()));
+        let (wanted, everybody) = (self.wanted.clone(), Until::Sent(self.city.couriers.len()));
         // These pings are dated before the ones with which couriers will arrive in their lots.
         let event_ts = |now: Timestamp| Timestamp::from_unix_ms(now.unix_ms() - DWELL_MS - 1);
         let ask = |city: &mut City, number: usize, codec: &mut Frames| {
             let courier = &city.couriers[number];
             let mut ping = courier.ping(event_ts(codec.now));
-            ping.tags =
-                tagged_every.filter(|every| is_tagged(courier, *every)).map(|_| vec![tag()]);
+            ping.tags = matches!(wanted, Wanted::TagOfEvery(every) if is_wanted(courier, every))
+                .then(|| vec![tag()]);
             codec.add(ping);
         };
         self.ping(Concurrency::BULK, everybody, ask).map(drop)
@@ -284,9 +326,7 @@ impl Target for Hexrank {
         self.refresh()?;
         let until = Until::Elapsed(time);
         match operation {
-            Operation::Ping { .. } => self.ping(concurrency, until, |city, number, codec| {
-                codec.add(city.step(number % city.couriers.len()).ping(codec.now));
-            }),
+            Operation::Ping { .. } => self.run_pings(concurrency, until),
             Operation::Nearby { .. } => self.run_searches(concurrency, until),
             Operation::Offers => self.run_offers(concurrency, until),
             Operation::CompareAndSet { .. } => self.run_compare_and_sets(concurrency, until),

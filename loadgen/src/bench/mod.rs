@@ -1,5 +1,5 @@
 //! Benchmarks of whole servers over loopback: hexrank beside a peer, hexrank as things grow,
-//! and hexrank under heavy requests.
+//! hexrank with conditions and fences, and hexrank under heavy requests.
 //!
 //! Each server runs on one core and the driver on another. The driver speaks the wire protocols
 //! directly, since the async client would cost more than the server that it measures.
@@ -7,11 +7,13 @@
 mod chart;
 mod compare;
 mod driver;
+mod fences;
 mod frames;
 mod growth;
 mod heavy;
 mod hexrank;
 mod interference;
+mod overhead;
 mod peer;
 mod process;
 mod resp;

@@ -43,9 +43,9 @@ pub trait Target {
     /// Brings the server's data up to date, and into the form that is quickest to start from.
     fn prepare_to_stop(&mut self) -> io::Result<()>;
 
-    /// If this is n, searches ask for a tag that only every nth courier has.
-    fn tagged_every(&self) -> Option<usize> {
-        None
+    /// If this is n, searches ask for something that only every nth courier has.
+    fn wanted_every(&self) -> usize {
+        1
     }
 
     /// Gives the server the whole city, and then shuffles the couriers, so that requests do not
@@ -69,9 +69,9 @@ pub trait Target {
     fn audit(&mut self, from: Position, found: &[String]) -> io::Result<()> {
         // The peer keeps positions to within about half a metre.
         const TOLERANCE_M: f64 = 2.0;
-        let every = self.tagged_every().unwrap_or(1);
+        let every = self.wanted_every();
         let couriers = (self.city().couriers.iter())
-            .filter(|courier| courier.status == BaseStatus::Available && is_tagged(courier, every));
+            .filter(|courier| courier.status == BaseStatus::Available && is_wanted(courier, every));
         let mut all: Vec<_> = couriers
             .map(|courier| (metres_between(from, courier.point.position()), &courier.id))
             .collect();
@@ -85,9 +85,9 @@ pub trait Target {
     }
 }
 
-/// Whether the courier has the tag. It goes to the last of each `every` couriers, since the first
-/// ones all stand in lots.
-pub fn is_tagged(courier: &MovingCourier, every: usize) -> bool {
+/// Whether the courier has what searches ask for. That is the last of each `every` couriers, since the
+/// first ones all stand in lots.
+pub fn is_wanted(courier: &MovingCourier, every: usize) -> bool {
     (courier.number + 1).is_multiple_of(every)
 }
 

@@ -14,6 +14,7 @@ fn message(secret: &str, seconds: &str, body: &[u8]) -> (hmac::Key, Vec<u8>) {
     )
 }
 
+/// Returns the value of the signature header for a message that is sent at `now`.
 pub fn sign(secret: &str, body: &[u8], now: Timestamp) -> String {
     let seconds = (now.unix_ms() / 1000).to_string();
     let (key, message) = message(secret, &seconds, body);

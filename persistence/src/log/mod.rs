@@ -181,6 +181,11 @@ impl Log {
         if from < self.segments.next_index { self.roll(from, 0) } else { Ok(()) }
     }
 
+    /// Ends the present segment, so that all entries up to now can be [purged](Self::purge).
+    pub fn end_segment(&mut self) -> Result<(), Error> {
+        self.roll(self.segments.next_index, 0)
+    }
+
     /// Removes the oldest segments from the log, as far as they hold nothing after index `through`.
     pub fn purge(&mut self, through: u64) -> Purged {
         let segments = &mut self.segments;

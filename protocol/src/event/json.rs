@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Event, EventKind, FieldChange, Reason};
+use super::{Actor, Cause, Event, EventKind, FieldChange, Reason};
 use crate::{Id, Status, Timestamp};
 
 #[derive(Serialize, Deserialize)]
@@ -15,7 +15,7 @@ struct By {
 
 /// Takes the fields that are left out while they have no value, each with the test for that.
 macro_rules! event_json {
-    ($($field:ident: $kind:ty, unless $is_absent:literal;)*) => {
+    ($($(#[$meta:meta])* $field:ident: $kind:ty, unless $is_absent:literal;)*) => {
         #[derive(Serialize, Deserialize)]
         pub(super) struct EventJson {
             seq: u64,
@@ -24,7 +24,7 @@ macro_rules! event_json {
             kind: EventKind,
             reason: Reason,
             by: By,
-            $(#[serde(default, skip_serializing_if = $is_absent)] $field: $kind,)*
+            $($(#[$meta])* #[serde(default, skip_serializing_if = $is_absent)] $field: $kind,)*
         }
 
         impl From<Event> for EventJson {
@@ -52,19 +52,10 @@ event_json! {
     position: Option<u32>, unless "Option::is_none";
     joined_at: Option<Timestamp>, unless "Option::is_none";
     changes: Vec<FieldChange>, unless "Vec::is_empty";
-}
-
-/// Writes the text of a JSON value as that value, and reads it back.
-pub(super) mod embedded {
-    use serde::{Deserialize, Deserializer, Serialize, Serializer};
-    use serde_json::Value;
-
-    pub fn serialize<S: Serializer>(text: &Option<String>, out: S) -> Result<S::Ok, S::Error> {
-        let value = text.as_deref().map(serde_json::from_str::<Value>).transpose();
-        value.map_err(serde::ser::Error::custom)?.serialize(out)
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-        Ok(Option::<Value>::deserialize(input)?.map(|value| value.to_string()))
-    }
+    fence_id: Option<Id>, unless "Option::is_none";
+    cause: Option<Cause>, unless "Option::is_none";
+    once: bool, unless "std::ops::Not::not";
+    #[serde(with = "crate::embedded_json")]
+    payload: Option<String>, unless "Option::is_none";
+    decline_reason: Option<String>, unless "Option::is_none";
 }

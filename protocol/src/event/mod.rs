@@ -57,6 +57,28 @@ pub struct Event {
     #[builder(default)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<FieldChange>,
+    /// The fence concerned.
+    #[codec(tag = 3)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence_id: Option<Id>,
+    /// What ended a stay in a fence, if the courier did not move out. An erasure's own event has it too.
+    #[codec(tag = 4)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
+    /// The fence has ended with this event, and so no `exited` follows.
+    #[codec(tag = 5)]
+    #[builder(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub once: bool,
+    /// The payload of an offer that has just been made. In Rust and on the binary protocol it is the text of its JSON.
+    #[codec(tag = 6)]
+    #[serde(default, skip_serializing_if = "Option::is_none", with = "crate::embedded_json")]
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
+    pub payload: Option<String>,
+    /// Why the offer was declined, if the caller said so.
+    #[codec(tag = 7)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decline_reason: Option<String>,
 }
 
 /// One field's value before and after a change.
@@ -65,11 +87,11 @@ pub struct FieldChange {
     /// The field's path, such as `policy.dwell_s`.
     pub field: String,
     /// The value before, if it had one. In Rust and on the binary protocol it is the text of its JSON.
-    #[serde(default, with = "json::embedded")]
+    #[serde(default, with = "crate::embedded_json")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
     pub from: Option<String>,
     /// The value afterwards, in the same form.
-    #[serde(default, with = "json::embedded")]
+    #[serde(default, with = "crate::embedded_json")]
     #[cfg_attr(feature = "openapi", schema(value_type = Option<Value>))]
     pub to: Option<String>,
 }
@@ -115,6 +137,9 @@ pub enum EventKind {
     /// A node was added, removed or made the leader. Only the audit has this kind.
     #[codec(added)]
     Cluster = 17,
+    /// A courier entered a fence, left one or passed through one.
+    #[codec(added)]
+    Fence = 18,
     /// A later server has sent a kind that this release does not know. Subscriptions leave it out.
     #[codec(unknown)]
     #[serde(skip_deserializing)]
@@ -128,7 +153,7 @@ pub enum Reason {
     Created = 0,
     /// The record was set, raised or replaced.
     Changed = 1,
-    /// The record was deleted, or the courier was forgotten.
+    /// The record was deleted, or the courier was forgotten or erased.
     Deleted = 2,
     /// A deadline passed, or the courier fell silent.
     Expired = 3,
@@ -194,7 +219,39 @@ pub enum Reason {
     Frozen = 33,
     /// The freeze ended.
     Thawed = 34,
+    /// The courier came into the fence, and has stayed for its dwell.
+    #[codec(added)]
+    Entered = 35,
+    /// The courier is no longer inside the fence.
+    #[codec(added)]
+    Exited = 36,
+    /// The straight path between two of the courier's pings passed through the fence.
+    #[codec(added)]
+    Crossed = 37,
     /// A later server has given a reason that this release does not know.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
+}
+
+/// Why a courier who has not moved out of a fence no longer counts as inside.
+#[apply(names!)]
+pub enum Cause {
+    /// The courier has not pinged for as long as a position lasts.
+    Silent = 0,
+    /// The courier was erased.
+    Erased = 1,
+    /// The courier lost a tag that the fence asks for.
+    Ineligible = 2,
+    /// The fence was replaced by a different one.
+    Changed = 3,
+    /// The fence was deleted.
+    Deleted = 4,
+    /// The fence's life ran out.
+    Expired = 5,
+    /// The job or the trip that the fence was made for has ended.
+    JobEnded = 6,
+    /// A later server has given a cause that this release does not know.
     #[codec(unknown)]
     #[serde(skip_deserializing)]
     Unknown = 255,
@@ -269,6 +326,11 @@ pub struct EventFilter {
     /// The couriers whose events are wanted.
     #[builder(default, into)]
     pub courier_ids: Vec<Id>,
+    /// The fences whose events are wanted.
+    #[codec(tag = 1)]
+    #[builder(default, into)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fence_ids: Vec<Id>,
 }
 
 impl EventFilter {
@@ -280,6 +342,7 @@ impl EventFilter {
         allows(&self.kinds, Some(&event.kind))
             && allows(&self.area_ids, event.area_id.as_ref())
             && allows(&self.courier_ids, event.courier_id.as_ref())
+            && allows(&self.fence_ids, event.fence_id.as_ref())
     }
 }
 

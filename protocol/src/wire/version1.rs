@@ -25,12 +25,18 @@ pub(super) fn plain_request(request: &Request) -> Result<&Request, Refusal> {
     Err(Refusal::new(Code::Invalid, message))
 }
 
-/// For a server. A client pages through `ListEvents` by the last event that it got, so it would
-/// stay for ever before a page whose events were all left out. They must not be put in the page.
+/// For a server.
 #[inline]
 pub(super) fn adapt_request(mut request: Request) -> Request {
-    if let Request::Query(Query::ListEvents(query)) = &mut request {
-        query.kinds = (0..=u8::MAX).map_while(|code| borsh::from_slice(&[code]).ok()).collect();
+    match &mut request {
+        // A client pages by the last event that it got, so it would stay for ever before a page whose
+        // events were all left out. They must not be put in the page.
+        Request::Query(Query::ListEvents(query)) => {
+            query.kinds = (0..=u8::MAX).map_while(|code| borsh::from_slice(&[code]).ok()).collect();
+        }
+        // It may take every offer in a history for a missed reservation.
+        Request::Query(Query::CourierHistory(query)) => query.queues_only = true,
+        _ => {}
     }
     request
 }

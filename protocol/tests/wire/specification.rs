@@ -72,6 +72,8 @@ impl Reader<'_> {
             "Ring" => (0..self.number(4)).for_each(|_| self.skip(16)),
             "Amounts" => (0..self.number(4))
                 .for_each(|_| ["id", "u64"].iter().for_each(|part| self.read(part))),
+            _ if let Some(value) = within("Map<", ">") => (0..self.number(4))
+                .for_each(|_| ["id", value].iter().for_each(|part| self.read(part))),
             _ if kind.starts_with("0 ") => self.choose(kind),
             _ if let Some(inner) = within("", "?") => self.repeat(1, inner),
             _ if let Some(inner) = within("[", "]") => self.repeat(4, inner),
@@ -196,6 +198,10 @@ fn every_name_has_its_specified_code() {
             }
         )*};
     }
+    let causes = (0..=u8::MAX).filter_map(|code| {
+        Some(format!("{code} {:?}", Decoder::strict(&[code]).read_whole::<protocol::Cause>().ok()?))
+    });
+    assert_eq!(Vec::from_iter(causes).join(" | "), definitions["Cause"]);
     check!(PingRefusal BaseStatus Status AreaStatus OnMiss MemberState PlaceState OfferState JobState HoldState EventKind Reason NodeRole Code);
 }
 

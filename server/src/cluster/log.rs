@@ -254,14 +254,34 @@ impl LogStore {
         covered.find(is_too_much).map(|entry| entry.log_id.index)
     }
 
+    /// Ends the present segment, and returns the index of its last entry.
+    pub async fn end_segment(&self) -> io::Result<u64> {
+        self.write(|files| match files.entries.end_segment() {
+            Err(error) if !matches!(error, Error::NoRoom { .. }) => {
+                crate::fatal::untrustworthy_disk(&error)
+            }
+            ended => ended.map(|()| files.entries.next_index().saturating_sub(1)),
+        })
+        .await
+    }
+
+    /// Deletes the segments that hold only purged entries. A purge may have come before their end.
+    pub async fn delete_purged(&self) -> io::Result<()> {
+        self.write(|files| match files.hard_state.purged {
+            Some(purged) => files.entries.purge(purged.index).delete(),
+            None => Ok(()),
+        })
+        .await
+    }
+
     pub async fn seal(&self) -> io::Result<()> {
         self.write(|files| files.entries.seal()).await
     }
 
-    async fn write(
+    async fn write<T: Send + 'static>(
         &self,
-        write: impl FnOnce(&mut LogFiles) -> Result<(), Error> + Send + 'static,
-    ) -> io::Result<()> {
+        write: impl FnOnce(&mut LogFiles) -> Result<T, Error> + Send + 'static,
+    ) -> io::Result<T> {
         let (report, outcome) = oneshot::channel();
         self.enqueue(|files| drop(report.send(write(files))))?;
         outcome.await.map_err(io::Error::other)?.map_err(io::Error::other)

@@ -158,6 +158,7 @@ impl ClusterMember {
             tokio::select! {
                 never = self.enable_elections(raft, *electable_from) => match never {},
                 never = self.purge(raft, log) => match never {},
+                never = self.purge_after_scrubs(raft, log) => match never {},
                 never = self.lead(raft) => match never {},
                 never = self.follow_positions(raft) => match never {},
                 never = self.promote_learners(raft) => match never {},
@@ -285,6 +286,13 @@ impl ClusterMember {
             }
             (_, PeerRequest::Positions { node_id, all }) => {
                 Ok(PeerReply::Positions(self.give_positions(node_id, all).await))
+            }
+            (_, PeerRequest::HurryScrubs) => {
+                // A follower's clock is not the cluster's.
+                if self.node.is_leading() {
+                    self.node.scrubs.hurry(self.node.clock.tick());
+                }
+                Ok(PeerReply::Done)
             }
             (Some(joined), ask) => network::answer(&joined.raft, ask).await,
         }

@@ -57,6 +57,7 @@ pub enum PeerRequest {
     /// A node that reads only format 1 does not know the requests from here on, and hangs up.
     NewestFormat,
     InstallInFormat(u16, SentSnapshot),
+    HurryScrubs,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -84,6 +85,7 @@ pub enum PeerReply {
     Installed(Vote),
     Transferred(bool),
     NewestFormat(u16),
+    Done,
 }
 
 pub struct Network {
@@ -138,7 +140,7 @@ pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
                 raft.handle_transfer_leader(request).await.map_err(io::Error::other)?.is_ok(),
             )
         }
-        PeerRequest::FolderContents | PeerRequest::Positions { .. } => {
+        PeerRequest::FolderContents | PeerRequest::Positions { .. } | PeerRequest::HurryScrubs => {
             return Err(io::Error::other("it is not for openraft"));
         }
     })

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use hexrank_engine::storage::Format;
 use hexrank_engine::{AreaKey, FleetKey, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::Mutex;
@@ -21,14 +22,17 @@ use super::network::{PeerReply, PeerRequest};
 use super::{ClusterMember, Raft, off_thread};
 use crate::geofence::tracker::DwellRun;
 use crate::node::{Fleet, Node};
-use crate::positions::{PositionUpdate, TimedPoint};
+use crate::positions::{Motion, PositionUpdate, TimedPoint};
 use crate::sphere::Point;
+use crate::writer::RoundRunner;
 
 const ASK_EVERY: Duration = Duration::from_millis(100);
 /// The extra time allowed for the first reply, which has every courier.
 const WHOLE_FLEET_TIMEOUT: Duration = Duration::from_secs(10);
 /// A courier's record starts with the length of its id, which is never this.
 const NEXT_FLEET: u8 = u8::MAX;
+/// Nor is it this, which comes before a courier's record with that courier's heading and speed.
+const MOTION: u8 = u8::MAX - 1;
 
 #[derive(BorshSerialize, BorshDeserialize)]
 pub struct PositionBatch {
@@ -85,6 +89,8 @@ impl ClusterMember {
         if !node.is_leading() {
             return None;
         }
+        // A node that reads only format 1 knows nothing of motion either.
+        let with_motion = self.machine.lock().await.engine().state().format() > Format::V1;
         let positions = off_thread(move || {
             let (fleets, mut encoded) = (node.fleets.all(), Vec::new());
             let mut unsent = unsent.take(&fleets, node_id, all);
@@ -93,7 +99,7 @@ impl ClusterMember {
                     Some(unsent) => unsent.remove(&fleet.key).unwrap_or_default(),
                     None => fleet.positions.slots().collect(),
                 };
-                describe(fleet, slots, &mut encoded);
+                describe(fleet, slots, with_motion, &mut encoded);
             }
             PositionBatch { index: node.logged_through.load(Acquire), encoded }
         });
@@ -137,7 +143,11 @@ impl ClusterMember {
                 .await;
                 let node = self.node.clone();
                 // The replica is locked, so that the clock is not set meanwhile.
-                all = self.machine.with(move |_| adopt(&node, &encoded, asked_at)).await.is_err();
+                all = self
+                    .machine
+                    .with(move |replica| adopt(&node, replica.rounds(), &encoded, asked_at))
+                    .await
+                    .is_err();
                 if !all {
                     self.leadership().note_fresh(asked_at);
                 }
@@ -147,7 +157,7 @@ impl ClusterMember {
     }
 }
 
-fn describe(fleet: &Fleet, slots: Vec<Slot>, bytes: &mut Vec<u8>) {
+fn describe(fleet: &Fleet, slots: Vec<Slot>, with_motion: bool, bytes: &mut Vec<u8>) {
     if fleet.key != FleetKey::DEFAULT && !slots.is_empty() {
         (NEXT_FLEET, fleet.key.0).serialize(bytes).expect("it holds no floats");
     }
@@ -157,7 +167,10 @@ fn describe(fleet: &Fleet, slots: Vec<Slot>, bytes: &mut Vec<u8>) {
         else {
             continue;
         };
-        let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
+        let PositionUpdate { event_ts, heard_at, fix, motion, run } = courier.last_update();
+        if with_motion && motion != Motion::UNKNOWN {
+            (MOTION, motion.0).serialize(bytes).expect("it holds no floats");
+        }
         let (fix, run) = (
             fix.map(|fix| (fix.point.to_bits(), now - fix.at)),
             run.map(|run| (run.area.0, run.since)),
@@ -168,7 +181,12 @@ fn describe(fleet: &Fleet, slots: Vec<Slot>, bytes: &mut Vec<u8>) {
     }
 }
 
-fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()> {
+fn adopt(
+    node: &Node,
+    rounds: &RoundRunner,
+    mut bytes: &[u8],
+    asked_at: Instant,
+) -> std::io::Result<()> {
     let (server_now, delay) = (node.clock.tick(), asked_at.elapsed().as_millis() as Tick);
     // The fleet may have been deleted since.
     let mut fleet = node.fleets.get(FleetKey::DEFAULT);
@@ -177,6 +195,10 @@ fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()
             fleet = node.fleets.get(FleetKey(<(u8, u32)>::deserialize(&mut bytes)?.1));
             continue;
         }
+        let motion = match bytes[0] {
+            MOTION => Motion(<(u8, u32)>::deserialize(&mut bytes)?.1),
+            _ => Motion::UNKNOWN,
+        };
         let CourierPosition { courier_id, event_ts, heard_ago, fix, run } =
             CourierPosition::deserialize(&mut bytes)?;
         if let Some(fleet) = &fleet
@@ -185,6 +207,10 @@ fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()
         {
             let now = fleet.clock.tick_at(server_now);
             let as_of = now - delay;
+            // The log may have brought a later position while this one was on its way.
+            let logged =
+                rounds.engine_of(fleet.key).and_then(|engine| engine.reported_fix(courier.slot));
+            let fix = fix.filter(|_| logged.is_none_or(|logged| logged.event_ts <= event_ts));
             let update = PositionUpdate {
                 event_ts: event_ts.max(courier.record.event_ts()),
                 heard_at: as_of - heard_ago.max(0),
@@ -192,6 +218,7 @@ fn adopt(node: &Node, mut bytes: &[u8], asked_at: Instant) -> std::io::Result<()
                     point: Point::from_bits(bits),
                     at: as_of - age.max(0),
                 }),
+                motion,
                 run: run.map(|(area, since)| DwellRun { area: AreaKey(area), since }),
             };
             courier.commit(update, now - fleet.position_ttl());

@@ -51,12 +51,17 @@ pub enum NextStep {
 impl Replica {
     pub fn new(
         node: Arc<Node>,
-        LoadedState { engines, progress, .. }: LoadedState,
+        LoadedState { engines, progress, scrubs, .. }: LoadedState,
         inbox: Receiver<Vec<Work>>,
         mailboxes: Vec<Mailbox>,
     ) -> Self {
         let rounds = RoundRunner::new(node.clone(), engines);
         rounds.note_reports();
+        node.scrubs.resume(scrubs);
+        // A crash may have come between the snapshot that followed a scrub and the purge of the log.
+        if let Some((fleet, _)) = rounds.fleets().find(|(_, engine)| engine.scrub_count() > 0) {
+            node.scrubs.request(&fleet.name, |_| false);
+        }
         let (copies, proposed, last_round, applied, members) = Default::default();
         Self {
             node,
@@ -77,7 +82,6 @@ impl Replica {
         self.rounds.engine()
     }
 
-    #[cfg(test)]
     pub fn rounds(&self) -> &RoundRunner {
         &self.rounds
     }

@@ -75,12 +75,23 @@ impl Service {
 
     /// Hands over the lead, if it has it, and stands for no more elections.
     pub fn retire(&self) {
-        let (member, (report, retired)) = (self.member.clone(), crossbeam_channel::bounded(1));
+        let member = self.member.clone();
+        self.wait_for(async move { member.retire().await });
+    }
+
+    /// Has the leader scrub every erasure now.
+    pub fn hurry_scrubs(&self) {
+        let member = self.member.clone();
+        self.wait_for(async move { member.hurry_scrubs().await });
+    }
+
+    fn wait_for(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let (report, done) = crossbeam_channel::bounded(1);
         self.runtime.spawn(async move {
-            member.retire().await;
+            work.await;
             report.send(())
         });
-        let _ = retired.recv();
+        let _ = done.recv();
     }
 
     pub fn stop(self) {

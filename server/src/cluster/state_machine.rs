@@ -71,8 +71,12 @@ impl StateMachine {
     }
 
     pub async fn wants_snapshot(&self) -> bool {
-        let replica = self.lock().await;
-        replica.progress.wants_snapshot(&self.node.config) && !replica.is_being_copied()
+        let is_due = self.lock().await.progress.wants_snapshot(&self.node.config);
+        is_due && self.may_snapshot().await
+    }
+
+    pub async fn may_snapshot(&self) -> bool {
+        !self.lock().await.is_being_copied() && self.node.scrubs.allow_snapshot()
     }
 
     fn save(&self, meta: &Meta, SavedState { format, bytes }: &SavedState) -> io::Result<()> {

@@ -25,9 +25,11 @@ impl FleetConfig {
     pub fn new(server: &Config, own: Arc<FleetSettings>) -> Self {
         let FleetSettings { pings, couriers, areas, limits, .. } = &*own;
         let remember = &server.remember;
+        let position_ttl = pings.position_ttl.unwrap_or(server.pings.position_ttl);
         let engine = Settings {
             max_jobs: couriers.max_jobs.unwrap_or(server.couriers.max_jobs.get()),
             lost_after: couriers.lost_after.unwrap_or(server.couriers.lost_after),
+            exit_after: position_ttl,
             offer_ttl: server.offers.ttl,
             remember_offers: remember.ended_offers,
             remember_holds: remember.ended_holds,
@@ -42,7 +44,7 @@ impl FleetConfig {
         let limit = |own: Option<u32>, of_server| own.and_then(NonZero::new).unwrap_or(of_server);
         Self {
             engine,
-            position_ttl: ticks(pings.position_ttl.unwrap_or(server.pings.position_ttl)),
+            position_ttl: ticks(position_ttl),
             max_ahead: ticks(pings.max_ahead.unwrap_or(server.pings.max_ahead)),
             forget_after: ticks(couriers.forget_after.unwrap_or(server.couriers.forget_after)),
             outage_over: couriers.outage_over.unwrap_or(server.couriers.outage_over),

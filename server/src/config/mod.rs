@@ -183,6 +183,8 @@ section! {
         pub lost_after: Millis = Millis::from_secs(30),
         #[serde(rename = "forget_after_s")]
         pub forget_after: Millis = Millis::from_secs(86_400),
+        #[serde(rename = "erase_within_s")]
+        pub erase_within: Millis = Millis::from_secs(60),
         pub outage_over: u32 = 1000,
     }
 }
@@ -323,6 +325,7 @@ impl Config {
             ("pings.position_ttl_s", self.pings.position_ttl),
             ("couriers.lost_after_s", self.couriers.lost_after),
             ("couriers.forget_after_s", self.couriers.forget_after),
+            ("couriers.erase_within_s", self.couriers.erase_within),
             ("offers.ttl_s", self.offers.ttl),
             ("remember.ended_offers_s", self.remember.ended_offers),
             ("remember.ended_holds_s", self.remember.ended_holds),

@@ -1,16 +1,11 @@
 //! Finds the boxes that hold a point with one read of a table for each size of box in use.
-//!
-//! The grid is square in latitude and longitude, not H3: finding an H3 cell would cost more than
-//! all the rest of a ping.
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::Range;
 
 use super::Rect;
+use super::cells::{Cell, cell_size_for};
 use crate::cache::prefetch;
-use crate::sphere::{HALF_CIRCLE, Point};
-
-/// The finest cells are 2^14 units, or 180 m, a side.
-const FINEST_SHIFT: u32 = 14;
+use crate::sphere::Point;
 
 #[derive(Default)]
 pub struct Grid {
@@ -29,50 +24,17 @@ struct Bucket {
     entries: Range<u32>,
 }
 
-const SQUARE_BITS: u32 = 3;
-
-/// The squares of a cell's row or column that lie from `from` to `to`.
-fn squares(shift: u32, number: i64, from: i64, to: i64) -> RangeInclusive<i64> {
-    let square = |units| (line(shift - SQUARE_BITS, units) - (number << SQUARE_BITS)).clamp(0, 7);
-    square(from)..=square(to)
-}
-
-#[inline]
-fn cell(shift: u32, column: i64, row: i64) -> u64 {
-    u64::from(shift) << 48 | (column as u64) << 24 | row as u64
-}
-
-#[inline]
-fn cell_at(shift: u32, point: Point) -> u64 {
-    cell(shift, line(shift, point.lng_units()), line(shift, point.lat_units()))
-}
-
-#[inline]
-fn line(shift: u32, units: i64) -> i64 {
-    (units + HALF_CIRCLE) >> shift
-}
-
 impl Grid {
     /// Files each labelled box under the at most four cells, of its own size, that it touches.
     pub fn new(boxes: impl Iterator<Item = (Rect, u32)>) -> Self {
         let mut grid = Self::default();
         let mut filed = Vec::new();
         for (rect, label) in boxes {
-            let extent = (rect.east - rect.west).max(rect.north - rect.south).max(1);
-            let shift = (extent.ilog2() + 1).next_multiple_of(2).max(FINEST_SHIFT);
+            let shift = cell_size_for(rect);
             if !grid.shifts.contains(&shift) {
                 grid.shifts.push(shift);
             }
-            for column in line(shift, rect.west)..=line(shift, rect.east) {
-                for row in line(shift, rect.south)..=line(shift, rect.north) {
-                    let in_row: u64 =
-                        squares(shift, column, rect.west, rect.east).map(|x| 1 << x).sum();
-                    let touched: u64 = squares(shift, row, rect.south, rect.north)
-                        .map(|y| in_row << (8 * y))
-                        .sum();
-                    filed.push((cell(shift, column, row), label, rect, touched));
-                }
-            }
+            Cell::each_under(rect, shift, |cell, touched| filed.push((cell, label, rect, touched)));
         }
         grid.buckets = vec![Bucket::default(); filed.len().next_power_of_two()];
         filed.sort_unstable_by_key(|(cell, label, ..)| (grid.bucket_of(*cell), *label));
@@ -87,19 +49,15 @@ impl Grid {
     }
 
     #[inline]
-    fn bucket_of(&self, cell: u64) -> usize {
-        const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
-        (cell.wrapping_mul(GOLDEN_RATIO) >> 32) as usize & (self.buckets.len() - 1)
+    fn bucket_of(&self, cell: Cell) -> usize {
+        cell.hash() & (self.buckets.len() - 1)
     }
 
     /// The boxes of one size that may hold `point`.
     #[inline(always)]
     fn entries_at(&self, shift: u32, point: Point) -> &[(Rect, u32)] {
-        let square = |units| line(shift - SQUARE_BITS, units) & 7;
-        let (cell, bit) =
-            (cell_at(shift, point), 8 * square(point.lat_units()) + square(point.lng_units()));
-        let Bucket { squares, entries } = &self.buckets[self.bucket_of(cell)];
-        match squares >> bit & 1 {
+        let Bucket { squares, entries } = &self.buckets[self.bucket_of(Cell::at(shift, point))];
+        match squares >> Cell::square_at(shift, point) & 1 {
             0 => &[],
             _ => &self.entries[entries.start as usize..entries.end as usize],
         }
@@ -109,7 +67,7 @@ impl Grid {
     #[inline]
     pub fn prefetch(&self, point: Point) {
         for shift in &self.shifts {
-            prefetch(&self.buckets[self.bucket_of(cell_at(*shift, point))]);
+            prefetch(&self.buckets[self.bucket_of(Cell::at(*shift, point))]);
         }
     }
 

@@ -1,5 +1,7 @@
-//! Which pickup area a point is in, and what a courier's fixes mean for the queues.
+//! Which pickup area a point is in, and what a courier's fixes mean for the queues and the fences.
 
+mod cells;
+pub mod fences;
 mod grid;
 mod ring;
 mod shape;

@@ -19,6 +19,20 @@ impl Rect {
         (self.west..=self.east).contains(&x) && (self.south..=self.north).contains(&y)
     }
 
+    /// The smallest box around a straight line.
+    #[inline]
+    pub fn around([[ax, ay], [bx, by]]: Edge) -> Self {
+        Self { west: ax.min(bx), south: ay.min(by), east: ax.max(bx), north: ay.max(by) }
+    }
+
+    #[inline]
+    pub fn overlaps(&self, other: Self) -> bool {
+        self.west <= other.east
+            && other.west <= self.east
+            && self.south <= other.north
+            && other.south <= self.north
+    }
+
     /// The same box with `sixteenths` of its width and height taken off each side.
     pub fn inset(self, sixteenths: i64) -> Self {
         let (x, y) = (
@@ -52,7 +66,8 @@ pub enum Side {
 }
 
 type Vertex = [i64; 2];
-type Edge = [Vertex; 2];
+/// A straight line on the flat map.
+pub type Edge = [Vertex; 2];
 
 pub struct Ring {
     pub bounds: Rect,
@@ -121,14 +136,9 @@ impl Ring {
         let Rect { west, south, east, north } = rect;
         let corners = [[west, south], [west, north], [east, south], [east, north]];
         let meets = |&edge: &Edge| {
-            let [[ax, ay], [bx, by]] = edge;
             let turns = corners.map(|corner| turn(edge, corner));
             let passes_by = turns[0].is_ne() && turns.iter().all(|turn| *turn == turns[0]);
-            let overlaps = ax.min(bx) <= east
-                && ax.max(bx) >= west
-                && ay.min(by) <= north
-                && ay.max(by) >= south;
-            overlaps && !passes_by
+            rect.overlaps(Rect::around(edge)) && !passes_by
         };
         if self.edges_between(south, north).iter().any(meets) {
             Side::OnEdge
@@ -147,6 +157,17 @@ impl Ring {
             let project = |[vx, vy]: Vertex| [(vx - x) as f64 * squeeze, (vy - y) as f64];
             clear_by <= reach
                 && edges.iter().any(|edge| distance_from_zero(edge.map(project)) <= reach)
+        })
+    }
+
+    /// Whether any edge meets the straight line between two points that are not far apart.
+    pub fn meets(&self, line: Edge) -> bool {
+        let [[ax, ay], [bx, by]] = line;
+        let edges = self.edges_between(ay.min(by), ay.max(by));
+        [0, FULL_CIRCLE, -FULL_CIRCLE].into_iter().any(|shift| {
+            let line = [[ax + shift, ay], [bx + shift, by]];
+            self.bounds.overlaps(Rect::around(line))
+                && edges.iter().any(|edge| intersect(*edge, line))
         })
     }
 
@@ -179,11 +200,21 @@ impl Ring {
     }
 }
 
-/// Returns `Greater` if a point within the ring's bounds is to the left of the edge.
+/// Returns `Greater` if a point within or near the ring's bounds is to the left of the edge.
 #[inline]
 fn turn([[ax, ay], [bx, by]]: Edge, [x, y]: Vertex) -> std::cmp::Ordering {
     // Each product is at most a turn times half a turn, which fits.
     ((bx - ax) * (y - ay)).cmp(&((x - ax) * (by - ay)))
+}
+
+/// Whether two straight lines have a point in common.
+fn intersect(first: Edge, second: Edge) -> bool {
+    let passes_by = |line: Edge, [from, to]: Edge| {
+        turn(line, from).is_ne() && turn(line, from) == turn(line, to)
+    };
+    Rect::around(first).overlaps(Rect::around(second))
+        && !passes_by(first, second)
+        && !passes_by(second, first)
 }
 
 /// Lets longitude run on past 180 degrees, so that a ring across the antimeridian is in one piece.
@@ -217,8 +248,13 @@ fn size_m2(edges: &[Edge]) -> f64 {
     edges.iter().map(strip).sum::<f64>().abs() * METRES_PER_UNIT.powi(2) / RADIANS_PER_UNIT
 }
 
-fn distance_from_zero([[ax, ay], [bx, by]]: [[f64; 2]; 2]) -> f64 {
+/// How far along a line its nearest point to the origin is, from 0 to 1.
+pub fn nearest_to_zero([[ax, ay], [bx, by]]: [[f64; 2]; 2]) -> f64 {
     let (dx, dy) = (bx - ax, by - ay);
-    let along = (-(ax * dx + ay * dy) / (dx * dx + dy * dy).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
-    (ax + along * dx).hypot(ay + along * dy)
+    (-(ax * dx + ay * dy) / (dx * dx + dy * dy).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0)
+}
+
+fn distance_from_zero(line @ [[ax, ay], [bx, by]]: [[f64; 2]; 2]) -> f64 {
+    let along = nearest_to_zero(line);
+    (ax + along * (bx - ax)).hypot(ay + along * (by - ay))
 }

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use hexrank_protocol::Outline;
 
-use super::ring::{Rect, Ring, Side};
+use super::ring::{Edge, Rect, Ring, Side, nearest_to_zero};
 use crate::cache::prefetch;
 use crate::sphere::{
     EARTH_RADIUS_M, HALF_CIRCLE, Haversine, METRES_PER_UNIT, Origin, Point, QUARTER_CIRCLE,
@@ -113,6 +113,27 @@ impl Shape {
                     rings.any(|ring| ring.passes_within(point, margin_m))
                 }
             }
+    }
+
+    /// Whether a short straight line, both of whose ends are outside, passes through.
+    pub fn is_crossed_by(&self, line: Edge) -> bool {
+        match &self.parts {
+            Parts::Circle { centre, .. } => {
+                let [[ax, ay], [bx, by]] = line;
+                let start = Point::from_units(ax, ay);
+                let (east, squeeze) = (centre.point.units_east_to(start), start.cos_lat());
+                let project = |x: i64, y: i64| {
+                    [(east + x - ax) as f64 * squeeze, (y - centre.point.lat_units()) as f64]
+                };
+                let along = nearest_to_zero([project(ax, ay), project(bx, by)]);
+                let between =
+                    |from: i64, to: i64| from + (along * (to - from) as f64).round() as i64;
+                self.contains(Point::from_units(between(ax, bx), between(ay, by)))
+            }
+            Parts::Polygons { polygons, .. } => {
+                polygons.iter().flat_map(Polygon::rings).any(|ring| ring.meets(line))
+            }
+        }
     }
 
     /// Boxes that together cover the shape, none across the antimeridian.

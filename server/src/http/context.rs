@@ -36,7 +36,7 @@ pub struct Shared {
     writer: WriterQueue,
     forwarder: Option<Forwarder>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
-    pub parsing_areas: tokio::sync::Mutex<()>,
+    pub parsing_geojson: tokio::sync::Mutex<()>,
 }
 
 /// An answer that another thread has yet to give.
@@ -57,7 +57,7 @@ impl AsRef<[u8]> for Charged {
 impl Shared {
     pub fn new(node: Arc<Node>, writer: WriterQueue, forwarder: Option<Forwarder>) -> Self {
         let ticket_key = TicketKey::new(&node.config.cluster);
-        Self { node, ticket_key, writer, forwarder, parsing_areas: Default::default() }
+        Self { node, ticket_key, writer, forwarder, parsing_geojson: Default::default() }
     }
 }
 

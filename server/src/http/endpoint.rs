@@ -13,7 +13,7 @@ use super::ApiContext;
 use super::problem::Problem;
 use crate::limits::MAX_REQUEST_LEN;
 
-/// The longest body on the routes that take pings or areas.
+/// The longest body on the routes that take pings, areas or fences.
 pub const MAX_BULK_LEN: usize = hexrank_protocol::wire::MAX_FRAME_LEN;
 
 /// Makes an operation from a request's fields.

@@ -1,11 +1,11 @@
 //! The HTTP API. It turns JSON into the operations of the binary protocol, and takes the same path
 //! through the server from there.
 
-mod areas;
 mod console;
 mod context;
 mod endpoint;
 mod forward;
+mod geojson;
 mod guard;
 mod nearby;
 mod openapi;

@@ -1,6 +1,6 @@
 //! `GET /v1/nearby`, whose query is flatter than the operation.
 
-use hexrank_protocol::{Filter, Id, Millis, Nearby, Position, Request, Status};
+use hexrank_protocol::{Condition, Filter, Id, Millis, Nearby, Position, Request, Status};
 use serde::Deserialize;
 use utoipa::ToSchema;
 
@@ -20,6 +20,14 @@ pub struct NearbyQuery {
     status: Option<String>,
     /// The tags that a courier must all have, between commas.
     tags: Option<String>,
+    /// The tags of which a courier must have at least one, between commas.
+    any_tags: Option<String>,
+    /// The tags that a courier must not have, between commas.
+    not_tags: Option<String>,
+    /// A condition on an attribute, such as `seats>=4`. It may be repeated, and all must hold.
+    #[serde(default, rename = "where")]
+    #[schema(value_type = Vec<String>)]
+    conditions: Vec<Condition>,
     /// The greatest age that a courier's position may have.
     max_age_s: Option<Millis>,
     /// If true, only couriers who stand in a queue match; if false, only those who do not.
@@ -45,6 +53,9 @@ pub fn request(query: &str) -> Result<Request, Problem> {
     let filter = Filter::builder()
         .status(status)
         .tags(list::<Id>("tags", query.tags.as_deref())?)
+        .any_tags(list::<Id>("any_tags", query.any_tags.as_deref())?)
+        .not_tags(list::<Id>("not_tags", query.not_tags.as_deref())?)
+        .conditions(query.conditions)
         .maybe_max_age(query.max_age_s)
         .maybe_queued(query.queued)
         .maybe_with_room(query.with_room)

@@ -2,7 +2,8 @@
 
 use axum::http::Method;
 use hexrank_protocol::{
-    AreaSummary, AuditEntry, Counter, Event, Fleet, Hold, Job, Lease, Located, Offer,
+    AreaSummary, AuditEntry, Counter, CourierInFence, Event, FenceSummary, Fleet, Hold, Job, Lease,
+    Located, Offer, Tag,
 };
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
@@ -119,6 +120,9 @@ impl Document {
         self.define::<Event>();
         self.define::<Fleet>();
         self.define::<AuditEntry>();
+        self.define::<Tag>();
+        self.define::<FenceSummary>();
+        self.define::<CourierInFence>();
         // In JSON an event's token stands inside its actor.
         for actor in self.schemas["Actor"]["oneOf"].as_array_mut().into_iter().flatten() {
             let description = "In an event, the name of the token behind it";

@@ -1,5 +1,7 @@
 //! `POST /v1/pings`.
 
+use std::collections::BTreeSet;
+
 use axum::extract::{Extension, Request};
 use axum::response::Response;
 use hexrank_engine::Role;
@@ -14,6 +16,7 @@ use super::ApiContext;
 use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
 use crate::admission::ALLOWANCE;
+use crate::error::excerpt;
 use crate::input::ping_from_json;
 use crate::limits::MAX_BATCH_LEN;
 
@@ -21,6 +24,7 @@ use crate::limits::MAX_BATCH_LEN;
 const PORTION_LEN: usize = 1024;
 /// The memory reserved for one result, which for a bad ping can be far more than the ping.
 const RESULT_LEN: usize = 128;
+const MAX_IGNORED_FIELDS: usize = 16;
 
 /// What a courier's phone, or a trip system, reports. What is absent is unchanged.
 #[derive(ToSchema)]
@@ -35,6 +39,10 @@ pub struct Ping {
     accuracy_m: Option<f64>,
     tags: Option<Vec<Id>>,
     event_id: Option<Id>,
+    /// The direction of travel, clockwise from north. A negative number means unknown.
+    heading_deg: Option<f64>,
+    /// The speed in metres a second. A negative number means unknown.
+    speed_mps: Option<f64>,
 }
 
 /// Applies pings in order. Each gets its own result, and a bad one does not fail the rest.
@@ -45,6 +53,10 @@ pub struct Pings(Vec<Ping>);
 #[derive(Serialize, ToSchema)]
 pub struct PingResults {
     results: Vec<Explained>,
+    /// The first few names of fields that a ping does not have, and that were therefore not kept.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(required = false)]
+    ignored_fields: BTreeSet<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -75,9 +87,15 @@ pub async fn post(
     // bytes.
     let pings: Vec<&RawValue> = json(&body)?;
     let mut results = Vec::with_capacity(pings.len());
+    let mut ignored_fields = BTreeSet::new();
+    let mut note_ignored = |name: &str| {
+        if ignored_fields.len() < MAX_IGNORED_FIELDS && !ignored_fields.contains(name) {
+            ignored_fields.insert(excerpt(name));
+        }
+    };
     for portion in pings.chunks(PORTION_LEN) {
         let (requests, details): (Vec<_>, Vec<_>) = (portion.iter())
-            .map(|text| match ping_from_json(text.get().as_bytes(), None) {
+            .map(|text| match ping_from_json(text.get().as_bytes(), None, &mut note_ignored) {
                 Ok(ping) => (Ok(ping.into()), None),
                 Err(bad) => (
                     Err(Box::new(PingResult::Refused { cause: bad.cause }.into())),
@@ -90,5 +108,5 @@ pub async fn post(
         }
         tokio::task::yield_now().await;
     }
-    Ok(context.respond(&PingResults { results }))
+    Ok(context.respond(&PingResults { results, ignored_fields }))
 }

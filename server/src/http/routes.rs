@@ -19,7 +19,7 @@ use super::endpoint::{Endpoint, Parser, parse_body, parse_query, render};
 use super::guard::guard;
 use super::openapi::{Description, Document};
 use super::problem::Problem;
-use super::{ApiContext, Shared, areas, console, nearby, pings, streams, tickets};
+use super::{ApiContext, Shared, console, geojson, nearby, pings, streams, tickets};
 use crate::node::Node;
 
 /// A node that is staler than this is not ready. It is longer than an election, during which calls
@@ -30,6 +30,8 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
     let mut api = Api::default();
     api.at("/v1/couriers/{id}", "courier_id")
         .get::<protocol::GetCourier>("")
+        .add::<protocol::UpdateCourier>(Method::PATCH, "")
+        .add_with_query::<protocol::EraseCourier>(Method::DELETE, "")
         .get::<protocol::GetPlace>("/place")
         .get::<protocol::CourierHistory>("/history")
         .post::<protocol::SetStatus>("/status")
@@ -49,6 +51,10 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
         .post::<protocol::ResumeArea>("/resume")
         .post::<protocol::GrantPass>("/grant-pass")
         .post::<protocol::RevokePass>("/revoke-pass");
+    api.at("/v1/fences/{id}", "fence_id")
+        .get::<protocol::GetFence>("")
+        .add::<protocol::DeleteFence>(Method::DELETE, "")
+        .get::<protocol::CouriersInFence>("/couriers");
     api.at("/v1/offers/{id}", "offer_id")
         .get::<protocol::GetOffer>("")
         .post::<protocol::AcceptOffer>("/accept")
@@ -85,6 +91,8 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
         .post::<protocol::CouriersWithin>("/within")
         .post::<protocol::CountCouriers>("/counts")
         .get::<protocol::ListAreas>("/pickup-areas")
+        .get::<protocol::ListFences>("/fences")
+        .get::<protocol::ListTags>("/tags")
         .get::<protocol::FindQueues>("/queues")
         .get::<protocol::ListOffers>("/offers")
         .post::<protocol::MakeOffer>("/offers")
@@ -109,10 +117,16 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
     api.serve::<nearby::NearbyQuery, protocol::Nearest>(Method::GET, "/v1/nearby", nearby);
 
     api.describe::<pings::Pings, pings::PingResults>(&Method::POST, "/v1/pings", None, None);
-    let options = api.document.schema::<areas::LoadOptions>();
-    api.describe::<areas::GeoJson, areas::LoadReport>(
+    let options = api.document.schema::<geojson::LoadOptions>();
+    api.describe::<geojson::GeoJson, geojson::LoadReport>(
         &Method::POST,
         "/v1/pickup-areas",
+        None,
+        Some(options.clone()),
+    );
+    api.describe::<geojson::GeoJson, geojson::FenceLoadReport>(
+        &Method::POST,
+        "/v1/fences",
         None,
         Some(options),
     );
@@ -132,7 +146,8 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
 
     (api.router)
         .route("/v1/pings", post(pings::post))
-        .route("/v1/pickup-areas", post(areas::post))
+        .route("/v1/pickup-areas", post(geojson::post_areas))
+        .route("/v1/fences", post(geojson::post_fences))
         .route("/v1/stream-tickets", post(tickets::post))
         .route("/v1/events", get(streams::events))
         .route("/v1/couriers/{id}/positions", get(streams::positions))

@@ -36,6 +36,8 @@ pub struct EventsQuery {
     area_id: Vec<Id>,
     #[serde(default, alias = "driver_id")]
     courier_id: Vec<Id>,
+    #[serde(default)]
+    fence_id: Vec<Id>,
 }
 
 /// Follows a courier's latest position, as server-sent events.
@@ -61,6 +63,7 @@ pub async fn events(
         .kinds(query.kinds)
         .area_ids(query.area_id)
         .courier_ids(query.courier_id)
+        .fence_ids(query.fence_id)
         .build();
     let ask = move |after, wait| {
         AwaitEvents::builder().filter(filter.clone()).maybe_after(after).wait(wait).build()

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use crate::error::excerpt;
+use crate::positions::Motion;
 use crate::sphere::Point;
 
 #[derive(Clone, Copy)]
@@ -19,9 +20,11 @@ pub(super) enum Field {
     Accuracy,
     Tags,
     EventId,
+    Heading,
+    Speed,
 }
 
-const FIELD_COUNT: usize = 8;
+const FIELD_COUNT: usize = 10;
 
 /// Each field's name, and its spellings without case or punctuation. A spelling in a later group is
 /// taken for an extra column if one from an earlier group is there too.
@@ -34,6 +37,9 @@ const SPELLINGS: [(&str, &[&[&str]]); FIELD_COUNT] = [
     ("accuracy_m", &[&["accuracym"], &["accuracy"]]),
     ("tags", &[&["tags"]]),
     ("event_id", &[&["eventid"]]),
+    // A plain `heading` or `speed` could be in any unit.
+    ("heading_deg", &[&["headingdeg"]]),
+    ("speed_mps", &[&["speedmps"]]),
 ];
 
 /// Why a row cannot be read as a ping.
@@ -110,6 +116,14 @@ impl Columns {
         ping.availability_status =
             optional(Field::Status)?.map(|text| status(&text)).transpose()?;
         ping.accuracy_m = number(Field::Accuracy)?;
+        // Browsers report NaN for the heading of a phone that stands still.
+        let known = |field| match optional(field)? {
+            Some(text) if text.eq_ignore_ascii_case("nan") => Ok(None),
+            _ => number(field),
+        };
+        (ping.heading_deg, ping.speed_mps) = (known(Field::Heading)?, known(Field::Speed)?);
+        Motion::new(ping.heading_deg, ping.speed_mps)
+            .map_err(|_| malformed("heading_deg must be at most 360, and speed_mps at most 600"))?;
         ping.tags = optional(Field::Tags)?.map(|text| tags(&text)).transpose()?;
         ping.event_id = optional(Field::EventId)?.map(|text| id("event_id", &text)).transpose()?;
         Ok(ping)
@@ -129,7 +143,12 @@ fn parse_json(text: &[u8]) -> Result<Value, BadPing> {
     })
 }
 
-pub fn ping_from_json(text: &[u8], zone: Option<&TimeZone>) -> Result<Ping, BadPing> {
+/// `note_ignored` is told the name of each field that is none of a ping's.
+pub fn ping_from_json(
+    text: &[u8],
+    zone: Option<&TimeZone>,
+    note_ignored: impl FnMut(&str),
+) -> Result<Ping, BadPing> {
     let json = parse_json(text)?;
     let object = json.as_object().ok_or_else(|| malformed("a ping must be a JSON object"))?;
     let (names, values): (Vec<&str>, Vec<&Value>) =
@@ -153,6 +172,10 @@ pub fn ping_from_json(text: &[u8], zone: Option<&TimeZone>) -> Result<Ping, BadP
         });
     }
     let ping = columns.ping(cell, zone)?;
+    (0..names.len())
+        .filter(|at| !columns.0.contains(&Some(*at)))
+        .map(|at| names[at])
+        .for_each(note_ignored);
 
     // Taking such a ping as a bare heartbeat would lose its position without a word.
     let is_bare =

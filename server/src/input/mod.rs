@@ -1,6 +1,8 @@
-//! Reading areas, pings and scripts from files as people have them.
+//! Reading areas, fences, pings and scripts from files as people have them.
 
 mod areas;
+mod features;
+mod fences;
 mod fields;
 mod geometry;
 mod pings;
@@ -11,7 +13,9 @@ mod tests;
 
 use std::io::Read;
 
-pub use areas::{AreaFile, AreaOptions, read_areas};
+pub use areas::{AreaFile, read_areas};
+pub use features::AreaOptions;
+pub use fences::{FenceFile, read_fences};
 pub(crate) use fields::ping_from_json;
 pub use pings::{PingParser, PingReader, Row};
 pub use properties::set_policy;

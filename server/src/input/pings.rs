@@ -35,7 +35,7 @@ impl PingParser {
 
     /// Returns the ping, or what is wrong with it.
     pub fn parse(&self, json: &[u8]) -> Result<Ping, InputError> {
-        ping_from_json(json, self.0.as_ref()).map_err(|bad| InputError(bad.detail))
+        ping_from_json(json, self.0.as_ref(), |_| {}).map_err(|bad| InputError(bad.detail))
     }
 }
 
@@ -86,7 +86,7 @@ impl PingReader {
         let zone = self.zone.as_ref();
         match &mut self.format {
             Format::JsonLines { source, lines_read } => Ok(next_line(source, lines_read)?
-                .map(|line| (*lines_read, ping_from_json(line.trim_ascii_end(), zone)))),
+                .map(|line| (*lines_read, ping_from_json(line.trim_ascii_end(), zone, |_| {})))),
             Format::Csv(table) => Ok(table.advance()?.map(|line| (line, table.ping(zone)))),
             Format::Ended => Ok(None),
         }

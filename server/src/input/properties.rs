@@ -1,6 +1,7 @@
 //! A feature's properties, as map editors and spreadsheets write them.
 
 use hexrank_protocol::{Id, Policy};
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::{InputError, fields};
@@ -71,7 +72,7 @@ pub fn as_number(value: &Value) -> Value {
 }
 
 /// Reads a yes or a no, and leaves any other value as it is.
-fn as_flag(value: &Value) -> Value {
+pub fn as_flag(value: &Value) -> Value {
     match as_text(value).unwrap_or_default().trim().to_lowercase().as_str() {
         "true" | "yes" | "1" => true.into(),
         "false" | "no" | "0" => false.into(),
@@ -80,7 +81,7 @@ fn as_flag(value: &Value) -> Value {
 }
 
 /// Text is read as the tags of a ping are.
-fn as_tags(value: &Value) -> Result<Value, String> {
+pub fn as_tags(value: &Value) -> Result<Value, String> {
     let Some(text) = as_text(value) else { return Ok(value.clone()) };
     Ok(fields::tags(text.trim()).map_err(|bad| bad.detail)?.iter().map(Id::as_str).collect())
 }
@@ -97,4 +98,21 @@ pub fn as_text(value: &Value) -> Option<String> {
 pub fn id(what: &str, value: &Value) -> Result<Id, String> {
     let text = as_text(value).ok_or_else(|| format!("{what} is neither text nor a number"))?;
     Id::new(text).map_err(|error| format!("{what} is too long: {error}"))
+}
+
+pub fn optional_id(properties: &Map<String, Value>, name: &str) -> Result<Option<Id>, String> {
+    property(properties, name).map(|value| id(name, value)).transpose()
+}
+
+/// Reads a property, if it is given, after `tidy` has undone what editors do to its kind of value.
+pub fn typed<T: DeserializeOwned>(
+    properties: &Map<String, Value>,
+    name: &str,
+    tidy: impl Fn(&Value) -> Result<Value, String>,
+) -> Result<Option<T>, String> {
+    let read = |value| serde_json::from_value(tidy(value)?).map_err(excerpt);
+    property(properties, name)
+        .map(read)
+        .transpose()
+        .map_err(|cause| format!("property {name}: {cause}"))
 }

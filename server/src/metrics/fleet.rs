@@ -22,9 +22,13 @@ const COUNTERS: [(&str, &str); 4] = [
 
 /// The name, the help and the value of each gauge.
 type GaugeRow = (&'static str, &'static str, fn(&Counts) -> usize);
-const GAUGES: [GaugeRow; 7] = [
+const GAUGES: [GaugeRow; 9] = [
     ("couriers", "Couriers known", |counts| counts.couriers),
     ("areas", "Pickup areas", |counts| counts.areas),
+    ("fences", "Fences", |counts| counts.fences),
+    ("pending_erasures", "Erasures whose traces are still in memory", |counts| {
+        counts.pending_erasures
+    }),
     ("queued_couriers", "Members of all queues", |counts| counts.queued),
     ("live_offers", "Offers not yet answered", |counts| counts.live_offers),
     ("open_jobs", "Jobs offered or assigned", |counts| counts.open_jobs),

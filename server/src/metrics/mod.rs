@@ -42,6 +42,7 @@ pub struct Load {
     pub buffered_bytes: i64,
     pub subscriptions: i64,
     pub backlog: i64,
+    pub unfinished_scrubs: i64,
 }
 
 /// These metrics are shown only in a cluster.
@@ -140,6 +141,11 @@ impl Metrics {
             ("buffered_bytes", "What counts toward limits.buffers_mb", load.buffered_bytes),
             ("subscriptions", "Subscribers waiting for an event", load.subscriptions),
             ("backlog", "Operations waiting for the writer", load.backlog),
+            (
+                "unfinished_scrubs",
+                "Scrubs whose erased couriers are still in files",
+                load.unfinished_scrubs,
+            ),
         ] {
             all.register(name, help, ConstGauge::new(value));
         }

@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 
 use arc_swap::ArcSwap;
-use hexrank_engine::{AreaQueue, Engine, FleetKey, FleetRecord, Now, RecentEvents, TagNames, Tick};
+use hexrank_engine::{
+    AreaQueue, Engine, FleetKey, FleetRecord, Now, RecentEvents, Slot, TagNames, Tick,
+};
 use hexrank_protocol::{Counter, Courier, Fix, Id};
 
 use super::exports::Exports;
@@ -11,8 +13,9 @@ use crate::admission::Count;
 use crate::clock::{Clock, FleetClock};
 use crate::config::{Config, FleetConfig};
 use crate::geofence::AreaIndex;
+use crate::geofence::fences::FenceIndex;
 use crate::metrics::FleetMetrics;
-use crate::positions::{CourierRecord, PositionStore, Roster};
+use crate::positions::{PositionStore, Roster};
 
 /// A search or a read of a queue needs nothing but this.
 pub struct Fleet {
@@ -40,6 +43,7 @@ pub struct FleetEngine {
 #[derive(Default)]
 pub struct PublishedState {
     pub areas: ArcSwap<AreaIndex>,
+    pub fences: ArcSwap<FenceIndex>,
     pub tag_names: ArcSwap<TagNames>,
     pub queues: LazyMap<AreaQueue>,
     pub counters: LazyMap<Counter>,
@@ -82,10 +86,17 @@ impl Fleet {
     }
 
     /// Adds the position and the time of the last ping, which the engine does not know, to a reply.
-    pub fn add_position(&self, courier: &mut Courier, record: &CourierRecord, now: Now) {
+    pub fn add_position(&self, courier: &mut Courier, slot: Slot, now: Now) {
+        let (record, motion) = (self.positions.record(slot), self.positions.motion(slot));
         let visible = record.fix().filter(|fix| fix.at > now.tick - self.position_ttl());
         courier.position = visible.map(|fix| {
-            Fix::builder().lat(fix.point.lat()).lng(fix.point.lng()).age_ms(fix.age_ms(now)).build()
+            Fix::builder()
+                .lat(fix.point.lat())
+                .lng(fix.point.lng())
+                .age_ms(fix.age_ms(now))
+                .maybe_heading_deg(motion.heading_deg())
+                .maybe_speed_mps(motion.speed_mps())
+                .build()
         });
         courier.last_ping_at = Some(record.event_ts()).filter(|time| time.unix_ms() >= 0);
     }

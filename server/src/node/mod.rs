@@ -7,13 +7,14 @@ mod fleets;
 mod leadership;
 mod scans;
 mod scope;
+mod scrubs;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use hexrank_engine::{Now, Tick};
+use hexrank_engine::{Now, Tick, ticks};
 use tokio::sync::watch;
 
 pub use backups::BackupOf;
@@ -21,6 +22,7 @@ pub use fleet::{Fleet, FleetEngine, PublishedState};
 pub use leadership::Leadership;
 pub use scans::{RunScan, Scan, ScanQueue};
 pub use scope::{Scope, outside_of};
+pub use scrubs::Cleaning;
 
 use crate::access::{Tokens, digest};
 use crate::admission::Admission;
@@ -43,6 +45,7 @@ pub struct Node {
     access_changes: watch::Sender<()>,
     pub admission: Admission,
     pub backups: backups::Backups,
+    pub scrubs: scrubs::Scrubs,
     pub feed: FeedQueue,
     pub scans: ScanQueue,
     pub cluster_admin: ClusterAdminQueue,
@@ -70,6 +73,7 @@ impl Node {
             access_changes: watch::Sender::new(()),
             admission: Admission::new(&config),
             backups: Default::default(),
+            scrubs: scrubs::Scrubs::new(ticks(config.couriers.erase_within)),
             feed: FeedQueue::default(),
             scans: ScanQueue::default(),
             cluster_admin: ClusterAdminQueue::default(),
@@ -128,6 +132,11 @@ impl Node {
         }
     }
 
+    /// Whether any fleet has an erasure that awaits its scrub.
+    pub fn has_pending_erasures(&self) -> bool {
+        self.fleets.all().iter().any(|fleet| fleet.metrics.counts().pending_erasures > 0)
+    }
+
     /// Whether no other node can have acknowledged anything that this one lacks.
     pub fn is_leading(&self) -> bool {
         self.leadership.as_ref().is_none_or(Leadership::is_leading)
@@ -178,6 +187,7 @@ impl Node {
                 buffered_bytes: admission.memory.used_bytes(),
                 subscriptions: admission.subscriptions.used.get(),
                 backlog: admission.backlog.used.get(),
+                unfinished_scrubs: self.scrubs.unfinished() as i64,
             }),
             is_log_writable: self.is_log_writable(),
             is_in_cluster: self.leadership.is_some(),

@@ -39,6 +39,12 @@ impl<T: Default> Arena<T> {
         })
     }
 
+    /// Whether any item beyond the first chunk has been asked for.
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.chunks.get().is_some()
+    }
+
     #[cold]
     fn allocate(&self, index: usize) -> &T {
         if index < CHUNK_LEN {

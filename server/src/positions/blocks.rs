@@ -10,8 +10,8 @@ use hexrank_engine::Slot;
 use parking_lot::MutexGuard;
 
 use super::arena::{Arena, Indexes};
-use super::attributes::{Attributes, Selector, Summary};
 use super::roster::MAX_COURIERS;
+use super::search_keys::{SearchKeys, Selector, Summary};
 use crate::cache::prefetch;
 use crate::sphere::Point;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};
@@ -28,7 +28,7 @@ const MAX_BLOCKS: u32 = 8 * MAX_COURIERS;
 pub struct Entry {
     pub slot: Slot,
     pub point: Point,
-    pub attributes: Attributes,
+    pub search_keys: SearchKeys,
 }
 
 /// Where a courier's entry is.
@@ -45,7 +45,7 @@ impl EntryId {
 #[derive(Default)]
 #[repr(C, align(32))]
 pub struct Block {
-    /// A byte for each entry, with the flags of its attributes. An unused entry has none.
+    /// A byte for each entry, with the flags of its search keys. An unused entry has none.
     flags: [AtomicU64; 2],
     next: AtomicU32,
     owner: AtomicU32,
@@ -101,7 +101,7 @@ pub struct Occupancy {
     first_with_room: u32,
 }
 
-/// A chain under its lock, which adding and removing entries and changing their attributes need.
+/// A chain under its lock, which adding and removing entries and changing their search keys need.
 pub struct ChainWriter<'a> {
     first: &'a AtomicU32,
     counts: MutexGuard<'a, Occupancy>,
@@ -156,7 +156,7 @@ impl Blocks {
         let id = EntryId((index * BLOCK_LEN as u32 + at).try_into().expect("block 0 is reserved"));
         block.points[at as usize].store(entry.point.to_bits(), Release);
         block.slots[at as usize].store(entry.slot.0, Release);
-        self.set_attributes(chain, id, Attributes::default(), entry.attributes);
+        self.set_search_keys(chain, id, SearchKeys::default(), entry.search_keys);
         block.used.store(used | 1 << at, Relaxed);
         if used | 1 << at == FULL {
             chain.counts.first_with_room = block.next_with_room.load(Relaxed);
@@ -165,9 +165,9 @@ impl Blocks {
         id
     }
 
-    /// Removes an entry, which has these attributes.
-    pub fn remove(&self, chain: &mut ChainWriter<'_>, entry: EntryId, attributes: Attributes) {
-        self.set_attributes(chain, entry, attributes, Attributes::default());
+    /// Removes an entry, which has these search keys.
+    pub fn remove(&self, chain: &mut ChainWriter<'_>, entry: EntryId, search_keys: SearchKeys) {
+        self.set_search_keys(chain, entry, search_keys, SearchKeys::default());
         let (index, at) = entry.split();
         let block = self.arena.get(index);
         let used = block.used.load(Relaxed);
@@ -192,12 +192,12 @@ impl Blocks {
 
     /// The chain's lock is needed because entries share the words that hold their flags.
     #[inline]
-    pub fn set_attributes(
+    pub fn set_search_keys(
         &self,
         _: &mut ChainWriter<'_>,
         entry: EntryId,
-        old: Attributes,
-        new: Attributes,
+        old: SearchKeys,
+        new: SearchKeys,
     ) {
         let (index, at) = entry.split();
         if old.tags != new.tags {
@@ -271,17 +271,17 @@ impl Blocks {
         blocks.flat_map(|(_, block)| each_bit(block.used.load(Relaxed)).map(|at| block.slot(at)))
     }
 
-    /// Summarises the attributes in a chain, whose lock the caller holds.
+    /// Summarises the search keys in a chain, whose lock the caller holds.
     pub fn summarise(&self, chain: Chain<'_>) -> Summary {
-        let attributes = self.blocks_of(chain).flat_map(|(index, block)| {
+        let search_keys = self.blocks_of(chain).flat_map(|(index, block)| {
             let (flags, tags) =
                 (block.flags().map(u64::to_le_bytes), self.tags.get_if_allocated(index));
-            (0..BLOCK_LEN).map(move |at| Attributes {
+            (0..BLOCK_LEN).map(move |at| SearchKeys {
                 flags: flags.as_flattened()[at],
                 tags: tags.map_or(0, |tags| tags[at].load(Relaxed)),
             })
         });
-        attributes.map(Summary::from).fold(Summary::default(), Summary::union)
+        search_keys.map(Summary::from).fold(Summary::default(), Summary::union)
     }
 
     #[inline]

@@ -3,9 +3,9 @@
 use h3o::CellIndex;
 use hexrank_engine::{Slot, Tick};
 
-use super::attributes::Attributes;
 use super::blocks::EntryId;
 use super::cells::{Placement, Records};
+use super::search_keys::SearchKeys;
 use super::{PositionStore, PositionUpdate};
 
 pub struct Loader<'a> {
@@ -31,6 +31,12 @@ impl<'a> Loader<'a> {
         self.cells[slot.0 as usize] = cell;
     }
 
+    /// Applies a later ping's update on top of what has been stored.
+    pub fn amend(&mut self, slot: Slot, update: PositionUpdate) {
+        self.store.lock(slot).store(update);
+        self.cells[slot.0 as usize] = None;
+    }
+
     /// Indexes the positions that are from after `visible_after`.
     pub fn finish(mut self, visible_after: Tick) {
         let (store, mut visible) = (self.store, Vec::with_capacity(self.cells.len()));
@@ -52,8 +58,8 @@ impl Records for Loader<'_> {
     }
 
     #[inline]
-    fn attributes(&self, slot: Slot) -> Attributes {
-        self.store.attributes(slot)
+    fn search_keys(&self, slot: Slot) -> SearchKeys {
+        self.store.search_keys(slot)
     }
 
     #[inline]

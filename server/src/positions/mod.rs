@@ -3,7 +3,6 @@
 //! A ping takes only its own courier's lock, and the locks of two cells if it changes cell.
 
 mod arena;
-mod attributes;
 mod ball;
 mod bit_set;
 mod blocks;
@@ -11,6 +10,7 @@ pub mod budget;
 mod cells;
 mod key;
 mod loading;
+mod motion;
 mod moves;
 pub mod ping;
 mod prefetch;
@@ -20,41 +20,60 @@ mod races;
 mod record;
 mod roster;
 pub mod search;
+mod search_keys;
+mod sketch;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use arc_swap::ArcSwapOption;
 use h3o::CellIndex;
-use hexrank_engine::{AreaMembership, PackedStatus, Slot, Tick};
+use hexrank_engine::{AreaMembership, PackedStatus, Profile, Slot, Tick};
 use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
+use crate::geofence::fences::{CourierFences, SmallRect};
 use crate::geofence::tracker::{DwellRun, Presence};
 use crate::sphere::Point;
-use crate::sync::AtomicU64;
+use crate::sync::{AtomicU32, AtomicU64, Mutex};
 use arena::Arena;
-use attributes::Attributes;
 use bit_set::BitSet;
 use blocks::Entry;
 use cells::Cells;
 pub use key::Key;
 pub use loading::Loader;
+pub use motion::Motion;
 pub use prefetch::{LikelySlots, PREFETCH_LEN};
 use presence::{PresenceTable, StoredPresence};
 pub use record::{CourierRecord, TimedPoint};
 use record::{LockedFields, MAX_PENDING};
 pub use roster::{MAX_COURIERS, Roster};
+use search_keys::SearchKeys;
+use sketch::Sketch;
 
 pub struct PositionStore {
     roster: Arc<Roster>,
-    /// A courier's tags are read only if its status word says that it has some.
-    tags: Arena<AtomicU64>,
+    /// A courier's profile is read only if its status word says that it has one. This arena and the
+    /// next three take memory only once a courier needs them.
+    profiles: Arena<ArcSwapOption<Profile>>,
+    sketches: Arena<Sketch>,
+    motions: Arena<AtomicU32>,
+    fences: Arena<FenceCell>,
     presences: PresenceTable,
     cells: Cells,
     /// The slots of the couriers whose last ping is not yet saved.
     unsaved: BitSet,
+}
+
+/// Only the holder of the courier's lock uses this, so its own lock is never waited for.
+#[derive(Default)]
+#[repr(align(64))]
+struct FenceCell {
+    /// The bounds of `fences`, which spare most pings from taking that lock.
+    bounds: [AtomicU64; 2],
+    fences: Mutex<CourierFences>,
 }
 
 /// A courier under its own lock.
@@ -72,14 +91,23 @@ pub struct PositionUpdate {
     pub heard_at: Tick,
     /// The new position. `None` leaves the position as it is.
     pub fix: Option<TimedPoint>,
+    /// The heading and the speed at that position.
+    pub motion: Motion,
     pub run: Option<DwellRun>,
 }
 
 impl PositionStore {
     pub fn new(roster: Arc<Roster>) -> Self {
-        let unsaved = BitSet::new(MAX_COURIERS);
-        let (tags, presences) = (Arena::new(MAX_COURIERS), PresenceTable::default());
-        Self { roster, tags, presences, cells: Cells::default(), unsaved }
+        Self {
+            roster,
+            profiles: Arena::new(MAX_COURIERS),
+            sketches: Arena::new(MAX_COURIERS),
+            motions: Arena::new(MAX_COURIERS),
+            fences: Arena::new(MAX_COURIERS),
+            presences: PresenceTable::default(),
+            cells: Cells::default(),
+            unsaved: BitSet::new(MAX_COURIERS),
+        }
     }
 
     pub fn roster(&self) -> &Arc<Roster> {
@@ -95,10 +123,25 @@ impl PositionStore {
         self.roster.record(slot)
     }
 
-    /// Returns a courier's tags. `packed_status` must have been read before this call.
+    /// Shows `read` a courier's tags and attributes. `packed_status` must have been read before this call.
     #[inline]
-    pub fn tags(&self, slot: Slot, packed_status: PackedStatus) -> u64 {
-        if packed_status.has_tags() { self.tags.get(slot.0).load(Acquire) } else { 0 }
+    pub fn with_profile<T>(
+        &self,
+        slot: Slot,
+        packed_status: PackedStatus,
+        read: impl FnOnce(&Profile) -> T,
+    ) -> T {
+        let profile = packed_status.has_profile().then(|| self.profiles.get(slot.0).load());
+        read(Profile::or_empty(profile.as_deref().and_then(Option::as_ref)))
+    }
+
+    /// Returns the heading and the speed of a courier's last position. While a ping is being applied,
+    /// they may be that ping's already.
+    #[inline]
+    pub fn motion(&self, slot: Slot) -> Motion {
+        self.motions
+            .get_if_allocated(slot.0)
+            .map_or(Motion::UNKNOWN, |word| Motion(word.load(Acquire)))
     }
 
     #[inline]
@@ -141,7 +184,7 @@ impl PositionStore {
         self.unsaved.take_below(self.slots().len() as u32).map(Slot)
     }
 
-    /// Takes out of the index the attributes and the subdivisions that nobody needs any more. Only
+    /// Takes out of the index the search keys and the subdivisions that nobody needs any more. Only
     /// one thread may call it.
     pub fn tidy(&self) {
         self.cells.tidy();
@@ -166,14 +209,17 @@ impl PositionStore {
 
     /// The caller must hold the courier's lock.
     #[inline]
-    fn attributes(&self, slot: Slot) -> Attributes {
+    fn search_keys(&self, slot: Slot) -> SearchKeys {
         let packed_status = self.record(slot).packed_status();
-        Attributes::new(packed_status, self.tags(slot, packed_status))
+        SearchKeys::new(
+            packed_status,
+            self.with_profile(slot, packed_status, |profile| profile.tag_bits),
+        )
     }
 
     #[inline]
     fn entry_for(&self, slot: Slot, point: Point) -> Entry {
-        Entry { slot, point, attributes: self.attributes(slot) }
+        Entry { slot, point, search_keys: self.search_keys(slot) }
     }
 }
 
@@ -183,8 +229,42 @@ impl LockedCourier<'_> {
     }
 
     #[inline]
-    pub fn tags(&self) -> u64 {
-        self.store.tags(self.slot, self.record.packed_status())
+    pub fn with_profile<T>(&self, read: impl FnOnce(&Profile) -> T) -> T {
+        self.store.with_profile(self.slot, self.record.packed_status(), read)
+    }
+
+    /// Shows `read` the courier's own fences, and those that it is in.
+    #[inline]
+    pub fn with_fences<T>(&self, read: impl FnOnce(&CourierFences) -> T) -> T {
+        match self.store.fences.get_if_allocated(self.slot.0) {
+            Some(FenceCell { fences, .. }) => read(&fences.lock()),
+            None => read(&CourierFences::default()),
+        }
+    }
+
+    #[inline]
+    fn fence_bounds(&self) -> SmallRect {
+        let read = |cell: &FenceCell| {
+            SmallRect::from_bits(cell.bounds.each_ref().map(|word| word.load(Acquire)))
+        };
+        self.store.fences.get_if_allocated(self.slot.0).map(read).unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn is_in_fence(&self) -> bool {
+        let cell = self.store.fences.get_if_allocated(self.slot.0);
+        cell.is_some_and(|cell| cell.fences.lock().has_stays())
+    }
+
+    pub fn publish_fences(&mut self, fences: CourierFences) {
+        if !(fences.is_empty() && self.with_fences(CourierFences::is_empty)) {
+            let cell = self.store.fences.get(self.slot.0);
+            cell.bounds
+                .iter()
+                .zip(fences.bounds().to_bits())
+                .for_each(|(word, bits)| word.store(bits, Release));
+            *cell.fences.lock() = fences;
+        }
     }
 
     /// Returns the cell in which the courier is indexed.
@@ -205,7 +285,13 @@ impl LockedCourier<'_> {
     pub fn last_update(&self) -> PositionUpdate {
         let (event_ts, fix) = (self.record.event_ts(), self.record.fix());
         let run = self.store.presences.run(self.locked_fields.presence());
-        PositionUpdate { event_ts, heard_at: self.heard_at(), fix, run }
+        PositionUpdate {
+            event_ts,
+            heard_at: self.heard_at(),
+            fix,
+            motion: self.store.motion(self.slot),
+            run,
+        }
     }
 
     #[inline]
@@ -262,7 +348,12 @@ impl LockedCourier<'_> {
         if update.run != self.store.presences.run(self.locked_fields.presence()) {
             self.set_run(update.run);
         }
-        update.fix.into_iter().for_each(|fix| self.record.set_fix(fix));
+        if let Some(fix) = update.fix {
+            if update.motion != self.store.motion(self.slot) {
+                self.store.motions.get(self.slot.0).store(update.motion.0, Release);
+            }
+            self.record.set_fix(fix);
+        }
     }
 
     fn set_run(&mut self, run: Option<DwellRun>) {
@@ -298,17 +389,23 @@ impl LockedCourier<'_> {
 
     /// Publishes what the engine has decided about the courier.
     #[inline]
-    pub fn publish(&mut self, packed_status: PackedStatus, tags: u64, membership: AreaMembership) {
+    pub fn publish(
+        &mut self,
+        packed_status: PackedStatus,
+        profile: Option<&Arc<Profile>>,
+        membership: AreaMembership,
+    ) {
+        let tags = Profile::or_empty(profile).tag_bits;
         if let Some(entry) = self.record.entry() {
             let (old, new) =
-                (self.store.attributes(self.slot), Attributes::new(packed_status, tags));
+                (self.store.search_keys(self.slot), SearchKeys::new(packed_status, tags));
             if old != new {
-                self.store.cells.set_attributes(entry, old, new);
+                self.store.cells.set_search_keys(entry, old, new);
             }
         }
-        // Tags go first: a reader that pairs them with the older version only loses a compare-and-set.
-        if packed_status.has_tags() {
-            self.store.tags.get(self.slot.0).store(tags, Release);
+        // The profile goes first: a reader that pairs it with the older version only loses a compare-and-set.
+        if packed_status.has_profile() || self.record.packed_status().has_profile() {
+            self.publish_profile(profile);
         }
         self.record.set_packed_status(packed_status);
         if self.locked_fields.presence() != StoredPresence::Nowhere
@@ -319,8 +416,22 @@ impl LockedCourier<'_> {
         if !packed_status.is_known() {
             self.unindex();
             self.record.clear();
+            self.publish_fences(CourierFences::default());
             self.free_if_unknown();
         }
+    }
+
+    fn publish_profile(&mut self, profile: Option<&Arc<Profile>>) {
+        let published = self.store.profiles.get(self.slot.0);
+        let old = published.load();
+        if old.as_ref().map(Arc::as_ptr) == profile.map(Arc::as_ptr) {
+            return;
+        }
+        let attributes = &Profile::or_empty(profile).attributes;
+        if *attributes != Profile::or_empty(old.as_ref()).attributes {
+            self.store.sketches.get(self.slot.0).set(attributes);
+        }
+        published.store(profile.cloned());
     }
 
     /// Takes the position out of the index if it is no longer visible.
@@ -333,7 +444,7 @@ impl LockedCourier<'_> {
     fn unindex(&mut self) {
         if let Some(entry) = self.record.entry() {
             self.record.set_entry(None);
-            self.store.cells.remove(entry, self.store.attributes(self.slot));
+            self.store.cells.remove(entry, self.store.search_keys(self.slot));
         }
     }
 
@@ -341,6 +452,7 @@ impl LockedCourier<'_> {
     fn free_if_unknown(&mut self) {
         if !self.is_pending() && !self.record.packed_status().is_known() {
             self.set_presence(Presence::default(), PackedStatus::UNKNOWN);
+            self.publish_fences(CourierFences::default());
             *self.locked_fields = LockedFields::default();
             self.store.roster.remove(self.slot);
         }

@@ -1,17 +1,23 @@
 //! Judging a ping: what it changes here, and what the engine has to decide.
 
-use hexrank_engine::{Now, PingReport, TagNames, Tick, Transitions};
-use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult};
+use hexrank_engine::checks::MAX_TAGS;
+use hexrank_engine::{Engine, FenceStep, Now, PingReport, Slot, Tick, Transitions};
+use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult, Timestamp};
 
-use super::{LockedCourier, PositionUpdate, TimedPoint};
+use super::{CourierRecord, LockedCourier, Motion, PositionUpdate, TimedPoint};
 use crate::geofence::AreaIndex;
+use crate::geofence::fences::{FenceIndex, Path};
 use crate::geofence::tracker::{Sample, track};
 use crate::sphere::Point;
+
+/// A courier may have gone any way between two positions that are further apart in time than this.
+const MAX_PATH_MS: Tick = 300_000;
 
 /// A ping whose fields have been checked. It is borrowed, unless it must go to the writer.
 pub struct CheckedPing<P = Ping> {
     ping: P,
     point: Option<Point>,
+    motion: Motion,
     arrival: Now,
 }
 
@@ -27,7 +33,12 @@ pub enum PingEffect {
 
 impl CheckedPing {
     pub fn as_ref(&self) -> CheckedPing<&Ping> {
-        CheckedPing { ping: &self.ping, point: self.point, arrival: self.arrival }
+        CheckedPing {
+            ping: &self.ping,
+            point: self.point,
+            motion: self.motion,
+            arrival: self.arrival,
+        }
     }
 }
 
@@ -40,16 +51,21 @@ impl<'a> CheckedPing<&'a Ping> {
             Some(accuracy_m) if accuracy_m < 0.0 => return Err(PingRefusal::Malformed),
             _ if ping.event_ts.unix_ms() < 0 => return Err(PingRefusal::Malformed),
             _ if arrival.age_of(ping.event_ts) < -max_ahead => return Err(PingRefusal::InFuture),
-            _ if ping.tags.as_ref().is_some_and(|tags| tags.len() > TagNames::MAX) => {
+            _ if ping.tags.as_ref().is_some_and(|tags| tags.len() > MAX_TAGS) => {
                 return Err(PingRefusal::TooManyTags);
             }
             _ => {}
         }
-        Ok(Self { ping, point, arrival })
+        Ok(Self { ping, point, motion: Motion::new(ping.heading_deg, ping.speed_mps)?, arrival })
     }
 
     pub fn to_owned(&self) -> CheckedPing {
-        CheckedPing { ping: self.ping.clone(), point: self.point, arrival: self.arrival }
+        CheckedPing {
+            ping: self.ping.clone(),
+            point: self.point,
+            motion: self.motion,
+            arrival: self.arrival,
+        }
     }
 
     /// Works out what the ping does. The courier must have nothing pending that comes before this
@@ -59,13 +75,13 @@ impl<'a> CheckedPing<&'a Ping> {
         &self,
         courier: &LockedCourier<'_>,
         areas: &AreaIndex,
-        tag_names: &TagNames,
+        fences: &FenceIndex,
     ) -> PingEffect {
         let (ping, packed_status) = (self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
         let status = ping.availability_status.filter(|status| *status != packed_status.reported());
-        let report = |tags, transitions| {
+        let report = |tags, transitions, fence_steps, point| {
             Box::new(PingReport {
                 courier_id: ping.courier_id.clone(),
                 event_ts: ping.event_ts,
@@ -74,6 +90,8 @@ impl<'a> CheckedPing<&'a Ping> {
                 tags,
                 transitions,
                 token: None,
+                fence_steps,
+                point,
             })
         };
 
@@ -83,9 +101,11 @@ impl<'a> CheckedPing<&'a Ping> {
         if ping.event_ts == previous_ts {
             return match status.filter(|status| *status > packed_status.reported()) {
                 Some(_) => {
-                    let update =
-                        PositionUpdate { event_ts: ping.event_ts, heard_at, fix: None, run: None };
-                    PingEffect::Propose(update, report(None, Transitions::default()))
+                    let update = PositionUpdate::without_fix(ping.event_ts, heard_at);
+                    PingEffect::Propose(
+                        update,
+                        report(None, Transitions::default(), Vec::new(), None),
+                    )
                 }
                 None => PingEffect::Ignore(PingResult::Duplicate),
             };
@@ -102,24 +122,71 @@ impl<'a> CheckedPing<&'a Ping> {
         };
         let has_tags = |required: &[Id]| match &ping.tags {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
-            None => tag_names.includes(courier.tags(), required),
+            None => required.is_empty() || courier.with_profile(|own| own.has_tags(required)),
         };
         let (run, transitions) = track(areas, &courier.presence(), &sample, has_tags);
         let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
         let fix = self.point.map(|point| TimedPoint { point, at });
-        let update = PositionUpdate { event_ts: ping.event_ts, heard_at, fix, run };
+        let update =
+            PositionUpdate { event_ts: ping.event_ts, heard_at, fix, motion: self.motion, run };
+        let fenced = fix.filter(|_| fences.is_in_use());
+        let steps =
+            fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
 
-        let tags = ping.tags.as_ref().filter(|tags| tag_names.mask(tags) != Some(courier.tags()));
-        let is_news = status.is_some() || tags.is_some() || transitions != Transitions::default();
+        let tags =
+            ping.tags.as_ref().filter(|tags| !courier.with_profile(|own| own.has_same_tags(tags)));
+        let is_news = status.is_some()
+            || tags.is_some()
+            || transitions != Transitions::default()
+            || !steps.is_empty();
         if is_news || !packed_status.is_known() || packed_status.is_lost() {
-            PingEffect::Propose(update, report(tags.cloned(), transitions))
+            let point = fenced.map(|fix| fix.point.to_bits());
+            PingEffect::Propose(update, report(tags.cloned(), transitions, steps, point))
         } else {
             PingEffect::Commit(update)
         }
     }
+
+    /// It is not inlined, so that a fleet without fences pays nothing for it.
+    #[inline(never)]
+    fn fence_steps(
+        &self,
+        courier: &LockedCourier<'_>,
+        fences: &FenceIndex,
+        fix: TimedPoint,
+        has_tags: &dyn Fn(&[Id]) -> bool,
+    ) -> Vec<FenceStep> {
+        let previous = courier.record.fix().filter(|previous| fix.at - previous.at <= MAX_PATH_MS);
+        let path = Path::new(previous.map(|previous| previous.point), fix.point);
+        if fences.is_clear(path, courier.fence_bounds()) {
+            return Vec::new();
+        }
+        courier.with_fences(|own| fences.steps(own, path, self.ping.event_ts, has_tags))
+    }
 }
 
 impl PositionUpdate {
+    /// Makes an update that leaves the position as it is, and ends any dwell run.
+    pub fn without_fix(event_ts: Timestamp, heard_at: Tick) -> Self {
+        Self { event_ts, heard_at, fix: None, motion: Motion::UNKNOWN, run: None }
+    }
+
+    /// Returns the update of a courier's last logged ping, if its record is from before that ping.
+    /// Such a ping stays the latest even if its own update was lost, or has yet to come.
+    #[inline]
+    pub fn from_log(engine: &Engine, slot: Slot, record: &CourierRecord, now: Now) -> Option<Self> {
+        let event_ts = engine.reported_at(slot);
+        if !record.packed_status().is_known() || event_ts <= record.event_ts() {
+            return None;
+        }
+        let logged = engine.reported_fix(slot).filter(|fix| fix.event_ts > record.event_ts());
+        let fix = logged.map(|fix| TimedPoint {
+            point: Point::from_bits(fix.point),
+            at: now.tick - now.age_of(fix.event_ts).max(0),
+        });
+        Some(Self { fix, ..Self::without_fix(event_ts, now.tick) })
+    }
+
     /// Returns the result of the ping that made this update.
     pub fn result(&self, position_ttl: Tick) -> PingResult {
         let late = self.fix.is_some_and(|fix| fix.at <= self.heard_at - position_ttl);

@@ -10,6 +10,7 @@ use super::blocks::each_bit;
 use super::key::Key;
 use crate::cache::prefetch;
 use crate::geofence::AreaIndex;
+use crate::geofence::fences::FenceIndex;
 
 /// This many couriers are enough to hide a wait for memory, and few enough to stay in the nearest
 /// cache.
@@ -19,6 +20,18 @@ pub const PREFETCH_LEN: usize = 32;
 pub type LikelySlots = [Option<Slot>; PREFETCH_LEN];
 
 impl PositionStore {
+    /// Starts to fetch these couriers' attributes. Each step follows one more pointer for all of them.
+    pub(super) fn prefetch_attributes(&self, slots: impl Iterator<Item = Slot> + Clone) {
+        let cells = slots.filter_map(|slot| self.profiles.get_if_allocated(slot.0));
+        cells.clone().for_each(prefetch);
+        let profiles = || cells.clone().map(|cell| cell.load());
+        profiles()
+            .for_each(|profile| profile.iter().for_each(|profile| prefetch(&profile.attributes)));
+        profiles().for_each(|profile| {
+            profile.iter().flat_map(|profile| &profile.attributes).for_each(prefetch)
+        });
+    }
+
     /// Guesses the slots of the couriers that a batch names, and fetches their records. The ids
     /// need not be valid.
     #[inline]
@@ -37,7 +50,7 @@ impl PositionStore {
     }
 
     /// Fetches all else that these couriers' pings will read.
-    pub fn prefetch_moves(&self, slots: &[Option<Slot>], areas: &AreaIndex) {
+    pub fn prefetch_moves(&self, slots: &[Option<Slot>], areas: &AreaIndex, fences: &FenceIndex) {
         let (mut couriers, mut len) = ([None; PREFETCH_LEN], 0);
         for record in slots.iter().flatten().map(|slot| self.record(*slot)) {
             if let (Some(entry), Some(fix)) = (record.entry(), record.fix()) {
@@ -45,6 +58,22 @@ impl PositionStore {
                 areas.prefetch_grid(fix.point);
                 (couriers[len], len) = (Some((entry, fix.point)), len + 1);
             }
+        }
+        let points = couriers[..len].iter().flatten().map(|(_, point)| *point);
+        if self.motions.is_large() {
+            slots
+                .iter()
+                .flatten()
+                .filter_map(|slot| self.motions.get_if_allocated(slot.0))
+                .for_each(prefetch);
+        }
+        if fences.is_in_use() {
+            slots
+                .iter()
+                .flatten()
+                .filter_map(|slot| self.fences.get_if_allocated(slot.0))
+                .for_each(prefetch);
+            points.clone().for_each(|point| fences.prefetch_grid(point));
         }
         let mut near_areas = 0;
         for (at, &(entry, point)) in couriers[..len].iter().flatten().enumerate() {
@@ -54,6 +83,9 @@ impl PositionStore {
         each_bit(near_areas)
             .filter_map(|at| couriers[at])
             .for_each(|(_, point)| areas.prefetch_area(point));
+        if fences.is_in_use() {
+            points.for_each(|point| fences.prefetch_boxes(point));
+        }
     }
 
     /// Fetches what publishing a change of these couriers' status will touch.

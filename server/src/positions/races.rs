@@ -6,9 +6,9 @@ use hexrank_engine::Slot;
 use hexrank_protocol::{Id, Status, Timestamp};
 use parking_lot::Mutex;
 
-use super::attributes::{Attributes, Selector};
 use super::blocks::{Blocks, Chain, Entry, EntryId, Occupancy, each_bit};
 use super::cells::MAX_CELL_COURIERS;
+use super::search_keys::{SearchKeys, Selector};
 use super::tests::{BUSY, FREE, forget, having, nearest, nearest_matching, put, put_tagged};
 use super::{CourierRecord, Key, PositionStore, PositionUpdate, Roster, TimedPoint};
 use crate::sphere::Point;
@@ -131,12 +131,12 @@ fn a_record_never_shows_an_old_position_as_fresh() {
 #[test]
 fn a_scan_sees_an_entry_that_stays_while_blocks_are_added_emptied_and_reused() {
     type Shared = (Blocks, [(sync::AtomicU32, sync::Mutex<Occupancy>); 2], Vec<EntryId>);
-    const AVAILABLE: Attributes = Attributes { flags: 1, tags: 0 };
+    const AVAILABLE: SearchKeys = SearchKeys { flags: 1, tags: 0 };
     fn chain((_, chains, _): &Shared, number: usize) -> Chain<'_> {
         Chain { first: &chains[number].0, occupancy: &chains[number].1 }
     }
     fn add(shared: &Shared, number: usize, slot: u32) -> EntryId {
-        let entry = Entry { slot: Slot(slot), point: point(0.0, 0.0), attributes: AVAILABLE };
+        let entry = Entry { slot: Slot(slot), point: point(0.0, 0.0), search_keys: AVAILABLE };
         shared.0.add(&mut chain(shared, number).lock(), 0, entry)
     }
     fn churn(shared: &Shared, number: usize) {
@@ -294,12 +294,7 @@ fn a_ping_during_a_save_is_saved_then_or_next_time() {
         &[
             |shared| (0..2).for_each(|_| save(shared)),
             |(store, _)| {
-                let update = PositionUpdate {
-                    event_ts: Timestamp::from_unix_ms(9),
-                    heard_at: 0,
-                    fix: None,
-                    run: None,
-                };
+                let update = PositionUpdate::without_fix(Timestamp::from_unix_ms(9), 0);
                 store
                     .lock(Slot(0))
                     .commit(PositionUpdate { event_ts: Timestamp::from_unix_ms(8), ..update }, 0);

@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use geo::{Destination, Distance};
-use hexrank_engine::{AreaMembership, PackedStatus, TagNames};
-use hexrank_protocol::codec::{self, Decoder};
+use hexrank_engine::{AreaMembership, PackedStatus, Profile, TagNames};
 use hexrank_protocol::{Bounds, Filter, Id, Region, Status, Timestamp};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -32,14 +32,19 @@ pub(super) fn put_tagged(
     packed_status: u64,
     tags: u64,
 ) {
-    const HAS_TAGS: u64 = 1 << 13;
+    const HAS_PROFILE: u64 = 1 << 13;
     let packed_status =
-        PackedStatus::from_bits(packed_status | if tags == 0 { 0 } else { HAS_TAGS });
+        PackedStatus::from_bits(packed_status | if tags == 0 { 0 } else { HAS_PROFILE });
     let mut courier = store.lock_or_add(&number.into(), None).unwrap();
-    courier.publish(packed_status, tags, AreaMembership::default());
+    let profile = Profile { tags: names_of(tags), tag_bits: tags, ..Profile::default() };
+    courier.publish(
+        packed_status,
+        (tags != 0).then(|| Arc::new(profile)).as_ref(),
+        AreaMembership::default(),
+    );
     let fix = Some(TimedPoint { point, at: 0 });
     courier.commit(
-        PositionUpdate { event_ts: Timestamp::from_unix_ms(0), heard_at: 0, fix, run: None },
+        PositionUpdate { fix, ..PositionUpdate::without_fix(Timestamp::from_unix_ms(0), 0) },
         -1,
     );
 }
@@ -47,17 +52,25 @@ pub(super) fn put_tagged(
 pub(super) fn forget(store: &PositionStore, id: &Id) {
     store.lock_known(id, None).unwrap().publish(
         PackedStatus::UNKNOWN,
-        0,
+        None,
         AreaMembership::default(),
     );
 }
 
-/// The criteria for these statuses and tags, where each tag is named by the number of its bit.
+/// Each tag is named by the number of its bit.
+fn names_of(tags: u64) -> Vec<Id> {
+    (0..64).filter(|bit| tags >> bit & 1 == 1).map(Id::from).collect()
+}
+
 pub(super) fn having(statuses: &[Status], tags: u64) -> Criteria {
-    let names = Vec::from_iter((0..64).map(|bit| Some(Id::from(bit))));
-    let tag_names: TagNames = Decoder::strict(&codec::to_vec(&names)).read_whole().unwrap();
-    let filter = Filter::builder().status(statuses).tags(tag_names.names(tags)).build();
-    Criteria::new(&filter, &tag_names, 0, 1)
+    let mut tag_names = TagNames::default();
+    tag_names.acquire(&names_of(u64::MAX));
+    Criteria::new(
+        &Filter::builder().status(statuses).tags(names_of(tags)).build(),
+        &tag_names,
+        0,
+        1,
+    )
 }
 
 fn available() -> Criteria {
@@ -257,7 +270,7 @@ fn a_loaded_fleet_is_searched_like_a_pinged_one_even_with_wrong_cells() {
     let updates = Vec::from_iter(pinged.slots().map(|slot| {
         let original = pinged.lock(slot);
         let mut copy = loaded.lock_or_add(&original.id().unwrap(), None).unwrap();
-        copy.publish(PackedStatus::from_bits(FREE), 0, AreaMembership::default());
+        copy.publish(PackedStatus::from_bits(FREE), None, AreaMembership::default());
         let wrong = Some(somewhere(&mut random).to_cell(h3o::Resolution::Nine));
         let cells = [original.cell(), original.cell(), original.cell(), wrong, None];
         (copy.slot, original.last_update(), *cells.choose(&mut random).unwrap())

@@ -15,6 +15,7 @@ use hexrank_protocol::{
 
 use crate::error::not_leader;
 use crate::geofence::AreaIndex;
+use crate::geofence::fences::FenceIndex;
 use crate::handoff::{
     ClusterAdminQueue, ClusterCall, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work,
 };
@@ -111,9 +112,9 @@ impl<'a, 's> Router<'a, 's> {
         }
     }
 
-    /// Returns the positions and areas that this batch's pings are judged against.
-    pub fn positions(&self) -> (&PositionStore, &AreaIndex) {
-        (&self.reader.fleet.positions, &self.reader.areas)
+    /// Returns the positions, areas and fences that this batch's pings are judged against.
+    pub fn positions(&self) -> (&PositionStore, &AreaIndex, &FenceIndex) {
+        (&self.reader.fleet.positions, &self.reader.areas, &self.reader.fences)
     }
 
     /// Routes one request. One that could not be decoded is passed as `Err` with its reply, so that
@@ -207,7 +208,7 @@ impl<'a, 's> Router<'a, 's> {
         if let Some(mut courier) = fleet.positions.lock_known(courier_id, caller.likely_slot)
             && !must_follow(&courier)
         {
-            match checked.judge(&courier, &self.reader.areas, &self.reader.tag_names) {
+            match checked.judge(&courier, &self.reader.areas, &self.reader.fences) {
                 PingEffect::Ignore(result) => return Ok(result),
                 PingEffect::Commit(update) => {
                     courier.commit(update, self.now.tick - position_ttl);

@@ -53,7 +53,8 @@ impl<'a> Router<'a, '_> {
                     .search(query)
             }
             EveryQuery::CountCouriers(query) => {
-                admit(Role::Read, Ok(()), UNBOUNDED_LEN)?.search(query)
+                let check = query.filter.as_ref().map_or(Ok(()), checks::filter);
+                admit(Role::Read, check, UNBOUNDED_LEN)?.search(query)
             }
             EveryQuery::FindQueues(query) => {
                 record()?.on_any_node(|fleet| fleet.find_queues(&query))
@@ -95,6 +96,17 @@ impl<'a> Router<'a, '_> {
             }
             EveryQuery::AreaHistory(query) => {
                 page(query.limit)?.in_engine(move |engine, _| engine.area_history(&query))
+            }
+            EveryQuery::ListTags(query) => {
+                page(query.limit)?.in_engine(move |engine, _| engine.list_tags(&query))
+            }
+            EveryQuery::GetFence(query) => admit(Role::Read, Ok(()), UNBOUNDED_LEN)?
+                .in_engine(move |engine, _| engine.get_fence(&query.fence_id)),
+            EveryQuery::ListFences(query) => {
+                page(query.limit)?.in_engine(move |engine, _| engine.list_fences(&query))
+            }
+            EveryQuery::CouriersInFence(query) => {
+                page(query.limit)?.in_engine(move |engine, _| engine.couriers_in_fence(&query))
             }
             EveryQuery::GetOffer(query) => {
                 record()?.in_engine(move |engine, _| engine.get_offer(query.offer_id))
@@ -280,6 +292,9 @@ fn check_page(limit: Option<u32>) -> Check {
 fn check_subscription(AwaitEvents { wait, limit, filter, .. }: &AwaitEvents) -> Check {
     require(*wait <= MAX_WAIT, "wait_s must be at most 60")?;
     check_page(*limit).and(at_most("limit", page_len(*limit), MAX_LIST_LEN))?;
-    let named = filter.kinds.len() + filter.area_ids.len() + filter.courier_ids.len();
+    let named = filter.kinds.len()
+        + filter.area_ids.len()
+        + filter.courier_ids.len()
+        + filter.fence_ids.len();
     at_most("the items of a filter", named, MAX_LIST_LEN)
 }

@@ -12,15 +12,17 @@ use hexrank_protocol::{
 
 use crate::config::FleetConfig;
 use crate::geofence::AreaIndex;
+use crate::geofence::fences::FenceIndex;
 use crate::node::Fleet;
 use crate::positions::search::Criteria;
 use crate::validation::point;
 
-/// One fleet as one batch of requests sees it. Its settings, areas and tag names are loaded once for the batch.
+/// One fleet as one batch of requests sees it. Its settings, areas, fences and tag names are loaded once for the batch.
 pub struct FleetReader<'a> {
     pub fleet: &'a Fleet,
     pub config: Guard<Arc<FleetConfig>>,
     pub areas: Guard<Arc<AreaIndex>>,
+    pub fences: Guard<Arc<FenceIndex>>,
     pub tag_names: Guard<Arc<TagNames>>,
     pub now: Now,
 }
@@ -29,7 +31,14 @@ impl<'a> FleetReader<'a> {
     #[inline]
     pub fn new(fleet: &'a Fleet, now: Now) -> Self {
         let (areas, tag_names) = (fleet.published.areas.load(), fleet.published.tag_names.load());
-        Self { fleet, config: fleet.config.load(), areas, tag_names, now }
+        Self {
+            fleet,
+            config: fleet.config.load(),
+            areas,
+            fences: fleet.published.fences.load(),
+            tag_names,
+            now,
+        }
     }
 
     pub fn find_queues(&self, query: &FindQueues) -> Result<QueuesFound, Refusal> {
@@ -84,21 +93,22 @@ impl<'a> FleetReader<'a> {
     pub fn plain_courier(&self, courier_id: &Id) -> Option<Option<Courier>> {
         let fleet = self.fleet;
         let slot = fleet.positions.find(courier_id)?;
-        let (id, packed_status, courier) =
-            fleet.positions.read(slot, |packed_status, record| {
-                let tags = fleet.positions.tags(slot, packed_status);
-                let mut courier = Courier::builder()
-                    .courier_id(courier_id)
-                    .status(packed_status.status())
-                    .base_status(packed_status.base())
-                    .version(packed_status.version())
-                    .max_jobs(self.config.engine.max_jobs)
-                    // Names are published before the bits that stand for them, and so are read after.
-                    .tags(fleet.published.tag_names.load().names(tags))
-                    .build();
-                fleet.add_position(&mut courier, record, self.now);
-                packed_status.is_known().then_some(courier)
-            })?;
+        let (id, packed_status, courier) = fleet.positions.read(slot, |packed_status, _| {
+            let (tags, attributes) = fleet.positions.with_profile(slot, packed_status, |own| {
+                (own.tags.clone(), own.attributes.iter().cloned().collect())
+            });
+            let mut courier = Courier::builder()
+                .courier_id(courier_id)
+                .status(packed_status.status())
+                .base_status(packed_status.base())
+                .version(packed_status.version())
+                .max_jobs(self.config.engine.max_jobs)
+                .tags(tags)
+                .attributes(attributes)
+                .build();
+            fleet.add_position(&mut courier, slot, self.now);
+            packed_status.is_known().then_some(courier)
+        })?;
         (id == *courier_id).then(|| Some(courier).filter(|_| !packed_status.has_details()))
     }
 

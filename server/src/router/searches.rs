@@ -2,8 +2,8 @@
 
 use hexrank_engine::checks::{invalid, page_len};
 use hexrank_protocol::{
-    CellCount, CellCounts, CountCouriers, CouriersWithin, Filter, Located, Nearby, NearbyCourier,
-    Nearest, Page, Refusal, Reply, Status,
+    CellCount, CellCounts, CountCouriers, CouriersWithin, Located, Nearby, NearbyCourier, Nearest,
+    Page, Refusal, Reply, Status,
 };
 
 use super::reads::FleetReader;
@@ -82,6 +82,8 @@ impl Search for Nearby {
                 .status(courier.packed_status.status())
                 .version(courier.packed_status.version())
                 .age_ms(courier.fix.age_ms(reader.now))
+                .maybe_heading_deg(courier.motion.heading_deg())
+                .maybe_speed_mps(courier.motion.speed_mps())
                 .build()
         });
         Ok(Nearest::builder().couriers(couriers.collect()).build())
@@ -120,8 +122,8 @@ fn page(
     // One courier more than the page holds tells whether another page follows.
     let found = find(&PageQuery { extent, criteria, after, len: limit + 1 })?;
     let next = (found.len() > limit).then(|| found[limit - 1].id.clone());
-    let items =
-        found.into_iter().take(limit).map(|CourierView { id, packed_status, fix, .. }| {
+    let items = found.into_iter().take(limit).map(
+        |CourierView { id, packed_status, fix, motion, .. }| {
             Located::builder()
                 .courier_id(id)
                 .lat(fix.point.lat())
@@ -129,8 +131,11 @@ fn page(
                 .status(packed_status.status())
                 .version(packed_status.version())
                 .age_ms(fix.age_ms(reader.now))
+                .maybe_heading_deg(motion.heading_deg())
+                .maybe_speed_mps(motion.speed_mps())
                 .build()
-        });
+        },
+    );
     Ok(Page::builder().items(items.collect()).maybe_next(next).event_seq(event_seq).build())
 }
 
@@ -146,8 +151,12 @@ impl Search for CountCouriers {
         let resolution =
             self.resolution.try_into().map_err(|_| invalid("resolution must be from 0 to 15"))?;
         let extent = self.region.as_ref().map_or(Ok(Extent::Everywhere), Extent::new)?;
-        let everybody = reader.criteria(&Filter::builder().status(Status::ALL).build());
-        let counts = reader.fleet.positions.count(&extent, &everybody, resolution, budget)?;
+        let mut filter = self.filter.clone().unwrap_or_default();
+        if filter.status.is_empty() {
+            filter.status = Status::ALL.to_vec();
+        }
+        let counts =
+            reader.fleet.positions.count(&extent, &reader.criteria(&filter), resolution, budget)?;
         let counts = counts.into_iter().map(|((cell, status), couriers)| {
             CellCount::builder().cell(cell.to_string()).status(status).couriers(couriers).build()
         });

@@ -1,10 +1,14 @@
 //! The rules as short scenarios, run through the real router, rounds and engine on a clock that the
 //! test sets. Each also checks, as it ends, that its log and its snapshot give the same state.
 
+mod attributes;
 mod audit;
 mod capacity;
 mod couriers;
+mod erasure;
 mod fairness;
+mod fence_model;
+mod fences;
 mod fleets;
 mod freezes;
 mod model;

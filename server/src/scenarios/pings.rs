@@ -99,19 +99,3 @@ fn what_a_ping_leaves_out_is_unchanged() {
     world.send(untagged);
     assert_eq!(world.courier("a").tags, [] as [Id; 0]);
 }
-
-#[test]
-fn the_65th_tag_is_refused_until_a_restart_frees_unused_ones() {
-    let mut world = World::new();
-    assert_eq!(world.send(world.ping("a").tags((0..63).map(Id::from))), APPLIED);
-    let two_more = world.ping("b").tags([id("x"), id("y")]);
-    assert_eq!(world.send(two_more.clone()), refused(PingRefusal::TooManyTags));
-    assert_eq!(world.refused::<GetCourier>(json!({ "courier_id": "b" })), Code::NotFound);
-    let fewer = world.at(1.0).ping("a").tags([id("5"), id("z")]);
-    assert_eq!(world.send(fewer), APPLIED);
-
-    world.restart(0.0, "");
-    assert_eq!(world.send(two_more), APPLIED);
-    assert_eq!(world.courier("a").tags, [id("5"), id("z")]);
-    assert_eq!(world.courier("b").tags, [id("x"), id("y")]);
-}

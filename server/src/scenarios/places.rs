@@ -65,7 +65,12 @@ fn histories_keep_the_latest_through_a_restart_and_a_flood_of_other_events() {
     (0..1000).for_each(|n| world.fix(&format!("c{n}"), FAR));
     world.restart(0.0, config);
     let of_a = world.ok::<CourierHistory>(json!({ "courier_id": "a" })).items;
-    assert_eq!(told(of_a), ["offer: declined", "member: missed", "left: matched"]);
+    assert_eq!(
+        told(of_a),
+        ["offer: offered", "offer: declined", "member: missed", "left: matched"]
+    );
+    let in_queues = world.ok::<CourierHistory>(json!({ "courier_id": "a", "queues_only": true }));
+    assert_eq!(told(in_queues.items), ["offer: declined", "member: missed", "left: matched"]);
     let first = world.ok::<AreaHistory>(json!({ "area_id": "L", "limit": 3 }));
     let rest = world.ok::<AreaHistory>(json!({ "area_id": "L", "after": first.next }));
     assert_eq!(told(first.items), ["joined: dwelled", "offer: declined", "member: missed"]);

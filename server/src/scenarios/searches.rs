@@ -6,7 +6,7 @@ use super::{FAR, IN, Spot, World, id};
 
 impl World {
     /// Describes each courier found by its id and distance, as in `a 222.4`.
-    fn nearby(&mut self, (lat, lng): Spot, radius_m: f64, filter: Value) -> Vec<String> {
+    pub(super) fn nearby(&mut self, (lat, lng): Spot, radius_m: f64, filter: Value) -> Vec<String> {
         let search = json!({ "position": { "lat": lat, "lng": lng }, "radius_m": radius_m, "filter": filter });
         let found = self.ok::<Nearby>(search).couriers.into_iter();
         found.map(|courier| format!("{} {:.1}", courier.courier_id, courier.distance_m)).collect()

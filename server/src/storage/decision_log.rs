@@ -30,6 +30,8 @@ pub struct DecisionLog {
     snapshot_failed_at: Option<Tick>,
     /// How many bytes have been logged since the spare segment was last prepared.
     unchecked_len: usize,
+    /// How many of the node's scrubs the last snapshot has followed.
+    scrubs_covered: u64,
     background_tasks: BackgroundTasks,
 }
 
@@ -53,6 +55,7 @@ impl Progress {
 struct Snapshotting {
     index: u64,
     logged_len: usize,
+    scrubs: u64,
     /// Receives the snapshot's length once it is written.
     outcome: Receiver<Result<usize, Error>>,
 }
@@ -71,7 +74,7 @@ impl DecisionLog {
         progress: Progress,
         background_tasks: BackgroundTasks,
     ) -> Self {
-        let decisions = Self {
+        let mut decisions = Self {
             log,
             disk,
             node,
@@ -80,9 +83,12 @@ impl DecisionLog {
             snapshot: None,
             snapshot_failed_at: None,
             unchecked_len: 0,
+            scrubs_covered: 0,
             background_tasks,
         };
         decisions.prepare_spare();
+        // A crash may have come between a snapshot and its purge.
+        decisions.purge();
         decisions
     }
 
@@ -144,7 +150,9 @@ impl DecisionLog {
         }
         let may_retry =
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
-        if self.progress.wants_snapshot(&self.node.config) && may_retry && self.snapshot.is_none() {
+        let is_wanted =
+            self.progress.wants_snapshot(&self.node.config) || self.has_traces_of_erased();
+        if is_wanted && may_retry && self.snapshot.is_none() && self.node.scrubs.allow_snapshot() {
             let (snapshot, write) = self.plan_snapshot(copy_state());
             self.background_tasks.snapshots.push(write);
             self.snapshot = Some(snapshot);
@@ -157,12 +165,29 @@ impl DecisionLog {
         if let Some(running) = self.snapshot.take() {
             self.adopt(running);
         }
-        if self.progress.snapshot_index + 1 < self.log.next_index() {
+        if self.progress.snapshot_index + 1 < self.log.next_index()
+            && self.node.scrubs.allow_snapshot()
+        {
             let (snapshot, write) = self.plan_snapshot(copy_state());
             write();
             self.adopt(snapshot);
         }
-        Ok(())
+        // The snapshot may have begun a segment.
+        self.log.seal()
+    }
+
+    fn has_traces_of_erased(&self) -> bool {
+        self.node.scrubs.requested() > self.scrubs_covered
+    }
+
+    /// Lets go of the log that the last snapshot covers.
+    fn purge(&mut self) {
+        let (purged, node, scrubs) =
+            (self.log.purge(self.progress.snapshot_index), self.node.clone(), self.scrubs_covered);
+        self.background_tasks.segments.push(move || {
+            purged.delete().unwrap_or_else(|error| fatal::untrustworthy_disk(&error));
+            node.scrubs.note_finished(scrubs);
+        });
     }
 
     fn set_full(&mut self, is_full: bool) {
@@ -187,7 +212,18 @@ impl DecisionLog {
         self.background_tasks.snapshots.push(make);
     }
 
-    fn plan_snapshot(&self, state: StateCopy) -> (Snapshotting, impl FnOnce() + Send + use<>) {
+    fn plan_snapshot(&mut self, state: StateCopy) -> (Snapshotting, impl FnOnce() + Send + use<>) {
+        // Without room for a new segment the snapshot is still worth trying, since it frees some.
+        let ended = self.has_traces_of_erased().then(|| self.log.end_segment());
+        let scrubs = match ended {
+            Some(Ok(())) => self.node.scrubs.requested(),
+            Some(Err(Error::NoRoom { .. })) => {
+                self.snapshot_failed_at = Some(self.node.clock.tick());
+                self.scrubs_covered
+            }
+            Some(Err(error)) => fatal::untrustworthy_disk(&error),
+            None => self.scrubs_covered,
+        };
         let (disk, index) = (self.disk.clone(), self.log.next_index() - 1);
         let (report, outcome) = crossbeam_channel::bounded(1);
         let write = move || {
@@ -198,21 +234,19 @@ impl DecisionLog {
             // The writer is gone only if it has failed.
             let _ = report.send(saved.map(|()| bytes.len()));
         };
-        (Snapshotting { index, logged_len: self.progress.logged_len, outcome }, write)
+        (Snapshotting { index, logged_len: self.progress.logged_len, scrubs, outcome }, write)
     }
 
     /// Waits for a snapshot, and lets go of the log that it covers.
-    fn adopt(&mut self, Snapshotting { index, logged_len, outcome }: Snapshotting) {
+    fn adopt(&mut self, Snapshotting { index, logged_len, scrubs, outcome }: Snapshotting) {
         match outcome.recv().expect("every background task is run") {
             Ok(snapshot_len) => {
                 tracing::info!(index, bytes = snapshot_len, "wrote a snapshot");
                 self.node.metrics.snapshots.inc();
                 let logged_len = self.progress.logged_len - logged_len;
                 self.progress = Progress { snapshot_index: index, snapshot_len, logged_len };
-                let purged = self.log.purge(index);
-                self.background_tasks.segments.push(|| {
-                    purged.delete().unwrap_or_else(|error| fatal::untrustworthy_disk(&error))
-                });
+                self.scrubs_covered = scrubs;
+                self.purge();
             }
             Err(error @ Error::NoRoom { .. }) => {
                 tracing::warn!(%error, "cannot write a snapshot; the log keeps everything meanwhile");

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use hexrank_engine::storage::{Format, read_entry};
-use hexrank_engine::{Engine, FleetChange, FleetKey, FleetRecord, Now, State};
+use hexrank_engine::{Engine, FleetChange, FleetKey, FleetRecord, Now, Scrubber, State, Tick};
 use hexrank_protocol::{Id, RestoreFleet};
 
 use super::snapshot::{FleetCopy, StateCopy};
@@ -51,10 +51,36 @@ impl<E: HasEngine> Engines<E> {
             (own.engine_mut().take_audited(), own.engine_mut().take_fleet_changes());
         if !audited.is_empty() {
             let name = Some(own.name().clone()).filter(|_| key != FleetKey::REGISTRY);
-            let registry = self.0.get_mut(&FleetKey::REGISTRY).expect("it is never deleted");
-            registry.engine_mut().add_to_audit(now, name.as_ref(), audited);
+            self.registry_mut().add_to_audit(now, name.as_ref(), audited);
         }
-        changes
+        let mut scrubbed = self.finish_scrubs(key);
+        for change in &changes {
+            // A deleted fleet's audit and recordings stay, so its erasures must be finished first.
+            if let FleetChange::Deleted(deleted) = change {
+                self.0
+                    .get_mut(deleted)
+                    .into_iter()
+                    .for_each(|own| own.engine_mut().scrub(Tick::MAX));
+                scrubbed.extend(self.finish_scrubs(*deleted));
+            }
+        }
+        scrubbed.extend(changes);
+        scrubbed
+    }
+
+    #[inline]
+    fn finish_scrubs(&mut self, key: FleetKey) -> Vec<FleetChange> {
+        let scrubs = self.0.get_mut(&key).map(|own| own.engine_mut().take_scrubs());
+        let finish = |scrubber| {
+            let name = self.0[&key].name().clone();
+            self.registry_mut().scrub_audit(&name, &scrubber);
+            FleetChange::Scrubbed(name, scrubber)
+        };
+        scrubs.into_iter().flatten().map(finish).collect()
+    }
+
+    fn registry_mut(&mut self) -> &mut Engine {
+        self.0.get_mut(&FleetKey::REGISTRY).expect("it is never deleted").engine_mut()
     }
 }
 
@@ -67,31 +93,31 @@ impl Default for Engines {
 }
 
 impl Engines {
-    /// Applies a whole entry for which nobody is waiting.
-    pub fn replay(&mut self, format: Format, payload: &[u8]) -> io::Result<()> {
-        let sections = read_entry(format, payload)?;
+    /// Applies a whole entry for which nobody is waiting. Returns its scrubs, each with its fleet's name.
+    pub fn replay(&mut self, format: Format, payload: &[u8]) -> io::Result<Vec<(Id, Scrubber)>> {
+        let (sections, mut scrubs) = (read_entry(format, payload)?, Vec::new());
         for section in &sections {
             // The registry's section of the same entry may have deleted the fleet.
             if let Some(own) = self.0.get_mut(&section.fleet) {
                 own.engine.replay(format, section);
             }
             for change in self.finish_section(section.fleet, sections[0].now) {
-                self.change(change, sections[0].now);
+                match change {
+                    FleetChange::Created(record, backup) => {
+                        self.0.insert(
+                            record.key,
+                            create_engine(record, backup.as_deref(), sections[0].now),
+                        );
+                    }
+                    FleetChange::Changed(record) => {
+                        self.0.entry(record.key).and_modify(|own| own.record = record);
+                    }
+                    FleetChange::Deleted(key) => drop(self.0.remove(&key)),
+                    FleetChange::Scrubbed(name, scrubber) => scrubs.push((name, scrubber)),
+                }
             }
         }
-        Ok(())
-    }
-
-    fn change(&mut self, change: FleetChange, now: Now) {
-        match change {
-            FleetChange::Created(record, backup) => {
-                self.0.insert(record.key, create_engine(record, backup.as_deref(), now));
-            }
-            FleetChange::Changed(record) => {
-                self.0.entry(record.key).and_modify(|own| own.record = record);
-            }
-            FleetChange::Deleted(key) => drop(self.0.remove(&key)),
-        }
+        Ok(scrubs)
     }
 }
 

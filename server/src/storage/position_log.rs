@@ -18,7 +18,7 @@ use super::decision_log::stored_len;
 use super::{POSITIONS, POSITIONS_IN_FORMAT_1, SYNCED_INDEX, new_entry, payload};
 use crate::geofence::tracker::DwellRun;
 use crate::node::{Fleet, Node};
-use crate::positions::{Loader, LockedCourier, PositionUpdate, TimedPoint};
+use crate::positions::{Loader, LockedCourier, Motion, PositionUpdate, TimedPoint};
 use crate::sphere::Point;
 
 /// Each entry is synced by itself, so that no sync keeps the disk from the decisions for long.
@@ -37,6 +37,9 @@ struct SavedPosition {
     run: Option<(u64, Timestamp)>,
     /// The H3 cell in which the courier was indexed, which spares a start most of its work.
     cell: Option<u64>,
+    /// The heading and the speed.
+    #[codec(tag = 1)]
+    motion: u32,
 }
 
 pub struct PositionLog {
@@ -48,11 +51,13 @@ pub struct PositionLog {
     live_len: usize,
     /// A save failed, so it is not known who is unsaved.
     must_rewrite: bool,
+    /// A rewrite must leave no earlier record behind, not even in the segment that is being written.
+    has_erased: bool,
 }
 
 impl SavedPosition {
     fn new(courier: &LockedCourier<'_>, now: Now, with_cell: bool) -> Option<Self> {
-        let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
+        let PositionUpdate { event_ts, heard_at, fix, motion, run } = courier.last_update();
         Some(Self {
             courier_id: courier.id().filter(|_| courier.record.packed_status().is_known())?,
             event_ts,
@@ -60,6 +65,7 @@ impl SavedPosition {
             fix: fix.map(|fix| (fix.point.to_bits(), now.wall_at(fix.at))),
             run: run.map(|run| (run.area.0, run.since)),
             cell: with_cell.then(|| courier.cell()).flatten().map(u64::from),
+            motion: motion.0,
         })
     }
 
@@ -72,6 +78,7 @@ impl SavedPosition {
             event_ts: self.event_ts,
             heard_at: self.heard_at.min(now.tick),
             fix: self.fix.map(fix),
+            motion: Motion(self.motion),
             run: self.run.map(|(area, since)| DwellRun { area: AreaKey(area), since }),
         }
     }
@@ -168,17 +175,10 @@ impl<'a> FleetLoader<'a> {
     }
 
     fn finish(mut self) {
-        // A ping that was logged as a decision stays the latest, even if its position was lost.
         for slot in self.fleet.positions.slots() {
-            let (record, event_ts) =
-                (self.fleet.positions.record(slot), self.engine.reported_at(slot));
-            if self.is_known(slot) && record.event_ts() < event_ts {
-                let (heard_at, fix) = (self.now.tick, record.fix());
-                self.loader.store(
-                    slot,
-                    PositionUpdate { event_ts, heard_at, fix, run: None },
-                    None,
-                );
+            let record = self.fleet.positions.record(slot);
+            if let Some(update) = PositionUpdate::from_log(self.engine, slot, record, self.now) {
+                self.loader.amend(slot, update);
             }
         }
         self.loader.finish(self.now.tick - self.fleet.position_ttl());
@@ -191,7 +191,7 @@ impl PositionLog {
         node: Arc<Node>,
         RecoveredPositions { synced_index, len, live_len }: RecoveredPositions,
     ) -> Self {
-        Self { log, node, synced_index, len, live_len, must_rewrite: false }
+        Self { log, node, synced_index, len, live_len, must_rewrite: false, has_erased: false }
     }
 
     /// Gives every courier that its fleet's engine knows its last saved position.
@@ -215,10 +215,18 @@ impl PositionLog {
         Ok(RecoveredPositions { synced_index, len, live_len: len / count.max(1) * couriers })
     }
 
+    /// Makes the next save that succeeds remove every record of a courier who is no longer known.
+    pub fn note_erasure(&mut self) {
+        (self.must_rewrite, self.has_erased) = (true, true);
+    }
+
     /// Saves what has changed or, once the log is mostly old records, everything in place of them.
     pub fn save(&mut self) -> Result<(), Error> {
         let is_bloated = self.len > self.node.config.storage.segment_len().max(4 * self.live_len);
         let rewrite = std::mem::replace(&mut self.must_rewrite, true) || is_bloated;
+        if self.has_erased {
+            self.log.end_segment()?;
+        }
         let (fleets, first_index) = (self.node.fleets.all(), self.log.next_index());
 
         let logged = self.node.logged_through.load(Acquire).to_le_bytes();
@@ -263,7 +271,7 @@ impl PositionLog {
             self.log.purge(first_index - 1).delete()?;
             (self.len, self.live_len) = (written, written);
         }
-        self.must_rewrite = false;
+        (self.must_rewrite, self.has_erased) = (false, false);
         Ok(())
     }
 

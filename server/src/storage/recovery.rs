@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use hexrank_engine::Scrubber;
 use hexrank_engine::storage::Format;
 use hexrank_persistence::{Disk, Error, Log, LogScan, Snapshot};
+use hexrank_protocol::Id;
 
 use super::decision_log::{Progress, stored_len};
 use super::snapshot::load_new_engines;
@@ -19,6 +21,8 @@ pub struct LoadedState {
     pub progress: Progress,
     /// Whether a cluster's leader made any of the decisions.
     pub is_replicated: bool,
+    /// The scrubs in the log, by fleet. No snapshot has followed them, so files may still have traces.
+    pub scrubs: Vec<(Id, Scrubber)>,
 }
 
 impl LoadedState {
@@ -38,7 +42,7 @@ impl LoadedState {
                     .map_err(|cause| snapshot.damaged(cause.to_string()))
             },
         )?;
-        Ok(Self { engines, progress, is_replicated })
+        Ok(Self { engines, progress, is_replicated, scrubs: Vec::new() })
     }
 
     /// Loads a single server's folder. Returns the state, the log of decisions and the log of
@@ -71,7 +75,8 @@ impl LoadedState {
             }
             let format = decisions_format(entry.kind).ok_or_else(|| unreadable(&entry))?;
             let replayed = self.engines.replay(format, payload(&entry, entry.kind)?);
-            replayed.map_err(|error| error.to_string())
+            self.scrubs.extend(replayed.map_err(|error| error.to_string())?);
+            Ok(())
         })
     }
 }

@@ -5,15 +5,20 @@ use std::sync::{Arc, LazyLock};
 use foldhash::HashMap;
 use hexrank_engine::{AreaKey, AreaState, Change, Engine, Slot};
 
+use super::fence_publisher::FencePublisher;
 use super::silence::SilenceTimers;
+use crate::geofence::fences::CourierFences;
 use crate::geofence::{AreaIndex, CompiledArea, Shape};
 use crate::node::{Fleet, PublishedState};
+use crate::positions::{LockedCourier, PositionUpdate};
 
 #[derive(Default)]
 pub struct Publisher {
     changes: Vec<Change>,
     areas: HashMap<AreaKey, Arc<CompiledArea>>,
     areas_changed: bool,
+    fences: FencePublisher,
+    kept_events_changed: bool,
 }
 
 impl Publisher {
@@ -25,6 +30,10 @@ impl Publisher {
         fleet: &Fleet,
         timers: &mut SilenceTimers,
     ) {
+        if fleet.published.fences.swap(Arc::default()).is_in_use() {
+            let couriers = fleet.positions.slots().map(|slot| fleet.positions.lock(slot));
+            couriers.for_each(|mut courier| courier.publish_fences(CourierFences::default()));
+        }
         *self = Self { areas_changed: true, ..Self::default() };
         if let Some(queues) = LazyLock::get(&fleet.published.queues) {
             queues.pin().retain(|area_id, _| engine.find_area(area_id).is_ok());
@@ -63,9 +72,23 @@ impl Publisher {
                     self.areas_changed = true;
                 }
                 Change::TagNames => published.tag_names.store(Arc::new(engine.tag_names().clone())),
+                Change::Fence(key) => self.fences.note_fence(key, engine),
+                Change::FencesOf(slot) => {
+                    let mut courier = fleet.positions.lock(slot);
+                    self.fences.publish_courier(&mut courier, engine);
+                    timers.arm(engine, &fleet.clock, &courier);
+                }
+                Change::KeptEvents => self.kept_events_changed = true,
             }
         }
         self.changes.shrink_to(KEPT_CAPACITY);
+    }
+
+    /// A courier may have fences of its own before its first ping, which must be judged against them.
+    pub fn publish_fences_of_newcomer(&self, courier: &mut LockedCourier<'_>, engine: &Engine) {
+        if !courier.record.packed_status().is_known() {
+            self.fences.publish_courier(courier, engine);
+        }
     }
 
     /// Publishes what is too costly to publish after each operation, and says whether there are new
@@ -74,8 +97,9 @@ impl Publisher {
         if std::mem::take(&mut self.areas_changed) {
             published.areas.store(Arc::new(AreaIndex::new(self.areas.clone())));
         }
+        self.fences.finish_round(published);
         let has_new_events = published.recent_events.load().last_seq() != engine.last_event_seq();
-        if has_new_events {
+        if std::mem::take(&mut self.kept_events_changed) || has_new_events {
             published.recent_events.store(Arc::new(engine.recent_events().clone()));
         }
         has_new_events
@@ -85,7 +109,17 @@ impl Publisher {
 #[inline]
 fn publish_courier(slot: Slot, engine: &Engine, fleet: &Fleet, timers: &mut SilenceTimers) {
     let mut courier = fleet.positions.lock(slot);
-    courier.publish(engine.packed_status(slot), engine.tags(slot), engine.area_membership(slot));
+    let is_new = !courier.record.packed_status().is_known();
+    courier.publish(
+        engine.packed_status(slot),
+        engine.shared_profile(slot),
+        engine.area_membership(slot),
+    );
+    if is_new && courier.record.packed_status().is_known() && !engine.has_pinged(slot) {
+        // Its absence counts from now, or it would be forgotten at once.
+        let now = fleet.clock.tick();
+        courier.commit(PositionUpdate::without_fix(engine.reported_at(slot), now), now);
+    }
     timers.arm(engine, &fleet.clock, &courier);
 }
 

@@ -88,9 +88,12 @@ impl Quota {
             RecordKind::Keys | RecordKind::Sessions => {
                 ("idempotency_records", limits.idempotency_records, Code::Overloaded)
             }
-            RecordKind::Offers | RecordKind::Counters | RecordKind::Holds | RecordKind::Leases => {
-                ("records", limits.records, Code::TooLarge)
-            }
+            RecordKind::Offers
+            | RecordKind::Counters
+            | RecordKind::Holds
+            | RecordKind::Leases
+            | RecordKind::Fences
+            | RecordKind::Erasures => ("records", limits.records, Code::TooLarge),
         };
         let admitted = &mut self.admitted[kind as usize];
         if more == 0 || engine.count(kind) + *admitted + more <= limit.get() as usize {
@@ -106,9 +109,9 @@ impl Quota {
 /// Refuses an admin's command because of something that its own engine does not know.
 pub fn admit_admin(node: &Node, fleet: &Fleet, command: &LoggedCommand) -> Result<(), Refusal> {
     if let LoggedCommand::DeleteFleet(DeleteFleet { name, confirm: None, .. }) = command {
-        let Counts { couriers, areas, open_holds, counters_and_leases, .. } =
+        let Counts { couriers, areas, open_holds, counters_and_leases, fences, .. } =
             node.fleets.named(name).map(|fleet| fleet.metrics.counts()).unwrap_or_default();
-        let others = open_holds + counters_and_leases;
+        let others = open_holds + counters_and_leases + fences;
         if couriers + areas + others > 0 {
             let message = format!(
                 "the fleet {name:?} has {couriers} couriers, {areas} areas and {others} other records; \

@@ -81,6 +81,10 @@ impl RoundRunner {
         self.fleets.0.values().map(|own| (&*own.fleet, own.engine()))
     }
 
+    pub fn engine_of(&self, fleet: FleetKey) -> Option<&Engine> {
+        self.fleets.0.get(&fleet).map(HasEngine::engine)
+    }
+
     pub fn copy_state(&self) -> StateCopy {
         self.fleets.copy_state()
     }
@@ -242,6 +246,16 @@ impl RoundRunner {
                     self.schedule(record.key);
                 }
                 FleetChange::Deleted(key) => self.close(key),
+                FleetChange::Scrubbed(name, scrubber) => {
+                    self.node
+                        .scrubs
+                        .request(&name, move |courier_id| scrubber.includes(courier_id));
+                    if let Some(own) = self.fleets.0.get(&key) {
+                        own.fleet.metrics.set_counts(own.engine().counts());
+                        // An export holds an old version of its queue.
+                        own.fleet.exports.release_expired(Tick::MAX);
+                    }
+                }
             }
         }
         self.schedule(key);
@@ -305,7 +319,11 @@ impl RoundRunner {
     /// Goes on from a snapshot. The engine of each fleet that is open must have that fleet's roster.
     pub fn replace(&mut self, engines: Engines) {
         let gone = self.fleets.0.keys().filter(|key| !engines.0.contains_key(key));
-        Vec::from_iter(gone.copied()).into_iter().for_each(|key| self.close(key));
+        for key in Vec::from_iter(gone.copied()) {
+            // Any of its couriers may have been erased before it was deleted.
+            self.node.scrubs.request(&self.fleets.0[&key].fleet.name, |_| true);
+            self.close(key);
+        }
         let tick = engines.default_engine().state().now.tick;
         for (key, loaded) in engines.0 {
             match self.fleets.0.get_mut(&key) {

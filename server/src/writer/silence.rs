@@ -1,4 +1,4 @@
-//! Notices when a member of a queue, or a courier with jobs, falls silent.
+//! Notices when a member of a queue, a courier with jobs or one in a fence falls silent.
 //!
 //! Pings do not touch these timers. A courier is checked when its last known deadline comes, and
 //! usually just gets a later one, so the cost is one check per heartbeat and not one per ping.
@@ -19,24 +19,29 @@ pub struct SilenceTimers {
     by_slot: HashMap<Slot, Tick>,
 }
 
-/// Returns two deadlines for the courier's next ping: one to keep its place in a queue, and one to
-/// keep its jobs from being reported lost.
+/// Returns three deadlines for the courier's next ping: to keep its place in a queue, to keep its jobs
+/// from being reported lost, and to stay in its fences.
 pub fn deadlines(
     engine: &Engine,
     clock: &FleetClock,
     courier: &LockedCourier<'_>,
-) -> [Option<Tick>; 2] {
+) -> [Option<Tick>; 3] {
     let silent_since = courier.heard_at().max(clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
         area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
         engine.lost_after(courier.slot).map(|timeout| silent_since + timeout),
+        courier.is_in_fence().then(|| silent_since + engine.exit_after()),
     ]
 }
 
+#[inline]
+fn is_watched(courier: &LockedCourier<'_>) -> bool {
+    courier.record.packed_status().is_watched() || courier.is_in_fence()
+}
+
 fn due(engine: &Engine, clock: &FleetClock, courier: &LockedCourier<'_>) -> Option<Tick> {
-    let watched =
-        courier.record.packed_status().is_watched().then(|| deadlines(engine, clock, courier))?;
+    let watched = is_watched(courier).then(|| deadlines(engine, clock, courier))?;
     watched.into_iter().flatten().min().map(|deadline| deadline + 1)
 }
 
@@ -48,7 +53,7 @@ impl SilenceTimers {
     /// Sets the courier's timer, so that it is checked no later than its silence would matter.
     #[inline]
     pub fn arm(&mut self, engine: &Engine, clock: &FleetClock, courier: &LockedCourier<'_>) {
-        if courier.record.packed_status().is_watched() {
+        if is_watched(courier) {
             self.arm_watched(engine, clock, courier);
         }
     }

@@ -25,13 +25,14 @@ pub fn recover(
     disk: Arc<dyn Disk>,
     background_tasks: BackgroundTasks,
 ) -> Result<Recovered, Error> {
-    let (LoadedState { engines, progress, .. }, decisions, position_log) =
+    let (LoadedState { engines, progress, scrubs, .. }, decisions, position_log) =
         LoadedState::single(&disk)?;
     if position_log.is_absent() && engines.0.values().any(|own| own.engine.counts().couriers > 0) {
         tracing::warn!("starting without positions: {}", missing(&*disk, POSITION_LOG));
     }
 
     let node = Arc::new(Node::new(config, engines.default_engine().state().now));
+    node.scrubs.resume(scrubs);
     let rounds = RoundRunner::new(node.clone(), engines);
     let found = PositionLog::recover(&position_log, rounds.fleets())?;
     decisions.require(found.synced_index)?;

@@ -2,7 +2,9 @@
 #![cfg(target_os = "linux")]
 
 mod callers;
+mod erasure;
 mod failover;
+mod fences;
 mod fleets;
 mod formats;
 mod members;

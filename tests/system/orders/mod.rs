@@ -28,3 +28,5 @@ mod simulation;
 mod stripe;
 mod takeover;
 mod tracking;
+
+pub use fake_stripe::signature;

@@ -35,9 +35,12 @@ fn subject(event: Event) -> Option<Subject> {
     let Event { courier_id, area_id, offer_id, jobs, name, status, version, .. } = event;
     Some(match event.kind {
         EventKind::Expiry => Subject::Server,
-        EventKind::Courier => {
-            Subject::Courier { courier_id: courier_id?, status: status?, version: version? }
-        }
+        EventKind::Courier => Subject::Courier {
+            courier_id: courier_id?,
+            status: status?,
+            version: version?,
+            cause: None,
+        },
         EventKind::CourierLost => Subject::CourierWithJobs { courier_id: courier_id?, jobs },
         EventKind::Pass | EventKind::Forfeited => {
             Subject::CourierInArea { courier_id: courier_id?, area_id: area_id? }
@@ -53,9 +56,14 @@ fn subject(event: Event) -> Option<Subject> {
             position: event.position?,
             joined_at: event.joined_at?,
         },
-        EventKind::Offer | EventKind::Job => {
-            Subject::Offer { offer_id: offer_id?, courier_id: courier_id?, area_id, jobs }
-        }
+        EventKind::Offer | EventKind::Job => Subject::Offer {
+            offer_id: offer_id?,
+            courier_id: courier_id?,
+            area_id,
+            jobs,
+            payload: None,
+            decline_reason: None,
+        },
         EventKind::Area => Subject::Area { area_id: area_id? },
         EventKind::Hold | EventKind::Counter => Subject::Named { name: name? },
         EventKind::Lease => Subject::Lease { name: name?, token: version? },

@@ -23,20 +23,23 @@ use crate::queues::{
     Departure, OrderKey, PlaceRecord, QueueEntry, QueueLocation, RecentDepartures,
 };
 use crate::retries::{KeyedOutcome, Session};
+use crate::storage::Format;
 use crate::storage::snapshot::{AddCourier, loaded_slot};
 use crate::{
-    AreaKey, AreaQueue, AreaState, ListKind, Outcome, PackedStatus, RecentEvents, Rules, Slot,
-    State, TagNames,
+    AreaKey, AreaQueue, AreaState, ListKind, Outcome, PackedStatus, Profile, RecentEvents, Rules,
+    Slot, State,
 };
 
 pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Result<State> {
-    let (mut couriers, mut with_extras) = (Couriers::default(), Vec::new());
+    let (mut couriers, mut with_extras, mut with_tags) =
+        (Couriers::default(), Vec::new(), Vec::new());
     for _ in 0..u32::deserialize(&mut bytes)? {
         let saved = types::Courier::deserialize(&mut bytes)?;
         let slot = loaded_slot(&saved.id, add_courier)?;
         let packed_status = PackedStatus::new(saved.version, saved.base, saved.reported);
         let courier = CourierRecord::new(packed_status, saved.reported_at);
-        couriers.insert(slot, courier, saved.tags);
+        couriers.insert(slot, courier);
+        with_tags.extend(saved.tags.map(|bits| (slot, bits)));
         with_extras.extend(saved.has_extras.then_some(slot));
     }
     let saved =
@@ -53,12 +56,13 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
         couriers.edit_extras(slot, |extras| *extras = Extras { place, details, history });
     }
 
+    add_tags(&mut couriers, convert_all(saved.tag_names, optional_id)?, with_tags)?;
+
     let mut state = State {
         now: InFormat1::from_frozen(from_slice(&saved.now)?),
         troubled_at: saved.troubled_at,
         freeze: saved.freeze.map(freeze).transpose()?,
         settings: InFormat1::from_frozen(from_slice(&saved.settings)?),
-        tag_names: TagNames(convert_all(saved.tag_names, optional_id)?),
         recent_events: recent_events(saved.events_dropped_through, &saved.events)?,
         couriers,
         ..State::default()
@@ -93,6 +97,25 @@ pub fn load_snapshot(mut bytes: &[u8], add_courier: &mut AddCourier<'_>) -> Resu
     // Format 1 lists what is remembered by key, and it is swept in the order in which it runs out.
     state.sort_remembered();
     Ok(state)
+}
+
+/// Format 1 has a courier's tags as bits, and a name for each bit that is in use.
+fn add_tags(
+    couriers: &mut Couriers,
+    names: Vec<Option<Id>>,
+    tagged: Vec<(Slot, u64)>,
+) -> Result<()> {
+    if names.len() > u64::BITS as usize {
+        return Err(Error::other("it has more tags than bits"));
+    }
+    let named = || names.iter().enumerate().filter_map(|(bit, name)| Some((bit, name.clone()?)));
+    named().for_each(|(bit, name)| couriers.profiles.tag_names.add(name, bit));
+    for (slot, bits) in tagged {
+        let tags =
+            Vec::from_iter(named().filter(|(bit, _)| bits >> bit & 1 == 1).map(|(_, name)| name));
+        couriers.profiles.set(slot, Profile::default().with_tags(&tags), Format::V1);
+    }
+    Ok(())
 }
 
 fn recent_events(dropped_through: u64, saved: &[types::Encoded]) -> Result<RecentEvents> {
@@ -199,6 +222,8 @@ fn add_offer(state: &mut State, saved: types::Offer) -> Result<()> {
         made_at: saved.made_at,
         deadline: saved.deadline,
         group: saved.group.0..saved.group.1,
+        payload: None,
+        decline_reason: None,
     });
     match (saved.remembered_until, offer.state) {
         (Some(until), _) => state.offers.ended.insert(saved.id, offer, until),
@@ -214,6 +239,7 @@ fn add_job(state: &mut State, saved: types::Job) -> Result<()> {
         courier_id: id(saved.courier_id)?,
         slot: Slot::default(),
         offer_id: saved.offer_id,
+        times: Default::default(),
     };
     match saved.remembered_until {
         Some(until) => state.jobs.ended.insert(id(saved.id)?, job, until),

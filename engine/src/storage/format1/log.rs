@@ -40,7 +40,9 @@ pub fn write_input(input: &Input, out: &mut Vec<u8>) -> Result<(), NeedsNewerFor
     let frozen = match input {
         // The server must be able to start, so an added setting waits for the newer format.
         Input::Start(settings) => types::Input::Start(settings.to_frozen()),
-        Input::Settings(_) | Input::NodeChange(_) => return Err(NeedsNewerFormat),
+        Input::Settings(_) | Input::NodeChange(_) | Input::Scrub(_) => {
+            return Err(NeedsNewerFormat);
+        }
         _ if input.has_additions() => return Err(NeedsNewerFormat),
         Input::Report(report) => types::Input::Report(report.to_frozen()),
         Input::Silence(silence) => types::Input::Silence(silence.to_frozen()),
@@ -101,14 +103,15 @@ by_fields! {
     Settings {
         max_jobs lost_after offer_ttl remember_offers remember_holds remember_keys remember_sessions
         event_bytes courier_history area_history
-    } with { area_defaults } added { remember_audit: Millis::default() };
+    } with { area_defaults } added { remember_audit: Millis::default(), exit_after: Millis::default() };
     Rules {
         dwell exit_margin_m exit_grace heartbeat rejoin max_accuracy_m reservation cooldown priority
         paused on_miss back_places max_misses required_tags max_length queue_only
     };
-    PingReport { courier_id event_ts event_id status tags } with { transitions } added { token: None };
+    PingReport { courier_id event_ts event_id status tags } with { transitions }
+        added { token: None, fence_steps: Vec::new(), point: None };
     Transitions {} with { unbarred exit entering };
-    Silence { courier_id expired_at lost_at };
+    Silence { courier_id expired_at lost_at } added { exited_at: None };
     SessionRequest { session sequence confirmed };
     SearchResult {} with { serving candidates };
     Candidate { courier_id version distance_m is_from_queue };

@@ -27,7 +27,14 @@ pub fn save_snapshot(state: &State, courier_ids: &dyn CourierIds) -> Vec<u8> {
             deadline: freeze.deadline,
         }),
         settings: to_borsh(&state.settings.to_frozen()),
-        tag_names: state.tag_names.0.iter().map(|name| name.as_ref().map(text)).collect(),
+        tag_names: state
+            .couriers
+            .profiles
+            .tag_names
+            .by_bit()
+            .iter()
+            .map(|name| name.map(text))
+            .collect(),
         extras: extras.collect(),
         courier_version_floor: state.couriers.version_floor,
         areas: state.areas.by_key.iter().map(|(key, state)| area(*key, state)).collect(),
@@ -65,7 +72,7 @@ fn write_courier(
         base: packed_status.base(),
         reported: packed_status.reported(),
         reported_at: record.reported_at(),
-        tags: Some(state.couriers.tags(slot)).filter(|tags| *tags != 0),
+        tags: state.couriers.profiles.get(slot).map(|profile| profile.tag_bits),
         has_extras: extras.is_some(),
     };
     courier.serialize(bytes).expect("it holds no floats");

@@ -20,6 +20,7 @@ pub struct Now {
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
+#[allow(clippy::large_enum_variant, reason = "a value lives only while one entry is converted")]
 pub enum Input {
     Start(Settings),
     Report(PingReport),

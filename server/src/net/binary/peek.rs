@@ -11,6 +11,7 @@ const SET_STATUS: u8 = 0;
 const PUT_AREAS: u8 = 4;
 const MAKE_OFFER: u8 = 8;
 const RESTORE_FLEET: u8 = 35;
+const PUT_FENCES: u8 = 38;
 
 /// Returns the courier that a frequent kind of request names, and whether the request is a ping.
 /// Nothing is checked, since a malformed request can only waste a prefetch.
@@ -24,20 +25,20 @@ pub fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
     Some((rest.get(..usize::from(*len))?, request[0] == PING))
 }
 
-/// Whether it is a load of areas or a restore of a fleet, which may be long.
+/// Whether it is a load of areas or fences, or a restore of a fleet, which may be long.
 pub fn is_bulk(request: &[u8]) -> bool {
     let mut request =
         if let [FORWARDED, _, _, _, _, inner @ ..] = request { inner } else { request };
     let start = <(u8, Option<String>, u8)>::deserialize(&mut request);
-    matches!(start, Ok((COMMAND, _, PUT_AREAS | RESTORE_FLEET)))
+    matches!(start, Ok((COMMAND, _, PUT_AREAS | PUT_FENCES | RESTORE_FLEET)))
 }
 
 #[cfg(test)]
 mod tests {
     use hexrank_protocol::codec::to_vec;
     use hexrank_protocol::{
-        BaseStatus, Forwarded, Id, Keyed, MakeOffer, Ping, PutAreas, Request, RestoreFleet,
-        SetStatus, Timestamp,
+        BaseStatus, Forwarded, Id, Keyed, MakeOffer, Ping, PutAreas, PutFences, Request,
+        RestoreFleet, SetStatus, Timestamp,
     };
 
     fn in_both_versions(request: &Request) -> [Vec<u8>; 2] {
@@ -77,5 +78,6 @@ mod tests {
         }
         let restore = RestoreFleet::builder().name(Id::from(1)).state(Vec::new()).build();
         assert!(super::is_bulk(&to_vec(&Request::from(restore))));
+        assert!(super::is_bulk(&to_vec(&Request::from(PutFences::builder().fences([]).build()))));
     }
 }

@@ -15,7 +15,7 @@ pub fn prefetch_couriers(
     if input.is_empty() {
         return [None; PREFETCH_LEN];
     }
-    let ((positions, areas), mut len, mut has_pings) = (router.positions(), 0, false);
+    let ((positions, areas, fences), mut len, mut has_pings) = (router.positions(), 0, false);
     let items = std::iter::from_fn(|| reader.next_item(&mut input).ok()?);
     let slots = positions.prefetch_records(items.map(|item| {
         len += 1;
@@ -24,7 +24,7 @@ pub fn prefetch_couriers(
         Some(id)
     }));
     if has_pings {
-        positions.prefetch_moves(&slots[..len], areas);
+        positions.prefetch_moves(&slots[..len], areas, fences);
     }
     slots
 }

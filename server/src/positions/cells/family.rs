@@ -7,9 +7,9 @@ use h3o::CellIndex;
 use wide::{f32x8, u32x8};
 
 use crate::cache::prefetch;
-use crate::positions::attributes::{Selector, Summary};
 use crate::positions::ball::Ball;
 use crate::positions::blocks::{Chain, Occupancy};
+use crate::positions::search_keys::{Selector, Summary};
 use crate::sphere::Vector;
 use crate::sync::{AtomicBool, AtomicU32, AtomicU64, Mutex};
 

@@ -5,8 +5,8 @@ use hexrank_engine::Slot;
 
 use super::family::Node;
 use super::{Cells, FINEST, MAX_CELL_COURIERS, sibling_number};
-use crate::positions::attributes::{Attributes, Summary};
 use crate::positions::blocks::{Entry, EntryId};
+use crate::positions::search_keys::{SearchKeys, Summary};
 use crate::sphere::Point;
 
 /// A courier that is to be indexed. It is small, because millions are sorted.
@@ -27,7 +27,7 @@ impl Placement {
 /// The records of the couriers who are being indexed.
 pub trait Records {
     fn prefetch(&self, slot: Slot);
-    fn attributes(&self, slot: Slot) -> Attributes;
+    fn search_keys(&self, slot: Slot) -> SearchKeys;
     /// Takes a courier's entry, or `None` if the courier must be placed the usual way.
     fn filed(&mut self, slot: Slot, entry: Option<EntryId>);
 }
@@ -69,10 +69,10 @@ impl Cells {
         let (is_leaf, ball) = (node.children().is_none(), node.ball());
         group.iter().for_each(|placement| records.prefetch(placement.slot));
         for &Placement { slot, point, .. } in group {
-            let entry = Entry { slot, point, attributes: records.attributes(slot) };
+            let entry = Entry { slot, point, search_keys: records.search_keys(slot) };
             let fits = is_leaf && ball.holds(entry.point.to_vector());
             records.filed(slot, fits.then(|| self.blocks.add(&mut chain, node.id, entry)));
-            summary = summary.union(entry.attributes.into());
+            summary = summary.union(entry.search_keys.into());
         }
         node.widen_summary(summary);
     }

@@ -6,7 +6,7 @@
 //! A courier therefore changes node only on leaving the ball, and then mostly finds its new node
 //! among the neighbours (`neighbours.rs`). Only a first fix or a long jump pays for an H3 look-up.
 //!
-//! Each node also has a summary of the attributes of the couriers below it (`summaries.rs`).
+//! Each node also has a summary of the search keys of the couriers below it (`summaries.rs`).
 
 mod family;
 mod loading;
@@ -23,11 +23,11 @@ pub use loading::{Placement, Records};
 pub use walk::Visitor;
 
 use super::arena::{Arena, Indexes};
-use super::attributes::Attributes;
 use super::ball::Ball;
 use super::bit_set::BitSet;
 use super::blocks::{Blocks, Entry, EntryId, each_bit};
 use super::moves::MoveLog;
+use super::search_keys::SearchKeys;
 use crate::sphere::Point;
 use crate::sync::{AtomicU32, yield_now};
 use family::{FAMILY_LEN, Family, Node, ROOT_FAMILIES};
@@ -49,7 +49,7 @@ pub struct Cells {
     family_indexes: Indexes,
     /// This has a bit set for each family of roots that ever had an entry.
     used_root_families: AtomicU32,
-    /// The nodes whose summaries may hold attributes that no entry has any more.
+    /// The nodes whose summaries may hold search keys that no entry has any more.
     stale_nodes: BitSet,
     blocks: Blocks,
     moves: MoveLog,
@@ -99,7 +99,7 @@ impl Cells {
         let new = self.insert(entry, old.map(|old| self.node_of(old)), displaced);
         if let Some(old) = old {
             self.moves.note(entry.slot);
-            self.remove(old, entry.attributes);
+            self.remove(old, entry.search_keys);
         }
         new
     }
@@ -124,11 +124,11 @@ impl Cells {
         self.node_of(entry).prefetch_summary();
     }
 
-    /// Removes an entry, which has these attributes.
-    pub fn remove(&self, entry: EntryId, attributes: Attributes) {
+    /// Removes an entry, which has these search keys.
+    pub fn remove(&self, entry: EntryId, search_keys: SearchKeys) {
         let node = self.node_of(entry);
         let mut chain = node.chain().lock();
-        self.blocks.remove(&mut chain, entry, attributes);
+        self.blocks.remove(&mut chain, entry, search_keys);
         self.stale_nodes.insert(node.id);
     }
 
@@ -145,7 +145,7 @@ impl Cells {
                 yield_now();
                 continue;
             };
-            self.widen_summaries(node, entry.attributes.into());
+            self.widen_summaries(node, entry.search_keys.into());
             let added = self.blocks.add(&mut chain, node.id, entry);
             if chain.len() > MAX_CELL_COURIERS
                 && cell.resolution() < FINEST

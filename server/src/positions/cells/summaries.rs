@@ -1,25 +1,25 @@
-//! Keeps each node's summary of the attributes below it, and takes back empty subdivisions.
+//! Keeps each node's summary of the search keys below it, and takes back empty subdivisions.
 //!
-//! A summary may hold too much, but never too little. So an attribute is added at once, all the way
+//! A summary may hold too much, but never too little. So a search key is added at once, all the way
 //! up the tree, and is taken out later by [`Cells::tidy`].
 //!
 //! Locks are taken from a child toward the root, and are all held until the last summary has been
-//! widened. Whoever finds an attribute in a summary, under that node's lock, therefore knows that
+//! widened. Whoever finds a search key in a summary, under that node's lock, therefore knows that
 //! every ancestor has it too.
 
 use super::Cells;
 use super::family::{FAMILY_LEN, Node};
-use crate::positions::attributes::{Attributes, Summary};
 use crate::positions::blocks::EntryId;
+use crate::positions::search_keys::{SearchKeys, Summary};
 
 impl Cells {
-    /// Gives an entry new attributes. The caller holds its courier's lock.
+    /// Gives an entry new search keys. The caller holds its courier's lock.
     #[inline]
-    pub fn set_attributes(&self, entry: EntryId, old: Attributes, new: Attributes) {
+    pub fn set_search_keys(&self, entry: EntryId, old: SearchKeys, new: SearchKeys) {
         let node = self.node_of(entry);
         let mut chain = node.chain().lock();
         self.widen_summaries(node, new.into());
-        self.blocks.set_attributes(&mut chain, entry, old, new);
+        self.blocks.set_search_keys(&mut chain, entry, old, new);
         self.stale_nodes.insert(node.id);
     }
 

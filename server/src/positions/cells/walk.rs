@@ -5,10 +5,10 @@ use wide::f32x8;
 
 use super::Cells;
 use super::family::nearest_of;
-use crate::positions::attributes::Selector;
 use crate::positions::blocks::{Block, each_bit};
 use crate::positions::budget::{Budget, OverBudget};
 use crate::positions::moves::Overrun;
+use crate::positions::search_keys::Selector;
 use crate::sphere::Vector;
 
 /// What a search does with the couriers that the index finds.

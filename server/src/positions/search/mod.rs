@@ -8,19 +8,24 @@ pub mod pages;
 pub mod region;
 mod shortlist;
 
-use hexrank_engine::{PackedStatus, Slot, TagNames, Tick, ticks};
+use hexrank_engine::{PackedStatus, Profile, Slot, TagNames, Tick, ticks};
 use hexrank_protocol::{Filter, Id, Status};
 
-use crate::positions::attributes::{Attributes, Selector};
+use crate::positions::blocks::{Block, each_bit};
 use crate::positions::budget::{Budget, OverBudget};
 use crate::positions::cells::Visitor;
-use crate::positions::{CourierRecord, Key, PositionStore, TimedPoint};
+use crate::positions::search_keys::{SearchKeys, Selector};
+use crate::positions::sketch::SketchTest;
+use crate::positions::{CourierRecord, Key, Motion, PositionStore, TimedPoint};
 use crate::sphere::Vector;
 
 /// A [`Filter`] in the form in which records are kept.
 pub struct Criteria {
     selector: Selector,
     fixed_after: Tick,
+    /// The filter, if it asks anything of tags or attributes.
+    of_profile: Option<Box<Filter>>,
+    sketch_tests: Vec<SketchTest>,
 }
 
 impl Criteria {
@@ -38,6 +43,8 @@ impl Criteria {
         Self {
             selector: Selector::new(statuses, tags, filter.queued, filter.with_room.into()),
             fixed_after: now - too_old,
+            of_profile: Profile::matters_to(filter).then(|| Box::new(filter.clone())),
+            sketch_tests: filter.conditions.iter().map(SketchTest::new).collect(),
         }
     }
 
@@ -54,9 +61,42 @@ impl Criteria {
         packed_status: PackedStatus,
         record: &CourierRecord,
     ) -> Option<TimedPoint> {
-        let tags = if self.selector.tags == 0 { 0 } else { store.tags(slot, packed_status) };
-        let matches = self.selector.selects(Attributes::new(packed_status, tags));
-        record.fix().filter(|fix| matches && fix.at > self.fixed_after)
+        // The profile decides on the tags, so here the courier passes for having them all.
+        let matches = self.selector.selects(SearchKeys::new(packed_status, u64::MAX));
+        let fix = record.fix().filter(|fix| matches && fix.at > self.fixed_after)?;
+        let passes = |filter: &Filter| {
+            self.may_meet_conditions(store, slot)
+                && store.with_profile(slot, packed_status, |profile| profile.passes(filter))
+        };
+        self.of_profile.as_deref().is_none_or(passes).then_some(fix)
+    }
+
+    #[inline]
+    fn has_conditions(&self) -> bool {
+        !self.sketch_tests.is_empty()
+    }
+
+    /// Returns false if the courier's sketch shows that it fails a condition.
+    #[inline]
+    fn may_meet_conditions(&self, store: &PositionStore, slot: Slot) -> bool {
+        let sketch = || store.sketches.get_if_allocated(slot.0);
+        !self.has_conditions() || sketch().is_some_and(|sketch| sketch.may_pass(&self.sketch_tests))
+    }
+
+    /// Does the same for the selected entries of a block. Since nothing here branches on a sketch,
+    /// all of them are fetched at once.
+    #[inline(never)]
+    fn which_may_meet_conditions(
+        &self,
+        store: &PositionStore,
+        block: &Block,
+        selected: u32,
+    ) -> u32 {
+        let passes = |at| {
+            let sketch = store.sketches.get_if_allocated(block.slot(at).0);
+            sketch.is_some_and(|sketch| sketch.may_pass(&self.sketch_tests))
+        };
+        each_bit(selected).fold(0, |passing, at| passing | u32::from(passes(at)) << at)
     }
 }
 
@@ -67,6 +107,7 @@ pub struct CourierView {
     pub id: Id,
     pub packed_status: PackedStatus,
     pub fix: TimedPoint,
+    pub motion: Motion,
 }
 
 impl PositionStore {

@@ -52,14 +52,17 @@ impl PositionStore {
             let record = self.record(slot);
             criteria.admit(self, slot, record.packed_status(), record).is_some() && is_wanted(slot)
         };
-        // The first try assumes that the couriers whom the index selects do match, which spares
-        // reading other records.
+        // The first try assumes that the couriers whom the index and the sketches let through do
+        // match, which spares reading other records.
         let (mut len, mut record_filter) = (limit + 1, None::<RecordFilter<'_>>);
         loop {
-            let mut shortlist = Shortlist::new(self, origin, radius, len, record_filter);
+            let mut shortlist = Shortlist::new(self, query, len, record_filter);
             self.visit_around(origin.point.to_vector(), criteria, budget, &mut shortlist)?;
             let horizon = shortlist.finish();
             budget.spend(STEPS_PER_LISTED * shortlist.slots().len())?;
+            if criteria.has_conditions() {
+                self.prefetch_attributes(shortlist.slots());
+            }
             let mut found = Vec::with_capacity(shortlist.slots().len());
             for slot in shortlist.slots() {
                 found.extend(self.neighbour(slot, &query, &is_wanted));
@@ -89,7 +92,10 @@ impl PositionStore {
             let distance = query.origin.distance_to(fix.point);
             (distance <= query.radius && is_wanted(slot)).then_some((fix, distance))
         })?;
-        Some(Neighbour { distance, courier: CourierView { slot, id, packed_status, fix } })
+        Some(Neighbour {
+            distance,
+            courier: CourierView { slot, id, packed_status, fix, motion: self.motion(slot) },
+        })
     }
 }
 

@@ -89,6 +89,7 @@ impl PositionStore {
             id,
             packed_status,
             fix,
+            motion: self.motion(slot),
         })
     }
 }

@@ -5,7 +5,9 @@
 
 use hexrank_engine::Slot;
 
+use super::Criteria;
 use super::flat_map::{FlatMap, at_most};
+use super::nearest::NearestQuery;
 use crate::positions::PositionStore;
 use crate::positions::blocks::{BLOCK_LEN, Block, each_bit};
 use crate::positions::cells::Visitor;
@@ -48,6 +50,7 @@ impl Rank {
 
 pub struct Shortlist<'a> {
     store: &'a PositionStore,
+    criteria: &'a Criteria,
     record_filter: Option<RecordFilter<'a>>,
     origin: Origin,
     map: Option<FlatMap>,
@@ -64,8 +67,7 @@ impl<'a> Shortlist<'a> {
     #[inline]
     pub fn new(
         store: &'a PositionStore,
-        origin: Origin,
-        radius: Haversine,
+        NearestQuery { origin, radius, criteria, .. }: NearestQuery<'a>,
         len: usize,
         record_filter: Option<RecordFilter<'a>>,
     ) -> Self {
@@ -73,6 +75,7 @@ impl<'a> Shortlist<'a> {
         let bound = Rank::new(radius.to_f32().next_up(), Slot(u32::MAX));
         Self {
             store,
+            criteria,
             record_filter,
             origin,
             map: FlatMap::new(&origin, radius),
@@ -103,7 +106,7 @@ impl<'a> Shortlist<'a> {
 
     /// Returns the listed couriers in no order.
     #[inline]
-    pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> {
+    pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + Clone {
         self.ranks.iter().copied().map(Rank::slot)
     }
 
@@ -126,8 +129,6 @@ impl<'a> Shortlist<'a> {
 
     #[inline]
     fn add_entry(&mut self, slot: Slot, least_distance: f32) {
-        // Many who get this far stay, and their records arrive while the search goes on.
-        self.store.prefetch(slot);
         self.add(Rank::new(least_distance, slot));
     }
 
@@ -136,6 +137,8 @@ impl<'a> Shortlist<'a> {
         if self.record_filter.is_some_and(|is_admitted| !is_admitted(rank.slot())) {
             return;
         }
+        // Many who get this far stay, and their records arrive while the search goes on.
+        self.store.prefetch(rank.slot());
         if self.len <= SHORT {
             for kept in &mut self.ranks {
                 (*kept, rank) = (rank.min(*kept), rank.max(*kept));
@@ -178,7 +181,9 @@ impl Visitor for Shortlist<'_> {
         if let (Some(map), 0) = (&self.map, others) {
             // Where few match, a block mostly has just one, and measuring all 16 would be a waste.
             let distance = map.least_distance_to(block.point(first));
-            if distance <= self.bound.least_distance() {
+            if distance <= self.bound.least_distance()
+                && self.criteria.may_meet_conditions(self.store, block.slot(first))
+            {
                 self.add_entry(block.slot(first), distance);
                 self.reach = self.bound.chord();
             }
@@ -188,7 +193,10 @@ impl Visitor for Shortlist<'_> {
             Some(map) => map.least_distances_to(block.points()),
             None => self.on_the_globe(block.points(), selected),
         };
-        let near = selected & at_most(distances, self.bound.least_distance());
+        let mut near = selected & at_most(distances, self.bound.least_distance());
+        if self.criteria.has_conditions() {
+            near = self.criteria.which_may_meet_conditions(self.store, block, near);
+        }
         if self.record_filter.is_some() {
             each_bit(near).for_each(|at| self.store.prefetch(block.slot(at)));
         }

@@ -41,6 +41,12 @@ impl FleetRounds {
         if is_outage || outage::ended_at(&self.engine, &self.fleet.clock).is_some() {
             self.add_own(round, Input::Outage(is_outage));
         }
+        if let Some(erased_at) = self.engine.oldest_erasure() {
+            let through = self.fleet.clock.tick_at(self.node.scrubs.due_through(server_now.tick));
+            if erased_at <= through {
+                self.add_own(round, Input::Scrub(through));
+            }
+        }
         let limit = if self.engine.is_frozen() { 0 } else { SILENCES_PER_ROUND.min(max_len) };
         let (fleet, positions, clock) = (self.fleet.key, &self.fleet.positions, &self.fleet.clock);
         let silent = self.silence_timers.take_due(&self.engine, positions, clock, now.tick, limit);
@@ -145,17 +151,17 @@ impl FleetRounds {
             (Task::Query { read, .. }, Some(slot)) => {
                 let mut reply = read(&self.engine, now);
                 if let Reply::Courier(courier) = &mut reply {
-                    self.fleet.add_position(courier, self.fleet.positions.lock(slot).record, now);
+                    self.fleet.add_position(courier, slot, now);
                 }
                 return self.finish(round, pending_slot, reply_to, Some(reply.into()));
             }
             (Task::Ping(ping), Some(slot)) => {
                 let ((ping, token), areas) = (*ping, self.fleet.published.areas.load());
-                let effect = ping.as_ref().judge(
-                    &self.fleet.positions.lock(slot),
-                    &areas,
-                    self.engine.tag_names(),
-                );
+                let mut courier = self.fleet.positions.lock(slot);
+                self.publisher.publish_fences_of_newcomer(&mut courier, &self.engine);
+                let effect =
+                    ping.as_ref().judge(&courier, &areas, &self.fleet.published.fences.load());
+                drop(courier);
                 match effect {
                     PingEffect::Ignore(result) => {
                         return self.finish(round, pending_slot, reply_to, Some(result.into()));
@@ -232,9 +238,9 @@ impl FleetRounds {
 
     fn silence(&mut self, slot: Slot, now: Now) -> Option<Input> {
         let courier = self.fleet.positions.lock(slot);
-        let [expired_at, lost_at] = deadlines(&self.engine, &self.fleet.clock, &courier)
+        let [expired_at, lost_at, exited_at] = deadlines(&self.engine, &self.fleet.clock, &courier)
             .map(|deadline| deadline.filter(|deadline| *deadline < now.tick));
-        let deadline = expired_at.into_iter().chain(lost_at).min()?;
+        let deadline = [expired_at, lost_at, exited_at].into_iter().flatten().min()?;
         if courier.has_other_pending() && now.tick - deadline < LATE_PING_MS {
             return None;
         }
@@ -247,7 +253,12 @@ impl FleetRounds {
         ) {
             return Some(Input::Outage(true));
         }
-        Some(Input::Silence(Box::new(Silence { courier_id: courier.id()?, expired_at, lost_at })))
+        Some(Input::Silence(Box::new(Silence {
+            courier_id: courier.id()?,
+            expired_at,
+            lost_at,
+            exited_at,
+        })))
     }
 
     fn absence(&self, slot: Slot, now: Now) -> Option<Input> {

@@ -57,7 +57,7 @@ pub struct FleetRounds {
     counts: BatchCounts,
     /// How many requests this round has answered.
     answered: i64,
-    /// Couriers who were forgotten during a snapshot. They stay pending, so that their ids stay in
+    /// Couriers who were forgotten or erased during a snapshot. They stay pending, so that their ids stay in
     /// the roster.
     kept: Vec<Slot>,
     /// The wake under which the runner of the rounds has filed the fleet.
@@ -148,7 +148,9 @@ impl FleetRounds {
             self.silence_timers.next_due().filter(|_| !self.engine.is_frozen()),
             outage::ended_at(&self.engine, &self.fleet.clock),
         ];
-        due.into_iter().flatten().min().map(|wake| self.fleet.clock.server_tick_at(wake))
+        let of_server = |tick| self.fleet.clock.server_tick_at(tick);
+        let scrub = self.engine.oldest_erasure().map(|at| self.node.scrubs.due_at(of_server(at)));
+        due.into_iter().flatten().min().map(of_server).into_iter().chain(scrub).min()
     }
 
     /// The server's time of the last call to [`pass_time`](Self::pass_time).
@@ -289,7 +291,9 @@ impl FleetRounds {
 
     #[inline]
     fn apply(&mut self, round: &Round, input: &Input) -> Applied {
-        if let (Input::Forget(courier_id), false) = (input, round.may_forget) {
+        if !round.may_forget
+            && let Some(courier_id) = input.courier_to_remove()
+        {
             let courier = self.fleet.positions.lock_known(courier_id, None);
             self.kept.extend(courier.map(|mut courier| courier.mark_pending()));
         }
@@ -313,7 +317,10 @@ impl FleetRounds {
         if self.publisher.finish_round(&self.engine, &self.fleet.published) {
             self.node.feed.announce_events();
         }
-        self.fleet.metrics.set_counts(self.engine.counts());
+        // A scrub counts as pending until it has been handed on, so that a stop cannot slip between.
+        let mut counts = self.engine.counts();
+        counts.pending_erasures += usize::from(self.engine.has_untaken_scrubs());
+        self.fleet.metrics.set_counts(counts);
     }
 
     fn end_round(&mut self, round: &Round) {
@@ -364,7 +371,11 @@ impl FleetRounds {
             Input::Call(_) => return Some(refusal().into()),
             Input::Start(_) => self.unlogged_settings = Some(SettingsCause::Start),
             Input::Settings(_) => self.unlogged_settings = Some(SettingsCause::Change),
-            Input::Silence(_) | Input::Forget(_) | Input::Outage(_) | Input::NodeChange(_) => {}
+            Input::Silence(_)
+            | Input::Forget(_)
+            | Input::Outage(_)
+            | Input::NodeChange(_)
+            | Input::Scrub(_) => {}
         }
         None
     }

@@ -31,8 +31,16 @@ impl FleetRounds {
 
     /// Goes on from a snapshot. The engine must have this fleet's roster.
     pub fn replace(&mut self, FleetEngine { record, engine, .. }: FleetEngine) {
+        let has_missed_scrub = engine.scrub_count() > self.engine.scrub_count();
         self.engine = engine;
         self.publish_afresh();
+        if has_missed_scrub {
+            // The erased couriers' ids are gone, so all who are not known must be taken for erased.
+            let fleet = self.fleet.clone();
+            self.node
+                .scrubs
+                .request(&self.fleet.name, move |id| fleet.positions.find(id).is_none());
+        }
         self.note_reports();
         if record.settings != self.config.own {
             self.change_settings(record.settings);
@@ -44,13 +52,10 @@ impl FleetRounds {
         self.fleet.positions.slots().for_each(|slot| self.note_report(slot));
     }
 
-    /// A ping that was logged as a decision stays the latest, even if its position never comes.
     fn note_report(&self, slot: Slot) {
-        let (mut courier, event_ts) =
-            (self.fleet.positions.lock(slot), self.engine.reported_at(slot));
-        if courier.record.packed_status().is_known() && courier.record.event_ts() < event_ts {
-            let heard_at = self.fleet.clock.tick();
-            courier.commit(PositionUpdate { event_ts, heard_at, fix: None, run: None }, heard_at);
+        let (mut courier, now) = (self.fleet.positions.lock(slot), self.fleet.clock.now());
+        if let Some(update) = PositionUpdate::from_log(&self.engine, slot, courier.record, now) {
+            courier.commit(update, now.tick - self.config.position_ttl);
         }
     }
 
@@ -65,9 +70,9 @@ impl FleetRounds {
             (OutageDetector::new(self.config.outage_over), clock.tick_at(tick));
         for mut courier in positions.slots().map(|slot| positions.lock(slot)) {
             if courier.record.packed_status().is_known() {
-                let PositionUpdate { event_ts, heard_at, fix, run } = courier.last_update();
-                let fix = fix.map(|fix| TimedPoint { at: fix.at + shift, ..fix });
-                let update = PositionUpdate { event_ts, heard_at: heard_at + shift, fix, run };
+                let last = courier.last_update();
+                let fix = last.fix.map(|fix| TimedPoint { at: fix.at + shift, ..fix });
+                let update = PositionUpdate { heard_at: last.heard_at + shift, fix, ..last };
                 courier.commit(update, self.now.tick - self.config.position_ttl);
                 self.silence_timers.arm(&self.engine, clock, &courier);
             }

@@ -2,7 +2,7 @@
 //! entries, and the whole subtrees, that its filter rules out.
 //!
 //! The index only narrows a search down, and the courier's record has the last word. So a condition
-//! need not be known here, and many tags could share one bit.
+//! need not be known here, and tags may share a bit.
 
 use std::sync::atomic::Ordering::Acquire;
 
@@ -28,14 +28,14 @@ fn flag_if(is_set: bool, flag: u8) -> u8 {
     if is_set { flag } else { 0 }
 }
 
-/// The attributes of one courier. One whom no search may find has none.
+/// The search keys of one courier. One whom no search may find has none.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Attributes {
+pub struct SearchKeys {
     pub flags: u8,
     pub tags: u64,
 }
 
-impl Attributes {
+impl SearchKeys {
     #[inline]
     pub fn new(packed_status: PackedStatus, tags: u64) -> Self {
         if !packed_status.is_known() || packed_status.is_blocked() {
@@ -45,11 +45,11 @@ impl Attributes {
             | flag_if(packed_status.is_queued(), IS_QUEUED)
             | flag_if(packed_status.has_room(), HAS_ROOM)
             | flag_if(packed_status.has_room_for_several(), HAS_ROOM_FOR_SEVERAL);
-        Self { flags, tags: if packed_status.has_tags() { tags } else { 0 } }
+        Self { flags, tags: if packed_status.has_profile() { tags } else { 0 } }
     }
 }
 
-/// Every attribute that any of some couriers has.
+/// Every search key that any of some couriers has.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Summary {
     pub flags: u8,
@@ -58,9 +58,9 @@ pub struct Summary {
     pub tags_of_available: u64,
 }
 
-impl From<Attributes> for Summary {
+impl From<SearchKeys> for Summary {
     #[inline]
-    fn from(Attributes { flags, tags }: Attributes) -> Self {
+    fn from(SearchKeys { flags, tags }: SearchKeys) -> Self {
         let is_available = flags & flag_of(Status::Available) != 0;
         Self { flags, tags, tags_of_available: if is_available { tags } else { 0 } }
     }
@@ -76,7 +76,7 @@ impl Summary {
     }
 }
 
-/// The attributes that a search asks for.
+/// The search keys that a search asks for.
 #[derive(Debug, Clone, Copy)]
 pub struct Selector {
     /// A courier must have one of these flags.
@@ -116,7 +116,7 @@ impl Selector {
     }
 
     #[inline]
-    pub fn selects(self, Attributes { flags, tags }: Attributes) -> bool {
+    pub fn selects(self, SearchKeys { flags, tags }: SearchKeys) -> bool {
         flags & self.statuses != 0
             && flags & (self.required | self.forbidden) == self.required
             && self.selects_tags(tags)
@@ -166,7 +166,7 @@ mod tests {
             let words: [u64; 2] = random.random();
             let each = words.into_iter().flat_map(u64::to_le_bytes).enumerate();
             let passing =
-                each.filter(|&(_, flags)| selector.selects(Attributes { flags, tags: 0 }));
+                each.filter(|&(_, flags)| selector.selects(SearchKeys { flags, tags: 0 }));
             assert_eq!(selector.selects_flags(words), passing.map(|(at, _)| 1 << at).sum::<u32>());
         }
     }

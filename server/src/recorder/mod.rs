@@ -4,6 +4,8 @@
 //! Dispatch must never wait for the record. If the disk is slow or full, pings are left out of the
 //! record and counted.
 
+mod blanking;
+
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -19,6 +21,8 @@ use hexrank_protocol::{BaseStatus, Fleet, Id, Ping, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
 
+pub use blanking::blank_out;
+
 use crate::config::Record;
 use crate::fatal;
 
@@ -30,14 +34,18 @@ const PREFIX: &str = "pings-";
 const EXTENSION: &str = ".jsonl";
 
 pub struct Recorder {
-    /// Sending `None` asks the thread to end.
-    batches: Sender<Option<Batch>>,
+    messages: Sender<Message>,
     waiting: Arc<AtomicUsize>,
     left_out: Counter,
 }
 
-/// A fleet's name, and some of its pings.
-type Batch = (Id, Vec<Ping>);
+enum Message {
+    /// A fleet's name, and some of its pings.
+    Pings(Id, Vec<Ping>),
+    /// The sender is dropped once all earlier pings have been written.
+    Flush(Sender<()>),
+    Stop,
+}
 
 struct RotatingFiles {
     folder: PathBuf,
@@ -48,6 +56,7 @@ struct RotatingFiles {
     failed_at: Option<Instant>,
 }
 
+/// The courier comes first, where `blanking.rs` looks for it.
 #[derive(Serialize)]
 struct PingLine<'a> {
     courier_id: &'a Id,
@@ -62,6 +71,10 @@ struct PingLine<'a> {
     tags: Option<&'a [Id]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     event_id: Option<&'a Id>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    heading_deg: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    speed_mps: Option<f64>,
 }
 
 impl Recorder {
@@ -74,8 +87,8 @@ impl Recorder {
             io::Error::other(format!("cannot record pings in {}: {error}", folder.display()))
         };
         fs::create_dir_all(&folder).map_err(unusable)?;
-        let (batches, received) = crossbeam_channel::unbounded();
-        let recorder = Self { batches, waiting: Arc::default(), left_out };
+        let (messages, received) = crossbeam_channel::unbounded();
+        let recorder = Self { messages, waiting: Arc::default(), left_out };
         let (waiting, left_out) = (recorder.waiting.clone(), recorder.left_out.clone());
         let run = move || write_batches(&folder, &settings, &received, &waiting, &left_out);
         Ok((recorder, fatal::spawn("recorder", run)))
@@ -84,34 +97,43 @@ impl Recorder {
     pub fn record(&self, fleet: &Id, pings: Vec<Ping>) {
         let count = pings.len();
         if self.waiting.fetch_add(count, Relaxed) >= MAX_WAITING
-            || self.batches.send(Some((fleet.clone(), pings))).is_err()
+            || self.messages.send(Message::Pings(fleet.clone(), pings)).is_err()
         {
             self.waiting.fetch_sub(count, Relaxed);
             self.left_out.inc_by(count as u64);
         }
     }
 
+    /// Waits until the pings so far are in the files.
+    pub fn flush(&self) {
+        let (sender, flushed) = crossbeam_channel::bounded(0);
+        let _ = self.messages.send(Message::Flush(sender));
+        let _ = flushed.recv();
+    }
+
     /// The thread ends once it has written what it has been given.
     pub fn stop(&self) {
-        let _ = self.batches.send(None);
+        let _ = self.messages.send(Message::Stop);
     }
 }
 
 fn write_batches(
     folder: &Path,
     settings: &Record,
-    batches: &Receiver<Option<Batch>>,
+    messages: &Receiver<Message>,
     waiting: &AtomicUsize,
     left_out: &Counter,
 ) {
     const BATCHES_PER_WRITE: usize = 1024;
     let (mut files, mut is_stopping) = (HashMap::new(), false);
-    while !is_stopping && let Ok(first) = batches.recv() {
+    while !is_stopping && let Ok(first) = messages.recv() {
+        let mut flushes = Vec::new();
         let mut by_fleet: HashMap<Id, Vec<Ping>> = HashMap::new();
-        for batch in [first].into_iter().chain(batches.try_iter().take(BATCHES_PER_WRITE)) {
-            match batch {
-                Some((fleet, pings)) => by_fleet.entry(fleet).or_default().extend(pings),
-                None => is_stopping = true,
+        for message in [first].into_iter().chain(messages.try_iter().take(BATCHES_PER_WRITE)) {
+            match message {
+                Message::Pings(fleet, pings) => by_fleet.entry(fleet).or_default().extend(pings),
+                Message::Flush(sender) => flushes.push(sender),
+                Message::Stop => is_stopping = true,
             }
         }
         for (fleet, pings) in by_fleet {
@@ -123,12 +145,32 @@ fn write_batches(
     }
 }
 
+fn folder_of(root: &Path, fleet: &Id) -> PathBuf {
+    match fleet.as_str() {
+        Fleet::DEFAULT => root.to_owned(),
+        name => root.join("fleets").join(name),
+    }
+}
+
+fn numbered_file(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!("{PREFIX}{number:010}{EXTENSION}"))
+}
+
+/// Returns the numbers of the folder's recordings, in order.
+fn numbers_in(folder: &Path) -> io::Result<Vec<u64>> {
+    let number = |entry: fs::DirEntry| {
+        entry.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(EXTENSION)?.parse().ok()
+    };
+    let mut numbers: Vec<u64> = fs::read_dir(folder)?.flatten().filter_map(number).collect();
+    // Somebody else's pings-2026.jsonl is not ours to change.
+    numbers.retain(|number| numbered_file(folder, *number).exists());
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
 impl RotatingFiles {
     fn new(root: &Path, fleet: &Id, settings: Record) -> Self {
-        let folder = match fleet.as_str() {
-            Fleet::DEFAULT => root.to_owned(),
-            name => root.join("fleets").join(name),
-        };
+        let folder = folder_of(root, fleet);
         // If this fails, so does the first write, which says why.
         let _ = (folder != root).then(|| fs::create_dir_all(&folder));
         Self { folder, settings, current: None, failed_at: None }
@@ -176,6 +218,8 @@ impl RotatingFiles {
                 accuracy_m: *accuracy_m,
                 tags: tags.as_deref(),
                 event_id: event_id.as_ref(),
+                heading_deg: ping.heading_deg,
+                speed_mps: ping.speed_mps,
             };
             serde_json::to_writer(&mut text, &line)?;
             text.push(b'\n');
@@ -191,15 +235,8 @@ impl RotatingFiles {
 
     /// Files are numbered, not dated, so that their names keep their order whatever the clock does.
     fn next_file(&self) -> io::Result<PathBuf> {
-        let number = |entry: fs::DirEntry| {
-            entry.file_name().to_str()?.strip_prefix(PREFIX)?.strip_suffix(EXTENSION)?.parse().ok()
-        };
-        let path = |number: u64| self.folder.join(format!("{PREFIX}{number:010}{EXTENSION}"));
-        let mut numbers: Vec<u64> =
-            fs::read_dir(&self.folder)?.flatten().filter_map(number).collect();
-        // Somebody else's pings-2026.jsonl is not ours to delete.
-        numbers.retain(|number| path(*number).exists());
-        numbers.sort_unstable();
+        let (numbers, path) =
+            (numbers_in(&self.folder)?, |number| numbered_file(&self.folder, number));
         let next = numbers.last().map_or(1, |last| last + 1);
         // A failed attempt leaves an empty file. Reusing it keeps a full disk from rotating out the
         // good ones.

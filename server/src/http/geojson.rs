@@ -1,0 +1,112 @@
+//! `POST /v1/pickup-areas` and `POST /v1/fences`.
+
+use axum::extract::{Extension, Request};
+use axum::http::request::Parts;
+use axum::response::Response;
+use hexrank_engine::Role;
+use hexrank_protocol::{AreasLoaded, FencesLoaded, Id, PutAreas, PutFences};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::ApiContext;
+use super::endpoint::{MAX_BULK_LEN, output, parse_query, with_key};
+use super::problem::Problem;
+use crate::input::{AreaOptions, InputError, read_areas, read_fences};
+use crate::limits::MAX_REQUEST_LEN;
+
+/// A body of up to this length is read on the spot, since a dispatcher posts a fence for each trip.
+const SMALL_LEN: usize = 16 << 10;
+
+/// Creates or replaces the areas or the fences of a GeoJSON document, all or none.
+#[derive(ToSchema)]
+#[schema(value_type = Object)]
+#[allow(dead_code, reason = "it documents the body")]
+pub struct GeoJson(serde_json::Value);
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct LoadOptions {
+    /// The property to take ids from first.
+    id_property: Option<String>,
+    /// Whether to load the sound features even if others are not.
+    skip_invalid: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct LoadReport {
+    #[serde(flatten)]
+    loaded: AreasLoaded,
+    /// The ids of the loaded areas, in the order of the features.
+    area_ids: Vec<Id>,
+    /// What is wrong with each feature that was left out.
+    skipped: Vec<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct FenceLoadReport {
+    #[serde(flatten)]
+    loaded: FencesLoaded,
+    /// The ids of the loaded fences, in the order of the features.
+    fence_ids: Vec<Id>,
+    /// What is wrong with each feature that was left out.
+    skipped: Vec<String>,
+}
+
+pub async fn post_areas(
+    Extension(context): Extension<ApiContext>,
+    request: Request,
+) -> Result<Response, Problem> {
+    context.scope.permit(Role::Admin)?;
+    let read =
+        |body: &[u8], options: &_| read_areas(body, options).map(|file| (file.areas, file.invalid));
+    let (parts, areas, skipped) = read_body(&context, request, read).await?;
+    let area_ids = areas.iter().map(|area| area.area_id.clone()).collect();
+    let command = with_key(PutAreas::builder().areas(areas).build().into(), &parts)?;
+    let loaded = output(context.call(command).await)?;
+    Ok(context.respond(&LoadReport { loaded, area_ids, skipped }))
+}
+
+pub async fn post_fences(
+    Extension(context): Extension<ApiContext>,
+    request: Request,
+) -> Result<Response, Problem> {
+    context.scope.permit(Role::Dispatch)?;
+    let read = |body: &[u8], options: &_| {
+        read_fences(body, options).map(|file| (file.fences, file.invalid))
+    };
+    let (parts, fences, skipped) = read_body(&context, request, read).await?;
+    let fence_ids = fences.iter().map(|fence| fence.fence_id.clone()).collect();
+    let command = with_key(PutFences::builder().fences(fences).build().into(), &parts)?;
+    let loaded = output(context.call(command).await)?;
+    Ok(context.respond(&FenceLoadReport { loaded, fence_ids, skipped }))
+}
+
+/// Returns the sound features, and what is wrong with those that the caller has allowed to be skipped.
+async fn read_body<T>(
+    context: &ApiContext,
+    request: Request,
+    read: impl Fn(&[u8], &AreaOptions) -> Result<(Vec<T>, Vec<InputError>), InputError>,
+) -> Result<(Parts, Vec<T>, Vec<String>), Problem> {
+    let (parts, body) = request.into_parts();
+    let LoadOptions { id_property, skip_invalid } =
+        parse_query(parts.uri.query().unwrap_or_default())?;
+    let max_len =
+        if context.scope.grant.rights.has(Role::Admin) { MAX_BULK_LEN } else { MAX_REQUEST_LEN };
+    let body = context.read_body(&parts, body, max_len).await?;
+    let read = || read(&body, &AreaOptions { id_property, file_stem: None });
+    let file = if body.len() <= SMALL_LEN {
+        read()
+    } else {
+        let _parsing = context.shared.parsing_geojson.lock().await;
+        tokio::task::block_in_place(read)
+    };
+    let (sound, invalid) =
+        file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
+    if let Some(first) = invalid.first().filter(|_| skip_invalid != Some(true)) {
+        return Err(Problem::invalid(format!(
+            "{first} (nothing was loaded; invalid features: {})",
+            invalid.len()
+        )));
+    }
+    Ok((parts, sound, invalid.iter().map(ToString::to_string).collect()))
+}

@@ -1,0 +1,53 @@
+//! Fences from GeoJSON.
+
+use std::io::Read;
+
+use hexrank_protocol::{Geofence, Id, Millis};
+
+use super::features::{Feature, read_features};
+use super::properties::{as_flag, as_number, as_tags, as_text, optional_id, property, typed};
+use super::{AreaOptions, InputError};
+use crate::validation;
+
+/// The fences of a GeoJSON file.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct FenceFile {
+    /// The features that are sound fences.
+    pub fences: Vec<Geofence>,
+    /// What is wrong with each feature that is not a sound fence.
+    pub invalid: Vec<InputError>,
+}
+
+/// Reads fences from whatever [`read_areas`](super::read_areas) reads areas from.
+pub fn read_fences(input: impl Read, options: &AreaOptions) -> Result<FenceFile, InputError> {
+    read_features(input, options, "fence", fence)
+        .map(|(fences, invalid)| FenceFile { fences, invalid })
+}
+
+fn fence(Feature { id, outline, properties }: Feature) -> Result<Geofence, String> {
+    let properties = &properties;
+    let number = |value: &_| Ok(as_number(value));
+    let courier_id =
+        optional_id(properties, "courier_id")?.or(optional_id(properties, "driver_id")?);
+    let fence = Geofence::builder()
+        .fence_id(id)
+        .maybe_name(property(properties, "name").and_then(as_text))
+        .outline(outline)
+        .maybe_dwell(typed::<Millis>(properties, "dwell_s", number)?)
+        .maybe_exit_margin_m(typed(properties, "exit_margin_m", number)?)
+        .maybe_tags(typed::<Vec<Id>>(properties, "tags", as_tags)?)
+        .maybe_courier_id(courier_id)
+        .maybe_job_id(optional_id(properties, "job_id")?)
+        .maybe_ttl(typed::<Millis>(properties, "ttl_s", number)?)
+        .maybe_once(typed(properties, "once", |value| Ok(as_flag(value)))?)
+        .build();
+    // An empty cell usually means no value, but here any passer-by would then use the fence up.
+    if fence.once && fence.courier_id.is_none() && properties.contains_key("courier_id") {
+        return Err(
+            "courier_id is empty; leave it out if the fence is for every courier".to_owned()
+        );
+    }
+    validation::check_fence(&fence).map_err(|refusal| refusal.message)?;
+    Ok(fence)
+}
