@@ -56,6 +56,13 @@ fn another_build_can_be_the_peer_in_the_older_protocol() {
 }
 
 #[test]
+#[ignore = "it needs two cores"]
+fn the_cost_of_fences_is_measured_against_a_plain_server() {
+    let report = bench(&["--overhead", "--only", "ping_fences"]).unwrap();
+    assert_eq!(report["workloads"][0]["name"], "ping_fences", "{report}");
+}
+
+#[test]
 fn latency_is_measured_in_quiet_and_during_heavy_requests() {
     let report =
         bench(&["--interference", "--only", "within_page,counts_7,fleet_commands"]).unwrap();
