@@ -26,7 +26,8 @@ fn print_value(reply: &Value, json: bool) -> Result<()> {
 
     let is_list = |name: &str, value: &Value| {
         value[0].is_object()
-            || (value.is_array() && ["couriers", "items", "counts", "events"].contains(&name))
+            || (value.is_array()
+                && ["couriers", "items", "counts", "events", "losses"].contains(&name))
     };
     let (lists, plain): (Vec<_>, Vec<_>) =
         fields.iter().partition(|(name, value)| is_list(name, value));

@@ -2,34 +2,25 @@
 //!
 //! The server may shed a ping, which is then sent again. If a later ping of the same courier was
 //! applied meanwhile, the resent one is stale, and its status or tags are lost unless the later
-//! ping has its own. Such a later ping must therefore wait.
+//! ping has its own. Such a later ping must therefore wait, and so must all behind it, or their
+//! couriers would overtake it in a queue.
 
 use std::collections::HashMap;
 
-use hexrank_client::{Id, Ping};
-
-/// What the pings so far in the batch say about one courier.
-#[derive(Default)]
-struct EarlierPings {
-    has_status: bool,
-    has_tags: bool,
-    must_wait: bool,
-}
+use hexrank_client::Ping;
 
 /// Removes and returns the pings that may be sent now. Those that stay in `pings` must wait until
 /// these have been answered.
 pub fn take_sendable<T>(pings: &mut Vec<(T, Ping)>) -> Vec<(T, Ping)> {
-    let mut couriers = HashMap::<Id, EarlierPings>::with_capacity(pings.len());
-    let may_send = |(_, ping): &mut (T, Ping)| {
-        let earlier = couriers.entry(ping.courier_id.clone()).or_default();
+    let mut latest = HashMap::new();
+    let may_send = |(_, ping): &&(T, Ping)| {
         let (has_status, has_tags) = (ping.availability_status.is_some(), ping.tags.is_some());
-        let must_wait = earlier.must_wait
-            || (earlier.has_status && !has_status)
-            || (earlier.has_tags && !has_tags);
-        *earlier = EarlierPings { has_status, has_tags, must_wait };
-        !must_wait
+        let (had_status, had_tags) =
+            latest.insert(ping.courier_id.clone(), (has_status, has_tags)).unwrap_or_default();
+        (has_status || !had_status) && (has_tags || !had_tags)
     };
-    pings.extract_if(.., may_send).collect()
+    let len = pings.iter().take_while(may_send).count();
+    pings.drain(..len).collect()
 }
 
 #[cfg(test)]
@@ -57,6 +48,6 @@ mod tests {
         let mut pings = Vec::from_iter(all.into_iter().enumerate());
         let mut take =
             || Vec::from_iter(take_sendable(&mut pings).into_iter().map(|(number, _)| number));
-        assert_eq!([take(), take(), take()], [vec![0, 1, 2, 3, 7, 8], vec![4, 5, 6], vec![9]]);
+        assert_eq!([take(), take(), take()], [vec![0, 1, 2, 3], vec![4, 5, 6, 7, 8], vec![9]]);
     }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::builder::FalseyValueParser;
 use futures_util::future::LocalBoxFuture;
 use hexrank_client::{Client, Command, Error, Id, Keyed, Millis, Operation, Options, Tls, Token};
@@ -145,15 +145,13 @@ impl Remote {
     /// Turns a refusal into an error that names its code. With `--json` it also prints the refusal,
     /// for the calling script.
     pub fn explain<T>(&self, outcome: Result<T, Error>) -> Result<T> {
-        match outcome {
-            Err(Error::Refused(refusal)) => {
-                if self.json {
-                    output::print(&refusal, true)?;
-                }
-                bail!("{refusal} ({})", refusal.code)
-            }
-            outcome => Ok(outcome?),
-        }
+        outcome.map_err(|error| self.explain_error(error))
+    }
+
+    pub fn explain_error(&self, error: Error) -> anyhow::Error {
+        let Error::Refused(refusal) = error else { return error.into() };
+        let printed = if self.json { output::print(&refusal, true) } else { Ok(()) };
+        printed.err().unwrap_or_else(|| anyhow!("{refusal} ({})", refusal.code))
     }
 
     pub fn call_once<C: Operation + Into<Command>>(&self, command: C) -> Result<C::Output> {

@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use hexrank_client::{DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas};
+use hexrank_client::{DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas, TryAreas};
 
 use crate::files::{AreaFlags, Loaded};
 use crate::output;
@@ -15,6 +15,9 @@ pub enum Areas {
         file: PathBuf,
         #[command(flatten)]
         flags: AreaFlags,
+        /// Change nothing, and show who would lose a place
+        #[arg(long)]
+        dry_run: bool,
     },
     /// List areas with the lengths of their queues
     List {
@@ -36,8 +39,12 @@ pub enum Areas {
 impl Areas {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Load { file, flags } => {
+            Self::Load { file, flags, dry_run } => {
                 let (areas, skipped) = flags.read(&file)?;
+                if dry_run {
+                    let loaded = remote.call(TryAreas::builder().areas(areas).build())?;
+                    return output::print(&Loaded { loaded, skipped }, remote.json);
+                }
                 let loaded = remote.call_once(PutAreas::builder().areas(areas).build())?;
                 output::print(&Loaded { loaded, skipped }, remote.json)
             }

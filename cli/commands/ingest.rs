@@ -2,9 +2,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use hexrank_client::{Client, Ping, PingResult};
+use hexrank_client::{Client, Ping, PingResult, Timestamp};
 
-use crate::files::{PingFlags, RowCounts};
+use crate::files::{MAX_DELAY_MS, PingFlags, RowCounts, label};
 use crate::kafka::Kafka;
 use crate::ping_order::take_sendable;
 use crate::remote::Remote;
@@ -66,13 +66,29 @@ impl Ingest {
             let (sender, mut read) = tokio::sync::mpsc::channel(2 * BATCH_LEN);
             std::thread::spawn(move || rows.try_for_each(|row| sender.blocking_send(row).ok()));
 
-            let mut batch = Vec::new();
+            let (mut batch, mut least_delay_ms) = (Vec::new(), None);
             while read.recv_many(&mut batch, BATCH_LEN).await > 0 {
-                let rows = batch.drain(..).collect::<Result<Vec<_>>>()?;
-                let pings = rows.into_iter().filter_map(|row| counts.accept(row)).collect();
+                let (mut pings, mut signs_of_life) = (Vec::new(), Vec::new());
+                for row in batch.drain(..) {
+                    let mut row = row?;
+                    signs_of_life.extend(row.sign_of_life.take());
+                    pings.extend(counts.accept(row));
+                }
+                let now_ms = Timestamp::now().unix_ms();
+                let delays_ms = pings.iter().map(|(_, ping)| now_ms - ping.event_ts.unix_ms());
+                least_delay_ms = delays_ms.chain(least_delay_ms).min();
                 send(&client, pings, &mut counts).await?;
+                client.ping_all(signs_of_life).await;
             }
             output::print(&counts, remote.json)?;
+            if let Some(delay_ms) = least_delay_ms.filter(|delay_ms| *delay_ms > MAX_DELAY_MS) {
+                output::note(format_args!(
+                    "{}: every ping is late, by {} s or more, and a ping older than heartbeat_s puts nobody in a queue. \
+                     `hexrank replay` shows the queues that these pings make, and `hexrank rebuild` installs one",
+                    label(file),
+                    delay_ms / 1000,
+                ));
+            }
             counts.conclude()
         })
     }

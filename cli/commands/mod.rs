@@ -29,6 +29,7 @@ mod operator;
 mod orders;
 mod ping;
 mod queue;
+mod rebuild;
 mod replay;
 #[cfg(feature = "orders")]
 mod routing;
@@ -84,6 +85,8 @@ pub enum Command {
     Ingest(ingest::Ingest),
     /// Run a file of pings through the engine offline, and print the queues' history
     Replay(replay::Replay),
+    /// Derive a live queue again from files of pings, and show or apply the result
+    Rebuild(rebuild::Rebuild),
     /// Put load on a server and measure it
     #[cfg(feature = "loadgen")]
     Load(load::Load),
@@ -159,6 +162,7 @@ impl Command {
             Self::Fences(command) => command.run(remote),
             Self::Ingest(command) => command.run(remote),
             Self::Replay(command) => command.run(remote),
+            Self::Rebuild(command) => command.run(remote),
             #[cfg(feature = "loadgen")]
             Self::Load(command) => command.run(remote),
             #[cfg(feature = "loadgen")]

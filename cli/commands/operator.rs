@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use hexrank_client::{
-    FreezeExpiry, GetExpiry, GrantPass, Id, Millis, MoveMember, PauseArea, RemoveMember,
+    FreezeExpiry, GetExpiry, GrantPass, Id, Millis, MoveMember, PauseArea, Reinstate, RemoveMember,
     ResumeArea, RevokePass, ThawExpiry,
 };
 
@@ -44,8 +44,22 @@ pub enum Action {
         /// 1 for the head; past the end means the tail
         position: u32,
     },
+    /// Give a courier back the place that they last lost
+    Reinstate {
+        #[command(flatten)]
+        member: OnMember,
+        /// 1 for the head [default: where the courier's time of joining belongs]
+        #[arg(long)]
+        position: Option<u32>,
+    },
     /// Stop joining, expiry and reservation in an area
-    Pause(OnArea),
+    Pause {
+        #[command(flatten)]
+        area: OnArea,
+        /// Let members who drive out keep their places, as when a lot is cleared
+        #[arg(long)]
+        keep_places: bool,
+    },
     /// Let a paused area's queue run again
     Resume(OnArea),
     /// Grant and revoke priority passes
@@ -98,9 +112,15 @@ impl Action {
                 remote
                     .change(command.position(position).author(by.author).reason(by.reason).build())
             }
-            Self::Pause(OnArea { area, by }) => remote.change(
-                PauseArea::builder().area_id(area).author(by.author).reason(by.reason).build(),
-            ),
+            Self::Reinstate { member: OnMember { area, courier, by }, position } => {
+                let command =
+                    Reinstate::builder().area_id(area).courier_id(courier).maybe_position(position);
+                remote.change(command.author(by.author).reason(by.reason).build())
+            }
+            Self::Pause { area: OnArea { area, by }, keep_places } => {
+                let command = PauseArea::builder().area_id(area).keep_places(keep_places);
+                remote.change(command.author(by.author).reason(by.reason).build())
+            }
             Self::Resume(OnArea { area, by }) => remote.change(
                 ResumeArea::builder().area_id(area).author(by.author).reason(by.reason).build(),
             ),

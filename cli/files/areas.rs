@@ -31,13 +31,15 @@ impl AreaFlags {
     /// Reads a GeoJSON file, and returns its areas and the number of features that were skipped.
     pub fn read(&self, path: &Path) -> Result<(Vec<Area>, usize)> {
         let file = read_areas(open(path)?, &self.options(path)).with_context(|| label(path))?;
-        self.report(path, file.areas.len(), &file.invalid).map(|skipped| (file.areas, skipped))
+        self.report(path, file.areas.len(), &file.invalid, &file.warnings)
+            .map(|skipped| (file.areas, skipped))
     }
 
     /// Does the same for fences.
     pub fn read_fences(&self, path: &Path) -> Result<(Vec<Geofence>, usize)> {
         let file = read_fences(open(path)?, &self.options(path)).with_context(|| label(path))?;
-        self.report(path, file.fences.len(), &file.invalid).map(|skipped| (file.fences, skipped))
+        self.report(path, file.fences.len(), &file.invalid, &file.warnings)
+            .map(|skipped| (file.fences, skipped))
     }
 
     fn options(&self, path: &Path) -> AreaOptions {
@@ -51,7 +53,14 @@ impl AreaFlags {
     }
 
     /// Fails on an invalid feature, unless those are to be skipped. Returns how many there are.
-    fn report(&self, path: &Path, sound: usize, invalid: &[InputError]) -> Result<usize> {
+    fn report(
+        &self,
+        path: &Path,
+        sound: usize,
+        invalid: &[InputError],
+        warnings: &[String],
+    ) -> Result<usize> {
+        warnings.iter().for_each(|warning| note(format_args!("{}: {warning}", label(path))));
         match invalid {
             [only] if !self.skip_invalid && sound == 0 => {
                 bail!("{}: {only}", label(path))

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use hexrank_server::input::{Step, read_script};
 
 pub use areas::{AreaFlags, Loaded};
-pub use pings::{PingFlags, RowCounts};
+pub use pings::{MAX_DELAY_MS, PingFlags, RowCounts};
 
 fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
@@ -40,4 +40,10 @@ where
 
 pub fn script(path: &Path) -> Result<Vec<Step>> {
     read_script(open(path)?).with_context(|| label(path))
+}
+
+/// Reads the `KEY=VALUE` of a `--set`.
+pub fn policy_change(text: &str) -> Result<(String, String)> {
+    let given = text.split_once('=').filter(|(_, value)| !value.is_empty());
+    given.map(|(name, value)| (name.to_owned(), value.to_owned())).context("--set takes KEY=VALUE")
 }

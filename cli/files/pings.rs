@@ -1,19 +1,24 @@
 //! Files of pings, and what became of their rows.
 
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hexrank_client::{Ping, PingResult};
+use hexrank_server::Config;
 use hexrank_server::input::{PingReader, Row};
+use hexrank_server::replay::{Arrival, Timeline};
 use serde::Serialize;
 
 use super::{label, open};
 use crate::output::note;
+use crate::runtime;
 
 /// Only this many bad rows are printed, and the rest are counted.
 const MAX_SHOWN: u64 = 20;
+/// A ping that is older than this on arrival joins no queue under the default policy.
+pub const MAX_DELAY_MS: i64 = 30_000;
 
 #[derive(clap::Args)]
 pub struct PingFlags {
@@ -37,12 +42,24 @@ impl PingFlags {
         path: &Path,
         counts: &mut RowCounts,
     ) -> Result<impl Iterator<Item = Result<Row>> + Send + use<>> {
+        let (file, reader) = self.reader(path)?;
+        counts.file = file.as_str().into();
+        Ok(reader.map(move |row| row.with_context(|| file.clone())))
+    }
+
+    /// Opens files of pings, and returns their lines in one order.
+    pub fn timeline(&self, paths: &[PathBuf], config: &Config) -> Result<Timeline> {
+        runtime::raise_descriptor_limit();
+        let files = paths.iter().map(|path| self.reader(path)).collect::<Result<_>>()?;
+        Ok(Timeline::new(files, config)?)
+    }
+
+    fn reader(&self, path: &Path) -> Result<(String, PingReader)> {
         let file = label(path);
         let reader = PingReader::new(open(path)?, self.time_zone.as_deref())
             .with_context(|| file.clone())?;
         reader.notes().iter().for_each(|text| note(format_args!("{file}: {text}")));
-        counts.file = file.as_str().into();
-        Ok(reader.map(move |row| row.with_context(|| file.clone())))
+        Ok((file, reader))
     }
 }
 
@@ -56,6 +73,8 @@ pub struct RowCounts {
     /// The number of bad rows since printing them began, or began again.
     #[serde(skip)]
     pub shown: u64,
+    #[serde(skip)]
+    has_warned_of_disorder: bool,
     rows: u64,
     applied: u64,
     /// The number of applied pings that were late.
@@ -92,6 +111,28 @@ impl RowCounts {
         ping.map_err(|cause| self.refuse(location, cause)).ok()
     }
 
+    /// Counts the row of a line that has been replayed, if it has one.
+    pub fn count_arrival(&mut self, arrival: &Arrival, result: Option<PingResult>) {
+        let Some(Row { line, ping, .. }) = &arrival.row else { return };
+        let (file, clock) = (&arrival.file, arrival.at);
+        let location = format_args!("{file}: line {line}");
+        self.rows += 1;
+        match (ping, result) {
+            (Ok(Ping { event_ts, .. }), Some(result)) => {
+                let is_behind =
+                    clock.unix_ms() - event_ts.unix_ms() > MAX_DELAY_MS && !arrival.is_recorded();
+                if is_behind && !std::mem::replace(&mut self.has_warned_of_disorder, true) {
+                    note(format_args!(
+                        "{location}: {event_ts} is far behind the clock at {clock}; replay needs rows in order of time"
+                    ));
+                }
+                self.count_at(location, result);
+            }
+            (Err(cause), _) => self.refuse(location, cause),
+            (Ok(_), None) => unreachable!("a sound ping has a result"),
+        }
+    }
+
     pub fn count(&mut self, line: u64, result: PingResult) {
         let file = self.file.clone();
         self.count_at(format_args!("{file}: line {line}"), result);
@@ -120,10 +161,6 @@ impl RowCounts {
             note(summary);
         }
         Ok(())
-    }
-
-    pub fn note(&self, line: u64, remark: impl Display) {
-        note(format_args!("{}: line {line}: {remark}", self.file));
     }
 
     fn refuse(&mut self, location: impl Display, cause: impl Display) {

@@ -54,12 +54,14 @@ pub async fn consume(
                 Err(error) => tracing::warn!(%error, "cannot read from Kafka; trying on"),
             }
         }
+        let mut signs_of_life = Vec::new();
         for message in &messages {
-            let ping = counts
-                .accept_at(location(message), parser.parse(message.payload().unwrap_or_default()));
-            pings.extend(ping.map(|ping| (message, ping)));
+            let row = parser.row(message.payload().unwrap_or_default());
+            pings.extend(counts.accept_at(location(message), row.ping).map(|ping| (message, ping)));
+            signs_of_life.extend(row.sign_of_life);
         }
         send(client, pings, counts).await?;
+        client.ping_all(signs_of_life).await;
         for message in &messages {
             // It fails if the partition has gone to another consumer, who reads the message again.
             let _ = consumer.store_offset_from_message(message);

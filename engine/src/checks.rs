@@ -157,3 +157,11 @@ pub(crate) fn first_repeated<'a>(mut ids: impl Iterator<Item = &'a Id>) -> Optio
     let mut seen = BTreeSet::new();
     ids.find(|id| !seen.insert(*id))
 }
+
+/// Refuses a `pings.max_speed_mps` that no courier could keep to.
+pub fn max_speed(speed_mps: Option<f64>) -> Result<(), String> {
+    match speed_mps.is_none_or(|speed| speed > 0.0 && speed.is_finite()) {
+        true => Ok(()),
+        false => Err("pings.max_speed_mps must be a number above 0, or be left out".to_owned()),
+    }
+}

@@ -14,7 +14,7 @@ use crate::capacity::{counters, holds};
 use crate::checks::CheckContext;
 use crate::couriers::{self, blocks, profiles};
 use crate::offers::{self, SearchOutdated, jobs, nearest, reservations};
-use crate::queues::{areas, operators, passes};
+use crate::queues::{areas, operators, passes, rebuild, reinstatement};
 use crate::records::Growth;
 use crate::registry::fleets;
 use crate::{Engine, Result, Role, Slot, erasure, fences, freeze, leases};
@@ -126,7 +126,7 @@ macro_rules! commands {
             }
 
             /// The command as its caller sent it.
-            pub(crate) fn to_request(&self) -> protocol::Command {
+            pub fn to_request(&self) -> protocol::Command {
                 match self {
                     $(Self::$name(command) => protocol::$name::clone(command.borrow()).into(),)*
                 }
@@ -192,6 +192,8 @@ commands! {
     37 EraseCourier => erasure::ERASE_COURIER,
     38 PutFences => fences::PUT_FENCES,
     39 DeleteFence => fences::DELETE_FENCE,
+    40 SetQueue(Box<rebuild::QueueToSet>) => rebuild::SET_QUEUE,
+    41 Reinstate => reinstatement::REINSTATE,
 }
 
 /// A row is `code Name(Outcome) => Reply`. An outcome in an `Arc` is one that is large or rare.
@@ -259,6 +261,7 @@ outcomes! {
         15 Fleet(protocol::Fleet) => protocol::Fleet,
         17 FenceSummary(protocol::FenceSummary) => protocol::FenceSummary,
         18 Erasure(protocol::Erasure) => protocol::Erasure,
+        19 QueueChanges(protocol::QueueChanges) => protocol::QueueChanges,
     }
 }
 
@@ -283,6 +286,19 @@ impl LoggedCommand {
     #[inline]
     pub fn named_fleet(&self) -> Option<&Id> {
         if let Target::Fleet(name) = self.target() { Some(name) } else { None }
+    }
+
+    /// Whether the command may change an area's rules, or the places of couriers whom it does not name.
+    #[inline]
+    pub fn changes_whole_area(&self) -> bool {
+        matches!(
+            self,
+            Self::PutAreas(_)
+                | Self::DeleteArea(_)
+                | Self::PauseArea(_)
+                | Self::ResumeArea(_)
+                | Self::SetQueue(_)
+        )
     }
 
     /// The courier that the command names, if it names one.

@@ -13,7 +13,7 @@ use crate::fences::{FenceKeys, Fences};
 use crate::freeze::Freeze;
 use crate::leases::Leases;
 use crate::offers::{Jobs, Offers};
-use crate::queues::Areas;
+use crate::queues::{Areas, KeptPlaces};
 use crate::registry::fleets::Fleets;
 use crate::retries::Retries;
 use crate::storage::Format;
@@ -67,6 +67,8 @@ pub struct Engine {
     /// Every pending deadline. It follows from the state, so it is not stored.
     pub(crate) timers: BTreeSet<(Tick, Timer)>,
     pub(crate) fence_keys: FenceKeys,
+    /// These deadlines are not among the timers, since the server's trouble puts them off.
+    pub(crate) kept_places: KeptPlaces,
     /// The time that the current input's events get.
     pub(crate) event_time: Timestamp,
     /// Who causes the current input's events.
@@ -114,6 +116,8 @@ pub enum Change {
     FencesOf(Slot),
     /// The content of events that have been published already.
     KeptEvents,
+    /// A member has missed a reservation. No reader needs this, but the recording does.
+    Miss(Slot),
 }
 
 /// What became of an [`Input`].
@@ -143,6 +147,7 @@ impl Engine {
         let (token, changes, fleet_changes, audited, scrubs, likely_slot) = Default::default();
         let mut engine = Self {
             fence_keys: state.fences.keys(),
+            kept_places: state.couriers.kept_places(&*courier_ids),
             state,
             courier_ids,
             timers,
@@ -165,11 +170,11 @@ impl Engine {
         &self.state
     }
 
-    /// When the next offer, hold, lease, block, pass, fence, freeze or entry of the audit runs out.
+    /// When the next offer, hold, lease, block, pass, fence, freeze, kept place or entry of the audit runs out.
     #[inline]
     pub fn next_deadline(&self) -> Option<Tick> {
         let first = self.timers.first().map(|(deadline, _)| *deadline);
-        first.into_iter().chain(self.audit_deadline()).min()
+        first.into_iter().chain(self.audit_deadline()).chain(self.kept_place_deadline()).min()
     }
 
     /// Whether something has run out by `now`, so that an entry must be logged to end it.
@@ -186,8 +191,8 @@ impl Engine {
         }
         (self.state.now, self.state.format) = (now, format.max(self.state.format));
         self.expire_audit();
-        while self.is_timer_due(now) {
-            let Some((deadline, timer)) = self.timers.pop_first() else { break };
+        while self.timers.first().is_some_and(|(deadline, _)| *deadline <= now.tick) {
+            let (deadline, timer) = self.timers.pop_first().expect("it is there");
             (self.event_time, self.actor) = (now.wall_at(deadline), Actor::Server);
             match timer {
                 Timer::Offer(offer_id) => self.expire_offer(offer_id),
@@ -199,6 +204,7 @@ impl Engine {
                 Timer::Fence(key) => self.end_fence(key, Cause::Expired),
             }
         }
+        self.end_kept_places();
     }
 
     /// Applies the next input of the entry that has been begun.

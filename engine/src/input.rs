@@ -1,7 +1,7 @@
 //! What a log entry holds: the inputs of the state machine.
 
 use hexrank_protocol::codec::Codec;
-use hexrank_protocol::{BaseStatus, FieldChange, Id, Reason, Timestamp};
+use hexrank_protocol::{BaseStatus, Evidence, FieldChange, Id, Reason, Timestamp};
 
 use crate::{AreaKey, FenceKey, LoggedCommand, Settings, Tick};
 
@@ -46,10 +46,11 @@ impl Input {
         }
     }
 
-    /// Leaves out the name of the caller's token, for which format 1 has no room.
-    pub fn forget_token(&mut self) {
+    /// Leaves out what only explains the input, since format 1 has no room for that.
+    pub fn forget_explanations(&mut self) {
         match self {
-            Self::Report(report) => report.token = None,
+            Self::Report(report) => (report.token, report.evidence) = (None, None),
+            Self::Silence(silence) => silence.heard_at = None,
             Self::Call(call) => call.token = None,
             _ => {}
         }
@@ -93,6 +94,12 @@ pub struct PingReport {
     /// The ping's point in the server's own form, if the fleet has fences.
     #[codec(tag = 3)]
     pub point: Option<u64>,
+    /// The fix, if it ends the courier's place.
+    #[codec(tag = 4)]
+    pub evidence: Option<Box<Evidence>>,
+    /// When a courier who joins would have done so, had its earlier pings not come late.
+    #[codec(tag = 5)]
+    pub joined_at: Option<Timestamp>,
 }
 
 /// What the geofence proposes. The engine checks the status and the area again before it agrees.
@@ -153,6 +160,9 @@ pub struct Silence {
     /// The deadline for staying in fences, if it has missed that one.
     #[codec(tag = 1)]
     pub exited_at: Option<Tick>,
+    /// When a member who expires was last heard.
+    #[codec(tag = 2)]
+    pub heard_at: Option<Tick>,
 }
 
 /// A command, with what makes it safe to retry.

@@ -51,8 +51,8 @@ pub use input::{
 };
 pub use offers::{Candidate, OfferToCandidates, SearchResult};
 pub use queues::{
-    AreaKey, AreaMembership, AreaQueue, AreaState, ListKind, MembershipState, Rules, check_area,
-    check_policy,
+    AreaKey, AreaMembership, AreaQueue, AreaState, ListKind, MembershipState, QueueToSet, Rules,
+    check_area, check_areas, check_policy,
 };
 pub use records::{Counts, RecordKind};
 pub use registry::audit::{Audit, AuditedEvent};

@@ -156,6 +156,39 @@ pub struct AreasLoaded {
     pub unchanged: u32,
 }
 
+/// Says what a [`PutAreas`] of these areas would do, and changes nothing.
+#[apply(request!)]
+pub struct TryAreas {
+    /// The areas, each id once.
+    #[builder(into)]
+    pub areas: Vec<Area>,
+}
+
+/// The answer to [`TryAreas`].
+#[apply(record!)]
+pub struct AreasTried {
+    /// What the load would answer.
+    #[serde(flatten)]
+    pub loaded: AreasLoaded,
+    /// Who would lose a place, at once or by staying where they are.
+    pub losses: Vec<Loss>,
+}
+
+/// A place that a load of areas would end.
+#[apply(record!)]
+pub struct Loss {
+    /// The area in whose queue the place is.
+    pub area_id: Id,
+    /// The courier's id.
+    pub courier_id: Id,
+    /// The courier's position, which counts on from the queue into its waitlist.
+    pub position: u32,
+    /// The reason that the departure would have.
+    pub reason: crate::Reason,
+    /// The area that would take the courier over.
+    pub other_area_id: Option<Id>,
+}
+
 /// Reads an area, with every default in its policy filled in.
 #[apply(request!)]
 pub struct GetArea {

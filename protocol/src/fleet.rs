@@ -17,6 +17,10 @@ pub struct Fleet {
     /// How many areas it has. Only a read gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub areas: Option<u64>,
+    /// Its settings, with the server's wherever it has none. Only [`GetFleet`] gives them.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub in_effect: Option<Box<FleetSettings>>,
 }
 
 impl Fleet {
@@ -53,6 +57,9 @@ pub struct PingSettings {
     /// How far ahead of the server's clock a ping's time may be.
     #[serde(rename = "max_ahead_s")]
     pub max_ahead: Option<Millis>,
+    /// A fix that implies a greater speed counts only as a heartbeat.
+    #[codec(tag = 1)]
+    pub max_speed_mps: Option<f64>,
 }
 
 /// A fleet's part of the `[couriers]` section.

@@ -41,6 +41,7 @@ mod page;
 mod ping;
 mod place;
 mod queue;
+mod rebuild;
 mod refusal;
 mod search;
 mod time;
@@ -48,7 +49,8 @@ mod token;
 pub mod wire;
 
 pub use area::{
-    Area, AreaStatus, AreaSummary, AreasLoaded, OnMiss, Outline, Policy, QueuesFound, Ring,
+    Area, AreaStatus, AreaSummary, AreasLoaded, AreasTried, Loss, OnMiss, Outline, Policy,
+    QueuesFound, Ring,
 };
 #[doc(hidden)]
 pub use attribute::Comparison;
@@ -72,8 +74,9 @@ pub use operation::*;
 pub use operator::Expiry;
 pub use page::Page;
 pub use ping::{Ping, PingRefusal, PingResult, Position};
-pub use place::{Pass, Place, PlaceState};
+pub use place::{Evidence, HeldBack, Pass, Place, PlaceState, WhyNot};
 pub use queue::{Member, MemberState, Queue, Reservation};
+pub use rebuild::{ListedCourier, PlaceChange, PlaceChangeKind, QueueChanges};
 pub use refusal::{Code, Refusal};
 pub use search::{Bounds, CellCount, CellCounts, Filter, Located, NearbyCourier, Nearest, Region};
 pub use time::{InvalidTime, Millis, Timestamp};

@@ -213,6 +213,7 @@ operations! {
         #[codec(added)] 30 fence::GetFence -> FenceSummary,
         #[codec(added)] 31 fence::ListFences -> Page<FenceSummary>,
         #[codec(added)] 32 fence::CouriersInFence -> Page<CourierInFence>,
+        #[codec(added)] 33 area::TryAreas -> AreasTried,
     }
 }
 
@@ -259,6 +260,8 @@ operations! {
         #[codec(added)] 37 courier::EraseCourier -> Erasure,
         #[codec(added)] 38 fence::PutFences -> FencesLoaded,
         #[codec(added)] 39 fence::DeleteFence -> FenceSummary,
+        #[codec(added)] 40 rebuild::SetQueue -> QueueChanges,
+        #[codec(added)] 41 operator::Reinstate -> Place,
     }
 }
 
@@ -356,6 +359,8 @@ replies! {
     #[codec(added)] 39 FenceSummary(FenceSummary),
     #[codec(added)] 40 FencePage(Page<FenceSummary>),
     #[codec(added)] 41 CourierInFencePage(Page<CourierInFence>),
+    #[codec(added)] 42 QueueChanges(QueueChanges),
+    #[codec(added)] 43 AreasTried(AreasTried),
 }
 
 // An area is boxed, since it would make every reply nearly twice as large to move.

@@ -33,6 +33,22 @@ pub struct MoveMember {
     pub reason: String,
 }
 
+/// Gives a courier back the place that they last lost in an area, with its `joined_at`.
+#[apply(request!)]
+pub struct Reinstate {
+    /// The area's id.
+    pub area_id: Id,
+    /// The courier's id.
+    #[serde(alias = "driver_id")]
+    pub courier_id: Id,
+    /// The position, which is 1 for the head. By default it is where that `joined_at` belongs.
+    pub position: Option<u32>,
+    /// The person or service that gives the command.
+    pub author: Id,
+    /// Why the author did this.
+    pub reason: String,
+}
+
 /// Stops joining, expiry and reservation in an area.
 #[apply(request!)]
 pub struct PauseArea {
@@ -42,6 +58,11 @@ pub struct PauseArea {
     pub author: Id,
     /// Why the author did this.
     pub reason: String,
+    /// Members who drive out keep their places, until `rejoin_s` after the pause has ended.
+    #[codec(tag = 1)]
+    #[builder(default)]
+    #[serde(default)]
+    pub keep_places: bool,
 }
 
 /// Lets a paused area's queue run again.

@@ -40,7 +40,7 @@ pub struct Ping {
     pub courier_id: Id,
     /// When the ping was made, by the sender's clock. This time orders one courier's pings.
     pub event_ts: Timestamp,
-    /// Where the courier was.
+    /// Where the courier was. Exactly 0,0 means that the device has no fix.
     pub position: Option<Position>,
     /// The status that the sender reports.
     pub availability_status: Option<BaseStatus>,
@@ -51,10 +51,10 @@ pub struct Ping {
     pub tags: Option<Vec<Id>>,
     /// The sender's name for this ping, repeated in the events that it causes.
     pub event_id: Option<Id>,
-    /// The direction of travel at the position, clockwise from north, up to 360. A negative number means unknown.
+    /// The direction of travel at the position, clockwise from north. A number outside 0 to 360 means unknown.
     #[codec(tag = 1)]
     pub heading_deg: Option<f64>,
-    /// The speed at the position, up to 600 metres a second. A negative number means unknown.
+    /// The speed at the position, in metres a second. A number outside 0 to 600 means unknown.
     #[codec(tag = 2)]
     pub speed_mps: Option<f64>,
 }
@@ -127,7 +127,7 @@ pub enum PingResult {
     Stale = 1,
     /// The ping has the time of the courier's last one, and changed nothing.
     Duplicate = 2,
-    /// The ping is wrong, and changed nothing.
+    /// The ping is wrong. It changed nothing, except that its courier does not count as silent.
     Refused {
         /// What is wrong with the ping.
         cause: PingRefusal,

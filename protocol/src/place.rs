@@ -40,8 +40,91 @@ pub struct Place {
     /// Unused passes, for any area.
     #[builder(default)]
     pub passes: Vec<Pass>,
-    /// The latest `left`, `left_waitlist` or `forfeited` in the courier's history.
+    /// The latest `left`, `left_waitlist` or `forfeited` in the courier's history, other than a kept place's running out.
     pub last_departure: Option<Box<Event>>,
+    /// Why the courier is in no queue. Only [`GetPlace`] gives this and the next two fields.
+    #[codec(tag = 1)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_not: Option<WhyNot>,
+    /// The area in which the courier was last seen, and to which `why_not` refers.
+    #[codec(tag = 2)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen_in: Option<Id>,
+    /// The courier's fixes that have lately been held back for their speed.
+    #[codec(tag = 3)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held_back: Option<Box<HeldBack>>,
+}
+
+/// Why a courier is in no queue. The last three only ever explain who is left out of a rebuild.
+#[apply(names!)]
+pub enum WhyNot {
+    /// The courier's last position is in no area.
+    Outside = 0,
+    /// The courier is inside, and will join by staying there.
+    Dwelling = 1,
+    /// The courier's last fix was too vague or could not be true, or there has been none.
+    Inaccurate = 2,
+    /// The courier's last ping was older than `heartbeat_s` when it arrived.
+    Late = 3,
+    /// The courier lacks one of the area's `required_tags`.
+    MissingTags = 4,
+    /// The courier is offline, on a trip or has a job.
+    NotAvailable = 5,
+    /// An operator has blocked the courier.
+    Blocked = 6,
+    /// The courier was removed from the area, and has not been outside it since.
+    Barred = 7,
+    /// The area is paused.
+    Paused = 8,
+    /// The courier's pings have stopped.
+    Silent = 9,
+    /// The courier stands in another area's queue.
+    InOtherQueue = 10,
+    /// The server does not know the courier.
+    NotFound = 11,
+    /// The courier has left the queue since the pings that were replayed.
+    Departed = 12,
+    /// A later server has given a cause that this release does not know.
+    #[codec(unknown)]
+    #[serde(skip_deserializing)]
+    Unknown = 255,
+}
+
+/// Fixes that counted only as heartbeats, since they implied more than `pings.max_speed_mps`.
+#[apply(record!)]
+pub struct HeldBack {
+    /// How many there have been, with less than an hour between them.
+    pub fixes: u32,
+    /// The time of the latest.
+    pub event_ts: Timestamp,
+    /// Its latitude.
+    pub lat: f64,
+    /// Its longitude.
+    pub lng: f64,
+    /// The speed that it implied.
+    pub speed_mps: f64,
+}
+
+/// What a departure from a queue rests on: a fix, or a silence.
+#[apply(record!)]
+#[derive(Default)]
+pub struct Evidence {
+    /// The latitude of the fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lat: Option<f64>,
+    /// The longitude of the fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lng: Option<f64>,
+    /// The accuracy that came with the fix.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy_m: Option<f64>,
+    /// How far the fix was from the area, to a tenth of a metre.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outside_m: Option<f64>,
+    /// For how long the courier had not been heard.
+    #[serde(rename = "silent_s", skip_serializing_if = "Option::is_none")]
+    pub silent: Option<Millis>,
 }
 
 /// What kind of [`Place`] a courier has.

@@ -58,6 +58,7 @@ struct Opened {
     decisions: DecisionThreads,
     position_log: Option<PositionLog>,
     forwarder: Option<http::Forwarder>,
+    recorder: Option<JoinHandle<()>>,
 }
 
 impl Server {
@@ -77,12 +78,11 @@ impl Server {
 
         // In a cluster the other nodes come to the same port, so the cluster's thread accepts the
         // connections and passes on only the clients'.
-        let (Opened { node, writer_queue, decisions, position_log, forwarder }, listener) =
+        let (Opened { node, writer_queue, decisions, position_log, forwarder, recorder }, listener) =
             match config.cluster.node_id {
                 Some(_) => (open_cluster(config, disk, &mailboxes, listener, &certificates)?, None),
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
-        let recorder = start_recorder(&node)?;
         let (scanner, (stop_scanner, scanner_stopped)) =
             (Scanner::new(&node, mailboxes.clone()), crossbeam_channel::bounded(0));
         let mut io_threads: Vec<IoThread> = (0..)
@@ -258,6 +258,7 @@ fn open_single(
     let (background_tasks, queues) = BackgroundTasks::new();
     let Recovered { node, rounds, decisions, position_log } =
         writer::recover(config, disk, background_tasks)?;
+    let recorder = start_recorder(&node)?;
     let (writer, (writer_queue, work)) =
         (Writer::new(node.clone(), rounds, decisions, mailboxes.to_vec())?, WriterQueue::new(None));
     let decisions = DecisionThreads::Single {
@@ -265,7 +266,14 @@ fn open_single(
         background_tasks: queues
             .map(|queue| fatal::spawn("background", || queue.into_iter().for_each(|run| run()))),
     };
-    Ok(Opened { node, writer_queue, decisions, position_log: Some(position_log), forwarder: None })
+    Ok(Opened {
+        node,
+        writer_queue,
+        decisions,
+        position_log: Some(position_log),
+        forwarder: None,
+        recorder,
+    })
 }
 
 fn open_cluster(
@@ -283,14 +291,23 @@ fn open_cluster(
     let (member, writer_queue) =
         cluster::ClusterMember::open(config, disk, mailboxes.to_vec(), dial)?;
     let node = member.node.clone();
+    let recorder = start_recorder(&node)?;
     let decisions = DecisionThreads::Cluster(cluster::Service::start(
         member,
         listener,
         certificates.for_ports(),
     )?);
-    Ok(Opened { node, writer_queue, decisions, position_log: None, forwarder: Some(forwarder) })
+    Ok(Opened {
+        node,
+        writer_queue,
+        decisions,
+        position_log: None,
+        forwarder: Some(forwarder),
+        recorder,
+    })
 }
 
+/// It must come before the first round, which records that the server was down.
 fn start_recorder(node: &Node) -> io::Result<Option<JoinHandle<()>>> {
     let settings = node.config.record.clone();
     let Some(folder) = settings.folder.clone() else { return Ok(None) };

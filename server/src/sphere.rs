@@ -23,6 +23,9 @@ pub struct Point {
 }
 
 impl Point {
+    /// Trackers report this place while they have no fix.
+    pub const NO_FIX: Self = Self { lat: 0, lng: 0 };
+
     #[inline]
     pub fn new(lat: f64, lng: f64) -> Result<Self, PingRefusal> {
         if !(lat.is_finite() && lng.is_finite()) {

@@ -87,7 +87,7 @@ fn each_role_may_do_just_what_the_manual_says() {
 
 fn check_roles(version: Version) {
     let for_admin = "ReadBackup PutAreas DeleteArea BlockCourier UnblockCourier RemoveMember MoveMember PauseArea \
-                     ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader \
+                     SetQueue Reinstate TryAreas ResumeArea GrantPass RevokePass FreezeExpiry ThawExpiry AddNode RemoveNode TransferLeader \
                      PutFleet DeleteFleet RestoreFleet EraseCourier";
     let ((server, tokens), requests) = (server_with_tokens(""), every_request(version));
     assert!(requests.len() >= 59);

@@ -26,6 +26,7 @@ mod long_searches;
 mod orders;
 mod overload;
 mod public_data;
+mod rebuild;
 mod record;
 mod released;
 mod reload;

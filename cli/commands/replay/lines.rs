@@ -64,7 +64,10 @@ impl Line<'_> {
             (EventKind::Left, _) => Some(Self::Left(change)),
             (EventKind::Waitlisted, _) => Some(Self::Waitlisted(change)),
             (EventKind::LeftWaitlist, _) => Some(Self::LeftWaitlist(change)),
-            (EventKind::Member, Reason::Missed | Reason::Manual) => Some(Self::Moved(change)),
+            (
+                EventKind::Member,
+                Reason::Missed | Reason::Manual | Reason::Reinstated | Reason::Rebuilt,
+            ) => Some(Self::Moved(change)),
             _ => None,
         }
     }

@@ -15,10 +15,6 @@ use crate::output;
 use crate::remote::Remote;
 use lines::Line;
 
-/// A row that is this far behind the clock cannot join a queue under the default policy, so the
-/// user is warned.
-const MAX_DISORDER_MS: i64 = 30_000;
-
 #[derive(clap::Args)]
 pub struct Replay {
     /// The pickup areas, as GeoJSON
@@ -59,11 +55,10 @@ struct Replayer {
 
 impl Replay {
     pub fn run(self, remote: &Remote) -> Result<()> {
+        let (config, areas) =
+            (files::config(self.config.as_deref(), Config::from_toml)?, self.areas()?);
         let mut replayer = Replayer {
-            replay: replay::Replay::new(
-                files::config(self.config.as_deref(), Config::from_toml)?,
-                self.areas()?,
-            )?,
+            replay: replay::Replay::new(config.clone(), areas)?,
             script: self
                 .script
                 .as_deref()
@@ -76,7 +71,13 @@ impl Replay {
             json: remote.json,
             out: BufWriter::new(io::stdout().lock()),
         };
-        let counts = self.replay_pings(&mut replayer)?;
+        let mut counts = self.ping_flags.counts();
+        for arrival in self.ping_flags.timeline(&self.pings, &config)? {
+            let arrival = arrival?;
+            replayer.perform_while(|at| at < arrival.at)?;
+            counts.count_arrival(&arrival, replayer.replay.take(&arrival));
+            replayer.report_events()?;
+        }
         replayer.finish(&counts)?;
         counts.conclude()
     }
@@ -84,35 +85,11 @@ impl Replay {
     fn areas(&self) -> Result<Vec<Area>> {
         let (mut areas, _) = self.area_flags.read(&self.areas)?;
         for setting in &self.set {
-            let given = setting.split_once('=').filter(|(_, value)| !value.is_empty());
-            let (name, value) = given.context("--set takes KEY=VALUE")?;
-            let set = |area: &mut Area| set_policy(&mut area.policy, name, value);
+            let (name, value) = files::policy_change(setting)?;
+            let set = |area: &mut Area| set_policy(&mut area.policy, &name, &value);
             areas.iter_mut().try_for_each(set).context("--set")?;
         }
         Ok(areas)
-    }
-
-    fn replay_pings(&self, replayer: &mut Replayer) -> Result<RowCounts> {
-        let (mut counts, mut has_warned) = (self.ping_flags.counts(), false);
-        for file in &self.pings {
-            for row in self.ping_flags.open(file, &mut counts)? {
-                let Some((line, ping)) = counts.accept(row?) else { continue };
-                let (time, clock) =
-                    (ping.event_ts, replayer.replay.clock().unwrap_or(ping.event_ts));
-                if clock.unix_ms() - time.unix_ms() > MAX_DISORDER_MS && !has_warned {
-                    let advice = "replay needs rows in order of time";
-                    counts.note(
-                        line,
-                        format_args!("{time} is far behind the clock at {clock}; {advice}"),
-                    );
-                    has_warned = true;
-                }
-                replayer.perform_while(|at| at < time)?;
-                counts.count(line, replayer.replay.ping(ping));
-                replayer.report_events()?;
-            }
-        }
-        Ok(counts)
     }
 }
 

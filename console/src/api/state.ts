@@ -60,6 +60,8 @@ export interface Place {
   kept_until: string | null;
   passes: { area_id: string }[];
   last_departure: QueueEvent | null;
+  why_not?: string;
+  held_back?: { fixes: number; event_ts: string; speed_mps: number };
 }
 
 export interface QueueEvent {
@@ -71,6 +73,8 @@ export interface QueueEvent {
   courier_id?: string;
   area_id?: string;
   position?: number;
+  evidence?: { accuracy_m?: number; outside_m?: number; silent_s?: number };
+  other_area_id?: string;
 }
 
 type Ring = [lng: number, lat: number][];

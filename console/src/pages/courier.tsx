@@ -9,6 +9,19 @@ import { History, tell } from "../parts/history";
 import { AreaLink, Badge, Facts, Failure, Title } from "../parts/show";
 import { usePoll } from "../poll";
 
+const WHY_NOT: Record<string, string> = {
+  outside: "They are in no pickup area",
+  dwelling: "They will join if they stay where they are",
+  inaccurate: "Their last fix was too vague, or could not be true",
+  late: "Their pings arrive late, or their clock is slow",
+  missing_tags: "They lack a tag that the area requires",
+  not_available: "They are offline, on a trip or have a job",
+  blocked: "They are blocked",
+  barred: "They were removed, and must leave the area first",
+  paused: "The area is paused",
+  silent: "Their pings have stopped",
+};
+
 function standing({ state, position, queue_length, kept_until }: Place): string {
   if (state === "kept") return `Kept for them${kept_until ? ` until ${clock(kept_until)}` : ""}`;
   if (state === "waitlisted") return `${position} on the waitlist`;
@@ -32,7 +45,7 @@ export function CourierPage({ id }: { id: string }): VNode {
   useFocus(position && L.latLng(position).toBounds(1), 14.5);
   useOverlay(() => (position ? pin(position, id, "text", "bottom") : []), [position]);
 
-  const departure = place?.last_departure;
+  const [departure, held] = [place?.last_departure, place?.held_back];
   return (
     <>
       <Title kind="Courier" text={id}>
@@ -57,6 +70,9 @@ export function CourierPage({ id }: { id: string }): VNode {
         <Facts
           of={{
             Place: standing(place),
+            "Why not in line": place.why_not && (WHY_NOT[place.why_not] ?? place.why_not),
+            "Fixes held back":
+              held && `${held.fixes}; the last, at ${clock(held.event_ts)}, implied ${held.speed_mps} m/s`,
             Area: place.area_id && <AreaLink id={place.area_id} />,
             "Expected wait": place.estimated_wait_s != null && duration(place.estimated_wait_s),
             "Missed reservations": place.misses || null,

@@ -3,7 +3,7 @@
 import type { VNode } from "preact";
 import type { Page, QueueEvent } from "../api/state";
 import { useDesk } from "../context";
-import { clock, words } from "../format";
+import { clock, duration, words } from "../format";
 import { usePoll } from "../poll";
 import { AreaLink, CourierLink, Failure, Timeline } from "./show";
 
@@ -19,6 +19,14 @@ const WHY_GONE: Record<string, string> = {
   manual: "an operator removed them",
   area_removed: "the area was deleted",
   deleted: "they were erased",
+  taken_over: "an overlapping area took them over",
+  rebuilt: "an operator rebuilt the queue",
+  reinstated: "an operator put them in another queue",
+};
+
+const WHY_FORFEITED: Record<string, string> = {
+  expired: "they did not come back in time",
+  left_area: "they had driven off, or joined a queue afresh",
 };
 
 const HAPPENINGS: Record<string, string> = {
@@ -27,7 +35,13 @@ const HAPPENINGS: Record<string, string> = {
   "joined with_pass": "Joined with a priority pass",
   "joined admitted": "Was admitted from the waitlist",
   "waitlisted dwelled": "Found the queue full, and joined the waitlist",
+  "joined reinstated": "Was given their place back",
+  "joined rebuilt": "Was put in the queue by a rebuild",
   "member manual": "Was moved",
+  "member reinstated": "Was moved back",
+  "member rebuilt": "Was moved by a rebuild",
+  "waitlisted reinstated": "Was given their place back, on the waitlist",
+  "waitlisted rebuilt": "Was put on the waitlist by a rebuild",
   "member missed": "Missed a reservation, and was moved back",
   "job completed": "Completed a job",
   "job released": "Was released from a job",
@@ -54,14 +68,24 @@ const LOSSES: Record<string, string> = {
   forfeited: "Lost the place kept for them",
 };
 
-export function tell({ type, reason, position, by, area_id }: QueueEvent): string {
+function grounds({ evidence, other_area_id }: QueueEvent): string {
+  const parts = [
+    evidence?.silent_s && `silent for ${duration(evidence.silent_s)}`,
+    evidence?.outside_m && `${Math.round(evidence.outside_m)} m outside`,
+    evidence?.accuracy_m && `accurate to ${Math.round(evidence.accuracy_m)} m`,
+    other_area_id && `now in ${other_area_id}`,
+  ].filter(Boolean);
+  return parts.length ? ` (${parts.join(", ")})` : "";
+}
+
+export function tell(event: QueueEvent): string {
+  const { type, reason, position, by, area_id } = event;
   const where = position ? ` ${type === "member" ? "to" : "at"} position ${position}` : "";
   const plainly = words(reason).toLowerCase();
-  const isRejoin = type === "forfeited" && reason === "left_area";
-  const why = isRejoin ? "they joined a queue afresh" : (WHY_GONE[reason] ?? plainly);
+  const why = (type === "forfeited" && WHY_FORFEITED[reason]) || (WHY_GONE[reason] ?? plainly);
   const ofOffer = type === "offer" ? OFFERS[reason]?.(area_id ? "a reservation" : "an offer") : undefined;
   const sentence = LOSSES[type]
-    ? `${LOSSES[type]}${where}: ${why}`
+    ? `${LOSSES[type]}${where}: ${why}${grounds(event)}`
     : (ofOffer ?? HAPPENINGS[`${type} ${reason}`] ?? `${words(type)} ${plainly}`) + where;
   const author = by.token ? `${by.author}, with the token ${by.token}` : by.author;
   return by.author ? `${sentence}. ${author}: “${by.note}”` : `${sentence}.`;

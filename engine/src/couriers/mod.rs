@@ -136,6 +136,7 @@ impl Engine {
     /// Removes the record of a courier who has no work, place, pass, block or stay in a fence.
     pub(crate) fn remove_courier(&mut self, slot: Slot) {
         self.set_profile(slot, Profile::default());
+        self.set_place(slot, None);
         self.state.couriers.remove(slot);
     }
 

@@ -27,6 +27,9 @@ pub(crate) struct Details {
     /// The courier was removed from these areas, and has not been outside them since.
     pub barred_from: Vec<AreaKey>,
     pub passes: Vec<PassRecord>,
+    /// When an operator put the courier in the queue that it is in, or else 0.
+    #[codec(tag = 1)]
+    pub placed_at: Tick,
 }
 
 static NO_DETAILS: Details = Details {
@@ -38,6 +41,7 @@ static NO_DETAILS: Details = Details {
     block: None,
     barred_from: Vec::new(),
     passes: Vec::new(),
+    placed_at: 0,
 };
 
 impl Details {
@@ -163,7 +167,17 @@ impl Engine {
 
     pub(crate) fn set_place(&mut self, slot: Slot, place: Option<PlaceRecord>) {
         self.note_change(Change::Courier(slot));
-        self.state.couriers.edit_extras(slot, |extras| extras.place = place);
+        let new_end = place.as_ref().and_then(PlaceRecord::awaited_end);
+        let old = self
+            .state
+            .couriers
+            .edit_extras(slot, |extras| std::mem::replace(&mut extras.place, place));
+        if let Some(until) = old.as_ref().and_then(PlaceRecord::awaited_end) {
+            self.kept_places.remove(&(until, self.courier_id(slot)));
+        }
+        if let Some(until) = new_end {
+            self.kept_places.insert((until, self.courier_id(slot)));
+        }
     }
 
     /// Changes the courier's details, and frees them if nothing is left in them.

@@ -92,7 +92,7 @@ impl Engine {
         }
         if let Some(deadline) = silence.expired_at {
             self.event_time = self.state.now.wall_at(deadline);
-            self.expire_member(slot, deadline);
+            self.expire_member(slot, deadline, silence.heard_at);
         }
         if let Some(deadline) = silence.lost_at.filter(|_| self.lost_after(slot).is_some()) {
             self.event_time = self.state.now.wall_at(deadline);

@@ -55,8 +55,14 @@ impl Scrubber {
         let courier_id = event.subject.courier_id_mut()?;
         self.erased.get(courier_id).filter(|(last_seq, _)| event.seq <= *last_seq)?;
         *courier_id = placeholder();
-        if let Subject::Offer { payload, decline_reason, .. } = &mut event.subject {
-            (*payload, *decline_reason) = (None, None);
+        match &mut event.subject {
+            Subject::Offer { payload, decline_reason, .. } => {
+                (*payload, *decline_reason) = (None, None)
+            }
+            Subject::Place { grounds, .. } | Subject::CourierInArea { grounds, .. } => {
+                *grounds = None
+            }
+            _ => {}
         }
         match &mut event.by {
             Actor::Ping { event_id } => *event_id = None,
@@ -104,6 +110,9 @@ impl Scrubber {
                 if self.concerns_offer(courier_id, *offer_id) =>
             {
                 *courier_id = placeholder()
+            }
+            Reply::QueueChanges(queue) => {
+                queue.changes.iter_mut().for_each(|change| self.id(&mut change.courier_id))
             }
             Reply::Erasure(erasure) => self.id(&mut erasure.courier_id),
             Reply::FenceSummary(fence) => fence.courier_id.iter_mut().for_each(|id| self.id(id)),

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use hexrank_protocol::codec::{Codec, Decoder};
 use hexrank_protocol::{
-    Actor, Cause, Event, EventKind, Events, FieldChange, Id, ListEvents, Reason, Status, Timestamp,
+    Actor, Cause, Event, EventKind, Events, Evidence, FieldChange, Id, ListEvents, Reason, Status,
+    Timestamp,
 };
 
 pub(crate) use history::{CourierEvents, History};
@@ -55,6 +56,8 @@ pub(crate) enum Subject {
     CourierInArea {
         courier_id: Id,
         area_id: Id,
+        #[codec(tag = 1)]
+        grounds: Option<Box<Grounds>>,
     } = 3,
     /// A courier's place in a queue or on its waitlist.
     Place {
@@ -63,6 +66,8 @@ pub(crate) enum Subject {
         queue_version: u64,
         position: u32,
         joined_at: Timestamp,
+        #[codec(tag = 1)]
+        grounds: Option<Box<Grounds>>,
     } = 4,
     /// An offer, or one of its jobs.
     Offer {
@@ -98,6 +103,13 @@ pub(crate) enum Subject {
     } = 9,
 }
 
+/// What explains the end of a place, beyond its reason.
+#[derive(Debug, Clone, Default, PartialEq, Codec)]
+pub(crate) struct Grounds {
+    pub evidence: Option<Box<Evidence>>,
+    pub other_area_id: Option<Id>,
+}
+
 impl Subject {
     pub fn courier_id_mut(&mut self) -> Option<&mut Id> {
         match self {
@@ -129,16 +141,13 @@ impl From<EventRecord> for Event {
             Subject::CourierWithJobs { courier_id, jobs } => {
                 event.courier_id(courier_id).jobs(jobs).build()
             }
-            Subject::CourierInArea { courier_id, area_id } => {
-                event.courier_id(courier_id).area_id(area_id).build()
+            Subject::CourierInArea { courier_id, area_id, grounds } => {
+                with_grounds(event.courier_id(courier_id).area_id(area_id).build(), grounds)
             }
-            Subject::Place { courier_id, area_id, queue_version, position, joined_at } => event
-                .courier_id(courier_id)
-                .area_id(area_id)
-                .version(queue_version)
-                .position(position)
-                .joined_at(joined_at)
-                .build(),
+            Subject::Place { courier_id, area_id, queue_version, position, joined_at, grounds } => {
+                let event = event.courier_id(courier_id).area_id(area_id).version(queue_version);
+                with_grounds(event.position(position).joined_at(joined_at).build(), grounds)
+            }
             Subject::Offer { offer_id, courier_id, area_id, jobs, payload, decline_reason } => {
                 event
                     .offer_id(offer_id)
@@ -162,6 +171,13 @@ impl From<EventRecord> for Event {
             Subject::Lease { name, token } => event.name(name).version(token).build(),
         }
     }
+}
+
+fn with_grounds(mut event: Event, grounds: Option<Box<Grounds>>) -> Event {
+    if let Some(grounds) = grounds {
+        (event.evidence, event.other_area_id) = (grounds.evidence, grounds.other_area_id);
+    }
+    event
 }
 
 pub(crate) fn decode_event(bytes: &[u8]) -> Event {

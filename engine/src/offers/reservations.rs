@@ -12,7 +12,7 @@ use crate::checks::{self, MAX_LIST_LEN, refuse};
 use crate::commands::{Definition, Target};
 use crate::engine::Timer;
 use crate::queues::QueueEntry;
-use crate::{AreaKey, AreaState, Engine, RecordKind, Result, Role, Slot, Tick, ticks};
+use crate::{AreaState, Change, Engine, ListKind, RecordKind, Result, Role, Slot, Tick, ticks};
 
 pub(crate) const RESERVE_NEXT: Definition<ReserveNext, ReservationOutcome> = Definition {
     role: Role::Dispatch,
@@ -144,14 +144,24 @@ impl Engine {
         if offer.was_missed() {
             member.cooling_until = ended_at + cooldown;
             if !is_excused {
-                member.misses = member.misses.saturating_add(1);
-                let misses = member.misses;
-                self.penalise(slot, key, misses);
+                self.count_miss(&offer.courier_id);
             }
         }
     }
 
-    fn penalise(&mut self, slot: Slot, key: AreaKey, misses: u32) {
+    /// Counts a miss against the courier, if it is in a queue, with whatever the area's policy makes of
+    /// that. A replay calls it for the misses that the recorded server counted.
+    pub fn count_miss(&mut self, courier_id: &Id) {
+        let Ok(slot) = self.find_courier(courier_id) else { return };
+        let Some(key) =
+            self.queue_location(slot).filter(|at| at.list == ListKind::Members).map(|at| at.area)
+        else {
+            return;
+        };
+        let member = self.member_mut(slot).expect("it has a place");
+        member.misses = member.misses.saturating_add(1);
+        let misses = member.misses;
+        self.note_change(Change::Miss(slot));
         let rules = &self.area_mut(key).rules;
         let back_places = rules.back_places as usize;
         match rules.on_miss {

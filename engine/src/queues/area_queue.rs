@@ -111,6 +111,16 @@ impl AreaQueue {
         self.waitlist.iter().chain(self.members.iter())
     }
 
+    /// The members from the head on, and then the waitlist.
+    pub(crate) fn in_order(&self) -> impl Iterator<Item = &QueueEntry> {
+        self.members.iter().chain(self.waitlist.iter())
+    }
+
+    /// The ids of the members from the head on, and then of the waitlist.
+    pub fn courier_ids(&self) -> impl Iterator<Item = &Id> {
+        self.in_order().map(|entry| &entry.courier_id)
+    }
+
     pub(crate) fn next_order_key(&mut self, with_pass: bool) -> OrderKey {
         self.last_number += 1;
         OrderKey::joining(self.last_number, with_pass)
@@ -127,6 +137,37 @@ impl AreaQueue {
             .skip_while(|entry| last.is_some_and(|last| entry.order_key <= last.order_key));
         let next = list.iter_from(ahead).next().or_else(|| to_come.next());
         next.map_or(at_the_end, |next| next.order_key.just_ahead(self.last_number))
+    }
+
+    /// The key at which an arrival at `joined_at` belongs. Moves have put some entries out of their
+    /// order of arrival, so it is where the fewest are on the wrong side, and the last such place.
+    pub(crate) fn order_key_for(&mut self, joined_at: Timestamp) -> OrderKey {
+        let (mut balance, mut best) = (0, (0, 0));
+        for (passed, entry) in (1..).zip(self.in_order()) {
+            balance += if entry.with_pass || entry.joined_at <= joined_at { 1 } else { -1 };
+            best = best.max((balance, passed));
+        }
+        self.order_key_at(best.1)
+    }
+
+    /// A key that has `ahead` entries in front of it, counting on from the queue into the waitlist.
+    pub(crate) fn order_key_at(&mut self, ahead: usize) -> OrderKey {
+        match ahead.checked_sub(self.members.len()) {
+            Some(waitlisted_ahead) if waitlisted_ahead > 0 => {
+                self.order_key_behind(ListKind::Waitlist, waitlisted_ahead)
+            }
+            _ => self.order_key_behind(ListKind::Members, ahead),
+        }
+    }
+
+    /// Whether the first on the waitlist would be admitted ahead of a member.
+    pub(crate) fn would_waitlist_overtake(&self) -> bool {
+        let last = self.members.iter_from(self.members.len().saturating_sub(1)).next();
+        self.waitlist
+            .iter()
+            .next()
+            .zip(last)
+            .is_some_and(|(first, last)| first.order_key < last.order_key)
     }
 
     /// The key with which a courier who has been taken off the waitlist stands among the members.

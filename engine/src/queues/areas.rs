@@ -13,11 +13,11 @@ use crate::checks::{CheckContext, MAX_TEXT_LEN, at_most, first_repeated, invalid
 use crate::commands::{Definition, Target};
 use crate::events::{History, Subject, field_changes};
 use crate::map::Map;
-use crate::{AreaQueue, Change, Engine, RecordKind, Result, Role, Rules, Tick};
+use crate::{AreaQueue, Change, Engine, RecordKind, Result, Role, Rules, Tick, ticks};
 
 pub(crate) const PUT_AREAS: Definition<PutAreas, AreasLoaded> = Definition {
     role: Role::Admin,
-    check: check_areas,
+    check: |command, context| check_areas(&command.areas, context),
     target: |_| Target::Nobody,
     growth: |engine, command| {
         let new = command.areas.iter().filter(|area| engine.area_key(&area.area_id).is_none());
@@ -34,7 +34,8 @@ pub(crate) const DELETE_AREA: Definition<DeleteArea, AreaSummary> = Definition {
     effect: Engine::delete_area,
 };
 
-fn check_areas(PutAreas { areas, .. }: &PutAreas, context: &CheckContext) -> Result<()> {
+/// Refuses a load of areas that is wrong in itself.
+pub fn check_areas(areas: &[Area], context: &CheckContext) -> Result<()> {
     if let Some(area_id) = first_repeated(areas.iter().map(|area| &area.area_id)) {
         return Err(invalid(format!("area {area_id:?} is given twice")));
     }
@@ -88,6 +89,9 @@ pub struct AreaState {
     pub queue: AreaQueue,
     pub(crate) departures: RecentDepartures,
     pub(crate) history: History,
+    /// Until when members who drove out during a pause keep their places. It is `Tick::MAX` while that pause lasts.
+    #[codec(tag = 1)]
+    pub keeps_places_until: Tick,
 }
 
 impl Areas {
@@ -115,7 +119,16 @@ impl AreaState {
     fn new(definition: Arc<Area>, defaults: &Rules, queue: AreaQueue) -> Self {
         let rules = defaults.overridden_by(&definition.policy);
         let (operator_status, resumed_at, departures, history) = Default::default();
-        Self { definition, rules, operator_status, resumed_at, queue, departures, history }
+        Self {
+            definition,
+            rules,
+            operator_status,
+            resumed_at,
+            queue,
+            departures,
+            history,
+            keeps_places_until: 0,
+        }
     }
 
     fn rules_under(&self, defaults: &Rules) -> Rules {
@@ -235,6 +248,7 @@ impl Engine {
         let rules = area.rules_under(&defaults);
         if area.rules.paused && !rules.paused {
             area.resumed_at = now;
+            area.keeps_places_until = area.keeps_places_until.min(now + ticks(rules.rejoin));
         }
         let requires_other_tags = rules.required_tags != area.rules.required_tags;
         area.rules = rules;

@@ -31,6 +31,8 @@ impl RecentDepartures {
         let ahead = match reason {
             // Most expired members come back to their places.
             Reason::Expired => return,
+            // A repair says nothing of the queue's pace.
+            Reason::Rebuilt => return,
             // Whichever member was matched, it shows the demand that the head is waiting for.
             Reason::Matched => 0,
             _ => ahead as u32,

@@ -15,6 +15,12 @@ pub(crate) enum PlaceRecord {
         area: AreaKey,
         member: Box<QueueEntry>,
         until: Tick,
+        /// The history says that the time has passed. Only a late fix from before then can still use the place.
+        #[codec(tag = 1)]
+        has_run_out: bool,
+        /// When the member had gone beyond the margin, if it fell silent out there.
+        #[codec(tag = 2)]
+        leaving_since: Option<Timestamp>,
     } = 1,
 }
 
@@ -50,6 +56,8 @@ pub enum MembershipState {
         area: AreaKey,
         /// The last healthy tick at which the courier can return.
         until: Tick,
+        /// When the courier had gone beyond the margin, if it fell silent out there.
+        leaving_since: Option<Timestamp>,
     },
 }
 
@@ -79,7 +87,9 @@ impl Engine {
             PlaceRecord::Queued(QueueLocation { area, leaving_since, .. }) => {
                 MembershipState::Queued { area, leaving_since }
             }
-            PlaceRecord::Kept { area, until, .. } => MembershipState::Kept { area, until },
+            PlaceRecord::Kept { area, until, leaving_since, .. } => {
+                MembershipState::Kept { area, until, leaving_since }
+            }
         });
         AreaMembership { state, barred_from: self.details(slot).barred_from.clone() }
     }
@@ -87,6 +97,11 @@ impl Engine {
     /// The area in whose queue or on whose waitlist the courier is.
     pub fn waiting_in(&self, slot: Slot) -> Option<&AreaState> {
         self.area(self.queue_location(slot)?.area)
+    }
+
+    /// When an operator put the courier in its queue, or else 0. Its silence counts from no earlier.
+    pub fn placed_at(&self, slot: Slot) -> Tick {
+        self.details(slot).placed_at
     }
 
     #[inline]

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use hexrank_protocol::{Actor, EventKind, OfferState, Reason, Timestamp};
 
 use super::{PlaceRecord, QueueEntry, QueueLocation};
-use crate::events::Subject;
+use crate::events::{Grounds, Subject};
+use crate::storage::Format;
 use crate::{
     AreaKey, AreaQueue, Change, Engine, Entering, Exit, ListKind, PingReport, Profile, Slot, State,
-    Tick, ticks,
 };
 
 impl State {
@@ -33,30 +33,42 @@ impl Engine {
                 details.barred_from.retain(|area| !transitions.unbarred.contains(area))
             });
         }
+        let is_open = |area: &AreaKey| self.may_enter(slot, *area) && !self.is_paused(*area);
+        let joins =
+            if let Some(Entering::Join(area)) = transitions.entering { Some(area) } else { None };
+        let other_area_id =
+            joins.filter(is_open).and_then(|area| Some(self.area(area)?.id().clone()));
+        let grounds =
+            || Grounds { evidence: report.evidence.clone(), other_area_id: other_area_id.clone() };
         match transitions.exit {
             Some(Exit::Begin) => self.set_leaving(slot, Some(*event_ts)),
             Some(Exit::Return) => self.set_leaving(slot, None),
-            Some(Exit::Leave) => drop(self.leave(slot, Reason::LeftArea)),
+            // Late pings may show that a member who has expired had driven off.
+            Some(Exit::Leave) if self.state.format > Format::V1 => {
+                self.end_place(slot, Reason::LeftArea, grounds())
+            }
+            Some(Exit::Leave) => drop(self.leave(slot, Reason::LeftArea, grounds())),
             None => {}
         }
         match transitions.entering {
-            Some(Entering::Join(area)) if self.may_enter(slot, area) && !self.is_paused(area) => {
-                self.join(slot, area, *event_ts)
+            Some(Entering::Join(area)) if other_area_id.is_some() => {
+                // A member who has not left by now is still within the margin of its own area.
+                let is_taken_over =
+                    self.queue_location(slot).is_some() && self.state.format > Format::V1;
+                self.end_place(
+                    slot,
+                    if is_taken_over { Reason::TakenOver } else { Reason::LeftArea },
+                    grounds(),
+                );
+                self.join(slot, area, report)
             }
             Some(Entering::Restore(area)) if self.may_enter(slot, area) => {
-                self.restore_place(slot, area)
+                if let Some(member) = self.kept_entry(slot, area) {
+                    self.arrive(slot, area, member, Reason::Restored);
+                }
             }
             _ => {}
         }
-    }
-
-    pub(crate) fn expire_member(&mut self, slot: Slot, deadline: Tick) {
-        let running = self.waiting_in(slot).filter(|area| !area.rules.paused);
-        let Some(rejoin) = running.map(|area| area.rules.rejoin) else { return };
-        let Some((area, member)) = self.leave(slot, Reason::Expired) else { return };
-        let member = Box::new(QueueEntry { is_reserved: false, is_leaving: false, ..member });
-        let until = deadline - self.state.now.excused + ticks(rejoin);
-        self.set_place(slot, Some(PlaceRecord::Kept { area, member, until }));
     }
 
     /// Checks the courier's place again after its tags, or those that its area requires, have changed.
@@ -69,19 +81,20 @@ impl Engine {
 
     /// Ends the courier's place or kept place, if it has either.
     pub(crate) fn give_up_place(&mut self, slot: Slot, reason: Reason) {
-        if self.leave(slot, reason).is_some() || self.place(slot).is_none() {
-            return;
-        }
-        let still_kept = self.area_of_place(slot).filter(|key| self.area(*key).is_some());
-        self.set_place(slot, None);
-        if let Some(key) = still_kept {
-            let (courier_id, area_id) = (self.courier_id(slot), self.area_mut(key).id().clone());
-            let event = self.emit(
-                EventKind::Forfeited,
-                reason,
-                Subject::CourierInArea { courier_id, area_id },
-            );
-            self.add_to_histories(&event, Some(slot), Some(key));
+        self.end_place(slot, reason, Grounds::default());
+    }
+
+    fn end_place(&mut self, slot: Slot, reason: Reason, grounds: Grounds) {
+        match self.place(slot) {
+            Some(PlaceRecord::Queued(_)) => drop(self.leave(slot, reason, grounds)),
+            Some(PlaceRecord::Kept { .. }) => {
+                let still_kept = self.area_of_place(slot);
+                self.set_place(slot, None);
+                if let Some(key) = still_kept {
+                    self.emit_forfeit(slot, key, reason, grounds);
+                }
+            }
+            None => {}
         }
     }
 
@@ -151,35 +164,25 @@ impl Engine {
             && !self.area_membership(slot).prevents_joining(area)
     }
 
-    fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
+    pub(super) fn has_tags_for(&self, slot: Slot, area: AreaKey) -> bool {
         self.area(area).is_some_and(|area| self.profile(slot).has_tags(&area.rules.required_tags))
     }
 
-    fn join(&mut self, slot: Slot, area: AreaKey, joined_at: Timestamp) {
-        self.give_up_place(slot, Reason::LeftArea);
+    fn join(&mut self, slot: Slot, area: AreaKey, report: &PingReport) {
         let with_pass = self.use_pass(slot, area);
-        let order_key = self.area_mut(area).queue.next_order_key(with_pass);
-        let member = QueueEntry::new(
-            order_key,
-            self.courier_id(slot),
-            joined_at,
-            self.profile(slot).tag_bits,
-            with_pass,
-        );
+        let queue = &mut self.area_mut(area).queue;
+        let order_key = match report.joined_at.filter(|_| !with_pass) {
+            Some(joined_at) => queue.order_key_for(joined_at),
+            None => queue.next_order_key(with_pass),
+        };
+        let (joined_at, tags) =
+            (report.joined_at.unwrap_or(report.event_ts), self.profile(slot).tag_bits);
+        let member = QueueEntry::new(order_key, self.courier_id(slot), joined_at, tags, with_pass);
         self.arrive(slot, area, member, if with_pass { Reason::WithPass } else { Reason::Dwelled });
     }
 
-    fn restore_place(&mut self, slot: Slot, to: AreaKey) {
-        if let Some(PlaceRecord::Kept { area, member, .. }) = self.place(slot)
-            && *area == to
-        {
-            let member =
-                QueueEntry { tags: self.profile(slot).tag_bits, ..QueueEntry::clone(member) };
-            self.arrive(slot, to, member, Reason::Restored);
-        }
-    }
-
-    fn arrive(&mut self, slot: Slot, area: AreaKey, member: QueueEntry, reason: Reason) {
+    /// Puts a courier who has no place in the queue or, if that is full, on the waitlist.
+    pub(super) fn arrive(&mut self, slot: Slot, area: AreaKey, member: QueueEntry, reason: Reason) {
         let (list, kind) = match self.area_mut(area).has_room() {
             true => (ListKind::Members, EventKind::Joined),
             false => (ListKind::Waitlist, EventKind::Waitlisted),
@@ -189,10 +192,33 @@ impl Engine {
         self.put_in(slot, location, member, kind, reason);
     }
 
-    fn leave(&mut self, slot: Slot, reason: Reason) -> Option<(AreaKey, QueueEntry)> {
+    pub(super) fn leave(
+        &mut self,
+        slot: Slot,
+        reason: Reason,
+        grounds: Grounds,
+    ) -> Option<(AreaKey, QueueEntry)> {
+        let makes_room = self.queue_location(slot)?.list == ListKind::Members;
+        let (area, member) = self.leave_unfilled(slot, reason, grounds)?;
+        if makes_room {
+            self.admit_waitlisted(area);
+        }
+        Some((area, member))
+    }
+
+    /// Ends the courier's place, and admits nobody to the room that this makes.
+    pub(super) fn leave_unfilled(
+        &mut self,
+        slot: Slot,
+        reason: Reason,
+        grounds: Grounds,
+    ) -> Option<(AreaKey, QueueEntry)> {
         let location = self.queue_location(slot)?.clone();
         let (area, (ahead, member)) = (location.area, self.take_out(&location));
         self.set_place(slot, None);
+        if self.placed_at(slot) != 0 {
+            self.edit_details(slot, |details| details.placed_at = 0);
+        }
         let kind = match location.list {
             ListKind::Members => {
                 let now = self.state.now.healthy_tick();
@@ -201,18 +227,15 @@ impl Engine {
             }
             ListKind::Waitlist => EventKind::LeftWaitlist,
         };
-        self.emit_queue_change(kind, reason, slot, area, (ahead, member.joined_at));
+        self.emit_queue_change(kind, reason, slot, area, (ahead, member.joined_at), grounds);
         if let Some(offer_id) = self.details(slot).offer_id.filter(|_| member.is_reserved) {
             self.end_unaccepted_offer(offer_id, OfferState::Withdrawn);
             self.raise_version(slot, Reason::Withdrawn);
         }
-        if location.list == ListKind::Members {
-            self.admit_waitlisted(area);
-        }
         Some((area, member))
     }
 
-    fn put_in(
+    pub(super) fn put_in(
         &mut self,
         slot: Slot,
         location: QueueLocation,
@@ -224,11 +247,11 @@ impl Engine {
         let ahead = self.area_mut(area).queue.list_mut(location.list).insert(member);
         self.state.areas.queued += usize::from(location.list == ListKind::Members);
         self.set_place(slot, Some(PlaceRecord::Queued(location)));
-        self.emit_queue_change(kind, reason, slot, area, (ahead, joined_at));
+        self.emit_queue_change(kind, reason, slot, area, (ahead, joined_at), Grounds::default());
     }
 
     /// The first half of a move. Nothing shows until the courier has been put somewhere, or has left.
-    fn take_out(
+    pub(super) fn take_out(
         &mut self,
         QueueLocation { area, list, order_key, .. }: &QueueLocation,
     ) -> (usize, QueueEntry) {
@@ -263,6 +286,12 @@ impl Engine {
         queue
     }
 
+    /// Format 1 has no room for any grounds.
+    pub(super) fn stored_grounds(&self, grounds: Grounds) -> Option<Box<Grounds>> {
+        let has_any = grounds.evidence.is_some() || grounds.other_area_id.is_some();
+        (has_any && self.state.format > Format::V1).then(|| Box::new(grounds))
+    }
+
     /// Raises the queue's version for a change that has been made, and emits its event.
     fn emit_queue_change(
         &mut self,
@@ -271,11 +300,13 @@ impl Engine {
         slot: Slot,
         key: AreaKey,
         (ahead, joined_at): (usize, Timestamp),
+        grounds: Grounds,
     ) {
         let (courier_id, queue_version) = (self.courier_id(slot), self.queue_mut(key).version);
         let area_id = self.area_mut(key).id().clone();
-        let position = ahead as u32 + 1;
-        let subject = Subject::Place { courier_id, area_id, queue_version, position, joined_at };
+        let (position, grounds) = (ahead as u32 + 1, self.stored_grounds(grounds));
+        let subject =
+            Subject::Place { courier_id, area_id, queue_version, position, joined_at, grounds };
         let event = self.emit(kind, reason, subject);
         // A member on the edge of the margin would soon have nothing else in its history.
         if !matches!(reason, Reason::Leaving | Reason::Returned) {

@@ -7,7 +7,7 @@ use hexrank_protocol::{
 
 use crate::commands::{Definition, Target};
 use crate::couriers::CourierOutcome;
-use crate::{Engine, Result, Role, Slot, checks};
+use crate::{AreaKey, Engine, Result, Role, Slot, Tick, checks};
 
 pub(crate) const REMOVE_MEMBER: Definition<RemoveMember, CourierOutcome> = Definition {
     role: Role::Admin,
@@ -69,28 +69,30 @@ impl Engine {
     }
 
     fn pause_area(&mut self, command: &PauseArea) -> Result<AreaSummary> {
-        self.attribute_to(&command.author, &command.reason);
-        self.set_area_status(&command.area_id, AreaStatus::Paused, Reason::Paused)
+        let (key, area) = self.find_area(&command.area_id)?;
+        let is_news =
+            !area.rules.paused || command.keep_places != (area.keeps_places_until == Tick::MAX);
+        if is_news {
+            self.attribute_to(&command.author, &command.reason);
+            self.area_mut(key).keeps_places_until = if command.keep_places { Tick::MAX } else { 0 };
+            self.set_area_status(key, AreaStatus::Paused, Reason::Paused);
+        }
+        Ok(self.area_mut(key).summary())
     }
 
     fn resume_area(&mut self, command: &ResumeArea) -> Result<AreaSummary> {
-        self.attribute_to(&command.author, &command.reason);
-        self.set_area_status(&command.area_id, AreaStatus::Active, Reason::Resumed)
-    }
-
-    fn set_area_status(
-        &mut self,
-        area_id: &Id,
-        status: AreaStatus,
-        reason: Reason,
-    ) -> Result<AreaSummary> {
-        let (key, area) = self.find_area(area_id)?;
-        if area.rules.status() != status {
-            self.area_mut(key).operator_status = Some(status);
-            self.emit_about_area(key, reason, Vec::new());
-            self.resolve_rules(key);
+        let (key, area) = self.find_area(&command.area_id)?;
+        if area.rules.paused {
+            self.attribute_to(&command.author, &command.reason);
+            self.set_area_status(key, AreaStatus::Active, Reason::Resumed);
         }
         Ok(self.area_mut(key).summary())
+    }
+
+    fn set_area_status(&mut self, key: AreaKey, status: AreaStatus, reason: Reason) {
+        self.area_mut(key).operator_status = Some(status);
+        self.emit_about_area(key, reason, Vec::new());
+        self.resolve_rules(key);
     }
 
     fn not_queued<T>(&self, slot: Slot, area_id: &Id) -> Result<T> {

@@ -97,8 +97,11 @@ impl Engine {
     }
 
     fn emit_about_pass(&mut self, slot: Slot, area_id: &Id, reason: Reason) {
-        let subject =
-            Subject::CourierInArea { courier_id: self.courier_id(slot), area_id: area_id.clone() };
+        let subject = Subject::CourierInArea {
+            courier_id: self.courier_id(slot),
+            area_id: area_id.clone(),
+            grounds: None,
+        };
         let event = self.emit(EventKind::Pass, reason, subject);
         self.add_to_histories(&event, Some(slot), self.area_key(area_id));
     }

@@ -1,6 +1,6 @@
 //! Telling a courier where it stands.
 
-use hexrank_protocol::{EventKind, Id, MemberState, Pass, Place, PlaceState};
+use hexrank_protocol::{EventKind, Id, MemberState, Pass, Place, PlaceState, Reason};
 
 use super::PlaceRecord;
 use crate::{Engine, ListKind, Now, Result, Slot};
@@ -17,7 +17,11 @@ impl Engine {
             Pass::builder().area_id(&pass.area_id).expires_at(now.wall_at(pass.deadline)).build()
         });
         let last_departure = self.courier_events(slot).into_iter().rfind(|event| {
-            matches!(event.kind, EventKind::Left | EventKind::LeftWaitlist | EventKind::Forfeited)
+            match event.kind {
+                // A kept place that runs out adds nothing to the expiry, which has the evidence.
+                EventKind::Forfeited => event.reason != Reason::Expired,
+                kind => matches!(kind, EventKind::Left | EventKind::LeftWaitlist),
+            }
         });
         let mut place = Place::builder()
             .courier_id(self.courier_id(slot))

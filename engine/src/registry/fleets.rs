@@ -134,6 +134,7 @@ fn check_settings(
     check_policy(areas).map_err(|cause| invalid(format!("areas.{cause}")))?;
     let max_ahead = pings.max_ahead.unwrap_or_default();
     checks::duration("pings.max_ahead_s", max_ahead).map_err(invalid)?;
+    checks::max_speed(pings.max_speed_mps).map_err(invalid)?;
     for (name, life) in [
         ("pings.position_ttl_s", pings.position_ttl),
         ("couriers.lost_after_s", couriers.lost_after),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Actor, Cause, Event, EventKind, FieldChange, Reason};
-use crate::{Id, Status, Timestamp};
+use crate::{Evidence, Id, Status, Timestamp};
 
 #[derive(Serialize, Deserialize)]
 struct By {
@@ -58,4 +58,6 @@ event_json! {
     #[serde(with = "crate::embedded_json")]
     payload: Option<String>, unless "Option::is_none";
     decline_reason: Option<String>, unless "Option::is_none";
+    evidence: Option<Box<Evidence>>, unless "Option::is_none";
+    other_area_id: Option<Id>, unless "Option::is_none";
 }

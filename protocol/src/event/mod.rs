@@ -3,7 +3,7 @@ mod json;
 use macro_rules_attribute::apply;
 
 use crate::derives::{choice, names, record, request};
-use crate::{Id, Millis, Status, Timestamp};
+use crate::{Evidence, Id, Millis, Status, Timestamp};
 
 /// One durable change. Which of the optional fields it has depends on its kind.
 #[apply(record!)]
@@ -79,6 +79,14 @@ pub struct Event {
     #[codec(tag = 7)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decline_reason: Option<String>,
+    /// The fix or the silence for which a member left.
+    #[codec(tag = 8)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<Box<Evidence>>,
+    /// The area whose queue the courier has joined in place of this one.
+    #[codec(tag = 9)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub other_area_id: Option<Id>,
 }
 
 /// One field's value before and after a change.
@@ -228,6 +236,15 @@ pub enum Reason {
     /// The straight path between two of the courier's pings passed through the fence.
     #[codec(added)]
     Crossed = 37,
+    /// The member dwelt in an overlapping area that wins over their own.
+    #[codec(added)]
+    TakenOver = 38,
+    /// An operator gave a lost place back.
+    #[codec(added)]
+    Reinstated = 39,
+    /// An operator set the whole queue.
+    #[codec(added)]
+    Rebuilt = 40,
     /// A later server has given a reason that this release does not know.
     #[codec(unknown)]
     #[serde(skip_deserializing)]

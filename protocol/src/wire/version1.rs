@@ -72,7 +72,12 @@ pub(super) fn adapt_refusal(refusal: &mut Refusal) {
 
 /// Returns false if the event must be left out.
 fn adapt_event(event: &mut Event) -> bool {
-    replace_added(&mut event.reason, Reason::Changed);
+    let nearest_reason = match event.reason {
+        Reason::TakenOver => Reason::LeftArea,
+        Reason::Reinstated | Reason::Rebuilt => Reason::Manual,
+        _ => Reason::Changed,
+    };
+    replace_added(&mut event.reason, nearest_reason);
     adapt_actor(&mut event.by);
     !EventKind::has_additions(&event.kind)
 }

@@ -39,7 +39,8 @@ pub fn reply(name: &str, json: &str) -> Reply {
     parse! {
         Refusal PingResult Nearest CellCounts Courier Queue Reservation Area AreaSummary
         AreasLoaded Offer Job Counter Reconciled Hold Lease Events NearestOffers EventBatch
-        Place Expiry BackupPart QueuesFound Cluster Fleet Erasure FencesLoaded FenceSummary;
+        Place Expiry BackupPart QueuesFound Cluster Fleet Erasure FencesLoaded FenceSummary
+        QueueChanges AreasTried;
         LocatedPage of Located AreaPage of AreaSummary OfferPage of Offer JobPage of Job
         CounterPage of Counter HoldPage of Hold LeasePage of Lease EventPage of Event
         FleetPage of Fleet AuditPage of AuditEntry TagPage of Tag FencePage of FenceSummary

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use hexrank_engine::{Rules, Settings, Tick, ticks};
-use hexrank_protocol::FleetSettings;
+use hexrank_protocol::{CourierSettings, FleetLimits, FleetSettings, Millis, PingSettings};
 
 use super::{Config, Limits};
 use crate::access::Allowance;
@@ -15,6 +15,7 @@ pub struct FleetConfig {
     pub engine: Settings,
     pub position_ttl: Tick,
     pub max_ahead: Tick,
+    pub max_speed_mps: Option<f64>,
     pub forget_after: Tick,
     pub outage_over: u32,
     pub(crate) limits: Limits,
@@ -46,6 +47,7 @@ impl FleetConfig {
             engine,
             position_ttl: ticks(position_ttl),
             max_ahead: ticks(pings.max_ahead.unwrap_or(server.pings.max_ahead)),
+            max_speed_mps: pings.max_speed_mps.or(server.pings.max_speed_mps),
             forget_after: ticks(couriers.forget_after.unwrap_or(server.couriers.forget_after)),
             outage_over: couriers.outage_over.unwrap_or(server.couriers.outage_over),
             limits: Limits {
@@ -57,5 +59,26 @@ impl FleetConfig {
             allowance: limits.requests_per_s.and_then(NonZero::new).map(Allowance::new),
             own,
         }
+    }
+
+    /// The fleet's settings, with the server's wherever it has none.
+    pub fn in_effect(&self) -> FleetSettings {
+        let millis = |ticks: Tick| Millis::new(ticks as u64);
+        let pings = PingSettings::builder()
+            .position_ttl(millis(self.position_ttl))
+            .max_ahead(millis(self.max_ahead))
+            .maybe_max_speed_mps(self.max_speed_mps);
+        let couriers = CourierSettings::builder()
+            .max_jobs(self.engine.max_jobs)
+            .lost_after(self.engine.lost_after)
+            .forget_after(millis(self.forget_after))
+            .outage_over(self.outage_over);
+        let limits = FleetLimits::builder()
+            .couriers(self.limits.couriers.get())
+            .areas(self.limits.areas.get())
+            .records(self.limits.records.get())
+            .maybe_requests_per_s(self.own.limits.requests_per_s);
+        let settings = FleetSettings::builder().pings(pings.build()).couriers(couriers.build());
+        settings.areas(self.engine.area_defaults.to_policy()).limits(limits.build()).build()
     }
 }

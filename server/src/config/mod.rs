@@ -173,6 +173,7 @@ section! {
         pub position_ttl: Millis = Millis::from_secs(30),
         #[serde(rename = "max_ahead_s")]
         pub max_ahead: Millis = Millis::from_secs(30),
+        pub max_speed_mps: Option<f64> = None,
     }
 }
 
@@ -321,6 +322,7 @@ impl Config {
         self.console.check()?;
         hexrank_engine::check_policy(&self.areas).map_err(|cause| format!("areas.{cause}"))?;
         checks::duration("pings.max_ahead_s", self.pings.max_ahead)?;
+        checks::max_speed(self.pings.max_speed_mps)?;
         let lives = [
             ("pings.position_ttl_s", self.pings.position_ttl),
             ("couriers.lost_after_s", self.couriers.lost_after),

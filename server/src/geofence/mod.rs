@@ -3,6 +3,8 @@
 mod cells;
 pub mod fences;
 mod grid;
+pub mod late_place;
+pub mod notes;
 mod ring;
 mod shape;
 #[cfg(test)]
@@ -14,7 +16,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use hexrank_engine::checks::{at_most, invalid};
-use hexrank_engine::{AreaKey, Rules};
+use hexrank_engine::{AreaKey, Rules, Tick};
 use hexrank_protocol::{Area, Id, Outline, Refusal};
 
 pub use ring::Rect;
@@ -46,16 +48,43 @@ pub struct CompiledArea {
     pub shape: Shape,
     /// The region whose pickups the area's queue supplies.
     pub serves: Option<Shape>,
+    /// Until then, members who drive out keep their places.
+    pub keeps_places_until: Tick,
 }
 
 impl CompiledArea {
+    /// The area's outlines must have been checked.
+    pub fn new(
+        key: AreaKey,
+        definition: Arc<Area>,
+        rules: Rules,
+        keeps_places_until: Tick,
+    ) -> Self {
+        let shape = |outline| Shape::new(outline).expect("the outline has been checked");
+        Self {
+            key,
+            id: definition.area_id.clone(),
+            shape: shape(&definition.outline),
+            serves: definition.serves.as_ref().map(shape),
+            definition,
+            rules,
+            keeps_places_until,
+        }
+    }
+
+    /// Whether a member at `point` no longer counts as inside.
+    #[inline]
+    pub fn is_beyond_margin(&self, point: Point) -> bool {
+        !self.shape.is_near(point, self.rules.exit_margin_m)
+    }
+
     /// Of overlapping areas the lowest rank wins: the highest priority, then the smallest, then the
     /// lowest id.
     fn rank(&self) -> (Reverse<i32>, u64, &Id) {
         (Reverse(self.rules.priority), self.shape.size_m2().to_bits(), &self.id)
     }
 
-    fn outranks(&self, other: &Self) -> bool {
+    pub fn outranks(&self, other: &Self) -> bool {
         self.rank() < other.rank()
     }
 }
@@ -67,6 +96,7 @@ pub struct AreaIndex {
     /// The areas that are not paused, best first.
     ranked: Vec<Arc<CompiledArea>>,
     grid: Grid,
+    paused: Vec<Arc<CompiledArea>>,
     /// The areas that supply a region, paused or not, best first.
     suppliers: Vec<Arc<CompiledArea>>,
     served: Grid,
@@ -78,10 +108,10 @@ impl AreaIndex {
         ranked.sort_unstable_by(|a, b| a.rank().cmp(&b.rank()));
         let suppliers: Vec<_> =
             ranked.iter().filter(|area| area.serves.is_some()).cloned().collect();
-        ranked.retain(|area| !area.rules.paused);
+        let paused = ranked.extract_if(.., |area| area.rules.paused).collect();
         let grid = index(ranked.iter().map(|area| &area.shape));
         let served = index(suppliers.iter().flat_map(|area| &area.serves));
-        Self { by_key, ranked, grid, suppliers, served }
+        Self { by_key, ranked, grid, paused, suppliers, served }
     }
 
     pub fn get(&self, key: AreaKey) -> Option<&Arc<CompiledArea>> {
@@ -91,6 +121,18 @@ impl AreaIndex {
     /// Returns all areas, in no order.
     pub fn all(&self) -> impl Iterator<Item = &CompiledArea> {
         self.by_key.values().map(Arc::as_ref)
+    }
+
+    /// Returns the index with these areas added, each in place of any with its key.
+    pub fn with(&self, areas: impl Iterator<Item = CompiledArea>) -> Self {
+        let mut by_key = self.by_key.clone();
+        by_key.extend(areas.map(|area| (area.key, Arc::new(area))));
+        Self::new(by_key)
+    }
+
+    /// A paused area that contains `point`. It tries each in turn, since few are paused.
+    pub fn paused_at(&self, point: Point) -> Option<&CompiledArea> {
+        self.paused.iter().map(Arc::as_ref).find(|area| area.shape.contains(point))
     }
 
     /// The best active area that contains `point`, of those that are open to the courier.

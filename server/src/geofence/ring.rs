@@ -160,6 +160,17 @@ impl Ring {
         })
     }
 
+    /// The point of each edge that is nearest to `point`, on a flat map centred on it.
+    pub fn nearest_points(&self, point: Point) -> impl Iterator<Item = Point> {
+        let squeeze = point.cos_lat();
+        self.edges.iter().map(move |&[[ax, ay], [bx, by]]| {
+            let east = point.units_east_to(Point::from_units(ax, ay));
+            let project =
+                |x: i64, y: i64| [(east + x - ax) as f64 * squeeze, (y - point.lat_units()) as f64];
+            point_along([[ax, ay], [bx, by]], nearest_to_zero([project(ax, ay), project(bx, by)]))
+        })
+    }
+
     /// Whether any edge meets the straight line between two points that are not far apart.
     pub fn meets(&self, line: Edge) -> bool {
         let [[ax, ay], [bx, by]] = line;
@@ -252,6 +263,12 @@ fn size_m2(edges: &[Edge]) -> f64 {
 pub fn nearest_to_zero([[ax, ay], [bx, by]]: [[f64; 2]; 2]) -> f64 {
     let (dx, dy) = (bx - ax, by - ay);
     (-(ax * dx + ay * dy) / (dx * dx + dy * dy).max(f64::MIN_POSITIVE)).clamp(0.0, 1.0)
+}
+
+/// The point that is this far along a line, from 0 to 1.
+pub fn point_along([[ax, ay], [bx, by]]: Edge, along: f64) -> Point {
+    let between = |from: i64, to: i64| from + (along * (to - from) as f64).round() as i64;
+    Point::from_units(between(ax, bx), between(ay, by))
 }
 
 fn distance_from_zero(line @ [[ax, ay], [bx, by]]: [[f64; 2]; 2]) -> f64 {

@@ -4,7 +4,7 @@ use std::f64::consts::PI;
 
 use hexrank_protocol::Outline;
 
-use super::ring::{Edge, Rect, Ring, Side, nearest_to_zero};
+use super::ring::{Edge, Rect, Ring, Side, nearest_to_zero, point_along};
 use crate::cache::prefetch;
 use crate::sphere::{
     EARTH_RADIUS_M, HALF_CIRCLE, Haversine, METRES_PER_UNIT, Origin, Point, QUARTER_CIRCLE,
@@ -115,6 +115,20 @@ impl Shape {
             }
     }
 
+    /// How far outside `point` is. It looks at every edge.
+    pub fn distance_m(&self, point: Point) -> f64 {
+        match &self.parts {
+            _ if self.contains(point) => 0.0,
+            Parts::Circle { centre, radius_m, .. } => centre.distance_to(point).metres() - radius_m,
+            Parts::Polygons { polygons, .. } => {
+                let (origin, rings) =
+                    (Origin::new(point), polygons.iter().flat_map(Polygon::rings));
+                let nearest = rings.flat_map(|ring| ring.nearest_points(point));
+                nearest.map(|on_edge| origin.distance_to(on_edge).metres()).fold(f64::MAX, f64::min)
+            }
+        }
+    }
+
     /// Whether a short straight line, both of whose ends are outside, passes through.
     pub fn is_crossed_by(&self, line: Edge) -> bool {
         match &self.parts {
@@ -125,10 +139,10 @@ impl Shape {
                 let project = |x: i64, y: i64| {
                     [(east + x - ax) as f64 * squeeze, (y - centre.point.lat_units()) as f64]
                 };
-                let along = nearest_to_zero([project(ax, ay), project(bx, by)]);
-                let between =
-                    |from: i64, to: i64| from + (along * (to - from) as f64).round() as i64;
-                self.contains(Point::from_units(between(ax, bx), between(ay, by)))
+                self.contains(point_along(
+                    line,
+                    nearest_to_zero([project(ax, ay), project(bx, by)]),
+                ))
             }
             Parts::Polygons { polygons, .. } => {
                 polygons.iter().flat_map(Polygon::rings).any(|ring| ring.meets(line))

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use geo::{BoundingRect, Distance, Intersects};
 use hexrank_engine::{AreaKey, Rules};
-use hexrank_protocol::{Id, Outline, Ring};
+use hexrank_protocol::{Outline, Ring};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
@@ -21,19 +21,11 @@ fn polygon(rings: &[&[[f64; 2]]]) -> Result<Shape, String> {
 
 fn areas(outlines: &[Outline]) -> AreaIndex {
     let area = |(number, outline)| {
-        let (key, shape) = (AreaKey(number), Shape::new(outline).unwrap());
         let area =
             hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
         (
-            key,
-            Arc::new(CompiledArea {
-                key,
-                id: Id::from(number),
-                definition: Arc::new(area.build()),
-                rules: Rules::DEFAULT,
-                shape,
-                serves: None,
-            }),
+            AreaKey(number),
+            Arc::new(CompiledArea::new(AreaKey(number), Arc::new(area.build()), Rules::DEFAULT, 0)),
         )
     };
     AreaIndex::new((0..).zip(outlines).map(area).collect())

@@ -7,6 +7,7 @@ use hexrank_engine::{
 };
 use hexrank_protocol::{Id, Millis, Timestamp};
 
+use super::notes::Notes;
 use super::{AreaIndex, CompiledArea};
 use crate::sphere::Point;
 
@@ -22,9 +23,21 @@ pub struct DwellRun {
 pub struct Presence {
     pub run: Option<DwellRun>,
     pub membership: AreaMembership,
+    pub notes: Option<Box<Notes>>,
+}
+
+/// What one sample leads to.
+pub struct Tracked {
+    pub run: Option<DwellRun>,
+    /// What the engine should do.
+    pub transitions: Transitions,
+    /// The fix is in an area that the courier could join, but is too vague or came too late for that.
+    pub is_vague: bool,
+    pub is_late: bool,
 }
 
 /// A ping that is newer than the courier's last.
+#[derive(Clone, Copy)]
 pub struct Sample {
     pub event_ts: Timestamp,
     pub previous_ts: Timestamp,
@@ -40,7 +53,7 @@ impl Sample {
         self.event_ts.unix_ms().saturating_sub(since.unix_ms()) >= ticks(duration)
     }
 
-    fn follows_a_gap_for(&self, area: &CompiledArea) -> bool {
+    pub(super) fn follows_a_gap_for(&self, area: &CompiledArea) -> bool {
         let gap = self.event_ts.unix_ms().saturating_sub(self.previous_ts.unix_ms());
         gap > ticks(area.rules.heartbeat)
     }
@@ -49,20 +62,19 @@ impl Sample {
         self.accuracy_m <= area.rules.max_accuracy_m
     }
 
-    fn is_fresh_for(&self, area: &CompiledArea) -> bool {
+    pub(super) fn is_fresh_for(&self, area: &CompiledArea) -> bool {
         self.arrival.age_of(self.event_ts) <= ticks(area.rules.heartbeat)
     }
 }
 
-/// Returns the dwell run after this sample, and what the engine should do about it. An area that
-/// requires tags which the courier lacks is ignored.
+/// An area that requires tags which the courier lacks is ignored.
 #[inline(always)]
 pub fn track(
     areas: &AreaIndex,
     presence: &Presence,
     sample: &Sample,
     has_tags: impl Fn(&[Id]) -> bool,
-) -> (Option<DwellRun>, Transitions) {
+) -> Tracked {
     let (membership, mut transitions) = (&presence.membership, Transitions::default());
     let is_eligible = |area: &CompiledArea| has_tags(&area.rules.required_tags);
     let winner =
@@ -73,18 +85,25 @@ pub fn track(
     let goes_on = |area: &CompiledArea| is_eligible(area) && !sample.follows_a_gap_for(area);
     let mut run =
         presence.run.filter(|run| sample.available && area_with(run.area).is_some_and(goes_on));
-    let Some(point) = sample.point else { return (run, transitions) };
+    let Some(point) = sample.point else {
+        return Tracked { run, transitions, is_vague: false, is_late: false };
+    };
 
     for &key in &membership.barred_from {
-        if areas.get(key).is_none_or(|area| sample.is_sharp_for(area) && is_beyond(area, point)) {
+        if areas
+            .get(key)
+            .is_none_or(|area| sample.is_sharp_for(area) && area.is_beyond_margin(point))
+        {
             transitions.unbarred.push(key);
         }
     }
     if !sample.available {
-        return (None, transitions);
+        return Tracked { run: None, transitions, is_vague: false, is_late: false };
     }
 
     let open = winner.filter(|area| !membership.prevents_joining(area.key));
+    let is_vague = open.is_some_and(|area| !sample.is_sharp_for(area));
+    let is_late = open.is_some_and(|area| !sample.is_fresh_for(area));
     let too_vague = |key| area_with(key).is_some_and(|area| !sample.is_sharp_for(area));
     if !run.is_some_and(|run| too_vague(run.area)) {
         run = open.filter(|area| sample.is_sharp_for(area)).map(|area| {
@@ -95,7 +114,7 @@ pub fn track(
     let mut dwelt_in = open.filter(|area| {
         let dwelt =
             |run: DwellRun| run.area == area.key && sample.has_lasted(run.since, area.rules.dwell);
-        run.is_some_and(dwelt) && sample.is_sharp_for(area) && sample.is_fresh_for(area)
+        run.is_some_and(dwelt) && !is_vague && !is_late
     });
 
     match membership.state {
@@ -104,17 +123,18 @@ pub fn track(
                 // This index of areas is older than the membership. The writer will judge the ping
                 // again with a current one.
                 transitions.exit = Some(Exit::Leave);
-                return (run, transitions);
+                return Tracked { run, transitions, is_vague, is_late };
             };
             if !is_eligible(own) {
                 // This very ping drops a required tag, and the engine will end the membership.
             } else if !sample.is_sharp_for(own) {
                 dwelt_in = None;
-            } else if winner.is_some_and(|area| area.key == key) || !is_beyond(own, point) {
+            } else if winner.is_some_and(|area| area.key == key) || !own.is_beyond_margin(point) {
                 transitions.exit = leaving_since.map(|_| Exit::Return);
                 dwelt_in = dwelt_in.filter(|area| area.outranks(own));
             } else if sample
                 .has_lasted(leaving_since.unwrap_or(sample.event_ts), own.rules.exit_grace)
+                && sample.arrival.tick >= own.keeps_places_until
             {
                 transitions.exit = Some(Exit::Leave);
             } else {
@@ -122,7 +142,7 @@ pub fn track(
                 dwelt_in = None;
             }
         }
-        Some(MembershipState::Kept { area: key, until })
+        Some(MembershipState::Kept { area: key, until, .. })
             if sample.arrival.healthy_tick() <= until =>
         {
             let is_back = areas.get(key).is_some_and(|area| {
@@ -131,15 +151,11 @@ pub fn track(
             });
             if is_back {
                 transitions.entering = Some(Entering::Restore(key));
-                return (run, transitions);
+                return Tracked { run, transitions, is_vague, is_late };
             }
         }
         _ => {}
     }
     transitions.entering = dwelt_in.map(|area| Entering::Join(area.key));
-    (run, transitions)
-}
-
-fn is_beyond(area: &CompiledArea, point: Point) -> bool {
-    !area.shape.is_near(point, area.rules.exit_margin_m)
+    Tracked { run, transitions, is_vague, is_late }
 }

@@ -4,7 +4,9 @@ use axum::extract::{Extension, Request};
 use axum::http::request::Parts;
 use axum::response::Response;
 use hexrank_engine::Role;
-use hexrank_protocol::{AreasLoaded, FencesLoaded, Id, PutAreas, PutFences};
+use hexrank_protocol::{
+    AreasLoaded, AreasTried, FencesLoaded, Id, Loss, PutAreas, PutFences, TryAreas,
+};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -30,6 +32,8 @@ pub struct LoadOptions {
     id_property: Option<String>,
     /// Whether to load the sound features even if others are not.
     skip_invalid: Option<bool>,
+    /// Whether only to say what a load of areas would do. Fences cannot be tried.
+    dry_run: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -40,6 +44,13 @@ pub struct LoadReport {
     area_ids: Vec<Id>,
     /// What is wrong with each feature that was left out.
     skipped: Vec<String>,
+    /// The properties that were ignored, and whose names are nearly those of known ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
+    /// In a dry run, who would lose a place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    losses: Option<Vec<Loss>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -50,6 +61,20 @@ pub struct FenceLoadReport {
     fence_ids: Vec<Id>,
     /// What is wrong with each feature that was left out.
     skipped: Vec<String>,
+    /// The properties that were ignored, and whose names are nearly those of known ones.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
+}
+
+/// A request whose body has been read.
+struct Load<T> {
+    parts: Parts,
+    is_dry_run: bool,
+    sound: Vec<T>,
+    /// What is wrong with the features that the caller has allowed to be skipped.
+    skipped: Vec<String>,
+    warnings: Vec<String>,
 }
 
 pub async fn post_areas(
@@ -57,13 +82,21 @@ pub async fn post_areas(
     request: Request,
 ) -> Result<Response, Problem> {
     context.scope.permit(Role::Admin)?;
-    let read =
-        |body: &[u8], options: &_| read_areas(body, options).map(|file| (file.areas, file.invalid));
-    let (parts, areas, skipped) = read_body(&context, request, read).await?;
+    let read = |body: &[u8], options: &_| {
+        read_areas(body, options).map(|file| (file.areas, file.invalid, file.warnings))
+    };
+    let Load { parts, is_dry_run, sound: areas, skipped, warnings } =
+        read_body(&context, request, read).await?;
     let area_ids = areas.iter().map(|area| area.area_id.clone()).collect();
-    let command = with_key(PutAreas::builder().areas(areas).build().into(), &parts)?;
-    let loaded = output(context.call(command).await)?;
-    Ok(context.respond(&LoadReport { loaded, area_ids, skipped }))
+    let (loaded, losses) = if is_dry_run {
+        let tried: AreasTried =
+            output(context.call(TryAreas::builder().areas(areas).build().into()).await)?;
+        (tried.loaded, Some(tried.losses))
+    } else {
+        let command = with_key(PutAreas::builder().areas(areas).build().into(), &parts)?;
+        (output(context.call(command).await)?, None)
+    };
+    Ok(context.respond(&LoadReport { loaded, area_ids, skipped, warnings, losses }))
 }
 
 pub async fn post_fences(
@@ -72,23 +105,27 @@ pub async fn post_fences(
 ) -> Result<Response, Problem> {
     context.scope.permit(Role::Dispatch)?;
     let read = |body: &[u8], options: &_| {
-        read_fences(body, options).map(|file| (file.fences, file.invalid))
+        read_fences(body, options).map(|file| (file.fences, file.invalid, file.warnings))
     };
-    let (parts, fences, skipped) = read_body(&context, request, read).await?;
+    let Load { parts, is_dry_run, sound: fences, skipped, warnings } =
+        read_body(&context, request, read).await?;
+    if is_dry_run {
+        return Err(Problem::invalid("dry_run is only for areas; nothing was loaded"));
+    }
     let fence_ids = fences.iter().map(|fence| fence.fence_id.clone()).collect();
     let command = with_key(PutFences::builder().fences(fences).build().into(), &parts)?;
     let loaded = output(context.call(command).await)?;
-    Ok(context.respond(&FenceLoadReport { loaded, fence_ids, skipped }))
+    Ok(context.respond(&FenceLoadReport { loaded, fence_ids, skipped, warnings }))
 }
 
-/// Returns the sound features, and what is wrong with those that the caller has allowed to be skipped.
+/// `read` returns the sound features, what is wrong with the others, and warnings.
 async fn read_body<T>(
     context: &ApiContext,
     request: Request,
-    read: impl Fn(&[u8], &AreaOptions) -> Result<(Vec<T>, Vec<InputError>), InputError>,
-) -> Result<(Parts, Vec<T>, Vec<String>), Problem> {
+    read: impl Fn(&[u8], &AreaOptions) -> Result<(Vec<T>, Vec<InputError>, Vec<String>), InputError>,
+) -> Result<Load<T>, Problem> {
     let (parts, body) = request.into_parts();
-    let LoadOptions { id_property, skip_invalid } =
+    let LoadOptions { id_property, skip_invalid, dry_run } =
         parse_query(parts.uri.query().unwrap_or_default())?;
     let max_len =
         if context.scope.grant.rights.has(Role::Admin) { MAX_BULK_LEN } else { MAX_REQUEST_LEN };
@@ -100,7 +137,7 @@ async fn read_body<T>(
         let _parsing = context.shared.parsing_geojson.lock().await;
         tokio::task::block_in_place(read)
     };
-    let (sound, invalid) =
+    let (sound, invalid, warnings) =
         file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
     if let Some(first) = invalid.first().filter(|_| skip_invalid != Some(true)) {
         return Err(Problem::invalid(format!(
@@ -108,5 +145,6 @@ async fn read_body<T>(
             invalid.len()
         )));
     }
-    Ok((parts, sound, invalid.iter().map(ToString::to_string).collect()))
+    let skipped = invalid.iter().map(ToString::to_string).collect();
+    Ok(Load { parts, is_dry_run: dry_run == Some(true), sound, skipped, warnings })
 }

@@ -17,7 +17,7 @@ use super::endpoint::{MAX_BULK_LEN, json, output};
 use super::problem::Problem;
 use crate::admission::ALLOWANCE;
 use crate::error::excerpt;
-use crate::input::ping_from_json;
+use crate::input::{BadPing, ping_from_json};
 use crate::limits::MAX_BATCH_LEN;
 
 /// A long batch goes to the writer this many at a time, so that it cannot fill the backlog alone.
@@ -39,9 +39,9 @@ pub struct Ping {
     accuracy_m: Option<f64>,
     tags: Option<Vec<Id>>,
     event_id: Option<Id>,
-    /// The direction of travel, clockwise from north. A negative number means unknown.
+    /// The direction of travel, clockwise from north. A number outside 0 to 360 means unknown.
     heading_deg: Option<f64>,
-    /// The speed in metres a second. A negative number means unknown.
+    /// The speed in metres a second. A number outside 0 to 600 means unknown.
     speed_mps: Option<f64>,
 }
 
@@ -94,17 +94,26 @@ pub async fn post(
         }
     };
     for portion in pings.chunks(PORTION_LEN) {
-        let (requests, details): (Vec<_>, Vec<_>) = (portion.iter())
+        let (requests, faults): (Vec<_>, Vec<_>) = (portion.iter())
             .map(|text| match ping_from_json(text.get().as_bytes(), None, &mut note_ignored) {
                 Ok(ping) => (Ok(ping.into()), None),
-                Err(bad) => (
-                    Err(Box::new(PingResult::Refused { cause: bad.cause }.into())),
-                    Some(bad.detail),
-                ),
+                Err(BadPing { cause, detail, sign_of_life }) => {
+                    let refused = || Box::new(PingResult::Refused { cause }.into());
+                    (
+                        sign_of_life.map(|ping| (*ping).into()).ok_or_else(refused),
+                        Some((cause, detail)),
+                    )
+                }
             })
             .unzip();
-        for (reply, detail) in context.call_all(requests).await.into_iter().zip(details) {
-            results.push(Explained { result: output(reply)?, detail });
+        for (reply, fault) in context.call_all(requests).await.into_iter().zip(faults) {
+            let result = output(reply)?;
+            results.push(match fault {
+                Some((cause, detail)) => {
+                    Explained { result: PingResult::Refused { cause }, detail: Some(detail) }
+                }
+                None => Explained { result, detail: None },
+            });
         }
         tokio::task::yield_now().await;
     }

@@ -2,11 +2,11 @@
 
 use std::io::Read;
 
-use hexrank_protocol::Area;
+use hexrank_protocol::{Area, Policy};
 
-use super::features::{Feature, read_features};
+use super::features::{Feature, Features, read_features};
 use super::geometry::served_outline;
-use super::properties::{as_text, optional_id, property, read_policy};
+use super::properties::{as_text, optional_id, policy_properties, property, read_policy};
 use super::{AreaOptions, InputError};
 use crate::validation;
 
@@ -18,11 +18,17 @@ pub struct AreaFile {
     pub areas: Vec<Area>,
     /// What is wrong with each feature that is not a sound area.
     pub invalid: Vec<InputError>,
+    /// The properties that were ignored, and whose names are nearly those of known ones.
+    pub warnings: Vec<String>,
 }
 
 /// Reads a FeatureCollection, a Feature, a bare geometry, or several of these one after another.
 pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, InputError> {
-    read_features(input, options, "area", area).map(|(areas, invalid)| AreaFile { areas, invalid })
+    let of_policy = policy_properties(&Policy::default());
+    let known = Vec::from_iter(of_policy.keys().map(String::as_str).chain(["serves", "city_id"]));
+    let Features { sound, invalid, warnings } =
+        read_features(input, options, "area", &known, area)?;
+    Ok(AreaFile { areas: sound, invalid, warnings })
 }
 
 fn area(Feature { id, outline, properties }: Feature) -> Result<Area, String> {

@@ -8,6 +8,7 @@ use hexrank_protocol::{Id, Outline};
 use serde_json::{Map, Value};
 
 use super::geometry::outline;
+use super::misspellings::Misspellings;
 use super::properties::{id, is_given};
 use super::{InputError, text};
 use crate::error::excerpt;
@@ -34,14 +35,20 @@ pub(super) struct Feature {
     pub properties: Map<String, Value>,
 }
 
-/// Returns what `convert` makes of the sound features, and what is wrong with each of the others.
-/// `kind` is the word for one of them, such as "area".
+pub(super) struct Features<T> {
+    pub sound: Vec<T>,
+    pub invalid: Vec<InputError>,
+    pub warnings: Vec<String>,
+}
+
+/// `kind` is the word for one feature, such as "area", and `known` has the properties that `convert` reads.
 pub(super) fn read_features<T>(
     input: impl Read,
     options: &AreaOptions,
     kind: &str,
+    known: &[&str],
     convert: impl Fn(Feature) -> Result<T, String>,
-) -> Result<(Vec<T>, Vec<InputError>), InputError> {
+) -> Result<Features<T>, InputError> {
     let mut json = String::new();
     text(input)
         .read_to_string(&mut json)
@@ -60,12 +67,15 @@ pub(super) fn read_features<T>(
 
     let (mut sound, mut invalid, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
     let id_properties = (options.id_property.as_deref(), &*format!("{kind}_id"));
+    let mut misspellings = Misspellings::new(known);
     for (number, json) in (1..).zip(features) {
         let own_id = own_id(&json, id_properties);
         let label = own_id.iter().flatten().map(|id| format!(" ({id:?})")).collect::<String>();
         let converted = own_id.and_then(|own_id| {
             let id = own_id.unwrap_or_else(|| numbered_id(&stem, number));
-            let converted = convert(feature(id.clone(), json)?)?;
+            let feature = feature(id.clone(), json)?;
+            misspellings.look_at(&format!("feature {number}{label}"), &feature.properties);
+            let converted = convert(feature)?;
             match *numbers.entry(id).or_insert(number) {
                 first if first == number => Ok(converted),
                 first => Err(format!("feature {first} has the same id")),
@@ -76,7 +86,7 @@ pub(super) fn read_features<T>(
             Err(cause) => invalid.push(InputError(format!("feature {number}{label}: {cause}"))),
         }
     }
-    Ok((sound, invalid))
+    Ok(Features { sound, invalid, warnings: misspellings.warnings })
 }
 
 fn features(json: &str) -> Result<Vec<Value>, String> {

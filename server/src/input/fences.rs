@@ -4,7 +4,7 @@ use std::io::Read;
 
 use hexrank_protocol::{Geofence, Id, Millis};
 
-use super::features::{Feature, read_features};
+use super::features::{Feature, Features, read_features};
 use super::properties::{as_flag, as_number, as_tags, as_text, optional_id, property, typed};
 use super::{AreaOptions, InputError};
 use crate::validation;
@@ -17,12 +17,17 @@ pub struct FenceFile {
     pub fences: Vec<Geofence>,
     /// What is wrong with each feature that is not a sound fence.
     pub invalid: Vec<InputError>,
+    /// The properties that were ignored, and whose names are nearly those of known ones.
+    pub warnings: Vec<String>,
 }
 
 /// Reads fences from whatever [`read_areas`](super::read_areas) reads areas from.
 pub fn read_fences(input: impl Read, options: &AreaOptions) -> Result<FenceFile, InputError> {
-    read_features(input, options, "fence", fence)
-        .map(|(fences, invalid)| FenceFile { fences, invalid })
+    let known =
+        ["dwell_s", "exit_margin_m", "tags", "courier_id", "driver_id", "job_id", "ttl_s", "once"];
+    let Features { sound, invalid, warnings } =
+        read_features(input, options, "fence", &known, fence)?;
+    Ok(FenceFile { fences: sound, invalid, warnings })
 }
 
 fn fence(Feature { id, outline, properties }: Feature) -> Result<Geofence, String> {

@@ -7,7 +7,6 @@ use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use crate::error::excerpt;
-use crate::positions::Motion;
 use crate::sphere::Point;
 
 #[derive(Clone, Copy)]
@@ -47,16 +46,32 @@ const SPELLINGS: [(&str, &[&[&str]]); FIELD_COUNT] = [
 pub struct BadPing {
     pub cause: PingRefusal,
     pub detail: String,
+    /// What to send in its place, if the courier could be read.
+    pub sign_of_life: Option<Box<Ping>>,
+}
+
+/// A ping that the server refuses for this cause, and from which it learns that the courier is not silent.
+pub fn sign_of_life(courier_id: Id, event_ts: Timestamp, cause: PingRefusal) -> Ping {
+    let ping = Ping::new(courier_id, event_ts);
+    match cause {
+        PingRefusal::OffGlobe => ping.at(999.0, 999.0),
+        PingRefusal::NotFinite => ping.accuracy_m(f64::INFINITY),
+        _ => ping.accuracy_m(-1.0),
+    }
+}
+
+fn bad(cause: PingRefusal, detail: impl Into<String>) -> BadPing {
+    BadPing { cause, detail: detail.into(), sign_of_life: None }
 }
 
 pub(super) fn malformed(detail: impl Into<String>) -> BadPing {
-    BadPing { cause: PingRefusal::Malformed, detail: detail.into() }
+    bad(PingRefusal::Malformed, detail)
 }
 
 /// Which column holds which field.
 pub(super) struct Columns([Option<usize>; FIELD_COUNT]);
 
-fn spelling(name: &str) -> String {
+pub(super) fn spelling(name: &str) -> String {
     name.chars()
         .filter(|character| character.is_alphanumeric())
         .map(|character| character.to_ascii_lowercase())
@@ -100,14 +115,30 @@ impl Columns {
         cell: impl Fn(usize) -> Result<Option<Cow<'a, str>>, BadPing>,
         zone: Option<&TimeZone>,
     ) -> Result<Ping, BadPing> {
-        let name = |field: Field| SPELLINGS[field as usize].0;
         let text = |field: Field| self.0[field as usize].map_or(Ok(None), &cell);
         let optional = |field| Ok(text(field)?.filter(|text| !is_null_marker(text)));
-        let number = |field| optional(field)?.map(|text| number(name(field), &text)).transpose();
 
         let courier_id = id("courier_id", &text(Field::CourierId)?.unwrap_or_default())?;
+        let mut ping = Ping::new(courier_id, Timestamp::from_unix_ms(0));
+        match Self::fill(&mut ping, optional, zone) {
+            Ok(()) => Ok(ping),
+            Err(bad) => {
+                let sign_of_life = sign_of_life(ping.courier_id, ping.event_ts, bad.cause);
+                Err(BadPing { sign_of_life: Some(Box::new(sign_of_life)), ..bad })
+            }
+        }
+    }
+
+    /// Reads every field but the courier's id.
+    fn fill<'a>(
+        ping: &mut Ping,
+        optional: impl Fn(Field) -> Result<Option<Cow<'a, str>>, BadPing>,
+        zone: Option<&TimeZone>,
+    ) -> Result<(), BadPing> {
+        let name = |field: Field| SPELLINGS[field as usize].0;
+        let number = |field| optional(field)?.map(|text| number(name(field), &text)).transpose();
         let event_ts = optional(Field::EventTs)?.ok_or_else(|| malformed("event_ts is missing"))?;
-        let mut ping = Ping::new(courier_id, time(&event_ts, zone)?);
+        ping.event_ts = time(&event_ts, zone)?;
         ping.position = match (number(Field::Lat)?, number(Field::Lng)?) {
             (Some(lat), Some(lng)) => Some(position(lat, lng)?),
             (None, None) => None,
@@ -117,27 +148,25 @@ impl Columns {
             optional(Field::Status)?.map(|text| status(&text)).transpose()?;
         ping.accuracy_m = number(Field::Accuracy)?;
         // Browsers report NaN for the heading of a phone that stands still.
-        let known = |field| match optional(field)? {
-            Some(text) if text.eq_ignore_ascii_case("nan") => Ok(None),
-            _ => number(field),
+        let known = |field| match number(field) {
+            Err(BadPing { cause: PingRefusal::NotFinite, .. }) => Ok(None),
+            other => other,
         };
         (ping.heading_deg, ping.speed_mps) = (known(Field::Heading)?, known(Field::Speed)?);
-        Motion::new(ping.heading_deg, ping.speed_mps)
-            .map_err(|_| malformed("heading_deg must be at most 360, and speed_mps at most 600"))?;
         ping.tags = optional(Field::Tags)?.map(|text| tags(&text)).transpose()?;
         ping.event_id = optional(Field::EventId)?.map(|text| id("event_id", &text)).transpose()?;
-        Ok(ping)
+        Ok(())
     }
 }
 
-fn parse_json(text: &[u8]) -> Result<Value, BadPing> {
+pub(super) fn parse_json(text: &[u8]) -> Result<Value, BadPing> {
     const MAX_LEN: usize = 64 << 10;
     if text.len() > MAX_LEN {
         return Err(malformed(format!("a ping must be at most {MAX_LEN} bytes long")));
     }
     serde_json::from_slice(text).map_err(|error| match error.to_string() {
         cause if cause.starts_with("number out of range") => {
-            BadPing { cause: PingRefusal::NotFinite, detail: "a number is not finite".to_owned() }
+            bad(PingRefusal::NotFinite, "a number is not finite")
         }
         _ => malformed(format!("it is not one whole JSON object (column {})", error.column())),
     })
@@ -149,7 +178,14 @@ pub fn ping_from_json(
     zone: Option<&TimeZone>,
     note_ignored: impl FnMut(&str),
 ) -> Result<Ping, BadPing> {
-    let json = parse_json(text)?;
+    ping_from_value(&parse_json(text)?, zone, note_ignored)
+}
+
+pub(super) fn ping_from_value(
+    json: &Value,
+    zone: Option<&TimeZone>,
+    note_ignored: impl FnMut(&str),
+) -> Result<Ping, BadPing> {
     let object = json.as_object().ok_or_else(|| malformed("a ping must be a JSON object"))?;
     let (names, values): (Vec<&str>, Vec<&Value>) =
         object.iter().map(|(name, value)| (name.as_str(), value)).unzip();
@@ -166,10 +202,7 @@ pub fn ping_from_json(
         |at: &usize| !matches!(values[*at], Value::Bool(_) | Value::Array(_) | Value::Object(_));
     let scalars = [Field::CourierId, Field::EventId].map(|field| columns.0[field as usize]);
     if let Some(at) = scalars.into_iter().flatten().find(|at| !is_scalar(at)) {
-        return Err(BadPing {
-            cause: PingRefusal::BadId,
-            detail: format!("{} must be text or a number", names[at]),
-        });
+        return Err(bad(PingRefusal::BadId, format!("{} must be text or a number", names[at])));
     }
     let ping = columns.ping(cell, zone)?;
     (0..names.len())
@@ -204,8 +237,7 @@ fn is_null_marker(text: &str) -> bool {
 }
 
 fn id(name: &str, text: &str) -> Result<Id, BadPing> {
-    Id::new(text)
-        .map_err(|error| BadPing { cause: PingRefusal::BadId, detail: format!("{name}: {error}") })
+    Id::new(text).map_err(|error| bad(PingRefusal::BadId, format!("{name}: {error}")))
 }
 
 fn number(name: &str, text: &str) -> Result<f64, BadPing> {
@@ -218,9 +250,7 @@ fn number(name: &str, text: &str) -> Result<f64, BadPing> {
     }
     match text.trim().replace(',', ".").parse::<f64>() {
         Ok(number) if number.is_finite() => Ok(number),
-        Ok(_) => {
-            Err(BadPing { cause: PingRefusal::NotFinite, detail: format!("{name} is not finite") })
-        }
+        Ok(_) => Err(bad(PingRefusal::NotFinite, format!("{name} is not finite"))),
         Err(_) => Err(malformed(format!("{name} {:?} is not a number", excerpt(text)))),
     }
 }
@@ -228,7 +258,7 @@ fn number(name: &str, text: &str) -> Result<f64, BadPing> {
 fn position(lat: f64, lng: f64) -> Result<Position, BadPing> {
     Point::new(lat, lng).map(|_| Position::new(lat, lng)).map_err(|cause| {
         let hint = if Point::new(lng, lat).is_ok() { "; they look swapped" } else { "" };
-        BadPing { cause, detail: format!("lat {lat:?} and lng {lng:?} are off the globe{hint}") }
+        bad(cause, format!("lat {lat:?} and lng {lng:?} are off the globe{hint}"))
     })
 }
 

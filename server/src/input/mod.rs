@@ -5,6 +5,7 @@ mod features;
 mod fences;
 mod fields;
 mod geometry;
+mod misspellings;
 mod pings;
 mod properties;
 mod script;
@@ -16,7 +17,8 @@ use std::io::Read;
 pub use areas::{AreaFile, read_areas};
 pub use features::AreaOptions;
 pub use fences::{FenceFile, read_fences};
-pub(crate) use fields::ping_from_json;
+pub(crate) use fields::{BadPing, ping_from_json, sign_of_life};
+pub(crate) use pings::FileLine;
 pub use pings::{PingParser, PingReader, Row};
 pub use properties::set_policy;
 pub use script::{Step, read_script};
@@ -25,6 +27,12 @@ pub use script::{Step, read_script};
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct InputError(String);
+
+impl InputError {
+    pub(crate) fn in_file(self, name: &str) -> Self {
+        Self(format!("{name}: {self}"))
+    }
+}
 
 /// Reads bytes as UTF-8 without its byte-order mark, or as UTF-16 if the mark says so.
 fn text(bytes: impl Read) -> impl Read {

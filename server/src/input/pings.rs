@@ -3,11 +3,15 @@
 use std::borrow::Cow;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 
-use hexrank_protocol::Ping;
+use hexrank_protocol::{Id, Ping};
 use jiff::tz::TimeZone;
+use serde::Deserialize;
 
-use super::fields::{BadPing, Columns, Field, malformed, ping_from_json};
+use super::fields::{
+    BadPing, Columns, Field, malformed, parse_json, ping_from_json, ping_from_value,
+};
 use super::{InputError, text};
+use crate::recorder::Recorded;
 
 /// How many lines with text may stand above the header: a title, a date, a `sep=;`.
 const MAX_TITLE_LINES: usize = 10;
@@ -35,7 +39,12 @@ impl PingParser {
 
     /// Returns the ping, or what is wrong with it.
     pub fn parse(&self, json: &[u8]) -> Result<Ping, InputError> {
-        ping_from_json(json, self.0.as_ref(), |_| {}).map_err(|bad| InputError(bad.detail))
+        self.row(json).ping
+    }
+
+    /// Reads the ping as the only row of a file.
+    pub fn row(&self, json: &[u8]) -> Row {
+        Row::new(1, ping_from_json(json, self.0.as_ref(), |_| {}))
     }
 }
 
@@ -61,6 +70,48 @@ pub struct Row {
     pub line: u64,
     /// The row's ping, or what is wrong with the row.
     pub ping: Result<Ping, InputError>,
+    /// For a bad row that names its courier, a ping to send in its place. The server refuses it, but
+    /// does not count the courier as silent.
+    pub sign_of_life: Option<Ping>,
+}
+
+impl Row {
+    fn new(line: u64, ping: Result<Ping, BadPing>) -> Self {
+        match ping {
+            Ok(ping) => Self { line, ping: Ok(ping), sign_of_life: None },
+            Err(bad) => Self {
+                line,
+                ping: Err(InputError(bad.detail)),
+                sign_of_life: bad.sign_of_life.map(|ping| *ping),
+            },
+        }
+    }
+}
+
+/// A row, a line that a server has recorded, or both.
+pub(crate) struct FileLine {
+    pub row: Option<Row>,
+    /// It comes with the courier whom the line is about.
+    pub recorded: Option<(Option<Id>, Recorded)>,
+}
+
+impl FileLine {
+    fn from_json(line: u64, text: &[u8], zone: Option<&TimeZone>) -> Self {
+        let json = match parse_json(text) {
+            Ok(json) => json,
+            Err(bad) => return Self { row: Some(Row::new(line, Err(bad))), recorded: None },
+        };
+        let recorded =
+            json.get("recorded").and_then(|recorded| Recorded::deserialize(recorded).ok());
+        let recorded =
+            recorded.filter(|recorded| recorded.standing.is_some() || recorded.fact.is_some());
+        let is_ping = recorded.is_none() || json.get("event_ts").is_some();
+        Self {
+            row: is_ping.then(|| Row::new(line, ping_from_value(&json, zone, |_| {}))),
+            recorded: recorded
+                .map(|recorded| (Id::deserialize(&json["courier_id"]).ok(), recorded)),
+        }
+    }
 }
 
 impl PingReader {
@@ -82,30 +133,34 @@ impl PingReader {
         &self.notes
     }
 
-    fn next_row(&mut self) -> io::Result<Option<(u64, Result<Ping, BadPing>)>> {
+    pub(crate) fn next_line(&mut self) -> Result<Option<FileLine>, InputError> {
         let zone = self.zone.as_ref();
-        match &mut self.format {
-            Format::JsonLines { source, lines_read } => Ok(next_line(source, lines_read)?
-                .map(|line| (*lines_read, ping_from_json(line.trim_ascii_end(), zone, |_| {})))),
-            Format::Csv(table) => Ok(table.advance()?.map(|line| (line, table.ping(zone)))),
+        let line = match &mut self.format {
+            Format::JsonLines { source, lines_read } => next_line(source, lines_read).map(|text| {
+                text.map(|text| FileLine::from_json(*lines_read, text.trim_ascii_end(), zone))
+            }),
+            Format::Csv(table) => table.advance().map(|line| {
+                line.map(|line| FileLine {
+                    row: Some(Row::new(line, table.ping(zone))),
+                    recorded: None,
+                })
+            }),
             Format::Ended => Ok(None),
+        };
+        if !matches!(line, Ok(Some(_))) {
+            self.format = Format::Ended;
         }
+        line.map_err(|error| InputError(format!("cannot read it: {error}")))
     }
 }
 
 impl Iterator for PingReader {
     type Item = Result<Row, InputError>;
 
+    /// The lines of a recording that are no pings are passed over.
     fn next(&mut self) -> Option<Self::Item> {
-        match self.next_row().transpose()? {
-            Ok((line, ping)) => {
-                Some(Ok(Row { line, ping: ping.map_err(|bad| InputError(bad.detail)) }))
-            }
-            Err(error) => {
-                self.format = Format::Ended;
-                Some(Err(InputError(format!("cannot read it: {error}"))))
-            }
-        }
+        std::iter::from_fn(|| self.next_line().transpose())
+            .find_map(|line| line.map(|line| line.row).transpose())
     }
 }
 

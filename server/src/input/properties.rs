@@ -21,7 +21,7 @@ pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), In
     Ok(())
 }
 
-fn policy_properties(policy: &Policy) -> Map<String, Value> {
+pub fn policy_properties(policy: &Policy) -> Map<String, Value> {
     match serde_json::to_value(policy) {
         Ok(Value::Object(properties)) => properties,
         _ => unreachable!("a policy is a struct of numbers and names"),

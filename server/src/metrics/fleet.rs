@@ -13,10 +13,11 @@ use super::{BatchCounts, Labels, add};
 pub(super) const PING_RESULTS: [&str; 5] = ["applied", "stale", "duplicate", "refused", "busy"];
 
 /// The name and the help of each counter but that of pings.
-const COUNTERS: [(&str, &str); 4] = [
+const COUNTERS: [(&str, &str); 5] = [
     ("late_pings", "Applied pings whose position had expired"),
     ("queries", "Reads received"),
     ("commands", "Commands received"),
+    ("held_back_fixes", "Fixes that implied more than pings.max_speed_mps"),
     ("throttled_requests", "Requests over the requests_per_s of a fleet or a token"),
 ];
 
@@ -54,6 +55,11 @@ impl FleetMetrics {
                 counter.inc_by(count);
             }
         }
+    }
+
+    pub fn count_held_back(&self) {
+        let [.., held_back, _] = &self.counters;
+        held_back.inc();
     }
 
     pub fn count_throttled(&self) {

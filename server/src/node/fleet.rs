@@ -6,7 +6,7 @@ use arc_swap::ArcSwap;
 use hexrank_engine::{
     AreaQueue, Engine, FleetKey, FleetRecord, Now, RecentEvents, Slot, TagNames, Tick,
 };
-use hexrank_protocol::{Counter, Courier, Fix, Id};
+use hexrank_protocol::{Counter, Courier, Fix, Id, PingResult};
 
 use super::exports::Exports;
 use crate::admission::Count;
@@ -15,7 +15,8 @@ use crate::config::{Config, FleetConfig};
 use crate::geofence::AreaIndex;
 use crate::geofence::fences::FenceIndex;
 use crate::metrics::FleetMetrics;
-use crate::positions::{PositionStore, Roster};
+use crate::positions::ping::Accepted;
+use crate::positions::{LockedCourier, PositionStore, Roster};
 
 /// A search or a read of a queue needs nothing but this.
 pub struct Fleet {
@@ -76,6 +77,28 @@ impl Fleet {
     /// How long a position stays visible.
     pub fn position_ttl(&self) -> Tick {
         self.config.load().position_ttl
+    }
+
+    /// Stores what a ping changes outside the engine, and returns its result.
+    #[inline(always)]
+    pub fn commit_ping(
+        &self,
+        courier: &mut LockedCourier<'_>,
+        Accepted { update, notes }: Accepted,
+        now: Tick,
+        position_ttl: Tick,
+    ) -> PingResult {
+        courier.commit(update, now - position_ttl);
+        if let Some(notes) = notes {
+            if notes.held.is_some_and(|held| held.event_ts == update.event_ts) {
+                self.metrics.count_held_back();
+            }
+            courier.set_notes(notes);
+        }
+        self.clock.note_heard(now);
+        PingResult::Applied {
+            late: update.fix.is_some_and(|fix| fix.at <= update.heard_at - position_ttl),
+        }
     }
 
     /// The fleet as a read shows it.

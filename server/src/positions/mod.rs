@@ -35,6 +35,7 @@ use hexrank_protocol::{Id, Timestamp};
 use parking_lot::MutexGuard;
 
 use crate::geofence::fences::{CourierFences, SmallRect};
+use crate::geofence::notes::Notes;
 use crate::geofence::tracker::{DwellRun, Presence};
 use crate::sphere::Point;
 use crate::sync::{AtomicU32, AtomicU64, Mutex};
@@ -282,6 +283,28 @@ impl LockedCourier<'_> {
         self.store.presences.get(self.locked_fields.presence())
     }
 
+    pub fn notes(&self) -> Notes {
+        self.presence().notes.map(|notes| *notes).unwrap_or_default()
+    }
+
+    #[cold]
+    pub fn set_notes(&mut self, notes: Box<Notes>) {
+        self.set_presence(
+            Presence { notes: Some(notes), ..self.presence() },
+            self.record.packed_status(),
+        );
+    }
+
+    /// Ends the courier's silence, for a ping that cannot be applied.
+    #[cold]
+    pub fn note_sign_of_life(&mut self, now: Tick) {
+        if self.record.packed_status().is_known() {
+            let heard_at = now.max(self.heard_at());
+            self.locked_fields.set_heard_at(heard_at);
+            self.set_notes(Box::new(Notes { lacks_fix: true, ..self.notes() }));
+        }
+    }
+
     pub fn last_update(&self) -> PositionUpdate {
         let (event_ts, fix) = (self.record.event_ts(), self.record.fix());
         let run = self.store.presences.run(self.locked_fields.presence());
@@ -360,10 +383,15 @@ impl LockedCourier<'_> {
         self.set_presence(Presence { run, ..self.presence() }, self.record.packed_status());
     }
 
-    /// A dwell run ends when the courier stops being available, or can no longer join the run's area.
+    /// A dwell run or a late place ends when the courier stops being available, or can no longer join its area.
     fn set_presence(&mut self, mut presence: Presence, packed_status: PackedStatus) {
-        let Presence { run, membership } = &mut presence;
-        run.take_if(|run| !packed_status.is_available() || membership.prevents_joining(run.area));
+        let Presence { run, membership, notes } = &mut presence;
+        let is_closed = |area| !packed_status.is_available() || membership.prevents_joining(area);
+        run.take_if(|run| is_closed(run.area));
+        notes.take_if(|notes| {
+            notes.late_place.take_if(|place| is_closed(place.area));
+            **notes == Notes::default() || !packed_status.is_known()
+        });
         let stored = self.store.presences.replace(self.locked_fields.presence(), presence);
         self.locked_fields.set_presence(stored);
     }

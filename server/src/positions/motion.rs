@@ -1,7 +1,5 @@
 //! A courier's heading and speed, in one word.
 
-use hexrank_protocol::PingRefusal;
-
 const MAX_HEADING_DEG: f64 = 360.0;
 const MAX_SPEED_MPS: f64 = 600.0;
 
@@ -12,16 +10,14 @@ pub struct Motion(pub u32);
 impl Motion {
     pub const UNKNOWN: Self = Self(0);
 
-    /// Phones report a negative number for one that they do not know.
+    /// Devices report a number out of range, such as -1 or 511, for one that they do not know.
     #[inline]
-    pub fn new(heading_deg: Option<f64>, speed_mps: Option<f64>) -> Result<Self, PingRefusal> {
-        let half = |number: Option<f64>, max| match number {
-            Some(number) if !number.is_finite() => Err(PingRefusal::NotFinite),
-            Some(number) if number > max => Err(PingRefusal::Malformed),
-            Some(number) if number >= 0.0 => Ok((number * 100.0 + 1.5) as u32),
-            _ => Ok(0),
+    pub fn new(heading_deg: Option<f64>, speed_mps: Option<f64>) -> Self {
+        let half = |number: Option<f64>, max| {
+            let known = number.filter(|number| (0.0..=max).contains(number));
+            known.map_or(0, |number| (number * 100.0 + 1.5) as u32)
         };
-        Ok(Self(half(heading_deg, MAX_HEADING_DEG)? << 16 | half(speed_mps, MAX_SPEED_MPS)?))
+        Self(half(heading_deg, MAX_HEADING_DEG) << 16 | half(speed_mps, MAX_SPEED_MPS))
     }
 
     #[inline]

@@ -1,34 +1,55 @@
 //! Judging a ping: what it changes here, and what the engine has to decide.
 
 use hexrank_engine::checks::MAX_TAGS;
-use hexrank_engine::{Engine, FenceStep, Now, PingReport, Slot, Tick, Transitions};
+use hexrank_engine::{Engine, Exit, FenceStep, Now, PingReport, Slot, Tick, Transitions};
 use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult, Timestamp};
 
 use super::{CourierRecord, LockedCourier, Motion, PositionUpdate, TimedPoint};
 use crate::geofence::AreaIndex;
 use crate::geofence::fences::{FenceIndex, Path};
-use crate::geofence::tracker::{Sample, track};
+use crate::geofence::late_place::LatePlace;
+use crate::geofence::notes::{Estimate, MIN_ERROR_M, Notes};
+use crate::geofence::tracker::{Presence, Sample, Tracked, track};
 use crate::sphere::Point;
 
 /// A courier may have gone any way between two positions that are further apart in time than this.
 const MAX_PATH_MS: Tick = 300_000;
+/// A ping that is this much older than its courier's last one comes from a clock that has been reset.
+const YEAR_MS: Tick = 365 * 86_400_000;
 
 /// A ping whose fields have been checked. It is borrowed, unless it must go to the writer.
 pub struct CheckedPing<P = Ping> {
-    ping: P,
-    point: Option<Point>,
+    pub ping: P,
+    pub point: Option<Point>,
     motion: Motion,
-    arrival: Now,
+    pub arrival: Now,
+}
+
+/// What a fleet's pings are judged against.
+#[derive(Clone, Copy)]
+pub struct PingRules<'a> {
+    pub areas: &'a AreaIndex,
+    pub fences: &'a FenceIndex,
+    pub max_speed_mps: Option<f64>,
+}
+
+/// What a ping changes outside the engine.
+pub struct Accepted {
+    pub update: PositionUpdate,
+    /// The courier's new notes, unless it neither had nor needs any.
+    pub notes: Option<Box<Notes>>,
 }
 
 pub enum PingEffect {
     /// The ping changes nothing.
     Ignore(PingResult),
+    /// The ping is stale because a clock was wrong, and only ends the courier's silence.
+    SignOfLife,
     /// The ping changes only the courier's position record.
-    Commit(PositionUpdate),
+    Commit(Accepted),
     /// The engine must apply the report first. Until then the ping changes nothing, so that a crash
     /// or a full disk cannot keep its time and lose its status.
-    Propose(PositionUpdate, Box<PingReport>),
+    Propose(Accepted, Box<PingReport>),
 }
 
 impl CheckedPing {
@@ -56,7 +77,8 @@ impl<'a> CheckedPing<&'a Ping> {
             }
             _ => {}
         }
-        Ok(Self { ping, point, motion: Motion::new(ping.heading_deg, ping.speed_mps)?, arrival })
+        let point = point.filter(|point| *point != Point::NO_FIX);
+        Ok(Self { ping, point, motion: Motion::new(ping.heading_deg, ping.speed_mps), arrival })
     }
 
     pub fn to_owned(&self) -> CheckedPing {
@@ -71,17 +93,13 @@ impl<'a> CheckedPing<&'a Ping> {
     /// Works out what the ping does. The courier must have nothing pending that comes before this
     /// ping.
     #[inline(always)]
-    pub fn judge(
-        &self,
-        courier: &LockedCourier<'_>,
-        areas: &AreaIndex,
-        fences: &FenceIndex,
-    ) -> PingEffect {
+    pub fn judge(&self, courier: &LockedCourier<'_>, rules: PingRules<'_>) -> PingEffect {
+        let PingRules { areas, fences, max_speed_mps } = rules;
         let (ping, packed_status) = (self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
         let heard_at = self.arrival.tick.max(courier.heard_at());
         let status = ping.availability_status.filter(|status| *status != packed_status.reported());
-        let report = |tags, transitions, fence_steps, point| {
+        let report = |tags, transitions, fence_steps, point, joined_at| {
             Box::new(PingReport {
                 courier_id: ping.courier_id.clone(),
                 event_ts: ping.event_ts,
@@ -92,30 +110,43 @@ impl<'a> CheckedPing<&'a Ping> {
                 token: None,
                 fence_steps,
                 point,
+                evidence: None,
+                joined_at,
             })
         };
 
         if ping.event_ts < previous_ts {
-            return PingEffect::Ignore(PingResult::Stale);
+            let is_clock_wrong = previous_ts > self.arrival.wall
+                || previous_ts.unix_ms() - ping.event_ts.unix_ms() > YEAR_MS;
+            return if is_clock_wrong {
+                PingEffect::SignOfLife
+            } else {
+                PingEffect::Ignore(PingResult::Stale)
+            };
         }
         if ping.event_ts == previous_ts {
             return match status.filter(|status| *status > packed_status.reported()) {
                 Some(_) => {
                     let update = PositionUpdate::without_fix(ping.event_ts, heard_at);
                     PingEffect::Propose(
-                        update,
-                        report(None, Transitions::default(), Vec::new(), None),
+                        Accepted { update, notes: None },
+                        report(None, Transitions::default(), Vec::new(), None, None),
                     )
                 }
                 None => PingEffect::Ignore(PingResult::Duplicate),
             };
         }
 
+        let mut presence = courier.presence();
+        let mut notes = presence.notes.take();
+        let point = self.point.filter(|point| {
+            max_speed_mps.is_none_or(|max| self.is_believed(*point, courier, max, &mut notes))
+        });
         let sample = Sample {
             event_ts: ping.event_ts,
             previous_ts,
             arrival: self.arrival,
-            point: self.point,
+            point,
             accuracy_m: ping.accuracy_m.unwrap_or(0.0),
             available: status.unwrap_or(packed_status.base()) == BaseStatus::Available
                 && packed_status.has_no_jobs_or_block(),
@@ -124,11 +155,26 @@ impl<'a> CheckedPing<&'a Ping> {
             Some(tags) => required.iter().all(|name| tags.contains(name)),
             None => required.is_empty() || courier.with_profile(|own| own.has_tags(required)),
         };
-        let (run, transitions) = track(areas, &courier.presence(), &sample, has_tags);
-        let at = self.arrival.tick - self.arrival.age_of(ping.event_ts).max(0);
-        let fix = self.point.map(|point| TimedPoint { point, at });
+        let mut tracked = track(areas, &presence, &sample, has_tags);
+        tracked.is_vague |= max_speed_mps.is_some() && sample.accuracy_m > MIN_ERROR_M;
+        if let Some(place) = LatePlace::unexpired(areas, &presence, &sample) {
+            notes.get_or_insert_default().late_place.get_or_insert(place);
+        }
+        let mut joined_at = None;
+        if notes.is_some()
+            || tracked.is_vague
+            || tracked.is_late
+            || point.is_some() != ping.position.is_some()
+        {
+            let notes = notes.get_or_insert_default();
+            joined_at =
+                self.take_notes(notes, &mut tracked, (areas, &presence, &sample), &has_tags);
+        }
+        let Tracked { run, transitions, .. } = tracked;
+        let fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
         let update =
             PositionUpdate { event_ts: ping.event_ts, heard_at, fix, motion: self.motion, run };
+        let accepted = Accepted { update, notes };
         let fenced = fix.filter(|_| fences.is_in_use());
         let steps =
             fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
@@ -141,10 +187,71 @@ impl<'a> CheckedPing<&'a Ping> {
             || !steps.is_empty();
         if is_news || !packed_status.is_known() || packed_status.is_lost() {
             let point = fenced.map(|fix| fix.point.to_bits());
-            PingEffect::Propose(update, report(tags.cloned(), transitions, steps, point))
+            PingEffect::Propose(
+                accepted,
+                report(tags.cloned(), transitions, steps, point, joined_at),
+            )
         } else {
-            PingEffect::Commit(update)
+            PingEffect::Commit(accepted)
         }
+    }
+
+    #[inline]
+    fn fixed_at(&self) -> Tick {
+        self.arrival.tick - self.arrival.age_of(self.ping.event_ts).max(0)
+    }
+
+    /// Whether the courier can have got to `point`, or has been seen there often enough.
+    #[inline(never)]
+    fn is_believed(
+        &self,
+        point: Point,
+        courier: &LockedCourier<'_>,
+        max_speed_mps: f64,
+        notes: &mut Option<Box<Notes>>,
+    ) -> bool {
+        let (Some(previous), event_ts) = (courier.record.fix(), self.ping.event_ts) else {
+            return true;
+        };
+        // Fixes from a fast clock count as made on arrival, and several may arrive together.
+        let elapsed_ms = (self.fixed_at() - previous.at)
+            .max(event_ts.unix_ms().saturating_sub(courier.record.event_ts().unix_ms()));
+        let from = Estimate {
+            point: previous.point,
+            accuracy_m: notes.as_ref().map_or(0.0, |notes| notes.accuracy_m),
+        };
+        let to = Estimate { point, accuracy_m: self.ping.accuracy_m.unwrap_or(0.0) };
+        let speed_mps = from.speed_to(to, elapsed_ms);
+        speed_mps <= max_speed_mps
+            || !notes.get_or_insert_default().holds_back(to, event_ts, speed_mps, max_speed_mps)
+    }
+
+    /// Brings the notes up to date. If the courier now takes a late place, it changes `tracked` to say
+    /// so, and returns the earlier time at which the courier would have joined.
+    #[cold]
+    fn take_notes(
+        &self,
+        notes: &mut Notes,
+        tracked: &mut Tracked,
+        (areas, presence, sample): (&AreaIndex, &Presence, &Sample),
+        has_tags: &dyn Fn(&[Id]) -> bool,
+    ) -> Option<Timestamp> {
+        match sample.point {
+            Some(_) => notes
+                .believe(sample.event_ts, if tracked.is_vague { sample.accuracy_m } else { 0.0 }),
+            None => notes.lacks_fix |= self.ping.position.is_some(),
+        }
+        if notes.late_place.is_some() || tracked.is_late {
+            let ends_kept_place;
+            (notes.late_place, ends_kept_place) =
+                LatePlace::follow(notes.late_place, areas, presence, sample, has_tags);
+            tracked.transitions.exit =
+                tracked.transitions.exit.or(ends_kept_place.then_some(Exit::Leave));
+            tracked.transitions.entering =
+                notes.late_place.and_then(|place| place.entering(areas, sample));
+        }
+        let taken = notes.late_place.filter(|_| tracked.transitions.entering.is_some())?;
+        taken.joined_at.filter(|joined_at| *joined_at < sample.event_ts)
     }
 
     /// It is not inlined, so that a fleet without fences pays nothing for it.
@@ -185,11 +292,5 @@ impl PositionUpdate {
             at: now.tick - now.age_of(fix.event_ts).max(0),
         });
         Some(Self { fix, ..Self::without_fix(event_ts, now.tick) })
-    }
-
-    /// Returns the result of the ping that made this update.
-    pub fn result(&self, position_ttl: Tick) -> PingResult {
-        let late = self.fix.is_some_and(|fix| fix.at <= self.heard_at - position_ttl);
-        PingResult::Applied { late }
     }
 }

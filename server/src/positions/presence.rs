@@ -63,6 +63,7 @@ impl PresenceTable {
         Presence {
             run: self.run(stored),
             membership: AreaMembership { state, barred_from: Vec::new() },
+            notes: None,
         }
     }
 
@@ -75,7 +76,7 @@ impl PresenceTable {
                 let since = Timestamp::from_unix_ms(since.load(Relaxed));
                 Some(DwellRun { area: AreaKey(area.load(Relaxed)), since })
             }
-            StoredPresence::Other { index } => self.other(index).run,
+            StoredPresence::Other { index } => self.others.items.get(index).lock().run,
         }
     }
 
@@ -88,16 +89,21 @@ impl PresenceTable {
         match old {
             StoredPresence::Nowhere | StoredPresence::QueuedIn { .. } => {}
             StoredPresence::Dwelling { index } => self.runs.indexes.give_back(index),
-            StoredPresence::Other { index } => self.others.indexes.give_back(index),
+            StoredPresence::Other { index } => {
+                // The notes have positions in them, which must not outlast an erasure.
+                *self.others.items.get(index).lock() = Presence::default();
+                self.others.indexes.give_back(index)
+            }
         }
-        match (presence.run, presence.membership.state, presence.membership.barred_from.len()) {
-            (None, None, 0) => StoredPresence::Nowhere,
-            (None, Some(MembershipState::Queued { area, leaving_since: None }), 0)
+        let has_more = presence.notes.is_some() || !presence.membership.barred_from.is_empty();
+        match (presence.run, presence.membership.state, has_more) {
+            (None, None, false) => StoredPresence::Nowhere,
+            (None, Some(MembershipState::Queued { area, leaving_since: None }), false)
                 if area.0 < MAX_COURIERS.into() =>
             {
                 StoredPresence::QueuedIn { area: area.0 as u32 }
             }
-            (Some(run), None, 0) => {
+            (Some(run), None, false) => {
                 let (index, (area, since)) = self.runs.take();
                 area.store(run.area.0, Relaxed);
                 since.store(run.since.unix_ms(), Relaxed);

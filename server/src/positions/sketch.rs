@@ -8,7 +8,7 @@
 //!      hash of the name  is text  hash of the text, or the number's rank
 //! ```
 
-use std::ops::RangeInclusive;
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use hexrank_protocol::{AttributeValue, Comparison, Condition, Id};
@@ -25,14 +25,17 @@ pub struct Sketch {
     /// A word for each attribute, or 0. An attribute keeps its place for as long as it is set, so a
     /// reader cannot miss one that moves.
     words: [AtomicU64; 7],
-    /// Some attribute may have no word.
+    /// Some attribute may have no word, or two have names with the same hash.
     is_partial: AtomicBool,
 }
 
 /// The words that an attribute may have if it meets one condition.
 pub struct SketchTest {
-    as_number: RangeInclusive<u64>,
-    as_text: Option<u64>,
+    /// A number passes if its word is at most `span` above this.
+    least: u64,
+    span: u64,
+    /// The word of the text that passes, or else 0.
+    as_text: u64,
 }
 
 fn name_bits(name: &Id) -> u64 {
@@ -61,6 +64,7 @@ impl Sketch {
             _ => name_bits(name),
         };
         let mut unplaced = Vec::from_iter(attributes.iter().map(word));
+        let names = BTreeSet::from_iter(unplaced.iter().map(|word| word >> NAME_SHIFT));
         self.is_partial.store(true, Release);
         for place in &self.words {
             let name = place.load(Acquire) >> NAME_SHIFT;
@@ -70,22 +74,23 @@ impl Sketch {
         for place in self.words.iter().filter(|place| place.load(Acquire) == 0) {
             place.store(unplaced.pop().unwrap_or(0), Release);
         }
-        self.is_partial.store(!unplaced.is_empty(), Release);
+        self.is_partial.store(!unplaced.is_empty() || names.len() < attributes.len(), Release);
     }
 
-    /// Returns false if the courier certainly fails one of the tests.
+    /// Returns false if the courier certainly fails the test. `place` is where to look first, and is
+    /// left at the attribute's word, since most couriers have the same attributes in the same places.
     #[inline(always)]
-    pub fn may_pass(&self, tests: &[SketchTest]) -> bool {
+    pub fn may_pass(&self, test: &SketchTest, place: &mut usize) -> bool {
         let is_partial = self.is_partial.load(Acquire);
-        let words = self.words.each_ref().map(|word| word.load(Acquire));
-        let has_word_in = |least: u64, most: u64| {
-            words.iter().fold(false, |any, word| any | (word.wrapping_sub(least) <= most - least))
-        };
-        let passes = |SketchTest { as_number, as_text }: &SketchTest| {
-            has_word_in(*as_number.start(), *as_number.end())
-                | as_text.is_some_and(|text| has_word_in(text, text))
-        };
-        is_partial | tests.iter().fold(true, |all, test| all & passes(test))
+        let mut word = self.words[*place].load(Acquire);
+        if !test.is_about(word) {
+            let mut words = self.words.iter().map(|word| word.load(Acquire)).enumerate();
+            let Some(found) = words.find(|(_, word)| test.is_about(*word)) else {
+                return is_partial;
+            };
+            (*place, word) = found;
+        }
+        is_partial | (word.wrapping_sub(test.least) <= test.span) | (word == test.as_text)
     }
 }
 
@@ -104,8 +109,13 @@ impl SketchTest {
             Comparison::Above => (given + is_exact, LAST_RANK),
             Comparison::AtLeast => (given, LAST_RANK),
         };
-        let as_text = (comparison == Comparison::Equal).then(|| name | text_bits(text));
-        Self { as_number: name | least..=name | most, as_text }
+        let as_text = if comparison == Comparison::Equal { name | text_bits(text) } else { 0 };
+        Self { least: name | least, span: most - least, as_text }
+    }
+
+    #[inline(always)]
+    fn is_about(&self, word: u64) -> bool {
+        (word ^ self.least) >> NAME_SHIFT == 0
     }
 }
 
@@ -119,7 +129,7 @@ mod tests {
     }
 
     fn may_pass(sketch: &Sketch, condition: &str) -> bool {
-        sketch.may_pass(&[SketchTest::new(&condition.parse().unwrap())])
+        sketch.may_pass(&SketchTest::new(&condition.parse().unwrap()), &mut 0)
     }
 
     #[test]

@@ -1,10 +1,11 @@
-//! Records pings as they arrive, in rotating files of JSON Lines that `replay` reads. Each fleet
-//! has a folder of its own.
+//! Records pings, and whatever else changes a queue, in rotating files of JSON Lines that `replay` and
+//! `rebuild` read. Each fleet has a folder of its own.
 //!
-//! Dispatch must never wait for the record. If the disk is slow or full, pings are left out of the
+//! Dispatch must never wait for the record. If the disk is slow or full, lines are left out of the
 //! record and counted.
 
 mod blanking;
+mod line;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -17,16 +18,16 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use hexrank_protocol::{BaseStatus, Fleet, Id, Ping, Timestamp};
+use hexrank_protocol::{Fleet, Id, Timestamp};
 use prometheus_client::metrics::counter::Counter;
-use serde::Serialize;
 
 pub use blanking::blank_out;
+pub use line::{Action, Fact, Line, Recorded, Standing};
 
 use crate::config::Record;
 use crate::fatal;
 
-/// At most this many pings wait to be written. That is about 30 MB, or seconds of a large fleet's
+/// At most this many lines wait to be written. That is about 60 MB, or seconds of a large fleet's
 /// pings.
 const MAX_WAITING: usize = 200_000;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -40,9 +41,9 @@ pub struct Recorder {
 }
 
 enum Message {
-    /// A fleet's name, and some of its pings.
-    Pings(Id, Vec<Ping>),
-    /// The sender is dropped once all earlier pings have been written.
+    /// A fleet's name, and some of its lines.
+    Lines(Id, Vec<Line>),
+    /// The sender is dropped once all earlier lines have been written.
     Flush(Sender<()>),
     Stop,
 }
@@ -54,27 +55,8 @@ struct RotatingFiles {
     /// thousands of fleets.
     current: Option<(PathBuf, usize)>,
     failed_at: Option<Instant>,
-}
-
-/// The courier comes first, where `blanking.rs` looks for it.
-#[derive(Serialize)]
-struct PingLine<'a> {
-    courier_id: &'a Id,
-    event_ts: Timestamp,
-    #[serde(flatten)]
-    position: Option<hexrank_protocol::Position>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    availability_status: Option<BaseStatus>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    accuracy_m: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    tags: Option<&'a [Id]>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    event_id: Option<&'a Id>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    heading_deg: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    speed_mps: Option<f64>,
+    /// The time of the last line. No later line has an earlier one, so that files can be merged by time.
+    clock: Timestamp,
 }
 
 impl Recorder {
@@ -94,17 +76,17 @@ impl Recorder {
         Ok((recorder, fatal::spawn("recorder", run)))
     }
 
-    pub fn record(&self, fleet: &Id, pings: Vec<Ping>) {
-        let count = pings.len();
+    pub fn record(&self, fleet: &Id, lines: Vec<Line>) {
+        let count = lines.len();
         if self.waiting.fetch_add(count, Relaxed) >= MAX_WAITING
-            || self.messages.send(Message::Pings(fleet.clone(), pings)).is_err()
+            || self.messages.send(Message::Lines(fleet.clone(), lines)).is_err()
         {
             self.waiting.fetch_sub(count, Relaxed);
             self.left_out.inc_by(count as u64);
         }
     }
 
-    /// Waits until the pings so far are in the files.
+    /// Waits until the lines so far are in the files.
     pub fn flush(&self) {
         let (sender, flushed) = crossbeam_channel::bounded(0);
         let _ = self.messages.send(Message::Flush(sender));
@@ -128,19 +110,19 @@ fn write_batches(
     let (mut files, mut is_stopping) = (HashMap::new(), false);
     while !is_stopping && let Ok(first) = messages.recv() {
         let mut flushes = Vec::new();
-        let mut by_fleet: HashMap<Id, Vec<Ping>> = HashMap::new();
+        let mut by_fleet: HashMap<Id, Vec<Line>> = HashMap::new();
         for message in [first].into_iter().chain(messages.try_iter().take(BATCHES_PER_WRITE)) {
             match message {
-                Message::Pings(fleet, pings) => by_fleet.entry(fleet).or_default().extend(pings),
+                Message::Lines(fleet, lines) => by_fleet.entry(fleet).or_default().extend(lines),
                 Message::Flush(sender) => flushes.push(sender),
                 Message::Stop => is_stopping = true,
             }
         }
-        for (fleet, pings) in by_fleet {
+        for (fleet, mut lines) in by_fleet {
             let new_files = |fleet: &Id| RotatingFiles::new(folder, fleet, settings.clone());
-            let written = files.entry(fleet).or_insert_with_key(new_files).write(&pings);
-            left_out.inc_by((pings.len() - written) as u64);
-            waiting.fetch_sub(pings.len(), Relaxed);
+            let written = files.entry(fleet).or_insert_with_key(new_files).write(&mut lines);
+            left_out.inc_by((lines.len() - written) as u64);
+            waiting.fetch_sub(lines.len(), Relaxed);
         }
     }
 }
@@ -173,55 +155,36 @@ impl RotatingFiles {
         let folder = folder_of(root, fleet);
         // If this fails, so does the first write, which says why.
         let _ = (folder != root).then(|| fs::create_dir_all(&folder));
-        Self { folder, settings, current: None, failed_at: None }
+        Self { folder, settings, current: None, failed_at: None, clock: Timestamp::from_unix_ms(0) }
     }
 
-    /// Returns how many of the pings were written.
-    fn write(&mut self, pings: &[Ping]) -> usize {
-        let mut rest = pings;
-        while !rest.is_empty() && self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
-            match self.fill_file(rest) {
-                Ok(count) => (rest, self.failed_at) = (&rest[count..], None),
+    /// Returns how many of the lines were written.
+    fn write(&mut self, lines: &mut [Line]) -> usize {
+        let mut written = 0;
+        while written < lines.len() && self.failed_at.is_none_or(|at| at.elapsed() >= RETRY_AFTER) {
+            match self.fill_file(&mut lines[written..]) {
+                Ok(count) => (written, self.failed_at) = (written + count, None),
                 Err(error) if self.failed_at.replace(Instant::now()).is_none() => {
                     tracing::warn!(%error, folder = %self.folder.display(), "cannot record pings");
                 }
                 Err(_) => {}
             }
         }
-        pings.len() - rest.len()
+        written
     }
 
-    /// Writes pings until the current file is full, and returns how many that was.
-    fn fill_file(&mut self, pings: &[Ping]) -> io::Result<usize> {
+    /// Writes lines until the current file is full, and returns how many that was.
+    fn fill_file(&mut self, lines: &mut [Line]) -> io::Result<usize> {
         let (path, len) = match self.current.take() {
             Some(current) => current,
             None => (self.next_file()?, 0),
         };
         let (mut text, full_len) = (Vec::new(), (self.settings.file_kb.get() as usize) << 10);
         let mut count = 0;
-        for ping in pings {
-            let Ping {
-                courier_id,
-                event_ts,
-                position,
-                availability_status,
-                accuracy_m,
-                tags,
-                event_id,
-                ..
-            } = ping;
-            let line = PingLine {
-                courier_id,
-                event_ts: *event_ts,
-                position: *position,
-                availability_status: *availability_status,
-                accuracy_m: *accuracy_m,
-                tags: tags.as_deref(),
-                event_id: event_id.as_ref(),
-                heading_deg: ping.heading_deg,
-                speed_mps: ping.speed_mps,
-            };
-            serde_json::to_writer(&mut text, &line)?;
+        for line in lines {
+            self.clock = self.clock.max(line.recorded.at);
+            line.recorded.at = self.clock;
+            serde_json::to_writer(&mut text, line)?;
             text.push(b'\n');
             count += 1;
             if len + text.len() >= full_len {

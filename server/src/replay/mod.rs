@@ -1,27 +1,34 @@
 //! The server's own ping path and engine, run offline on a clock that the pings set.
 
+mod facts;
+mod rebuild;
 #[cfg(feature = "rig")]
 #[doc(hidden)]
 pub mod rig;
 mod summary;
+mod timeline;
 
 use std::sync::Arc;
 
 use hexrank_engine::checks::invalid;
 use hexrank_engine::{ListKind, Now, Tick};
 use hexrank_protocol::{
-    Area, Event, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
+    Area, Event, Id, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
 };
 
+pub use rebuild::{LiveServer, Rebuild, RebuildError, RebuildOptions};
 pub use summary::{AreaFigures, Departures, Summary};
+pub use timeline::{Arrival, Timeline};
 
 use crate::config::Config;
 use crate::handoff::ReplyTo;
 use crate::node::{Node, Scope};
 use crate::positions::ping::CheckedPing;
+use crate::recorder::Recorded;
 use crate::router::{Caller, Router};
 use crate::storage::Engines;
 use crate::writer::RoundRunner;
+use facts::FactsSoFar;
 
 /// Shows what a server would have made of a history of pings. Nothing is stored.
 ///
@@ -33,6 +40,12 @@ pub struct Replay {
     now: Now,
     events: Vec<Event>,
     events_taken_through: u64,
+    facts: FactsSoFar,
+}
+
+/// The author of the commands that a replay gives by itself.
+fn author() -> Id {
+    Id::new("replay").expect("it is short")
 }
 
 impl Replay {
@@ -42,8 +55,8 @@ impl Replay {
         let mut rounds = RoundRunner::new(node.clone(), Engines::default());
         rounds.start(Now::START, |_| true);
         let (scope, now) = (Scope::unrestricted(&node, None), Now::START);
-        let mut replay =
-            Self { node, scope, rounds, now, events: Vec::new(), events_taken_through: 0 };
+        let (events, events_taken_through, facts) = Default::default();
+        let mut replay = Self { node, scope, rounds, now, events, events_taken_through, facts };
         match replay.call(PutAreas::builder().areas(areas).build().into()) {
             Reply::Refused(refusal) => Err(refusal),
             _ => {
@@ -55,11 +68,33 @@ impl Replay {
 
     /// Runs the expiries that are overdue at the ping's time, and then the ping.
     pub fn ping(&mut self, ping: Ping) -> PingResult {
-        // A ping that is refused changes nothing, not even the clock.
-        if ping.event_ts > self.now.wall && CheckedPing::new(&ping, self.now, Tick::MAX).is_ok() {
+        // A ping that is refused does not move the clock.
+        if CheckedPing::new(&ping, self.now, Tick::MAX).is_ok() {
             self.advance_to(ping.event_ts);
         }
         self.call(ping.into()).try_into().expect("a ping is answered with its result")
+    }
+
+    /// Moves the clock on to a line of a [`Timeline`] and takes it. Returns the result of its ping, if it
+    /// has a sound one.
+    pub fn take(&mut self, arrival: &Arrival) -> Option<PingResult> {
+        self.advance_to_line(
+            arrival.at,
+            arrival.recorded.as_ref().and_then(|(_, recorded)| recorded.fact.as_ref()),
+        );
+        let mut ping = arrival.ping().cloned();
+        if let Some((courier_id, Recorded { standing, fact, .. })) = &arrival.recorded {
+            if let Some((courier_id, standing)) = courier_id.as_ref().zip(standing.as_ref()) {
+                self.adopt(courier_id, standing);
+                // The standing has what the server made of these.
+                ping.iter_mut()
+                    .for_each(|ping| (ping.availability_status, ping.tags) = (None, None));
+            }
+            fact.iter().for_each(|fact| self.follow(courier_id.as_ref(), fact));
+        }
+        let result =
+            self.call(ping?.into()).try_into().expect("a ping is answered with its result");
+        arrival.row.as_ref().is_some_and(|row| row.ping.is_ok()).then_some(result)
     }
 
     /// Performs a command or a read at `at`, or at the clock's time if that is later.
@@ -67,7 +102,7 @@ impl Replay {
         if matches!(request, Request::Query(Query::AwaitEvents(_))) {
             return invalid("a replay cannot wait; use list_events").into();
         }
-        self.advance_to(at.max(self.now.wall));
+        self.advance_to(at);
         self.call(request)
     }
 
@@ -98,8 +133,12 @@ impl Replay {
             .collect()
     }
 
+    /// The clock never goes back.
     fn advance_to(&mut self, wall: Timestamp) {
-        let until = Now { tick: wall.unix_ms(), wall, ..self.now };
+        if wall <= self.now.wall {
+            return;
+        }
+        let until = Now { tick: self.now.tick - self.now.age_of(wall), wall, ..self.now };
         while self.rounds.wake_before(until, |_| true) {
             self.collect_events();
         }

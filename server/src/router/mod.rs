@@ -1,6 +1,7 @@
 //! Checks a request and answers it on the thread that read it, or else hands it to the writer, the
 //! scanner, the feed or the cluster. Every protocol's requests come through here.
 
+mod dry_run;
 mod queries;
 mod reads;
 mod searches;
@@ -21,8 +22,9 @@ use crate::handoff::{
 };
 use crate::metrics::BatchCounts;
 use crate::node::{Fleet, Node, Scan, ScanQueue, Scope};
-use crate::positions::ping::{CheckedPing, PingEffect};
+use crate::positions::ping::{CheckedPing, PingEffect, PingRules};
 use crate::positions::{LockedCourier, PositionStore};
+use crate::recorder::{Fact, Line, Standing};
 use crate::validation::{check_context, check_node};
 use reads::FleetReader;
 
@@ -39,7 +41,7 @@ pub struct Router<'a, 's> {
     pub sheds_pings: bool,
     reader: FleetReader<'s>,
     counts: BatchCounts,
-    to_record: Vec<Ping>,
+    to_record: Vec<Line>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -131,6 +133,7 @@ impl<'a, 's> Router<'a, 's> {
             }
             Ok(Request::Command(key, command)) => {
                 self.counts.commands += 1;
+                self.flush_recording();
                 let (session_request, token) = (caller.session_request, self.token());
                 let call =
                     Box::new(CommandCall { session_request, key, command: command.into(), token });
@@ -192,13 +195,8 @@ impl<'a, 's> Router<'a, 's> {
         }
         let checked = match CheckedPing::new(ping, self.now, self.reader.config.max_ahead) {
             Ok(checked) => checked,
-            Err(cause) => return Ok(PingResult::Refused { cause }),
+            Err(cause) => return Ok(self.refuse_ping(ping, cause)),
         };
-        // Only a checked ping is recorded, since one from the future would carry a replay's clock
-        // with it.
-        if node.recorder.get().is_some() {
-            self.to_record.push(ping.clone());
-        }
         let courier_id = &ping.courier_id;
         // A command on an offer or a job does not name its courier, and so cannot mark it as
         // pending.
@@ -208,16 +206,28 @@ impl<'a, 's> Router<'a, 's> {
         if let Some(mut courier) = fleet.positions.lock_known(courier_id, caller.likely_slot)
             && !must_follow(&courier)
         {
-            match checked.judge(&courier, &self.reader.areas, &self.reader.fences) {
-                PingEffect::Ignore(result) => return Ok(result),
-                PingEffect::Commit(update) => {
-                    courier.commit(update, self.now.tick - position_ttl);
-                    fleet.clock.note_heard(self.now.tick);
-                    return Ok(update.result(position_ttl));
+            let FleetReader { areas, fences, config, .. } = &self.reader;
+            let result = match checked
+                .judge(&courier, PingRules { areas, fences, max_speed_mps: config.max_speed_mps })
+            {
+                PingEffect::Ignore(result) => Some(result),
+                PingEffect::SignOfLife => {
+                    courier.note_sign_of_life(self.now.tick);
+                    Some(PingResult::Stale)
                 }
-                PingEffect::Propose(..) => {}
+                PingEffect::Commit(accepted) => {
+                    Some(fleet.commit_ping(&mut courier, accepted, self.now.tick, position_ttl))
+                }
+                PingEffect::Propose(..) => None,
+            };
+            if let Some(result) = result {
+                if node.recorder.get().is_some() {
+                    self.record_ping(ping, &courier);
+                }
+                return Ok(result);
             }
         }
+        self.flush_recording();
         if !node.admission.has_room_for_pings(&fleet.backlog) {
             return Ok(self.shed());
         }
@@ -228,6 +238,40 @@ impl<'a, 's> Router<'a, 's> {
             }
             Ok(None) => Ok(PingResult::Refused { cause: PingRefusal::FleetFull }),
             Err(_) => Ok(self.shed()),
+        }
+    }
+
+    /// A courier whose device sends a wrong value is not silent, and must not lose a place by it.
+    #[cold]
+    fn refuse_ping(&mut self, Ping { courier_id, .. }: &Ping, cause: PingRefusal) -> PingResult {
+        if let Some(mut courier) = self.reader.fleet.positions.lock_known(courier_id, None) {
+            courier.note_sign_of_life(self.now.tick);
+            if self.node.recorder.get().is_some() {
+                self.to_record.push(Line::of_fact(
+                    Some(courier_id.clone()),
+                    self.now.wall,
+                    Fact::Heard,
+                ));
+            }
+        }
+        PingResult::Refused { cause }
+    }
+
+    /// The writer records the pings that go to it, in the order in which it applies them.
+    #[inline(never)]
+    fn record_ping(&mut self, ping: &Ping, courier: &LockedCourier<'_>) {
+        let standing =
+            courier.with_profile(|profile| Standing::new(courier.record.packed_status(), profile));
+        self.to_record.push(Line::of_ping(ping.clone(), self.now.wall, standing));
+    }
+
+    /// It must come before anything goes to the writer, whose lines belong after these.
+    #[inline]
+    fn flush_recording(&mut self) {
+        if !self.to_record.is_empty()
+            && let Some(recorder) = self.node.recorder.get()
+        {
+            recorder.record(&self.reader.fleet.name, std::mem::take(&mut self.to_record));
         }
     }
 
@@ -359,8 +403,6 @@ fn too_much_waiting() -> Refusal {
 impl Drop for Router<'_, '_> {
     fn drop(&mut self) {
         self.reader.fleet.metrics.flush(&mut self.counts);
-        if let Some(recorder) = self.node.recorder.get().filter(|_| !self.to_record.is_empty()) {
-            recorder.record(&self.reader.fleet.name, std::mem::take(&mut self.to_record));
-        }
+        self.flush_recording();
     }
 }

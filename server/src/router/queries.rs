@@ -1,9 +1,10 @@
 //! The table of queries: each one's role, its check, the likely size of its reply, and who answers it.
 
 use hexrank_engine::checks::{self, MAX_LIST_LEN, at_most, invalid, not_found, page_len, require};
-use hexrank_engine::{Engine, Now, Role};
+use hexrank_engine::{Engine, Now, Role, check_areas};
 use hexrank_protocol::{AwaitEvents, Code, EveryQuery, Id, Millis, Query, Refusal, Reply};
 
+use super::dry_run::try_areas;
 use super::reads::FleetReader;
 use super::searches::{Search, Unanswered};
 use super::{Caller, Routed, Router, answer};
@@ -12,6 +13,7 @@ use crate::limits::{MAX_PAGE_LEN, MAX_WAIT};
 use crate::node::{RunScan, Scan};
 use crate::positions::budget::Budget;
 use crate::positions::search::pages::IdOrder;
+use crate::validation::check_context;
 
 type Check = Result<(), Refusal>;
 type Routing<'a> = Result<Routed<'a>, Refusal>;
@@ -70,6 +72,14 @@ impl<'a> Router<'a, '_> {
             }
             EveryQuery::ReadBackup(query) => admit(Role::Admin, Ok(()), RECORD_LEN)?
                 .on_leader(|| self.read_backup(&query).map(answer)),
+            EveryQuery::TryAreas(query) => {
+                admit(Role::Admin, Ok(()), UNBOUNDED_LEN)?.on_leader(|| {
+                    check_areas(&query.areas, &check_context(0))?;
+                    let run =
+                        move |fleet: &_, now, _: &mut _| try_areas(fleet, query.areas, now).into();
+                    self.scan(Box::new(run), UNBOUNDED_LEN)
+                })
+            }
             EveryQuery::GetFleet(query) => self.get_fleet(&query.name).map(answer),
             EveryQuery::ListFleets(query) => {
                 check_page(query.limit).and_then(|()| self.list_fleets(&query)).map(answer)

@@ -14,11 +14,10 @@ impl<'a> Router<'a, '_> {
         let grant = &self.scope.grant;
         let is_allowed = if grant.may_use(name) { Ok(()) } else { Err(outside_of(grant, name)) };
         self.on_leader(grant.rights.require(Role::Read).and(is_allowed))?;
-        self.node
-            .fleets
-            .named(name)
-            .map(|fleet| fleet.describe())
-            .ok_or_else(|| unknown_fleet(name))
+        let fleet = self.node.fleets.named(name).ok_or_else(|| unknown_fleet(name))?;
+        let mut described = fleet.describe();
+        described.in_effect = Some(Box::new(fleet.config.load().in_effect()));
+        Ok(described)
     }
 
     pub(super) fn list_fleets(&self, query: &ListFleets) -> Result<Page<Fleet>, Refusal> {

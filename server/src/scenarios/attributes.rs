@@ -57,10 +57,8 @@ fn heading_and_speed_belong_to_one_position() {
     world.at(3.0).fix("a", IN);
     assert_eq!(shown(&mut world), (None, None));
     world.at(4.0);
-    assert_eq!(
-        world.send(moving(&world, 361.0, 1.0)),
-        PingResult::Refused { cause: PingRefusal::Malformed }
-    );
+    world.send(moving(&world, 361.0, 601.0));
+    assert_eq!(shown(&mut world), (None, None));
 }
 
 #[test]

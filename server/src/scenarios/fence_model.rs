@@ -216,7 +216,7 @@ fn compare<'a>(
 
 #[test]
 fn random_drives_agree_with_the_model_at_any_latitude_and_across_the_antimeridian() {
-    for (seed, corner) in (0..).zip([(-122.5, 37.7), (179.95, -16.9), (-0.05, -0.05), (15.5, 78.2)])
+    for (seed, corner) in (0..).zip([(-122.5, 37.7), (179.95, -16.9), (-0.04, -0.04), (15.5, 78.2)])
     {
         let (mut random, corner) = (StdRng::seed_from_u64(seed), Coord::from(corner));
         let city = Rect::new(corner, corner + Coord { x: 0.1, y: 0.1 });

@@ -3,14 +3,18 @@
 
 mod attributes;
 mod audit;
+mod backlog;
 mod capacity;
+mod complaints;
 mod couriers;
+mod edits;
 mod erasure;
 mod fairness;
 mod fence_model;
 mod fences;
 mod fleets;
 mod freezes;
+mod impossible_fixes;
 mod model;
 mod nearest;
 mod offers;
@@ -19,6 +23,8 @@ mod pings;
 mod places;
 mod queues;
 mod random;
+mod rebuild;
+mod recording;
 mod retries;
 mod searches;
 mod serving;
@@ -30,8 +36,8 @@ use hexrank_engine::storage::{Format, LogEntry, canonical_snapshot, read_entry, 
 use hexrank_engine::{Engine, FleetKey, Now};
 use hexrank_protocol::{
     BaseStatus, Code, Courier, DeclineOffer, Event, EventKind, GetCourier, GetPlace, Id, Operation,
-    Ping, PingResult, Place, PutAreas, Queue, ReadQueue, Refusal, Reply, Request, ReserveNext,
-    Timestamp,
+    Ping, PingResult, Place, PutAreas, Queue, ReadQueue, Reason, Refusal, Reply, Request,
+    ReserveNext, Timestamp,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -41,6 +47,7 @@ use crate::config::Config;
 use crate::handoff::{ReplyTo, Work};
 use crate::input::{AreaOptions, read_areas};
 use crate::node::{Fleet, Node, Scope};
+use crate::recorder::Recorder;
 use crate::router::{Caller, Router};
 use crate::storage::{Engines, SavedState, StateCopy, load_new_engines};
 use crate::writer::RoundRunner;
@@ -102,6 +109,11 @@ impl World {
 
     fn start(config: Config, engines: Engines, now: Now, mut log: Vec<Vec<u8>>) -> Self {
         let node = Arc::new(Node::new(config, now));
+        if let Some(folder) = node.config.record.folder.clone() {
+            let (recorder, _) =
+                Recorder::start(folder, node.config.record.clone(), Default::default()).unwrap();
+            node.recorder.get_or_init(|| recorder);
+        }
         let mut rounds = RoundRunner::new(node.clone(), engines);
         rounds.start(now, |entry| {
             log.push(entry.bytes().to_vec());
@@ -172,6 +184,7 @@ impl World {
             self.log.push(entry.bytes().to_vec());
             true
         });
+        self.node.recorder.get().inspect(|recorder| recorder.flush());
         let engines = saved_and_loaded(&self.rounds.copy_state());
         let wall = Timestamp::from_unix_ms(self.now.wall.unix_ms() + (down_s * 1e3) as i64);
         *self = Self::start(
@@ -266,6 +279,19 @@ impl World {
     #[track_caller]
     fn fix(&mut self, courier: &str, (lat, lng): Spot) {
         assert_eq!(self.send(self.ping(courier).at(lat, lng)), APPLIED);
+    }
+
+    /// Has these couriers ping from there every five seconds, from five seconds on until `seconds`.
+    #[track_caller]
+    fn stay(&mut self, couriers: &[&str], spot: Spot, seconds: f64) {
+        while self.seconds() + 5.0 <= seconds {
+            self.at(self.seconds() + 5.0);
+            couriers.iter().for_each(|courier| self.fix(courier, spot));
+        }
+    }
+
+    fn seconds(&self) -> f64 {
+        (self.now.wall.unix_ms() - EPOCH_MS) as f64 / 1e3
     }
 
     #[track_caller]
@@ -366,7 +392,7 @@ impl World {
             let mut sections = read_entry(Format::NEWEST, payload).unwrap();
             if format == Format::V1 {
                 sections.truncate(1);
-                sections[0].inputs.iter_mut().for_each(|input| input.forget_token());
+                sections[0].inputs.iter_mut().for_each(|input| input.forget_explanations());
             }
             entry.begin(format);
             for section in sections {
@@ -400,7 +426,14 @@ impl Drop for World {
             canonical(&self.replayed_in(Format::NEWEST).unwrap()) == live,
             "the log gives another state"
         );
-        if let Some(old) = self.replayed_in(Format::V1) {
+        // In format 1 the engine tells of a takeover in other words, and not of a kept place that runs out.
+        let is_told_otherwise = |event: Event| {
+            event.reason == Reason::TakenOver
+                || (event.kind, event.reason) == (EventKind::Forfeited, Reason::Expired)
+        };
+        let has_same_events =
+            !self.rounds.engine().recent_events().events_after(0).any(is_told_otherwise);
+        if let Some(old) = self.replayed_in(Format::V1).filter(|_| has_same_events) {
             assert!(canonical(&old) == self.in_format_1(), "a log of format 1 gives another state");
             assert!(
                 canonical(&saved_and_loaded(&old.copy_state())) == canonical(&old),

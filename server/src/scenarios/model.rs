@@ -32,10 +32,32 @@ struct Entry {
     came_with_pass: bool,
     was_moved_on_waitlist: bool,
     heard_at: u32,
+    /// It is beyond the margin, and has its place only because a pause keeps it.
+    is_leaving: bool,
     misses: u32,
     cooling_until: u32,
     /// The offer, and when it was made.
     reservation: Option<(u64, u32)>,
+}
+
+impl Entry {
+    fn new(courier: &'static str, rank: Rank, heard_at: u32) -> Self {
+        let (is_among_pass_holders, came_with_pass, was_moved_on_waitlist, is_leaving) =
+            Default::default();
+        let (misses, cooling_until, reservation) = Default::default();
+        Self {
+            courier,
+            rank,
+            is_among_pass_holders,
+            came_with_pass,
+            was_moved_on_waitlist,
+            heard_at,
+            is_leaving,
+            misses,
+            cooling_until,
+            reservation,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -49,6 +71,9 @@ struct Model {
     barred: BTreeSet<&'static str>,
     passes: BTreeMap<&'static str, u32>,
     is_paused: bool,
+    keeps_places_until: u32,
+    /// Whether each courier's last fix was inside, and when it was last heard.
+    seen: BTreeMap<&'static str, (bool, u32)>,
     resumed_at: u32,
     started_at: u32,
     last_offer: u64,
@@ -65,7 +90,11 @@ impl Model {
 
     fn shown(&self, rank: Rank) -> String {
         let show = |entry: &Entry| {
-            format!("{}{}", entry.courier, entry.reservation.map_or("", |_| ":reserved"))
+            let leaving = if entry.is_leaving { ":leaving" } else { "" };
+            format!("{}{}", entry.courier, entry.reservation.map_or(leaving, |_| ":reserved"))
+        };
+        let show = |entry: &Entry| {
+            if rank == Rank::Member { show(entry) } else { entry.courier.to_owned() }
         };
         self.of(rank).into_iter().map(|at| show(&self.line[at])).collect::<Vec<_>>().join(" ")
     }
@@ -105,7 +134,8 @@ impl Model {
         {
             let deadline = entry.heard_at.max(afresh) + HEARTBEAT;
             if deadline < now && !self.is_paused {
-                (entry.rank, entry.reservation) = (Rank::KeptUntil(deadline + REJOIN), None);
+                (entry.rank, entry.reservation, entry.is_leaving) =
+                    (Rank::KeptUntil(deadline + REJOIN), None, false);
             }
         }
         self.admit();
@@ -118,9 +148,10 @@ impl Model {
 
     fn fix_inside(&mut self, courier: &'static str) {
         let (rank, now) = (self.vacancy(), self.now);
+        self.seen.insert(courier, (true, now));
         if let Some(at) = self.find(courier) {
             let entry = &mut self.line[at];
-            entry.heard_at = now;
+            (entry.heard_at, entry.is_leaving) = (now, false);
             if matches!(entry.rank, Rank::KeptUntil(_)) {
                 entry.rank = rank;
             }
@@ -131,29 +162,78 @@ impl Model {
                 .iter()
                 .take_while(|entry| entry.is_among_pass_holders || !has_pass)
                 .count();
-            let (misses, cooling_until, reservation) = Default::default();
-            self.line.insert(
-                at,
-                Entry {
-                    courier,
-                    rank,
-                    is_among_pass_holders: has_pass,
-                    came_with_pass: has_pass,
-                    was_moved_on_waitlist: false,
-                    heard_at: now,
-                    misses,
-                    cooling_until,
-                    reservation,
-                },
-            );
+            let entry = Entry {
+                is_among_pass_holders: has_pass,
+                came_with_pass: has_pass,
+                ..Entry::new(courier, rank, now)
+            };
+            self.line.insert(at, entry);
         }
     }
 
-    fn fix_outside(&mut self, courier: &str) {
+    fn fix_outside(&mut self, courier: &'static str) {
         self.barred.remove(courier);
-        if self.find(courier).is_some_and(|at| !matches!(self.line[at].rank, Rank::KeptUntil(_))) {
-            self.remove(courier);
+        self.hear(courier);
+        self.seen.insert(courier, (false, self.now));
+        match self.find(courier).filter(|at| !matches!(self.line[*at].rank, Rank::KeptUntil(_))) {
+            Some(at) if self.now < self.keeps_places_until => self.line[at].is_leaving = true,
+            Some(_) => self.remove(courier),
+            None => {}
         }
+    }
+
+    /// Takes a ping without a position that could be true.
+    fn hear(&mut self, courier: &'static str) {
+        self.seen.entry(courier).or_insert((true, 0)).1 = self.now;
+        self.find(courier).into_iter().for_each(|at| self.line[at].heard_at = self.now);
+    }
+
+    /// Takes a courier out of the line, or makes a new entry for one who is not in it.
+    fn take_or_make(&mut self, courier: &'static str) -> Entry {
+        self.barred.remove(courier);
+        let entry = self.find(courier).map(|at| self.line.remove(at));
+        entry.filter(|entry| !matches!(entry.rank, Rank::KeptUntil(_))).unwrap_or(Entry::new(
+            courier,
+            self.vacancy(),
+            self.now,
+        ))
+    }
+
+    fn set_queue(&mut self, listed: &[&'static str]) {
+        let is_in_line = |courier: &str| {
+            self.find(courier).is_some_and(|at| !matches!(self.line[at].rank, Rank::KeptUntil(_)))
+        };
+        let is_there = |courier: &&str| {
+            let (is_inside, heard_at) = self.seen.get(courier).copied().unwrap_or((true, 0));
+            is_in_line(courier)
+                || (is_inside
+                    && self.now - heard_at <= HEARTBEAT + REJOIN
+                    && !self.barred.contains(courier))
+        };
+        let reserved = self
+            .line
+            .iter()
+            .filter(|entry| entry.reservation.is_some() && !listed.contains(&entry.courier));
+        let order = Vec::from_iter(
+            reserved.map(|entry| entry.courier).chain(listed.iter().copied().filter(is_there)),
+        );
+        let members = self.of(Rank::Member).len();
+        let admits = !self.is_paused || self.of(Rank::Waitlisted).is_empty();
+        let room = if admits {
+            self.max_length.map_or(usize::MAX, |max| max.max(members))
+        } else {
+            members
+        };
+        let mut line = Vec::from_iter(order.into_iter().map(|courier| self.take_or_make(courier)));
+        for (at, entry) in line.iter_mut().enumerate() {
+            entry.rank = if at < room || entry.reservation.is_some() {
+                Rank::Member
+            } else {
+                Rank::Waitlisted
+            };
+        }
+        line.sort_by_key(|entry| entry.rank == Rank::Waitlisted);
+        self.line = line;
     }
 
     fn reserve(&mut self, prefix: &str) -> Option<&'static str> {
@@ -161,6 +241,7 @@ impl Model {
         let entry = self.line.iter_mut().filter(|_| !self.is_paused).find(|entry| {
             entry.rank == Rank::Member
                 && entry.reservation.is_none()
+                && !entry.is_leaving
                 && entry.cooling_until <= now
                 && entry.courier.starts_with(prefix)
         })?;
@@ -245,24 +326,59 @@ fn act(world: &mut World, model: &mut Model, random: &mut StdRng) {
         (37..45, _) if model.is_paused => {
             world.operate::<protocol::ResumeArea>(json!({ "area_id": "L" }));
             (model.is_paused, model.resumed_at) = (false, model.now);
+            model.keeps_places_until = model.keeps_places_until.min(model.now + REJOIN);
             model.admit();
         }
         (37, _) => {
-            world.operate::<protocol::PauseArea>(json!({ "area_id": "L" }));
-            model.is_paused = true;
+            let keep_places = random.random();
+            world.operate::<protocol::PauseArea>(
+                json!({ "area_id": "L", "keep_places": keep_places }),
+            );
+            (model.is_paused, model.keeps_places_until) =
+                (true, if keep_places { u32::MAX } else { 0 });
         }
         (38, _) => {
             world.restart(0.0, "");
             model.started_at = model.now;
+            model.seen = COURIERS.map(|courier| (courier, (true, 0))).into();
         }
         (45..52, _) => {
             world.fix(courier, FAR);
             model.fix_outside(courier);
         }
+        (52..56, _) => {
+            world.send(world.ping(courier).at(*[0.0, 99.0].choose(random).unwrap(), 0.0));
+            model.hear(courier);
+        }
         _ => {
             world.fix(courier, IN);
             model.fix_inside(courier);
         }
+    }
+}
+
+/// Sets the queue several times, and gives places back. The model does not know where kept places
+/// and pass holders stand after that, so nothing else may follow.
+fn repair(world: &mut World, model: &mut Model, random: &mut StdRng) {
+    for _ in 0..10 {
+        let len = random.random_range(0..=COURIERS.len());
+        let listed = Vec::from_iter(COURIERS.sample(random, len).copied());
+        let command = super::rebuild::order(world, &listed);
+        world.ok::<protocol::SetQueue>(command);
+        model.set_queue(&listed);
+
+        let (courier, ahead) = (*COURIERS.choose(random).unwrap(), random.random_range(0..6));
+        world.operate::<protocol::Reinstate>(
+            json!({ "area_id": "L", "courier_id": courier, "position": ahead + 1 }),
+        );
+        let entry = model.take_or_make(courier);
+        model.line.insert(ahead.min(model.line.len()), entry);
+        let expected = [Rank::Member, Rank::Waitlisted].map(|rank| model.shown(rank));
+        assert_eq!(
+            [world.queue("L"), world.waitlist()],
+            expected,
+            "after {listed:?} and {courier} at {ahead}"
+        );
     }
 }
 
@@ -293,6 +409,7 @@ fn the_queue_does_what_a_plain_list_does() {
             assert_eq!([world.queue("L"), world.waitlist()], expected, "at step {}", model.now);
             reasons.extend(world.events().iter().map(|event| event.reason as u8));
         }
+        repair(&mut world, &mut model, &mut random);
     }
     for reason in [Reason::Restored, Reason::WithPass, Reason::Admitted, Reason::Missed] {
         assert!(reasons.contains(&(reason as u8)), "the commands never led to {reason}");

@@ -218,12 +218,12 @@ fn among_overlapping_areas_priority_then_size_then_id_wins() {
     world.load(boxed("z", inner, json!({})));
     assert_eq!(
         world.drive("a", &[(30.0, IN), (35.0, IN)]),
-        ["a left L: left_area at 35", "a joined z: dwelled at 35"]
+        ["a left L: taken_over at 35", "a joined z: dwelled at 35"]
     );
     world.load(boxed("wide", wide, json!({ "priority": 1 })));
     assert_eq!(
         world.drive("a", &[(40.0, IN), (45.0, IN)]),
-        ["a left z: left_area at 45", "a joined wide: dwelled at 45"]
+        ["a left z: taken_over at 45", "a joined wide: dwelled at 45"]
     );
 }
 

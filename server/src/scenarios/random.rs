@@ -12,10 +12,10 @@ use serde_json::json;
 
 use super::{EDGE, EPOCH_MS, FAR, IN, LOT, World, boxed, id, op, signed};
 
-const COURIERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
+pub const COURIERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 const LIMIT: u64 = 4;
 
-fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
+pub fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
     let courier_id = *COURIERS.choose(random).unwrap();
     let (job_id, hold_id) =
         (random.random_range(0..8u64), format!("h{}", random.random_range(0..300)));
@@ -27,7 +27,7 @@ fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
         *[BaseStatus::Available, BaseStatus::Available, BaseStatus::OnTrip, BaseStatus::Offline]
             .choose(random)
             .unwrap();
-    match random.random_range(0..48) {
+    match random.random_range(0..54) {
         0 => world.ping(courier_id).status(status).into(),
         1 | 2 => op::<protocol::SetStatus>(json!({ "courier_id": courier_id, "status": "available", "expected_status": Status::from(status) })).into(),
         3 => op::<protocol::MakeOffer>(json!({ "courier_id": courier_id, "jobs": jobs, "capacity": capacity })).into(),
@@ -44,6 +44,15 @@ fn request(world: &World, random: &mut StdRng, last_offer: u64) -> Request {
         18 => op::<protocol::GrantPass>(signed(json!({ "area_id": area_id, "courier_id": courier_id, "ttl_s": 20 }))).into(),
         19 => world.ping(courier_id).tags(random.random_bool(0.8).then(|| id("permit"))).into(),
         20 if random.random_bool(0.1) => op::<protocol::FreezeExpiry>(signed(json!({ "ttl_s": 9 }))).into(),
+        21 => op::<protocol::Reinstate>(signed(json!({ "area_id": area_id, "courier_id": courier_id, "position": random.random_bool(0.3).then_some(2) }))).into(),
+        22 if random.random_bool(0.3) => {
+            let listed = COURIERS.sample(random, 4).map(|courier_id| json!({ "courier_id": courier_id, "joined_at": world.now.wall }));
+            let queue_version = world.engine().find_area(&id(area_id)).unwrap().1.queue.version;
+            op::<protocol::SetQueue>(signed(json!({ "area_id": area_id, "queue_version": queue_version, "couriers": Vec::from_iter(listed) }))).into()
+        }
+        23 if random.random_bool(0.1) => op::<protocol::PauseArea>(signed(json!({ "area_id": area_id, "keep_places": random.random_bool(0.5) }))).into(),
+        23 => op::<protocol::ResumeArea>(signed(json!({ "area_id": area_id }))).into(),
+        24 => world.ping(courier_id).at(*[0.0, 99.0].choose(random).unwrap(), 0.0).into(),
         _ => {
             let (lat, lng) = *[IN, IN, IN, EDGE, FAR, FAR].choose(random).unwrap();
             world.ping(courier_id).at(lat, lng).into()
@@ -138,24 +147,32 @@ fn check(world: &mut World, told: &mut Told, versions: &mut BTreeMap<Id, u64>) {
     assert!(counter.used <= LIMIT);
 }
 
+/// Sets up the couriers, the counter, and the areas L and M under a policy that the seed chooses.
+pub fn load_areas(world: &mut World, seed: u64, dwell_s: u32) {
+    let mut policy =
+        json!({ "dwell_s": dwell_s, "exit_grace_s": 3, "heartbeat_s": 8, "cooldown_s": 2 });
+    // Format 1 can be compared only where no kept place runs out.
+    policy["rejoin_s"] = json!(seed.is_multiple_of(3).then_some(10));
+    if seed % 2 == 1 {
+        (policy["on_miss"], policy["max_misses"], policy["max_length"]) =
+            ("back".into(), 2.into(), 2.into());
+        policy["serves"] = boxed("terminal", LOT, json!({}));
+    }
+    COURIERS.iter().for_each(|courier| world.fix(courier, (37.7, -122.4)));
+    world.load(boxed("L", LOT, policy.clone()));
+    policy["required_tags"] = json!((seed % 4 == 1).then_some("permit"));
+    world.load(boxed("M", [37.619, -122.387, 37.621, -122.385], policy));
+    world.ok::<protocol::SetCounter>(json!({ "counter_id": "c", "limit": LIMIT }));
+}
+
 #[test]
 fn random_traffic_keeps_the_invariants() {
     let mut reasons = BTreeSet::new();
     for seed in 0..20 {
         println!("seed {seed}");
         let mut random = StdRng::seed_from_u64(seed);
-        let mut policy =
-            json!({ "dwell_s": 2, "exit_grace_s": 3, "heartbeat_s": 8, "cooldown_s": 2 });
-        if seed % 2 == 1 {
-            (policy["on_miss"], policy["max_misses"], policy["max_length"]) =
-                ("back".into(), 2.into(), 2.into());
-            policy["serves"] = boxed("terminal", LOT, json!({}));
-        }
-        let mut world = World::with_couriers(&COURIERS);
-        world.load(boxed("L", LOT, policy.clone()));
-        policy["required_tags"] = json!((seed % 4 == 1).then_some("permit"));
-        world.load(boxed("M", [37.619, -122.387, 37.621, -122.385], policy));
-        world.ok::<protocol::SetCounter>(json!({ "counter_id": "c", "limit": LIMIT }));
+        let mut world = World::new();
+        load_areas(&mut world, seed, 2);
         let (mut told, mut versions, mut last_offer) = (Told::default(), BTreeMap::new(), 0);
         for _ in 0..400 {
             let seconds =
@@ -187,6 +204,8 @@ fn random_traffic_keeps_the_invariants() {
         Reason::WithPass,
         Reason::Missed,
         Reason::Thawed,
+        Reason::Reinstated,
+        Reason::Rebuilt,
     ] {
         assert!(reasons.contains(&(reason as u8)), "the traffic never led to {reason}");
     }

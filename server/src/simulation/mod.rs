@@ -94,6 +94,7 @@ fn under_any_faults_the_server_does_what_the_model_does() {
         "a round in doubt was kept",
         "a round in doubt was lost",
         "a snapshot",
+        "a queue was set",
         "a fleet was deleted under its caller",
         "refused for lack of room",
         "ended at a failed sync",

@@ -48,6 +48,12 @@ impl Process {
         self.node.clock.tick()
     }
 
+    /// The version of the fleet's only queue, read without a round.
+    pub fn queue_version(&self, fleet: &str) -> u64 {
+        let fleet = self.node.fleets.named(&Id::new(fleet).unwrap()).unwrap();
+        fleet.published.queues.pin().values().next().unwrap().version
+    }
+
     pub fn snapshots(&self) -> u64 {
         self.node.metrics.snapshots.get()
     }

@@ -13,6 +13,7 @@ use hexrank_protocol::{
 };
 use hexrank_testkit::{COURIERS, Dispatcher, Halt, Model, Namespace, Outcome, SimulatedDisk, Step};
 use rand::rngs::StdRng;
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::process::Process;
@@ -122,8 +123,18 @@ impl Run {
     pub fn round(&mut self) -> bool {
         let at = Timestamp::from_unix_ms(self.true_ms);
         let arriving: Vec<usize> = (0..COURIERS).filter(|_| self.random.random_bool(0.2)).collect();
-        let pings = arriving.iter().map(|&courier| Step::Arrive { courier, at });
+        let without_fix = self.random.random_range(0..2 * COURIERS);
+        let pings = arriving.iter().map(|&courier| match courier == without_fix {
+            true => Step::LoseFix { courier, at },
+            false => Step::Arrive { courier, at },
+        });
         self.make_up_commands();
+        // To a clock that is a day ahead a ping is late, and is taken without the log.
+        for &courier in
+            arriving.iter().filter(|courier| self.skew_ms >= DAY_MS && **courier != without_fix)
+        {
+            self.sure.model.arrive_late(courier, self.true_ms);
+        }
         let logged = self.predict(pings.clone());
 
         let (of_stranger, [fleet, _]) = (self.requests_of_stranger(), self.fleets);
@@ -153,7 +164,9 @@ impl Run {
         let answers: Vec<Reply> = replies.split_off(arriving.len()).into_iter().flatten().collect();
         let is_taken = answers.iter().any(|reply| !reply.is_transient());
         for (courier, reply) in arriving.into_iter().zip(replies) {
-            reply.into_iter().for_each(|reply| self.check_ping(courier, &reply, is_taken));
+            reply.into_iter().for_each(|reply| {
+                self.check_ping(courier, courier != without_fix, &reply, is_taken)
+            });
         }
         if is_taken {
             self.check_answers(logged, &answers);
@@ -217,6 +230,7 @@ impl Run {
         }
         (self.tick, self.sure.tick) = (resumed, resumed);
         self.sure.model.advance(resumed);
+        self.sure.model.late_places = Default::default();
 
         for step in self.sure.model.audit() {
             let reply = self.ask(NAMESPACE.request(step));
@@ -297,12 +311,29 @@ impl Run {
     }
 
     fn make_up_commands(&mut self) {
+        if self.sure.commands.is_empty() && self.random.random_bool(0.1) {
+            self.sequence += 1;
+            let step = self.rebuild();
+            self.sure.commands.push(Sent { sequence: self.sequence, step, outcome: None });
+        }
         let unanswered = self.sure.commands.len();
         for _ in unanswered..self.random.random_range(1..8) {
             self.sequence += 1;
             let step = self.dispatcher.command(&mut self.random);
             self.sure.commands.push(Sent { sequence: self.sequence, step, outcome: None });
         }
+    }
+
+    fn rebuild(&mut self) -> Step {
+        let version = self.process.as_ref().unwrap().queue_version(self.fleets[0]);
+        self.sure.model.is_queue_as_read = true;
+        let mut order = std::array::from_fn(|courier| courier);
+        order.shuffle(&mut self.random);
+        let (len, since) = (
+            self.random.random_range(0..=COURIERS),
+            Timestamp::from_unix_ms(self.true_ms - 2 * DAY_MS),
+        );
+        Step::SetQueue { order, len, since, version }
     }
 
     fn predict(&self, pings: impl Iterator<Item = Step>) -> Logged {
@@ -316,11 +347,11 @@ impl Run {
         Logged { tick: self.tick, model, commands }
     }
 
-    fn check_ping(&mut self, courier: usize, reply: &Reply, is_logged: bool) {
+    fn check_ping(&mut self, courier: usize, has_fix: bool, reply: &Reply, is_logged: bool) {
         let expected = match self.skew_ms {
             skew if skew <= -DAY_MS => PingResult::Refused { cause: PingRefusal::InFuture },
             _ if !is_logged && *reply == PingResult::Busy.into() => return,
-            skew => PingResult::Applied { late: skew >= DAY_MS },
+            skew => PingResult::Applied { late: skew >= DAY_MS && has_fix },
         };
         assert_eq!(*reply, expected.into());
         if expected.is_applied() {
@@ -333,9 +364,11 @@ impl Run {
         for (command, reply) in logged.commands.iter().zip(answers) {
             assert_eq!(Some(reply.into()), command.outcome, "{:?}", command.step);
             self.dispatcher.learn(reply);
-            if let Reply::Refused(refusal) = reply {
-                self.seen.insert(refusal.code.to_string());
-            }
+            match reply {
+                Reply::Refused(refusal) => self.seen.insert(refusal.code.to_string()),
+                Reply::QueueChanges(_) => self.seen.insert("a queue was set".to_owned()),
+                _ => false,
+            };
         }
         (self.sure, self.failures_outlived) = (logged, self.disk.failures());
         // Now and then the replies are lost on the way.

@@ -2,6 +2,7 @@
 //! publishes the changes and replies.
 
 mod candidates;
+mod explanations;
 mod fence_publisher;
 mod fleet_rounds;
 mod outage;

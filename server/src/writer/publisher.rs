@@ -8,7 +8,7 @@ use hexrank_engine::{AreaKey, AreaState, Change, Engine, Slot};
 use super::fence_publisher::FencePublisher;
 use super::silence::SilenceTimers;
 use crate::geofence::fences::CourierFences;
-use crate::geofence::{AreaIndex, CompiledArea, Shape};
+use crate::geofence::{AreaIndex, CompiledArea};
 use crate::node::{Fleet, PublishedState};
 use crate::positions::{LockedCourier, PositionUpdate};
 
@@ -79,6 +79,7 @@ impl Publisher {
                     timers.arm(engine, &fleet.clock, &courier);
                 }
                 Change::KeptEvents => self.kept_events_changed = true,
+                Change::Miss(_) => {}
             }
         }
         self.changes.shrink_to(KEPT_CAPACITY);
@@ -123,17 +124,11 @@ fn publish_courier(slot: Slot, engine: &Engine, fleet: &Fleet, timers: &mut Sile
     timers.arm(engine, &fleet.clock, &courier);
 }
 
-fn compile_area(
-    key: AreaKey,
-    AreaState { definition, rules, .. }: &AreaState,
-) -> Arc<CompiledArea> {
-    let shape = |outline| Shape::new(outline).expect("outlines are checked before they are logged");
-    Arc::new(CompiledArea {
+fn compile_area(key: AreaKey, area: &AreaState) -> Arc<CompiledArea> {
+    Arc::new(CompiledArea::new(
         key,
-        id: definition.area_id.clone(),
-        definition: definition.clone(),
-        rules: rules.clone(),
-        shape: shape(&definition.outline),
-        serves: definition.serves.as_ref().map(shape),
-    })
+        area.definition.clone(),
+        area.rules.clone(),
+        area.keeps_places_until,
+    ))
 }

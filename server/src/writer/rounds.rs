@@ -169,6 +169,13 @@ impl RoundRunner {
         self.conclude(now, true, log);
     }
 
+    /// Changes the default fleet's engine without the log, which only a replay may do.
+    pub fn amend(&mut self, now: Now, change: impl FnOnce(&mut Engine)) {
+        self.mark_time(now, |_| true);
+        let own = self.fleets.0.get_mut(&FleetKey::DEFAULT).expect("it cannot be deleted");
+        own.amend(&self.round, change);
+    }
+
     /// Does the waiting work and whatever is due. `log` makes an entry durable, or says that it cannot.
     pub fn round(&mut self, now: Now, log: impl FnOnce(&LogEntry) -> bool) {
         let must_log = self.gather(now);

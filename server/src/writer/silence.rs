@@ -29,7 +29,10 @@ pub fn deadlines(
     let silent_since = courier.heard_at().max(clock.troubled_at());
     let area = engine.waiting_in(courier.slot).filter(|area| !area.rules.paused);
     [
-        area.map(|area| silent_since.max(area.resumed_at) + ticks(area.rules.heartbeat)),
+        area.map(|area| {
+            silent_since.max(area.resumed_at).max(engine.placed_at(courier.slot))
+                + ticks(area.rules.heartbeat)
+        }),
         engine.lost_after(courier.slot).map(|timeout| silent_since + timeout),
         courier.is_in_fence().then(|| silent_since + engine.exit_after()),
     ]

@@ -42,7 +42,7 @@ impl SlicedSearch {
             Change::AllCouriers => *self = Self::new(self.began_at, self.serving.clone()),
             // A courier's own change is noted too, if one of these concerns it.
             Change::Area(_) | Change::Queue(_) | Change::Counter(_) | Change::TagNames => {}
-            Change::Fence(_) | Change::FencesOf(_) | Change::KeptEvents => {}
+            Change::Fence(_) | Change::FencesOf(_) | Change::KeptEvents | Change::Miss(_) => {}
         }
     }
 

@@ -14,7 +14,12 @@ pub struct Model {
     now: i64,
     /// The version and base status of each courier.
     couriers: [(u64, BaseStatus); COURIERS],
-    queue: Vec<usize>,
+    /// The members, each with the time at which it joined.
+    queue: Vec<(usize, i64)>,
+    /// The queue has not changed since its version was last read.
+    pub is_queue_as_read: bool,
+    /// When each courier would have joined, had its pings not come late. A restart loses this.
+    pub late_places: [Option<i64>; COURIERS],
     offers: BTreeMap<u64, Offer>,
     holds: BTreeMap<u64, Hold>,
     limit: u64,
@@ -64,12 +69,14 @@ impl Offer {
 impl Model {
     /// The state of a new namespace, on a server whose last offer id and fencing token are given.
     pub fn new(last_offer: u64, last_token: u64) -> Self {
-        let (now, queue, offers, holds, lease) = Default::default();
+        let (now, queue, is_queue_as_read, late_places, offers, holds, lease) = Default::default();
         let couriers = [(1, BaseStatus::Available); COURIERS];
         Self {
             now,
             couriers,
             queue,
+            is_queue_as_read,
+            late_places,
             offers,
             holds,
             limit: FIRST_LIMIT,
@@ -86,6 +93,7 @@ impl Model {
             self.offers.values_mut().filter(|offer| offer.is_live() && offer.deadline <= now)
         {
             offer.state = OfferState::Expired;
+            self.is_queue_as_read &= !offer.is_reservation;
             self.couriers[offer.courier].0 += 1;
         }
         for hold in self
@@ -99,7 +107,51 @@ impl Model {
     }
 
     pub fn apply(&mut self, step: Step) -> Outcome {
-        self.try_apply(step).unwrap_or_else(Outcome::Refused)
+        let before = self.read(Step::ReadQueue);
+        let outcome = self.try_apply(step).unwrap_or_else(Outcome::Refused);
+        self.is_queue_as_read &= before == self.read(Step::ReadQueue);
+        self.late_places = std::array::from_fn(|courier| {
+            self.late_places[courier].filter(|_| self.may_join(courier))
+        });
+        outcome
+    }
+
+    /// Takes a ping from inside the lot that is too late to join with.
+    pub fn arrive_late(&mut self, courier: usize, at_ms: i64) {
+        if self.may_join(courier) {
+            self.late_places[courier].get_or_insert(at_ms);
+        }
+    }
+
+    fn is_free(&self, courier: usize) -> bool {
+        self.couriers[courier].1 == BaseStatus::Available && self.job_of(courier).is_none()
+    }
+
+    fn may_join(&self, courier: usize) -> bool {
+        self.is_free(courier) && self.members().all(|member| member != courier)
+    }
+
+    fn members(&self) -> impl Iterator<Item = usize> {
+        self.queue.iter().map(|(member, _)| *member)
+    }
+
+    fn is_reserved(&self, member: usize) -> bool {
+        self.offer_to(member).is_some_and(|(_, offer)| offer.is_reservation)
+    }
+
+    /// A late place is where the fewest members would be on the wrong side of it.
+    fn take_late_place(&mut self, courier: usize) -> bool {
+        let Some(joined_ms) = self.late_places[courier] else { return false };
+        let misplaced = |at: &usize| {
+            self.queue
+                .iter()
+                .enumerate()
+                .filter(|(other, (_, other_ms))| (other < at) == (*other_ms > joined_ms))
+                .count()
+        };
+        let at = (0..=self.queue.len()).rev().min_by_key(misplaced).expect("there is a place");
+        self.queue.insert(at, (courier, joined_ms));
+        true
     }
 
     /// Returns a read of every object in the model.
@@ -115,19 +167,37 @@ impl Model {
 
     fn try_apply(&mut self, step: Step) -> Result<Outcome, Code> {
         match step {
-            Step::Arrive { courier, .. } => {
-                let is_free = self.couriers[courier].1 == BaseStatus::Available
-                    && self.job_of(courier).is_none();
-                if is_free && !self.queue.contains(&courier) {
-                    self.queue.push(courier);
+            Step::Arrive { courier, at } => {
+                if !self.take_late_place(courier) && self.may_join(courier) {
+                    self.queue.push((courier, at.unix_ms()));
                 }
                 Ok(Outcome::Pinged)
+            }
+            Step::LoseFix { courier, .. } => {
+                self.take_late_place(courier);
+                Ok(Outcome::Pinged)
+            }
+            Step::SetQueue { order, len, since, .. } => {
+                require(self.is_queue_as_read, Code::VersionMismatch)?;
+                let mut queue = self.queue.clone();
+                queue.retain(|(member, _)| {
+                    self.is_reserved(*member) && !order[..len].contains(member)
+                });
+                queue.extend(
+                    order[..len]
+                        .iter()
+                        .copied()
+                        .zip(since.unix_ms()..)
+                        .filter(|(courier, _)| self.is_free(*courier)),
+                );
+                self.queue = queue;
+                Ok(Outcome::QueueSet { length: self.queue.len() })
             }
             Step::SetStatus { courier, status, version } => {
                 require(self.couriers[courier].0 == version, Code::VersionMismatch)?;
                 self.couriers[courier] = (version + 1, status);
                 if status != BaseStatus::Available {
-                    self.queue.retain(|member| *member != courier);
+                    self.queue.retain(|(member, _)| *member != courier);
                     let live = self
                         .offers
                         .values_mut()
@@ -144,8 +214,8 @@ impl Model {
                 self.offer(courier, job, life_ms, version, false)
             }
             Step::Reserve { job, life_ms } => {
-                let head = self.queue.iter().find(|member| self.offer_to(**member).is_none());
-                self.offer(*head.ok_or(Code::NobodyFree)?, job, life_ms, None, true)
+                let head = self.members().find(|member| self.offer_to(*member).is_none());
+                self.offer(head.ok_or(Code::NobodyFree)?, job, life_ms, None, true)
             }
             Step::Accept(id) => self.answer(id, OfferState::Accepted),
             Step::Decline(id) => self.answer(id, OfferState::Declined),
@@ -251,13 +321,9 @@ impl Model {
                 Some(Outcome::Counter { limit: self.limit, held, confirmed })
             }
             Step::ReadLease => self.lease.map(|lease| Outcome::Token(lease.token)),
-            Step::ReadQueue => {
-                let is_reserved =
-                    |member| self.offer_to(member).is_some_and(|(_, offer)| offer.is_reservation);
-                Some(Outcome::Queue(
-                    self.queue.iter().map(|member| (*member, is_reserved(*member))).collect(),
-                ))
-            }
+            Step::ReadQueue => Some(Outcome::Queue(
+                self.members().map(|member| (member, self.is_reserved(member))).collect(),
+            )),
             change => unreachable!("{change:?} is not a read"),
         };
         found.ok_or(Code::NotFound)
@@ -301,7 +367,8 @@ impl Model {
         if offer.is_live() {
             offer.state = answer;
             self.couriers[offer.courier].0 += 1;
-            self.queue.retain(|member| *member != offer.courier || answer != OfferState::Accepted);
+            self.queue
+                .retain(|(member, _)| *member != offer.courier || answer != OfferState::Accepted);
         }
         require(offer.state == answer, Code::OfferEnded)?;
         self.read(Step::ReadOffer(id))

@@ -22,6 +22,18 @@ pub enum Step {
         courier: usize,
         at: Timestamp,
     },
+    /// A ping from a tracker that has no fix.
+    LoseFix {
+        courier: usize,
+        at: Timestamp,
+    },
+    /// Sets the queue to the first `len` of `order`, who have joined a millisecond apart from `since` on.
+    SetQueue {
+        order: [usize; COURIERS],
+        len: usize,
+        since: Timestamp,
+        version: u64,
+    },
     SetStatus {
         courier: usize,
         status: BaseStatus,
@@ -92,6 +104,9 @@ pub enum Outcome {
         confirmed: u64,
     },
     Token(u64),
+    QueueSet {
+        length: usize,
+    },
     /// Each member, and whether it is reserved.
     Queue(Vec<(usize, bool)>),
 }
@@ -124,6 +139,23 @@ impl Namespace {
         match step {
             Step::Arrive { courier, at } => {
                 Ping::new(self.id(courier), at).at(self.lot().0, self.lot().1).into()
+            }
+            Step::LoseFix { courier, at } => Ping::new(self.id(courier), at).at(0.0, 0.0).into(),
+            Step::SetQueue { order, len, since, version } => {
+                let listed =
+                    order[..len].iter().zip(since.unix_ms()..).map(|(courier, joined_ms)| {
+                        let listed =
+                            protocol::ListedCourier::builder().courier_id(self.id(courier));
+                        listed.joined_at(Timestamp::from_unix_ms(joined_ms)).build()
+                    });
+                make!(
+                    SetQueue,
+                    area_id = &own,
+                    queue_version = version,
+                    couriers = Vec::from_iter(listed),
+                    author = own,
+                    reason = "a test"
+                )
             }
             Step::SetStatus { courier, status, version } => {
                 make!(
@@ -185,7 +217,7 @@ impl Namespace {
     }
 
     fn lot(self) -> (f64, f64) {
-        ((self.0 / 1000) as f64 / 10.0, (self.0 % 1000) as f64 / 10.0)
+        (1.0 + (self.0 / 1000) as f64 / 10.0, (self.0 % 1000) as f64 / 10.0)
     }
 }
 
@@ -223,6 +255,7 @@ impl From<&Reply> for Outcome {
                 confirmed: counter.confirmed,
             },
             Reply::Lease(lease) => Self::Token(lease.token),
+            Reply::QueueChanges(queue) => Self::QueueSet { length: queue.length as usize },
             Reply::Queue(queue) => Self::Queue(
                 (queue.couriers.iter())
                     .map(|member| {

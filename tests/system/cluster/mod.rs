@@ -8,6 +8,7 @@ mod fences;
 mod fleets;
 mod formats;
 mod members;
+mod rebuild;
 mod released;
 mod upgrade;
 

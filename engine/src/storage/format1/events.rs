@@ -43,7 +43,7 @@ fn subject(event: Event) -> Option<Subject> {
         },
         EventKind::CourierLost => Subject::CourierWithJobs { courier_id: courier_id?, jobs },
         EventKind::Pass | EventKind::Forfeited => {
-            Subject::CourierInArea { courier_id: courier_id?, area_id: area_id? }
+            Subject::CourierInArea { courier_id: courier_id?, area_id: area_id?, grounds: None }
         }
         EventKind::Joined
         | EventKind::Left
@@ -55,6 +55,7 @@ fn subject(event: Event) -> Option<Subject> {
             queue_version: version?,
             position: event.position?,
             joined_at: event.joined_at?,
+            grounds: None,
         },
         EventKind::Offer | EventKind::Job => Subject::Offer {
             offer_id: offer_id?,

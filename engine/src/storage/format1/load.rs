@@ -135,6 +135,7 @@ fn details(saved: types::Details) -> Result<Details> {
         id(author).map(|author| Box::new(BlockRecord { author, reason, deadline }))
     };
     Ok(Details {
+        placed_at: 0,
         offer_id: saved.offer_id,
         jobs: convert_all(saved.jobs, |(job_id, offer_id)| Ok((id(job_id)?, offer_id)))?,
         trip: saved.trip,
@@ -159,6 +160,8 @@ fn place(saved: types::Place) -> Result<PlaceRecord> {
             })
         }
         types::Place::Kept { area, member, until } => PlaceRecord::Kept {
+            has_run_out: false,
+            leaving_since: None,
             area: AreaKey(area),
             member: Box::new(queue_entry(*member)?),
             until,
@@ -170,6 +173,7 @@ fn add_area(state: &mut State, saved: types::Area) -> Result<()> {
     let list = |members| Result::Ok(convert_all::<_, _, Vec<_>>(members, queue_entry)?.try_into()?);
     let departures = saved.departures.into_iter().map(|(at, ahead)| Departure { at, ahead });
     let area = AreaState {
+        keeps_places_until: 0,
         definition: Arc::new(from_slice(&saved.definition)?),
         rules: Rules::default(),
         operator_status: saved.operator_status.map(|code| from_slice(&[code])).transpose()?,

@@ -109,9 +109,9 @@ by_fields! {
         paused on_miss back_places max_misses required_tags max_length queue_only
     };
     PingReport { courier_id event_ts event_id status tags } with { transitions }
-        added { token: None, fence_steps: Vec::new(), point: None };
+        added { token: None, fence_steps: Vec::new(), point: None, evidence: None, joined_at: None };
     Transitions {} with { unbarred exit entering };
-    Silence { courier_id expired_at lost_at } added { exited_at: None };
+    Silence { courier_id expired_at lost_at } added { exited_at: None, heard_at: None };
     SessionRequest { session sequence confirmed };
     SearchResult {} with { serving candidates };
     Candidate { courier_id version distance_m is_from_queue };

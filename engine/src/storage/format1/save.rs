@@ -111,7 +111,7 @@ fn place(place: &PlaceRecord) -> types::Place {
                 leaving_since: leaving_since.map(Timestamp::unix_ms),
             }
         }
-        PlaceRecord::Kept { area, member: entry, until } => {
+        PlaceRecord::Kept { area, member: entry, until, .. } => {
             types::Place::Kept { area: area.0, member: Box::new(member(entry)), until: *until }
         }
     }

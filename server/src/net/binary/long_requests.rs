@@ -17,7 +17,7 @@ pub fn admit(len: usize, rights: Rights, budget: &MemoryBudget) -> Result<(), Re
     budget.check(len)
 }
 
-/// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas or fences, or a restore.
+/// Decodes an admitted request of over [`MAX_REQUEST_LEN`], if it is a load of areas or fences, a whole queue, or a restore.
 #[cold]
 pub fn read(item: &Item<'_>, version: Version) -> Result<Request, Box<Reply>> {
     match is_bulk(item.bytes()) {
@@ -28,7 +28,7 @@ pub fn read(item: &Item<'_>, version: Version) -> Result<Request, Box<Reply>> {
 
 fn too_long(len: usize) -> Refusal {
     let message = format!(
-        "the bytes of a request: {len} is over the limit of {MAX_REQUEST_LEN}, which only an admin's load of areas or fences, or restore of a fleet may pass"
+        "the bytes of a request: {len} is over the limit of {MAX_REQUEST_LEN}, which only an admin's load of areas or fences, setting of a queue, or restore of a fleet may pass"
     );
     Refusal::new(Code::TooLarge, message)
 }

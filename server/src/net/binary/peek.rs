@@ -4,6 +4,7 @@
 use borsh::BorshDeserialize;
 
 const PING: u8 = 0;
+const QUERY: u8 = 1;
 const COMMAND: u8 = 2;
 const FORWARDED: u8 = 5;
 const NO_KEY: u8 = 0;
@@ -12,6 +13,8 @@ const PUT_AREAS: u8 = 4;
 const MAKE_OFFER: u8 = 8;
 const RESTORE_FLEET: u8 = 35;
 const PUT_FENCES: u8 = 38;
+const SET_QUEUE: u8 = 40;
+const TRY_AREAS: u8 = 33;
 
 /// Returns the courier that a frequent kind of request names, and whether the request is a ping.
 /// Nothing is checked, since a malformed request can only waste a prefetch.
@@ -25,12 +28,15 @@ pub fn courier_in(request: &[u8]) -> Option<(&[u8], bool)> {
     Some((rest.get(..usize::from(*len))?, request[0] == PING))
 }
 
-/// Whether it is a load of areas or fences, or a restore of a fleet, which may be long.
+/// Whether it is a load of areas or fences, a whole queue, or a restore of a fleet, which may be long.
 pub fn is_bulk(request: &[u8]) -> bool {
     let mut request =
         if let [FORWARDED, _, _, _, _, inner @ ..] = request { inner } else { request };
+    if matches!(request, [QUERY, TRY_AREAS, ..]) {
+        return true;
+    }
     let start = <(u8, Option<String>, u8)>::deserialize(&mut request);
-    matches!(start, Ok((COMMAND, _, PUT_AREAS | PUT_FENCES | RESTORE_FLEET)))
+    matches!(start, Ok((COMMAND, _, PUT_AREAS | PUT_FENCES | RESTORE_FLEET | SET_QUEUE)))
 }
 
 #[cfg(test)]
@@ -38,7 +44,7 @@ mod tests {
     use hexrank_protocol::codec::to_vec;
     use hexrank_protocol::{
         BaseStatus, Forwarded, Id, Keyed, MakeOffer, Ping, PutAreas, PutFences, Request,
-        RestoreFleet, SetStatus, Timestamp,
+        RestoreFleet, SetQueue, SetStatus, Timestamp, TryAreas,
     };
 
     fn in_both_versions(request: &Request) -> [Vec<u8>; 2] {
@@ -76,6 +82,10 @@ mod tests {
                 Forwarded { request, token: None, token_fleets: Vec::new(), fleet: None };
             assert_eq!(super::is_bulk(&to_vec(&Request::Forwarded(Box::new(forwarded)))), expected);
         }
+        let queue =
+            SetQueue::builder().area_id(1).queue_version(0).couriers([]).author(1).reason("");
+        assert!(super::is_bulk(&to_vec(&Request::from(queue.build()))));
+        assert!(super::is_bulk(&to_vec(&Request::from(TryAreas::builder().areas([]).build()))));
         let restore = RestoreFleet::builder().name(Id::from(1)).state(Vec::new()).build();
         assert!(super::is_bulk(&to_vec(&Request::from(restore))));
         assert!(super::is_bulk(&to_vec(&Request::from(PutFences::builder().fences([]).build()))));

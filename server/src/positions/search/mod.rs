@@ -11,11 +11,12 @@ mod shortlist;
 use hexrank_engine::{PackedStatus, Profile, Slot, TagNames, Tick, ticks};
 use hexrank_protocol::{Filter, Id, Status};
 
-use crate::positions::blocks::{Block, each_bit};
+use crate::cache::prefetch;
+use crate::positions::blocks::{BLOCK_LEN, Block, each_bit};
 use crate::positions::budget::{Budget, OverBudget};
 use crate::positions::cells::Visitor;
 use crate::positions::search_keys::{SearchKeys, Selector};
-use crate::positions::sketch::SketchTest;
+use crate::positions::sketch::{Sketch, SketchTest};
 use crate::positions::{CourierRecord, Key, Motion, PositionStore, TimedPoint};
 use crate::sphere::Vector;
 
@@ -79,12 +80,12 @@ impl Criteria {
     /// Returns false if the courier's sketch shows that it fails a condition.
     #[inline]
     fn may_meet_conditions(&self, store: &PositionStore, slot: Slot) -> bool {
-        let sketch = || store.sketches.get_if_allocated(slot.0);
-        !self.has_conditions() || sketch().is_some_and(|sketch| sketch.may_pass(&self.sketch_tests))
+        let passes =
+            |sketch: &Sketch| self.sketch_tests.iter().all(|test| sketch.may_pass(test, &mut 0));
+        !self.has_conditions() || store.sketches.get_if_allocated(slot.0).is_some_and(passes)
     }
 
-    /// Does the same for the selected entries of a block. Since nothing here branches on a sketch,
-    /// all of them are fetched at once.
+    /// Does the same for the selected entries of a block, whose sketches are all fetched at once.
     #[inline(never)]
     fn which_may_meet_conditions(
         &self,
@@ -92,11 +93,19 @@ impl Criteria {
         block: &Block,
         selected: u32,
     ) -> u32 {
-        let passes = |at| {
-            let sketch = store.sketches.get_if_allocated(block.slot(at).0);
-            sketch.is_some_and(|sketch| sketch.may_pass(&self.sketch_tests))
-        };
-        each_bit(selected).fold(0, |passing, at| passing | u32::from(passes(at)) << at)
+        let mut sketches = [None; BLOCK_LEN];
+        for at in each_bit(selected) {
+            sketches[at] = store
+                .sketches
+                .get_if_allocated(block.slot(at).0)
+                .inspect(|sketch| prefetch(*sketch));
+        }
+        self.sketch_tests.iter().fold(selected, |left, test| {
+            let mut place = 0;
+            let mut passes =
+                |at: usize| sketches[at].is_some_and(|sketch| sketch.may_pass(test, &mut place));
+            each_bit(left).fold(0, |passing, at| passing | u32::from(passes(at)) << at)
+        })
     }
 }
 

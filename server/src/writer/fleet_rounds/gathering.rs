@@ -2,18 +2,21 @@
 //!
 //! A ping must be judged against all that came before it for its courier. So if an earlier
 //! operation on the courier is in this round's log entry, the ping is parked until the next round,
-//! and so is everything behind it for that courier. Other couriers are not held up.
+//! and so is everything behind it for that courier. Other couriers are not held up, except that nobody
+//! joins a queue ahead of a parked ping from the same area. A command on a whole area parks all later pings.
 
 use hexrank_engine::storage::Format;
-use hexrank_engine::{CommandCall, FleetKey, Input, LoggedCommand, Now, Role, Silence, Slot, Tick};
-use hexrank_protocol::{Code, PingRefusal, PingResult, Refusal, Reply};
+use hexrank_engine::{
+    CommandCall, Entering, FleetKey, Input, LoggedCommand, Now, Role, Silence, Slot, Tick,
+};
+use hexrank_protocol::{Code, Id, PingRefusal, PingResult, Refusal, Reply};
 
 use super::{Action, FleetRounds, FollowUp, Round, RoundStep, SettingsCause};
 use crate::handoff::{ReplyTo, SearchStage, Task, Work};
-use crate::positions::ping::PingEffect;
-use crate::writer::outage;
+use crate::positions::ping::{CheckedPing, PingEffect, PingRules};
 use crate::writer::quota::{self, Quota};
 use crate::writer::silence::deadlines;
+use crate::writer::{explanations, outage};
 
 /// A section takes no more operations once it is this long, nor an entry once it is 16 times that.
 const FULL_SECTION_LEN: usize = 4 << 20;
@@ -34,6 +37,9 @@ impl FleetRounds {
         let is_outage = lapsed
             .is_some_and(|made_at| self.outages.explain(positions, clock, made_at, made_at, tick));
         let now = self.begin(round, server_now);
+        if self.is_recording {
+            self.record_trouble(None);
+        }
         if round.entry.format() > self.engine.state().format() {
             self.unlogged_settings.get_or_insert(SettingsCause::Change);
         }
@@ -69,6 +75,7 @@ impl FleetRounds {
 
     pub fn gather_start(&mut self, round: &mut Round, server_now: Now) -> bool {
         self.begin(round, server_now);
+        self.record_trouble(Some(self.engine.state().now.wall));
         self.unlogged_settings = Some(SettingsCause::Start);
         self.add_settings(round);
         self.end_section(round, round.entry.section_len() > 0)
@@ -82,6 +89,9 @@ impl FleetRounds {
     fn begin(&mut self, round: &mut Round, server_now: Now) -> Now {
         self.pass_time(server_now);
         self.touched.clear();
+        self.parked_in.clear();
+        self.has_area_command = false;
+        self.is_recording = self.node.recorder.get().is_some();
         self.candidate_search.begin_round();
         self.quota = Quota::default();
         round.entry.begin_section(self.fleet.key, self.now);
@@ -118,12 +128,12 @@ impl FleetRounds {
         };
         let must_wait = round.entry.section_len() >= FULL_SECTION_LEN
             || round.entry.bytes().len() >= 16 * FULL_SECTION_LEN
+            || (self.has_area_command && matches!(work.task, Task::Ping(_)))
             || subject
                 .and_then(|slot| self.touched.get(&slot))
                 .is_some_and(|is_parked| *is_parked || !is_command);
         if must_wait {
-            self.touched.extend(subject.map(|slot| (slot, true)));
-            return self.parked.push(work);
+            return self.park(work, subject);
         }
 
         if let Task::Command { call, search } = &mut work.task {
@@ -137,7 +147,12 @@ impl FleetRounds {
 
         let Work { task, pending_slot, reply_to, .. } = work;
         let (input, follow_up) = match (task, pending_slot) {
-            (Task::Command { call, search }, _) => {
+            (Task::Command { mut call, search }, _) => {
+                if let LoggedCommand::SetQueue(queue) = &mut call.command {
+                    queue.gone =
+                        explanations::gone_from(&queue.request, &self.engine, &self.fleet, now);
+                }
+                self.has_area_command |= call.command.changes_whole_area();
                 (Some(Input::Call(call)), FollowUp::Command(search))
             }
             (Task::Query { read, .. }, None) => {
@@ -150,36 +165,16 @@ impl FleetRounds {
             }
             (Task::Query { read, .. }, Some(slot)) => {
                 let mut reply = read(&self.engine, now);
-                if let Reply::Courier(courier) = &mut reply {
-                    self.fleet.add_position(courier, slot, now);
+                match &mut reply {
+                    Reply::Courier(courier) => self.fleet.add_position(courier, slot, now),
+                    Reply::Place(place) => {
+                        explanations::explain_place(place, slot, &self.engine, &self.fleet, now)
+                    }
+                    _ => {}
                 }
                 return self.finish(round, pending_slot, reply_to, Some(reply.into()));
             }
-            (Task::Ping(ping), Some(slot)) => {
-                let ((ping, token), areas) = (*ping, self.fleet.published.areas.load());
-                let mut courier = self.fleet.positions.lock(slot);
-                self.publisher.publish_fences_of_newcomer(&mut courier, &self.engine);
-                let effect =
-                    ping.as_ref().judge(&courier, &areas, &self.fleet.published.fences.load());
-                drop(courier);
-                match effect {
-                    PingEffect::Ignore(result) => {
-                        return self.finish(round, pending_slot, reply_to, Some(result.into()));
-                    }
-                    PingEffect::Commit(update) => {
-                        let answer = self.commit(slot, update, now);
-                        return self.finish(round, pending_slot, reply_to, Some(answer));
-                    }
-                    PingEffect::Propose(..) if !self.has_room_for(slot) => {
-                        let result = PingResult::Refused { cause: PingRefusal::FleetFull };
-                        return self.finish(round, pending_slot, reply_to, Some(result.into()));
-                    }
-                    PingEffect::Propose(update, mut report) => {
-                        report.token = token;
-                        (Some(Input::Report(report)), FollowUp::Commit(Box::new(update)))
-                    }
-                }
-            }
+            (Task::Ping(ping), Some(slot)) => return self.admit_ping(round, ping, slot, reply_to),
             (Task::CheckSilence, Some(slot)) => (self.silence(slot, now), FollowUp::Nothing),
             (Task::CheckAbsence, Some(slot)) => {
                 (self.absence(slot, now).filter(|_| round.may_forget), FollowUp::Nothing)
@@ -196,6 +191,78 @@ impl FleetRounds {
             }
             None => self.finish(round, pending_slot, reply_to, None),
         }
+    }
+
+    fn park(&mut self, work: Work, subject: Option<Slot>) {
+        if let Task::Ping(ping) = &work.task
+            && let Some(point) = ping.0.point
+        {
+            self.parked_in.extend(
+                self.fleet.published.areas.load().winner(point, |_| true).map(|area| area.key),
+            );
+        }
+        self.touched.extend(subject.map(|slot| (slot, true)));
+        self.parked.push(work);
+    }
+
+    fn admit_ping(
+        &mut self,
+        round: &mut Round,
+        sent: Box<(CheckedPing, Option<Id>)>,
+        slot: Slot,
+        reply_to: ReplyTo,
+    ) {
+        let (areas, fences) =
+            (self.fleet.published.areas.load(), self.fleet.published.fences.load());
+        let mut courier = self.fleet.positions.lock(slot);
+        self.publisher.publish_fences_of_newcomer(&mut courier, &self.engine);
+        let rules =
+            PingRules { areas: &areas, fences: &fences, max_speed_mps: self.config.max_speed_mps };
+        let effect = sent.0.as_ref().judge(&courier, rules);
+        drop(courier);
+        let result = match effect {
+            PingEffect::Ignore(result) => {
+                self.record_ping(sent.0, slot);
+                result
+            }
+            PingEffect::SignOfLife => {
+                self.fleet.positions.lock(slot).note_sign_of_life(sent.0.arrival.tick);
+                self.record_ping(sent.0, slot);
+                PingResult::Stale
+            }
+            PingEffect::Commit(accepted) => self.commit(slot, sent.0, accepted),
+            PingEffect::Propose(_, report) if matches!(report.transitions.entering, Some(Entering::Join(area)) if self.parked_in.contains(&area)) =>
+            {
+                let work = Work {
+                    fleet: self.fleet.key,
+                    task: Task::Ping(sent),
+                    pending_slot: Some(slot),
+                    reply_to,
+                };
+                return self.park(work, Some(slot));
+            }
+            PingEffect::Propose(..) if !self.has_room_for(slot) => {
+                PingResult::Refused { cause: PingRefusal::FleetFull }
+            }
+            PingEffect::Propose(accepted, mut report) => {
+                let (ping, token) = *sent;
+                (report.evidence, report.token) =
+                    (explanations::evidence(&ping, &report, slot, &self.engine, &areas), token);
+                // A late place has no room in format 1, so the courier joins at the tail.
+                report.joined_at.take_if(|_| round.entry.format() == Format::V1);
+                self.touched.insert(slot, false);
+                let follow_up = FollowUp::Commit(Box::new((ping, accepted)));
+                return self.add(
+                    round,
+                    Input::Report(report),
+                    follow_up,
+                    Some(slot),
+                    Some(slot),
+                    reply_to,
+                );
+            }
+        };
+        self.finish(round, Some(slot), reply_to, Some(result.into()));
     }
 
     #[inline]
@@ -258,6 +325,7 @@ impl FleetRounds {
             expired_at,
             lost_at,
             exited_at,
+            heard_at: expired_at.map(|_| courier.heard_at()),
         })))
     }
 
@@ -282,7 +350,7 @@ impl FleetRounds {
         reply_to: ReplyTo,
     ) {
         if round.entry.format() == Format::V1 {
-            input.forget_token();
+            input.forget_explanations();
         }
         if let Err(error) = round.entry.push(&input) {
             let answer =

@@ -2,14 +2,15 @@
 //! log entry.
 
 mod gathering;
+mod recording;
 mod replica;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use hexrank_engine::storage::LogEntry;
-use hexrank_engine::{Applied, CommandCall, Engine, Input, Now, Role, Slot, Tick};
+use hexrank_engine::{Applied, AreaKey, CommandCall, Engine, Input, Now, Role, Slot, Tick};
 use hexrank_protocol::{Code, FleetSettings, Id, PingResult, Refusal};
 use tokio::sync::oneshot;
 
@@ -22,8 +23,10 @@ use crate::config::FleetConfig;
 use crate::handoff::{Answer, EngineRead, ReplyTo, SearchStage, Task, Work};
 use crate::metrics::BatchCounts;
 use crate::node::{Fleet, FleetEngine, Node};
-use crate::positions::{PREFETCH_LEN, PositionUpdate, Roster};
+use crate::positions::ping::{Accepted, CheckedPing};
+use crate::positions::{PREFETCH_LEN, Roster};
 use crate::storage::HasEngine;
+use recording::SeenTrouble;
 
 /// What the fleets of one round share.
 pub struct Round {
@@ -51,6 +54,10 @@ pub struct FleetRounds {
     parked: Vec<Work>,
     /// The couriers with an operation in this round, and whether one of theirs is parked.
     touched: HashMap<Slot, bool>,
+    /// The areas that this round's parked pings are in.
+    parked_in: HashSet<AreaKey>,
+    /// This round has a command that may change what any courier's ping means.
+    has_area_command: bool,
     steps: Vec<RoundStep>,
     /// Whether this round's entry has a section for the fleet.
     has_section: bool,
@@ -60,6 +67,9 @@ pub struct FleetRounds {
     /// Couriers who were forgotten or erased during a snapshot. They stay pending, so that their ids stay in
     /// the roster.
     kept: Vec<Slot>,
+    /// Only the node that gathers a round records it.
+    is_recording: bool,
+    seen_trouble: SeenTrouble,
     /// The wake under which the runner of the rounds has filed the fleet.
     pub scheduled_at: Option<Tick>,
 }
@@ -88,7 +98,7 @@ enum Action {
 enum FollowUp {
     Nothing,
     /// The input is a ping's report. If it is taken, the ping's position is stored too.
-    Commit(Box<PositionUpdate>),
+    Commit(Box<(CheckedPing, Accepted)>),
     /// The input is a command. If its search turns out to be outdated, it goes into the next round.
     Command(SearchStage),
     /// The input is a change to the cluster, which is made only once it is in the audit.
@@ -121,11 +131,15 @@ impl FleetRounds {
             arrived: VecDeque::new(),
             parked: Vec::new(),
             touched: HashMap::default(),
+            parked_in: HashSet::default(),
+            has_area_command: false,
             steps: Vec::new(),
             has_section: false,
             counts: BatchCounts::default(),
             answered: 0,
             kept: Vec::new(),
+            is_recording: false,
+            seen_trouble: SeenTrouble::default(),
             scheduled_at: None,
         };
         rounds.publish_afresh();
@@ -226,8 +240,9 @@ impl FleetRounds {
                         (Applied::PingRefused(cause), ..) => {
                             Some(PingResult::Refused { cause }.into())
                         }
-                        (Applied::Done, _, FollowUp::Commit(update)) => {
-                            pending_slot.map(|slot| self.commit(slot, *update, now))
+                        (Applied::Done, _, FollowUp::Commit(judged)) => {
+                            let (ping, accepted) = *judged;
+                            pending_slot.map(|slot| self.commit(slot, ping, accepted).into())
                         }
                         (Applied::Done, _, FollowUp::Notify(sender)) => {
                             // The caller may have given up.
@@ -297,13 +312,22 @@ impl FleetRounds {
             let courier = self.fleet.positions.lock_known(courier_id, None);
             self.kept.extend(courier.map(|mut courier| courier.mark_pending()));
         }
+        let to_record = if self.is_recording { self.new_admin_command(input) } else { None };
         let applied = self.engine.apply(input);
+        if let (Some(command), Applied::Command(outcome)) = (to_record, &applied)
+            && outcome.refusal().is_none()
+        {
+            self.record_command(command);
+        }
         self.publish();
         applied
     }
 
     #[inline]
     fn publish(&mut self) {
+        if self.is_recording {
+            self.record_changes();
+        }
         self.engine.changes().iter().for_each(|change| self.candidate_search.note(change));
         self.publisher.publish(&mut self.engine, &self.fleet, &mut self.silence_timers);
     }
@@ -334,11 +358,21 @@ impl FleetRounds {
         self.fleet.metrics.flush(&mut self.counts);
     }
 
-    fn commit(&self, slot: Slot, update: PositionUpdate, now: Now) -> Answer {
-        let position_ttl = self.config.position_ttl;
-        self.fleet.clock.note_heard(now.tick);
-        self.fleet.positions.lock(slot).commit(update, now.tick - position_ttl);
-        update.result(position_ttl).into()
+    fn commit(&self, slot: Slot, ping: CheckedPing, accepted: Accepted) -> PingResult {
+        self.record_ping(ping, slot);
+        self.fleet.commit_ping(
+            &mut self.fleet.positions.lock(slot),
+            accepted,
+            self.now.tick,
+            self.config.position_ttl,
+        )
+    }
+
+    /// Changes the engine without the log, which only a replay may do.
+    pub fn amend(&mut self, round: &Round, change: impl FnOnce(&mut Engine)) {
+        change(&mut self.engine);
+        self.publish();
+        self.end_round(round);
     }
 
     fn finish(

@@ -15,6 +15,7 @@ use crate::writer::silence::SilenceTimers;
 impl FleetRounds {
     /// Applies and publishes a section that nobody here is waiting for.
     pub fn follow(&mut self, round: &Round, format: Format, Section { now, inputs, .. }: &Section) {
+        self.is_recording = false;
         self.engine.hint_courier(None);
         self.engine.begin_entry(format, *now);
         self.publish();
