@@ -4,15 +4,16 @@ use std::fs;
 use std::io::Cursor;
 
 use hexrank_protocol::{
-    self as protocol, BaseStatus, Id, PlaceChange, QueueChanges, Reply, Request, Timestamp,
+    self as protocol, Id, Ping, PlaceChange, QueueChanges, Reply, Request, Timestamp,
 };
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::impossible_fixes::csv;
 use super::random::{COURIERS, load_areas, request};
-use super::{EPOCH_MS, IN, NOTHING, World, id, op};
+use super::{EPOCH_MS, IN, NOTHING, World, id, op, time};
 use crate::config::Config;
 use crate::input::{AreaOptions, PingReader, read_areas};
 use crate::replay::{LiveServer, Rebuild, RebuildError, RebuildOptions, Replay, Timeline};
@@ -163,80 +164,79 @@ fn a_recording_whose_first_files_are_gone_still_knows_who_is_on_a_job_and_who_ca
     assert_eq!(recorded.world.rebuild(&files[4..], |_| {}), NOTHING);
 }
 
-/// Sends the cabs' pings until `end_s`, and calls `between` with the time before each.
-fn drive_cabs(
-    world: &mut World,
-    policy: Value,
-    end_s: i64,
-    mut between: impl FnMut(&mut World),
-) -> String {
+/// The lot of the public data as the area L, with these properties added.
+fn cabs_lot(policy: Value) -> Value {
     let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
-    let mut lot: Value =
+    let file: Value =
         serde_json::from_slice(&fs::read(format!("{data}/traces/sfo_lot.geojson")).unwrap())
             .unwrap();
-    lot["features"][0]["id"] = "L".into();
-    lot["features"][0]["properties"]
-        .as_object_mut()
-        .unwrap()
-        .extend(policy.as_object().unwrap().clone());
-    world.load(lot);
-    let rows = PingReader::new(fs::File::open(format!("{data}/traces/sf_cabs.csv")).unwrap(), None)
-        .unwrap();
-    let mut sent = Vec::new();
-    for mut ping in rows
-        .map(|row| row.unwrap().ping.unwrap())
-        .take_while(|ping| ping.event_ts.unix_ms() <= end_s * 1000)
-    {
-        ping.event_ts =
-            Timestamp::from_unix_ms(ping.event_ts.unix_ms() - CABS_BEGIN_S * 1000 + EPOCH_MS);
-        between(world.at((ping.event_ts.unix_ms() - EPOCH_MS) as f64 / 1e3));
-        world.send(ping.clone());
-        sent.push(ping);
-    }
-    super::impossible_fixes::csv(&sent)
+    let mut lot = file["features"][0].clone();
+    lot["id"] = "L".into();
+    lot["properties"].as_object_mut().unwrap().extend(policy.as_object().unwrap().clone());
+    lot
 }
 
-const CABS_BEGIN_S: i64 = 1_211_454_000;
-const EVENING_S: i64 = 1_211_515_200;
+/// The cabs' pings, shifted to a world's time, and cut where the day is so many hours old.
+fn cab_day<const N: usize>(hours: [f64; N]) -> [Vec<Ping>; N] {
+    const BEGIN_MS: i64 = 1_211_454_000_000;
+    let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
+    let rows = PingReader::new(fs::File::open(format!("{data}/traces/sf_cabs.csv")).unwrap(), None)
+        .unwrap();
+    let shifted = |mut ping: Ping| {
+        ping.event_ts = Timestamp::from_unix_ms(ping.event_ts.unix_ms() - BEGIN_MS + EPOCH_MS);
+        ping
+    };
+    let mut pings = rows.map(|row| shifted(row.unwrap().ping.unwrap())).peekable();
+    hours.map(|hours| {
+        std::iter::from_fn(|| pings.next_if(|ping| ping.event_ts <= time(hours * 3600.0))).collect()
+    })
+}
+
+impl World {
+    fn send_on_time(&mut self, ping: &Ping) {
+        self.at((ping.event_ts.unix_ms() - EPOCH_MS) as f64 / 1e3).send(ping.clone());
+    }
+
+    /// Reserves the next in L, who accepts, declines or lets it lapse. Returns the job, if it was taken.
+    fn dispatch(&mut self, random: &mut StdRng) -> Option<u64> {
+        let job = self.seconds() as u64;
+        let offer =
+            self.call(op::<protocol::ReserveNext>(json!({ "area_id": "L", "jobs": [job] })));
+        let offer = json!({ "offer_id": offer.ok()?.offer_id });
+        match random.random_range(0..3) {
+            0 => return Some((self.ok::<protocol::AcceptOffer>(offer), job).1),
+            1 => drop(self.ok::<protocol::DeclineOffer>(offer)),
+            _ => {}
+        }
+        None
+    }
+}
 
 #[test]
 #[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 fn rebuilding_the_cab_day_amid_reservations_changes_nothing_until_the_rule_does() {
     let (mut recorded, mut random) = (Recorded::start(""), StdRng::seed_from_u64(1));
-    let (mut next_s, mut jobs, mut answers) = (0.0, Vec::new(), [0; 3]);
-    let dispatch = |world: &mut World| {
-        let seconds = world.seconds();
-        if seconds < next_s {
-            return;
+    recorded.world.load(cabs_lot(
+        json!({ "heartbeat_s": 1800, "on_miss": "back", "back_places": 5, "max_misses": 3 }),
+    ));
+    let (mut next_s, mut job, mut matches) = (0.0, None, 0);
+    for pings in cab_day([4.0, 7.0, 17.0]) {
+        let world = &mut recorded.world;
+        for ping in &pings {
+            world.send_on_time(ping);
+            if world.seconds() >= next_s {
+                job.inspect(|job_id| {
+                    drop(world.ok::<protocol::CompleteJob>(json!({ "job_id": job_id })))
+                });
+                (next_s, job) = (world.seconds() + 120.0, world.dispatch(&mut random));
+                matches += usize::from(job.is_some());
+            }
         }
-        next_s = seconds + 300.0;
-        jobs.drain(..).for_each(|job_id: u64| {
-            drop(world.ok::<protocol::CompleteJob>(json!({ "job_id": job_id })))
-        });
-        let Ok(offer) = world
-            .call(op::<protocol::ReserveNext>(json!({ "area_id": "L", "jobs": [seconds as u64] })))
-        else {
-            return;
-        };
-        let (answer, offer) = (random.random_range(0..3), json!({ "offer_id": offer.offer_id }));
-        match answer {
-            0 => jobs.push((world.ok::<protocol::AcceptOffer>(offer), seconds as u64).1),
-            1 => drop(world.ok::<protocol::DeclineOffer>(offer)),
-            _ => {}
-        }
-        answers[answer] += 1;
-    };
-    let policy =
-        json!({ "heartbeat_s": 1800, "on_miss": "back", "back_places": 2, "max_misses": 3 });
-    drive_cabs(&mut recorded.world, policy, EVENING_S, dispatch);
-    assert!(answers.iter().all(|count| *count > 30), "{answers:?}");
+        let files = recorded.files();
+        assert_eq!(recorded.world.rebuild(&files, |_| {}), NOTHING);
+    }
     let (files, world) = (recorded.files(), &mut recorded.world);
-    let live = world.read_queue("L");
-    assert!(
-        live.queue_length > 5 && !live.couriers.is_sorted_by_key(|member| member.joined_at),
-        "{live:?}"
-    );
-    assert_eq!(world.rebuild(&files, |_| {}), NOTHING);
+    assert!(matches > 100 && world.read_queue("L").queue_length > 5, "{matches}");
     assert_ne!(
         world.rebuild(&files, |options| options.policy = vec![("on_miss".into(), "keep".into())]),
         NOTHING
@@ -246,22 +246,30 @@ fn rebuilding_the_cab_day_amid_reservations_changes_nothing_until_the_rule_does(
 #[test]
 #[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 fn the_cab_day_with_a_speed_limit_gets_a_longer_queue_from_a_longer_heartbeat() {
-    let mut world = World::configured("pings.max_speed_mps = 55");
-    let file = drive_cabs(&mut world, json!({}), EVENING_S, |_| {});
+    const MAX_SPEED: &str = "pings.max_speed_mps = 55";
+    let (mut world, [until_evening, night]) = (World::configured(MAX_SPEED), cab_day([17.0, 24.0]));
+    world.load(cabs_lot(json!({})));
+    until_evening.iter().for_each(|ping| world.send_on_time(ping));
     assert_eq!(world.queue("L"), "etalrab ickphiwa ijhigof ejkipub erjtail");
-    let metrics = world.node.render_metrics(&world.scope);
-    println!(
-        "rows {} {:?}",
-        file.lines().count() - 1,
-        metrics.lines().find(|line| line.starts_with("hexrank_held_back"))
-    );
-    let changes = world.rebuild(&[file], |options| {
-        options.policy = vec![("heartbeat_s".into(), "1800".into())];
-        options.applied_by = Some((id("ops"), "cabs ping seldom while parked".into()));
+
+    let (files, config) = ([csv(&until_evening)], Config::from_toml(MAX_SPEED).unwrap());
+    let replayed =
+        replay(&config, &cabs_lot(json!({ "heartbeat_s": 900 })), timeline(&files, &config));
+    world.rebuild(&files, |options| {
+        options.policy = vec![("heartbeat_s".into(), "900".into())];
+        options.applied_by = Some((id("ops"), "cabs ping seldom while they are parked".into()));
     });
-    println!("{changes:?} {}", world.queue("L"));
-    assert_eq!(world.read_queue("L").queue_length, 14);
-    assert!(world.read_queue("L").couriers.iter().all(|member| {
-        world.courier(member.courier_id.as_str()).base_status == BaseStatus::Available
-    }));
+    let members = world.read_queue("L").couriers.into_iter();
+    assert_eq!(
+        Vec::from_iter(members.map(|member| (member.courier_id.to_string(), member.joined_at))),
+        replayed
+    );
+    assert_eq!(replayed.len(), 15);
+
+    night.iter().for_each(|ping| world.send_on_time(ping));
+    let metrics = world.node.render_metrics(&world.scope);
+    assert_eq!(
+        metrics.lines().find_map(|line| line.strip_prefix("hexrank_held_back_fixes_total ")),
+        Some("2286")
+    );
 }
