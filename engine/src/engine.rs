@@ -232,6 +232,12 @@ impl Engine {
         Applied::Done
     }
 
+    /// Whether the latest changes come from a ping.
+    #[inline]
+    pub fn is_applying_ping(&self) -> bool {
+        matches!(self.actor, Actor::Ping { .. })
+    }
+
     /// What has changed since the changes were last taken.
     #[inline]
     pub fn changes(&self) -> &[Change] {

@@ -48,7 +48,7 @@ async fn work(
         acknowledged.borrow_mut().in_doubt = Some(name.clone());
         assert!(
             client
-                .ping(Ping::new(&name, Timestamp::now()).at(worker as f64, 0.0))
+                .ping(Ping::new(&name, Timestamp::now()).at(worker as f64, 1.0))
                 .await?
                 .is_applied()
         );
@@ -150,7 +150,7 @@ async fn kill_under_load(io: &str) {
         Area::builder()
             .area_id(worker)
             .policy(policy)
-            .outline(Outline::Circle { lat: worker as f64, lng: 0.0, radius_m: 50.0 })
+            .outline(Outline::Circle { lat: worker as f64, lng: 1.0, radius_m: 50.0 })
             .build()
     };
     client

@@ -31,7 +31,7 @@ struct Trips {
 
 impl Traffic {
     pub async fn start(client: &Client) -> Self {
-        let outline = Outline::Circle { lat: 0.0, lng: 0.0, radius_m: 100.0 };
+        let outline = Outline::Circle { lat: 0.0, lng: 1.0, radius_m: 100.0 };
         let fence = Geofence::builder().fence_id(id("gate")).outline(outline).build();
         client.call(PutFences::builder().fences([fence]).build()).await.unwrap();
         Self((0..6).map(|_| RefCell::default()).collect())
@@ -42,7 +42,7 @@ impl Traffic {
             let Trips { stops, unanswered, last_ms } = &mut *trips.borrow_mut();
             *last_ms = Timestamp::now().unix_ms().max(*last_ms + 1);
             let next = Ping::new(courier as u64, Timestamp::from_unix_ms(*last_ms))
-                .at(ROUND_TRIP[*stops % 3].0, 0.0);
+                .at(ROUND_TRIP[*stops % 3].0, 1.0);
             unanswered.get_or_insert(next).clone()
         };
         let is_answered = client

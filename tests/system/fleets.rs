@@ -248,7 +248,8 @@ async fn fleets_come_back_after_a_kill_and_a_deleted_one_ends_its_subscriptions(
     fill(&Client::connect_with(&server.listen, in_fleet("", "north")).await.unwrap(), "own").await;
     let recording = server.folder.path().join("pings/fleets/north/pings-0000000001.jsonl");
     eventually(async || {
-        std::fs::read_to_string(&recording).is_ok_and(|lines| lines.lines().count() == 2)
+        std::fs::read_to_string(&recording)
+            .is_ok_and(|lines| lines.matches("event_ts").count() == 2)
     })
     .await;
     assert_eq!(std::fs::read_dir(server.folder.path().join("pings")).unwrap().count(), 1);

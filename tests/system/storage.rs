@@ -39,7 +39,7 @@ async fn sigterm_loses_nothing_not_even_the_last_position_or_a_dwell() {
         radius_m: 100.0,
     });
     client.call(PutAreas::builder().areas([lot.build()]).build()).await.unwrap();
-    client.ping(Ping::new(id("a"), ago(7000)).at(0.0, 0.0).tags([id("van")])).await.unwrap();
+    client.ping(Ping::new(id("a"), ago(7000)).at(0.0, 1.0).tags([id("van")])).await.unwrap();
     let last = Ping::new(id("a"), ago(6000)).at(LOT.0, LOT.1);
     client.ping(last.clone()).await.unwrap();
 

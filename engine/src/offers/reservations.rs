@@ -12,7 +12,9 @@ use crate::checks::{self, MAX_LIST_LEN, refuse};
 use crate::commands::{Definition, Target};
 use crate::engine::Timer;
 use crate::queues::QueueEntry;
-use crate::{AreaState, Change, Engine, ListKind, RecordKind, Result, Role, Slot, Tick, ticks};
+use crate::{
+    AreaKey, AreaState, Change, Engine, ListKind, RecordKind, Result, Role, Slot, Tick, ticks,
+};
 
 pub(crate) const RESERVE_NEXT: Definition<ReserveNext, ReservationOutcome> = Definition {
     role: Role::Dispatch,
@@ -144,13 +146,15 @@ impl Engine {
         if offer.was_missed() {
             member.cooling_until = ended_at + cooldown;
             if !is_excused {
-                self.count_miss(&offer.courier_id);
+                member.misses = member.misses.saturating_add(1);
+                let misses = member.misses;
+                self.penalise(slot, key, misses);
             }
         }
     }
 
     /// Counts a miss against the courier, if it is in a queue, with whatever the area's policy makes of
-    /// that. A replay calls it for the misses that the recorded server counted.
+    /// that. It is for a replay of the misses that the recorded server counted.
     pub fn count_miss(&mut self, courier_id: &Id) {
         let Ok(slot) = self.find_courier(courier_id) else { return };
         let Some(key) =
@@ -161,6 +165,10 @@ impl Engine {
         let member = self.member_mut(slot).expect("it has a place");
         member.misses = member.misses.saturating_add(1);
         let misses = member.misses;
+        self.penalise(slot, key, misses);
+    }
+
+    fn penalise(&mut self, slot: Slot, key: AreaKey, misses: u32) {
         self.note_change(Change::Miss(slot));
         let rules = &self.area_mut(key).rules;
         let back_places = rules.back_places as usize;

@@ -18,6 +18,8 @@ pub struct LatePlace {
     leaving_since: Option<Timestamp>,
     /// The late pings themselves have a silence, and the place is only kept, until this Unix time.
     kept_until_ms: Option<i64>,
+    /// The last ping came at the pace at which it was made, as from a slow clock, and not in a backlog's rush.
+    keeps_pace: bool,
 }
 
 impl LatePlace {
@@ -35,6 +37,7 @@ impl LatePlace {
             joined_at: None,
             leaving_since,
             kept_until_ms: None,
+            keeps_pace: false,
         })
     }
 
@@ -57,8 +60,13 @@ impl LatePlace {
         let transitions =
             track(areas, &as_replayed, &Sample { arrival, ..*sample }, has_tags).transitions;
 
-        let new =
-            |area, joined_at| Self { area, joined_at, leaving_since: None, kept_until_ms: None };
+        let new = |area, joined_at| Self {
+            area,
+            joined_at,
+            leaving_since: None,
+            kept_until_ms: None,
+            keeps_pace: false,
+        };
         let is_given_up = transitions.exit == Some(Exit::Leave)
             || matches!(transitions.entering, Some(Entering::Join(_)));
         let ends_kept_place = is_given_up && matches!(state, Some(MembershipState::Kept { .. }));
@@ -74,7 +82,8 @@ impl LatePlace {
             (None, Some(Exit::Return)) => place.map(|place| Self { leaving_since: None, ..place }),
             (None, None) => place,
         };
-        (place, ends_kept_place)
+        let keeps_pace = 2 * sample.silence() >= sample.gap();
+        (place.map(|place| Self { keeps_pace, ..place }), ends_kept_place)
     }
 
     /// How the courier takes the place with this sample, if it can.
@@ -98,6 +107,12 @@ impl LatePlace {
         let area = areas
             .get(self.area)
             .filter(|area| sample.available && has_tags(&area.rules.required_tags))?;
+        // When a slow clock is put right, its earlier times turn out never to have been true.
+        let has_clock_leapt = self.keeps_pace
+            && sample.gap().saturating_sub(sample.silence()) > ticks(area.rules.heartbeat);
+        if has_clock_leapt && self.joined_at.is_some() {
+            return None;
+        }
         if self.kept_until_ms.is_none() && sample.follows_a_gap_for(area) {
             let kept_for = ticks(area.rules.heartbeat) + ticks(area.rules.rejoin);
             self.kept_until_ms = Some(sample.previous_ts.unix_ms() + kept_for);

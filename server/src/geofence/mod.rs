@@ -48,18 +48,14 @@ pub struct CompiledArea {
     pub shape: Shape,
     /// The region whose pickups the area's queue supplies.
     pub serves: Option<Shape>,
+    pub resumed_at: Tick,
     /// Until then, members who drive out keep their places.
     pub keeps_places_until: Tick,
 }
 
 impl CompiledArea {
     /// The area's outlines must have been checked.
-    pub fn new(
-        key: AreaKey,
-        definition: Arc<Area>,
-        rules: Rules,
-        keeps_places_until: Tick,
-    ) -> Self {
+    pub fn new(key: AreaKey, definition: Arc<Area>, rules: Rules) -> Self {
         let shape = |outline| Shape::new(outline).expect("the outline has been checked");
         Self {
             key,
@@ -68,7 +64,8 @@ impl CompiledArea {
             serves: definition.serves.as_ref().map(shape),
             definition,
             rules,
-            keeps_places_until,
+            resumed_at: 0,
+            keeps_places_until: 0,
         }
     }
 

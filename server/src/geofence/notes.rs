@@ -9,6 +9,8 @@ use crate::sphere::{Origin, Point};
 
 /// Even a fix that claims to be exact may be off by this much.
 pub const MIN_ERROR_M: f64 = 25.0;
+/// No device that has a position at all is further off than this, whatever accuracy it reports.
+const MAX_ERROR_M: f64 = 10_000.0;
 /// This many fixes in a row that agree with each other are believed, however far they have jumped.
 const AGREEING_FIXES: u8 = 3;
 /// Fixes that were held back are shown for this long.
@@ -20,6 +22,8 @@ pub struct Notes {
     pub lacks_fix: bool,
     /// The accuracy of the position in the record if that is poor enough to matter, and otherwise 0.
     pub accuracy_m: f64,
+    /// When a stale ping arrived, if none has been applied since.
+    pub stale_at: Option<Tick>,
     pub held: Option<HeldFixes>,
     pub late_place: Option<LatePlace>,
 }
@@ -46,7 +50,10 @@ impl Estimate {
     /// The least speed at which a courier can have come from here to `next`.
     #[inline]
     pub fn speed_to(self, next: Self, elapsed_ms: Tick) -> f64 {
-        let error_m = self.accuracy_m.max(MIN_ERROR_M) + next.accuracy_m.max(MIN_ERROR_M);
+        let error_m = [self, next]
+            .map(|fix| fix.accuracy_m.clamp(MIN_ERROR_M, MAX_ERROR_M))
+            .iter()
+            .sum::<f64>();
         let distance_m = Origin::new(self.point).distance_to(next.point).metres();
         (distance_m - error_m).max(0.0) * 1e3 / elapsed_ms.max(1) as f64
     }

@@ -25,7 +25,7 @@ fn areas(outlines: &[Outline]) -> AreaIndex {
             hexrank_protocol::Area::builder().area_id(number).outline(Outline::clone(outline));
         (
             AreaKey(number),
-            Arc::new(CompiledArea::new(AreaKey(number), Arc::new(area.build()), Rules::DEFAULT, 0)),
+            Arc::new(CompiledArea::new(AreaKey(number), Arc::new(area.build()), Rules::DEFAULT)),
         )
     };
     AreaIndex::new((0..).zip(outlines).map(area).collect())

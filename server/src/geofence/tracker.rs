@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use hexrank_engine::{
-    AreaKey, AreaMembership, Entering, Exit, MembershipState, Now, Transitions, ticks,
+    AreaKey, AreaMembership, Entering, Exit, MembershipState, Now, Tick, Transitions, ticks,
 };
 use hexrank_protocol::{Id, Millis, Timestamp};
 
@@ -42,6 +42,7 @@ pub struct Sample {
     pub event_ts: Timestamp,
     pub previous_ts: Timestamp,
     pub arrival: Now,
+    pub previous_arrival: Tick,
     pub point: Option<Point>,
     pub accuracy_m: f64,
     /// Whether the courier is available, with the ping's own status taken into account.
@@ -53,9 +54,18 @@ impl Sample {
         self.event_ts.unix_ms().saturating_sub(since.unix_ms()) >= ticks(duration)
     }
 
+    /// The time since the previous ping, by the courier's clock.
+    pub(super) fn gap(&self) -> Tick {
+        self.event_ts.unix_ms().saturating_sub(self.previous_ts.unix_ms())
+    }
+
+    /// The same by the server's clock.
+    pub(super) fn silence(&self) -> Tick {
+        self.arrival.tick - self.previous_arrival
+    }
+
     pub(super) fn follows_a_gap_for(&self, area: &CompiledArea) -> bool {
-        let gap = self.event_ts.unix_ms().saturating_sub(self.previous_ts.unix_ms());
-        gap > ticks(area.rules.heartbeat)
+        self.gap() > ticks(area.rules.heartbeat)
     }
 
     fn is_sharp_for(&self, area: &CompiledArea) -> bool {

@@ -8,6 +8,7 @@ mod geometry;
 mod misspellings;
 mod pings;
 mod properties;
+pub(crate) mod recorded;
 mod script;
 #[cfg(test)]
 mod tests;

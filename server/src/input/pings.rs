@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::fields::{
     BadPing, Columns, Field, malformed, parse_json, ping_from_json, ping_from_value,
 };
+use super::recorded::Recorded;
 use super::{InputError, text};
-use crate::recorder::Recorded;
 
 /// How many lines with text may stand above the header: a title, a date, a `sep=;`.
 const MAX_TITLE_LINES: usize = 10;

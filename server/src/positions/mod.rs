@@ -38,7 +38,7 @@ use crate::geofence::fences::{CourierFences, SmallRect};
 use crate::geofence::notes::Notes;
 use crate::geofence::tracker::{DwellRun, Presence};
 use crate::sphere::Point;
-use crate::sync::{AtomicU32, AtomicU64, Mutex};
+use crate::sync::{AtomicI64, AtomicU32, AtomicU64, Mutex};
 use arena::Arena;
 use bit_set::BitSet;
 use blocks::Entry;
@@ -57,11 +57,12 @@ use sketch::Sketch;
 pub struct PositionStore {
     roster: Arc<Roster>,
     /// A courier's profile is read only if its status word says that it has one. This arena and the
-    /// next three take memory only once a courier needs them.
+    /// next four take memory only once a courier needs them.
     profiles: Arena<ArcSwapOption<Profile>>,
     sketches: Arena<Sketch>,
     motions: Arena<AtomicU32>,
     fences: Arena<FenceCell>,
+    made_available: Arena<AtomicI64>,
     presences: PresenceTable,
     cells: Cells,
     /// The slots of the couriers whose last ping is not yet saved.
@@ -105,6 +106,7 @@ impl PositionStore {
             sketches: Arena::new(MAX_COURIERS),
             motions: Arena::new(MAX_COURIERS),
             fences: Arena::new(MAX_COURIERS),
+            made_available: Arena::new(MAX_COURIERS),
             presences: PresenceTable::default(),
             cells: Cells::default(),
             unsaved: BitSet::new(MAX_COURIERS),
@@ -303,6 +305,25 @@ impl LockedCourier<'_> {
             self.locked_fields.set_heard_at(heard_at);
             self.set_notes(Box::new(Notes { lacks_fix: true, ..self.notes() }));
         }
+    }
+
+    #[cold]
+    pub fn note_stale(&mut self, now: Tick, is_sign_of_life: bool) {
+        match is_sign_of_life {
+            true => self.note_sign_of_life(now),
+            false => self.set_notes(Box::new(Notes { stale_at: Some(now), ..self.notes() })),
+        }
+    }
+
+    /// When a command or a deadline last let the courier stand in a queue again.
+    pub fn made_available_at(&self) -> Timestamp {
+        let word = self.store.made_available.get_if_allocated(self.slot.0);
+        Timestamp::from_unix_ms(word.map_or(0, |word| word.load(Acquire)))
+    }
+
+    #[inline]
+    pub fn note_made_available(&mut self, at: Timestamp) {
+        self.store.made_available.get(self.slot.0).store(at.unix_ms(), Release);
     }
 
     pub fn last_update(&self) -> PositionUpdate {

@@ -43,8 +43,9 @@ pub struct Accepted {
 pub enum PingEffect {
     /// The ping changes nothing.
     Ignore(PingResult),
-    /// The ping is stale because a clock was wrong, and only ends the courier's silence.
-    SignOfLife,
+    /// The ping is stale, and is noted since it may explain a lost place. If a wrong clock has made it
+    /// so, it also ends the courier's silence.
+    Stale { is_sign_of_life: bool },
     /// The ping changes only the courier's position record.
     Commit(Accepted),
     /// The engine must apply the report first. Until then the ping changes nothing, so that a crash
@@ -119,7 +120,9 @@ impl<'a> CheckedPing<&'a Ping> {
             let is_clock_wrong = previous_ts > self.arrival.wall
                 || previous_ts.unix_ms() - ping.event_ts.unix_ms() > YEAR_MS;
             return if is_clock_wrong {
-                PingEffect::SignOfLife
+                PingEffect::Stale { is_sign_of_life: true }
+            } else if courier.presence().membership.state.is_some() {
+                PingEffect::Stale { is_sign_of_life: false }
             } else {
                 PingEffect::Ignore(PingResult::Stale)
             };
@@ -146,6 +149,7 @@ impl<'a> CheckedPing<&'a Ping> {
             event_ts: ping.event_ts,
             previous_ts,
             arrival: self.arrival,
+            previous_arrival: courier.heard_at(),
             point,
             accuracy_m: ping.accuracy_m.unwrap_or(0.0),
             available: status.unwrap_or(packed_status.base()) == BaseStatus::Available
@@ -167,8 +171,13 @@ impl<'a> CheckedPing<&'a Ping> {
             || point.is_some() != ping.position.is_some()
         {
             let notes = notes.get_or_insert_default();
-            joined_at =
-                self.take_notes(notes, &mut tracked, (areas, &presence, &sample), &has_tags);
+            joined_at = self.take_notes(
+                courier,
+                notes,
+                &mut tracked,
+                (areas, &presence, &sample),
+                &has_tags,
+            );
         }
         let Tracked { run, transitions, .. } = tracked;
         let fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
@@ -231,11 +240,13 @@ impl<'a> CheckedPing<&'a Ping> {
     #[cold]
     fn take_notes(
         &self,
+        courier: &LockedCourier<'_>,
         notes: &mut Notes,
         tracked: &mut Tracked,
         (areas, presence, sample): (&AreaIndex, &Presence, &Sample),
         has_tags: &dyn Fn(&[Id]) -> bool,
     ) -> Option<Timestamp> {
+        notes.stale_at = None;
         match sample.point {
             Some(_) => notes
                 .believe(sample.event_ts, if tracked.is_vague { sample.accuracy_m } else { 0.0 }),
@@ -245,6 +256,17 @@ impl<'a> CheckedPing<&'a Ping> {
             let ends_kept_place;
             (notes.late_place, ends_kept_place) =
                 LatePlace::follow(notes.late_place, areas, presence, sample, has_tags);
+            // The ping may be from a time when the courier was on a trip, or the area was paused.
+            let is_too_early = |area| {
+                let is_before_resuming =
+                    areas.get(area).is_some_and(|area| area.resumed_at > self.fixed_at().max(0));
+                tracked.is_late
+                    && (is_before_resuming || sample.event_ts < courier.made_available_at())
+            };
+            notes.late_place.take_if(|place| {
+                place.joined_at == Some(sample.event_ts) && is_too_early(place.area)
+            });
+            tracked.run = tracked.run.filter(|run| !is_too_early(run.area));
             tracked.transitions.exit =
                 tracked.transitions.exit.or(ends_kept_place.then_some(Exit::Leave));
             tracked.transitions.entering =

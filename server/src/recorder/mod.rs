@@ -5,7 +5,6 @@
 //! record and counted.
 
 mod blanking;
-mod line;
 
 use std::collections::HashMap;
 use std::fs::{self, File};
@@ -22,10 +21,10 @@ use hexrank_protocol::{Fleet, Id, Timestamp};
 use prometheus_client::metrics::counter::Counter;
 
 pub use blanking::blank_out;
-pub use line::{Action, Fact, Line, Recorded, Standing};
 
 use crate::config::Record;
 use crate::fatal;
+use crate::input::recorded::Line;
 
 /// At most this many lines wait to be written. That is about 60 MB, or seconds of a large fleet's
 /// pings.

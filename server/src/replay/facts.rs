@@ -8,8 +8,8 @@ use hexrank_protocol::{
 };
 
 use super::Replay;
+use crate::input::recorded::{Fact, Standing};
 use crate::input::sign_of_life;
-use crate::recorder::{Fact, Standing};
 
 /// What a replay remembers from one line of a recording to the next.
 #[derive(Default)]

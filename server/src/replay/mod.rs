@@ -22,9 +22,9 @@ pub use timeline::{Arrival, Timeline};
 
 use crate::config::Config;
 use crate::handoff::ReplyTo;
+use crate::input::recorded::Recorded;
 use crate::node::{Node, Scope};
 use crate::positions::ping::CheckedPing;
-use crate::recorder::Recorded;
 use crate::router::{Caller, Router};
 use crate::storage::Engines;
 use crate::writer::RoundRunner;

@@ -7,12 +7,11 @@ use hexrank_engine::{Tick, ticks};
 use hexrank_protocol::{Id, Ping, Timestamp};
 
 use crate::config::Config;
+use crate::input::recorded::Recorded;
 use crate::input::{FileLine, InputError, PingReader, Row};
-use crate::recorder::Recorded;
 
 /// So many of the following rows say whether a row's time can be believed.
 const LOOKAHEAD: usize = 16;
-const DAY_MS: Tick = 86_400_000;
 
 /// The lines of some files, in order of arrival.
 ///
@@ -132,9 +131,10 @@ impl File {
             && 2 * between.len() >= self.next.len()
             && between.first() <= between.last();
         // Later rows cannot show that of a file's last one.
-        let is_yet_to_come = self.clock.unix_ms() > 0
-            && claimed.unix_ms() - self.clock.unix_ms() > DAY_MS
-            && claimed.unix_ms() - max_ahead > Timestamp::now().unix_ms();
+        let now_ms = Timestamp::now().unix_ms();
+        let is_yet_to_come = (1..=now_ms).contains(&self.clock.unix_ms())
+            && claimed.unix_ms() - max_ahead > now_ms
+            && self.next.iter().skip(1).all(|later| later.at < claimed);
         between.first().copied().filter(|_| is_outvoted).or(is_yet_to_come.then_some(self.clock))
     }
 }

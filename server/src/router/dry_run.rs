@@ -17,7 +17,7 @@ pub fn try_areas(fleet: &Fleet, areas: Vec<Area>, now: Now) -> AreasTried {
     let mut loaded = AreasLoaded::builder().created(0).replaced(0).unchanged(0).build();
     let changed = areas.into_iter().filter_map(|area| {
         let mut rules = config.engine.area_defaults.overridden_by(&area.policy);
-        let (key, keeps_places_until) = match by_id.get(&area.area_id) {
+        let key = match by_id.get(&area.area_id) {
             Some(known) if *known.definition == area => {
                 loaded.unchanged += 1;
                 return None;
@@ -28,14 +28,14 @@ pub fn try_areas(fleet: &Fleet, areas: Vec<Area>, now: Now) -> AreasTried {
                 if known.definition.policy.status == area.policy.status {
                     rules.paused = known.rules.paused;
                 }
-                (known.key, known.keeps_places_until)
+                known.key
             }
             None => {
                 loaded.created += 1;
-                (AreaKey(u64::MAX - u64::from(loaded.created)), 0)
+                AreaKey(u64::MAX - u64::from(loaded.created))
             }
         };
-        Some(CompiledArea::new(key, Arc::new(area), rules, keeps_places_until))
+        Some(CompiledArea::new(key, Arc::new(area), rules))
     });
     let tried = present.with(changed);
 

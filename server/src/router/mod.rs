@@ -20,11 +20,11 @@ use crate::geofence::fences::FenceIndex;
 use crate::handoff::{
     ClusterAdminQueue, ClusterCall, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work,
 };
+use crate::input::recorded::{Fact, Line, Standing};
 use crate::metrics::BatchCounts;
 use crate::node::{Fleet, Node, Scan, ScanQueue, Scope};
 use crate::positions::ping::{CheckedPing, PingEffect, PingRules};
 use crate::positions::{LockedCourier, PositionStore};
-use crate::recorder::{Fact, Line, Standing};
 use crate::validation::{check_context, check_node};
 use reads::FleetReader;
 
@@ -211,8 +211,8 @@ impl<'a, 's> Router<'a, 's> {
                 .judge(&courier, PingRules { areas, fences, max_speed_mps: config.max_speed_mps })
             {
                 PingEffect::Ignore(result) => Some(result),
-                PingEffect::SignOfLife => {
-                    courier.note_sign_of_life(self.now.tick);
+                PingEffect::Stale { is_sign_of_life } => {
+                    courier.note_stale(self.now.tick, is_sign_of_life);
                     Some(PingResult::Stale)
                 }
                 PingEffect::Commit(accepted) => {

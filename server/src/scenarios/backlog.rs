@@ -1,6 +1,6 @@
 //! Catching up on late pings gives the order that a replay of them gives.
 
-use hexrank_protocol::{BaseStatus, Ping, Request};
+use hexrank_protocol::{BaseStatus, PauseArea, Ping, Request, ResumeArea, UpdateCourier};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -26,12 +26,13 @@ impl World {
 fn whoever_came_first_is_first_though_the_other_is_on_time_sooner() {
     let mut world = World::with_lot(json!({}));
     let mut pings =
-        Vec::from_iter((0..10).map(|step| inside("first", f64::from(step) * 10.0 + 3.0)));
-    pings.extend((2..10).map(|step| inside("second", f64::from(step) * 10.0 + 1.0)));
+        Vec::from_iter((0..10).map(|step| inside("first", f64::from(step) * 10.0 - 97.0)));
+    pings.extend((2..10).map(|step| inside("second", f64::from(step) * 10.0 - 99.0)));
     pings.sort_by_key(|ping| ping.event_ts);
-    world.at(100.0).catch_up(&pings);
+    // The backlog is older than the server.
+    world.catch_up(&pings);
     assert_eq!(world.queue("L"), "first second");
-    assert_eq!(world.place("first").joined_at, Some(time(13.0)));
+    assert_eq!(world.place("first").joined_at, Some(time(-87.0)));
 }
 
 #[test]
@@ -41,6 +42,39 @@ fn late_pings_alone_put_nobody_in_a_queue_and_earn_nothing_across_a_long_gap() {
     assert_eq!(world.queue("L"), "");
     world.stay(&["a"], IN, 1010.0);
     assert_eq!(world.place("a").joined_at, Some(time(1010.0)));
+}
+
+#[test]
+fn a_slow_clock_that_is_put_right_earns_no_earlier_place() {
+    let mut world = World::with_queue(&["a"]);
+    (10..18).for_each(|seconds| {
+        world.at(f64::from(seconds)).catch_up(&[inside("slow", f64::from(seconds - 240))])
+    });
+    world.stay(&["a", "slow"], IN, 30.0);
+    assert_eq!(
+        (world.queue("L"), world.place("slow").joined_at),
+        ("a slow".to_owned(), Some(time(27.0)))
+    );
+}
+
+#[test]
+fn late_pings_earn_nothing_for_a_time_on_a_trip_or_in_a_pause() {
+    for is_pause in [false, true] {
+        let mut world = World::with_lot(json!({}));
+        let hinder = |world: &mut World, is_on: bool| match (is_pause, is_on) {
+            (true, true) => drop(world.operate::<PauseArea>(json!({ "area_id": "L" }))),
+            (true, false) => drop(world.operate::<ResumeArea>(json!({ "area_id": "L" }))),
+            (false, _) => drop(world.ok::<UpdateCourier>(
+                json!({ "courier_id": "a", "status": if is_on { "on_trip" } else { "available" } }),
+            )),
+        };
+        hinder(&mut world, true);
+        hinder(world.at(98.0), false);
+        world
+            .at(200.0)
+            .catch_up(&Vec::from_iter((1..=40).map(|step| inside("a", f64::from(step) * 5.0))));
+        assert_eq!(world.place("a").joined_at, Some(time(105.0)), "{is_pause}");
+    }
 }
 
 #[test]

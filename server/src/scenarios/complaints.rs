@@ -63,6 +63,8 @@ fn a_place_says_why_its_courier_is_in_no_queue() {
     assert_eq!(world.why_not("vague"), WhyNot::Dwelling);
     let kept = world.at(37.0).place("member");
     assert_eq!((kept.state, kept.why_not), (PlaceState::Kept, Some(WhyNot::Silent)));
+    world.send(Ping::new(id("member"), time(-3600.0)).at(IN.0, IN.1));
+    assert_eq!(world.why_not("member"), WhyNot::Late);
     world.operate::<PauseArea>(json!({ "area_id": "L" }));
     assert_eq!(world.why_not("vague"), WhyNot::Paused);
 }

@@ -32,6 +32,7 @@ fn a_jump_is_held_back_counted_and_shown() {
     world.fix("a", LONDON);
     world.at(0.05).fix("a", IN);
     assert_eq!(world.story(), NOTHING);
+    world.fix("vague", LONDON);
     assert_eq!(world.courier("a").position.unwrap().lat, LONDON.0);
     let place = world.place("a");
     let held = place.held_back.unwrap();
@@ -43,6 +44,8 @@ fn a_jump_is_held_back_counted_and_shown() {
     assert!(world.node.render_metrics(&world.scope).contains("hexrank_held_back_fixes_total 1\n"));
 
     world.at(1.0).fix("a", LONDON);
+    world.send(world.ping("vague").at(IN.0, IN.1).accuracy_m(1e7));
+    assert!(world.place("vague").held_back.is_some());
     assert!(
         world.place("a").held_back.is_some() && world.at(3601.0).place("a").held_back.is_none()
     );

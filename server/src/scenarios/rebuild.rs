@@ -167,6 +167,38 @@ fn a_plain_file_is_replayed_with_the_tags_that_a_backend_has_set() {
     assert!(matches!(error, RebuildError::NoPings), "{error}");
 }
 
+#[test]
+fn a_stray_row_at_either_end_of_a_file_changes_nothing() {
+    let mut world = World::with_queue(&["x", "y", "z"]);
+    world.stay(&["x", "y", "z"], IN, 60.0);
+    let row = |courier, seconds| protocol::Ping::new(id(courier), time(seconds)).at(IN.0, IN.1);
+    let rows = Vec::from_iter(
+        [40.0, 50.0, 60.0]
+            .into_iter()
+            .flat_map(|seconds| ["z", "y", "x"].map(|courier| row(courier, seconds))),
+    );
+    for (before, after) in [(-6e8, 3600.0), (-3600.0, 1e9)] {
+        let file = super::impossible_fixes::csv(
+            &[&[row("old", before)], &rows[..], &[row("early", after), row("early", after + 1.0)]]
+                .concat(),
+        );
+        assert_eq!(world.rebuild(&[file], |_| {}), NOTHING);
+    }
+}
+
+#[test]
+fn a_wrong_outline_is_repaired_from_files_that_end_before_it() {
+    let mut recorded = Recorded::start("");
+    recorded.world.load(boxed("L", LOT, json!({})));
+    recorded.world.stay(&["a", "b"], IN, 20.0);
+    let (files, world) = (recorded.files(), &mut recorded.world);
+    world.load(boxed("L", [37.619, -122.387, 37.621, -122.385], json!({})));
+    world.stay(&["a", "b"], IN, 60.0);
+    world.load(boxed("L", LOT, json!({})));
+    world.stay(&["b", "a"], IN, 70.0);
+    assert_eq!(world.rebuild(&files, applied), ["a moves to 1", "b moves to 2"]);
+}
+
 /// Somebody joins just before each of the first attempts to set the queue.
 struct Busy<'a> {
     world: &'a mut World,

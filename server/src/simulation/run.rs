@@ -230,7 +230,7 @@ impl Run {
         }
         (self.tick, self.sure.tick) = (resumed, resumed);
         self.sure.model.advance(resumed);
-        self.sure.model.late_places = Default::default();
+        self.sure.model.restart();
 
         for step in self.sure.model.audit() {
             let reply = self.ask(NAMESPACE.request(step));
@@ -339,6 +339,7 @@ impl Run {
     fn predict(&self, pings: impl Iterator<Item = Step>) -> Logged {
         let (mut model, mut commands) = (self.sure.model.clone(), self.sure.commands.clone());
         model.advance(self.tick);
+        model.wall_ms = self.true_ms + self.skew_ms;
         // To a clock that is a day out, a ping is from the future or too old to join with.
         pings.filter(|_| self.skew_ms.abs() < DAY_MS).for_each(|step| drop(model.apply(step)));
         for command in &mut commands {

@@ -49,12 +49,14 @@ fn why_not(
         .wall_at(courier.heard_at())
         .unix_ms()
         .saturating_sub(courier.record.event_ts().unix_ms());
+    let is_silent = now.tick - courier.heard_at() > heartbeat;
     match area {
         _ if status.is_blocked() => WhyNot::Blocked,
         _ if !status.is_available() => WhyNot::NotAvailable,
-        _ if !engine.has_pinged(courier.slot) || now.tick - courier.heard_at() > heartbeat => {
-            WhyNot::Silent
+        _ if is_silent && notes.stale_at.is_some_and(|at| now.tick - at <= heartbeat) => {
+            WhyNot::Late
         }
+        _ if !engine.has_pinged(courier.slot) || is_silent => WhyNot::Silent,
         _ if notes.lacks_fix || courier.record.fix().is_none() => WhyNot::Inaccurate,
         None => WhyNot::Outside,
         Some(area) if engine.area_membership(courier.slot).barred_from.contains(&area.key) => {

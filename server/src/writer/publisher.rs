@@ -110,12 +110,19 @@ impl Publisher {
 #[inline]
 fn publish_courier(slot: Slot, engine: &Engine, fleet: &Fleet, timers: &mut SilenceTimers) {
     let mut courier = fleet.positions.lock(slot);
-    let is_new = !courier.record.packed_status().is_known();
+    let before = courier.record.packed_status();
+    let is_new = !before.is_known();
     courier.publish(
         engine.packed_status(slot),
         engine.shared_profile(slot),
         engine.area_membership(slot),
     );
+    if !before.is_available()
+        && courier.record.packed_status().is_available()
+        && !engine.is_applying_ping()
+    {
+        courier.note_made_available(engine.state().now.wall);
+    }
     if is_new && courier.record.packed_status().is_known() && !engine.has_pinged(slot) {
         // Its absence counts from now, or it would be forgotten at once.
         let now = fleet.clock.tick();
@@ -125,10 +132,10 @@ fn publish_courier(slot: Slot, engine: &Engine, fleet: &Fleet, timers: &mut Sile
 }
 
 fn compile_area(key: AreaKey, area: &AreaState) -> Arc<CompiledArea> {
-    Arc::new(CompiledArea::new(
-        key,
-        area.definition.clone(),
-        area.rules.clone(),
-        area.keeps_places_until,
-    ))
+    let compiled = CompiledArea::new(key, area.definition.clone(), area.rules.clone());
+    Arc::new(CompiledArea {
+        resumed_at: area.resumed_at,
+        keeps_places_until: area.keeps_places_until,
+        ..compiled
+    })
 }

@@ -18,8 +18,11 @@ pub struct Model {
     queue: Vec<(usize, i64)>,
     /// The queue has not changed since its version was last read.
     pub is_queue_as_read: bool,
-    /// When each courier would have joined, had its pings not come late. A restart loses this.
-    pub late_places: [Option<i64>; COURIERS],
+    /// When each courier would have joined, had its pings not come late.
+    late_places: [Option<i64>; COURIERS],
+    /// When a command last made each courier free, by the server's wall clock, which is `wall_ms` now.
+    freed_ms: [i64; COURIERS],
+    pub wall_ms: i64,
     offers: BTreeMap<u64, Offer>,
     holds: BTreeMap<u64, Hold>,
     limit: u64,
@@ -69,7 +72,8 @@ impl Offer {
 impl Model {
     /// The state of a new namespace, on a server whose last offer id and fencing token are given.
     pub fn new(last_offer: u64, last_token: u64) -> Self {
-        let (now, queue, is_queue_as_read, late_places, offers, holds, lease) = Default::default();
+        let (now, queue, is_queue_as_read, late_places, freed_ms, wall_ms, offers, holds, lease) =
+            Default::default();
         let couriers = [(1, BaseStatus::Available); COURIERS];
         Self {
             now,
@@ -77,6 +81,8 @@ impl Model {
             queue,
             is_queue_as_read,
             late_places,
+            freed_ms,
+            wall_ms,
             offers,
             holds,
             limit: FIRST_LIMIT,
@@ -108,7 +114,13 @@ impl Model {
 
     pub fn apply(&mut self, step: Step) -> Outcome {
         let before = self.read(Step::ReadQueue);
+        let were_free: [bool; COURIERS] = std::array::from_fn(|courier| self.is_free(courier));
         let outcome = self.try_apply(step).unwrap_or_else(Outcome::Refused);
+        for (courier, was_free) in were_free.into_iter().enumerate() {
+            if !was_free && self.is_free(courier) {
+                self.freed_ms[courier] = self.wall_ms;
+            }
+        }
         self.is_queue_as_read &= before == self.read(Step::ReadQueue);
         self.late_places = std::array::from_fn(|courier| {
             self.late_places[courier].filter(|_| self.may_join(courier))
@@ -118,9 +130,14 @@ impl Model {
 
     /// Takes a ping from inside the lot that is too late to join with.
     pub fn arrive_late(&mut self, courier: usize, at_ms: i64) {
-        if self.may_join(courier) {
+        if self.may_join(courier) && at_ms >= self.freed_ms[courier] {
             self.late_places[courier].get_or_insert(at_ms);
         }
+    }
+
+    /// Forgets what the server does not log.
+    pub fn restart(&mut self) {
+        (self.late_places, self.freed_ms) = Default::default();
     }
 
     fn is_free(&self, courier: usize) -> bool {

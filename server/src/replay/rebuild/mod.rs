@@ -3,14 +3,15 @@
 mod live;
 mod sequel;
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::num::NonZero;
 
-use hexrank_engine::{ListKind, Rules, ticks};
+use hexrank_engine::{ListKind, Rules, Tick, ticks};
 use hexrank_protocol::{
-    AreaHistory, AreaStatus, Code, CourierHistory, GetArea, GetCourier, GetPlace, Id, Member,
-    Millis, PingResult, PlaceChange, PlaceChangeKind, PlaceState, QueueChanges, Reason, Reinstate,
-    SetQueue, UpdateCourier, WhyNot,
+    AreaHistory, AreaStatus, Code, CourierHistory, Event, GetArea, GetCourier, GetPlace, Id,
+    Member, Millis, PingResult, PlaceChange, PlaceChangeKind, PlaceState, QueueChanges, ReadQueue,
+    Reason, Reinstate, SetQueue, Timestamp, UpdateCourier, WhyNot,
 };
 
 pub use live::{LiveServer, RebuildError};
@@ -18,6 +19,7 @@ pub use live::{LiveServer, RebuildError};
 use super::{Arrival, Replay};
 use crate::config::Config;
 use crate::input::set_policy;
+use crate::sphere::Point;
 use live::{LiveQueue, Result};
 use sequel::{End, Sequel, listed};
 
@@ -51,6 +53,9 @@ pub struct Rebuild<'a> {
     live_rules: Rules,
     /// The couriers whose tags have been asked for. It is `None` if no area requires any.
     tagged: Option<HashSet<Id>>,
+    /// The server's time when the rebuild began.
+    began_at: Timestamp,
+    has_joins: bool,
     end: End,
 }
 
@@ -104,8 +109,21 @@ impl<'a> Rebuild<'a> {
             .max(config.limits.couriers);
         let mut replay = Replay::new(config, areas)?;
         replay.facts.ignores_operators = options.ignores_operators;
+        let began_at =
+            live.call(ReadQueue::builder().area_id(&area_id).limit(0).build())?.generated_at;
         let (tagged, end) = (requires_tags.then(HashSet::new), End::default());
-        Ok(Self { live, area_id, options, replay, rules, live_rules, tagged, end })
+        Ok(Self {
+            live,
+            area_id,
+            options,
+            replay,
+            rules,
+            live_rules,
+            tagged,
+            began_at,
+            has_joins: false,
+            end,
+        })
     }
 
     /// The config under which the pings are judged.
@@ -115,7 +133,18 @@ impl<'a> Rebuild<'a> {
 
     /// Takes the next line of a [`Timeline`](super::Timeline), and returns the result of its ping if it has a sound one.
     pub fn take(&mut self, arrival: &Arrival) -> Result<Option<PingResult>> {
-        if self.replay.clock().is_none() {
+        let mut arrival = Cow::Borrowed(arrival);
+        if arrival.at > self.began_at && !arrival.is_recorded() {
+            // The replay's clock must not pass the server's, or all would expire.
+            let event_ts = arrival.ping().map(|ping| ping.event_ts);
+            let is_near = |event_ts: &Timestamp| {
+                event_ts.unix_ms() - self.began_at.unix_ms() <= ticks(self.config().pings.max_ahead)
+            };
+            arrival.to_mut().at = event_ts
+                .filter(is_near)
+                .map_or(self.replay.now.wall, |event_ts| event_ts.min(self.began_at));
+        }
+        if self.begins_files(&arrival) {
             self.replay.advance_to(arrival.at);
             self.seat_earlier_members()?;
         }
@@ -124,8 +153,9 @@ impl<'a> Rebuild<'a> {
         {
             self.copy_tags(&ping.courier_id)?;
         }
-        let result = self.replay.take(arrival);
-        self.replay.events.clear();
+        let result = self.replay.take(&arrival);
+        self.has_joins |=
+            self.replay.take_events().iter().any(|event| event.reason == Reason::Dwelled);
         if let Some(ping) = arrival.ping().filter(|_| result.is_some_and(PingResult::is_applied)) {
             self.end.last_pings.insert(ping.courier_id.clone(), ping.event_ts);
         }
@@ -146,7 +176,7 @@ impl<'a> Rebuild<'a> {
             let events = self.live.history(|limit| {
                 CourierHistory::builder().courier_id(courier_id).limit(limit).build()
             })?;
-            events.iter().for_each(|event| sequel.note(event, &self.area_id, &self.end));
+            self.note(&events, &mut sequel);
         }
         let mut attempts_left = if self.options.queue_version.is_some() { 1 } else { MAX_ATTEMPTS };
         loop {
@@ -166,7 +196,7 @@ impl<'a> Rebuild<'a> {
         let events = self
             .live
             .history(|limit| AreaHistory::builder().area_id(&self.area_id).limit(limit).build())?;
-        events.iter().for_each(|event| sequel.note(event, &self.area_id, &self.end));
+        self.note(&events, sequel);
         members.iter().try_for_each(|member| self.restore_if_back(&member.courier_id))?;
 
         let present = HashSet::<_>::from_iter(members.iter().map(|member| &member.courier_id));
@@ -200,6 +230,30 @@ impl<'a> Rebuild<'a> {
         Ok(outcome)
     }
 
+    fn note(&self, events: &[Event], sequel: &mut Sequel) {
+        let areas = self.replay.scope.fleet.published.areas.load();
+        let own = self
+            .replay
+            .rounds
+            .engine()
+            .find_area(&self.area_id)
+            .ok()
+            .and_then(|(key, _)| areas.get(key));
+        // A departure by a fix that would cause none now came from a wrong outline.
+        let is_mistaken = |event: &Event| {
+            let fix = event.evidence.as_ref().and_then(|fix| Point::new(fix.lat?, fix.lng?).ok());
+            own.zip(fix).is_some_and(|(own, point)| {
+                let is_taken_over = event.reason == Reason::TakenOver
+                    && areas.winner(point, |_| true).is_some_and(|winner| winner.outranks(own));
+                !own.is_beyond_margin(point) && !is_taken_over
+            })
+        };
+        events
+            .iter()
+            .filter(|event| !is_mistaken(event))
+            .for_each(|event| sequel.note(event, &self.area_id, &self.end));
+    }
+
     fn replayed(&self) -> Vec<Member> {
         let (_, area) =
             self.replay.rounds.engine().find_area(&self.area_id).expect("a replay deletes no area");
@@ -209,6 +263,18 @@ impl<'a> Rebuild<'a> {
                 .couriers
         };
         [ListKind::Members, ListKind::Waitlist].into_iter().flat_map(read).collect()
+    }
+
+    /// Stray rows with old times do not make the files begin any earlier.
+    fn begins_files(&self, arrival: &Arrival) -> bool {
+        const DAY_MS: Tick = 86_400_000;
+        let max_gap = if self.has_joins {
+            DAY_MS
+        } else {
+            ticks(self.rules.heartbeat) + ticks(self.rules.rejoin)
+        };
+        self.replay.clock().is_none()
+            || (-self.replay.now.age_of(arrival.at) > max_gap && !arrival.is_recorded())
     }
 
     /// The files cannot show the order of those who joined before they begin, so the live one stands.

@@ -225,8 +225,8 @@ impl FleetRounds {
                 self.record_ping(sent.0, slot);
                 result
             }
-            PingEffect::SignOfLife => {
-                self.fleet.positions.lock(slot).note_sign_of_life(sent.0.arrival.tick);
+            PingEffect::Stale { is_sign_of_life } => {
+                self.fleet.positions.lock(slot).note_stale(sent.0.arrival.tick, is_sign_of_life);
                 self.record_ping(sent.0, slot);
                 PingResult::Stale
             }

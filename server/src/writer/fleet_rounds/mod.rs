@@ -210,6 +210,9 @@ impl FleetRounds {
         let now = self.now;
         if is_durable && self.has_section {
             self.engine.begin_entry(round.entry.format(), now);
+            if self.is_recording {
+                self.record_changes();
+            }
             self.publish();
         }
         let mut steps = std::mem::take(&mut self.steps);
@@ -319,15 +322,16 @@ impl FleetRounds {
         {
             self.record_command(command);
         }
+        // A ping's own line says what it has changed.
+        if self.is_recording && !matches!(input, Input::Report(_)) {
+            self.record_changes();
+        }
         self.publish();
         applied
     }
 
     #[inline]
     fn publish(&mut self) {
-        if self.is_recording {
-            self.record_changes();
-        }
         self.engine.changes().iter().for_each(|change| self.candidate_search.note(change));
         self.publisher.publish(&mut self.engine, &self.fleet, &mut self.silence_timers);
     }

@@ -4,8 +4,8 @@ use hexrank_engine::{Change, Input, ListKind, LoggedCommand, Profile, Role, Slot
 use hexrank_protocol::{Id, Timestamp};
 
 use super::FleetRounds;
+use crate::input::recorded::{Action, Fact, Line, Standing};
 use crate::positions::ping::CheckedPing;
-use crate::recorder::{Action, Fact, Line, Standing};
 
 /// The fleet's clock as it stood when its trouble was last looked at.
 #[derive(Clone, Copy, Default)]

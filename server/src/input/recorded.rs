@@ -7,7 +7,7 @@ use hexrank_protocol::{
 };
 use serde::{Deserialize, Serialize, Serializer};
 
-/// No line names more than one courier, and that one comes first, where `blanking.rs` looks for it.
+/// No line names more than one courier, and that one comes first, where `recorder/blanking.rs` looks for it.
 #[derive(Serialize)]
 pub struct Line {
     #[serde(skip_serializing_if = "Option::is_none")]
