@@ -18,13 +18,16 @@ pub struct Serve {
     /// The address of the HTTP API [default: 127.0.0.1:7441]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
+    /// Also speak the Redis protocol, at this address
+    #[arg(long, value_name = "HOST:PORT")]
+    resp: Option<String>,
     /// This node's number in a cluster; the nodes know each other by HEXRANK_CLUSTER_SECRET
     #[arg(long, value_name = "N")]
     node_id: Option<u64>,
     /// The binary port of every node, this one included
     #[arg(long, value_name = "1=HOST:PORT,...")]
     peers: Option<Peers>,
-    /// Serve both ports over TLS, with the certificates in this PEM file
+    /// Serve all ports over TLS, with the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     tls_certificate: Option<PathBuf>,
     /// The PEM file of the certificate's private key
@@ -74,6 +77,7 @@ impl Serve {
         config.data_dir = self.data_dir.unwrap_or(config.data_dir);
         config.listen = self.listen.unwrap_or(config.listen);
         config.http = self.http.unwrap_or(config.http);
+        config.resp = self.resp.or(config.resp);
         config.record.folder = self.record_pings.or(config.record.folder);
         config.tls.certificate = self.tls_certificate.or(config.tls.certificate);
         config.tls.key = self.tls_key.or(config.tls.key);

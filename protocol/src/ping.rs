@@ -57,6 +57,12 @@ pub struct Ping {
     /// The speed at the position, in metres a second. A number outside 0 to 600 means unknown.
     #[codec(tag = 2)]
     pub speed_mps: Option<f64>,
+    /// The ping is never stale or a duplicate. It is for a sender who has no time of the phone's to give.
+    #[codec(tag = 3)]
+    pub is_latest: bool,
+    /// In place of a new position, the courier's last one is dropped, and with it any place in a queue.
+    #[codec(tag = 4)]
+    pub drops_position: bool,
 }
 
 impl Ping {
@@ -72,6 +78,8 @@ impl Ping {
             event_id: None,
             heading_deg: None,
             speed_mps: None,
+            is_latest: false,
+            drops_position: false,
         }
     }
 

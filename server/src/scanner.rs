@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, select_biased};
 use hexrank_engine::FleetKey;
 use hexrank_protocol::wire::FrameWriter;
 
-use crate::handoff::{IoMessage, Mailbox, ReplyTo, push_reply};
+use crate::handoff::{IoMessage, Mailbox, ReplyTo, deliver, push_reply};
 use crate::node::{Node, Scan};
 use crate::positions::search::pages::IdOrder;
 
@@ -75,7 +75,7 @@ impl Scanner {
         let reply = run(&fleet, fleet.clock.now(), order);
         match reply_to {
             // Encoding a reply of many megabytes would hold up the I/O thread too.
-            ReplyTo::Socket { io_thread, connection, request_id, version } => {
+            ReplyTo::Socket { io_thread, connection, request_id, version: Some(version) } => {
                 let mut frames = FrameWriter::default();
                 push_reply(&mut frames, version, request_id, &reply);
                 self.mailboxes[io_thread].send(IoMessage::ScanReply {
@@ -84,9 +84,7 @@ impl Scanner {
                     likely_reply_len,
                 });
             }
-            // The caller may have hung up.
-            ReplyTo::Http(sender) => drop(sender.send(reply.into())),
-            ReplyTo::Driver => {}
+            reply_to => deliver(&mut vec![(reply_to, reply.into())], &self.mailboxes),
         }
     }
 }

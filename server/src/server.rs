@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::config::tls::Certificates;
 use crate::error::Error;
 use crate::feed::Feed;
-use crate::handoff::{IoMessage, Mailbox, WriterQueue};
+use crate::handoff::{IoMessage, Mailbox, Protocol, WriterQueue};
 use crate::maintenance::Maintenance;
 use crate::net::IoThread;
 use crate::node::Node;
@@ -27,6 +27,7 @@ use crate::{cluster, fatal, handoff, http, storage, writer};
 pub struct Server {
     listen_address: SocketAddr,
     http_address: SocketAddr,
+    resp_address: Option<SocketAddr>,
     certificates: Arc<Certificates>,
     threads: Option<Threads>,
 }
@@ -62,7 +63,7 @@ struct Opened {
 }
 
 impl Server {
-    /// Recovers what the data folder holds, and returns once both ports are being served. A cluster's
+    /// Recovers what the data folder holds, and returns once the ports are being served. A cluster's
     /// node may not have found the others by then.
     pub fn start(config: Config) -> Result<Self, Error> {
         let (began, certificates) = (Instant::now(), Arc::new(Certificates::load(&config)?));
@@ -70,6 +71,9 @@ impl Server {
         let (listener, http_listener) =
             (bind(&config.listen, &config)?, bind(&config.http, &config)?);
         let (listen_address, http_address) = (listener.local_addr()?, http_listener.local_addr()?);
+        let resp_listener =
+            config.resp.as_ref().map(|address| bind(address, &config)).transpose()?;
+        let resp_address = resp_listener.as_ref().map(TcpListener::local_addr).transpose()?;
         cluster::check(&config, listen_address).map_err(Error::Config)?;
         let disk = Arc::new(OsDisk::lock(&config.data_dir, config.storage.backend())?);
         tracing::info!(data_dir = %config.data_dir.display(), io = ?disk.backend(), "opening the store");
@@ -85,22 +89,33 @@ impl Server {
             };
         let (scanner, (stop_scanner, scanner_stopped)) =
             (Scanner::new(&node, mailboxes.clone()), crossbeam_channel::bounded(0));
-        let mut io_threads: Vec<IoThread> = (0..)
-            .zip(inboxes)
-            .map(|(number, inbox)| {
-                IoThread::new(number, node.clone(), inbox, writer_queue.clone(), tls.clone())
-            })
-            .collect();
-        listener
-            .map(|listener| io_threads[0].accept_from(listener, mailboxes.clone()))
-            .transpose()?;
-        let http = http::Service::start(
+        let (http, relay) = http::Service::start(
             http_listener,
             node.clone(),
             writer_queue.clone(),
             forwarder,
-            tls,
+            tls.clone(),
+            mailboxes.clone(),
         )?;
+        let mut io_threads: Vec<IoThread> = (0..)
+            .zip(inboxes)
+            .map(|(number, inbox)| {
+                IoThread::new(
+                    number,
+                    node.clone(),
+                    inbox,
+                    writer_queue.clone(),
+                    tls.clone(),
+                    relay.clone(),
+                )
+            })
+            .collect();
+        for (listener, protocol) in [(listener, Protocol::Binary), (resp_listener, Protocol::Resp)]
+        {
+            listener
+                .map(|listener| io_threads[0].accept_from(listener, protocol, mailboxes.clone()))
+                .transpose()?;
+        }
 
         let (stop_maintenance, stopped) = crossbeam_channel::bounded(0);
         let maintenance = Maintenance::new(node.clone(), position_log, writer_queue);
@@ -123,13 +138,20 @@ impl Server {
         tracing::info!(
             listen = %listen_address,
             http = %http_address,
+            resp = resp_address.map(tracing::field::display),
             fleets = counts.len(),
             couriers = counts.iter().map(|counts| counts.couriers).sum::<usize>(),
             areas = counts.iter().map(|counts| counts.areas).sum::<usize>(),
             recovery_ms = began.elapsed().as_millis() as u64,
             "serving"
         );
-        Ok(Self { listen_address, http_address, certificates, threads: Some(threads) })
+        Ok(Self {
+            listen_address,
+            http_address,
+            resp_address,
+            certificates,
+            threads: Some(threads),
+        })
     }
 
     /// Takes the tokens and the certificates of `config` in place of the present ones, and nothing else
@@ -167,6 +189,11 @@ impl Server {
     /// Where the HTTP API is served.
     pub fn http_address(&self) -> SocketAddr {
         self.http_address
+    }
+
+    /// Where the Redis protocol is served, if it is.
+    pub fn resp_address(&self) -> Option<SocketAddr> {
+        self.resp_address
     }
 
     /// Answers what has been received, finishes the erasures, saves every position, seals the log and writes a snapshot.

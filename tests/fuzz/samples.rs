@@ -97,6 +97,25 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
             };
             vectors("vectors-2").into_iter().map(line).chain([file("examples/script.jsonl")]).collect()
         }
+        "resp" => {
+            let lines = [
+                "GEOADD sf NX CH 1 2 a 1.01 2 b",
+                "GEOADD sf 1 2.01 a",
+                "GEOSEARCH sf FROMMEMBER a BYBOX 9 9 km DESC COUNT 2 ANY WITHCOORD WITHDIST WITHHASH",
+                "GEORADIUS sf 1 2 5 mi",
+                "HELLO 3 AUTH default x SETNAME y",
+                "GEODIST sf a b ft",
+                "GEOHASH sf a c",
+                "ZSCAN sf 0 MATCH [^b]* COUNT 5",
+                "ZRANGE sf:queue:lot -3 9 REV WITHSCORES",
+                "ZREM sf a",
+                r#"HX set_status {"courier_id":"b","status":"offline","expected_version":1} key FLEET sf"#,
+                "EXISTS sf events queue:lot",
+                "XREAD COUNT 2 BLOCK 5 STREAMS sf:events 1-0",
+            ];
+            let array = |line: &&str| redis::pack_command(&Vec::from_iter(line.split(' ').map(|word| word.as_bytes().to_vec())));
+            vec![lines.iter().flat_map(array).collect(), (lines.join("\r\n") + "\r\n").into_bytes()]
+        }
         _ => vec![file("examples/hexrank.toml")],
     }
 }

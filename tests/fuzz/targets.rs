@@ -14,7 +14,7 @@ use hexrank_testkit::SimulatedDisk;
 
 pub type Target = fn(&[u8]);
 
-pub const TARGETS: [(&str, Target); 8] = [
+pub const TARGETS: [(&str, Target); 9] = [
     ("frames", frames),
     ("requests", requests),
     ("log", log),
@@ -22,6 +22,7 @@ pub const TARGETS: [(&str, Target); 8] = [
     ("pings", pings),
     ("areas", areas),
     ("script", script),
+    ("resp", resp),
     ("config", config),
 ];
 
@@ -137,6 +138,14 @@ fn script(bytes: &[u8]) {
     let Ok(steps) = input::read_script(bytes) else { return };
     let mut replay = Replay::new(Config::default(), Vec::new()).unwrap();
     steps.into_iter().for_each(|step| drop(replay.perform(step.at, step.request)));
+}
+
+/// The Redis protocol, from its parser to the engine.
+fn resp(bytes: &[u8]) {
+    let mut rig = rig::Rig(Replay::new(Config::default(), Vec::new()).unwrap());
+    rig.advance_to(Timestamp::from_unix_ms(START_MS));
+    let replies = rig.serve_resp(bytes);
+    assert!(replies.is_empty() || replies.ends_with(b"\r\n"));
 }
 
 fn config(bytes: &[u8]) {

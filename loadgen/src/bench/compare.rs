@@ -8,6 +8,7 @@ use super::hexrank::Hexrank;
 use super::peer::Peer;
 use super::process::Cores;
 use super::results::{Comparison, Workload};
+use super::stock::STOCK_WORKLOADS;
 use super::target::Target;
 use super::workloads::{Operation, Rate, rates};
 use super::{Bench, FLEET, summarise};
@@ -61,8 +62,16 @@ impl Pair {
 impl Bench {
     /// Runs hexrank and `peer`, a Valkey or Redis server program, in turns. `progress` is told the
     /// name of each workload as it begins.
-    pub fn compare(&self, peer: &Path, progress: impl FnMut(&str)) -> io::Result<Comparison> {
-        self.compare_with(|cores, city| Ok(Box::new(Peer::start(peer, cores, city)?)), progress)
+    pub fn compare(&self, peer: &Path, mut progress: impl FnMut(&str)) -> io::Result<Comparison> {
+        self.check_workloads(&STOCK_WORKLOADS)?;
+        let cores = Cores::take()?;
+        let mut comparison = self.compare_with(
+            cores,
+            |city| Ok(Box::new(Peer::start(peer, cores, city)?)),
+            &mut progress,
+        )?;
+        comparison.workloads.extend(self.measure_stock(peer, cores, progress)?);
+        Ok(comparison)
     }
 
     /// Runs the same workloads with another build of hexrank as the peer, to show what a change
@@ -72,22 +81,32 @@ impl Bench {
         baseline: &Path,
         progress: impl FnMut(&str),
     ) -> io::Result<Comparison> {
-        let start = |cores, city| Hexrank::start(baseline, self.protocol, cores, city);
-        self.compare_with(|cores, city| Ok(Box::new(start(cores, city)?)), progress)
+        self.check_workloads(&[])?;
+        let cores = Cores::take()?;
+        self.compare_with(
+            cores,
+            |city| Ok(Box::new(Hexrank::start(baseline, self.protocol, cores, city)?)),
+            progress,
+        )
+    }
+
+    fn check_workloads(&self, others: &[&str]) -> io::Result<()> {
+        let names = rates(self.quick).map(|rate| rate.name);
+        self.check_names(&[&names[..], &COSTS, others].concat())
     }
 
     fn compare_with(
         &self,
-        start_peer: impl Fn(Cores, City) -> io::Result<Box<dyn Target>>,
+        cores: Cores,
+        start_peer: impl Fn(City) -> io::Result<Box<dyn Target>>,
         mut progress: impl FnMut(&str),
     ) -> io::Result<Comparison> {
         let mut rates = rates(self.quick).to_vec();
-        self.check_names(&Vec::from_iter(rates.iter().map(|rate| rate.name).chain(COSTS)))?;
         rates.retain(|rate| self.wants(rate.name));
 
-        let (cores, mut peer_name, mut workloads) = (Cores::take()?, String::new(), Vec::new());
+        let (mut peer_name, mut workloads) = (String::new(), Vec::new());
         let mut start = |layout| {
-            let mut peer = start_peer(cores, City::new(layout))?;
+            let mut peer = start_peer(City::new(layout))?;
             peer_name = peer.describe()?;
             let hexrank = Hexrank::start(&self.program, self.protocol, cores, City::new(layout))?;
             io::Result::Ok(Pair([Box::new(hexrank), peer]))

@@ -18,6 +18,7 @@ mod peer;
 mod process;
 mod resp;
 mod results;
+mod stock;
 mod target;
 mod workloads;
 

@@ -107,17 +107,20 @@ fn text(word: &[u8]) -> String {
     String::from_utf8_lossy(word).into_owned()
 }
 
+pub fn start(program: &Path, cores: Cores) -> io::Result<Process> {
+    let program = locate(program)?;
+    Process::start(cores, |port| {
+        let mut command = Command::new(program);
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+        // The peer does not compact its log meanwhile, though hexrank does.
+        command.args(["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"]);
+        command
+    })
+}
+
 impl Peer {
     pub fn start(program: &Path, cores: Cores, city: City) -> io::Result<Self> {
-        let program = locate(program)?;
-        let server = Process::start(cores, |port| {
-            let mut command = Command::new(program);
-            command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
-            // The peer does not compact its log meanwhile, though hexrank does.
-            command.args(["--appendonly", "yes", "--auto-aof-rewrite-percentage", "0"]);
-            command
-        })?;
-        let driver = Driver { server, settings: () };
+        let driver = Driver { server: start(program, cores)?, settings: () };
         let mut peer = Self { driver, city, scripted_changes: 0, native_changes: 0 };
         peer.call(&[&"PING"])?;
         Ok(peer)

@@ -48,7 +48,8 @@ impl ConnectionLimit {
         self.open.used.get()
     }
 
-    /// Returns `None` if the connection must be closed at once. Only one thread may call this.
+    /// Returns `None` if the connection must be closed at once. Each further thread that calls this
+    /// may let in one connection too many.
     pub fn admit(&self) -> Option<ConnectionPermit> {
         let is_over_limit = !self.open.has_room();
         let counted_in = match is_over_limit {

@@ -19,7 +19,7 @@ use super::link::{Dial, FIRST_BYTE, Socket};
 use crate::admission::ConnectionPermit;
 use crate::config::tls::Certificates;
 use crate::fatal;
-use crate::handoff::IoMessage;
+use crate::handoff::{IoMessage, Protocol};
 
 pub struct Service {
     member: Arc<ClusterMember>,
@@ -130,8 +130,11 @@ async fn hand_to_owner(
     let mut first = [0];
     timeout(time_limit, socket.peek(&mut first)).await??;
     if first != [FIRST_BYTE] {
-        member.mailboxes[worker]
-            .send(IoMessage::Accepted(mio::net::TcpStream::from_std(socket.into_std()?), permit));
+        member.mailboxes[worker].send(IoMessage::Accepted(
+            mio::net::TcpStream::from_std(socket.into_std()?),
+            permit,
+            Protocol::Binary,
+        ));
         return Ok(());
     }
     let greet = async {

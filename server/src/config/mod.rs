@@ -57,13 +57,15 @@ section! {
         pub listen: String = "127.0.0.1:7440".to_owned(),
         /// The address of the HTTP API.
         pub http: String = "127.0.0.1:7441".to_owned(),
+        /// The address of the Redis protocol, which is not served without one.
+        pub resp: Option<String> = None,
         /// What the program that runs the server should log, and how.
         pub log: Logging = Logging::default(),
         /// Whether and where to record pings.
         pub record: Record = Record::default(),
         /// Who may use the server.
         pub access: Access = Access::default(),
-        /// The certificate of both ports.
+        /// The certificate of all ports.
         pub tls: Tls = Tls::default(),
         /// The other nodes, if there are any.
         pub cluster: Cluster = Cluster::default(),

@@ -14,8 +14,15 @@ use crate::admission::ConnectionPermit;
 /// The token of the event with which a mailbox wakes its thread.
 pub const WAKER: Token = Token(0);
 
+/// What a port speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Protocol {
+    Binary,
+    Resp,
+}
+
 pub enum IoMessage {
-    Accepted(TcpStream, ConnectionPermit),
+    Accepted(TcpStream, ConnectionPermit, Protocol),
     Answers(Vec<SocketAnswer>),
     /// The reply to a long search, ready to be sent, and what its connection was charged for it.
     ScanReply {

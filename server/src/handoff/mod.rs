@@ -10,7 +10,7 @@ mod subscriptions;
 mod work;
 
 pub use cluster_admin::{ClusterAdminQueue, ClusterCall};
-pub use mailbox::{Inbox, IoMessage, Mailbox, WAKER, mailbox};
+pub use mailbox::{Inbox, IoMessage, Mailbox, Protocol, WAKER, mailbox};
 pub use replies::{Answer, ReplyTo, SocketAnswer, deliver, push_reply};
 pub use subscriptions::{FeedMessage, FeedQueue, Subscriber};
 pub use work::{EngineRead, SearchStage, Task, Work, WriterQueue};

@@ -14,7 +14,8 @@ pub enum ReplyTo {
         io_thread: usize,
         connection: Token,
         request_id: u64,
-        version: Version,
+        /// The version of the binary protocol, unless the connection speaks another protocol.
+        version: Option<Version>,
     },
     Http(oneshot::Sender<Answer>),
     /// The answer stays with the code that runs the writer's rounds, as in a replay.

@@ -11,6 +11,7 @@ mod nearby;
 mod openapi;
 mod pings;
 mod problem;
+mod relay;
 mod routes;
 mod service;
 mod streams;
@@ -18,4 +19,5 @@ mod tickets;
 
 use context::{ApiContext, Shared};
 pub use forward::Forwarder;
+pub use relay::Relay;
 pub use service::Service;

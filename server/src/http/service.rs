@@ -23,10 +23,10 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::problem::Problem;
-use super::{Forwarder, Shared, routes};
+use super::{Forwarder, Relay, Shared, routes};
 use crate::admission::ConnectionPermit;
 use crate::fatal;
-use crate::handoff::WriterQueue;
+use crate::handoff::{Mailbox, WriterQueue};
 use crate::node::{Node, STOP_GRACE};
 
 /// The most bytes of a request's line and headers together.
@@ -51,10 +51,13 @@ impl Service {
         writer: WriterQueue,
         forwarder: Option<Forwarder>,
         tls: Option<Arc<ServerConfig>>,
-    ) -> io::Result<Self> {
+        mailboxes: Vec<Mailbox>,
+    ) -> io::Result<(Self, Relay)> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
-        let app = routes::router(Arc::new(Shared::new(node.clone(), writer, forwarder)))
+        let shared = Arc::new(Shared::new(node.clone(), writer, forwarder));
+        let (relay, relaying) = Relay::new(shared.clone(), mailboxes);
+        let app = routes::router(shared)
             .layer(map_request_with_state(node.config.limits.request.into(), discard_body_of_get));
         let port = HttpPort { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();
@@ -63,11 +66,12 @@ impl Service {
         let thread = fatal::spawn("http", move || match prepare(&mut runtime, listener) {
             Ok((runtime, listener)) => {
                 let _ = report.send(Ok(()));
+                runtime.spawn(relaying);
                 runtime.block_on(port.serve(listener, stopped));
             }
             Err(error) => drop(report.send(Err(error))),
         });
-        started.recv().map_err(io::Error::other)?.map(|()| Self { stop, thread })
+        started.recv().map_err(io::Error::other)?.map(|()| (Self { stop, thread }, relay))
     }
 
     pub fn stop(self) {

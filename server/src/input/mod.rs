@@ -22,6 +22,7 @@ pub(crate) use fields::{BadPing, ping_from_json, sign_of_life};
 pub(crate) use pings::FileLine;
 pub use pings::{PingParser, PingReader, Row};
 pub use properties::set_policy;
+pub(crate) use script::read_operation;
 pub use script::{Step, read_script};
 
 /// What is wrong with some input, and where in it.

@@ -26,6 +26,11 @@ pub struct Recorded {
     pub standing: Option<Standing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fact: Option<Fact>,
+    /// These are fields of the ping that only the binary and the Redis protocols can give.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_latest: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drops_position: bool,
 }
 
 /// Whether a courier may stand in a queue, whatever pings or commands have made it so. Every ping's
@@ -120,10 +125,18 @@ impl Standing {
     }
 }
 
+impl Recorded {
+    fn at(at: Timestamp) -> Self {
+        Self { at, standing: None, fact: None, is_latest: false, drops_position: false }
+    }
+}
+
 impl Line {
     /// `standing` is the courier's after the ping.
     pub fn of_ping(ping: Ping, at: Timestamp, standing: Standing) -> Self {
-        let recorded = Recorded { at, standing: Some(standing), fact: None };
+        let Ping { is_latest, drops_position, .. } = ping;
+        let recorded =
+            Recorded { standing: Some(standing), is_latest, drops_position, ..Recorded::at(at) };
         Self { courier_id: Some(ping.courier_id.clone()), ping: Some(ping), recorded }
     }
 
@@ -131,12 +144,12 @@ impl Line {
         Self {
             courier_id,
             ping: None,
-            recorded: Recorded { at, standing: Some(standing), fact: None },
+            recorded: Recorded { standing: Some(standing), ..Recorded::at(at) },
         }
     }
 
     pub fn of_fact(courier_id: Option<Id>, at: Timestamp, fact: Fact) -> Self {
-        Self { courier_id, ping: None, recorded: Recorded { at, standing: None, fact: Some(fact) } }
+        Self { courier_id, ping: None, recorded: Recorded { fact: Some(fact), ..Recorded::at(at) } }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use hexrank_protocol::{Command, Query, Request, Timestamp};
+use hexrank_protocol::{ClusterOperation, Command, Query, Request, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -47,10 +47,26 @@ fn step(line: u64, json: &str) -> Result<Step, String> {
         .collect::<Vec<_>>()
         .try_into()
         .map_err(|_| "beside at it needs exactly one field, named for the operation")?;
-    let operation = Value::Object(fields);
-    let request = parse::<Command>(&operation).or_else(|| parse::<Query>(&operation));
-    let request = request.ok_or_else(|| format!("there is no operation {:?}", excerpt(name)))??;
-    Ok(Step { line, at, request })
+    Ok(Step { line, at, request: read_operation(&name, fields[&name].to_string().as_bytes())? })
+}
+
+/// Reads the operation that has this name in snake case, from the JSON of its fields.
+pub fn read_operation(name: &str, fields: &[u8]) -> Result<Request, String> {
+    let unknown = || format!("there is no operation {:?}", excerpt(name));
+    if !name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_') {
+        return Err(unknown());
+    }
+    let text = [b"{\"", name.as_bytes(), b"\":", fields, b"}"].concat();
+    // Explaining a failure costs more than reading a command does.
+    if let Ok(command) = serde_json::from_slice::<Command>(&text) {
+        return Ok(command.into());
+    }
+    let fields: Value =
+        serde_json::from_slice(fields).map_err(|error| format!("it is not JSON: {error}"))?;
+    let operation = Value::Object(Map::from_iter([(name.to_owned(), fields)]));
+    (parse::<Query>(&operation).or_else(|| parse::<Command>(&operation)))
+        .or_else(|| parse::<ClusterOperation>(&operation))
+        .ok_or_else(unknown)?
 }
 
 /// Returns `None` if the operation is not of this class.

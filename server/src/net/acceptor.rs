@@ -7,11 +7,12 @@ use mio::net::TcpListener;
 use mio::{Interest, Registry, Token};
 
 use crate::admission::ConnectionLimit;
-use crate::handoff::{IoMessage, Mailbox};
+use crate::handoff::{IoMessage, Mailbox, Protocol};
 use crate::metrics::Metrics;
 
 pub struct Acceptor {
     listener: TcpListener,
+    protocol: Protocol,
     mailboxes: Vec<Mailbox>,
     accepted: usize,
     /// Connections may be waiting, since no accept has come up empty after the listener's last event.
@@ -21,13 +22,14 @@ pub struct Acceptor {
 impl Acceptor {
     pub fn new(
         listener: std::net::TcpListener,
+        protocol: Protocol,
         registry: &Registry,
         token: Token,
         mailboxes: Vec<Mailbox>,
     ) -> io::Result<Self> {
         let mut listener = TcpListener::from_std(listener);
         registry.register(&mut listener, token, Interest::READABLE)?;
-        Ok(Self { listener, mailboxes, accepted: 0, has_pending: true })
+        Ok(Self { listener, protocol, mailboxes, accepted: 0, has_pending: true })
     }
 
     pub fn accept_pending(&mut self, limit: &ConnectionLimit, metrics: &Metrics) {
@@ -37,7 +39,7 @@ impl Acceptor {
                     Some(permit) => {
                         self.accepted += 1;
                         let mailbox = &self.mailboxes[self.accepted % self.mailboxes.len()];
-                        mailbox.send(IoMessage::Accepted(stream, permit));
+                        mailbox.send(IoMessage::Accepted(stream, permit, self.protocol));
                     }
                     None => metrics.count_refusal(Code::Overloaded),
                 },

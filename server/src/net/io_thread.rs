@@ -12,13 +12,16 @@ use mio::{Events, Interest, Token};
 use rustls::ServerConfig;
 
 use super::acceptor::Acceptor;
-use super::binary::Connection;
+use super::connection::{Connection, Speaking};
 use super::scheduling::{NextAction, RunQueue, ServeContext};
 use super::transport::Transport;
+use super::{binary, resp};
 use crate::admission::{ConnectionPermit, Contention, RETRY_ACCEPT_AFTER};
-use crate::handoff::{Inbox, IoMessage, Mailbox, SocketAnswer, WAKER, WriterQueue};
+use crate::handoff::{Inbox, IoMessage, Mailbox, Protocol, SocketAnswer, WAKER, WriterQueue};
+use crate::http::Relay;
 use crate::node::{Node, STOP_GRACE};
 
+/// Both ports' listeners have this token.
 const LISTENER: Token = Token(WAKER.0 + 1);
 const FIRST_CONNECTION: Token = Token(WAKER.0 + 2);
 
@@ -42,8 +45,9 @@ pub struct IoThread {
     inbox: Inbox,
     writer: WriterQueue,
     tls: Option<Arc<ServerConfig>>,
-    /// The first thread of a single server also accepts the connections.
-    acceptor: Option<Acceptor>,
+    relay: Relay,
+    /// The first thread also accepts the connections, unless the cluster's thread does.
+    acceptors: Vec<Acceptor>,
     connections: HashMap<Token, Connection>,
     next_token: Token,
     /// Only the fleets with connections that want a turn are here.
@@ -62,6 +66,7 @@ impl IoThread {
         inbox: Inbox,
         writer: WriterQueue,
         tls: Option<Arc<ServerConfig>>,
+        relay: Relay,
     ) -> Self {
         Self {
             number,
@@ -69,7 +74,8 @@ impl IoThread {
             inbox,
             writer,
             tls,
-            acceptor: None,
+            relay,
+            acceptors: Vec::new(),
             connections: HashMap::default(),
             next_token: FIRST_CONNECTION,
             run_queues: BTreeMap::new(),
@@ -83,17 +89,23 @@ impl IoThread {
     pub fn accept_from(
         &mut self,
         listener: std::net::TcpListener,
+        protocol: Protocol,
         mailboxes: Vec<Mailbox>,
     ) -> io::Result<()> {
         let limit = self.node.admission.binary_connections.limit();
-        if limit < self.node.config.limits.connections.get().into() {
+        if limit < self.node.config.limits.connections.get().into() && self.acceptors.is_empty() {
             tracing::warn!(
                 connections = limit,
                 "the limit on open files lowers limits.connections"
             );
         }
-        self.acceptor =
-            Some(Acceptor::new(listener, self.inbox.poll.registry(), LISTENER, mailboxes)?);
+        self.acceptors.push(Acceptor::new(
+            listener,
+            protocol,
+            self.inbox.poll.registry(),
+            LISTENER,
+            mailboxes,
+        )?);
         Ok(())
     }
 
@@ -106,15 +118,15 @@ impl IoThread {
                 polled => polled.expect("cannot wait for sockets"),
             }
             for event in &events {
-                match (event.token(), &mut self.acceptor) {
-                    (WAKER, _) => {}
-                    (LISTENER, acceptor) => {
-                        acceptor.iter_mut().for_each(|acceptor| acceptor.has_pending = true)
+                match event.token() {
+                    WAKER => {}
+                    LISTENER => {
+                        self.acceptors.iter_mut().for_each(|acceptor| acceptor.has_pending = true)
                     }
-                    (token, _) => self.wake(token, |connection| connection.notice(event)),
+                    token => self.wake(token, |connection| connection.notice(event)),
                 }
             }
-            if let Some(acceptor) = &mut self.acceptor {
+            for acceptor in &mut self.acceptors {
                 acceptor
                     .accept_pending(&self.node.admission.binary_connections, &self.node.metrics);
             }
@@ -144,8 +156,8 @@ impl IoThread {
     }
 
     fn poll_timeout(&self) -> Option<Duration> {
-        let must_look_again = self.stop_by.is_some()
-            || self.acceptor.as_ref().is_some_and(|acceptor| acceptor.has_pending);
+        let must_look_again =
+            self.stop_by.is_some() || self.acceptors.iter().any(|acceptor| acceptor.has_pending);
         if self.run_queues.values().any(|queue| !queue.is_empty()) {
             Some(Duration::ZERO)
         } else if let Some((_, until)) = self.paused.front() {
@@ -160,13 +172,20 @@ impl IoThread {
     fn read_mail(&mut self) {
         while let Ok(mail) = self.inbox.mail.try_recv() {
             match mail {
-                IoMessage::Accepted(stream, permit) => self.adopt(stream, permit),
+                IoMessage::Accepted(stream, permit, protocol) => {
+                    self.adopt(stream, permit, protocol)
+                }
                 IoMessage::Answers(answers) => self.answer(answers),
                 IoMessage::ScanReply { connection: token, frames, likely_reply_len } => {
-                    self.wake(token, |connection| connection.answer_scan(frames, likely_reply_len));
+                    self.wake(token, |connection| {
+                        if let Speaking::Binary(connection) = &mut connection.speaking {
+                            connection.answer_scan(frames, likely_reply_len);
+                        }
+                    });
                 }
                 IoMessage::Stop => {
-                    (self.stop_by, self.acceptor) = (Some(Instant::now() + STOP_GRACE), None);
+                    (self.stop_by, self.acceptors) =
+                        (Some(Instant::now() + STOP_GRACE), Vec::new());
                     let tokens: Vec<Token> = self.connections.keys().copied().collect();
                     tokens.into_iter().for_each(|token| self.wake(token, Connection::stop_reading));
                 }
@@ -190,7 +209,7 @@ impl IoThread {
         }
     }
 
-    fn adopt(&mut self, mut stream: TcpStream, permit: ConnectionPermit) {
+    fn adopt(&mut self, mut stream: TcpStream, permit: ConnectionPermit, protocol: Protocol) {
         let token = self.next_token;
         self.next_token.0 += 1;
         let interests = Interest::READABLE | Interest::WRITABLE;
@@ -200,7 +219,22 @@ impl IoThread {
         if let Ok(transport) = registered.and_then(|()| Transport::new(stream, self.tls.clone()))
             && self.stop_by.is_none()
         {
-            self.connections.insert(token, Connection::new(transport, permit, &self.node));
+            let speaking = match protocol {
+                Protocol::Binary => {
+                    Speaking::Binary(binary::Connection::new(transport, permit, &self.node))
+                }
+                Protocol::Resp => {
+                    let client_id = (token.0 << 8 | self.number) as i64;
+                    Speaking::Resp(resp::Connection::new(
+                        transport,
+                        permit,
+                        &self.node,
+                        client_id,
+                        self.relay.clone(),
+                    ))
+                }
+            };
+            self.connections.insert(token, Connection { speaking, is_scheduled: false });
         }
     }
 

@@ -9,6 +9,17 @@ use mio::Token;
 use crate::handoff::Work;
 use crate::node::Node;
 
+/// A client that has left this many bytes unread is not read from until it catches up.
+pub const MAX_UNSENT_LEN: usize = 1 << 20;
+/// A client is not read from while its requests with the writer, and their likely replies, come to
+/// this many bytes.
+pub const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
+/// A request of a few bytes may look at thousands of couriers, so a connection's turn is bounded in
+/// time as well as in bytes.
+pub const MAX_TURN_MS: Tick = 1;
+/// A connection is paused after this many requests over its allowance.
+pub const THROTTLED_PER_PAUSE: u32 = 64;
+
 pub struct ServeContext<'a> {
     pub node: &'a Node,
     pub io_thread: usize,

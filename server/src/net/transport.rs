@@ -3,24 +3,65 @@
 use std::io::{self, Read, Write};
 use std::sync::Arc;
 
+use mio::event::Event;
 use mio::net::TcpStream;
 use rustls::{ServerConfig, ServerConnection};
 
 pub struct Transport {
     socket: TcpStream,
     tls: Option<Box<ServerConnection>>,
+    pub is_readable: bool,
+    pub has_hung_up: bool,
 }
 
 impl Transport {
     pub fn new(socket: TcpStream, tls: Option<Arc<ServerConfig>>) -> io::Result<Self> {
         let tls = tls.map(ServerConnection::new).transpose().map_err(io::Error::other)?;
-        Ok(Self { socket, tls: tls.map(Box::new) })
+        Ok(Self { socket, tls: tls.map(Box::new), is_readable: false, has_hung_up: false })
+    }
+
+    pub fn notice(&mut self, event: &Event) {
+        self.has_hung_up |= event.is_read_closed() || event.is_error();
+        self.is_readable |= event.is_readable() || self.has_hung_up;
+    }
+
+    /// Returns the bytes that have arrived, which may be none, or `None` at the end of the stream.
+    #[inline]
+    pub fn receive<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<Option<&'a [u8]>> {
+        if !self.is_readable {
+            return Ok(Some(&[]));
+        }
+        match self.read(scratch) {
+            Ok((0, _)) => return Ok(None),
+            Ok((len, may_have_more)) => {
+                self.is_readable = may_have_more || self.has_hung_up;
+                return Ok(Some(&scratch[..len]));
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.is_readable = false,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        Ok(Some(&[]))
+    }
+
+    /// Sends what TLS has made ready, and then some of `bytes`. Returns how many of those it has
+    /// taken, or `None` if the socket is full.
+    #[inline]
+    pub fn send(&mut self, bytes: &[u8]) -> io::Result<Option<usize>> {
+        loop {
+            let sent = if bytes.is_empty() { self.flush().map(|()| 0) } else { self.write(bytes) };
+            match sent {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(None),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                sent => return sent.map(Some),
+            }
+        }
     }
 
     /// Returns the length read, which is 0 at the end of the stream, and whether more may be
     /// waiting.
     #[inline]
-    pub fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<(usize, bool)> {
         match &mut self.tls {
             // A short read has emptied the socket, which saves asking again to be told so.
             None => self.socket.read(buffer).map(|len| (len, len == buffer.len())),
@@ -29,7 +70,7 @@ impl Transport {
     }
 
     #[inline]
-    pub fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.flush()?;
         match &mut self.tls {
             None => self.socket.write(bytes),
@@ -39,7 +80,7 @@ impl Transport {
 
     /// Sends what TLS has made ready.
     #[inline]
-    pub fn flush(&mut self) -> io::Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
             tls.write_tls(&mut self.socket)?;
         }

@@ -17,6 +17,7 @@ use crate::geofence::fences::FenceIndex;
 use crate::metrics::FleetMetrics;
 use crate::positions::ping::Accepted;
 use crate::positions::{LockedCourier, PositionStore, Roster};
+use crate::sphere::Point;
 
 /// A search or a read of a queue needs nothing but this.
 pub struct Fleet {
@@ -97,7 +98,9 @@ impl Fleet {
         }
         self.clock.note_heard(now);
         PingResult::Applied {
-            late: update.fix.is_some_and(|fix| fix.at <= update.heard_at - position_ttl),
+            late: update.fix.is_some_and(|fix| {
+                fix.at <= update.heard_at - position_ttl && fix.point != Point::NO_FIX
+            }),
         }
     }
 

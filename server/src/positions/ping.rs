@@ -78,7 +78,7 @@ impl<'a> CheckedPing<&'a Ping> {
             }
             _ => {}
         }
-        let point = point.filter(|point| *point != Point::NO_FIX);
+        let point = point.filter(|point| *point != Point::NO_FIX && !ping.drops_position);
         Ok(Self { ping, point, motion: Motion::new(ping.heading_deg, ping.speed_mps), arrival })
     }
 
@@ -98,12 +98,13 @@ impl<'a> CheckedPing<&'a Ping> {
         let PingRules { areas, fences, max_speed_mps } = rules;
         let (ping, packed_status) = (self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
+        let event_ts = ping.event_ts.max(previous_ts);
         let heard_at = self.arrival.tick.max(courier.heard_at());
         let status = ping.availability_status.filter(|status| *status != packed_status.reported());
         let report = |tags, transitions, fence_steps, point, joined_at| {
             Box::new(PingReport {
                 courier_id: ping.courier_id.clone(),
-                event_ts: ping.event_ts,
+                event_ts,
                 event_id: ping.event_id.clone(),
                 status,
                 tags,
@@ -116,7 +117,10 @@ impl<'a> CheckedPing<&'a Ping> {
             })
         };
 
-        if ping.event_ts < previous_ts {
+        if ping.drops_position && !packed_status.is_known() {
+            return PingEffect::Ignore(PingResult::Duplicate);
+        }
+        if ping.event_ts < previous_ts && !ping.is_latest {
             let is_clock_wrong = previous_ts > self.arrival.wall
                 || previous_ts.unix_ms() - ping.event_ts.unix_ms() > YEAR_MS;
             return if is_clock_wrong {
@@ -127,7 +131,7 @@ impl<'a> CheckedPing<&'a Ping> {
                 PingEffect::Ignore(PingResult::Stale)
             };
         }
-        if ping.event_ts == previous_ts {
+        if ping.event_ts == previous_ts && !ping.is_latest {
             return match status.filter(|status| *status > packed_status.reported()) {
                 Some(_) => {
                     let update = PositionUpdate::without_fix(ping.event_ts, heard_at);
@@ -146,7 +150,7 @@ impl<'a> CheckedPing<&'a Ping> {
             max_speed_mps.is_none_or(|max| self.is_believed(*point, courier, max, &mut notes))
         });
         let sample = Sample {
-            event_ts: ping.event_ts,
+            event_ts,
             previous_ts,
             arrival: self.arrival,
             previous_arrival: courier.heard_at(),
@@ -179,12 +183,18 @@ impl<'a> CheckedPing<&'a Ping> {
                 &has_tags,
             );
         }
-        let Tracked { run, transitions, .. } = tracked;
-        let fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
-        let update =
-            PositionUpdate { event_ts: ping.event_ts, heard_at, fix, motion: self.motion, run };
-        let accepted = Accepted { update, notes };
+        let Tracked { mut run, mut transitions, .. } = tracked;
+        let mut fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
         let fenced = fix.filter(|_| fences.is_in_use());
+        if ping.drops_position {
+            // A position that has long expired is saved and replicated like any other.
+            (fix, run) = (Some(TimedPoint { point: Point::NO_FIX, at: heard_at - YEAR_MS }), None);
+            (transitions.exit, transitions.entering) =
+                (presence.membership.state.map(|_| Exit::Leave), None);
+            notes = Some(Box::default());
+        }
+        let update = PositionUpdate { event_ts, heard_at, fix, motion: self.motion, run };
+        let accepted = Accepted { update, notes };
         let steps =
             fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
 

@@ -83,7 +83,12 @@ impl Replay {
             arrival.recorded.as_ref().and_then(|(_, recorded)| recorded.fact.as_ref()),
         );
         let mut ping = arrival.ping().cloned();
-        if let Some((courier_id, Recorded { standing, fact, .. })) = &arrival.recorded {
+        if let Some((courier_id, Recorded { standing, fact, is_latest, drops_position, .. })) =
+            &arrival.recorded
+        {
+            ping.iter_mut().for_each(|ping| {
+                (ping.is_latest, ping.drops_position) = (*is_latest, *drops_position)
+            });
             if let Some((courier_id, standing)) = courier_id.as_ref().zip(standing.as_ref()) {
                 self.adopt(courier_id, standing);
                 // The standing has what the server made of these.

@@ -7,7 +7,7 @@ use hexrank_protocol::{Position, Reply, Timestamp};
 
 use super::Replay;
 use crate::handoff::{ReplyTo, Work};
-use crate::net::prefetch_couriers;
+use crate::net::{prefetch_couriers, serve_offline};
 use crate::node::{Node, Scope};
 use crate::positions::{LikelySlots, PREFETCH_LEN};
 use crate::router::{Caller, Router};
@@ -42,6 +42,18 @@ impl Rig {
     /// Returns the side that takes requests.
     pub fn port(&self) -> Port<'_> {
         Port { node: &self.0.node, scope: &self.0.scope, now: self.0.now }
+    }
+
+    /// Does what the server does with a Redis client's bytes, and returns its own.
+    pub fn serve_resp(&mut self, input: &[u8]) -> Vec<u8> {
+        let Replay { node, rounds, now, .. } = &mut self.0;
+        serve_offline(node, *now, input, |works| {
+            rounds.accept(works);
+            while rounds.has_waiting() {
+                rounds.round(*now, |_| true);
+            }
+            std::mem::take(rounds.answers())
+        })
     }
 
     /// Does what the writer does, but for the disk.

@@ -226,7 +226,7 @@ impl World {
             let caller = Caller { is_waiting: !works.is_empty(), ..caller };
             let routed = Router::new(&self.node, self.now, &self.scope).route(Ok(request), caller);
             replies.push(routed.or_defer(&mut works, || ReplyTo::Socket {
-                version: hexrank_protocol::wire::Version::NEWEST,
+                version: None,
                 io_thread: 0,
                 connection: mio::Token(0),
                 request_id,

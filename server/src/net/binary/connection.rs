@@ -8,7 +8,6 @@ use hexrank_protocol::wire::{
     FrameReader, FrameWriter, Hello, Version, Welcome, WireError, read_handshake,
 };
 use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
-use mio::event::Event;
 
 use super::long_requests;
 use super::prefetch::prefetch_couriers;
@@ -17,32 +16,24 @@ use crate::admission::{ALLOWANCE, ConnectionPermit, MemoryCharge};
 use crate::error::not_leader;
 use crate::handoff::{Answer, ReplyTo, push_reply};
 use crate::limits::MAX_REQUEST_LEN;
-use crate::net::scheduling::{NextAction, ServeContext};
+use crate::net::scheduling::{
+    MAX_IN_FLIGHT_LEN, MAX_TURN_MS, MAX_UNSENT_LEN, NextAction, ServeContext, THROTTLED_PER_PAUSE,
+};
 use crate::net::timeouts::{Overdue, Timeouts, Wait};
 use crate::net::transport::Transport;
 use crate::node::{Leadership, Node, Scope};
 use crate::positions::{LikelySlots, PREFETCH_LEN};
 use crate::router::{Caller, Routed, Router};
 
-/// A client that has left this many bytes unread is not read from until it catches up.
-const MAX_UNSENT_LEN: usize = 1 << 20;
-/// A client is not read from while its requests with the writer, and their likely replies, come to
-/// this many bytes.
-const MAX_IN_FLIGHT_LEN: usize = 4 << 20;
 /// So many bytes of each request do not count toward that, since small ones are bounded by their number.
 const SMALL_LEN: usize = 1024;
-/// A request of a few bytes may look at thousands of couriers, so a connection's turn is bounded in
-/// time as well as in bytes.
-const MAX_TURN_MS: Tick = 1;
 /// A connection that has waited this long for each of `LATE_TURNS` turns in a row has its pings
 /// shed. A single late turn may be caused by a large request, or by the machine.
 const LATE_TURN_MS: Tick = 100;
 const LATE_TURNS: u8 = 3;
-/// A connection is paused after this many requests over its allowance.
-const THROTTLED_PER_PAUSE: u32 = 64;
 
 pub struct Connection {
-    stream: Transport,
+    pub stream: Transport,
     permit: ConnectionPermit,
     charge: MemoryCharge,
     timeouts: Timeouts,
@@ -67,12 +58,9 @@ pub struct Connection {
     /// replies.
     in_flight_len: usize,
     late_turns: u8,
-    is_readable: bool,
     /// `input` may hold whole requests, left there when a limit was reached.
     is_stalled: bool,
-    has_hung_up: bool,
     is_closing: bool,
-    pub is_scheduled: bool,
 }
 
 impl Connection {
@@ -94,22 +82,13 @@ impl Connection {
             in_flight: 0,
             in_flight_len: 0,
             late_turns: 0,
-            is_readable: false,
             is_stalled: false,
-            has_hung_up: false,
             is_closing: false,
-            is_scheduled: false,
         }
     }
 
-    /// The fleet whose share of the thread this connection uses.
     pub fn fleet(&self) -> FleetKey {
         self.scope.as_ref().map_or(FleetKey::DEFAULT, |scope| scope.fleet.key)
-    }
-
-    pub fn notice(&mut self, event: &Event) {
-        self.has_hung_up |= event.is_read_closed() || event.is_error();
-        self.is_readable |= event.is_readable() || self.has_hung_up;
     }
 
     pub fn answer(&mut self, request_id: u64, answer: Answer, node: &Node) {
@@ -149,7 +128,6 @@ impl Connection {
         self.is_closing = true;
     }
 
-    /// Ends the connection if the client has kept the server waiting for too long.
     pub fn check_timeouts(&mut self, node: &Node, now: Tick) -> NextAction {
         if self.scope.is_some() && !self.renew_scope(node) {
             return NextAction::Again;
@@ -184,7 +162,7 @@ impl Connection {
         } else if self.throttled >= THROTTLED_PER_PAUSE {
             self.throttled = 0;
             NextAction::Pause
-        } else if self.may_serve(context.node) && (self.is_readable || self.is_stalled) {
+        } else if self.may_serve(context.node) && (self.stream.is_readable || self.is_stalled) {
             NextAction::Again
         } else {
             NextAction::Wait
@@ -233,7 +211,10 @@ impl Connection {
         if !self.may_serve(context.node) {
             return Ok(());
         }
-        let mut fresh = if self.is_stalled { &[][..] } else { self.read(scratch)? };
+        let received =
+            if self.is_stalled { Some(&[][..]) } else { self.stream.receive(scratch)? };
+        self.is_closing |= received.is_none();
+        let mut fresh = received.unwrap_or_default();
         if self.input.is_empty() {
             self.serve(context, &mut fresh);
             self.input.extend_from_slice(fresh);
@@ -251,23 +232,6 @@ impl Connection {
             }
         }
         Ok(())
-    }
-
-    fn read<'a>(&mut self, scratch: &'a mut [u8]) -> io::Result<&'a [u8]> {
-        if !self.is_readable {
-            return Ok(&[]);
-        }
-        match self.stream.read(scratch) {
-            Ok((0, _)) => self.is_closing = true,
-            Ok((len, may_have_more)) => {
-                self.is_readable = may_have_more || self.has_hung_up;
-                return Ok(&scratch[..len]);
-            }
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.is_readable = false,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-        Ok(&[])
     }
 
     /// Serves the whole requests at the front of `input`, as far as the limits allow.
@@ -415,7 +379,8 @@ impl Connection {
         let is_subscription = matches!(routed, Routed::Subscribed(..));
         let (len, version) = (request_len + routed.likely_reply_len(), self.version);
         let (io_thread, connection) = (context.io_thread, context.token);
-        let reply_to = || ReplyTo::Socket { io_thread, connection, request_id, version };
+        let reply_to =
+            || ReplyTo::Socket { io_thread, connection, request_id, version: Some(version) };
         match routed.or_defer(context.batch, reply_to) {
             Some(reply) => self.send(request_id, &reply),
             None if is_subscription => {}
@@ -454,17 +419,11 @@ impl Connection {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        while !self.is_flushed() {
-            let sent = match self.output.unsent_len() {
-                0 => self.stream.flush(),
-                _ => self.stream.write(self.output.unsent()).map(|len| self.output.mark_sent(len)),
-            };
-            match sent {
-                Ok(()) => self.timeouts.has_sent = true,
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
+        while !self.is_flushed()
+            && let Some(len) = self.stream.send(self.output.unsent())?
+        {
+            self.output.mark_sent(len);
+            self.timeouts.has_sent = true;
         }
         Ok(())
     }
