@@ -35,7 +35,7 @@ fn a_bad_peer_is_named() {
 #[ignore = "it needs two cores, and a Valkey or Redis server program in HEXRANK_TEST_PEER"]
 fn both_sides_do_each_kind_of_work_with_their_replies_checked() {
     let peer = std::env::var("HEXRANK_TEST_PEER").unwrap();
-    let names = ["ping", "nearby_tuned", "queue_read", "cas", "nearby_busy"];
+    let names = ["ping", "nearby_tuned", "queue_read", "cas", "nearby_busy", "geosearch"];
     let report = bench(&["--peer", &peer, "--only", &names.join(",")]).unwrap();
     let workloads = report["workloads"].as_array().unwrap();
     assert_eq!(Vec::from_iter(workloads.iter().map(|workload| &workload["name"])), names);

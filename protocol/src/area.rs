@@ -88,7 +88,7 @@ pub struct Policy {
     pub status: Option<AreaStatus>,
     /// What a declined or lapsed reservation does to the member's place.
     pub on_miss: Option<OnMiss>,
-    /// How far [`OnMiss::Back`] goes.
+    /// How far a member goes back if `on_miss` is `back`.
     pub back_places: Option<u32>,
     /// A member who declines this many reservations in a row, or lets them lapse, is removed.
     pub max_misses: Option<u32>,

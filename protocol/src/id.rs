@@ -14,7 +14,7 @@ use crate::codec::{Codec, DecodeError, Decoder};
 
 /// The name of a courier, area, job, counter, hold, lease or tag: UTF-8 text of 1 to 64 bytes.
 ///
-/// Cloning one never allocates. Ids sort by their bytes.
+/// Ids sort by their bytes. In Rust, cloning one never allocates.
 ///
 /// ```
 /// use hexrank_protocol::Id;

@@ -35,6 +35,9 @@ mod fleet;
 mod id;
 mod lease;
 mod offer;
+#[cfg(feature = "openapi")]
+#[doc(hidden)]
+pub mod openapi;
 mod operation;
 mod operator;
 mod page;

@@ -125,7 +125,7 @@ pub struct ReserveNext {
     #[builder(default, into)]
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_tags: Vec<Id>,
-    /// Conditions on attributes, such as `seats>=4`, which must all hold. In JSON this is `where`.
+    /// Conditions on attributes, such as `seats>=4`, which must all hold. Outside Rust this is `where`.
     #[codec(tag = 3)]
     #[builder(default, into)]
     #[serde(rename = "where", default, skip_serializing_if = "Vec::is_empty")]

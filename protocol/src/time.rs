@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use hexrank_derive::{Codec, Version1};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// A moment, in milliseconds since 1970 UTC.
+/// A moment, to the millisecond.
 ///
 /// It is written as RFC 3339, and read from that or from Unix seconds or milliseconds.
 ///
@@ -113,7 +113,7 @@ impl<'de> Deserialize<'de> for Timestamp {
 
 /// A length of time, to the millisecond. JSON, TOML and the command line give it in seconds.
 ///
-/// Builders take a [`Duration`] wherever they take this.
+/// In Rust, builders take a [`Duration`] wherever they take this.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Codec, Version1)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(value_type = f64))]
 pub struct Millis(u64);

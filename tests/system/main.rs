@@ -6,6 +6,7 @@ mod cli;
 mod client;
 mod cluster;
 mod console;
+mod counterparts;
 mod crash;
 mod damage;
 #[cfg(all(feature = "loadgen", feature = "orders"))]
@@ -28,6 +29,7 @@ mod overload;
 mod public_data;
 mod rebuild;
 mod record;
+mod redis_protocol;
 mod released;
 mod reload;
 mod sockets;
@@ -121,6 +123,8 @@ struct Served {
     process: Child,
     listen: String,
     http: String,
+    /// It is empty unless the settings have `resp`.
+    resp: String,
     /// What it logged up to being ready.
     start_log: String,
     /// What it has logged since.
@@ -149,10 +153,10 @@ impl Served {
     /// The folder has `hexrank.toml`, and perhaps `data`, `flags`, a cluster's `secret`, and in
     /// `program` the path of another program to run.
     fn start_in(folder: tempfile::TempDir, ulimit: &'static str) -> Self {
-        let (process, (listen, http, start_log, later_log, log_reader)) =
+        let (process, (listen, http, resp, start_log, later_log, log_reader)) =
             (spawn(folder.path(), ulimit), Default::default());
         let mut served =
-            Self { folder, process, listen, http, start_log, later_log, log_reader, ulimit };
+            Self { folder, process, listen, http, resp, start_log, later_log, log_reader, ulimit };
         served.await_start().unwrap();
         served
     }
@@ -165,6 +169,7 @@ impl Served {
             let entry: Value = serde_json::from_str(&line).unwrap_or_default();
             if let Some((listen, http)) = entry["listen"].as_str().zip(entry["http"].as_str()) {
                 (self.listen, self.http) = (listen.to_owned(), http.to_owned());
+                self.resp = entry["resp"].as_str().unwrap_or_default().to_owned();
                 let lines = lines.map_while(Result::ok).inspect(|line| println!("{line:.300}"));
                 self.later_log = Arc::default();
                 let log = self.later_log.clone();

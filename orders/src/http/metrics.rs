@@ -32,12 +32,21 @@ pub fn routes(mut registry: Registry, documents: DocumentGauges) -> OpenApiRoute
 }
 
 /// Gives this instance's figures in the OpenMetrics format (metrics, operator)
-#[utoipa::path(get, path = "/metrics", responses((status = OK, content_type = "application/openmetrics-text")))]
-async fn metrics(State(scrape): State<Arc<Scrape>>, _: MetricsOrOperator) -> impl IntoResponse {
+#[utoipa::path(get, path = "/metrics", responses((status = OK, content(("application/openmetrics-text"), (String = "text/plain")))))]
+async fn metrics(
+    State(scrape): State<Arc<Scrape>>,
+    _: MetricsOrOperator,
+    headers: axum::http::HeaderMap,
+) -> impl IntoResponse {
     scrape.documents.update();
     let memory = memory_stats::memory_stats();
     scrape.resident_bytes.set(memory.map_or(0, |memory| memory.physical_mem as i64));
     let mut text = String::new();
     encode(&mut text, &scrape.registry).expect("writing to a string cannot fail");
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    // Generated clients know nothing of OpenMetrics, and can ask for the same text under a plainer name.
+    let media_type = match headers.get(header::ACCEPT) {
+        Some(accepted) if accepted == "text/plain" => "text/plain; charset=utf-8",
+        _ => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    };
+    ([(header::CONTENT_TYPE, media_type)], text)
 }

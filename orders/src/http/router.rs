@@ -9,6 +9,7 @@ use axum::extract::{FromRequest, Request};
 use axum::http::{Method, StatusCode, header};
 use axum::middleware::map_request;
 use axum::routing::get;
+use hexrank_protocol::openapi::for_other_languages;
 use serde_json::json;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::{PartialSchema, openapi};
@@ -65,11 +66,19 @@ fn document(api: &openapi::OpenApi) -> Bytes {
         for operation in
             methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut())
         {
+            for (status, response) in operation["responses"].as_object_mut().into_iter().flatten() {
+                let reason =
+                    status.parse::<StatusCode>().ok().and_then(|status| status.canonical_reason());
+                if response.get("description").is_none() {
+                    response["description"] = reason.into();
+                }
+            }
             operation["responses"]["default"] =
                 json!({ "description": "Not done", "content": failure });
             operation["security"] =
                 if OPEN_ROUTES.contains(&&**path) { json!([]) } else { json!([{ "token": [] }]) };
         }
     }
+    for_other_languages(&mut api);
     api.to_string().into()
 }

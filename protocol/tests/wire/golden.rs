@@ -85,3 +85,18 @@ fn every_value_has_its_golden_bytes_in_version_2() {
         }
     }
 }
+
+/// A ping's JSON lacks some of its fields, so it is not among the vectors.
+#[test]
+fn a_pings_tagged_fields_have_their_golden_bytes() {
+    let mut ping = hexrank_protocol::Ping::new(1, hexrank_protocol::Timestamp::from_unix_ms(2));
+    (ping.heading_deg, ping.speed_mps, ping.is_latest, ping.drops_position) =
+        (Some(2.0), Some(-2.0), true, true);
+    let number = |last| [9, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, last];
+    let (fixed, flags) =
+        ([1, b'1', 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0], [3, 1, 0, 0, 0, 1, 4, 1, 0, 0, 0, 1, 0]);
+    assert_version_2(
+        ping,
+        &[&fixed[..], &[1], &number(0x40), &[2], &number(0xc0), &flags].concat(),
+    );
+}

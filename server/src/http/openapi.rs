@@ -1,6 +1,7 @@
 //! The OpenAPI document, built from the same table as the routes, so that they cannot differ.
 
 use axum::http::Method;
+use hexrank_protocol::openapi::for_other_languages;
 use hexrank_protocol::{
     AreaSummary, AuditEntry, Counter, CourierInFence, Event, FenceSummary, Fleet, Hold, Job, Lease,
     Located, Offer, Tag,
@@ -19,6 +20,8 @@ pub struct Document {
 
 /// One route, with its schemas as JSON.
 pub struct Description<'a> {
+    /// The name of the function that a generated client has for it.
+    pub operation_id: &'a str,
     pub method: &'a Method,
     pub path: &'a str,
     pub path_field: Option<&'a str>,
@@ -36,15 +39,26 @@ impl Document {
         json!(T::schema())
     }
 
+    /// Returns a reference to `T`, so that a generated client has one type for it in all replies.
+    pub fn reply<T: ToSchema>(&mut self) -> Value {
+        // Pages of any kind of item have the same name.
+        if T::name() == "Page" {
+            return self.schema::<T>();
+        }
+        self.define::<T>();
+        json!({ "$ref": format!("#/components/schemas/{}", T::name()) })
+    }
+
     pub fn add(
         &mut self,
-        Description { method, path, path_field, mut query, mut body, reply }: Description<'_>,
+        Description { operation_id, method, path, path_field, mut query, mut body, reply }: Description<'_>,
     ) {
         let summary = body
             .iter()
             .chain(&query)
             .find_map(|schema| schema["description"].as_str()?.split("\n\n").next());
         let mut operation = json!({
+            "operationId": operation_id,
             "summary": summary.unwrap_or_default().replace('\n', " "),
             "responses": {
                 "200": { "description": "Done", "content": { "application/json": { "schema": reply } } },
@@ -85,9 +99,10 @@ impl Document {
     }
 
     /// Adds a route of server-sent events, with `Q` as its query.
-    pub fn add_stream<Q: ToSchema>(&mut self, path: &str) {
+    pub fn add_stream<Q: ToSchema>(&mut self, operation_id: &str, path: &str) {
         let (query, reply) = (Some(self.schema::<Q>()), Value::Null);
         self.add(Description {
+            operation_id,
             method: &Method::GET,
             path,
             path_field: Some("id"),
@@ -98,9 +113,8 @@ impl Document {
         self.paths[path]["get"]["responses"]["200"]["content"] = json!({ "text/event-stream": {} });
     }
 
-    pub fn add_plain(&mut self, path: &str, summary: &str) {
-        let mut operation =
-            json!({ "summary": summary, "responses": { "200": { "description": summary } } });
+    pub fn add_plain(&mut self, operation_id: &str, path: &str, summary: &str) {
+        let mut operation = json!({ "operationId": operation_id, "summary": summary, "responses": { "200": { "description": summary } } });
         if OPEN_ROUTES.contains(&path) {
             operation["security"] = json!([]);
         }
@@ -128,11 +142,21 @@ impl Document {
             let description = "In an event, the name of the token behind it";
             actor["properties"]["token"] = json!({ "type": "string", "description": description });
         }
+        // Generators cannot add fields to a choice of objects, so each of the objects gets the field.
+        let detail =
+            self.schemas["ExplainedPingResult"]["allOf"][1]["properties"]["detail"].clone();
+        let mut results = self.schemas["PingResult"].clone();
+        for result in results["oneOf"].as_array_mut().into_iter().flatten() {
+            result["properties"]["detail"] = detail.clone();
+        }
+        self.schemas["ExplainedPingResult"] = results;
         let info = json!({ "title": "hexrank state server", "version": env!("CARGO_PKG_VERSION") });
         let token = json!({ "type": "http", "scheme": "bearer", "description": "If the server has tokens" });
         let components = json!({ "schemas": self.schemas, "securitySchemes": { "token": token } });
         let security = json!([{ "token": [] }, {}]);
-        json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": components, "security": security }).to_string()
+        let mut document = json!({ "openapi": "3.1.0", "info": info, "paths": self.paths, "components": components, "security": security });
+        for_other_languages(&mut document);
+        document.to_string()
     }
 }
 

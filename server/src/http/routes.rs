@@ -9,6 +9,7 @@ use axum::http::{Method, StatusCode, header};
 use axum::middleware::from_fn_with_state;
 use axum::response::IntoResponse;
 use axum::routing::{MethodFilter, get, on, post};
+use heck::ToSnakeCase;
 use hexrank_engine::Role;
 use hexrank_protocol::{self as protocol, Code, Operation, Refusal};
 use serde::Serialize;
@@ -116,34 +117,49 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
         parser: Parser::Query(nearby::request),
         render: render::<protocol::Nearest>,
     };
-    api.serve::<nearby::NearbyQuery, protocol::Nearest>(Method::GET, "/v1/nearby", nearby);
+    api.serve::<nearby::NearbyQuery, protocol::Nearest>(
+        "nearby",
+        Method::GET,
+        "/v1/nearby",
+        nearby,
+    );
 
-    api.describe::<pings::Pings, pings::PingResults>(&Method::POST, "/v1/pings", None, None);
+    api.describe::<pings::Pings, pings::PingResults>(
+        "send_pings",
+        &Method::POST,
+        "/v1/pings",
+        None,
+        None,
+    );
     let options = api.document.schema::<geojson::LoadOptions>();
     api.describe::<geojson::GeoJson, geojson::LoadReport>(
+        "load_areas",
         &Method::POST,
         "/v1/pickup-areas",
         None,
         Some(options.clone()),
     );
     api.describe::<geojson::GeoJson, geojson::FenceLoadReport>(
+        "load_fences",
         &Method::POST,
         "/v1/fences",
         None,
         Some(options),
     );
     api.describe::<tickets::NewTicket, tickets::Ticket>(
+        "make_stream_ticket",
         &Method::POST,
         "/v1/stream-tickets",
         None,
         None,
     );
-    api.document.add_stream::<streams::EventsQuery>("/v1/events");
-    api.document.add_stream::<streams::PositionsQuery>("/v1/couriers/{id}/positions");
-    api.document.add_plain("/healthz", "The process is serving");
-    api.document.add_plain("/readyz", "The server can take decisions");
-    api.document.add_plain("/metrics", "Metrics for Prometheus");
-    api.document.add_plain("/openapi.json", "This document");
+    api.document.add_stream::<streams::EventsQuery>("follow_events", "/v1/events");
+    api.document
+        .add_stream::<streams::PositionsQuery>("follow_positions", "/v1/couriers/{id}/positions");
+    api.document.add_plain("health", "/healthz", "The process is serving");
+    api.document.add_plain("readiness", "/readyz", "The server can take decisions");
+    api.document.add_plain("metrics", "/metrics", "Metrics for Prometheus");
+    api.document.add_plain("openapi", "/openapi.json", "This document");
     let document = Bytes::from(api.document.finish());
 
     (api.router)
@@ -224,11 +240,12 @@ impl Api {
 
     fn serve<In: ToSchema, Out: ToSchema>(
         &mut self,
+        operation_id: &str,
         method: Method,
         path: &str,
         endpoint: Endpoint,
     ) {
-        self.describe::<In, Out>(&method, path, endpoint.path_field, None);
+        self.describe::<In, Out>(operation_id, &method, path, endpoint.path_field, None);
         self.mount(method, path, endpoint);
     }
 
@@ -240,14 +257,23 @@ impl Api {
 
     fn describe<In: ToSchema, Out: ToSchema>(
         &mut self,
+        operation_id: &str,
         method: &Method,
         path: &str,
         path_field: Option<&str>,
         options: Option<serde_json::Value>,
     ) {
-        let (input, reply) = (Some(self.document.schema::<In>()), self.document.schema::<Out>());
+        let (input, reply) = (Some(self.document.schema::<In>()), self.document.reply::<Out>());
         let (query, body) = if method == Method::GET { (input, None) } else { (options, input) };
-        self.document.add(Description { method, path, path_field, query, body, reply });
+        self.document.add(Description {
+            operation_id,
+            method,
+            path,
+            path_field,
+            query,
+            body,
+            reply,
+        });
     }
 }
 
@@ -275,7 +301,12 @@ impl Group<'_> {
     fn add_with<O: Routable>(self, method: Method, suffix: &str, parser: Parser) -> Self {
         let endpoint =
             Endpoint { path_field: self.path_field, parser, render: render::<O::Output> };
-        self.api.serve::<O, O::Output>(method, &format!("{}{suffix}", self.prefix), endpoint);
+        self.api.serve::<O, O::Output>(
+            &O::name().to_snake_case(),
+            method,
+            &format!("{}{suffix}", self.prefix),
+            endpoint,
+        );
         self
     }
 }

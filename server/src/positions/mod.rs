@@ -154,7 +154,7 @@ impl PositionStore {
     }
 
     /// Locks the courier with this id, if it has a slot. That is quicker if its slot is `likely`.
-    #[inline]
+    #[inline(always)]
     pub fn lock_known(&self, id: &Id, likely: Option<Slot>) -> Option<LockedCourier<'_>> {
         self.lock_found(id, likely, Roster::find)
     }
@@ -166,7 +166,7 @@ impl PositionStore {
         self.lock_found(id, likely, Roster::find_or_add)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lock_found(
         &self,
         id: &Id,

@@ -65,7 +65,7 @@ impl CheckedPing {
 }
 
 impl<'a> CheckedPing<&'a Ping> {
-    #[inline]
+    #[inline(always)]
     pub fn new(ping: &'a Ping, arrival: Now, max_ahead: Tick) -> Result<Self, PingRefusal> {
         let point = ping.position.map(Point::from_position).transpose()?;
         match ping.accuracy_m {
@@ -175,13 +175,9 @@ impl<'a> CheckedPing<&'a Ping> {
             || point.is_some() != ping.position.is_some()
         {
             let notes = notes.get_or_insert_default();
-            joined_at = self.take_notes(
-                courier,
-                notes,
-                &mut tracked,
-                (areas, &presence, &sample),
-                &has_tags,
-            );
+            // A reference to `tracked` would keep it out of registers for every ping.
+            (tracked, joined_at) =
+                self.take_notes(courier, notes, tracked, (areas, &presence, &sample), &has_tags);
         }
         let Tracked { mut run, mut transitions, .. } = tracked;
         let mut fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
@@ -193,8 +189,6 @@ impl<'a> CheckedPing<&'a Ping> {
                 (presence.membership.state.map(|_| Exit::Leave), None);
             notes = Some(Box::default());
         }
-        let update = PositionUpdate { event_ts, heard_at, fix, motion: self.motion, run };
-        let accepted = Accepted { update, notes };
         let steps =
             fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
 
@@ -204,14 +198,13 @@ impl<'a> CheckedPing<&'a Ping> {
             || tags.is_some()
             || transitions != Transitions::default()
             || !steps.is_empty();
+        let update = PositionUpdate { event_ts, heard_at, fix, motion: self.motion, run };
         if is_news || !packed_status.is_known() || packed_status.is_lost() {
             let point = fenced.map(|fix| fix.point.to_bits());
-            PingEffect::Propose(
-                accepted,
-                report(tags.cloned(), transitions, steps, point, joined_at),
-            )
+            let report = report(tags.cloned(), transitions, steps, point, joined_at);
+            PingEffect::Propose(Accepted { update, notes }, report)
         } else {
-            PingEffect::Commit(accepted)
+            PingEffect::Commit(Accepted { update, notes })
         }
     }
 
@@ -252,10 +245,10 @@ impl<'a> CheckedPing<&'a Ping> {
         &self,
         courier: &LockedCourier<'_>,
         notes: &mut Notes,
-        tracked: &mut Tracked,
+        mut tracked: Tracked,
         (areas, presence, sample): (&AreaIndex, &Presence, &Sample),
         has_tags: &dyn Fn(&[Id]) -> bool,
-    ) -> Option<Timestamp> {
+    ) -> (Tracked, Option<Timestamp>) {
         notes.stale_at = None;
         match sample.point {
             Some(_) => notes
@@ -282,8 +275,13 @@ impl<'a> CheckedPing<&'a Ping> {
             tracked.transitions.entering =
                 notes.late_place.and_then(|place| place.entering(areas, sample));
         }
-        let taken = notes.late_place.filter(|_| tracked.transitions.entering.is_some())?;
-        taken.joined_at.filter(|joined_at| *joined_at < sample.event_ts)
+        let taken = notes.late_place.filter(|_| tracked.transitions.entering.is_some());
+        (
+            tracked,
+            taken
+                .and_then(|place| place.joined_at)
+                .filter(|joined_at| *joined_at < sample.event_ts),
+        )
     }
 
     /// It is not inlined, so that a fleet without fences pays nothing for it.

@@ -37,14 +37,19 @@ impl PositionStore {
     #[inline]
     pub fn prefetch_records<'a>(&self, ids: impl Iterator<Item = Option<&'a [u8]>>) -> LikelySlots {
         let (guesser, mut hashes, mut len) = (self.roster.guesser(), [None; PREFETCH_LEN], 0);
+        let mut has_tails = false;
         for (hash, id) in hashes.iter_mut().zip(ids) {
-            *hash = id.map(|id| self.roster.hash(Key::new(id)));
+            let key = id.map(Key::new).inspect(|key| has_tails |= !key.tail.is_empty());
+            *hash = key.map(|key| self.roster.hash(key));
             hash.inspect(|hash| guesser.prefetch_bucket(*hash));
             len += 1;
         }
         let mut slots = [None; PREFETCH_LEN];
         for (slot, hash) in slots.iter_mut().zip(&hashes[..len]) {
             *slot = hash.and_then(|hash| guesser.guess(hash)).inspect(|slot| self.prefetch(*slot));
+        }
+        if has_tails {
+            slots.iter().flatten().for_each(|slot| self.roster.prefetch_tail(*slot));
         }
         slots
     }

@@ -174,6 +174,12 @@ impl Roster {
         self.record(slot).id_head() == key.head && (key.tail.is_empty() || has_tail())
     }
 
+    /// Starts to fetch the part of a long id that is not in its record.
+    #[inline]
+    pub fn prefetch_tail(&self, slot: Slot) {
+        self.tails.get_if_allocated(slot.0).into_iter().for_each(crate::cache::prefetch);
+    }
+
     #[inline]
     pub fn guesser(&self) -> Guesser {
         Guesser(self.shards.load())

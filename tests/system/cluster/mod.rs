@@ -9,6 +9,7 @@ mod fleets;
 mod formats;
 mod members;
 mod rebuild;
+mod redis_protocol;
 mod released;
 mod upgrade;
 

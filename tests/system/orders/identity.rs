@@ -6,8 +6,8 @@ use hexrank_client::Timestamp;
 use hexrank_orders::Role;
 use serde_json::{Value, json};
 
-use super::counterparts::Counterpart;
 use super::shop::{ANA, PREVIOUS_SECRET, Shop, Who, basket};
+use crate::counterparts::Counterpart;
 use crate::{eventually, id};
 
 async fn status(shop: &Shop, token: &str) -> u16 {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::counterparts::Counterpart;
 use super::shop::{ANA, DELI, KIM, OPS, Shop, basket};
 use crate::Served;
+use crate::counterparts::Counterpart;
 
 struct LocalStripe {
     _process: Counterpart,

@@ -5,13 +5,13 @@ mod access;
 mod actions;
 mod admission;
 mod catalog;
-mod counterparts;
 mod crashes;
 mod dispatch;
 mod failover;
 mod fake_osrm;
 mod fake_stripe;
 mod formats;
+mod generated_clients;
 mod identity;
 #[cfg(feature = "loadgen")]
 mod load;

@@ -7,9 +7,9 @@ use axum::http::{HeaderMap, StatusCode};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use super::counterparts::Counterpart;
 use super::fake_stripe::signature;
 use super::shop::{ANA, DELI, HOME, KIM, Shop, Who, connect};
+use crate::counterparts::Counterpart;
 
 #[tokio::test]
 async fn a_stream_follows_changes_made_on_another_instance_shows_the_courier_and_resumes() {

@@ -79,9 +79,9 @@ pub fn exists(words: Words<'_>, call: &mut Call<'_>) -> Result<Step> {
     const MAX_KEYS: usize = 100;
     fn count_on(mut keys: Vec<Key>, count: usize, call: &mut Call<'_>) -> Result<Step> {
         let Some(key) = keys.pop() else { return call.reply(|out| out.integer(count)) };
-        let then: Box<dyn FnOnce(Option<&'static str>, &mut Call<'_>) -> _ + Send> =
-            Box::new(move |kind, call| count_on(keys, count + usize::from(kind.is_some()), call));
-        kind_of(key, call, then)
+        kind_of(key, call, move |kind, call| {
+            count_on(keys, count + usize::from(kind.is_some()), call)
+        })
     }
     require(words.0.len() <= MAX_KEYS, "EXISTS takes at most 100 keys")?;
     count_on(words.0.iter().filter_map(|word| Key::new(word).ok()).collect(), 0, call)

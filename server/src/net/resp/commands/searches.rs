@@ -104,7 +104,9 @@ impl Search {
             _ if words.flag("desc") => self.is_descending = true,
             _ if words.flag("any") => self.takes_any = true,
             _ if words.flag("store") || words.flag("storedist") => {
-                return Err(error("a result cannot be stored, since there are no keys of your own"));
+                return Err(error(
+                    "a result cannot be stored, since there are no keys of your own",
+                ));
             }
             _ if words.flag("bypolygon") => {
                 return Err(error("use HX couriers_within to search a polygon"));

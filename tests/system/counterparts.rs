@@ -1,4 +1,5 @@
-//! Other people's implementations of what the order API talks to, from `tests/counterparts/`.
+//! Other people's clients and services, which the scripts in `tests/counterparts/` run.
+#![cfg_attr(not(feature = "orders"), allow(dead_code, reason = "most are the order API's"))]
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -6,6 +7,17 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+
+pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts");
+pub const PYTHON_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/python/bin");
+
+/// Runs a program that must succeed, and returns all that it printed.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let ran = crate::Ran::from(command.output().expect("`.ci/install` installs it"));
+    assert!(ran.succeeded, "{command:?}\n{}\n{}", ran.out, ran.err);
+    ran.out + ran.err.as_str()
+}
 
 /// A script that prints lines of JSON. It is killed when this is dropped.
 pub struct Counterpart {
@@ -19,13 +31,12 @@ impl Counterpart {
     }
 
     pub fn python(script: &str) -> Self {
-        let python = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/python/bin/python");
-        Self::start(python, &[script])
+        Self::start(&format!("{PYTHON_TOOLS}/python"), &[script])
     }
 
     fn start(program: &str, arguments: &[&str]) -> Self {
         let mut command = Command::new(program);
-        command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts"));
+        command.current_dir(SCRIPTS);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut process = command.spawn().expect("`.ci/install` installs it");
         let (output, (sender, lines)) = (BufReader::new(process.stdout.take().unwrap()), channel());
