@@ -22,6 +22,15 @@ async fn guarded_server() -> (Served, String) {
     (server, url)
 }
 
+fn valkey_cli(server: &Served, url: &str, line: &str, input: &str) -> String {
+    let (peer, path) =
+        (std::env::var("HEXRANK_TEST_PEER").unwrap(), server.folder.path().join("input"));
+    std::fs::write(&path, input).unwrap();
+    let mut command = Command::new(std::path::Path::new(&peer).with_file_name("valkey-cli"));
+    command.args(["--no-auth-warning", "-u", url]).args(line.split_whitespace());
+    output_of(command.stdin(std::fs::File::open(path).unwrap()))
+}
+
 async fn run_script(program: &str, script: &str) {
     for protocol in ["2", "3"] {
         let (_server, url) = guarded_server().await;
@@ -46,16 +55,8 @@ async fn ioredis_works() {
 #[tokio::test]
 #[ignore = "it needs valkey-cli, beside the server program in HEXRANK_TEST_PEER"]
 async fn valkey_cli_works() {
-    let program = std::path::Path::new(&std::env::var("HEXRANK_TEST_PEER").unwrap())
-        .with_file_name("valkey-cli");
     let (server, url) = guarded_server().await;
-    let cli = |line: &str, input: &str| {
-        let path = server.folder.path().join("input");
-        std::fs::write(&path, input).unwrap();
-        let mut command = Command::new(&program);
-        command.args(["--no-auth-warning", "-u", &url]).args(line.split_whitespace());
-        output_of(command.stdin(std::fs::File::open(path).unwrap()))
-    };
+    let cli = |line, input: &str| valkey_cli(&server, &url, line, input);
     assert_eq!(cli("GEOADD default -122.386 37.616 ana", ""), "1\n");
     assert_eq!(cli("-3 --json GEOPOS default ana bo", ""), "[[-122.386,37.616],null]\n");
     let typed = "ZRANGE queue:lot 0 -1\nHX reserve_next '{\"area_id\": \"lot\"}'\n";
@@ -64,4 +65,24 @@ async fn valkey_cli_works() {
         String::from_iter((0..500).map(|number| format!("GEOADD oslo 10.7 59.9 c{number}\r\n")));
     assert!(cli("--pipe", &import).contains("errors: 0, replies: 500"));
     assert_eq!(cli("ZCARD oslo", ""), "500\n");
+}
+
+/// In the guide a command follows `> `, and the next line is its reply, or three dots for any but an error.
+#[test]
+#[ignore = "it needs valkey-cli, beside the server program in HEXRANK_TEST_PEER"]
+fn the_guides_commands_get_its_replies() {
+    let server = Served::configured(RESP);
+    server.json(&format!("areas load {}", crate::example("areas.geojson")));
+    let guide = Vec::from_iter(include_str!("../../../docs/from-redis.md").lines());
+    let steps = Vec::from_iter(
+        guide.windows(2).filter_map(|pair| Some((pair[0].strip_prefix("> ")?, pair[1]))),
+    );
+    assert!(steps.len() > 5);
+    for (command, expected) in steps {
+        let reply = valkey_cli(&server, &format!("redis://{}", server.resp), "-2 --json", command);
+        assert!(
+            reply.trim() == expected || (expected == "..." && !reply.starts_with("error")),
+            "{command}: {reply}"
+        );
+    }
 }
