@@ -60,7 +60,7 @@ pub struct Ping {
     /// The ping is never stale or a duplicate. It is for a sender who has no time of the phone's to give.
     #[codec(tag = 3)]
     pub is_latest: bool,
-    /// In place of a new position, the courier's last one is dropped, and with it any place in a queue.
+    /// In place of a new position, the courier's last one is dropped, and with it any place in a queue or a fence.
     #[codec(tag = 4)]
     pub drops_position: bool,
 }

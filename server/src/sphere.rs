@@ -102,7 +102,7 @@ impl Point {
         ((QUARTER_CIRCLE - self.lat_units().abs()) as f64 * RADIANS_PER_UNIT).sin()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn to_vector(self) -> Vector {
         Vector::from_sin_cos(sin_cos(self.lat), sin_cos(self.lng))
     }

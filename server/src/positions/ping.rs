@@ -6,7 +6,7 @@ use hexrank_protocol::{BaseStatus, Id, Ping, PingRefusal, PingResult, Timestamp}
 
 use super::{CourierRecord, LockedCourier, Motion, PositionUpdate, TimedPoint};
 use crate::geofence::AreaIndex;
-use crate::geofence::fences::{FenceIndex, Path};
+use crate::geofence::fences::{CourierFences, FenceIndex, Path};
 use crate::geofence::late_place::LatePlace;
 use crate::geofence::notes::{Estimate, MIN_ERROR_M, Notes};
 use crate::geofence::tracker::{Presence, Sample, Tracked, track};
@@ -78,7 +78,7 @@ impl<'a> CheckedPing<&'a Ping> {
             }
             _ => {}
         }
-        let point = point.filter(|point| *point != Point::NO_FIX && !ping.drops_position);
+        let point = point.filter(|point| *point != Point::NO_FIX);
         Ok(Self { ping, point, motion: Motion::new(ping.heading_deg, ping.speed_mps), arrival })
     }
 
@@ -144,6 +144,17 @@ impl<'a> CheckedPing<&'a Ping> {
             };
         }
 
+        if ping.drops_position {
+            // A position that has long expired is saved and replicated like any other.
+            let fix = Some(TimedPoint { point: Point::NO_FIX, at: heard_at - YEAR_MS });
+            let update = PositionUpdate { fix, ..PositionUpdate::without_fix(event_ts, heard_at) };
+            let exit = courier.presence().membership.state.map(|_| Exit::Leave);
+            let transitions = Transitions { exit, ..Transitions::default() };
+            let steps = courier.with_fences(CourierFences::steps_out_of_all);
+            let report = report(ping.tags.clone(), transitions, steps, None, None);
+            return PingEffect::Propose(Accepted { update, notes: Some(Box::default()) }, report);
+        }
+
         let mut presence = courier.presence();
         let mut notes = presence.notes.take();
         let point = self.point.filter(|point| {
@@ -179,16 +190,9 @@ impl<'a> CheckedPing<&'a Ping> {
             (tracked, joined_at) =
                 self.take_notes(courier, notes, tracked, (areas, &presence, &sample), &has_tags);
         }
-        let Tracked { mut run, mut transitions, .. } = tracked;
-        let mut fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
+        let Tracked { run, transitions, .. } = tracked;
+        let fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
         let fenced = fix.filter(|_| fences.is_in_use());
-        if ping.drops_position {
-            // A position that has long expired is saved and replicated like any other.
-            (fix, run) = (Some(TimedPoint { point: Point::NO_FIX, at: heard_at - YEAR_MS }), None);
-            (transitions.exit, transitions.entering) =
-                (presence.membership.state.map(|_| Exit::Leave), None);
-            notes = Some(Box::default());
-        }
         let steps =
             fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
 

@@ -177,7 +177,7 @@ impl Roster {
     /// Starts to fetch the part of a long id that is not in its record.
     #[inline]
     pub fn prefetch_tail(&self, slot: Slot) {
-        self.tails.get_if_allocated(slot.0).into_iter().for_each(crate::cache::prefetch);
+        self.tails.get_if_allocated(slot.0).into_iter().for_each(prefetch);
     }
 
     #[inline]

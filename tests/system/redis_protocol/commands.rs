@@ -37,6 +37,7 @@ async fn hx_performs_operations_and_a_key_gets_the_first_outcome() {
         HX fly {} -> -ERR there is no operation "fly"
         HX put_fleet {"name":"oslo"} -> {"name":"oslo"...
         HX get_courier {"courier_id":"bo"} FLEET oslo -> -NOT_FOUND ...
+        HX list_areas FLEET oslo -> {"items":[]...
         HX list_areas -> {"items":[{"area_id":"lot"..."#,
     );
 }
@@ -85,6 +86,18 @@ async fn positions_expire_and_a_removal_outlasts_a_restart() {
         "GEOPOS default ana bo -> [nil [-122.386 37.616]]
         ZRANGE default:queue:lot 0 -1 -> [bo]",
     );
+}
+
+#[test]
+fn a_removed_courier_leaves_its_fences() {
+    let server = Served::configured(RESP);
+    server.json(&format!("fences load {}", crate::example("fences.geojson")));
+    let mut redis = Redis::connect(&server.resp);
+    for (command, inside) in [("GEOADD default -122.4 37.77 ana", 1), ("ZREM default ana", 0)] {
+        assert_eq!(redis.ask(command), "1");
+        let page = redis.hx(r#"couriers_in_fence {"fence_id":"toll"}"#);
+        assert_eq!(page["items"].as_array().unwrap().len(), inside);
+    }
 }
 
 #[tokio::test]
@@ -141,11 +154,13 @@ async fn what_cannot_be_done_is_refused_with_advice_and_changes_nothing() {
         GEOADD queue:lot 1 1 ana -> -WRONGTYPE ...
         ZRANGE default 0 -1 -> -WRONGTYPE ...
         GEOADD default 1 1 ana 200 1 bo -> -ERR invalid longitude,latitude pair...
-        MULTI -> -ERR There are no transactions...",
+        MULTI -> OK
+        GEOADD default 1 1 ana -> -ERR nothing from MULTI to EXEC is applied. There are no transactions...
+        DISCARD -> OK",
     );
     redis.send(&["MULTI", "GEOADD default 1 1 ana", "EXEC", "ZCARD default"]);
     let replies = [(); 4].map(|()| redis.next().split(' ').next().unwrap().to_owned());
-    assert_eq!(replies, ["-ERR", "-ERR", "-EXECABORT", "0"]);
+    assert_eq!(replies, ["OK", "-ERR", "-EXECABORT", "0"]);
 }
 
 #[test]

@@ -201,7 +201,9 @@ impl Generator {
                 2.0 * reach,
                 2.0 * height
             ),
-            (false, true) => format!("GEOSEARCH {key} BYRADIUS {reach} {unit} {from} {point}"),
+            (false, true) => {
+                format!("GEOSEARCH {key} {from} {point} BYRADIUS {reach} {unit} {from} {point}")
+            }
             (false, false) => format!("GEORADIUS{by}{read_only} {key} {point} {reach} {unit}"),
         };
         let (order, count) = (

@@ -129,6 +129,16 @@ impl FenceIndex {
     }
 }
 
+impl CourierFences {
+    /// Returns what the engine must do about a courier who is no longer anywhere.
+    pub fn steps_out_of_all(&self) -> Vec<FenceStep> {
+        let mut steps =
+            Vec::from_iter(self.stays.iter().map(|(fence, _)| FenceStep::Leave(fence.key)));
+        steps.sort_unstable();
+        steps
+    }
+}
+
 impl CompiledFence {
     /// The margin counts only once the courier has entered.
     fn step_from_inside(&self, stay: Stay, point: Point, event_ts: Timestamp) -> Option<FenceStep> {

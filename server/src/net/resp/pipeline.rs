@@ -132,10 +132,8 @@ impl Pipeline {
             self.waiting.pop_front_if(|waiting| waiting.missing == 0)
         {
             let now = context.node.clock.now();
-            let step = then(
-                replies.into_iter().flatten().collect(),
-                &mut self.call(context.node, now, false),
-            );
+            let step =
+                then(replies.into_iter().flatten().collect(), &mut self.call(context.node, now));
             self.follow(step, context, now);
         }
         if self.waiting.is_empty() {
@@ -159,12 +157,9 @@ impl Pipeline {
                 continue;
             }
             let moved = self.serve_moves(batch.from(served), context, now);
-            let (words, len) = batch.from(served).next().expect("it has been read");
-            let count = if moved > 0 {
-                moved
-            } else {
-                usize::from(self.begin(words, input.len() > len, context, now))
-            };
+            let (words, _) = batch.from(served).next().expect("it has been read");
+            let count =
+                if moved > 0 { moved } else { usize::from(self.begin(words, context, now)) };
             let len: usize = batch.from(served).take(count).map(|(_, len)| len).sum();
             (*input, served) = (&input[len..], served + count);
             self.in_flight_len += if self.is_owed() { len } else { 0 };
@@ -175,25 +170,15 @@ impl Pipeline {
         !input.is_empty()
     }
 
-    fn call<'a>(&'a mut self, node: &'a Node, now: Now, is_pipelined: bool) -> Call<'a> {
+    fn call<'a>(&'a mut self, node: &'a Node, now: Now) -> Call<'a> {
         let is_behind = self.is_owed();
-        Call { node, now, session: &mut self.session, out: &mut self.out, is_behind, is_pipelined }
+        Call { node, now, session: &mut self.session, out: &mut self.out, is_behind }
     }
 
     /// Returns false, and changes nothing, if the command must wait for those before it.
-    fn begin(
-        &mut self,
-        words: &[&[u8]],
-        is_pipelined: bool,
-        context: &mut ServeContext<'_>,
-        now: Now,
-    ) -> bool {
+    fn begin(&mut self, words: &[&[u8]], context: &mut ServeContext<'_>, now: Now) -> bool {
         let Some((name, arguments)) = words.split_first() else { return true };
-        let step = commands::begin(
-            name,
-            Words(arguments),
-            &mut self.call(context.node, now, is_pipelined),
-        );
+        let step = commands::begin(name, Words(arguments), &mut self.call(context.node, now));
         let overlap = if let Some(Ok(Step::Ask(ask))) = &step { ask.overlap } else { None };
         self.is_held_up =
             self.waiting.back().is_some_and(|last| overlap.is_none() || overlap != last.overlap);
@@ -216,7 +201,7 @@ impl Pipeline {
             }
             step = (waiting.then)(
                 waiting.replies.into_iter().flatten().collect(),
-                &mut self.call(context.node, now, false),
+                &mut self.call(context.node, now),
             );
         }
     }

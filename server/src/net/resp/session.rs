@@ -17,7 +17,7 @@ pub struct Session {
     pub client_id: i64,
     /// What the client has said of itself, such as its `name`.
     pub labels: BTreeMap<&'static str, String>,
-    /// A pipelined transaction has been refused, and so is everything up to its end.
+    /// The client has sent `MULTI`, and everything up to `EXEC` is refused.
     pub is_in_refused_transaction: bool,
     pub has_quit: bool,
     /// The fleet of the last scope that was asked for.

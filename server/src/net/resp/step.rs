@@ -16,8 +16,6 @@ pub struct Call<'a> {
     pub out: &'a mut Output,
     /// Earlier commands of the connection are still to be answered, so nothing may be written yet.
     pub is_behind: bool,
-    /// More of the client's bytes have arrived than this command's.
-    pub is_pipelined: bool,
 }
 
 pub enum Step {

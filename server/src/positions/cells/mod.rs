@@ -209,7 +209,7 @@ impl Cells {
         std::array::from_fn(|sibling| self.families.get(family).node(family, sibling))
     }
 
-    #[inline]
+    #[inline(always)]
     fn node_of(&self, entry: EntryId) -> Node<'_> {
         self.node(self.blocks.owner(entry))
     }

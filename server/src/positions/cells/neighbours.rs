@@ -6,7 +6,7 @@ use super::family::{FAMILY_LEN, Node, nearest_of};
 use crate::sphere::Vector;
 
 /// A courier who has left the ancestor this many levels up has jumped, and H3 is then quicker.
-const MAX_CLIMB: usize = 4;
+const MAX_CLIMB: usize = 7;
 const ALL_SIBLINGS: u32 = (1 << FAMILY_LEN) - 1;
 
 impl Cells {

@@ -157,12 +157,11 @@ pub fn info(words: Words<'_>, call: &mut Call<'_>) -> Result<Step> {
 }
 
 pub fn command(mut words: Words<'_>, call: &mut Call<'_>) -> Result<Step> {
-    // Without documentation from the server, `valkey-cli` shows its own.
-    require(!words.flag("docs"), "unknown subcommand 'DOCS'. COMMAND has COUNT")?;
     if words.flag("count") {
         return words.end().and_then(|()| call.reply(|out| out.integer(COMMANDS.len())));
     }
-    words.end()?;
+    // Without `COMMAND DOCS`, `valkey-cli` shows its own documentation.
+    require(words.0.is_empty(), "unknown subcommand. COMMAND has only COUNT")?;
     call.out.array(COMMANDS.len());
     for (name, least, most, ..) in COMMANDS {
         call.out.array(6);

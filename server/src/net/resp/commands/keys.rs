@@ -194,7 +194,7 @@ fn invalid_cursor() -> Error {
 
 fn pattern(word: &[u8]) -> Result<glob::Pattern> {
     const MAX_STARS: usize = 4;
-    let text = String::from_utf8_lossy(word).replace("[^", "[!");
+    let text = String::from_utf8_lossy(word).replace("[^", "[!").replace("**", "*");
     // More stars could make matching one id take very long.
     require(
         text.matches('*').count() <= MAX_STARS && !text.contains('\\'),

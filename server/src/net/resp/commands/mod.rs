@@ -71,13 +71,13 @@ pub fn begin(name: &[u8], arguments: Words<'_>, call: &mut Call<'_>) -> Option<R
         return None;
     }
     Some(match command {
-        _ if call.session.is_in_refused_transaction => {
+        _ if call.session.is_in_refused_transaction && !is("quit") => {
             call.session.is_in_refused_transaction = !is("exec") && !is("discard");
-            let prefix = if is("exec") { "EXECABORT" } else { "ERR" };
-            Err(Error::new(
-                prefix,
-                format_args!("nothing from MULTI to EXEC is applied. {TRANSACTIONS}"),
-            ))
+            let message = format_args!("nothing from MULTI to EXEC is applied. {TRANSACTIONS}");
+            match is("discard") {
+                true => call.reply(|out| out.simple("OK")),
+                false => Err(Error::new(if is("exec") { "EXECABORT" } else { "ERR" }, message)),
+            }
         }
         None => Err(error(format_args!("unknown command {}. {}", quoted(name), advice(name)))),
         Some((name, least, most, ..)) if !(*least..=*most).contains(&arguments.0.len()) => {
@@ -92,10 +92,11 @@ pub fn begin(name: &[u8], arguments: Words<'_>, call: &mut Call<'_>) -> Option<R
 
 const TRANSACTIONS: &str = "There are no transactions or scripts: use a plain pipeline, and HX offer_nearest, HX reserve_next or HX set_status to decide atomically";
 
-/// A client that has sent a whole transaction without waiting must not have any of it applied.
+/// It is the commands that get the errors. After one for `MULTI`, some clients would go on and others would
+/// not, and the server could not tell which of the later commands belong to the transaction.
 fn refuse_transaction(_: Words<'_>, call: &mut Call<'_>) -> Result<Step> {
-    call.session.is_in_refused_transaction = call.is_pipelined;
-    Err(error(TRANSACTIONS))
+    call.session.is_in_refused_transaction = true;
+    call.reply(|out| out.simple("OK"))
 }
 
 fn advice(name: &[u8]) -> &'static str {

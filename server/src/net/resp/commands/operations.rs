@@ -8,10 +8,9 @@ use crate::net::resp::step::{Ask, Call, Overlap, Step, Then};
 use crate::net::resp::words::{Words, fleet_name};
 
 pub fn hx(mut words: Words<'_>, _: &mut Call<'_>) -> Result<Step> {
-    let (name, fields) = (
-        String::from_utf8_lossy(words.word()?).to_ascii_lowercase(),
-        words.word().unwrap_or(b"{}"),
-    );
+    let name = String::from_utf8_lossy(words.word()?).to_ascii_lowercase();
+    let has_fields = words.0.first().is_some_and(|word| !word.eq_ignore_ascii_case(b"fleet"));
+    let fields = if has_fields { words.word()? } else { b"{}" };
     let mut key = (words.0.len() % 2 == 1).then(|| words.word()).transpose()?;
     let mut fleet = None;
     while !words.0.is_empty() {

@@ -38,18 +38,23 @@ struct Search {
 
 pub fn geosearch(mut words: Words<'_>, _: &mut Call<'_>) -> Result<Step> {
     let (fleet, mut search) = (words.fleet()?, Search::default());
+    // As in Valkey an option may be repeated, which some releases of go-redis do to all.
     while !words.0.is_empty() {
         match () {
-            _ if search.centre.is_none() && words.flag("fromlonlat") => {
+            _ if !matches!(search.centre, Some(Centre::Member(_))) && words.flag("fromlonlat") => {
                 search.centre = Some(Centre::Position(words.position()?))
             }
-            _ if search.centre.is_none() && words.flag("frommember") => {
+            _ if !matches!(search.centre, Some(Centre::Position(_)))
+                && words.flag("frommember") =>
+            {
                 search.centre = Some(Centre::Member(id(words.word()?)))
             }
-            _ if search.shape.is_none() && words.flag("byradius") => {
+            _ if !matches!(search.shape, Some(Shape::Box { .. })) && words.flag("byradius") => {
                 search.read_radius(&mut words)?
             }
-            _ if search.shape.is_none() && words.flag("bybox") => search.read_box(&mut words)?,
+            _ if !matches!(search.shape, Some(Shape::Circle { .. })) && words.flag("bybox") => {
+                search.read_box(&mut words)?
+            }
             _ => search.read_option(&mut words)?,
         }
     }
