@@ -95,28 +95,8 @@ impl<'a> CheckedPing<&'a Ping> {
     /// ping.
     #[inline(always)]
     pub fn judge(&self, courier: &LockedCourier<'_>, rules: PingRules<'_>) -> PingEffect {
-        let PingRules { areas, fences, max_speed_mps } = rules;
         let (ping, packed_status) = (self.ping, courier.record.packed_status());
         let previous_ts = courier.record.event_ts();
-        let event_ts = ping.event_ts.max(previous_ts);
-        let heard_at = self.arrival.tick.max(courier.heard_at());
-        let status = ping.availability_status.filter(|status| *status != packed_status.reported());
-        let report = |tags, transitions, fence_steps, point, joined_at| {
-            Box::new(PingReport {
-                courier_id: ping.courier_id.clone(),
-                event_ts,
-                event_id: ping.event_id.clone(),
-                status,
-                tags,
-                transitions,
-                token: None,
-                fence_steps,
-                point,
-                evidence: None,
-                joined_at,
-            })
-        };
-
         if ping.drops_position && !packed_status.is_known() {
             return PingEffect::Ignore(PingResult::Duplicate);
         }
@@ -132,83 +112,173 @@ impl<'a> CheckedPing<&'a Ping> {
             };
         }
         if ping.event_ts == previous_ts && !ping.is_latest {
-            return match status.filter(|status| *status > packed_status.reported()) {
+            return match ping
+                .availability_status
+                .filter(|status| *status > packed_status.reported())
+            {
                 Some(_) => {
-                    let update = PositionUpdate::without_fix(ping.event_ts, heard_at);
-                    PingEffect::Propose(
-                        Accepted { update, notes: None },
-                        report(None, Transitions::default(), Vec::new(), None, None),
-                    )
+                    let accepted =
+                        Accepted { update: self.update_without_fix(courier), notes: None };
+                    PingEffect::Propose(accepted, self.report(courier))
                 }
                 None => PingEffect::Ignore(PingResult::Duplicate),
             };
         }
 
         if ping.drops_position {
-            // A position that has long expired is saved and replicated like any other.
-            let fix = Some(TimedPoint { point: Point::NO_FIX, at: heard_at - YEAR_MS });
-            let update = PositionUpdate { fix, ..PositionUpdate::without_fix(event_ts, heard_at) };
-            let exit = courier.presence().membership.state.map(|_| Exit::Leave);
-            let transitions = Transitions { exit, ..Transitions::default() };
-            let steps = courier.with_fences(CourierFences::steps_out_of_all);
-            let report = report(ping.tags.clone(), transitions, steps, None, None);
-            return PingEffect::Propose(Accepted { update, notes: Some(Box::default()) }, report);
+            return self.drop_position(courier);
         }
 
+        // Most pings need no notes. They are judged apart, so that all their values stay in registers.
+        let presence = courier.presence();
+        if presence.notes.is_none()
+            && rules.max_speed_mps.is_none()
+            && self.point.is_some() == ping.position.is_some()
+        {
+            let sample = self.sample(courier, self.point);
+            let tracked =
+                track(rules.areas, &presence, &sample, |tags| self.has_tags(courier, tags));
+            if !tracked.is_vague
+                && !tracked.is_late
+                && LatePlace::unexpired(rules.areas, &presence, &sample).is_none()
+            {
+                return self.effect(courier, rules.fences, self.point, tracked, None, None);
+            }
+        }
+        self.judge_with_notes(courier, rules)
+    }
+
+    #[inline(never)]
+    fn judge_with_notes(
+        &self,
+        courier: &LockedCourier<'_>,
+        PingRules { areas, fences, max_speed_mps }: PingRules<'_>,
+    ) -> PingEffect {
         let mut presence = courier.presence();
         let mut notes = presence.notes.take();
         let point = self.point.filter(|point| {
             max_speed_mps.is_none_or(|max| self.is_believed(*point, courier, max, &mut notes))
         });
-        let sample = Sample {
-            event_ts,
-            previous_ts,
-            arrival: self.arrival,
-            previous_arrival: courier.heard_at(),
-            point,
-            accuracy_m: ping.accuracy_m.unwrap_or(0.0),
-            available: status.unwrap_or(packed_status.base()) == BaseStatus::Available
-                && packed_status.has_no_jobs_or_block(),
-        };
-        let has_tags = |required: &[Id]| match &ping.tags {
-            Some(tags) => required.iter().all(|name| tags.contains(name)),
-            None => required.is_empty() || courier.with_profile(|own| own.has_tags(required)),
-        };
-        let mut tracked = track(areas, &presence, &sample, has_tags);
+        let sample = self.sample(courier, point);
+        let mut tracked = track(areas, &presence, &sample, |tags| self.has_tags(courier, tags));
         tracked.is_vague |= max_speed_mps.is_some() && sample.accuracy_m > MIN_ERROR_M;
         if let Some(place) = LatePlace::unexpired(areas, &presence, &sample) {
             notes.get_or_insert_default().late_place.get_or_insert(place);
         }
-        let mut joined_at = None;
-        if notes.is_some()
-            || tracked.is_vague
-            || tracked.is_late
-            || point.is_some() != ping.position.is_some()
-        {
-            let notes = notes.get_or_insert_default();
-            // A reference to `tracked` would keep it out of registers for every ping.
-            (tracked, joined_at) =
-                self.take_notes(courier, notes, tracked, (areas, &presence, &sample), &has_tags);
+        if tracked.is_vague || tracked.is_late || point.is_some() != self.ping.position.is_some() {
+            notes.get_or_insert_default();
         }
-        let Tracked { run, transitions, .. } = tracked;
+        let joined_at = notes.as_mut().and_then(|notes| {
+            self.take_notes(courier, notes, &mut tracked, (areas, &presence, &sample))
+        });
+        self.effect(courier, fences, point, tracked, notes, joined_at)
+    }
+
+    #[cold]
+    fn drop_position(&self, courier: &LockedCourier<'_>) -> PingEffect {
+        let (mut update, mut report) = (self.update_without_fix(courier), self.report(courier));
+        // A position that has long expired is saved and replicated like any other.
+        update.fix = Some(TimedPoint { point: Point::NO_FIX, at: update.heard_at - YEAR_MS });
+        report.tags.clone_from(&self.ping.tags);
+        report.transitions.exit = courier.presence().membership.state.map(|_| Exit::Leave);
+        report.fence_steps = courier.with_fences(CourierFences::steps_out_of_all);
+        PingEffect::Propose(Accepted { update, notes: Some(Box::default()) }, report)
+    }
+
+    /// The effect of a ping that is applied, and whose position is believed to be `point`.
+    #[inline(always)]
+    fn effect(
+        &self,
+        courier: &LockedCourier<'_>,
+        fences: &FenceIndex,
+        point: Option<Point>,
+        Tracked { run, transitions, .. }: Tracked,
+        notes: Option<Box<Notes>>,
+        joined_at: Option<Timestamp>,
+    ) -> PingEffect {
         let fix = point.map(|point| TimedPoint { point, at: self.fixed_at() });
         let fenced = fix.filter(|_| fences.is_in_use());
-        let steps =
-            fenced.map(|fix| self.fence_steps(courier, fences, fix, &has_tags)).unwrap_or_default();
-
-        let tags =
-            ping.tags.as_ref().filter(|tags| !courier.with_profile(|own| own.has_same_tags(tags)));
-        let is_news = status.is_some()
+        let steps = fenced.map(|fix| self.fence_steps(courier, fences, fix)).unwrap_or_default();
+        let tags = self
+            .ping
+            .tags
+            .as_ref()
+            .filter(|tags| !courier.with_profile(|own| own.has_same_tags(tags)));
+        let packed_status = courier.record.packed_status();
+        let is_news = self.new_status(courier).is_some()
             || tags.is_some()
             || transitions != Transitions::default()
             || !steps.is_empty();
-        let update = PositionUpdate { event_ts, heard_at, fix, motion: self.motion, run };
-        if is_news || !packed_status.is_known() || packed_status.is_lost() {
-            let point = fenced.map(|fix| fix.point.to_bits());
-            let report = report(tags.cloned(), transitions, steps, point, joined_at);
-            PingEffect::Propose(Accepted { update, notes }, report)
-        } else {
-            PingEffect::Commit(Accepted { update, notes })
+        let update =
+            PositionUpdate { fix, motion: self.motion, run, ..self.update_without_fix(courier) };
+        if !is_news && packed_status.is_known() && !packed_status.is_lost() {
+            return PingEffect::Commit(Accepted { update, notes });
+        }
+        let mut report = self.report(courier);
+        (report.tags, report.transitions, report.fence_steps) = (tags.cloned(), transitions, steps);
+        (report.point, report.joined_at) = (fenced.map(|fix| fix.point.to_bits()), joined_at);
+        PingEffect::Propose(Accepted { update, notes }, report)
+    }
+
+    /// A report of nothing but the ping's time and status.
+    fn report(&self, courier: &LockedCourier<'_>) -> Box<PingReport> {
+        Box::new(PingReport {
+            courier_id: self.ping.courier_id.clone(),
+            event_ts: self.event_ts(courier),
+            event_id: self.ping.event_id.clone(),
+            status: self.new_status(courier),
+            tags: None,
+            transitions: Transitions::default(),
+            token: None,
+            fence_steps: Vec::new(),
+            point: None,
+            evidence: None,
+            joined_at: None,
+        })
+    }
+
+    #[inline(always)]
+    fn sample(&self, courier: &LockedCourier<'_>, point: Option<Point>) -> Sample {
+        let packed_status = courier.record.packed_status();
+        Sample {
+            event_ts: self.event_ts(courier),
+            previous_ts: courier.record.event_ts(),
+            arrival: self.arrival,
+            previous_arrival: courier.heard_at(),
+            point,
+            accuracy_m: self.ping.accuracy_m.unwrap_or(0.0),
+            available: self.new_status(courier).unwrap_or(packed_status.base())
+                == BaseStatus::Available
+                && packed_status.has_no_jobs_or_block(),
+        }
+    }
+
+    #[inline(always)]
+    fn update_without_fix(&self, courier: &LockedCourier<'_>) -> PositionUpdate {
+        PositionUpdate::without_fix(
+            self.event_ts(courier),
+            self.arrival.tick.max(courier.heard_at()),
+        )
+    }
+
+    /// A courier's time never goes back, even by a ping that counts as its latest whatever its time.
+    #[inline(always)]
+    fn event_ts(&self, courier: &LockedCourier<'_>) -> Timestamp {
+        self.ping.event_ts.max(courier.record.event_ts())
+    }
+
+    #[inline(always)]
+    fn new_status(&self, courier: &LockedCourier<'_>) -> Option<BaseStatus> {
+        self.ping
+            .availability_status
+            .filter(|status| *status != courier.record.packed_status().reported())
+    }
+
+    #[inline]
+    fn has_tags(&self, courier: &LockedCourier<'_>, required: &[Id]) -> bool {
+        match &self.ping.tags {
+            Some(tags) => required.iter().all(|name| tags.contains(name)),
+            None => required.is_empty() || courier.with_profile(|own| own.has_tags(required)),
         }
     }
 
@@ -249,10 +319,9 @@ impl<'a> CheckedPing<&'a Ping> {
         &self,
         courier: &LockedCourier<'_>,
         notes: &mut Notes,
-        mut tracked: Tracked,
+        tracked: &mut Tracked,
         (areas, presence, sample): (&AreaIndex, &Presence, &Sample),
-        has_tags: &dyn Fn(&[Id]) -> bool,
-    ) -> (Tracked, Option<Timestamp>) {
+    ) -> Option<Timestamp> {
         notes.stale_at = None;
         match sample.point {
             Some(_) => notes
@@ -261,8 +330,9 @@ impl<'a> CheckedPing<&'a Ping> {
         }
         if notes.late_place.is_some() || tracked.is_late {
             let ends_kept_place;
+            let has_tags = |tags: &[Id]| self.has_tags(courier, tags);
             (notes.late_place, ends_kept_place) =
-                LatePlace::follow(notes.late_place, areas, presence, sample, has_tags);
+                LatePlace::follow(notes.late_place, areas, presence, sample, &has_tags);
             // The ping may be from a time when the courier was on a trip, or the area was paused.
             let is_too_early = |area| {
                 let is_before_resuming =
@@ -279,13 +349,8 @@ impl<'a> CheckedPing<&'a Ping> {
             tracked.transitions.entering =
                 notes.late_place.and_then(|place| place.entering(areas, sample));
         }
-        let taken = notes.late_place.filter(|_| tracked.transitions.entering.is_some());
-        (
-            tracked,
-            taken
-                .and_then(|place| place.joined_at)
-                .filter(|joined_at| *joined_at < sample.event_ts),
-        )
+        let taken = notes.late_place.filter(|_| tracked.transitions.entering.is_some())?;
+        taken.joined_at.filter(|joined_at| *joined_at < sample.event_ts)
     }
 
     /// It is not inlined, so that a fleet without fences pays nothing for it.
@@ -295,14 +360,14 @@ impl<'a> CheckedPing<&'a Ping> {
         courier: &LockedCourier<'_>,
         fences: &FenceIndex,
         fix: TimedPoint,
-        has_tags: &dyn Fn(&[Id]) -> bool,
     ) -> Vec<FenceStep> {
         let previous = courier.record.fix().filter(|previous| fix.at - previous.at <= MAX_PATH_MS);
         let path = Path::new(previous.map(|previous| previous.point), fix.point);
         if fences.is_clear(path, courier.fence_bounds()) {
             return Vec::new();
         }
-        courier.with_fences(|own| fences.steps(own, path, self.ping.event_ts, has_tags))
+        let has_tags = |tags: &[Id]| self.has_tags(courier, tags);
+        courier.with_fences(|own| fences.steps(own, path, self.ping.event_ts, &has_tags))
     }
 }
 
