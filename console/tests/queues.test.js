@@ -56,7 +56,7 @@ test("a courier who fell silent is told so, and that the place is kept", async (
     properties: { radius_m: 50, dwell_s: 0 },
   });
   await rig.call("/v1/pings", [{ courier_id: "ana", event_ts: Date.now(), lat: 0.0001, lng: 0 }]);
-  await sees(page.locator(".answer"), "they joined a queue afresh");
+  await sees(page.locator(".answer"), "they had driven off, or joined a queue afresh");
 });
 
 test("what is gone, or cannot be read, is not shown as live", async (t) => {
