@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use hexrank_client::{Client, Error, Id, Operation, Reply, Request};
+use hexrank_client::{Client, Error, Id, Reply, Request};
 use hexrank_server::replay::{self, LiveServer, RebuildError, RebuildOptions};
 use tokio::runtime::Runtime;
 
@@ -46,33 +46,11 @@ struct Connection {
 
 impl LiveServer for Connection {
     fn perform(&mut self, request: Request) -> io::Result<Reply> {
-        match self.runtime.block_on(self.client.call(AnyRequest(request))) {
-            Ok(AnyReply(reply)) => Ok(reply),
+        match self.runtime.block_on(self.client.call_raw(request)) {
+            Ok(reply) => Ok(reply),
             Err(Error::Refused(refusal)) => Ok(refusal.into()),
             Err(error) => Err(io::Error::other(error)),
         }
-    }
-}
-
-struct AnyRequest(Request);
-
-struct AnyReply(Reply);
-
-impl Operation for AnyRequest {
-    type Output = AnyReply;
-}
-
-impl From<AnyRequest> for Request {
-    fn from(AnyRequest(request): AnyRequest) -> Self {
-        request
-    }
-}
-
-impl TryFrom<Reply> for AnyReply {
-    type Error = Reply;
-
-    fn try_from(reply: Reply) -> Result<Self, Reply> {
-        if matches!(reply, Reply::Refused(_)) { Err(reply) } else { Ok(Self(reply)) }
     }
 }
 

@@ -158,6 +158,12 @@ impl Client {
         output(self.send(operation.into()).await?).await
     }
 
+    /// Does what [`call`](Self::call) does for any request, and returns the server's reply as it is, even a refusal.
+    #[doc(hidden)]
+    pub async fn call_raw(&self, request: Request) -> Result<Reply, Error> {
+        reply(self.send(request).await?).await
+    }
+
     /// Sends a search or a read of a queue to a follower. The leader answers instead if the
     /// follower is further behind than `max_staleness`, or does not answer.
     pub async fn read_stale<Q: Operation + Into<Query> + Clone>(
@@ -322,11 +328,12 @@ impl Client {
     }
 }
 
+async fn reply(pending: Pending) -> Result<Reply, Error> {
+    pending.await.map_err(|_| Error::Unknown("the client's runtime has stopped".to_owned()))?
+}
+
 async fn output<T: TryFrom<Reply, Error = Reply>>(pending: Pending) -> Result<T, Error> {
-    let reply = pending
-        .await
-        .map_err(|_| Error::Unknown("the client's runtime has stopped".to_owned()))??;
-    T::try_from(reply).map_err(|other| match other {
+    T::try_from(reply(pending).await?).map_err(|other| match other {
         Reply::Refused(refusal) => Error::Refused(refusal),
         _ => Error::Unknown("the server's reply is of the wrong kind".to_owned()),
     })

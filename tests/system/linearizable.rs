@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use hexrank_client::{Client, Error, Operation, Reply, Request, Timestamp};
+use hexrank_client::{Client, Error, Reply, Request, Timestamp};
 use hexrank_testkit::{COURIERS, History, Namespace, Outcome, effort};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -16,31 +16,8 @@ use crate::client::proxy;
 pub const SMALL_FILES: &str = "io_threads = 2\n[storage]\nsegment_kb = 16\nsnapshot_after_kb = 16\n[remember]\nevents_kb = 1\n\
                                [couriers]\noutage_over = 1000000\nlost_after_s = 3600\n";
 
-/// An operation that sends any request, and returns its reply unconverted.
-struct Raw(Request);
-
-struct RawReply(Reply);
-
-impl From<Raw> for Request {
-    fn from(Raw(request): Raw) -> Self {
-        request
-    }
-}
-
-impl TryFrom<Reply> for RawReply {
-    type Error = Reply;
-
-    fn try_from(reply: Reply) -> Result<Self, Reply> {
-        Ok(Self(reply))
-    }
-}
-
-impl Operation for Raw {
-    type Output = RawReply;
-}
-
 pub async fn ask(client: &Client, request: Request) -> Result<Reply, Error> {
-    client.call(Raw(request)).await.map(|RawReply(reply)| reply)
+    client.call_raw(request).await
 }
 
 /// Checks one history for each of `namespaces`. Each has one fault at a random moment, and goes on well

@@ -17,7 +17,7 @@ use std::time::Duration;
 use hexrank_client::{Client, Error, Options, Tls};
 use hexrank_engine::{FleetKey, SessionRequest};
 use hexrank_protocol::wire::{FrameWriter, Version};
-use hexrank_protocol::{Code, Operation, Query, Refusal, Reply, Request};
+use hexrank_protocol::{Code, Query, Refusal, Reply, Request};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -55,28 +55,6 @@ struct Connections {
 
 /// Waits for events would look like a stall, and so have a connection of their own.
 type Clients = [OnceCell<Client>; 2];
-
-struct Any(Request);
-
-struct AnyReply(Reply);
-
-impl From<Any> for Request {
-    fn from(Any(request): Any) -> Self {
-        request
-    }
-}
-
-impl TryFrom<Reply> for AnyReply {
-    type Error = Reply;
-
-    fn try_from(reply: Reply) -> Result<Self, Reply> {
-        Ok(Self(reply))
-    }
-}
-
-impl Operation for Any {
-    type Output = AnyReply;
-}
 
 impl Forwarder {
     pub fn new(addresses: String, options: Options, certificates: Arc<Certificates>) -> Self {
@@ -190,10 +168,10 @@ impl Forwarder {
             if is_read { Error::NotApplied(cause) } else { Error::Unknown(cause) }
         };
         let outcome = tokio::select! {
-            outcome = async { self.client(node, &scope.fleet, waits).await?.call(Any(request)).await } => outcome,
+            outcome = async { self.client(node, &scope.fleet, waits).await?.call_raw(request).await } => outcome,
             error = give_up => Err(error),
         };
-        outcome.map_or_else(unanswered, |AnyReply(reply)| reply)
+        outcome.unwrap_or_else(unanswered)
     }
 
     async fn client(&self, node: &Node, fleet: &Fleet, waits: bool) -> Result<Client, Error> {

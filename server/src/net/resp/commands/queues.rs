@@ -102,14 +102,14 @@ fn range(mut words: Words<'_>, mut is_reversed: bool) -> Result<Step> {
             (0, len)
         };
         let members = if first < end { &members[first as usize..end as usize] } else { &[] };
-        let (out, is_paired) = (&mut *call.out, with_scores);
-        out.array(members.len() * if is_paired && !out.is_resp3 { 2 } else { 1 });
+        let out = &mut *call.out;
+        out.array(members.len() * if with_scores && !out.is_resp3 { 2 } else { 1 });
         for (courier_id, score) in members {
-            if is_paired && out.is_resp3 {
+            if with_scores && out.is_resp3 {
                 out.array(2);
             }
             out.bulk(courier_id.as_bytes());
-            if is_paired {
+            if with_scores {
                 out.double(score);
             }
         }
