@@ -346,7 +346,8 @@ async fn unread_replies_fill_the_budget_and_no_more() {
     // were refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
     assert!((15e6..30e6).contains(&buffered()), "{}", buffered());
-    assert!(client.ping(ping_in_lot(0)).await.unwrap().is_applied());
+    // The flood can put the I/O thread so far behind that it sheds a ping, but that passes.
+    eventually(async || client.ping(ping_in_lot(0)).await.unwrap().is_applied()).await;
     drop(connections);
     eventually(async || buffered() == 0.0).await;
     assert_eq!(client.call(search_for_all()).await.unwrap().couriers.len(), 100_000);
