@@ -27,7 +27,7 @@ fn print_value(reply: &Value, json: bool) -> Result<()> {
     let is_list = |name: &str, value: &Value| {
         value[0].is_object()
             || (value.is_array()
-                && ["couriers", "items", "counts", "events", "losses"].contains(&name))
+                && ["couriers", "items", "counts", "events", "losses", "orders"].contains(&name))
     };
     let (lists, plain): (Vec<_>, Vec<_>) =
         fields.iter().partition(|(name, value)| is_list(name, value));

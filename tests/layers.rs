@@ -23,7 +23,7 @@ const SERVER: Layers = &[
 
 const ORDERS: Layers = &[
     &["service"],
-    &["http", "worker"],
+    &["http", "worker", "retention"],
     &["dispatch", "payments", "tracking", "shipping", "ordering", "catalog"],
     &["store", "state_server", "auth"],
     &["model", "routing", "zones"],

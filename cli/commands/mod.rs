@@ -26,6 +26,10 @@ mod load_sale;
 mod offer;
 mod operator;
 #[cfg(feature = "orders")]
+mod order_api;
+#[cfg(feature = "orders")]
+mod order_support;
+#[cfg(feature = "orders")]
 mod orders;
 mod ping;
 mod queue;

@@ -7,6 +7,7 @@ use hexrank_orders::{Config, ExtraClaims, ImportDefaults, Role, Service, token_w
 use hexrank_server::{LogFormat, Logging};
 use serde_json::json;
 
+use super::order_support::OrderSupport;
 use crate::remote::{Remote, jwt_secret};
 use crate::{files, output, runtime};
 
@@ -57,6 +58,8 @@ pub enum Orders {
         #[arg(long)]
         skip_invalid: bool,
     },
+    #[command(flatten)]
+    Support(OrderSupport),
 }
 
 #[derive(clap::Args)]
@@ -87,6 +90,7 @@ impl Orders {
                 config.listen = listen.unwrap_or(config.listen);
                 serve(config, remote)
             }
+            Self::Support(command) => command.run(remote),
             Self::Token { role, subject, ttl_s, shop, stripe_customer } => {
                 let mut extra = ExtraClaims::default();
                 (extra.shop, extra.stripe_customer) = (shop, stripe_customer);

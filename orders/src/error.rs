@@ -61,15 +61,20 @@ pub enum Conflict {
     IdTaken,
     /// Another request has just placed an order under the same idempotency key.
     KeyReused,
+    MissingTags,
     NoCapacity,
     NoNetwork,
     NotOnMenu,
     NotRefundable,
     OfferEnded,
     OutOfRange,
+    PinLocked,
+    PinRequired,
     PriceChanged,
     RestaurantClosed,
     SoldOut,
+    WrongOptions,
+    WrongPin,
     WrongState,
 }
 
@@ -109,15 +114,20 @@ impl Conflict {
             Self::FeeChanged => "fee_changed",
             Self::IdTaken => "id_taken",
             Self::KeyReused => "key_reused",
+            Self::MissingTags => "missing_tags",
             Self::NoCapacity => "no_capacity",
             Self::NoNetwork => "no_network",
             Self::NotOnMenu => "not_on_menu",
             Self::NotRefundable => "not_refundable",
             Self::OfferEnded => "offer_ended",
             Self::OutOfRange => "out_of_range",
+            Self::PinLocked => "pin_locked",
+            Self::PinRequired => "pin_required",
             Self::PriceChanged => "price_changed",
             Self::RestaurantClosed => "restaurant_closed",
             Self::SoldOut => "sold_out",
+            Self::WrongOptions => "wrong_options",
+            Self::WrongPin => "wrong_pin",
             Self::WrongState => "wrong_state",
         }
     }
@@ -142,5 +152,16 @@ pub fn require_text(name: &str, text: &str, max_len: usize) -> Result<()> {
     }
     Err(Failure::invalid(format!(
         "{name} must be 1 to {max_len} bytes of text, without control characters"
+    )))
+}
+
+/// Checks what a person has typed, which may be empty or have several lines.
+pub fn require_prose(name: &str, text: Option<&str>, max_len: usize) -> Result<()> {
+    let is_refused = |letter: char| letter.is_control() && !matches!(letter, '\n' | '\r' | '\t');
+    if text.is_none_or(|text| text.len() <= max_len && !text.contains(is_refused)) {
+        return Ok(());
+    }
+    Err(Failure::invalid(format!(
+        "{name} must be at most {max_len} bytes of text, without control characters other than line breaks and tabs"
     )))
 }

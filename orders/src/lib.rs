@@ -30,6 +30,7 @@ mod http;
 mod model;
 mod ordering;
 mod payments;
+mod retention;
 mod routing;
 mod service;
 mod shipping;
@@ -43,7 +44,10 @@ mod zones;
 pub use auth::{ExtraClaims, Role, token, token_with_claims};
 pub use catalog::import::{ImportDefaults, Imported, import};
 pub use config::Config;
-pub use dispatch::simulation::{DispatchDay, Instruction, simulate_dispatch};
+pub use dispatch::simulation::{
+    DispatchConditions, DispatchDay, Instruction, simulate_dispatch, simulate_dispatch_with,
+    simulate_nearest_first,
+};
 #[cfg(feature = "rig")]
 #[doc(hidden)]
 pub use dispatch::synthetic::SyntheticZone;

@@ -19,8 +19,9 @@ use crate::dispatch::{self, CourierService, DispatchMetrics, Dispatcher, JobSync
 use crate::error::{Error, Result};
 use crate::http;
 use crate::model::WorkerPool;
-use crate::ordering::{Admission, CapacityHolds, OrderMetrics, OrderWriter, Placement};
+use crate::ordering::{Admission, CapacityHolds, Eraser, OrderMetrics, OrderWriter, Placement};
 use crate::payments::{Payments, Provider, Sandbox, Stripe};
+use crate::retention::Retention;
 use crate::shipping::{
     self, DocumentCache, DocumentGauges, Inventory, Maintenance, OverrideService, RemoteCounters,
     RuleSetService, ShipmentService, ShippingMetrics,
@@ -36,6 +37,7 @@ use crate::worker::{StepHandlers, Worker};
 use crate::zones::Zones;
 
 const CATALOG_REFRESH: Duration = Duration::from_millis(250);
+const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(1);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A running order API. Dropping it stops it at once, which loses nothing.
@@ -214,7 +216,14 @@ impl Assembly {
             zones.clone(),
             saga.overdue_s,
         ));
-        let couriers = CourierService::new(store.clone(), server.clone(), jobs.clone());
+        let couriers = Arc::new(CourierService {
+            store: store.clone(),
+            server: server.clone(),
+            jobs: jobs.clone(),
+            zones: zones.clone(),
+        });
+        let eraser = Arc::new(Eraser { store: store.clone(), writer: writer.clone() });
+        let retention = Arc::new(Retention::new(eraser.clone(), &config.retention).await?);
         let locator = Arc::new(CourierLocator::new(store.clone(), server.clone(), zones.clone()));
         let subscriptions =
             Arc::new(Subscriptions::new(config.limits.streams_per_caller, registry));
@@ -224,12 +233,13 @@ impl Assembly {
             locator.clone(),
             config.tracking.position_s.into(),
         );
-        let webhooks = Webhooks::new(
-            store.clone(),
-            http_client.clone(),
-            config.webhooks.clone(),
-            config.webhook_secret.clone(),
-        );
+        let webhooks = Webhooks {
+            store: store.clone(),
+            server: server.clone(),
+            http_client: http_client.clone(),
+            urls: config.webhooks.clone(),
+            secret: config.webhook_secret.clone().unwrap_or_default(),
+        };
         let worker = Arc::new(Worker {
             store: store.clone(),
             handlers: StepHandlers {
@@ -251,6 +261,7 @@ impl Assembly {
             http_client,
             instance_id: instance_id.clone(),
             metrics: DispatchMetrics::register(registry),
+            warned_zones: parking_lot::Mutex::default(),
             shutdown: tasks.shutdown.clone(),
         });
 
@@ -268,7 +279,26 @@ impl Assembly {
             }
         }
         tasks.graceful.spawn(dispatcher.run());
-        tasks.endless.spawn(dispatch::follow_jobs(server.clone(), jobs.clone()));
+        tasks.repeat(
+            "follow the state server's jobs",
+            RESUBSCRIBE_AFTER,
+            (server.clone(), jobs.clone()),
+            |(server, jobs)| async move { dispatch::follow_jobs(&server, &jobs).await },
+        );
+        tasks.repeat(
+            "follow the state server's offers",
+            RESUBSCRIBE_AFTER,
+            (server.clone(), subscriptions),
+            |(server, subscriptions)| async move {
+                tracking::follow_offers(&server, &subscriptions).await
+            },
+        );
+        tasks.repeat(
+            "drop what is past its retention",
+            config.retention.check_s,
+            retention,
+            |retention| async move { retention.drop_what_is_due().await },
+        );
         tasks.repeat(
             "reconcile with the state server",
             admission_settings.reconcile_s,
@@ -283,15 +313,16 @@ impl Assembly {
             store: store.clone(),
             placement,
             writer: writer.clone(),
+            eraser,
             locator,
             default_prep_minutes: admission_settings.prep_minutes,
         };
         Ok(http::restaurants::routes(catalog, admission)
             .merge(http::orders::routes(orders))
             .merge(http::payments::routes(payments))
-            .merge(http::couriers::routes(couriers, writer.clone()))
-            .merge(http::operators::routes(store.clone(), writer))
-            .merge(http::streams::routes(store.clone(), streams, tasks.shutdown.clone())))
+            .merge(http::couriers::routes(couriers.clone(), writer.clone()))
+            .merge(http::operators::routes(store.clone(), writer, couriers.clone()))
+            .merge(http::streams::routes(store.clone(), streams, couriers, tasks.shutdown.clone())))
     }
 
     /// Builds the parts of parcel routing, starts their tasks, and returns their routes and gauges.

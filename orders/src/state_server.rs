@@ -5,8 +5,8 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use h3o::CellIndex;
 use hexrank_client::{
-    Client, Code, CountCouriers, Error, Hold, Id, ListHolds, Operation, Options, Page, Region,
-    Status,
+    Client, Code, CountCouriers, Error, Filter, Hold, Id, ListHolds, Operation, Options, Page,
+    Region, Status,
 };
 use tokio::sync::OnceCell;
 
@@ -67,15 +67,19 @@ impl StateServer {
         self.list(prefix, list, |hold: &Hold| &hold.hold_id).await
     }
 
-    /// Counts the couriers in these cells whose status `is_counted` accepts.
+    /// Counts the couriers in these cells who have these tags, and whose status `is_counted` accepts.
     pub async fn count_couriers(
         &self,
         cells: &[CellIndex],
+        tags: &[Id],
         is_counted: fn(Status) -> bool,
     ) -> Result<u64> {
         let replies = cells.iter().map(|cell| {
             let region = Region::Cell(cell.to_string());
-            self.call(CountCouriers::builder().resolution(0).region(region).build())
+            let filter = (!tags.is_empty()).then(|| Filter::builder().tags(tags).build());
+            self.call(
+                CountCouriers::builder().resolution(0).region(region).maybe_filter(filter).build(),
+            )
         });
         let counts = try_join_all(replies).await?.into_iter().flat_map(|reply| reply.counts);
         let counted = counts.filter(|count| is_counted(count.status));

@@ -37,7 +37,7 @@ impl Zones {
         resolution: u8,
     ) -> Self {
         let (mut named, mut named_settings) = (HashMap::new(), Vec::new());
-        for NamedZone { name, cells, dispatch, admission } in named_zones {
+        for NamedZone { name, cells, dispatch, admission, .. } in named_zones {
             let zone = Zone::new(name.clone(), cells, admission);
             named.extend(zone.cells.iter().map(|cell| (*cell, zone.clone())));
             named_settings.push((name, dispatch));

@@ -4,15 +4,20 @@
 use std::io::{Error, Result};
 use std::time::{Duration, Instant};
 
+use hexrank_client::Timestamp;
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::LoadContext;
 use super::api::{Events, TAKEN, Token};
 use crate::map::Point;
+use crate::report::Outcome;
 
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const PING_EVERY: Duration = Duration::from_secs(5);
+/// Couriers begin within this time, so that they do not all connect at once.
+const START_WITHIN: Duration = Duration::from_secs(1);
+/// The default of `dispatch.offer_s`. An offer was made this long before it expires.
+const OFFER_LIFE_MS: i64 = 15_000;
 const CAPTURE_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// An order, and the customer who may follow it.
@@ -23,7 +28,8 @@ pub struct PlacedOrder {
 
 pub struct Courier {
     token: Token,
-    point: Point,
+    /// Where the courier is, as the body of a ping.
+    place: Value,
     pinged: Option<Instant>,
 }
 
@@ -90,76 +96,101 @@ pub async fn cook(context: &LoadContext, token: &Token, mut orders: Events) -> R
 
 impl Courier {
     pub fn new(token: Token, point: Point) -> Self {
-        Self { token, point, pinged: None }
+        let here = point.position();
+        Self { token, place: json!({ "lat": here.lat, "lng": here.lng }), pinged: None }
     }
 
     /// Delivers orders until the load ends. While orders are being held in transit, it returns the
     /// first that it picks up instead.
-    pub async fn work(&mut self, context: &LoadContext) -> Result<Vec<String>> {
-        // Without this wait, all couriers would poll and ping in the same moment.
-        sleep(POLL_INTERVAL.mul_f64(rand::random())).await;
+    pub async fn work(&mut self, context: &LoadContext) -> Result<Vec<Value>> {
+        sleep(START_WITHIN.mul_f64(rand::random())).await;
         self.ping(context).await?;
+        // Without this, all couriers would ping in the same moment.
         self.pinged = Instant::now().checked_sub(PING_EVERY.mul_f64(rand::random()));
+        let (mut offers, mut last_offer) =
+            (context.api.listen(&self.token, "/v1/courier/offers/stream").await?, 0);
         loop {
             self.ping(context).await?;
-            let orders = self.pick_up(context).await?;
+            let until_ping =
+                PING_EVERY.saturating_sub(self.pinged.map_or(PING_EVERY, |at| at.elapsed()));
+            let Ok(message) = timeout(until_ping, offers.next()).await else { continue };
+            let message = message?.ok_or_else(|| Error::other("a courier's stream ended"))?;
+            let offer_id = message["offer_id"].as_u64().unwrap_or_default();
+            if message["type"] != "offer"
+                || std::mem::replace(&mut last_offer, offer_id) == offer_id
+            {
+                continue;
+            }
+            let expires_at: Timestamp = serde_json::from_value(message["expires_at"].clone())?;
+            let age_ms = Timestamp::now().unix_ms() - (expires_at.unix_ms() - OFFER_LIFE_MS);
+            context.recorder.lock().record(
+                "offer to stream",
+                Duration::from_millis(age_ms.max(0) as u64),
+                Outcome::Done,
+            );
+            let orders = self.pick_up(context, offer_id).await?;
             if !orders.is_empty() && context.is_holding_in_transit() {
                 return Ok(orders);
             }
             self.deliver(context, &orders).await?;
-            sleep(POLL_INTERVAL).await;
         }
     }
 
-    /// Keeps pinging, without delivering, until the load ends.
+    /// Keeps pinging, without delivering, until the load ends. The courier goes on a trip, or
+    /// dispatch would expect them back soon and keep orders for them.
     pub async fn stay_in_transit(&mut self, context: &LoadContext) -> Result<()> {
+        context
+            .post(
+                "ping",
+                &self.token,
+                "/v1/courier/ping",
+                json!({ "availability_status": "on_trip" }),
+            )
+            .await?;
         loop {
             self.ping(context).await?;
-            if tokio::time::timeout(PING_EVERY, context.ending()).await.is_ok() {
+            if timeout(PING_EVERY, context.ending()).await.is_ok() {
                 return Ok(());
             }
         }
     }
 
-    pub async fn deliver(&self, context: &LoadContext, orders: &[String]) -> Result<()> {
-        for path in orders {
-            context.post("deliver", &self.token, &format!("{path}/deliver"), json!({})).await?;
+    pub async fn deliver(&mut self, context: &LoadContext, orders: &[Value]) -> Result<()> {
+        for order in orders {
+            self.go_to(context, &order["dropoff"]).await?;
+            context
+                .post("deliver", &self.token, &format!("{}/deliver", order_path(order)), json!({}))
+                .await?;
         }
         Ok(())
     }
 
     async fn ping(&mut self, context: &LoadContext) -> Result<()> {
         if self.pinged.is_none_or(|at| at.elapsed() >= PING_EVERY) {
-            let here = self.point.position();
-            self.pinged = Some(Instant::now());
-            context
-                .post(
-                    "ping",
-                    &self.token,
-                    "/v1/courier/ping",
-                    json!({ "lat": here.lat, "lng": here.lng }),
-                )
-                .await?;
+            self.go_to(context, &self.place.clone()).await?;
         }
         Ok(())
     }
 
-    /// Accepts the courier's offer, if there is one, picks up its orders, and returns their paths.
-    async fn pick_up(&self, context: &LoadContext) -> Result<Vec<String>> {
-        let offers = context.api.get(&self.token, "/v1/courier/offers");
-        let offers = context.timed("look for offers", Instant::now(), offers).await?;
-        let Some(offer_id) = offers["offers"][0]["offer_id"].as_u64() else {
-            return Ok(Vec::new());
-        };
+    async fn go_to(&mut self, context: &LoadContext, place: &Value) -> Result<()> {
+        self.place = json!({ "lat": place["lat"], "lng": place["lng"] });
+        self.pinged = Some(Instant::now());
+        context.post("ping", &self.token, "/v1/courier/ping", self.place.clone()).await.map(drop)
+    }
+
+    /// Accepts an offer, picks up its orders, and returns them.
+    async fn pick_up(&mut self, context: &LoadContext, offer_id: u64) -> Result<Vec<Value>> {
         let accept = format!("/v1/courier/offers/{offer_id}/accept");
         let taken = match context.post("take offer", &self.token, &accept, json!({})).await {
             Err(error) if error.kind() == TAKEN => return Ok(Vec::new()),
             taken => taken?,
         };
-        let orders =
-            Vec::from_iter(taken["orders"].as_array().into_iter().flatten().map(order_path));
-        for path in &orders {
-            context.post("pick up", &self.token, &format!("{path}/pickup"), json!({})).await?;
+        let orders = taken["orders"].as_array().cloned().unwrap_or_default();
+        for order in &orders {
+            self.go_to(context, &order["pickup"]).await?;
+            context
+                .post("pick up", &self.token, &format!("{}/pickup", order_path(order)), json!({}))
+                .await?;
         }
         Ok(orders)
     }

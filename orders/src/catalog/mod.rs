@@ -86,7 +86,7 @@ impl Listing {
     }
 
     pub fn is_open(&self, now: Timestamp) -> bool {
-        !self.record.is_closed && self.hours.is_open_at(now)
+        !self.record.is_closed && !self.record.is_retired && self.hours.is_open_at(now)
     }
 
     /// Returns the distance to `place`, or `None` if the restaurant does not deliver that far.
@@ -138,8 +138,11 @@ impl Catalog {
 
     pub fn listing(&self, restaurant_id: &Id) -> Result<Arc<Listing>> {
         let table = self.table.read();
-        let slot = table.slots.get(restaurant_id).ok_or(Failure::NotFound("restaurant"))?;
-        Ok(table.listings[*slot as usize].clone())
+        let listing = table.slots.get(restaurant_id).map(|slot| &table.listings[*slot as usize]);
+        listing
+            .filter(|listing| !listing.record.is_retired)
+            .cloned()
+            .ok_or(Failure::NotFound("restaurant"))
     }
 
     /// Changes one restaurant, and returns once this instance shows the change.
@@ -147,12 +150,11 @@ impl Catalog {
         &self,
         restaurant_id: &Id,
         mut edit: impl FnMut(Option<RestaurantRecord>) -> Result<RestaurantRecord>,
-    ) -> Result<Arc<Listing>> {
+    ) -> Result<()> {
         self.store
             .edit_restaurants(std::slice::from_ref(restaurant_id), |_, before| edit(before))
             .await?;
-        self.refresh().await?;
-        self.listing(restaurant_id)
+        self.refresh().await
     }
 
     /// Reads the restaurants that have changed. New words and places show once the index is

@@ -32,8 +32,12 @@ mod checks;
 mod dispatch;
 mod fees;
 
-use checks::{above_zero, is_http_url, seconds, within};
-pub(crate) use dispatch::{DispatchSettings, MAX_BUNDLE, MAX_CANDIDATES, ModeChoice, NamedZone};
+pub(crate) use checks::is_http_url;
+use checks::{above_zero, seconds, within};
+pub(crate) use dispatch::{
+    DispatchSettings, MAX_BUNDLE, MAX_CANDIDATES, MAX_COURIER_TAGS, MAX_VEHICLES, ModeChoice,
+    NamedZone, Vehicle,
+};
 use fees::FeesByCurrency;
 pub(crate) use fees::ZoneFees;
 
@@ -76,6 +80,7 @@ section! {
         pub(crate) zones: Vec<NamedZone> = Vec::new(),
         pub(crate) tracking: TrackingSettings = TrackingSettings::default(),
         pub(crate) routing: RoutingSettings = RoutingSettings::default(),
+        pub(crate) retention: RetentionSettings = RetentionSettings::default(),
         pub(crate) limits: LimitSettings = LimitSettings::default(),
     }
 }
@@ -139,6 +144,7 @@ section! {
         pub restaurant_s: Millis = Millis::from_secs(180),
         pub courier_s: Millis = Millis::from_secs(900),
         pub overdue_s: Millis = Millis::from_secs(1800),
+        pub far_m: f64 = 500.0,
         pub step_s: Millis = Millis::from_secs(30),
         pub first_retry_s: Millis = Millis::new(500),
     }
@@ -157,6 +163,8 @@ section! {
         pub fee_minor: u32 = 0,
         pub busy_fee_minor: u32 = 300,
         pub fees: FeesByCurrency = FeesByCurrency::new(),
+        pub cancellation_fee_percent: u8 = 0,
+        pub requires_pin: bool = false,
         pub reconcile_s: Millis = Millis::from_secs(60),
     }
 }
@@ -185,6 +193,15 @@ section! {
 
 fn time_zone<'de, D: serde::Deserializer<'de>>(source: D) -> Result<TimeZone, D::Error> {
     TimeZone::get(&String::deserialize(source)?).map_err(serde::de::Error::custom)
+}
+
+section! {
+    /// The default of a time that is not given depends on the age of the database.
+    pub(crate) struct RetentionSettings {
+        pub personal_details_s: Option<Millis> = None,
+        pub routing_decisions_s: Option<Millis> = None,
+        pub check_s: Millis = Millis::from_secs(60),
+    }
 }
 
 section! {
@@ -219,6 +236,8 @@ impl Config {
             ("saga.payment_s", seconds(saga.payment_s)),
             ("saga.restaurant_s", seconds(saga.restaurant_s)),
             ("saga.courier_s", seconds(saga.courier_s)),
+            ("saga.far_m", saga.far_m),
+            ("retention.check_s", seconds(self.retention.check_s)),
             ("saga.step_s", seconds(saga.step_s)),
             ("saga.first_retry_s", seconds(saga.first_retry_s)),
             ("admission.orders_per_courier", admission.orders_per_courier),
@@ -247,6 +266,10 @@ impl Config {
                     routing.max_late_penalty_minor.into(),
                 ),
             ],
+        )?;
+        within(
+            "admission",
+            &[("cancellation_fee_percent", admission.cancellation_fee_percent.into(), 0.0, 100.0)],
         )?;
         within("auth", &[("leeway_s", seconds(auth.leeway_s), 0.0, 600.0)])?;
         within("payments", &[("requests_per_s", payments.requests_per_s, 1.0, 100_000.0)])?;

@@ -1,7 +1,7 @@
 //! Each zone with waiting orders has one coordinator among all instances: the holder of its lease.
 
 use std::cell::Cell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -14,7 +14,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use super::metrics::DispatchMetrics;
 use super::mode::ModeSwitch;
 use super::offers::{OfferMaker, RoundPlan};
-use super::planner::{self, RECENT_PICKUPS, Rules};
+use super::planner::{self, RECENT_ORDERS, RecentOrder, Rules};
 use super::queues;
 use super::round::{Round, UnqueuedOrder};
 use super::snapshot::ZoneSnapshot;
@@ -52,6 +52,8 @@ pub struct Dispatcher {
     /// The name under which this instance holds leases.
     pub instance_id: Id,
     pub metrics: DispatchMetrics,
+    /// The zones of which the log has said that they cannot bundle.
+    pub warned_zones: parking_lot::Mutex<HashSet<Id>>,
     pub shutdown: Shutdown,
 }
 
@@ -63,8 +65,16 @@ struct Coordinator<'a> {
     lease_guard: LeaseGuard,
     mode_switch: ModeSwitch<'a>,
     osrm: Osrm,
-    /// The pickups of the latest orders, oldest first.
-    recent_pickups: VecDeque<(OrderId, Place)>,
+    /// The latest orders, oldest first.
+    recent_orders: VecDeque<SeenOrder>,
+}
+
+/// What the planner's forecast needs of an order that has waited in the zone.
+struct SeenOrder {
+    order_id: OrderId,
+    pickup: Place,
+    accepted_at: Timestamp,
+    ready_at: Timestamp,
 }
 
 impl Dispatcher {
@@ -146,8 +156,12 @@ impl<'a> Coordinator<'a> {
             settings: zones.settings(&zone.name),
             lease_guard,
             mode_switch: ModeSwitch::load(store, server, zone, &metrics.mode_changes).await?,
-            osrm: Osrm::new(http_client.clone(), metrics.osrm_failures.clone()),
-            recent_pickups: VecDeque::new(),
+            osrm: Osrm::new(
+                http_client.clone(),
+                metrics.osrm_failures.clone(),
+                metrics.off_map_places.clone(),
+            ),
+            recent_orders: VecDeque::new(),
         })
     }
 
@@ -192,27 +206,36 @@ impl<'a> Coordinator<'a> {
         };
         let waiting = offer_maker.offer_to_preferred(waiting).await?;
         let unqueued = queues::serve(&offer_maker, waiting).await?;
-        if !unqueued.is_empty() {
-            let plan = self.plan(round, mode, unqueued).await?;
+        if !unqueued.is_empty()
+            && let Some(plan) = self.plan(round, mode, unqueued).await?
+        {
             metrics.hurried_plans.inc_by(plan.is_hurried.into());
             offer_maker.offer_planned(&plan).await?;
         }
         Ok(count)
     }
 
+    /// Returns `None` if there is no courier to plan with.
     async fn plan(
         &mut self,
         round: Round<'_>,
         mode: Mode,
         orders: Vec<UnqueuedOrder>,
-    ) -> Result<RoundPlan> {
+    ) -> Result<Option<RoundPlan>> {
         let Dispatcher { store, server, .. } = self.dispatcher;
         let mut snapshot = ZoneSnapshot::take(store, server, round, mode, orders).await?;
-        let by_road =
-            self.osrm.add_roads(self.settings, &mut snapshot.map, &snapshot.situation).await;
+        if snapshot.couriers.is_empty() {
+            return Ok(None);
+        }
+        self.osrm.add_roads(self.settings, &mut snapshot.map, &snapshot.situation).await;
         if mode == Mode::Batch {
-            let pickups = self.recent_pickups.iter().map(|(_, place)| snapshot.map.site(*place));
-            snapshot.situation.recent_pickups = pickups.collect();
+            self.warn_if_nobody_can_bundle(&snapshot);
+            let recent = self.recent_orders.iter().map(|order| RecentOrder {
+                pickup: snapshot.map.site(order.pickup),
+                placed_at: round.clock.minutes_until(order.accepted_at),
+                prep_minutes: MinuteClock(order.accepted_at).minutes_until(order.ready_at).max(0.0),
+            });
+            snapshot.situation.recent_orders = recent.collect();
         }
         let (rules, budget) =
             (Rules::new(self.settings, mode), Duration::from(self.settings.budget_s));
@@ -224,17 +247,35 @@ impl<'a> Coordinator<'a> {
                 !is_hurried.get()
             };
             let assignments = planner::plan(&snapshot.situation, &rules, &snapshot.map, has_time);
-            RoundPlan { snapshot, assignments, mode, by_road, is_hurried: is_hurried.get() }
+            RoundPlan { snapshot, assignments, mode, is_hurried: is_hurried.get() }
         });
-        planning.await.map_err(|error| Failure::unavailable("the planner", error))
+        planning.await.map(Some).map_err(|error| Failure::unavailable("the planner", error))
+    }
+
+    /// Warns once for each zone in the life of this instance.
+    fn warn_if_nobody_can_bundle(&self, snapshot: &ZoneSnapshot) {
+        let could_bundle = self.settings.max_bundle > 1 && snapshot.orders.len() > 1;
+        if could_bundle
+            && snapshot.couriers.iter().all(|courier| courier.max_jobs == 1)
+            && self.dispatcher.warned_zones.lock().insert(self.zone.name.clone())
+        {
+            tracing::warn!(
+                zone = self.zone.name.as_str(),
+                "the zone cannot bundle orders, since all of its couriers have a max_jobs of 1; raise it, or set dispatch.max_bundle to 1"
+            );
+        }
     }
 
     fn remember(&mut self, waiting: &[Order]) {
         for order in waiting {
-            if self.recent_pickups.back().is_none_or(|(latest, _)| *latest < order.order_id) {
-                self.recent_pickups.push_back((order.order_id.clone(), order.pickup));
+            if self.recent_orders.back().is_none_or(|latest| latest.order_id < order.order_id)
+                && let (Some(accepted_at), Some(ready_at)) =
+                    (order.delivery.waiting_since, order.ready_at)
+            {
+                let (order_id, pickup) = (order.order_id.clone(), order.pickup);
+                self.recent_orders.push_back(SeenOrder { order_id, pickup, accepted_at, ready_at });
             }
         }
-        self.recent_pickups.drain(..self.recent_pickups.len().saturating_sub(RECENT_PICKUPS));
+        self.recent_orders.drain(..self.recent_orders.len().saturating_sub(RECENT_ORDERS));
     }
 }

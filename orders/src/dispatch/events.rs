@@ -1,9 +1,6 @@
 //! Follows the state server's events about offers and jobs. They only make things quicker: if one
 //! is missed, the order's dispatch step finds the change the next time it runs.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use futures_util::TryStreamExt;
 use hexrank_client::{Event, EventFilter, EventKind, Notice, Reason};
 
@@ -14,17 +11,8 @@ use crate::state_server::StateServer;
 
 const MAX_CONCURRENT_EVENTS: usize = 32;
 
-/// Runs for ever, and subscribes again a second after each failure.
-pub async fn follow_jobs(server: Arc<StateServer>, jobs: Arc<JobSync>) {
-    loop {
-        if let Err(failure) = follow(&server, &jobs).await {
-            tracing::debug!(cause = ?failure.to_string(), "cannot follow the state server's events");
-        }
-        tokio::time::sleep(Duration::from_secs(1)).await;
-    }
-}
-
-async fn follow(server: &StateServer, jobs: &JobSync) -> Result<()> {
+/// It ends only by failing.
+pub async fn follow_jobs(server: &StateServer, jobs: &JobSync) -> Result<()> {
     let filter = EventFilter::builder()
         .kinds([EventKind::Offer, EventKind::Job, EventKind::CourierLost])
         .build();

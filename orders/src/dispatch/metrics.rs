@@ -13,6 +13,7 @@ pub struct DispatchMetrics {
     pub(super) mode_changes: Labelled,
     pub(super) hurried_plans: Counter,
     pub(super) osrm_failures: Counter,
+    pub(super) off_map_places: Counter,
 }
 
 impl DispatchMetrics {
@@ -38,7 +39,13 @@ impl DispatchMetrics {
             osrm_failures: add(
                 registry,
                 "osrm_failures",
-                "Tables that OSRM did not give in time",
+                "Rounds in which OSRM did not give all road times",
+                Counter::default(),
+            ),
+            off_map_places: add(
+                registry,
+                "osrm_off_map_places",
+                "Places that were too far from a road, in each round",
                 Counter::default(),
             ),
         }

@@ -12,6 +12,7 @@ mod events;
 mod job;
 mod metrics;
 mod mode;
+mod offer_stream;
 mod offers;
 mod planner;
 mod queues;
@@ -23,7 +24,8 @@ pub mod synthetic;
 mod travel;
 
 pub use coordinator::Dispatcher;
-pub use couriers::CourierService;
+pub use couriers::{CourierService, LiveOffer};
 pub use events::follow_jobs;
 pub use job::JobSync;
 pub use metrics::DispatchMetrics;
+pub use offer_stream::{OfferStream, OfferUpdate};

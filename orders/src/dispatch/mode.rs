@@ -56,10 +56,15 @@ impl<'a> ModeSwitch<'a> {
         let is_due = now.unix_ms().abs_diff(report.updated_at.unix_ms()) >= REPORT_EVERY_MS;
         report.pending_orders = pending_orders as u64;
         if is_due || pending_orders > 0 {
-            report.idle_couriers =
-                server.count_couriers(&zone.cells, |status| status == Status::Available).await?;
+            report.idle_couriers = server
+                .count_couriers(&zone.cells, &settings.courier_tags, |status| {
+                    status == Status::Available
+                })
+                .await?;
         }
-        if is_due || before == Mode::Single && report.pressure() >= settings.batch_from {
+        if is_due
+            || before == Mode::Single && report.pressure() >= settings.mode_thresholds().batch_from
+        {
             let since = MinuteClock(now).time_in(-in_minutes(settings.density_s));
             let placed = store.count_placed(&zone.name, since).await?;
             report.orders_per_km2 = rounded(placed as f64 / zone.area_km2()).unwrap_or_default();

@@ -51,7 +51,6 @@ pub struct RoundPlan {
     pub snapshot: ZoneSnapshot,
     pub assignments: Vec<Assignment>,
     pub mode: Mode,
-    pub by_road: bool,
     pub is_hurried: bool,
 }
 
@@ -107,13 +106,16 @@ impl OfferMaker<'_> {
         mode: OfferMode,
         order: &Order,
         courier_id: Id,
+        courier_tags: &[Id],
         travel: Option<f64>,
     ) -> Rationale {
         let ready_at =
             order.ready_at.map_or(0.0, |ready_at| self.round.clock.minutes_until(ready_at));
         let pickup_at = ready_at.max(travel.unwrap_or_default());
-        let ride =
-            travel_minutes(order.pickup.distance_m(order.dropoff), self.round.settings.speed_kmh);
+        let ride = travel_minutes(
+            order.pickup.distance_m(order.dropoff),
+            self.round.settings.vehicle(courier_tags).speed_kmh,
+        );
         let stop = |(kind, at)| Stop {
             kind,
             order_id: order.order_id.clone(),
@@ -145,7 +147,7 @@ impl OfferMaker<'_> {
             match self.to_courier(&courier_id, None, &[&order]).await? {
                 Ok(offer_id) => {
                     let rationale =
-                        self.by_straight_line(OfferMode::Operator, &order, courier_id, None);
+                        self.by_straight_line(OfferMode::Operator, &order, courier_id, &[], None);
                     self.record(&[&order], vec![offer_id], rationale, 0.0).await?;
                 }
                 // The previous courier still has the job, so the order waits for the next round.
@@ -170,23 +172,27 @@ impl OfferMaker<'_> {
             let count =
                 if self.is_thin(plan, assignment) { self.round.settings.thin_offers } else { 1 };
             let others = assignment.candidates[1..].iter().map(|candidate| candidate.courier);
-            let extras =
-                others.filter(|courier| taken.insert(*courier)).take(usize::from(count) - 1);
+            let extras = others
+                .filter(|courier| {
+                    plan.snapshot.couriers[*courier].jobs.is_empty() && taken.insert(*courier)
+                })
+                .take(usize::from(count) - 1);
             self.offer(plan, assignment, [assignment.courier].into_iter().chain(extras).collect())
         });
         join_all(Vec::from_iter(offers)).await.into_iter().collect()
     }
 
-    /// Returns true if the order should be offered to several couriers at once. That is so when the
-    /// best one is far off, since a decline would then cost more time than the order has. It is
+    /// Returns true if the order should be offered to several couriers at once. That is so when it
+    /// goes alone and the best courier is idle but far off, since a decline would then cost more time than the order has. It is
     /// never so near a queue, where the state server would choose for itself and might go by a
     /// stale position.
     fn is_thin(
         &self,
         plan: &RoundPlan,
-        Assignment { orders, candidates, .. }: &Assignment,
+        Assignment { courier, orders, candidates, .. }: &Assignment,
     ) -> bool {
-        plan.mode == Mode::Single
+        orders.len() == 1
+            && plan.snapshot.couriers[*courier].jobs.is_empty()
             && candidates[0].travel_minutes > in_minutes(self.round.settings.thin_s)
             && !plan.snapshot.has_queue[orders[0]]
     }
@@ -227,12 +233,18 @@ impl OfferMaker<'_> {
             order_id: snapshot.orders[stop.order].order_id.clone(),
             at: self.round.clock.time_in(stop.at),
         };
+        let (planned, courier) =
+            (&snapshot.situation.orders, &snapshot.situation.couriers[assignment.courier]);
+        let sites = assignment
+            .stops
+            .iter()
+            .flat_map(|stop| [planned[stop.order].pickup, planned[stop.order].dropoff]);
         let rationale = Rationale {
             candidates: assignment.candidates.iter().map(candidate).collect(),
             stops: assignment.stops.iter().map(stop).collect(),
             courier_minutes: rounded(assignment.courier_minutes),
             late_minutes: rounded(assignment.late_minutes),
-            by_road: plan.by_road,
+            by_road: snapshot.map.is_by_road(courier.vehicle, sites.chain([courier.site])),
             hurried: plan.is_hurried,
             ..Rationale::new(plan.mode.into())
         };
@@ -274,12 +286,15 @@ impl OfferMaker<'_> {
             .filter(|courier| !chosen.contains(courier) && metres(*courier) <= radius_m + MARGIN_M);
         let others = others.map(|courier| &snapshot.couriers[courier].courier_id);
         let exclude = self.round.turned_down_by(order).chain(others).take(MAX_EXCLUDED).cloned();
+        let settings = self.round.settings;
+        let filter =
+            Filter::builder().tags(order.required_tags(settings)).max_age(settings.max_age_s);
         let offer = OfferNearest::builder()
             .lat(order.pickup.lat)
             .lng(order.pickup.lng)
             .radius_m(radius_m)
             .count(chosen.len() as u8)
-            .filter(Filter::builder().max_age(self.round.settings.max_age_s).build())
+            .filter(filter.build())
             .exclude(Vec::from_iter(exclude))
             .jobs([order.order_id.job_id()])
             .ttl(self.round.settings.offer_s)

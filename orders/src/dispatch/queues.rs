@@ -18,8 +18,16 @@ use crate::support::time::in_minutes;
 /// The positions of this many members, from the head of a queue, are looked at.
 const HEAD_LEN: u32 = 100;
 
-/// The first members of a queue, each with their position if it is fresh.
-type QueueHead = Vec<(Id, Option<Place>)>;
+/// The first members of a queue.
+type QueueHead = Vec<WaitingMember>;
+
+#[derive(Clone)]
+struct WaitingMember {
+    courier_id: Id,
+    tags: Vec<Id>,
+    /// It is `None` unless the position is fresh.
+    place: Option<Place>,
+}
 
 /// Offers each order that is due to its queues, and returns the orders that no queue will take.
 pub async fn serve(
@@ -59,9 +67,12 @@ async fn read_head(
     let waiting = members.filter(|member| member.state == MemberState::Waiting);
     try_join_all(waiting.map(async |member| {
         let get = GetCourier::builder().courier_id(&member.courier_id).build();
-        let fix = server.find(get).await?.and_then(|courier| courier.position);
+        let record = server.find(get).await?;
+        let (fix, tags) =
+            record.map(|courier| (courier.position, courier.tags)).unwrap_or_default();
         let fresh = fix.filter(|fix| fix.age_ms <= settings.max_age_s.get());
-        Ok((member.courier_id, fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng })))
+        let place = fresh.map(|fix| Place { lat: fix.lat, lng: fix.lng });
+        Ok(WaitingMember { courier_id: member.courier_id, tags, place })
     }))
     .await
 }
@@ -76,34 +87,43 @@ async fn reserve(
 ) -> Result<bool> {
     let OfferMaker { round: round @ Round { settings, clock }, lease_guard, .. } = offer_maker;
     let mut exclude = Vec::from_iter(round.turned_down_by(order).cloned());
-    let mut willing = queue_head.iter().filter(|(courier_id, _)| !exclude.contains(courier_id));
-    let Some((head, Some(place))) = willing.find(|(_, place)| place.is_some()).cloned() else {
+    let is_next = |member: &&WaitingMember| {
+        member.place.is_some()
+            && !exclude.contains(&member.courier_id)
+            && order.suits(&member.tags, settings)
+    };
+    let Some(WaitingMember { courier_id: head, tags, place: Some(place) }) =
+        queue_head.iter().find(is_next).cloned()
+    else {
         return Ok(false);
     };
-    let travel = travel_minutes(place.distance_m(order.pickup), settings.speed_kmh);
+    let travel = travel_minutes(place.distance_m(order.pickup), settings.vehicle(&tags).speed_kmh);
     let ahead = travel + in_minutes(settings.pickup_s) / 2.0 + in_minutes(settings.lead_s);
     let due_at = order.ready_at.map_or(0.0, |ready_at| clock.minutes_until(ready_at)) - ahead;
     if due_at > 0.0 {
         // The member is set aside for this order, so that orders beyond the queue's length reach
         // the planner in good time.
-        queue_head.retain(|(courier_id, _)| *courier_id != head);
+        queue_head.retain(|member| member.courier_id != head);
         return Ok(true);
     }
     exclude.extend(
         queue_head
             .iter()
-            .filter(|(_, place)| place.is_none())
-            .map(|(courier_id, _)| courier_id.clone()),
+            .filter(|member| member.place.is_none())
+            .map(|member| member.courier_id.clone()),
     );
-    let next =
-        ReserveNext::builder().area_id(area_id).exclude(exclude).jobs([order.order_id.job_id()]);
+    let next = ReserveNext::builder()
+        .area_id(area_id)
+        .exclude(exclude)
+        .tags(order.required_tags(settings))
+        .jobs([order.order_id.job_id()]);
     let Ok(made) = offer_maker.try_offer(next.lease(lease_guard.clone()).build(), &[order]).await?
     else {
         return Ok(false);
     };
-    queue_head.retain(|(courier_id, _)| *courier_id != made.courier_id);
+    queue_head.retain(|member| member.courier_id != made.courier_id);
     let rationale =
-        offer_maker.by_straight_line(OfferMode::Queue, order, made.courier_id, Some(travel));
+        offer_maker.by_straight_line(OfferMode::Queue, order, made.courier_id, &tags, Some(travel));
     let rationale = Rationale { area_id: Some(made.area_id), ..rationale };
     offer_maker.record(&[order], vec![made.offer_id], rationale, due_at).await.map(|()| true)
 }

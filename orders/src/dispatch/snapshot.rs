@@ -43,7 +43,7 @@ impl ZoneSnapshot {
     ) -> Result<Self> {
         let mut snapshot = Self {
             situation: Situation::default(),
-            map: SiteMap::new(round.settings.speed_kmh),
+            map: SiteMap::default(),
             orders: Vec::new(),
             couriers: Vec::new(),
             has_queue: waiting.iter().map(|unqueued| !unqueued.area_ids.is_empty()).collect(),
@@ -69,6 +69,11 @@ impl ZoneSnapshot {
             planned.excluded_couriers.extend(
                 round.turned_down_by(order).filter_map(|courier_id| numbers.get(courier_id)),
             );
+            if !order.required_tags(round.settings).is_empty() {
+                let lacks_tags =
+                    |number: &usize| !order.suits(&snapshot.couriers[*number].tags, round.settings);
+                planned.excluded_couriers.extend((0..snapshot.couriers.len()).filter(lacks_tags));
+            }
             if !area_ids.is_empty() {
                 // A member of the pickup's queue must not get past a cooldown, or past those ahead,
                 // by being near.
@@ -95,7 +100,7 @@ impl ZoneSnapshot {
             cancelled_at: order
                 .deadline
                 .map_or(f64::INFINITY, |deadline| clock.minutes_until(deadline)),
-            excluded_couriers: Vec::new(),
+            excluded_couriers: BTreeSet::new(),
         });
         self.orders.push(order);
         self.orders.len() - 1
@@ -104,7 +109,7 @@ impl ZoneSnapshot {
     /// Adds a courier with the orders that they hold. More can be stacked on a trip until its first
     /// pickup. After that, the courier counts as free at the trip's end.
     fn add_courier(&mut self, round: Round<'_>, courier: Courier, place: Place, held: Vec<Order>) {
-        let visits = itinerary::visits(place, &held, round.settings, round.clock);
+        let visits = itinerary::visits(place, &held, &courier.tags, round.settings, round.clock);
         // A courier who is behind plan is expected to lose as much again, so that no order waits
         // for long on somebody who is stuck.
         let behind = visits.last().map_or(0.0, |visit| (visit.at - visit.planned_at).max(0.0));
@@ -126,6 +131,7 @@ impl ZoneSnapshot {
             free_at,
             shift_end: f64::INFINITY,
             capacity,
+            vehicle: self.map.vehicle(round.settings.vehicle(&courier.tags)),
             load,
         });
         self.couriers.push(courier);
@@ -144,7 +150,7 @@ async fn find_couriers(
     let mut wanted = BTreeMap::new();
     for UnqueuedOrder { order, .. } in waiting {
         let (_, count) = wanted
-            .entry(&order.restaurant_id)
+            .entry((&order.restaurant_id, order.required_tags(settings)))
             .or_insert((order.pickup, settings.candidates as usize));
         *count += 1 + round.turned_down_by(order).count();
     }
@@ -153,10 +159,13 @@ async fn find_couriers(
     let kinds =
         kinds.iter().filter(|(status, _)| mode == Mode::Batch || *status == Status::Available);
     let mut searches = Vec::new();
-    for (Place { lat, lng }, count) in wanted.into_values() {
+    for ((_, tags), (Place { lat, lng }, count)) in wanted {
         for (status, queued) in kinds.clone() {
-            let filter =
-                Filter::builder().status([*status]).queued(*queued).max_age(settings.max_age_s);
+            let filter = Filter::builder()
+                .status([*status])
+                .tags(tags)
+                .queued(*queued)
+                .max_age(settings.max_age_s);
             let search =
                 Nearby::builder().position(Position::new(lat, lng)).radius_m(settings.radius_m);
             searches

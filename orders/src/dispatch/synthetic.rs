@@ -1,9 +1,13 @@
 //! A seeded busy zone, for the planner's tests and benchmarks.
 
+use std::collections::BTreeSet;
+
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
-use super::planner::{self, Assignment, Courier, Order, RECENT_PICKUPS, Rules, Situation};
+use super::planner::{
+    self, Assignment, Courier, Order, RECENT_ORDERS, RecentOrder, Rules, Situation,
+};
 use super::travel::SiteMap;
 use crate::config::{DispatchSettings, MAX_BUNDLE};
 use crate::model::Mode;
@@ -23,7 +27,8 @@ impl SyntheticZone {
     /// Places the restaurants and the couriers at random in a square with sides of `side_m`.
     pub fn new(orders: usize, couriers: usize, side_m: f64, seed: u64) -> Self {
         let (settings, mut random) = (DispatchSettings::default(), StdRng::seed_from_u64(seed));
-        let (mut map, mut times) = (SiteMap::new(settings.speed_kmh), StdRng::seed_from_u64(!seed));
+        let (mut map, mut times) = (SiteMap::default(), StdRng::seed_from_u64(!seed));
+        let vehicle = map.vehicle(settings.vehicle(&[]));
         let mut near = |centre: Place, side_m: f64| {
             let mut offset = || random.random_range(-0.5..0.5) * side_m / METRES_PER_DEGREE;
             Place { lat: centre.lat + offset(), lng: centre.lng + offset() }
@@ -38,17 +43,18 @@ impl SyntheticZone {
                 promised_at: times.random_range(25.0..50.0),
                 waiting_since: -1.0,
                 cancelled_at: f64::INFINITY,
-                excluded_couriers: Vec::new(),
+                excluded_couriers: BTreeSet::new(),
             }));
         let couriers = (0..couriers).map(|_| Courier {
             site: map.site(near(centre, side_m)),
             free_at: 0.0,
             shift_end: f64::INFINITY,
             capacity: MAX_BUNDLE,
+            vehicle,
             load: Vec::new(),
         });
-        let recent_pickups = orders.iter().take(RECENT_PICKUPS).map(|order| order.pickup).collect();
-        let situation = Situation { orders, couriers: couriers.collect(), recent_pickups };
+        let recent_orders = orders.iter().take(RECENT_ORDERS).map(RecentOrder::from).collect();
+        let situation = Situation { orders, couriers: couriers.collect(), recent_orders };
         // The long lead makes every trip due, so that the whole plan is written out.
         Self {
             situation,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use hexrank_client::{BaseStatus, Offer, Ping, PingResult, Timestamp};
+use hexrank_client::{BaseStatus, Id, Millis, Ping, PingResult, PlaceState, Timestamp, WhyNot};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -13,27 +13,32 @@ use utoipa_axum::routes;
 
 use super::extract::{JsonBody, PathParam};
 use super::orders::{Reply, change_order};
-use super::views::OrderView;
+use super::views::{OfferView, OrderView};
 use crate::auth::{Caller, Role};
+use crate::config::is_http_url;
 use crate::dispatch::CourierService;
-use crate::error::{Result, require};
-use crate::model::{Input, Order, OrderId, Stop};
+use crate::error::{Conflict, Failure, Result, require, require_text};
+use crate::model::{self, DeliveryProof, Input, OrderId};
 use crate::ordering::OrderWriter;
-use crate::support::geo::Place;
 
-pub fn routes(couriers: CourierService, writer: Arc<OrderWriter>) -> OpenApiRouter {
+const MAX_URL_LEN: usize = 2000;
+
+type DeliveryParts = (Arc<OrderWriter>, Arc<CourierService>);
+
+pub fn routes(couriers: Arc<CourierService>, writer: Arc<OrderWriter>) -> OpenApiRouter {
     let deliveries = OpenApiRouter::new()
         .routes(routes!(pick_up))
         .routes(routes!(deliver))
         .routes(routes!(give_back))
-        .with_state(writer);
+        .with_state((writer, couriers.clone()));
     OpenApiRouter::new()
         .routes(routes!(ping))
         .routes(routes!(set_capacity))
         .routes(routes!(list_offers))
         .routes(routes!(accept_offer))
         .routes(routes!(decline_offer))
-        .with_state(Arc::new(couriers))
+        .routes(routes!(show_place))
+        .with_state(couriers)
         .merge(deliveries)
 }
 
@@ -62,49 +67,31 @@ struct Offers {
 }
 
 #[derive(Serialize, ToSchema)]
-#[schema(as = Offer)]
-struct OfferView {
-    offer_id: u64,
-    expires_at: Timestamp,
-    orders: Vec<OfferedOrder>,
-    /// The trip's stops, including those of any orders that the courier has yet to pick up.
-    stops: Vec<Stop>,
-}
-
-/// An order in an offer. Its address is shown only once the offer is accepted.
-#[derive(Serialize, ToSchema)]
-struct OfferedOrder {
-    order_id: OrderId,
-    restaurant_name: String,
-    pickup: Place,
-    ready_at: Option<Timestamp>,
-    /// The distance from the restaurant to the door.
-    distance_m: u32,
-}
-
-#[derive(Serialize, ToSchema)]
 struct Accepted {
     orders: Vec<OrderView>,
 }
 
-impl OfferView {
-    fn new(offer: &Offer, orders: Vec<Order>) -> Self {
-        let recorded = orders.iter().find(|order| order.delivery.offers.contains(&offer.offer_id));
-        let stops = recorded.map(|order| order.delivery.stops.clone()).unwrap_or_default();
-        let orders = orders.into_iter().map(|order| OfferedOrder {
-            order_id: order.order_id,
-            restaurant_name: order.restaurant_name,
-            pickup: order.pickup,
-            ready_at: order.ready_at,
-            distance_m: order.pickup.distance_m(order.dropoff).round() as u32,
-        });
-        Self {
-            offer_id: offer.offer_id,
-            expires_at: offer.expires_at,
-            orders: orders.collect(),
-            stops,
-        }
-    }
+/// Where the courier stands in a pickup area's queue.
+#[derive(Serialize, ToSchema)]
+struct QueuePlace {
+    state: PlaceState,
+    area_id: Option<Id>,
+    /// It is 1 for the head of the queue or, for a waitlisted courier, of the waitlist.
+    position: Option<u32>,
+    queue_length: Option<u32>,
+    joined_at: Option<Timestamp>,
+    estimated_wait_s: Option<Millis>,
+    /// Why the courier is in no queue.
+    why_not: Option<WhyNot>,
+}
+
+/// The first release took any body here, so other fields are passed over.
+#[derive(Deserialize, ToSchema)]
+struct Delivered {
+    /// The customer's PIN, if the order asks for one.
+    pin: Option<Id>,
+    /// The http or https URL of a photo of the delivery, in at most 2,000 bytes.
+    photo_url: Option<String>,
 }
 
 /// Reports the courier's position or status (courier)
@@ -142,8 +129,25 @@ async fn list_offers(
 ) -> Result<Json<Offers>> {
     caller.require(&[Role::Courier])?;
     let live = couriers.live_offer(&caller.id).await?;
-    Ok(Json(Offers {
-        offers: Vec::from_iter(live.map(|(offer, orders)| OfferView::new(&offer, orders))),
+    Ok(Json(Offers { offers: Vec::from_iter(live.map(OfferView::new)) }))
+}
+
+/// Shows the courier's place in a pickup area's queue (courier)
+#[utoipa::path(get, path = "/v1/courier/place", operation_id = "show_queue_place", responses((status = OK, body = QueuePlace)))]
+async fn show_place(
+    State(couriers): State<Arc<CourierService>>,
+    caller: Caller,
+) -> Result<Json<QueuePlace>> {
+    caller.require(&[Role::Courier])?;
+    let place = couriers.place(&caller.id).await?;
+    Ok(Json(QueuePlace {
+        state: place.state,
+        area_id: place.area_id,
+        position: place.position,
+        queue_length: place.queue_length,
+        joined_at: place.joined_at,
+        estimated_wait_s: place.estimated_wait,
+        why_not: place.why_not,
     }))
 }
 
@@ -175,35 +179,46 @@ async fn decline_offer(
 /// Says that the courier has the food, whereupon the money is taken (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/pickup", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn pick_up(
-    State(writer): State<Arc<OrderWriter>>,
+    State((writer, couriers)): State<DeliveryParts>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {
-    change_order(&writer, &caller, &[Role::Courier], &id, Input::PickUp(caller.id.clone())).await
+    caller.require(&[Role::Courier])?;
+    let input = Input::PickUp(couriers.handover(&caller.id).await);
+    change_order(&writer, &caller, &[Role::Courier], &id, input).await
 }
 
 /// Says that the order has been delivered (courier, operator)
-#[utoipa::path(post, path = "/v1/orders/{id}/deliver", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
+#[utoipa::path(post, path = "/v1/orders/{id}/deliver", params(("id" = String, Path)), request_body = Delivered, responses((status = OK, body = OrderView)))]
 async fn deliver(
-    State(writer): State<Arc<OrderWriter>>,
+    State((writer, couriers)): State<DeliveryParts>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
+    JsonBody(body): JsonBody<Option<Delivered>>,
 ) -> Reply {
-    let courier_id = Some(caller.id.clone()).filter(|_| caller.role == Role::Courier);
-    change_order(
-        &writer,
-        &caller,
-        &[Role::Courier, Role::Operator],
-        &id,
-        Input::Deliver(courier_id),
-    )
-    .await
+    caller.require(&[Role::Courier, Role::Operator])?;
+    let proof = body.map_or_else(DeliveryProof::default, |Delivered { pin, photo_url }| {
+        DeliveryProof { pin: pin.map(|pin| pin.as_str().to_owned()), photo_url }
+    });
+    if let Some(url) = &proof.photo_url {
+        require_text("photo_url", url, MAX_URL_LEN)?;
+        require(is_http_url(url), "photo_url must be an http or https URL")?;
+    }
+    let handover = match caller.role {
+        Role::Courier => Some(couriers.handover(&caller.id).await),
+        _ => None,
+    };
+    let order = writer.change_own(&caller, &id, Input::Deliver(handover, proof)).await?;
+    if order.state != model::State::Delivered {
+        return Err(Failure::conflict(Conflict::WrongPin, "that is not the customer's PIN"));
+    }
+    Ok(Json(OrderView::new(&order, &caller)))
 }
 
 /// Gives the job back: before pickup to another courier, and after it to an operator (courier)
 #[utoipa::path(post, path = "/v1/orders/{id}/give-back", params(("id" = String, Path)), responses((status = OK, body = OrderView)))]
 async fn give_back(
-    State(writer): State<Arc<OrderWriter>>,
+    State((writer, _)): State<DeliveryParts>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {

@@ -16,19 +16,25 @@ use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key};
 use super::orders::{Reply, change_order};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
+use crate::dispatch::CourierService;
 use crate::error::{Result, require_text};
 use crate::model::{ALARMING_FAILURES, Alert, Event, Input, OrderId, ZoneReport};
 use crate::ordering::OrderWriter;
-use crate::store::{FailingStep, OrderFilter, Party, Store};
+use crate::store::{FailingStep, OrderFilter, Store};
 
 const OPERATOR: &[Role] = &[Role::Operator];
 const MAX_ALERTS: usize = 200;
 const MAX_REASON_LEN: usize = 500;
 const MAX_ZONES: usize = 200;
 
-pub fn routes(store: Arc<Store>, writer: Arc<OrderWriter>) -> OpenApiRouter {
+pub fn routes(
+    store: Arc<Store>,
+    writer: Arc<OrderWriter>,
+    couriers: Arc<CourierService>,
+) -> OpenApiRouter {
+    let reassignment =
+        OpenApiRouter::new().routes(routes!(reassign)).with_state((writer.clone(), couriers));
     let changes = OpenApiRouter::new()
-        .routes(routes!(reassign))
         .routes(routes!(refund))
         .routes(routes!(retry_payment))
         .routes(routes!(dismiss_alert))
@@ -40,6 +46,7 @@ pub fn routes(store: Arc<Store>, writer: Arc<OrderWriter>) -> OpenApiRouter {
         .routes(routes!(history))
         .with_state(store)
         .merge(changes)
+        .merge(reassignment)
 }
 
 /// The orders and the steps that need an operator. At most 200 of each are listed.
@@ -103,12 +110,8 @@ struct Refund {
 async fn alerts(State(store): State<Arc<Store>>, caller: Caller) -> Result<Json<Alerts>> {
     caller.require(OPERATOR)?;
     let alerted = OrderFilter { has_alert: true, limit: MAX_ALERTS, ..OrderFilter::default() };
-    let orders = store
-        .orders(&Party::Anybody, &alerted)
-        .await?
-        .iter()
-        .map(|order| OrderView::new(order, &caller))
-        .collect();
+    let orders =
+        store.orders(&alerted).await?.iter().map(|order| OrderView::new(order, &caller)).collect();
     Ok(Json(Alerts { orders, steps: store.failing_steps(ALARMING_FAILURES, MAX_ALERTS).await? }))
 }
 
@@ -152,11 +155,15 @@ async fn history(
 /// Takes an order from its courier, and offers it to another (operator)
 #[utoipa::path(post, path = "/v1/orders/{id}/reassign", params(("id" = String, Path)), request_body = Reassignment, responses((status = OK, body = OrderView)))]
 async fn reassign(
-    State(writer): State<Arc<OrderWriter>>,
+    State((writer, couriers)): State<(Arc<OrderWriter>, Arc<CourierService>)>,
     caller: Caller,
     PathParam(id): PathParam<OrderId>,
     JsonBody(body): JsonBody<Reassignment>,
 ) -> Reply {
+    caller.require(OPERATOR)?;
+    if let Some(courier_id) = &body.courier_id {
+        couriers.require_tags(courier_id, &id).await?;
+    }
     change_order(&writer, &caller, OPERATOR, &id, Input::Reassign(body.courier_id)).await
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
+use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -13,10 +14,10 @@ use utoipa_axum::routes;
 use super::extract::{JsonBody, PathParam, QueryParams, idempotency_key};
 use super::views::OrderView;
 use crate::auth::{Caller, Role};
-use crate::error::{Failure, Result, require};
-use crate::model::{self, Input, OrderId, Reason};
-use crate::ordering::{Basket, OrderWriter, Placement, own_order};
-use crate::store::{OrderFilter, Party, Store};
+use crate::error::{Failure, Result, require, require_text};
+use crate::model::{self, Input, Order, OrderId, Reason};
+use crate::ordering::{Basket, Eraser, Erasure, OrderWriter, Placement, own_order};
+use crate::store::{OrderFilter, Store};
 use crate::tracking::{CourierLocator, CourierPosition, Destination};
 
 pub type Reply = Result<Json<OrderView>>;
@@ -26,6 +27,7 @@ pub struct Parts {
     pub store: Arc<Store>,
     pub placement: Placement,
     pub writer: Arc<OrderWriter>,
+    pub eraser: Arc<Eraser>,
     pub locator: Arc<CourierLocator>,
     pub default_prep_minutes: u32,
 }
@@ -38,6 +40,7 @@ pub fn routes(parts: Parts) -> OpenApiRouter {
         .routes(routes!(accept))
         .routes(routes!(reject))
         .routes(routes!(mark_ready))
+        .routes(routes!(erase_customer))
         .with_state(Arc::new(parts))
 }
 
@@ -48,6 +51,16 @@ struct OrderQuery {
     state: Option<model::State>,
     /// If true, only orders that have not ended are listed.
     open: Option<bool>,
+    /// Only orders that were placed at this time or later.
+    since: Option<Timestamp>,
+    /// Only orders that were placed before this time.
+    until: Option<Timestamp>,
+    /// Only operators may give this and the next three.
+    customer_id: Option<Id>,
+    restaurant_id: Option<Id>,
+    courier_id: Option<Id>,
+    /// If true, only orders that are open past their promise, or have ended after it, are listed.
+    late: Option<bool>,
     /// The length of a page. The default is 50, and the maximum is 200.
     limit: Option<u8>,
     /// To get the next page, give the `next` of the page before.
@@ -73,8 +86,56 @@ struct TrackedOrder {
 #[serde(deny_unknown_fields)]
 struct Acceptance {
     /// The minutes that the kitchen needs, at most 600. The default is the setting
-    /// `admission.prep_minutes`.
+    /// `admission.prep_minutes`. They count from the first acceptance.
     prep_minutes: Option<u32>,
+}
+
+impl OrderQuery {
+    /// Returns a filter for one order more than the page has, which tells whether another follows.
+    fn into_filter(self, caller: &Caller) -> Result<OrderFilter> {
+        let Self {
+            state,
+            open,
+            since,
+            until,
+            customer_id,
+            restaurant_id,
+            courier_id,
+            late,
+            limit,
+            after,
+        } = self;
+        let limit = usize::from(limit.unwrap_or(50));
+        require((1..=200).contains(&limit), "limit must be from 1 to 200")?;
+        let mut filter = OrderFilter {
+            customer_id,
+            restaurant_id,
+            courier_id,
+            state,
+            since,
+            until,
+            after,
+            is_for_restaurant: caller.role == Role::Restaurant,
+            is_open: open == Some(true),
+            has_alert: false,
+            late_at: (late == Some(true)).then(Timestamp::now),
+            limit: limit + 1,
+        };
+        for id in
+            [&filter.customer_id, &filter.restaurant_id, &filter.courier_id].into_iter().flatten()
+        {
+            caller.require(&[Role::Operator])?;
+            require_text("an id", id.as_str(), Id::MAX_LEN)?;
+        }
+        filter.late_at.iter().try_for_each(|_| caller.require(&[Role::Operator]))?;
+        match caller.role {
+            Role::Customer => filter.customer_id = Some(caller.id.clone()),
+            Role::Restaurant => filter.restaurant_id = Some(caller.id.clone()),
+            Role::Courier => filter.courier_id = Some(caller.id.clone()),
+            Role::Operator | Role::Shipper | Role::Metrics => caller.require(&[Role::Operator])?,
+        }
+        Ok(filter)
+    }
 }
 
 /// Applies `input` to an order of the caller's, who must have one of `roles`.
@@ -115,30 +176,12 @@ async fn list_orders(
     caller: Caller,
     QueryParams(query): QueryParams<OrderQuery>,
 ) -> Result<Json<Orders>> {
-    let limit = usize::from(query.limit.unwrap_or(50));
-    require((1..=200).contains(&limit), "limit must be from 1 to 200")?;
-    let party = match caller.role {
-        Role::Customer => Party::Customer(caller.id.clone()),
-        Role::Restaurant => Party::Restaurant(caller.id.clone()),
-        Role::Courier => Party::Courier(caller.id.clone()),
-        Role::Operator | Role::Shipper | Role::Metrics => {
-            caller.require(&[Role::Operator]).map(|()| Party::Anybody)?
-        }
-    };
-    let OrderQuery { state, open, after, .. } = query;
-    let filter = OrderFilter {
-        state,
-        is_open: open == Some(true),
-        has_alert: false,
-        after,
-        limit: limit + 1,
-    };
-    let orders = parts.store.orders(&party, &filter).await?;
-    let next = (orders.len() > limit).then(|| orders[limit - 1].order_id.clone());
-    Ok(Json(Orders {
-        orders: orders.iter().take(limit).map(|order| OrderView::new(order, &caller)).collect(),
-        next,
-    }))
+    let filter = query.into_filter(&caller)?;
+    let (orders, page_len) = (parts.store.orders(&filter).await?, filter.limit - 1);
+    let next = (orders.len() > page_len).then(|| orders[page_len - 1].order_id.clone());
+    let is_wanted = |order: &&Order| filter.late_at.is_none_or(|now| order.late_minutes(now) > 0);
+    let page = orders.iter().take(page_len).filter(is_wanted);
+    Ok(Json(Orders { orders: page.map(|order| OrderView::new(order, &caller)).collect(), next }))
 }
 
 /// Shows an order (its parties, operator)
@@ -180,7 +223,7 @@ async fn cancel(
     .await
 }
 
-/// Accepts an order (restaurant)
+/// Accepts an order or, with other minutes, changes when it will be ready (restaurant)
 #[utoipa::path(post, path = "/v1/orders/{id}/accept", params(("id" = String, Path)), request_body = Acceptance, responses((status = OK, body = OrderView)))]
 async fn accept(
     State(parts): State<Arc<Parts>>,
@@ -188,10 +231,12 @@ async fn accept(
     PathParam(id): PathParam<OrderId>,
     JsonBody(body): JsonBody<Acceptance>,
 ) -> Reply {
-    let prep_minutes = body.prep_minutes.unwrap_or(parts.default_prep_minutes);
-    require(prep_minutes <= 600, "prep_minutes must be at most 600")?;
-    change_order(&parts.writer, &caller, &[Role::Restaurant], &id, Input::Accept { prep_minutes })
-        .await
+    require(body.prep_minutes <= Some(600), "prep_minutes must be at most 600")?;
+    let input = Input::Accept {
+        prep_minutes: body.prep_minutes,
+        default_minutes: parts.default_prep_minutes,
+    };
+    change_order(&parts.writer, &caller, &[Role::Restaurant], &id, input).await
 }
 
 /// Rejects an order, at any time before pickup (restaurant)
@@ -212,4 +257,18 @@ async fn mark_ready(
     PathParam(id): PathParam<OrderId>,
 ) -> Reply {
     change_order(&parts.writer, &caller, &[Role::Restaurant], &id, Input::Ready).await
+}
+
+/// Erases the personal details in a customer's orders (that customer, operator)
+#[utoipa::path(delete, path = "/v1/customers/{id}", params(("id" = String, Path)), responses((status = OK, body = Erasure)))]
+async fn erase_customer(
+    State(parts): State<Arc<Parts>>,
+    caller: Caller,
+    PathParam(id): PathParam<Id>,
+) -> Result<Json<Erasure>> {
+    if !caller.is(Role::Customer, &id) {
+        caller.require(&[Role::Operator])?;
+    }
+    require_text("the customer's id", id.as_str(), Id::MAX_LEN)?;
+    parts.eraser.erase_customer(id, &caller).await.map(Json)
 }

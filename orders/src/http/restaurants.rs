@@ -12,14 +12,16 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::extract::{JsonBody, PathParam, QueryParams};
+use super::extract::{JsonBody, OperatorOnly, PathParam, QueryParams};
 use super::views::JSON;
 use crate::auth::{Caller, Role};
 use crate::catalog::{Catalog, Listing, Menu};
-use crate::error::{Failure, Result, require};
-use crate::model::{Restaurant, RestaurantRecord};
+use crate::error::{Failure, Result, require, require_text};
+use crate::model::{Dish, Restaurant, RestaurantRecord, check_menu};
 use crate::ordering::{Admission, Quote};
 use crate::support::geo::Place;
+
+const NOT_FOUND: Failure = Failure::NotFound("restaurant");
 
 struct Parts {
     catalog: Arc<Catalog>,
@@ -29,8 +31,9 @@ struct Parts {
 pub fn routes(catalog: Arc<Catalog>, admission: Arc<Admission>) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(search))
-        .routes(routes!(show_restaurant, put_restaurant))
-        .routes(routes!(menu))
+        .routes(routes!(show_restaurant, put_restaurant, retire_restaurant))
+        .routes(routes!(menu, put_menu))
+        .routes(routes!(put_hours))
         .routes(routes!(set_closed))
         .routes(routes!(set_available))
         .with_state(Arc::new(Parts { catalog, admission }))
@@ -96,8 +99,26 @@ struct Available {
     available: bool,
 }
 
+/// A menu as it is shown can be sent back, so it may have its restaurant's id and currency.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewMenu {
+    restaurant_id: Option<Id>,
+    currency: Option<String>,
+    menu: Vec<Dish>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewHours {
+    /// The opening hours in OpenStreetMap's syntax. For a restaurant that never closes, give `24/7`.
+    hours: String,
+    /// The default is the time zone that the restaurant has.
+    time_zone: Option<String>,
+}
+
 async fn details(admission: &Admission, listing: &Arc<Listing>) -> Json<Details> {
-    let RestaurantRecord { restaurant_id, restaurant, is_closed } = listing.record.clone();
+    let RestaurantRecord { restaurant_id, restaurant, is_closed, .. } = listing.record.clone();
     let quote = admission.browsing_quotes(&[(listing.clone(), 0.0)]).await[0];
     Json(Details {
         restaurant_id,
@@ -160,7 +181,7 @@ async fn show_restaurant(
     Ok(details(&parts.admission, &listing).await)
 }
 
-/// Creates or replaces a restaurant (operator)
+/// Creates or replaces a restaurant, or brings a retired one back (operator)
 #[utoipa::path(put, path = "/v1/restaurants/{id}", params(("id" = String, Path)), request_body = Restaurant, responses((status = OK, body = Details)))]
 async fn put_restaurant(
     State(parts): State<Arc<Parts>>,
@@ -171,10 +192,67 @@ async fn put_restaurant(
     caller.require(&[Role::Operator])?;
     let restaurant = given.checked(&id)?;
     let replace = |before: Option<RestaurantRecord>| {
-        Ok(RestaurantRecord::replacing(before.as_ref(), id.clone(), restaurant.clone()))
+        let record = RestaurantRecord::replacing(before.as_ref(), id.clone(), restaurant.clone());
+        Ok(RestaurantRecord { is_retired: false, ..record })
     };
-    let listing = parts.catalog.edit(&id, replace).await?;
-    Ok(details(&parts.admission, &listing).await)
+    parts.catalog.edit(&id, replace).await?;
+    Ok(details(&parts.admission, &parts.catalog.listing(&id)?).await)
+}
+
+/// Retires a restaurant, which then takes no more orders and finishes those that it has (operator)
+#[utoipa::path(delete, path = "/v1/restaurants/{id}", params(("id" = String, Path)), responses((status = NO_CONTENT)))]
+async fn retire_restaurant(
+    State(parts): State<Arc<Parts>>,
+    _: OperatorOnly,
+    PathParam(id): PathParam<Id>,
+) -> Result<StatusCode> {
+    let retire = |before: Option<RestaurantRecord>| {
+        Ok(RestaurantRecord { is_retired: true, ..before.ok_or(NOT_FOUND)? })
+    };
+    require_text("", id.as_str(), Id::MAX_LEN).map_err(|_| NOT_FOUND)?;
+    parts.catalog.edit(&id, retire).await.map(|()| StatusCode::NO_CONTENT)
+}
+
+/// Replaces a restaurant's menu (that restaurant, operator)
+#[utoipa::path(put, path = "/v1/restaurants/{id}/menu", params(("id" = String, Path)), request_body = NewMenu, responses((status = OK, body = Details)))]
+async fn put_menu(
+    State(parts): State<Arc<Parts>>,
+    caller: Caller,
+    PathParam(id): PathParam<Id>,
+    JsonBody(body): JsonBody<NewMenu>,
+) -> Result<Json<Details>> {
+    let replace = |mut record: RestaurantRecord| {
+        let Restaurant { currency, menu, .. } = &mut record.restaurant;
+        require(
+            body.restaurant_id.as_ref().is_none_or(|given| *given == id),
+            "restaurant_id is not the one in the path",
+        )?;
+        require(
+            body.currency.as_ref().is_none_or(|given| given.eq_ignore_ascii_case(currency)),
+            "only an operator can change the currency, by replacing the restaurant",
+        )?;
+        check_menu(&body.menu)?;
+        menu.clone_from(&body.menu);
+        Ok(record)
+    };
+    edit_own(&parts, &caller, &id, replace).await
+}
+
+/// Replaces a restaurant's opening hours (that restaurant, operator)
+#[utoipa::path(put, path = "/v1/restaurants/{id}/hours", params(("id" = String, Path)), request_body = NewHours, responses((status = OK, body = Details)))]
+async fn put_hours(
+    State(parts): State<Arc<Parts>>,
+    caller: Caller,
+    PathParam(id): PathParam<Id>,
+    JsonBody(body): JsonBody<NewHours>,
+) -> Result<Json<Details>> {
+    let replace = |mut record: RestaurantRecord| {
+        let restaurant = &mut record.restaurant;
+        restaurant.hours = Some(body.hours.clone());
+        restaurant.time_zone = body.time_zone.clone().or(restaurant.time_zone.take());
+        restaurant.parse_hours().map(|_| record)
+    };
+    edit_own(&parts, &caller, &id, replace).await
 }
 
 /// Shows a menu, with an ETag
@@ -242,9 +320,10 @@ async fn edit_own(
     if !caller.is(Role::Restaurant, id) {
         caller.require(&[Role::Operator])?;
     }
-    let listing = parts
-        .catalog
-        .edit(id, |before| edit(before.ok_or(Failure::NotFound("restaurant"))?))
-        .await?;
-    Ok(details(&parts.admission, &listing).await)
+    require_text("", id.as_str(), Id::MAX_LEN).map_err(|_| NOT_FOUND)?;
+    let edit = |before: Option<RestaurantRecord>| {
+        edit(before.filter(|record| !record.is_retired).ok_or(NOT_FOUND)?)
+    };
+    parts.catalog.edit(id, edit).await?;
+    Ok(details(&parts.admission, &parts.catalog.listing(id)?).await)
 }

@@ -62,6 +62,8 @@ fn document(api: &openapi::OpenApi) -> Bytes {
     api["components"]["securitySchemes"] =
         json!({ "token": { "type": "http", "scheme": "bearer", "bearerFormat": "JWT" } });
     let failure = json!({ "application/problem+json": { "schema": { "$ref": "#/components/schemas/Problem" } } });
+    // The first release took no body here.
+    api["paths"]["/v1/orders/{id}/deliver"]["post"]["requestBody"]["required"] = false.into();
     for (path, methods) in api["paths"].as_object_mut().into_iter().flatten() {
         for operation in
             methods.as_object_mut().into_iter().flat_map(|methods| methods.values_mut())

@@ -16,8 +16,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::extract::{LastEventId, PathParam, StreamCaller};
-use super::views::OrderView;
+use super::views::{OfferView, OrderView};
 use crate::auth::Role;
+use crate::dispatch::{CourierService, OfferStream, OfferUpdate};
 use crate::error::Result;
 use crate::model::{Event, OrderId};
 use crate::ordering::own_order;
@@ -30,15 +31,22 @@ const RECONNECT_AFTER: Duration = Duration::from_secs(2);
 struct Parts {
     store: Arc<Store>,
     streams: Arc<Streams>,
+    couriers: Arc<CourierService>,
     shutdown: Shutdown,
 }
 
-pub fn routes(store: Arc<Store>, streams: Streams, shutdown: Shutdown) -> OpenApiRouter {
+pub fn routes(
+    store: Arc<Store>,
+    streams: Streams,
+    couriers: Arc<CourierService>,
+    shutdown: Shutdown,
+) -> OpenApiRouter {
     OpenApiRouter::new()
         .routes(routes!(track))
         .routes(routes!(restaurant_orders))
+        .routes(routes!(follow_offers))
         .route_layer(map_response(ask_to_reconnect))
-        .with_state(Arc::new(Parts { store, streams: Arc::new(streams), shutdown }))
+        .with_state(Arc::new(Parts { store, streams: Arc::new(streams), couriers, shutdown }))
 }
 
 /// A browser's `EventSource` gives up for good after any error status. So a refusal that will pass
@@ -129,6 +137,46 @@ async fn restaurant_orders(
     let batches = batches.map(move |RestaurantUpdate { orders, resume_from }| {
         let id = resume_from.as_ref().map_or("", OrderId::as_str);
         orders.iter().map(|order| message(&OrderView::new(order, &caller)).id(id)).collect()
+    });
+    Ok(respond(batches, token_life, parts.shutdown.clone()))
+}
+
+/// Only an offer has an id, so a stream that resumes knows whose ending it may have missed.
+fn offer_message(update: OfferUpdate) -> sse::Event {
+    match update {
+        OfferUpdate::Offer(live) => {
+            let (id, mut offer) = (live.offer.offer_id.to_string(), json!(OfferView::new(live)));
+            offer["type"] = "offer".into();
+            message(&offer).id(id)
+        }
+        OfferUpdate::OfferEnded { offer_id, state } => {
+            message(&json!({ "type": "offer_ended", "offer_id": offer_id, "state": state }))
+        }
+        OfferUpdate::JobEnded(order_id) => {
+            message(&json!({ "type": "job_ended", "order_id": order_id }))
+        }
+    }
+}
+
+/// Follows the courier's offers, their endings, and the endings of their jobs (courier)
+#[utoipa::path(get, path = "/v1/courier/offers/stream", params(("access_token" = Option<String>, Query), ("Last-Event-ID" = Option<u64>, Header), ("last_event_id" = Option<u64>, Query)), responses((status = OK, content_type = "text/event-stream")))]
+async fn follow_offers(
+    State(parts): State<Arc<Parts>>,
+    StreamCaller(caller): StreamCaller,
+    LastEventId(told_of): LastEventId<u64>,
+) -> Result<Response> {
+    caller.require(&[Role::Courier])?;
+    let (subscription, token_life) =
+        (parts.streams.subscribe_courier(&caller)?, caller.time_left());
+    let updates = OfferStream::new(
+        parts.couriers.clone(),
+        subscription,
+        caller.id,
+        parts.streams.tick,
+        told_of,
+    );
+    let batches = stream::unfold(updates, |mut updates| async move {
+        Some((updates.next().await?.into_iter().map(offer_message).collect(), updates))
     });
     Ok(respond(batches, token_life, parts.shutdown.clone()))
 }

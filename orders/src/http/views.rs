@@ -1,4 +1,4 @@
-//! An order as each party may see it.
+//! An order as each party may see it, and an offer as its courier does.
 
 use axum::http::{HeaderName, HeaderValue, header};
 use hexrank_client::{Id, Timestamp};
@@ -7,10 +7,12 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::auth::{Caller, Role};
+use crate::dispatch::LiveOffer;
 use crate::model::{
-    Alert, Dispute, Line, Order, OrderId, Payment, PaymentStatus, Reason, Refund, RefundOrigin,
-    RefundStatus, State, Stop,
+    Alert, Dispute, Line, Metadata, Order, OrderId, Payment, PaymentStatus, Reason, Refund,
+    RefundOrigin, RefundStatus, State, Stop,
 };
+use crate::ordering::Dropoff;
 use crate::support::geo::Place;
 
 pub const JSON: (HeaderName, HeaderValue) =
@@ -26,21 +28,46 @@ pub struct OrderView {
     reason: Option<Reason>,
     restaurant_id: Id,
     restaurant_name: String,
+    #[schema(value_type = Dropoff)]
     pickup: Place,
     items: Vec<Line>,
     currency: String,
     delivery_fee_minor: i64,
+    /// The restaurant does not see the tip.
+    tip_minor: Option<i64>,
+    /// What the customer pays. The restaurant sees it without the tip.
     total_minor: i64,
+    /// What is kept if the customer cancels after the restaurant has accepted. Only the customer
+    /// and operators see it.
+    cancellation_fee_minor: Option<i64>,
+    /// The customer's note for the restaurant. The courier does not see it.
+    note: Option<String>,
+    /// Only the customer and operators see the metadata.
+    #[schema(value_type = Option<Object>)]
+    metadata: Option<Metadata>,
+    /// The courier needs the customer's PIN to deliver.
+    requires_pin: bool,
+    /// Only the customer sees the PIN.
+    pin: Option<String>,
+    /// The courier's photo of the delivery. Only the customer and operators see it.
+    photo_url: Option<String>,
+    /// The customer's personal details have been erased.
+    erased: bool,
     courier_id: Option<Id>,
     created_at: Timestamp,
     promised_at: Timestamp,
+    /// When the restaurant accepted, which is when its `prep_minutes` count from.
+    accepted_at: Option<Timestamp>,
     ready_at: Option<Timestamp>,
+    ended_at: Option<Timestamp>,
+    /// How long after its promise the order ended, or is still open. Only operators see it.
+    late_minutes: Option<u64>,
     /// When the order is cancelled if the payment, the restaurant's answer or a courier has not
     /// come.
     deadline: Option<Timestamp>,
     /// The address to deliver to. It is hidden from the restaurant, and from the courier once the
     /// order has ended.
-    dropoff: Option<Place>,
+    dropoff: Option<Dropoff>,
     /// The stops of the trip in which the order was last offered. Only the courier and operators
     /// see them.
     stops: Option<Vec<Stop>>,
@@ -121,6 +148,12 @@ impl OrderView {
     pub fn new(order: &Order, Caller { role, .. }: &Caller) -> Self {
         let (sees_all, is_operator) =
             (matches!(role, Role::Customer | Role::Operator), *role == Role::Operator);
+        let (is_courier, is_restaurant) = (*role == Role::Courier, *role == Role::Restaurant);
+        let (personal, Place { lat, lng }) = (order.personal.clone(), order.dropoff);
+        let dropoff =
+            Dropoff { lat, lng, address: personal.address, instructions: personal.instructions };
+        let line =
+            |line: &Line| Line { note: line.note.clone().filter(|_| !is_courier), ..line.clone() };
         let alerts = Vec::from_iter(order.alerts.iter().copied().filter(|_| is_operator));
         Self {
             order_id: order.order_id.clone(),
@@ -130,23 +163,80 @@ impl OrderView {
             restaurant_id: order.restaurant_id.clone(),
             restaurant_name: order.restaurant_name.clone(),
             pickup: order.pickup,
-            items: order.items.clone(),
+            items: order.items.iter().map(line).collect(),
             currency: order.currency.clone(),
             delivery_fee_minor: order.delivery_fee_minor,
-            total_minor: order.total_minor,
+            tip_minor: (!is_restaurant).then_some(order.tip_minor),
+            total_minor: order.total_minor - if is_restaurant { order.tip_minor } else { 0 },
+            cancellation_fee_minor: sees_all.then_some(order.cancellation_fee_minor),
+            note: personal.note.filter(|_| !is_courier),
+            metadata: personal.metadata.filter(|_| sees_all),
+            requires_pin: personal.pin.is_some(),
+            pin: personal.pin.filter(|_| *role == Role::Customer),
+            photo_url: personal.photo_url.filter(|_| sees_all),
+            erased: order.is_erased(),
             courier_id: order.courier_id().cloned(),
             created_at: order.created_at,
             promised_at: order.promised_at,
+            accepted_at: order.preparation.map(|preparation| preparation.accepted_at),
             ready_at: order.ready_at,
+            ended_at: order.ended_at,
+            late_minutes: is_operator.then(|| order.late_minutes(Timestamp::now())),
             deadline: order.deadline,
-            dropoff: (sees_all || *role == Role::Courier && order.state.is_open())
-                .then_some(order.dropoff),
+            dropoff: (sees_all && !order.is_erased() || is_courier && order.state.is_open())
+                .then_some(dropoff),
             stops: matches!(role, Role::Courier | Role::Operator)
                 .then(|| order.delivery.stops.clone()),
             customer_id: sees_all.then(|| order.customer_id.clone()),
             payment: sees_all.then(|| PaymentView::new(&order.payment, is_operator)),
             alert: alerts.first().copied(),
             alerts,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Offer)]
+pub struct OfferView {
+    offer_id: u64,
+    expires_at: Timestamp,
+    orders: Vec<OfferedOrder>,
+    /// The trip's stops, including those of any orders that the courier has yet to pick up.
+    stops: Vec<Stop>,
+}
+
+/// An order in an offer. Its address is shown only once the offer is accepted.
+#[derive(Serialize, ToSchema)]
+struct OfferedOrder {
+    order_id: OrderId,
+    restaurant_name: String,
+    #[schema(value_type = Dropoff)]
+    pickup: Place,
+    ready_at: Option<Timestamp>,
+    /// The distance from the restaurant to the door.
+    distance_m: u32,
+    currency: String,
+    tip_minor: i64,
+}
+
+impl OfferView {
+    pub fn new(LiveOffer { offer, orders }: LiveOffer) -> Self {
+        let recorded = orders.iter().find(|order| order.delivery.offers.contains(&offer.offer_id));
+        let stops = recorded.map(|order| order.delivery.stops.clone()).unwrap_or_default();
+        let orders = orders.into_iter().map(|order| OfferedOrder {
+            order_id: order.order_id,
+            restaurant_name: order.restaurant_name,
+            pickup: order.pickup,
+            ready_at: order.ready_at,
+            distance_m: order.pickup.distance_m(order.dropoff).round() as u32,
+            currency: order.currency,
+            tip_minor: order.tip_minor,
+        });
+        Self {
+            offer_id: offer.offer_id,
+            expires_at: offer.expires_at,
+            orders: orders.collect(),
+            stops,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The pickups and dropoffs that a courier has yet to make, and when they will get to each.
 
+use hexrank_client::Id;
+
 use super::order::{Order, State};
 use super::rationale::StopKind;
 use crate::config::DispatchSettings;
@@ -23,6 +25,7 @@ pub struct Visit<'a> {
 pub fn visits<'a>(
     mut from: Place,
     held: &'a [Order],
+    courier_tags: &[Id],
     settings: &DispatchSettings,
     clock: MinuteClock,
 ) -> Vec<Visit<'a>> {
@@ -40,7 +43,7 @@ pub fn visits<'a>(
         pickups.chain(held.iter().map(|order| visit(order, StopKind::Dropoff, order.dropoff))),
     );
     visits.sort_by(|a, b| a.planned_at.total_cmp(&b.planned_at));
-    let mut minutes = 0.0;
+    let (mut minutes, speed_kmh) = (0.0, settings.vehicle(courier_tags).speed_kmh);
     for visit in &mut visits {
         let (stay, ready_at) = match visit.kind {
             StopKind::Pickup => (
@@ -49,8 +52,7 @@ pub fn visits<'a>(
             ),
             StopKind::Dropoff => (settings.dropoff_s, 0.0),
         };
-        visit.arrives_at =
-            minutes + travel_minutes(from.distance_m(visit.place), settings.speed_kmh);
+        visit.arrives_at = minutes + travel_minutes(from.distance_m(visit.place), speed_kmh);
         visit.at = ready_at.max(visit.arrives_at + in_minutes(stay) / 2.0);
         visit.leaves_at = visit.at + in_minutes(stay) / 2.0;
         (from, minutes) = (visit.place, visit.leaves_at);

@@ -6,9 +6,13 @@ use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
+use super::menu::LineOption;
 use super::order_id::OrderId;
 use super::payment::Payment;
-use super::rationale::{Rationale, Stop};
+use super::personal::PersonalDetails;
+use super::preparation::Preparation;
+use super::rationale::Stop;
+use crate::config::DispatchSettings;
 use crate::support::geo::Place;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -43,10 +47,12 @@ pub enum Reason {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Alert {
-    /// The food has left, and the money can no longer be taken.
+    /// The food has left or a cancellation fee is due, and the money can no longer be taken.
     PaymentLost,
     /// The courier has the food, and has fallen silent or given the job up.
     CourierLost,
+    /// The courier has given five wrong PINs, and may try no more.
+    PinLocked,
     /// The provider failed during a call that moves money, and no effect of the call has appeared.
     PaymentUnknown,
     /// The provider has refused a call, for a cause that is not the customer's.
@@ -58,6 +64,16 @@ pub enum Alert {
     Disputed,
     /// The order has a courier, and is long past its promised time.
     Overdue,
+    /// The courier was far from the door when they said that the order was delivered.
+    DeliveryFar,
+    /// The courier was far from the restaurant when they said that they had the food.
+    PickupFar,
+}
+
+impl Alert {
+    pub(super) fn ends_with_order(self) -> bool {
+        matches!(self, Self::CourierLost | Self::PinLocked | Self::Overdue)
+    }
 }
 
 /// The first release stored one alert or none.
@@ -95,7 +111,18 @@ pub struct Order {
     pub items: Vec<Line>,
     pub currency: String,
     pub delivery_fee_minor: i64,
+    #[serde(default)]
+    pub tip_minor: i64,
     pub total_minor: i64,
+    /// What is kept if the customer cancels after the restaurant has accepted.
+    #[serde(default)]
+    pub cancellation_fee_minor: i64,
+    #[serde(default)]
+    pub personal: PersonalDetails,
+    #[serde(default)]
+    pub is_erasure_requested: bool,
+    /// The restaurant's own `courier_tags`, as they were at placement.
+    pub courier_tags: Option<Vec<Id>>,
     /// The state server's counters from each of which the order takes one unit.
     pub counters: Vec<Id>,
     pub payment: Payment,
@@ -108,6 +135,9 @@ pub struct Order {
     pub ready_at: Option<Timestamp>,
     /// When the wait for the payment, the restaurant or a courier ends.
     pub deadline: Option<Timestamp>,
+    /// The first release recorded neither this nor `ended_at`.
+    pub preparation: Option<Preparation>,
+    pub ended_at: Option<Timestamp>,
 }
 
 /// An item as it was at placement.
@@ -116,7 +146,19 @@ pub struct Line {
     pub item_id: Id,
     pub name: String,
     pub quantity: u32,
+    /// The price of one, without its options.
     pub price_minor: i64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<LineOption>,
+    /// What the customer asks of the kitchen. The courier does not see it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+}
+
+impl Line {
+    pub fn price_with_options_minor(&self) -> i64 {
+        self.price_minor + self.options.iter().map(|option| option.price_minor).sum::<i64>()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -140,37 +182,9 @@ pub struct Delivery {
     /// The courier has given the job up after pickup, and may do no more with the order.
     #[serde(default)]
     pub was_given_back: bool,
-}
-
-/// One change of an order.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Event {
-    #[serde(rename = "type")]
-    pub kind: EventKind,
-    pub order_id: OrderId,
-    pub version: i64,
-    pub at: Timestamp,
-    pub state: State,
-    pub reason: Option<Reason>,
-    pub courier_id: Option<Id>,
-    /// The alert that this change has raised. Only operators see it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub alert: Option<Alert>,
-    /// What happened, and who did it. Only operators see this.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub cause: String,
-    /// For an offer, this says why it went where it did. Only operators see it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub rationale: Option<Box<Rationale>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum EventKind {
-    /// The state or the courier has changed, or the customer must act on the payment.
-    Status,
-    Alert,
-    Detail,
+    /// How many wrong PINs have been tried since the last lock.
+    #[serde(default)]
+    pub wrong_pins: u8,
 }
 
 impl State {
@@ -199,40 +213,30 @@ impl Order {
     pub fn is_for_courier(&self) -> bool {
         self.state.is_in_kitchen() || self.state == State::PickedUp
     }
-}
 
-impl Event {
-    pub fn new(before: Option<&Order>, order: &Order, cause: String, at: Timestamp) -> Self {
-        let status = |order: &Order| {
-            (order.state, order.courier_id().cloned(), order.payment.client_secret.is_some())
-        };
-        let alert =
-            before.and_then(|before| order.alerts.difference(&before.alerts).next().copied());
-        let kind = match alert {
-            _ if before.map(status) != Some(status(order)) => EventKind::Status,
-            Some(_) => EventKind::Alert,
-            None => EventKind::Detail,
-        };
-        let (order_id, courier_id) = (order.order_id.clone(), order.courier_id().cloned());
-        Self {
-            kind,
-            order_id,
-            version: order.version,
-            at,
-            state: order.state,
-            reason: order.reason,
-            courier_id,
-            alert,
-            cause,
-            rationale: None,
-        }
+    /// Returns the offers that a courier could still accept, as far as is known.
+    pub fn live_offers(&self) -> &[u64] {
+        if self.is_for_courier() { &self.delivery.offers } else { &[] }
     }
 
-    pub fn for_outsiders(self) -> Self {
-        Self { alert: None, cause: String::new(), rationale: None, ..self }
+    /// Returns the tags that a courier must all have to deliver the order.
+    pub fn required_tags<'a>(&'a self, zone: &'a DispatchSettings) -> &'a [Id] {
+        self.courier_tags.as_ref().unwrap_or(&zone.courier_tags)
     }
 
-    pub fn is_status(&self) -> bool {
-        self.kind == EventKind::Status
+    pub fn suits(&self, courier_tags: &[Id], zone: &DispatchSettings) -> bool {
+        self.required_tags(zone).iter().all(|tag| courier_tags.contains(tag))
+    }
+
+    /// Returns the time from which the order counts as late, unless it has ended before that.
+    pub fn late_from(&self) -> Option<Timestamp> {
+        (self.state.is_open() || self.ended_at > Some(self.promised_at)).then_some(self.promised_at)
+    }
+
+    /// Returns how long after its promise the order ended, or is still open. It is rounded up.
+    pub fn late_minutes(&self, now: Timestamp) -> u64 {
+        let until = self.ended_at.unwrap_or(now).unix_ms();
+        let late_ms = self.late_from().map_or(0, |from| until - from.unix_ms());
+        (late_ms.max(0) as u64).div_ceil(60_000)
     }
 }

@@ -24,7 +24,7 @@ impl OrderId {
     /// Returns a text that sorts after the ids of all orders placed before `time`, and before all
     /// others.
     pub fn lowest_at(time: Timestamp) -> String {
-        format!("{}{:012x}", Self::PREFIX, time.unix_ms().max(0))
+        format!("{}{:012x}", Self::PREFIX, time.unix_ms().clamp(0, 0xffff_ffff_ffff))
     }
 
     pub fn shard(&self) -> usize {

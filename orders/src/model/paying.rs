@@ -39,11 +39,11 @@ impl Order {
             },
             // The provider cannot void a payment that the bank is working on.
             PaymentStatus::Processing => Some(PaymentAction::LookUp),
+            PaymentStatus::Authorised if self.is_to_be_captured() => Some(PaymentAction::Capture),
             // A declined payment is voided too, or the customer could still pay it with another
             // card.
             _ if is_cancelled => payment.reference.as_ref().map(|_| PaymentAction::Void),
             PaymentStatus::Opened => Some(PaymentAction::Confirm),
-            PaymentStatus::Authorised if self.state.has_left() => Some(PaymentAction::Capture),
             _ => Some(PaymentAction::LookUp),
         }
     }
@@ -56,6 +56,18 @@ impl Order {
 
     pub(super) fn taken_minor(&self) -> i64 {
         if self.payment.status == PaymentStatus::Captured { self.total_minor } else { 0 }
+    }
+
+    /// Returns the cancellation fee, if the order has ended in a way that incurs it.
+    pub(super) fn kept_minor(&self) -> i64 {
+        let was_cooking = self.reason == Some(Reason::CustomerCancelled) && self.ready_at.is_some();
+        if was_cooking { self.cancellation_fee_minor } else { 0 }
+    }
+
+    /// A cancellation fee is taken by capturing everything and refunding the rest, which works with
+    /// every payment method.
+    fn is_to_be_captured(&self) -> bool {
+        self.state.has_left() || self.kept_minor() > 0
     }
 
     /// Returns true if the order is cancelled and its money has been taken.
@@ -79,7 +91,7 @@ impl Order {
             PaymentStatus::Voided | PaymentStatus::Expired => Reason::AuthorisationExpired,
             _ => return,
         };
-        if self.state.has_left() {
+        if self.is_to_be_captured() {
             self.alerts.insert(Alert::PaymentLost);
         } else if self.state.is_open() {
             (self.state, self.reason) = (State::Cancelled, Some(reason));

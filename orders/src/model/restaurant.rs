@@ -1,21 +1,18 @@
 //! A restaurant as it is given and stored.
 
-use std::collections::BTreeSet;
-
 use hexrank_client::Id;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::hours::Hours;
-use crate::error::{Failure, Result, require, require_text};
+use super::menu::{Dish, check_menu};
+use crate::config::MAX_COURIER_TAGS;
+use crate::error::{Result, require, require_text};
 use crate::support::geo::Place;
 
 /// A restaurant's id, with a prefix, must fit in the id of a counter.
 pub const MAX_ID_LEN: usize = 48;
 pub const MAX_RADIUS_M: f64 = 50_000.0;
-const MAX_MENU_LEN: usize = 2000;
-/// At this price, a hundred lines of a thousand items each still add up exactly in any JSON reader.
-const MAX_PRICE_MINOR: i64 = 10_000_000_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -35,20 +32,11 @@ pub struct Restaurant {
     /// The time zone of the opening hours, such as `Europe/Copenhagen`.
     pub time_zone: Option<String>,
     pub max_open_orders: Option<u32>,
+    /// The tags that a courier must all have to deliver its orders, in place of those of its zone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub courier_tags: Option<Vec<Id>>,
     #[serde(default)]
     pub menu: Vec<Dish>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Dish {
-    pub item_id: Id,
-    pub name: String,
-    /// The price in the currency's minor unit, such as cents.
-    pub price_minor: i64,
-    /// Whether the dish can be ordered now. The default is true.
-    #[serde(default = "yes")]
-    pub available: bool,
 }
 
 /// A restaurant as it is stored.
@@ -59,10 +47,9 @@ pub struct RestaurantRecord {
     /// The restaurant has marked itself closed, whatever its hours. Replacing the restaurant leaves
     /// this as it is.
     pub is_closed: bool,
-}
-
-fn yes() -> bool {
-    true
+    /// An operator has retired the restaurant. Its record stays, so that every instance learns that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_retired: bool,
 }
 
 impl Restaurant {
@@ -89,23 +76,20 @@ impl Restaurant {
         require(is_code, "currency must be three letters, such as EUR")?;
         self.currency.make_ascii_uppercase();
         self.parse_hours()?;
-        require(self.menu.len() <= MAX_MENU_LEN, "a menu has at most 2000 items")?;
-        let mut seen = BTreeSet::new();
-        for Dish { item_id, name, price_minor, .. } in &self.menu {
-            require_text("name", name, 200)
-                .and(require(
-                    (0..=MAX_PRICE_MINOR).contains(price_minor),
-                    "price_minor must be from 0 to 10000000000",
-                ))
-                .and(require(seen.insert(item_id), "it is on the menu twice"))
-                .map_err(|failure| Failure::invalid(format!("item {item_id:?}: {failure}")))?;
-        }
+        let tag_count = self.courier_tags.as_ref().map_or(0, Vec::len);
+        require(tag_count <= MAX_COURIER_TAGS, "courier_tags has at most 16 tags")?;
+        check_menu(&self.menu)?;
         Ok(self)
     }
 }
 
 impl RestaurantRecord {
     pub fn replacing(before: Option<&Self>, restaurant_id: Id, restaurant: Restaurant) -> Self {
-        Self { restaurant_id, restaurant, is_closed: before.is_some_and(|record| record.is_closed) }
+        Self {
+            restaurant_id,
+            restaurant,
+            is_closed: before.is_some_and(|record| record.is_closed),
+            is_retired: before.is_some_and(|record| record.is_retired),
+        }
     }
 }

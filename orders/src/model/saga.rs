@@ -4,13 +4,14 @@
 
 use hexrank_client::{Id, Timestamp};
 
+use super::handover::{DeliveryProof, Handover};
 use super::order::{Alert, Order, Reason, State};
 use super::payment::{Dispute, FailedCall, Intent};
 use super::rationale::{OfferMode, Rationale};
 use super::refund::ReportedRefund;
 use crate::config::{DispatchSettings, SagaSettings};
 use crate::error::{Conflict, Failure, Result};
-use crate::support::time::{after, minutes};
+use crate::support::time::after;
 
 /// An order remembers no more couriers than this as having been tried.
 const MAX_TRIED: usize = 100;
@@ -35,8 +36,10 @@ pub enum Input {
         amount_minor: Option<i64>,
         reason: Option<String>,
     },
+    /// The restaurant accepts the order or, if it has already, changes the time to prepare it.
     Accept {
-        prep_minutes: u32,
+        prep_minutes: Option<u32>,
+        default_minutes: u32,
     },
     Reject,
     Ready,
@@ -62,13 +65,15 @@ pub enum Input {
     GiveBack(Id),
     CourierLost(Id),
     Reassign(Option<Id>),
-    PickUp(Id),
+    PickUp(Handover),
     /// This courier has delivered the order or, with `None`, an operator says that it has arrived.
-    Deliver(Option<Id>),
+    Deliver(Option<Handover>, DeliveryProof),
     Cancel(Reason),
     /// Ends this alert or, with `None`, the most urgent one.
     DismissAlert(Option<Alert>),
     TimePassed,
+    /// The customer's personal details are to be erased.
+    Erase,
 }
 
 impl Order {
@@ -80,6 +85,7 @@ impl Order {
         now: Timestamp,
     ) -> Result<()> {
         let (waited_for, was_owed_back) = (self.waits_for(), self.is_owed_back());
+        let (was_open, preparation) = (self.state.is_open(), self.preparation);
         match input {
             Input::PaymentUpdated(intent) => self.follow_payment(intent),
             Input::RefundsUpdated(refunds) => self.follow_refunds(refunds, now),
@@ -91,10 +97,14 @@ impl Order {
                 let (reason, taken_minor) = (reason.as_deref(), self.taken_minor());
                 self.payment.refunds.request(key, *amount_minor, reason, taken_minor, now)?
             }
-            Input::Accept { .. } if self.ready_at.is_some() && self.state != State::Cancelled => {}
-            Input::Accept { prep_minutes } => {
-                self.move_to(&[State::AwaitingRestaurant], State::Preparing)?;
-                self.ready_at = Some(after(now, minutes(*prep_minutes)));
+            Input::Accept { prep_minutes, .. }
+                if self.ready_at.is_some() && self.state != State::Cancelled =>
+            {
+                prep_minutes
+                    .map_or(Ok(()), |minutes| self.revise_preparation(minutes, dispatch, now))?
+            }
+            Input::Accept { prep_minutes, default_minutes } => {
+                self.accept(prep_minutes.unwrap_or(*default_minutes), dispatch, now)?
             }
             Input::Reject => self.cancel(Reason::RestaurantRejected)?,
             Input::Ready if self.state.has_left() => {}
@@ -144,15 +154,11 @@ impl Order {
                     self.lose_courier(dispatch, now);
                 }
             }
-            Input::PickUp(courier_id) => {
-                self.require_courier(courier_id)?;
-                self.move_to(&[State::Preparing, State::Ready], State::PickedUp)?;
+            Input::PickUp(handover) => self.pick_up(handover, saga.far_m)?,
+            Input::Deliver(handover, proof) => {
+                self.deliver(handover.as_ref(), proof, saga.far_m)?
             }
-            Input::Deliver(courier_id) => {
-                courier_id.iter().try_for_each(|courier_id| self.require_courier(courier_id))?;
-                self.move_to(&[State::PickedUp], State::Delivered)?;
-                self.alerts.retain(|alert| !matches!(alert, Alert::CourierLost | Alert::Overdue));
-            }
+            Input::Erase => self.is_erasure_requested = true,
             Input::Cancel(reason) => self.cancel(*reason)?,
             Input::DismissAlert(named) => {
                 let chosen = named.or(self.alerts.first().copied());
@@ -168,10 +174,17 @@ impl Order {
         }
         // This happens once. If the refund fails, it is for an operator to ask again.
         if self.is_owed_back() && !was_owed_back {
-            self.payment.refunds.request_the_rest(self.total_minor, self.total_minor, now);
+            let owed_minor = self.total_minor - self.kept_minor();
+            self.payment.refunds.request_the_rest(owed_minor, self.total_minor, now);
         }
         self.review_unknown_calls(saga.payment_unknown_s, now);
-        if self.waits_for() != waited_for {
+        if was_open && !self.state.is_open() {
+            self.ended_at = Some(now);
+        }
+        if self.is_erased() {
+            self.erase();
+        }
+        if self.waits_for() != waited_for || self.preparation != preparation {
             self.set_deadline(saga, now);
         }
         let is_waiting =
@@ -210,15 +223,13 @@ impl Order {
         self.require(may)?;
         if self.state.is_open() {
             (self.state, self.reason) = (State::Cancelled, Some(reason));
-            self.alerts.retain(|alert| {
-                !matches!(alert, Alert::CourierLost | Alert::Overdue | Alert::PaymentLost)
-            });
+            self.alerts.retain(|alert| !alert.ends_with_order() && *alert != Alert::PaymentLost);
         }
         Ok(())
     }
 
     /// Records offers. One may be found on the state server a moment before the coordinator reports
-    /// its stops, so those are filled in when they come.
+    /// its stops and the offers that were made with it, so those are filled in when they come.
     fn note_offers(&mut self, offers: &[u64], rationale: &Rationale) {
         let (delivery, last) = (&mut self.delivery, offers.last().copied().unwrap_or_default());
         if last > delivery.last_offer {
@@ -230,6 +241,9 @@ impl Order {
         }
         if last == delivery.last_offer && delivery.stops.is_empty() {
             delivery.stops.clone_from(&rationale.stops);
+            if !delivery.offers.is_empty() && offers.len() > 1 {
+                delivery.offers = offers.to_vec();
+            }
             delivery.preferred.take_if(|_| rationale.mode == OfferMode::Operator);
         }
     }
@@ -276,13 +290,13 @@ impl Order {
         tried.push((courier_id.clone(), now));
     }
 
-    fn move_to(&mut self, from: &[State], to: State) -> Result<()> {
+    pub(super) fn move_to(&mut self, from: &[State], to: State) -> Result<()> {
         self.require(self.state == to || from.contains(&self.state))?;
         self.state = to;
         Ok(())
     }
 
-    fn require(&self, holds: bool) -> Result<()> {
+    pub(super) fn require(&self, holds: bool) -> Result<()> {
         if holds {
             Ok(())
         } else {
@@ -290,7 +304,7 @@ impl Order {
         }
     }
 
-    fn require_courier(&self, courier_id: &Id) -> Result<()> {
+    pub(super) fn require_courier(&self, courier_id: &Id) -> Result<()> {
         if self.courier_id() != Some(courier_id) {
             return Err(Failure::NotFound("order"));
         }

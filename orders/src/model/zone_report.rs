@@ -49,14 +49,15 @@ impl ZoneReport {
     }
 
     pub fn next_mode(&self, settings: &DispatchSettings) -> Mode {
-        let is_dense = self.orders_per_km2 >= settings.min_orders_per_km2;
+        let thresholds = settings.mode_thresholds();
+        let is_dense = self.orders_per_km2 >= thresholds.min_orders_per_km2;
         match settings.mode {
             ModeChoice::Single => Mode::Single,
             ModeChoice::Batch => Mode::Batch,
-            ModeChoice::Adaptive if self.pressure() >= settings.batch_from && is_dense => {
+            ModeChoice::Adaptive if self.pressure() >= thresholds.batch_from && is_dense => {
                 Mode::Batch
             }
-            ModeChoice::Adaptive if self.pressure() < settings.single_below => Mode::Single,
+            ModeChoice::Adaptive if self.pressure() < thresholds.single_below => Mode::Single,
             ModeChoice::Adaptive => self.mode,
         }
     }
@@ -68,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn batching_begins_under_pressure_where_it_is_dense_and_ends_well_below() {
+    fn by_the_density_rule_batching_begins_under_pressure_where_it_is_dense_and_ends_well_below() {
         for (mode, pending_orders, idle_couriers, orders_per_km2, next) in [
             (Single, 11, 10, 9.0, Single),
             (Single, 12, 10, 5.0, Batch),
@@ -88,7 +89,9 @@ mod tests {
                 orders_per_km2,
                 updated_at,
             };
-            assert_eq!(report.next_mode(&DispatchSettings::default()), next, "{report:?}");
+            let by_density = toml::from_str("min_orders_per_km2 = 5").unwrap();
+            assert_eq!(report.next_mode(&by_density), next, "{report:?}");
+            assert_eq!(report.next_mode(&DispatchSettings::default()), Batch);
         }
     }
 }

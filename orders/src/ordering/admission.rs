@@ -32,7 +32,7 @@ pub struct Admission {
     server: Arc<StateServer>,
     catalog: Arc<Catalog>,
     zones: Arc<Zones>,
-    settings: AdmissionSettings,
+    pub settings: AdmissionSettings,
     pub minor_unit: MinorUnit,
 }
 
@@ -175,7 +175,9 @@ impl Admission {
     }
 
     async fn couriers_at_work(&self, zone: &Zone) -> Result<u64> {
-        let count = self.server.count_couriers(&zone.cells, |status| status != Status::Offline);
+        let tags = &self.zones.settings(&zone.name).courier_tags;
+        let count =
+            self.server.count_couriers(&zone.cells, tags, |status| status != Status::Offline);
         zone.couriers_at_work.get_or_fetch(self.settings.count_couriers_s.into(), count).await
     }
 

@@ -3,7 +3,7 @@
 use hexrank_client::Id;
 
 use crate::auth::Caller;
-use crate::model::{CallFault, FailedCall, Input, ReportedRefund, Step};
+use crate::model::{CallFault, FailedCall, Input, Order, ReportedRefund, State, Step};
 
 const STILL_UNKNOWN: &str = "The outcome of a payment call is still unknown";
 
@@ -16,9 +16,11 @@ pub enum Author<'a> {
     StateServer,
     Coordinator,
     PaymentProvider,
+    Retention,
 }
 
-pub fn describe(input: &Input, author: Author<'_>) -> String {
+/// `order` is what the change has made of the order.
+pub fn describe(input: &Input, order: &Order, author: Author<'_>) -> String {
     let what = match input {
         Input::PaymentUpdated(intent) => format!("Payment: {}", intent.status),
         Input::RefundsUpdated(refunds) if refunds.is_empty() => STILL_UNKNOWN.to_owned(),
@@ -41,7 +43,9 @@ pub fn describe(input: &Input, author: Author<'_>) -> String {
         Input::RetryPayment => "The payment call is made again".to_owned(),
         Input::Refund { amount_minor: Some(amount), .. } => format!("Refund of {amount} asked for"),
         Input::Refund { .. } => "Refund of the rest asked for".to_owned(),
-        Input::Accept { prep_minutes } => format!("Accepted, with {prep_minutes} min to prepare"),
+        Input::Accept { prep_minutes, default_minutes } => {
+            format!("Accepted, with {} min to prepare", prep_minutes.unwrap_or(*default_minutes))
+        }
         Input::Reject => "Rejected".to_owned(),
         Input::Ready => "Ready".to_owned(),
         Input::Offered { offers, .. } => format!("Offered as {offers:?}"),
@@ -61,7 +65,10 @@ pub fn describe(input: &Input, author: Author<'_>) -> String {
         Input::Reassign(Some(courier_id)) => format!("Reassigned to {}", name(courier_id)),
         Input::Reassign(None) => "Reassigned".to_owned(),
         Input::PickUp(_) => "Picked up".to_owned(),
-        Input::Deliver(_) => "Delivered".to_owned(),
+        Input::Deliver(..) if order.state == State::Delivered => "Delivered".to_owned(),
+        Input::Deliver(..) => "A wrong PIN was given".to_owned(),
+        Input::Erase if order.is_erased() => "Personal details erased".to_owned(),
+        Input::Erase => "Personal details are to be erased when the order ends".to_owned(),
         Input::Cancel(_) => "Cancelled".to_owned(),
         Input::DismissAlert(_) => "Alert dismissed".to_owned(),
         Input::TimePassed => "Its deadline passed".to_owned(),

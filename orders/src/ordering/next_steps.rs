@@ -3,7 +3,7 @@
 use hexrank_client::Millis;
 
 use crate::config::DispatchSettings;
-use crate::model::{Event, EventKind, Order, ScheduledStep, Step};
+use crate::model::{Event, Order, ScheduledStep, Step};
 use crate::support::time::after;
 
 /// Decides the steps that follow a change, by how the service is deployed.
@@ -32,12 +32,15 @@ impl NextSteps {
             (Step::Capacity, differs(before, order, |order| order.state.is_open())),
             (
                 Step::RestaurantCopy,
-                self.has_restaurant_copies && order.was_sent && event.is_status(),
+                self.has_restaurant_copies
+                    && order.was_sent
+                    && (event.is_status() || differs(before, order, Order::is_erased)),
             ),
         ];
-        let notifications = self.webhook_urls.iter().map(|&url| {
-            (Step::Notify { version: order.version, url }, event.kind != EventKind::Detail)
-        });
+        let notifications = self
+            .webhook_urls
+            .iter()
+            .map(|&url| (Step::Notify { version: order.version, url }, event.is_for_webhooks()));
         let timer =
             differs(before, order, |order| order.deadline).then_some((Step::Timer, order.deadline));
         let needed = at_once.into_iter().chain(notifications).filter(|(_, is_needed)| *is_needed);

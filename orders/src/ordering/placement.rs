@@ -4,47 +4,19 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use hexrank_client::{Code, Id, Timestamp};
-use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
 
 use super::admission::{Admission, Cap};
+use super::basket::Basket;
 use super::capacity::CapacityHolds;
 use super::metrics::OrderMetrics;
 use super::writer::OrderWriter;
 use crate::auth::Caller;
 use crate::catalog::Listing;
-use crate::error::{Conflict, Failure, Result, require, require_text};
-use crate::model::{Delivery, Line, Order, OrderId, Payment, Restaurant, State};
+use crate::error::{Conflict, Failure, Result};
+use crate::model::{Delivery, Order, OrderId, Payment, State};
 use crate::store::Store;
-use crate::support::fingerprint::fingerprint;
-use crate::support::geo::Place;
 use crate::support::keyed_locks::KeyedLocks;
 use crate::support::time::{after, minutes};
-
-const MAX_LINES: usize = 100;
-const MAX_QUANTITY: u32 = 1000;
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Basket {
-    restaurant_id: Id,
-    items: Vec<BasketItem>,
-    dropoff: Place,
-    payment_method: String,
-    /// The fee that the customer was shown. If it has risen since, the order is refused.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    delivery_fee_minor: Option<i64>,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-#[schema(as = Wanted)]
-pub struct BasketItem {
-    item_id: Id,
-    quantity: u32,
-    /// The price that the customer was shown.
-    price_minor: i64,
-}
 
 pub struct Placement {
     store: Arc<Store>,
@@ -81,8 +53,7 @@ impl Placement {
     pub async fn place(&self, customer: &Caller, key: &str, basket: &Basket) -> Result<Order> {
         let customer_id = &customer.id;
         let _guard = self.key_locks.lock((customer_id.clone(), key.to_owned())).await;
-        let request =
-            format!("{:016x}", fingerprint(serde_json::to_vec(basket).expect("its keys are text")));
+        let request = basket.fingerprint();
         let first = match self.store.order_by_key(customer_id, key).await? {
             Some(first) => first,
             None => match self.create(customer, key, request.clone(), basket).await {
@@ -115,13 +86,14 @@ impl Placement {
             .store
             .restaurant(&basket.restaurant_id)
             .await?
+            .filter(|record| !record.is_retired)
             .ok_or(Failure::NotFound("restaurant"))?;
         let (listing, now) = (Listing::new(record)?, Timestamp::now());
         let restaurant = &listing.record.restaurant;
         if !listing.is_open(now) {
             return Err(Failure::conflict(Conflict::RestaurantClosed, "the restaurant is closed"));
         }
-        let distance_m = listing.delivery_distance_m(basket.dropoff).ok_or_else(|| {
+        let distance_m = listing.delivery_distance_m(basket.dropoff.place()).ok_or_else(|| {
             Failure::conflict(
                 Conflict::OutOfRange,
                 format!(
@@ -130,8 +102,13 @@ impl Placement {
                 ),
             )
         })?;
-        let items =
-            basket.items.iter().map(|item| item.to_line(restaurant)).collect::<Result<Vec<_>>>()?;
+        let (items, tip_minor) = (basket.lines(restaurant)?, basket.tip_minor.unwrap_or(0));
+        let step_minor = i64::from(self.admission.minor_unit.step_minor(&restaurant.currency));
+        if tip_minor % step_minor != 0 {
+            return Err(Failure::invalid(format!(
+                "tip_minor must be a multiple of {step_minor} in this currency"
+            )));
+        }
 
         let caps = self.admission.caps(&listing).await?;
         if let Some((_, what)) = caps
@@ -151,8 +128,13 @@ impl Placement {
             ));
         }
 
-        let subtotal_minor: i64 =
-            items.iter().map(|line| line.price_minor * i64::from(line.quantity)).sum();
+        let subtotal_minor: i64 = items
+            .iter()
+            .map(|line| line.price_with_options_minor() * i64::from(line.quantity))
+            .sum();
+        let (before_tip_minor, settings) =
+            (subtotal_minor + quote.delivery_fee_minor, &self.admission.settings);
+        let share_minor = before_tip_minor * i64::from(settings.cancellation_fee_percent) / 100;
         let mut order = Order {
             order_id: OrderId::new(now, self.store.shard_number(&customer.id)),
             version: 1,
@@ -166,11 +148,16 @@ impl Placement {
             restaurant_name: restaurant.name.clone(),
             zone: zone.name.clone(),
             pickup: restaurant.place(),
-            dropoff: basket.dropoff,
+            dropoff: basket.dropoff.place(),
             items,
             currency: restaurant.currency.clone(),
             delivery_fee_minor: quote.delivery_fee_minor,
-            total_minor: subtotal_minor + quote.delivery_fee_minor,
+            tip_minor,
+            total_minor: before_tip_minor + tip_minor,
+            cancellation_fee_minor: share_minor - share_minor % step_minor,
+            personal: basket.personal_details(settings.requires_pin),
+            is_erasure_requested: false,
+            courier_tags: restaurant.courier_tags.clone(),
             counters: caps.map(|cap| cap.counter_id).into(),
             payment: Payment::new(
                 self.provider_name,
@@ -184,6 +171,8 @@ impl Placement {
             promised_at: after(now, minutes(quote.quoted_minutes)),
             ready_at: None,
             deadline: None,
+            preparation: None,
+            ended_at: None,
         };
         self.hold_and_insert(&mut order).await.map(|()| order)
     }
@@ -205,42 +194,4 @@ impl Placement {
 
 fn too_busy(what: &str) -> Failure {
     Failure::conflict(Conflict::NoCapacity, format!("{what} is too busy to take an order now"))
-}
-
-impl Basket {
-    fn check(&self) -> Result<()> {
-        require((1..=MAX_LINES).contains(&self.items.len()), "an order has 1 to 100 items")?;
-        require(
-            self.items.iter().all(|item| (1..=MAX_QUANTITY).contains(&item.quantity)),
-            "quantity must be from 1 to 1000",
-        )?;
-        require_text("restaurant_id", self.restaurant_id.as_str(), Id::MAX_LEN)?;
-        require_text("payment_method", &self.payment_method, 255)?;
-        self.dropoff.check().map(drop)
-    }
-}
-
-impl BasketItem {
-    fn to_line(&self, restaurant: &Restaurant) -> Result<Line> {
-        let Self { item_id, quantity, price_minor } = self;
-        match restaurant.menu.iter().find(|dish| dish.item_id == *item_id) {
-            None => Err(Failure::conflict(
-                Conflict::NotOnMenu,
-                format!("item {item_id:?} is not on the menu"),
-            )),
-            Some(dish) if !dish.available => {
-                Err(Failure::conflict(Conflict::SoldOut, format!("item {item_id:?} is sold out")))
-            }
-            Some(dish) if dish.price_minor != *price_minor => Err(Failure::conflict(
-                Conflict::PriceChanged,
-                format!("the price of item {item_id:?} is now {}", dish.price_minor),
-            )),
-            Some(dish) => Ok(Line {
-                item_id: item_id.clone(),
-                name: dish.name.clone(),
-                quantity: *quantity,
-                price_minor: *price_minor,
-            }),
-        }
-    }
 }

@@ -84,7 +84,7 @@ impl OrderWriter {
             }
             order.version += 1;
             let mut event =
-                Event::new(Some(&before), &order, history::describe(&input, author), now);
+                Event::new(Some(&before), &order, history::describe(&input, &order, author), now);
             if let Input::Offered { rationale, .. } = &input {
                 event.rationale = Some(rationale.clone());
             }

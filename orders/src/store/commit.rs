@@ -221,8 +221,13 @@ impl<'a> Batch<'a, '_> {
         changes.sort_by_key(|change| (&change.order.customer_id, &change.order.key));
 
         let old = changes.iter().filter_map(|Change { from, order, .. }| {
-            let flags =
-                [order.state.is_open(), order.was_sent, !order.alerts.is_empty()].map(u8::from);
+            let flags = [
+                order.state.is_open(),
+                order.was_sent,
+                !order.alerts.is_empty(),
+                order.is_erased(),
+            ]
+            .map(u8::from);
             let courier_id: Option<&Id> = order.courier_id();
             Some((
                 &order.order_id,
@@ -234,14 +239,19 @@ impl<'a> Batch<'a, '_> {
                 flags[0],
                 flags[1],
                 flags[2],
+                flags[3],
+                order.late_from().map(Timestamp::unix_ms),
+                order.ended_at.map_or(0, Timestamp::unix_ms),
                 to_json(order),
             ))
         });
         let update = "UPDATE orders SET state = given.state, version = given.version, courier_id = given.courier_id, waits_in = given.waits_in, \
-                      is_open = given.is_open, was_sent = given.was_sent, has_alert = given.has_alert, record = given.record \
+                      is_open = given.is_open, was_sent = given.was_sent, has_alert = given.has_alert, is_erased = given.is_erased, \
+             late_from = given.late_from, ended_at = given.ended_at, record = given.record \
                       FROM given WHERE orders.order_id = given.id AND orders.state = given.before \
                       AND orders.version = given.version - 1 RETURNING order_id";
-        let columns = "id, before, state, #version, courier_id, waits_in, #is_open, #was_sent, #has_alert, record";
+        let columns = "id, before, state, #version, courier_id, waits_in, #is_open, #was_sent, #has_alert, #is_erased, \
+             #late_from, #ended_at, record";
         let mut written = self.run(columns, update, &Vec::from_iter(old)).await?;
 
         let new = changes.iter().filter(|change| change.from.is_none()).map(
@@ -254,13 +264,15 @@ impl<'a> Batch<'a, '_> {
                     &order.zone,
                     order.state,
                     order.version,
+                    order.promised_at.unix_ms(),
                     to_json(order),
                 )
             },
         );
-        let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, zone, state, version, record) \
+        let insert = "INSERT INTO orders (order_id, customer_id, idempotency_key, restaurant_id, zone, state, version, late_from, record) \
                       SELECT * FROM given WHERE true ON CONFLICT (customer_id, idempotency_key) DO NOTHING RETURNING order_id";
-        let columns = "order_id, customer_id, key, restaurant_id, zone, state, #version, record";
+        let columns =
+            "order_id, customer_id, key, restaurant_id, zone, state, #version, #late_from, record";
         written.extend(self.run(columns, insert, &Vec::from_iter(new)).await?);
 
         let written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();

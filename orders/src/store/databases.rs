@@ -20,15 +20,15 @@ use crate::support::fingerprint::fingerprint;
 const MIGRATIONS: [&str; 3] = [
     include_str!("../../migrations/0001_orders.sql"),
     include_str!("../../migrations/0002_routing.sql"),
-    include_str!("../../migrations/0003_shops.sql"),
+    include_str!("../../migrations/0003_shops_and_retention.sql"),
 ];
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
 
 /// An acknowledged order must survive a power cut, which the usual setting for WAL does not
-/// promise.
-const SQLITE_SETTINGS: &str =
-    "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY";
+/// promise. Erased details must not stay behind in free pages.
+const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
+    PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON";
 /// Every statement is meant for an index. A plan that was made while the tables were small would
 /// scan them.
 const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off";

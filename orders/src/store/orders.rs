@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
-use hexrank_client::{Courier, Id};
+use hexrank_client::{Courier, Id, Timestamp};
 use sqlx::AssertSqlSafe;
 
 use super::commit::{Change, Write};
@@ -11,24 +11,6 @@ use super::databases::{Shard, Store};
 use super::sql::{first_from_json, from_json};
 use crate::error::{Failure, Result};
 use crate::model::{Event, Order, OrderId, ScheduledStep, State};
-
-/// Whose orders to list.
-pub enum Party {
-    Customer(Id),
-    Restaurant(Id),
-    Courier(Id),
-    Anybody,
-}
-
-/// Which orders to list, newest first.
-#[derive(Default)]
-pub struct OrderFilter {
-    pub state: Option<State>,
-    pub is_open: bool,
-    pub has_alert: bool,
-    pub after: Option<OrderId>,
-    pub limit: usize,
-}
 
 impl Store {
     pub async fn order(&self, order_id: &OrderId) -> Result<Order> {
@@ -78,47 +60,23 @@ impl Store {
         shard.commits.submit(Write::Copy(Box::new(order))).await.map(drop)
     }
 
-    pub async fn orders(&self, party: &Party, filter: &OrderFilter) -> Result<Vec<Order>> {
-        let own = |id| std::slice::from_ref(&self.shards[self.shard_number(id)]);
-        let (shards, source, id) = match party {
-            Party::Customer(id) => (own(id), "orders WHERE customer_id = $1", id.as_str()),
-            Party::Restaurant(id) if self.shards.len() > 1 => {
-                (own(id), "restaurant_orders WHERE restaurant_id = $1", id.as_str())
+    /// Returns up to `limit` orders from each database that ended before `time`, and still have
+    /// their personal details. One that the first release ended counts from its placement.
+    pub async fn unerased_orders(&self, time: Timestamp, limit: usize) -> Result<Vec<Order>> {
+        let mut records = Vec::new();
+        for shard in &self.shards {
+            for ended in ["ended_at = 0", "ended_at BETWEEN 1 AND $1"] {
+                let select = format!(
+                    "SELECT record FROM orders WHERE is_open = 0 AND is_erased = 0 AND {ended} AND order_id < $2 AND $1 = $1 \
+                 ORDER BY ended_at, order_id LIMIT $3"
+                );
+                let query =
+                    sqlx::query_scalar::<_, String>(AssertSqlSafe(select)).bind(time.unix_ms());
+                let query = query.bind(OrderId::lowest_at(time)).bind(limit as i64);
+                records.extend(query.fetch_all(&shard.readers).await?);
             }
-            Party::Restaurant(id) => {
-                (own(id), "orders WHERE restaurant_id = $1 AND was_sent = 1", id.as_str())
-            }
-            Party::Courier(id) => (&self.shards[..], "orders WHERE courier_id = $1", id.as_str()),
-            Party::Anybody if filter.has_alert => {
-                (&self.shards[..], "orders WHERE has_alert = 1 AND $1 = ''", "")
-            }
-            Party::Anybody => (&self.shards[..], "orders WHERE $1 = ''", ""),
-        };
-        let open = if filter.is_open || filter.state.is_some_and(State::is_open) {
-            "AND is_open = 1"
-        } else {
-            ""
-        };
-        // Only the fixed texts above go into the statement.
-        let select = format!(
-            "SELECT record FROM {source} {open} AND order_id < $2 AND $3 IN ('', state) ORDER BY order_id DESC LIMIT $4"
-        );
-        let pages = shards.iter().map(|shard| {
-            (sqlx::query_scalar::<_, String>(AssertSqlSafe(select.clone())).bind(id))
-                .bind(filter.after.as_ref().map_or("p", OrderId::as_str))
-                .bind(filter.state.map(|state| state.to_string()).unwrap_or_default())
-                .bind(filter.limit as i64)
-                .fetch_all(&shard.readers)
-        });
-        let mut orders: Vec<Order> = try_join_all(pages)
-            .await?
-            .into_iter()
-            .flatten()
-            .map(from_json)
-            .collect::<Result<_>>()?;
-        orders.sort_by(|a, b| b.order_id.cmp(&a.order_id));
-        orders.truncate(filter.limit);
-        Ok(orders)
+        }
+        records.into_iter().map(from_json).collect()
     }
 
     /// Returns the orders that a restaurant has been sent, from `oldest` on, and at most `limit` from

@@ -97,7 +97,7 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
         if !effects.is_empty() {
             let insert = self.dialect.with_rows(
                 "override_id, order_id, #cost_minor",
-                "INSERT INTO override_effects SELECT * FROM given",
+                "INSERT INTO override_effects SELECT * FROM given WHERE true ON CONFLICT DO NOTHING",
                 &effects,
             );
             let _: Vec<(String,)> = insert.fetch_all(&mut *transaction).await?;

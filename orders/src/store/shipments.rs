@@ -109,6 +109,16 @@ impl Store {
         self.shipments(sqlx::query_scalar(select).bind(now.unix_ms()).bind(limit as i64)).await
     }
 
+    /// Deletes the decisions that were made before `time`, but for those that await a review or
+    /// whose hold must still be seen to. It takes a page at a time, so that no write waits long.
+    pub async fn delete_shipments_before(&self, time: Timestamp) -> Result<()> {
+        let delete = "DELETE FROM shipments WHERE due_at IS NULL AND order_id IN (SELECT order_id FROM shipments \
+            WHERE decided_at < $1 AND due_at IS NULL AND needs_review = 0 ORDER BY decided_at LIMIT 500)";
+        let delete = || sqlx::query(delete).bind(time.unix_ms()).execute(&self.shards[0].writers);
+        while delete().await?.rows_affected() > 0 {}
+        Ok(())
+    }
+
     async fn shipments(
         &self,
         query: QueryScalar<'_, Any, String, AnyArguments>,

@@ -53,7 +53,8 @@ impl CourierLocator {
     pub async fn locate(&self, courier_id: &Id, to: &Destination) -> Option<CourierPosition> {
         let courier =
             self.server.call(GetCourier::builder().courier_id(courier_id).build()).await.ok()?;
-        let (fix, speed_kmh) = (courier.position?, self.zones.settings(&to.zone).speed_kmh);
+        let (fix, speed_kmh) =
+            (courier.position?, self.zones.settings(&to.zone).vehicle(&courier.tags).speed_kmh);
         let here = Place { lat: fix.lat, lng: fix.lng };
         let minutes = self.minutes_by_other_stops(&courier, here, to).await;
         let minutes =
@@ -76,6 +77,7 @@ impl CourierLocator {
         let visits = itinerary::visits(
             from,
             &held,
+            &courier.tags,
             self.zones.settings(&to.zone),
             MinuteClock(Timestamp::now()),
         );

@@ -7,5 +7,5 @@ mod webhooks;
 
 pub use locator::{CourierLocator, CourierPosition, Destination};
 pub use streams::{OrderUpdate, RestaurantUpdate, Streams};
-pub use subscriptions::{Subscriptions, follow_events};
+pub use subscriptions::{Subscription, Subscriptions, follow_events, follow_offers};
 pub use webhooks::Webhooks;

@@ -13,7 +13,7 @@ use super::subscriptions::{Subscription, Subscriptions, Topic};
 use crate::auth::Caller;
 use crate::error::Result;
 use crate::model::{Event, Order, OrderId, State};
-use crate::store::{OrderFilter, Party, Store};
+use crate::store::{OrderFilter, Store};
 
 /// An order's stream reads the database after this many quiet ticks, in case it has missed a
 /// wake-up.
@@ -26,7 +26,7 @@ pub struct Streams {
     subscriptions: Arc<Subscriptions>,
     locator: Arc<CourierLocator>,
     /// A stream that nothing wakes goes on after this long.
-    tick: Duration,
+    pub tick: Duration,
 }
 
 pub enum OrderUpdate {
@@ -94,6 +94,11 @@ impl Streams {
             ticks_unread: 0,
             has_begun: false,
         })
+    }
+
+    /// Subscribes to the offers and the jobs of the courier who is calling.
+    pub fn subscribe_courier(&self, caller: &Caller) -> Result<Subscription> {
+        self.subscriptions.subscribe(Topic::Courier(caller.id.clone()), caller)
     }
 
     /// Opens the stream of the restaurant that is calling.
@@ -192,12 +197,14 @@ impl RestaurantStream {
     /// Reads the orders whose changes the wake-ups may have missed. A restaurant's copy may be
     /// behind, so each order is read from its own shard.
     async fn unsent(&self) -> Result<Vec<Order>> {
-        let open = OrderFilter { is_open: true, limit: MAX_OPEN_ORDERS, ..OrderFilter::default() };
-        let listed = self
-            .streams
-            .store
-            .orders(&Party::Restaurant(self.restaurant_id.clone()), &open)
-            .await?;
+        let open = OrderFilter {
+            restaurant_id: Some(self.restaurant_id.clone()),
+            is_for_restaurant: true,
+            is_open: true,
+            limit: MAX_OPEN_ORDERS,
+            ..OrderFilter::default()
+        };
+        let listed = self.streams.store.orders(&open).await?;
         let ended = self
             .sent
             .keys()

@@ -1,10 +1,11 @@
-//! Wakes the streams that an order's change concerns, whichever instance made it.
+//! Wakes the streams that a change of an order or of an offer concerns, whichever instance made it.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use hexrank_client::Id;
+use futures_util::TryStreamExt;
+use hexrank_client::{EventFilter, EventKind, Id, Notice};
 use parking_lot::Mutex;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -13,6 +14,7 @@ use tokio::sync::broadcast;
 use crate::auth::{Caller, Role};
 use crate::error::{Failure, Result};
 use crate::model::OrderId;
+use crate::state_server::StateServer;
 use crate::store::Store;
 use crate::support::metrics::add;
 
@@ -25,6 +27,7 @@ const GAP_TIMEOUT: Duration = Duration::from_secs(5);
 pub enum Topic {
     Order(OrderId),
     Restaurant(Id),
+    Courier(Id),
 }
 
 /// The open streams of this instance, by what each one follows.
@@ -32,11 +35,12 @@ pub struct Subscriptions {
     subscribers: Mutex<Subscribers>,
     max_per_caller: u32,
     open_streams: Gauge,
+    offer_streams: Gauge,
 }
 
 #[derive(Default)]
 struct Subscribers {
-    topics: HashMap<Topic, broadcast::Sender<OrderId>>,
+    topics: HashMap<Topic, broadcast::Sender<Option<OrderId>>>,
     streams: HashMap<(Role, Id), u32>,
 }
 
@@ -45,13 +49,19 @@ pub struct Subscription {
     subscriptions: Arc<Subscriptions>,
     topic: Topic,
     caller: (Role, Id),
-    changes: broadcast::Receiver<OrderId>,
+    changes: broadcast::Receiver<Option<OrderId>>,
 }
 
 impl Subscriptions {
     pub fn new(max_per_caller: u32, registry: &mut Registry) -> Self {
-        let open_streams = add(registry, "streams", "Open event streams", Gauge::default());
-        Self { subscribers: Mutex::default(), max_per_caller, open_streams }
+        let open_streams = add(registry, "streams", "Open streams of orders", Gauge::default());
+        let offer_streams =
+            add(registry, "offer_streams", "Open streams of offers", Gauge::default());
+        Self { subscribers: Mutex::default(), max_per_caller, open_streams, offer_streams }
+    }
+
+    fn gauge(&self, topic: &Topic) -> &Gauge {
+        if matches!(topic, Topic::Courier(_)) { &self.offer_streams } else { &self.open_streams }
     }
 
     pub fn subscribe(self: &Arc<Self>, topic: Topic, caller: &Caller) -> Result<Subscription> {
@@ -61,8 +71,8 @@ impl Subscriptions {
             return Err(Failure::RateLimited("open streams"));
         }
         *streams += 1;
-        self.open_streams.inc();
-        let backlog = if matches!(topic, Topic::Order(_)) { 1 } else { 64 };
+        self.gauge(&topic).inc();
+        let backlog = if matches!(topic, Topic::Restaurant(_)) { 64 } else { 1 };
         let changes = all
             .topics
             .entry(topic.clone())
@@ -74,22 +84,34 @@ impl Subscriptions {
     fn announce(&self, order_id: OrderId, restaurant_id: Id) {
         let all = self.subscribers.lock();
         for topic in [Topic::Order(order_id.clone()), Topic::Restaurant(restaurant_id)] {
-            let _ = all.topics.get(&topic).map(|listeners| listeners.send(order_id.clone()));
+            let _ = all.topics.get(&topic).map(|listeners| listeners.send(Some(order_id.clone())));
+        }
+    }
+
+    /// Wakes one courier's streams or, with `None`, every courier's.
+    fn wake_courier(&self, courier_id: Option<Id>) {
+        let topics = &self.subscribers.lock().topics;
+        let wake = |listeners: &broadcast::Sender<_>| drop(listeners.send(None));
+        match courier_id {
+            Some(courier_id) => topics.get(&Topic::Courier(courier_id)).into_iter().for_each(wake),
+            None => topics
+                .iter()
+                .filter(|(topic, _)| matches!(topic, Topic::Courier(_)))
+                .for_each(|(_, listeners)| wake(listeners)),
         }
     }
 }
 
 impl Subscription {
-    /// Returns the next order that changes, or `None` if more have changed than the channel could
-    /// keep.
+    /// Waits to be woken. Returns the order that has changed, or `None` if that is not known.
     pub async fn next(&mut self) -> Option<OrderId> {
-        self.changes.recv().await.ok()
+        self.changes.recv().await.ok().flatten()
     }
 }
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        self.subscriptions.open_streams.dec();
+        self.subscriptions.gauge(&self.topic).dec();
         let mut all = self.subscriptions.subscribers.lock();
         if all.topics.get(&self.topic).is_some_and(|listeners| listeners.receiver_count() == 1) {
             all.topics.remove(&self.topic);
@@ -148,6 +170,23 @@ pub async fn follow_events(
         }
         cursor.advance(now);
     }
+}
+
+/// Reads the state server's events about offers and jobs, and wakes the couriers' streams. It ends
+/// only by failing. It has a subscription of its own, so that no write to a database delays it.
+pub async fn follow_offers(server: &StateServer, subscriptions: &Subscriptions) -> Result<()> {
+    let filter = EventFilter::builder().kinds([EventKind::Offer, EventKind::Job]).build();
+    let notices = server.client().await?.subscribe(filter, None).await?;
+    subscriptions.wake_courier(None);
+    let wake = |notice| {
+        subscriptions.wake_courier(if let Notice::Event(event) = notice {
+            event.courier_id
+        } else {
+            None
+        });
+        std::future::ready(Ok(()))
+    };
+    Ok(notices.try_for_each(wake).await?)
 }
 
 #[cfg(test)]

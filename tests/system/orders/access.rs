@@ -37,6 +37,8 @@ async fn every_documented_route_is_served_and_keeps_strangers_from_an_order() {
                 &order
             } else if path.contains("offers") {
                 "1"
+            } else if path.contains("customers") {
+                "ana"
             } else {
                 "deli"
             };
@@ -56,6 +58,8 @@ async fn every_documented_route_is_served_and_keeps_strangers_from_an_order() {
             if path.contains("{id}") && !line.starts_with("GET /v1/restaurants") {
                 let body = match path.rsplit('/').next().unwrap() {
                     name @ ("closed" | "available") => json!({ name: true }),
+                    "menu" => json!({ "menu": [] }),
+                    "hours" => json!({ "hours": "24/7" }),
                     _ if method == "put" => super::shop::deli(),
                     _ => Value::Null,
                 };

@@ -10,11 +10,11 @@ use crate::{Served, eventually, id};
 const ZOE: Who = Who(KIM.0, "zoe");
 
 /// Returns the field `name` of each of `items`.
-fn each(items: &Value, name: &str) -> Value {
+pub fn each(items: &Value, name: &str) -> Value {
     items.as_array().unwrap().iter().map(|item| item[name].clone()).collect()
 }
 
-fn to_door(steps: f64) -> Value {
+pub fn to_door(steps: f64) -> Value {
     let mut basket = basket("pm_card_visa");
     basket["dropoff"]["lat"] = (HOME.0 + steps / 1000.0).into();
     basket
@@ -35,7 +35,7 @@ impl Shop {
 
     /// Draws a pickup area of 300 m radius, some steps north of the deli, that couriers join
     /// without dwelling.
-    async fn draw_area(&self, name: &str, steps: f64, queue_only: bool, serves: Option<f64>) {
+    pub async fn draw_area(&self, name: &str, steps: f64, queue_only: bool, serves: Option<f64>) {
         let circle = |steps: f64| Outline::Circle {
             lat: HOME.0 + steps / 1000.0,
             lng: HOME.1,
@@ -52,7 +52,7 @@ impl Shop {
 
 #[tokio::test]
 async fn an_order_waits_until_the_courier_should_leave_and_its_offer_says_why() {
-    let shop = Shop::open("").await;
+    let shop = Shop::open("dispatch.mode = 'single'").await;
     for (courier, steps) in [(KIM, 2), (LEE, 4), (MAX, 6)] {
         shop.ping(courier, steps).await;
     }
@@ -147,7 +147,7 @@ async fn a_pickup_in_or_served_by_an_area_goes_down_its_queue_and_then_to_others
         why.retain(|rationale| rationale["mode"] != "recovered");
         assert_eq!(
             [each(&json!(why), "mode"), each(&json!(why), "area_id")],
-            [json!(["queue", "queue", "single"]), json!(["mall", "mall", null])]
+            [json!(["queue", "queue", "batch"]), json!(["mall", "mall", null])]
         );
     }
 }
@@ -292,7 +292,7 @@ async fn a_zone_with_its_own_figures_batches_under_pressure_and_stops_when_that_
 async fn couriers_are_ranked_by_road_and_by_the_straight_line_while_osrm_is_slow() {
     let osrm = FakeOsrm::start().await;
     // A coordinator that lost its lease would start afresh, and count a second failure.
-    let settings = "dispatch.osrm_s = 6\ndispatch.lease_s = 60";
+    let settings = "dispatch.mode = 'single'\ndispatch.osrm_s = 6\ndispatch.lease_s = 60";
     let shop = Shop::open(&format!("{}{settings}", osrm.settings)).await;
     for (courier, steps) in [(KIM, -1), (LEE, -2), (MAX, 6), (ZOE, 9)] {
         shop.ping(courier, steps).await;
@@ -315,4 +315,15 @@ async fn couriers_are_ranked_by_road_and_by_the_straight_line_while_osrm_is_slow
     shop.offer(KIM).await;
     assert_eq!(shop.rationales(&order).await.pop().unwrap()["by_road"], false);
     assert_eq!(shop.metric("osrm_failures_total").await, 1.0);
+}
+
+#[tokio::test]
+async fn by_default_a_zone_batches_and_says_so_if_no_courier_takes_a_bundle() {
+    let shop = Shop::open("").await;
+    shop.ping(KIM, 0).await;
+    for _ in 0..2 {
+        shop.cooking(to_door(5.0), 60).await;
+    }
+    eventually(async || shop.log().contains("the zone cannot bundle orders")).await;
+    assert_eq!(shop.get(OPS, "/v1/zones").await["zones"][0]["mode"], "batch");
 }

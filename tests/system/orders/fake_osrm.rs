@@ -1,4 +1,4 @@
-//! OSRM's table service, as its HTTP documentation describes it, on a map with a lake.
+//! A table service that can be made to hang, on a map with a lake. `roads.rs` runs the real OSRM.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -59,12 +59,6 @@ async fn table(
         let (lng, lat) = pair.split_once(',').unwrap();
         (lat.parse::<f64>().unwrap(), lng.parse::<f64>().unwrap())
     }));
-    if places.len() > MAX_PLACES {
-        return refuse("TooBig");
-    }
-    if places.iter().any(|(lat, lng)| (lat - HOME.0).hypot(lng - HOME.1) > 1.0) {
-        return refuse("NoSegment");
-    }
     let [sources, destinations] = ["sources", "destinations"].map(|name| {
         Vec::from_iter(
             options[name]
@@ -72,9 +66,15 @@ async fn table(
                 .map(|at| (places[at.parse::<usize>().unwrap()].0 - HOME.0) * 1000.0),
         )
     });
+    if sources.len() * destinations.len() > MAX_PLACES * MAX_PLACES {
+        return refuse("TooBig");
+    }
+    let unmoved = |places: &[f64]| vec![json!({ "distance": 0 }); places.len()];
     let row = |from: &f64| Vec::from_iter(destinations.iter().map(|to| seconds(*from, *to)));
     (
         StatusCode::OK,
-        Json(json!({ "code": "Ok", "durations": Vec::from_iter(sources.iter().map(row)) })),
+        Json(
+            json!({ "code": "Ok", "sources": unmoved(&sources), "destinations": unmoved(&destinations), "durations": Vec::from_iter(sources.iter().map(row)) }),
+        ),
     )
 }

@@ -105,6 +105,39 @@ fn the_example_is_delivered_sooner_in_batches_and_whatever_the_service_times() {
     assert!(score(folder, &[]).0 < batch.0);
 }
 
+const UNKIND: [&str; 9] = [
+    "--declines",
+    "0.2",
+    "--answer-s",
+    "10",
+    "--travel-noise",
+    "0.2",
+    "--prep-noise",
+    "0.2",
+    "--unknown-shifts",
+];
+
+fn report(folder: &Path, flags: &[&str]) -> serde_json::Value {
+    simulate(folder, &[flags, &["--json"]].concat()).lines().remove(0)
+}
+
+#[test]
+fn the_mode_follows_the_settings_and_each_condition_changes_the_day_by_its_seed() {
+    let folder = copy_of_example();
+    let (folder, by_density) = (folder.path(), folder.path().join("density.toml"));
+    fs::write(&by_density, "dispatch.min_orders_per_km2 = 5").unwrap();
+    assert_eq!(report(folder, &["--config", text(&by_density)])["batch_share"], 0.0);
+    let kind = report(folder, &[]);
+    assert_eq!(kind["batch_share"], 1.0);
+    for flags in UNKIND[..8].chunks(2).chain([&["--max-jobs", "1"][..]]) {
+        assert_ne!(report(folder, flags)["click_to_door"], kind["click_to_door"], "{flags:?}");
+    }
+    let seeded = |seed| report(folder, &[&UNKIND[..], &["--seed", seed]].concat());
+    assert!(seeded("2") == seeded("2") && seeded("2") != seeded("3"));
+    assert_eq!(report(folder, &["--declines", "1"])["undelivered"], kind["orders"]);
+    simulate(folder, &["--declines", "20"]).assert_failed_with("declines must be from 0 to 1");
+}
+
 #[test]
 fn no_order_is_known_before_it_is_placed() {
     let folder = copy_of_example();
@@ -152,16 +185,16 @@ fn a_day_saved_on_windows_is_the_same_and_a_wrong_one_is_refused_by_line() {
 
 #[test]
 #[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
-fn grubhubs_days_meet_their_targets() {
+fn grubhubs_days_are_dispatched_as_well_as_the_manual_says() {
     let data = std::env::var("HEXRANK_TEST_DATA").unwrap();
     let days = Vec::from_iter(
         fs::read_dir(format!("{data}/dispatch")).unwrap().map(|entry| entry.unwrap().path()),
     );
     for (name, count, minutes, undelivered) in [
-        ("/0o50", 8, 30.4, 0.0),
-        ("/1o50t100s1p100", 1, 36.0, 0.0335),
-        ("/4o100t100s1p100", 1, 33.5, 0.003),
-        ("/7o100t100s1p100", 1, 32.0, 0.0),
+        ("/0o50", 8, 30.35, 0.0),
+        ("/1o50t100s1p100", 1, 35.0, 0.015),
+        ("/4o100t100s1p100", 1, 32.55, 0.0),
+        ("/7o100t100s1p100", 1, 30.5, 0.0),
     ] {
         let scores = Vec::from_iter(
             days.iter().filter(|day| text(day).contains(name)).map(|day| score(day, &[])),
@@ -173,5 +206,12 @@ fn grubhubs_days_meet_their_targets() {
                 && scores.iter().all(|score| score.1 <= undelivered),
             "{name}: {scores:?}"
         );
+    }
+    let unkind = report(
+        Path::new(&format!("{data}/dispatch/4o100t100s1p100")),
+        &[&UNKIND[..], &["--compare"]].concat(),
+    );
+    for figure in ["click_to_door", "undelivered"] {
+        assert!(unkind[figure].as_f64() <= unkind["nearest_first"][figure].as_f64(), "{figure}");
     }
 }

@@ -41,7 +41,7 @@ fn go_together(a: &Order, b: &Order, rules: &Rules, travel: &impl TravelTimes) -
         let between = travel.metres(a.dropoff, b.dropoff);
         // The law of cosines gives the angle between the two doors, as seen from the restaurant.
         let cosine = (to_a * to_a + to_b * to_b - between * between) / (2.0 * to_a * to_b);
-        to_a.min(to_b) <= NEXT_DOOR_M || cosine >= rules.bundle_degrees.to_radians().cos()
+        to_a.min(to_b) <= NEXT_DOOR_M || cosine.max(-1.0) >= rules.bundle_degrees.to_radians().cos()
     };
     (a.ready_at - b.ready_at).abs() <= rules.bundle_minutes
         && (a.pickup == b.pickup || travel.metres(a.pickup, b.pickup) < rules.bundle_m)

@@ -1,20 +1,31 @@
 //! Times a courier's trips, and works out what they cost, in minutes of lateness, and which are not
 //! allowed.
 
+use std::cell::OnceCell;
+
+use super::forecast::Forecast;
 use super::input::{Courier, Order, Rules, Site, Situation, TravelTimes};
-use super::trip::{Bundle, Stop, Timetable, Trip};
+use super::trip::{Bundle, Stop, Timetable, Timing, Trip};
 use crate::config::MAX_BUNDLE;
 
 const NEAREST: usize = 20;
 /// The price of a courier's minute when there are as many orders as couriers. The price follows the
-/// square of that ratio, up to 1.
-const EVEN_PRICE: f64 = 0.35;
+/// square of that ratio, up to `TOP_PRICE`.
+const EVEN_PRICE: f64 = 0.12;
+const TOP_PRICE: f64 = 1.5;
 /// Over this last stretch of a shift the price of a courier's time falls to nothing, since no other
 /// order could use it.
-const SHIFT_END_MINUTES: f64 = 45.0;
+const SHIFT_END_MINUTES: f64 = 50.0;
 /// Taking a courier costs this much for each minute that they are nearer than average to the recent
-/// pickups.
-const CENTRALITY_COST: f64 = 0.3;
+/// pickups. That stands for the orders beyond the forecast's horizon.
+const CENTRALITY_COST: f64 = 0.075;
+/// The forecast's loss counts this much for a courier who must leave now. It falls to
+/// `LATER_FORECAST_WEIGHT` for one who can wait `LATER_MINUTES`, and may yet be planned otherwise.
+const FORECAST_WEIGHT: f64 = 0.9;
+const LATER_FORECAST_WEIGHT: f64 = 0.63;
+const LATER_MINUTES: f64 = 20.0;
+/// A second trip costs this much more, since it depends on the first going as planned.
+const SECOND_TRIP_COST: f64 = 0.5;
 const HORIZON_MINUTES: f64 = 60.0;
 /// The cost of breaking a promise that could still be kept.
 const BROKEN_PROMISE_COST: f64 = 10.0;
@@ -37,39 +48,71 @@ pub struct Costs<'a, T> {
     pub couriers: &'a [Courier],
     pub rules: &'a Rules,
     pub travel: &'a T,
-    pub price: f64,
+    price: f64,
+    vehicle_count: usize,
     /// For each order, these are the couriers who could reach its pickup soonest.
     pub nearest: Vec<Vec<usize>>,
     /// For each order, this is the earliest time at which any courier could reach its pickup.
-    pub first_arrivals: Vec<f64>,
+    first_arrivals: Vec<f64>,
+    /// For each order, this is when it would reach the door if the fastest vehicle were waiting for
+    /// it alone.
+    pub soonest: Vec<f64>,
     /// The cost of taking each courier away from where they are.
     position_costs: Vec<f64>,
+    /// It is set once there is a first plan to base it on.
+    pub forecast: OnceCell<Forecast>,
 }
 
 impl<'a, T: TravelTimes> Costs<'a, T> {
     pub fn new(situation: &'a Situation, rules: &'a Rules, travel: &'a T) -> Self {
-        let Situation { orders, couriers, recent_pickups } = situation;
+        let Situation { orders, couriers, recent_orders } = situation;
         let remoteness = Vec::from_iter(couriers.iter().map(|courier| {
-            let ways = recent_pickups.iter().map(|pickup| travel.minutes(courier.site, *pickup));
+            let ways = recent_orders
+                .iter()
+                .map(|order| travel.minutes(courier.vehicle, courier.site, order.pickup));
             ways.map(|minutes| minutes.min(HORIZON_MINUTES)).sum::<f64>()
-                / recent_pickups.len().max(1) as f64
+                / recent_orders.len().max(1) as f64
         }));
         let mean = remoteness.iter().sum::<f64>() / couriers.len() as f64;
         let position_costs =
             remoteness.iter().map(|minutes| CENTRALITY_COST * (mean - minutes)).collect();
         let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
-        let price = (EVEN_PRICE * scarcity * scarcity).min(1.0);
+        let price = (EVEN_PRICE * scarcity * scarcity).min(TOP_PRICE);
         let (nearest, first_arrivals) = (orders.iter())
             .map(|order| {
-                let arrivals = couriers
-                    .iter()
-                    .map(|courier| courier.free_at + travel.minutes(courier.site, order.pickup));
-                let arrivals = Vec::from_iter(arrivals.zip(0..));
+                let arrivals = couriers.iter().map(|courier| {
+                    courier.free_at + travel.minutes(courier.vehicle, courier.site, order.pickup)
+                });
+                let is_allowed =
+                    |(_, number): &(f64, usize)| !order.excluded_couriers.contains(number);
+                let arrivals = Vec::from_iter(arrivals.zip(0..).filter(is_allowed));
                 let first = arrivals.iter().map(|(at, _)| *at).fold(f64::INFINITY, f64::min);
                 (least(NEAREST, arrivals), first)
             })
             .unzip();
-        Self { orders, couriers, rules, travel, price, nearest, first_arrivals, position_costs }
+        let vehicle_count = situation.vehicle_count();
+        let soonest = Vec::from_iter(orders.iter().map(|order| {
+            let rides = (0..vehicle_count)
+                .map(|vehicle| travel.minutes(vehicle, order.pickup, order.dropoff));
+            let half = rules.pickup_minutes / 2.0;
+            order.ready_at.max(half)
+                + half
+                + rides.fold(f64::INFINITY, f64::min)
+                + rules.dropoff_minutes / 2.0
+        }));
+        Self {
+            orders,
+            couriers,
+            rules,
+            travel,
+            price,
+            vehicle_count,
+            soonest,
+            nearest,
+            first_arrivals,
+            position_costs,
+            forecast: OnceCell::new(),
+        }
     }
 
     /// Returns the cost of a courier making these trips in turn. It is infinite if they may not, or
@@ -78,8 +121,10 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
     pub fn of_route<'t>(&self, number: usize, trips: impl IntoIterator<Item = &'t Trip>) -> f64 {
         let courier = &self.couriers[number];
         let (mut site, mut free_at, mut cost) = (courier.site, courier.free_at, 0.0);
+        let (mut idle_minutes, mut last_order) = (0.0, None);
         for (at, trip) in trips.into_iter().enumerate() {
-            let timetable = self.timetable(trip, site, free_at);
+            let timing = &trip.timings[courier.vehicle];
+            let timetable = self.timetable(trip, courier.vehicle, site, free_at);
             let is_just_load = at == 0 && trip.pickups.len() == courier.load.len();
             if at == self.rules.max_trips
                 || !(is_just_load || self.is_allowed(number, trip, &timetable))
@@ -90,13 +135,23 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
                 ((courier.shift_end - timetable.start_at) / SHIFT_END_MINUTES).clamp(0.0, 1.0);
             cost +=
                 timetable.lateness + self.price * worth * (timetable.end_at - timetable.start_at);
-            if (trip.earliest..timetable.loaded_at).contains(&trip.latest) {
+            if (timing.earliest..timetable.loaded_at).contains(&timing.latest) {
                 cost += BROKEN_PROMISE_COST;
             }
             if at == 0 {
                 cost += self.position_costs[number];
+                idle_minutes = timetable.start_at - free_at;
+            } else {
+                cost += SECOND_TRIP_COST;
             }
-            (site, free_at) = (trip.end, timetable.end_at);
+            (site, free_at, last_order) = (timing.end, timetable.end_at, timing.dropoffs.last());
+        }
+        if let (Some(forecast), Some(last_order)) = (self.forecast.get(), last_order)
+            && cost.is_finite()
+        {
+            let later = (idle_minutes / LATER_MINUTES).min(1.0);
+            let weight = FORECAST_WEIGHT + (LATER_FORECAST_WEIGHT - FORECAST_WEIGHT) * later;
+            cost += weight * forecast.loss(number, courier, *last_order, free_at);
         }
         cost
     }
@@ -119,10 +174,10 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
 
     #[inline]
     fn is_allowed(&self, number: usize, trip: &Trip, timetable: &Timetable) -> bool {
-        let Courier { capacity, shift_end, .. } = self.couriers[number];
+        let Courier { capacity, shift_end, vehicle, .. } = self.couriers[number];
         timetable.end_at.is_finite()
             && trip.pickups.len() <= capacity
-            && (trip.pickups.len() == 1 || timetable.loaded_at <= trip.latest)
+            && (trip.pickups.len() == 1 || timetable.loaded_at <= trip.timings[vehicle].latest)
             && timetable.loaded_at - self.rules.pickup_minutes / 2.0 <= shift_end
             && trip
                 .pickups
@@ -130,10 +185,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
                 .all(|order| !self.orders[*order].excluded_couriers.contains(&number))
     }
 
-    /// Builds the trip for these orders. Its doors are in the cheapest sequence that can keep the
-    /// promises, or else in the cheapest of all.
     pub fn trip(&self, orders: &[usize]) -> Trip {
-        const LONG_AFTER: f64 = 1e6;
         let ready_there = |site| {
             let there = orders
                 .iter()
@@ -146,34 +198,40 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
             let (a, b) = (self.orders[*a].pickup, self.orders[*b].pickup);
             ready_there(a).total_cmp(&ready_there(b)).then(a.cmp(&b))
         });
-        let earliest = self.load(&pickups, 0.0, |_| {});
-        let loading = self.load(&pickups, LONG_AFTER, |_| {}) - LONG_AFTER;
+        let timings =
+            (0..self.vehicle_count).map(|vehicle| self.timing(&pickups, vehicle)).collect();
+        Trip { start: self.orders[pickups[0]].pickup, pickups, timings }
+    }
 
-        let trips = SEQUENCES[orders.len() - 1].iter().map(|sequence| {
-            let dropoffs = Bundle::from_iter(sequence.iter().map(|at| orders[*at]));
+    /// Puts the doors in the cheapest sequence that can keep the promises, or else in the cheapest
+    /// of all.
+    fn timing(&self, pickups: &[usize], vehicle: usize) -> Timing {
+        const LONG_AFTER: f64 = 1e6;
+        let earliest = self.load(pickups, vehicle, 0.0, |_| {});
+        let loading = self.load(pickups, vehicle, LONG_AFTER, |_| {}) - LONG_AFTER;
+        let timings = SEQUENCES[pickups.len() - 1].iter().map(|sequence| {
+            let dropoffs = Bundle::from_iter(sequence.iter().map(|at| pickups[*at]));
             let (mut lateness, mut slack) = (0.0, f64::INFINITY);
             let end_at =
-                self.unload(&pickups, &dropoffs, earliest, |Stop { order, at, .. }| {
-                    lateness += self.urgency(order) * (at - self.soonest(order));
+                self.unload(pickups, &dropoffs, vehicle, earliest, |Stop { order, at, .. }| {
+                    lateness += self.urgency(order) * (at - self.soonest[order]);
                     slack = slack.min(self.orders[order].promised_at - at);
                 });
-            Trip {
-                start: self.orders[pickups[0]].pickup,
+            Timing {
                 end: self.orders[dropoffs[dropoffs.len() - 1]].dropoff,
-                pickups: pickups.clone(),
                 dropoffs,
                 loading,
                 earliest,
                 latest: earliest + slack,
                 delivering: end_at - earliest,
                 lateness,
-                urgency: orders.iter().map(|order| self.urgency(*order)).sum(),
+                urgency: pickups.iter().map(|order| self.urgency(*order)).sum(),
             }
         });
         let at_best = earliest.max(self.first_arrivals[pickups[0]] + loading);
-        let breaks_promise = |trip: &Trip| trip.latest < at_best;
-        let cost = |trip: &Trip| trip.lateness + self.price * trip.delivering;
-        trips
+        let breaks_promise = |timing: &Timing| timing.latest < at_best;
+        let cost = |timing: &Timing| timing.lateness + self.price * timing.delivering;
+        timings
             .min_by(|a, b| {
                 breaks_promise(a).cmp(&breaks_promise(b)).then(cost(a).total_cmp(&cost(b)))
             })
@@ -181,38 +239,42 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
     }
 
     #[inline]
-    pub fn timetable(&self, trip: &Trip, from: Site, free_at: f64) -> Timetable {
-        let travel = self.travel.minutes(from, trip.start);
-        let loaded_at = trip.earliest.max(free_at + travel + trip.loading);
+    pub fn timetable(&self, trip: &Trip, vehicle: usize, from: Site, free_at: f64) -> Timetable {
+        let (timing, travel) =
+            (&trip.timings[vehicle], self.travel.minutes(vehicle, from, trip.start));
+        let loaded_at = timing.earliest.max(free_at + travel + timing.loading);
         Timetable {
             travel,
-            start_at: loaded_at - trip.loading - travel,
+            start_at: loaded_at - timing.loading - travel,
             loaded_at,
-            end_at: loaded_at + trip.delivering,
-            lateness: trip.lateness + trip.urgency * (loaded_at - trip.earliest),
+            end_at: loaded_at + timing.delivering,
+            lateness: timing.lateness + timing.urgency * (loaded_at - timing.earliest),
         }
     }
 
-    pub fn stops(&self, trip: &Trip, timetable: &Timetable) -> Vec<Stop> {
-        let mut stops = Vec::new();
-        self.load(&trip.pickups, timetable.start_at + timetable.travel, |stop| stops.push(stop));
-        self.unload(&trip.pickups, &trip.dropoffs, timetable.loaded_at, |stop| stops.push(stop));
+    pub fn stops(&self, trip: &Trip, vehicle: usize, timetable: &Timetable) -> Vec<Stop> {
+        let (mut stops, dropoffs) = (Vec::new(), &trip.timings[vehicle].dropoffs);
+        self.load(&trip.pickups, vehicle, timetable.start_at + timetable.travel, |stop| {
+            stops.push(stop)
+        });
+        self.unload(&trip.pickups, dropoffs, vehicle, timetable.loaded_at, |stop| stops.push(stop));
         stops
     }
 
-    /// Returns when the order would reach the door if a courier were waiting for it alone.
-    pub fn soonest(&self, order: usize) -> f64 {
-        let Order { pickup, dropoff, .. } = self.orders[order];
-        let loaded_at = self.load(&[order], 0.0, |_| {});
-        loaded_at + self.travel.minutes(pickup, dropoff) + self.rules.dropoff_minutes / 2.0
-    }
-
     /// Returns when the courier leaves the last restaurant.
-    fn load(&self, pickups: &[usize], arrival: f64, mut visit: impl FnMut(Stop)) -> f64 {
+    fn load(
+        &self,
+        pickups: &[usize],
+        vehicle: usize,
+        arrival: f64,
+        mut visit: impl FnMut(Stop),
+    ) -> f64 {
         let (mut clock, mut site, half) = (arrival, None, self.rules.pickup_minutes / 2.0);
         for orders in pickups.chunk_by(|a, b| self.orders[*a].pickup == self.orders[*b].pickup) {
             let here = self.orders[orders[0]].pickup;
-            clock += site.replace(here).map_or(0.0, |from| self.travel.minutes(from, here)) + half;
+            clock +=
+                site.replace(here).map_or(0.0, |from| self.travel.minutes(vehicle, from, here))
+                    + half;
             clock = orders.iter().map(|order| self.orders[*order].ready_at).fold(clock, f64::max);
             orders.iter().for_each(|&order| visit(Stop { order, is_pickup: true, at: clock }));
             clock += half;
@@ -225,6 +287,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         &self,
         pickups: &[usize],
         dropoffs: &[usize],
+        vehicle: usize,
         loaded_at: f64,
         mut visit: impl FnMut(Stop),
     ) -> f64 {
@@ -232,7 +295,7 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         let (mut clock, half) = (loaded_at, self.rules.dropoff_minutes / 2.0);
         for &order in dropoffs {
             let door = self.orders[order].dropoff;
-            clock += self.travel.minutes(std::mem::replace(&mut site, door), door) + half;
+            clock += self.travel.minutes(vehicle, std::mem::replace(&mut site, door), door) + half;
             visit(Stop { order, is_pickup: false, at: clock });
             clock += half;
         }

@@ -1,18 +1,20 @@
 //! What the planner is given.
 
+use std::collections::BTreeSet;
+
 use crate::config::DispatchSettings;
 use crate::model::Mode;
 use crate::support::time::in_minutes;
 
-/// How many of the latest pickups to give in a [`Situation`].
-pub const RECENT_PICKUPS: usize = 30;
+/// How many of the latest orders to give in a [`Situation`].
+pub const RECENT_ORDERS: usize = 60;
 
 /// A place, as a number that the caller has given it.
 pub type Site = usize;
 
 pub trait TravelTimes {
     /// Returns the travel time, which is infinite if there is no route.
-    fn minutes(&self, from: Site, to: Site) -> f64;
+    fn minutes(&self, vehicle: usize, from: Site, to: Site) -> f64;
 
     /// Returns the distance along the straight line.
     fn metres(&self, from: Site, to: Site) -> f64;
@@ -23,9 +25,16 @@ pub struct Situation {
     /// The orders that wait for a courier, and those in a courier's `load`.
     pub orders: Vec<Order>,
     pub couriers: Vec<Courier>,
-    /// Where the next orders are likely to start. Couriers who are near these places are kept for
-    /// those orders.
-    pub recent_pickups: Vec<Site>,
+    /// The latest orders, oldest first. Couriers are kept back for more like them.
+    pub recent_orders: Vec<RecentOrder>,
+}
+
+pub struct RecentOrder {
+    pub pickup: Site,
+    /// When the order became known to dispatch.
+    pub placed_at: f64,
+    /// How long after that it was to be ready.
+    pub prep_minutes: f64,
 }
 
 #[derive(Clone)]
@@ -38,7 +47,7 @@ pub struct Order {
     /// When the order is cancelled if it still has no courier. This may be infinite.
     pub cancelled_at: f64,
     /// The couriers who must not be offered the order.
-    pub excluded_couriers: Vec<usize>,
+    pub excluded_couriers: BTreeSet<usize>,
 }
 
 #[derive(Clone)]
@@ -51,6 +60,8 @@ pub struct Courier {
     pub shift_end: f64,
     /// The most orders that the courier takes on one trip.
     pub capacity: usize,
+    /// Kinds of vehicle are numbered from 0 without gaps, and are at most `MAX_VEHICLES`.
+    pub vehicle: usize,
     /// The orders that the courier has accepted and is yet to pick up. There are at most
     /// `MAX_BUNDLE`.
     pub load: Vec<usize>,
@@ -75,6 +86,22 @@ pub struct Rules {
     pub lead_minutes: f64,
     /// An order waits this long for others to be bundled with, unless that would make it late.
     pub collect_minutes: f64,
+}
+
+impl Situation {
+    pub fn vehicle_count(&self) -> usize {
+        self.couriers.iter().map(|courier| courier.vehicle).max().unwrap_or(0) + 1
+    }
+}
+
+impl From<&Order> for RecentOrder {
+    fn from(order: &Order) -> Self {
+        Self {
+            pickup: order.pickup,
+            placed_at: order.waiting_since,
+            prep_minutes: (order.ready_at - order.waiting_since).max(0.0),
+        }
+    }
 }
 
 impl Rules {

@@ -6,6 +6,7 @@
 
 mod bundling;
 mod costs;
+mod forecast;
 mod input;
 mod matching;
 mod schedule;
@@ -14,9 +15,10 @@ mod tests;
 mod trip;
 
 use costs::Costs;
+use forecast::Forecast;
 use schedule::Schedule;
 
-pub use input::{Courier, Order, RECENT_PICKUPS, Rules, Site, Situation, TravelTimes};
+pub use input::{Courier, Order, RECENT_ORDERS, RecentOrder, Rules, Site, Situation, TravelTimes};
 pub use schedule::{Assignment, Candidate};
 pub use trip::Stop;
 
@@ -32,9 +34,16 @@ pub fn plan(
     let mut schedule = Schedule::new(&costs);
     schedule.bundle();
     schedule.rematch(&has_time);
+    // The first matching shows where couriers will be short, and the rest of the planning heeds that.
+    if has_time()
+        && let Some(forecast) = Forecast::new(situation, travel, &schedule.route_ends())
+    {
+        costs.forecast.get_or_init(|| forecast);
+    }
     // Moving orders and rematching each open up gains for the other. A third pass finds next to
     // none.
-    if schedule.move_orders(&has_time) && has_time() {
+    schedule.move_orders(&has_time);
+    if has_time() {
         schedule.rematch(&has_time);
         schedule.move_orders(&has_time);
     }

@@ -2,7 +2,7 @@
 
 use super::bundling;
 use super::costs::Costs;
-use super::input::TravelTimes;
+use super::input::{Courier, Site, TravelTimes};
 use super::matching::{self, CostRow};
 use super::trip::{Bundle, Stop, Trip};
 use crate::config::MAX_CANDIDATES;
@@ -68,6 +68,19 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         self.unplanned = bundling::select(self.costs, &self.unassigned, &self.partners);
     }
 
+    /// Returns where and when each courier is done with their trips.
+    pub fn route_ends(&self) -> Vec<(Site, f64)> {
+        let end = |(route, &Courier { vehicle, site, free_at, .. }): (&Vec<Trip>, &Courier)| {
+            route.iter().fold((site, free_at), |(site, free_at), trip| {
+                (
+                    trip.timings[vehicle].end,
+                    self.costs.timetable(trip, vehicle, site, free_at).end_at,
+                )
+            })
+        };
+        self.routes.iter().zip(self.costs.couriers).map(end).collect()
+    }
+
     /// Takes each courier's last trip away, and matches those and the unplanned trips to the
     /// couriers again, at most one to each.
     pub fn rematch(&mut self, has_time: impl Fn() -> bool) {
@@ -97,20 +110,17 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         }
     }
 
-    /// Takes each order out in turn and puts it where it costs least, in up to two passes. Returns
-    /// false if none moved.
-    pub fn move_orders(&mut self, has_time: impl Fn() -> bool) -> bool {
-        let mut pass = || {
+    /// Takes each order out in turn and puts it where it costs least, in up to two passes.
+    pub fn move_orders(&mut self, has_time: impl Fn() -> bool) {
+        for _ in 0..2 {
             let orders = self.unassigned.clone().into_iter().take_while(|_| has_time());
-            orders.filter(|order| self.move_order(*order)).count() > 0
-        };
-        let has_moved = pass();
-        if has_moved {
-            pass();
+            if orders.filter(|order| self.move_order(*order)).count() == 0 {
+                return;
+            }
         }
-        has_moved
     }
 
+    /// Returns false if the order is best where it is.
     fn move_order(&mut self, order: usize) -> bool {
         let (costs, current_courier) = (self.costs, self.courier_of[order]);
         let alone = costs.trip(&[order]);
@@ -174,7 +184,8 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         let Costs { orders, couriers, rules, .. } = self.costs;
         let assignments = couriers.iter().enumerate().filter_map(|(number, courier)| {
             let trip = self.routes[number].first()?;
-            let timetable = self.costs.timetable(trip, courier.site, courier.free_at);
+            let timetable =
+                self.costs.timetable(trip, courier.vehicle, courier.site, courier.free_at);
             let new = Vec::from_iter(
                 trip.pickups.iter().copied().filter(|order| !courier.load.contains(order)),
             );
@@ -185,13 +196,14 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
                 .unwrap_or(f64::MIN);
             let collected_at = (since + rules.collect_minutes).min(timetable.start_at);
             let due_at = collected_at.max(timetable.start_at - rules.lead_minutes);
-            let stops = (due_at <= NEGLIGIBLE).then(|| self.costs.stops(trip, &timetable))?;
+            let stops = (due_at <= NEGLIGIBLE)
+                .then(|| self.costs.stops(trip, courier.vehicle, &timetable))?;
             let doors = stops.iter().filter(|stop| !stop.is_pickup);
             Some(Assignment {
                 courier: number,
                 due_at,
                 courier_minutes: timetable.end_at - timetable.start_at,
-                late_minutes: doors.map(|door| door.at - self.costs.soonest(door.order)).sum(),
+                late_minutes: doors.map(|door| door.at - self.costs.soonest[door.order]).sum(),
                 stops,
                 candidates: self.candidates(number, trip, &new),
                 orders: new,
@@ -204,7 +216,11 @@ impl<'a, T: TravelTimes> Schedule<'a, T> {
         let costs = self.costs;
         let candidate = |courier: usize| Candidate {
             courier,
-            travel_minutes: costs.travel.minutes(costs.couriers[courier].site, trip.start),
+            travel_minutes: costs.travel.minutes(
+                costs.couriers[courier].vehicle,
+                costs.couriers[courier].site,
+                trip.start,
+            ),
             cost: costs.of_route(courier, [trip]),
         };
         let others = new.first().into_iter().flat_map(|order| &costs.nearest[*order]);

@@ -1,12 +1,12 @@
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::matching::{CostRow, assign};
 use super::*;
-use crate::config::DispatchSettings;
+use crate::config::{DispatchSettings, Vehicle};
 use crate::dispatch::synthetic::SyntheticZone;
 use crate::model::Mode::{self, Batch, Single};
 
@@ -18,13 +18,14 @@ struct Scenario {
 }
 
 impl TravelTimes for Scenario {
-    fn minutes(&self, from: Site, to: Site) -> f64 {
+    /// Vehicle 1 is twice as fast as vehicle 0.
+    fn minutes(&self, vehicle: usize, from: Site, to: Site) -> f64 {
         let ((x, y), (u, v)) = (self.points[from], self.points[to]);
-        (x - u).hypot(y - v)
+        (x - u).hypot(y - v) / (1 + vehicle) as f64
     }
 
     fn metres(&self, from: Site, to: Site) -> f64 {
-        self.minutes(from, to) * 250.0
+        self.minutes(0, from, to) * 250.0
     }
 }
 
@@ -44,7 +45,7 @@ impl Scenario {
     }
 
     fn order(&mut self, door: (f64, f64), ready_at: f64) -> &mut Order {
-        let (dropoff, excluded_couriers) = (self.site(door), Vec::new());
+        let (dropoff, excluded_couriers) = (self.site(door), BTreeSet::new());
         self.situation.orders.push_mut(Order {
             pickup: 0,
             dropoff,
@@ -63,6 +64,7 @@ impl Scenario {
             free_at: 0.0,
             shift_end: f64::INFINITY,
             capacity: 3,
+            vehicle: 0,
             load,
         })
     }
@@ -130,6 +132,7 @@ fn orders_are_bundled_only_within_every_rule() {
     ];
     for (number, (change, size)) in changes.into_iter().enumerate() {
         let mut scenario = two_doors(Batch);
+        (scenario.rules.bundle_minutes, scenario.rules.bundle_degrees) = (5.0, 90.0);
         scenario.situation.couriers.pop();
         scenario.points[3] = (12.0, if number / 2 == 2 { 0.0 } else { -2.0 });
         change(&mut scenario);
@@ -188,6 +191,40 @@ fn food_that_is_ready_gets_the_only_courier_however_far() {
 }
 
 #[test]
+fn a_courier_is_kept_back_where_orders_have_lately_come_in_at_short_notice() {
+    for (side, taken) in [(9.0, 1), (-9.0, 0)] {
+        let mut scenario = Scenario::new(Batch);
+        scenario.order((0.0, 5.0), 10.0);
+        scenario.courier((9.0, 0.0));
+        scenario.courier((-9.0, 0.0));
+        let pickup = scenario.site((side, 1.0));
+        let recent = (1..5).map(|age| RecentOrder {
+            pickup,
+            placed_at: f64::from(age - 5) * 10.0,
+            prep_minutes: 3.0,
+        });
+        scenario.situation.recent_orders = recent.collect();
+        assert_eq!(scenario.offers(), [(taken, 1)]);
+    }
+}
+
+#[test]
+fn the_faster_vehicle_takes_the_longer_ride() {
+    for mode in [Single, Batch] {
+        let mut scenario = Scenario::new(mode);
+        scenario.order((2.0, 0.0), 0.0);
+        scenario.order((-20.0, 0.0), 0.0);
+        scenario.courier((0.0, 0.0)).capacity = 1;
+        scenario.courier((0.0, 0.0)).capacity = 1;
+        scenario.situation.couriers[0].vehicle = 1;
+        let doors = Vec::from_iter(
+            scenario.plan().iter().map(|trip| (trip.stops[1].order, trip.stops[1].at)),
+        );
+        assert_eq!(doors, [(1, 10.0), (0, 2.0)], "{mode:?}");
+    }
+}
+
+#[test]
 fn a_long_trip_is_not_passed_over_for_short_ones_until_it_is_cancelled() {
     for mode in [Single, Batch] {
         let mut scenario = Scenario::new(mode);
@@ -214,8 +251,10 @@ fn any_plan_keeps_the_rules_whenever_its_time_runs_out() {
             courier.load.extend((number < orders && random.random_bool(0.2)).then_some(number));
             synthetic.situation.orders[random.random_range(0..orders)]
                 .excluded_couriers
-                .push(number);
+                .insert(number);
+            courier.vehicle = number % 2;
         }
+        synthetic.map.vehicle(Vehicle { speed_kmh: 25.0, osrm_url: None });
         let time = Cell::new(random.random_range(0..300));
         let (Situation { orders, couriers, .. }, mut seen) = (&synthetic.situation, HashSet::new());
         for Assignment { courier: number, orders: new, stops, .. } in

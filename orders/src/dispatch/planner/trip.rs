@@ -3,16 +3,22 @@
 use arrayvec::ArrayVec;
 
 use super::input::Site;
-use crate::config::MAX_BUNDLE;
+use crate::config::{MAX_BUNDLE, MAX_VEHICLES};
 
 pub type Bundle = ArrayVec<usize, MAX_BUNDLE>;
 
-/// A trip, with its times summed up so that it is quick to try with any courier.
 #[derive(Clone)]
 pub struct Trip {
     pub pickups: Bundle,
-    pub dropoffs: Bundle,
     pub start: Site,
+    /// There is one for each kind of vehicle.
+    pub timings: ArrayVec<Timing, MAX_VEHICLES>,
+}
+
+/// A trip's times with one kind of vehicle, summed up so that it is quick to try with any courier.
+#[derive(Clone)]
+pub struct Timing {
+    pub dropoffs: Bundle,
     pub end: Site,
     /// The minutes from arriving at the first restaurant to leaving the last, if no food is waited
     /// for.

@@ -1,7 +1,7 @@
 //! A day of Grubhub's meal delivery benchmark: four tab-separated files, in planar metres and
 //! minutes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use crate::config::MAX_BUNDLE;
@@ -31,7 +31,7 @@ pub struct Plane {
 
 impl TravelTimes for Plane {
     #[inline]
-    fn minutes(&self, from: Site, to: Site) -> f64 {
+    fn minutes(&self, _vehicle: usize, from: Site, to: Site) -> f64 {
         (self.metres(from, to) / self.metres_per_minute).ceil()
     }
 
@@ -51,6 +51,17 @@ impl Plane {
 }
 
 impl BenchmarkDay {
+    /// Returns the area of the smallest upright rectangle around the restaurants, and at least 1.
+    pub fn area_km2(&self) -> f64 {
+        let points = &self.plane.points[..self.restaurants.len()];
+        let side_km = |axis: fn(&(f64, f64)) -> f64| {
+            let along = || points.iter().map(axis);
+            (along().reduce(f64::max).unwrap_or(0.0) - along().reduce(f64::min).unwrap_or(0.0))
+                / 1000.0
+        };
+        (side_km(|point| point.0) * side_km(|point| point.1)).max(1.0)
+    }
+
     pub fn read(folder: &Path) -> Result<Self, Error> {
         let file = folder.join("instance_parameters.txt");
         let parameters = read_rows(&file, |row| {
@@ -81,7 +92,7 @@ impl BenchmarkDay {
                 promised_at: placed_at + promise,
                 waiting_since: placed_at,
                 cancelled_at: f64::INFINITY,
-                excluded_couriers: Vec::new(),
+                excluded_couriers: BTreeSet::new(),
             })
         })?;
         orders.sort_by(|(_, a), (_, b)| a.waiting_since.total_cmp(&b.waiting_since));
@@ -92,6 +103,7 @@ impl BenchmarkDay {
                 free_at,
                 shift_end,
                 capacity: MAX_BUNDLE,
+                vehicle: 0,
                 load: Vec::new(),
             })
         })?;

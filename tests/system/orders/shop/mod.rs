@@ -13,7 +13,7 @@ use hexrank_orders::Role;
 use serde_json::{Value, json};
 use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 
-pub use calls::Answer;
+pub use calls::{Answer, Events};
 
 use crate::{Served, eventually, hexrank, id};
 
@@ -22,7 +22,7 @@ pub const PREVIOUS_SECRET: &str = "the secret that was in use before that";
 pub const HOME: (f64, f64) = (55.68, 12.57);
 const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.round_s = 0.05\ntracking.position_s = 0.2\n\
                         payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n\
-                        dispatch.max_age_s = 30\ndispatch.lease_s = 1\n";
+                        dispatch.max_age_s = 30\ndispatch.lease_s = 1\nsaga.far_m = 5000\n";
 
 #[derive(Clone, Copy)]
 pub struct Who<'a>(pub Role, pub &'a str);

@@ -37,6 +37,14 @@ impl Shop {
         self.call(who, &format!("POST /v1/orders/{order}/{verb}"), Value::Null).await
     }
 
+    pub async fn post(&self, who: Who<'_>, order: &str, verb: &str, body: Value) -> Answer {
+        self.call(who, &format!("POST /v1/orders/{order}/{verb}"), body).await
+    }
+
+    pub async fn view(&self, who: Who<'_>, order: &str) -> Value {
+        self.get(who, &format!("/v1/orders/{order}")).await
+    }
+
     /// Waits until the field at `pointer` has this value, and returns the order.
     pub async fn until(&self, order: &str, pointer: &str, value: impl Into<Value>) -> Value {
         let (value, mut found) = (value.into(), Value::Null);
@@ -109,8 +117,12 @@ impl Shop {
 
     /// Places an order, and takes it as far as Kim's pickup.
     pub async fn on_its_way(&self, payment_method: &str) -> String {
+        self.picked_up(basket(payment_method)).await
+    }
+
+    pub async fn picked_up(&self, basket: Value) -> String {
         self.ping(KIM, 0).await;
-        let order = self.accepted(payment_method).await;
+        let order = self.cooking(basket, 0).await;
         self.answer_offer(KIM, "accept").await.ok();
         self.act(KIM, &order, "pickup").await.ok();
         order

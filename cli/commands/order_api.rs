@@ -14,6 +14,19 @@ use crate::runtime;
 /// The limit is long because replaying a rule set over many decisions takes minutes.
 const TIMEOUT: Duration = Duration::from_secs(300);
 
+#[derive(clap::Args)]
+pub struct Api {
+    /// The order API, or its URL; an operator's token is signed with HEXRANK_JWT_SECRET
+    #[arg(
+        long,
+        global = true,
+        env = "HEXRANK_API",
+        default_value = "127.0.0.1:7442",
+        value_name = "HOST:PORT"
+    )]
+    api: String,
+}
+
 /// A request to the API, below `/v1`.
 pub struct Call {
     method: Method,
@@ -39,6 +52,10 @@ pub fn put(path: &[&str], body: impl ToString) -> Call {
     call(Method::PUT, path, body)
 }
 
+pub fn delete(path: &[&str]) -> Call {
+    call(Method::DELETE, path, "")
+}
+
 impl Call {
     /// Adds a parameter, if it has a value.
     pub fn query(mut self, name: &'static str, value: Option<impl ToString>) -> Self {
@@ -47,7 +64,7 @@ impl Call {
     }
 
     /// Sends the request and returns the reply's JSON. Any status but a success is an error.
-    pub fn send(self, api: &str, remote: &Remote) -> Result<Value> {
+    pub fn send(self, Api { api }: &Api, remote: &Remote) -> Result<Value> {
         let Self { method, path, body, query } = self;
         let base = if api.contains("://") { api.to_owned() } else { format!("http://{api}") };
         let mut url = Url::parse(&base).context("--api")?;

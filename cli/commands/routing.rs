@@ -1,14 +1,12 @@
-mod call;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use hexrank_client::Timestamp;
 use serde_json::{Value, json};
 
+use super::order_api::{Api, Call, get, post, put};
 use crate::remote::Remote;
 use crate::{files, output};
-use call::{Call, get, post, put};
 
 const DAY_MS: i64 = 86_400_000;
 
@@ -16,15 +14,8 @@ const DAY_MS: i64 = 86_400_000;
 pub struct Routing {
     #[command(subcommand)]
     action: Action,
-    /// The order API, or its URL; an operator's token is signed with HEXRANK_JWT_SECRET
-    #[arg(
-        long,
-        global = true,
-        env = "HEXRANK_API",
-        default_value = "127.0.0.1:7442",
-        value_name = "HOST:PORT"
-    )]
-    api: String,
+    #[command(flatten)]
+    api: Api,
     /// The shop whose order id is meant
     #[arg(long, global = true, value_name = "NAME")]
     shop: Option<String>,
