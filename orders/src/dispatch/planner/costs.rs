@@ -12,6 +12,10 @@ const NEAREST: usize = 20;
 /// The price of a courier's minute when there are as many orders as couriers. The price follows the
 /// square of that ratio, up to `TOP_PRICE`.
 const EVEN_PRICE: f64 = 0.12;
+/// With fewer recent orders than this the forecast says little, so the price alone has to stand for
+/// the orders to come, and is higher.
+const FEW_RECENT_ORDERS: usize = 4;
+const EVEN_PRICE_WITHOUT_FORECAST: f64 = 0.3;
 const TOP_PRICE: f64 = 1.5;
 /// Over this last stretch of a shift the price of a courier's time falls to nothing, since no other
 /// order could use it.
@@ -77,7 +81,12 @@ impl<'a, T: TravelTimes> Costs<'a, T> {
         let position_costs =
             remoteness.iter().map(|minutes| CENTRALITY_COST * (mean - minutes)).collect();
         let scarcity = orders.len() as f64 / couriers.len().max(1) as f64;
-        let price = (EVEN_PRICE * scarcity * scarcity).min(TOP_PRICE);
+        let even_price = if recent_orders.len() < FEW_RECENT_ORDERS {
+            EVEN_PRICE_WITHOUT_FORECAST
+        } else {
+            EVEN_PRICE
+        };
+        let price = (even_price * scarcity * scarcity).min(TOP_PRICE);
         let (nearest, first_arrivals) = (orders.iter())
             .map(|order| {
                 let arrivals = couriers.iter().map(|courier| {
