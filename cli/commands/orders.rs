@@ -21,6 +21,11 @@ pub enum Orders {
         #[arg(long, value_name = "HOST:PORT")]
         listen: Option<String>,
     },
+    /// Bring the databases' tables up to this release, for a service whose own role may not
+    Migrate {
+        #[command(flatten)]
+        settings: Settings,
+    },
     /// Print a bearer token, signed with HEXRANK_JWT_SECRET
     Token {
         /// customer, restaurant, courier, shipper, operator or metrics
@@ -89,6 +94,11 @@ impl Orders {
                 let mut config = settings.read()?;
                 config.listen = listen.unwrap_or(config.listen);
                 serve(config, remote)
+            }
+            Self::Migrate { settings } => {
+                let databases = settings.read()?.databases;
+                runtime::block_on(async { Ok(hexrank_orders::migrate(&databases).await?) })?;
+                output::print(&json!({ "databases": databases.len() }), remote.json)
             }
             Self::Support(command) => command.run(remote),
             Self::Token { role, subject, ttl_s, shop, stripe_customer } => {

@@ -81,6 +81,7 @@ pub struct Engine {
     pub(crate) scrubs: Vec<Scrubber>,
     /// The slot to try before a courier's id is looked up. It changes no outcome.
     pub(crate) likely_slot: Option<Slot>,
+    pub(crate) offer_endings: [u64; crate::OFFER_ENDINGS.len()],
 }
 
 /// What ends at a deadline.
@@ -146,6 +147,7 @@ impl Engine {
         let (event_time, actor) = (state.now.wall, Actor::Server);
         let (token, changes, fleet_changes, audited, scrubs, likely_slot) = Default::default();
         let mut engine = Self {
+            offer_endings: Default::default(),
             fence_keys: state.fences.keys(),
             kept_places: state.couriers.kept_places(&*courier_ids),
             state,

@@ -181,8 +181,12 @@ impl<K: Hash + Ord + Clone, V: Clone> Expiring<K, V> {
     }
 
     pub fn remove_expired(&mut self, now: Tick) {
-        let expired = self.positioned().filter(|(_, entry)| entry.until <= now);
-        for position in Vec::from_iter(expired.map(|(position, _)| position)) {
+        self.remove_where(|_, until| until <= now);
+    }
+
+    pub fn remove_where(&mut self, is_chosen: impl Fn(&V, Tick) -> bool) {
+        let chosen = self.positioned().filter(|(_, entry)| is_chosen(&entry.value, entry.until));
+        for position in Vec::from_iter(chosen.map(|(position, _)| position)) {
             self.take(position);
         }
     }
@@ -190,17 +194,22 @@ impl<K: Hash + Ord + Clone, V: Clone> Expiring<K, V> {
     /// Removes expired entries from the front. It may remove more than were added since the last
     /// call, so that it keeps up, but not so many after a burst that it holds up the writer.
     pub fn sweep(&mut self, now: Tick, extra: usize) {
+        self.sweep_also(now, extra, |_| false);
+    }
+
+    /// Sweeps, and removes the entries that `is_dropped` chooses as if they had expired.
+    pub fn sweep_also(&mut self, now: Tick, extra: usize, is_dropped: impl Fn(&V) -> bool) {
+        let is_wanted = |entry: &Entry<K, V>| now < entry.until && !is_dropped(&entry.value);
         let added = self.added_since_sweep.min(4096);
         self.added_since_sweep -= added;
         for position in (self.front..self.back).take(extra + 4 * added) {
-            let until = self.entries.get(position).as_ref().map(|entry| entry.until);
-            if until.is_some_and(|until| {
-                now < until && until <= self.last_until.saturating_add(REQUEUE_MS)
-            }) {
+            let wanted = self.entries.get(position).as_ref().filter(|entry| is_wanted(entry));
+            if wanted.is_some_and(|entry| entry.until <= self.last_until.saturating_add(REQUEUE_MS))
+            {
                 break;
             }
             // An entry from before the time to remember was shortened must not keep the later ones.
-            if let Some(entry) = self.take(position).filter(|entry| now < entry.until) {
+            if let Some(entry) = self.take(position).filter(is_wanted) {
                 self.put_at_back(entry);
             }
             self.front += 1;

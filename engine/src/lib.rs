@@ -17,6 +17,7 @@ mod capacity;
 pub mod checks;
 mod commands;
 mod couriers;
+mod ended;
 mod engine;
 mod erasure;
 mod events;
@@ -54,7 +55,7 @@ pub use queues::{
     AreaKey, AreaMembership, AreaQueue, AreaState, ListKind, MembershipState, QueueToSet, Rules,
     check_area, check_areas, check_policy,
 };
-pub use records::{Counts, RecordKind};
+pub use records::{Counts, OFFER_ENDINGS, RecordKind};
 pub use registry::audit::{Audit, AuditedEvent};
 pub use registry::fleets::{FleetChange, FleetKey, FleetRecord, check_fleet_name, unknown_fleet};
 pub use restore::{LAST_EPOCH, epoch_at};

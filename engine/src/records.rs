@@ -1,9 +1,20 @@
 //! How many records the engine holds, for the server's limits and metrics, and freeing old ones.
 //!
-//! The counts include expired records that have not been freed yet. They are therefore no function
+//! The counts of keys and sessions include expired ones that have not been freed yet. They are therefore no function
 //! of the log, and the engine itself must not act on them.
 
+use hexrank_protocol::OfferState;
+
 use crate::{Engine, FleetRecord, Tick};
+
+/// The final states of an offer, in the order of their codes.
+pub const OFFER_ENDINGS: [OfferState; 5] = [
+    OfferState::Accepted,
+    OfferState::Declined,
+    OfferState::Cancelled,
+    OfferState::Expired,
+    OfferState::Withdrawn,
+];
 
 /// A kind of record whose number the server limits.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -12,11 +23,11 @@ pub enum RecordKind {
     Couriers,
     /// Pickup areas.
     Areas,
-    /// Offers, including those that have ended and are still remembered.
+    /// Offers that are live, or whose work has not ended.
     Offers,
     /// Capacity counters.
     Counters,
-    /// Holds, including those that have ended and are still remembered.
+    /// Holds that are held or confirmed.
     Holds,
     /// Leases that are held.
     Leases,
@@ -77,11 +88,9 @@ impl Engine {
         match kind {
             RecordKind::Couriers => state.couriers.len,
             RecordKind::Areas => state.areas.by_key.len(),
-            RecordKind::Offers => {
-                state.offers.live.len() + state.offers.underway.len() + state.offers.ended.len()
-            }
+            RecordKind::Offers => state.offers.live.len() + state.offers.underway.len(),
             RecordKind::Counters => state.counters.by_id.len(),
-            RecordKind::Holds => state.holds.open.len() + state.holds.ended.len(),
+            RecordKind::Holds => state.holds.open.len(),
             RecordKind::Leases => state.leases.held.len(),
             RecordKind::Fences => state.fences.by_key.len(),
             RecordKind::Erasures => state.erasures.pending.len(),
@@ -110,6 +119,11 @@ impl Engine {
             fences: state.fences.by_key.len(),
             pending_erasures: state.erasures.pending.len(),
         }
+    }
+
+    /// How many offers have come to each of the [`OFFER_ENDINGS`] since the last call.
+    pub fn take_offer_endings(&mut self) -> [u64; OFFER_ENDINGS.len()] {
+        std::mem::take(&mut self.offer_endings)
     }
 
     /// Frees records that have expired by `now`. It looks at `extra` more records of each kind than

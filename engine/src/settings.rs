@@ -36,4 +36,10 @@ pub struct Settings {
     /// How long a courier may be silent and still count as inside a fence.
     #[codec(tag = 2)]
     pub exit_after: Millis,
+    /// The memory for ended offers, and as much for ended jobs and for ended holds. 0 is no limit.
+    #[codec(tag = 3)]
+    pub ended_bytes: u64,
+    /// How long they are kept even when that memory is used up.
+    #[codec(tag = 4)]
+    pub ended_at_least: Millis,
 }

@@ -17,3 +17,5 @@ CREATE INDEX late_orders ON orders (order_id, late_from) WHERE late_from IS NOT 
 ALTER TABLE orders ADD COLUMN ended_at BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE orders ADD COLUMN is_erased BIGINT NOT NULL DEFAULT 0;
 CREATE INDEX unerased_orders ON orders (ended_at, order_id) WHERE is_open = 0 AND is_erased = 0;
+
+CREATE INDEX open_orders_by_customer ON orders (customer_id, state) WHERE is_open = 1;

@@ -55,6 +55,7 @@ pub use error::Error;
 pub use routing::network::read_network;
 pub use routing::simulation::{RoutingDay, simulate_routing};
 pub use service::Service;
+pub use store::migrate;
 #[doc(hidden)]
 pub use support::{http_client::http_client, signature::sign as sign_webhook};
 

@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use hexrank_client::Id;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::registry::Registry;
@@ -29,6 +30,8 @@ use crate::shipping::{
 use crate::state_server::StateServer;
 use crate::store::Store;
 use crate::support::failure_log::FailureLog;
+use crate::support::health::Importance::{self, Secondary, Vital};
+use crate::support::health::{Health, Watch};
 use crate::support::http_client::http_client;
 use crate::support::metrics::add;
 use crate::support::shutdown::Shutdown;
@@ -37,6 +40,7 @@ use crate::worker::{StepHandlers, Worker};
 use crate::zones::Zones;
 
 const CATALOG_REFRESH: Duration = Duration::from_millis(250);
+const CHECK_DATABASES_EVERY: Duration = Duration::from_secs(1);
 const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(1);
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,6 +58,7 @@ struct Tasks {
     graceful: JoinSet<()>,
     /// These tasks run until they are dropped.
     endless: JoinSet<()>,
+    health: Health,
 }
 
 /// What the assembly of meal delivery and of parcel routing both draw on.
@@ -70,6 +75,16 @@ struct Assembly {
 impl Service {
     /// Migrates the databases, and returns once the API is being served.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        Self::start_boxed(config).await
+    }
+
+    /// A future is compiled in the crate that polls it. Without the box, all of the service would be
+    /// compiled in the caller's crate, and only as well optimised as that is.
+    fn start_boxed(config: Config) -> BoxFuture<'static, Result<Self, Error>> {
+        Box::pin(Self::assemble(config))
+    }
+
+    async fn assemble(config: Config) -> Result<Self, Error> {
         let cannot_listen = |cause| Error::Listen { address: config.listen.clone(), cause };
         let listener = http::bind(&config.listen).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
@@ -85,7 +100,12 @@ impl Service {
         let auth = Arc::new(Auth::new(&config, http_client.clone())?);
         let provider = payment_provider(&config, http_client.clone())?;
         provider.check().await?;
-        let store = Arc::new(Store::open(&config.databases).await?);
+        let tasks = Tasks::default();
+        let writes = tasks.health.watch("writing orders", Vital, None);
+        let store = Arc::new(
+            Store::open_watched(&config.databases, config.limits.database_s.into(), &writes)
+                .await?,
+        );
         // Everything is read before any task starts, so that a start that fails has done no work.
         let catalog = Arc::new(Catalog::new(store.clone()));
         catalog.refresh().await?;
@@ -101,34 +121,44 @@ impl Service {
             instance_id: Id::new(format!("orders-{:016x}", rand::random::<u64>()))
                 .expect("it is short"),
             registry: Registry::with_prefix("hexrank_orders"),
-            tasks: Tasks::default(),
+            tasks,
             config,
         };
         let delivery_routes = assembly.start_delivery(catalog, provider, http_client).await?;
         let (shipping_routes, document_gauges) = assembly.start_shipping(documents);
 
-        let Assembly { config, store, server, registry, mut tasks, .. } = assembly;
+        let Assembly { config, store, server, mut registry, mut tasks, .. } = assembly;
+        let request_metrics = http::RequestMetrics::register(&mut registry);
         let routes = delivery_routes
             .merge(shipping_routes)
-            .merge(http::health::routes(store, server))
-            .merge(http::metrics::routes(registry, document_gauges));
-        let router = http::router(routes, auth.clone());
+            .merge(http::health::routes(tasks.health.clone(), server))
+            .merge(http::metrics::routes(registry, document_gauges, tasks.health.clone()));
+        let router = http::router(routes, auth.clone(), request_metrics);
         let shutdown = tasks.shutdown.clone();
         tasks.graceful.spawn(http::serve(listener, router, config.limits.connections, shutdown));
         tasks.repeat(
-            "read auth.jwks_url",
+            "reading auth.jwks_url",
+            Secondary,
             config.auth.refresh_s,
             auth.clone(),
             |auth| async move { auth.refresh_keys().await },
         );
         tasks.repeat(
-            "forget idle callers",
+            "forgetting idle callers",
+            Secondary,
             config.admission.reconcile_s,
             auth.clone(),
             |auth| async move {
                 auth.forget_idle_callers();
                 Ok(())
             },
+        );
+        tasks.repeat(
+            "checking the databases",
+            Vital,
+            CHECK_DATABASES_EVERY,
+            store,
+            |store| async move { store.check().await },
         );
         tracing::info!(listen = %address, databases = config.databases.len(), "serving orders");
         Ok(Self { address, auth, tasks })
@@ -194,6 +224,7 @@ impl Assembly {
             server.clone(),
             admission.clone(),
             saga.step_s,
+            tasks.health.watch("holding capacity", Vital, None),
         ));
         let placement = Placement::new(
             store.clone(),
@@ -253,6 +284,7 @@ impl Assembly {
             failed_steps: add(registry, "failed_steps", "Attempts that failed", Counter::default()),
             shutdown: tasks.shutdown.clone(),
         });
+        let shortest_round = zones.shortest_round().into();
         let dispatcher = Arc::new(Dispatcher {
             store: store.clone(),
             server: server.clone(),
@@ -262,6 +294,7 @@ impl Assembly {
             instance_id: instance_id.clone(),
             metrics: DispatchMetrics::register(registry),
             warned_zones: parking_lot::Mutex::default(),
+            served_at: parking_lot::Mutex::default(),
             shutdown: tasks.shutdown.clone(),
         });
 
@@ -273,41 +306,54 @@ impl Assembly {
                 subscriptions.clone(),
                 number,
                 last_event,
+                tasks.health.watch("waking streams", Vital, Some(Duration::ZERO)),
             ));
             for pool in WorkerPool::ALL {
-                tasks.graceful.spawn(worker.clone().run(number, pool));
+                tasks.graceful.spawn(worker.clone().run(
+                    number,
+                    pool,
+                    tasks.health.watch("running steps", Vital, Some(Duration::ZERO)),
+                ));
             }
         }
-        tasks.graceful.spawn(dispatcher.run());
-        tasks.repeat(
-            "follow the state server's jobs",
-            RESUBSCRIBE_AFTER,
+        tasks.graceful.spawn(dispatcher.run(tasks.health.watch(
+            "dispatch",
+            Vital,
+            Some(shortest_round),
+        )));
+        tasks.follow(
+            "following the state server's jobs",
             (server.clone(), jobs.clone()),
             |(server, jobs)| async move { dispatch::follow_jobs(&server, &jobs).await },
         );
-        tasks.repeat(
-            "follow the state server's offers",
-            RESUBSCRIBE_AFTER,
+        tasks.follow(
+            "following the state server's offers",
             (server.clone(), subscriptions),
             |(server, subscriptions)| async move {
                 tracking::follow_offers(&server, &subscriptions).await
             },
         );
         tasks.repeat(
-            "drop what is past its retention",
+            "dropping what is past its retention",
+            Secondary,
             config.retention.check_s,
             retention,
             |retention| async move { retention.drop_what_is_due().await },
         );
         tasks.repeat(
-            "reconcile with the state server",
+            "reconciling with the state server",
+            Secondary,
             admission_settings.reconcile_s,
             (holds, jobs),
             |(holds, jobs)| async move { holds.reconcile().await.and(jobs.reconcile().await) },
         );
-        tasks.repeat("read the catalog", CATALOG_REFRESH, catalog.clone(), |catalog| async move {
-            catalog.refresh().await
-        });
+        tasks.repeat(
+            "reading the catalog",
+            Vital,
+            CATALOG_REFRESH,
+            catalog.clone(),
+            |catalog| async move { catalog.refresh().await },
+        );
 
         let orders = http::orders::Parts {
             store: store.clone(),
@@ -357,13 +403,15 @@ impl Assembly {
         });
 
         tasks.repeat(
-            "read the routing's data",
+            "reading the routing's data",
+            Secondary,
             settings.refresh_s,
             (documents.clone(), counters),
             |(documents, counters)| async move { shipping::catch_up(&documents, &counters).await },
         );
         tasks.repeat(
-            "do the routing's maintenance",
+            "maintaining the routing",
+            Secondary,
             settings.refresh_s,
             maintenance,
             |maintenance| async move { maintenance.run().await },
@@ -385,22 +433,56 @@ impl Assembly {
 }
 
 impl Tasks {
-    /// Runs `task` on `parts` for ever, with a pause after each run. `what` names the task in the
-    /// log.
+    /// Runs `task` on `parts` for ever, with a pause after each run. `name` stands for the task in
+    /// the log, the metrics and readiness.
     fn repeat<P: Clone + Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
         &mut self,
-        what: &'static str,
+        name: &'static str,
+        importance: Importance,
         pause: impl Into<Duration>,
         parts: P,
         task: fn(P) -> F,
     ) {
-        let (pause, mut failures) = (pause.into(), FailureLog::default());
-        self.endless.spawn(async move {
-            loop {
-                failures.note(what, task(parts.clone()).await);
-                tokio::time::sleep(pause).await;
-            }
-        });
+        let pause = pause.into();
+        self.endless.spawn(run_for_ever(
+            name,
+            self.health.watch(name, importance, Some(pause)),
+            pause,
+            parts,
+            task,
+        ));
+    }
+
+    /// Runs a subscription, which ends only by failing, and opens it again each time.
+    fn follow<P: Clone + Send + 'static, F: Future<Output = Result<()>> + Send + 'static>(
+        &mut self,
+        name: &'static str,
+        parts: P,
+        task: fn(P) -> F,
+    ) {
+        self.endless.spawn(run_for_ever(
+            name,
+            self.health.watch(name, Secondary, None),
+            RESUBSCRIBE_AFTER,
+            parts,
+            task,
+        ));
+    }
+}
+
+async fn run_for_ever<P: Clone, F: Future<Output = Result<()>>>(
+    name: &str,
+    watch: Watch,
+    pause: Duration,
+    parts: P,
+    task: fn(P) -> F,
+) {
+    let (what, mut failures) = (format!("go on {name}"), FailureLog::default());
+    loop {
+        let outcome = task(parts.clone()).await;
+        watch.note(&outcome);
+        failures.note(&what, outcome);
+        tokio::time::sleep(pause).await;
     }
 }
 

@@ -17,6 +17,7 @@ use crate::ordering::{Author, CapacityHolds, OrderWriter};
 use crate::payments::Payments;
 use crate::store::{FinishedStep, LockedStep, Store};
 use crate::support::failure_log::FailureLog;
+use crate::support::health::Watch;
 use crate::support::shutdown::Shutdown;
 use crate::support::time::after;
 use crate::tracking::Webhooks;
@@ -53,17 +54,18 @@ pub struct StepHandlers {
 impl Worker {
     /// Does one pool's steps in one database, until a shutdown is requested and none is left
     /// running.
-    pub async fn run(self: Arc<Self>, shard: usize, worker_pool: WorkerPool) {
+    pub async fn run(self: Arc<Self>, shard: usize, worker_pool: WorkerPool, watch: Watch) {
         let (shard, mut running, mut finished) =
             (&self.store.shards[shard], JoinSet::new(), Vec::new());
         let (mut failures, max_running) = (FailureLog::default(), self.max_running(worker_pool));
         while !self.shutdown.is_requested() || !running.is_empty() || !finished.is_empty() {
             let room = if self.shutdown.is_requested() { 0 } else { max_running - running.len() };
             let until = after(Timestamp::now(), self.settings.step_s);
-            let exchange = shard.finish_and_lock_steps(finished.clone(), worker_pool, room, until);
-            match failures.note("fetch steps", exchange.await) {
+            let exchange =
+                shard.finish_and_lock_steps(&mut finished, worker_pool, room, until).await;
+            watch.note(&exchange);
+            match failures.note("fetch steps", exchange) {
                 Some(locked) => {
-                    finished.clear();
                     for step in locked {
                         running.spawn(self.clone().attempt(step));
                     }

@@ -294,3 +294,42 @@ fn every_route_of_the_openapi_document_is_served_and_in_the_manual() {
         );
     }
 }
+
+#[test]
+fn each_refusal_is_counted_once_wherever_it_is_made() {
+    let server = Served::start();
+    assert_eq!(server.send("PUT", "/v1/counters/c", json!({ "limit": "many" })).0, 422);
+    assert_eq!(server.get("/v1/nearby?lat=91&lng=0&radius_m=5").0, 422);
+    assert_eq!([server.get("/v1/offers/1").0, server.get("/v1/nothing").0], [404; 2]);
+    let count = |code| server.metric(&format!("hexrank_refusals_total{{code={code:?}}}"));
+    assert_eq!(["invalid", "not_found"].map(count), [2.0; 2]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn geojson_is_read_within_five_times_its_size() {
+    const LEN: usize = 24 << 20;
+    let list =
+        |item: &str| format!("[{}{item}]", format!("{item},").repeat(LEN / (item.len() + 1)));
+    let point = r#""type":"Feature","geometry":{"type":"Point","coordinates":[1,2]}"#;
+    for (body, status) in [
+        (format!(r#"{{"type":"Polygon","coordinates":[{}]}}"#, list("[0,0]")), 413),
+        (format!(r#"{{"type":"FeatureCollection","features":{}}}"#, list("0")), 413),
+        (
+            format!(r#"{{{point},"properties":{{"radius_m":5,"notes":{}}}}}"#, list(r#"{"a":1}"#)),
+            200,
+        ),
+        (
+            format!(r#"{{{point},"properties":{{"radius_m":5,"required_tags":{}}}}}"#, list("0")),
+            413,
+        ),
+        (format!(r#"{{"type":"Point","coordinates":{}}}"#, list("0")), 422),
+    ] {
+        let server = Served::start();
+        let before_kb = server.memory_kb("VmHWM");
+        let (answered, _, reply) = server.request("POST", "/v1/pickup-areas", &[], &body);
+        let grown = (server.memory_kb("VmHWM") - before_kb) << 10;
+        println!("{} times, for {body:.80}", grown as f64 / LEN as f64);
+        assert!(answered == status && grown < 5 * LEN as u64, "{grown} bytes; {reply}");
+    }
+}

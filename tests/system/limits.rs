@@ -113,9 +113,14 @@ async fn a_request_that_is_too_large_in_any_way_is_refused() {
     assert!(post("/v1/pings", &format!("[{}0]", "0,".repeat(1_000_000))).contains("413"));
     let nested =
         |depth| format!("{}{}", r#"{"a":"#.repeat(depth), "1".to_owned() + &"}".repeat(depth));
-    for path in ["/v1/offers", "/v1/pickup-areas"] {
-        assert!(post(path, &nested(100_000)).contains("recursion limit"), "{path}");
-    }
+    assert!(post("/v1/offers", &nested(100_000)).contains("recursion limit"));
+    // What GeoJSON does not use is passed over, at any depth.
+    assert!(post("/v1/pickup-areas", &nested(100_000)).contains("it is not GeoJSON"));
+    let deep_name = format!(r#"{{"type":"Feature","properties":{{"name":{}}}}}"#, nested(10_000));
+    assert!(post("/v1/pickup-areas", &deep_name).contains("recursion limit"));
+    let collections =
+        r#"{"type":"GeometryCollection","geometries":["#.repeat(10_000) + &"]}".repeat(10_000);
+    assert!(post("/v1/pickup-areas", &collections).starts_with("413"));
     assert!(post("/v1/pings", &format!("[{}]", nested(100_000))).contains("malformed"));
     for (head, expected) in [
         ("POST /v1/offers HTTP/1.1\r\nContent-Length: 1048577\r\n\r\n".to_owned(), "413"),

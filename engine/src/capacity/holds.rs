@@ -1,5 +1,7 @@
 //! Holds on capacity, under ids that callers choose.
 
+use std::borrow::Cow;
+
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{
     Code, ConfirmHold, ConsumeHold, EventKind, Hold, HoldState, Id, ListHolds, Page, PlaceHold,
@@ -9,11 +11,11 @@ use hexrank_protocol::{
 use super::{Allocation, CounterChange, amounts};
 use crate::checks::{self, not_found, refuse};
 use crate::commands::{Definition, Target};
+use crate::ended::Ended;
 use crate::engine::Timer;
 use crate::events::Subject;
-use crate::expiring::Expiring;
 use crate::map::Map;
-use crate::{Engine, RecordKind, Result, Role, Tick, ticks};
+use crate::{Engine, RecordKind, Result, Role, State, Tick, ticks};
 
 pub(crate) const PLACE_HOLD: Definition<PlaceHold, HoldOutcome> = Definition {
     role: Role::Dispatch,
@@ -38,7 +40,7 @@ pub(crate) const RELEASE_HOLD: Definition<ReleaseHold, HoldOutcome> = Definition
     role: Role::Dispatch,
     check: |_, _| Ok(()),
     target: |_| Target::Nobody,
-    growth: |engine, command| RecordKind::Holds.one_unless(engine.hold(&command.hold_id).is_some()),
+    growth: |_, _| None,
     effect: Engine::release_hold,
 };
 
@@ -54,7 +56,7 @@ pub(crate) const CONSUME_HOLD: Definition<ConsumeHold, HoldOutcome> = Definition
 pub(crate) struct Holds {
     /// The holds that are held or confirmed.
     pub open: Map<Id, HoldRecord>,
-    pub ended: Expiring<Id, HoldRecord>,
+    pub ended: Ended<Id, HoldRecord>,
 }
 
 #[derive(Clone, Codec)]
@@ -100,7 +102,7 @@ fn refuse_ended<T>(hold_id: &Id, hold: &HoldRecord) -> Result<T> {
 impl Engine {
     /// Reads a hold.
     pub fn get_hold(&self, hold_id: &Id) -> Result<Hold> {
-        Ok(self.hold_outcome(hold_id, self.find_hold(hold_id)?).into())
+        Ok(self.hold_outcome(hold_id, &*self.find_hold(hold_id)?).into())
     }
 
     /// Lists the held and confirmed holds in order of id.
@@ -112,7 +114,7 @@ impl Engine {
 
     fn place_hold(&mut self, command: &PlaceHold) -> Result<HoldOutcome> {
         let hold_id = &command.hold_id;
-        match self.hold(hold_id) {
+        match self.hold(hold_id).as_deref() {
             Some(hold) if !hold.is_open() => refuse_ended(hold_id, hold),
             Some(hold) if amounts(&hold.allocations) == command.amounts => {
                 Ok(self.hold_outcome(hold_id, hold))
@@ -130,7 +132,7 @@ impl Engine {
     }
 
     fn confirm_hold(&mut self, ConfirmHold { hold_id, .. }: &ConfirmHold) -> Result<HoldOutcome> {
-        let hold = self.find_hold(hold_id)?;
+        let hold = &*self.find_hold(hold_id)?;
         match hold.state {
             HoldState::Held => {
                 let hold =
@@ -144,7 +146,7 @@ impl Engine {
     }
 
     fn release_hold(&mut self, ReleaseHold { hold_id, .. }: &ReleaseHold) -> Result<HoldOutcome> {
-        match self.hold(hold_id) {
+        match self.hold(hold_id).as_deref() {
             Some(hold) if hold.is_open() => {
                 Ok(self.end_hold(hold_id, HoldState::Released, Reason::Released))
             }
@@ -163,7 +165,7 @@ impl Engine {
     }
 
     fn consume_hold(&mut self, ConsumeHold { hold_id, .. }: &ConsumeHold) -> Result<HoldOutcome> {
-        match self.find_hold(hold_id)? {
+        match &*self.find_hold(hold_id)? {
             hold if hold.is_open() => {
                 Ok(self.end_hold(hold_id, HoldState::Consumed, Reason::Consumed))
             }
@@ -177,12 +179,13 @@ impl Engine {
     }
 
     /// The hold, if it is open or has ended and is still remembered.
-    fn hold(&self, hold_id: &Id) -> Option<&HoldRecord> {
+    fn hold(&self, hold_id: &Id) -> Option<Cow<'_, HoldRecord>> {
         let Holds { open, ended } = &self.state.holds;
-        open.get(hold_id).or_else(|| ended.get(hold_id, self.state.now.tick))
+        let remembered = || ended.get(hold_id, self.state.now.tick).map(Cow::Owned);
+        open.get(hold_id).map(Cow::Borrowed).or_else(remembered)
     }
 
-    fn find_hold(&self, hold_id: &Id) -> Result<&HoldRecord> {
+    fn find_hold(&self, hold_id: &Id) -> Result<Cow<'_, HoldRecord>> {
         self.hold(hold_id).ok_or_else(|| not_found("hold", hold_id))
     }
 
@@ -219,8 +222,9 @@ impl Engine {
         if hold.is_open() {
             self.state.holds.open.insert(hold_id.clone(), hold);
         } else {
-            let until = self.state.now.tick + ticks(self.state.settings.remember_holds);
-            self.state.holds.ended.insert(hold_id.clone(), hold, until);
+            let State { holds, now, settings, .. } = &mut self.state;
+            let until = now.tick + ticks(settings.remember_holds);
+            holds.ended.insert(hold_id.clone(), &hold, until, now.tick, settings);
         }
         outcome
     }

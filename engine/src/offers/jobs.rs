@@ -8,11 +8,11 @@ use hexrank_protocol::{
 use super::OfferRecord;
 use crate::checks::{not_found, refuse};
 use crate::commands::{Definition, Target};
+use crate::ended::Ended;
 use crate::events::Subject;
-use crate::expiring::Expiring;
 use crate::map::Map;
 use crate::storage::Format;
-use crate::{Engine, Result, Role, Slot, ticks};
+use crate::{Engine, Result, Role, Slot, State, ticks};
 
 pub(crate) const COMPLETE_JOB: Definition<CompleteJob, JobOutcome> = Definition {
     role: Role::Dispatch,
@@ -39,7 +39,7 @@ pub(crate) struct Jobs {
     /// The jobs that are offered or assigned.
     pub open: Map<Id, JobRecord>,
     /// A job that is offered again stays here too, and shows again if that offer comes to nothing.
-    pub ended: Expiring<Id, JobRecord>,
+    pub ended: Ended<Id, JobRecord>,
 }
 
 #[derive(Debug, Clone, Codec)]
@@ -132,9 +132,9 @@ impl Engine {
         (self.state.format > Format::V1).then_some(self.state.now.wall)
     }
 
-    fn find_job(&self, job_id: &Id) -> Result<&JobRecord> {
+    fn find_job(&self, job_id: &Id) -> Result<JobRecord> {
         let Jobs { open, ended } = &self.state.jobs;
-        let job = open.get(job_id).or_else(|| ended.get(job_id, self.state.now.tick));
+        let job = open.get(job_id).cloned().or_else(|| ended.get(job_id, self.state.now.tick));
         job.ok_or_else(|| not_found("job", job_id))
     }
 
@@ -182,9 +182,10 @@ impl Engine {
         let times = JobTimes { ended_at: self.time_for_jobs(), ..times };
         let ended = JobRecord { state: end, courier_id, slot, offer_id, times };
         let outcome = ended.outcome(job_id);
-        let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
-        self.state.jobs.open.remove(job_id);
-        self.state.jobs.ended.insert(job_id.clone(), ended, until);
+        let State { jobs, now, settings, .. } = &mut self.state;
+        let until = now.tick + ticks(settings.remember_offers);
+        jobs.open.remove(job_id);
+        jobs.ended.insert(job_id.clone(), &ended, until, now.tick, settings);
         Ok(outcome)
     }
 }

@@ -21,9 +21,9 @@ pub use nearest::{Candidate, OfferToCandidates, SearchResult};
 use crate::capacity::{Allocation, CounterChange, amounts};
 use crate::checks::{self, not_found, refuse};
 use crate::commands::{Definition, Target};
+use crate::ended::Ended;
 use crate::engine::Timer;
 use crate::events::Subject;
-use crate::expiring::Expiring;
 use crate::map::Map;
 use crate::pages::numeric_cursor;
 use crate::{Engine, RecordKind, Result, Role, Slot, State, Tick, fences, ticks};
@@ -68,7 +68,7 @@ pub(crate) struct Offers {
     pub live: Map<u64, Arc<OfferRecord>>,
     /// The accepted offers whose work has not ended, so that their capacity is still in use.
     pub underway: Map<u64, Arc<OfferRecord>>,
-    pub ended: Expiring<u64, Arc<OfferRecord>>,
+    pub ended: Ended<u64, Arc<OfferRecord>>,
     pub last_id: u64,
 }
 
@@ -369,6 +369,7 @@ impl Engine {
         let mut offer = self.state.offers.live.remove(&offer_id).expect("the offer is live");
         Arc::make_mut(&mut offer).state = state;
         self.timers.remove(&(offer.deadline, Timer::Offer(offer_id)));
+        self.offer_endings[state as usize - 1] += 1;
         let slot = offer.slot;
         self.edit_details(slot, |details| details.offer_id = None);
         self.emit_about_offer(offer_id, &offer);
@@ -409,16 +410,17 @@ impl Engine {
     }
 
     fn remember_offer(&mut self, offer_id: u64, offer: Arc<OfferRecord>) {
-        let until = self.state.now.tick + ticks(self.state.settings.remember_offers);
-        self.state.offers.ended.insert(offer_id, offer, until);
+        let State { offers, now, settings, .. } = &mut self.state;
+        let until = now.tick + ticks(settings.remember_offers);
+        offers.ended.insert(offer_id, &offer, until, now.tick, settings);
     }
 
     /// The offer, if it is live, underway, or has ended and is still remembered.
     fn find_offer(&self, offer_id: u64) -> Result<OfferOutcome> {
         let Offers { live, underway, ended, .. } = &self.state.offers;
         let offer = live.get(&offer_id).or_else(|| underway.get(&offer_id));
-        let offer = offer.or_else(|| ended.get(&offer_id, self.state.now.tick));
-        Ok(self.offer_outcome(offer_id, offer.ok_or_else(|| not_found("offer", offer_id))?))
+        let offer = offer.cloned().or_else(|| ended.get(&offer_id, self.state.now.tick));
+        Ok(self.offer_outcome(offer_id, &offer.ok_or_else(|| not_found("offer", offer_id))?))
     }
 
     fn offer_outcome(&self, offer_id: u64, offer: &Arc<OfferRecord>) -> OfferOutcome {

@@ -92,6 +92,11 @@ impl AreaQueue {
         self.list(list).len()
     }
 
+    /// When the courier at the head of the queue joined it.
+    pub fn first_joined_at(&self) -> Option<Timestamp> {
+        self.members.iter().next().map(|first| first.joined_at)
+    }
+
     pub(crate) fn list(&self, list: ListKind) -> &RankedList {
         match list {
             ListKind::Members => &self.members,

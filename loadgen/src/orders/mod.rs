@@ -84,6 +84,9 @@ enum Phase {
     Ending,
 }
 
+/// Work is boxed so that it is compiled here, and not in the less optimised crate that polls it.
+type Task = futures_util::future::BoxFuture<'static, ()>;
+
 /// What the simulated customers, restaurants and couriers share.
 struct LoadContext {
     api: Api,
@@ -281,19 +284,21 @@ impl LoadContext {
 
     /// Keeps one courier free for orders: whenever one stays in transit with an order, a new one
     /// starts.
-    async fn keep_courier_free(self: Arc<Self>, number: usize) {
-        let (point, mut in_transit) = (self.catalog.lock().somewhere(), JoinSet::new());
-        loop {
-            let name = format!("load_courier_{number}_{}", in_transit.len());
-            let (context, mut courier) =
-                (self.clone(), Courier::new(self.api.token("courier", &name), point));
-            // A failed call is in the report, and the courier starts again.
-            let Ok(orders) = courier.work(&context).await else { continue };
-            in_transit.spawn(async move {
-                context.record_error("courier", courier.stay_in_transit(&context).await);
-                context.record_error("courier", courier.deliver(&context, &orders).await);
-            });
-        }
+    fn keep_courier_free(self: Arc<Self>, number: usize) -> Task {
+        Box::pin(async move {
+            let (point, mut in_transit) = (self.catalog.lock().somewhere(), JoinSet::new());
+            loop {
+                let name = format!("load_courier_{number}_{}", in_transit.len());
+                let (context, mut courier) =
+                    (self.clone(), Courier::new(self.api.token("courier", &name), point));
+                // A failed call is in the report, and the courier starts again.
+                let Ok(orders) = courier.work(&context).await else { continue };
+                in_transit.spawn(async move {
+                    context.record_error("courier", courier.stay_in_transit(&context).await);
+                    context.record_error("courier", courier.deliver(&context, &orders).await);
+                });
+            }
+        })
     }
 
     async fn place(&self, number: usize, due: Instant) -> Result<PlacedOrder> {
@@ -301,23 +306,27 @@ impl LoadContext {
         PlacedOrder::new(self, self.customers[number % CUSTOMERS].clone(), basket, due).await
     }
 
-    async fn order(self: Arc<Self>, number: usize, due: Instant) {
-        let life = async {
-            let order = self.place(number, due).await?;
-            order.follow_until(&self, "delivered").await?;
-            order.await_capture(&self).await
-        };
-        let _ = self.timed("order", due, life).await;
+    fn order(self: Arc<Self>, number: usize, due: Instant) -> Task {
+        Box::pin(async move {
+            let life = async {
+                let order = self.place(number, due).await?;
+                order.follow_until(&self, "delivered").await?;
+                order.await_capture(&self).await
+            };
+            let _ = self.timed("order", due, life).await;
+        })
     }
 
-    async fn browse(self: Arc<Self>, number: usize, due: Instant) {
-        let (name, path) = match number % 2 {
-            0 => ("search", self.catalog.lock().search_path()),
-            _ => ("menu", self.catalog.lock().menu_path()),
-        };
-        let _ = self
-            .timed(name, due, self.browser.get(&self.customers[number % CUSTOMERS], &path))
-            .await;
+    fn browse(self: Arc<Self>, number: usize, due: Instant) -> Task {
+        Box::pin(async move {
+            let (name, path) = match number % 2 {
+                0 => ("search", self.catalog.lock().search_path()),
+                _ => ("menu", self.catalog.lock().menu_path()),
+            };
+            let _ = self
+                .timed(name, due, self.browser.get(&self.customers[number % CUSTOMERS], &path))
+                .await;
+        })
     }
 
     async fn put_in_transit(&self, count: usize, couriers: usize) -> Result<Vec<PlacedOrder>> {

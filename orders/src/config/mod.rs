@@ -153,6 +153,8 @@ section! {
 section! {
     pub(crate) struct AdmissionSettings {
         pub max_open_orders: u32 = 100,
+        pub max_open_per_customer: u32 = 50,
+        pub max_unpaid_per_customer: u32 = 10,
         pub zone_resolution: u8 = 6,
         pub zone_floor: u32 = 200,
         pub orders_per_courier: f64 = 3.0,
@@ -210,6 +212,7 @@ section! {
         pub requests_per_s: u32 = 100,
         pub burst: u32 = 500,
         pub streams_per_caller: u32 = 32,
+        pub database_s: Millis = Millis::from_secs(5),
     }
 }
 
@@ -250,6 +253,8 @@ impl Config {
             ("routing.max_price_minor", routing.max_price_minor.into()),
             ("limits.connections", limits.connections.into()),
             ("limits.requests_per_s", limits.requests_per_s.into()),
+            ("admission.max_open_per_customer", admission.max_open_per_customer.into()),
+            ("admission.max_unpaid_per_customer", admission.max_unpaid_per_customer.into()),
             ("limits.burst", limits.burst.into()),
             ("limits.streams_per_caller", limits.streams_per_caller.into()),
         ])?;
@@ -271,6 +276,7 @@ impl Config {
             "admission",
             &[("cancellation_fee_percent", admission.cancellation_fee_percent.into(), 0.0, 100.0)],
         )?;
+        within("limits", &[("database_s", seconds(limits.database_s), 0.1, 100.0)])?;
         within("auth", &[("leeway_s", seconds(auth.leeway_s), 0.0, 600.0)])?;
         within("payments", &[("requests_per_s", payments.requests_per_s, 1.0, 100_000.0)])?;
         if auth.jwks_url.as_deref().is_some_and(|url| !is_http_url(url)) {

@@ -1,19 +1,18 @@
 //! Each zone with waiting orders has one coordinator among all instances: the holder of its lease.
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
 use hexrank_client::{AcquireLease, Code, Id, LeaseGuard, ReleaseLease, RenewLease, Timestamp};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::metrics::DispatchMetrics;
 use super::mode::ModeSwitch;
-use super::offers::{OfferMaker, RoundPlan};
+use super::offers::{OfferMaker, RoundPlan, schedule_syncs};
 use super::planner::{self, RECENT_ORDERS, RecentOrder, Rules};
 use super::queues;
 use super::round::{Round, UnqueuedOrder};
@@ -21,12 +20,13 @@ use super::snapshot::ZoneSnapshot;
 use super::travel::Osrm;
 use crate::config::DispatchSettings;
 use crate::error::{Failure, Result};
-use crate::model::{Mode, Order, OrderId, Step};
+use crate::model::{Mode, Order, OrderId};
 use crate::ordering::OrderWriter;
 use crate::state_server::StateServer;
 use crate::store::Store;
 use crate::support::failure_log::FailureLog;
 use crate::support::geo::Place;
+use crate::support::health::Watch;
 use crate::support::shutdown::Shutdown;
 use crate::support::time::MinuteClock;
 use crate::zones::{Zone, Zones};
@@ -54,6 +54,8 @@ pub struct Dispatcher {
     pub metrics: DispatchMetrics,
     /// The zones of which the log has said that they cannot bundle.
     pub warned_zones: parking_lot::Mutex<HashSet<Id>>,
+    /// For each zone with waiting orders, this is when it last had a round or another coordinator.
+    pub served_at: parking_lot::Mutex<HashMap<Id, Instant>>,
     pub shutdown: Shutdown,
 }
 
@@ -79,7 +81,7 @@ struct SeenOrder {
 
 impl Dispatcher {
     /// Runs until a shutdown is requested and every coordinator has let go of its zone.
-    pub async fn run(self: Arc<Self>) {
+    pub async fn run(self: Arc<Self>, watch: Watch) {
         let (mut tasks, mut running) = (JoinSet::new(), HashMap::<Id, AbortHandle>::new());
         let failures = Arc::new(parking_lot::Mutex::new(FailureLog::default()));
         let period = self.zones.shortest_round().into();
@@ -87,7 +89,11 @@ impl Dispatcher {
             while tasks.try_join_next().is_some() {}
             running.retain(|_, task| !task.is_finished());
             // An error is not logged here, since the workers report a database that cannot be read.
-            for name in self.store.zones_with_waiting_orders().await.unwrap_or_default() {
+            let waiting = self.store.zones_with_waiting_orders().await;
+            if waiting.as_ref().is_ok_and(|zones| self.are_served(zones)) {
+                watch.note_success();
+            }
+            for name in waiting.unwrap_or_default() {
                 running.entry(name).or_insert_with_key(|name| {
                     let (dispatcher, zone) = (self.clone(), self.zones.named(name));
                     let failures = failures.clone();
@@ -102,6 +108,23 @@ impl Dispatcher {
         while tasks.join_next().await.is_some() {}
     }
 
+    /// Returns true unless one of these zones has gone without a round for longer than one can take.
+    fn are_served(&self, zones: &BTreeSet<Id>) -> bool {
+        let mut served_at = self.served_at.lock();
+        served_at.retain(|zone, _| zones.contains(zone));
+        zones.iter().all(|zone| {
+            let DispatchSettings { round_s, budget_s, osrm_s, lease_s, .. } =
+                *self.zones.settings(zone);
+            let longest: Duration =
+                [round_s, budget_s, osrm_s, lease_s].map(Duration::from).iter().sum();
+            served_at.entry(zone.clone()).or_insert_with(Instant::now).elapsed() <= longest
+        })
+    }
+
+    fn note_served(&self, zone: &Zone) {
+        self.served_at.lock().insert(zone.name.clone(), Instant::now());
+    }
+
     /// Runs the zone's rounds for as long as there is work and no other instance has the lease.
     async fn coordinate(&self, zone: &Zone) -> Result<()> {
         let ttl = self.zones.settings(&zone.name).lease_s;
@@ -111,6 +134,7 @@ impl Dispatcher {
         let acquire =
             AcquireLease::builder().name(&name).holder(&self.instance_id).ttl(ttl).build();
         let Some(lease) = self.server.call_unless(acquire, &[Code::LeaseHeld]).await? else {
+            self.note_served(zone);
             let _ = tokio::time::timeout(renew_after / 2, self.shutdown.requested()).await;
             return Ok(());
         };
@@ -148,8 +172,7 @@ impl<'a> Coordinator<'a> {
         let Dispatcher { store, server, zones, http_client, metrics, .. } = dispatcher;
         // The last coordinator may have crashed between making offers and recording them.
         let waiting = store.waiting_orders(&zone.name, MAX_ORDERS).await?;
-        try_join_all(waiting.iter().map(|order| store.make_due(&order.order_id, Step::Dispatch)))
-            .await?;
+        schedule_syncs(store, waiting.iter());
         Ok(Self {
             dispatcher,
             zone,
@@ -175,6 +198,9 @@ impl<'a> Coordinator<'a> {
             let start = Instant::now();
             let round = tokio::time::timeout(ROUND_TIMEOUT, self.round()).await;
             let round = round.map_err(|_| Failure::unavailable("a round", "it took too long"))?;
+            if round.is_ok() {
+                self.dispatcher.note_served(self.zone);
+            }
             // A coordinator whose rounds keep failing counts as idle, so that another instance can
             // try.
             if failures.note("dispatch", round).is_some_and(|waiting| waiting > 0) {

@@ -18,12 +18,15 @@ pub async fn follow_jobs(server: &StateServer, jobs: &JobSync) -> Result<()> {
         .build();
     let notices = server.client().await?.subscribe(filter, None).await?;
     let on_notice = |notice| async move {
-        if let Notice::Event(event) = notice { handle(jobs, &event).await } else { Ok(()) }
+        if let Notice::Event(event) = notice {
+            handle(jobs, &event).await;
+        }
+        Ok(())
     };
     notices.map_err(Failure::from).try_for_each_concurrent(MAX_CONCURRENT_EVENTS, on_notice).await
 }
 
-async fn handle(jobs: &JobSync, event: &Event) -> Result<()> {
+async fn handle(jobs: &JobSync, event: &Event) {
     let order_ids = Vec::from_iter(
         event.jobs.iter().filter_map(|job_id| job_id.as_str().parse::<OrderId>().ok()),
     );
@@ -37,12 +40,10 @@ async fn handle(jobs: &JobSync, event: &Event) -> Result<()> {
             }
             _ => jobs.schedule_sync(&order_id).await,
         };
-        match outcome {
-            // An order that is not in these databases belongs to another service on the same state
-            // server.
-            Ok(()) | Err(Failure::NotFound(_)) => {}
-            Err(failure) => return Err(failure),
+        // An order that is not in these databases belongs to another service on the same state
+        // server. After any other failure, the order's dispatch step finds the change.
+        if let Err(failure) = outcome {
+            tracing::debug!(cause = ?failure.to_string(), "cannot follow an event about an order");
         }
     }
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Makes offers on the state server, under the zone's lease, and then records them on their orders.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures_util::future::{join_all, try_join_all};
 use hexrank_client::{
@@ -18,6 +19,7 @@ use crate::model::{
 use crate::ordering::{Author, OrderWriter};
 use crate::state_server::StateServer;
 use crate::store::Store;
+use crate::support::background::wait_briefly;
 use crate::support::geo::travel_minutes;
 use crate::support::time::{MinuteClock, in_minutes};
 
@@ -39,9 +41,9 @@ const MAX_EXCLUDED: usize = 1000;
 
 /// Makes the offers of one round.
 pub struct OfferMaker<'a> {
-    pub store: &'a Store,
+    pub store: &'a Arc<Store>,
     pub server: &'a StateServer,
-    pub writer: &'a OrderWriter,
+    pub writer: &'a Arc<OrderWriter>,
     pub metrics: &'a DispatchMetrics,
     pub round: Round<'a>,
     pub lease_guard: LeaseGuard,
@@ -54,6 +56,15 @@ pub struct RoundPlan {
     pub is_hurried: bool,
 }
 
+/// Has each order compared with its job on the state server, without waiting. If that is lost, the
+/// order's next offer is refused as taken, which comes here again.
+pub fn schedule_syncs<'a>(store: &Arc<Store>, orders: impl Iterator<Item = &'a Order>) {
+    for order in orders {
+        let (store, order_id) = (store.clone(), order.order_id.clone());
+        tokio::spawn(async move { store.make_due(&order_id, Step::Dispatch).await });
+    }
+}
+
 impl OfferMaker<'_> {
     /// Sends an offer to the state server. The inner error is the code of a refusal that is to be
     /// expected.
@@ -64,9 +75,8 @@ impl OfferMaker<'_> {
     ) -> Result<Result<O::Output, Code>> {
         match self.server.call(offer).await {
             Err(Error::Refused(refusal)) if refusal.code == Code::JobTaken => {
-                let repairs =
-                    orders.iter().map(|order| self.store.make_due(&order.order_id, Step::Dispatch));
-                try_join_all(repairs).await.map(|_| Err(refusal.code))
+                schedule_syncs(self.store, orders.iter().copied());
+                Ok(Err(refusal.code))
             }
             Err(Error::Refused(refusal)) if STALE_REFUSALS.contains(&refusal.code) => {
                 Ok(Err(refusal.code))
@@ -93,9 +103,13 @@ impl OfferMaker<'_> {
         }
         rationale.lease_token = Some(self.lease_guard.token);
         let input = Input::Offered { offers, rationale: Box::new(rationale) };
-        let changes = orders
-            .iter()
-            .map(|order| self.writer.change((*order).clone(), input.clone(), Author::Coordinator));
+        // One order whose row is locked must not hold up the zone's rounds.
+        let changes = orders.iter().map(|order| {
+            let (writer, order, input) = (self.writer.clone(), (*order).clone(), input.clone());
+            wait_briefly(
+                async move { writer.change(order, input, Author::Coordinator).await.map(drop) },
+            )
+        });
         try_join_all(changes).await.map(drop)
     }
 

@@ -12,6 +12,7 @@ pub mod operators;
 pub mod orders;
 pub mod payments;
 mod problem;
+mod requests;
 pub mod restaurants;
 mod router;
 pub mod routing;
@@ -19,4 +20,5 @@ pub mod streams;
 mod views;
 
 pub use listener::{bind, serve};
+pub use requests::RequestMetrics;
 pub use router::router;

@@ -24,6 +24,10 @@ pub struct Problem {
     cause: Option<String>,
 }
 
+/// A problem's code, as its response carries it to the metrics.
+#[derive(Clone, Copy)]
+pub struct ProblemCode(pub &'static str);
+
 impl Problem {
     pub fn new(status: StatusCode, code: &'static str, detail: impl Into<String>) -> Self {
         Self {
@@ -81,6 +85,7 @@ impl IntoResponse for Problem {
             [(header::CONTENT_TYPE, "application/problem+json")],
             retry,
             challenge,
+            axum::Extension(ProblemCode(self.code)),
             axum::Json(self),
         )
             .into_response()

@@ -7,7 +7,7 @@ use axum::Extension;
 use axum::body::{Bytes, HttpBody};
 use axum::extract::{FromRequest, Request};
 use axum::http::{Method, StatusCode, header};
-use axum::middleware::map_request;
+use axum::middleware::{from_fn_with_state, map_request};
 use axum::routing::get;
 use hexrank_protocol::openapi::for_other_languages;
 use serde_json::json;
@@ -17,6 +17,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use super::extract::RawBody;
 use super::problem::Problem;
+use super::requests::{RequestMetrics, measure};
 use super::views::JSON;
 use crate::auth::Auth;
 use crate::error::Failure;
@@ -24,7 +25,7 @@ use crate::error::Failure;
 /// These routes take no token.
 const OPEN_ROUTES: [&str; 3] = ["/healthz", "/readyz", "/v1/payments/webhook"];
 
-pub fn router(routes: OpenApiRouter, auth: Arc<Auth>) -> axum::Router {
+pub fn router(routes: OpenApiRouter, auth: Arc<Auth>, metrics: RequestMetrics) -> axum::Router {
     let (router, api) = routes.split_for_parts();
     // No cookie is ever read, so a page of any origin can do only what its own token allows.
     let cors = CorsLayer::new()
@@ -42,7 +43,12 @@ pub fn router(routes: OpenApiRouter, auth: Arc<Auth>) -> axum::Router {
                 "the route does not take this method",
             )
         })
-        .layer((cors, Extension(auth), map_request(read_body_of_get)))
+        .layer((
+            cors,
+            from_fn_with_state(metrics, measure),
+            Extension(auth),
+            map_request(read_body_of_get),
+        ))
 }
 
 /// A connection that is closed with input unread is reset, which would cut a long reply short.

@@ -15,6 +15,7 @@ use crate::error::{Failure, Result};
 use crate::model::{Order, OrderId, Step};
 use crate::state_server::StateServer;
 use crate::store::Store;
+use crate::support::health::Watch;
 
 const PREFIX: &str = "order:";
 const MAX_ATTEMPTS: u32 = 100;
@@ -25,6 +26,7 @@ pub struct CapacityHolds {
     admission: Arc<Admission>,
     /// A hold runs out after this long unless it is confirmed.
     ttl: Millis,
+    watch: Watch,
 }
 
 fn hold_id(order_id: &OrderId, attempt: u32) -> Id {
@@ -37,9 +39,10 @@ impl CapacityHolds {
         server: Arc<StateServer>,
         admission: Arc<Admission>,
         step_timeout: Millis,
+        watch: Watch,
     ) -> Self {
         // A hold must last until another instance has taken over the step that confirms it.
-        Self { store, server, admission, ttl: Millis::new(2 * step_timeout.get()) }
+        Self { store, server, admission, ttl: Millis::new(2 * step_timeout.get()), watch }
     }
 
     pub async fn hold(&self, order: &Order, attempt: u32) -> Result<(), Error> {
@@ -51,6 +54,12 @@ impl CapacityHolds {
             .amounts(amounts)
             .ttl(self.ttl);
         let placed = self.server.call(hold.build()).await;
+        let is_about_the_order = |error: &Error| {
+            matches!(error.code(), Some(Code::NoCapacity | Code::NotFound | Code::HoldEnded))
+        };
+        if !placed.as_ref().is_err_and(is_about_the_order) {
+            self.watch.note(&placed);
+        }
         self.admission.forget_usage(&order.restaurant_id);
         placed.map(drop)
     }

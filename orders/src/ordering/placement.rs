@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use futures_util::future::try_join;
 use hexrank_client::{Code, Id, Timestamp};
 
 use super::admission::{Admission, Cap};
@@ -12,6 +13,7 @@ use super::metrics::OrderMetrics;
 use super::writer::OrderWriter;
 use crate::auth::Caller;
 use crate::catalog::Listing;
+use crate::config::AdmissionSettings;
 use crate::error::{Conflict, Failure, Result};
 use crate::model::{Delivery, Order, OrderId, Payment, State};
 use crate::store::Store;
@@ -25,8 +27,8 @@ pub struct Placement {
     writer: Arc<OrderWriter>,
     provider_name: &'static str,
     metrics: OrderMetrics,
-    /// There is a lock for each customer and idempotency key.
-    key_locks: KeyedLocks<(Id, String)>,
+    /// A customer's placements take turns, so that each sees the keys and the orders of those before.
+    customer_locks: KeyedLocks<Id>,
 }
 
 impl Placement {
@@ -45,14 +47,14 @@ impl Placement {
             writer,
             provider_name,
             metrics,
-            key_locks: KeyedLocks::default(),
+            customer_locks: KeyedLocks::default(),
         }
     }
 
     /// Returns the order that the key stands for, whether this call made it or an earlier one.
     pub async fn place(&self, customer: &Caller, key: &str, basket: &Basket) -> Result<Order> {
         let customer_id = &customer.id;
-        let _guard = self.key_locks.lock((customer_id.clone(), key.to_owned())).await;
+        let _guard = self.customer_locks.lock(customer_id.clone()).await;
         let request = basket.fingerprint();
         let first = match self.store.order_by_key(customer_id, key).await? {
             Some(first) => first,
@@ -82,12 +84,13 @@ impl Placement {
         basket.check()?;
         // The restaurant is read from the database, since this instance's catalog may be a moment
         // behind.
-        let record = self
-            .store
-            .restaurant(&basket.restaurant_id)
-            .await?
-            .filter(|record| !record.is_retired)
-            .ok_or(Failure::NotFound("restaurant"))?;
+        let (record, ()) = try_join(
+            self.store.restaurant(&basket.restaurant_id),
+            self.require_room_for(&customer.id),
+        )
+        .await?;
+        let record =
+            record.filter(|record| !record.is_retired).ok_or(Failure::NotFound("restaurant"))?;
         let (listing, now) = (Listing::new(record)?, Timestamp::now());
         let restaurant = &listing.record.restaurant;
         if !listing.is_open(now) {
@@ -184,11 +187,35 @@ impl Placement {
             }
             held => held?,
         }
-        if self.writer.insert(order).await? {
+        let inserted = self.writer.insert(order).await;
+        if matches!(inserted, Ok(true)) {
             return Ok(());
         }
-        self.holds.release(order).await?;
+        // If the order has been stored after all, its capacity step places a new hold.
+        let released = self.holds.release(order).await;
+        inserted.and(released)?;
         Err(Failure::conflict(Conflict::KeyReused, "the Idempotency-Key has just been used"))
+    }
+
+    /// Instances count side by side, so a customer can pass a limit by one order for each of them.
+    async fn require_room_for(&self, customer_id: &Id) -> Result<()> {
+        let AdmissionSettings { max_open_per_customer, max_unpaid_per_customer, .. } =
+            self.admission.settings;
+        let (states, unpaid) =
+            (self.store.open_states(customer_id).await?, State::Created.to_string());
+        let unpaid_count = states.iter().filter(|state| **state == unpaid).count();
+        for (count, limit, kind) in [
+            (states.len(), max_open_per_customer, "open"),
+            (unpaid_count, max_unpaid_per_customer, "unpaid"),
+        ] {
+            if count >= limit as usize {
+                let detail = format!(
+                    "a customer may have at most {limit} {kind} orders; finish or cancel one first"
+                );
+                return Err(Failure::conflict(Conflict::TooManyOrders, detail));
+            }
+        }
+        Ok(())
     }
 }
 

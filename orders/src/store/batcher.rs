@@ -4,11 +4,10 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::pool::is_connection_lost;
 use crate::error::{Failure, Result};
 
 const MAX_BATCH_LEN: usize = 512;
-/// A batch is given up after this long, since every other request waits behind it.
-const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// Gathers requests into batches. A batch begins after all of its requests were made, so it sees
 /// whatever their callers had seen.
@@ -31,12 +30,8 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
             let mut waiting = Vec::new();
             while receiver.recv_many(&mut waiting, MAX_BATCH_LEN).await > 0 {
                 let (requests, reply_channels): (Vec<_>, Vec<_>) = waiting.drain(..).unzip();
-                let answers = tokio::time::timeout(TIMEOUT, handle_all(&handler, &requests)).await;
-                // After a timeout the channels are dropped, which tells each caller that no answer
-                // came.
-                for (reply_channel, answer) in
-                    reply_channels.into_iter().zip(answers.unwrap_or_default())
-                {
+                let answers = handle_all(&handler, &requests).await;
+                for (reply_channel, answer) in reply_channels.into_iter().zip(answers) {
                     let _ = reply_channel.send(answer);
                 }
                 tokio::time::sleep(T::PAUSE).await;
@@ -48,16 +43,25 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     pub async fn submit(&self, request: Q) -> Result<A> {
         let (reply_channel, answer) = oneshot::channel();
         let _ = self.0.send((request, reply_channel)).await;
-        answer.await.map_err(|_| Failure::unavailable("the database", "it took too long"))?
+        answer.await.map_err(|_| Failure::unavailable("the database", "its batch has failed"))?
     }
 }
 
-/// Handles a batch. If the database refuses it, each request is tried alone, so that one bad
-/// request does not fail the others.
+/// Handles a batch. If its connection turns out to be dead, it is tried once more on a new one,
+/// which is safe since every write is conditional. If the database refuses it, each request is
+/// tried alone, so that one bad request does not fail the others.
 async fn handle_all<Q, A>(handler: &impl BatchHandler<Q, A>, requests: &[Q]) -> Vec<Result<A>> {
-    let failure = match handler.handle(requests).await {
+    let mut outcome = handler.handle(requests).await;
+    if outcome.as_ref().is_err_and(is_connection_lost) {
+        outcome = handler.handle(requests).await;
+    }
+    let failure = match outcome {
         Ok(answers) => return answers.into_iter().map(Ok).collect(),
-        Err(sqlx::Error::Database(_)) if requests.len() > 1 => None,
+        Err(error @ sqlx::Error::Database(_))
+            if requests.len() > 1 && !is_connection_lost(&error) =>
+        {
+            None
+        }
         Err(error) => Some(Failure::from(error)),
     };
     let mut answers = Vec::new();

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use hexrank_client::{Id, Timestamp};
 use serde::Serialize;
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe};
+use sqlx::AssertSqlSafe;
 use tokio::sync::Notify;
 
 use super::batcher::BatchHandler;
+use super::pool::{Connection, Pool};
 use super::sql::{Dialect, to_json};
 use crate::model::{Event, Order, OrderId, ScheduledStep, State, Step, WorkerPool};
 
@@ -42,7 +43,11 @@ pub struct Change {
 #[derive(Default)]
 pub struct Written {
     pub is_changed: bool,
+    /// Nothing was written, since another transaction has the order locked.
+    pub is_order_locked: bool,
     pub locked: Vec<LockedStep>,
+    /// The finished steps that could not be recorded for the same reason.
+    pub unrecorded: Vec<FinishedStep>,
 }
 
 /// A step that a worker has locked, and is to do.
@@ -71,24 +76,33 @@ pub struct Signals {
 }
 
 pub struct Committer {
-    pub pool: AnyPool,
+    pub pool: Pool,
     pub dialect: Dialect,
     pub signals: Arc<Signals>,
 }
 
 struct Batch<'a, 'c> {
-    connection: &'c mut AnyConnection,
+    connection: &'c mut Connection,
     dialect: Dialect,
-    writes: &'a [Write],
+    writes: &'a [Arc<Write>],
+    /// The orders that other transactions have locked, and that this batch leaves alone.
+    locked_elsewhere: &'a HashSet<String>,
 }
 
-impl BatchHandler<Write, Written> for Committer {
+impl BatchHandler<Arc<Write>, Written> for Committer {
     const PAUSE: Duration = Duration::from_millis(2);
 
-    async fn handle(&self, writes: &[Write]) -> Result<Vec<Written>> {
-        let mut transaction = self.pool.begin().await?;
-        let mut batch = Batch { connection: &mut transaction, dialect: self.dialect, writes };
-        batch.lock_orders().await?;
+    async fn handle(&self, writes: &[Arc<Write>]) -> Result<Vec<Written>> {
+        let (mut transaction, dialect) = (self.pool.begin_batch().await?, self.dialect);
+        let locked_elsewhere = &Batch {
+            connection: &mut transaction,
+            dialect,
+            writes,
+            locked_elsewhere: &HashSet::new(),
+        }
+        .lock_orders()
+        .await?;
+        let mut batch = Batch { connection: &mut transaction, dialect, writes, locked_elsewhere };
         batch.record_finished().await?;
         let changed = batch.write_orders().await?;
         batch.append_events(&changed).await?;
@@ -96,17 +110,29 @@ impl BatchHandler<Write, Written> for Committer {
         batch.write_copies().await?;
         let mut answers = Vec::new();
         for write in writes {
-            answers.push(match write {
-                Write::Change(change) => Written {
-                    is_changed: changed.iter().any(|written| std::ptr::eq(*written, &**change)),
-                    ..Written::default()
-                },
-                Write::FinishAndLock { worker_pool, count: count @ 1.., until, .. } => Written {
-                    locked: batch.lock_due(*worker_pool, *count, *until).await?,
-                    ..Written::default()
-                },
-                _ => Written::default(),
-            });
+            let mut written = Written::default();
+            match &**write {
+                Write::Change(change) => {
+                    written.is_changed =
+                        changed.iter().any(|other| std::ptr::eq(*other, &**change));
+                    written.is_order_locked =
+                        locked_elsewhere.contains(change.order.order_id.as_str());
+                }
+                Write::MakeDue(order_id, _) => {
+                    written.is_order_locked = locked_elsewhere.contains(order_id.as_str())
+                }
+                Write::FinishAndLock { finished, worker_pool, count, until } => {
+                    let unrecorded = finished
+                        .iter()
+                        .filter(|finished| locked_elsewhere.contains(&finished.step.order_id));
+                    written.unrecorded = unrecorded.cloned().collect();
+                    if *count > 0 {
+                        written.locked = batch.lock_due(*worker_pool, *count, *until).await?;
+                    }
+                }
+                Write::Copy(_) => {}
+            }
+            answers.push(written);
         }
         transaction.commit().await?;
         worker_pools
@@ -134,41 +160,56 @@ impl<'a> Batch<'a, '_> {
     }
 
     fn changes(&self) -> impl Iterator<Item = &'a Change> + use<'a> {
-        self.writes.iter().filter_map(|write| {
-            if let Write::Change(change) = write { Some(&**change) } else { None }
+        let locked = self.locked_elsewhere;
+        self.writes.iter().filter_map(move |write| match &**write {
+            Write::Change(change) if !locked.contains(change.order.order_id.as_str()) => {
+                Some(&**change)
+            }
+            _ => None,
         })
     }
 
     fn finished(&self) -> impl Iterator<Item = &'a FinishedStep> + use<'a> {
-        self.writes.iter().flat_map(|write| match write {
+        let locked = self.locked_elsewhere;
+        let all = self.writes.iter().flat_map(|write| match &**write {
             Write::FinishAndLock { finished, .. } => &finished[..],
             _ => &[],
-        })
+        });
+        all.filter(move |finished| !locked.contains(&finished.step.order_id))
     }
 
     fn made_due(&self) -> impl Iterator<Item = (&'a OrderId, Step)> + use<'a> {
-        self.writes.iter().filter_map(|write| {
-            if let Write::MakeDue(id, step) = write { Some((id, *step)) } else { None }
+        let locked = self.locked_elsewhere;
+        self.writes.iter().filter_map(move |write| match &**write {
+            Write::MakeDue(order_id, step) if !locked.contains(order_id.as_str()) => {
+                Some((order_id, *step))
+            }
+            _ => None,
         })
     }
 
-    /// Locks the rows of the batch's orders, which guard their steps too. All instances take these
-    /// locks in the same sequence, and so cannot deadlock.
-    async fn lock_orders(&mut self) -> Result<()> {
-        if self.dialect == Dialect::Postgres {
-            let changed = self
-                .changes()
-                .filter(|change| change.from.is_some())
-                .map(|change| change.order.order_id.as_str());
-            let ids = changed
-                .chain(self.finished().map(|finished| &*finished.step.order_id))
-                .chain(self.made_due().map(|(id, _)| id.as_str()));
-            let ids = Vec::from_iter(ids.map(|id| [id]));
-            let lock = "SELECT MAX(order_id) FROM (SELECT order_id FROM orders WHERE order_id IN (SELECT * FROM given) \
-                        ORDER BY order_id FOR NO KEY UPDATE) AS locked HAVING COUNT(*) > 0";
-            self.run("order_id", lock, &ids).await?;
+    /// Locks the rows of the batch's orders, which guard their steps too. It waits for none, and
+    /// returns the ids of those that it could not lock.
+    async fn lock_orders(&mut self) -> Result<HashSet<String>> {
+        if self.dialect == Dialect::Sqlite {
+            return Ok(HashSet::new());
         }
-        Ok(())
+        let changed = self
+            .changes()
+            .filter(|change| change.from.is_some())
+            .map(|change| change.order.order_id.as_str());
+        let ids = changed
+            .chain(self.finished().map(|finished| &*finished.step.order_id))
+            .chain(self.made_due().map(|(id, _)| id.as_str()));
+        let ids = Vec::from_iter(ids.map(|id| [id]));
+        let lock = "SELECT order_id FROM orders WHERE order_id IN (SELECT * FROM given) EXCEPT SELECT * FROM \
+    (SELECT order_id FROM orders WHERE order_id IN (SELECT * FROM given) FOR NO KEY UPDATE SKIP LOCKED) AS locked";
+        Ok(self
+            .run("order_id", lock, &ids)
+            .await?
+            .into_iter()
+            .map(|(order_id,)| order_id)
+            .collect())
     }
 
     /// Deletes or reschedules the steps that have been done. A step whose lock has run out and
@@ -216,8 +257,8 @@ impl<'a> Batch<'a, '_> {
         let mut seen = HashSet::new();
         let mut changes =
             Vec::from_iter(self.changes().filter(|change| seen.insert(&change.order.order_id)));
-        // An insert waits for another instance's insert with the same key, so inserts are sorted
-        // too, against deadlock.
+        // An insert waits for another instance's insert with the same key, so inserts are sorted,
+        // against deadlock.
         changes.sort_by_key(|change| (&change.order.customer_id, &change.order.key));
 
         let old = changes.iter().filter_map(|Change { from, order, .. }| {
@@ -334,10 +375,9 @@ impl<'a> Batch<'a, '_> {
     }
 
     async fn write_copies(&mut self) -> Result<()> {
-        let mut copies =
-            Vec::from_iter(self.writes.iter().filter_map(|write| {
-                if let Write::Copy(order) = write { Some(order) } else { None }
-            }));
+        let mut copies = Vec::from_iter(self.writes.iter().filter_map(|write| {
+            if let Write::Copy(order) = &**write { Some(order) } else { None }
+        }));
         copies.sort_by_key(|order| (&order.order_id, -order.version));
         copies.dedup_by_key(|order| order.order_id.clone());
         let rows = copies.iter().map(|order| {

@@ -3,57 +3,65 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
-use sqlx::migrate::{Migration, MigrationType, Migrator};
-use sqlx::{AnyPool, AssertSqlSafe, SqlSafeStr};
+use hexrank_client::Timestamp;
 
 use super::batcher::Batcher;
 use super::commit::{Committer, Signals, Write, Written};
+use super::connect::Address;
 use super::lookup::Lookups;
+use super::pool::{Pool, Pools};
 use super::shipment_writer::{ShipmentRow, ShipmentWriter};
 use super::sql::Dialect;
 use crate::error::{Error, Failure, Result};
 use crate::model::OrderId;
 use crate::support::fingerprint::fingerprint;
+use crate::support::health::Watch;
 
-/// A released migration never changes; a new one is added at the end.
-const MIGRATIONS: [&str; 3] = [
-    include_str!("../../migrations/0001_orders.sql"),
-    include_str!("../../migrations/0002_routing.sql"),
-    include_str!("../../migrations/0003_shops_and_retention.sql"),
-];
 /// An order's id has two hexadecimal digits for its shard.
 const MAX_SHARDS: usize = 256;
 
-/// An acknowledged order must survive a power cut, which the usual setting for WAL does not
-/// promise. Erased details must not stay behind in free pages.
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; \
-    PRAGMA temp_store = MEMORY; PRAGMA secure_delete = ON";
-/// Every statement is meant for an index. A plan that was made while the tables were small would
-/// scan them.
-const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off; SET jit = off";
+/// A write waits for a locked order for about 5 s in all, in pauses that double.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LAST_PAUSE: Duration = Duration::from_secs(3);
+/// A command that is given no settings waits this long for each answer of PostgreSQL.
+const USUAL_TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub struct Store {
     pub shards: Vec<Shard>,
 }
 
 pub struct Shard {
-    pub(super) readers: AnyPool,
-    /// On SQLite this pool has one connection, so that writers queue here and not on a busy file.
-    pub(super) writers: AnyPool,
+    pub(super) readers: Pool,
+    pub(super) writers: Pool,
+    pub(super) reports: Pool,
     pub(super) dialect: Dialect,
-    pub(super) commits: Batcher<Write, Written>,
+    commits: Batcher<Arc<Write>, Written>,
+    pub(super) writes: Watch,
     pub(super) shipments: Batcher<ShipmentRow, bool>,
     pub(super) lookups: Lookups,
     pub signals: Arc<Signals>,
 }
 
+/// Brings the databases' tables up to this release. The service does that as it starts, unless its
+/// role may not.
+pub async fn migrate(databases: &[String]) -> Result<(), Error> {
+    Store::open(databases).await.map(drop)
+}
+
 impl Store {
     pub async fn open(urls: &[String]) -> Result<Self, Error> {
+        Self::open_watched(urls, USUAL_TIME_LIMIT, &Watch::unlisted()).await
+    }
+
+    /// `writes` is told how each write of orders has ended.
+    pub async fn open_watched(
+        urls: &[String],
+        time_limit: Duration,
+        writes: &Watch,
+    ) -> Result<Self, Error> {
         if !(1..=MAX_SHARDS).contains(&urls.len()) {
             return Err(Error::Config(format!("there must be 1 to {MAX_SHARDS} databases")));
         }
-        sqlx::any::install_default_drivers();
         let mut shards = Vec::new();
         for (number, url) in urls.iter().enumerate() {
             // A URL is not shown, since it may hold a password.
@@ -64,7 +72,9 @@ impl Store {
             };
             let failed =
                 |cause: String| Error::Data(format!("cannot use the database {name}: {cause}"));
-            let shard = Shard::open(url).await.map_err(|error| failed(error.to_string()))?;
+            let shard = Shard::open(url, time_limit, writes.clone())
+                .await
+                .map_err(|error| failed(error.to_string()))?;
             let position = (number * MAX_SHARDS + urls.len() - 1) as i64;
             match shard
                 .register_position(position)
@@ -97,60 +107,58 @@ impl Store {
         Ok(select.fetch_optional(&self.shards[0].readers).await?.is_some())
     }
 
-    /// Fails unless every database answers.
+    /// Fails unless every database takes a write.
     pub async fn check(&self) -> Result<()> {
+        let upsert = "INSERT INTO facts VALUES ('checked_at', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
         for shard in &self.shards {
-            sqlx::query("SELECT 1").execute(&shard.readers).await?;
+            sqlx::query(upsert).bind(Timestamp::now().unix_ms()).execute(&shard.writers).await?;
         }
         Ok(())
     }
 }
 
 impl Shard {
-    async fn open(url: &str) -> Result<Self, sqlx::Error> {
-        let is_postgres = url.starts_with("postgres://") || url.starts_with("postgresql://");
-        let options: AnyConnectOptions =
-            if is_postgres { url.parse()? } else { sqlite_url(url)?.parse()? };
-        let pool = |connections| {
-            let pool = AnyPoolOptions::new()
-                .max_connections(connections)
-                .acquire_timeout(Duration::from_secs(5));
-            pool.test_before_acquire(false).after_connect(move |connection, _| {
-                let set_up = if is_postgres { POSTGRES_SETTINGS } else { SQLITE_SETTINGS };
-                Box::pin(async move { sqlx::raw_sql(set_up).execute(connection).await.map(drop) })
-            })
-        };
-        // One connection is tried first, since the pool would retry until its timeout and then not
-        // say why it failed.
-        drop(<sqlx::AnyConnection as sqlx::Connection>::connect_with(&options).await?);
-        let writers = pool(if is_postgres { 12 } else { 1 }).connect_with(options.clone()).await?;
-        let serial = if is_postgres {
-            "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
-        } else {
-            "INTEGER PRIMARY KEY"
-        };
-        let migrations = (1..).zip(MIGRATIONS).map(|(version, sql)| {
-            let sql = AssertSqlSafe(sql.replace("{SERIAL}", serial)).into_sql_str();
-            Migration::new(version, "orders".into(), MigrationType::Simple, sql, false)
-        });
-        Migrator::with_migrations(migrations.collect()).run(&writers).await?;
-        let readers =
-            if is_postgres { writers.clone() } else { pool(4).connect_with(options).await? };
-        let (dialect, signals) = (
-            if is_postgres { Dialect::Postgres } else { Dialect::Sqlite },
-            Arc::<Signals>::default(),
-        );
-        let commits =
-            Batcher::start(Committer { pool: writers.clone(), dialect, signals: signals.clone() });
+    async fn open(url: &str, time_limit: Duration, writes: Watch) -> Result<Self, sqlx::Error> {
+        let address = Address::parse(url)?;
+        address.prepare(time_limit).await?;
+        let Pools { readers, writers, reports } = Pools::new(&address, time_limit);
+        let (dialect, signals) = (address.dialect(), Arc::<Signals>::default());
         Ok(Self {
+            commits: Batcher::start(Committer {
+                pool: writers.clone(),
+                dialect,
+                signals: signals.clone(),
+            }),
             shipments: Batcher::start(ShipmentWriter { pool: writers.clone(), dialect }),
             lookups: Lookups::start(&readers, dialect),
             readers,
             writers,
+            reports,
             dialect,
-            commits,
             signals,
+            writes,
         })
+    }
+
+    /// Commits a write with the next batch. While another transaction has its order locked, it is
+    /// tried again with later batches, so that nothing else waits for that order.
+    pub(super) async fn commit(&self, write: Write) -> Result<Written> {
+        let (write, mut pause) = (Arc::new(write), FIRST_PAUSE);
+        loop {
+            match self.commits.submit(write.clone()).await {
+                Ok(written) if written.is_order_locked && pause <= LAST_PAUSE => {
+                    tokio::time::sleep(pause).await
+                }
+                Ok(written) if written.is_order_locked => {
+                    return Err(Failure::unavailable(
+                        "the order",
+                        "another transaction has it locked",
+                    ));
+                }
+                outcome => return outcome,
+            }
+            pause *= 2;
+        }
     }
 
     /// Stores the database's position among the shards unless it has one, and returns the position
@@ -159,23 +167,4 @@ impl Shard {
         let upsert = "INSERT INTO facts VALUES ('shard', $1) ON CONFLICT (name) DO UPDATE SET value = facts.value RETURNING value";
         Ok(sqlx::query_scalar(upsert).bind(position).fetch_all(&self.writers).await?[0])
     }
-}
-
-/// Turns a path or a `sqlite:` URL into a URL that creates the file if need be.
-fn sqlite_url(given: &str) -> Result<String, sqlx::Error> {
-    let wrong = |cause: &str| sqlx::Error::Configuration(cause.into());
-    let (path, query) = match given.strip_prefix("sqlite:") {
-        Some(rest) => {
-            let (path, query) = rest.split_once('?').unwrap_or((rest, ""));
-            (path.strip_prefix("//").unwrap_or(path).to_owned(), query)
-        }
-        None if given.contains("://") => {
-            return Err(wrong("it must be a file, or a sqlite: or postgres: URL"));
-        }
-        None => (given.replace('%', "%25").replace('?', "%3F").replace('#', "%23"), ""),
-    };
-    if path == ":memory:" || query.contains("mode=memory") {
-        return Err(wrong("a database in memory would lose orders; name a file"));
-    }
-    Ok(format!("sqlite:{path}?mode=rwc&{query}"))
 }

@@ -80,8 +80,7 @@ impl Store {
             Some(id) => std::slice::from_ref(&self.shards[self.shard_number(id)]),
             None => &self.shards[..],
         };
-        let pages =
-            try_join_all(shards.iter().map(|shard| shard.select(filter.select(from_copies))));
+        let pages = try_join_all(shards.iter().map(|shard| shard.select(filter, from_copies)));
         let mut orders: Vec<Order> =
             pages.await?.into_iter().flatten().map(from_json).collect::<Result<_>>()?;
         orders.sort_by(|a, b| b.order_id.cmp(&a.order_id));
@@ -91,13 +90,14 @@ impl Store {
 }
 
 impl Shard {
-    async fn select(&self, (select, values): (String, Vec<String>)) -> Result<Vec<String>> {
+    async fn select(&self, filter: &OrderFilter, from_copies: bool) -> Result<Vec<String>> {
+        let has_party = [&filter.customer_id, &filter.restaurant_id, &filter.courier_id]
+            .iter()
+            .any(|id| id.is_some());
+        let (pool, (select, values)) =
+            (if has_party { &self.readers } else { &self.reports }, filter.select(from_copies));
         let query = sqlx::query_scalar(AssertSqlSafe(select));
-        Ok(values
-            .into_iter()
-            .fold(query, |query, value| query.bind(value))
-            .fetch_all(&self.readers)
-            .await?)
+        Ok(values.into_iter().fold(query, |query, value| query.bind(value)).fetch_all(pool).await?)
     }
 }
 

@@ -4,24 +4,25 @@ use std::time::Duration;
 
 use hexrank_client::Id;
 use serde::Serialize;
-use sqlx::AnyPool;
 
 use super::batcher::{BatchHandler, Batcher};
+use super::pool::Pool;
 use super::sql::Dialect;
 use crate::model::OrderId;
 use crate::routing::shipment::ShipmentKey;
 
-/// Each lookup answers with the JSON of the records that it finds.
+/// Each lookup answers with the JSON of the records that it finds, but for `open_states`.
 pub struct Lookups {
     pub order: Batcher<(OrderId,), Vec<String>>,
     pub order_by_key: Batcher<(Id, String), Vec<String>>,
+    pub open_states: Batcher<(Id,), Vec<String>>,
     pub events_after: Batcher<(OrderId, i64), Vec<String>>,
     pub restaurant: Batcher<(Id,), Vec<String>>,
     pub shipment: Batcher<(ShipmentKey,), Vec<String>>,
 }
 
 struct Lookup {
-    pool: AnyPool,
+    pool: Pool,
     dialect: Dialect,
     columns: &'static str,
     select: &'static str,
@@ -29,7 +30,7 @@ struct Lookup {
 
 impl Lookups {
     /// Starts a batcher for each lookup. `CROSS JOIN` tells SQLite to start from the keys.
-    pub fn start(pool: &AnyPool, dialect: Dialect) -> Self {
+    pub fn start(pool: &Pool, dialect: Dialect) -> Self {
         let lookup = |columns, select| Lookup { pool: pool.clone(), dialect, columns, select };
         Self {
             order: Batcher::start(lookup(
@@ -39,6 +40,10 @@ impl Lookups {
             order_by_key: Batcher::start(lookup(
                 "#at, id, key",
                 "SELECT at, record FROM given CROSS JOIN orders WHERE customer_id = id AND idempotency_key = key",
+            )),
+            open_states: Batcher::start(lookup(
+                "#at, id",
+                "SELECT at, state FROM given CROSS JOIN orders WHERE customer_id = id AND is_open = 1",
             )),
             events_after: Batcher::start(lookup(
                 "#at, id, #seen",

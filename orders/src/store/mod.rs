@@ -2,12 +2,14 @@
 
 mod batcher;
 mod commit;
+mod connect;
 mod databases;
 mod documents;
 mod events;
 mod listing;
 mod lookup;
 mod orders;
+mod pool;
 mod restaurants;
 mod shipment_writer;
 mod shipments;
@@ -16,7 +18,7 @@ mod steps;
 mod zones;
 
 pub use commit::{FinishedStep, LockedStep};
-pub use databases::Store;
+pub use databases::{Store, migrate};
 pub use documents::DocumentKind;
 pub use listing::OrderFilter;
 pub use shipments::{ShipmentCursor, ShipmentTotals};

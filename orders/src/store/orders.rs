@@ -23,6 +23,15 @@ impl Store {
         first_from_json(lookups.order_by_key.submit((customer_id.clone(), key.to_owned())).await?)
     }
 
+    /// Returns the state of each of the customer's open orders.
+    pub async fn open_states(&self, customer_id: &Id) -> Result<Vec<String>> {
+        self.shards[self.shard_number(customer_id)]
+            .lookups
+            .open_states
+            .submit((customer_id.clone(),))
+            .await
+    }
+
     /// Returns the courier's open orders, in the sequence in which they were offered. Returns
     /// `None` if the courier has a job that is not an order assigned to them.
     pub async fn orders_held_by(&self, courier: &Courier) -> Result<Option<Vec<Order>>> {
@@ -52,12 +61,16 @@ impl Store {
     ) -> Result<bool> {
         let shard = self.shard_of(&order.order_id)?;
         let change = Box::new(Change { from, order, event, due });
-        Ok(shard.commits.submit(Write::Change(change)).await?.is_changed)
+        let written = shard.commit(Write::Change(change)).await;
+        if !matches!(written, Err(Failure::Unavailable { what: "the order", .. })) {
+            shard.writes.note(&written);
+        }
+        Ok(written?.is_changed)
     }
 
     pub async fn copy_for_restaurant(&self, order: Order) -> Result<()> {
         let shard = &self.shards[self.shard_number(&order.restaurant_id)];
-        shard.commits.submit(Write::Copy(Box::new(order))).await.map(drop)
+        shard.commit(Write::Copy(Box::new(order))).await.map(drop)
     }
 
     /// Returns up to `limit` orders from each database that ended before `time`, and still have
@@ -102,7 +115,7 @@ impl Store {
         let mut zones = BTreeMap::<String, BTreeMap<String, i64>>::new();
         for shard in &self.shards {
             let rows: Vec<(String, String, i64)> =
-                sqlx::query_as(select).fetch_all(&shard.readers).await?;
+                sqlx::query_as(select).fetch_all(&shard.reports).await?;
             for (zone, state, count) in rows {
                 *zones.entry(zone).or_default().entry(state).or_default() += count;
             }
@@ -112,10 +125,10 @@ impl Store {
 
     pub async fn open_order_ids(&self) -> Result<Vec<OrderId>> {
         let select = |shard: &Shard| {
-            let readers = shard.readers.clone();
+            let reports = shard.reports.clone();
             async move {
                 sqlx::query_scalar::<_, String>("SELECT order_id FROM orders WHERE is_open = 1")
-                    .fetch_all(&readers)
+                    .fetch_all(&reports)
                     .await
             }
         };

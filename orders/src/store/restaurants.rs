@@ -38,12 +38,12 @@ impl Store {
         let count =
             "UPDATE facts SET value = value + $1 WHERE name = 'catalog_revision' RETURNING value";
         let last: i64 =
-            sqlx::query_scalar(count).bind(ids.len() as i64).fetch_all(&mut *transaction).await?[0];
+            sqlx::query_scalar(count).bind(ids.len() as i64).fetch_all(&mut transaction).await?[0];
         for (at, id) in ids.iter().enumerate() {
             let select = sqlx::query_scalar::<_, String>(
                 "SELECT record FROM restaurants WHERE restaurant_id = $1",
             );
-            let before = select.bind(id.as_str()).fetch_optional(&mut *transaction).await?;
+            let before = select.bind(id.as_str()).fetch_optional(&mut transaction).await?;
             let after = to_json(&edit(at, before.as_ref().map(from_json).transpose()?)?);
             if before.as_ref() != Some(&after) {
                 let upsert = "INSERT INTO restaurants VALUES ($1, $2, $3) \
@@ -53,7 +53,7 @@ impl Store {
                     .bind(id.as_str())
                     .bind(revision)
                     .bind(after)
-                    .execute(&mut *transaction)
+                    .execute(&mut transaction)
                     .await?;
             }
         }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use hexrank_client::{Id, Timestamp};
 use serde_json::{Value, json};
-use sqlx::AnyPool;
 
 use super::batcher::BatchHandler;
+use super::pool::Pool;
 use super::sql::{Dialect, to_json};
 use crate::routing::shipment::{Shipment, ShipmentKey};
 
@@ -19,7 +19,7 @@ pub struct ShipmentRow {
 }
 
 pub struct ShipmentWriter {
-    pub pool: AnyPool,
+    pub pool: Pool,
     pub dialect: Dialect,
 }
 
@@ -83,9 +83,9 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
                       carrier_id = excluded.carrier_id, was_on_time = excluded.was_on_time, record = excluded.record \
                       WHERE shipments.version = excluded.version - 1 RETURNING order_id";
         let (mut transaction, rows) =
-            (self.pool.begin().await?, Vec::from_iter(firsts.iter().map(|entry| &entry.row)));
+            (self.pool.begin_batch().await?, Vec::from_iter(firsts.iter().map(|entry| &entry.row)));
         let written: Vec<(String,)> =
-            self.dialect.with_rows(columns, upsert, &rows).fetch_all(&mut *transaction).await?;
+            self.dialect.with_rows(columns, upsert, &rows).fetch_all(&mut transaction).await?;
         let mut written: HashSet<&str> = written.iter().map(|(order_id,)| &**order_id).collect();
 
         firsts.retain(|entry| written.contains(entry.key.as_str()));
@@ -100,7 +100,7 @@ impl BatchHandler<ShipmentRow, bool> for ShipmentWriter {
                 "INSERT INTO override_effects SELECT * FROM given WHERE true ON CONFLICT DO NOTHING",
                 &effects,
             );
-            let _: Vec<(String,)> = insert.fetch_all(&mut *transaction).await?;
+            let _: Vec<(String,)> = insert.fetch_all(&mut transaction).await?;
         }
         transaction.commit().await?;
         Ok(entries.iter().map(|entry| written.remove(entry.key.as_str())).collect())

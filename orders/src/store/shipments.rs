@@ -138,7 +138,7 @@ impl Store {
         let rows: Vec<Row> = sqlx::query_as(select)
             .bind(since.unix_ms())
             .bind(until.unix_ms())
-            .fetch_all(&self.shards[0].readers)
+            .fetch_all(&self.shards[0].reports)
             .await?;
         let sum = |statuses: &[&str], figure: fn(&Row) -> i64| {
             rows.iter()
@@ -172,14 +172,14 @@ impl Store {
         let select = "SELECT latency_us FROM shipments WHERE decided_at BETWEEN $1 AND $2 ORDER BY latency_us DESC LIMIT 1 OFFSET $3";
         let query =
             sqlx::query_scalar(select).bind(since.unix_ms()).bind(until.unix_ms()).bind(slower);
-        Ok(query.fetch_optional(&self.shards[0].readers).await?)
+        Ok(query.fetch_optional(&self.shards[0].reports).await?)
     }
 
     /// Returns each carrier's number of deliveries, and how many of them were on time.
     pub async fn deliveries_by_carrier(&self, since: Timestamp) -> Result<Vec<(String, i64, i64)>> {
         let select = "SELECT carrier_id, COUNT(*), CAST(SUM(was_on_time) AS BIGINT) FROM shipments \
                       WHERE was_on_time IS NOT NULL AND decided_at >= $1 AND carrier_id IS NOT NULL GROUP BY carrier_id";
-        Ok(sqlx::query_as(select).bind(since.unix_ms()).fetch_all(&self.shards[0].readers).await?)
+        Ok(sqlx::query_as(select).bind(since.unix_ms()).fetch_all(&self.shards[0].reports).await?)
     }
 
     /// Returns the number of decisions that an override changed, and their total cost.
@@ -187,7 +187,7 @@ impl Store {
         let select = "SELECT COUNT(*), CAST(COALESCE(SUM(cost_minor), 0) AS BIGINT) FROM override_effects WHERE override_id = $1";
         Ok(sqlx::query_as(select)
             .bind(override_id.as_str())
-            .fetch_one(&self.shards[0].readers)
+            .fetch_one(&self.shards[0].reports)
             .await?)
     }
 }

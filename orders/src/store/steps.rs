@@ -25,11 +25,7 @@ pub struct FailingStep {
 
 impl Store {
     pub async fn make_due(&self, order_id: &OrderId, step: Step) -> Result<()> {
-        self.shard_of(order_id)?
-            .commits
-            .submit(Write::MakeDue(order_id.clone(), step))
-            .await
-            .map(drop)
+        self.shard_of(order_id)?.commit(Write::MakeDue(order_id.clone(), step)).await.map(drop)
     }
 
     /// Returns the steps that have failed at least `failures` times in a row, the oldest orders'
@@ -42,7 +38,7 @@ impl Store {
                 sqlx::query_as(select)
                     .bind(failures)
                     .bind(limit as i64)
-                    .fetch_all(&shard.readers)
+                    .fetch_all(&shard.reports)
                     .await?,
             );
         }
@@ -74,17 +70,18 @@ impl Shard {
     }
 
     /// Records the steps that have been done and locks up to `count` more, in one transaction.
+    /// Returns the newly locked steps, and leaves in `finished` those whose orders are locked.
     pub async fn finish_and_lock_steps(
         &self,
-        finished: Vec<FinishedStep>,
+        finished: &mut Vec<FinishedStep>,
         worker_pool: WorkerPool,
         count: usize,
         until: Timestamp,
     ) -> Result<Vec<LockedStep>> {
-        Ok(self
-            .commits
-            .submit(Write::FinishAndLock { finished, worker_pool, count, until })
-            .await?
-            .locked)
+        let written = self
+            .commit(Write::FinishAndLock { finished: finished.clone(), worker_pool, count, until })
+            .await?;
+        *finished = written.unrecorded;
+        Ok(written.locked)
     }
 }

@@ -1,9 +1,11 @@
 //! Small tools that know nothing of orders or shipments.
 
+pub mod background;
 pub mod cached_count;
 pub mod failure_log;
 pub mod fingerprint;
 pub mod geo;
+pub mod health;
 pub mod http_client;
 pub mod jwt;
 pub mod keyed_locks;

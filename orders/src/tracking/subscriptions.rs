@@ -16,6 +16,7 @@ use crate::error::{Failure, Result};
 use crate::model::OrderId;
 use crate::state_server::StateServer;
 use crate::store::Store;
+use crate::support::health::Watch;
 use crate::support::metrics::add;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -155,14 +156,16 @@ pub async fn follow_events(
     subscriptions: Arc<Subscriptions>,
     shard: usize,
     floor: i64,
+    watch: Watch,
 ) {
     let (shard, mut cursor) = (&store.shards[shard], EventCursor { floor, above: BTreeMap::new() });
     loop {
         let _ = tokio::time::timeout(POLL_INTERVAL, shard.signals.has_events.notified()).await;
         tokio::time::sleep(BATCH_DELAY).await;
         // An error is not logged here, since the workers report a database that cannot be read.
-        let (events, now) =
-            (shard.events_after(cursor.floor).await.unwrap_or_default(), Instant::now());
+        let events = shard.events_after(cursor.floor).await;
+        watch.note(&events);
+        let (events, now) = (events.unwrap_or_default(), Instant::now());
         for (seq, concerns) in events {
             if let (true, Some((order_id, restaurant_id))) = (cursor.is_new(seq, now), concerns) {
                 subscriptions.announce(order_id, restaurant_id);

@@ -27,6 +27,11 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
     /// Makes every earlier create, rename and remove durable.
     fn sync_folder(&self) -> io::Result<()>;
+
+    /// How many more bytes there is room for, if that is known.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// A file open for writing. A write is durable only after a sync.

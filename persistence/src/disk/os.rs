@@ -127,6 +127,12 @@ impl Disk for OsDisk {
         fs::remove_file(self.path(name))
     }
 
+    fn free_bytes(&self) -> Option<u64> {
+        let space = rustix::fs::fstatvfs(&self.handle).ok()?;
+        // Some file systems report no blocks at all.
+        (space.f_blocks > 0).then(|| space.f_bavail.saturating_mul(space.f_frsize))
+    }
+
     fn sync_folder(&self) -> io::Result<()> {
         self.handle.sync_all()
     }

@@ -1,6 +1,6 @@
 //! Showing the cluster, and changing who is in it and who leads.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -261,8 +261,19 @@ impl ClusterMember {
     }
 
     pub(super) async fn maintain(&self, raft: &Raft) -> Infallible {
+        // The last index of the log at each check within the time of an election.
+        let mut last_indexes = VecDeque::new();
         loop {
             let (mut cluster, metrics) = (self.status(), &self.node.metrics.cluster);
+            let last_index = view(raft).last_log_index.unwrap_or(0);
+            last_indexes.push_back(last_index);
+            if CHECK_EVERY * last_indexes.len() as u32 > self.election() + CHECK_EVERY {
+                last_indexes.pop_front();
+            }
+            // A node that answers, but cannot get past an old entry, could not replace another.
+            for node in &mut cluster.nodes {
+                node.behind.take_if(|behind| last_index.saturating_sub(*behind) < last_indexes[0]);
+            }
             metrics.leading.set(self.node.is_leading().into());
             metrics.term.set(cluster.term as i64);
             metrics

@@ -13,6 +13,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use ring::hmac;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio_io_timeout::TimeoutStream;
 
 use super::network::{PeerReply, PeerRequest};
 use super::records::encode;
@@ -30,8 +32,12 @@ pub const FIRST_BYTE: u8 = b'P';
 const VERSION: u16 = 1;
 /// The longest message that is taken from a peer that has not yet been authenticated.
 const MAX_GREETING_LEN: u64 = 1024;
-/// A long message gets the time that it would take at this rate.
-const SLOWEST_BYTES_PER_MS: u64 = 5000;
+/// The kernels' buffers hold up to this much of a message, whose progress therefore cannot be seen.
+const MAX_BUFFERED_LEN: usize = 8 << 20;
+/// Those bytes get the time that they would take at a link's rate, which is first taken to be the
+/// fast one, and is halved each time that a long message runs out of time.
+const FAST_BYTES_PER_MS: u64 = 5000;
+const SLOWEST_BYTES_PER_MS: u64 = 100;
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
@@ -43,7 +49,7 @@ pub type Dial =
 
 type Nonce = [u8; 32];
 
-pub struct Channel(BufReader<Box<dyn Socket>>);
+pub struct Channel(BufReader<Pin<Box<TimeoutStream<Box<dyn Socket>>>>>);
 
 /// What all of a node's links share.
 pub struct Dialler {
@@ -66,11 +72,18 @@ pub struct Link {
     /// The channel is taken out for each call, so that a call which fails or is dropped cannot
     /// leave half a message in it.
     channel: Option<Channel>,
+    bytes_per_ms: u64,
 }
 
 impl Channel {
     pub fn new(socket: Box<dyn Socket>) -> Self {
-        Self(BufReader::new(socket))
+        Self(BufReader::new(Box::pin(TimeoutStream::new(socket))))
+    }
+
+    /// Makes a send or a receive fail once it has made no progress for this long.
+    pub fn set_patience(&mut self, patience: Duration) {
+        self.0.get_mut().as_mut().set_read_timeout_pinned(Some(patience));
+        self.0.get_mut().as_mut().set_write_timeout_pinned(Some(patience));
     }
 
     pub async fn send(&mut self, message: &(impl BorshSerialize + Sync)) -> io::Result<()> {
@@ -146,11 +159,18 @@ fn frame(message: &impl BorshSerialize) -> Vec<u8> {
 
 impl Link {
     pub fn new(dialler: Arc<Dialler>, cluster_id: u128, node_id: u64, address: String) -> Self {
-        Self { dialler, cluster_id, node_id, address, channel: None }
+        Self {
+            dialler,
+            cluster_id,
+            node_id,
+            address,
+            channel: None,
+            bytes_per_ms: FAST_BYTES_PER_MS,
+        }
     }
 
-    /// Sends a request and waits for its reply. `extra` adds to the time limit, for a reply that
-    /// takes work.
+    /// Sends a request and waits for its reply, for as long as there is progress. `extra` adds to
+    /// the time limit, for a reply that takes work.
     pub async fn ask(&mut self, ask: PeerRequest, extra: Duration) -> io::Result<PeerReply> {
         let outcome = self.ask_quietly(ask, extra).await;
         let last_errors = &self.dialler.last_errors;
@@ -176,26 +196,89 @@ impl Link {
         ask: PeerRequest,
         extra: Duration,
     ) -> io::Result<PeerReply> {
-        let (Dialler { dial, key, time_limit, granted_leases, .. }, frame) =
-            (&*self.dialler, frame(&(self.cluster_id, ask)));
+        self.exchange(&frame(&(self.cluster_id, ask)), extra).await
+    }
+
+    async fn exchange(&mut self, frame: &[u8], extra: Duration) -> io::Result<PeerReply> {
+        let Dialler { dial, key, time_limit, granted_leases, .. } = &*self.dialler;
         let connect = async {
             let mut channel = Channel::new(dial(self.address.clone()).await?);
             let lease = channel.introduce(key, self.node_id).await?;
             granted_leases.lock().insert(self.node_id, lease);
             io::Result::Ok(channel)
         };
-        let exchange = async {
-            let mut channel = match self.channel.take() {
-                Some(channel) => channel,
-                None => tokio::time::timeout(*time_limit, connect).await??,
-            };
-            channel.send_frame(&frame).await?;
-            let answer: Result<PeerReply, String> = channel.receive(u64::MAX).await?;
-            self.channel = Some(channel);
-            answer.map_err(io::Error::other)
+        let mut channel = match self.channel.take() {
+            Some(channel) => channel,
+            None => tokio::time::timeout(*time_limit, connect).await??,
         };
-        let time_limit =
-            *time_limit + extra + Duration::from_millis(frame.len() as u64 / SLOWEST_BYTES_PER_MS);
-        tokio::time::timeout(time_limit, exchange).await.unwrap_or_else(|late| Err(late.into()))
+        let draining =
+            Duration::from_millis(frame.len().min(MAX_BUFFERED_LEN) as u64 / self.bytes_per_ms);
+        channel.set_patience(*time_limit + extra + draining);
+        let exchange = async {
+            channel.send_frame(frame).await?;
+            channel.receive::<Result<PeerReply, String>>(u64::MAX).await
+        };
+        let answer = exchange.await.inspect_err(|error| {
+            if error.kind() == io::ErrorKind::TimedOut && !draining.is_zero() {
+                self.bytes_per_ms = (self.bytes_per_ms / 2).max(SLOWEST_BYTES_PER_MS);
+            }
+        })?;
+        self.channel = Some(channel);
+        answer.map_err(io::Error::other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    /// Returns a link to a node that reads at this rate, from behind a buffer of 4 MB.
+    fn link_at(bytes_per_s: u64) -> Link {
+        let key = || hmac::Key::new(hmac::HMAC_SHA256, b"secret");
+        let serve = move |socket| async move {
+            let mut channel = Channel::new(Box::new(socket));
+            channel.admit(&key(), 2, Duration::from_secs(1)).await?;
+            let len = channel.0.read_u64_le().await?;
+            let mut message = (&mut channel.0).take(len);
+            while message.limit() > 0 {
+                sleep(Duration::from_millis(100)).await;
+                let mut part = vec![0; message.limit().min(bytes_per_s / 10) as usize];
+                message.read_exact(&mut part).await?;
+            }
+            channel.send(&Ok::<_, String>(PeerReply::Done)).await
+        };
+        let dial: Dial = Box::new(move |_| {
+            let (ours, theirs) = tokio::io::duplex(4_000_000);
+            tokio::spawn(serve(theirs));
+            Box::pin(async { Ok(Box::new(ours) as Box<dyn Socket>) })
+        });
+        let (granted_leases, last_errors) = Default::default();
+        let dialler = Dialler {
+            dial,
+            key: key(),
+            time_limit: Duration::from_secs(1),
+            granted_leases,
+            last_errors,
+        };
+        Link::new(Arc::new(dialler), 0, 2, String::new())
+    }
+
+    async fn send_10_mb(link: &mut Link) -> bool {
+        link.exchange(&frame(&vec![0u8; 10_000_000]), Duration::ZERO).await.is_ok()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_long_message_gets_over_a_slow_link_and_a_link_that_has_stopped_is_given_up() {
+        assert!(send_10_mb(&mut link_at(20_000_000 / 8)).await);
+        let (mut slower, mut attempts) = (link_at(2_000_000 / 8), 1);
+        while !send_10_mb(&mut slower).await && attempts < 10 {
+            attempts += 1;
+        }
+        assert_eq!(attempts, 5);
+        let began = Instant::now();
+        assert!(!send_10_mb(&mut link_at(0)).await);
+        assert_eq!(began.elapsed().as_secs(), 2);
     }
 }

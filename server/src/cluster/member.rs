@@ -258,10 +258,11 @@ impl ClusterMember {
 
     /// Answers another node until it hangs up.
     pub(super) async fn serve_peer(&self, mut channel: Channel) -> io::Result<()> {
+        channel.set_patience(IDLE);
         loop {
-            let (cluster_id, ask) = tokio::time::timeout(IDLE, channel.receive(u64::MAX)).await??;
+            let (cluster_id, ask) = channel.receive(u64::MAX).await?;
             let answer = self.answer(cluster_id, ask).await.map_err(|error| error.to_string());
-            tokio::time::timeout(IDLE, channel.send(&answer)).await??;
+            channel.send(&answer).await?;
         }
     }
 

@@ -71,7 +71,9 @@ impl StateMachine {
     }
 
     pub async fn wants_snapshot(&self) -> bool {
-        let is_due = self.lock().await.progress.wants_snapshot(&self.node.config);
+        // The disk is locked for as long as a snapshot takes to write.
+        let free_bytes = self.disk.try_lock().and_then(|disk| disk.free_bytes());
+        let is_due = self.lock().await.progress.wants_snapshot(&self.node.config, free_bytes);
         is_due && self.may_snapshot().await
     }
 

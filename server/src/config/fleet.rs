@@ -34,6 +34,8 @@ impl FleetConfig {
             offer_ttl: server.offers.ttl,
             remember_offers: remember.ended_offers,
             remember_holds: remember.ended_holds,
+            ended_bytes: u64::from(remember.ended_mb.get()) << 20,
+            ended_at_least: remember.ended_at_least,
             remember_keys: remember.idempotency_keys,
             remember_sessions: remember.sessions,
             remember_audit: remember.audit,

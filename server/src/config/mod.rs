@@ -206,6 +206,9 @@ section! {
         pub ended_offers: Millis = Millis::from_secs(3600),
         #[serde(rename = "ended_holds_s")]
         pub ended_holds: Millis = Millis::from_secs(86_400),
+        pub ended_mb: NonZeroU32 = positive!(128),
+        #[serde(rename = "ended_at_least_s")]
+        pub ended_at_least: Millis = Millis::from_secs(600),
         #[serde(rename = "idempotency_keys_s")]
         pub idempotency_keys: Millis = Millis::from_secs(600),
         #[serde(rename = "sessions_s")]
@@ -333,6 +336,7 @@ impl Config {
             ("offers.ttl_s", self.offers.ttl),
             ("remember.ended_offers_s", self.remember.ended_offers),
             ("remember.ended_holds_s", self.remember.ended_holds),
+            ("remember.ended_at_least_s", self.remember.ended_at_least),
             ("remember.idempotency_keys_s", self.remember.idempotency_keys),
             ("remember.sessions_s", self.remember.sessions),
             ("remember.audit_s", self.remember.audit),

@@ -125,7 +125,10 @@ impl ApiContext {
                 |session_request| self.call_here(request.clone(), Some(session_request));
             return match self.scope.permit_command(&LoggedCommand::from(command.clone())) {
                 Ok(()) => forwarder.command(&self.node, &self.scope, &request, call_here).await,
-                Err(refusal) => refusal.into(),
+                Err(refusal) => {
+                    self.node.metrics.count_refusal(refusal.code);
+                    refusal.into()
+                }
             };
         }
         let reply = self.call_here(request.clone(), None).await;

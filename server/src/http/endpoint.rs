@@ -135,7 +135,7 @@ fn explain(error: impl std::fmt::Display) -> Problem {
 
 pub fn output<T: TryFrom<Reply, Error = Reply>>(reply: Reply) -> Result<T, Problem> {
     T::try_from(reply).map_err(|other| match other {
-        Reply::Refused(refusal) => refusal.into(),
+        Reply::Refused(refusal) => Problem::of_reply(refusal),
         other => unreachable!("an operation was answered with {other:?}"),
     })
 }

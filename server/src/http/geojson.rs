@@ -5,7 +5,7 @@ use axum::http::request::Parts;
 use axum::response::Response;
 use hexrank_engine::Role;
 use hexrank_protocol::{
-    AreasLoaded, AreasTried, FencesLoaded, Id, Loss, PutAreas, PutFences, TryAreas,
+    AreasLoaded, AreasTried, Code, FencesLoaded, Id, Loss, PutAreas, PutFences, Refusal, TryAreas,
 };
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -130,20 +130,23 @@ async fn read_body<T>(
     let max_len =
         if context.scope.grant.rights.has(Role::Admin) { MAX_BULK_LEN } else { MAX_REQUEST_LEN };
     let body = context.read_body(&parts, body, max_len).await?;
-    let read = || read(&body, &AreaOptions { id_property, file_stem: None });
+    let read = || read(&body, &AreaOptions { id_property, file_stem: None, input_len: body.len() });
     let file = if body.len() <= SMALL_LEN {
         read()
     } else {
         let _parsing = context.shared.parsing_geojson.lock().await;
         tokio::task::block_in_place(read)
     };
+    let problem =
+        |error: &InputError, detail, otherwise: fn(String) -> Problem| match error.is_too_large() {
+            true => Refusal::new(Code::TooLarge, detail).into(),
+            false => otherwise(detail),
+        };
     let (sound, invalid, warnings) =
-        file.map_err(|error| Problem::malformed(format!("the body: {error}")))?;
+        file.map_err(|error| problem(&error, format!("the body: {error}"), Problem::malformed))?;
     if let Some(first) = invalid.first().filter(|_| skip_invalid != Some(true)) {
-        return Err(Problem::invalid(format!(
-            "{first} (nothing was loaded; invalid features: {})",
-            invalid.len()
-        )));
+        let detail = format!("{first} (nothing was loaded; invalid features: {})", invalid.len());
+        return Err(problem(first, detail, Problem::invalid));
     }
     let skipped = invalid.iter().map(ToString::to_string).collect();
     Ok(Load { parts, is_dry_run: dry_run == Some(true), sound, skipped, warnings })

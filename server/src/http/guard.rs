@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use hexrank_engine::checks::invalid;
 use hexrank_protocol::{Code, Id, Refusal};
 
-use super::problem::Problem;
+use super::problem::{Problem, Uncounted};
 use super::tickets::{redeem, take_ticket};
 use super::{ApiContext, Shared};
 use crate::access::digest;
@@ -35,15 +35,19 @@ pub async fn guard(
         Ok(scope) => {
             request.extensions_mut().insert(node.clone());
             scope.map(|scope| {
-                request.extensions_mut().insert(ApiContext { node, scope: Arc::new(scope), shared })
+                request.extensions_mut().insert(ApiContext {
+                    node: node.clone(),
+                    scope: Arc::new(scope),
+                    shared,
+                })
             });
             next.run(request).await
         }
-        Err(refusal) => {
-            node.metrics.count_refusal(refusal.code);
-            Problem::from(refusal).into_response()
-        }
+        Err(refusal) => Problem::from(refusal).into_response(),
     };
+    if let Some(Uncounted(code)) = response.extensions().get() {
+        node.metrics.count_refusal(*code);
+    }
     // These headers keep another origin's page from loading a reply as a script or an image.
     let headers = response.headers_mut();
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -18,7 +18,14 @@ pub struct Problem {
     /// The courier's current record, if the condition was about a courier.
     #[serde(skip_serializing_if = "Option::is_none")]
     current: Option<Box<Courier>>,
+    /// A refusal that came as a reply has been counted where it was made.
+    #[serde(skip)]
+    is_counted: bool,
 }
+
+/// Marks a response as a refusal that the metrics have yet to count.
+#[derive(Clone, Copy)]
+pub struct Uncounted(pub Code);
 
 impl Problem {
     pub fn new(status: StatusCode, code: Code, detail: impl Into<String>) -> Self {
@@ -30,7 +37,12 @@ impl Problem {
             detail: detail.into(),
             code,
             current: None,
+            is_counted: false,
         }
+    }
+
+    pub fn of_reply(refusal: Refusal) -> Self {
+        Self { is_counted: true, ..refusal.into() }
     }
 
     /// The request cannot be read.
@@ -70,6 +82,7 @@ impl IntoResponse for Problem {
             [(header::CONTENT_TYPE, "application/problem+json")],
             retry,
             challenge,
+            (!self.is_counted).then_some(axum::Extension(Uncounted(self.code))),
             axum::Json(self),
         )
             .into_response()

@@ -194,6 +194,8 @@ async fn readiness(Extension(node): Extension<Arc<Node>>) -> Result<&'static str
         not_ready("the server is stopping")
     } else if !node.is_log_writable() {
         not_ready("the log cannot be written")
+    } else if node.is_writer_stalled() {
+        not_ready("no decision has been made for 5 s; the disk may hang")
     } else if node.staleness().is_none_or(|staleness| staleness > OUT_OF_TOUCH) {
         not_ready("this node is not in touch with a leader")
     } else {

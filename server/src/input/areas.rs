@@ -31,16 +31,17 @@ pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, I
     Ok(AreaFile { areas: sound, invalid, warnings })
 }
 
-fn area(Feature { id, outline, properties }: Feature) -> Result<Area, String> {
-    let serves = property(&properties, "serves").map(served_outline).transpose();
+fn area(Feature { id, outline, properties, serves }: Feature<'_>) -> Result<Area, InputError> {
     let area = Area::builder()
         .area_id(id)
         .maybe_name(property(&properties, "name").and_then(as_text))
-        .maybe_city_id(optional_id(&properties, "city_id")?)
-        .policy(read_policy(&properties)?)
+        .maybe_city_id(optional_id(&properties, "city_id").map_err(InputError::new)?)
+        .policy(read_policy(&properties).map_err(InputError::new)?)
         .outline(outline)
-        .maybe_serves(serves.map_err(|cause| format!("property serves: {cause}"))?)
+        .maybe_serves(
+            serves.map(served_outline).transpose().map_err(|error| error.at("property serves"))?,
+        )
         .build();
-    validation::check_area(&area).map_err(|refusal| refusal.message)?;
+    validation::check_area(&area).map_err(InputError::of_refusal)?;
     Ok(area)
 }

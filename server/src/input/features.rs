@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::io::Read;
 
-use hexrank_engine::checks::at_most;
 use hexrank_protocol::{Id, Outline};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::geometry::outline;
 use super::misspellings::Misspellings;
-use super::properties::{id, is_given};
+use super::properties::{Properties, id, is_given, read_properties};
+use super::raw_json::{self, is_array, is_object, members, not_json, parse_short, walk};
 use super::{InputError, text};
 use crate::error::excerpt;
-use crate::limits;
+use crate::limits::MAX_BATCH_LEN;
 
 /// Reference systems whose coordinates are degrees within a metre or two of WGS 84.
 const DEGREE_SYSTEMS: [&str; 5] = ["CRS84", "4326", "4979", "4269", "4258"];
@@ -26,13 +27,16 @@ pub struct AreaOptions {
     /// A feature without an id is named by this and its number. If absent, a hash of the text
     /// stands in, so that one unnamed file cannot replace another's features.
     pub file_stem: Option<String>,
+    /// The length of the input, if it is known. A buffer that has to grow takes twice the memory.
+    pub(crate) input_len: usize,
 }
 
 /// What all features have.
-pub(super) struct Feature {
+pub(super) struct Feature<'a> {
     pub id: Id,
     pub outline: Outline,
     pub properties: Map<String, Value>,
+    pub serves: Option<&'a RawValue>,
 }
 
 pub(super) struct Features<T> {
@@ -47,102 +51,139 @@ pub(super) fn read_features<T>(
     options: &AreaOptions,
     kind: &str,
     known: &[&str],
-    convert: impl Fn(Feature) -> Result<T, String>,
+    convert: impl Fn(Feature<'_>) -> Result<T, InputError>,
 ) -> Result<Features<T>, InputError> {
-    let mut json = String::new();
+    let mut json = String::with_capacity(options.input_len);
     text(input)
         .read_to_string(&mut json)
-        .map_err(|error| InputError(format!("cannot read it as text: {error}")))?;
-    let features = features(&json).map_err(InputError)?;
-    at_most("features", features.len(), limits::MAX_BATCH_LEN)
-        .map_err(|refusal| InputError(refusal.message))?;
-    if let Some(name) = &options.id_property
+        .map_err(|error| InputError::new(format!("cannot read it as text: {error}")))?;
+    let features = features(&json)?;
+    let (chosen, usual) = (options.id_property.as_deref(), &*format!("{kind}_id"));
+    if let Some(name) = chosen
         && !features.is_empty()
-        && features.iter().all(|feature| feature["properties"].get(name).is_none())
+        && !features.iter().any(|feature| feature.has_property(name))
     {
-        return Err(InputError(format!("no feature has the property {name:?}")));
+        return Err(InputError::new(format!("no feature has the property {name:?}")));
     }
     let hashed = || format!("{kind}-{:016x}", xxhash_rust::xxh3::xxh3_64(json.as_bytes()));
     let stem = options.file_stem.clone().unwrap_or_else(hashed);
 
     let (mut sound, mut invalid, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
-    let id_properties = (options.id_property.as_deref(), &*format!("{kind}_id"));
+    let wanted = [known, &[usual, "id", "name", "radius_m"], chosen.as_slice()].concat();
     let mut misspellings = Misspellings::new(known);
-    for (number, json) in (1..).zip(features) {
-        let own_id = own_id(&json, id_properties);
-        let label = own_id.iter().flatten().map(|id| format!(" ({id:?})")).collect::<String>();
-        let converted = own_id.and_then(|own_id| {
-            let id = own_id.unwrap_or_else(|| numbered_id(&stem, number));
-            let feature = feature(id.clone(), json)?;
-            misspellings.look_at(&format!("feature {number}{label}"), &feature.properties);
-            let converted = convert(feature)?;
+    for (number, listed) in (1..).zip(features) {
+        let mut label = format!("feature {number}");
+        let mut read = || {
+            let [own, properties, geometry] = listed.parts()?;
+            let read = read_properties(properties, &wanted)?;
+            let own_id = own_id(own, &read.values, chosen, usual)?;
+            label.extend(own_id.iter().map(|id| format!(" ({id:?})")));
+            if properties.is_some_and(|given| !is_object(given) && given.get() != "null") {
+                return Err(InputError::new("its properties are not an object"));
+            }
+            let geometry = geometry.filter(|geometry| raw_json::is_given(geometry));
+            let outline = outline(
+                geometry.ok_or_else(|| InputError::new("it has no geometry"))?,
+                &read.values,
+            )?;
+            misspellings.look_at(&label, &read);
+            let (id, Properties { values, serves, .. }) =
+                (own_id.unwrap_or_else(|| numbered_id(&stem, number)), read);
+            let converted =
+                convert(Feature { id: id.clone(), outline, properties: values, serves })?;
             match *numbers.entry(id).or_insert(number) {
                 first if first == number => Ok(converted),
-                first => Err(format!("feature {first} has the same id")),
+                first => Err(InputError::new(format!("feature {first} has the same id"))),
             }
-        });
-        match converted {
+        };
+        match read() {
             Ok(converted) => sound.push(converted),
-            Err(cause) => invalid.push(InputError(format!("feature {number}{label}: {cause}"))),
+            Err(error) => invalid.push(error.at(&label)),
         }
     }
     Ok(Features { sound, invalid, warnings: misspellings.warnings })
 }
 
-fn features(json: &str) -> Result<Vec<Value>, String> {
+/// A feature whose text has been found, and not yet read.
+#[derive(Clone, Copy)]
+enum Listed<'a> {
+    Feature(&'a RawValue),
+    Geometry(&'a RawValue),
+}
+
+impl<'a> Listed<'a> {
+    /// Returns its id, its properties and its geometry.
+    fn parts(self) -> Result<[Option<&'a RawValue>; 3], InputError> {
+        match self {
+            Self::Feature(json) if is_object(json) => {
+                members(json, ["id", "properties", "geometry"])
+            }
+            Self::Feature(_) => Err(InputError::new("it is not an object")),
+            Self::Geometry(json) => Ok([None, None, Some(json)]),
+        }
+    }
+
+    fn has_property(self, name: &str) -> bool {
+        matches!(self.parts(), Ok([_, Some(properties), _]) if matches!(members(properties, [name]), Ok([Some(_)])))
+    }
+}
+
+fn features(json: &str) -> Result<Vec<Listed<'_>>, InputError> {
     if json.trim().is_empty() {
-        return Err("it is empty".to_owned());
+        return Err(InputError::new("it is empty"));
     }
     let mut features = Vec::new();
-    for document in serde_json::Deserializer::from_str(json).into_iter::<Value>() {
-        let mut document = document.map_err(|error| format!("it is not JSON: {error}"))?;
-        if let Some(system) = document["crs"]["properties"]["name"].as_str()
+    let mut add = |feature| {
+        features.push(feature);
+        match features.len() {
+            ..=MAX_BATCH_LEN => Ok(()),
+            _ => {
+                Err(InputError::too_large(format!("it may have at most {MAX_BATCH_LEN} features")))
+            }
+        }
+    };
+    for document in serde_json::Deserializer::from_str(json).into_iter() {
+        let document = document.map_err(not_json)?;
+        let [kind, system, listed, elements] =
+            members(document, ["type", "crs", "features", "elements"])?;
+        if let Some(system) = parse_short("its crs", system)?["properties"]["name"].as_str()
             && !DEGREE_SYSTEMS.contains(&system.rsplit([':', '/']).next().unwrap_or_default())
         {
-            return Err(format!(
+            return Err(InputError::new(format!(
                 "its coordinates are projected, in {:?}; export it as WGS 84 (EPSG:4326)",
                 excerpt(system)
-            ));
+            )));
         }
-        match document["type"].as_str() {
-            Some("FeatureCollection") => match document["features"].take() {
-                Value::Array(listed) => features.extend(listed),
-                _ => return Err("a FeatureCollection needs an array of features".to_owned()),
+        match parse_short("its type", kind)?.as_str() {
+            Some("FeatureCollection") => match listed.filter(|listed| is_array(listed)) {
+                Some(listed) => walk(listed, |_, feature| add(Listed::Feature(feature))),
+                None => Err(InputError::new("a FeatureCollection needs an array of features")),
             },
-            Some("Feature") => features.push(document),
-            Some(_) => features.push(serde_json::json!({ "geometry": document })),
-            None if document.get("elements").is_some() => {
-                return Err("it is Overpass's raw JSON; export it as GeoJSON".to_owned());
+            Some("Feature") => add(Listed::Feature(document)),
+            Some(_) => add(Listed::Geometry(document)),
+            None if elements.is_some() => {
+                Err(InputError::new("it is Overpass's raw JSON; export it as GeoJSON"))
             }
-            None => return Err("it is not GeoJSON: the top level needs a \"type\"".to_owned()),
-        }
+            None => Err(InputError::new("it is not GeoJSON: the top level needs a \"type\"")),
+        }?;
     }
     Ok(features)
 }
 
-fn own_id(feature: &Value, (chosen, usual): (Option<&str>, &str)) -> Result<Option<Id>, String> {
-    let properties = &feature["properties"];
-    let chosen = chosen.map(|name| &properties[name]);
-    let mut candidates =
-        chosen.into_iter().chain([&feature["id"], &properties[usual], &properties["id"]]);
-    candidates.find(|value| is_given(value)).map(|value| id("its id", value)).transpose()
+fn own_id(
+    own: Option<&RawValue>,
+    properties: &Map<String, Value>,
+    chosen: Option<&str>,
+    usual: &str,
+) -> Result<Option<Id>, InputError> {
+    let (own, get) = (parse_short("its id", own)?, |name| properties.get(name));
+    let candidates = [chosen.and_then(get), Some(&own), get(usual), get("id")];
+    let given = candidates.into_iter().flatten().find(|value| is_given(value));
+    given.map(|value| id("its id", value)).transpose().map_err(InputError::new)
 }
 
 fn numbered_id(stem: &str, number: usize) -> Id {
     let suffix = format!("-{number}");
     let stem = &stem[..stem.floor_char_boundary(Id::MAX_LEN - suffix.len())];
     Id::new(format!("{stem}{suffix}")).expect("it has been cut to fit")
-}
-
-fn feature(id: Id, mut feature: Value) -> Result<Feature, String> {
-    let Some(feature) = feature.as_object_mut() else {
-        return Err("it is not an object".to_owned());
-    };
-    let properties = match feature.remove("properties") {
-        Some(Value::Object(properties)) => properties,
-        None | Some(Value::Null) => Map::new(),
-        Some(_) => return Err("its properties are not an object".to_owned()),
-    };
-    let geometry = feature.remove("geometry").filter(is_given).ok_or("it has no geometry")?;
-    Ok(Feature { id, outline: outline(geometry, &properties)?, properties })
 }

@@ -26,11 +26,17 @@ pub fn read_fences(input: impl Read, options: &AreaOptions) -> Result<FenceFile,
     let known =
         ["dwell_s", "exit_margin_m", "tags", "courier_id", "driver_id", "job_id", "ttl_s", "once"];
     let Features { sound, invalid, warnings } =
-        read_features(input, options, "fence", &known, fence)?;
+        read_features(input, options, "fence", &known, checked_fence)?;
     Ok(FenceFile { fences: sound, invalid, warnings })
 }
 
-fn fence(Feature { id, outline, properties }: Feature) -> Result<Geofence, String> {
+fn checked_fence(feature: Feature<'_>) -> Result<Geofence, InputError> {
+    let fence = fence(feature).map_err(InputError::new)?;
+    validation::check_fence(&fence).map_err(InputError::of_refusal)?;
+    Ok(fence)
+}
+
+fn fence(Feature { id, outline, properties, .. }: Feature<'_>) -> Result<Geofence, String> {
     let properties = &properties;
     let number = |value: &_| Ok(as_number(value));
     let courier_id =
@@ -53,6 +59,5 @@ fn fence(Feature { id, outline, properties }: Feature) -> Result<Geofence, Strin
             "courier_id is empty; leave it out if the fence is for every courier".to_owned()
         );
     }
-    validation::check_fence(&fence).map_err(|refusal| refusal.message)?;
     Ok(fence)
 }

@@ -2,14 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::{Map, Value};
-
 use super::fields::spelling;
-use super::properties::{is_given, property};
+use super::properties::{MAX_IGNORED, Properties, property};
 use crate::error::excerpt;
 
-/// Only so many different names are looked at, since a file may have any number of them.
-const MAX_NAMES: usize = 1024;
 const UNITS: [&str; 11] =
     ["", "s", "sec", "secs", "seconds", "ms", "min", "minutes", "m", "metres", "meters"];
 
@@ -25,16 +21,16 @@ impl<'a> Misspellings<'a> {
     }
 
     /// Warns of each name once, at the first feature that has it.
-    pub fn look_at(&mut self, feature: &str, properties: &Map<String, Value>) {
-        for (name, _) in properties.iter().filter(|(_, value)| is_given(value)) {
-            let is_known = self.known.iter().any(|known| known.eq_ignore_ascii_case(name));
-            if is_known || self.seen.len() >= MAX_NAMES || self.seen.contains(name) {
+    pub fn look_at(&mut self, feature: &str, properties: &Properties<'_>) {
+        for name in &properties.ignored {
+            if self.seen.len() >= MAX_IGNORED || self.seen.contains(name) {
                 continue;
             }
             self.seen.insert(name.clone());
             let spelt = spelling(name);
             let meant = self.known.iter().find(|known| is_nearly(&spelt, known));
-            if let Some(meant) = meant.filter(|meant| property(properties, meant).is_none()) {
+            if let Some(meant) = meant.filter(|meant| property(&properties.values, meant).is_none())
+            {
                 self.warnings.push(format!(
                     "{feature}: the property {:?} is ignored; did you mean {meant}?",
                     excerpt(name)

@@ -33,7 +33,7 @@ pub struct PingParser(Option<TimeZone>);
 impl PingParser {
     /// Makes a parser that reads times without an offset in `time_zone`.
     pub fn new(time_zone: Option<&str>) -> Result<Self, InputError> {
-        let unknown = |error| InputError(format!("cannot use the time zone: {error}"));
+        let unknown = |error| InputError::new(format!("cannot use the time zone: {error}"));
         time_zone.map(TimeZone::get).transpose().map(Self).map_err(unknown)
     }
 
@@ -81,7 +81,7 @@ impl Row {
             Ok(ping) => Self { line, ping: Ok(ping), sign_of_life: None },
             Err(bad) => Self {
                 line,
-                ping: Err(InputError(bad.detail)),
+                ping: Err(InputError::new(bad.detail)),
                 sign_of_life: bad.sign_of_life.map(|ping| *ping),
             },
         }
@@ -123,8 +123,8 @@ impl PingReader {
     ) -> Result<Self, InputError> {
         let PingParser(zone) = PingParser::new(time_zone)?;
         let mut notes = Vec::new();
-        let format =
-            recognise(Box::new(BufReader::new(text(input))), &mut notes).map_err(InputError)?;
+        let format = recognise(Box::new(BufReader::new(text(input))), &mut notes)
+            .map_err(InputError::new)?;
         Ok(Self { format, zone, notes })
     }
 
@@ -150,7 +150,7 @@ impl PingReader {
         if !matches!(line, Ok(Some(_))) {
             self.format = Format::Ended;
         }
-        line.map_err(|error| InputError(format!("cannot read it: {error}")))
+        line.map_err(|error| InputError::new(format!("cannot read it: {error}")))
     }
 }
 

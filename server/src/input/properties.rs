@@ -2,21 +2,64 @@
 
 use hexrank_protocol::{Id, Policy};
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{InputError, fields};
+use super::{InputError, fields, raw_json};
 use crate::error::excerpt;
+
+/// Only so many ignored names are kept, since an object may have any number of them.
+pub const MAX_IGNORED: usize = 1024;
+
+/// What is kept of a feature's properties.
+#[derive(Default)]
+pub struct Properties<'a> {
+    pub values: Map<String, Value>,
+    /// It is not parsed with the rest, since it is an outline and so may be large.
+    pub serves: Option<&'a RawValue>,
+    /// The names of those that have a value and are not wanted.
+    pub ignored: Vec<String>,
+}
+
+/// Parses the `wanted` members of an object: each in its own spelling, and in the first other case.
+pub fn read_properties<'a>(
+    object: Option<&'a RawValue>,
+    wanted: &[&str],
+) -> Result<Properties<'a>, InputError> {
+    let mut read = Properties::default();
+    let Some(object) = object.filter(|object| raw_json::is_object(object)) else { return Ok(read) };
+    raw_json::walk(object, |name, value| {
+        let is_same = |other: &str| other.eq_ignore_ascii_case(&name);
+        if !wanted.iter().any(|wanted| is_same(wanted)) {
+            if raw_json::is_given(value) && read.ignored.len() < MAX_IGNORED {
+                read.ignored.push(name);
+            }
+        } else if wanted.contains(&&*name) || !read.values.keys().any(|other| is_same(other)) {
+            let value = if is_same("serves") {
+                read.serves = Some(value).filter(|value| raw_json::is_given(value));
+                read.serves.map_or(Value::Null, |_| true.into())
+            } else {
+                raw_json::parse_short(&format!("property {name}"), Some(value))?
+            };
+            read.values.insert(name, value);
+        }
+        Ok(())
+    })?;
+    Ok(read)
+}
 
 /// Sets one property of a policy from text, as in `dwell_s` and `10`.
 pub fn set_policy(policy: &mut Policy, name: &str, value: &str) -> Result<(), InputError> {
     let mut properties = policy_properties(policy);
     if !properties.contains_key(name) {
         let known = properties.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
-        return Err(InputError(format!("{name:?} is not a policy property; they are {known}")));
+        return Err(InputError::new(format!(
+            "{name:?} is not a policy property; they are {known}"
+        )));
     }
     properties.insert(name.to_owned(), value.into());
-    let changed = read_policy(&properties).map_err(InputError)?;
-    hexrank_engine::check_policy(&changed).map_err(InputError)?;
+    let changed = read_policy(&properties).map_err(InputError::new)?;
+    hexrank_engine::check_policy(&changed).map_err(InputError::new)?;
     *policy = changed;
     Ok(())
 }

@@ -26,7 +26,7 @@ pub struct Step {
 pub fn read_script(input: impl Read) -> Result<Vec<Step>, InputError> {
     let mut steps = Vec::new();
     for (line, json) in (1..).zip(BufReader::new(text(input)).lines()) {
-        let at_line = |cause: String| InputError(format!("line {line}: {cause}"));
+        let at_line = |cause: String| InputError::new(format!("line {line}: {cause}"));
         let json = json.map_err(|error| at_line(format!("cannot read it as text: {error}")))?;
         if !json.trim().is_empty() {
             steps.push(step(line, &json).map_err(at_line)?);

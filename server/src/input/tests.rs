@@ -167,14 +167,18 @@ fn an_areas_id_comes_from_the_first_place_that_has_one() {
         square(json!({ "id": 4 })),
         square(json!(null)),
     ];
-    let options = AreaOptions { id_property: Some("zone".into()), file_stem: Some("lots".into()) };
+    let options = AreaOptions {
+        id_property: Some("zone".into()),
+        file_stem: Some("lots".into()),
+        input_len: 0,
+    };
     let file = read_areas(collection(&features).as_bytes(), &options).unwrap();
     assert_eq!(
         file.areas.into_iter().map(|area| area.area_id).collect::<Vec<_>>(),
         ["12", "way/7", "a", "4", "lots-5"]
     );
 
-    let misspelt = AreaOptions { id_property: Some("Zone".into()), file_stem: None };
+    let misspelt = AreaOptions { id_property: Some("Zone".into()), ..AreaOptions::default() };
     assert_eq!(
         read_areas(collection(&features).as_bytes(), &misspelt).unwrap_err().to_string(),
         "no feature has the property \"Zone\""

@@ -1,6 +1,6 @@
 //! The figures that are counted for each fleet.
 
-use hexrank_engine::Counts;
+use hexrank_engine::{Counts, OFFER_ENDINGS};
 use hexrank_protocol::Id;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
@@ -43,6 +43,7 @@ const GAUGES: [GaugeRow; 9] = [
 pub struct FleetMetrics {
     pings: [Counter; PING_RESULTS.len()],
     counters: [Counter; COUNTERS.len()],
+    offer_endings: [Counter; OFFER_ENDINGS.len()],
     counts: Mutex<Counts>,
 }
 
@@ -54,6 +55,14 @@ impl FleetMetrics {
             if count > 0 {
                 counter.inc_by(count);
             }
+        }
+    }
+
+    pub fn count_offer_endings(&self, counts: [u64; OFFER_ENDINGS.len()]) {
+        for (counter, count) in
+            self.offer_endings.iter().zip(counts).filter(|(_, count)| *count > 0)
+        {
+            counter.inc_by(count);
         }
     }
 
@@ -76,10 +85,13 @@ impl FleetMetrics {
         *self.counts.lock() = counts;
     }
 
+    fn all_counters(&self) -> impl Iterator<Item = &Counter> {
+        self.pings.iter().chain(&self.counters).chain(&self.offer_endings)
+    }
+
     /// Takes over the counters of a deleted fleet, so that the server's totals do not fall.
     pub fn inherit(&self, deleted: &Self) {
-        let theirs = deleted.pings.iter().chain(&deleted.counters);
-        for (counter, theirs) in self.pings.iter().chain(&self.counters).zip(theirs) {
+        for (counter, theirs) in self.all_counters().zip(deleted.all_counters()) {
             counter.inc_by(theirs.get());
         }
     }
@@ -88,15 +100,26 @@ impl FleetMetrics {
 /// Adds each figure twice: as the total of these fleets, and for each fleet that has a name.
 pub fn report(all: &mut Registry, fleets: &[(Option<&Id>, &FleetMetrics)]) {
     let label = |name: &Id| ("fleet", name.to_string());
-    let [total, each]: [Family<Labels, Counter>; 2] =
-        ["pings", "fleet_pings"].map(|name| add(all, name, "Pings by result"));
-    for (fleet, metrics) in fleets {
-        for (result, count) in PING_RESULTS.iter().zip(&metrics.pings) {
-            let result = ("result", result.to_string());
-            total.get_or_create(&vec![result.clone()]).inc_by(count.get());
-            fleet.map(|name| each.get_or_create(&vec![label(name), result]).inc_by(count.get()));
-        }
-    }
+    let mut by_label =
+        |name: &str, help, key, values: &[String], counters: fn(&FleetMetrics) -> &[Counter]| {
+            let [total, each]: [Family<Labels, Counter>; 2] =
+                [name, &format!("fleet_{name}")].map(|name| add(all, name, help));
+            for (fleet, metrics) in fleets {
+                for (value, count) in values.iter().zip(counters(metrics)) {
+                    let value = (key, value.clone());
+                    total.get_or_create(&vec![value.clone()]).inc_by(count.get());
+                    fleet.map(|name| {
+                        each.get_or_create(&vec![label(name), value]).inc_by(count.get())
+                    });
+                }
+            }
+        };
+    let (results, outcomes) =
+        (PING_RESULTS.map(String::from), OFFER_ENDINGS.map(|state| state.to_string()));
+    by_label("pings", "Pings by result", "result", &results, |metrics| &metrics.pings);
+    by_label("ended_offers", "Offers by outcome", "outcome", &outcomes, |metrics| {
+        &metrics.offer_endings
+    });
     for (index, (name, help)) in COUNTERS.into_iter().enumerate() {
         let total: Counter = add(all, name, help);
         let each: Family<Labels, Counter> = add(all, &format!("fleet_{name}"), help);

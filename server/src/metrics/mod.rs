@@ -1,6 +1,7 @@
-//! What `/metrics` reports. The only label that a user chooses is a fleet's name, which needs no escaping.
+//! What `/metrics` reports.
 
 mod fleet;
+mod queues;
 
 use hexrank_protocol::{Code, Id, PingResult, Reply};
 use prometheus_client::encoding::text::encode;
@@ -12,6 +13,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 pub use fleet::FleetMetrics;
 use fleet::PING_RESULTS;
+pub use queues::LongestQueues;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -32,7 +34,9 @@ pub struct Reading<'a> {
     pub fleets: Vec<(Option<&'a Id>, &'a FleetMetrics)>,
     /// A token that is confined to fleets is not shown the load, since all fleets add to it.
     pub load: Option<Load>,
+    pub queues: LongestQueues,
     pub is_log_writable: bool,
+    pub is_writer_stalled: bool,
     pub is_in_cluster: bool,
 }
 
@@ -123,6 +127,9 @@ impl Metrics {
         fleet::report(&mut all, &reading.fleets);
         let is_writable = ConstGauge::new(i64::from(reading.is_log_writable));
         all.register("log_writable", "0 while the disk is full", is_writable);
+        let is_stalled = ConstGauge::new(i64::from(reading.is_writer_stalled));
+        all.register("writer_stalled", "1 while a round of decisions does not end", is_stalled);
+        reading.queues.report(&mut all);
         if let Some(load) = &reading.load {
             self.report_load(&mut all, load);
         }

@@ -10,8 +10,8 @@ mod scope;
 mod scrubs;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use hexrank_engine::{Now, Tick, ticks};
@@ -29,7 +29,7 @@ use crate::admission::Admission;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::handoff::{ClusterAdminQueue, FeedQueue};
-use crate::metrics::{Load, Metrics, Reading};
+use crate::metrics::{Load, LongestQueues, Metrics, Reading};
 use crate::recorder::Recorder;
 
 /// How long a server that is stopping waits for clients to take the replies that they are owed.
@@ -56,6 +56,8 @@ pub struct Node {
     /// A single server has none.
     pub leadership: Option<Leadership>,
     is_log_writable: AtomicBool,
+    /// The uptime at which the writer last ended a round. In a cluster, staleness tells of a stall instead.
+    last_round_at: AtomicI64,
     stopping: watch::Sender<bool>,
 }
 
@@ -82,6 +84,7 @@ impl Node {
             recorder: OnceLock::new(),
             leadership: is_in_cluster.then(|| Leadership::new(config.cluster.peers.addresses())),
             is_log_writable: AtomicBool::new(true),
+            last_round_at: AtomicI64::new(Tick::MAX),
             stopping: watch::Sender::new(false),
             config,
         }
@@ -156,6 +159,16 @@ impl Node {
         self.is_log_writable.store(is_writable, Relaxed);
     }
 
+    pub fn note_round_ended(&self) {
+        self.last_round_at.store(self.clock.uptime(), Relaxed);
+    }
+
+    /// Even an idle writer ends several rounds a second, unless its disk hangs.
+    pub fn is_writer_stalled(&self) -> bool {
+        const LONGEST_ROUND_MS: Tick = 5000;
+        self.last_round_at.load(Relaxed) < self.clock.uptime() - LONGEST_ROUND_MS
+    }
+
     pub fn begin_stopping(&self) {
         self.stopping.send_replace(true);
     }
@@ -179,7 +192,18 @@ impl Node {
         // The registry has the counts of deleted fleets, and of the calls that were in none.
         let unnamed = scope.narrowed_to().is_none().then_some((None, &registry.metrics));
         let named = fleets.iter().map(|fleet| (Some(&fleet.name), &fleet.metrics));
+        let (mut queues, now) = (LongestQueues::default(), self.clock.now().wall);
+        for fleet in &fleets {
+            if let Some(published) = LazyLock::get(&fleet.published.queues) {
+                published
+                    .pin()
+                    .iter()
+                    .for_each(|(area_id, queue)| queues.consider(&fleet.name, area_id, queue, now));
+            }
+        }
         self.metrics.render(&Reading {
+            queues,
+            is_writer_stalled: self.is_writer_stalled(),
             fleets: named.chain(unnamed).collect(),
             load: scope.grant.fleets.is_empty().then(|| Load {
                 connections: admission.binary_connections.open(),

@@ -94,7 +94,7 @@ impl Iterator for Timeline {
 impl File {
     fn read_until(&mut self, len: usize) -> Result<(), InputError> {
         while self.next.len() < len {
-            let line = self.reader.next_line().map_err(|error| error.in_file(&self.name))?;
+            let line = self.reader.next_line().map_err(|error| error.at(&self.name))?;
             let Some(FileLine { row, recorded }) = line else { break };
             let mut arrival = Arrival { file: self.name.clone(), at: self.clock, row, recorded };
             let recorded_at = arrival.recorded.as_ref().map(|(_, recorded)| recorded.at);

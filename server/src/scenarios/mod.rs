@@ -8,6 +8,7 @@ mod capacity;
 mod complaints;
 mod couriers;
 mod edits;
+mod ended;
 mod erasure;
 mod fairness;
 mod fence_model;
@@ -404,6 +405,18 @@ impl World {
         Some(engines)
     }
 
+    fn assert_rebuilt_by_snapshot_and_log(&self) {
+        let live = Canonical::from_iter(self.rounds.fleets().map(|(fleet, engine)| {
+            (fleet.key, canonical_snapshot(engine.state(), &**fleet.positions.roster()))
+        }));
+        let loaded = saved_and_loaded(&self.rounds.copy_state());
+        assert!(canonical(&loaded) == live, "the snapshot gives another state");
+        assert!(
+            canonical(&self.replayed_in(Format::NEWEST).unwrap()) == live,
+            "the log gives another state"
+        );
+    }
+
     /// What format 1 can hold of the default fleet.
     fn in_format_1(&self) -> Canonical {
         let (mut bytes, (fleet, engine)) = (Vec::new(), self.rounds.fleets().next().unwrap());
@@ -417,15 +430,7 @@ impl Drop for World {
         if std::thread::panicking() {
             return;
         }
-        let live = Canonical::from_iter(self.rounds.fleets().map(|(fleet, engine)| {
-            (fleet.key, canonical_snapshot(engine.state(), &**fleet.positions.roster()))
-        }));
-        let loaded = saved_and_loaded(&self.rounds.copy_state());
-        assert!(canonical(&loaded) == live, "the snapshot gives another state");
-        assert!(
-            canonical(&self.replayed_in(Format::NEWEST).unwrap()) == live,
-            "the log gives another state"
-        );
+        self.assert_rebuilt_by_snapshot_and_log();
         // In format 1 the engine tells of a takeover in other words, and not of a kept place that runs out.
         let is_told_otherwise = |event: Event| {
             event.reason == Reason::TakenOver

@@ -30,6 +30,8 @@ pub struct DecisionLog {
     snapshot_failed_at: Option<Tick>,
     /// How many bytes have been logged since the spare segment was last prepared.
     unchecked_len: usize,
+    /// The room on the disk at that time.
+    free_bytes: Option<u64>,
     /// How many of the node's scrubs the last snapshot has followed.
     scrubs_covered: u64,
     background_tasks: BackgroundTasks,
@@ -45,10 +47,14 @@ pub struct Progress {
 
 impl Progress {
     /// A snapshot waits until the log is twice as long as the last one, so that snapshots are at
-    /// most a third of what is written.
-    pub fn wants_snapshot(&self, config: &Config) -> bool {
-        self.logged_len
-            >= ((config.storage.snapshot_after_kb.get() as usize) << 10).max(2 * self.snapshot_len)
+    /// most a third of what is written. On a disk that is filling, it comes as soon as it can free a
+    /// segment, while there is still room to write it.
+    pub fn wants_snapshot(&self, config: &Config, free_bytes: Option<u64>) -> bool {
+        let (usual, segment_len) =
+            ((config.storage.snapshot_after_kb.get() as usize) << 10, config.storage.segment_len());
+        let needed = 2 * (self.logged_len + self.snapshot_len + segment_len) as u64;
+        self.logged_len >= usual.max(2 * self.snapshot_len)
+            || (self.logged_len >= segment_len && free_bytes.is_some_and(|free| free < needed))
     }
 }
 
@@ -76,6 +82,7 @@ impl DecisionLog {
     ) -> Self {
         let mut decisions = Self {
             log,
+            free_bytes: disk.free_bytes(),
             disk,
             node,
             progress,
@@ -139,7 +146,7 @@ impl DecisionLog {
             }
         }
         if self.unchecked_len >= self.node.config.storage.segment_len() / 8 {
-            self.unchecked_len = 0;
+            (self.unchecked_len, self.free_bytes) = (0, self.disk.free_bytes());
             self.prepare_spare();
         }
         if let Some(finished) = self.snapshot.take_if(|snapshot| !snapshot.outcome.is_empty()) {
@@ -150,8 +157,8 @@ impl DecisionLog {
         }
         let may_retry =
             self.snapshot_failed_at.is_none_or(|at| now - at >= RETRY_SNAPSHOT_AFTER_MS);
-        let is_wanted =
-            self.progress.wants_snapshot(&self.node.config) || self.has_traces_of_erased();
+        let is_wanted = self.progress.wants_snapshot(&self.node.config, self.free_bytes)
+            || self.has_traces_of_erased();
         if is_wanted && may_retry && self.snapshot.is_none() && self.node.scrubs.allow_snapshot() {
             let (snapshot, write) = self.plan_snapshot(copy_state());
             self.background_tasks.snapshots.push(write);
@@ -254,5 +261,23 @@ impl DecisionLog {
             }
             Err(error) => fatal::untrustworthy_disk(&error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snapshot_comes_early_only_if_the_disk_is_filling_and_it_can_free_a_segment() {
+        let config = Config::from_toml("").unwrap();
+        let is_wanted = |(logged_mb, free_mb): (usize, u64)| {
+            let progress = Progress { logged_len: logged_mb << 20, ..Progress::default() };
+            progress.wants_snapshot(&config, Some(free_mb << 20))
+        };
+        assert_eq!(
+            [(127, 1000), (128, 1000), (9, 30), (7, 1)].map(is_wanted),
+            [false, true, true, false]
+        );
     }
 }

@@ -68,6 +68,7 @@ impl Writer {
             };
             inbox.try_iter().take(inbox.len()).for_each(|batch| self.accept(batch));
             self.round(is_idle);
+            self.node.note_round_ended();
         }
         self.close()
     }

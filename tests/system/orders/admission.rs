@@ -1,10 +1,11 @@
 //! The caps on open orders.
 
 use futures_util::future::join_all;
+use hexrank_orders::Role;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::shop::{ANA, HOME, KIM, LEE, OPS, Shop, basket, deli};
+use super::shop::{ANA, HOME, KIM, LEE, OPS, Shop, Who, basket, deli};
 use crate::eventually;
 
 #[tokio::test]
@@ -128,4 +129,27 @@ async fn a_fee_comes_from_the_zone_and_the_currency_before_the_general_setting()
         shop.call(OPS, "PUT /v1/restaurants/deli", restaurant).await.ok();
         assert_eq!(shop.try_place(ANA, wanted).await.ok()["delivery_fee_minor"], fee);
     }
+}
+
+#[tokio::test]
+async fn a_customer_may_have_only_so_many_unpaid_and_open_orders() {
+    let settings = "admission.max_unpaid_per_customer = 3\nadmission.max_open_per_customer = 5\n\
+                    payments.check_pending_s = 600";
+    let shop = Shop::open(settings).await;
+    let (mut paid, ben) = (Vec::new(), Who(Role::Customer, "ben"));
+    for _ in 0..5 {
+        paid.push(shop.accepted("pm_card_visa").await);
+    }
+    assert_eq!(
+        shop.try_place(ANA, basket("pm_card_visa")).await.refusal(),
+        (409, "too_many_orders")
+    );
+
+    let unpaid = (0..20).map(|_| shop.try_place(ben, basket("pm_card_requires_action")));
+    let answers = join_all(unpaid).await;
+    let refused = answers.iter().filter(|answer| answer.refusal() == (409, "too_many_orders"));
+    assert_eq!(refused.count(), 17);
+
+    shop.act(ANA, &paid[0], "cancel").await.ok();
+    shop.place("pm_card_visa").await;
 }

@@ -20,8 +20,12 @@ mod identity;
 #[cfg(feature = "loadgen")]
 mod load;
 mod localstripe;
+#[cfg(target_os = "linux")]
+mod monitoring;
 mod offer_stream;
+mod outages;
 mod placement;
+mod postgres;
 mod refunds;
 mod released;
 mod roads;

@@ -230,7 +230,7 @@ fn add_offer(state: &mut State, saved: types::Offer) -> Result<()> {
         decline_reason: None,
     });
     match (saved.remembered_until, offer.state) {
-        (Some(until), _) => state.offers.ended.insert(saved.id, offer, until),
+        (Some(until), _) => state.offers.ended.insert_without_budget(saved.id, &offer, until),
         (None, OfferState::Live) => drop(state.offers.live.insert(saved.id, offer)),
         (None, _) => drop(state.offers.underway.insert(saved.id, offer)),
     }
@@ -246,7 +246,7 @@ fn add_job(state: &mut State, saved: types::Job) -> Result<()> {
         times: Default::default(),
     };
     match saved.remembered_until {
-        Some(until) => state.jobs.ended.insert(id(saved.id)?, job, until),
+        Some(until) => state.jobs.ended.insert_without_budget(id(saved.id)?, &job, until),
         None => drop(state.jobs.open.insert(id(saved.id)?, job)),
     }
     Ok(())
@@ -259,7 +259,7 @@ fn add_hold(state: &mut State, saved: types::Hold) -> Result<()> {
         deadline: saved.deadline,
     };
     match saved.remembered_until {
-        Some(until) => state.holds.ended.insert(id(saved.id)?, hold, until),
+        Some(until) => state.holds.ended.insert_without_budget(id(saved.id)?, &hold, until),
         None => drop(state.holds.open.insert(id(saved.id)?, hold)),
     }
     Ok(())

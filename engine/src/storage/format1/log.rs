@@ -103,7 +103,10 @@ by_fields! {
     Settings {
         max_jobs lost_after offer_ttl remember_offers remember_holds remember_keys remember_sessions
         event_bytes courier_history area_history
-    } with { area_defaults } added { remember_audit: Millis::default(), exit_after: Millis::default() };
+    } with { area_defaults } added {
+        remember_audit: Millis::default(), exit_after: Millis::default(),
+        ended_bytes: 0, ended_at_least: Millis::default()
+    };
     Rules {
         dwell exit_margin_m exit_grace heartbeat rejoin max_accuracy_m reservation cooldown priority
         paused on_miss back_places max_misses required_tags max_length queue_only

@@ -1,6 +1,7 @@
 //! From today's state to a snapshot of format 1.
 
 use borsh::BorshSerialize;
+use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{Id, Reply, Timestamp};
 
 use super::events::save_history;
@@ -8,7 +9,7 @@ use super::log::InFormat1;
 use super::{to_borsh, types};
 use crate::capacity::Allocation;
 use crate::couriers::Extras;
-use crate::expiring::Expiring;
+use crate::ended::Ended;
 use crate::queues::{PlaceRecord, QueueEntry, QueueLocation};
 use crate::storage::snapshot::saved_id;
 use crate::{AreaKey, AreaState, CourierIds, ListKind, Outcome, Slot, State, Tick};
@@ -245,12 +246,12 @@ fn allocation(Allocation { counter_id, generation, amount }: &Allocation) -> typ
 }
 
 /// Each record, with the time until which it is remembered if it has ended.
-fn open_and_ended<'a, K: std::hash::Hash + Ord + Clone, V: Clone>(
+fn open_and_ended<'a, K: Codec + std::hash::Hash + Ord + Clone, V: Codec + Clone>(
     open: impl Iterator<Item = (&'a K, &'a V)>,
-    ended: &'a Expiring<K, V>,
-) -> impl Iterator<Item = (&'a K, &'a V, Option<Tick>)> {
+    ended: &'a Ended<K, V>,
+) -> impl Iterator<Item = (&'a K, V, Option<Tick>)> {
     let ended = ended.iter().map(|(key, value, until)| (key, value, Some(until)));
-    open.map(|(key, value)| (key, value, None)).chain(ended)
+    open.map(|(key, value)| (key, value.clone(), None)).chain(ended)
 }
 
 fn text(id: &Id) -> String {

@@ -337,6 +337,8 @@ impl FleetRounds {
     }
 
     fn publish_afresh(&mut self) {
+        // The offers that have ended in a replay of the log were counted before the restart.
+        self.engine.take_offer_endings();
         self.publisher.publish_afresh(&mut self.engine, &self.fleet, &mut self.silence_timers);
         self.finish_publishing();
     }
@@ -349,6 +351,7 @@ impl FleetRounds {
         let mut counts = self.engine.counts();
         counts.pending_erasures += usize::from(self.engine.has_untaken_scrubs());
         self.fleet.metrics.set_counts(counts);
+        self.fleet.metrics.count_offer_endings(self.engine.take_offer_endings());
     }
 
     fn end_round(&mut self, round: &Round) {

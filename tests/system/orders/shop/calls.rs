@@ -103,6 +103,10 @@ impl Shop {
         Events(response, String::new())
     }
 
+    pub async fn is_ready(&self) -> bool {
+        Self::send(self.request("GET /readyz")).await.status == 200
+    }
+
     /// Reads a metric of the current instance. One that is not listed counts as 0.
     pub async fn metric(&self, name: &str) -> f64 {
         let text = self

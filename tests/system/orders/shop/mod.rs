@@ -22,7 +22,9 @@ pub const PREVIOUS_SECRET: &str = "the secret that was in use before that";
 pub const HOME: (f64, f64) = (55.68, 12.57);
 const SETTINGS: &str = "saga.first_retry_s = 0.02\ndispatch.round_s = 0.05\ntracking.position_s = 0.2\n\
                         payments.check_pending_s = 0.2\nadmission.count_couriers_s = 0.05\nlimits.requests_per_s = 10000\n\
-                        dispatch.max_age_s = 30\ndispatch.lease_s = 1\nsaga.far_m = 5000\n";
+                        dispatch.max_age_s = 30\ndispatch.lease_s = 1\nsaga.far_m = 5000\n\
+                        admission.max_open_per_customer = 10000\nadmission.max_unpaid_per_customer = 10000\n\
+                        limits.database_s = 20\n";
 
 #[derive(Clone, Copy)]
 pub struct Who<'a>(pub Role, pub &'a str);
@@ -77,15 +79,16 @@ pub async fn connect(url: &str) -> AnyConnection {
     AnyConnection::connect(url).await.unwrap()
 }
 
+pub async fn execute(url: &str, sql: &str) {
+    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connect(url).await).await.unwrap();
+}
+
 async fn new_database(server: &Served, number: usize) -> String {
     let Ok(url) = std::env::var("HEXRANK_TEST_POSTGRES") else {
         return format!("sqlite:{}/orders-{number}.db", server.folder.path().display());
     };
     let name = format!("hexrank_test_{:016x}", rand::random::<u64>());
-    sqlx::raw_sql(AssertSqlSafe(format!("CREATE DATABASE {name}")))
-        .execute(&mut connect(&url).await)
-        .await
-        .unwrap();
+    execute(&url, &format!("CREATE DATABASE {name}")).await;
     let mut url = reqwest::Url::parse(&url).unwrap();
     url.set_path(&name);
     url.into()
