@@ -49,7 +49,9 @@ pub type Dial =
 
 type Nonce = [u8; 32];
 
-pub struct Channel(BufReader<Pin<Box<TimeoutStream<Box<dyn Socket>>>>>);
+type TimedSocket = Pin<Box<TimeoutStream<Box<dyn Socket>>>>;
+
+pub struct Channel(BufReader<TimedSocket>);
 
 /// What all of a node's links share.
 pub struct Dialler {
