@@ -26,6 +26,7 @@ const SIZES: &str = "--couriers --areas --subscriptions --pings --queue-reads --
 const SHORTENED: &[(&str, &str)] = &[
     ("hexrank bench --peer", "hexrank bench --quick --only queue_read --peer"),
     ("hexrank bench --growth", "hexrank bench --quick --only per_km2 --growth"),
+    ("hexrank bench --interference", "hexrank bench --quick --interference"),
     ("hexrank bench --overhead", "hexrank bench --quick --only nearby_where --overhead"),
     ("hexrank load orders", "hexrank load orders --restaurants 20 --couriers 100"),
     ("hexrank simulate routing", "hexrank simulate routing --orders 1000 --config ~/orders.toml"),
