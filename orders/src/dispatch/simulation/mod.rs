@@ -63,9 +63,7 @@ pub fn simulate_dispatch_with(
     config: &Config,
     conditions: &DispatchConditions,
 ) -> Result<DispatchDay, Error> {
-    conditions.check().map_err(Error::Config)?;
-    let benchmark = BenchmarkDay::read(folder)?;
-    Ok(SimulatedDay::new(&benchmark, &config.dispatch, conditions).run(Policy::Planner))
+    best_day(folder, config, conditions, &[Policy::Planner])
 }
 
 /// Runs the same day with each order given to the nearest idle courier, for comparison. It tries
@@ -75,13 +73,23 @@ pub fn simulate_nearest_first(
     config: &Config,
     conditions: &DispatchConditions,
 ) -> Result<DispatchDay, Error> {
+    best_day(folder, config, conditions, &Form::ALL.map(Policy::NearestFirst))
+}
+
+/// Runs the day under each policy, and returns the run with the least time from click to door.
+fn best_day(
+    folder: &Path,
+    config: &Config,
+    conditions: &DispatchConditions,
+    policies: &[Policy],
+) -> Result<DispatchDay, Error> {
     conditions.check().map_err(Error::Config)?;
     let benchmark = BenchmarkDay::read(folder)?;
-    let days = Form::ALL.map(|form| {
-        SimulatedDay::new(&benchmark, &config.dispatch, conditions).run(Policy::NearestFirst(form))
-    });
+    let days = policies
+        .iter()
+        .map(|policy| SimulatedDay::new(&benchmark, &config.dispatch, conditions).run(*policy));
     let minutes = |day: &DispatchDay| day.click_to_door.unwrap_or(f64::INFINITY);
-    Ok(days.into_iter().min_by(|a, b| minutes(a).total_cmp(&minutes(b))).expect("there are three"))
+    Ok(days.min_by(|a, b| minutes(a).total_cmp(&minutes(b))).expect("there is a policy"))
 }
 
 impl fmt::Display for Instruction {
