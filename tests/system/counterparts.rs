@@ -19,6 +19,22 @@ pub fn output_of(command: &mut Command) -> String {
     ran.out + ran.err.as_str()
 }
 
+/// A server of somebody else's. It is killed when this is dropped.
+pub struct Running(Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self(command.spawn().expect("`.ci/install` installs it"))
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 /// A script that prints lines of JSON. It is killed when this is dropped.
 pub struct Counterpart {
     pub process: Child,

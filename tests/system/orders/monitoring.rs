@@ -1,7 +1,7 @@
 //! The alert rules and the dashboard, against the real Prometheus.
 
 use std::net::TcpListener;
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use hexrank_client::GetCourier;
@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::shop::{ANA, OPS, Shop};
 use crate::cluster::Cluster;
-use crate::counterparts::output_of;
+use crate::counterparts::{Running, output_of};
 use crate::{eventually, example, id, load_lot, ping_in_lot};
 
 struct Prometheus {
-    process: Child,
+    _process: Running,
     address: String,
     _folder: tempfile::TempDir,
 }
@@ -35,8 +35,8 @@ impl Prometheus {
             "--web.listen-address",
             &address,
         ]);
-        let process = command.current_dir(folder.path()).stderr(Stdio::null()).spawn();
-        Self { process: process.expect("`.ci/install` installs it"), address, _folder: folder }
+        let _process = Running::start(command.current_dir(folder.path()).stderr(Stdio::null()));
+        Self { _process, address, _folder: folder }
     }
 
     async fn query(&self, shop: &Shop, query: &str) -> Value {
@@ -56,13 +56,6 @@ impl Prometheus {
         })
         .await;
         first
-    }
-}
-
-impl Drop for Prometheus {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 

@@ -1,12 +1,13 @@
 //! What only PostgreSQL does: failovers, locked rows, poolers and roles.
 
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use reqwest::Url;
 use tokio::sync::watch;
 
 use super::shop::{ANA, DELI, KIM, Shop, basket, connect, execute};
+use crate::counterparts::Running;
 use crate::{Served, eventually, run};
 
 async fn shop_on_postgres(settings: &str) -> (Shop, Url) {
@@ -52,7 +53,7 @@ async fn proxy(database: &Url) -> (String, watch::Sender<()>) {
 }
 
 struct PgBouncer {
-    process: Child,
+    _process: Running,
     url: String,
     _folder: tempfile::TempDir,
 }
@@ -71,16 +72,9 @@ impl PgBouncer {
         // It refuses to run as root.
         command.args(["--user", "postgres"].iter().filter(|_| rustix::process::getuid().is_root()));
         command.arg("pgbouncer.ini").current_dir(folder.path()).stderr(Stdio::null());
-        let process = command.spawn().expect("`.ci/install` installs it");
+        let _process = Running::start(&mut command);
         eventually(async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
-        Self { process, url: at_port(database, port), _folder: folder }
-    }
-}
-
-impl Drop for PgBouncer {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
+        Self { _process, url: at_port(database, port), _folder: folder }
     }
 }
 

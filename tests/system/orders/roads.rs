@@ -2,19 +2,19 @@
 
 use std::fmt::Write;
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::dispatch::{each, to_door};
 use super::shop::{HOME, KIM, LEE, MAX, OPS, Shop, Who, deli};
-use crate::counterparts::output_of;
+use crate::counterparts::{Running, output_of};
 use crate::eventually;
 
 const OSRM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/osrm/osrm");
 
 struct Osrm {
-    process: Child,
+    _process: Running,
     url: String,
     _folder: tempfile::TempDir,
 }
@@ -58,9 +58,9 @@ impl Osrm {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let flags =
             format!("--ip 127.0.0.1 --port {port} --max-table-size {max_table_size} map.osrm");
-        let process =
-            program("routed").args(flags.split(' ')).stdout(Stdio::null()).spawn().unwrap();
-        let osrm = Self { process, url: format!("http://127.0.0.1:{port}"), _folder: folder };
+        let _process =
+            Running::start(program("routed").args(flags.split(' ')).stdout(Stdio::null()));
+        let osrm = Self { _process, url: format!("http://127.0.0.1:{port}"), _folder: folder };
         eventually(async || TcpStream::connect(("127.0.0.1", port)).is_ok()).await;
         osrm
     }
@@ -70,13 +70,6 @@ impl Osrm {
             "dispatch.osrm_url = '{}'\ndispatch.osrm_s = 30\ndispatch.thin_offers = 1\ndispatch.offer_s = 600\n",
             self.url
         )
-    }
-}
-
-impl Drop for Osrm {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }
 
