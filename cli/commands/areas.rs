@@ -2,10 +2,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hexrank_client::{DeleteArea, FindQueues, GetArea, Id, ListAreas, PutAreas, TryAreas};
+use hexrank_server::input::load_in_parts;
 
 use crate::files::{AreaFlags, Loaded};
-use crate::output;
 use crate::remote::{Paging, Remote};
+use crate::{output, runtime};
 
 #[derive(clap::Subcommand)]
 pub enum Areas {
@@ -18,6 +19,9 @@ pub enum Areas {
         /// Change nothing, and show who would lose a place
         #[arg(long)]
         dry_run: bool,
+        /// Load a large file in parts, so that other commands do not wait for it. If it is cut short, some parts are loaded
+        #[arg(long, conflicts_with_all = ["dry_run", "idempotency_key"])]
+        in_parts: bool,
     },
     /// List areas with the lengths of their queues
     List {
@@ -39,13 +43,19 @@ pub enum Areas {
 impl Areas {
     pub fn run(self, remote: &Remote) -> Result<()> {
         match self {
-            Self::Load { file, flags, dry_run } => {
+            Self::Load { file, flags, dry_run, in_parts } => {
                 let (areas, skipped) = flags.read(&file)?;
                 if dry_run {
                     let loaded = remote.call(TryAreas::builder().areas(areas).build())?;
                     return output::print(&Loaded { loaded, skipped }, remote.json);
                 }
-                let loaded = remote.call_once(PutAreas::builder().areas(areas).build())?;
+                let loaded = match in_parts {
+                    true => runtime::block_on(async {
+                        let client = remote.connect().await?;
+                        remote.explain(load_in_parts(areas, |part| client.call(part)).await)
+                    })?,
+                    false => remote.call_once(PutAreas::builder().areas(areas).build())?,
+                };
                 output::print(&Loaded { loaded, skipped }, remote.json)
             }
             Self::List { city, page } => remote.show(

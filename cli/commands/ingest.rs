@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use hexrank_client::{Client, Ping, PingResult, Timestamp};
 
 use crate::files::{MAX_DELAY_MS, PingFlags, RowCounts, label};
-use crate::kafka::Kafka;
+use crate::kafka::{ConsumerFlags, Kafka};
 use crate::ping_order::take_sendable;
 use crate::remote::Remote;
 use crate::{output, runtime};
@@ -24,9 +24,8 @@ pub struct Ingest {
     flags: PingFlags,
     #[command(flatten)]
     kafka: Kafka,
-    /// The consumer group
-    #[arg(long, requires = "kafka", default_value = "hexrank", help_heading = "Kafka")]
-    group: String,
+    #[command(flatten)]
+    consumer: ConsumerFlags,
 }
 
 impl Ingest {
@@ -47,7 +46,7 @@ impl Ingest {
         runtime::until_stopped(async {
             crate::kafka::consume(
                 &self.kafka,
-                &self.group,
+                &self.consumer,
                 &remote.connect().await?,
                 &parser,
                 &mut counts,

@@ -5,7 +5,7 @@ use futures_util::TryStreamExt;
 use hexrank_client::{EventFilter, EventKind, Id, Millis, Notice};
 use serde_json::json;
 
-use crate::kafka::Kafka;
+use crate::kafka::{Kafka, ProducerFlags};
 use crate::remote::Remote;
 use crate::{output, runtime};
 
@@ -41,9 +41,8 @@ pub struct Watch {
     cursor: PathBuf,
     #[command(flatten)]
     kafka: Kafka,
-    /// What keys an event that is about both
-    #[arg(long, requires = "kafka", default_value = "area", value_parser = ["area", "courier"], help_heading = "Kafka")]
-    key: String,
+    #[command(flatten)]
+    producer: ProducerFlags,
 }
 
 impl Watch {
@@ -69,7 +68,7 @@ impl Watch {
             return Err(crate::kafka::missing());
             #[cfg(feature = "kafka")]
             return runtime::until_stopped(async {
-                crate::kafka::publish(&self.kafka, relay().await?, self.key == "courier").await
+                crate::kafka::publish(&self.kafka, &self.producer, relay().await?).await
             });
         }
         #[cfg(not(feature = "orders"))]

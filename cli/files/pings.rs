@@ -64,7 +64,7 @@ impl PingFlags {
 }
 
 /// Counts the rows that were read, by their outcome.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct RowCounts {
     #[serde(skip)]
     file: Arc<str>,
@@ -75,6 +75,8 @@ pub struct RowCounts {
     pub shown: u64,
     #[serde(skip)]
     has_warned_of_disorder: bool,
+    #[serde(skip)]
+    pub refused_in_a_row: u64,
     rows: u64,
     applied: u64,
     /// The number of applied pings that were late.
@@ -139,6 +141,10 @@ impl RowCounts {
     }
 
     pub fn count_at(&mut self, location: impl Display, result: PingResult) {
+        if matches!(result, PingResult::Applied { .. } | PingResult::Stale | PingResult::Duplicate)
+        {
+            self.refused_in_a_row = 0;
+        }
         match result {
             PingResult::Applied { late } => {
                 (self.applied, self.late) = (self.applied + 1, self.late + u64::from(late))
@@ -152,12 +158,26 @@ impl RowCounts {
         }
     }
 
+    #[cfg(feature = "kafka")]
+    pub fn by_result(&self) -> [(&'static str, u64); 4] {
+        [
+            ("applied", self.applied),
+            ("stale", self.stale),
+            ("duplicate", self.duplicate),
+            ("refused", self.refused),
+        ]
+    }
+
+    pub fn has_sound_row(&self) -> bool {
+        self.refused < self.rows
+    }
+
     /// Fails if every row was refused, or if any was under `--strict`. Real data often has a few
     /// bad rows.
     pub fn conclude(&self) -> Result<()> {
         let summary = format!("{} of {} rows refused", self.refused, self.rows);
         if self.refused > 0 {
-            ensure!(!self.strict && self.refused < self.rows, summary);
+            ensure!(!self.strict && self.has_sound_row(), summary);
             note(summary);
         }
         Ok(())
@@ -165,6 +185,7 @@ impl RowCounts {
 
     fn refuse(&mut self, location: impl Display, cause: impl Display) {
         (self.refused, self.shown) = (self.refused + 1, self.shown + 1);
+        self.refused_in_a_row += 1;
         if self.shown <= MAX_SHOWN {
             note(format_args!("{location}: {cause}"));
         } else if self.shown == MAX_SHOWN + 1 {

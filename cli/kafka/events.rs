@@ -6,19 +6,23 @@ use hexrank_client::Event;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::util::Timeout;
 
-use super::{Kafka, without_values};
+use super::connection::without_values;
+use super::{Kafka, ProducerFlags};
 use crate::relay::{Message, Relay};
 
 /// The server returns at most this many events for one request.
 const BATCH_LEN: u32 = 1000;
 
 /// Publishes events until the future is dropped.
-pub async fn publish(kafka: &Kafka, relay: Relay, by_courier: bool) -> Result<()> {
+pub async fn publish(kafka: &Kafka, flags: &ProducerFlags, relay: Relay) -> Result<()> {
     // With these settings the producer keeps messages in order, and retries for ever.
     let fixed = [("enable.idempotence", "true"), ("message.timeout.ms", "0")];
-    let producer: FutureProducer = kafka.settings(&[], &fixed)?.create().map_err(without_values)?;
+    let like_java = (flags.partitioner == "java").then_some(("partitioner", "murmur2_random"));
+    let settings = kafka.settings(&[], &Vec::from_iter(fixed.into_iter().chain(like_java)))?;
+    kafka.count_partitions(&settings).await?;
+    let producer: FutureProducer = settings.create().map_err(without_values)?;
     let deliver = async |messages: &[Message]| {
-        let key = |event| key(event, by_courier);
+        let key = |event| key(event, flags.key == "courier");
         let keys = Vec::from_iter(
             messages.iter().map(|message| message.event.as_ref().map_or("gap".to_owned(), key)),
         );

@@ -1,10 +1,10 @@
-# Alert rules for Prometheus. They expect the state server in the job `hexrank`, and the order API in
-# `hexrank-orders`. The rules for a cluster assume that one Prometheus watches one cluster.
+# Alert rules for Prometheus. They expect the state server in the job `hexrank`, the order API in
+# `hexrank-orders`, and Kafka's consumers in `hexrank-ingest`. They assume that one Prometheus watches one cluster.
 groups:
   - name: hexrank
     rules:
       - alert: HexrankDown
-        expr: up{job=~"hexrank|hexrank-orders"} == 0
+        expr: up{job=~"hexrank|hexrank-orders|hexrank-ingest"} == 0
         for: 30s
         labels: { severity: page }
         annotations: { summary: "The process does not answer scrapes." }
@@ -76,3 +76,21 @@ groups:
         for: 5m
         labels: { severity: ticket }
         annotations: { summary: "Orders keep being refused at the cap of a restaurant, a zone or a customer." }
+
+  - name: hexrank-ingest
+    rules:
+      - alert: HexrankIngestNotReady
+        expr: hexrank_ingest_ready == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "Pings are not getting from Kafka to the server. The consumer's /readyz says why." }
+      - alert: HexrankIngestBehind
+        expr: sum(hexrank_ingest_lag) > 100 + 30 * sum(rate(hexrank_ingest_messages_total[5m]))
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: "Pings wait in Kafka for over 30 seconds. Add consumers, or look for a stuck one." }
+      - alert: HexrankIngestRefusing
+        expr: sum(rate(hexrank_ingest_messages_total{result="refused"}[5m])) > 0.1 * sum(rate(hexrank_ingest_messages_total[5m]))
+        for: 5m
+        labels: { severity: ticket }
+        annotations: { summary: "Over a tenth of the messages are refused. The consumer's log has the causes." }

@@ -149,3 +149,35 @@ tests:
         exp_alerts:
           - exp_labels: { severity: ticket, code: too_many_orders }
             exp_annotations: { summary: "Orders keep being refused at the cap of a restaurant, a zone or a customer." }
+  - interval: 30s
+    input_series:
+      - { series: 'hexrank_ingest_ready', values: 1x20 0x20 }
+    alert_rule_test:
+      - { alertname: HexrankIngestNotReady, eval_time: 10m }
+      - alertname: HexrankIngestNotReady
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Pings are not getting from Kafka to the server. The consumer's /readyz says why." }
+  - interval: 30s
+    input_series:
+      - { series: 'hexrank_ingest_lag{partition="0"}', values: 2000x20 40000x20 }
+      - { series: 'hexrank_ingest_messages_total{result="applied"}', values: 0+30000x41 }
+    alert_rule_test:
+      - { alertname: HexrankIngestBehind, eval_time: 10m }
+      - alertname: HexrankIngestBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: page }
+            exp_annotations: { summary: "Pings wait in Kafka for over 30 seconds. Add consumers, or look for a stuck one." }
+  - interval: 30s
+    input_series:
+      - { series: 'hexrank_ingest_messages_total{result="applied"}', values: 0+3000x41 }
+      - { series: 'hexrank_ingest_messages_total{result="refused"}', values: 0+30x20 600+3000x20 }
+    alert_rule_test:
+      - { alertname: HexrankIngestRefusing, eval_time: 10m }
+      - alertname: HexrankIngestRefusing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: ticket }
+            exp_annotations: { summary: "Over a tenth of the messages are refused. The consumer's log has the causes." }

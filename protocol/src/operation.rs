@@ -146,6 +146,17 @@ macro_rules! operations {
             $($name($name) = $code,)*
         }
 
+        impl $class {
+            /// The operation's code on the wire, and its name. It is for hexrank's own crates.
+            #[doc(hidden)]
+            #[inline]
+            pub fn code_and_name(&self) -> (u8, &'static str) {
+                match self {
+                    $(Self::$name(_) => ($code, stringify!($name)),)*
+                }
+            }
+        }
+
         impl From<$class> for $exhaustive {
             #[inline]
             fn from(operation: $class) -> Self {

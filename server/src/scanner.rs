@@ -69,6 +69,7 @@ impl Scanner {
         order: &mut IdOrder,
     ) {
         fleet.waiting_scans.subtract(1);
+        let (reply_to, _stopwatch) = reply_to.without_stopwatch();
         if matches!(&reply_to, ReplyTo::Http(sender) if sender.is_closed()) {
             return;
         }

@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::feed::Feed;
 use crate::handoff::{IoMessage, Mailbox, Protocol, WriterQueue};
 use crate::maintenance::Maintenance;
+use crate::metrics::Latencies;
 use crate::net::IoThread;
 use crate::node::Node;
 use crate::recorder::Recorder;
@@ -87,6 +88,7 @@ impl Server {
                 Some(_) => (open_cluster(config, disk, &mailboxes, listener, &certificates)?, None),
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
+        node.metrics.latencies.get_or_init(Latencies::default);
         let (scanner, (stop_scanner, scanner_stopped)) =
             (Scanner::new(&node, mailboxes.clone()), crossbeam_channel::bounded(0));
         let (http, relay) = http::Service::start(

@@ -14,7 +14,7 @@ use rustix::process::Signal;
 
 use crate::client::proxy;
 use crate::sockets::{exchange, replies, replies_in};
-use crate::{Served, hexrank, id, ping_in_lot, run, text};
+use crate::{Served, hexrank, id, ping_in_lot, put_in_lot, run, text};
 
 const ROLES: [&str; 5] = ["metrics", "read", "ingest", "dispatch", "admin"];
 
@@ -243,13 +243,7 @@ async fn both_ports_the_client_and_the_command_line_speak_tls() {
         (Tls::trusting(own.cert.pem().as_bytes()).ok(), Duration::from_secs(60));
     let client = Client::connect_with(by_name(&server.listen), options).await.unwrap();
     let mut notices = client.subscribe(EventFilter::default(), None).await.unwrap();
-    assert!(
-        client
-            .ping_all((0..50_000).map(ping_in_lot))
-            .await
-            .into_iter()
-            .all(|result| result.unwrap().is_applied())
-    );
+    put_in_lot(&client, 0..50_000).await;
     assert!(matches!(notices.next().await, Some(Ok(Notice::Event(_)))));
     // Megabytes each way fill the sockets, so that TLS has to hold bytes back.
     let outline = Outline::Circle { lat: 0.0, lng: 0.0, radius_m: 1.0 };

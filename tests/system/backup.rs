@@ -9,7 +9,7 @@ use hexrank_server::offline;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{Served, example, id, ping_in_lot, run, text};
+use crate::{Served, example, id, put_in_lot, run, text};
 
 pub fn restored(source: &Path) -> Served {
     let folder = tempfile::tempdir().unwrap();
@@ -93,7 +93,7 @@ async fn a_restore_never_reuses_a_number_and_tells_old_cursors_of_the_gap() {
 async fn a_backup_under_load_is_one_moment_and_has_all_that_was_acknowledged() {
     let server = Served::start();
     let client = server.client().await;
-    client.ping_all((0..60_000).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..60_000).await;
     client.call(SetCounter::builder().counter_id(id("c")).limit(1 << 40).build()).await.unwrap();
     let hold =
         |n: u64| client.call(PlaceHold::builder().hold_id(n).amounts([(id("c"), 1)]).build());

@@ -2,11 +2,13 @@
 #![cfg_attr(not(feature = "orders"), allow(dead_code, reason = "most are the order API's"))]
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+
+use crate::running::Running;
 
 pub const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts");
 pub const PYTHON_TOOLS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/python/bin");
@@ -19,25 +21,9 @@ pub fn output_of(command: &mut Command) -> String {
     ran.out + ran.err.as_str()
 }
 
-/// A server of somebody else's. It is killed when this is dropped.
-pub struct Running(Child);
-
-impl Running {
-    pub fn start(command: &mut Command) -> Self {
-        Self(command.spawn().expect("`.ci/install` installs it"))
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
 /// A script that prints lines of JSON. It is killed when this is dropped.
 pub struct Counterpart {
-    pub process: Child,
+    pub process: Running,
     lines: Receiver<String>,
 }
 
@@ -54,8 +40,9 @@ impl Counterpart {
         let mut command = Command::new(program);
         command.current_dir(SCRIPTS);
         command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut process = command.spawn().expect("`.ci/install` installs it");
-        let (output, (sender, lines)) = (BufReader::new(process.stdout.take().unwrap()), channel());
+        let mut process = Running::start(&mut command);
+        let (output, (sender, lines)) =
+            (BufReader::new(process.0.stdout.take().unwrap()), channel());
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
         });
@@ -70,14 +57,7 @@ impl Counterpart {
 
     #[track_caller]
     pub fn ask(&self, action: &str, argument: Value) -> Value {
-        writeln!(self.process.stdin.as_ref().unwrap(), "{}", json!([action, argument])).unwrap();
+        writeln!(self.process.0.stdin.as_ref().unwrap(), "{}", json!([action, argument])).unwrap();
         self.next()
-    }
-}
-
-impl Drop for Counterpart {
-    fn drop(&mut self) {
-        let _ = self.process.kill();
-        let _ = self.process.wait();
     }
 }

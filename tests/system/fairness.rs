@@ -6,7 +6,7 @@ use hexrank_client::{BaseStatus, Id, Ping, Timestamp};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{Served, load_lot, ping_in_lot};
+use crate::{Served, load_lot, put_in_lot};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -14,7 +14,7 @@ async fn served_queue(len: u64) -> Served {
     let server = Served::start();
     let client = server.client().await;
     load_lot(&client, HOUR).await;
-    client.ping_all((1..=len).map(ping_in_lot)).await;
+    put_in_lot(&client, 1..=len).await;
     server
 }
 

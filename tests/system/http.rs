@@ -333,3 +333,46 @@ fn geojson_is_read_within_five_times_its_size() {
         assert!(answered == status && grown < 5 * LEN as u64, "{grown} bytes; {reply}");
     }
 }
+
+#[test]
+fn each_operation_has_its_latency_whichever_thread_answers_it() {
+    let server = Served::with_queue();
+    server.get("/v1/nearby?lat=37.616&lng=-122.386&radius_m=100");
+    server.get("/v1/pickup-areas");
+    for operation in ["ping", "put_areas", "nearby", "list_areas"] {
+        let part = |name| {
+            server.metric(&format!("hexrank_request_seconds_{name}{{operation=\"{operation}\"}}"))
+        };
+        assert!(part("count") >= 1.0 && part("sum") > 0.0, "{operation}");
+    }
+    let of_load = |bound| {
+        server.metric(&format!(
+            "hexrank_request_seconds_bucket{{le=\"{bound}\",operation=\"put_areas\"}}"
+        ))
+    };
+    assert_eq!([of_load("0.000004"), of_load("+Inf")], [0.0, 1.0]);
+}
+
+#[test]
+fn a_load_in_parts_is_checked_whole_and_then_takes_several_commands() {
+    let lot = |number: u32, radius_m: i32| {
+        let geometry = json!({ "type": "Point", "coordinates": [f64::from(number) / 100.0, 1] });
+        json!({ "type": "Feature", "id": number, "properties": { "radius_m": radius_m }, "geometry": geometry })
+    };
+    let lots = |last_radius_m| {
+        let features = Vec::from_iter(
+            (0..6000).map(|number| lot(number, 5)).chain([lot(6000, last_radius_m)]),
+        );
+        json!({ "type": "FeatureCollection", "features": features })
+    };
+    let (server, path) = (Served::start(), "/v1/pickup-areas?in_parts=true");
+    assert_eq!((server.send("POST", path, lots(-1)).0, server.metric("hexrank_areas")), (422, 0.0));
+    assert_eq!(server.post(path, lots(5))["created"], 6001);
+    assert_eq!(server.metric("hexrank_commands_total"), 3.0);
+
+    let file = server.folder.path().join("lots.geojson");
+    std::fs::write(&file, lots(6).to_string()).unwrap();
+    let loaded = server.json(&format!("areas load --in-parts {}", file.display()));
+    assert_eq!([&loaded["unchanged"], &loaded["replaced"]], [6000, 1]);
+    assert_eq!(server.metric("hexrank_commands_total"), 6.0);
+}

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use crate::linearizable::ask;
 use crate::sockets::replies;
-use crate::{LOT, Served, eventually, id, ping_in_lot};
+use crate::{LOT, Served, eventually, id, ping_in_lot, put_in_lot};
 
 /// This `ulimit` allows 640 MiB of data, mapped or not. The clients below send or ask for far more.
 const MEMORY_CAP: &str = "-d 655360";
@@ -297,7 +297,7 @@ async fn a_client_that_is_silent_slow_or_idle_is_let_go_and_harms_no_other() {
 async fn hogs_share_one_budget_are_let_go_and_leave_small_requests_alone() {
     let server = capped("buffers_mb = 100\nrequest_s = 4\n[pings]\nposition_ttl_s = 3600");
     let client = server.client().await.with_timeout(Duration::from_secs(60));
-    client.ping_all((0..100_000).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..100_000).await;
     let buffered = || server.metric("hexrank_buffered_bytes");
 
     // Each starts a request of 60 MB, and never ends it.
@@ -343,14 +343,21 @@ fn never_reading(server: &Served) -> TcpStream {
 async fn unread_replies_fill_the_budget_and_no_more() {
     let server = capped("buffers_mb = 20\nrequest_s = 3600\n[pings]\nposition_ttl_s = 3600");
     let client = server.client().await.with_timeout(Duration::from_secs(120));
-    client.ping_all((0..100_000).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..100_000).await;
     let buffered = || server.metric("hexrank_buffered_bytes");
 
-    let connections = Vec::from_iter((0..300).map(|_| never_reading(&server)));
+    let mut connections = Vec::from_iter((0..300).map(|_| never_reading(&server)));
     // A connection with an unread reply is read no further, so this many queries means that dozens
     // were refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
-    assert!((15e6..30e6).contains(&buffered()), "{}", buffered());
+    // The kernel's buffers take a part of each reply, which makes room again. So more are asked for.
+    eventually(async || {
+        connections.push(never_reading(&server));
+        let buffered = buffered();
+        assert!(buffered < 30e6, "{buffered}");
+        buffered > 15e6
+    })
+    .await;
     // The flood can put the I/O thread so far behind that it sheds a ping, but that passes.
     eventually(async || client.ping(ping_in_lot(0)).await.unwrap().is_applied()).await;
     drop(connections);

@@ -4,7 +4,7 @@ use futures_util::future::try_join_all;
 use hexrank_client::{Bounds, CountCouriers, CouriersWithin, Id, Nearby, Position, Region};
 use serde_json::json;
 
-use crate::{Served, ping_in_lot};
+use crate::{Served, ping_in_lot, put_in_lot};
 
 const COURIERS: u64 = 6000;
 
@@ -12,7 +12,7 @@ const COURIERS: u64 = 6000;
 async fn long_searches_are_answered_in_full_over_both_protocols() {
     let server = Served::configured("pings.position_ttl_s = 600");
     let client = server.client().await;
-    client.ping_all((0..COURIERS).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..COURIERS).await;
     let spot = ping_in_lot(0).position.unwrap();
 
     // These are more than one connection may have waiting.

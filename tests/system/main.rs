@@ -26,12 +26,17 @@ mod long_searches;
 #[cfg(feature = "orders")]
 mod orders;
 mod overload;
+#[cfg(feature = "orders")]
+mod prometheus;
 mod public_data;
 mod rebuild;
 mod record;
 mod redis_protocol;
 mod released;
 mod reload;
+mod running;
+#[cfg(target_os = "linux")]
+mod small_disks;
 mod sockets;
 mod storage;
 mod subscriptions;
@@ -43,7 +48,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use hexrank_client::{Area, Client, Id, Outline, Ping, Policy, PutAreas, Timestamp};
+use hexrank_client::{Area, Client, Id, Outline, Ping, PingResult, Policy, PutAreas, Timestamp};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use serde_json::Value;
 
@@ -290,6 +295,19 @@ async fn load_lot(client: &Client, heartbeat: Duration) {
 
 fn ping_in_lot(courier: impl Into<Id>) -> Ping {
     Ping::new(courier, Timestamp::now()).at(LOT.0, LOT.1)
+}
+
+/// Brings these couriers into the lot. A busy machine can make the server shed pings, which are sent again.
+async fn put_in_lot(client: &Client, couriers: impl IntoIterator<Item = u64>) {
+    let mut pings = Vec::from_iter(couriers.into_iter().map(ping_in_lot));
+    while !pings.is_empty() {
+        let mut results = client.ping_all(pings.clone()).await.into_iter();
+        pings.retain(|_| match results.next().unwrap().unwrap() {
+            PingResult::Applied { .. } => false,
+            PingResult::Busy => true,
+            other => panic!("{other:?}"),
+        });
+    }
 }
 
 /// Waits for something that must come. The limit only keeps a failure from hanging.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use hexrank_protocol::wire::{FrameReader, FrameWriter, Hello, Version, Welcome, read_handshake};
 use hexrank_protocol::{Code, CountCouriers, ListEvents, ReadQueue, Reply, Request, SetCounter};
 
-use crate::{Served, eventually, id, load_lot, ping_in_lot};
+use crate::{Served, eventually, id, load_lot, ping_in_lot, put_in_lot};
 
 /// Sends `bytes`, hangs up its own side, and returns all that comes back.
 pub fn exchange(server: &Served, bytes: &[u8], piece_len: usize) -> Vec<u8> {
@@ -102,7 +102,7 @@ async fn a_client_that_never_reads_is_not_read_from_and_harms_no_other() {
 async fn a_pile_of_costly_reads_is_served_a_little_at_a_time() {
     let server = Served::configured("io_threads = 1");
     let client = server.client().await;
-    client.ping_all((0..5000).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..5000).await;
     let scan = Request::from(CountCouriers::builder().resolution(0).build());
     let long_list = Request::from(ListEvents::builder().limit(100_000).build());
     for request in [long_list, scan] {

@@ -249,22 +249,30 @@ async fn ten_million_pings_from_twenty_couriers_leave_memory_and_disk_flat() {
     assert!(resident[9] < resident[0] + 2048, "{resident:?}");
 }
 
+impl Served {
+    /// Opening a named pipe in the next segment's place never returns, as a write to a hung disk does
+    /// not. The segments must be small.
+    pub async fn hang_the_disk(&self) {
+        let client = self.client().await.with_timeout(Duration::from_secs(600));
+        let (pipe, spare) = (self.folder.path().join("pipe"), self.data().join("decisions.spare"));
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        eventually(async || spare.exists()).await;
+        fs::rename(pipe, spare).unwrap();
+        tokio::spawn(async move {
+            for limit in 0.. {
+                let _ = client
+                    .call(SetCounter::builder().counter_id(id("c")).limit(limit).build())
+                    .await;
+            }
+        });
+    }
+}
+
 #[tokio::test]
 async fn a_server_whose_disk_hangs_is_not_ready() {
     let server = Served::configured("[storage]\nsegment_kb = 8");
-    let client = server.client().await.with_timeout(Duration::from_secs(600));
     assert_eq!((server.get("/readyz").0, server.metric("hexrank_writer_stalled")), (200, 0.0));
-    // Opening a named pipe in the next segment's place never returns, as a write to a hung disk does not.
-    let (pipe, spare) = (server.folder.path().join("pipe"), server.data().join("decisions.spare"));
-    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    eventually(async || spare.exists()).await;
-    fs::rename(pipe, spare).unwrap();
-    tokio::spawn(async move {
-        for limit in 0.. {
-            let _ =
-                client.call(SetCounter::builder().counter_id(id("c")).limit(limit).build()).await;
-        }
-    });
+    server.hang_the_disk().await;
     eventually(async || server.metric("hexrank_writer_stalled") == 1.0).await;
     assert_eq!(server.get("/readyz").0, 503);
 }

@@ -11,7 +11,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::client::proxy;
-use crate::{LOT, Served, eventually, hexrank, id, load_lot, ping_in_lot};
+use crate::{LOT, Served, eventually, hexrank, id, load_lot, ping_in_lot, put_in_lot};
 
 /// Reads the next `count` notices, in forms such as `joined 7` and `gap`.
 async fn next(subscription: &mut Subscription<Notice>, count: usize) -> Vec<String> {
@@ -75,13 +75,7 @@ async fn a_subscriber_that_stops_reading_holds_nothing_up_and_learns_of_the_gap(
     let server = Served::configured("[remember]\nevents_kb = 256");
     let client = server.client().await;
     let mut stalled = client.subscribe(EventFilter::default(), None).await.unwrap();
-    assert!(
-        client
-            .ping_all((0..100_000).map(ping_in_lot))
-            .await
-            .into_iter()
-            .all(|result| result.unwrap().is_applied())
-    );
+    put_in_lot(&client, 0..100_000).await;
     assert_eq!(server.metric("hexrank_subscriptions"), 0.0);
     let Some(Ok(Notice::Gap(missed))) = stalled.next().await else { panic!("no gap") };
     assert!(missed > 90_000);
@@ -103,7 +97,7 @@ async fn ten_thousand_subscriptions_share_a_client_with_its_other_calls() {
         .map(|mut subscription| tokio::spawn(async move { next(&mut subscription, 1).await }))
         .collect();
     eventually(async || server.metric("hexrank_subscriptions") == 10_000.0).await;
-    client.ping_all((0..10_000).map(ping_in_lot)).await;
+    put_in_lot(&client, 0..10_000).await;
     assert!(
         try_join_all(readers)
             .await

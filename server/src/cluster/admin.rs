@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::convert::Infallible;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::stream::{self, StreamExt};
@@ -99,9 +100,12 @@ impl ClusterMember {
             .build()
     }
 
-    /// Whether `node` is in touch with this node, the leader, and has nearly all of its log.
+    /// Whether `node` is in touch with this node, the leader, and has nearly all of its log. A node
+    /// that answers, but cannot get past an old entry, has not caught up.
     fn is_caught_up(&self, node: &ClusterNode) -> bool {
-        node.node_id == self.node_id || node.behind.is_some_and(|behind| behind <= MAX_BEHIND)
+        let last_index = self.joined.get().map_or(0, |joined| joined.log.last_index());
+        let max_behind = MAX_BEHIND.min(last_index.saturating_sub(self.due_index.load(Relaxed)));
+        node.node_id == self.node_id || node.behind.is_some_and(|behind| behind <= max_behind)
     }
 
     /// Returns how many more of these voters could be lost. The number is negative if too many have
@@ -250,6 +254,10 @@ impl ClusterMember {
                 .iter()
                 .filter(|node| node.role == NodeRole::Learner)
                 .partition(|node| self.is_caught_up(node));
+            // A learner has no vote, so it may lose its folder and begin again.
+            for learner in members.membership().learner_ids() {
+                let _ = raft.trigger().allow_next_revert(&learner, true).await;
+            }
             let is_joint = members.get_joint_config().len() > 1;
             if is_joint
                 || !(caught_up.is_empty() || (is_bootstrapping(&members) && !lagging.is_empty()))
@@ -265,15 +273,11 @@ impl ClusterMember {
         let mut last_indexes = VecDeque::new();
         loop {
             let (mut cluster, metrics) = (self.status(), &self.node.metrics.cluster);
-            let last_index = view(raft).last_log_index.unwrap_or(0);
-            last_indexes.push_back(last_index);
+            last_indexes.push_back(view(raft).last_log_index.unwrap_or(0));
             if CHECK_EVERY * last_indexes.len() as u32 > self.election() + CHECK_EVERY {
                 last_indexes.pop_front();
             }
-            // A node that answers, but cannot get past an old entry, could not replace another.
-            for node in &mut cluster.nodes {
-                node.behind.take_if(|behind| last_index.saturating_sub(*behind) < last_indexes[0]);
-            }
+            self.due_index.store(last_indexes[0], Relaxed);
             metrics.leading.set(self.node.is_leading().into());
             metrics.term.set(cluster.term as i64);
             metrics

@@ -26,6 +26,7 @@ use tokio_io_timeout::TimeoutStream;
 
 use super::network::{PeerReply, PeerRequest};
 use super::records::encode;
+use super::rollback::SyncedIndexes;
 
 /// A node's connection starts with this byte, which starts neither a client's handshake nor TLS.
 pub const FIRST_BYTE: u8 = b'P';
@@ -64,6 +65,7 @@ pub struct Dialler {
     pub granted_leases: Mutex<HashMap<u64, Duration>>,
     /// What was last logged about each node that cannot be reached.
     pub last_errors: Mutex<HashMap<u64, String>>,
+    pub synced_indexes: SyncedIndexes,
 }
 
 pub struct Link {
@@ -202,11 +204,18 @@ impl Link {
     }
 
     async fn exchange(&mut self, frame: &[u8], extra: Duration) -> io::Result<PeerReply> {
-        let Dialler { dial, key, time_limit, granted_leases, .. } = &*self.dialler;
+        let Dialler { dial, key, time_limit, granted_leases, synced_indexes, .. } = &*self.dialler;
         let connect = async {
             let mut channel = Channel::new(dial(self.address.clone()).await?);
             let lease = channel.introduce(key, self.node_id).await?;
             granted_leases.lock().insert(self.node_id, lease);
+            if let Some(index) = synced_indexes.of(self.node_id) {
+                channel.send(&(self.cluster_id, PeerRequest::ExpectEntry(index))).await?;
+                channel
+                    .receive::<Result<PeerReply, String>>(MAX_GREETING_LEN)
+                    .await?
+                    .map_err(io::Error::other)?;
+            }
             io::Result::Ok(channel)
         };
         let mut channel = match self.channel.take() {
@@ -256,13 +265,14 @@ mod tests {
             tokio::spawn(serve(theirs));
             Box::pin(async { Ok(Box::new(ours) as Box<dyn Socket>) })
         });
-        let (granted_leases, last_errors) = Default::default();
+        let (granted_leases, last_errors, synced_indexes) = Default::default();
         let dialler = Dialler {
             dial,
             key: key(),
             time_limit: Duration::from_secs(1),
             granted_leases,
             last_errors,
+            synced_indexes,
         };
         Link::new(Arc::new(dialler), 0, 2, String::new())
     }

@@ -69,6 +69,12 @@ struct Cache {
     purged: Option<RaftId>,
 }
 
+impl Cache {
+    fn last_id(&self) -> Option<RaftId> {
+        self.entries.back().map(|entry| entry.log_id).or(self.purged)
+    }
+}
+
 impl HardState {
     pub fn new(node_id: u64, cluster_id: u128, purged: Option<LogId>, electable_from: u64) -> Self {
         Self { node_id, cluster_id, purged, electable_from, ..Self::default() }
@@ -232,6 +238,10 @@ fn empty_log(config: &Config, disk: &Arc<dyn Disk>, first_index: u64) -> Result<
 }
 
 impl LogStore {
+    pub fn last_index(&self) -> u64 {
+        self.cache.lock().last_id().map_or(0, |id| id.index)
+    }
+
     /// Starts the task that writes the files. `entries` must be those that `files` holds.
     pub fn start(files: LogFiles, entries: VecDeque<RaftEntry>) -> Self {
         let HardState { vote, purged, .. } = files.hard_state;
@@ -330,11 +340,8 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let Cache { entries, purged, .. } = &*self.cache.lock();
-        Ok(LogState {
-            last_purged_log_id: *purged,
-            last_log_id: entries.back().map(|entry| entry.log_id).or(*purged),
-        })
+        let cache = self.cache.lock();
+        Ok(LogState { last_purged_log_id: cache.purged, last_log_id: cache.last_id() })
     }
 
     async fn get_log_reader(&mut self) -> Self {

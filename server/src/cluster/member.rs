@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use hexrank_persistence::{Disk, Snapshot};
 use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::bootstrap::FolderContents;
 use super::link::{Channel, Dial, Dialler, Link, Socket};
@@ -19,6 +20,7 @@ use super::network::{self, Network, PeerReply, PeerRequest};
 use super::positions::Unsent;
 use super::records::{Leader, RaftEntry};
 use super::replica::Replica;
+use super::rollback::SyncedIndexes;
 use super::state_machine::{StateMachine, read_snapshot};
 use super::{Raft, Types, settings};
 use crate::config::Config;
@@ -45,6 +47,9 @@ pub struct ClusterMember {
     /// The term that this node has handed over, and must not lead in again.
     pub(super) resigned: Mutex<Option<Leader>>,
     pub(super) joined: OnceLock<Joined>,
+    pub(super) is_rolled_back: watch::Sender<bool>,
+    /// The last index of the log, the time of an election ago. A node that keeps up has that entry.
+    pub(super) due_index: AtomicU64,
     dialler: Arc<Dialler>,
     /// What the folder held when the node started.
     contents: FolderContents,
@@ -54,8 +59,8 @@ pub struct ClusterMember {
 pub(super) struct Joined {
     pub raft: Raft,
     cluster_id: u128,
-    electable_from: u64,
-    log: LogStore,
+    pub electable_from: u64,
+    pub log: LogStore,
 }
 
 impl ClusterMember {
@@ -135,11 +140,14 @@ impl ClusterMember {
                 time_limit,
                 granted_leases: Mutex::default(),
                 last_errors: Mutex::default(),
+                synced_indexes: SyncedIndexes::default(),
             }),
             files: Mutex::new(files.transpose()?),
             unsent: Arc::default(),
             resigned: Mutex::default(),
             joined: OnceLock::new(),
+            is_rolled_back: watch::Sender::new(false),
+            due_index: AtomicU64::new(0),
             node,
             node_id,
             disk,
@@ -163,6 +171,8 @@ impl ClusterMember {
                 never = self.follow_positions(raft) => match never {},
                 never = self.promote_learners(raft) => match never {},
                 never = self.maintain(raft) => match never {},
+                never = self.note_synced(raft) => match never {},
+                () = self.rolled_back() => match self.stay_out(raft).await {},
                 _ = until(raft, |metrics| metrics.running_state.is_err()) => {}
             }
             let state = raft.metrics().borrow_watched().running_state.clone();
@@ -251,6 +261,37 @@ impl ClusterMember {
         Link::new(self.dialler.clone(), cluster_id, node_id, address.to_owned())
     }
 
+    /// Runs `work` on a link to whichever other node leads, and begins again whenever that changes.
+    pub(super) async fn with_each_leader<F: Future<Output = Infallible>>(
+        &self,
+        raft: &Raft,
+        work: impl Fn(Link) -> F,
+    ) -> Infallible {
+        loop {
+            let now = view(raft);
+            let leader = now.current_leader.filter(|leader| *leader != self.node_id);
+            let link = leader.and_then(|leader| {
+                Some(self.link(leader, now.membership_config.get_node(&leader)?))
+            });
+            let has_changed = until(raft, |later| {
+                (later.current_leader, &later.membership_config)
+                    != (now.current_leader, &now.membership_config)
+            });
+            match link.map(&work) {
+                Some(work) => tokio::select! {
+                    () = has_changed => {}
+                    never = work => match never {},
+                },
+                None => has_changed.await,
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    pub(super) fn synced_indexes(&self) -> &SyncedIndexes {
+        &self.dialler.synced_indexes
+    }
+
     pub(super) async fn greet(&self, socket: Box<dyn Socket>) -> io::Result<Channel> {
         let mut channel = Channel::new(socket);
         channel.admit(&self.dialler.key, self.node_id, self.election()).await.map(|()| channel)
@@ -267,6 +308,7 @@ impl ClusterMember {
     }
 
     async fn answer(&self, theirs: u128, ask: PeerRequest) -> io::Result<PeerReply> {
+        self.check_not_rolled_back()?;
         match (self.joined.get(), ask) {
             (None, PeerRequest::FolderContents) => {
                 Ok(PeerReply::FolderContents(self.contents.clone()))
@@ -294,6 +336,12 @@ impl ClusterMember {
                     self.node.scrubs.hurry(self.node.clock.tick());
                 }
                 Ok(PeerReply::Done)
+            }
+            (_, PeerRequest::SyncedIndexes) => {
+                Ok(PeerReply::SyncedIndexes(self.synced_indexes().all()))
+            }
+            (Some(joined), PeerRequest::ExpectEntry(index)) => {
+                self.expect_entry(joined, index).map(|()| PeerReply::Done)
             }
             (Some(joined), ask) => network::answer(&joined.raft, ask).await,
         }

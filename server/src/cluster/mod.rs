@@ -21,6 +21,7 @@ mod network;
 mod positions;
 mod records;
 mod replica;
+mod rollback;
 mod scrubs;
 mod service;
 mod settings;

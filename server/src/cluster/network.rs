@@ -1,5 +1,6 @@
 //! What nodes ask each other, and openraft's messages in those terms.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,6 +59,9 @@ pub enum PeerRequest {
     NewestFormat,
     InstallInFormat(u16, SentSnapshot),
     HurryScrubs,
+    SyncedIndexes,
+    /// The node that is asked has synced the entry of this index.
+    ExpectEntry(u64),
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -86,6 +90,7 @@ pub enum PeerReply {
     Transferred(bool),
     NewestFormat(u16),
     Done,
+    SyncedIndexes(BTreeMap<u64, u64>),
 }
 
 pub struct Network {
@@ -140,7 +145,11 @@ pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
                 raft.handle_transfer_leader(request).await.map_err(io::Error::other)?.is_ok(),
             )
         }
-        PeerRequest::FolderContents | PeerRequest::Positions { .. } | PeerRequest::HurryScrubs => {
+        PeerRequest::FolderContents
+        | PeerRequest::Positions { .. }
+        | PeerRequest::HurryScrubs
+        | PeerRequest::SyncedIndexes
+        | PeerRequest::ExpectEntry(_) => {
             return Err(io::Error::other("it is not for openraft"));
         }
     })

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
 use super::link::Link;
-use super::member::{until, view};
+use super::member::until;
 use super::network::{PeerReply, PeerRequest};
 use super::{ClusterMember, Raft, off_thread};
 use crate::geofence::tracker::DwellRun;
@@ -107,25 +107,7 @@ impl ClusterMember {
     }
 
     pub(super) async fn follow_positions(&self, raft: &Raft) -> Infallible {
-        loop {
-            let now = view(raft);
-            let leader = now.current_leader.filter(|leader| *leader != self.node_id);
-            let link = leader.and_then(|leader| {
-                Some(self.link(leader, now.membership_config.get_node(&leader)?))
-            });
-            let has_changed = until(raft, |later| {
-                (later.current_leader, &later.membership_config)
-                    != (now.current_leader, &now.membership_config)
-            });
-            tokio::select! {
-                () = has_changed => {}
-                never = async { match link {
-                    Some(link) => self.fetch_from(raft, link).await,
-                    None => std::future::pending().await,
-                } } => match never {},
-            }
-            tokio::task::yield_now().await;
-        }
+        self.with_each_leader(raft, |link| self.fetch_from(raft, link)).await
     }
 
     async fn fetch_from(&self, raft: &Raft, mut link: Link) -> Infallible {

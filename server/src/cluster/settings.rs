@@ -49,9 +49,6 @@ pub fn tuning(config: &Config) -> openraft::Config {
         backoff: "50ms 100ms ...200ms".to_owned(),
         // A leader may have sent an entry that it had not synced, and must not reuse its id after a crash.
         enable_leader_restore: Some(false),
-        // Without this, a follower whose log has shrunk would stop the leader. A voter that has
-        // lost its folder stays out by itself.
-        allow_log_reversion: Some(true),
         ..openraft::Config::default()
     }
 }

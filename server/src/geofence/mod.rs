@@ -29,13 +29,16 @@ use grid::Grid;
 
 /// Checks an outline that a caller gave, and prepares it for testing points against.
 pub fn compile_outline(outline: &Outline) -> Result<Shape, Refusal> {
-    let vertices = match outline {
+    at_most("the vertices of an outline", count_vertices(outline), MAX_VERTICES)?;
+    Shape::new(outline).map_err(invalid)
+}
+
+pub fn count_vertices(outline: &Outline) -> usize {
+    match outline {
         Outline::Polygon { coordinates } => coordinates.iter().map(Vec::len).sum(),
         Outline::MultiPolygon { coordinates } => coordinates.iter().flatten().map(Vec::len).sum(),
         _ => 0,
-    };
-    at_most("the vertices of an outline", vertices, MAX_VERTICES)?;
-    Shape::new(outline).map_err(invalid)
+    }
 }
 
 /// A pickup area with its outlines prepared for testing points against.

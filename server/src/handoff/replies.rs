@@ -7,7 +7,7 @@ use mio::Token;
 use tokio::sync::oneshot;
 
 use super::{IoMessage, Mailbox};
-use crate::metrics::{BatchCounts, Metrics};
+use crate::metrics::{BatchCounts, Metrics, Stopwatch};
 
 pub enum ReplyTo {
     Socket {
@@ -20,6 +20,18 @@ pub enum ReplyTo {
     Http(oneshot::Sender<Answer>),
     /// The answer stays with the code that runs the writer's rounds, as in a replay.
     Driver,
+    /// The request is timed until its answer is handed over.
+    Timed(Box<(Stopwatch, ReplyTo)>),
+}
+
+impl ReplyTo {
+    #[inline]
+    pub fn without_stopwatch(self) -> (Self, Option<Stopwatch>) {
+        match self {
+            Self::Timed(timed) => (timed.1, Some(timed.0)),
+            plain => (plain, None),
+        }
+    }
 }
 
 /// What a request is answered with, in a form that is small to move. The thread that serves the
@@ -98,7 +110,7 @@ pub fn deliver(answers: &mut Vec<(ReplyTo, Answer)>, mailboxes: &[Mailbox]) {
     let mut batches: Vec<Vec<SocketAnswer>> = mailboxes.iter().map(|_| Vec::new()).collect();
     let share = answers.len() / mailboxes.len().max(1);
     for (reply_to, answer) in answers.drain(..) {
-        match reply_to {
+        match reply_to.without_stopwatch().0 {
             ReplyTo::Socket { io_thread, connection, request_id, .. } => {
                 let batch = &mut batches[io_thread];
                 if batch.is_empty() {
@@ -109,6 +121,7 @@ pub fn deliver(answers: &mut Vec<(ReplyTo, Answer)>, mailboxes: &[Mailbox]) {
             // The caller may have hung up.
             ReplyTo::Http(sender) => drop(sender.send(answer)),
             ReplyTo::Driver => {}
+            ReplyTo::Timed(_) => unreachable!("a request has one stopwatch"),
         }
     }
     for (mailbox, batch) in mailboxes.iter().zip(batches).filter(|(_, batch)| !batch.is_empty()) {

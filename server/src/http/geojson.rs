@@ -3,6 +3,7 @@
 use axum::extract::{Extension, Request};
 use axum::http::request::Parts;
 use axum::response::Response;
+use futures_util::FutureExt;
 use hexrank_engine::Role;
 use hexrank_protocol::{
     AreasLoaded, AreasTried, Code, FencesLoaded, Id, Loss, PutAreas, PutFences, Refusal, TryAreas,
@@ -13,7 +14,7 @@ use utoipa::ToSchema;
 use super::ApiContext;
 use super::endpoint::{MAX_BULK_LEN, output, parse_query, with_key};
 use super::problem::Problem;
-use crate::input::{AreaOptions, InputError, read_areas, read_fences};
+use crate::input::{AreaOptions, InputError, load_in_parts, read_areas, read_fences};
 use crate::limits::MAX_REQUEST_LEN;
 
 /// A body of up to this length is read on the spot, since a dispatcher posts a fence for each trip.
@@ -34,6 +35,9 @@ pub struct LoadOptions {
     skip_invalid: Option<bool>,
     /// Whether only to say what a load of areas would do. Fences cannot be tried.
     dry_run: Option<bool>,
+    /// Whether to load areas in parts, so that other commands do not wait for a large load. If it is
+    /// cut short, some parts are loaded. It takes no idempotency key, and is safe to repeat.
+    in_parts: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -71,6 +75,7 @@ pub struct FenceLoadReport {
 struct Load<T> {
     parts: Parts,
     is_dry_run: bool,
+    is_in_parts: bool,
     sound: Vec<T>,
     /// What is wrong with the features that the caller has allowed to be skipped.
     skipped: Vec<String>,
@@ -85,13 +90,19 @@ pub async fn post_areas(
     let read = |body: &[u8], options: &_| {
         read_areas(body, options).map(|file| (file.areas, file.invalid, file.warnings))
     };
-    let Load { parts, is_dry_run, sound: areas, skipped, warnings } =
+    let Load { parts, is_dry_run, is_in_parts, sound: areas, skipped, warnings } =
         read_body(&context, request, read).await?;
     let area_ids = areas.iter().map(|area| area.area_id.clone()).collect();
     let (loaded, losses) = if is_dry_run {
         let tried: AreasTried =
             output(context.call(TryAreas::builder().areas(areas).build().into()).await)?;
         (tried.loaded, Some(tried.losses))
+    } else if is_in_parts {
+        if parts.headers.contains_key("idempotency-key") {
+            return Err(Problem::invalid("in_parts takes no Idempotency-Key; nothing was loaded"));
+        }
+        let put = |part: PutAreas| context.call(part.into()).map(output);
+        (load_in_parts(areas, put).await?, None)
     } else {
         let command = with_key(PutAreas::builder().areas(areas).build().into(), &parts)?;
         (output(context.call(command).await)?, None)
@@ -107,10 +118,12 @@ pub async fn post_fences(
     let read = |body: &[u8], options: &_| {
         read_fences(body, options).map(|file| (file.fences, file.invalid, file.warnings))
     };
-    let Load { parts, is_dry_run, sound: fences, skipped, warnings } =
+    let Load { parts, is_dry_run, is_in_parts, sound: fences, skipped, warnings } =
         read_body(&context, request, read).await?;
-    if is_dry_run {
-        return Err(Problem::invalid("dry_run is only for areas; nothing was loaded"));
+    if is_dry_run || is_in_parts {
+        return Err(Problem::invalid(
+            "dry_run and in_parts are only for areas; nothing was loaded",
+        ));
     }
     let fence_ids = fences.iter().map(|fence| fence.fence_id.clone()).collect();
     let command = with_key(PutFences::builder().fences(fences).build().into(), &parts)?;
@@ -125,7 +138,7 @@ async fn read_body<T>(
     read: impl Fn(&[u8], &AreaOptions) -> Result<(Vec<T>, Vec<InputError>, Vec<String>), InputError>,
 ) -> Result<Load<T>, Problem> {
     let (parts, body) = request.into_parts();
-    let LoadOptions { id_property, skip_invalid, dry_run } =
+    let LoadOptions { id_property, skip_invalid, dry_run, in_parts } =
         parse_query(parts.uri.query().unwrap_or_default())?;
     let max_len =
         if context.scope.grant.rights.has(Role::Admin) { MAX_BULK_LEN } else { MAX_REQUEST_LEN };
@@ -149,5 +162,12 @@ async fn read_body<T>(
         return Err(problem(first, detail, Problem::invalid));
     }
     let skipped = invalid.iter().map(ToString::to_string).collect();
-    Ok(Load { parts, is_dry_run: dry_run == Some(true), sound, skipped, warnings })
+    Ok(Load {
+        parts,
+        is_dry_run: dry_run == Some(true),
+        is_in_parts: in_parts == Some(true),
+        sound,
+        skipped,
+        warnings,
+    })
 }

@@ -2,13 +2,19 @@
 
 use std::io::Read;
 
-use hexrank_protocol::{Area, Policy};
+use hexrank_protocol::{Area, AreasLoaded, Policy, PutAreas};
 
 use super::features::{Feature, Features, read_features};
 use super::geometry::served_outline;
 use super::properties::{as_text, optional_id, policy_properties, property, read_policy};
 use super::{AreaOptions, InputError};
+use crate::geofence::count_vertices;
 use crate::validation;
+
+/// A part of a load has about this many vertices, which take the writer some tens of milliseconds.
+const PART_VERTICES: usize = 50_000;
+/// An area costs the writer as much as this many vertices, besides its own.
+const AREA_VERTICES: usize = 20;
 
 /// What a GeoJSON file holds.
 #[derive(Debug, Clone, Default)]
@@ -44,4 +50,34 @@ fn area(Feature { id, outline, properties, serves }: Feature<'_>) -> Result<Area
         .build();
     validation::check_area(&area).map_err(InputError::of_refusal)?;
     Ok(area)
+}
+
+/// Loads areas with one call of `put` for each part of them, so that other commands are decided in
+/// between. It stops at the first failure, and the earlier parts stay loaded.
+pub async fn load_in_parts<E, F: Future<Output = Result<AreasLoaded, E>>>(
+    areas: Vec<Area>,
+    put: impl Fn(PutAreas) -> F,
+) -> Result<AreasLoaded, E> {
+    let mut total = AreasLoaded::builder().created(0).replaced(0).unchanged(0).build();
+    let mut rest = areas.into_iter();
+    while rest.len() > 0 {
+        let len = first_part_len(rest.as_slice());
+        let loaded =
+            put(PutAreas::builder().areas(Vec::from_iter(rest.by_ref().take(len))).build()).await?;
+        total.created += loaded.created;
+        total.replaced += loaded.replaced;
+        total.unchanged += loaded.unchanged;
+    }
+    Ok(total)
+}
+
+/// A part is full with the area that brings it to [`PART_VERTICES`].
+fn first_part_len(areas: &[Area]) -> usize {
+    let mut work = 0;
+    let fills_it = |area: &Area| {
+        work += AREA_VERTICES
+            + area.serves.iter().chain([&area.outline]).map(count_vertices).sum::<usize>();
+        work >= PART_VERTICES
+    };
+    areas.iter().position(fills_it).map_or(areas.len(), |last| last + 1)
 }

@@ -18,7 +18,7 @@ use std::io::Read;
 
 use hexrank_protocol::{Code, Refusal};
 
-pub use areas::{AreaFile, read_areas};
+pub use areas::{AreaFile, load_in_parts, read_areas};
 pub use features::AreaOptions;
 pub use fences::{FenceFile, read_fences};
 pub(crate) use fields::{BadPing, ping_from_json, sign_of_life};

@@ -1,7 +1,10 @@
 //! What `/metrics` reports.
 
 mod fleet;
+mod latency;
 mod queues;
+
+use std::sync::OnceLock;
 
 use hexrank_protocol::{Code, Id, PingResult, Reply};
 use prometheus_client::encoding::text::encode;
@@ -13,6 +16,7 @@ use prometheus_client::registry::{Metric, Registry};
 
 pub use fleet::FleetMetrics;
 use fleet::PING_RESULTS;
+pub use latency::{Latencies, Stopwatch};
 pub use queues::LongestQueues;
 
 type Labels = Vec<(&'static str, String)>;
@@ -26,6 +30,8 @@ pub struct Metrics {
     pub snapshots: Counter,
     pub unrecorded_pings: Counter,
     pub cluster: ClusterMetrics,
+    /// Only a running server has them, since a replay has no real time.
+    pub latencies: OnceLock<Latencies>,
 }
 
 /// What one reading of `/metrics` shows, of the values that other parts of the server own.
@@ -86,6 +92,7 @@ impl Default for Metrics {
             snapshots,
             unrecorded_pings,
             cluster,
+            latencies: OnceLock::new(),
         }
     }
 }
@@ -161,6 +168,9 @@ impl Metrics {
         all.register("log_bytes", "Bytes of decisions logged", self.log_bytes.clone());
         let sync_seconds = self.log_sync_seconds.clone();
         all.register("log_sync_seconds", "Time to write and sync a batch", sync_seconds);
+        if let Some(latencies) = self.latencies.get() {
+            all.register("request_seconds", "Time to answer, of a sample", latencies.clone());
+        }
         all.register("snapshots", "Snapshots written", self.snapshots.clone());
         let unrecorded = self.unrecorded_pings.clone();
         all.register("unrecorded_pings", "Pings left out of the record", unrecorded);

@@ -21,7 +21,7 @@ use crate::handoff::{
     ClusterAdminQueue, ClusterCall, FeedQueue, ReplyTo, SearchStage, Subscriber, Task, Work,
 };
 use crate::input::recorded::{Fact, Line, Standing};
-use crate::metrics::BatchCounts;
+use crate::metrics::{BatchCounts, Latencies, Stopwatch};
 use crate::node::{Fleet, Node, Scan, ScanQueue, Scope};
 use crate::positions::ping::{CheckedPing, PingEffect, PingRules};
 use crate::positions::{LockedCourier, PositionStore};
@@ -41,6 +41,7 @@ pub struct Router<'a, 's> {
     pub sheds_pings: bool,
     reader: FleetReader<'s>,
     counts: BatchCounts,
+    latencies: Option<&'a Latencies>,
     to_record: Vec<Line>,
 }
 
@@ -60,6 +61,8 @@ pub enum Routed<'a> {
     Scanned(&'a ScanQueue, Scan),
     Subscribed(&'a FeedQueue, Subscriber),
     ClusterAdmin(&'a ClusterAdminQueue, Box<ClusterCall>),
+    /// Work for another thread, which is timed until it is answered.
+    Timed(Box<(Stopwatch, Routed<'a>)>),
 }
 
 impl Routed<'_> {
@@ -69,6 +72,7 @@ impl Routed<'_> {
         match self {
             Self::Deferred(_, Task::Query { likely_reply_len, .. }, _)
             | Self::Scanned(_, Scan { likely_reply_len, .. }) => *likely_reply_len,
+            Self::Timed(timed) => timed.1.likely_reply_len(),
             _ => 0,
         }
     }
@@ -89,8 +93,23 @@ impl Routed<'_> {
             Self::Deferred(fleet, task, pending_slot) => {
                 batch.push(Work { fleet, task, pending_slot, reply_to: reply_to() })
             }
+            Self::Timed(timed) => timed.1.defer_timed(timed.0, batch, reply_to()),
         }
         None
+    }
+
+    #[cold]
+    fn defer_timed(self, stopwatch: Stopwatch, batch: &mut Vec<Work>, reply_to: ReplyTo) {
+        self.or_defer(batch, || ReplyTo::Timed(Box::new((stopwatch, reply_to))));
+    }
+
+    /// Stops the stopwatch if there is an answer already, and otherwise sends it along.
+    #[cold]
+    fn timed(self, stopwatch: Stopwatch) -> Self {
+        match self {
+            Self::Deferred(..) | Self::Scanned(..) => Self::Timed(Box::new((stopwatch, self))),
+            _ => self,
+        }
     }
 }
 
@@ -110,6 +129,7 @@ impl<'a, 's> Router<'a, 's> {
             sheds_pings: false,
             reader: FleetReader::new(&scope.fleet, now),
             counts: BatchCounts::default(),
+            latencies: node.metrics.latencies.get(),
             to_record: Vec::new(),
         }
     }
@@ -123,6 +143,9 @@ impl<'a, 's> Router<'a, 's> {
     /// it is counted.
     #[inline]
     pub fn route(&mut self, request: Result<Request, Box<Reply>>, caller: Caller) -> Routed<'a> {
+        let timed = self.latencies.zip(request.as_ref().ok());
+        let stopwatch =
+            timed.and_then(|(latencies, request)| latencies.time(request, self.server_now.tick));
         let routed = match request {
             Ok(Request::Ping(ping)) => {
                 return self.route_ping(&ping, caller).map_or_else(|routed| *routed, answer);
@@ -151,7 +174,10 @@ impl<'a, 's> Router<'a, 's> {
         if let Routed::Answered(reply) = &routed {
             self.node.metrics.count(&mut self.counts, reply);
         }
-        routed
+        match stopwatch {
+            Some(stopwatch) => routed.timed(stopwatch),
+            None => routed,
+        }
     }
 
     #[inline(never)]
@@ -176,13 +202,18 @@ impl<'a, 's> Router<'a, 's> {
         ping: &Ping,
         caller: Caller,
     ) -> Result<PingResult, Box<Routed<'a>>> {
+        let stopwatch =
+            self.latencies.and_then(|latencies| latencies.time_ping(self.server_now.tick));
         let routed = self.judge_ping(ping, caller);
         match routed.as_ref().map_err(Box::as_ref) {
             Ok(result) => self.node.metrics.count_ping(&mut self.counts, *result),
             Err(Routed::Answered(reply)) => self.node.metrics.count(&mut self.counts, reply),
             Err(_) => {}
         }
-        routed
+        match stopwatch {
+            Some(stopwatch) => routed.map_err(|routed| routed.timed(stopwatch).into()),
+            None => routed,
+        }
     }
 
     #[inline]

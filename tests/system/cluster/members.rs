@@ -125,6 +125,48 @@ async fn a_voter_that_lost_its_folder_stays_out_until_it_is_added_again() {
     assert_eq!(limit(&client).await, 6);
 }
 
+impl Cluster {
+    /// Gives the leader an older copy of its own folder, which lacks a limit of 6, and returns its id.
+    pub async fn roll_back_the_leader(&mut self) -> u64 {
+        let (client, copy) = (self.client().await, tempfile::tempdir().unwrap());
+        set_limit(&client, 5).await;
+        eventually(async || format_of(&client).await == 2).await;
+        let (leader, _) = self.settled().await;
+        let node = self.node(leader);
+        node.signal(Signal::STOP);
+        copy_folder(&node.data(), copy.path());
+        node.signal(Signal::CONT);
+        // The followers fetch the leader's notes ten times a second.
+        for _ in 0..30 {
+            set_limit(&client, 6).await;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        node.stop(Signal::KILL);
+        fs::remove_dir_all(node.data()).unwrap();
+        copy_folder(copy.path(), &node.data());
+        node.resume().unwrap();
+        leader
+    }
+}
+
+#[tokio::test]
+async fn a_node_with_an_older_copy_of_its_folder_stays_out_until_it_is_added_again() {
+    let mut cluster = Cluster::start(3, "").await;
+    let (node_id, client) = (cluster.roll_back_the_leader().await, cluster.client().await);
+    let is_told = |node: &Served| node.log_so_far().contains("folder is an older copy");
+    eventually(async || cluster.nodes.values().filter(|node| is_told(node)).count() >= 2).await;
+    assert!(is_told(&cluster.nodes[&node_id]));
+    assert_eq!((limit(&client).await, cluster.nodes[&node_id].get("/readyz").0), (6, 503));
+    let nodes = client.cluster().await.unwrap().nodes;
+    assert!(nodes.iter().any(|node| node.node_id == node_id && node.behind.is_none()));
+    assert!(cluster.node(node_id).stop(Signal::TERM).success());
+
+    eventually(async || cluster.run(&format!("cluster remove {node_id}")).succeeded).await;
+    cluster.launch(node_id, cluster.folder(node_id, 3));
+    cluster.run(&format!("cluster add {node_id} {}", cluster.address(node_id))).lines();
+    cluster.settled().await;
+}
+
 #[tokio::test]
 async fn nodes_need_the_secret_and_can_use_tls_and_tokens() {
     let (mut cluster, keys) = (Cluster::empty(""), tempfile::tempdir().unwrap());

@@ -8,6 +8,7 @@ mod fences;
 mod fleets;
 mod formats;
 mod members;
+mod networks;
 mod rebuild;
 mod redis_protocol;
 mod released;

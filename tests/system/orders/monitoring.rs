@@ -1,62 +1,28 @@
 //! The alert rules and the dashboard, against the real Prometheus.
 
-use std::net::TcpListener;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use hexrank_client::GetCourier;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::shop::{ANA, OPS, Shop};
+use super::shop::{ANA, OPS, Shop, basket};
 use crate::cluster::Cluster;
-use crate::counterparts::{Running, output_of};
-use crate::{eventually, example, id, load_lot, ping_in_lot};
+use crate::counterparts::output_of;
+use crate::prometheus::Prometheus;
+use crate::{Served, eventually, example, id, load_lot, ping_in_lot};
 
-struct Prometheus {
-    _process: Running,
-    address: String,
-    _folder: tempfile::TempDir,
-}
-
-impl Prometheus {
-    fn start(scrapes: Value) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let config = json!({
-            "global": { "scrape_interval": "1s" },
-            "rule_files": [example("monitoring/alerts.yml")],
-            "scrape_configs": scrapes,
-        });
-        std::fs::write(folder.path().join("config.yml"), config.to_string()).unwrap();
-        let mut command = Command::new("prometheus");
-        command.args([
-            "--config.file=config.yml",
-            "--storage.tsdb.path=data",
-            "--web.listen-address",
-            &address,
-        ]);
-        let _process = Running::start(command.current_dir(folder.path()).stderr(Stdio::null()));
-        Self { _process, address, _folder: folder }
-    }
-
-    async fn query(&self, shop: &Shop, query: &str) -> Value {
-        let url = reqwest::Url::parse_with_params(
-            &format!("http://{}/api/v1/query", self.address),
-            [("query", query)],
-        );
-        Shop::send(shop.web.get(url.unwrap())).await.json["data"].take()
-    }
-
-    async fn until_it_has(&self, shop: &Shop, query: &str) -> Value {
-        println!("waiting for {query}");
-        let mut first = Value::Null;
-        eventually(async || {
-            first = self.query(shop, query).await["result"][0].clone();
-            !first.is_null()
-        })
-        .await;
-        first
-    }
+fn watching(servers: &[&Served], shops: &[&Shop]) -> Prometheus {
+    let servers = Vec::from_iter(servers.iter().map(|server| &server.http));
+    let instances = Vec::from_iter(shops.iter().map(|shop| &shop.instances[0].address));
+    Prometheus::start(json!([
+        { "job_name": "hexrank", "static_configs": [{ "targets": servers }] },
+        {
+            "job_name": "hexrank-orders",
+            "authorization": { "credentials": OPS.token() },
+            "static_configs": [{ "targets": instances }],
+        },
+    ]))
 }
 
 #[test]
@@ -73,15 +39,8 @@ fn the_alert_rules_pass_their_tests_and_each_has_one() {
 #[tokio::test]
 #[ignore = "needs Prometheus"]
 async fn every_alert_and_panel_reads_what_a_live_scrape_has() {
-    let (shop, mut cluster) = (Shop::open("").await, Cluster::start(3, "").await);
-    let prometheus = Prometheus::start(json!([
-        { "job_name": "hexrank", "static_configs": [{ "targets": [shop.server.http, cluster.node(1).http] }] },
-        {
-            "job_name": "hexrank-orders",
-            "authorization": { "credentials": OPS.token() },
-            "static_configs": [{ "targets": [shop.instances[0].address] }],
-        },
-    ]));
+    let (shop, cluster) = (Shop::open("").await, Cluster::start(3, "").await);
+    let prometheus = watching(&[&shop.server, &cluster.nodes[&1]], &[&shop]);
     let (client, awkward) = (shop.server.client().await, "a \"lot\"\\\n} 1");
     let outline = json!({ "type": "Point", "coordinates": [0.5, 0.5] });
     let feature = json!({ "type": "Feature", "id": awkward, "properties": { "radius_m": 50 }, "geometry": outline });
@@ -90,22 +49,56 @@ async fn every_alert_and_panel_reads_what_a_live_scrape_has() {
     client.ping(ping_in_lot(id("cab"))).await.unwrap();
     client.call(GetCourier::builder().courier_id(id("nobody")).build()).await.unwrap_err();
     shop.on_its_way("pm_card_visa").await;
-    let mut elsewhere = super::shop::basket("pm_card_visa");
+    let mut elsewhere = basket("pm_card_visa");
     elsewhere["dropoff"]["lat"] = 10.into();
     assert_eq!(shop.try_place(ANA, elsewhere).await.status, 409);
 
-    let dashboard = std::fs::read_to_string(example("monitoring/dashboard.json")).unwrap();
-    for panel in serde_json::from_str::<Value>(&dashboard).unwrap()["panels"].as_array().unwrap() {
-        let query = panel["targets"][0]["expr"].as_str().unwrap();
-        prometheus.until_it_has(&shop, &query.replace("$__rate_interval", "1m")).await;
-    }
-    let rules = std::fs::read_to_string(example("monitoring/alerts.yml")).unwrap();
-    let words = rules.split(|character: char| !character.is_alphanumeric() && character != '_');
-    for metric in words.filter(|word| word.starts_with("hexrank_")) {
-        prometheus.until_it_has(&shop, metric).await;
-    }
-    let empty = prometheus.until_it_has(&shop, "hexrank_queue_length == 0").await;
+    prometheus.until_the_examples_have_data(|query| !query.contains("hexrank_ingest_")).await;
+    let empty = prometheus.until_it_has("hexrank_queue_length == 0").await;
     assert_eq!(empty["metric"]["area"], awkward);
-    prometheus.until_it_has(&shop, "hexrank_queue_wait_seconds{area='lot'} > 0").await;
-    prometheus.until_it_has(&shop, "hexrank_ended_offers_total{outcome='accepted'} == 1").await;
+    prometheus.until_it_has("hexrank_queue_wait_seconds{area='lot'} > 0").await;
+    prometheus.until_it_has("hexrank_ended_offers_total{outcome='accepted'} == 1").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Prometheus"]
+async fn each_fault_raises_its_alert() {
+    let (hung, mut cluster) =
+        (Served::configured("storage.segment_kb = 8"), Cluster::start(3, "").await);
+    let full =
+        Shop::prepare(Served::configured("limits.records = 5"), "", 1).await.with_deli().await;
+    let (unwritable, stuck) =
+        (Shop::open("").await, Shop::open("admission.max_unpaid_per_customer = 1").await);
+    let servers = Vec::from_iter(cluster.nodes.values().chain([&hung, &full.server]));
+    let prometheus = watching(&servers, &[&full, &unwritable, &stuck]);
+    prometheus.until_it_has("sum(up) == 8 and sum(hexrank_cluster_spare_voters) == 1 and on () absent(ALERTS{severity='page'})").await;
+
+    stuck.break_dispatch().await;
+    hung.hang_the_disk().await;
+    full.fill_with_holds().await;
+    unwritable.break_writes().await;
+    let rolled_back = cluster.roll_back_the_leader().await;
+    let of = |address: &String| format!("instance='{address}'");
+    let work = |shop: &Shop, work| format!("{},work='{work}'", of(&shop.instances[0].address));
+    let while_ordering = [
+        ("HexrankAtALimit", of(&full.server.http)),
+        ("HexrankOrdersStalled", work(&full, "holding capacity")),
+        ("HexrankOrdersStalled", work(&unwritable, "writing orders")),
+        ("HexrankOrdersUnavailable", of(&unwritable.instances[0].address)),
+        ("HexrankOrdersTurnedAway", "code='too_many_orders'".to_owned()),
+    ];
+    for (name, labels) in while_ordering {
+        println!("waiting for {name} of {labels}");
+        eventually(async || {
+            for shop in [&full, &unwritable, &stuck] {
+                shop.try_place(ANA, basket("pm_card_requires_action")).await;
+            }
+            !prometheus.query(&format!("ALERTS{{alertname='{name}',{labels}}}")).is_null()
+        })
+        .await;
+    }
+    prometheus.until_alert("HexrankOrdersStalled", &work(&stuck, "dispatch")).await;
+    prometheus.until_alert("HexrankWriterStalled", &of(&hung.http)).await;
+    prometheus.until_alert("HexrankNodeBehind", &of(&cluster.nodes[&rolled_back].http)).await;
+    prometheus.until_alert("HexrankNoSpareVoter", "").await;
 }

@@ -7,7 +7,7 @@ use reqwest::Url;
 use tokio::sync::watch;
 
 use super::shop::{ANA, DELI, KIM, Shop, basket, connect, execute};
-use crate::counterparts::Running;
+use crate::running::Running;
 use crate::{Served, eventually, run};
 
 async fn shop_on_postgres(settings: &str) -> (Shop, Url) {

@@ -8,8 +8,9 @@ use serde_json::{Value, json};
 
 use super::dispatch::{each, to_door};
 use super::shop::{HOME, KIM, LEE, MAX, OPS, Shop, Who, deli};
-use crate::counterparts::{Running, output_of};
+use crate::counterparts::output_of;
 use crate::eventually;
+use crate::running::Running;
 
 const OSRM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/tools/osrm/osrm");
 

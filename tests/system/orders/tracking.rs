@@ -140,7 +140,7 @@ async fn a_real_event_source_outlasts_an_outage_of_the_database() {
     sqlx::raw_sql(away).execute(&mut database).await.unwrap();
     assert_eq!(shop.call(ANA, &format!("GET /v1/orders/{order}"), Value::Null).await.status, 503);
     let signal = |source: &Counterpart, signal| {
-        kill_process(Pid::from_child(&source.process), signal).unwrap()
+        kill_process(Pid::from_child(&source.process.0), signal).unwrap()
     };
     for source in &sources {
         // The first is the end of the stream, and the second an attempt during the outage.

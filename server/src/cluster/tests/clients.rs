@@ -30,6 +30,8 @@ pub struct Stage {
     pub is_over: Cell<bool>,
     pub commands: Cell<u64>,
     pub operations: Cell<usize>,
+    /// The change that the operator is to make. It is taken away once it has been made.
+    pub change: RefCell<Option<Request>>,
 }
 
 struct Client {
@@ -43,6 +45,11 @@ struct Client {
 }
 
 impl Client {
+    fn new(nodes: u64, stage: Rc<Stage>, session: u128, random: StdRng, fleet: Id) -> Self {
+        let (sequence, channel) = (Cell::new(1), Cell::default());
+        Self { nodes, stage, session, sequence, random: random.into(), fleet, channel }
+    }
+
     /// A client keeps to one node for as long as that answers, but now and then asks all of them.
     async fn ask(&self, request: Request) -> Reply {
         let sequence = self.sequence.replace(self.sequence.get() + 1);
@@ -107,16 +114,7 @@ pub async fn dispatch(
 ) -> turmoil::Result {
     let fleet = Id::new(if random.random_bool(0.5) { "north" } else { Fleet::DEFAULT }).unwrap();
     let clients = Vec::from_iter((1..=COURIERS as u128).map(|session| {
-        let (random, stage) = (StdRng::from_rng(&mut random).into(), stage.clone());
-        Client {
-            nodes,
-            stage,
-            session,
-            sequence: Cell::new(1),
-            random,
-            fleet: fleet.clone(),
-            channel: Cell::default(),
-        }
+        Client::new(nodes, stage.clone(), session, StdRng::from_rng(&mut random), fleet.clone())
     }));
     let asks =
         Vec::from_iter(clients.iter().map(|client| async |request| client.ask(request).await));
@@ -149,4 +147,19 @@ pub async fn dispatch(
     assert!(numbers.0 >= 5 * namespaces, "hardly an offer was made");
     stage.is_over.set(true);
     Ok(())
+}
+
+/// Makes each change of the cluster that the stage asks for, and repeats it while it is refused.
+pub async fn operate(nodes: u64, random: StdRng, stage: Rc<Stage>) -> turmoil::Result {
+    let operator =
+        Client::new(nodes, stage.clone(), u128::MAX, random, Id::new(Fleet::DEFAULT).unwrap());
+    loop {
+        sleep(ASK_AGAIN_AFTER).await;
+        let change = stage.change.borrow().clone();
+        if let Some(change) = change
+            && matches!(operator.ask(change).await, Reply::Cluster(_))
+        {
+            stage.change.take();
+        }
+    }
 }

@@ -3,13 +3,14 @@
 use std::rc::Rc;
 use std::time::Duration;
 
+use hexrank_protocol::{AddNode, RemoveNode, Request};
 use hexrank_testkit::effort;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::clients::{Stage, dispatch};
-use super::world::{World, host};
+use super::clients::{Stage, dispatch, operate};
+use super::world::{PEERS_PORT, World, host};
 use crate::config::Config;
 
 const FAULT_LASTS: Duration = Duration::from_secs(3);
@@ -32,9 +33,11 @@ enum Fault {
     LostSuccessor,
     Loss,
     Blackout,
+    /// A node is removed, emptied and added again, and another fault strikes during each change.
+    Replacement,
 }
 
-const FAULTS: [Fault; 10] = [
+const FAULTS: [Fault; 11] = [
     Fault::Crash,
     Fault::PowerCut,
     Fault::Partition,
@@ -45,6 +48,7 @@ const FAULTS: [Fault; 10] = [
     Fault::LostSuccessor,
     Fault::Loss,
     Fault::Blackout,
+    Fault::Replacement,
 ];
 
 /// Runs while a fault lasts, and returns the longest time in which no command was answered.
@@ -60,6 +64,10 @@ fn longest_pause(world: &mut World, stage: &Stage) -> Duration {
 
 /// Returns the longest pause in writes, if a majority was left.
 fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -> Option<Duration> {
+    if fault == Fault::Replacement {
+        replace_a_node(world, stage, random);
+        return None;
+    }
     world.run_until(|world| world.leader().is_some());
     let (leader, all) = (world.leader().unwrap(), Vec::from_iter(world.disks.keys().copied()));
     let followers = Vec::from_iter(all.iter().copied().filter(|node_id| *node_id != leader));
@@ -107,6 +115,32 @@ fn suffer(world: &mut World, stage: &Stage, fault: Fault, random: &mut StdRng) -
     (struck.len() < all.len()).then_some(pause)
 }
 
+fn replace_a_node(world: &mut World, stage: &Stage, random: &mut StdRng) {
+    let count = world.disks.len();
+    let node_id = random.random_range(1..=count as u64);
+    change(world, stage, RemoveNode::builder().node_id(node_id).build().into(), count - 1, random);
+    world.empty(node_id);
+    let addition =
+        AddNode::builder().node_id(node_id).address(format!("{}:{PEERS_PORT}", host(node_id)));
+    change(world, stage, addition.build().into(), count, random);
+}
+
+/// Makes a change through a fault, and waits until the cluster has this many voters.
+fn change(world: &mut World, stage: &Stage, request: Request, voters: usize, random: &mut StdRng) {
+    const MEANWHILE: [Fault; 6] = [
+        Fault::Crash,
+        Fault::PowerCut,
+        Fault::Partition,
+        Fault::Freeze,
+        Fault::Deafness,
+        Fault::Blackout,
+    ];
+    stage.change.replace(Some(request));
+    world.run_for(Duration::from_millis(random.random_range(20..250)));
+    suffer(world, stage, *MEANWHILE.choose(random).unwrap(), random);
+    world.run_until(|world| stage.change.borrow().is_none() && world.has_voters(voters));
+}
+
 /// Returns the operations, and each pause in writes.
 fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
     let (mut random, nodes) = (StdRng::seed_from_u64(seed), if seed % 3 == 2 { 5 } else { 3 });
@@ -118,6 +152,7 @@ fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
         "clients",
         dispatch(nodes, faults.len() as u64, StdRng::from_rng(&mut random), stage.clone()),
     );
+    world.sim.client("operator", operate(nodes, StdRng::from_rng(&mut random), stage.clone()));
 
     let mut pauses = Vec::new();
     for fault in faults {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use hexrank_engine::SessionRequest;
 use hexrank_engine::storage::canonical_snapshot;
+use hexrank_persistence::Disk;
 use hexrank_protocol::codec::{self, Decoder};
 use hexrank_protocol::{Id, Timestamp};
 use hexrank_testkit::SimulatedDisk;
@@ -28,7 +29,7 @@ use crate::handoff::{ReplyTo, WriterQueue};
 use crate::node::Scope;
 use crate::router::{Caller, Router};
 
-const PEERS_PORT: u16 = 1;
+pub const PEERS_PORT: u16 = 1;
 pub const CLIENTS_PORT: u16 = 2;
 const START_MS: i64 = 1_800_000_000_000;
 const SETTINGS: &str = "[storage]\nsegment_kb = 4\nsnapshot_after_kb = 8\n[remember]\nevents_kb = 1\narea_history = 4\n\
@@ -114,6 +115,29 @@ impl World<'_> {
     pub fn crash(&mut self, node_id: u64) {
         self.sim.crash(host(node_id));
         self.nodes.running.borrow_mut().remove(&node_id);
+    }
+
+    /// Starts a node again on an empty folder.
+    pub fn empty(&mut self, node_id: u64) {
+        self.crash(node_id);
+        let disk = &self.disks[&node_id];
+        disk.list().unwrap().iter().for_each(|name| disk.remove(name).unwrap());
+        disk.sync_folder().unwrap();
+        self.sim.bounce(host(node_id));
+    }
+
+    /// Whether a leader has committed a list of exactly this many nodes, all of them voters.
+    pub fn has_voters(&self, count: usize) -> bool {
+        let running = self.nodes.running.borrow();
+        running.values().filter(|member| member.node.metrics.cluster.leading.get() == 1).any(
+            |leader| {
+                let now = view(&leader.joined.get().unwrap().raft);
+                let members = now.membership_config.membership();
+                *now.membership_config.log_id() <= now.last_applied
+                    && members.nodes().count() == count
+                    && matches!(&members.get_joint_config()[..], [voters] if voters.len() == count)
+            },
+        )
     }
 
     pub fn hand_over(&self, leader: u64, successor: u64) {
