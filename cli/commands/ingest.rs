@@ -41,7 +41,7 @@ impl Ingest {
 
     #[cfg(feature = "kafka")]
     fn consume(&self, remote: &Remote) -> Result<()> {
-        let parser = hexrank_server::input::PingParser::new(self.flags.time_zone.as_deref())?;
+        let parser = hexrank_server::input::PingParser::with_options(&self.flags.options())?;
         let mut counts = self.flags.counts();
         runtime::until_stopped(async {
             crate::kafka::consume(

@@ -130,6 +130,7 @@ impl Orders {
                     .skipped
                     .iter()
                     .for_each(|cause| output::note(format_args!("skipped {cause}")));
+                imported.warnings.iter().for_each(output::note);
                 let mut report = json!(imported);
                 report["skipped"] = imported.skipped.len().into();
                 output::print(&report, remote.json)

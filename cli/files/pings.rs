@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use hexrank_client::{Ping, PingResult};
 use hexrank_server::Config;
-use hexrank_server::input::{PingReader, Row};
+use hexrank_server::input::{PingOptions, PingReader, Row};
 use hexrank_server::replay::{Arrival, Timeline};
 use serde::Serialize;
 
@@ -24,13 +24,32 @@ pub const MAX_DELAY_MS: i64 = 30_000;
 pub struct PingFlags {
     /// The zone of times that have no offset, such as UTC or America/Los_Angeles
     #[arg(long, value_name = "ZONE")]
-    pub time_zone: Option<String>,
+    time_zone: Option<String>,
+    /// The format of the times, as strptime takes it, such as "%d/%m/%Y %H:%M:%S"
+    #[arg(long, value_name = "FORMAT")]
+    time_format: Option<String>,
+    /// Take a field from the column of this name, as in courier_id=Badge; may be repeated
+    #[arg(long = "column", value_name = "FIELD=NAME", value_parser = column)]
+    columns: Vec<(String, String)>,
     /// Fail at the end if any row was refused
     #[arg(long)]
     strict: bool,
 }
 
+fn column(text: &str) -> Result<(String, String)> {
+    let (field, name) = text.split_once('=').context("it must be FIELD=NAME")?;
+    Ok((field.to_owned(), name.to_owned()))
+}
+
 impl PingFlags {
+    pub fn options(&self) -> PingOptions {
+        let mut options = PingOptions::default();
+        (options.time_zone, options.time_format) =
+            (self.time_zone.clone(), self.time_format.clone());
+        options.columns.clone_from(&self.columns);
+        options
+    }
+
     pub fn counts(&self) -> RowCounts {
         RowCounts { strict: self.strict, ..RowCounts::default() }
     }
@@ -56,8 +75,8 @@ impl PingFlags {
 
     fn reader(&self, path: &Path) -> Result<(String, PingReader)> {
         let file = label(path);
-        let reader = PingReader::new(open(path)?, self.time_zone.as_deref())
-            .with_context(|| file.clone())?;
+        let reader =
+            PingReader::with_options(open(path)?, &self.options()).with_context(|| file.clone())?;
         reader.notes().iter().for_each(|text| note(format_args!("{file}: {text}")));
         Ok((file, reader))
     }

@@ -422,6 +422,7 @@ impl Assembly {
             documents,
             overrides: overrides.clone(),
             late_penalty_minor: settings.late_penalty_minor,
+            currency: settings.currency.clone(),
         };
         let routes = http::routing::shipments::routes(shipments)
             .merge(http::routing::network::routes(inventory))

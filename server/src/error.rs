@@ -2,6 +2,7 @@
 
 use std::io;
 
+pub use hexrank_files::excerpt;
 use hexrank_protocol::{Code, Refusal};
 
 /// Why a server could not start or stop, or its data could not be checked or restored.
@@ -39,13 +40,4 @@ pub fn not_leader() -> Refusal {
 /// The refusal of a request whose fleet was deleted while it waited.
 pub fn fleet_deleted() -> Refusal {
     Refusal::new(Code::UnknownFleet, "the fleet has been deleted")
-}
-
-/// Shortens a value that may be long, so that a message can quote it.
-pub fn excerpt(value: impl std::fmt::Display) -> String {
-    const MAX_CHARS: usize = 120;
-    let text = value.to_string();
-    text.char_indices()
-        .nth(MAX_CHARS)
-        .map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
 }

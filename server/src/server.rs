@@ -89,6 +89,7 @@ impl Server {
                 None => (open_single(config, disk, &mailboxes)?, Some(listener)),
             };
         node.metrics.latencies.get_or_init(Latencies::default);
+        node.leadership.as_ref().inspect(|leadership| leadership.contacts.set_own(http_address));
         let (scanner, (stop_scanner, scanner_stopped)) =
             (Scanner::new(&node, mailboxes.clone()), crossbeam_channel::bounded(0));
         let (http, relay) = http::Service::start(
@@ -98,6 +99,7 @@ impl Server {
             forwarder,
             tls.clone(),
             mailboxes.clone(),
+            crate::replay::routes(),
         )?;
         let mut io_threads: Vec<IoThread> = (0..)
             .zip(inboxes)

@@ -14,7 +14,9 @@ const NOT_RUN: &[&str] = &[
     "micromamba ",  // needs the network; `.ci/run` gets its peer in the same way
     "docker ",      // needs an engine, and is untested
     "sudo ",        // changes the machine, as by systemctl
-    " --kafka ",    // needs a broker; `tests/kafka.rs` runs both commands on a mock
+    " --kafka ",    // needs a broker; `tests/kafka/` runs both commands
+    "ogr2ogr ",     // needs GDAL
+    "gpsbabel ",    // needs GPSBabel
     "hexrank demo", // takes the usual ports; `tests/system/` runs it
 ];
 

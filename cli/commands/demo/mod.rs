@@ -79,7 +79,15 @@ impl Servers {
         let operator =
             hexrank_orders::token(&jwt_secret, Role::Operator, Id::new("console")?, TOKEN_LIFE)?;
 
-        let mut on_free_ports = Config::ephemeral(&folder.join("state"));
+        let settings = format!(
+            "pings.max_speed_mps = {}\nrecord = {{ file_kb = 16384, files = 2 }}",
+            Airport::MAX_SPEED_MPS
+        );
+        let mut on_free_ports = Config::from_toml(&settings)?;
+        (on_free_ports.listen, on_free_ports.http) =
+            ("127.0.0.1:0".to_owned(), "127.0.0.1:0".to_owned());
+        (on_free_ports.data_dir, on_free_ports.record.folder) =
+            (folder.join("state"), Some(folder.join("pings")));
         on_free_ports.console.orders_url = Some(format!("http://{}", orders.listen));
         on_free_ports.console.orders_token = Some(Token::new(operator)?);
         let (mut usual, defaults) = (on_free_ports.clone(), Config::default());

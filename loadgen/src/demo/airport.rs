@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use hexrank_client::{
-    Area, Client, Code, Error, Id, Ping, Policy, Position, PutAreas, Reservation, ReserveNext,
-    Timestamp,
+    Area, Client, Code, Error, Geofence, GrantPass, Id, Ping, Policy, Position, PutAreas,
+    PutFences, Reservation, ReserveNext, Timestamp, UpdateCourier,
 };
 use rand::{RngExt, SeedableRng};
 
@@ -24,6 +24,9 @@ const STEPS_TO_ANSWER: u64 = 3;
 /// A loss of signal lasts longer than the lot's heartbeat, so that the cab loses its place and then
 /// has it restored.
 const SIGNAL_LOSS_STEPS: u32 = 9;
+/// Now and then the last cab's tracker reports a place this far away, which cannot be true.
+const BAD_FIX_M: f64 = 9000.0;
+const STEPS_BETWEEN_BAD_FIXES: u64 = 15;
 
 /// A simulated airport with its cabs.
 pub struct Airport {
@@ -52,6 +55,9 @@ enum Activity {
 impl Airport {
     /// The id of the pickup area.
     pub const AREA: &str = "airport";
+
+    /// No cab is faster than this, though a minute of their time takes a few seconds.
+    pub const MAX_SPEED_MPS: u32 = 600;
 
     /// The middle of the pickup area.
     pub fn position() -> Position {
@@ -90,7 +96,8 @@ impl Airport {
                 silent_steps: 0,
             }
         };
-        let cabs = (0..CABS).map(cab).collect();
+        let cabs: Vec<Cab> = (0..CABS).map(cab).collect();
+        furnish(&client, &cabs).await?;
         Ok(Self { client, random, cabs, reservation: None, rides: 0 })
     }
 
@@ -101,7 +108,7 @@ impl Airport {
         loop {
             steps.tick().await;
             step += 1;
-            self.drive().await?;
+            self.drive(step).await?;
             match step % STEPS_BETWEEN_PASSENGERS {
                 0 => {
                     self.reserve_next().await.or_else(tolerate_refusal)?;
@@ -113,9 +120,10 @@ impl Airport {
         }
     }
 
-    async fn drive(&mut self) -> Result<(), Error> {
+    async fn drive(&mut self, step: u64) -> Result<(), Error> {
         let mut pings = Vec::new();
-        for cab in &mut self.cabs {
+        for (number, cab) in (1..).zip(&mut self.cabs) {
+            let before = cab.point;
             cab.point = cab.point.toward(cab.goal, STEP_M);
             if cab.point == cab.goal && cab.activity != Activity::Queueing {
                 if let Activity::Carrying(ride) =
@@ -126,11 +134,20 @@ impl Airport {
                 cab.goal = DOWNTOWN.scattered(DOWNTOWN_RADIUS_M, &mut self.random);
             }
             cab.silent_steps = cab.silent_steps.saturating_sub(1);
-            let fix = cab.point.scattered(8.0, &mut self.random).position();
-            pings.extend(
-                (cab.silent_steps == 0)
-                    .then(|| Ping::new(&cab.id, Timestamp::now()).at(fix.lat, fix.lng)),
-            );
+            let is_bad = number == CABS && step % STEPS_BETWEEN_BAD_FIXES == 3;
+            let fix = cab
+                .point
+                .scattered(8.0, &mut self.random)
+                .shifted(if is_bad { BAD_FIX_M } else { 0.0 }, 0.0)
+                .position();
+            let mut ping = Ping::new(&cab.id, Timestamp::now()).at(fix.lat, fix.lng);
+            let (east, north) = (cab.point.east - before.east, cab.point.north - before.north);
+            if cab.point != before {
+                ping = ping
+                    .heading_deg(east.atan2(north).to_degrees().rem_euclid(360.0))
+                    .speed_mps(east.hypot(north));
+            }
+            pings.extend((cab.silent_steps == 0).then_some(ping));
         }
         self.client.ping_all(pings).await.into_iter().try_for_each(|result| result.map(drop))
     }
@@ -180,6 +197,30 @@ impl Airport {
             (cab.activity, cab.goal) = (Activity::Queueing, LOT.scattered(60.0, &mut self.random));
         }
     }
+}
+
+/// Makes the fences, describes the cabs, and leaves an operator's action in the audit.
+async fn furnish(client: &Client, cabs: &[Cab]) -> Result<(), Error> {
+    let fence = |name: &str, outline| {
+        Geofence::builder().fence_id(id(format_args!("{name}"))).outline(outline).build()
+    };
+    let fences =
+        [fence("downtown", DOWNTOWN.polygon(8, 900.0)), fence("approach", LOT.polygon(12, 400.0))];
+    client.call(PutFences::builder().fences(fences).build()).await?;
+    for (cab, seats) in cabs.iter().zip([4, 4, 7].into_iter().cycle()) {
+        let attributes = [(id(format_args!("seats")), Some(f64::from(seats).into()))];
+        client
+            .call(UpdateCourier::builder().courier_id(&cab.id).attributes(attributes).build())
+            .await?;
+    }
+    let pass = GrantPass::builder()
+        .area_id(area_id())
+        .courier_id(&cabs[CABS / 2].id)
+        .ttl(Duration::from_secs(3600));
+    client
+        .call(pass.author(id(format_args!("demo"))).reason("a short trip").build())
+        .await
+        .map(drop)
 }
 
 fn area_id() -> Id {

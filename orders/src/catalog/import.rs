@@ -1,16 +1,18 @@
-//! Imports restaurants in bulk, from JSON Lines.
+//! Imports restaurants in bulk.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::Read;
 
 use hexrank_client::Id;
 use serde::Serialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::file::{self, RestaurantFile};
 use crate::error::Error;
 use crate::model::{Restaurant, RestaurantRecord};
 use crate::store::Store;
 use crate::support::fingerprint::fingerprint;
+use crate::support::table::typed;
 
 /// The values for what a line leaves out, and what to do with an invalid line. Start from the
 /// default.
@@ -39,40 +41,43 @@ pub struct Imported {
     pub unchanged: usize,
     /// What is wrong with each line that was left out.
     pub skipped: Vec<String>,
+    /// What the file's author should know: of fields that were ignored, and of doubtful hours.
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 /// Creates or replaces the restaurants of a file, all or none. Running instances see them within a
 /// second.
 ///
-/// A line is the body of `PUT /v1/restaurants/{id}` with a `restaurant_id`. Without one, the id is
-/// made from the name and the place, so importing a file again changes nothing.
+/// The file is JSON Lines, CSV, a JSON array or GeoJSON points. A restaurant has the fields of
+/// `PUT /v1/restaurants/{id}`, and a `restaurant_id`. Without one, the id is made from the name and the place, so importing a file again changes nothing.
 pub async fn import(
     databases: &[String],
     input: impl Read,
     defaults: &ImportDefaults,
 ) -> Result<Imported, Error> {
-    let (mut report, mut lines) = (Imported::default(), HashMap::new());
-    let (mut ids, mut restaurants) = (Vec::new(), Vec::new());
-    for (number, line) in (1..).zip(BufReader::new(input).lines()) {
-        let line = line.map_err(|error| {
-            Error::Data(format!("line {number}: cannot read it as UTF-8 text: {error}"))
-        })?;
-        let line = line.trim_start_matches('\u{feff}').trim();
-        if line.is_empty() {
-            continue;
-        }
-        let read = read_line(line, defaults).and_then(|(id, restaurant)| {
-            match *lines.entry(id.clone()).or_insert(number) {
-                first if first == number => Ok((id, restaurant)),
-                first => Err(format!("it is the same restaurant as line {first}")),
-            }
-        });
+    let RestaurantFile { records, warnings } = file::read(input).map_err(Error::Data)?;
+    let mut report = Imported { warnings, ..Imported::default() };
+    let (mut ids, mut restaurants, mut places) = (Vec::new(), Vec::new(), HashMap::new());
+    for (place, record) in records {
+        let read =
+            record.and_then(|record| restaurant(record, defaults)).and_then(|(id, restaurant)| {
+                match places.entry(id.clone()).or_insert_with(|| place.clone()) {
+                    first if *first == place => Ok((id, restaurant)),
+                    first => Err(format!("it is the same restaurant as {first}")),
+                }
+            });
         match read {
             Ok((id, restaurant)) => {
+                let warnings =
+                    restaurant.parse_hours().map(|hours| hours.warnings).unwrap_or_default();
+                report.warnings.extend(
+                    warnings.iter().map(|warning| format!("{place}: in its hours, {warning}")),
+                );
                 ids.push(id);
                 restaurants.push(restaurant);
             }
-            Err(cause) => report.skipped.push(format!("line {number}: {cause}")),
+            Err(cause) => report.skipped.push(format!("{place}: {cause}")),
         }
     }
     if let Some(first) = report.skipped.first().filter(|_| !defaults.skip_invalid || ids.is_empty())
@@ -97,10 +102,8 @@ pub async fn import(
     Ok(report)
 }
 
-fn read_line(line: &str, defaults: &ImportDefaults) -> Result<(Id, Restaurant), String> {
-    let mut fields: Map<String, Value> = serde_json::from_str(line)
-        .map_err(|error| format!("it must be one JSON object: {error}"))?;
-    fields.retain(|_, value| !value.is_null());
+fn restaurant(mut record: Value, defaults: &ImportDefaults) -> Result<(Id, Restaurant), String> {
+    let fields = record.as_object_mut().expect("a record is an object");
     let given = [
         ("currency", json!(defaults.currency)),
         ("time_zone", json!(defaults.time_zone)),
@@ -111,8 +114,7 @@ fn read_line(line: &str, defaults: &ImportDefaults) -> Result<(Id, Restaurant), 
     }
     let id = fields.remove("restaurant_id").map(serde_json::from_value::<Id>).transpose();
     let id = id.map_err(|error| format!("restaurant_id: {error}"))?;
-    let restaurant: Restaurant = serde_path_to_error::deserialize(Value::Object(fields))
-        .map_err(|error| error.to_string())?;
+    let restaurant: Restaurant = typed(record)?;
     let Restaurant { name, lat, lng, .. } = &restaurant;
     let made_up = || {
         Id::new(format!("r_{:016x}", fingerprint(format!("{name} {lat:.6} {lng:.6}"))))

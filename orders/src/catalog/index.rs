@@ -7,7 +7,7 @@ use std::ops::Bound;
 use h3o::{CellIndex, Resolution};
 use parking_lot::RwLock;
 
-use super::words::words;
+use super::words::{inner_words, joined_runs, words};
 use crate::model::Restaurant;
 use crate::support::geo::Place;
 
@@ -52,17 +52,27 @@ pub struct Index(RwLock<Tables>);
 
 #[derive(Default)]
 struct Tables {
-    /// It is sorted, so that the words with a common start lie together.
-    by_word: BTreeMap<String, Postings>,
+    by_word: Dictionary,
+    /// Neighbouring words written as one. They are kept apart, or a search for a word would pass over
+    /// all the runs that begin with it.
+    by_run: Dictionary,
     by_cell: HashMap<CellIndex, BTreeSet<u32>>,
     /// What each slot is filed under, so that it can be taken out when its restaurant changes.
     by_slot: Vec<Keys>,
 }
 
+/// It is sorted, so that the words with a common start lie together.
+#[derive(Default)]
+struct Dictionary(BTreeMap<String, Postings>);
+
+/// Words, each with the weight of the best field that has it.
+type Weighted = BTreeMap<String, Weight>;
+
 #[derive(Default)]
 struct Keys {
     /// The words are joined by spaces, which takes far less memory than a string for each.
     words: String,
+    runs: String,
     cells: Vec<CellIndex>,
 }
 
@@ -73,10 +83,10 @@ impl Index {
         for (slot, restaurant) in restaurants {
             let rings = (restaurant.delivery_radius_m / RING_M).ceil() as u32 + 1;
             let cells = restaurant.place().cell(NEIGHBOURHOOD).grid_disk(rings);
-            let words = weighted_words(restaurant);
+            let (words, runs) = weighted_words(restaurant);
             let mut tables = self.0.write();
             tables.remove(*slot);
-            tables.insert(*slot, words, cells);
+            tables.insert(*slot, words, runs, cells);
         }
     }
 
@@ -86,11 +96,13 @@ impl Index {
         let tables = self.0.read();
         let nearby = tables.by_cell.get(&key.cell).into_iter().flatten();
         let mut found = Vec::from_iter(nearby.map(|slot| (0, *slot)));
-        for word in &key.words {
+        let runs = Vec::from_iter(joined_runs(&key.words));
+        for (index, word) in key.words.iter().enumerate() {
             if found.is_empty() {
                 break;
             }
-            let scores = tables.scores(word);
+            let with_neighbours = runs.iter().filter(|(run, _)| run.contains(&index));
+            let scores = tables.scores(word, with_neighbours.map(|(_, joined)| joined.as_str()));
             found.retain_mut(|(total, slot)| {
                 let score = scores[*slot as usize];
                 *total += u32::from(score);
@@ -101,42 +113,44 @@ impl Index {
     }
 }
 
-/// Each word of the restaurant, with the weight of the best field that has it.
-fn weighted_words(restaurant: &Restaurant) -> BTreeMap<String, Weight> {
+/// Returns the restaurant's words, and its runs. Those of a name may cross spaces. Those of a
+/// cuisine or a dish cross only punctuation, since a menu would have very many.
+fn weighted_words(restaurant: &Restaurant) -> (Weighted, Weighted) {
     let dishes = restaurant.menu.iter().map(|dish| (&dish.name, IN_DISH));
     let cuisine = restaurant.cuisine.iter().map(|cuisine| (cuisine, IN_CUISINE));
-    let mut weights = BTreeMap::new();
-    for (text, weight) in dishes.chain(cuisine).chain([(&restaurant.name, IN_NAME)]) {
-        for word in words(text) {
-            let best = weights.entry(word).or_insert(weight);
+    let parts = dishes
+        .chain(cuisine)
+        .flat_map(|(text, weight)| text.split([' ', ';', ',']).map(move |part| (part, weight)));
+    let (mut all_words, mut runs) = (Weighted::new(), Weighted::new());
+    for (text, weight) in parts.chain([(&*restaurant.name, IN_NAME)]) {
+        let add = |all: &mut Weighted, word: &str| {
+            let best = all.entry(word.to_owned()).or_insert(weight);
             *best = weight.max(*best);
-        }
+        };
+        let words = words(text);
+        words
+            .iter()
+            .flat_map(|word| inner_words(word).chain([&**word]))
+            .for_each(|word| add(&mut all_words, word));
+        joined_runs(&words).for_each(|(_, run)| add(&mut runs, &run));
     }
-    weights
+    (all_words, runs)
 }
 
 impl Tables {
-    fn insert(&mut self, slot: u32, words: BTreeMap<String, Weight>, cells: Vec<CellIndex>) {
-        let joined = Vec::from_iter(words.keys().map(String::as_str)).join(" ");
-        for (word, weight) in words {
-            self.by_word.entry(word).or_default().insert(slot, weight);
-        }
+    fn insert(&mut self, slot: u32, words: Weighted, runs: Weighted, cells: Vec<CellIndex>) {
+        let (words, runs) = (self.by_word.insert(slot, words), self.by_run.insert(slot, runs));
         for cell in &cells {
             self.by_cell.entry(*cell).or_default().insert(slot);
         }
         self.by_slot.resize_with(self.by_slot.len().max(slot as usize + 1), Keys::default);
-        self.by_slot[slot as usize] = Keys { words: joined, cells };
+        self.by_slot[slot as usize] = Keys { words, runs, cells };
     }
 
     fn remove(&mut self, slot: u32) {
         let Some(keys) = self.by_slot.get_mut(slot as usize).map(std::mem::take) else { return };
-        for word in keys.words.split_terminator(' ') {
-            let postings = self.by_word.get_mut(word).expect("the slot is filed under it");
-            postings.remove(&slot);
-            if postings.is_empty() {
-                self.by_word.remove(word);
-            }
-        }
+        self.by_word.remove(slot, &keys.words);
+        self.by_run.remove(slot, &keys.runs);
         for cell in &keys.cells {
             let slots = self.by_cell.get_mut(cell).expect("the slot is filed under it");
             slots.remove(&slot);
@@ -146,29 +160,68 @@ impl Tables {
         }
     }
 
-    /// The score of the best match of `word` for each slot, which is zero if there is none.
-    fn scores(&self, word: &str) -> Vec<Weight> {
+    /// Returns the score of the best match of `word` for each slot, which is zero if there is none. It
+    /// also matches as part of one of its `runs`, which join it with its neighbours in the search.
+    fn scores<'a>(&self, word: &str, runs: impl Iterator<Item = &'a str>) -> Vec<Weight> {
         let mut scores = vec![0; self.by_slot.len()];
-        let mut credit = |postings: &Postings, way: Weight| {
+        let mut credit = |(postings, way): (&Postings, Weight)| {
             for (slot, field) in postings {
                 let score = &mut scores[*slot as usize];
                 *score = (field * way).max(*score);
             }
         };
-        for (known, postings) in self.words_from(word) {
-            match known.strip_prefix(word) {
-                Some("") => credit(postings, WHOLE_WORD),
-                Some(_) => credit(postings, START_OF_WORD),
-                None => break,
-            }
-        }
+        self.by_word.matches(word).for_each(&mut credit);
+        // The start of a run counts only where that of no word does, since most runs begin with a word.
+        let is_start_of_word = self.by_word.matches(word).next().is_some();
+        self.by_run
+            .matches(word)
+            .take_while(|(_, way)| *way == WHOLE_WORD || !is_start_of_word)
+            .for_each(&mut credit);
+        runs.flat_map(|run| {
+            self.by_word
+                .matches(run)
+                .chain(self.by_run.matches(run).take_while(|(_, way)| *way == WHOLE_WORD))
+        })
+        .for_each(&mut credit);
         if word.chars().count() >= MIN_FUZZY_CHARS {
-            let corrections = self.corrections(word);
-            for postings in corrections.iter().filter_map(|known| self.by_word.get(known)) {
-                credit(postings, ONE_TYPO);
+            for postings in
+                self.by_word.corrections(word).iter().filter_map(|known| self.by_word.0.get(known))
+            {
+                credit((postings, ONE_TYPO));
             }
         }
         scores
+    }
+}
+
+impl Dictionary {
+    /// Files the slot under the words, and returns them with spaces between.
+    fn insert(&mut self, slot: u32, words: Weighted) -> String {
+        let joined = Vec::from_iter(words.keys().map(String::as_str)).join(" ");
+        for (word, weight) in words {
+            self.0.entry(word).or_default().insert(slot, weight);
+        }
+        joined
+    }
+
+    fn remove(&mut self, slot: u32, words: &str) {
+        for word in words.split_terminator(' ') {
+            let postings = self.0.get_mut(word).expect("the slot is filed under it");
+            postings.remove(&slot);
+            if postings.is_empty() {
+                self.0.remove(word);
+            }
+        }
+    }
+
+    /// Returns the postings of `word`, and then of each word that starts with it, each with the way in which it matches.
+    fn matches<'a>(&'a self, word: &'a str) -> impl Iterator<Item = (&'a Postings, Weight)> {
+        self.words_from(word).map_while(move |(known, postings)| {
+            Some((
+                postings,
+                if known.strip_prefix(word)?.is_empty() { WHOLE_WORD } else { START_OF_WORD },
+            ))
+        })
     }
 
     /// What `word` becomes when one letter is dropped, added, replaced, or swapped with the next.
@@ -217,7 +270,7 @@ impl Tables {
 
     /// The known words in order, from the first that does not sort before `start`.
     fn words_from(&self, start: &str) -> btree_map::Range<'_, String, Postings> {
-        self.by_word.range::<str, _>((Bound::Included(start), Bound::Unbounded))
+        self.0.range::<str, _>((Bound::Included(start), Bound::Unbounded))
     }
 }
 
@@ -293,6 +346,33 @@ mod tests {
     }
 
     #[test]
+    fn a_name_is_found_however_its_words_are_joined_and_inside_a_script_without_spaces() {
+        let searches: [(&str, &[&str]); 12] = [
+            ("Rosies Diner", &["rosie's diner", "rosie’s"]),
+            ("McAllister's", &["mc allisters", "mcallisters", "mc allister's", "mc alli"]),
+            ("B.B.Q. Barn", &["bbq barn", "b b q", "bbqbarn"]),
+            ("Noodle King", &["noodleking", "noodlek"]),
+            ("WokExpress", &["wok express", "wok-express"]),
+            ("老北京炸酱面馆", &["炸酱面", "北京 面馆"]),
+            ("東京ラーメン横丁Tokyo", &["ラーメン", "らーめん", "ﾗｰﾒﾝ", "tokyo"]),
+            ("명동김밥천국", &["김밥", "김밥 천국"]),
+            ("ร้านก๋วยเตี๋ยวต้มยำ", &["ก๋วยเตี๋ยว", "ต้มยำ"]),
+            ("مَطْعَم الشَّاوَرْمَا", &["مطعم", "شاورما"]),
+            ("أسماك اسكندرية", &["اسماك إسكندريه"]),
+            ("פָלָאפֶל", &["פלאפל"]),
+        ];
+        let index = index_of(&searches.map(|(name, _)| [name, "", ""]));
+        for (slot, (_, texts)) in (0..).zip(searches) {
+            texts
+                .iter()
+                .for_each(|text| assert_eq!(ranking(&index, text, COPENHAGEN), [slot], "{text}"));
+        }
+        let index = index_of(&[["", "", "Shepherd's pie with b.b.q. sauce"]]);
+        assert_eq!(ranking(&index, "shepherds bbq", COPENHAGEN), [0]);
+        assert!(ranking(&index, "piewith", COPENHAGEN).is_empty());
+    }
+
+    #[test]
     fn a_replaced_restaurant_is_found_only_by_its_new_words_and_place() {
         let index = index_of(&[["Noodle King", "", ""], ["Noodle Bar", "", ""]]);
         assert!(ranking(&index, "noodle", AARHUS).is_empty());
@@ -303,7 +383,8 @@ mod tests {
 
         index.put(&[(1, restaurant("-", "", "", AARHUS))]);
         let tables = index.0.read();
-        assert_eq!(Vec::from_iter(tables.by_word.keys()), ["king", "taco"]);
+        assert_eq!(Vec::from_iter(tables.by_word.0.keys()), ["king", "taco"]);
+        assert_eq!(Vec::from_iter(tables.by_run.0.keys()), ["tacoking"]);
         assert!(!tables.by_cell.contains_key(&COPENHAGEN.cell(NEIGHBOURHOOD)));
     }
 
@@ -313,7 +394,7 @@ mod tests {
         // With so few letters, many words are one typo apart.
         let mut word = || -> String {
             let len = random.random_range(1..7);
-            (0..len).map(|_| ['a', 'b', 'я', '寿'][random.random_range(0..4)]).collect()
+            (0..len).map(|_| ['a', 'b', 'я', 'ა'][random.random_range(0..4)]).collect()
         };
         let names = Vec::from_iter((0..400).map(|_| word()));
         let index = index_of(&Vec::from_iter(names.iter().map(|name| [name, "", ""])));

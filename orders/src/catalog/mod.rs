@@ -1,5 +1,6 @@
 //! Restaurants and their menus. Each instance holds them all in memory, and follows the database.
 
+mod file;
 pub mod import;
 mod index;
 mod words;
@@ -54,7 +55,7 @@ struct ListingTable {
 /// A restaurant, ready to be served.
 pub struct Listing {
     pub record: RestaurantRecord,
-    hours: Hours,
+    pub hours: Hours,
     /// The restaurant's zone, which admission looks up when it is first needed.
     pub zone: OnceLock<Arc<Zone>>,
     pub open_orders: CachedCount,

@@ -1,13 +1,37 @@
 //! Splits text into the words that the search index holds and that a search asks for.
 
 use std::collections::HashMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
 use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
 
-/// The Unicode block of combining accents.
-const ACCENTS: RangeInclusive<char> = '\u{300}'..='\u{36f}';
+/// The marks that a search leaves out: accents, Hebrew's and Arabic's vowels, Arabic's lengthening stroke,
+/// and the selectors of a character's look.
+const IGNORED_MARKS: [RangeInclusive<char>; 8] = [
+    '\u{300}'..='\u{36f}',
+    '\u{591}'..='\u{5bd}',
+    '\u{5bf}'..='\u{5c7}',
+    '\u{640}'..='\u{640}',
+    '\u{64b}'..='\u{65f}',
+    '\u{670}'..='\u{670}',
+    '\u{20d0}'..='\u{20ff}',
+    '\u{fe00}'..='\u{fe0f}',
+];
+/// The scripts in which a name has no spaces between its words: Thai and Lao, Burmese, Khmer, Japanese,
+/// Chinese and Korean.
+const UNSPACED_SCRIPTS: [RangeInclusive<char>; 7] = [
+    '\u{e00}'..='\u{eff}',
+    '\u{1000}'..='\u{109f}',
+    '\u{1780}'..='\u{17ff}',
+    '\u{3005}'..='\u{30ff}',
+    '\u{3400}'..='\u{9fff}',
+    '\u{ac00}'..='\u{d7af}',
+    '\u{20000}'..='\u{3ffff}',
+];
+/// A name is also found by up to this many of its words written as one.
+const MAX_JOINED: usize = 6;
 
 /// The Latin letters and circled numbers that Unicode does not decompose into ASCII and accents.
 /// Each group is an ASCII spelling, an equals sign, and the characters that are spelled so.
@@ -34,11 +58,33 @@ static ASCII_SPELLING_OF: LazyLock<HashMap<char, &str>> = LazyLock::new(|| {
 /// The runs of letters and digits in `text`, in lower case and without accents, however those were
 /// encoded. Latin letters are spelled in ASCII, and other scripts are kept.
 pub fn words(text: &str) -> Vec<String> {
-    let text: String = text.nfkd().filter(|character| !ACCENTS.contains(character)).nfc().collect();
-    text.split(|character: char| !character.is_alphanumeric())
+    let is_kept = |character: &char| {
+        character.is_ascii() || !IGNORED_MARKS.iter().any(|marks| marks.contains(character))
+    };
+    let text: String = text.nfkd().filter(is_kept).nfc().collect();
+    text.split(|character: char| !character.is_alphanumeric() && !is_combining_mark(character))
         .filter(|word| !word.is_empty())
         .map(fold)
         .collect()
+}
+
+/// Returns the word from each later place at which another word may begin inside it: anywhere in a
+/// script without spaces, and after Arabic's article.
+pub fn inner_words(word: &str) -> impl Iterator<Item = &str> {
+    let is_unspaced = |character| UNSPACED_SCRIPTS.iter().any(|script| script.contains(&character));
+    let pairs = word.chars().zip(word.char_indices().skip(1));
+    let starts = pairs
+        .filter(move |(before, (_, character))| is_unspaced(*before) || is_unspaced(*character));
+    starts
+        .map(|(_, (at, _))| &word[at..])
+        .chain(word.strip_prefix("ال").filter(|rest| !rest.is_empty()))
+}
+
+/// Returns each run of two or more words written as one, with the run's place among the words.
+pub fn joined_runs(words: &[String]) -> impl Iterator<Item = (Range<usize>, String)> {
+    let ends = move |start| start + 2..=words.len().min(start + MAX_JOINED);
+    (0..words.len())
+        .flat_map(move |start| ends(start).map(move |end| (start..end, words[start..end].concat())))
 }
 
 fn fold(word: &str) -> String {
@@ -49,10 +95,24 @@ fn fold(word: &str) -> String {
     for character in word.chars().flat_map(char::to_lowercase) {
         match ASCII_SPELLING_OF.get(&character) {
             Some(ascii) => folded.push_str(ascii),
-            None => folded.push(character),
+            None => folded.push(usual_form(character)),
         }
     }
     folded
+}
+
+/// Returns one form of a letter that people write in several.
+fn usual_form(letter: char) -> char {
+    match letter {
+        'ς' => 'σ',
+        'ى' | 'ی' => 'ي',
+        'ک' => 'ك',
+        'ة' => 'ه',
+        'ٱ' => 'ا',
+        // Each katakana stands this far after its hiragana.
+        'ァ'..='ヶ' => char::from_u32(letter as u32 - 0x60).unwrap_or(letter),
+        _ => letter,
+    }
 }
 
 #[cfg(test)]

@@ -187,9 +187,19 @@ section! {
         pub plan_s: Millis = Millis::from_secs(300),
         #[serde(deserialize_with = "time_zone")]
         pub time_zone: TimeZone = TimeZone::UTC,
+        #[serde(deserialize_with = "currency")]
+        pub currency: Option<String> = None,
         pub aim_on_time: f64 = 0.955,
         pub max_late_penalty_minor: u32 = 10_000,
         pub max_price_minor: u32 = 5000,
+    }
+}
+
+fn currency<'de, D: serde::Deserializer<'de>>(source: D) -> Result<Option<String>, D::Error> {
+    let code = String::deserialize(source)?.to_ascii_uppercase();
+    match code.len() == 3 && code.bytes().all(|letter| letter.is_ascii_alphabetic()) {
+        true => Ok(Some(code)),
+        false => Err(serde::de::Error::custom("a currency must be three letters, such as EUR")),
     }
 }
 

@@ -82,6 +82,10 @@ struct Details {
     closed: bool,
     /// The restaurant is serving now.
     open: bool,
+    /// Where its hours are taken in a way that their author may not expect.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<&'static str>,
     /// The quote for an address next door to the restaurant.
     #[serde(flatten)]
     quote: Quote,
@@ -125,6 +129,7 @@ async fn details(admission: &Admission, listing: &Arc<Listing>) -> Json<Details>
         restaurant,
         closed: is_closed,
         open: listing.is_open(Timestamp::now()),
+        warnings: listing.hours.warnings.clone(),
         quote,
     })
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use hexrank_client::{Id, Timestamp};
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 use utoipa::ToSchema;
 
 use super::network::Network;
@@ -140,21 +141,14 @@ impl Rule {
         let unknown = [
             (
                 "category",
-                categories.iter().find(|category| {
-                    network.products.values().all(|product| product.category != **category)
-                }),
+                first_unknown(
+                    categories,
+                    network.products.values().map(|product| &product.category),
+                ),
             ),
-            (
-                "warehouse",
-                warehouses
-                    .iter()
-                    .find(|warehouse_id| !network.warehouses.contains_key(*warehouse_id)),
-            ),
-            (
-                "carrier",
-                carriers.iter().find(|carrier_id| !network.carriers.contains_key(*carrier_id)),
-            ),
-            ("region", regions.iter().find(|region| !network.regions.contains_key(*region))),
+            ("warehouse", first_unknown(warehouses, network.warehouses.keys())),
+            ("carrier", first_unknown(carriers, network.carriers.keys())),
+            ("region", first_unknown(regions, network.regions.keys())),
         ];
         match unknown.into_iter().find_map(|(what, name)| Some((what, name?))) {
             Some((what, name)) => {
@@ -171,7 +165,8 @@ impl Rule {
     fn covers(&self, order: &RoutedOrder, Parcel { departure, items }: &Parcel) -> bool {
         let Scope { categories, warehouses, carriers, regions, tiers } = &self.scope;
         let admits = |names: &[Id], name: Option<&Id>| {
-            names.is_empty() || name.is_some_and(|name| names.contains(name))
+            names.is_empty()
+                || name.is_some_and(|name| names.iter().any(|listed| is_same_name(listed, name)))
         };
         admits(warehouses, Some(&departure.warehouse_id))
             && admits(carriers, Some(&departure.carrier_id))
@@ -179,6 +174,28 @@ impl Rule {
             && admits(tiers, order.tier.as_ref())
             && order.goods_in(items).any(|(goods, _)| admits(categories, Some(&goods.category)))
     }
+}
+
+/// Names are typed by many hands, and a product in `Sharp Blades` must not escape a rule on `sharp_blades`.
+fn is_same_name(a: &Id, b: &Id) -> bool {
+    fn words(name: &str) -> impl Iterator<Item = &str> {
+        name.split(|letter: char| letter.is_whitespace() || "_-\u{200b}\u{feff}".contains(letter))
+            .filter(|word| !word.is_empty())
+    }
+    fn folded(name: &Id) -> impl Iterator<Item = char> {
+        words(name.as_str()).flat_map(|word| word.nfkd().flat_map(char::to_lowercase).chain([' ']))
+    }
+    // Nearly all names that are compared differ at once.
+    let first = |name: &Id| name.as_str().bytes().next().filter(u8::is_ascii_alphanumeric);
+    let differ_at_once = first(a).zip(first(b)).is_some_and(|(a, b)| !a.eq_ignore_ascii_case(&b));
+    a == b || (!differ_at_once && folded(a).eq(folded(b)))
+}
+
+fn first_unknown<'a, 'k>(
+    names: &'a [Id],
+    known: impl Iterator<Item = &'k Id> + Clone,
+) -> Option<&'a Id> {
+    names.iter().find(|name| !known.clone().any(|known| is_same_name(known, name)))
 }
 
 /// Applies the rules to an option. For each parcel, the highest class that forbids or allows it

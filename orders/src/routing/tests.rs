@@ -343,7 +343,11 @@ fn a_rule_counts_only_within_its_scope_and_its_time() {
             json!({ "carriers": ["c"], "tiers": ["gold"], "regions": ["home"], "categories": ["tent", "mug"] }),
             "c@near",
         ),
-        (json!({ "carriers": ["c"], "tiers": ["tin"] }), "a@near"),
+        (
+            json!({ "carriers": ["C"], "tiers": ["Gold "], "regions": ["HOME"], "categories": ["Ｍug"], "warehouses": ["Near"] }),
+            "c@near",
+        ),
+        (json!({ "carriers": ["c"], "tiers": ["tin", "gold+", "go_ld"] }), "a@near"),
         (json!({ "carriers": ["c"], "categories": ["tent"] }), "a@near"),
         (json!({ "carriers": ["c"], "warehouses": ["far"] }), "a@near"),
     ] {

@@ -172,6 +172,7 @@ impl ClusterMember {
                 never = self.promote_learners(raft) => match never {},
                 never = self.maintain(raft) => match never {},
                 never = self.note_synced(raft) => match never {},
+                never = self.keep_contact(raft) => match never {},
                 () = self.rolled_back() => match self.stay_out(raft).await {},
                 _ = until(raft, |metrics| metrics.running_state.is_err()) => {}
             }
@@ -337,6 +338,9 @@ impl ClusterMember {
                 }
                 Ok(PeerReply::Done)
             }
+            (_, PeerRequest::HttpAddress) => Ok(PeerReply::HttpAddress(
+                self.leadership().contacts.own_http().map(|http| http.to_string()),
+            )),
             (_, PeerRequest::SyncedIndexes) => {
                 Ok(PeerReply::SyncedIndexes(self.synced_indexes().all()))
             }

@@ -13,6 +13,7 @@
 
 mod admin;
 mod bootstrap;
+mod contacts;
 mod leader;
 mod link;
 mod log;

@@ -62,6 +62,7 @@ pub enum PeerRequest {
     SyncedIndexes,
     /// The node that is asked has synced the entry of this index.
     ExpectEntry(u64),
+    HttpAddress,
 }
 
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -91,6 +92,7 @@ pub enum PeerReply {
     NewestFormat(u16),
     Done,
     SyncedIndexes(BTreeMap<u64, u64>),
+    HttpAddress(Option<String>),
 }
 
 pub struct Network {
@@ -149,7 +151,8 @@ pub async fn answer(raft: &Raft, ask: PeerRequest) -> io::Result<PeerReply> {
         | PeerRequest::Positions { .. }
         | PeerRequest::HurryScrubs
         | PeerRequest::SyncedIndexes
-        | PeerRequest::ExpectEntry(_) => {
+        | PeerRequest::ExpectEntry(_)
+        | PeerRequest::HttpAddress => {
             return Err(io::Error::other("it is not for openraft"));
         }
     })

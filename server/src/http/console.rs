@@ -1,7 +1,7 @@
 //! The web console's files, and the few reads that only it needs. These are no part of the API.
 
 use std::cmp::Reverse;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::extract::{Extension, RawQuery};
@@ -25,9 +25,8 @@ const POLICY: &str = "default-src 'self'; img-src * data:; connect-src *; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 /// The map draws at most this many areas, and prefers the largest.
 const MAX_AREAS_IN_VIEW: usize = 200;
-/// An area is not served for editing by a node staler than this, since writing it back would undo
-/// later changes.
-const MAX_STALENESS: Duration = Duration::from_secs(1);
+/// A follower waits this long to have all that the leader had when it was asked for an area to edit.
+const CATCH_UP_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Deserialize)]
 struct View {
@@ -65,7 +64,14 @@ async fn session(Extension(context): Extension<ApiContext>) -> Result<Response, 
     let (is_admin, is_server_admin) =
         (grant.rights.has(Role::Admin), context.scope.require_server_admin().is_ok());
     let usable = context.node.fleets.all().into_iter().filter(|fleet| grant.may_use(&fleet.name));
+    let contacts =
+        context.node.leadership.iter().flat_map(|leadership| leadership.contacts.others());
+    let contacts = Vec::from_iter(contacts.map(|(node_id, contact)| {
+        json!({ "node_id": node_id, "http": contact.http, "silent_ms": contact.answered_at.elapsed().as_millis() as u64 })
+    }));
     Ok(context.respond(&json!({
+        "contacts": contacts,
+        "records_pings": config.record.folder.is_some(),
         "fleets": Vec::from_iter(usable.map(|fleet| fleet.name.clone())),
         "is_confined": !grant.fleets.is_empty(),
         "version": env!("CARGO_PKG_VERSION"),
@@ -112,8 +118,13 @@ async fn area_as_loaded(
     RawQuery(query): RawQuery,
 ) -> Result<Response, Problem> {
     context.scope.require(Role::Read)?;
-    if context.node.staleness().is_none_or(|staleness| staleness > MAX_STALENESS) {
-        return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
+    // Writing back an older area would undo somebody's change.
+    let asked_at = Instant::now();
+    while context.node.staleness().is_none_or(|staleness| staleness > asked_at.elapsed()) {
+        if asked_at.elapsed() > CATCH_UP_WITHIN {
+            return Err(Refusal::new(Code::Unavailable, "this node is behind the leader").into());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let GetArea { area_id, .. } = parse_query(&query.unwrap_or_default())?;
     let areas = context.scope.fleet.published.areas.load_full();

@@ -37,6 +37,8 @@ pub struct Shared {
     forwarder: Option<Forwarder>,
     /// Parsed GeoJSON takes many times its size, so one body is parsed at a time.
     pub parsing_geojson: tokio::sync::Mutex<()>,
+    /// A rebuild takes a core and a copy of a fleet, so one runs at a time.
+    pub rebuilding: parking_lot::Mutex<()>,
 }
 
 /// An answer that another thread has yet to give.
@@ -57,7 +59,14 @@ impl AsRef<[u8]> for Charged {
 impl Shared {
     pub fn new(node: Arc<Node>, writer: WriterQueue, forwarder: Option<Forwarder>) -> Self {
         let ticket_key = TicketKey::new(&node.config.cluster);
-        Self { node, ticket_key, writer, forwarder, parsing_geojson: Default::default() }
+        Self {
+            node,
+            ticket_key,
+            writer,
+            forwarder,
+            parsing_geojson: Default::default(),
+            rebuilding: Default::default(),
+        }
     }
 }
 

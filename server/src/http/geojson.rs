@@ -1,5 +1,7 @@
 //! `POST /v1/pickup-areas` and `POST /v1/fences`.
 
+use std::path::Path;
+
 use axum::extract::{Extension, Request};
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -31,6 +33,8 @@ pub struct GeoJson(serde_json::Value);
 pub struct LoadOptions {
     /// The property to take ids from first.
     id_property: Option<String>,
+    /// The name of the file. A feature without an id is named by it, less its extension, and by the feature's number.
+    file_name: Option<String>,
     /// Whether to load the sound features even if others are not.
     skip_invalid: Option<bool>,
     /// Whether only to say what a load of areas would do. Fences cannot be tried.
@@ -48,7 +52,7 @@ pub struct LoadReport {
     area_ids: Vec<Id>,
     /// What is wrong with each feature that was left out.
     skipped: Vec<String>,
-    /// The properties that were ignored, and whose names are nearly those of known ones.
+    /// What the author should know: of misspelt properties, of parts that were dropped, and of missing ids.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     warnings: Vec<String>,
@@ -65,7 +69,7 @@ pub struct FenceLoadReport {
     fence_ids: Vec<Id>,
     /// What is wrong with each feature that was left out.
     skipped: Vec<String>,
-    /// The properties that were ignored, and whose names are nearly those of known ones.
+    /// What the author should know: of misspelt properties, of parts that were dropped, and of missing ids.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     warnings: Vec<String>,
@@ -138,12 +142,14 @@ async fn read_body<T>(
     read: impl Fn(&[u8], &AreaOptions) -> Result<(Vec<T>, Vec<InputError>, Vec<String>), InputError>,
 ) -> Result<Load<T>, Problem> {
     let (parts, body) = request.into_parts();
-    let LoadOptions { id_property, skip_invalid, dry_run, in_parts } =
+    let LoadOptions { id_property, file_name, skip_invalid, dry_run, in_parts } =
         parse_query(parts.uri.query().unwrap_or_default())?;
     let max_len =
         if context.scope.grant.rights.has(Role::Admin) { MAX_BULK_LEN } else { MAX_REQUEST_LEN };
     let body = context.read_body(&parts, body, max_len).await?;
-    let read = || read(&body, &AreaOptions { id_property, file_stem: None, input_len: body.len() });
+    let file_stem = file_name
+        .and_then(|name| Some(Path::new(&name).file_stem()?.to_string_lossy().into_owned()));
+    let read = || read(&body, &AreaOptions { id_property, file_stem, input_len: body.len() });
     let file = if body.len() <= SMALL_LEN {
         read()
     } else {

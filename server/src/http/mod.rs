@@ -17,7 +17,10 @@ mod service;
 mod streams;
 mod tickets;
 
-use context::{ApiContext, Shared};
+pub use context::ApiContext;
+use context::Shared;
+pub use endpoint::json;
 pub use forward::Forwarder;
+pub use problem::Problem;
 pub use relay::Relay;
 pub use service::Service;

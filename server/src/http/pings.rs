@@ -95,7 +95,7 @@ pub async fn post(
     };
     for portion in pings.chunks(PORTION_LEN) {
         let (requests, faults): (Vec<_>, Vec<_>) = (portion.iter())
-            .map(|text| match ping_from_json(text.get().as_bytes(), None, &mut note_ignored) {
+            .map(|text| match ping_from_json(text.get().as_bytes(), &mut note_ignored) {
                 Ok(ping) => (Ok(ping.into()), None),
                 Err(BadPing { cause, detail, sign_of_life }) => {
                     let refused = || Box::new(PingResult::Refused { cause }.into());

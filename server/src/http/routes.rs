@@ -27,7 +27,8 @@ use crate::node::Node;
 /// wait and do not fail.
 const OUT_OF_TOUCH: Duration = Duration::from_secs(3);
 
-pub fn router(shared: Arc<Shared>) -> axum::Router {
+/// `more_routes` are those of higher layers. They are guarded as the others are.
+pub fn router(shared: Arc<Shared>, more_routes: axum::Router) -> axum::Router {
     let mut api = Api::default();
     api.at("/v1/couriers/{id}", "courier_id")
         .get::<protocol::GetCourier>("")
@@ -174,6 +175,7 @@ pub fn router(shared: Arc<Shared>) -> axum::Router {
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], document)))
         .merge(console::data())
+        .merge(more_routes)
         .fallback(async || {
             Problem::from(Refusal::new(Code::NotFound, "there is no such route; see /openapi.json"))
         })

@@ -52,12 +52,13 @@ impl Service {
         forwarder: Option<Forwarder>,
         tls: Option<Arc<ServerConfig>>,
         mailboxes: Vec<Mailbox>,
+        more_routes: axum::Router,
     ) -> io::Result<(Self, Relay)> {
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         runtime.worker_threads(node.config.io_threads().max(2)).thread_name("http").enable_all();
         let shared = Arc::new(Shared::new(node.clone(), writer, forwarder));
         let (relay, relaying) = Relay::new(shared.clone(), mailboxes);
-        let app = routes::router(shared)
+        let app = routes::router(shared, more_routes)
             .layer(map_request_with_state(node.config.limits.request.into(), discard_body_of_get));
         let port = HttpPort { node, app, tls: tls.map(TlsAcceptor::from) };
         let (stop, stopped) = oneshot::channel();

@@ -2,11 +2,12 @@
 
 use std::io::Read;
 
-use hexrank_protocol::{Area, AreasLoaded, Policy, PutAreas};
+use hexrank_files::Kind;
+use hexrank_protocol::{Area, AreasLoaded, Id, Policy, PutAreas};
 
 use super::features::{Feature, Features, read_features};
 use super::geometry::served_outline;
-use super::properties::{as_text, optional_id, policy_properties, property, read_policy};
+use super::properties::{name, policy_properties, read_policy, typed};
 use super::{AreaOptions, InputError};
 use crate::geofence::count_vertices;
 use crate::validation;
@@ -24,7 +25,7 @@ pub struct AreaFile {
     pub areas: Vec<Area>,
     /// What is wrong with each feature that is not a sound area.
     pub invalid: Vec<InputError>,
-    /// The properties that were ignored, and whose names are nearly those of known ones.
+    /// What the author should know: of misspelt properties, of parts that were dropped, and of missing ids.
     pub warnings: Vec<String>,
 }
 
@@ -37,15 +38,20 @@ pub fn read_areas(input: impl Read, options: &AreaOptions) -> Result<AreaFile, I
     Ok(AreaFile { areas: sound, invalid, warnings })
 }
 
-fn area(Feature { id, outline, properties, serves }: Feature<'_>) -> Result<Area, InputError> {
+fn area(
+    Feature { id, outline, properties, serves, notes }: Feature<'_>,
+) -> Result<Area, InputError> {
     let area = Area::builder()
         .area_id(id)
-        .maybe_name(property(&properties, "name").and_then(as_text))
-        .maybe_city_id(optional_id(&properties, "city_id").map_err(InputError::new)?)
+        .maybe_name(name(&properties))
+        .maybe_city_id(typed::<Id>(&properties, "city_id", Kind::Name).map_err(InputError::new)?)
         .policy(read_policy(&properties).map_err(InputError::new)?)
         .outline(outline)
         .maybe_serves(
-            serves.map(served_outline).transpose().map_err(|error| error.at("property serves"))?,
+            serves
+                .map(|serves| served_outline(serves, notes))
+                .transpose()
+                .map_err(|error| error.at("property serves"))?,
         )
         .build();
     validation::check_area(&area).map_err(InputError::of_refusal)?;

@@ -1,22 +1,27 @@
 //! The features of a GeoJSON document, each with an id.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::io::Read;
 
+use hexrank_files::{Kind, decode, replace_bare_nan};
 use hexrank_protocol::{Id, Outline};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::geometry::outline;
+use super::InputError;
+use super::geometry::{check_reference_system, outline};
 use super::misspellings::Misspellings;
-use super::properties::{Properties, id, is_given, read_properties};
+use super::properties::{Properties, is_given, read_properties};
 use super::raw_json::{self, is_array, is_object, members, not_json, parse_short, walk};
-use super::{InputError, text};
-use crate::error::excerpt;
 use crate::limits::MAX_BATCH_LEN;
 
-/// Reference systems whose coordinates are degrees within a metre or two of WGS 84.
-const DEGREE_SYSTEMS: [&str; 5] = ["CRS84", "4326", "4979", "4269", "4258"];
+const ADVICE: &str =
+    "It must be GeoJSON; docs/input.md shows how to convert KML, WKT, shapefiles and other formats";
+/// Only this many notes on dropped parts are kept.
+const MAX_NOTES: usize = 100;
+/// A GeoJSON text sequence has this character before each of its documents.
+const RECORD_SEPARATOR: char = '\x1e';
 
 /// How to name the areas or the fences of a file.
 #[derive(Debug, Clone, Default)]
@@ -37,6 +42,8 @@ pub(super) struct Feature<'a> {
     pub outline: Outline,
     pub properties: Map<String, Value>,
     pub serves: Option<&'a RawValue>,
+    /// Each part that is dropped from an outline adds to these.
+    pub notes: &'a mut Vec<String>,
 }
 
 pub(super) struct Features<T> {
@@ -53,10 +60,7 @@ pub(super) fn read_features<T>(
     known: &[&str],
     convert: impl Fn(Feature<'_>) -> Result<T, InputError>,
 ) -> Result<Features<T>, InputError> {
-    let mut json = String::with_capacity(options.input_len);
-    text(input)
-        .read_to_string(&mut json)
-        .map_err(|error| InputError::new(format!("cannot read it as text: {error}")))?;
+    let json = read_json(input, options.input_len)?;
     let features = features(&json)?;
     let (chosen, usual) = (options.id_property.as_deref(), &*format!("{kind}_id"));
     if let Some(name) = chosen
@@ -70,9 +74,10 @@ pub(super) fn read_features<T>(
 
     let (mut sound, mut invalid, mut numbers) = (Vec::new(), Vec::new(), HashMap::new());
     let wanted = [known, &[usual, "id", "name", "radius_m"], chosen.as_slice()].concat();
-    let mut misspellings = Misspellings::new(known);
+    let (mut misspellings, mut all_notes, mut unnamed) = (Misspellings::new(known), Vec::new(), 0);
+    let count = features.len();
     for (number, listed) in (1..).zip(features) {
-        let mut label = format!("feature {number}");
+        let (mut label, mut notes) = (format!("feature {number}"), Vec::new());
         let mut read = || {
             let [own, properties, geometry] = listed.parts()?;
             let read = read_properties(properties, &wanted)?;
@@ -85,23 +90,64 @@ pub(super) fn read_features<T>(
             let outline = outline(
                 geometry.ok_or_else(|| InputError::new("it has no geometry"))?,
                 &read.values,
+                &mut notes,
             )?;
+            unnamed += usize::from(own_id.is_none());
             misspellings.look_at(&label, &read);
             let (id, Properties { values, serves, .. }) =
                 (own_id.unwrap_or_else(|| numbered_id(&stem, number)), read);
-            let converted =
-                convert(Feature { id: id.clone(), outline, properties: values, serves })?;
+            let converted = convert(Feature {
+                id: id.clone(),
+                outline,
+                properties: values,
+                serves,
+                notes: &mut notes,
+            })?;
             match *numbers.entry(id).or_insert(number) {
                 first if first == number => Ok(converted),
                 first => Err(InputError::new(format!("feature {first} has the same id"))),
             }
         };
         match read() {
-            Ok(converted) => sound.push(converted),
+            Ok(converted) => {
+                sound.push(converted);
+                all_notes.extend(
+                    notes
+                        .iter()
+                        .map(|note| format!("{label}: {note}"))
+                        .take(MAX_NOTES - all_notes.len()),
+                );
+            }
             Err(error) => invalid.push(error.at(&label)),
         }
     }
-    Ok(Features { sound, invalid, warnings: misspellings.warnings })
+    let of_ids = match (unnamed, &options.file_stem) {
+        (0, _) => None,
+        (_, Some(_)) => Some(
+            "by their numbers. If a feature is ever deleted or moved in the file, the ids pass to other outlines, with any queues",
+        ),
+        (_, None) => {
+            Some("by a hash of the text. Loading a changed text will add them again, beside these")
+        }
+    };
+    let of_ids = of_ids.map(|how| format!(
+        "features without an id ({unnamed} of {count}) are named {how}. Give each the property {usual}, or choose another property for the ids"
+    ));
+    Ok(Features {
+        sound,
+        invalid,
+        warnings: [misspellings.warnings, all_notes, of_ids.into_iter().collect()].concat(),
+    })
+}
+
+fn read_json(input: impl Read, len: usize) -> Result<String, InputError> {
+    let mut json = String::with_capacity(len);
+    let read = decode(input).read_to_string(&mut json);
+    read.map_err(|error| InputError::new(format!("cannot read it as text: {error}. {ADVICE}")))?;
+    if let Cow::Owned(replaced) = replace_bare_nan(&json, "null") {
+        json = replaced;
+    }
+    Ok(if json.starts_with(RECORD_SEPARATOR) { json.replace(RECORD_SEPARATOR, " ") } else { json })
 }
 
 /// A feature whose text has been found, and not yet read.
@@ -116,7 +162,9 @@ impl<'a> Listed<'a> {
     fn parts(self) -> Result<[Option<&'a RawValue>; 3], InputError> {
         match self {
             Self::Feature(json) if is_object(json) => {
-                members(json, ["id", "properties", "geometry"])
+                let [id, properties, geometry, system] =
+                    members(json, ["id", "properties", "geometry", "crs"])?;
+                check_reference_system(system).map(|()| [id, properties, geometry])
             }
             Self::Feature(_) => Err(InputError::new("it is not an object")),
             Self::Geometry(json) => Ok([None, None, Some(json)]),
@@ -131,6 +179,8 @@ impl<'a> Listed<'a> {
 fn features(json: &str) -> Result<Vec<Listed<'_>>, InputError> {
     if json.trim().is_empty() {
         return Err(InputError::new("it is empty"));
+    } else if !json.trim_start().starts_with(['{', '[']) {
+        return Err(InputError::new(format!("it is not JSON. {ADVICE}")));
     }
     let mut features = Vec::new();
     let mut add = |feature| {
@@ -146,25 +196,22 @@ fn features(json: &str) -> Result<Vec<Listed<'_>>, InputError> {
         let document = document.map_err(not_json)?;
         let [kind, system, listed, elements] =
             members(document, ["type", "crs", "features", "elements"])?;
-        if let Some(system) = parse_short("its crs", system)?["properties"]["name"].as_str()
-            && !DEGREE_SYSTEMS.contains(&system.rsplit([':', '/']).next().unwrap_or_default())
-        {
-            return Err(InputError::new(format!(
-                "its coordinates are projected, in {:?}; export it as WGS 84 (EPSG:4326)",
-                excerpt(system)
-            )));
-        }
+        check_reference_system(system)?;
         match parse_short("its type", kind)?.as_str() {
             Some("FeatureCollection") => match listed.filter(|listed| is_array(listed)) {
                 Some(listed) => walk(listed, |_, feature| add(Listed::Feature(feature))),
                 None => Err(InputError::new("a FeatureCollection needs an array of features")),
             },
             Some("Feature") => add(Listed::Feature(document)),
+            Some("Topology") => Err(InputError::new(format!("it is TopoJSON. {ADVICE}"))),
             Some(_) => add(Listed::Geometry(document)),
+            None if is_array(document) && !document.get()[1..].trim_start().starts_with('[') => {
+                walk(document, |_, feature| add(Listed::Feature(feature)))
+            }
             None if elements.is_some() => {
                 Err(InputError::new("it is Overpass's raw JSON; export it as GeoJSON"))
             }
-            None => Err(InputError::new("it is not GeoJSON: the top level needs a \"type\"")),
+            None => Err(InputError::new(format!("its top level has no \"type\". {ADVICE}"))),
         }?;
     }
     Ok(features)
@@ -179,7 +226,10 @@ fn own_id(
     let (own, get) = (parse_short("its id", own)?, |name| properties.get(name));
     let candidates = [chosen.and_then(get), Some(&own), get(usual), get("id")];
     let given = candidates.into_iter().flatten().find(|value| is_given(value));
-    given.map(|value| id("its id", value)).transpose().map_err(InputError::new)
+    let name = given.map_or(Ok(None), |value| Kind::Name.read(value));
+    let name = name.map_err(|cause| InputError::new(format!("its id {cause}")))?;
+    let too_long = |error| InputError::new(format!("its id is too long: {error}"));
+    name.as_ref().and_then(Value::as_str).map(Id::new).transpose().map_err(too_long)
 }
 
 fn numbered_id(stem: &str, number: usize) -> Id {

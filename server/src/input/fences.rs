@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
+use hexrank_files::Kind;
 use hexrank_protocol::{Geofence, Id, Millis};
 
 use super::features::{Feature, Features, read_features};
-use super::properties::{as_flag, as_number, as_tags, as_text, optional_id, property, typed};
+use super::properties::{name, typed};
 use super::{AreaOptions, InputError};
 use crate::validation;
 
@@ -17,7 +18,7 @@ pub struct FenceFile {
     pub fences: Vec<Geofence>,
     /// What is wrong with each feature that is not a sound fence.
     pub invalid: Vec<InputError>,
-    /// The properties that were ignored, and whose names are nearly those of known ones.
+    /// What the author should know: of misspelt properties, of parts that were dropped, and of missing ids.
     pub warnings: Vec<String>,
 }
 
@@ -38,20 +39,19 @@ fn checked_fence(feature: Feature<'_>) -> Result<Geofence, InputError> {
 
 fn fence(Feature { id, outline, properties, .. }: Feature<'_>) -> Result<Geofence, String> {
     let properties = &properties;
-    let number = |value: &_| Ok(as_number(value));
-    let courier_id =
-        optional_id(properties, "courier_id")?.or(optional_id(properties, "driver_id")?);
+    let optional_id = |name| typed::<Id>(properties, name, Kind::Name);
+    let courier_id = optional_id("courier_id")?.or(optional_id("driver_id")?);
     let fence = Geofence::builder()
         .fence_id(id)
-        .maybe_name(property(properties, "name").and_then(as_text))
+        .maybe_name(name(properties))
         .outline(outline)
-        .maybe_dwell(typed::<Millis>(properties, "dwell_s", number)?)
-        .maybe_exit_margin_m(typed(properties, "exit_margin_m", number)?)
-        .maybe_tags(typed::<Vec<Id>>(properties, "tags", as_tags)?)
+        .maybe_dwell(typed::<Millis>(properties, "dwell_s", Kind::Number)?)
+        .maybe_exit_margin_m(typed(properties, "exit_margin_m", Kind::Number)?)
+        .maybe_tags(typed::<Vec<Id>>(properties, "tags", Kind::Names)?)
         .maybe_courier_id(courier_id)
-        .maybe_job_id(optional_id(properties, "job_id")?)
-        .maybe_ttl(typed::<Millis>(properties, "ttl_s", number)?)
-        .maybe_once(typed(properties, "once", |value| Ok(as_flag(value)))?)
+        .maybe_job_id(optional_id("job_id")?)
+        .maybe_ttl(typed::<Millis>(properties, "ttl_s", Kind::Number)?)
+        .maybe_once(typed(properties, "once", Kind::Flag)?)
         .build();
     // An empty cell usually means no value, but here any passer-by would then use the fence up.
     if fence.once && fence.courier_id.is_none() && properties.contains_key("courier_id") {

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::fields::spelling;
-use super::properties::{MAX_IGNORED, Properties, property};
+use hexrank_files::{is_nearly, spelling};
+
+use super::properties::{MAX_IGNORED, Properties, is_given};
 use crate::error::excerpt;
 
-const UNITS: [&str; 11] =
-    ["", "s", "sec", "secs", "seconds", "ms", "min", "minutes", "m", "metres", "meters"];
+/// The spellings of properties that would change what another one means.
+const QUALIFIERS: [&str; 9] =
+    ["unit", "units", "radiusunit", "radiusunits", "timeunit", "crs", "srid", "epsg", "datum"];
 
 pub struct Misspellings<'a> {
     known: &'a [&'a str],
@@ -27,31 +29,20 @@ impl<'a> Misspellings<'a> {
                 continue;
             }
             self.seen.insert(name.clone());
-            let spelt = spelling(name);
-            let meant = self.known.iter().find(|known| is_nearly(&spelt, known));
-            if let Some(meant) = meant.filter(|meant| property(&properties.values, meant).is_none())
+            let meant = self.known.iter().find(|known| is_nearly(name, known));
+            if let Some(meant) =
+                meant.filter(|meant| !properties.values.get(**meant).is_some_and(is_given))
             {
                 self.warnings.push(format!(
                     "{feature}: the property {:?} is ignored; did you mean {meant}?",
                     excerpt(name)
                 ));
+            } else if QUALIFIERS.contains(&&*spelling(name)) {
+                self.warnings.push(format!(
+                    "{feature}: the property {:?} is ignored; all is read as metres, seconds and WGS 84",
+                    excerpt(name)
+                ));
             }
         }
     }
-}
-
-/// Whether `spelt` is `known` with a slip of the keys, or with another unit or none.
-fn is_nearly(spelt: &str, known: &str) -> bool {
-    let stem = known.strip_suffix("_s").or(known.strip_suffix("_m")).map(spelling);
-    let has_other_unit =
-        stem.and_then(|stem| spelt.strip_prefix(&stem)).is_some_and(|unit| UNITS.contains(&unit));
-    let known = spelling(known);
-    let slips = match known.len() {
-        ..5 => 0,
-        5..10 => 1,
-        _ => 2,
-    };
-    has_other_unit
-        || (spelt.len().abs_diff(known.len()) <= slips
-            && strsim::osa_distance(spelt, &known) <= slips)
 }

@@ -3,27 +3,24 @@
 mod areas;
 mod features;
 mod fences;
-mod fields;
 mod geometry;
 mod misspellings;
 mod pings;
 mod properties;
 mod raw_json;
 pub(crate) mod recorded;
+mod reference_systems;
 mod script;
 #[cfg(test)]
 mod tests;
-
-use std::io::Read;
 
 use hexrank_protocol::{Code, Refusal};
 
 pub use areas::{AreaFile, load_in_parts, read_areas};
 pub use features::AreaOptions;
 pub use fences::{FenceFile, read_fences};
-pub(crate) use fields::{BadPing, ping_from_json, sign_of_life};
-pub(crate) use pings::FileLine;
-pub use pings::{PingParser, PingReader, Row};
+pub(crate) use pings::{BadPing, FileLine, ping_from_json, sign_of_life};
+pub use pings::{PingOptions, PingParser, PingReader, Row};
 pub use properties::set_policy;
 pub(crate) use script::read_operation;
 pub use script::{Step, read_script};
@@ -58,9 +55,4 @@ impl InputError {
     pub(crate) fn at(self, place: &str) -> Self {
         Self { message: format!("{place}: {self}"), ..self }
     }
-}
-
-/// Reads bytes as UTF-8 without its byte-order mark, or as UTF-16 if the mark says so.
-fn text(bytes: impl Read) -> impl Read {
-    encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }

@@ -6,7 +6,7 @@ use hexrank_protocol::{ClusterOperation, Command, Query, Request, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{InputError, text};
+use super::InputError;
 use crate::error::excerpt;
 
 /// One line of a script.
@@ -25,7 +25,7 @@ pub struct Step {
 /// nothing, and puts them in order of time.
 pub fn read_script(input: impl Read) -> Result<Vec<Step>, InputError> {
     let mut steps = Vec::new();
-    for (line, json) in (1..).zip(BufReader::new(text(input)).lines()) {
+    for (line, json) in (1..).zip(BufReader::new(hexrank_files::decode(input)).lines()) {
         let at_line = |cause: String| InputError::new(format!("line {line}: {cause}"));
         let json = json.map_err(|error| at_line(format!("cannot read it as text: {error}")))?;
         if !json.trim().is_empty() {
@@ -40,7 +40,8 @@ fn step(line: u64, json: &str) -> Result<Step, String> {
     let mut fields: Map<String, Value> = serde_json::from_str(json)
         .map_err(|error| format!("it is not one whole JSON object (column {})", error.column()))?;
     let at = fields.remove("at").ok_or("it needs a time, named at")?;
-    let at = Timestamp::deserialize(at).map_err(|error| format!("at: {error}"))?;
+    let at = hexrank_files::time(&at.as_str().map_or(at.to_string(), str::to_owned), None);
+    let at = at.and_then(|at| Ok(at.in_zone(None)?)).map_err(|cause| format!("at: {cause}"))?;
     let [name] = fields
         .keys()
         .cloned()

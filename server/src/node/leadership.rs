@@ -10,6 +10,8 @@ use arc_swap::ArcSwap;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::contacts::Contacts;
+
 pub struct Leadership {
     /// The other times are microseconds after this one, and 0 means never.
     opened_at: Instant,
@@ -18,6 +20,7 @@ pub struct Leadership {
     /// This number rises whenever this node may have stopped being the leader.
     generation: watch::Sender<u64>,
     addresses: ArcSwap<Vec<String>>,
+    pub contacts: Contacts,
 }
 
 impl Leadership {
@@ -28,6 +31,7 @@ impl Leadership {
             fresh_at: AtomicU64::new(0),
             generation: watch::Sender::new(0),
             addresses: ArcSwap::from_pointee(addresses),
+            contacts: Contacts::default(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! The state that all of one server's threads share. It starts no thread and answers no request.
 
 mod backups;
+mod contacts;
 mod exports;
 mod fleet;
 mod fleets;

@@ -133,6 +133,13 @@ fn folder_of(root: &Path, fleet: &Id) -> PathBuf {
     }
 }
 
+/// Returns the fleet's recordings, in order.
+pub fn files_of(root: &Path, fleet: &Id) -> io::Result<Vec<PathBuf>> {
+    let folder = folder_of(root, fleet);
+    let numbers = if folder.exists() { numbers_in(&folder)? } else { Vec::new() };
+    Ok(numbers.into_iter().map(|number| numbered_file(&folder, number)).collect())
+}
+
 fn numbered_file(folder: &Path, number: u64) -> PathBuf {
     folder.join(format!("{PREFIX}{number:010}{EXTENSION}"))
 }

@@ -16,6 +16,7 @@ use hexrank_protocol::{
     Area, Event, Id, Ping, PingResult, PutAreas, Query, Queue, Refusal, Reply, Request, Timestamp,
 };
 
+pub(crate) use rebuild::routes;
 pub use rebuild::{LiveServer, Rebuild, RebuildError, RebuildOptions};
 pub use summary::{AreaFigures, Departures, Summary};
 pub use timeline::{Arrival, Timeline};

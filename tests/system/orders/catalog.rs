@@ -141,6 +141,54 @@ async fn an_import_is_all_or_nothing_and_can_be_repeated() {
 }
 
 #[tokio::test]
+async fn a_restaurant_imports_the_same_from_a_spreadsheet_a_data_frame_and_a_map() {
+    let (shop, flags) =
+        (Shop::open("").await, "--currency DKK --time-zone UTC --delivery-radius-m 900");
+    let clean = r#"{"restaurant_id":"7","name":"Søren","lat":55.676,"lng":12.5,"max_open_orders":5,"menu":[{"item_id":"1","name":"Soup","price_minor":900}]}"#;
+    assert_eq!(import(&shop, "-", flags, clean).lines()[0]["created"], 1);
+    let menu = r#"[{"item_id":1,"name":"Soup","price_minor":900.0,"available":null}]"#;
+    let of_frame = format!(
+        r#""restaurant_id":7.0,"name":"Søren","cuisine":NaN,"hours":"","max_open_orders":5.0,"menu":{menu}"#
+    );
+    let point = r#""geometry":{"type":"Point","coordinates":[12.5,55.676]}"#;
+    let in_a_cell = menu.replace('"', "\"\"");
+    for text in [
+        format!(
+            "Restaurants\r\n;Restaurant ID;Name;Latitude;Longitude;Max open orders;Cuisine;Menu\r\n0;7;Søren;55,676;12,5;5,0;NULL;\"{in_a_cell}\"\r\n"
+        ),
+        format!("{{\"index\":0,{of_frame},\"lat\":\"55.676\",\"lon\":12.5}}"),
+        format!("[\n{{{of_frame},\n\"lat\":55.676,\"lng\":12.5}}\n]"),
+        format!(
+            "{{\n\"type\":\"FeatureCollection\",\"features\":[\n{{\"type\":\"Feature\",\"properties\":{{{of_frame}}},{point}}}\n]}}"
+        ),
+    ] {
+        let ran = import(&shop, "-", flags, &text);
+        assert!(
+            ran.lines()[0]["unchanged"] == 1 && !ran.err.contains("ignored"),
+            "{text}\n{}",
+            ran.err
+        );
+    }
+
+    import(&shop, "-", flags, "name;lat;lng;delivery_radius_m\nDeli;55,6;12,5;5.000")
+        .assert_failed_with("is ambiguous");
+    let with =
+        |field: &str| import(&shop, "-", flags, &clean.replacen('{', &format!("{{{field},"), 1));
+    with(r#""opening_hour":"Mo off""#).assert_failed_with("did you mean hours?");
+    with(r#""delivery_radius_km":3"#).assert_failed_with("did you mean delivery_radius_m?");
+    let ran = with(r#""phone":"1","hours":"17:00+""#);
+    assert!(
+        ran.succeeded
+            && ran.err.contains("ignored: \"phone\"")
+            && ran.err.contains("line 1: in its hours, an open end")
+    );
+    eventually(async || {
+        shop.call(OPS, "GET /v1/restaurants/7", json!({})).await.json["warnings"][0].is_string()
+    })
+    .await;
+}
+
+#[tokio::test]
 #[ignore = "it needs the public data in HEXRANK_TEST_DATA"]
 async fn the_restaurants_of_copenhagen_load_and_are_found() {
     let data = std::env::var("HEXRANK_TEST_DATA").unwrap();

@@ -317,7 +317,9 @@ async fn a_malformed_network_is_refused_whole_by_file_line_and_cause() {
         ("regions", "south,30,-90,7", "the postcode 7 is also that of \"central\""),
         ("stock", "reno,kettle,-4", "quantity"),
         ("stock", "reno,kettles,4", "there is no product \"kettles\""),
-        ("pickups", "post,reno,5pm,1", "cutoff must be"),
+        ("pickups", "post,reno,noon,1", "cutoff \"noon\" must be"),
+        ("stock", "reno,kettle,\"1,200\"", "quantity \"1,200\" is ambiguous"),
+        ("products", "1.23457E+12,kitchen,1,no", "has been rounded by a spreadsheet"),
         ("lanes", "post,reno,north,1,,,2=1", "there is no region \"north\""),
         ("lanes", "post,reno,east,6.10,,,2=1", "base_minor"),
     ] {
@@ -337,6 +339,27 @@ async fn a_malformed_network_is_refused_whole_by_file_line_and_cause() {
         "lanes[4]: the chances in transit_days add up to 0.80, and not to 1"
     );
     assert_eq!(shop.get(OPS, "/v1/routing/network").await, network());
+}
+
+#[test]
+fn a_network_that_a_spreadsheet_has_saved_reads_as_the_clean_one() {
+    let (clean, folder) = (example("network"), tempfile::tempdir().unwrap());
+    for file in fs::read_dir(&clean).unwrap().map(Result::unwrap) {
+        let text = fs::read_to_string(file.path()).unwrap();
+        let (header, rows) = text.split_once('\n').unwrap();
+        let header =
+            header.replace('_', " ").replace("warehouse id", "Warehouse ID").replace(',', ";");
+        let rows = (rows.replace(',', ";").replace('.', ",").replace(";500\n", ";500,0\n"))
+            .replace("0,96\n", "96%\n")
+            .replace("15:00", "3:00 PM")
+            .replace("0 1 2 3", "\"0, 1, 2, 3\"")
+            .replace(";no", ";FALSE");
+        let saved = format!("\u{feff}sep=;\nThe network in March;;\n\n{header}\n{rows};;\n")
+            .replace('\n', "\r\n");
+        fs::write(folder.path().join(file.file_name()), saved).unwrap();
+    }
+    let read = |folder: &Path| hexrank_orders::read_network(folder).unwrap();
+    assert_eq!(read(folder.path()), read(Path::new(&clean)));
 }
 
 #[cfg(feature = "loadgen")]

@@ -24,6 +24,7 @@ pub struct Parts {
     pub documents: Arc<DocumentCache>,
     pub overrides: Arc<OverrideService>,
     pub late_penalty_minor: u32,
+    pub currency: Option<String>,
 }
 
 pub fn routes(parts: Parts) -> OpenApiRouter {
@@ -49,6 +50,8 @@ struct Span {
 struct RoutingReport {
     since: Timestamp,
     until: Timestamp,
+    /// The currency of all amounts, if the settings name one.
+    currency: Option<String>,
     decisions: i64,
     unfilled: i64,
     /// The number of decisions that are not unfilled, cancelled or expired. The costs, and the
@@ -107,6 +110,7 @@ async fn report(
     Ok(Json(RoutingReport {
         since,
         until,
+        currency: parts.currency.clone(),
         decisions,
         unfilled: totals.unfilled,
         shipped,

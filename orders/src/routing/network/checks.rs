@@ -2,13 +2,15 @@
 
 use foldhash::HashMap;
 use hexrank_client::Id;
+use hexrank_files::minute_of_day;
 use jiff::tz::TimeZone;
 
+use super::postcodes::normalise;
 use super::tables::{
     CarrierRow, ForecastRow, LaneRow, PickupRow, ProductRow, RegionRow, StockRow, Tables,
     WarehouseRow,
 };
-use super::{Carrier, Lane, Network, Pickup, Product, Warehouse, normalise_postcode};
+use super::{Carrier, Lane, Network, Pickup, Product, Warehouse};
 use crate::support::geo::Place;
 
 /// A warehouse's name must fit in the id of a counter together with a carrier's name or a SKU.
@@ -93,8 +95,7 @@ impl Network {
                     "postcodes must be letters and digits, with spaces between them".to_owned()
                 );
             }
-            if let Some(other) = self.postcodes.insert(normalise_postcode(postcode), region.clone())
-            {
+            if let Some(other) = self.postcodes.insert(normalise(postcode), region.clone()) {
                 return Err(format!("the postcode {postcode} is also that of {other:?}"));
             }
         }
@@ -127,14 +128,8 @@ impl Network {
     }
 
     fn add_pickup(&mut self, row: &PickupRow) -> Checked {
-        let minute = || {
-            let (hour, minute) = row.cutoff.split_once(':')?;
-            let minute = minute.strip_suffix(":00").unwrap_or(minute);
-            let (hour, minute) = (hour.parse::<u8>().ok()?, minute.parse::<u8>().ok()?);
-            Some(i64::from(hour) * 60 + i64::from(minute))
-                .filter(|total| minute < 60 && *total <= 24 * 60)
-        };
-        let cutoff_minute = minute().ok_or("cutoff must be a time from 00:00 to 24:00")?;
+        let cutoff_minute =
+            minute_of_day(&row.cutoff).map_err(|cause| format!("cutoff {cause}"))?.into();
         let key = self.pickup_key(&row.carrier_id, &row.warehouse_id)?;
         require_new(
             self.pickups.insert(key, Pickup { cutoff_minute, daily_capacity: row.daily_capacity }),

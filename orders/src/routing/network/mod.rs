@@ -2,6 +2,7 @@
 
 mod checks;
 mod folder;
+mod postcodes;
 pub mod tables;
 
 use foldhash::HashMap;
@@ -67,8 +68,7 @@ pub struct Lane {
 
 impl Network {
     pub fn region_of(&self, postcode: &str) -> Option<&Id> {
-        let postcode = normalise_postcode(postcode);
-        (1..=postcode.len()).rev().find_map(|len| self.postcodes.get(postcode.get(..len)?))
+        postcodes::beginnings(postcode).iter().find_map(|beginning| self.postcodes.get(beginning))
     }
 
     pub fn lanes(&self, warehouse_id: &Id, region: &Id) -> &[Lane] {
@@ -136,12 +136,4 @@ impl Lane {
     pub fn chance_within(&self, days: i64) -> f64 {
         usize::try_from(days).map_or(0.0, |days| self.within.get(days).copied().unwrap_or(1.0))
     }
-}
-
-fn normalise_postcode(postcode: &str) -> String {
-    postcode
-        .chars()
-        .filter(|letter| letter.is_alphanumeric())
-        .flat_map(char::to_uppercase)
-        .collect()
 }

@@ -103,9 +103,7 @@ rows! {
 /// Reads a flag in any of the ways that spreadsheets write one.
 fn yes_or_no<'de, D: Deserializer<'de>>(source: D) -> Result<bool, D::Error> {
     let given = serde_json::Value::deserialize(source)?;
-    match &*given.as_str().map_or(given.to_string(), str::to_lowercase) {
-        "true" | "yes" | "1" => Ok(true),
-        "false" | "no" | "0" => Ok(false),
-        _ => Err(de::Error::custom(format!("{given} is neither yes nor no"))),
-    }
+    let flag = hexrank_files::Kind::Flag.read(&given).map_err(de::Error::custom)?;
+    flag.and_then(|flag| flag.as_bool())
+        .ok_or_else(|| de::Error::custom(format!("{given} is neither yes nor no")))
 }

@@ -180,14 +180,26 @@ fn simulate(seed: u64) -> (usize, Vec<(Duration, Fault)>) {
 
 #[test]
 fn through_any_faults_histories_are_linearizable_and_writes_resume() {
-    let (first, mut operations, mut pauses) = (effort("HEXRANK_SEED", 0), 0, Vec::new());
-    for seed in first..first + effort("HEXRANK_CLUSTER_SEEDS", 6) {
-        println!("HEXRANK_SEED={seed}");
-        let (more, own) = simulate(seed);
-        assert!(own.iter().all(|(pause, _)| *pause < RESUMES_WITHIN), "{own:?}");
-        operations += more;
-        pauses.extend(own);
-    }
+    let (first, count) = (effort("HEXRANK_SEED", 0), effort("HEXRANK_CLUSTER_SEEDS", 6));
+    let run_seeds = |offset| {
+        let run = |seed| {
+            println!("HEXRANK_SEED={seed}");
+            let (operations, pauses) = simulate(seed);
+            assert!(
+                pauses.iter().all(|(pause, _)| *pause < RESUMES_WITHIN),
+                "seed {seed}: {pauses:?}"
+            );
+            (operations, pauses)
+        };
+        Vec::from_iter((first + offset..first + count).step_by(2).map(run))
+    };
+    // A simulation keeps to its own thread, so two run side by side.
+    let runs = std::thread::scope(|scope| {
+        let odd = scope.spawn(|| run_seeds(1));
+        [run_seeds(0), odd.join().unwrap()].concat()
+    });
+    let operations: usize = runs.iter().map(|(operations, _)| operations).sum();
+    let pauses = Vec::from_iter(runs.iter().flat_map(|(_, pauses)| pauses));
     let longest = pauses.iter().max_by_key(|(pause, _)| *pause).unwrap();
     println!("{operations} operations, {} pauses, the longest {longest:?}", pauses.len());
 }

@@ -1,6 +1,7 @@
 //! Derives a live queue again from recorded pings.
 
 mod live;
+mod route;
 mod sequel;
 
 use std::borrow::Cow;
@@ -15,6 +16,7 @@ use hexrank_protocol::{
 };
 
 pub use live::{LiveServer, RebuildError};
+pub(crate) use route::routes;
 
 use super::{Arrival, Replay};
 use crate::config::Config;

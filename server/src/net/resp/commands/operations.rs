@@ -26,7 +26,7 @@ pub fn hx(mut words: Words<'_>, _: &mut Call<'_>) -> Result<Step> {
         })
         .transpose()?;
     let request = match &*name {
-        "ping" => ping_from_json(fields, None, |_| {}).map_err(|bad| error(bad.detail))?.into(),
+        "ping" => ping_from_json(fields, |_| {}).map_err(|bad| error(bad.detail))?.into(),
         _ => read_operation(&name, fields).map_err(error)?,
     };
     let (request, overlap) = match (request, key) {
