@@ -44,7 +44,7 @@ pub enum Orders {
         #[arg(long, value_name = "ID")]
         stripe_customer: Option<Id>,
     },
-    /// Create or replace the restaurants of a JSON Lines file, all or none
+    /// Create or replace the restaurants of a JSON Lines, CSV, JSON or GeoJSON file, all or none
     Import {
         /// `-` is standard input
         file: PathBuf,

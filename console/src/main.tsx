@@ -2,9 +2,10 @@
 
 import { render, type VNode } from "preact";
 import { useMemo } from "preact/hooks";
+import { assess, type ClusterHealth } from "./api/cluster";
 import { Api, Problem } from "./api/http";
 import { parseMetrics, type Reading } from "./api/metrics";
-import type { Session } from "./api/state";
+import type { Cluster, Session } from "./api/state";
 import { clock } from "./format";
 import { FleetSwitch, NAMED_FLEET, shownFleet } from "./parts/fleet-switch";
 import { SignIn, useToken } from "./parts/sign-in";
@@ -19,6 +20,7 @@ interface Pulse {
   /** The calls in the fleet that is shown. It is null while no fleet is. */
   server: Api | null;
   readings: Reading[];
+  cluster: ClusterHealth | null;
   /** Why the server, though it answers, can take no decision. */
   trouble: string | null;
 }
@@ -26,7 +28,7 @@ interface Pulse {
 async function takePulse(anyFleet: Api, last?: Pulse): Promise<Pulse> {
   const session = await anyFleet.get<Session>("console/session");
   const fleet = shownFleet(session.fleets);
-  if (!fleet) return { session, server: null, trouble: null, readings: [] };
+  if (!fleet) return { session, server: null, trouble: null, readings: [], cluster: null };
   const server = anyFleet.inFleet(fleet);
   const askedAt = performance.now();
   const trouble = await server.text("readyz").then(
@@ -36,7 +38,11 @@ async function takePulse(anyFleet: Api, last?: Pulse): Promise<Pulse> {
   const roundTripMs = performance.now() - askedAt;
   const values = parseMetrics(await server.text("metrics"));
   const readings = [...(last?.readings ?? []), { atMs: Date.now(), roundTripMs, values }];
-  return { session, server, trouble, readings: readings.slice(-READINGS_KEPT) };
+  const cluster =
+    session.node_id == null
+      ? null
+      : assess(await server.get<Cluster>("v1/cluster", { any_node: true }), session);
+  return { session, server, trouble, cluster, readings: readings.slice(-READINGS_KEPT) };
 }
 
 function Console(): VNode {

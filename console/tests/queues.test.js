@@ -27,6 +27,8 @@ test("an operator moves, removes and pauses by keyboard alone, and the courier's
   await rig.call("/v1/pickup-areas/lot/reserve-next", { jobs: ["ride-7"] });
   await sees(page.getByRole("row", { name: "cy" }), /ride-7, \d+ min \d+ s left/);
   await pressOn(page, "button", "Pause");
+  await sees(page.getByRole("dialog"), "One who drives out still loses theirs");
+  await page.keyboard.press("Tab");
   await type("storm");
   await page.getByRole("button", { name: "Resume" }).waitFor();
   assert.equal((await rig.call("/v1/pickup-areas/lot")).policy.status, "paused");
@@ -55,7 +57,7 @@ test("a courier who fell silent is told so, and that the place is kept", async (
     geometry,
     properties: { radius_m: 50, dwell_s: 0 },
   });
-  await rig.call("/v1/pings", [{ courier_id: "ana", event_ts: Date.now(), lat: 0.0001, lng: 0 }]);
+  await rig.ping("ana", { lat: 0.0001, lng: 0 });
   await sees(page.locator(".answer"), "they had driven off, or joined a queue afresh");
 });
 
@@ -92,7 +94,10 @@ test("an edit changes what was typed and nothing else, and a refused one loses n
   await page.getByLabel("Dwell").fill("");
   await page.getByLabel("Margin").fill("wide");
   await page.keyboard.press("Enter");
-  await sees(page.getByRole("main").getByRole("alert"), "exit_margin_m");
+  await sees(page.getByRole("main").getByRole("alert"), /^Margin outside \(m\): .*wide/);
+  assert.equal(await page.getByLabel("Margin").getAttribute("aria-invalid"), "true");
+  // A stray click on the map is no corner.
+  await page.getByRole("application").click({ position: { x: 200, y: 200 } });
   await page.getByLabel("Margin").fill("12.5");
   await page.keyboard.press("Enter");
   await seesQueue(page, ["ana"]);
@@ -116,9 +121,13 @@ test("an area is drawn by mouse and keyboard, and takes no other's id", async (t
   await refused("rank", "three corners");
   await page.getByRole("application").click({ position: { x: 200, y: 200 } });
   await page.getByRole("application").click({ position: { x: 700, y: 200 } });
+  await page.getByRole("application").click({ position: { x: 450, y: 200 } });
+  await refused("rank", "on one line");
+  await pressOn(page, "button", "Undo a corner");
   await pressOn(page, "button", "Go to the map");
   await page.keyboard.press("Enter");
   await sees(page, "Corners: 3");
+  await refused(".", "dots alone");
   await refused("lot", "already");
   await page.getByLabel("Id", { exact: true }).fill("rank");
   await page.keyboard.press("Enter");
@@ -142,7 +151,7 @@ test("an upload is read as any file is, whole or not at all", async (t) => {
       "utf16le",
     );
     await page.getByLabel("GeoJSON file").setInputFiles({ name: "a.json", mimeType: "text/plain", buffer });
-    await page.getByRole("button", { name: "Load", exact: true }).click();
+    await page.getByRole("dialog").getByRole("button", { name: "Upload" }).click();
   };
   await page.getByRole("button", { name: "Upload" }).click();
   await page.getByLabel("Property with the ids").fill("zone");

@@ -2,12 +2,17 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
-import { eventually, freeAddress, pressOn, Rig, sees, seesOnHover, seesQueue } from "./rig.js";
-
-async function signIn(page, token) {
-  await page.getByLabel("Token").fill(token);
-  await page.keyboard.press("Enter");
-}
+import {
+  eventually,
+  freeAddress,
+  pressOn,
+  Rig,
+  sees,
+  seesFact,
+  seesOnHover,
+  seesQueue,
+  signIn,
+} from "./rig.js";
 
 test("it asks for each tier's token, and offers changes only to an admin", async (t) => {
   const orders = await freeAddress();
@@ -26,6 +31,8 @@ test("it asks for each tier's token, and offers changes only to an admin", async
   await signIn(page, read);
   await seesQueue(page, ["ana"]);
   await sees(page, "Read only");
+  await page.getByText("Policy", { exact: true }).click();
+  await seesFact(page, "Longest silence (s)", "3600");
   assert.equal(await page.getByRole("main").getByRole("button").count(), 0);
   await pressOn(page, "button", "Sign out");
   await signIn(page, admin);
@@ -44,6 +51,7 @@ test("it asks for each tier's token, and offers changes only to an admin", async
   await sees(page, "There are none.");
   api.child.kill("SIGKILL");
   await sees(page, "Lost the order API");
+  await sees(page.getByRole("banner"), "Not live");
 });
 
 test("it switches between the fleets that the token may use, and acts only in the one shown", async (t) => {

@@ -46,13 +46,24 @@ export class Api {
     return JSON.parse(await this.send("POST", path, JSON.stringify(question), READ_PATIENCE_MS));
   }
 
-  async post<T>(path: string, body: object | Blob): Promise<T> {
+  /** With a `key`, sending it again does no more than sending it once. */
+  async post<T>(path: string, body: object | Blob = {}, key?: string): Promise<T> {
     const content = body instanceof Blob ? body : JSON.stringify(body);
-    return JSON.parse(await this.send("POST", path, content, CHANGE_PATIENCE_MS));
+    return JSON.parse(await this.send("POST", path, content, CHANGE_PATIENCE_MS, key));
   }
 
-  private async send(method: string, path: string, body: BodyInit | null, patience: number): Promise<string> {
-    const headers: Record<string, string> = {};
+  async delete(path: string): Promise<void> {
+    await this.send("DELETE", path, null, CHANGE_PATIENCE_MS);
+  }
+
+  private async send(
+    method: string,
+    path: string,
+    body: BodyInit | null,
+    patience: number,
+    key?: string,
+  ): Promise<string> {
+    const headers: Record<string, string> = key ? { "idempotency-key": key } : {};
     if (this.token) headers["authorization"] = `Bearer ${this.token}`;
     if (this.fleet) headers["hexrank-fleet"] = this.fleet;
     const silence = (): never => {
@@ -76,4 +87,8 @@ export function url(parts: TemplateStringsArray, ...values: (string | number)[])
 export function absent(error: unknown): null {
   if (error instanceof Problem && error.status === 404) return null;
   throw error;
+}
+
+export function randomKey(): string {
+  return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }

@@ -12,10 +12,17 @@ export function parseMetrics(text: string): Map<string, number> {
   return new Map(Array.from(samples, ([, series, value]) => [series!, Number(value)]));
 }
 
+/**
+ * A follower counts each call that it passes to the leader as refused, and the console itself looks for
+ * things that may be gone. Neither is a caller's trouble.
+ */
+const HARMLESS = /^refusals_total\{code="(not_leader|too_stale|not_found)"/;
+
 /** The sum over all of a metric's labels. */
 export function total({ values }: Reading, name: string): number {
   let sum = 0;
-  for (const [series, value] of values) if (series.split("{")[0] === name) sum += value;
+  for (const [series, value] of values)
+    if (series.split("{")[0] === name && !HARMLESS.test(series)) sum += value;
   return sum;
 }
 

@@ -10,18 +10,44 @@ export interface Order {
   state: OrderState;
   reason: string | null;
   alert: string | null;
+  alerts: string[];
+  late_minutes?: number | null;
+  erased: boolean;
+  restaurant_id: string;
   restaurant_name: string;
   customer_id: string;
   courier_id: string | null;
   pickup: Point;
-  dropoff: Point;
-  items: { name: string; quantity: number }[];
+  /** It is gone once the personal details have been erased. */
+  dropoff?: (Point & { address?: string; instructions?: string }) | null;
+  note?: string | null;
+  items: { name: string; quantity: number; note?: string; options?: { name: string }[] }[];
+  tip_minor?: number;
   currency: string;
   total_minor: number;
-  payment: { provider: string; status: string };
+  payment: Payment;
   created_at: string;
   promised_at: string;
   position?: (Point & { eta: string }) | null;
+}
+
+export interface Payment {
+  provider: string;
+  status: string;
+  error?: string | null;
+  refunded_minor: number;
+  refunds: {
+    amount_minor: number;
+    status: string;
+    origin: string;
+    reason?: string;
+    failure_reason?: string;
+  }[];
+  dispute?: { amount_minor: number; status: string; reason?: string } | null;
+}
+
+export function isOpen(order: Order): boolean {
+  return OPEN_STATES.some((state) => state === order.state);
 }
 
 export interface OrderEvent {
@@ -67,10 +93,22 @@ export interface Override {
 }
 
 export interface RoutingReport {
+  currency: string | null;
   decisions: number;
+  delivered: number;
   predicted_on_time_rate: number | null;
   on_time_rate: number | null;
   cost_per_order_minor: number | null;
   fallback_rate: number | null;
   p99_ms: number | null;
+}
+
+export interface Shipment {
+  order_id: string;
+  shop?: string | null;
+  status: string;
+  fallback?: string | null;
+  promised_by: string;
+  decided_at: string;
+  choice?: { parcels: { carrier_id: string; warehouse_id: string }[] } | null;
 }

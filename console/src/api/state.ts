@@ -10,6 +10,9 @@ export interface Session {
   fleets: string[];
   is_confined: boolean;
   node_id: number | null;
+  /** The other nodes that have ever answered this one. */
+  contacts: { node_id: number; http: string; silent_ms: number }[];
+  records_pings: boolean;
   tiles_url: string | null;
   tiles_credit: string | null;
   orders_url: string | null;
@@ -26,7 +29,12 @@ export interface Point {
   lng: number;
 }
 
-export interface Located extends Point {
+export interface Fix extends Point {
+  heading_deg?: number | null;
+  speed_mps?: number | null;
+}
+
+export interface Located extends Fix {
   courier_id: string;
   status: Status;
 }
@@ -39,17 +47,20 @@ export interface CellCount {
 
 export interface Courier {
   courier_id: string;
+  version: number;
   status: Status;
   jobs: string[];
   max_jobs: number;
   offer_id: number | null;
   tags: string[];
   block: { author: string; reason: string } | null;
-  position: Point | null;
+  attributes?: Record<string, string | number>;
+  position: Fix | null;
   last_ping_at: string | null;
 }
 
 export interface Place {
+  courier_id: string;
   state: "waiting" | "reserved" | "leaving" | "waitlisted" | "kept" | "not_queued";
   area_id: string | null;
   position: number | null;
@@ -61,7 +72,8 @@ export interface Place {
   passes: { area_id: string }[];
   last_departure: QueueEvent | null;
   why_not?: string;
-  held_back?: { fixes: number; event_ts: string; speed_mps: number };
+  seen_in?: string;
+  held_back?: Point & { fixes: number; event_ts: string; speed_mps: number };
 }
 
 export interface QueueEvent {
@@ -75,6 +87,47 @@ export interface QueueEvent {
   position?: number;
   evidence?: { accuracy_m?: number; outside_m?: number; silent_s?: number };
   other_area_id?: string;
+}
+
+export interface AuditEntry extends QueueEvent {
+  entry_id: number;
+  fleet?: string;
+  name?: string;
+  changes?: { field: string; from?: unknown; to?: unknown }[];
+}
+
+export interface Fence {
+  fence_id: string;
+  name: string | null;
+  courier_id?: string | null;
+  couriers_inside: number;
+  dwell_s: number;
+  exit_margin_m: number;
+  tags: string[];
+  once: boolean;
+  expires_at?: string | null;
+  /** A list leaves it out. */
+  outline?: Outline;
+}
+
+export interface Loaded {
+  created: number;
+  replaced: number;
+  unchanged: number;
+  warnings?: string[];
+  /** In a dry run, who would lose a place. */
+  losses?: { courier_id: string }[];
+}
+
+export interface QueueChanges {
+  length: number;
+  changes: {
+    courier_id: string;
+    change: string;
+    from?: number | null;
+    to?: number | null;
+    why_not?: string | null;
+  }[];
 }
 
 type Ring = [lng: number, lat: number][];

@@ -57,7 +57,11 @@ export class AreaLayer {
       .addTo(this.map)
       .bringToBack();
     const bounds = outlineBounds(outline);
-    this.drawn.set(id, { shape, path, tag: label([bounds.getNorth(), bounds.getCenter().lng], "") });
+    this.drawn.set(id, {
+      shape,
+      path,
+      tag: label([bounds.getNorth(), bounds.getCenter().lng], "", "top", "of-area"),
+    });
   }
 
   private describe({ area_id, name, status, queue_length }: AreaInView, isLabelled: boolean): void {

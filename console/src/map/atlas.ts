@@ -8,6 +8,7 @@ import { repeat, type Loop } from "../poll";
 import { AreaLayer } from "./areas";
 import { addBackdrop } from "./backdrop";
 import { FleetLayer } from "./fleet";
+import { hideCoveringLabels } from "./labels";
 import { outlineBounds } from "./shapes";
 
 const RETRY_MS = 2000;
@@ -68,7 +69,13 @@ export class Atlas {
       });
     this.loops = [keep(this.fleet), keep(this.areas)];
     const aiming = repeat(() => this.aim(frame));
+    // It runs before the next paint, so a label that is added and then hidden is never seen.
+    const tidy = (): void => hideCoveringLabels(frame);
+    const labels = new MutationObserver(tidy);
+    labels.observe(map.getPane("tooltipPane")!, { childList: true, subtree: true });
+    map.on("moveend", tidy);
     return () => {
+      labels.disconnect();
       [...this.loops, aiming, this.fleet].forEach((it) => it.stop());
       resizing.disconnect();
       map.remove();

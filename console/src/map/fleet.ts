@@ -10,6 +10,7 @@ import { cellCorners, colour, plain, resolutionFor, viewBox } from "./shapes";
 const MAX_DOTS = 2000;
 const MAX_GLIDING = 500;
 const CELL_EDGE_PX = 14;
+const HEADING_PX = 12;
 const DOTS_FROM_ZOOM = 11.5;
 const DOTS_EVERY_MS = 1000;
 const CELLS_EVERY_MS = 2500;
@@ -31,6 +32,7 @@ export class FleetLayer {
   census?: Census;
   private readonly dots = new Map<string, Dot>();
   private readonly cells = new Map<string, L.Polygon>();
+  private readonly headings = L.polyline([], { weight: 1.5, opacity: 0.8, interactive: false });
   private frame = 0;
 
   constructor(
@@ -85,7 +87,9 @@ export class FleetLayer {
       const marker = this.dots.get(courier.courier_id)?.marker ?? this.addDot(courier);
       marker.setStyle({ fillColor: colours.get(courier.status), radius });
       this.dots.set(courier.courier_id, { marker, from: marker.getLatLng(), to: courier });
+      if (marker.isTooltipOpen()) marker.getTooltip()!.update();
     }
+    this.headings.setStyle({ color: colour("text") }).addTo(this.map);
     this.glide();
   }
 
@@ -104,10 +108,22 @@ export class FleetLayer {
       for (const { marker, from, to } of this.dots.values()) {
         marker.setLatLng([from.lat + share * (to.lat - from.lat), from.lng + share * (to.lng - from.lng)]);
       }
+      this.headings.setLatLngs(
+        this.dots.size > MAX_GLIDING ? [] : [...this.dots.values()].flatMap((dot) => this.heading(dot)),
+      );
       if (share < 1) this.frame = requestAnimationFrame(step);
     };
     this.stop();
     step();
+  }
+
+  /** A short line from the dot in the courier's direction, if that is known. */
+  private heading({ marker, to }: Dot): L.LatLng[][] {
+    if (to.heading_deg == null) return [];
+    const [from, angle] = [this.map.project(marker.getLatLng()), (to.heading_deg * Math.PI) / 180];
+    const at = (px: number): L.LatLng =>
+      this.map.unproject(from.add([px * Math.sin(angle), -px * Math.cos(angle)]));
+    return [[at(marker.getRadius()), at(HEADING_PX)]];
   }
 
   /** Returns the count of the densest. */

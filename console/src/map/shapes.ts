@@ -14,9 +14,16 @@ export function plain(text: string): HTMLElement {
   return Object.assign(document.createElement("span"), { textContent: text });
 }
 
-export function label(at: L.LatLngExpression, text: string, direction: L.Direction = "top"): L.Tooltip {
+export function label(
+  at: L.LatLngExpression,
+  text: string,
+  direction: L.Direction = "top",
+  kind = "",
+): L.Tooltip {
   const offset: L.PointTuple = [0, direction === "top" ? -8 : direction === "bottom" ? 8 : 0];
-  return L.tooltip({ permanent: true, direction, offset, opacity: 1 }).setLatLng(at).setContent(plain(text));
+  return L.tooltip({ permanent: true, direction, offset, opacity: 1, className: `label ${kind}` })
+    .setLatLng(at)
+    .setContent(plain(text));
 }
 
 export function outlineLayer(outline: Outline, style: L.PathOptions = {}): L.Polygon | L.Circle {

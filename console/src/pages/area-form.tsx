@@ -2,29 +2,35 @@
 
 import * as L from "leaflet";
 import type { VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
-import { absent, url } from "../api/http";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { url } from "../api/http";
 import type { Area, Outline, Point } from "../api/state";
 import { useDesk } from "../context";
 import { useFocus, useOverlay } from "../map/overlay";
 import { colour, outlineBounds } from "../map/shapes";
-import { Field, Form } from "../parts/form";
+import { Field, FieldFault, Form, objectOnce, typed } from "../parts/form";
 import { Failure, Title } from "../parts/show";
 import { usePoll } from "../poll";
 import { changedPolicy, PolicyFields } from "./area-policy";
+import { saveArea, type Edit } from "./area-save";
 
-function feature({ area_id, name, city_id, policy, outline, serves }: Area): object {
-  const isCircle = outline.type === "Circle";
-  return {
-    type: "Feature",
-    id: area_id,
-    properties: { ...policy, name, city_id, serves, radius_m: isCircle ? outline.radius_m : null },
-    geometry: isCircle ? { type: "Point", coordinates: [outline.lng, outline.lat] } : outline,
-  };
+/** Corners that all lie within this share of their length of one line enclose next to nothing. */
+const MIN_WIDTH = 0.005;
+
+function isOnOneLine(corners: Point[]): boolean {
+  const points = corners.map((corner) => L.CRS.EPSG3857.project(L.latLng(corner)));
+  const farthestFrom = (from: L.Point): L.Point =>
+    points.reduce((a, b) => (b.distanceTo(from) > a.distanceTo(from) ? b : a));
+  const start = farthestFrom(points[0]!);
+  const end = farthestFrom(start);
+  return points.every(
+    (point) => L.LineUtil.pointToSegmentDistance(point, start, end) <= MIN_WIDTH * start.distanceTo(end),
+  );
 }
 
 function polygon(corners: Point[]): Outline {
   if (corners.length < 3) throw new Error("An outline needs three corners or more. Click them on the map.");
+  if (isOnOneLine(corners)) throw new Error("The corners are on one line, and enclose nothing.");
   return { type: "Polygon", coordinates: [[...corners, corners[0]!].map(({ lat, lng }) => [lng, lat])] };
 }
 
@@ -53,27 +59,20 @@ interface Props {
 
 function AreaForm({ loaded, inForce }: Props): VNode {
   const { server, session, atlas } = useDesk();
-  const [corners, setCorners] = useSketch();
+  const [isDrawing, setDrawing] = useState(!loaded);
+  const [corners, setCorners] = useSketch(isDrawing);
+  const object = useMemo(objectOnce, []);
 
   const save = async (fields: FormData): Promise<void> => {
-    const id = loaded?.area_id ?? String(fields.get("area_id")).trim();
-    // What another operator has changed meanwhile stands, unless this form changes it too.
-    const latest = await server.get<Area>("console/area", { area_id: id }).catch(absent);
-    if (latest && !loaded) throw new Error(`There is an area with the id ${id} already.`);
-    if (loaded && !latest) throw new Error("This area has been deleted meanwhile.");
-    const name = String(fields.get("name"));
+    const id = loaded?.area_id ?? typed(fields, "area_id");
+    if (/^\.\.?$/.test(id))
+      throw new FieldFault("area_id", "a browser cannot open an area that is named by dots alone.");
+    const edit: Edit = { area_id: id, policy: changedPolicy(fields, loaded?.policy) };
     // A field drops the line ends of what it is given.
-    const isRenamed = name !== (loaded?.name ?? "").replace(/[\r\n]/g, "");
-    const area: Area = {
-      city_id: null,
-      serves: null,
-      ...latest,
-      area_id: id,
-      name: latest && !isRenamed ? latest.name : name.trim() || null,
-      outline: latest && !corners.length ? latest.outline : polygon(corners),
-      policy: { ...latest?.policy, ...changedPolicy(fields, loaded?.policy) },
-    };
-    await server.post("v1/pickup-areas", feature(area));
+    if (fields.get("name") !== (loaded?.name ?? "").replace(/[\r\n]/g, ""))
+      edit.name = typed(fields, "name") || null;
+    if (isDrawing) edit.outline = polygon(corners);
+    await saveArea(server, edit, loaded, object);
     atlas.refresh();
     location.hash = url`/areas/${id}`;
   };
@@ -98,24 +97,34 @@ function AreaForm({ loaded, inForce }: Props): VNode {
           </Field>
         </div>
         <h2>Outline</h2>
-        <p class="quiet">
-          {loaded ? "To replace it, click" : "Click"} each corner on the map. By keyboard, move the map with
-          the arrows and press Enter.
-        </p>
+        {isDrawing && (
+          <p class="quiet">
+            Click each corner on the map. By keyboard, move the map with the arrows and press Enter.
+          </p>
+        )}
         <div class="buttons">
-          <button type="button" onClick={() => atlas.map.getContainer().focus()}>
-            Go to the map
-          </button>
-          <button
-            type="button"
-            aria-disabled={!corners.length}
-            onClick={() => setCorners(corners.slice(0, -1))}
-          >
-            Undo a corner
-          </button>
-          <span role="status" class="quiet">
-            Corners: {corners.length}
-          </span>
+          {loaded && (
+            <button type="button" onClick={() => setDrawing(!isDrawing)}>
+              {isDrawing ? "Keep the old outline" : "Draw a new outline"}
+            </button>
+          )}
+          {isDrawing && (
+            <>
+              <button type="button" onClick={() => atlas.map.getContainer().focus()}>
+                Go to the map
+              </button>
+              <button
+                type="button"
+                aria-disabled={!corners.length}
+                onClick={() => setCorners(corners.slice(0, -1))}
+              >
+                Undo a corner
+              </button>
+              <span role="status" class="quiet">
+                Corners: {corners.length}
+              </span>
+            </>
+          )}
         </div>
         <h2>Policy</h2>
         <p class="quiet">What is left empty follows the server's defaults.</p>
@@ -125,19 +134,21 @@ function AreaForm({ loaded, inForce }: Props): VNode {
   );
 }
 
-function useSketch(): [Point[], (corners: Point[]) => void] {
+function useSketch(isDrawing: boolean): [Point[], (corners: Point[]) => void] {
   const { atlas } = useDesk();
   const [corners, setCorners] = useState<Point[]>([]);
   useEffect(() => {
-    atlas.onPoint = ({ lat, lng }) => setCorners((before) => [...before, { lat, lng }]);
-    atlas.map.getContainer().classList.add("drawing");
+    setCorners([]);
+    // Even without drawing, a click on a courier must not take the user away from the form.
+    atlas.onPoint = ({ lat, lng }) => isDrawing && setCorners((before) => [...before, { lat, lng }]);
+    atlas.map.getContainer().classList.toggle("drawing", isDrawing);
     atlas.map.doubleClickZoom.disable();
     return () => {
       atlas.onPoint = null;
       atlas.map.getContainer().classList.remove("drawing");
       atlas.map.doubleClickZoom.enable();
     };
-  }, []);
+  }, [isDrawing]);
   useOverlay(() => {
     const style = { color: colour("text"), weight: 2, interactive: false };
     const handles = corners.map((corner) => L.circleMarker(corner, { ...style, radius: 3, fillOpacity: 1 }));

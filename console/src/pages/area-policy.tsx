@@ -1,8 +1,9 @@
 // The fields of an area's policy. The server reads and checks their text, as it does a file's.
 
 import type { VNode } from "preact";
-import type { Policy } from "../api/state";
-import { Field } from "../parts/form";
+import type { Area, Policy } from "../api/state";
+import { Field, FieldFault } from "../parts/form";
+import { Facts } from "../parts/show";
 
 const FIELDS: [name: string, label: string, choices?: string[]][] = [
   ["dwell_s", "Dwell before joining (s)"],
@@ -58,5 +59,29 @@ export function PolicyFields({ own = {}, inForce = {} }: { own?: Policy; inForce
         );
       })}
     </div>
+  );
+}
+
+export function labelOf(name: string): string | undefined {
+  return FIELDS.find(([known]) => known === name)?.[1];
+}
+
+/** For a `catch`: a refusal that names a property of the policy becomes the fault of its field. */
+export function markField(error: Error): never {
+  const [, name = "", cause = ""] =
+    /^feature 1 .*?: (?:property )?([a-z_]+):? (.*?)(?: \(nothing was loaded.*)?$/s.exec(error.message) ?? [];
+  throw labelOf(name) ? new FieldFault(name, cause) : error;
+}
+
+export function PolicyFacts({ area: { policy, city_id, serves } }: { area: Area }): VNode {
+  const facts = FIELDS.map(([name, label]) => [label, asText(policy[name]) || "Not set"]);
+  return (
+    <Facts
+      of={{
+        City: city_id,
+        ...Object.fromEntries(facts),
+        "Serves pickups": serves && "In a region of its own",
+      }}
+    />
   );
 }

@@ -1,26 +1,19 @@
-// One pickup area, with its live queue.
+// One pickup area: its state, its policy, and what an operator does to it as a whole.
 
-import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
+import type { VNode } from "preact";
 import { absent, url, type Api } from "../api/http";
-import type { Area, Courier, Member, Offer, Place, Queue } from "../api/state";
+import type { Area, Member, Place, Queue } from "../api/state";
 import { useDesk } from "../context";
-import { count, duration, span } from "../format";
+import { count, couriers, duration, span } from "../format";
 import { useFocus } from "../map/overlay";
 import { outlineBounds } from "../map/shapes";
-import { History } from "../parts/history";
-import { Badge, CourierLink, Failure, Figure, Title } from "../parts/show";
-import { Pager, Table, usePaging, type Column } from "../parts/table";
+import { Action, Check } from "../parts/form";
+import { History, useHistory } from "../parts/history";
+import { OperatorAction } from "../parts/operator";
+import { Badge, Failure, Figure, Title } from "../parts/show";
 import { usePoll } from "../poll";
-import { OperatorDialog, type Intervention } from "./area-actions";
-
-const PAGE_LEN = 25;
-
-async function reservationOf(server: Api, { courier_id }: Member): Promise<[string, Offer | null]> {
-  const courier = await server.get<Courier>(url`v1/couriers/${courier_id}`).catch(absent);
-  const offer_id = courier?.offer_id;
-  return [courier_id, offer_id ? await server.get<Offer>(url`v1/offers/${offer_id}`).catch(absent) : null];
-}
+import { KeptPlaces, Line } from "./area-places";
+import { PolicyFacts } from "./area-policy";
 
 /** The longest wait so far, and the one that the last in line can expect. */
 async function readWaits(
@@ -35,121 +28,81 @@ async function readWaits(
 }
 
 export function AreaPage({ id }: { id: string }): VNode {
-  const { server, session, atlas } = useDesk();
+  const { server, session } = useDesk();
   const path = url`v1/pickup-areas/${id}`;
-  const area = usePoll(() => server.get<Area>(path), [], 2000);
+  const area = usePoll(() => server.get<Area>(path), []);
   const waits = usePoll(() => readWaits(server, path), []);
-  const [intervention, setIntervention] = useState<Intervention | null>(null);
+  const history = useHistory(path);
   useFocus(area.data && outlineBounds(area.data.outline), 16.5);
 
   if (!area.data) return <Failure of={area} />;
   const { head, tail, queue } = waits.data ?? {};
   const isPaused = area.data.policy.status === "paused";
-  const act = session.is_admin ? setIntervention : undefined;
+  const places = (queue?.queue_length ?? 0) + (queue?.waitlist_length ?? 0);
   return (
     <>
       <Title kind={`Pickup area ${id}`} text={area.data.name ?? id}>
         <Badge name={isPaused ? "paused" : "active"} />
       </Title>
-      {act && (
-        <div class="buttons">
-          <button onClick={() => act({ verb: isPaused ? "resume" : "pause" })}>
-            {isPaused ? "Resume" : "Pause"}
-          </button>
-          <a class="button" href={url`#/edit-area/${id}`}>
-            Edit outline and policy
-          </a>
-        </div>
-      )}
+      {session.is_admin && <AreaActions id={id} isPaused={isPaused} places={places} />}
       <Failure of={waits} />
       <div class="figures">
         <Figure name="In line" value={count(queue?.queue_length)} />
         <Figure name="First has waited" value={head ? span(head.joined_at, queue!.generated_at) : "–"} />
         <Figure name="Last can expect" value={duration(tail?.estimated_wait_s)} />
       </div>
-      <Line name="Queue" path={path} act={act} />
-      {!!queue?.waitlist_length && <Line name="Waitlist" path={path} act={act} />}
-      <History path={path} names="courier" />
-      {intervention && (
-        <OperatorDialog
-          path={path}
-          intervention={intervention}
-          onClose={() => {
-            setIntervention(null);
-            [area, waits, atlas].forEach((it) => it.refresh());
-          }}
-        />
-      )}
+      <Line name="Queue" area={id} />
+      {!!queue?.waitlist_length && <Line name="Waitlist" area={id} />}
+      <KeptPlaces area={id} history={history.data} />
+      <details>
+        <summary>Policy</summary>
+        <PolicyFacts area={area.data} />
+      </details>
+      <History of={history} names="courier" />
+      <a href={url`#/audit?area_id=${id}`}>What operators have done here</a>
     </>
   );
 }
 
-interface LineProps {
-  name: "Queue" | "Waitlist";
-  path: string;
-  act?(intervention: Intervention): void;
-}
-
-function Line({ name, path, act }: LineProps): VNode {
+function AreaActions({ id, isPaused, places }: { id: string; isPaused: boolean; places: number }): VNode {
   const { server } = useDesk();
-  const paging = usePaging<number>();
-  const [offset, waitlist] = [paging.cursor ?? 0, name === "Waitlist"];
-  const polled = usePoll(async () => {
-    const queue = await server.get<Queue>(`${path}/queue`, { limit: PAGE_LEN, offset, waitlist });
-    const reserved = queue.couriers.filter((member) => member.state === "reserved");
-    return { ...queue, offers: new Map(await Promise.all(reserved.map((it) => reservationOf(server, it)))) };
-  }, [offset]);
-
-  const { data } = polled;
-  const note = (member: Member): ComponentChildren => {
-    const offer = data?.offers.get(member.courier_id);
-    const what =
-      offer &&
-      `${offer.jobs.join(", ") || `offer ${offer.offer_id}`}, ${span(data!.generated_at, offer.expires_at)} left`;
-    return (
-      <>
-        {member.with_pass && <Badge name="pass" />}{" "}
-        {member.state !== "waiting" && <Badge name={member.state} />}
-        {what && <small>{what}</small>}
-      </>
-    );
+  const path = url`v1/pickup-areas/${id}`;
+  const remove = async (): Promise<void> => {
+    await server.delete(path);
+    location.hash = "/areas";
   };
-  const columns: Column<Member>[] = [
-    { name: "#", cell: (member) => member.position, isEnd: true },
-    {
-      name: "Courier",
-      cell: (member) => (
-        <>
-          <CourierLink id={member.courier_id} /> {note(member)}
-        </>
-      ),
-    },
-    { name: "Waited", cell: (member) => span(member.joined_at, data!.generated_at), isEnd: true },
-  ];
-  const buttons = (member: Member): VNode[] =>
-    (["Move", "Remove"] as const).map((word) => (
-      <button
-        class="small"
-        aria-label={`${word} ${member.courier_id}`}
-        onClick={() => act?.({ verb: word === "Move" ? "move" : "remove", member })}
-      >
-        {word}
-      </button>
-    ));
-  if (act) columns.push({ name: "Actions", cell: buttons, isEnd: true });
-  const length = (waitlist ? data?.waitlist_length : data?.queue_length) ?? 0;
   return (
-    <section>
-      <h2>{name}</h2>
-      <Failure of={polled} />
-      <Table
-        name={name}
-        rows={data?.couriers}
-        id={(member) => member.courier_id}
-        columns={columns}
-        empty="Nobody is waiting."
-      />
-      <Pager paging={paging} next={offset + PAGE_LEN < length ? offset + PAGE_LEN : null} />
-    </section>
+    <div class="buttons">
+      {isPaused ? (
+        <OperatorAction
+          action="Resume"
+          on="the area"
+          path={`${path}/resume`}
+          effect="The queue runs again, and silence is counted from now."
+        />
+      ) : (
+        <OperatorAction
+          action="Pause"
+          on="the area"
+          path={`${path}/pause`}
+          effect="Nobody joins, is reserved or loses a place by silence until it is resumed. One who drives out still loses theirs, unless you keep places."
+          body={(fields) => ({ keep_places: fields.has("keep_places") })}
+        >
+          <Check name="keep_places">Keep the places of those who drive out</Check>
+        </OperatorAction>
+      )}
+      <a class="button" href={url`#/edit-area/${id}`}>
+        Edit
+      </a>
+      <a class="button" href={url`#/rebuild/${id}`}>
+        Rebuild
+      </a>
+      <Action action="Delete" on={`the area ${id}`} onSubmit={remove}>
+        <p class="quiet">
+          Its queue and its history go with it, and {couriers(places)} will lose a place. This cannot be
+          undone.
+        </p>
+      </Action>
+    </div>
   );
 }

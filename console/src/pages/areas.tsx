@@ -1,18 +1,13 @@
 import type { VNode } from "preact";
 import { useState } from "preact/hooks";
-import type { AreaSummary, Page } from "../api/state";
+import type { AreaSummary, Loaded, Page } from "../api/state";
 import { useDesk } from "../context";
 import { count } from "../format";
-import { Dialog, Field } from "../parts/form";
+import { Action, Field, objectOnce, typed } from "../parts/form";
 import { AreaLink, Badge, Failure, Title } from "../parts/show";
 import { Pager, Table, usePaging } from "../parts/table";
 import { usePoll } from "../poll";
-
-interface Loaded {
-  created: number;
-  replaced: number;
-  unchanged: number;
-}
+import { tellLosses } from "./area-save";
 
 export function AreaTable({ areas, empty }: { areas?: AreaSummary[]; empty: string }): VNode {
   return (
@@ -22,7 +17,13 @@ export function AreaTable({ areas, empty }: { areas?: AreaSummary[]; empty: stri
       id={(area) => area.area_id}
       empty={empty}
       columns={[
-        { name: "Area", cell: (area) => <AreaLink id={area.area_id} name={area.name} /> },
+        {
+          name: "Area",
+          cell: (area) => [
+            <AreaLink id={area.area_id} name={area.name} />,
+            area.name && <small>{area.area_id}</small>,
+          ],
+        },
         { name: "Status", cell: (area) => <Badge name={area.status} />, isEnd: true },
         { name: "In line", cell: (area) => count(area.queue_length), isEnd: true },
       ]}
@@ -35,15 +36,22 @@ export function AreasPage(): VNode {
   const paging = usePaging();
   const query = { after: paging.cursor, limit: 50 };
   const areas = usePoll(() => server.get<Page<AreaSummary>>("v1/pickup-areas", query), [paging.cursor]);
-  const [isUploading, setUploading] = useState(false);
   const [loaded, setLoaded] = useState<Loaded | null>(null);
 
-  const upload = async (fields: FormData): Promise<void> => {
-    const property = String(fields.get("id_property")).trim();
-    const query = property && `?${new URLSearchParams({ id_property: property })}`;
-    setLoaded(await server.post<Loaded>(`v1/pickup-areas${query}`, fields.get("file") as File));
-    areas.refresh();
-    atlas.refresh();
+  const prepareUpload = (): ((fields: FormData) => Promise<void>) => {
+    const object = objectOnce();
+    return async (fields) => {
+      const [file, id_property] = [fields.get("file") as File, typed(fields, "id_property")];
+      const path = `v1/pickup-areas?${new URLSearchParams({ file_name: file.name, ...(id_property && { id_property }) })}`;
+      const tried = await server.post<Loaded>(`${path}&dry_run=true`, file);
+      const warnings = (tried.warnings ?? []).map(
+        (warning) => `In the file, ${warning}${warning.endsWith("?") ? "" : "."}`,
+      );
+      object(`${path} ${file.size} ${file.lastModified}`, [...warnings, tellLosses(tried)]);
+      setLoaded(await server.post<Loaded>(path, file));
+      areas.refresh();
+      atlas.refresh();
+    };
   };
   return (
     <>
@@ -53,7 +61,17 @@ export function AreasPage(): VNode {
             <a class="button primary" href="#/edit-area">
               Draw
             </a>
-            <button onClick={() => setUploading(true)}>Upload</button>
+            <Action action="Upload" on="areas" prepare={prepareUpload}>
+              <p class="quiet">
+                All are loaded, or none. One with a known id replaces that area, and keeps its queue.
+              </p>
+              <Field label="GeoJSON file">
+                <input name="file" type="file" required />
+              </Field>
+              <Field label="Property with the ids, if the features have none">
+                <input name="id_property" />
+              </Field>
+            </Action>
           </div>
         )}
       </Title>
@@ -69,19 +87,6 @@ export function AreasPage(): VNode {
         empty="There are none yet. Draw one on the map, or upload GeoJSON."
       />
       <Pager paging={paging} next={areas.data?.next} />
-      {isUploading && (
-        <Dialog title="Upload areas" action="Load" onSubmit={upload} onClose={() => setUploading(false)}>
-          <p class="quiet">
-            All are loaded, or none. One with a known id replaces that area, and keeps its queue.
-          </p>
-          <Field label="GeoJSON file">
-            <input name="file" type="file" required />
-          </Field>
-          <Field label="Property with the ids, if the features have none">
-            <input name="id_property" />
-          </Field>
-        </Dialog>
-      )}
     </>
   );
 }

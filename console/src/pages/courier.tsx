@@ -1,15 +1,16 @@
 import * as L from "leaflet";
 import type { ComponentChildren, VNode } from "preact";
 import { url } from "../api/http";
-import type { Courier, Place } from "../api/state";
+import type { Courier, Fence, Fix, Page, Place } from "../api/state";
 import { useDesk } from "../context";
 import { clock, duration, span } from "../format";
 import { pin, useFocus, useOverlay } from "../map/overlay";
-import { History, tell } from "../parts/history";
-import { AreaLink, Badge, Facts, Failure, Title } from "../parts/show";
+import { History, tell, useHistory } from "../parts/history";
+import { AreaLink, Badge, Facts, Failure, FenceLink, Title } from "../parts/show";
 import { usePoll } from "../poll";
+import { CourierActions } from "./courier-actions";
 
-const WHY_NOT: Record<string, string> = {
+export const WHY_NOT: Record<string, string> = {
   outside: "They are in no pickup area",
   dwelling: "They will join if they stay where they are",
   inaccurate: "Their last fix was too vague, or could not be true",
@@ -33,25 +34,41 @@ function job(id: string): ComponentChildren {
   return <div>{id.startsWith("ord_") ? <a href={url`#/orders/${id}`}>{id}</a> : id}</div>;
 }
 
+function motion({ heading_deg, speed_mps }: Fix): string {
+  const parts = [
+    speed_mps != null && `${Math.round(speed_mps * 3.6)} km/h`,
+    heading_deg != null && `heading ${Math.round(heading_deg)}°`,
+  ];
+  return parts.filter(Boolean).join(", ");
+}
+
 export function CourierPage({ id }: { id: string }): VNode {
-  const { server } = useDesk();
+  const { server, session } = useDesk();
   const path = url`v1/couriers/${id}`;
   const polled = usePoll(
-    () => Promise.all([server.get<Courier>(path), server.get<Place>(`${path}/place`)]),
+    () =>
+      Promise.all([
+        server.get<Courier>(path),
+        server.get<Place>(`${path}/place`),
+        server.get<Page<Fence>>("v1/fences", { courier_id: id }),
+      ]),
     [],
   );
-  const [courier, place] = polled.data ?? [];
+  const history = useHistory(path);
+  const [courier, place, fences] = polled.data ?? [];
+  const [departure, held] = [place?.last_departure, place?.held_back];
   const position = courier?.position ?? undefined;
   useFocus(position && L.latLng(position).toBounds(1), 14.5);
   useOverlay(() => (position ? pin(position, id, "text", "bottom") : []), [position]);
+  useOverlay(() => (held ? pin(held, "Suspect fix", "bad") : []), [held?.event_ts]);
 
-  const [departure, held] = [place?.last_departure, place?.held_back];
   return (
     <>
       <Title kind="Courier" text={id}>
         {courier && <Badge name={courier.status} />}
       </Title>
       <Failure of={polled} />
+      {session.is_admin && courier && place && <CourierActions courier={courier} place={place} />}
       {courier?.block && (
         <p class="notice bad">
           Blocked by {courier.block.author}: “{courier.block.reason}”
@@ -71,9 +88,10 @@ export function CourierPage({ id }: { id: string }): VNode {
           of={{
             Place: standing(place),
             "Why not in line": place.why_not && (WHY_NOT[place.why_not] ?? place.why_not),
-            "Fixes held back":
-              held && `${held.fixes}; the last, at ${clock(held.event_ts)}, implied ${held.speed_mps} m/s`,
-            Area: place.area_id && <AreaLink id={place.area_id} />,
+            "Suspect fixes":
+              held &&
+              `${held.fixes} held back; the last, at ${clock(held.event_ts)}, implied ${held.speed_mps} m/s`,
+            Area: (place.area_id ?? place.seen_in) && <AreaLink id={(place.area_id ?? place.seen_in)!} />,
             "Expected wait": place.estimated_wait_s != null && duration(place.estimated_wait_s),
             "Missed reservations": place.misses || null,
             "Passed over until": place.cooldown_until && clock(place.cooldown_until),
@@ -81,12 +99,29 @@ export function CourierPage({ id }: { id: string }): VNode {
             [`Jobs, of ${courier.max_jobs} at most`]: courier.jobs.length ? courier.jobs.map(job) : "None",
             "Live offer": courier.offer_id,
             Tags: courier.tags.join(", "),
+            Attributes: Object.entries(courier.attributes ?? {})
+              .map(([name, value]) => `${name}: ${value}`)
+              .join(", "),
+            "Own fences": fences?.items.length
+              ? fences.items.map((it) => (
+                  <div>
+                    <FenceLink id={it.fence_id} name={it.name} />
+                  </div>
+                ))
+              : null,
+            Moving: position && motion(position),
             Position: position ? `${position.lat.toFixed(5)}, ${position.lng.toFixed(5)}` : "Too old to show",
             "Last ping": courier.last_ping_at && `${span(courier.last_ping_at, null)} ago`,
           }}
         />
       )}
-      {courier && <History path={path} names="area" />}
+      {courier && <History of={history} names="area" />}
+      {courier && (
+        <div class="buttons">
+          <a href={url`#/orders?courier_id=${id}`}>Their orders</a>
+          <a href={url`#/audit?courier_id=${id}`}>What operators have done to them</a>
+        </div>
+      )}
     </>
   );
 }

@@ -1,8 +1,10 @@
 import type { VNode } from "preact";
-import { rates, total } from "../api/metrics";
+import { useEffect } from "preact/hooks";
+import { total } from "../api/metrics";
 import { STATUSES, type Status } from "../api/state";
 import { useDesk } from "../context";
 import { count, words } from "../format";
+import { Rate } from "../parts/rate";
 import { Figure, Meter, Title } from "../parts/show";
 import { usePoll } from "../poll";
 import { AreaTable } from "./areas";
@@ -14,7 +16,9 @@ export function FleetPage(): VNode {
   const seen = usePoll(async () => ({ census: atlas.fleet.census, ...atlas.areas.inView }), [], 250);
   const { census, areas, in_view: areaCount = 0 } = seen.data ?? {};
   const inView = Object.values(census?.byStatus ?? {}).reduce((sum, it) => sum + it, 0);
-  const [now, pings] = [readings.at(-1)!, rates(readings, "pings")];
+  const now = readings.at(-1)!;
+  // The other pages have no legend, and so hide nobody.
+  useEffect(() => () => atlas.fleet.hidden.clear(), []);
   const toggle = (status: Status): void => {
     if (!atlas.fleet.hidden.delete(status)) atlas.fleet.hidden.add(status);
     atlas.refresh();
@@ -31,7 +35,7 @@ export function FleetPage(): VNode {
       <div class="figures">
         <Figure name="Couriers" value={count(total(now, "couriers"))} />
         <Figure name="Open jobs" value={count(total(now, "open_jobs"))} />
-        <Figure name="Pings a second" value={count(pings.at(-1))} />
+        <Rate name="Pings" counter="pings" />
       </div>
       <section>
         <h2>{count(inView)} in view</h2>

@@ -3,7 +3,7 @@
 import * as L from "leaflet";
 import type { VNode } from "preact";
 import { url } from "../api/http";
-import { OPEN_STATES, type Order, type OrderEvent } from "../api/orders";
+import { isOpen, type Order, type OrderEvent } from "../api/orders";
 import type { Courier, Point } from "../api/state";
 import { useDesk } from "../context";
 import { clock, money, span, words } from "../format";
@@ -12,9 +12,33 @@ import { colour } from "../map/shapes";
 import { Badge, CourierLink, Facts, Failure, Timeline, Title } from "../parts/show";
 import { useOrders } from "../parts/with-orders";
 import { usePoll } from "../poll";
+import { OrderActions, OrderAlerts } from "./order-actions";
+import { Lateness } from "./orders";
 
-function tell({ cause, state, rationale }: OrderEvent): string {
-  if (!rationale) return cause ?? words(state);
+/** An order's history is stored with its amounts in minor units. */
+function withMoney(cause: string, currency: string): string {
+  const amount = /^Refund of/.test(cause) ? /(?<=^Refund of )\d+/g : /^Refunds:/.test(cause) && /\d+/g;
+  return amount ? cause.replace(amount, (minor) => money(Number(minor), currency)) : cause;
+}
+
+function tellPayment({ payment, total_minor, currency }: Order): string {
+  const { status, refunded_minor, provider } = payment;
+  const part = refunded_minor ? `, and ${money(refunded_minor, currency)} refunded` : "";
+  return `${refunded_minor && refunded_minor >= total_minor ? "Refunded in full" : words(status) + part} (${provider})`;
+}
+
+function tellRefunds({ payment, currency }: Order): VNode[] | null {
+  const refunds = payment.refunds.map(({ amount_minor, status, origin, reason, failure_reason }) => (
+    <div>
+      {money(amount_minor, currency)}: {status}
+      <small>{[words(origin), reason, failure_reason].filter(Boolean).join(" · ")}</small>
+    </div>
+  ));
+  return refunds.length ? refunds : null;
+}
+
+function tell({ cause, state, rationale }: OrderEvent, currency: string): string {
+  if (!rationale) return cause ? withMoney(cause, currency) : words(state);
   const offered = rationale.candidates.filter((it) => it.offered).map((it) => it.courier_id);
   const trip = rationale.stops.length > 2 ? `, on a trip of ${rationale.stops.length} stops` : "";
   return `Offered to ${offered.join(", ") || "a courier"} (${rationale.mode}${trip})`;
@@ -25,7 +49,7 @@ function route(order: Order, courier?: Point | null): L.Layer[] {
   const ahead = [
     ...(courier ? [courier] : []),
     ...(order.state === "picked_up" && courier ? [] : [pickup]),
-    dropoff,
+    ...(dropoff ? [dropoff] : []),
   ];
   return [
     L.polyline(ahead, {
@@ -36,7 +60,7 @@ function route(order: Order, courier?: Point | null): L.Layer[] {
       interactive: false,
     }),
     ...pin(pickup, order.restaurant_name, "offered"),
-    ...pin(dropoff, "Door", "available"),
+    ...(dropoff ? pin(dropoff, "Door", "available") : []),
     ...(courier ? pin(courier, order.courier_id!, "text", "bottom") : []),
   ];
 }
@@ -50,21 +74,22 @@ export function OrderPage({ id }: { id: string }): VNode {
       api.get<{ events: OrderEvent[] }>(`${path}/events`),
     ]);
     // The order API shows a courier only from the pickup on.
-    const isComing = order.courier_id && !order.position && OPEN_STATES.some((it) => it === order.state);
+    const isComing = order.courier_id && !order.position && isOpen(order);
     const courier = isComing
       ? await server.get<Courier>(url`v1/couriers/${order.courier_id!}`).catch(() => null)
       : null;
     return { order, events, position: order.position ?? courier?.position };
   }, []);
   const { order, events = [], position } = polled.data ?? {};
-  useFocus(order && L.latLngBounds([order.pickup, order.dropoff]).pad(0.4), 15);
+  useFocus(order && L.latLngBounds([order.pickup, order.dropoff ?? order.pickup]).pad(0.4), 15);
   useOverlay(() => (order ? route(order, position) : []), [polled.data]);
 
   if (!order) return <Failure of={polled} />;
+  const { dispute } = order.payment;
   const moments = events.map((event) => ({
     key: event.version,
     time: clock(event.at),
-    text: tell(event),
+    text: tell(event, order.currency),
     isBad: event.type === "alert" || (event.type === "status" && event.state === "cancelled"),
   }));
   return (
@@ -73,21 +98,40 @@ export function OrderPage({ id }: { id: string }): VNode {
         <Badge name={order.state} />
       </Title>
       <Failure of={polled} />
-      {order.alert && <p class="notice bad">Needs a person: {words(order.alert).toLowerCase()}.</p>}
+      <OrderAlerts order={order} onDone={polled.refresh} />
+      <OrderActions order={order} onDone={polled.refresh} />
       <Facts
         of={{
           "At the door in": order.position && span(null, order.position.eta),
           "Cancelled because": order.reason && words(order.reason),
-          Courier: order.courier_id && <CourierLink id={order.courier_id} />,
-          Customer: order.customer_id,
-          Promised: clock(order.promised_at),
-          Items: order.items.map((item) => (
+          Courier: order.courier_id ? (
+            <CourierLink id={order.courier_id} />
+          ) : isOpen(order) ? (
+            "None yet"
+          ) : (
+            "None"
+          ),
+          Customer: <a href={url`#/orders?customer_id=${order.customer_id}`}>{order.customer_id}</a>,
+          Restaurant: <a href={url`#/orders?restaurant_id=${order.restaurant_id}`}>{order.restaurant_id}</a>,
+          Address: order.erased ? "Erased" : order.dropoff?.address,
+          "At the door": order.dropoff?.instructions,
+          Placed: clock(order.created_at),
+          Promised: [clock(order.promised_at), <Lateness order={order} />],
+          Items: order.items.map(({ quantity, name, options = [], note }) => (
             <div>
-              {item.quantity} × {item.name}
+              {quantity} × {name}
+              <small>{[...options.map((option) => option.name), note].filter(Boolean).join(" · ")}</small>
             </div>
           )),
+          Note: order.note,
           Total: money(order.total_minor, order.currency),
-          Payment: `${words(order.payment.status)} (${order.payment.provider})`,
+          "Of it the tip": !!order.tip_minor && money(order.tip_minor, order.currency),
+          Payment: [tellPayment(order), order.payment.error && <small>{order.payment.error}</small>],
+          Refunds: tellRefunds(order),
+          Dispute: dispute && [
+            `${money(dispute.amount_minor, order.currency)}: ${dispute.status}`,
+            <small>{dispute.reason}</small>,
+          ],
         }}
       />
       <section>

@@ -1,11 +1,13 @@
 // The server itself: rates, latency, the cluster, counters and leases.
 
 import type { VNode } from "preact";
-import { between, quantile, rates, total } from "../api/metrics";
-import type { Cluster, Counter, Lease, Page } from "../api/state";
+import { between, quantile, total } from "../api/metrics";
+import type { Counter, Lease, Page } from "../api/state";
 import { useDesk } from "../context";
 import { count, milliseconds, span } from "../format";
-import { Badge, Failure, Figure, Meter, Title } from "../parts/show";
+import { Nodes } from "../parts/nodes";
+import { Rate } from "../parts/rate";
+import { Failure, Figure, Meter, Title } from "../parts/show";
 import { Pager, Table, usePaging, type Column } from "../parts/table";
 import { usePoll } from "../poll";
 
@@ -23,7 +25,7 @@ const GAUGES = {
 const OF_ALL_FLEETS = ["refusals", "connections", "backlog", "Log sync, p50", "Log sync, p99"];
 
 export function ServerPage(): VNode {
-  const { readings, session } = useDesk();
+  const { readings, session, cluster } = useDesk();
   const syncMs = (share: number): (number | null)[] =>
     between(readings, (before, now) => quantile(before, now, "log_sync_seconds", share)).map(
       (it) => it && it * 1000,
@@ -40,10 +42,9 @@ export function ServerPage(): VNode {
     <>
       <Title kind={`hexrank ${session.version}, ${node}`} text="Server" />
       <div class="figures">
-        {shown(RATES).map(([counter, name]) => {
-          const trend = rates(readings, counter);
-          return <Figure name={`${name} a second`} value={count(trend.at(-1))} trend={trend} />;
-        })}
+        {shown(RATES).map(([counter, name]) => (
+          <Rate name={name} counter={counter} hasTrend />
+        ))}
         {shown(latencies).map(([name, trend]) => (
           <Figure name={name} value={milliseconds(trend.at(-1))} trend={trend} />
         ))}
@@ -53,7 +54,7 @@ export function ServerPage(): VNode {
           <Figure name={name} value={count(total(readings.at(-1)!, gauge))} />
         ))}
       </div>
-      {session.node_id != null && <Nodes />}
+      {cluster && <Nodes health={cluster} />}
       <div class="halves">
         <List<Counter>
           name="Counters"
@@ -83,7 +84,7 @@ export function ServerPage(): VNode {
 
 function List<T>({ name, id, columns }: { name: string; id(row: T): string; columns: Column<T>[] }): VNode {
   const { server } = useDesk();
-  const paging = usePaging();
+  const paging = usePaging(name);
   const query = { after: paging.cursor, limit: 15 };
   const page = usePoll(() => server.get<Page<T>>(`v1/${name.toLowerCase()}`, query), [paging.cursor]);
   return (
@@ -92,35 +93,6 @@ function List<T>({ name, id, columns }: { name: string; id(row: T): string; colu
       <Failure of={page} />
       <Table name={name} rows={page.data?.items} id={id} columns={columns} empty="There are none." />
       <Pager paging={paging} next={page.data?.next} />
-    </section>
-  );
-}
-
-function Nodes(): VNode {
-  const { server } = useDesk();
-  // Only the leader knows how far behind each node is, and any node knows whether there is one.
-  const polled = usePoll(async () => {
-    const own = await server.get<Cluster>("v1/cluster", { any_node: true });
-    return own.leader == null ? own : server.get<Cluster>("v1/cluster").catch(() => own);
-  }, []);
-  const { data } = polled;
-  return (
-    <section>
-      <h2>Cluster{data && `, in term ${data.term}${data.leader == null ? " with no leader" : ""}`}</h2>
-      <Failure of={polled} />
-      <Table
-        name="Nodes"
-        rows={data?.nodes}
-        id={(it) => it.node_id}
-        empty="It has not formed yet."
-        columns={[
-          { name: "Node", cell: (it) => it.node_id },
-          { name: "Address", cell: (it) => it.address },
-          { name: "Role", cell: (it) => <Badge name={it.role} /> },
-          { name: "Entries behind", cell: (it) => count(it.behind), isEnd: true },
-          { name: "Silent for", cell: (it) => milliseconds(it.silent_ms), isEnd: true },
-        ]}
-      />
     </section>
   );
 }

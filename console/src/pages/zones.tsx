@@ -20,10 +20,19 @@ function border(cells: string[]): L.LatLngTuple[][][] {
   return sizes.flatMap((size) => cellsToMultiPolygon(cells.filter((cell) => cell[1] === size)));
 }
 
-function draw({ zone, cells, mode }: Zone, isLabelled: boolean): L.Layer[] {
+function isStale({ updated_at }: Zone): boolean {
+  return Date.now() - Date.parse(updated_at) > STALE_AFTER_MS;
+}
+
+function isShort(zone: Zone): boolean {
+  return zone.pending_orders > zone.idle_couriers && !isStale(zone);
+}
+
+function draw(report: Zone, isLabelled: boolean): L.Layer[] {
+  const { zone, cells, mode } = report;
   const isBatch = mode === "batch";
   const style = {
-    color: colour(mode),
+    color: colour(isShort(report) ? "bad" : mode),
     weight: isBatch ? 2.5 : 1.5,
     fillOpacity: isBatch ? 0.16 : 0.03,
     interactive: false,
@@ -31,7 +40,9 @@ function draw({ zone, cells, mode }: Zone, isLabelled: boolean): L.Layer[] {
   const outline = L.polygon(border(cells), style);
   const first = L.latLngBounds(cellCorners(cells[0]!));
   const top = { lat: (2 * first.getNorth() + first.getCenter().lat) / 3, lng: first.getCenter().lng };
-  return isLabelled ? [outline, label(top, `${zone} · ${mode}`, "center")] : [outline];
+  return isLabelled
+    ? [outline, label(top, `${zone} · ${mode}${isShort(report) ? " · short of couriers" : ""}`, "center")]
+    : [outline];
 }
 
 export function ZonesPage(): VNode {
@@ -52,24 +63,23 @@ export function ZonesPage(): VNode {
   );
   useOverlay(
     () => mapped.flatMap((zone) => draw(zone, mapped.length <= MAX_LABELS)),
-    [mapped.map((it) => it.zone + it.mode).join()],
+    [mapped.map((it) => it.zone + it.mode + isShort(it)).join()],
   );
 
   const openOrders = new Map(Object.entries(counts.data?.zones ?? {}));
   const open = ({ zone }: Zone): number =>
     Object.values(openOrders.get(zone) ?? {}).reduce((sum, it) => sum + it, 0);
-  const name = ({ zone, updated_at }: Zone): VNode => (
+  const name = (it: Zone): VNode => (
     <>
-      {zone}
-      {Date.now() - Date.parse(updated_at) > STALE_AFTER_MS && (
-        <small>as of {span(updated_at, null)} ago</small>
-      )}
+      {it.zone}
+      {isShort(it) && <small class="fault">Short of couriers</small>}
+      {isStale(it) && <small>as of {span(it.updated_at, null)} ago</small>}
     </>
   );
   return (
     <>
       <Title text="Dispatch zones" />
-      <p class="quiet">A busy zone batches its orders while more are pending than couriers are idle.</p>
+      <p class="quiet">A zone is short of couriers while more orders are pending than couriers are idle.</p>
       <Failure of={page.error ? page : counts} />
       <Table
         name="Zones"

@@ -1,13 +1,16 @@
 // A courier's or an area's history, in plain words.
 
 import type { VNode } from "preact";
+import { useState } from "preact/hooks";
 import type { Page, QueueEvent } from "../api/state";
 import { useDesk } from "../context";
 import { clock, duration, words } from "../format";
-import { usePoll } from "../poll";
+import { usePoll, type Polled } from "../poll";
 import { AreaLink, CourierLink, Failure, Timeline } from "./show";
 
-const SHOWN = 20;
+const SHOWN_AT_FIRST = 20;
+/** A server keeps this many of an area by default. */
+const MAX_HELD = 500;
 
 const WHY_GONE: Record<string, string> = {
   expired: "no ping came for longer than the heartbeat allows",
@@ -78,9 +81,11 @@ function grounds({ evidence, other_area_id }: QueueEvent): string {
   return parts.length ? ` (${parts.join(", ")})` : "";
 }
 
-export function tell(event: QueueEvent): string {
+export function tell(event: QueueEvent, isOnWaitlist = false): string {
   const { type, reason, position, by, area_id } = event;
-  const where = position ? ` ${type === "member" ? "to" : "at"} position ${position}` : "";
+  const where = position
+    ? ` ${type === "member" ? "to" : "at"} position ${position}${isOnWaitlist ? " on the waitlist" : ""}`
+    : "";
   const plainly = words(reason).toLowerCase();
   const why = (type === "forfeited" && WHY_FORFEITED[reason]) || (WHY_GONE[reason] ?? plainly);
   const ofOffer = type === "offer" ? OFFERS[reason]?.(area_id ? "a reservation" : "an offer") : undefined;
@@ -91,17 +96,27 @@ export function tell(event: QueueEvent): string {
   return by.author ? `${sentence}. ${author}: “${by.note}”` : `${sentence}.`;
 }
 
-function inArea(event: QueueEvent): VNode {
+/** Returns the moves that were made on a waitlist. Their events do not say so, but those before them do. */
+function movesOnWaitlist(events: QueueEvent[]): Set<QueueEvent> {
+  const waitlisted = new Set<string | undefined>();
+  const isSuchAMove = ({ type, courier_id }: QueueEvent): boolean => {
+    if (type === "waitlisted") waitlisted.add(courier_id);
+    if (type === "joined" || type === "left_waitlist") waitlisted.delete(courier_id);
+    return type === "member" && waitlisted.has(courier_id);
+  };
+  return new Set(events.filter(isSuchAMove));
+}
+
+function inArea(event: QueueEvent, sentence: string): VNode {
   return (
     <>
-      {tell(event)}
+      {sentence}
       <small>{event.area_id && <AreaLink id={event.area_id} />}</small>
     </>
   );
 }
 
-function byCourier(event: QueueEvent): VNode {
-  const sentence = tell(event);
+export function byCourier(event: QueueEvent, sentence: string): VNode {
   if (!event.courier_id) return <>{sentence}</>;
   return (
     <>
@@ -110,28 +125,44 @@ function byCourier(event: QueueEvent): VNode {
   );
 }
 
-/** `path` is that of the courier or the area, and each line names the other. */
-export function History({ path, names }: { path: string; names: "area" | "courier" }): VNode | null {
+/** `path` is that of the courier or the area. The events are oldest first. */
+export function useHistory(path: string): Polled<QueueEvent[]> {
   const { server } = useDesk();
-  const polled = usePoll(
-    async (last: QueueEvent[] = []) => {
-      const query = { after: last.at(-1)?.seq, limit: 100_000 };
-      const { items } = await server.get<Page<QueueEvent>>(`${path}/history`, query);
-      return [...last, ...items].slice(-SHOWN);
-    },
-    [path],
-  );
-  const moments = polled.data?.map((event) => ({
+  const read = async (last: QueueEvent[] = []): Promise<QueueEvent[]> => {
+    const query = { after: last.at(-1)?.seq, limit: 100_000 };
+    const { items } = await server.get<Page<QueueEvent>>(`${path}/history`, query);
+    return items.length ? [...last, ...items].slice(-MAX_HELD) : last;
+  };
+  return usePoll(read, [path]);
+}
+
+/** Each line of an area's history names the courier, and the other way round. */
+export function History({
+  of,
+  names,
+}: {
+  of: Polled<QueueEvent[]>;
+  names: "area" | "courier";
+}): VNode | null {
+  const [showsAll, setShowsAll] = useState(false);
+  if (!of.data) return null;
+  const [onWaitlist, line] = [movesOnWaitlist(of.data), names === "area" ? inArea : byCourier];
+  const moments = of.data.slice(showsAll ? 0 : -SHOWN_AT_FIRST).map((event) => ({
     key: event.seq,
     time: clock(event.at),
     isBad: event.type in LOSSES && event.reason !== "matched",
-    text: names === "area" ? inArea(event) : byCourier(event),
+    text: line(event, tell(event, onWaitlist.has(event))),
   }));
-  return moments ? (
+  const hidden = of.data.length - moments.length;
+  return (
     <section>
       <h2>History</h2>
-      <Failure of={polled} />
+      <Failure of={of} />
       <Timeline moments={moments} />
+      {hidden > 0 && <button onClick={() => setShowsAll(true)}>Show {hidden} earlier</button>}
+      {!hidden && moments.length >= SHOWN_AT_FIRST && (
+        <p class="quiet">The server keeps only the latest events, so there may have been earlier ones.</p>
+      )}
     </section>
-  ) : null;
+  );
 }

@@ -36,6 +36,10 @@ export function AreaLink({ id, name }: { id: string; name?: string | null }): VN
   return <a href={url`#/areas/${id}`}>{name ?? id}</a>;
 }
 
+export function FenceLink({ id, name }: { id: string; name?: string | null }): VNode {
+  return <a href={url`#/fences/${id}`}>{name ?? id}</a>;
+}
+
 export function Failure({ of }: { of: Polled<unknown> }): VNode | null {
   return of.error ? (
     <p role="status" class="notice bad failure">
@@ -63,10 +67,12 @@ export function Facts({ of }: { of: Record<string, ComponentChildren> }): VNode 
 export function Figure({
   name,
   value,
+  note,
   trend,
 }: {
   name: string;
   value: string;
+  note?: ComponentChildren;
   trend?: (number | null)[];
 }): VNode {
   const top = Math.max(...(trend ?? []).filter((it) => Number.isFinite(it)).map(Number), Number.EPSILON);
@@ -75,6 +81,7 @@ export function Figure({
     <div class="figure" role="group" aria-label={name}>
       <span>{name}</span>
       <strong>{value}</strong>
+      {note && <small>{note}</small>}
       {trend && (
         <svg
           viewBox={`0 -0.1 ${Math.max(1, trend.length - 1)} 1.2`}

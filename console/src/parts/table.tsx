@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from "preact";
-import { useState } from "preact/hooks";
+import { useKept } from "../kept";
 
 export interface Column<T> {
   name: string;
@@ -23,24 +23,26 @@ export function Table<T>({ name, rows, id, columns, empty }: Props<T>): VNode | 
   if (!rows.length) return <p class="empty">{empty}</p>;
   const side = (column: Column<T>): string => (column.isEnd ? "end" : "");
   return (
-    <table aria-label={name}>
-      <thead>
-        <tr>
-          {columns.map((column) => (
-            <th class={side(column)}>{column.name}</th>
-          ))}
-        </tr>
-      </thead>
-      <tbody>
-        {rows.map((row) => (
-          <tr key={id(row)}>
+    <div class="table-frame">
+      <table aria-label={name}>
+        <thead>
+          <tr>
             {columns.map((column) => (
-              <td class={side(column)}>{column.cell(row)}</td>
+              <th class={side(column)}>{column.name}</th>
             ))}
           </tr>
-        ))}
-      </tbody>
-    </table>
+        </thead>
+        <tbody>
+          {rows.map((row) => (
+            <tr key={id(row)}>
+              {columns.map((column) => (
+                <td class={side(column)}>{column.cell(row)}</td>
+              ))}
+            </tr>
+          ))}
+        </tbody>
+      </table>
+    </div>
   );
 }
 
@@ -50,9 +52,10 @@ export interface Paging<C> {
   go(trail: (before: C[]) => C[]): void;
 }
 
-export function usePaging<C = string>(): Paging<C> {
-  const [trail, go] = useState<C[]>([]);
-  return { cursor: trail.at(-1), go };
+/** `name` tells the lists of one page apart. */
+export function usePaging<C = string>(name = "page"): Paging<C> {
+  const [trail, setTrail] = useKept<C[]>(name, []);
+  return { cursor: trail.at(-1), go: (change) => setTrail(change(trail)) };
 }
 
 export function Pager<C>({ paging, next }: { paging: Paging<C>; next?: C | null }): VNode | null {

@@ -1,5 +1,5 @@
 import { createContext, type VNode } from "preact";
-import { useContext, useMemo } from "preact/hooks";
+import { useContext, useEffect, useMemo } from "preact/hooks";
 import { Api, Problem } from "../api/http";
 import { useDesk } from "../context";
 import { clock } from "../format";
@@ -14,14 +14,21 @@ export function useOrders(): Api {
 
 /** Shows its page once the order API has answered to an operator's token. */
 export function WithOrders({ children }: { children: VNode }): VNode | null {
-  const { session } = useDesk();
+  const { session, setOrdersLost } = useDesk();
   const [ownToken, setToken] = useToken("orders");
   const token = ownToken ?? session.orders_token;
   const address = session.orders_url?.replace(/\/+$/, "") ?? `http://${location.hostname}:7442`;
   const orders = useMemo(() => new Api("The order API", `${address}/`, token), [address, token]);
   const { data, error } = usePoll(() => orders.text("metrics").then(Date.now), [orders], 2000);
 
-  if (error instanceof Problem && [401, 403].includes(error.status)) {
+  const isRefused = error instanceof Problem && [401, 403].includes(error.status);
+  const isLost = error != null && !isRefused;
+  useEffect(() => {
+    setOrdersLost(isLost);
+    return () => setOrdersLost(false);
+  }, [isLost]);
+
+  if (isRefused) {
     return (
       <SignIn title="Sign in to the order API" refusal={token && error.message} onToken={setToken}>
         It has tokens of its own. Make one with{" "}
@@ -49,6 +56,7 @@ export function WithOrders({ children }: { children: VNode }): VNode | null {
       <p class="quiet">
         Nothing answers at {address}. Start it with <code>hexrank orders serve</code>, or set{" "}
         <code>console.orders_url</code> in the server's config.
+        {location.protocol === "https:" && " A console on HTTPS can call only an order API on HTTPS."}
       </p>
     </section>
   ) : null;
