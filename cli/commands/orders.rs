@@ -50,16 +50,16 @@ pub enum Orders {
         file: PathBuf,
         #[command(flatten)]
         settings: Settings,
-        /// For lines without one
+        /// For restaurants without one
         #[arg(long, value_name = "CODE")]
         currency: Option<String>,
-        /// For lines without one, such as Europe/Copenhagen
+        /// For restaurants without one, such as Europe/Copenhagen
         #[arg(long, value_name = "NAME")]
         time_zone: Option<String>,
-        /// For lines without one
+        /// For restaurants without one
         #[arg(long, value_name = "METRES")]
         delivery_radius_m: Option<f64>,
-        /// Leave out the lines that are not sound, and import the rest
+        /// Leave out the restaurants that are not sound, and import the rest
         #[arg(long)]
         skip_invalid: bool,
     },

@@ -1,7 +1,10 @@
 //! What is stored of each courier, and the ways to reach it.
 
+use std::slice;
+
 use hexrank_protocol::codec::Codec;
 use hexrank_protocol::{BaseStatus, Id};
+use prefetch_index::prefetch_index;
 
 use super::blocks::BlockRecord;
 use super::packed_status::Flag;
@@ -111,10 +114,21 @@ impl Engine {
         self.likely_slot = slot;
     }
 
-    /// Starts to fetch the courier's record into the processor's cache.
+    /// Starts to fetch what commands about these couriers will touch into the processor's cache.
+    /// Each step is taken for all of them before the next, so that the waits overlap.
     #[inline]
-    pub fn prefetch(&self, slot: Slot) {
-        prefetch_index::prefetch_index(std::slice::from_ref(self.courier(slot)), 0);
+    pub fn prefetch(&self, slots: impl Iterator<Item = Slot> + Clone) {
+        let work_history = |slot: Slot| self.state.couriers.work_histories.get(slot.0 as usize);
+        for slot in slots.clone() {
+            prefetch_index(slice::from_ref(self.courier(slot)), 0);
+            prefetch_index(slice::from_ref(work_history(slot)), 0);
+        }
+        for slot in slots {
+            work_history(slot).prefetch_ends();
+            if let Some(extras) = self.state.couriers.extras(slot) {
+                prefetch_index(slice::from_ref(extras), 0);
+            }
+        }
     }
 
     #[inline]

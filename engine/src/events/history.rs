@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 
 use hexrank_protocol::codec::{Codec, DecodeError, Decoder, with_length};
 use hexrank_protocol::{AreaHistory, CourierHistory, Event, Id, Page};
+use prefetch_index::prefetch_index;
 
 use super::{EventRecord, decode_event};
 use crate::pages::numeric_cursor;
@@ -47,6 +48,18 @@ impl History {
         let mut encoded = Vec::with_capacity(128);
         with_length(&mut encoded, |out| event.encode(out));
         encoded
+    }
+
+    /// Starts to fetch the memory that adding an event reads and writes.
+    #[inline]
+    pub fn prefetch_ends(&self) {
+        const CACHE_LINE: usize = 64;
+        let (front, back) = self.bytes.as_slices();
+        if !front.is_empty() {
+            let newest = if back.is_empty() { front } else { back };
+            prefetch_index(front, 0);
+            (0..3).for_each(|line| prefetch_index(newest, newest.len() + line * CACHE_LINE));
+        }
     }
 
     /// Adds an encoded event, and drops the oldest ones so that at most `max_len` are kept.

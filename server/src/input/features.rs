@@ -16,8 +16,7 @@ use super::properties::{Properties, is_given, read_properties};
 use super::raw_json::{self, is_array, is_object, members, not_json, parse_short, walk};
 use crate::limits::MAX_BATCH_LEN;
 
-const ADVICE: &str =
-    "It must be GeoJSON; docs/input.md shows how to convert KML, WKT, shapefiles and other formats";
+const ADVICE: &str = "It must be GeoJSON; docs/guides/files.md shows how to convert KML, WKT, shapefiles and other formats";
 /// Only this many notes on dropped parts are kept.
 const MAX_NOTES: usize = 100;
 /// A GeoJSON text sequence has this character before each of its documents.

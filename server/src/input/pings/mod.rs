@@ -18,7 +18,7 @@ use super::InputError;
 use super::recorded::Recorded;
 
 const ADVICE: &str = "Pings must be CSV with a header, or JSON Lines. --column names a column that has an unusual \
-    name, and docs/input.md shows how to convert GPX, NMEA and other formats";
+    name, and docs/guides/files.md shows how to convert GPX, NMEA and other formats";
 
 /// How pings are written, where that is not plain from themselves. Start from the default.
 #[derive(Debug, Clone, Default)]

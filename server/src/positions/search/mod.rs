@@ -65,11 +65,22 @@ impl Criteria {
         // The profile decides on the tags, so here the courier passes for having them all.
         let matches = self.selector.selects(SearchKeys::new(packed_status, u64::MAX));
         let fix = record.fix().filter(|fix| matches && fix.at > self.fixed_after)?;
-        let passes = |filter: &Filter| {
+        (self.of_profile.is_none() || self.admits_profile(store, slot, packed_status))
+            .then_some(fix)
+    }
+
+    /// Most searches ask nothing of it, so it stays out of their loops.
+    #[inline(never)]
+    fn admits_profile(
+        &self,
+        store: &PositionStore,
+        slot: Slot,
+        packed_status: PackedStatus,
+    ) -> bool {
+        self.of_profile.as_deref().is_none_or(|filter| {
             self.may_meet_conditions(store, slot)
                 && store.with_profile(slot, packed_status, |profile| profile.passes(filter))
-        };
-        self.of_profile.as_deref().is_none_or(passes).then_some(fix)
+        })
     }
 
     #[inline]

@@ -65,7 +65,9 @@ impl PositionStore {
             }
             let mut found = Vec::with_capacity(shortlist.slots().len());
             for slot in shortlist.slots() {
-                found.extend(self.neighbour(slot, &query, &is_wanted));
+                if let Some(neighbour) = self.neighbour(slot, &query, &is_wanted) {
+                    found.push(neighbour);
+                }
             }
             let found = first(limit, found);
             let reach = found.get(limit - 1).map_or(radius, |last| last.distance);
@@ -80,7 +82,7 @@ impl PositionStore {
     }
 
     /// Reads one courier, if it is within the query's radius, matches it, and `is_wanted`.
-    #[inline]
+    #[inline(always)]
     pub fn neighbour(
         &self,
         slot: Slot,

@@ -95,6 +95,8 @@ impl<'a> Shortlist<'a> {
         } else if self.ranks.len() >= self.len {
             self.cut_to_len();
         }
+        // Only now, since most who enter the list leave it again, and each fetch may miss the TLB.
+        self.slots().for_each(|slot| self.store.prefetch(slot));
         let horizon =
             self.ranks.get(self.len - 1).map(|rank| Haversine::from_f32(rank.least_distance()));
         if self.may_repeat() {
@@ -132,23 +134,26 @@ impl<'a> Shortlist<'a> {
         self.add(Rank::new(least_distance, slot));
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, mut rank: Rank) {
         if self.record_filter.is_some_and(|is_admitted| !is_admitted(rank.slot())) {
             return;
         }
-        // Many who get this far stay, and their records arrive while the search goes on.
-        self.store.prefetch(rank.slot());
         if self.len <= SHORT {
             for kept in &mut self.ranks {
                 (*kept, rank) = (rank.min(*kept), rank.max(*kept));
             }
             self.bound = self.bound.min(self.ranks[self.len - 1]);
         } else {
-            self.ranks.push(rank);
-            if self.ranks.len() > self.len.saturating_add(self.len / 4) {
-                self.cut_to_len();
-            }
+            self.add_to_long_list(rank);
+        }
+    }
+
+    #[inline(never)]
+    fn add_to_long_list(&mut self, rank: Rank) {
+        self.ranks.push(rank);
+        if self.ranks.len() > self.len.saturating_add(self.len / 4) {
+            self.cut_to_len();
         }
     }
 

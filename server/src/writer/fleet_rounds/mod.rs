@@ -303,7 +303,7 @@ impl FleetRounds {
     }
 
     fn prefetch(&self, slots: impl Iterator<Item = Slot> + Clone) {
-        slots.clone().for_each(|slot| self.engine.prefetch(slot));
+        self.engine.prefetch(slots.clone());
         self.fleet.positions.prefetch_changes(slots);
     }
 
