@@ -55,7 +55,7 @@ impl RunQueue {
         self.woken.is_empty() && self.waiting.is_empty()
     }
 
-    /// Gives turns for about as long as `slice`. `take_turn` is told how long the connection has
+    /// Gives turns for about as long as `slice`, or twice that. `take_turn` is told how long the connection has
     /// waited, and says whether it wants another.
     pub fn serve(&mut self, slice: Duration, mut take_turn: impl FnMut(Token, Tick) -> bool) {
         let (began, waited) = (Instant::now(), self.waiting.len());
@@ -65,7 +65,9 @@ impl RunQueue {
             now = Instant::now();
             self.waiting.extend(wants_turn.then_some((token, now)));
         }
-        // One of these is served in any case, so that none waits for ever.
+        // These get at least as much time as the woken took, and one turn in any case. Otherwise a
+        // steady stream of woken connections would keep them waiting for seconds.
+        let slice = slice.max(2 * (now - began));
         for _ in 0..waited {
             let Some((token, since)) = self.waiting.pop_front() else { break };
             let wants_turn = take_turn(token, (now - since).as_millis() as Tick);
@@ -75,5 +77,26 @@ impl RunQueue {
                 break;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn waiting_connections_get_turns_though_woken_ones_fill_the_slice() {
+        let mut queue = RunQueue::default();
+        queue.waiting.extend((1..=3).map(|token| (Token(token), Instant::now())));
+        queue.woken.push(Token(0));
+        let mut served = Vec::new();
+        queue.serve(Duration::from_millis(200), |Token(token), _| {
+            if token == 0 {
+                std::thread::sleep(Duration::from_millis(300));
+            }
+            served.push(token);
+            false
+        });
+        assert_eq!(served, [0, 1, 2, 3]);
     }
 }
