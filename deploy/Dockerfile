@@ -1,4 +1,4 @@
-# UNTESTED: this image has never been built or run. docs/install.md has the commands.
+# UNTESTED: this image has never been built or run. docs/guides/install.md has the commands.
 
 FROM rust:1.95-bookworm AS build
 # Such as "kafka".
@@ -8,9 +8,9 @@ COPY . .
 RUN cargo install --locked --profile dist --path . --features "$FEATURES" --root /out
 
 FROM debian:bookworm-slim
-# Authorities for TLS, and time zones for opening hours and carriers' cut-offs.
+# Authorities for TLS, OpenSSL for Kafka's client, and time zones for opening hours and carriers' cut-offs.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends ca-certificates tzdata \
+    && apt-get install -y --no-install-recommends ca-certificates libssl3 tzdata \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin hexrank \
     && install -d -o hexrank -m 700 /var/lib/hexrank

@@ -1,5 +1,5 @@
 """Dispatches one ride: offers it to the nearest fitting drivers in turn, and says when the one who
-takes it is arriving. `docs/rides.md` explains it, and `dispatcher.rs` does the same in Rust.
+takes it is arriving. `docs/guides/rides.md` explains it, and `dispatcher.rs` does the same in Rust.
 
 Its one argument is the server's address, such as http://localhost:7441.
 """

@@ -1,5 +1,5 @@
 //! Dispatches one ride: offers it to the nearest fitting drivers in turn, and says when the one who
-//! takes it is arriving. `docs/rides.md` explains it, and `dispatcher.py` does the same over HTTP.
+//! takes it is arriving. `docs/guides/rides.md` explains it, and `dispatcher.py` does the same over HTTP.
 
 use std::collections::BTreeMap;
 use std::time::Duration;

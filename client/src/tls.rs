@@ -33,7 +33,10 @@ impl Tls {
         if roots.is_empty() {
             return Err(io::Error::other("found no certificate to trust"));
         }
-        #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+        #[allow(
+            deprecated,
+            reason = "ring has no post-quantum key exchange; see docs/guides/access.md"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()

@@ -1,7 +1,7 @@
 //! The write-ahead log and snapshot files of hexrank. It stores bytes and knows nothing of couriers.
 //!
 //! Nothing here starts a thread or reads a clock, and every file is reached through [`Disk`].
-//! `docs/storage.md` in the repository describes the files.
+//! `docs/internals/storage.md` in the repository describes the files.
 //!
 //! ```
 //! use std::sync::Arc;

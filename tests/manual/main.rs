@@ -1,6 +1,6 @@
 //! The manual is true: its commands run, what it names exists, and its links lead somewhere.
 //!
-//! The pages are `README.md` and `docs/*.md`. Running them needs bash, curl, openssl and python3.
+//! The pages are `README.md` and `docs/*/*.md`. Running them needs bash, curl, openssl and python3.
 #![cfg(all(feature = "orders", feature = "loadgen"))]
 
 mod configs;

@@ -61,7 +61,7 @@ fn every_command_in_the_prose_exists() {
 
 #[test]
 fn every_command_is_in_the_table_of_them() {
-    let (page, help) = (Page::read("docs/operations.md"), help(&[]).unwrap());
+    let (page, help) = (Page::read("docs/reference/cli.md"), help(&[]).unwrap());
     let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
     let names = listed
         .take_while(|line| !line.is_empty())

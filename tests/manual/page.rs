@@ -24,8 +24,12 @@ pub struct Block {
 
 impl Page {
     pub fn all() -> Vec<Self> {
-        let docs = fs::read_dir(Path::new(ROOT).join("docs")).unwrap();
-        let docs = docs.map(|entry| format!("docs/{}", entry.unwrap().file_name().display()));
+        let in_folder = |folder| {
+            let entries = fs::read_dir(Path::new(ROOT).join(folder)).unwrap();
+            entries.map(move |entry| format!("{folder}/{}", entry.unwrap().file_name().display()))
+        };
+        let docs =
+            ["docs/guides", "docs/reference", "docs/internals"].into_iter().flat_map(in_folder);
         let paths = docs.filter(|path| path.ends_with(".md")).chain(["README.md".to_owned()]);
         paths.map(|path| Self::read(&path)).collect()
     }

@@ -10,7 +10,7 @@ pub fn command() -> String {
 }
 
 #[test]
-#[ignore = "docs/rides.md runs it, once it has started a server"]
+#[ignore = "docs/guides/rides.md runs it, once it has started a server"]
 fn main() {
     dispatcher::main().unwrap();
 }

@@ -42,7 +42,10 @@ pub fn with_token(token: &str) -> Options {
 
 /// The TLS settings of an HTTP client that trusts only this certificate.
 pub fn https_trusting(pem: &str) -> ureq::tls::TlsConfig {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; see docs/guides/access.md"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     let certificate = ureq::tls::Certificate::from_pem(pem.as_bytes()).unwrap();
     ureq::tls::TlsConfig::builder()

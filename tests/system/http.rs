@@ -269,7 +269,8 @@ fn a_get_whose_body_comes_late_receives_the_whole_of_a_long_reply() {
 #[test]
 fn every_route_of_the_openapi_document_is_served_and_in_the_manual() {
     let server = Served::start();
-    let (document, manual) = (server.get("/openapi.json").1, include_str!("../../docs/http.md"));
+    let (document, manual) =
+        (server.get("/openapi.json").1, include_str!("../../docs/reference/http.md"));
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.len() > 40);
     for (path, operations) in paths {
@@ -283,7 +284,7 @@ fn every_route_of_the_openapi_document_is_served_and_in_the_manual() {
             );
             assert!(
                 manual.contains(&format!("`{method} {path}")),
-                "{method} {path} is not in docs/http.md"
+                "{method} {path} is not in docs/reference/http.md"
             );
         }
     }

@@ -1,4 +1,4 @@
-//! Checks on public data, which the project does not ship. `docs/development.md` says what the
+//! Checks on public data, which the project does not ship. `docs/internals/development.md` says what the
 //! folder in `HEXRANK_TEST_DATA` holds.
 
 use std::collections::BTreeMap;

@@ -8,7 +8,10 @@ use rustls_platform_verifier::BuilderVerifierExt;
 /// It names its own cryptography, so it neither needs nor sets rustls's default for the process.
 /// `reqwest::Client::builder()` alone would panic without that default.
 pub fn http_client() -> Result<reqwest::ClientBuilder, rustls::Error> {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; see docs/guides/access.md"
+    )]
     let provider = rustls::crypto::ring::default_provider();
     let mut tls = ClientConfig::builder_with_provider(provider.into())
         .with_safe_default_protocol_versions()?

@@ -1,7 +1,7 @@
 //! The encoding of protocol 2, which the log and snapshots of storage format 2 use as well.
 //!
 //! This module is for hexrank's own crates, and its items may change in any release. The bytes may
-//! not; `docs/protocol.md` specifies them.
+//! not; `docs/internals/protocol.md` specifies them.
 //!
 //! ```text
 //! struct         its original fields in order | tagged field... | u8 0

@@ -1,4 +1,4 @@
-//! The handshake and the frames. `docs/protocol.md` in the repository is the specification.
+//! The handshake and the frames. `docs/internals/protocol.md` in the repository is the specification.
 //!
 //! ```text
 //! hello, welcome   "HXRK" | u16 length | fields

@@ -1,4 +1,4 @@
-//! Reads `docs/protocol.md` as a client in another language would: by its definitions alone.
+//! Reads `docs/internals/protocol.md` as a client in another language would: by its definitions alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use hexrank_protocol::{
 use crate::golden::{reply, request};
 use crate::{VERSIONS, unhex, vectors};
 
-const PAGE: &str = include_str!("../../../docs/protocol.md");
+const PAGE: &str = include_str!("../../../docs/internals/protocol.md");
 
 fn blocks(label: &str) -> impl Iterator<Item = &'static str> {
     PAGE.split("```").filter_map(move |block| block.strip_prefix(label)?.strip_prefix('\n'))

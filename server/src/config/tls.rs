@@ -61,7 +61,10 @@ impl ResolvesServerCert for Certificates {
 }
 
 fn provider() -> CryptoProvider {
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; see docs/guides/access.md"
+    )]
     rustls::crypto::ring::default_provider()
 }
 

@@ -21,9 +21,11 @@ async fn every_documented_route_is_served_and_keeps_strangers_from_an_order() {
     {
         assert!(api["components"]["schemas"][name].is_object(), "{name} is not defined");
     }
-    let manual =
-        [include_str!("../../../docs/orders.md"), include_str!("../../../docs/routing.md")]
-            .concat();
+    let manual = [
+        include_str!("../../../docs/reference/order-api.md"),
+        include_str!("../../../docs/reference/routing.md"),
+    ]
+    .concat();
     let strangers = [
         Who(Role::Customer, "ben"),
         Who(Role::Restaurant, "ana"),

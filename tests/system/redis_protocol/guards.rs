@@ -78,7 +78,10 @@ fn with_a_certificate_the_port_speaks_only_tls() {
 
     let mut roots = rustls::RootCertStore::empty();
     roots.add(own.cert.der().clone()).unwrap();
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange; see docs/access.md")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; see docs/guides/access.md"
+    )]
     let settings =
         rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
     let session =

@@ -73,7 +73,7 @@ async fn valkey_cli_works() {
 fn the_guides_commands_get_its_replies() {
     let server = Served::configured(RESP);
     server.json(&format!("areas load {}", crate::example("areas.geojson")));
-    let guide = Vec::from_iter(include_str!("../../../docs/from-redis.md").lines());
+    let guide = Vec::from_iter(include_str!("../../../docs/guides/from-redis.md").lines());
     let steps = Vec::from_iter(
         guide.windows(2).filter_map(|pair| Some((pair[0].strip_prefix("> ")?, pair[1]))),
     );

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Message;
 
-/// One definition a line, in the notation of `docs/protocol.md`.
+/// One definition a line, in the notation of `docs/internals/protocol.md`.
 const TYPES: &str = include_str!("../../../fixtures/protocol-1/types.txt");
 
 /// A type, taken apart by one level.
