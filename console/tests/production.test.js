@@ -52,7 +52,8 @@ function addTls(t, rig, from, to) {
 }
 
 test("a follower's console acts on queues, and says which nodes are down", async (t) => {
-  const rig = await new Rig(t).configure("").serveClusterOverTls();
+  // A busy test machine must not change the leader.
+  const rig = await new Rig(t).configure("[cluster]\nelection_s = 3").serveClusterOverTls();
   await rig.queueUp("lot", ["ana", "ben"]);
   const { leader: leaderId } = await rig.call("/v1/cluster");
   const leader = rig.nodes.find((node) => node.id === leaderId);
