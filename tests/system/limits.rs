@@ -115,7 +115,7 @@ async fn a_request_that_is_too_large_in_any_way_is_refused() {
         |depth| format!("{}{}", r#"{"a":"#.repeat(depth), "1".to_owned() + &"}".repeat(depth));
     assert!(post("/v1/offers", &nested(100_000)).contains("recursion limit"));
     // What GeoJSON does not use is passed over, at any depth.
-    assert!(post("/v1/pickup-areas", &nested(100_000)).contains("it is not GeoJSON"));
+    assert!(post("/v1/pickup-areas", &nested(100_000)).contains("It must be GeoJSON"));
     let deep_name = format!(r#"{{"type":"Feature","properties":{{"name":{}}}}}"#, nested(10_000));
     assert!(post("/v1/pickup-areas", &deep_name).contains("recursion limit"));
     let collections =
@@ -350,11 +350,14 @@ async fn unread_replies_fill_the_budget_and_no_more() {
     // A connection with an unread reply is read no further, so this many queries means that dozens
     // were refused.
     eventually(async || server.metric("hexrank_queries_total") > 50.0 * 99.0).await;
+    // The last search to be admitted may pass the budget. Until it is answered, it is charged 256
+    // bytes for each courier that it may return.
+    let most = f64::from((20 << 20) + 256 * 100_000);
     // The kernel's buffers take a part of each reply, which makes room again. So more are asked for.
     eventually(async || {
         connections.push(never_reading(&server));
         let buffered = buffered();
-        assert!(buffered < 30e6, "{buffered}");
+        assert!(buffered < most, "{buffered}");
         buffered > 15e6
     })
     .await;

@@ -191,7 +191,7 @@ impl Table {
                 .to_owned())
         } else if len < width {
             Err(format!(
-                "it has {len} fields, and the header has {width}, so {:?} is missing",
+                "it has {len} of the header's {width} fields, so {:?} is missing",
                 excerpt(&self.names[len])
             ))
         } else if self.record.iter().skip(width).any(|cell| !cell.trim_ascii().is_empty()) {

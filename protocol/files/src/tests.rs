@@ -216,7 +216,7 @@ fn what_is_wrong_with_a_table_is_named() {
             "\"max_length_ft\" is no field; did you mean max_length_m?",
         ),
         ("sku,weight_g,unit\na,1,kg", "unknown unit"),
-        ("sku,weight_g\na", "it has 1 fields, and the header has 2, so \"weight_g\" is missing"),
+        ("sku,weight_g\na", "it has 1 of the header's 2 fields, so \"weight_g\" is missing"),
         ("sku,Weight G\na,1.5", "Weight G \"1.5\" is not a whole number"),
     ] {
         assert_eq!(records(text).unwrap_err(), cause);

@@ -204,7 +204,7 @@ fn features(json: &str) -> Result<Vec<Listed<'_>>, InputError> {
             Some("Feature") => add(Listed::Feature(document)),
             Some("Topology") => Err(InputError::new(format!("it is TopoJSON. {ADVICE}"))),
             Some(_) => add(Listed::Geometry(document)),
-            None if is_array(document) && !document.get()[1..].trim_start().starts_with('[') => {
+            None if is_array(document) && document.get()[1..].trim_start().starts_with('{') => {
                 walk(document, |_, feature| add(Listed::Feature(feature)))
             }
             None if elements.is_some() => {

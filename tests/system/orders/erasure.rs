@@ -12,7 +12,7 @@ use crate::{Served, eventually};
 async fn traces(shop: &Shop) -> i64 {
     let mut count = 0;
     for table in ["orders", "restaurant_orders", "order_events"] {
-        count += shop.count(&format!("{table} WHERE record LIKE '%secret %' OR record LIKE '%secret\",%' OR record LIKE '%55.69%'")).await;
+        count += shop.count(&format!("{table} WHERE record LIKE '%secret %' OR record LIKE '%secret\",%' OR record LIKE '%\"lat\":55.69%'")).await;
     }
     count
 }

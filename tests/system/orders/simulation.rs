@@ -171,9 +171,9 @@ fn a_day_saved_on_windows_is_the_same_and_a_wrong_one_is_refused_by_line() {
     for (row, cause) in [
         ("o1\t0\t0\t1\tr1\t2", "order \"o1\" must be one word, and stand once"),
         ("new\t0\t0\t1\tr99\t2", "there is no restaurant \"r99\""),
-        ("new\t0,5\t0\t1\tr1\t2", "x must be a number"),
+        ("new\teast\t0\t1\tr1\t2", "x \"east\" is not a number"),
         ("new\t0\t0\tNaN\tr1\t2", "placement_time must be a number"),
-        ("new,0,0,1,r1,2", "it has 1 fields, and the header 6"),
+        ("new,0,0,1,r1,2", "it has 1 of the header's 6 fields"),
     ] {
         edit(folder, "orders.txt", |_| format!("{orders}{row}\n"));
         simulate(folder, &[]).assert_failed_with(&format!(

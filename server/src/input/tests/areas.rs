@@ -245,7 +245,8 @@ fn features_without_ids_are_warned_of_where_their_ids_could_change() {
 
 #[test]
 fn another_format_is_told_which_one_is_wanted() {
-    let others: [&[u8]; 5] = [
+    let others: [&[u8]; 6] = [
+        b"[]",
         b"<?xml version=\"1.0\"?><kml>",
         b"POLYGON((0 0,1 0,1 1,0 0))",
         b"PK\x03\x04\xff",
