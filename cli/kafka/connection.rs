@@ -11,13 +11,13 @@ use rdkafka::producer::{BaseProducer, DeliveryResult, Producer, ProducerContext}
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::Kafka;
+use super::failure_log::WARN_EVERY;
 
 /// The time limit for one question to the brokers.
 pub const ASK_TIMEOUT: Duration = Duration::from_secs(2);
 const ASK_AGAIN_AFTER: Duration = Duration::from_millis(200);
 /// A topic that has just been created takes a moment to be known to every broker.
 const TOPIC_APPEARS_WITHIN: Duration = Duration::from_secs(5);
-const WARN_EVERY: Duration = Duration::from_secs(10);
 
 impl Kafka {
     pub(super) fn topic(&self) -> &str {

@@ -7,6 +7,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord};
 use rdkafka::util::Timeout;
 
 use super::connection::without_values;
+use super::failure_log::FailureLog;
 use super::{Kafka, ProducerFlags};
 use crate::relay::{Message, Relay};
 
@@ -20,7 +21,8 @@ pub async fn publish(kafka: &Kafka, flags: &ProducerFlags, relay: Relay) -> Resu
     let like_java = (flags.partitioner == "java").then_some(("partitioner", "murmur2_random"));
     let settings = kafka.settings(&[], &Vec::from_iter(fixed.into_iter().chain(like_java)))?;
     kafka.count_partitions(&settings).await?;
-    let producer: FutureProducer = settings.create().map_err(without_values)?;
+    let producer: FutureProducer<_> =
+        settings.create_with_context(FailureLog::default()).map_err(without_values)?;
     let deliver = async |messages: &[Message]| {
         let key = |event| key(event, flags.key == "courier");
         let keys = Vec::from_iter(

@@ -13,11 +13,12 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
-use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaResult;
 use rdkafka::{ClientConfig, Offset};
 
 use super::connection::ASK_TIMEOUT;
+use super::failure_log::LoggingConsumer;
 use crate::files::RowCounts;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(1);
@@ -58,7 +59,7 @@ impl Health {
     }
 
     /// Keeps asking the brokers for the lag, since the consumer hears nothing while it waits for the server.
-    pub fn watch_lag(&self, consumer: &Arc<StreamConsumer>, settings: &ClientConfig) {
+    pub fn watch_lag(&self, consumer: &Arc<LoggingConsumer>, settings: &ClientConfig) {
         let starts_at_end =
             matches!(settings.get("auto.offset.reset"), Some("latest" | "largest" | "end"));
         let (health, consumer) = (self.clone(), Arc::downgrade(consumer));
@@ -85,7 +86,7 @@ impl Health {
     }
 }
 
-fn measure_lags(consumer: &StreamConsumer, starts_at_end: bool) -> KafkaResult<Vec<(i32, i64)>> {
+fn measure_lags(consumer: &LoggingConsumer, starts_at_end: bool) -> KafkaResult<Vec<(i32, i64)>> {
     let assigned = consumer.assignment()?;
     if assigned.count() == 0 {
         // A spare consumer has no lag, but must show that it could take over.

@@ -5,6 +5,8 @@ mod connection;
 #[cfg(feature = "kafka")]
 mod events;
 #[cfg(feature = "kafka")]
+mod failure_log;
+#[cfg(feature = "kafka")]
 mod health;
 #[cfg(feature = "kafka")]
 mod pings;

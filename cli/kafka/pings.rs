@@ -10,13 +10,14 @@ use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use hexrank_client::{Client, Error, Ping, PingResult};
 use hexrank_server::input::PingParser;
-use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use tokio::time::{Instant, timeout_at};
 
 use super::connection::{ASK_TIMEOUT, without_values};
+use super::failure_log::{FailureLog, LoggingConsumer};
 use super::health::Health;
 use super::{ConsumerFlags, Kafka};
 use crate::files::RowCounts;
@@ -43,7 +44,8 @@ pub async fn consume(
         health.serve(address).await.with_context(|| format!("cannot listen on {address}"))?;
     }
     let partitions = kafka.count_partitions(&settings).await?;
-    let consumer: Arc<StreamConsumer> = Arc::new(settings.create().map_err(without_values)?);
+    let consumer: Arc<LoggingConsumer> =
+        Arc::new(settings.create_with_context(FailureLog::default()).map_err(without_values)?);
     consumer.subscribe(&[topic])?;
     if flags.http.is_some() {
         health.watch_lag(&consumer, &settings);
@@ -58,7 +60,7 @@ pub async fn consume(
             None => batches.next().await,
             Some(at) => timeout_at(at, batches.next()).await.unwrap_or(Some(Vec::new())),
         };
-        let messages = readable(batch.unwrap_or_default())?;
+        let messages = readable(batch.unwrap_or_default(), consumer.context())?;
         deliver(&messages, client, parser, counts, &health).await?;
         answered.extend(messages.iter().map(|message| (message.partition(), message.offset())));
 
@@ -107,7 +109,10 @@ fn settings(kafka: &Kafka, group: &str) -> Result<ClientConfig> {
 }
 
 /// Returns the messages. It fails on an error that no wait would end, and passes over the others.
-fn readable(batch: Vec<KafkaResult<BorrowedMessage<'_>>>) -> Result<Vec<BorrowedMessage<'_>>> {
+fn readable<'a>(
+    batch: Vec<KafkaResult<BorrowedMessage<'a>>>,
+    log: &FailureLog,
+) -> Result<Vec<BorrowedMessage<'a>>> {
     let mut messages = Vec::new();
     for message in batch {
         match message {
@@ -121,7 +126,7 @@ fn readable(batch: Vec<KafkaResult<BorrowedMessage<'_>>>) -> Result<Vec<Borrowed
                     | RDKafkaErrorCode::TopicAuthorizationFailed,
                 )),
             ) => return Err(error).context("cannot read from Kafka"),
-            Err(error) => tracing::warn!(%error, "cannot read from Kafka; trying on"),
+            Err(error) => log.warn(&error, &error.to_string()),
         }
     }
     Ok(messages)
@@ -129,7 +134,7 @@ fn readable(batch: Vec<KafkaResult<BorrowedMessage<'_>>>) -> Result<Vec<Borrowed
 
 /// Whether the group has read this topic before. If Kafka does not say, it is taken to have.
 async fn has_committed(
-    consumer: &Arc<StreamConsumer>,
+    consumer: &Arc<LoggingConsumer>,
     topic: &str,
     partitions: i32,
 ) -> Result<bool> {

@@ -2,6 +2,7 @@
 
 use rdkafka::Offset;
 use rdkafka::types::RDKafkaRespErr;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::eventually;
@@ -55,7 +56,7 @@ async fn a_group_that_has_read_before_passes_over_malformed_messages_and_is_not_
     rig.produce(&[&ping("ana")]).await;
     let first = rig.spawn("ingest", "session.timeout.ms=6000");
     eventually(async || rig.committed() == Offset::Offset(1)).await;
-    first.stop(Some(rustix::process::Signal::TERM));
+    first.stop(Some(Signal::TERM));
 
     rig.produce(&[&b"{"[..]; 100]).await;
     let _second = rig.spawn(&format!("ingest --http {address}"), "");
@@ -73,7 +74,7 @@ async fn a_consumer_shows_its_lag_and_raises_alerts_while_the_server_or_kafka_is
     let prometheus = Prometheus::start(
         json!([{ "job_name": "hexrank-ingest", "static_configs": [{ "targets": [address] }] }]),
     );
-    let _ingest = rig.spawn(&format!("ingest --http {address}"), "");
+    let ingest = rig.spawn(&format!("ingest --http {address}"), "");
     rig.produce(&[&ping("ana")]).await;
     prometheus.until_the_examples_have_data(|query| query.contains("hexrank_ingest_")).await;
     rig.produce(&[b"{"]).await;
@@ -92,4 +93,6 @@ async fn a_consumer_shows_its_lag_and_raises_alerts_while_the_server_or_kafka_is
     rig.mock.as_ref().unwrap().broker_down(1).unwrap();
     eventually(async || get(&address, "/readyz").1 == "Kafka does not answer\n").await;
     assert_eq!(get(&address, "/healthz").0, 200);
+    let (_, log) = ingest.stop(Some(Signal::KILL));
+    assert!(log.contains("cannot use Kafka") && log.lines().count() < 50, "{log}");
 }
