@@ -64,6 +64,10 @@ test("long queues and histories are paged, and a waitlist and kept places are to
 
   await rig.queueUp("lot", [], { heartbeat_s: 0.5 });
   await page.getByRole("table", { name: "Kept places" }).getByRole("link", { name: "cab22" }).waitFor();
+  await page
+    .getByRole("table", { name: "Queue" })
+    .getByRole("link", { name: "cab1", exact: true })
+    .waitFor({ state: "detached" });
   await act(page, "Remove cab1", BY_DEE);
   assert.equal((await rig.call("/v1/couriers/cab1/place")).state, "not_queued");
   assert.equal((await rig.call("/v1/couriers/cab2/place")).state, "kept");

@@ -65,7 +65,7 @@ fn a_bad_row_is_reported_with_its_line_and_the_rest_go_on() {
             ("a,1,north,2,", "lat \"north\" is not a number"),
             ("a,1,,2,", "lat and lng must come together"),
             ("a,1,37,5,2,5,", "it has 7 fields, and the header has 5"),
-            ("a,1,37", "it has 3 fields"),
+            ("a,1,37", "it has 3 of the header's 5 fields"),
             (",1,1,2,", "courier_id: an id must be"),
             ("a,,1,2,", "event_ts is missing"),
             ("a,01/02/2024 10:00,1,2,", "the day or the month could come first"),
