@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! connection   the socket and its limits
-//! pipeline     runs commands in order, and gets their requests to the router or to the leader
+//! pipeline/    runs commands in order, and gets their requests to the router or to the leader
 //! commands/    turn a command's words into requests, and their replies into Redis's
 //! ```
 
@@ -19,4 +19,4 @@ mod words;
 
 pub use connection::Connection;
 #[cfg(feature = "rig")]
-pub use pipeline::serve_offline;
+pub use pipeline::offline::serve_offline;

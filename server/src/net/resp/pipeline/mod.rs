@@ -1,15 +1,18 @@
 //! Runs a connection's commands in order, and gets their requests to the router or to the leader.
 
+mod batch;
+#[cfg(feature = "rig")]
+pub mod offline;
+mod single_moves;
+
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use hexrank_engine::Now;
-use hexrank_protocol::{PingResult, Query, Reply, Request};
+use hexrank_protocol::{Query, Reply, Request};
 
-use super::commands::{self, moves};
-use super::error::{Error, Result, error};
+use super::commands;
+use super::error::{Error, Result};
 use super::output::Output;
-use super::parse::next_command;
 use super::session::Session;
 use super::step::{Ask, Call, Overlap, Step, Then};
 use super::words::Words;
@@ -19,8 +22,8 @@ use crate::net::scheduling::{
     MAX_IN_FLIGHT_LEN, MAX_TURN_MS, MAX_UNSENT_LEN, ServeContext, THROTTLED_PER_PAUSE,
 };
 use crate::node::Node;
-use crate::positions::PREFETCH_LEN;
 use crate::router::{Caller, Router};
+use batch::Batch;
 
 pub struct Pipeline {
     pub session: Session,
@@ -46,40 +49,6 @@ struct Waiting {
     is_relayed: bool,
     awaits_events: bool,
     then: Then,
-}
-
-/// Commands that have been read ahead.
-#[derive(Default)]
-struct Batch<'a> {
-    words: Vec<&'a [u8]>,
-    /// Each command's words, and its length in bytes.
-    commands: Vec<(Range<usize>, usize)>,
-}
-
-impl<'a> Batch<'a> {
-    /// Fails only if the very first command is malformed, so that those before it are served.
-    fn read(&mut self, mut input: &'a [u8]) -> Result<()> {
-        self.words.clear();
-        self.commands.clear();
-        while self.commands.len() < PREFETCH_LEN {
-            let first = self.words.len();
-            match next_command(input, &mut self.words) {
-                Ok(Some(len)) => {
-                    self.commands.push((first..self.words.len(), len));
-                    input = &input[len..];
-                }
-                Err(cause) if self.commands.is_empty() => {
-                    return Err(error(format_args!("Protocol error: {cause}")));
-                }
-                _ => break,
-            }
-        }
-        Ok(())
-    }
-
-    fn from(&self, first: usize) -> impl Iterator<Item = (&[&'a [u8]], usize)> + Clone {
-        self.commands[first..].iter().map(|(words, len)| (&self.words[words.clone()], *len))
-    }
 }
 
 impl Pipeline {
@@ -146,10 +115,10 @@ impl Pipeline {
     pub fn serve(&mut self, context: &mut ServeContext<'_>, input: &mut &[u8], now: Now) -> bool {
         let (node, mut batch, mut served) = (context.node, Batch::default(), 0);
         while self.may_serve(node) && self.throttled < THROTTLED_PER_PAUSE {
-            if served == batch.commands.len() {
+            if served == batch.len() {
                 served = 0;
                 match batch.read(input) {
-                    Ok(()) if batch.commands.is_empty() => return false,
+                    Ok(()) if batch.len() == 0 => return false,
                     Ok(()) => {}
                     Err(_) if self.is_owed() => self.is_held_up = true,
                     Err(error) => self.end_with(&error),
@@ -255,115 +224,5 @@ impl Pipeline {
     /// A node that has just become the leader must not overtake what it has sent to the last one.
     fn must_relay(&self, node: &Node) -> bool {
         !node.is_leading() || self.waiting.back().is_some_and(|last| last.is_relayed)
-    }
-
-    /// Serves the `GEOADD`s of one member each that begin these commands, and returns their number. They
-    /// are most of the traffic, so they share a router, and their couriers are fetched together.
-    fn serve_moves<'a>(
-        &mut self,
-        commands: impl Iterator<Item = (&'a [&'a [u8]], usize)> + Clone,
-        context: &mut ServeContext<'_>,
-        now: Now,
-    ) -> usize {
-        let Some(key) = commands.clone().next().and_then(|(words, _)| moves::key_of(words)) else {
-            return 0;
-        };
-        let (node, moves) = (
-            context.node,
-            commands.map_while(|(words, _)| (moves::key_of(words) == Some(key)).then_some(words)),
-        );
-        let may_begin = self.waiting.back().is_none_or(|last| last.overlap == Some(Overlap::Pings));
-        let fleet = Words(&[key]).fleet().ok().filter(|_| {
-            may_begin && !self.must_relay(node) && !self.session.is_in_refused_transaction
-        });
-        let scope = fleet.and_then(|fleet| self.session.scope(node, &Some(fleet)).ok());
-        let Some(scope) = scope.filter(|scope| scope.denial().is_none() && !scope.has_allowance())
-        else {
-            return 0;
-        };
-
-        let mut router = Router::new(node, now, &scope);
-        let (positions, areas, fences) = router.positions();
-        let likely_slots =
-            positions.prefetch_records(moves.clone().map(|words| words.last().copied()));
-        positions.prefetch_moves(&likely_slots, areas, fences);
-        let (fleet_now, position_ttl, mut served) =
-            (scope.fleet.clock.at(now), scope.fleet.position_ttl(), 0);
-        for (words, likely_slot) in moves.zip(likely_slots) {
-            let Ok(ping) = moves::read_move(&mut Words(&words[2..]), now) else { break };
-            let last = moves::last_seen(
-                &scope.fleet,
-                &ping.courier_id,
-                likely_slot,
-                fleet_now.tick - position_ttl,
-                self.is_owed(),
-            );
-            let Some(last) = last else { break };
-            let added = u8::from(last.is_none() && moves::has_position(&ping));
-            served += 1;
-            let caller = Caller { session_request: None, is_waiting: self.is_owed(), likely_slot };
-            let routed = match router.route_ping(&ping, caller) {
-                Ok(PingResult::Applied { .. }) if !self.is_owed() => {
-                    self.out.integer(added);
-                    continue;
-                }
-                routed => routed,
-            };
-            let (request_id, io_thread, connection) =
-                (self.next_request_id, context.io_thread, context.token);
-            self.next_request_id += 1;
-            let reply_to = || ReplyTo::Socket { io_thread, connection, request_id, version: None };
-            let reply = routed.map_or_else(
-                |routed| routed.or_defer(context.batch, reply_to),
-                |result| Some(result.into()),
-            );
-            let then: Then =
-                Box::new(move |replies, call| moves::count_applied(replies, added.into(), call));
-            let (missing, overlap) = (usize::from(reply.is_none()), Some(Overlap::Pings));
-            self.waiting.push_back(Waiting {
-                request_id,
-                replies: vec![reply],
-                missing,
-                overlap,
-                is_relayed: false,
-                awaits_events: false,
-                then,
-            });
-        }
-        served
-    }
-}
-
-/// Serves a client's bytes without a socket, and returns the replies. `decide` does the writer's work.
-#[cfg(feature = "rig")]
-pub fn serve_offline(
-    node: &Node,
-    now: Now,
-    mut input: &[u8],
-    mut decide: impl FnMut(Vec<crate::handoff::Work>) -> Vec<(ReplyTo, crate::handoff::Answer)>,
-) -> Vec<u8> {
-    let mut pipeline = Pipeline::new(Session::new(node, 1), None);
-    loop {
-        let mut batch = Vec::new();
-        let mut context = ServeContext {
-            node,
-            io_thread: 0,
-            token: mio::Token(0),
-            waited_ms: 0,
-            batch: &mut batch,
-        };
-        let _ = pipeline.session.renew(node);
-        pipeline.resume(&mut context);
-        let (len, was_owed) = (input.len(), pipeline.is_owed());
-        pipeline.serve(&mut context, &mut input, now);
-        let answers = decide(batch);
-        if answers.is_empty() && input.len() == len && was_owed == pipeline.is_owed() {
-            return pipeline.out.unsent().to_vec();
-        }
-        for (reply_to, answer) in answers {
-            if let ReplyTo::Socket { request_id, .. } = reply_to {
-                pipeline.answer(request_id, answer.into());
-            }
-        }
     }
 }
