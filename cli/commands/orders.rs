@@ -62,6 +62,9 @@ pub enum Orders {
         /// Leave out the restaurants that are not sound, and import the rest
         #[arg(long)]
         skip_invalid: bool,
+        /// Let a known restaurant keep its menu if the file has no dishes for it
+        #[arg(long)]
+        keep_menus: bool,
     },
     #[command(flatten)]
     Support(OrderSupport),
@@ -117,11 +120,12 @@ impl Orders {
                 time_zone,
                 delivery_radius_m,
                 skip_invalid,
+                keep_menus,
             } => {
                 let (config, mut defaults) = (settings.read()?, ImportDefaults::default());
                 (defaults.currency, defaults.time_zone) = (currency, time_zone);
-                (defaults.delivery_radius_m, defaults.skip_invalid) =
-                    (delivery_radius_m, skip_invalid);
+                defaults.delivery_radius_m = delivery_radius_m;
+                (defaults.skip_invalid, defaults.keep_menus) = (skip_invalid, keep_menus);
                 let import =
                     hexrank_orders::import(&config.databases, files::open(&file)?, &defaults);
                 let imported =

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::file::{self, RestaurantFile};
-use crate::error::Error;
+use crate::error::{Error, require};
 use crate::model::{Restaurant, RestaurantRecord};
 use crate::store::Store;
 use crate::support::fingerprint::fingerprint;
@@ -27,6 +27,8 @@ pub struct ImportDefaults {
     pub delivery_radius_m: Option<f64>,
     /// Whether to import the valid lines even if others are invalid.
     pub skip_invalid: bool,
+    /// Whether a known restaurant keeps its menu if its line has no dishes.
+    pub keep_menus: bool,
 }
 
 /// What [`import`] did.
@@ -41,7 +43,8 @@ pub struct Imported {
     pub unchanged: usize,
     /// What is wrong with each line that was left out.
     pub skipped: Vec<String>,
-    /// What the file's author should know: of fields that were ignored, and of doubtful hours.
+    /// What the file's author should know: of fields that were ignored, of doubtful hours, and of
+    /// menus that were emptied.
     #[serde(skip)]
     pub warnings: Vec<String>,
 }
@@ -88,9 +91,23 @@ pub async fn import(
         )));
     }
 
+    let mut emptied_menus = 0;
     let replace = |at: usize, before: Option<RestaurantRecord>| {
-        let after =
-            RestaurantRecord::replacing(before.as_ref(), ids[at].clone(), restaurants[at].clone());
+        let (id, mut restaurant) = (&ids[at], restaurants[at].clone());
+        let known = before.as_ref().map(|record| &record.restaurant);
+        match known.filter(|known| restaurant.menu.is_empty() && !known.menu.is_empty()) {
+            Some(Restaurant { menu, currency, .. }) if defaults.keep_menus => {
+                let message = format!(
+                    "{}: the currency changes, so the prices of its menu in {currency} cannot be kept",
+                    places[id]
+                );
+                require(*currency == restaurant.currency, &message)?;
+                restaurant.menu.clone_from(menu);
+            }
+            Some(_) => emptied_menus += 1,
+            None => {}
+        }
+        let after = RestaurantRecord::replacing(before.as_ref(), id.clone(), restaurant);
         *match before {
             None => &mut report.created,
             Some(before) if before == after => &mut report.unchanged,
@@ -99,6 +116,11 @@ pub async fn import(
         Ok(after)
     };
     Store::open(databases).await?.edit_restaurants(&ids, replace).await?;
+    if emptied_menus > 0 {
+        report.warnings.push(format!(
+            "menus that are now empty, since the file has no dishes for them: {emptied_menus} (--keep-menus prevents that)"
+        ));
+    }
     Ok(report)
 }
 

@@ -141,6 +141,21 @@ async fn an_import_is_all_or_nothing_and_can_be_repeated() {
 }
 
 #[tokio::test]
+async fn an_import_without_dishes_keeps_a_menu_if_told_to_and_otherwise_says_that_it_is_emptied() {
+    let shop = Shop::open("").await;
+    let file = format!("restaurant_id,name,lat,lng\ndeli,New Deli,{},{}\n", HOME.0, HOME.1);
+    let import = |flags| import(&shop, "-", &format!("--delivery-radius-m 3000 {flags}"), &file);
+
+    import("--keep-menus --currency EUR").assert_failed_with("line 2: the currency changes");
+    assert_eq!(import("--keep-menus --currency dkk").err, "");
+    eventually(async || names(&shop, "tomato").await == ["New Deli"]).await;
+    assert_eq!(shop.get(ANA, "/v1/restaurants/deli/menu").await["menu"], deli()["menu"]);
+
+    assert!(import("--currency DKK").err.contains("has no dishes for them: 1"));
+    eventually(async || names(&shop, "tomato").await.is_empty()).await;
+}
+
+#[tokio::test]
 async fn a_restaurant_imports_the_same_from_a_spreadsheet_a_data_frame_and_a_map() {
     let (shop, flags) =
         (Shop::open("").await, "--currency DKK --time-zone UTC --delivery-radius-m 900");
