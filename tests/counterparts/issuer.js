@@ -13,6 +13,7 @@ console.log(JSON.stringify(url));
 
 const actions = {
   add_key: async (algorithm) => (await server.issuer.keys.generate(algorithm)).kid,
+  replace_key: async (kid) => (await server.issuer.keys.generate("RS256", { kid })).kid,
   sign: ({ kid, claims }) =>
     server.issuer.buildToken({ kid, scopesOrTransform: (_, payload) => Object.assign(payload, claims) }),
   stop: () => server.stop(),

@@ -1,6 +1,7 @@
 //! Keeps the public keys of the identity provider, and follows their rotation.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::RwLock;
@@ -22,13 +23,20 @@ pub struct IssuerKeys {
     url: String,
     /// The keys that were last fetched. They stay in use while the provider is down.
     keys: RwLock<Option<Arc<[Key]>>>,
+    version: AtomicU64,
     /// When the last fetch began. The lock is held during a fetch.
     last_fetch: Mutex<Option<Instant>>,
 }
 
 impl IssuerKeys {
     pub fn new(http_client: reqwest::Client, url: String) -> Arc<Self> {
-        Arc::new(Self { http_client, url, keys: RwLock::default(), last_fetch: Mutex::default() })
+        let (keys, version, last_fetch) = Default::default();
+        Arc::new(Self { http_client, url, keys, version, last_fetch })
+    }
+
+    /// A number that rises each time that the keys have been replaced.
+    pub fn version(&self) -> u64 {
+        self.version.load(Ordering::Acquire)
     }
 
     /// Returns the token's claims, or `None` if no key of the provider has signed it. It fails only
@@ -65,6 +73,7 @@ impl IssuerKeys {
         *last_fetch = Some(Instant::now());
         let keys = self.fetch().await?;
         *self.keys.write() = Some(keys);
+        self.version.fetch_add(1, Ordering::Release);
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Who is calling, and whether they are calling too often.
 
+mod accepted_tokens;
 mod claims;
 mod issuer_keys;
 
@@ -15,6 +16,7 @@ use serde_json::json;
 use crate::config::{AuthSettings, Config};
 use crate::error::{Error, Failure, Result, require_text};
 use crate::support::jwt::{self, Key, Token};
+use accepted_tokens::{AcceptedTokens, TokenDigest};
 use claims::{EXPIRED, Signer, read_caller};
 use issuer_keys::IssuerKeys;
 
@@ -116,6 +118,7 @@ pub struct Auth {
     secrets: Vec<Key>,
     issuer_keys: Option<Arc<IssuerKeys>>,
     settings: AuthSettings,
+    accepted: AcceptedTokens,
     rates: DefaultKeyedRateLimiter<(Role, Id)>,
     log_rates: DefaultKeyedRateLimiter<&'static str>,
 }
@@ -139,6 +142,7 @@ impl Auth {
             secrets: secrets.map(|secret| Key::from_secret(secret)).collect(),
             issuer_keys: settings.jwks_url.clone().map(|url| IssuerKeys::new(http_client, url)),
             settings: settings.clone(),
+            accepted: AcceptedTokens::new(),
             rates: DefaultKeyedRateLimiter::keyed(Quota::per_second(rate).allow_burst(burst)),
             log_rates: DefaultKeyedRateLimiter::keyed(Quota::per_second(LOG_RATE)),
         })
@@ -146,6 +150,26 @@ impl Auth {
 
     pub async fn authenticate(&self, token: Option<&str>) -> Result<Caller> {
         let token = token.ok_or(Failure::Unauthenticated("this needs a bearer token"))?;
+        let keys_version = self.issuer_keys.as_ref().map_or(0, |keys| keys.version());
+        let digest = TokenDigest::new(token, keys_version);
+        let caller = match self.accepted.get(&digest, Timestamp::now()) {
+            Some(caller) => caller,
+            None => {
+                let caller = Box::pin(self.check(token)).await?;
+                self.accepted.insert(digest, caller.clone());
+                caller
+            }
+        };
+        if !matches!(caller.role, Role::Operator | Role::Shipper)
+            && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
+        {
+            return Err(Failure::RateLimited("requests"));
+        }
+        Ok(caller)
+    }
+
+    /// Checks the token's signature and its claims.
+    async fn check(&self, token: &str) -> Result<Caller> {
         let token = Token::parse(token).ok_or_else(|| self.refuse("it is not a signed JWT"))?;
         let (signer, claims) = match &self.issuer_keys {
             _ if token.header.alg == jwt::HS256 => (
@@ -153,20 +177,14 @@ impl Auth {
                 token.verify(&self.secrets).ok_or("it is signed with another secret"),
             ),
             Some(keys) => {
-                let claims = Box::pin(keys.verify(&token)).await?;
+                let claims = keys.verify(&token).await?;
                 (Signer::Issuer, claims.ok_or("no key at auth.jwks_url has signed it"))
             }
             None => (Signer::Issuer, Err("its alg is not HS256, and auth.jwks_url is not set")),
         };
-        let caller = claims
+        claims
             .and_then(|claims| read_caller(&claims, signer, &self.settings, Timestamp::now()))
-            .map_err(|cause| self.refuse(cause))?;
-        if !matches!(caller.role, Role::Operator | Role::Shipper)
-            && self.rates.check_key(&(caller.role, caller.id.clone())).is_err()
-        {
-            return Err(Failure::RateLimited("requests"));
-        }
-        Ok(caller)
+            .map_err(|cause| self.refuse(cause))
     }
 
     /// Logs the cause. The caller learns only whether a fresh token would help.

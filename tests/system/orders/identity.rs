@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hexrank_client::Timestamp;
 use hexrank_orders::Role;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::shop::{ANA, PREVIOUS_SECRET, Shop, Who, basket};
@@ -70,6 +71,14 @@ async fn an_openid_providers_tokens_work_through_rotation_and_downtime() {
     assert_eq!([status(&shop, &token).await, status(&shop, &ANA.token()).await], [503, 200]);
     issuer.ask("start", Value::Null);
     assert_eq!(status(&shop, &token).await, 200);
+
+    // A token that has been accepted before must not outlive its key.
+    issuer.ask("replace_key", first_key.clone());
+    assert_eq!(status(&shop, &token).await, 200);
+    kill_process(Pid::from_child(&shop.instances[0].process), Signal::HUP).unwrap();
+    eventually(async || shop.log().contains("reloaded")).await;
+    assert_eq!(status(&shop, &token).await, 401);
+    assert_eq!(status(&shop, &sign(&issuer, &first_key, json!({}))).await, 200);
 }
 
 #[tokio::test]
