@@ -168,6 +168,28 @@ fn a_scan_sees_an_entry_that_stays_while_blocks_are_added_emptied_and_reused() {
     );
 }
 
+/// The summaries of this subdivided cell still hold a tag, though nobody has it any more.
+fn crowd_with_stale_tag() -> PositionStore {
+    let store = crowd(FULL + 1);
+    store.tidy();
+    put_tagged(&store, 0, point(0.5, -7.0), FREE, 1);
+    put(&store, 0, point(0.5, -7.0), BUSY);
+    store
+}
+
+/// With no search among the threads, far more schedules switch between reading a summary and writing it.
+#[test]
+fn tidying_takes_no_tag_out_of_a_summary_that_is_gaining_it() {
+    explore(
+        crowd_with_stale_tag,
+        &[|store| put_tagged(store, 7, point(0.5, -3.5), FREE, 1), PositionStore::tidy],
+        |store| {
+            let (found, _) = nearest_matching(store, point(0.0, 0.0), 3e7, 9, &having(&[], 1));
+            assert_eq!(Vec::from_iter(found.into_iter().map(|(id, _)| id)), [Id::from(7)]);
+        },
+    );
+}
+
 #[test]
 fn a_tag_is_found_as_soon_as_it_is_published_while_others_publish_it_and_the_index_is_tidied() {
     fn tag_and_find(store: &PositionStore, number: u64) {
@@ -176,13 +198,7 @@ fn a_tag_is_found_as_soon_as_it_is_published_while_others_publish_it_and_the_ind
         assert!(found.iter().any(|(id, _)| *id == Id::from(number)), "{found:?}");
     }
     explore(
-        || {
-            // The summaries still hold the tag, though nobody has it any more.
-            let store = crowd(FULL + 1);
-            put_tagged(&store, 0, point(0.5, -7.0), FREE, 1);
-            put(&store, 0, point(0.5, -7.0), BUSY);
-            store
-        },
+        crowd_with_stale_tag,
         &[
             |store| tag_and_find(store, 1),
             |store| tag_and_find(store, 2),
