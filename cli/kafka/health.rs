@@ -65,8 +65,11 @@ impl Health {
         let (health, consumer) = (self.clone(), Arc::downgrade(consumer));
         tokio::spawn(async move {
             while let Some(consumer) = consumer.upgrade() {
-                let lags =
-                    tokio::task::spawn_blocking(move || measure_lags(&consumer, starts_at_end));
+                // A failure makes the consumer unready, and librdkafka does not always report it.
+                let lags = tokio::task::spawn_blocking(move || {
+                    measure_lags(&consumer, starts_at_end)
+                        .inspect_err(|error| consumer.context().warn(error, &error.to_string()))
+                });
                 if let Ok(Ok(lags)) = lags.await {
                     let mut status = health.0.lock();
                     (status.lags, status.measured_at) = (lags, Some(Instant::now()));
